@@ -1,0 +1,32 @@
+PYTHON ?= python3
+BIN := .venv/bin
+
+.PHONY: demo test lint coverage
+
+demo: .venv/installed
+	$(BIN)/fbeta tune examples/digits.csv
+	$(BIN)/fbeta decide examples/digits.csv
+
+test: .venv/installed-dev
+	$(BIN)/pytest -q -n auto
+
+lint: .venv/installed-dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+# Coverage cannot see inside compiled kernels, so they run as Python here.
+coverage: .venv/installed-dev
+	NUMBA_DISABLE_JIT=1 $(BIN)/pytest -q -n auto --cov
+
+$(BIN)/pip:
+	$(PYTHON) -m venv .venv
+
+.venv/installed: pyproject.toml | $(BIN)/pip
+	$(BIN)/pip install --quiet --editable .
+	touch $@
+
+.venv/installed-dev: pyproject.toml | $(BIN)/pip
+	$(BIN)/pip install --quiet --editable ".[dev]"
+	touch $@ .venv/installed

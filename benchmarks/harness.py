@@ -1,0 +1,49 @@
+"""What the benchmarks share: timing, data sets, and writing a table into the docs."""
+
+import re
+import time
+from pathlib import Path
+
+import numpy as np
+from scipy import sparse
+
+DOCS = Path(__file__).resolve().parent.parent / "docs"
+
+
+def fastest(*calls, repeats=5):
+    """Each call's best time in seconds, warm. They take turns, so that drift hits all alike."""
+    best = [np.inf] * len(calls)
+    for turn in range(repeats + 1):
+        for index, call in enumerate(calls):
+            start = time.perf_counter()
+            call()
+            if turn:
+                best[index] = min(best[index], time.perf_counter() - start)
+    return best
+
+
+def load_dataset(folder, name):
+    """The arrays of ``folder/name.npz``, with sparse features put together as ``X``."""
+    with np.load(Path(folder) / f"{name}.npz", allow_pickle=False) as file:
+        data = dict(file)
+    if "X_data" in data:
+        parts = data.pop("X_data"), data.pop("X_indices"), data.pop("X_indptr")
+        data["X"] = sparse.csr_array(parts, shape=tuple(data.pop("X_shape")))
+    return data
+
+
+def publish(page, name, header, rows):
+    """Print a table, and put it between ``<!-- name -->`` and ``<!-- /name -->`` in a docs page."""
+    lines = [header, ["---"] * len(header), *rows]
+    table = "\n".join("| " + " | ".join(map(str, line)) + " |" for line in lines)
+    print(table, end="\n\n", flush=True)
+    path = DOCS / page
+    text, found = re.subn(
+        f"<!-- {name} -->.*?<!-- /{name} -->",
+        lambda _: f"<!-- {name} -->\n{table}\n<!-- /{name} -->",
+        path.read_text(encoding="utf-8"),
+        flags=re.DOTALL,
+    )
+    if found != 1:
+        raise LookupError(f"{path} needs exactly one pair of markers for {name!r}")
+    path.write_text(text, encoding="utf-8")

@@ -1,0 +1,1 @@
+"""From scores to probabilities, and from one prevalence to another."""

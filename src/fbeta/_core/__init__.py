@@ -1,0 +1,1 @@
+"""What every layer shares: the measure, input checks, sets, chunks and compilation."""

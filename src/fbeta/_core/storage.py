@@ -1,0 +1,88 @@
+"""Files that appear whole or not at all, and the JSON documents that users keep."""
+
+import json
+import os
+import secrets
+import shutil
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, NoReturn, TypeAlias
+
+from fbeta._core.messages import listing
+
+PathLike: TypeAlias = str | os.PathLike[str]
+
+FORMAT_VERSION = 1
+
+
+@contextmanager
+def replacing(path: PathLike) -> Iterator[Path]:
+    """A scratch path to write to, which becomes `path` if the block succeeds."""
+    if Path(path).is_char_device() or Path(path).is_fifo():  # Renaming would destroy these.
+        yield Path(path)
+        return
+    target = Path(path).resolve()
+    if not target.parent.is_dir():
+        raise FileNotFoundError(f"cannot write {path}: there is no folder {target.parent}")
+    if target.is_dir():
+        raise IsADirectoryError(f"cannot write {path}: it is a folder")
+    scratch = target.with_name(f".{secrets.token_hex(6)}{target.suffix}")
+    try:
+        yield scratch
+        with scratch.open("rb+") as written:
+            os.fsync(written.fileno())
+        if target.exists():
+            shutil.copymode(target, scratch)
+        scratch.replace(target)
+    finally:
+        scratch.unlink(missing_ok=True)
+
+
+def write_document(path: PathLike, kind: str, fields: Mapping[str, object]) -> None:
+    """Save `fields` as strict JSON, under the format's name and version."""
+    document = {"format": f"fbeta.{kind}", "version": FORMAT_VERSION, **fields}
+    text = json.dumps(document, indent=2, allow_nan=False)
+    with replacing(path) as scratch:
+        scratch.write_text(text + "\n", encoding="utf-8")
+
+
+def read_document(path: PathLike) -> tuple[str, dict[str, Any]]:
+    """The kind and the fields of a file that `write_document` wrote."""
+    try:
+        document = json.loads(
+            Path(path).read_bytes(), parse_constant=_refuse_constant, object_pairs_hook=_unique
+        )
+    except (ValueError, RecursionError) as error:
+        raise ValueError(f"it is not valid JSON: {error}") from None
+    name = document.pop("format", None) if isinstance(document, dict) else None
+    if not isinstance(name, str) or not name.startswith("fbeta."):
+        raise ValueError("it has no 'format' field that names an fbeta file")
+    version = document.pop("version", None)
+    if type(version) is not int or version != FORMAT_VERSION:
+        raise ValueError(
+            f"its 'version' is {version!r}, and this release reads version {FORMAT_VERSION}; "
+            "a file from a later release needs an upgrade of fbeta"
+        )
+    return name.removeprefix("fbeta."), document
+
+
+def check_fields(fields: Mapping[str, object], expected: set[str]) -> None:
+    """Refuse a document that lacks a field, or has one that would be ignored."""
+    if missing := expected - fields.keys():
+        raise ValueError(f"it lacks the field {listing(sorted(missing))}")
+    if unknown := fields.keys() - expected:
+        raise ValueError(f"it has the unknown field {listing(sorted(unknown))}")
+
+
+def _refuse_constant(constant: str) -> NoReturn:
+    raise ValueError(f"{constant} is not a JSON number")
+
+
+def _unique(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    fields: dict[str, Any] = {}
+    for name, value in pairs:
+        if name in fields:
+            raise ValueError(f"the field {name!r} appears twice")
+        fields[name] = value
+    return fields

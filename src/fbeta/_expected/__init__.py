@@ -1,0 +1,1 @@
+"""The prediction with the best expected score, from probabilities."""

@@ -1,0 +1,1 @@
+"""Training for F directly: the multivariate SVM and its latent form."""

@@ -1,0 +1,1 @@
+"""The best rule for new scores, from labelled ones."""
