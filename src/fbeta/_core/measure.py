@@ -66,6 +66,13 @@ class Measure:
         hits = np.multiply(tp, 1.0 if self.jaccard else 1 + self.b)
         return ratio(hits, hits + np.multiply(fn, self.b) + np.asarray(fp), self.empty)
 
+    def mean(self, scores: Floats, weights: Floats | None = None) -> float:
+        """The mean over sets. Having no sets counts as one empty set."""
+        total = len(scores) if weights is None else weights.sum()
+        if total == 0:
+            return self.empty
+        return float((scores if weights is None else scores * weights).sum() / total)
+
 
 def ratio(part: ArrayLike, whole: ArrayLike, otherwise: float = 0.0) -> Floats:
     """`part` over `whole`, and `otherwise` where `whole` is zero."""

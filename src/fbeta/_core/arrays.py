@@ -1,0 +1,148 @@
+"""From whatever a user holds to NumPy, without importing the library that it came from."""
+
+import sys
+from collections.abc import Hashable, Sequence
+from typing import TypeAlias
+
+import numpy as np
+
+from fbeta._core.messages import listing, plain
+from fbeta._core.types import Array, Data
+
+Names: TypeAlias = tuple[Hashable, ...]
+
+
+def is_sparse(data: Data) -> bool:
+    """Whether this is a SciPy sparse matrix or array."""
+    return hasattr(data, "tocsr") and sys.modules["scipy.sparse"].issparse(data)
+
+
+def is_lazy(data: Data) -> bool:
+    """Whether this is a Dask collection."""
+    return hasattr(data, "__dask_graph__")
+
+
+def as_array(data: Data, name: str) -> Array:
+    """The data as an array of one or more dimensions, sharing its memory where possible."""
+    array = data if type(data) is np.ndarray else _convert(data, name)
+    if array.ndim == 0:
+        raise TypeError(f"{name} must be an array or a list, not {type(data).__name__}")
+    return array
+
+
+def as_numbers(data: Data, name: str) -> Array:
+    """As `as_array`, for real numbers. Missing values become NaN; the dtype is otherwise kept."""
+    array = as_array(data, name)
+    if array.dtype.kind in "fiub":
+        return array
+    for index, value in np.ndenumerate(array):
+        if isinstance(value, str | bytes | complex) or not (
+            hasattr(value, "__float__") or is_missing(value)
+        ):
+            raise TypeError(f"{name} must hold numbers, but {place(name, index, value)}")
+    if array.size and array.dtype != object:
+        raise TypeError(f"{name} must hold real numbers, not {array.dtype}")
+    numbers = [np.nan if is_missing(value) else float(value) for value in array.flat]
+    return np.array(numbers, np.float64).reshape(array.shape)
+
+
+def as_floats(array: Array) -> Array:
+    """Numbers in the form that kernels take: contiguous, read-only, float32 or float64."""
+    narrow = array.dtype.kind == "f" and array.dtype.itemsize <= 4
+    return read_only(np.ascontiguousarray(array, np.float32 if narrow else np.float64))
+
+
+def read_only(array: Array) -> Array:
+    """A read-only view. Numba would compile a kernel twice if it saw both kinds of array."""
+    view = array.view()
+    view.setflags(write=False)
+    return view
+
+
+def is_missing(value: object) -> bool:
+    """Whether this is None, NaN, NaT or pandas' NA."""
+    return value is None or type(value).__name__ == "NAType" or bool(value != value)
+
+
+def place(name: str, index: Sequence[int], value: object) -> str:
+    """Where a value is, for an error message."""
+    return f"{name}[{', '.join(map(str, index))}] is {plain(value)!r}"
+
+
+def column_names(data: Data) -> Names | None:
+    """A data frame's column names; None for anything else, and for pandas' default 0, 1, 2..."""
+    columns = getattr(data, "columns", None)
+    if columns is None or type(columns).__name__ == "RangeIndex":
+        return None
+    names = tuple(name if type(name) is int else str(name) for name in map(plain, columns))
+    if len(set(names)) < len(names):
+        repeated = dict.fromkeys(name for name in names if names.count(name) > 1)
+        raise ValueError(f"column names must differ, but {listing(repeated)} is repeated")
+    return names
+
+
+def match_columns(array: Array, have: Names | None, want: Names | None, name: str) -> Array:
+    """The columns named `have`, in the order `want`; unchanged unless both are known."""
+    if have is None or want is None or have == want:
+        return array
+    position = {column: index for index, column in enumerate(have)}
+    absent, extra = [column for column in want if column not in position], set(have) - set(want)
+    if absent or extra:
+        faults = [f"lacks {listing(absent)}"] if absent else []
+        faults += [f"also has {listing(c for c in have if c in extra)}"] if extra else []
+        raise ValueError(
+            f"columns are matched by name, but {name} {' and '.join(faults)}; "
+            "rename or select its columns, or pass an array to match by position"
+        )
+    return array[:, [position[column] for column in want]]
+
+
+def check_same_index(**arguments: Data) -> None:
+    """Refuse pandas objects whose rows are labelled differently: position would mispair them."""
+    indexes = [
+        (name, data.index)
+        for name, data in arguments.items()
+        if hasattr(data, "iloc") and not is_lazy(data)
+    ]
+    for name, index in indexes[1:]:
+        first, reference = indexes[0]
+        if len(index) == len(reference) and not index.equals(reference):
+            raise ValueError(
+                f"{first} and {name} have different pandas indexes; align them with "
+                f"{name}.loc[{first}.index], or pass {name}.to_numpy() to pair rows by position"
+            )
+
+
+def _convert(data: Data, name: str) -> Array:
+    if is_sparse(data):
+        raise TypeError(f"{name} cannot be sparse here; pass {name}.toarray()")
+    if is_lazy(data):
+        raise TypeError(f"{name} cannot be a Dask collection here; pass {name}.compute()")
+    if isinstance(data, np.ma.MaskedArray) and data.mask.any():
+        raise ValueError(f"{name} has masked entries; fill them, or leave those items out")
+    if hasattr(data, "detach"):
+        return _from_tensor(data, name)
+    if hasattr(data, "to_numpy"):
+        import narwhals
+
+        return np.asarray(
+            narwhals.from_native(data, allow_series=True, pass_through=True).to_numpy()
+        )
+    try:
+        array = np.asarray(data)
+    except ValueError:
+        raise ValueError(
+            f"the rows of {name} differ in length; for sets of different sizes, "
+            "pass one flat array and by="
+        ) from None
+    if array.dtype.kind == "U" and isinstance(data, list | tuple):
+        objects = np.asarray(data, object)  # NumPy turns the NaN or 1 beside a text into text.
+        return array if all(isinstance(value, str) for value in objects.flat) else objects
+    return array
+
+
+def _from_tensor(tensor: Data, name: str) -> Array:
+    if tensor.device.type != "cpu":
+        raise TypeError(f"{name} is on the device {tensor.device}; pass {name}.cpu()")
+    tensor = tensor.detach()
+    return np.asarray((tensor.float() if "bfloat16" in str(tensor.dtype) else tensor).numpy())

@@ -1,0 +1,86 @@
+"""Passes over sets that are too long to handle at once.
+
+An algorithm says how to summarise a chunk and how two summaries add up. Who maps the chunks,
+threads here or Dask in `fbeta._core.lazy`, is not its concern.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import reduce
+from typing import Protocol, TypeAlias, TypeVar
+
+from fbeta._core.sets import Batch, Sets
+from fbeta._core.threads import map_threads
+from fbeta._core.types import Array
+
+Summary = TypeVar("Summary")
+
+# The same items in each of several arrays, such as scores and labels; one set a row.
+Chunk: TypeAlias = tuple[Array, ...]
+
+CHUNK_ITEMS = 1 << 19
+_NARROWEST_CHUNK = 1 << 14
+
+
+class Stream(Protocol):
+    """Sets of equal size that can be read any number of times, a chunk of items at a time."""
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        """The number of sets, and the size of each."""
+
+    def fold(
+        self, summarise: Callable[[Chunk], Summary], merge: Callable[[Summary, Summary], Summary]
+    ) -> Summary:
+        """One pass: the chunks' summaries, merged in order."""
+
+    def sample(self, size: int) -> Chunk:
+        """About `size` items of each set. It steers the work, and never affects the answer."""
+
+
+@dataclass(frozen=True)
+class ArrayStream:
+    """A stream over arrays in memory or mapped from disk."""
+
+    arrays: Chunk
+    threads: int = 1
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        """The number of sets, and the size of each."""
+        return self.arrays[0].shape
+
+    def spans(self) -> list[slice]:
+        """The chunks' columns. They do not depend on `threads`, so neither does any rounding."""
+        count, size = self.shape
+        step = size if count * size <= CHUNK_ITEMS else max(CHUNK_ITEMS // count, _NARROWEST_CHUNK)
+        return [slice(at, at + step) for at in range(0, size, step)] if size else [slice(0, 0)]
+
+    def fold(
+        self, summarise: Callable[[Chunk], Summary], merge: Callable[[Summary, Summary], Summary]
+    ) -> Summary:
+        """One pass: the chunks' summaries, merged in order."""
+        summaries = map_threads(lambda span: summarise(self._cut(span)), self.spans(), self.threads)
+        return reduce(merge, summaries)
+
+    def sample(self, size: int) -> Chunk:
+        """Evenly spaced items. The step is odd, to miss the period of most images and tables."""
+        step = self.shape[1] // size | 1
+        return self._cut(slice(step // 2, None, step))
+
+    def _cut(self, span: slice) -> Chunk:
+        return tuple(array[:, span] for array in self.arrays)
+
+
+def map_batches(
+    work: Callable[[Batch, ArrayStream], Summary], sets: Sets, arrays: Sequence[Array], threads: int
+) -> list[tuple[Batch, Summary]]:
+    """Apply `work` to each batch of sets. Threads share out the batches, or else their chunks."""
+    arranged, batches = [sets.arrange(array) for array in arrays], sets.batches()
+    outer, inner = (threads, 1) if len(batches) >= threads else (1, threads)
+
+    def run(batch: Batch) -> tuple[Batch, Summary]:
+        index = sets.index(batch)
+        return batch, work(batch, ArrayStream(tuple([array[index] for array in arranged]), inner))
+
+    return list(map_threads(run, batches, outer))

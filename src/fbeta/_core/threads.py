@@ -1,0 +1,44 @@
+"""Mapping serial kernels over threads."""
+
+import os
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import TypeVar
+
+from fbeta._core.scalars import check_integer
+
+Task = TypeVar("Task")
+Result = TypeVar("Result")
+
+# Below this many items, starting threads costs more than it saves.
+_WORTH_THREADS = 1 << 20
+
+
+def thread_count(threads: object, items: int) -> int:
+    """How many threads to use on `items` items, given the user's ``threads``."""
+    if threads is not None:
+        return check_integer(threads, "threads", 1)
+    if items < _WORTH_THREADS:
+        return 1
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def map_threads(
+    function: Callable[[Task], Result], tasks: Sequence[Task], threads: int
+) -> Iterator[Result]:
+    """Each task's result, in order, with few of them in memory at once.
+
+    The pool lasts for one call: a pool that was kept would have no threads after a fork.
+    """
+    if threads == 1 or len(tasks) <= 1:
+        yield from map(function, tasks)
+        return
+    with ThreadPoolExecutor(min(threads, len(tasks))) as pool:
+        running: deque[Future[Result]] = deque()
+        for task in tasks:
+            running.append(pool.submit(function, task))
+            if len(running) > 4 * threads:
+                yield running.popleft().result()
+        while running:
+            yield running.popleft().result()

@@ -1,0 +1,186 @@
+"""Labelled input, checked and paired once for `score`, `tune` and `curve`."""
+
+from collections.abc import Callable, Hashable, Set
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from fbeta._core.arrays import (
+    Names,
+    as_array,
+    as_numbers,
+    check_same_index,
+    column_names,
+    is_lazy,
+    is_sparse,
+    match_columns,
+)
+from fbeta._core.checks import check_non_negative
+from fbeta._core.labels import Labels, binary_labels, distinct_labels, is_positive, resolve_labels
+from fbeta._core.lazy import as_lazy, lazy_grid
+from fbeta._core.sets import Grid, Sets, parse_sets
+from fbeta._core.sparse import as_csr, entry_rows, entry_sets, find_entries
+from fbeta._core.types import Array, Axis, Data, Floats
+
+
+@dataclass(frozen=True)
+class Labelled:
+    """Scores or predictions, their truth, and the sets that they fall into.
+
+    `values`, `truth` and `weights` have one shape. Labels are checked in the first pass over them:
+    whoever makes it hands the values found to `labels`.
+    """
+
+    values: Data
+    truth: Data
+    weights: Data | None  # Of the items within their set.
+    sets: Sets
+    set_weights: Floats | None  # Of the sets within the mean, when each lies within one row.
+    missed: Floats  # For each set, the weight of its positives that have no score.
+    pos_label: Hashable
+    names: Names | None  # Of the columns.
+    source: Data  # The values in the user's shape, for placing an error.
+    known_labels: Labels | None = None
+    absent: Floats | None = None  # For each set, the weight of its absent sparse entries.
+
+    @property
+    def arrays(self) -> tuple[Data, ...]:
+        """Values, truth and, if there are any, weights."""
+        return (self.values, self.truth) + (() if self.weights is None else (self.weights,))
+
+    def labels(self, found: Set[Any]) -> Labels:
+        """Check the label values that a pass has found."""
+        return self.known_labels or resolve_labels(found, self.pos_label, self.truth)
+
+
+def parse_labelled(
+    y_true: Data,
+    values: Data,
+    name: str,
+    *,
+    average: str = "binary",
+    axis: Axis = None,
+    by: Data = None,
+    pos_label: Hashable = None,
+    sample_weight: Data = None,
+    missed_positives: Data = 0,
+    convert: Callable[[Data, str], Array] = as_numbers,
+) -> Labelled:
+    """Pair `y_true` with the argument called `name`, which `convert` turns into an array."""
+    check_same_index(y_true=y_true, **{name: values}, by=by, sample_weight=sample_weight)
+    lazy = is_lazy(values) or is_lazy(y_true)
+    names, truth_names = column_names(values), column_names(y_true)
+    if lazy:
+        values, truth = as_lazy(values, name), as_lazy(y_true, "y_true")
+    else:
+        values = as_csr(values, name) if is_sparse(values) else convert(values, name)
+        truth = as_csr(y_true, "y_true") if is_sparse(y_true) else as_array(y_true, "y_true")
+    truth = match_columns(truth, truth_names, names, "y_true")
+    if truth.shape != values.shape:
+        column = f"; for the positive class's column pass {name}[:, 1]"
+        raise ValueError(
+            f"y_true has the shape {truth.shape}, but {name} has {values.shape}"
+            + (column if values.shape == (*truth.shape, 2) else "")
+        )
+    sets = parse_sets(values.shape, average, axis, by, name)
+    row_weights = parse_weights(sample_weight, values.shape[0], lazy=lazy)
+    row_weights, set_weights = _share_weights(row_weights, lazy_grid(sets) if lazy else sets)
+    missed = parse_missed(missed_positives, sets.count)
+    data = Labelled(
+        values, truth, None, sets, set_weights, missed, pos_label, names or truth_names, values
+    )
+    if is_sparse(values):
+        return _on_entries(data, row_weights)
+    if is_sparse(truth):  # It is no larger than the dense values beside it.
+        positives, labels = _positives(truth, pos_label)
+        data = replace(data, truth=positives.toarray(), pos_label=None, known_labels=labels)
+    if row_weights is None:
+        return data
+    column = row_weights.reshape(-1, *[1] * (values.ndim - 1))
+    return replace(data, weights=np.broadcast_to(column, values.shape))
+
+
+def parse_weights(sample_weight: Data, rows: int, *, lazy: bool = False) -> Data | None:
+    """One checked weight a row, or None."""
+    if sample_weight is None:
+        return None
+    weights = (as_lazy if lazy else as_numbers)(sample_weight, "sample_weight")
+    if weights.shape != (rows,):
+        raise ValueError(
+            f"sample_weight needs a weight for each of {rows} rows, not the shape {weights.shape}"
+        )
+    if not (lazy and ((weights >= 0) & (weights < np.inf)).all().compute()):
+        check_non_negative(weights, "sample_weight")
+    return weights
+
+
+def parse_missed(missed_positives: Data, count: int) -> Floats:
+    """One checked amount for each of `count` sets."""
+    single = np.ndim(missed_positives) == 0
+    missed = as_numbers([missed_positives] if single else missed_positives, "missed_positives")
+    check_non_negative(missed, "missed_positives")
+    if single and missed[0] == 0:
+        return np.zeros(count)
+    if missed.size != count:
+        raise ValueError(
+            f"missed_positives needs a number for each of {count} sets, but has {missed.size}"
+        )
+    return missed.astype(np.float64).reshape(-1)
+
+
+def _share_weights(row_weights: Data | None, sets: Sets) -> tuple[Data | None, Floats | None]:
+    """A row's weight goes to its items or, where sets lie within a row, to those sets."""
+    if row_weights is None or not isinstance(sets, Grid) or 0 in sets.item_axes:
+        return row_weights, None
+    sets_a_row = sets.count // max(1, len(row_weights))
+    return None, np.repeat(np.asarray(row_weights, np.float64), sets_a_row)
+
+
+def _positives(truth: Any, pos_label: Hashable) -> tuple[Any, Labels]:
+    """Which items are positive, sparse if `truth` is, and the two labels."""
+    if not is_sparse(truth):
+        return binary_labels(truth, pos_label)
+    if pos_label == 0:
+        raise ValueError("pos_label cannot be 0 for a sparse y_true, whose absent entries are 0")
+    implicit = {truth.dtype.type(0).item()} if truth.nnz < np.prod(truth.shape) else set()
+    labels = resolve_labels(distinct_labels(truth.data) | implicit, pos_label, truth)
+    parts = is_positive(truth.data, pos_label), truth.indices, truth.indptr
+    return type(truth)(parts, shape=truth.shape), labels
+
+
+def _on_entries(data: Labelled, row_weights: Array | None) -> Labelled:
+    """The same problem on the stored entries alone. A positive without one counts as missed."""
+    matrix, sets = data.values, entry_sets(data.values, data.sets)
+    positives, labels = _positives(data.truth, data.pos_label)
+    rows, columns = positives.nonzero()
+    found = find_entries(matrix, rows, columns)
+    truth = np.zeros(matrix.nnz, bool)
+    truth[found[found >= 0]] = True
+
+    assert isinstance(data.sets, Grid)
+    set_axes, count = data.sets.set_axes, sets.count
+
+    def totals(rows: Array, columns: Array) -> Floats:
+        owners = (rows, columns)[set_axes[0]] if set_axes else np.zeros(len(rows), np.intp)
+        weights = None if row_weights is None else row_weights[rows]
+        return np.bincount(owners, weights, minlength=count).astype(np.float64)
+
+    if row_weights is None:
+        stored = np.diff(getattr(sets, "offsets", [0, matrix.nnz]))
+        absent = (data.sets.size - stored).astype(np.float64)
+    else:
+        whole = row_weights.sum(dtype=np.float64) * (1 if set_axes else matrix.shape[1])
+        stored = totals(entry_rows(matrix, np.arange(matrix.shape[0])), matrix.indices)
+        absent = np.maximum(whole - stored, 0)
+    return replace(
+        data,
+        values=matrix.data[: matrix.nnz],
+        truth=truth,
+        weights=None if row_weights is None else entry_rows(matrix, row_weights),
+        sets=sets,
+        missed=data.missed + totals(rows[found < 0], columns[found < 0]),
+        pos_label=None,
+        known_labels=labels,
+        absent=absent,
+    )
