@@ -18,6 +18,7 @@ from fbeta._core.scalars import check_choice, check_integer
 from fbeta._core.types import Array, Axis, Bools, Data, Ints
 
 AVERAGES = ("binary", "macro", "samples", "micro")
+LONGEST_SHORT_SET = 1 << 13
 # Small enough for a batch's scratch arrays to stay in cache, large enough to hide Python's cost.
 BATCH_ITEMS = 1 << 17
 # Sets that are interleaved in memory and longer than this are read together, in shared passes.
@@ -29,6 +30,11 @@ class Batch(NamedTuple):
 
     ids: slice | Ints
     size: int
+
+    @property
+    def is_short(self) -> bool:
+        """Whether these sets are best sorted. Longer ones are narrowed."""
+        return self.size <= LONGEST_SHORT_SET
 
 
 class Sets(ABC):

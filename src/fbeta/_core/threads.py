@@ -6,7 +6,9 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import TypeVar
 
+from fbeta._core.arrays import is_lazy
 from fbeta._core.scalars import check_integer
+from fbeta._core.types import Data
 
 Task = TypeVar("Task")
 Result = TypeVar("Result")
@@ -15,11 +17,13 @@ Result = TypeVar("Result")
 _WORTH_THREADS = 1 << 20
 
 
-def thread_count(threads: object, items: int) -> int:
-    """How many threads to use on `items` items, given the user's ``threads``."""
+def thread_count(threads: object, data: Data) -> int:
+    """How many threads to use on an array, given the user's ``threads``."""
     if threads is not None:
+        if is_lazy(data):
+            raise ValueError("threads does not apply to Dask input: its scheduler sets them")
         return check_integer(threads, "threads", 1)
-    if items < _WORTH_THREADS:
+    if data.size < _WORTH_THREADS:
         return 1
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 

@@ -1,0 +1,114 @@
+"""Kernels that put scores into buckets by their bits, which works at any scale."""
+
+import numpy as np
+
+from fbeta._core.jit import kernel
+from fbeta._core.types import Array, Floats, Ints
+
+# The columns of a table of cells. A cell sums up all items with a score in [LOW, HIGH]; COUNT is
+# the first of its amounts, and each algorithm adds its own.
+LOW, HIGH, COUNT = 0, 1, 2
+
+MAGNITUDE = 0x7FFF_FFFF_FFFF_FFFF
+INFINITE = 0x7FF0_0000_0000_0000
+
+
+@kernel
+def order_key(value: float, floor: int) -> int:
+    """An integer that orders as `value` does. Magnitudes up to the key `floor` count as zero."""
+    bits = np.float64(value).view(np.int64)
+    size = max((bits & MAGNITUDE) - floor, 0)
+    return int(-size if bits < 0 else size)
+
+
+@kernel
+def shift_for(low_key: int, high_key: int, parts: int) -> int:
+    """How many low bits to drop for these keys to span at most `parts` (2 or more) buckets."""
+    shift = 0
+    while (high_key >> shift) - parts >= low_key >> shift:  # In this order nothing overflows.
+        shift += 1
+    return shift
+
+
+@kernel
+def grid_codes(values: Floats, floor: int, shift: int, first: int, size: int, codes: Array) -> bool:
+    """Write each value's bucket, clamped to the grid's `size`; say whether all are finite."""
+    largest = 0
+    for i in range(len(values)):
+        largest = max(largest, np.float64(values[i]).view(np.int64) & MAGNITUDE)
+        codes[i] = min(max(order_key(values[i], floor) >> shift, first), first + size - 1) - first
+    return bool(largest < INFINITE)
+
+
+@kernel
+def plan_splits(lows: Floats, highs: Floats, parts: Ints) -> tuple[Ints, Ints, int]:
+    """Split each interval into at most `parts`: its shift, its base, and the buckets in all."""
+    shifts, bases, size = np.empty(len(lows), np.int64), np.empty(len(lows), np.int64), 0
+    for i in range(len(lows)):
+        low, high = order_key(lows[i], 0), order_key(highs[i], 0)
+        shifts[i] = shift_for(low, high, parts[i])
+        bases[i] = (low >> shifts[i]) - size
+        size += (high >> shifts[i]) - (low >> shifts[i]) + 1
+    return shifts, bases, size
+
+
+@kernel
+def locate(
+    values: Floats, lows: Floats, highs: Floats, shifts: Ints, bases: Ints
+) -> tuple[Ints, Ints]:
+    """The positions and buckets of the values that lie in one of these ascending intervals."""
+    positions, codes = np.empty(len(values), np.int32), np.empty(len(values), np.int32)
+    low, high, found = lows[0], highs[-1], 0
+    for start in range(0, len(values), 64):
+        # A vectorised test of 64 values gives one word, and only its set bits are visited.
+        block, inside = values[start : start + 64], np.uint64(0)
+        for i in range(len(block)):
+            inside |= np.uint64((block[i] >= low) & (block[i] <= high)) << np.uint64(i)
+        while inside:
+            rest = inside & (inside - np.uint64(1))
+            positions[found] = start + (np.float64(inside ^ rest).view(np.int64) >> 52) - 1023
+            inside, found = rest, found + 1
+    kept = 0
+    for position in positions[:found]:
+        value, at, span = values[position], 0, len(lows)
+        while span > 1:
+            half = span >> 1
+            at += half * (lows[at + half] <= value)
+            span -= half
+        positions[kept] = position
+        codes[kept] = (order_key(value, 0) >> shifts[at]) - bases[at]
+        kept += value <= highs[at]
+    return positions[:kept], codes[:kept]
+
+
+@kernel
+def tabulate(codes: Ints, values: Floats, amounts: Floats, size: int) -> Floats:
+    """A cell for each of `size` buckets. `amounts` has a row an item; a count of 0 skips it."""
+    cells = np.zeros((size, COUNT + amounts.shape[1]))
+    lost = np.zeros((size, amounts.shape[1]))
+    for code in range(size):
+        cells[code, LOW], cells[code, HIGH] = np.inf, -np.inf
+    for i in range(len(codes)):
+        if amounts[i, 0] == 0:
+            continue
+        code = codes[i]
+        cells[code, LOW] = min(cells[code, LOW], values[i])
+        cells[code, HIGH] = max(cells[code, HIGH], values[i])
+        for j in range(amounts.shape[1]):
+            # Kahan's sum: adding one value a million times would otherwise drift by 1e-11.
+            before, step = cells[code, COUNT + j], amounts[i, j] - lost[code, j]
+            cells[code, COUNT + j] = before + step
+            lost[code, j] = (cells[code, COUNT + j] - before) - step
+    return cells
+
+
+@kernel
+def running_sums(amounts: Floats) -> Floats:
+    """Kahan's running sum down each column, under a first row of zeros."""
+    sums, lost = np.zeros((len(amounts) + 1, amounts.shape[1])), np.zeros(amounts.shape[1])
+    for i in range(len(amounts)):
+        for j in range(amounts.shape[1]):
+            step = amounts[i, j] - lost[j]
+            sums[i + 1, j] = sums[i, j] + step
+            lost[j] = (sums[i + 1, j] - sums[i, j]) - step
+    return sums

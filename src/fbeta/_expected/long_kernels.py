@@ -1,0 +1,148 @@
+"""Kernels for long sets, which are known through power sums (docs/math.md, "Long sets")."""
+
+import math
+
+import numpy as np
+
+from fbeta._core.jit import kernel, vector_kernel
+from fbeta._core.types import Bools, Floats
+from fbeta._expected.quadrature import WEIGHT, T, U
+
+POWERS = 6
+_BLOCK = 1 << 11
+
+
+def outer_sums(values: Floats, p: Floats, limits: tuple[float, float, float, float]) -> Floats:
+    """Count and power sums of `p`, for `values` between the upper and between the lower two limits.
+
+    A value outside the limits, or NaN, is in neither: the caller sees an item go missing.
+    """
+    # Blocks, then NumPy's pairwise sum, keep the rounding error flat in the number of items.
+    return np.ascontiguousarray(_block_sums(values, p, limits).T).sum(axis=-1).T
+
+
+@vector_kernel
+def _block_sums(values: Floats, p: Floats, limits: tuple[float, float, float, float]) -> Floats:
+    sums = np.empty(((len(values) + _BLOCK - 1) // _BLOCK, 2, 1 + POWERS))
+    for block in range(len(sums)):
+        span = slice(block * _BLOCK, (block + 1) * _BLOCK)
+        _add_powers(values[span], p[span], limits[2], limits[3], sums[block, 0])
+        _add_powers(values[span], p[span], limits[0], limits[1], sums[block, 1])
+    return sums
+
+
+@vector_kernel
+def _add_powers(values: Floats, p: Floats, above: float, below: float, sums: Floats) -> None:
+    count, s1, s2, s3, s4, s5, s6 = 0, 0.0, 0.0, 0.0, 0.0, 0.0, 0.0
+    for i in range(len(values)):
+        inside, x = (values[i] > above) & (values[i] < below), np.float64(p[i])
+        x = x if inside & (x > 0) else 0.0
+        x = x if x < 1 else 1.0
+        square = x * x
+        cube = square * x
+        count += inside
+        s1, s2, s3 = s1 + x, s2 + square, s3 + cube
+        s4, s5, s6 = s4 + square * square, s5 + cube * square, s6 + cube * cube
+    sums[0], sums[1], sums[2], sums[3], sums[4], sums[5], sums[6] = count, s1, s2, s3, s4, s5, s6
+
+
+@kernel
+def item_powers(p: Floats) -> Floats:
+    """1, p, p², ... for each item."""
+    powers = np.empty((len(p), 1 + POWERS))
+    for i in range(len(p)):
+        power = 1.0
+        for m in range(1 + POWERS):
+            powers[i, m] = power
+            power *= p[i]
+    return powers
+
+
+@vector_kernel
+def edge_scores(
+    sizes: Floats, small: Floats, large: Floats, nodes: Floats, b: float, jaccard: bool
+) -> Floats:
+    """The expected score of selecting the cells up to and including each one.
+
+    `sizes` is the size of each such selection. `small` has running sums of the small items'
+    powers. `large` has each cell's probability and count if its items are large, and else zeros.
+    """
+    count = nodes.shape[1]
+    log_large, hits_large, u = np.zeros(count), np.zeros(count), nodes[U]
+    for cell in range(len(sizes)):
+        if large[cell, 0]:
+            for q in range(count):
+                log_large[q] += large[cell, 1] * _log_g(large[cell, 0], u[q], b * nodes[T, q])
+
+    scores, all_ = np.empty(len(sizes)), small[-1]
+    for cell in range(len(sizes)):
+        p, copies, top = large[cell, 0], large[cell, 1], small[cell + 1]
+        if p:
+            for q in range(count):
+                log_g = _log_g(p, u[q], b * nodes[T, q])
+                hits_large[q] += copies * p * (1.0 if jaccard else math.exp(-log_g))
+                log_large[q] -= copies * log_g if jaccard else 0.0
+        # Jaccard's product leaves out the selected items, and its hits are just their sum.
+        out, within = (1.0, 0.0) if jaccard else (0.0, 1.0)
+        c1, c2, c3 = all_[0] - out * top[0], all_[1] - out * top[1], all_[2] - out * top[2]
+        c4, c5, c6 = all_[3] - out * top[3], all_[4] - out * top[4], all_[5] - out * top[5]
+        h1, h2, h3, h4, h5, h6 = top[0], top[1], top[2], top[3], top[4], top[5]
+        score, size = 0.0, sizes[cell]
+        for q in range(count):
+            x = u[q]
+            log_small = x * (
+                c1 + x * (c2 / 2 + x * (c3 / 3 + x * (c4 / 4 + x * (c5 / 5 + x * c6 / 6))))
+            )
+            hits = h1 + within * x * (h2 + x * (h3 + x * (h4 + x * (h5 + x * h6)))) + hits_large[q]
+            score += nodes[WEIGHT, q] * hits * _exp(log_large[q] - log_small - size * nodes[T, q])
+        scores[cell] = min(score, 1.0)
+    return scores
+
+
+@vector_kernel
+def _log_g(p: float, u: float, bt: float) -> float:
+    return math.log1p(-p * u) if p * u < 0.5 else math.log(max(1 - p, 0.0) + p * math.exp(-bt))
+
+
+@vector_kernel
+def _exp(x: float) -> float:
+    """exp(x) for x up to about 0, to the last digit or two. Unlike the library's, it vectorises."""
+    x = x if x > -600 else -600.0
+    twos = np.rint(x * (1 / math.log(2)))
+    r, series = x - twos * math.log(2), 1.0
+    for m in range(13, 0, -1):
+        series = 1 + series * (r * (1 / m))
+    return float(series * np.int64((np.int64(twos) + 1023) << 52).view(np.float64))
+
+
+@kernel
+def could_reach(
+    cells: Floats, edges: Floats, overlap: float, least: int, most: int, goal: float
+) -> Bools:
+    """Whether a cut inside each cell, of `least` to `most` items, could give P/H above `goal`.
+
+    `cells` has the lowest and highest probability. `edges` has k, P_k and the denominator H_k at
+    each cell's start, and at the last one's end.
+    """
+    reaches = np.zeros(len(cells), np.bool_)
+    for cell in range(len(cells)):
+        low, high = cells[cell, 0], cells[cell, 1]
+        start, stop = edges[cell, 0], edges[cell + 1, 0]
+        first, last = max(start + 1, least), min(stop - 1, most)
+        if first > last:
+            continue
+        # P_k is under two lines, one from each edge; the ratio peaks where they meet, or at an end.
+        mass = edges[cell + 1, 1] - edges[cell, 1]
+        corner = start + (mass - (stop - start) * low) / (high - low) if high > low else start
+        for k in (first, min(max(corner, first), last), last):
+            gain = min((k - start) * high, mass - (stop - k) * low)
+            denominator = edges[cell, 2] + (k - start) - overlap * gain
+            reaches[cell] |= edges[cell, 1] + gain >= goal * denominator
+    return reaches
+
+
+@kernel
+def mark_from(values: Floats, threshold: float, selected: Bools) -> None:
+    """Mark the values at or above the threshold."""
+    for i in range(len(values)):
+        selected[i] = values[i] >= threshold
