@@ -78,6 +78,11 @@ class Grid(Sets):
         self.count = math.prod([shape[axis] for axis in self.set_axes])
         self.size = math.prod([shape[axis] for axis in item_axes])
 
+    @property
+    def keepdims_shape(self) -> tuple[int, ...]:
+        """The shape in which a value a set broadcasts against the items."""
+        return tuple(1 if axis in self.item_axes else n for axis, n in enumerate(self.shape))
+
     def batches(self) -> list[Batch]:
         """Runs of neighbouring sets."""
         shared = self.size > _SHARED_PASS_SIZE and self.item_axes == (0,)

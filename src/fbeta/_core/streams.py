@@ -4,7 +4,7 @@ An algorithm says how to summarise a chunk and how two summaries add up. Who map
 threads here or Dask in `fbeta._core.lazy`, is not its concern.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import reduce
 from typing import Protocol, TypeAlias, TypeVar
@@ -70,6 +70,31 @@ class ArrayStream:
 
     def _cut(self, span: slice) -> Chunk:
         return tuple(array[:, span] for array in self.arrays)
+
+
+@dataclass(frozen=True)
+class RowStream:
+    """A stream whose chunks `prepare` makes from a few rows of the arrays, anew in each pass."""
+
+    arrays: Sequence[Array]
+    shape: tuple[int, ...]
+    prepare: Callable[..., Chunk]
+
+    def fold(
+        self, summarise: Callable[[Chunk], Summary], merge: Callable[[Summary, Summary], Summary]
+    ) -> Summary:
+        """One pass: the chunks' summaries, merged in order."""
+        return reduce(merge, map(summarise, self._chunks()))
+
+    def sample(self, size: int) -> Chunk:
+        """Items of the first chunk."""
+        return ArrayStream(next(self._chunks())).sample(size)
+
+    def _chunks(self) -> Iterator[Chunk]:
+        rows = len(self.arrays[0])
+        step = max(1, CHUNK_ITEMS * rows // self.arrays[0].size)
+        for at in range(0, rows, step):
+            yield self.prepare(*(array[at : at + step] for array in self.arrays))
 
 
 def map_batches(

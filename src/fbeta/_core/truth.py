@@ -49,6 +49,14 @@ class Labelled:
         """Values, truth and, if there are any, weights."""
         return (self.values, self.truth) + (() if self.weights is None else (self.weights,))
 
+    @property
+    def mapped(self) -> bool:
+        """Whether the values are a view of a file, and so may be larger than memory."""
+        base = self.values
+        while isinstance(base, np.ndarray) and not isinstance(base, np.memmap):
+            base = base.base
+        return isinstance(base, np.memmap)
+
     def labels(self, found: Set[Any]) -> Labels:
         """Check the label values that a pass has found."""
         return self.known_labels or resolve_labels(found, self.pos_label, self.truth)

@@ -28,7 +28,7 @@ class Decision:
     --------
     >>> import fbeta
     >>> fbeta.decide([0.9, 0.4, 0.1])
-    Decision(selected 1 of 3, expected=0.7545, sets=1, exact=True)
+    Decision(selected 1 of 3, expected=0.756, sets=1, exact=True)
     """
 
     selected: Data

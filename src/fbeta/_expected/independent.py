@@ -45,8 +45,7 @@ def select_lazily(values: Any, sets: Grid, request: Request) -> tuple[Any, Float
         return rows.map_blocks(lambda block: in_block(block)[0], meta=meta), np.hstack(outcomes)
 
     cuts = best_cuts(LazyStream.over(sets, [values]), request)
-    shape = [1 if axis in sets.item_axes else size for axis, size in enumerate(sets.shape)]
-    thresholds = np.array([cut.threshold for cut in cuts]).reshape(shape)
+    thresholds = np.array([cut.threshold for cut in cuts]).reshape(sets.keepdims_shape)
     selected = values >= thresholds
     if any(cut.spare for cut in cuts):
         ties = sets.arrange(values == thresholds)

@@ -1,0 +1,43 @@
+"""`load`."""
+
+from fbeta._calibration.calibration import Calibration, calibration_from_fields
+from fbeta._core.storage import PathLike, read_document
+from fbeta._thresholds.rule import Rule
+from fbeta._thresholds.rule_file import decode_rule
+
+
+def load(path: PathLike) -> Rule | Calibration:
+    """Read a saved rule or calibration. The file is JSON: loading it runs no code.
+
+    Parameters
+    ----------
+    path : str or path-like
+        A file from `Rule.save`, `Calibration.save` or the command line, of this release or an
+        earlier one.
+
+    Returns
+    -------
+    Rule or Calibration
+
+    Raises
+    ------
+    ValueError
+        If the file is damaged. The message names the field, or the line and column.
+
+    Examples
+    --------
+    >>> import fbeta, pathlib, tempfile
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     fbeta.tune([0, 1], [0.2, 0.6]).save(pathlib.Path(folder, "rule.json"))
+    ...     fbeta.load(pathlib.Path(folder, "rule.json")).threshold
+    0.4
+    """
+    try:
+        kind, fields = read_document(path)
+        if kind == "rule":
+            return Rule(**decode_rule(fields))
+        if kind == "calibration":
+            return calibration_from_fields(fields)
+        raise ValueError(f"its 'format' is 'fbeta.{kind}', which this release does not know")
+    except (TypeError, ValueError, OverflowError) as error:
+        raise ValueError(f"cannot load {path}: {error}") from None

@@ -1,0 +1,40 @@
+"""The threshold to report for a cut between two scores."""
+
+import numpy as np
+
+from fbeta._core.types import Floats
+
+_EXACT_POWERS = 22  # 10 ** 22 is the last power of ten that float64 holds exactly.
+
+
+def readable_thresholds(lower: Floats, upper: Floats, dtype: np.dtype) -> Floats:
+    """The shortest decimal in the middle half of each gap (lower, upper].
+
+    It is `upper` itself where no decimal makes the same cut both in float64 and in the scores'
+    `dtype`, to which NumPy rounds a Python float before comparing, and where the gap has no end.
+    """
+    thresholds = upper.copy()
+    bounded = np.flatnonzero(np.isfinite(lower) & np.isfinite(upper))
+    lower, upper = lower[bounded], upper[bounded]
+    with np.errstate(all="ignore"):
+        middle, reach = lower / 2 + upper / 2, upper / 4 - lower / 4
+        # The middle half holds a multiple of this power of ten, and at most one of the next. Any
+        # shorter decimal is that one.
+        exponent = np.floor(np.log10(np.maximum(2 * reach, 1e-300)))
+        for power in (exponent, exponent + 1):
+            candidate = _decimal(np.rint(middle / 10**power), power)
+            rounded = candidate.astype(dtype) if dtype.kind == "f" else candidate
+            fits = np.abs(candidate - middle) <= reach * (1 + 1e-9)
+            fits &= (lower < candidate) & (candidate <= upper) & (lower < rounded)
+            thresholds[bounded[fits]] = candidate[fits]
+    return thresholds + 0.0  # No negative zero.
+
+
+def _decimal(digits: Floats, power: Floats) -> Floats:
+    """The float that ``digits * 10 ** power`` is read as."""
+    scale = np.array([float(10**k) for k in range(_EXACT_POWERS + 1)])
+    exact = scale[np.minimum(np.abs(power), _EXACT_POWERS).astype(int)]
+    values = np.where(power < 0, digits / exact, digits * exact)
+    for at in np.flatnonzero((np.abs(power) > _EXACT_POWERS) & np.isfinite(digits)):
+        values[at] = float(f"{digits[at]:.0f}e{power[at]:.0f}")
+    return values

@@ -1,0 +1,84 @@
+"""A rule's fields as JSON values, and back (docs/saved-files.md)."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from fbeta._core.measure import Measure
+from fbeta._core.messages import plain
+from fbeta._core.scalars import check_flag, check_integer, check_number
+from fbeta._core.storage import check_fields
+from fbeta._core.types import Floats
+
+_COMMON = ("tuning_score", "precision", "recall", "max_loss", "beta", "metric", "labels", "columns")
+_THRESHOLD_FIELDS = ("threshold", *_COMMON)
+_CLASS_FIELDS = ("scale", "offset", "class_axis", "logits", *_COMMON)
+_INFINITY = "inf"  # JSON has no such number.
+
+
+def encode_rule(fields: dict[str, Any]) -> dict[str, Any]:
+    """The fields that this kind of rule uses."""
+    _check_names(fields["labels"], "labels", TypeError)
+    names = _CLASS_FIELDS if fields["threshold"] is None else _THRESHOLD_FIELDS
+    return {name: _encode(fields[name]) for name in names}
+
+
+def decode_rule(document: dict[str, Any]) -> dict[str, Any]:
+    """The checked arguments for a `Rule`."""
+    exclusive = "threshold" not in document and "scale" in document
+    check_fields(document, set(_CLASS_FIELDS if exclusive else _THRESHOLD_FIELDS))
+    measure = Measure.parse(document["beta"], document["metric"])
+    fields: dict[str, Any] = {"threshold": None, "beta": measure.beta, "metric": measure.metric}
+    for name in ("tuning_score", "max_loss"):
+        fields[name] = check_number(document[name], name, 0, 1)
+
+    main = "scale" if exclusive else "threshold"
+    count = len(document[main]) if isinstance(document[main], list) else None
+    for name in ("scale", "offset") if exclusive else ("threshold",):
+        fields[name] = _numbers(document[name], name, count, -math.inf, math.inf)
+    for name in ("precision", "recall"):
+        fields[name] = _numbers(document[name], name, count, 0, 1)
+    if exclusive:
+        if not count:
+            raise ValueError("scale must be a list, with a number for each class")
+        fields["class_axis"] = check_integer(document["class_axis"], "class_axis", -64)
+        fields["logits"] = check_flag(document["logits"], "logits")
+    fields["labels"] = _names(document["labels"], "labels", count if exclusive else 2)
+    named = document["columns"] is not None
+    fields["columns"] = _names(document["columns"], "columns", count) if named else None
+    return fields
+
+
+def _encode(value: Any) -> Any:
+    if isinstance(value, np.ndarray | tuple):
+        return [_encode(each) for each in value]
+    return _INFINITY if isinstance(value, float) and value == math.inf else plain(value)
+
+
+def _numbers(value: Any, name: str, count: int | None, low: float, high: float) -> float | Floats:
+    """One number if `count` is None, and otherwise a list of that many."""
+    if count is None:
+        selects_nothing = value == _INFINITY and name.startswith("threshold")
+        return math.inf if selects_nothing else check_number(value, name, low, high)
+    if not isinstance(value, list) or len(value) != count:
+        raise ValueError(f"{name} must be a list of {count} numbers")
+    return np.array([_numbers(x, f"{name}[{i}]", None, low, high) for i, x in enumerate(value)])
+
+
+def _names(value: Any, name: str, count: int | None) -> tuple[Any, ...]:
+    if not isinstance(value, list) or count not in (None, len(value)):
+        raise ValueError(f"{name} must be a list" + (f" of {count} values" if count else ""))
+    _check_names(value, name, ValueError)
+    if len(set(value)) < len(value):
+        raise ValueError(f"{name} has a value twice")
+    return tuple(value)
+
+
+def _check_names(values: Any, name: str, error: type[Exception]) -> None:
+    for index, value in enumerate(values):
+        number = isinstance(value, int) or (isinstance(value, float) and math.isfinite(value))
+        if not (number or value is None or isinstance(value, str)):
+            raise error(
+                f"a rule file holds text, numbers and booleans; {name}[{index}] is {value!r}"
+            )

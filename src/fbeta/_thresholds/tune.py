@@ -1,0 +1,116 @@
+"""`tune`."""
+
+from collections.abc import Hashable
+
+from fbeta._core.measure import Measure
+from fbeta._core.scalars import check_choice, check_flag
+from fbeta._core.threads import thread_count
+from fbeta._core.truth import parse_labelled
+from fbeta._core.types import Axis, Data
+from fbeta._thresholds.empirical import empirical_rule
+from fbeta._thresholds.goal import Goal
+from fbeta._thresholds.rule import Rule
+
+
+def tune(
+    y_true: Data,
+    scores: Data,
+    *,
+    beta: float = 1.0,
+    metric: str = "fbeta",
+    zero_division: float | str = "warn",
+    average: str = "binary",
+    axis: Axis = None,
+    by: Data = None,
+    class_axis: int | None = None,
+    classes: Data = None,
+    ignore_class: Hashable = None,
+    pos_label: Hashable = None,
+    sample_weight: Data = None,
+    missed_positives: Data = 0,
+    method: str = "empirical",
+    logits: bool = False,
+    min_precision: float | None = None,
+    min_recall: float | None = None,
+    max_rate: float | None = None,
+    threads: int | None = None,
+) -> Rule:
+    """The best rule for new scores, from labelled ones.
+
+    Tune on scores that the model gave to rows it was not trained on.
+
+    Parameters
+    ----------
+    y_true : array-like, sparse matrix or Dask array
+        The true labels, shaped like `scores`; with exclusive classes, without their axis.
+    scores : array-like, sparse matrix or Dask array
+        Higher means more likely positive. An absent sparse entry is never selected. Data frames
+        are matched by column name.
+    beta, metric, zero_division
+        The measure, as in `score`.
+    average : {"binary", "macro", "samples", "micro"}, default "binary"
+        What a set is, as in `score`. "macro" gives each column a threshold of its own, or treats
+        the columns as exclusive classes if `y_true` is a vector. All else gives one threshold.
+    axis, by
+        Other ways to say what a set is, as in `score`.
+    class_axis, classes, ignore_class
+        Exclusive classes, as in `decide`. They take probabilities or, with `logits`, their logs.
+        `classes` defaults to a frame's column names, or else to the sorted labels.
+    pos_label, sample_weight, missed_positives
+        The truth, as in `score`.
+    method : {"empirical", "plugin", "auto"}, default "empirical"
+        "empirical" is the exact best on these rows, for scores of any scale. "plugin" calibrates
+        the scores and takes the threshold that is best in expectation. "auto" aims at the best
+        score on new rows. The last two take probabilities, or log-odds with `logits`.
+    logits : bool, default False
+        Whether the scores are unbounded, with their natural cut at 0. An empirical threshold is
+        the same either way.
+    min_precision, min_recall, max_rate : float in [0, 1], optional
+        Constraints: for each label under "macro", and otherwise on the pooled counts. `max_rate`
+        is the weighted share of items selected. Selecting nothing never meets `min_precision`.
+    threads : int, optional
+        By default, all cores once the input is large. The result does not depend on it.
+
+    Returns
+    -------
+    Rule
+        Of cuts within 1e-13 of the best, the one that selects least. With no positives, as in
+        empty input, the threshold is ``inf`` and there is a warning.
+
+    Raises
+    ------
+    ValueError
+        If the constraints cannot be met. The message gives the nearest attainable figure.
+
+    Examples
+    --------
+    >>> import fbeta
+    >>> rule = fbeta.tune([0, 1, 1, 0], [0.9, 0.7, 0.6, 0.1])
+    >>> rule.threshold, rule.tuning_score
+    (0.3, 0.8)
+    >>> rule.predict([0.2, 0.5])
+    array([0, 1])
+    """
+    goal = Goal.parse(
+        Measure.parse(beta, metric, zero_division),
+        min_precision=min_precision,
+        min_recall=min_recall,
+        max_rate=max_rate,
+    )
+    check_choice(method, "method", ("empirical", "plugin", "auto"))
+    check_flag(logits, "logits")
+    if classes is not None or ignore_class is not None:
+        raise ValueError("classes and ignore_class need class_axis")
+    data = parse_labelled(
+        y_true,
+        scores,
+        "scores",
+        average=average,
+        axis=axis,
+        by=by,
+        pos_label=pos_label,
+        sample_weight=sample_weight,
+        missed_positives=missed_positives,
+    )
+    workers = thread_count(threads, data.values)
+    return empirical_rule(data, goal, per_label=average == "macro", threads=workers)
