@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from fbeta._core.arrays import as_array
+from fbeta._core.arrays import as_array, dimensions
 from fbeta._core.measure import Measure
 from fbeta._core.messages import warn
 from fbeta._core.scalars import check_choice
@@ -94,7 +94,7 @@ def score(
         classes=classes,
         ignore_class=ignore_class,
     )
-    return measure.mean(_scores(counts, measure), counts.set_weights)
+    return measure.mean(scores_of_counts(counts, measure), counts.set_weights)
 
 
 def set_scores(
@@ -140,7 +140,7 @@ def set_scores(
         classes=classes,
         ignore_class=ignore_class,
     )
-    return _scores(counts, measure)
+    return scores_of_counts(counts, measure)
 
 
 def count_sets(
@@ -158,9 +158,7 @@ def count_sets(
 ) -> Counts:
     """The confusion counts behind `score`, given its arguments."""
     check_choice(average, "average", (*AVERAGES, "weighted"))
-    if not hasattr(y_true, "shape"):
-        y_true = as_array(y_true, "y_true")
-    per_class = len(y_true.shape) == 1 and average in ("macro", "micro", "weighted")
+    per_class = dimensions(y_true) == 1 and average in ("macro", "micro", "weighted")
     if per_class or classes is not None or ignore_class is not None:
         _check_class_options(average, pos_label, within_sets=axis is not None or by is not None)
         counts = class_counts(
@@ -203,7 +201,8 @@ def _check_class_options(average: str, pos_label: Hashable, within_sets: bool) -
         raise ValueError(f"average={average!r} has no meaning for these exclusive classes")
 
 
-def _scores(counts: Counts, measure: Measure) -> Floats:
+def scores_of_counts(counts: Counts, measure: Measure) -> Floats:
+    """Each set's score, with the warning that the default ``zero_division`` asks for."""
     empty = counts.tp + counts.fp + counts.fn == 0
     if counts.set_weights is not None:
         empty &= counts.set_weights > 0

@@ -1,0 +1,59 @@
+"""Isotonic regression, drawn towards Platt's line where its blocks are small."""
+
+import numpy as np
+
+from fbeta._calibration.curves import Link
+from fbeta._calibration.odds import logit, sigmoid
+from fbeta._calibration.sample import Sample, sums
+from fbeta._core.types import Bools, Floats, Ints
+
+# Each block gets this many further items, labelled by Platt's line, so none is 0 or 1.
+_PRIOR_ITEMS = 10
+_SUREST = 1e-12
+# The share of Platt's slope that a level stretch keeps, so that it ties no scores.
+_LEVEL = 0.01
+
+
+def fit_isotonic(sample: Sample, platt: Link) -> Link:
+    """A curve through the centres of the blocks: unlike their steps, it keeps scores apart."""
+    scores, entry = np.unique(sample.scores, return_inverse=True)
+    weights, positives = (sums(entry, part) for part in (sample.weights, sample.positives))
+    starts = _with_pure_ends_split(_block_starts(positives / weights, weights), weights, positives)
+    size, moment, found, expected = (
+        np.add.reduceat(part, starts)
+        for part in (weights, weights * scores, positives, weights * sigmoid(platt(scores)))
+    )
+    rates = (found + _PRIOR_ITEMS * expected / size) / (size + _PRIOR_ITEMS)
+    rates = np.clip(rates, _SUREST, 1 - _SUREST)
+
+    starts = _block_starts(rates, size)  # The prior can put neighbours out of order.
+    size, moment, found = (np.add.reduceat(part, starts) for part in (size, moment, rates * size))
+    knots, log_odds = moment / size, logit(found / size)
+    # Where the outermost item is of the wrong class, the rate levels off rather than go on.
+    span = scores[-1] - scores[0]
+    rise = _LEVEL * platt.slope * span
+    if positives[0] > 0:
+        knots, log_odds = np.r_[knots[0] - span, knots], np.r_[log_odds[0] - rise, log_odds]
+    if positives[-1] < weights[-1]:
+        knots, log_odds = np.r_[knots, knots[-1] + span], np.r_[log_odds, log_odds[-1] + rise]
+    rising = _above_all_before(knots) & _above_all_before(log_odds)  # Rounding can tie them.
+    return Link(tuple(knots[rising].tolist()), tuple(log_odds[rising].tolist()), platt.slope)
+
+
+def _block_starts(rates: Floats, weights: Floats) -> Ints:
+    from scipy.optimize import isotonic_regression  # Slow to import, and not needed to predict.
+
+    return np.asarray(isotonic_regression(rates, weights=weights).blocks[:-1])
+
+
+def _with_pure_ends_split(starts: Ints, weights: Floats, positives: Floats) -> Ints:
+    """Give the inner edge of a one-class end block a knot, or the curve would rise too early."""
+    before = np.cumsum(weights) - weights
+    first_positive = before[positives > 0].min(initial=before[-1] + weights[-1])
+    last_negative = (before + weights)[positives < weights].max(initial=0)
+    edges = np.searchsorted(before, [first_positive - _PRIOR_ITEMS, last_negative + _PRIOR_ITEMS])
+    return np.union1d(starts, edges[edges < len(weights)])
+
+
+def _above_all_before(values: Floats) -> Bools:
+    return np.append(True, values[1:] > np.maximum.accumulate(values)[:-1])

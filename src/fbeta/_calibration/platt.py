@@ -1,0 +1,68 @@
+"""Platt scaling: a straight line from score to log-odds, for many columns at once."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from fbeta._calibration.curves import Link
+from fbeta._calibration.odds import logit, sigmoid
+from fbeta._calibration.sample import Sample
+from fbeta._core.types import Floats
+
+# A calibration never reorders scores, so a slope that wants to be negative stops here.
+FLATTEST = 1e-6
+_RIDGE = 1e-6
+_MOST_STEPS = 100
+_CONVERGED = 1e-12
+
+
+def fit_platt(sample: Sample) -> Link:
+    """The best line through a sample of one column."""
+    total, positives = sample.weights.sum(), sample.positives.sum()
+    # Platt's softened targets keep the line finite where the classes are separable.
+    high, low = (positives + 1) / (positives + 2), 1 / (total - positives + 2)
+    targets = high * sample.positives + low * (sample.weights - sample.positives)
+    middle, scale = sample.location_and_scale()
+    standard = replace(sample, scores=(sample.scores - middle) / scale, positives=targets)
+    flat = FLATTEST, float(logit(targets.sum() / total))
+    (slope,), (intercept,) = fit_lines(standard, 1, flat, (_RIDGE, _RIDGE))
+    return Link((middle,), (float(intercept),), float(slope) / scale)
+
+
+def fit_lines(
+    sample: Sample, count: int, prior: tuple[float, float], precision: tuple[float, float]
+) -> Floats:
+    """The slopes and the intercepts of `count` columns, under a Gaussian prior on each pair."""
+    scores = sample.scores
+    centre, pull = np.array(prior)[:, None], np.array(precision)[:, None]
+
+    def log_odds(lines: Floats) -> Floats:
+        return np.asarray(lines[0][sample.columns] * scores + lines[1][sample.columns])
+
+    def objective(lines: Floats) -> Floats:
+        penalty = (pull * (lines - centre) ** 2).sum(axis=0) / 2
+        return np.asarray(sample.totals(sample.losses(log_odds(lines)), count) + penalty)
+
+    lines = np.repeat(centre, count, axis=1)
+    value = objective(lines)
+    for _ in range(_MOST_STEPS):
+        proba = sigmoid(log_odds(lines))
+        residuals = sample.weights * proba - sample.positives
+        variances = sample.weights * proba * (1 - proba)
+        moments = residuals * scores, residuals, variances * scores**2, variances * scores
+        by_slope, by_intercept, squares, cross = (sample.totals(part, count) for part in moments)
+        by_slope, by_intercept = np.array([by_slope, by_intercept]) + pull * (lines - centre)
+        squares, ones = squares + pull[0], sample.totals(variances, count) + pull[1]
+
+        # Newton's step, with the intercept solved for whatever step the slope may take.
+        curvature = np.maximum(squares - cross**2 / ones, pull[0])
+        slope_step = (by_slope - by_intercept * cross / ones) / curvature
+        slope_step = np.minimum(slope_step, lines[0] - FLATTEST)
+        step = np.array([slope_step, (by_intercept - cross * slope_step) / ones])
+        noise = _CONVERGED * (1 + value)
+        if np.all(step[0] * by_slope + step[1] * by_intercept <= noise):
+            break
+        while (worse := (tried := objective(lines - step)) > value + noise).any():
+            step[:, worse] /= 2
+        lines, value = lines - step, tried
+    return np.array([np.maximum(lines[0], FLATTEST), lines[1]])

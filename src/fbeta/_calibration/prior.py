@@ -1,0 +1,130 @@
+"""Probabilities under a new prevalence (label shift)."""
+
+from typing import Any
+
+import numpy as np
+
+from fbeta._calibration.odds import logit, sigmoid
+from fbeta._core.arrays import Names, as_numbers, column_names, match_columns
+from fbeta._core.checks import SLACK, first_place
+from fbeta._core.messages import warn
+from fbeta._core.types import Data, Floats
+
+_MOST_STEPS = 100
+_CONVERGED = 1e-12
+
+
+def adjust_prior(proba: Data, train_prevalence: Data, prevalence: Data) -> Floats:
+    """Correct probabilities for a population with another share of positives.
+
+    It assumes that each class looks the same in both populations.
+
+    Parameters
+    ----------
+    proba : array-like of shape (n_rows,) or (n_rows, n_labels)
+        Calibrated probabilities of the positive class. Each column is a label of its own.
+    train_prevalence : float in (0, 1), or one for each column
+        The share of positives for which `proba` is calibrated: 0.5 for a model trained with
+        balanced class weights.
+    prevalence : float in [0, 1], or one for each column
+        The share of positives now. `estimate_prevalence` can find it.
+
+    Returns
+    -------
+    ndarray
+        In the shape of `proba`. A probability of exactly 0 or 1 stays so.
+
+    Examples
+    --------
+    >>> import fbeta
+    >>> fbeta.adjust_prior([0.5, 0.9], train_prevalence=0.5, prevalence=0.1).round(3)
+    array([0.1, 0.5])
+    """
+    log_odds, names = _parse_proba(proba)
+    before = _parse_prevalence(train_prevalence, "train_prevalence", log_odds, names, ends=False)
+    after = _parse_prevalence(prevalence, "prevalence", log_odds, names, ends=True)
+    return sigmoid(log_odds + np.where(np.isinf(log_odds), 0, logit(after) - logit(before)))
+
+
+def estimate_prevalence(proba: Data, train_prevalence: Data) -> Any:
+    """Estimate the share of positives among unlabelled rows, from their probabilities.
+
+    This is the maximum-likelihood estimate, the fixed point of the EM algorithm of Saerens,
+    Latinne and Decaestecker (2002): the prevalence at which the adjusted probabilities average
+    to that prevalence. It is only as good as the calibration of `proba`.
+
+    Parameters
+    ----------
+    proba : array-like of shape (n_rows,) or (n_rows, n_labels)
+        Calibrated probabilities of the positive class. Each column is a label of its own.
+    train_prevalence : float in (0, 1), or one for each column
+        The share of positives for which `proba` is calibrated.
+
+    Returns
+    -------
+    float, or ndarray of shape (n_labels,)
+        The estimate for each column.
+
+    Examples
+    --------
+    >>> import fbeta
+    >>> round(fbeta.estimate_prevalence([0.9, 0.1, 0.1, 0.1], train_prevalence=0.5), 4)
+    0.1875
+    """
+    log_odds, names = _parse_proba(proba)
+    if log_odds.ndim > 2 or not log_odds.size:
+        raise ValueError(f"proba must be a vector or a matrix with rows, not {log_odds.shape}")
+    before = _parse_prevalence(train_prevalence, "train_prevalence", log_odds, names, ends=False)
+    evidence = log_odds - logit(before)
+    if np.any(np.all(np.abs(evidence) < _CONVERGED, axis=0)):
+        warn("proba equals train_prevalence throughout a column, so it cannot show a shift")
+    estimate = _fixed_point(sigmoid(evidence), np.broadcast_to(before, log_odds.shape[1:]))
+    return estimate if log_odds.ndim == 2 else float(estimate)
+
+
+def _fixed_point(even: Floats, start: Floats) -> Floats:
+    """Where EM ends, given each item's probability `even` under a prevalence of one half.
+
+    EM's own steps can number millions when the scores are weak. The likelihood is concave, so
+    Newton's method, kept within a bracket, reaches the same point in about ten.
+    """
+    low, high, share = np.zeros_like(start), np.ones_like(start), start
+    lean = np.where(np.abs(2 * even - 1) < _CONVERGED, 0, 2 * even - 1)
+    for _ in range(_MOST_STEPS):
+        pulls = lean / (share * even + (1 - share) * (1 - even))
+        slope, curvature = pulls.sum(axis=0), (pulls**2).sum(axis=0)
+        low, high = np.where(slope >= 0, share, low), np.where(slope <= 0, share, high)
+        newton = share + slope / np.where(curvature > 0, curvature, 1)
+        inside = (low <= newton) & (newton <= high) & (newton > 0) & (newton < 1)
+        previous, share = share, np.where(inside, newton, (low + high) / 2)
+        share = np.clip(share, _CONVERGED / 2, 1 - _CONVERGED / 2)
+        if np.all(np.abs(share - previous) <= _CONVERGED * share):
+            break
+    return np.select([share < 2 * _CONVERGED, share > 1 - 2 * _CONVERGED], [0, 1], share)
+
+
+def _parse_proba(proba: Data) -> tuple[Floats, Names | None]:
+    values = as_numbers(proba, "proba")
+    if fault := first_place(values, "proba", lambda p: ~((p >= -SLACK) & (p <= 1 + SLACK))):
+        raise ValueError(f"proba must be in [0, 1], but {fault}; calibrate raw scores first")
+    return logit(values), column_names(proba)
+
+
+def _parse_prevalence(
+    value: Data, name: str, proba: Floats, names: Names | None, *, ends: bool
+) -> Floats:
+    """One share, or one for each column; `ends` allows 0 and 1."""
+    single = np.ndim(value) == 0
+    shares = as_numbers([value] if single else value, name).astype(np.float64)
+    if not single and (proba.ndim != 2 or shares.shape != proba.shape[1:]):
+        raise ValueError(
+            f"{name} must be a number, or one for each column of a matrix, "
+            f"but has the shape {shares.shape} and proba {proba.shape}"
+        )
+    if hasattr(value, "iloc"):  # A pandas series, such as labels.mean(), names its entries.
+        shares = match_columns(shares[None], column_names(value.to_frame().T), names, name)[0]
+    allowed = (shares >= 0) & (shares <= 1) if ends else (shares > 0) & (shares < 1)
+    if not allowed.all():
+        fault = f"it is {shares[0]}" if single else first_place(shares, name, lambda _: ~allowed)
+        raise ValueError(f"{name} must be in {'[0, 1]' if ends else '(0, 1)'}, but {fault}")
+    return shares.reshape(()) if single else shares
