@@ -1,0 +1,258 @@
+"""What the linear learners share: labels, a threshold tuned out of fold, and prediction."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, Self, cast
+
+import numpy as np
+from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.utils import check_random_state
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from fbeta._core.arrays import Names, check_same_index, column_names, match_columns
+from fbeta._core.measure import Measure
+from fbeta._core.messages import listing, warn
+from fbeta._core.scalars import check_integer, check_number
+from fbeta._core.types import Array, Bools, Data, Floats, Ints
+from fbeta._estimators.learner_input import check_features, parse_targets
+from fbeta._margin.rows import Rows, without_empty_columns
+from fbeta._scoring.score import score
+from fbeta._thresholds.tune import tune
+
+_FOLDS = 5
+
+
+@dataclass(frozen=True)
+class Fit:
+    """One trained problem: a single label, or all labels under micro-F."""
+
+    w: Floats
+    objectives: Floats = field(default_factory=lambda: np.zeros(1))
+    n_iter: int = 0
+    converged: bool = True
+    gap: float = 0.0
+    collapsed: bool = False
+    positive_weight: float = 1.0
+    recovered: bool = False
+
+
+class Learner(ClassifierMixin, BaseEstimator, ABC):  # type: ignore[misc]
+    """A linear scorer for each label, and a threshold for each problem."""
+
+    def fit(self, X: Data, y: Data) -> Self:
+        """Train, then tune the threshold.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n_samples, n_features), or list of bags
+            The examples.
+        y : array-like of shape (n_samples,) or (n_samples, n_labels)
+            Classes, of which the later in sorted order is the positive of two; or a 0/1 matrix.
+
+        Returns
+        -------
+        self
+        """
+        average, tunes = self._check_parameters()
+        random = check_random_state(self.random_state)
+        check_same_index(X=X, y=y)
+        examples = self._examples(X, reset=True)
+        targets = parse_targets(y, average, len(examples))
+        instances, columns = without_empty_columns(examples.instances)
+        examples = replace(examples, instances=instances)
+
+        macro = targets.average == "macro"
+        problems = np.hsplit(targets.truth, len(targets.classes)) if macro else [targets.truth]
+        names = list(column_names(y) or targets.classes) if macro else []
+        fits, thresholds = [], []
+        for index, truth in enumerate(problems):
+            if macro:
+                self._say(f"label {index + 1} of {len(problems)}")
+            fit, threshold = self._learn(examples, truth, random if tunes else None)
+            fits.append(fit)
+            thresholds.append(threshold)
+
+        table = np.hstack([fit.w.reshape(len(columns) + 1, -1) for fit in fits])
+        self.coef_ = np.zeros((self.n_features_in_, table.shape[1])).T
+        self.coef_[:, columns], self.intercept_ = table[:-1].T, table[-1]
+        self.classes_, self.average_ = targets.classes, targets.average
+        self._off_and_on: Array | None = targets.off_and_on
+        self._label_names: Names | None = column_names(y)
+        self.threshold_ = self._each(thresholds)
+        self.objective_ = self._each([fit.objectives[-1] for fit in fits])
+        self.n_iter_ = max(fit.n_iter for fit in fits)
+        self._finish(fits, names)
+        if where := which([_one_class(truth) for truth in problems], names):
+            warn(f"y has only one class{where}, so that class is always predicted")
+        if (where := which([not fit.converged for fit in fits], names)) is not None:
+            warn(
+                f"{type(self).__name__} stopped short of tol{where}: "
+                "scale the features, lower C or raise max_iter",
+                ConvergenceWarning,
+            )
+        return self
+
+    def decision_function(self, X: Data) -> Floats:
+        """Each example's score less the threshold, so that 0 and above is positive.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n_samples, n_features), or list of bags
+            The examples.
+
+        Returns
+        -------
+        ndarray of shape (n_samples,) for two classes, else (n_samples, n_labels)
+        """
+        w = self._weights()
+        margins: Floats = self._examples(X, reset=False).scores(w) - self.threshold_
+        if self.average_ == "binary":
+            return margins[:, 0]
+        if self._off_and_on is None and len(self.classes_) == 2:
+            return margins[:, 1] - margins[:, 0]
+        return margins
+
+    def predict(self, X: Data) -> Array:
+        """Labels in the form that `fit` was given; of several classes, the one furthest ahead.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n_samples, n_features), or list of bags
+            The examples.
+
+        Returns
+        -------
+        ndarray of shape (n_samples,) or (n_samples, n_labels)
+        """
+        margins = self.decision_function(X)
+        if self._off_and_on is None and margins.ndim == 2:
+            return np.asarray(self.classes_[margins.argmax(axis=1)])
+        values = self.classes_ if self._off_and_on is None else self._off_and_on
+        return np.asarray(values[(margins >= 0).astype(int)])
+
+    def score(self, X: Data, y: Data, sample_weight: Data = None) -> float:
+        """The F-beta that the model was trained for, so that model selection aims at it too.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n_samples, n_features), or list of bags
+            The examples.
+        y : array-like of shape (n_samples,) or (n_samples, n_labels)
+            Their true labels.
+        sample_weight : array-like of shape (n_samples,), optional
+            The weight of each example.
+
+        Returns
+        -------
+        float
+        """
+        check_same_index(X=X, y=y)
+        predicted = match_columns(self.predict(X), self._label_names, column_names(y), "the model")
+        return score(
+            y,
+            predicted,
+            beta=self.beta,
+            average=self.average_,
+            zero_division=0.0,
+            pos_label=self.classes_[1] if self.average_ == "binary" else None,
+            sample_weight=sample_weight,
+        )
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "coef_")
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        tags.classifier_tags.multi_label = True
+        return tags
+
+    @abstractmethod
+    def _train(self, examples: Any, truth: Bools, whole: Fit | None) -> Fit:
+        """Train on all the examples or, given the `whole` fit, on a fold of them."""
+
+    def _finish(self, fits: Sequence[Fit], names: Sequence[object]) -> None:
+        """Set the attributes, and give the warnings, that only this learner has."""
+
+    def _check_parameters(self) -> tuple[str, bool]:
+        """The `average` asked for, and whether to tune the threshold."""
+        Measure.parse(self.beta)
+        check_number(self.C, "C", 0, ends="()")
+        check_integer(self.max_iter, "max_iter", 1)
+        if not isinstance(self.verbose, bool):
+            check_integer(self.verbose, "verbose")
+        return "auto", True
+
+    def _examples(self, X: Data, *, reset: bool) -> Rows:
+        X = validate_data(
+            self,
+            X,
+            reset=reset,
+            accept_sparse="csr",
+            dtype=np.float64,
+            order="C",
+            ensure_all_finite=False,
+        )
+        check_features(X, "X")
+        return Rows(X)
+
+    def _learn(
+        self, examples: Rows, truth: Bools, random: np.random.RandomState | None
+    ) -> tuple[Fit, float]:
+        """One problem's model and threshold."""
+        if _one_class(truth):
+            constant = np.r_[np.zeros(examples.instances.shape[1]), 1.0 if truth.all() else -1.0]
+            return Fit(constant), 0.0
+        whole = self._train(examples, truth, None)
+        if random is None or whole.collapsed:
+            return whole, 0.0
+        in_sample = examples.scores(whole.w)
+        held_out, folds = in_sample.copy(), _deal(truth, random)
+        for fold in range(folds.max() + 1):
+            train = folds != fold
+            if _one_class(truth[train]):
+                continue
+            self._say(f"fold {fold + 1} of {folds.max() + 1}, for the threshold")
+            fit = self._train(examples[train], truth[train], whole)
+            scores = examples.scores(fit.w)
+            if not fit.collapsed and np.ptp(scores[train]) > 0:
+                # The scale of the scores varies between folds, most of all near collapse.
+                standard = (scores[~train] - scores[train].mean()) / scores[train].std()
+                held_out[~train] = standard * in_sample[train].std() + in_sample[train].mean()
+        rule = tune(truth.ravel(), held_out.ravel(), beta=self.beta)
+        return whole, cast(float, rule.threshold)
+
+    def _weights(self) -> Floats:
+        check_is_fitted(self)
+        return np.vstack([self.coef_.T, self.intercept_]).ravel()
+
+    def _each(self, values: Sequence[float]) -> Any:
+        """An array for the labels under macro-F, and otherwise the one value."""
+        return np.array(values) if self.average_ == "macro" else float(values[0])
+
+    def _say(self, message: str) -> None:
+        if self.verbose:
+            print(f"[{type(self).__name__}] {message}", flush=True)
+
+
+def which(flags: Sequence[bool], names: Sequence[object]) -> str | None:
+    """Words for the flagged labels: None if there are none, and empty for a single problem."""
+    if not any(flags):
+        return None
+    flagged = [name for name, flag in zip(names, flags, strict=False) if flag]
+    return f" for label{'s' * (len(flagged) > 1)} {listing(flagged)}" if names else ""
+
+
+def _one_class(truth: Bools) -> bool:
+    return bool(truth.all() or not truth.any())
+
+
+def _deal(truth: Bools, random: np.random.RandomState) -> Ints:
+    """Each example's fold. Unlike `StratifiedKFold`, this takes a class of any size."""
+    shuffled = random.permutation(len(truth))
+    folds = np.empty(len(truth), dtype=int)
+    order = shuffled[np.argsort(truth[shuffled].sum(axis=1), kind="stable")]
+    folds[order] = np.arange(len(truth)) % _FOLDS
+    return folds

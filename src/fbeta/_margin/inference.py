@@ -1,0 +1,140 @@
+"""Loss-augmented inference: the labelling that most violates its margin.
+
+Flipping item i away from its true label earns ``gains[i]``, and a labelling earns its loss
+besides. The loss depends only on how many positives and negatives are flipped, so the best
+labelling flips a prefix of each class, sorted by gain. See "Inference" in docs/math-training.md.
+"""
+
+from collections.abc import Callable
+from typing import NamedTuple, TypeAlias
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from fbeta._core.jit import kernel
+from fbeta._core.measure import Measure
+from fbeta._core.types import Bools, Floats, Ints
+
+CountLoss: TypeAlias = Callable[[Floats, Floats, Floats, Floats], ArrayLike]
+
+_CELLS_PER_CALL = 1 << 18
+
+
+class Violation(NamedTuple):
+    """A labelling: the items that it gets wrong, how many are negatives, and its scaled loss."""
+
+    flipped: Bools
+    fp: int
+    loss: float
+
+
+def loss_scale(truth: Bools, beta: float) -> float:
+    """L, the factor on the loss that gives C the meaning it has in an ordinary SVM."""
+    return (1 + beta**2) * int(np.count_nonzero(truth))
+
+
+class FBetaSearch:
+    """Finds the worst labelling under 1 - F, in O(n log n)."""
+
+    def __init__(self, truth: Bools, beta: float) -> None:
+        self.measure, self.scale = Measure(beta), loss_scale(truth, beta)
+        self.positives, self.is_negative = np.flatnonzero(truth), ~truth
+
+    def __call__(self, gains: Floats) -> Violation:
+        """The exact maximiser of the loss plus the gains of the flipped items."""
+        flipped = (gains > 0) & self.is_negative
+        sure = int(np.count_nonzero(flipped))
+        band = np.flatnonzero((gains > -self._reach(sure)) & ~flipped & self.is_negative)
+        band, positives = _ranked(band, gains), _ranked(self.positives, gains)
+        fn, taken = _walk(gains[positives], gains[band], sure, self.measure.b)
+        flipped[positives[:fn]] = flipped[band[:taken]] = True
+        score = float(self.measure.of_counts(len(positives) - fn, sure + taken, fn))
+        return Violation(flipped, sure + taken, self.scale * (1 - score))
+
+    def _reach(self, fp: int) -> float:
+        """The most that one more false positive can add to the scaled loss, after `fp` of them."""
+        rest = self.measure.b * len(self.positives) + fp
+        tp = min(len(self.positives), rest)
+        return self.scale * (1 + self.measure.b) * tp / (rest + tp) ** 2
+
+
+def _ranked(items: Ints, gains: Floats) -> Ints:
+    return items[np.argsort(-gains[items])]
+
+
+@kernel
+def _walk(positives: Floats, band: Floats, sure: int, b: float) -> tuple[int, int]:
+    """How many positives to flip, and how many of the band after the `sure` negatives.
+
+    For each count of misses the value is concave in the false positives, and its peak moves out
+    and back at most once as the misses grow. One pointer follows it in linear time.
+    """
+    total = len(positives)
+    taken, gained = 0, 0.0
+    best, best_fn, best_taken = -np.inf, 0, 0
+    for fn in range(total + 1):
+        tp = total - fn
+        hits = (1 + b) ** 2 * total * tp  # The scaled F is hits / (rest + taken).
+        rest = b * total + tp + sure
+        while taken < len(band) and band[taken] * (rest + taken) * (rest + taken + 1) > -hits:
+            gained += band[taken]
+            taken += 1
+        while taken > 0 and band[taken - 1] * (rest + taken - 1) * (rest + taken) <= -hits:
+            taken -= 1
+            gained -= band[taken]
+        value = gained - hits / (rest + taken)
+        if value > best:
+            best, best_fn, best_taken = value, fn, taken
+        if fn < total:
+            gained += positives[fn]
+    return best_fn, best_taken
+
+
+class CountScan:
+    """Finds the worst labelling under any loss of the confusion counts, in O(PN)."""
+
+    def __init__(self, truth: Bools, loss: CountLoss, scale: float) -> None:
+        self.positives, self.negatives = np.flatnonzero(truth), np.flatnonzero(~truth)
+        self.loss, self.scale = loss, scale
+
+    def __call__(self, gains: Floats) -> Violation:
+        """The exact maximiser of the loss plus the gains of the flipped items."""
+        positives, negatives = _ranked(self.positives, gains), _ranked(self.negatives, gains)
+        fn, fp, loss = _scan(gains[positives], gains[negatives], self.loss, self.scale)
+        flipped = np.zeros(len(gains), dtype=bool)
+        flipped[positives[:fn]] = flipped[negatives[:fp]] = True
+        return Violation(flipped, fp, self.scale * loss)
+
+
+def _scan(
+    positives: Floats, negatives: Floats, loss: CountLoss, scale: float
+) -> tuple[int, int, float]:
+    """The best numbers of misses and false positives under any loss, and the loss there."""
+    by_fn, by_fp = np.cumsum(np.r_[0.0, positives]), np.cumsum(np.r_[0.0, negatives])
+    step = max(1, _CELLS_PER_CALL // len(by_fp))
+    best, answer = -np.inf, (0, 0, 0.0)
+    for first in range(0, len(by_fn), step):
+        misses = np.arange(first, min(first + step, len(by_fn)), dtype=float)
+        fn, fp = np.meshgrid(misses, np.arange(len(by_fp), dtype=float), indexing="ij")
+        losses = _checked(loss, len(positives) - fn, fp, fn, len(negatives) - fp)
+        values = scale * losses + by_fn[first : first + step, None] + by_fp
+        row, column = divmod(int(values.argmax()), len(by_fp))
+        if values[row, column] > best:
+            best, answer = values[row, column], (first + row, column, float(losses[row, column]))
+    return answer
+
+
+def _checked(loss: CountLoss, tp: Floats, fp: Floats, fn: Floats, tn: Floats) -> Floats:
+    losses = np.asarray(loss(tp, fp, fn, tn), dtype=float)
+    if losses.shape != tp.shape:
+        raise ValueError(
+            f"loss must return one value for each set of counts, shape {tp.shape}, "
+            f"not shape {losses.shape}"
+        )
+    if not np.isfinite(losses).all():
+        at = tuple(np.argwhere(~np.isfinite(losses))[0])
+        raise ValueError(
+            f"loss must be finite for all counts, but is {losses[at]} at "
+            f"tp={tp[at]:.0f}, fp={fp[at]:.0f}, fn={fn[at]:.0f}, tn={tn[at]:.0f}"
+        )
+    return losses

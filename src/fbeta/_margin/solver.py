@@ -1,0 +1,113 @@
+"""Proximal cutting planes for ½|w|² plus a convex risk. See "Solver" in docs/math-training.md."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import TypeAlias
+
+import numpy as np
+
+from fbeta._core.types import Floats
+from fbeta._margin.bundle import Bundle, Plane, Revision
+
+# Gaps below this share of J(0) count as closed: they are at the limit of the dual's precision.
+_GAP_FLOOR = 1e-7
+# Cutting halfway to the model's minimiser takes fewer planes than cutting at it.
+_DAMPING = 0.5
+_GOOD_DECREASE = 0.3
+_LONGER, _SHORTER = 2.0, 0.8
+
+
+@dataclass(frozen=True)
+class Solution:
+    """The best point seen, and how far from the optimum it can be."""
+
+    w: Floats
+    objective: float
+    at_zero: float
+    lower_bound: float = -np.inf
+    n_iter: int = 0
+
+    @property
+    def gap(self) -> float:
+        """The most by which the objective can exceed its minimum."""
+        return max(self.objective - self.lower_bound, 0.0)
+
+    def allowed_gap(self, tol: float) -> float:
+        """The gap that meets `tol`. Relative to the objective alone, it would let w = 0 pass."""
+        scale = min(abs(self.objective), self.at_zero - self.lower_bound)
+        return max(tol * scale, _GAP_FLOOR * abs(self.at_zero))
+
+    def meets(self, tol: float) -> bool:
+        """Whether the gap is closed."""
+        return self.gap <= self.allowed_gap(tol)
+
+
+def is_collapse(objective: float, at_zero: float) -> bool:
+    """Whether an objective is, to the solver's precision, no better than that of w = 0."""
+    return at_zero - objective <= 10 * _GAP_FLOOR * abs(at_zero)
+
+
+Risk: TypeAlias = Callable[[Floats], Plane]
+Watcher: TypeAlias = Callable[[Solution], None]
+
+
+class Solver:
+    """Holds the planes and the best point, which starts at `start` and never gets worse."""
+
+    def __init__(
+        self, risk: Risk, start: Floats, at_zero: float, watch: Watcher | None = None
+    ) -> None:
+        plane = risk(start)
+        self.best = Solution(start, plane.objective(start), at_zero)
+        self._watch = watch
+        self._bundle = Bundle(plane, start)
+        # The first step is as long as would bring a linear objective down to zero.
+        height, steepness = abs(self.best.objective), float(np.square(start + plane.slope).sum())
+        self._stride = height / steepness if 0 < height < steepness else 1.0
+
+    def improve(self, risk: Risk, tol: float, max_iter: int) -> Solution:
+        """Cut until the gap meets `tol`, or until there have been `max_iter` iterations in all."""
+        while self.best.n_iter < max_iter and not self.best.meets(tol):
+            self._step(risk, self.best.allowed_gap(tol))
+            if self._watch:
+                self._watch(self.best)
+        return self.best
+
+    def confirm(self, risk: Risk, fallback: Solution) -> bool:
+        """Judge the best point by `risk`, after a relaxation of it; whether it beats `fallback`."""
+        plane = risk(self.best.w)
+        self._bundle.add(plane)
+        self.best = replace(self.best, objective=plane.objective(self.best.w))
+        if self.best.objective <= fallback.objective:
+            return True
+        self.best = replace(self.best, w=fallback.w, objective=fallback.objective)
+        return False
+
+    def switch(self, risk: Risk, revision: Revision) -> None:
+        """Start afresh on another risk from the best point, with the planes revised to suit it."""
+        self._bundle.revise(revision)
+        plane = risk(self.best.w)
+        self._bundle.add(plane)
+        self.best = Solution(self.best.w, plane.objective(self.best.w), self.best.at_zero)
+
+    def _step(self, risk: Risk, allowed_gap: float) -> None:
+        best = self.best
+        model = self._bundle.blend(best.w, self._stride, slack=1e-3 * allowed_gap)
+        step = -self._stride * (best.w + model.slope)
+        promised = _DAMPING * (best.objective - model.objective(best.w + step))
+        w = best.w + _DAMPING * step
+        plane = risk(w)
+        self._bundle.add(plane)
+        objective = plane.objective(w)
+
+        decrease = best.objective - objective
+        if decrease > _GOOD_DECREASE * promised or promised < allowed_gap / 2:
+            # Either the model can be trusted further out, or only far planes can raise the bound.
+            self._stride = min(self._stride * _LONGER, 1.0)
+        elif decrease < 0 and best.objective - plane.objective(best.w) > promised:
+            # The plane was cut too far away to say much about the best point.
+            self._stride *= _SHORTER
+        if decrease > 0:
+            best = replace(best, w=w, objective=objective)
+        lower_bound = max(best.lower_bound, model.lower_bound)
+        self.best = replace(best, lower_bound=lower_bound, n_iter=best.n_iter + 1)
