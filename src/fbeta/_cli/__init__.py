@@ -1,1 +1,58 @@
-"""The command line."""
+"""The `fbeta` command. Each command imports what it needs when it runs, so that help is instant."""
+
+from typing import Annotated
+
+import typer
+
+from fbeta import __version__
+from fbeta._cli import apply, calibrate, decide, evaluate, sample_size, score, tune
+from fbeta._cli.running import as_command
+
+app = typer.Typer(
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+)
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        print(f"fbeta {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _fbeta(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, help="Print the version and exit.")
+    ] = False,
+) -> None:
+    """Exact thresholds and exact decisions for F1, F-beta, Dice and Jaccard.
+
+    Files may be CSV, TSV, Parquet, JSON Lines, xlsx, npy, npz or label:score lines, also gzipped;
+    "-" is standard input or output.
+
+    \b
+    Example:
+      fbeta tune validation.csv -o rule.json
+      fbeta apply rule.json new.csv -o decided.csv
+    """
+
+
+for _command in (
+    tune.tune,
+    apply.apply,
+    decide.decide,
+    calibrate.calibrate,
+    score.score,
+    evaluate.evaluate,
+    sample_size.sample_size,
+):
+    app.command()(as_command(_command))
+
+
+def main() -> None:
+    """Run the command line."""
+    app(prog_name="fbeta")

@@ -1,1 +1,1 @@
-"""The HTML report."""
+"""The page that `fbeta evaluate --report` writes."""

@@ -1,0 +1,188 @@
+"""The flags that commands share, in groups. A command takes a group as one parameter."""
+
+from dataclasses import asdict, dataclass
+from enum import StrEnum
+from typing import Annotated, Any
+
+from typer import Argument, Option
+
+from fbeta._files.options import Dialect, Request
+
+
+def _flag(name: str, metavar: str, text: str) -> Any:
+    return Option(name, metavar=metavar, help=text)
+
+
+File = Annotated[
+    str, Argument(metavar="FILE", help='A file, a folder or glob of Parquet files, or "-".')
+]
+Json = Annotated[bool, Option("--json", help="Print one JSON object instead of the summary.")]
+Logits = Annotated[
+    bool, Option("--logits", help="Scores are unbounded, with 0 as their even odds.")
+]
+Lists = Annotated[bool, Option("--lists", help="Write each id with a list of its chosen labels.")]
+Beta = Annotated[float, _flag("--beta", "B", "How many times as much recall matters as precision.")]
+Confidence = Annotated[float, _flag("--confidence", "C", "The level of the interval.")]
+Folds = Annotated[int, _flag("--cv", "K", "Folds for the held-out score.")]
+Seed = Annotated[int, _flag("--random-state", "N", "The seed of folds and resamples.")]
+Threads = Annotated[int | None, _flag("--threads", "N", "Threads to use. Default: all cores.")]
+Decided = Annotated[
+    str | None,
+    Option(
+        "-o", "--output", metavar="OUT", help="Write the decision, in the format of its suffix."
+    ),
+]
+
+
+class Metric(StrEnum):
+    """The measures."""
+
+    fbeta = "fbeta"
+    jaccard = "jaccard"
+
+
+@dataclass(frozen=True)
+class MeasureFlags:
+    """The measure."""
+
+    beta: Beta = 1.0
+    metric: Annotated[Metric, Option("--metric", help="The measure.")] = Metric.fbeta
+    zero_division: Annotated[
+        float | None,
+        _flag(
+            "--zero-division", "Z", "The score of nothing on nothing. Default: 0, with a warning."
+        ),
+    ] = None
+
+    @property
+    def name(self) -> str:
+        """What people call the measure."""
+        from fbeta._core.measure import Measure
+
+        return Measure.parse(**self.keywords).name
+
+    @property
+    def keywords(self) -> dict[str, Any]:
+        """For the library."""
+        empty = "warn" if self.zero_division is None else self.zero_division
+        return {"beta": self.beta, "metric": self.metric.value, "zero_division": empty}
+
+
+@dataclass(frozen=True)
+class SetFlags:
+    """What a set is."""
+
+    average: Annotated[
+        str,
+        _flag(
+            "--average", "HOW", "A set is each label (macro), each row (samples) or all (micro)."
+        ),
+    ] = "binary"
+    by: Annotated[str | None, _flag("--by", "COL", "A set is the rows that agree in COL.")] = None
+    axis: Annotated[str | None, _flag("--axis", "A,B", "A set lies along these axes.")] = None
+    ignore_class: Annotated[
+        str | None, _flag("--ignore-class", "NAME", "Leave this class out of the mean.")
+    ] = None
+
+
+@dataclass(frozen=True)
+class ClassFlags:
+    """Exclusive classes."""
+
+    class_axis: Annotated[
+        int | None, _flag("--class-axis", "A", "Each item has one class; in a table, A is 1.")
+    ] = None
+
+
+@dataclass(frozen=True)
+class TruthFlags:
+    """Where the truth is."""
+
+    truth: Annotated[
+        str | None, _flag("--truth", "FILE", "The truth, if it is in another file.")
+    ] = None
+    label: Annotated[
+        list[str] | None, _flag("--label", "COL", "The truth's column; repeat it, or use a *.")
+    ] = None
+    pos_label: Annotated[
+        str | None, _flag("--pos-label", "LABEL", "The positive label, unless it is 1 or yes.")
+    ] = None
+    sample_weight: Annotated[
+        str | None, _flag("--sample-weight", "COL", "The column of weights.")
+    ] = None
+    ignore_unscored: Annotated[
+        bool, Option("--ignore-unscored", help="Leave out truth that has no score.")
+    ] = False
+
+
+@dataclass(frozen=True)
+class SampleFlags:
+    """How the rows were sampled."""
+
+    missed_positives: Annotated[
+        float, _flag("--missed-positives", "N", "Positives that are in neither file.")
+    ] = 0
+    groups: Annotated[
+        str | None, _flag("--groups", "COL", "Rows that stay together in folds and resamples.")
+    ] = None
+
+
+@dataclass(frozen=True)
+class FileFlags:
+    """How to read the file."""
+
+    score: Annotated[
+        list[str] | None, _flag("--score", "COL", "The scores' column; repeat it, or use a *.")
+    ] = None
+    id: Annotated[
+        list[str] | None, _flag("--id", "COL", "The ids' column; twice for a group and an item.")
+    ] = None
+    classes: Annotated[
+        str | None, _flag("--classes", "A,B,C", "Names for the entries of a list or an array.")
+    ] = None
+    separator: Annotated[
+        str | None, _flag("--separator", "CHAR", r"What separates columns; \t is a tab.")
+    ] = None
+    decimal: Annotated[str | None, _flag("--decimal", "CHAR", 'The decimal mark: "." or ",".')] = (
+        None
+    )
+    encoding: Annotated[
+        str | None, _flag("--encoding", "NAME", "The encoding of text that is not UTF-8.")
+    ] = None
+    header_row: Annotated[
+        int | None, _flag("--header-row", "N", "The row of FILE with the column names; 0 for none.")
+    ] = None
+    sheet: Annotated[str | None, _flag("--sheet", "NAME", "The sheet of a workbook.")] = None
+    list_separator: Annotated[
+        str | None, _flag("--list-separator", "CHAR", "What separates the labels in a list.")
+    ] = None
+    scheduler: Annotated[
+        str | None, _flag("--scheduler", "ADDRESS", "Read and compute on this Dask cluster.")
+    ] = None
+
+
+def request(file: str, *groups: Any, **fields: Any) -> Request:
+    """What these groups of flags ask of the files."""
+    for group in groups:
+        fields |= {name: value for name, value in asdict(group).items() if value is not None}
+    dialect = {name: fields.pop(name) for name in Dialect.__annotations__ if name in fields}
+    if dialect.get("separator") == r"\t":
+        dialect["separator"] = "\t"
+    if len(dialect.get("separator", ",")) != 1 or dialect.get("list_separator") == "":
+        raise ValueError("a separator is one character")
+    if dialect.get("decimal", ".") not in (".", ","):
+        raise ValueError(f'--decimal is "." or ",", not {dialect["decimal"]!r}')
+    if dialect.get("header_row", 0) < 0:
+        raise ValueError("--header-row counts from 1, and is 0 for none")
+    for name in ("score", "label", "id"):
+        fields[name] = tuple(fields.get(name, ()))
+    if "classes" in fields:
+        fields["classes"] = tuple(name.strip() for name in fields["classes"].split(","))
+    if "axis" in fields:
+        try:
+            fields["axis"] = tuple(map(int, fields["axis"].split(",")))
+        except ValueError:
+            raise ValueError(
+                f"--axis takes numbers, such as -2,-1, not {fields['axis']!r}"
+            ) from None
+    return Request(file, Dialect(**dialect), **fields)

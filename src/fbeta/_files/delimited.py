@@ -1,0 +1,204 @@
+"""CSV and its kin, in blocks, so that memory does not grow with the file.
+
+Polars parses the blocks. From the first that it rejects, the `csv` module takes over: it accepts
+stray quotes, and can say on which line a fault lies.
+"""
+
+import csv
+import io
+import re
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from itertools import islice
+from typing import BinaryIO
+
+import polars as pl
+
+from fbeta._files import limits
+from fbeta._files.feedback import counted, note, step
+from fbeta._files.header import NUMBER, find_header
+from fbeta._files.options import Dialect
+from fbeta._files.source import Source
+from fbeta._files.table import HEAD_ROWS, Table, is_blank
+
+BLOCK_BYTES = 1 << 23
+_FIRST_BLOCK_BYTES = 1 << 16
+_SAMPLED_LINES = 100
+_SLOW_BATCH_CELLS = 1 << 20
+_SEPARATORS = "\t;|,"  # In a tie, the one that is least likely to be inside a cell.
+
+
+class DelimitedTable(Table):
+    """Text with one row a line. Every cell is read as text, unless a number is asked for."""
+
+    def __init__(self, source: Source, dialect: Dialect, *, marked: bool = False) -> None:
+        csv.field_size_limit(limits.LINE_BYTES)
+        self._source, self.marked = source, marked
+        lines = first_lines(source, _SAMPLED_LINES + (dialect.header_row or 0))
+        declared = re.fullmatch(r'"?sep=(.)"?\W*', lines[0], re.IGNORECASE)
+        texts = ["\n", *lines[1:]] if declared else lines
+        self.separator = declared[1] if declared else _find_separator(texts, dialect.separator)
+        if not self.separator.isascii() or self.separator in '"\r\n':
+            raise ValueError(f"{source.name}: {self.separator!r} cannot separate columns")
+        rows, ends = _sample(texts, self.separator)
+        limits.check_limit(source.name, max(map(len, rows)), limits.COLUMNS, "columns")
+        first, named = find_header(source.name, rows, dialect.header_row)
+        header = rows[first] if named else [""] * len(rows[first])
+        self._lines_above = [0, *ends][first + named]
+        self._start = len("".join(lines[: self._lines_above]).encode())
+        super().__init__(source.name, header, dialect)
+
+    def batches(self) -> Iterator[pl.DataFrame]:
+        """The rows that are not empty."""
+        return self._filled({})
+
+    def place(self, row: int) -> str:
+        """The line on which the row begins, counting empty lines and those within quotes."""
+        line = self._lines_above + 1
+        for batch in self._records({}):
+            breaks = pl.sum_horizontal(pl.all().str.count_matches("\n", literal=True))
+            spans = batch.select(breaks).to_series() + 1
+            filled = (~is_blank(batch)).arg_true()
+            if row < len(filled):
+                line += int(spans[: filled[row]].sum())
+                break
+            row, line = row - len(filled), line + int(spans.sum())
+        return f"{self.name}, line {line}"
+
+    def without_header(self) -> Table:
+        """The same file, read from its first line."""
+        note(f"{self.name}: no header, so columns go by number")
+        return DelimitedTable(self._source, replace(self.dialect, header_row=0))
+
+    def _read(self, columns: list[str], numbers: list[str]) -> pl.DataFrame:
+        """Try the quick way first, in which Polars parses the numbers and the 0/1 labels."""
+        types: dict[str, type[pl.DataType]] = {
+            name: pl.Int8 for name in columns if self.head[name].is_in(["0", "1"]).all()
+        }
+        types |= dict.fromkeys(numbers if self.dialect.decimal != "," else (), pl.Float64)
+        try:
+            return pl.concat(batch[columns] for batch in self._filled(types))
+        except pl.exceptions.PolarsError:
+            return super()._read(columns, numbers)
+
+    def _filled(self, types: Mapping[str, type[pl.DataType]]) -> Iterator[pl.DataFrame]:
+        skipped = within = 0
+        for batch in self._records(types):
+            if not any(map(_is_never_blank, batch.iter_columns())):
+                blank = is_blank(batch)
+                if (last := (~blank).arg_true().max()) is not None:
+                    within = skipped + int(blank[: int(last)].sum())  # type: ignore[arg-type]
+                skipped, batch = skipped + int(blank.sum()), batch.filter(~blank)
+            elif batch.height:
+                within = skipped
+            yield batch
+        if within:
+            note(f"{self.name}: skipped {counted(within, 'empty row')}")
+
+    def _records(self, types: Mapping[str, type[pl.DataType]]) -> Iterator[pl.DataFrame]:
+        """All records, empty ones too."""
+        schema = {str(at): types.get(name, pl.String) for at, name in enumerate(self.columns)}
+        header = (self.separator.join(schema) + "\n").encode()
+        with (
+            self._source.path.open("rb") as file,
+            step(f"Reading {self.name}", self._source.size) as advance,
+        ):
+            size, start = _FIRST_BLOCK_BYTES, file.seek(self._start)
+            while block := _read_block(file, size):
+                try:
+                    batch = self._parse(header + block, schema)
+                except pl.exceptions.PolarsError:
+                    if types:
+                        raise
+                    yield from self._parse_slowly(file, start)
+                    return
+                batch.columns = self.columns
+                yield batch
+                advance(len(block))
+                size, start = BLOCK_BYTES, file.tell()
+
+    def _parse(self, block: bytes, schema: Mapping[str, type[pl.DataType]]) -> pl.DataFrame:
+        quoted = b'"' in block
+        if quoted and f'{self.separator} "'.encode() in block:
+            raise pl.exceptions.ComputeError("Polars would keep a quote that follows a space")
+        quote = '"' if quoted else None
+        return pl.read_csv(block, schema=schema, separator=self.separator, quote_char=quote)
+
+    def _parse_slowly(self, file: BinaryIO, start: int) -> Iterator[pl.DataFrame]:
+        file.seek(0)
+        above = sum(
+            line.endswith(b"\n") for line in iter(lambda: file.readline(start - file.tell()), b"")
+        )
+        schema = dict.fromkeys(self.columns, pl.String)
+        with io.TextIOWrapper(file, encoding="utf-8", newline="") as text:
+            rows = self._checked_rows(text, above)
+            while batch := list(islice(rows, max(HEAD_ROWS, _SLOW_BATCH_CELLS // len(schema)))):
+                yield pl.DataFrame(batch, schema=schema, orient="row")
+
+    def _checked_rows(self, text: Iterator[str], above: int) -> Iterator[list[str | None]]:
+        reader = csv.reader(text, delimiter=self.separator, skipinitialspace=True, strict=True)
+        width, line = len(self.columns), above + 1
+        try:
+            for row in reader:
+                if any(cell.strip() for cell in row[width:]):
+                    raise ValueError(
+                        f"{self.name}, line {line}: {len(row)} cells, but the table has "
+                        f"{counted(width, 'column')}; a cell that holds {self.separator!r} needs "
+                        "quotes (--separator and --header-row override how the file is read)"
+                    )
+                yield [cell or None for cell in row[:width]] + [None] * (width - len(row))
+                line = above + reader.line_num + 1
+        except csv.Error as error:
+            raise ValueError(f"{self.name}, line {line}: a quote is misplaced ({error})") from None
+
+
+def first_lines(source: Source, count: int) -> list[str]:
+    """The first lines of UTF-8 text, with their ends."""
+    with source.path.open(encoding="utf-8", newline="") as file:
+        return list(islice(file, count)) or [""]
+
+
+def _read_block(file: BinaryIO, size: int) -> bytes:
+    """About `size` bytes, up to the end of a line that is not within quotes."""
+    parts = [file.read(size), file.readline()]
+    open_quote = b'"' in parts[0] + parts[1] and sum(part.count(b'"') for part in parts) % 2
+    end = file.tell() + BLOCK_BYTES
+    while open_quote and file.tell() < end and (line := file.readline()):
+        parts.append(line)
+        open_quote ^= line.count(b'"') % 2
+    return b"".join(parts)
+
+
+def _is_never_blank(column: pl.Series) -> bool:
+    """A quick test, which spares most batches the search for empty rows."""
+    if column.null_count():
+        return False
+    return column.dtype != pl.String or str(column.min()) >= "!"
+
+
+def _sample(lines: list[str], separator: str) -> tuple[list[list[str]], list[int]]:
+    """The rows in these lines, and the number of the line on which each ends."""
+    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
+    rows, ends = zip(*((row, reader.line_num) for row in reader), strict=True)
+    return list(rows), list(ends)
+
+
+def _find_separator(lines: list[str], given: str | None) -> str:
+    """The character that splits the most lines into the same number of cells."""
+    filled = [line for line in lines if line.strip()] or [""]
+    if given and any(given in line for line in filled):
+        return given
+
+    def agreement(separator: str) -> float:
+        rows = _sample(filled, separator)[0]
+        widths = Counter(len(row) for row in rows if len(row) > 1)
+        return max(widths.values(), default=0) / len(rows)
+
+    if "," not in filled[0] and all(NUMBER.fullmatch(line.strip()) for line in filled[1:]):
+        return ";" if any("," in line for line in filled) else ","  # One column of numbers.
+    best = max(_SEPARATORS, key=agreement)
+    if agreement(best):
+        return best
+    spaced_numbers = NUMBER.fullmatch(filled[-1].strip().rpartition(" ")[2])
+    return " " if agreement(" ") == 1 and spaced_numbers else ","

@@ -1,0 +1,37 @@
+"""Telling the user what was chosen, and how far the work has come."""
+
+import logging
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from functools import partial
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from rich.progress import Progress
+
+NOTES = logging.getLogger("fbeta.files")
+BARS: ContextVar["Progress | None"] = ContextVar("bars", default=None)
+
+
+def note(message: str) -> None:
+    """Record a choice that was made for the user."""
+    NOTES.info(message)
+
+
+@contextmanager
+def step(description: str, total: float | None = None) -> Iterator[Callable[[float], None]]:
+    """A progress bar, if bars are being shown; it yields the function that advances it."""
+    if (bars := BARS.get()) is None:
+        yield lambda _: None
+        return
+    task = bars.add_task(description, total=total)
+    try:
+        yield partial(bars.advance, task)
+    finally:
+        bars.remove_task(task)
+
+
+def counted(count: int, noun: str) -> str:
+    """'1 row', '1,200 rows'."""
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"

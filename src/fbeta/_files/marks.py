@@ -1,0 +1,119 @@
+"""Truth and hard predictions as a boolean matrix: from 0/1 columns, pairs, lists or classes."""
+
+import re
+from collections.abc import Collection
+from dataclasses import replace
+
+import numpy as np
+import polars as pl
+
+from fbeta._core.arrays import is_sparse
+from fbeta._core.labels import binary_labels
+from fbeta._core.types import Data
+from fbeta._files.cells import as_text, binary, keys
+from fbeta._files.columns import is_nested
+from fbeta._files.entries import compress, positions, split_lists, vocabulary
+from fbeta._files.feedback import note
+from fbeta._files.layout import Layout
+from fbeta._files.matrix import Matrix, given_matrix, pivot, row_ids
+from fbeta._files.names import LISTS, bare, fold
+from fbeta._files.table import MatrixTable, Table
+
+_SEPARATORS = "|;, "
+# A member of a list as JSON or Python prints it: quoted either way, or bare.
+_MEMBER = r"""\"(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*'|[^\s,\[\]]+"""
+
+
+def mark_matrix(
+    layout: Layout, pos_label: str | None, known: Collection[str] = (), *, joined: bool = True
+) -> Matrix:
+    """The marks. `known` are labels seen elsewhere; ids are read only if the table is `joined`."""
+    table, column = layout.table, layout.column
+    if isinstance(table, MatrixTable):
+        return replace(given_matrix(table), values=_given_marks(table))
+    if len(layout.keys) == 2 and not layout.family:
+        marks = binary(table, column, pos_label)[0] if column else np.ones(table.height, bool)
+        return pivot(table, layout.keys, marks)
+    if column is None:
+        if not layout.family:
+            raise ValueError(f"{table.name} has ids but no labels")
+        table.load(layout.columns)
+        values = np.column_stack([binary(table, c, pos_label)[0] for c in layout.columns])
+        return Matrix(table, values, list(layout.family), row_ids(layout) if joined else None)
+    if joined and layout.keys and _are_pairs(layout):
+        note(f"{table.name}: ids repeat, so each row is one pair of an id and a label")
+        return pivot(table, [*layout.keys, column], np.ones(table.height, bool))
+    rows, names = split_lists(_label_lists(table, column, known))
+    labels = vocabulary(names)
+    shape = (table.height, len(labels))
+    values = compress(np.ones(len(rows), bool), rows, positions(names, labels), shape)
+    return Matrix(table, values, labels, row_ids(layout) if joined else None, open_labels=True)
+
+
+def _given_marks(table: MatrixTable) -> Data:
+    if not is_sparse(table.values):
+        return binary_labels(table.values, None, table.name)[0]
+    marks = table.values.data
+    for at in np.flatnonzero((marks != 0) & (marks != 1))[:1]:
+        row = int(np.searchsorted(table.values.indptr, at, "right")) - 1
+        label = table.labels[table.values.indices[at]]
+        raise ValueError(f"{table.place(row)}: the label {label!r} has {marks[at]}, not 0 or 1")
+    return table.values.astype(bool)
+
+
+def _are_pairs(layout: Layout) -> bool:
+    """Repeated ids are pairs, unless the other column holds lists: then they are a mistake."""
+    column = str(layout.column)
+    if bare(column) in LISTS or is_nested(layout.table, column):
+        return False
+    return keys(layout.table, layout.keys).n_unique() < layout.table.height
+
+
+def _label_lists(table: Table, column: str, known: Collection[str]) -> pl.Series:
+    cells = table[column]
+    if isinstance(cells.dtype, pl.List | pl.Array) and not cells.dtype.inner.is_nested():
+        lists = cells.cast(pl.List(pl.String))
+    elif is_nested(table, column):
+        lists = _printed_lists(table, column)
+    else:
+        texts = as_text(table, column).fill_null("")
+        separator = table.dialect.list_separator or _find_separator(column, texts, known)
+        if separator is None and bare(column) not in LISTS:
+            for row in (texts == "").arg_true()[:1]:
+                table.refuse(row, column, "", "is not a class; for lists, pass --list-separator")
+        if separator or texts.str.contains(" ").any():
+            how = f"lists split at {separator!r}" if separator else "one label a row"
+            note(f"{table.name}: {column!r} read as {how} (--list-separator overrides)")
+        lists = texts.str.split(separator) if separator else texts.reshape((-1, 1)).arr.to_list()
+    member = pl.element().str.strip_chars()
+    return lists.list.eval(member.filter(member != ""))
+
+
+def _printed_lists(table: Table, column: str) -> pl.Series:
+    from ast import literal_eval
+
+    def unquote(member: str) -> str:
+        return str(literal_eval(member)) if member[0] in "'\"" else member
+
+    lists = []
+    for row, text in enumerate(as_text(table, column).fill_null("[]")):
+        try:
+            if text[:1] + text[-1:] != "[]" or text.lstrip("[ ").startswith("{"):
+                raise ValueError
+            lists.append([unquote(member) for member in re.findall(_MEMBER, text)])
+        except (ValueError, SyntaxError):
+            table.refuse(row, column, text, "is not a list of labels")
+    return pl.Series(lists, dtype=pl.List(pl.String))
+
+
+def _find_separator(column: str, texts: pl.Series, known: Collection[str]) -> str | None:
+    """What separates labels; None if each cell is one label, as "New York" may be."""
+    labels = set(map(fold, known))
+    cells = set(map(fold, texts.unique()))
+    unknown = cells - labels
+    for separator in _SEPARATORS:
+        words = {w.strip() for cell in unknown if separator in cell for w in cell.split(separator)}
+        listed = bare(column) in LISTS or separator == "|" or "" in cells
+        if words and (listed or words & (cells | labels) or all(map(str.isdecimal, words))):
+            return separator
+    return None

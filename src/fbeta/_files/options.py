@@ -1,0 +1,48 @@
+"""What the user has said about their files."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Dialect:
+    """How to read the cells, where a file leaves that open."""
+
+    separator: str | None = None
+    decimal: str | None = None
+    encoding: str | None = None
+    header_row: int | None = None
+    sheet: str | None = None
+    list_separator: str | None = None
+
+
+@dataclass(frozen=True)
+class Request:
+    """Which files to read, what their columns mean, and what a set is."""
+
+    file: str
+    dialect: Dialect
+    truth: str | None = None
+    score: tuple[str, ...] = ()
+    label: tuple[str, ...] = ()
+    id: tuple[str, ...] = ()
+    by: str | None = None
+    sample_weight: str | None = None
+    groups: str | None = None
+    pos_label: str | None = None
+    missed_positives: float = 0
+    ignore_unscored: bool = False
+    average: str = "binary"
+    axis: tuple[int, ...] = ()
+    class_axis: int | None = None
+    classes: tuple[str, ...] = ()
+    ignore_class: str | None = None
+    scheduler: str | None = None
+    probabilities: bool = False  # Whether the scores must be that.
+    # The labels of a saved rule or calibration, which the file must then have.
+    saved_labels: tuple[str, ...] = ()
+
+    @property
+    def wants_matrix(self) -> bool:
+        """Whether the flags only make sense with a column for each label."""
+        spans_labels = self.average != "binary" or self.class_axis is not None
+        return spans_labels or bool(self.axis or self.saved_labels)

@@ -1,0 +1,196 @@
+"""Parquet files larger than memory, as Dask arrays with one block for each piece."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+from typing import Any, NoReturn
+
+import numpy as np
+
+from fbeta._core.arrays import is_lazy, is_sparse
+from fbeta._core.extras import require
+from fbeta._core.labels import Labels
+from fbeta._core.lazy import compute, map_blocks
+from fbeta._core.types import Array, Data
+from fbeta._files.cells import as_text, sort_labels
+from fbeta._files.columns import named
+from fbeta._files.feedback import counted, note
+from fbeta._files.layout import Layout
+from fbeta._files.marks import mark_matrix
+from fbeta._files.matching import align
+from fbeta._files.matrix import Matrix
+from fbeta._files.options import Request
+from fbeta._files.parquet import ParquetTable, Piece
+from fbeta._files.problem import Problem
+from fbeta._files.scores import read_values, require_probabilities
+from fbeta._files.sets import are_classes, flagged_sets, read_weights
+from fbeta._files.table import FrameTable
+from fbeta._files.truth import read_binary
+
+IN_MEMORY_VALUES = 50_000_000
+SAMPLED_VALUES = 5_000_000
+
+
+def applies(request: Request, layout: Layout, truth: Layout | None, joined: bool = False) -> bool:
+    """Whether to stream. What needs a join or a shuffle of the rows is done in memory."""
+    table = layout.table
+    if not isinstance(table, ParquetTable):
+        if request.scheduler:
+            raise ValueError(f"--scheduler needs Parquet files, which {table.name} is not")
+        return False
+    first = _on(layout, FrameTable(table.name, table.head, table.dialect))
+    width = len(layout.columns)
+    ragged = False
+    if layout.column and layout.is_matrix:
+        cells = first.table.head[layout.column]
+        inner = getattr(cells.dtype, "inner", None)
+        ragged = inner is None or not inner.is_numeric()
+        width = 1 if ragged else len(cells[0])
+    if not request.scheduler and table.height * width <= IN_MEMORY_VALUES:
+        return False
+    obstacles = {
+        "a second file": joined,
+        "--by or --groups": request.by or request.groups,
+        "exclusive classes": are_classes(truth, request) or request.ignore_class,
+        "a long table, label lists or maps": ragged
+        or (request.wants_matrix and not layout.is_matrix),
+    }
+    obstacle = next((what for what, present in obstacles.items() if present), None)
+    if obstacle and request.scheduler:
+        raise ValueError(f"--scheduler cannot be used with {obstacle}, which must fit in memory")
+    return obstacle is None
+
+
+def read(
+    request: Request, layout: Layout, truth: Layout | None, predictions: bool = False
+) -> Problem:
+    """The problem, with nothing read but its first rows and its distinct labels."""
+    table = layout.table
+    assert isinstance(table, ParquetTable)
+    require("dask.array", "dask")
+    note(f"{table.name}: streamed in {counted(len(table.pieces), 'piece')}")
+    head = _on(layout, FrameTable(table.name, table.head, table.dialect))
+    labels = _read_values(head, request, predictions).labels
+    values = _lazy(layout, partial(_values, request, predictions, labels))
+    problem = Problem(table.name, values, flagged_sets(request), labels=labels, layout=layout)
+    if truth is None:
+        return problem
+    weighting = {"missed_positives": request.missed_positives} if request.missed_positives else {}
+    if request.sample_weight:
+        weights = Layout(table, column=named(table, request.sample_weight, "--sample-weight"))
+        weighting["sample_weight"] = _lazy(weights, _weights)
+    pair = None if labels else _check_labels(truth, request.pos_label)
+    marks = _lazy(truth, partial(_marks, request, labels))
+    return replace(problem, truth=marks, weighting=weighting, binary_labels=pair)
+
+
+def sample(problem: Problem, purpose: str) -> Problem:
+    """A streamed problem cut to a random sample of rows that fits in memory; any other as it is."""
+    if not is_lazy(problem.values):
+        return problem
+    share = min(1.0, SAMPLED_VALUES / problem.values.size)
+    weighting = dict(problem.weighting)
+    weights = [weighting["sample_weight"]] if "sample_weight" in weighting else []
+    blocks = compute(
+        map_blocks(partial(_some_rows, share), [problem.values, problem.truth, *weights])
+    )
+    values, truth, *weights = map(np.concatenate, zip(*blocks, strict=True))
+    weighting |= {"sample_weight": weights[0]} if weights else {}
+    if "missed_positives" in weighting:
+        weighting["missed_positives"] *= share
+    if share < 1:
+        note(f"{problem.name}: {purpose} a random sample of {counted(len(values), 'row')}")
+    return replace(problem, values=values, truth=truth, weighting=weighting)
+
+
+def _some_rows(share: float, *blocks: Array) -> list[Array]:
+    kept = np.random.default_rng(0).random(len(blocks[0])) < share
+    return [block[kept] for block in blocks]
+
+
+def _on(layout: Layout, table: Any) -> Layout:
+    return replace(layout, table=table, keys=())
+
+
+def _tasks(layout: Layout, convert: Callable[[Layout], Data]) -> list[Any]:
+    """A delayed `convert` of each piece. The layout travels without its table."""
+    table = layout.table
+    assert isinstance(table, ParquetTable)
+    run = partial(_convert_piece, convert, _on(layout, None), table.stored(layout.columns))
+    delayed = require("dask", "dask").delayed
+    return [delayed(partial(run, piece), pure=False)() for piece in table.pieces]
+
+
+def _convert_piece(
+    convert: Callable[[Layout], Data], layout: Layout, columns: list[str], piece: Piece
+) -> Data:
+    return convert(_on(layout, piece.table(columns)))
+
+
+def _lazy(layout: Layout, convert: Callable[[Layout], Array]) -> Data:
+    table, dask_array = layout.table, require("dask.array", "dask")
+    assert isinstance(table, ParquetTable)
+    like = convert(_on(layout, FrameTable(table.name, table.head, table.dialect)))
+    tasks = _tasks(layout, partial(_as_type, convert, like.dtype))
+    return dask_array.concatenate(
+        [
+            dask_array.from_delayed(task, (len(piece.rows), *like.shape[1:]), like.dtype)
+            for task, piece in zip(tasks, table.pieces, strict=True)
+        ]
+    )
+
+
+def _as_type(convert: Callable[[Layout], Array], dtype: np.dtype[Any], layout: Layout) -> Array:
+    return convert(layout).astype(dtype, copy=False)
+
+
+def _read_values(layout: Layout, request: Request, predictions: bool) -> Problem:
+    if not predictions:
+        return read_values(layout, request)
+    if not layout.is_matrix:
+        return Problem(layout.table.name, read_binary(layout, request.pos_label)[0])
+    matrix = mark_matrix(layout, None)
+    return Problem(layout.table.name, matrix.values, labels=matrix.labels)
+
+
+def _values(request: Request, predictions: bool, labels: list[str] | None, layout: Layout) -> Data:
+    problem = _read_values(layout, request, predictions)
+    if problem.labels != labels or is_sparse(problem.values):
+        raise ValueError(f"{layout.table.name} does not have the same scores as the first rows")
+    if request.probabilities:
+        require_probabilities(problem)
+    return problem.values
+
+
+def _weights(layout: Layout) -> Array:
+    return read_weights(layout.table, str(layout.column))
+
+
+def _marks(request: Request, labels: list[str] | None, layout: Layout) -> Data:
+    if labels is None:
+        return read_binary(layout, request.pos_label)[0]
+    marks = mark_matrix(layout, request.pos_label, labels, joined=False)
+    blank = np.broadcast_to(False, (marks.values.shape[0], len(labels)))
+    return align(
+        Matrix(layout.table, blank, labels), marks, ignore_unscored=request.ignore_unscored
+    )[1]
+
+
+def _distinct(layout: Layout) -> dict[str, str]:
+    """Some of a piece's labels, each with the place where it first occurs."""
+    labels = as_text(layout.table, str(layout.column)).fill_null("")
+    return {labels[row]: layout.table.place(row) for row in labels.arg_unique()[:101]}
+
+
+def _check_labels(layout: Layout, pos_label: str | None) -> Labels:
+    """Each piece may have two labels, and all of them together three."""
+    if layout.column is None:
+        raise ValueError(f"{layout.table.name} has one score a row: choose one --label column")
+    places: dict[str, str] = {}
+    for found in compute(_tasks(layout, _distinct)):
+        places |= {label: place for label, place in found.items() if label not in places}
+
+    def refuse(label: str, fault: str) -> NoReturn:
+        raise ValueError(f"{places[label]}, column {layout.column!r}: {label!r} {fault}")
+
+    return sort_labels(list(places), pos_label, refuse)[1]

@@ -1,0 +1,128 @@
+"""A table of any format: named columns, rows in batches, and the place of each row."""
+
+from abc import ABC, abstractmethod
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from functools import cached_property
+from typing import NoReturn
+
+import polars as pl
+
+from fbeta._core.types import Data
+from fbeta._files import limits
+from fbeta._files.options import Dialect
+
+HEAD_ROWS = 1000
+_LONGEST_SHOWN = 60
+
+
+class Table(ABC):
+    """Rows that can be read more than once. `header` is the column names as the file has them."""
+
+    def __init__(self, name: str, header: Sequence[str], dialect: Dialect) -> None:
+        self.name, self.header, self.dialect = name, list(header), dialect
+        self.columns = column_names(name, header)
+        self._loaded: dict[str, pl.Series] = {}
+
+    @abstractmethod
+    def batches(self) -> Iterator[pl.DataFrame]:
+        """All rows, with their cells as the file has them."""
+
+    @abstractmethod
+    def place(self, row: int) -> str:
+        """Where the user finds a row: "scores.csv, line 12"."""
+
+    @cached_property
+    def head(self) -> pl.DataFrame:
+        """The first rows, by which the layout is recognised."""
+        for batch in self.batches():
+            if batch.height:
+                return batch.head(HEAD_ROWS)
+        raise ValueError(f"{self.name} has no rows of data")
+
+    @property
+    def height(self) -> int:
+        """The number of rows."""
+        return len(next(iter(self._loaded.values())) if self._loaded else self[self.columns[0]])
+
+    def load(self, columns: Iterable[str], numbers: Iterable[str] = ()) -> None:
+        """Read several columns in one pass. Those in `numbers` are expected to hold numbers."""
+        numbers = list(numbers)
+        wanted = [name for name in dict.fromkeys([*columns, *numbers]) if name not in self._loaded]
+        if wanted:
+            self._loaded |= self._read(wanted, numbers).to_dict()
+
+    def without_header(self) -> "Table":
+        """The table with its first row as data, if its format leaves that open."""
+        return self
+
+    def __getitem__(self, column: str) -> pl.Series:
+        self.load([column])
+        return self._loaded[column]
+
+    def refuse(self, row: int, column: str, value: object, fault: str) -> NoReturn:
+        """Raise the error for one cell."""
+        shown = "an empty cell" if value is None or value == "" else shorten(repr(value))
+        raise ValueError(f"{self.place(row)}, column {column!r}: {shown} {fault}")
+
+    def _read(self, columns: list[str], numbers: list[str]) -> pl.DataFrame:
+        return pl.concat(batch[columns] for batch in self.batches())
+
+
+class FrameTable(Table):
+    """A table held in memory. Row `i` is the user's `unit` number ``positions[i]``."""
+
+    def __init__(
+        self,
+        name: str,
+        frame: pl.DataFrame,
+        dialect: Dialect,
+        *,
+        header: Sequence[str] | None = None,
+        unit: str = "row",
+        positions: Sequence[int] | None = None,
+    ) -> None:
+        super().__init__(name, header or frame.columns, dialect)
+        self._frame = frame.rename(dict(zip(frame.columns, self.columns, strict=True)))
+        self._unit, self._positions = unit, positions or range(1, frame.height + 1)
+
+    def batches(self) -> Iterator[pl.DataFrame]:
+        """The whole frame."""
+        yield self._frame
+
+    def place(self, row: int) -> str:
+        """The file, and the row's own number."""
+        return f"{self.name}, {self._unit} {self._positions[row]}"
+
+
+class MatrixTable(FrameTable):
+    """A file that is a matrix already: rows known by position, and a label for each column."""
+
+    def __init__(
+        self, name: str, values: Data, labels: list[str], unit: str = "row", first: int = 1
+    ) -> None:
+        rows = values.shape[0]
+        numbers = pl.DataFrame({"id": pl.int_range(rows, eager=True)})
+        super().__init__(name, numbers, Dialect(), unit=unit, positions=range(first, first + rows))
+        self.values, self.labels = values, labels
+
+
+def column_names(name: str, header: Sequence[str]) -> list[str]:
+    """The names without their padding; a column that has none is known by its number."""
+    limits.check_limit(name, len(header), limits.COLUMNS, "columns")
+    columns = [cell.strip() or f"column {at}" for at, cell in enumerate(header, 1)]
+    for column, count in Counter(columns).items():
+        if count > 1:
+            raise ValueError(f"{name} has {count} columns called {column!r}; rename all but one")
+    return columns
+
+
+def shorten(text: str) -> str:
+    """Text cut to a length that suits a message."""
+    return text if len(text) <= _LONGEST_SHOWN else text[: _LONGEST_SHOWN - 3] + "..."
+
+
+def is_blank(frame: pl.DataFrame) -> pl.Series:
+    """Which rows have nothing but spaces in any cell."""
+    cells = pl.all().cast(pl.String).str.strip_chars().fill_null("")
+    return frame.select(pl.all_horizontal(cells == "")).to_series()

@@ -1,0 +1,65 @@
+"""The report's plots, as SVG. No text of the user's is drawn in them."""
+
+import base64
+import io
+import math
+from typing import Any, cast
+
+import matplotlib as mpl
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from fbeta._assess.evaluate import Evaluation
+from fbeta._report.findings import Findings
+from fbeta._thresholds.plot import plot_curve
+
+_STYLE: Any = {
+    "axes.spines.right": False,
+    "axes.spines.top": False,
+    "font.size": 10,
+    "svg.hashsalt": "fbeta",  # The same data gives the same page.
+}
+_BLUE, _GREY = "#0b5cad", "#5c6670"
+
+
+def threshold_figure(findings: Findings, measure: str) -> str | None:
+    """The curve, with the chosen cut and the near-best range."""
+    if findings.curve is None:
+        return None
+    with mpl.rc_context(_STYLE):
+        axes = plot_curve(findings.curve, _axes())
+        axes.lines[0].set_label(measure)
+        if findings.near_best:
+            axes.axvspan(
+                *findings.near_best, color=_BLUE, alpha=0.12, linewidth=0, label="Near best"
+            )
+        if isinstance(cut := findings.rule.threshold, float) and math.isfinite(cut):
+            axes.axvline(cut, color="black", linewidth=0.9, label="Chosen cut")
+        return _finish(axes)
+
+
+def calibration_figure(evaluation: Evaluation) -> str:
+    """How often items are positive, against their probability."""
+    found = evaluation.miscalibration
+    with mpl.rc_context(_STYLE):
+        axes = _axes()
+        top = 1.05 * max([*found.predicted, *found.observed, 1e-3])
+        axes.axline((0, 0), slope=1, color=_GREY, linewidth=0.9, linestyle="--", label="Calibrated")
+        axes.plot(found.predicted, found.observed, "o-", color=_BLUE, ms=4, label="These scores")
+        axes.set(xlabel="Predicted probability", ylabel="Share that is positive")
+        axes.set(xlim=(-0.02 * top, top), ylim=(-0.02 * top, top))
+        return _finish(axes)
+
+
+def _axes() -> Axes:
+    return Figure(figsize=(4.4, 3.5), layout="constrained").add_subplot()
+
+
+def _finish(axes: Axes) -> str:
+    """The figure as an address that holds the image itself."""
+    axes.legend(
+        frameon=False, ncols=3, loc="lower center", bbox_to_anchor=(0.5, 1), columnspacing=1.2
+    )
+    image = io.BytesIO()
+    cast(Figure, axes.figure).savefig(image, format="svg", metadata={"Date": None, "Creator": None})
+    return "data:image/svg+xml;base64," + base64.b64encode(image.getvalue()).decode()

@@ -1,0 +1,33 @@
+"""The report as one page of HTML, which needs no other file and runs no script."""
+
+from importlib.resources import files
+
+import jinja2
+
+from fbeta import __version__
+from fbeta._assess.evaluate import DESCRIPTIONS, Evaluation
+from fbeta._report.figures import calibration_figure, threshold_figure
+from fbeta._report.findings import NEAR_BEST, Findings
+
+
+def render(title: str, evaluation: Evaluation, findings: Findings, folds: int) -> str:
+    """The page. All text is escaped."""
+    source = files("fbeta._report").joinpath("page.html").read_text(encoding="utf-8")
+    environment = jinja2.Environment(
+        autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True, lstrip_blocks=True
+    )
+    low = min(interval.low for interval in evaluation.held_out.values())
+    high = max(interval.high for interval in evaluation.held_out.values())
+    return environment.from_string(source).render(
+        title=title,
+        version=__version__,
+        evaluation=evaluation,
+        findings=findings,
+        folds=folds,
+        descriptions=DESCRIPTIONS,
+        near_best=NEAR_BEST,
+        shared_threshold=isinstance(findings.rule.threshold, float),
+        position=lambda score: f"{2 + 96 * (score - low) / ((high - low) or 1):.1f}%",
+        threshold_figure=threshold_figure(findings, evaluation.measure),
+        calibration_figure=calibration_figure(evaluation),
+    )
