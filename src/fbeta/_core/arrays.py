@@ -5,11 +5,14 @@ from collections.abc import Hashable, Sequence
 from typing import TypeAlias
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from fbeta._core.messages import listing, plain
 from fbeta._core.types import Array, Data
 
 Names: TypeAlias = tuple[Hashable, ...]
+
+_TILE = 1024
 
 
 def is_sparse(data: Data) -> bool:
@@ -20,6 +23,15 @@ def is_sparse(data: Data) -> bool:
 def is_lazy(data: Data) -> bool:
     """Whether this is a Dask collection."""
     return hasattr(data, "__dask_graph__")
+
+
+def dimensions(data: Data) -> int:
+    """How many axes the data has, found without converting it."""
+    if hasattr(data, "shape"):
+        return len(data.shape)
+    if isinstance(data, list | tuple | range):
+        return 1 + (dimensions(data[0]) if len(data) else 0)
+    return 0
 
 
 def as_array(data: Data, name: str) -> Array:
@@ -52,6 +64,14 @@ def as_floats(array: Array) -> Array:
     return read_only(np.ascontiguousarray(array, np.float32 if narrow else np.float64))
 
 
+def copy_by_tiles(matrix: Array, dtype: DTypeLike) -> Array:
+    """A C-ordered copy. If the matrix is transposed, each tile's first row caches the others."""
+    copy = np.empty(matrix.shape, dtype)
+    for at in range(0, matrix.shape[1], _TILE):
+        copy[:, at : at + _TILE] = matrix[:, at : at + _TILE]
+    return copy
+
+
 def read_only(array: Array) -> Array:
     """A read-only view. Numba would compile a kernel twice if it saw both kinds of array."""
     view = array.view()
@@ -72,7 +92,7 @@ def place(name: str, index: Sequence[int], value: object) -> str:
 def column_names(data: Data) -> Names | None:
     """A data frame's column names; None for anything else, and for pandas' default 0, 1, 2..."""
     columns = getattr(data, "columns", None)
-    if columns is None or type(columns).__name__ == "RangeIndex":
+    if columns is None or dimensions(data) != 2 or type(columns).__name__ == "RangeIndex":
         return None
     names = tuple(name if type(name) is int else str(name) for name in map(plain, columns))
     if len(set(names)) < len(names):

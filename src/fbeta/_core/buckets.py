@@ -3,7 +3,7 @@
 import numpy as np
 
 from fbeta._core.jit import kernel
-from fbeta._core.types import Array, Floats, Ints
+from fbeta._core.types import Array, Bools, Floats, Ints
 
 # The columns of a table of cells. A cell sums up all items with a score in [LOW, HIGH]; COUNT is
 # the first of its amounts, and each algorithm adds its own.
@@ -41,6 +41,17 @@ def grid_codes(values: Floats, floor: int, shift: int, first: int, size: int, co
 
 
 @kernel
+def count_codes(codes: Array, positive: Bools, size: int) -> Ints:
+    """The negatives and the positives in each of `size` buckets. It overwrites `codes`."""
+    for i in range(len(codes)):
+        codes[i] = 2 * codes[i] + positive[i]
+    counts = np.zeros(2 * size, np.uint32)
+    for code in codes:
+        counts[code] += 1
+    return counts.reshape(size, 2)
+
+
+@kernel
 def plan_splits(lows: Floats, highs: Floats, parts: Ints) -> tuple[Ints, Ints, int]:
     """Split each interval into at most `parts`: its shift, its base, and the buckets in all."""
     shifts, bases, size = np.empty(len(lows), np.int64), np.empty(len(lows), np.int64), 0
@@ -53,32 +64,60 @@ def plan_splits(lows: Floats, highs: Floats, parts: Ints) -> tuple[Ints, Ints, i
 
 
 @kernel
-def locate(
-    values: Floats, lows: Floats, highs: Floats, shifts: Ints, bases: Ints
-) -> tuple[Ints, Ints]:
-    """The positions and buckets of the values that lie in one of these ascending intervals."""
-    positions, codes = np.empty(len(values), np.int32), np.empty(len(values), np.int32)
-    low, high, found = lows[0], highs[-1], 0
-    for start in range(0, len(values), 64):
+def find_between(values: Floats, low: float, high: float) -> Ints:
+    """The positions of the values in [low, high], at the speed of memory if they are few."""
+    positions, found = np.empty(len(values), np.uint32), np.uint64(0)
+    whole = len(values) // 64 * 64
+    for start in range(0, whole, 64):
         # A vectorised test of 64 values gives one word, and only its set bits are visited.
-        block, inside = values[start : start + 64], np.uint64(0)
-        for i in range(len(block)):
-            inside |= np.uint64((block[i] >= low) & (block[i] <= high)) << np.uint64(i)
+        inside = np.uint64(0)
+        for i in range(64):
+            value = values[np.uint64(start + i)]
+            inside |= np.uint64((value >= low) & (value <= high)) << np.uint64(i)
         while inside:
             rest = inside & (inside - np.uint64(1))
             positions[found] = start + (np.float64(inside ^ rest).view(np.int64) >> 52) - 1023
-            inside, found = rest, found + 1
-    kept = 0
-    for position in positions[:found]:
-        value, at, span = values[position], 0, len(lows)
-        while span > 1:
-            half = span >> 1
-            at += half * (lows[at + half] <= value)
-            span -= half
-        positions[kept] = position
-        codes[kept] = (order_key(value, 0) >> shifts[at]) - bases[at]
+            inside, found = rest, found + np.uint64(1)
+    for i in range(whole, len(values)):
+        positions[found] = i
+        found += np.uint64(low <= values[i] <= high)
+    return positions[:found]
+
+
+@kernel
+def locate(
+    values: Floats, lows: Floats, highs: Floats, shifts: Ints, bases: Ints
+) -> tuple[Ints, Floats, Ints]:
+    """The positions, values and buckets of the values in these ascending intervals."""
+    near = find_between(values, lows[0], highs[-1])
+    inside, codes = np.empty(len(near), values.dtype), np.empty(len(near), np.uint32)
+    for i in range(len(near)):  # Apart from the search, so that the loads overlap.
+        inside[i] = values[near[i]]
+
+    # An index of equal slots in the keys leaves the binary search a step or none.
+    low_key, high_key = order_key(lows[0], 0), order_key(highs[-1], 0)
+    shift = shift_for(low_key, high_key, 4 * len(lows))
+    first = low_key >> shift
+    starts, at = np.empty((high_key >> shift) - first + 2, np.int64), 0
+    for slot in range(len(starts) - 1):
+        while at + 1 < len(lows) and order_key(lows[at + 1], 0) <= (first + slot) << shift:
+            at += 1
+        starts[slot] = at
+    starts[-1] = len(lows) - 1
+
+    positions, kept = np.empty(len(near), np.int64), 0
+    for i in range(len(near)):
+        value = inside[i]
+        key = order_key(value, 0)
+        slot = (key >> shift) - first
+        at, last = int(starts[slot]), int(starts[slot + 1])
+        while last - at > 1:
+            middle = (at + last) >> 1
+            at, last = (middle, last) if lows[middle] <= value else (at, middle)
+        at += (last - at) * (lows[last] <= value)
+        positions[kept], inside[kept], codes[kept] = near[i], value, (key >> shifts[at]) - bases[at]
         kept += value <= highs[at]
-    return positions[:kept], codes[:kept]
+    return positions[:kept], inside[:kept], codes[:kept]
 
 
 @kernel

@@ -66,7 +66,7 @@ def check_exact_in_float64(data: Data, name: str) -> None:
 
 def are_probabilities(low: float, high: float) -> bool:
     """Whether values from `low` to `high` pass as probabilities. NaN does not."""
-    return -SLACK <= low and high <= 1 + SLACK
+    return low >= -SLACK and high <= 1 + SLACK
 
 
 def check_probabilities(data: Data, name: str, *, logits: bool = False) -> None:

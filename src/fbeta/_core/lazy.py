@@ -27,6 +27,14 @@ def as_lazy(data: Data, name: str) -> Any:
     return data.copy().compute_chunk_sizes() if np.isnan(data.size) else data
 
 
+def as_lazy_numbers(data: Data, name: str) -> Any:
+    """As `as_lazy`, for real numbers."""
+    array = as_lazy(data, name)
+    if array.dtype.kind not in "fiub":
+        raise TypeError(f"{name} must hold real numbers, not {array.dtype}; use astype(float)")
+    return array
+
+
 def lazy_grid(sets: Sets) -> Grid:
     """Refuse the sets that would need a shuffle of the data."""
     if not isinstance(sets, Grid):

@@ -21,7 +21,7 @@ from fbeta._core.types import Array, Bools, Floats
 Items: TypeAlias = tuple[Array, ...]
 
 _MOST_KEPT = 1 << 23
-_FEW_BUCKETS, _MANY_BUCKETS = 1 << 9, 1 << 13
+_FEW_BUCKETS, _MANY_BUCKETS = 1 << 8, 1 << 13
 
 
 class Amounts(Protocol):
@@ -51,9 +51,9 @@ class Split(NamedTuple):
     def run(self, amounts: Amounts, items: Items) -> "Reply":
         """Answer the request for these items."""
         shifts, bases, size = plan_splits(self.lows, self.highs, self.parts)
-        values = as_floats(items[0])
-        positions, codes = locate(values, self.lows, self.highs, shifts, bases)
-        inside = tuple([array.take(positions) for array in (values, *items[1:])])
+        found = locate(as_floats(items[0]), self.lows, self.highs, shifts, bases)
+        positions, values, codes = found
+        inside = (values, *[array[positions] for array in items[1:]])
         cells = tabulate(codes, inside[0], amounts(*inside), size)
         return Reply(cells, [inside], self.keep - len(positions), self.keep).within_room()
 

@@ -21,8 +21,8 @@ AVERAGES = ("binary", "macro", "samples", "micro")
 LONGEST_SHORT_SET = 1 << 13
 # Small enough for a batch's scratch arrays to stay in cache, large enough to hide Python's cost.
 BATCH_ITEMS = 1 << 17
-# Sets that are interleaved in memory and longer than this are read together, in shared passes.
-_SHARED_PASS_SIZE = 1 << 22
+# Interleaved sets up to this size are copied apart. Longer ones are read in shared passes.
+LONGEST_COPIED_SET = 1 << 19
 
 
 class Batch(NamedTuple):
@@ -85,8 +85,9 @@ class Grid(Sets):
 
     def batches(self) -> list[Batch]:
         """Runs of neighbouring sets."""
-        shared = self.size > _SHARED_PASS_SIZE and self.item_axes == (0,)
-        step = max(1, self.count if shared else BATCH_ITEMS // max(1, self.size))
+        step = max(1, BATCH_ITEMS // max(1, self.size))
+        if self.item_axes == (0,):  # Columns are interleaved: reading one reads its neighbours.
+            step = max(step, 16 if self.size <= LONGEST_COPIED_SET else self.count)
         return [Batch(slice(at, at + step), self.size) for at in range(0, self.count, step)]
 
     def index(self, batch: Batch) -> slice | Ints:

@@ -9,7 +9,8 @@ from dataclasses import dataclass
 from functools import reduce
 from typing import Protocol, TypeAlias, TypeVar
 
-from fbeta._core.sets import Batch, Sets
+from fbeta._core.arrays import copy_by_tiles
+from fbeta._core.sets import LONGEST_COPIED_SET, Batch, Sets
 from fbeta._core.threads import map_threads
 from fbeta._core.types import Array
 
@@ -52,8 +53,9 @@ class ArrayStream:
 
     def spans(self) -> list[slice]:
         """The chunks' columns. They do not depend on `threads`, so neither does any rounding."""
-        count, size = self.shape
-        step = size if count * size <= CHUNK_ITEMS else max(CHUNK_ITEMS // count, _NARROWEST_CHUNK)
+        (count, size), first = self.shape, self.arrays[0]
+        interleaved = count * size > CHUNK_ITEMS and first.strides[1] > first.itemsize
+        step = max(CHUNK_ITEMS // count, _NARROWEST_CHUNK) if interleaved else CHUNK_ITEMS
         return [slice(at, at + step) for at in range(0, size, step)] if size else [slice(0, 0)]
 
     def fold(
@@ -106,6 +108,13 @@ def map_batches(
 
     def run(batch: Batch) -> tuple[Batch, Summary]:
         index = sets.index(batch)
-        return batch, work(batch, ArrayStream(tuple([array[index] for array in arranged]), inner))
+        rows = tuple([_apart(array[index]) for array in arranged])
+        return batch, work(batch, ArrayStream(rows, inner))
 
     return list(map_threads(run, batches, outer))
+
+
+def _apart(rows: Array) -> Array:
+    """Interleaved rows, each made contiguous, unless that would take too much memory."""
+    interleaved = rows.strides[1] > rows.itemsize and rows.shape[1] <= LONGEST_COPIED_SET
+    return copy_by_tiles(rows, rows.dtype) if interleaved else rows

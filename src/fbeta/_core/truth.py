@@ -1,6 +1,6 @@
 """Labelled input, checked and paired once for `score`, `tune` and `curve`."""
 
-from collections.abc import Callable, Hashable, Set
+from collections.abc import Hashable, Set
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -18,7 +18,7 @@ from fbeta._core.arrays import (
 )
 from fbeta._core.checks import check_non_negative
 from fbeta._core.labels import Labels, binary_labels, distinct_labels, is_positive, resolve_labels
-from fbeta._core.lazy import as_lazy, lazy_grid
+from fbeta._core.lazy import as_lazy, as_lazy_numbers, lazy_grid
 from fbeta._core.sets import Grid, Sets, parse_sets
 from fbeta._core.sparse import as_csr, entry_rows, entry_sets, find_entries
 from fbeta._core.types import Array, Axis, Data, Floats
@@ -73,16 +73,21 @@ def parse_labelled(
     pos_label: Hashable = None,
     sample_weight: Data = None,
     missed_positives: Data = 0,
-    convert: Callable[[Data, str], Array] = as_numbers,
+    numeric: bool = True,
 ) -> Labelled:
-    """Pair `y_true` with the argument called `name`, which `convert` turns into an array."""
+    """Pair `y_true` with the argument called `name`, which holds labels unless `numeric`."""
     check_same_index(y_true=y_true, **{name: values}, by=by, sample_weight=sample_weight)
     lazy = is_lazy(values) or is_lazy(y_true)
     names, truth_names = column_names(values), column_names(y_true)
     if lazy:
-        values, truth = as_lazy(values, name), as_lazy(y_true, "y_true")
+        values = (as_lazy_numbers if numeric else as_lazy)(values, name)
+        truth = as_lazy(y_true, "y_true")
     else:
-        values = as_csr(values, name) if is_sparse(values) else convert(values, name)
+        values = (
+            as_csr(values, name)
+            if is_sparse(values)
+            else (as_numbers if numeric else as_array)(values, name)
+        )
         truth = as_csr(y_true, "y_true") if is_sparse(y_true) else as_array(y_true, "y_true")
     truth = match_columns(truth, truth_names, names, "y_true")
     if truth.shape != values.shape:
@@ -113,7 +118,7 @@ def parse_weights(sample_weight: Data, rows: int, *, lazy: bool = False) -> Data
     """One checked weight a row, or None."""
     if sample_weight is None:
         return None
-    weights = (as_lazy if lazy else as_numbers)(sample_weight, "sample_weight")
+    weights = (as_lazy_numbers if lazy else as_numbers)(sample_weight, "sample_weight")
     if weights.shape != (rows,):
         raise ValueError(
             f"sample_weight needs a weight for each of {rows} rows, not the shape {weights.shape}"

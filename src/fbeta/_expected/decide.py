@@ -6,14 +6,15 @@ import numpy as np
 
 from fbeta._core.arrays import as_numbers, check_same_index, column_names, is_lazy, is_sparse
 from fbeta._core.checks import BadValueError, check_probabilities
-from fbeta._core.lazy import as_lazy, lazy_grid
+from fbeta._core.class_scores import ClassScores, has_classes
+from fbeta._core.lazy import as_lazy_numbers, lazy_grid
 from fbeta._core.measure import Measure
-from fbeta._core.messages import warn
 from fbeta._core.sets import Grid, parse_sets
 from fbeta._core.sparse import as_csr, entry_sets, keep_entries
 from fbeta._core.threads import thread_count
-from fbeta._core.types import Axis, Data, Floats
-from fbeta._expected.decision import Decision
+from fbeta._core.types import Axis, Data
+from fbeta._expected.decision import Decision, warn_of_empty_sets
+from fbeta._expected.exclusive import decide_classes
 from fbeta._expected.independent import select, select_lazily
 from fbeta._expected.request import Request
 
@@ -95,14 +96,14 @@ def decide(
     request = Request.parse(
         Measure.parse(beta, metric, zero_division), logits, min_items, max_items
     )
-    if class_axis is not None:
-        raise NotImplementedError
-    if classes is not None or ignore_class is not None:
-        raise ValueError("classes and ignore_class need class_axis")
-
     check_same_index(proba=proba, by=by)
+    if has_classes(class_axis, classes, ignore_class):
+        scores = ClassScores.parse(proba, "proba", class_axis, classes)
+        groups, workers = scores.groups(average, axis, by), thread_count(threads, scores.values)
+        return decide_classes(scores, groups, ignore_class, request, workers)
+
     lazy, sparse = is_lazy(proba), is_sparse(proba)
-    values = (as_lazy if lazy else as_csr if sparse else as_numbers)(proba, "proba")
+    values = (as_lazy_numbers if lazy else as_csr if sparse else as_numbers)(proba, "proba")
     sets = parse_sets(values.shape, average, axis, by, "proba")
     workers = thread_count(threads, values)
     try:
@@ -118,20 +119,8 @@ def decide(
         raise
 
     counts, expected, chance_of_none = outcomes
-    if request.measure.warns:
-        _warn_of_empty_sets(chance_of_none)
+    warn_of_empty_sets(request.measure, chance_of_none)
     names = column_names(proba) if isinstance(sets, Grid) and sets.set_axes == (1,) else None
     keys = sets.keys if names is None else np.array(names)
     mean = request.measure.mean(expected)
     return Decision(selected, None, mean, True, keys, expected, counts.astype(np.int64))
-
-
-def _warn_of_empty_sets(chance_of_none: Floats) -> None:
-    if likely := np.count_nonzero(chance_of_none > 0.5):
-        many = len(chance_of_none) > 1
-        which = f"{likely} of {len(chance_of_none)} sets are" if many else "this set is"
-        warn(
-            f"{which} more likely empty than not, but by default an empty prediction scores 0 even "
-            "when it is right, so unlikely items are selected. Baskets and masks usually want "
-            "zero_division=1; zero_division=0 keeps this result without the warning"
-        )

@@ -4,6 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from fbeta._core.measure import Measure
+from fbeta._core.messages import warn
 from fbeta._core.types import Array, Data, Floats, Ints
 
 
@@ -23,6 +25,7 @@ class Decision:
         Whether no other prediction can expect more. It is not known for exclusive classes.
     set_keys, set_expected, set_counts : ndarray of shape (n_sets,)
         For each set: its key, column name or number; its expected score; its selected items.
+        With exclusive classes the key is the class, and classes vary fastest.
 
     Examples
     --------
@@ -44,4 +47,16 @@ class Decision:
         return (
             f"Decision(selected {self.set_counts.sum():,} of {items:,}, "
             f"expected={self.expected:.4g}, sets={len(self.set_keys):,}, exact={self.exact})"
+        )
+
+
+def warn_of_empty_sets(measure: Measure, chance_of_none: Floats) -> None:
+    """Say so if the default ``zero_division`` makes a decision select what is probably not there."""
+    if measure.warns and (likely := np.count_nonzero(chance_of_none > 0.5)):
+        many = len(chance_of_none) > 1
+        which = f"{likely} of {len(chance_of_none)} sets are" if many else "this set is"
+        warn(
+            f"{which} more likely empty than not, but by default an empty prediction scores 0 even "
+            "when it is right, so unlikely items are selected. Baskets and masks usually want "
+            "zero_division=1; zero_division=0 keeps this result without the warning"
         )

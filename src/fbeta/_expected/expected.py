@@ -9,15 +9,18 @@ from fbeta._core.arrays import (
     as_numbers,
     check_same_index,
     column_names,
+    dimensions,
     is_sparse,
     match_columns,
 )
 from fbeta._core.checks import check_probabilities, first_place
+from fbeta._core.class_scores import ClassScores, has_classes
 from fbeta._core.labels import binary_labels
 from fbeta._core.measure import Measure
 from fbeta._core.sets import parse_sets
 from fbeta._core.sparse import as_csr, entry_sets, find_entries
 from fbeta._core.types import Axis, Data, Floats
+from fbeta._expected.exclusive import expected_of_classes
 from fbeta._expected.long_kernels import item_powers
 from fbeta._expected.probabilities import as_probabilities
 from fbeta._expected.request import Request
@@ -63,12 +66,15 @@ def expected_score(
     0.3467
     """
     request = Request.parse(Measure.parse(beta, metric, zero_division), logits)
-    if class_axis is not None:
-        raise NotImplementedError
-    if classes is not None or ignore_class is not None:
-        raise ValueError("classes and ignore_class need class_axis")
-
     check_same_index(proba=proba, selected=selected, by=by)
+    if class_axis is None and average == "macro" and dimensions(selected) == 1 < dimensions(proba):
+        class_axis = 1
+    if has_classes(class_axis, classes, ignore_class):
+        scores = ClassScores.parse(proba, "proba", class_axis, classes)
+        groups = scores.groups(average, axis, by)
+        expected = expected_of_classes(scores, selected, groups, ignore_class, request)
+        return request.measure.mean(expected)
+
     values = (as_csr if is_sparse(proba) else as_numbers)(proba, "proba")
     marks = (as_csr if is_sparse(selected) else as_array)(selected, "selected")
     marks = match_columns(marks, column_names(selected), column_names(proba), "selected")

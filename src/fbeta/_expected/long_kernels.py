@@ -24,26 +24,28 @@ def outer_sums(values: Floats, p: Floats, limits: tuple[float, float, float, flo
 @vector_kernel
 def _block_sums(values: Floats, p: Floats, limits: tuple[float, float, float, float]) -> Floats:
     sums = np.empty(((len(values) + _BLOCK - 1) // _BLOCK, 2, 1 + POWERS))
+    least, low, high, greatest = limits
     for block in range(len(sums)):
         span = slice(block * _BLOCK, (block + 1) * _BLOCK)
-        _add_powers(values[span], p[span], limits[2], limits[3], sums[block, 0])
-        _add_powers(values[span], p[span], limits[0], limits[1], sums[block, 1])
+        block_values, block_p = values[span], p[span]
+        a0 = a1 = a2 = a3 = a4 = a5 = a6 = b0 = b1 = b2 = b3 = b4 = b5 = b6 = 0.0
+        for i in range(len(block_values)):
+            value, x = block_values[i], np.float64(block_p[i])
+            above, below = (value > high) & (value < greatest), (value < low) & (value > least)
+            x = x if x > 0 else 0.0
+            x = x if x < 1 else 1.0
+            a, b, x2 = x if above else 0.0, x if below else 0.0, x * x
+            x3 = x2 * x
+            x4, x5 = x2 * x2, x3 * x2
+            a0, b0 = a0 + (1.0 if above else 0.0), b0 + (1.0 if below else 0.0)
+            a1, a2, a3, a4 = a1 + a, a2 + a * x, a3 + a * x2, a4 + a * x3
+            b1, b2, b3, b4 = b1 + b, b2 + b * x, b3 + b * x2, b4 + b * x3
+            a5, a6, b5, b6 = a5 + a * x4, a6 + a * x5, b5 + b * x4, b6 + b * x5
+        for m, (upper, lower) in enumerate(
+            ((a0, b0), (a1, b1), (a2, b2), (a3, b3), (a4, b4), (a5, b5), (a6, b6))
+        ):
+            sums[block, 0, m], sums[block, 1, m] = upper, lower
     return sums
-
-
-@vector_kernel
-def _add_powers(values: Floats, p: Floats, above: float, below: float, sums: Floats) -> None:
-    count, s1, s2, s3, s4, s5, s6 = 0, 0.0, 0.0, 0.0, 0.0, 0.0, 0.0
-    for i in range(len(values)):
-        inside, x = (values[i] > above) & (values[i] < below), np.float64(p[i])
-        x = x if inside & (x > 0) else 0.0
-        x = x if x < 1 else 1.0
-        square = x * x
-        cube = square * x
-        count += inside
-        s1, s2, s3 = s1 + x, s2 + square, s3 + cube
-        s4, s5, s6 = s4 + square * square, s5 + cube * square, s6 + cube * cube
-    sums[0], sums[1], sums[2], sums[3], sums[4], sums[5], sums[6] = count, s1, s2, s3, s4, s5, s6
 
 
 @kernel

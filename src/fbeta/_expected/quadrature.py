@@ -12,28 +12,27 @@ from fbeta._core.types import Floats
 T, WEIGHT, U, V = range(4)
 
 _STEP = 0.26
-_LANES = 8
 
 
-def reciprocal_rule(low: float, high: float) -> tuple[Floats, Floats]:
+def reciprocal_rule(low: float, high: float, multiple_of: int = 1) -> tuple[Floats, Floats]:
     """Nodes t and weights w with sum(w * exp(-x * t)) = 1/x for x in [low, high]."""
     first, last = -3.6, np.log(36 * high / low)
-    count = _LANES * int(np.ceil(((last - first) / _STEP + 1) / _LANES))  # Fill whole vectors.
+    count = multiple_of * int(np.ceil(((last - first) / _STEP + 1) / multiple_of))
     s, step = np.linspace(first, last, count, retstep=True)
     t = np.exp(s - np.exp(-s)) / high
     return t, step * t * (1 + np.exp(-s))
 
 
 @lru_cache(maxsize=256)
-def nodes_for(measure: Measure, size: int) -> Floats:
-    """The nodes for any selection from a set of `size` items.
+def nodes_for(measure: Measure, size: int, multiple_of: int = 8) -> Floats:
+    """The nodes for any selection from a set of `size` items, as many as fill whole vectors.
 
     For F-beta the weights include the factor (1 + b) z of the formula.
     """
     b, size = measure.b, max(size, 1)
     if measure.jaccard:
-        t, weight = reciprocal_rule(1, size)
+        t, weight = reciprocal_rule(1, size, multiple_of)
     else:
-        t, weight = reciprocal_rule(1 + b, size * (1 + b))
+        t, weight = reciprocal_rule(1 + b, size * (1 + b), multiple_of)
         weight = weight * (1 + b) * np.exp(-b * t)
     return read_only(np.array([t, weight, -np.expm1(-b * t), -np.expm1(-t)]))

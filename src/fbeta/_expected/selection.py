@@ -8,10 +8,9 @@ from fbeta._core.streams import ArrayStream, map_batches
 from fbeta._core.types import Array, Bools, Floats
 from fbeta._expected.long_kernels import item_powers, outer_sums
 from fbeta._expected.probabilities import as_probabilities
-from fbeta._expected.quadrature import nodes_for
 from fbeta._expected.request import Request
 from fbeta._expected.series import largest_small, series_scores
-from fbeta._expected.short_kernels import expected_of_rows
+from fbeta._expected.short_kernels import expected_of_rows, tiles_for
 
 
 def expected_of_sets(
@@ -23,8 +22,8 @@ def expected_of_sets(
     def evaluate(batch: Batch, stream: ArrayStream) -> None:
         rows, marks = stream.arrays
         if batch.is_short:
-            p, nodes = as_probabilities(rows, request.logits), nodes_for(measure, batch.size)
-            scores = expected_of_rows(p, marks.copy(), nodes, measure.jaccard, measure.empty)
+            p, tiles = as_probabilities(rows, request.logits), tiles_for(measure, batch.size)
+            scores = expected_of_rows(p, marks.copy(), tiles, measure.jaccard, measure.empty)
             expected[batch.ids] = scores
         else:
             expected[batch.ids] = [

@@ -5,21 +5,38 @@ Inner loops run over the quadrature's nodes. Products are updated as ``x -= x * 
 ``1 - small`` would round the same way for each of many equal probabilities, and drift.
 """
 
+from functools import lru_cache
+
 import numpy as np
 
+from fbeta._core.arrays import read_only
 from fbeta._core.jit import kernel, vector_kernel
-from fbeta._core.measure import TIE
+from fbeta._core.measure import TIE, Measure
 from fbeta._core.types import Bools, Floats, Ints
-from fbeta._expected.quadrature import WEIGHT, U, V
+from fbeta._expected.quadrature import WEIGHT, U, V, nodes_for
+
+LANES = 48
+
+# Where each vector starts in the work array. With one array, fixed offsets and a fixed length, the
+# compiler needs no overlap checks or loop remainders, and keeps the vectors in registers.
+_U, _V, _DECAY, _PRODUCT, _HITS, _REST, _RESTS = range(0, 7 * LANES, LANES)
+
+
+@lru_cache(maxsize=256)
+def tiles_for(measure: Measure, size: int) -> Floats:
+    """The quadrature's nodes, `LANES` to a row, as the starting state of the work array."""
+    nodes = nodes_for(measure, size, multiple_of=LANES).reshape(4, -1, LANES)
+    ones = np.ones_like(nodes[U])
+    return read_only(np.hstack([nodes[U], nodes[V], nodes[WEIGHT], ones, 0 * ones, ones]))
 
 
 @vector_kernel
 def best_of_rows(
-    rows: Floats, nodes: Floats, b: float, jaccard: bool, empty: float, least: int, most: int
+    rows: Floats, tiles: Floats, b: float, jaccard: bool, empty: float, least: int, most: int
 ) -> Floats:
     """For each sorted row: the best size, its expected score, and the chance of no positive."""
     results, size = np.empty((3, len(rows))), rows.shape[1]
-    scratch, scores = np.empty((size + 5, nodes.shape[1])), np.zeros(size + 1)
+    work, scores = np.empty(_RESTS + (size + 1) * LANES), np.zeros(size + 1)
     for r in range(len(rows)):
         row, total = rows[r], 0.0
         for i in range(size):
@@ -27,7 +44,7 @@ def best_of_rows(
         # Beyond a total of 1 the chance is below a half, and matters only if it scores.
         none = _chance_of_none(row) if empty > 0 or total < 1 else 0.0
         first, last = _band(row, total, b, jaccard, max(least, 1), most)
-        _expected_scores(row, first, last, nodes, jaccard, scratch, scores)
+        _expected_scores(row, first, last, tiles, jaccard, work, scores)
         best = scores[0] = empty * none if least == 0 else -1.0
         for k in range(first, last + 1):
             if least < k < most and row[size - k] == row[size - k - 1]:
@@ -42,18 +59,18 @@ def best_of_rows(
 
 @vector_kernel
 def expected_of_rows(
-    rows: Floats, selected: Bools, nodes: Floats, jaccard: bool, empty: float
+    rows: Floats, selected: Bools, tiles: Floats, jaccard: bool, empty: float
 ) -> Floats:
     """The expected score of each row's selection."""
     results, size = np.empty(len(rows)), rows.shape[1]
-    scratch, scores, row = np.empty((5, nodes.shape[1])), np.empty(size + 1), np.empty(size)
+    work, scores, row = np.empty(_RESTS + LANES), np.empty(size + 1), np.empty(size)
     for r in range(len(rows)):
         k = 0
         for i in range(size):
             k += selected[r, i]
             row[size - k if selected[r, i] else i - k] = rows[r, i]
         if k:
-            _expected_scores(row, k, k, nodes, jaccard, scratch, scores)
+            _expected_scores(row, k, k, tiles, jaccard, work, scores)
         results[r] = min(scores[k], 1.0) if k else empty * _chance_of_none(row)
     return results
 
@@ -63,16 +80,15 @@ def mark_rows(rows: Floats, ordered: Floats, counts: Ints, selected: Bools) -> N
     """Mark the highest `counts` of each row; of equal items, the earlier ones."""
     size = rows.shape[1]
     for r in range(len(rows)):
-        row, marks, marked = rows[r], selected[r], 0
+        row, marks = rows[r], selected[r]
         threshold = ordered[r, size - counts[r]] if counts[r] else np.inf
         for i in range(size):
             marks[i] = row[i] >= threshold
-            marked += row[i] >= threshold
-        i = size
-        while marked > counts[r]:
-            i -= 1
-            if row[i] == threshold:
-                marks[i], marked = False, marked - 1
+        at, left_out = size, size - counts[r]
+        while left_out and ordered[r, left_out - 1] == threshold:
+            at -= 1
+            if row[at] == threshold:
+                marks[at], left_out = False, left_out - 1
 
 
 @vector_kernel
@@ -112,44 +128,44 @@ def _band(
 
 @vector_kernel
 def _expected_scores(
-    row: Floats, first: int, last: int, nodes: Floats, jaccard: bool, scratch: Floats, out: Floats
+    row: Floats, first: int, last: int, tiles: Floats, jaccard: bool, work: Floats, out: Floats
 ) -> None:
     """Write the expected score of the row's last k items to ``out[k]``, for k in [first, last]."""
-    if first > last:
-        return
-    size, count = len(row), nodes.shape[1]
-    # The rows of scratch. From `rests` on: the product of g over the items after last, last - 1...
-    decay, product, hits, rests = 0, 1, 2, 3
-    for q in range(count):
-        scratch[decay, q], scratch[product, q], scratch[hits, q] = nodes[WEIGHT, q], 1.0, 0.0
-        scratch[rests, q] = 1.0
+    for k in range(first, last + 1):
+        out[k] = 0.0
+    for tile in range(len(tiles) if first <= last else 0):
+        for q in range(_RESTS):
+            work[q] = tiles[tile, q]
+        _multiply_rests(row, first, last, work)
+        for k in range(1, last + 1):
+            p = row[len(row) - k]
+            shrink = 0.0 if jaccard else p  # Jaccard's denominator ignores the selected labels.
+            for q in range(LANES):
+                loss, before = shrink * work[_U + q], work[_PRODUCT + q]
+                work[_HITS + q] += p * before - work[_HITS + q] * loss
+                work[_PRODUCT + q] = before - before * loss
+                work[_DECAY + q] -= work[_DECAY + q] * work[_V + q]
+            if k >= first:
+                score, rest = 0.0, np.uint64(_RESTS + (last - k) * LANES)
+                for q in range(LANES):
+                    score += work[_DECAY + q] * work[_HITS + q] * work[rest + np.uint64(q)]
+                out[k] += score
 
-    fours = (size - last) // 4 * 4
-    for i in range(0, fours, 4):
+
+@vector_kernel
+def _multiply_rests(row: Floats, first: int, last: int, work: Floats) -> None:
+    """Store the product of g over the items that are left by selecting last, ... first."""
+    outside = len(row) - last
+    for four in range(outside // 4):
         # Four factors at once, by their elementary symmetric sums.
-        sum_a, product_a = row[i] + row[i + 1], row[i] * row[i + 1]
-        sum_b, product_b = row[i + 2] + row[i + 3], row[i + 2] * row[i + 3]
-        e1, e2 = sum_a + sum_b, product_a + product_b + sum_a * sum_b
-        e3, e4 = sum_a * product_b + sum_b * product_a, product_a * product_b
-        for q in range(count):
-            u = nodes[U, q]
-            scratch[rests, q] -= scratch[rests, q] * u * (e1 - u * (e2 - u * (e3 - u * e4)))
-    for i in range(fours, size - first):
-        p, source = row[i], rests + max(i - (size - last), 0)
-        target = source + (i >= size - last)
-        for q in range(count):
-            scratch[target, q] = scratch[source, q] - scratch[source, q] * p * nodes[U, q]
-
-    for k in range(1, last + 1):
-        p = row[size - k]
-        shrink = 0.0 if jaccard else p  # Jaccard's denominator ignores the selected items' labels.
-        for q in range(count):
-            loss, before = shrink * nodes[U, q], scratch[product, q]
-            scratch[hits, q] += p * before - scratch[hits, q] * loss
-            scratch[product, q] = before - before * loss
-            scratch[decay, q] -= scratch[decay, q] * nodes[V, q]
-        if k >= first:
-            score = 0.0
-            for q in range(count):
-                score += scratch[decay, q] * scratch[hits, q] * scratch[rests + last - k, q]
-            out[k] = score
+        a, b, c, d = row[4 * four], row[4 * four + 1], row[4 * four + 2], row[4 * four + 3]
+        e1, e2 = (a + b) + (c + d), a * b + c * d + (a + b) * (c + d)
+        e3, e4 = (a + b) * c * d + (c + d) * a * b, a * b * c * d
+        for q in range(LANES):
+            u = work[_U + q]
+            work[_REST + q] -= work[_REST + q] * u * (e1 - u * (e2 - u * (e3 - u * e4)))
+    for i in range(outside // 4 * 4, len(row) - first + 1):
+        p, rest = row[i], np.uint64(_RESTS + max(i - outside, 0) * LANES)
+        for q in range(LANES):
+            before = work[rest + np.uint64(q)] = work[_REST + q]
+            work[_REST + q] = before - before * p * work[_U + q]

@@ -6,9 +6,8 @@ from fbeta._core.arrays import as_floats
 from fbeta._core.checks import BadValueError
 from fbeta._core.types import Array, Bools, Floats
 from fbeta._expected.probabilities import as_probabilities
-from fbeta._expected.quadrature import nodes_for
 from fbeta._expected.request import Request
-from fbeta._expected.short_kernels import best_of_rows, mark_rows
+from fbeta._expected.short_kernels import best_of_rows, mark_rows, tiles_for
 
 
 def decide_short(rows: Array, request: Request, selected: Bools) -> Floats:
@@ -24,7 +23,7 @@ def decide_short(rows: Array, request: Request, selected: Bools) -> Floats:
     measure, size = request.measure, values.shape[1]
     outcomes = best_of_rows(
         p.astype(np.float64, copy=False),
-        nodes_for(measure, size),
+        tiles_for(measure, size),
         measure.b,
         measure.jaccard,
         measure.empty,

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from fbeta._core.arrays import as_array, dimensions
+from fbeta._core.arrays import dimensions
 from fbeta._core.measure import Measure
 from fbeta._core.messages import warn
 from fbeta._core.scalars import check_choice
@@ -185,7 +185,7 @@ def count_sets(
                 pos_label=pos_label,
                 sample_weight=sample_weight,
                 missed_positives=missed_positives,
-                convert=as_array,
+                numeric=False,
             )
         )
     support = counts.tp + counts.fn

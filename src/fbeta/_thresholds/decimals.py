@@ -10,22 +10,23 @@ _EXACT_POWERS = 22  # 10 ** 22 is the last power of ten that float64 holds exact
 def readable_thresholds(lower: Floats, upper: Floats, dtype: np.dtype) -> Floats:
     """The shortest decimal in the middle half of each gap (lower, upper].
 
-    It is `upper` itself where no decimal makes the same cut both in float64 and in the scores'
-    `dtype`, to which NumPy rounds a Python float before comparing, and where the gap has no end.
+    It makes the same cut in float64 and in the scores' `dtype`, to which NumPy rounds a Python
+    float before comparing. Where the gap holds no other float, or has no end, it is `upper`.
     """
     thresholds = upper.copy()
-    bounded = np.flatnonzero(np.isfinite(lower) & np.isfinite(upper))
-    lower, upper = lower[bounded], upper[bounded]
+    dtype = dtype if dtype.kind == "f" else np.dtype(np.float64)
     with np.errstate(all="ignore"):
+        has_room = np.nextafter(lower.astype(dtype), upper.astype(dtype)) < upper
+        bounded = np.flatnonzero(np.isfinite(lower) & np.isfinite(upper) & has_room)
+        lower, upper = lower[bounded], upper[bounded]
         middle, reach = lower / 2 + upper / 2, upper / 4 - lower / 4
         # The middle half holds a multiple of this power of ten, and at most one of the next. Any
         # shorter decimal is that one.
         exponent = np.floor(np.log10(np.maximum(2 * reach, 1e-300)))
         for power in (exponent, exponent + 1):
             candidate = _decimal(np.rint(middle / 10**power), power)
-            rounded = candidate.astype(dtype) if dtype.kind == "f" else candidate
             fits = np.abs(candidate - middle) <= reach * (1 + 1e-9)
-            fits &= (lower < candidate) & (candidate <= upper) & (lower < rounded)
+            fits &= (lower < candidate) & (candidate <= upper) & (lower < candidate.astype(dtype))
             thresholds[bounded[fits]] = candidate[fits]
     return thresholds + 0.0  # No negative zero.
 

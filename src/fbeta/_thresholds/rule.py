@@ -6,13 +6,23 @@ from typing import Any
 
 import numpy as np
 
-from fbeta._core.arrays import Names, as_numbers, column_names, is_lazy, is_sparse, match_columns
+from fbeta._core.arrays import (
+    Names,
+    as_array,
+    as_numbers,
+    column_names,
+    is_lazy,
+    is_sparse,
+    match_columns,
+)
 from fbeta._core.checks import check_finite
-from fbeta._core.lazy import as_lazy
+from fbeta._core.class_scores import ClassScores
+from fbeta._core.lazy import as_lazy_numbers
 from fbeta._core.measure import Measure
 from fbeta._core.sparse import as_csr, keep_entries
 from fbeta._core.storage import PathLike, write_document
 from fbeta._core.types import Array, Data, Floats
+from fbeta._expected.class_rule import assign
 from fbeta._thresholds.rule_file import encode_rule
 
 
@@ -88,10 +98,20 @@ class Rule:
         array([ 1, -1])
         """
         names = column_names(scores)
-        if self.threshold is None:
-            return apply_class_rule(self, scores)
+        if self.scale is not None and self.offset is not None:
+            values = match_columns(as_numbers(scores, "scores"), names, self.columns, "scores")
+            given = ClassScores.parse(values, "scores", self.class_axis, None)
+            if given.count != len(self.labels):
+                raise ValueError(
+                    f"this rule has {len(self.labels)} classes, but scores {given.count}"
+                )
+            p = given.by_class(self.logits, any_scale=True)
+            codes = assign(p.reshape(len(p), p[0].size), self.scale, self.offset).reshape(
+                given.item_shape
+            )
+            return as_array(self.labels, "labels")[codes]
         lazy, sparse = is_lazy(scores), is_sparse(scores)
-        values = (as_lazy if lazy else as_csr if sparse else as_numbers)(scores, "scores")
+        values = (as_lazy_numbers if lazy else as_csr if sparse else as_numbers)(scores, "scores")
         thresholds = self._thresholds_for(values.shape, names)
         if not sparse:
             labels = np.array(self.labels)

@@ -7,13 +7,12 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from fbeta._core.arrays import as_floats, read_only
-from fbeta._core.buckets import grid_codes, order_key, shift_for, tabulate
+from fbeta._core.buckets import count_codes, grid_codes, order_key, shift_for, tabulate
 from fbeta._core.checks import BadValueError
-from fbeta._core.jit import kernel
 from fbeta._core.labels import distinct_labels, is_positive
 from fbeta._core.narrowing import merge_cells
 from fbeta._core.streams import Chunk, Stream
-from fbeta._core.types import Array, Bools, Floats, Ints
+from fbeta._core.types import Array, Floats
 from fbeta._thresholds.goal import Contribution
 
 SAMPLE_SIZE = 256
@@ -43,7 +42,7 @@ class ScoreGrid(NamedTuple):
         floor = order_key(np.partition(sizes, len(sizes) // 50)[len(sizes) // 50] / 2, 0)
         low, high = order_key(scores[outliers], floor), order_key(scores[-1 - outliers], floor)
         # About √n buckets balance the table's cost against that of the items left open.
-        shift = shift_for(low, high, min(max(int(2 * items**0.5), 256), 65_000))
+        shift = shift_for(low, high, min(max(int(4 * items**0.5), 256), 1 << 16))
         return cls(floor, shift, (low >> shift) - 1, (high >> shift) - (low >> shift) + 3)
 
     def ranges(self) -> Floats:
@@ -84,16 +83,16 @@ def _summarise(
     tables, labels = [], frozenset[Any]()
     for row, grid in enumerate(grids):
         scores, truth = as_floats(chunk[0][row]), np.ascontiguousarray(chunk[1][row])
-        codes = np.empty(len(scores), np.uint16)
+        codes = np.empty(len(scores), np.uint32)
         if not grid_codes(scores, *grid, codes):
             raise BadValueError
         labels |= distinct_labels(truth)
         if plain:
             positive = read_only(is_positive(truth, contribution.pos_label))
-            tables.append(_count(codes, positive, grid.size))
+            tables.append(count_codes(codes, positive, grid.size).astype(np.int64))
         else:
             amounts = contribution(scores, truth, *(array[row] for array in chunk[2:]))
-            tables.append(tabulate(codes.astype(np.int32), scores, amounts, grid.size))
+            tables.append(tabulate(codes, scores, amounts, grid.size))
     return _Summary(tables, labels)
 
 
@@ -101,11 +100,3 @@ def _merge(plain: bool, first: _Summary, second: _Summary) -> _Summary:
     pairs = zip(first.tables, second.tables, strict=True)
     tables = [one + other if plain else merge_cells(one, other) for one, other in pairs]
     return _Summary(tables, first.labels | second.labels)
-
-
-@kernel
-def _count(codes: Array, positive: Bools, size: int) -> Ints:
-    counts = np.zeros(2 * size, np.int64)
-    for i in range(len(codes)):
-        counts[np.uint32(2 * np.uint32(codes[i]) + positive[i])] += 1
-    return counts.reshape(size, 2)

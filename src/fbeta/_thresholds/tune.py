@@ -2,13 +2,17 @@
 
 from collections.abc import Hashable
 
+from fbeta._core.arrays import check_same_index, dimensions
+from fbeta._core.class_scores import ClassScores, has_classes
 from fbeta._core.measure import Measure
 from fbeta._core.scalars import check_choice, check_flag
 from fbeta._core.threads import thread_count
 from fbeta._core.truth import parse_labelled
 from fbeta._core.types import Axis, Data
 from fbeta._thresholds.empirical import empirical_rule
+from fbeta._thresholds.exclusive import tune_classes
 from fbeta._thresholds.goal import Goal
+from fbeta._thresholds.plugin import steadier_rule
 from fbeta._thresholds.rule import Rule
 
 
@@ -99,8 +103,27 @@ def tune(
     )
     check_choice(method, "method", ("empirical", "plugin", "auto"))
     check_flag(logits, "logits")
-    if classes is not None or ignore_class is not None:
-        raise ValueError("classes and ignore_class need class_axis")
+    if class_axis is None and average == "macro" and dimensions(y_true) == 1 < dimensions(scores):
+        class_axis = 1
+    if has_classes(class_axis, classes, ignore_class):
+        if unusable := [*goal.constraints, *["pos_label"] * (pos_label is not None)]:
+            raise ValueError(f"{unusable[0]} does not apply to exclusive classes")
+        check_same_index(y_true=y_true, scores=scores, by=by, sample_weight=sample_weight)
+        class_scores = ClassScores.parse(scores, "scores", class_axis, classes)
+        class_scores.groups(average, axis, by)
+        return tune_classes(
+            y_true,
+            class_scores,
+            goal.measure,
+            method=method,
+            logits=bool(logits),
+            axis=axis,
+            by=by,
+            ignore_class=ignore_class,
+            sample_weight=sample_weight,
+            missed_positives=missed_positives,
+            threads=thread_count(threads, class_scores.values),
+        )
     data = parse_labelled(
         y_true,
         scores,
@@ -113,4 +136,7 @@ def tune(
         missed_positives=missed_positives,
     )
     workers = thread_count(threads, data.values)
-    return empirical_rule(data, goal, per_label=average == "macro", threads=workers)
+    rule = empirical_rule(data, goal, per_label=average == "macro", threads=workers)
+    if method == "empirical":
+        return rule
+    return steadier_rule(rule, data, goal, method=method, logits=bool(logits), threads=workers)

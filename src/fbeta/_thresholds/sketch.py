@@ -1,0 +1,89 @@
+"""A histogram of labelled scores that keeps to a fixed size (docs/math.md, "Streams")."""
+
+from dataclasses import dataclass, field
+from typing import Self
+
+import numpy as np
+
+from fbeta._core.buckets import HIGH, LOW, MAGNITUDE
+from fbeta._core.types import Floats, Ints
+
+# After LOW and HIGH, a cell has these two weights.
+POSITIVE, NEGATIVE = 2, 3
+
+_FRACTION_BITS = 52
+_OCTAVES = 1 << 12  # One for each sign and exponent.
+# The share of the cells that goes by all weight, in case positives turn up there later.
+_RESERVE = 0.1
+
+
+@dataclass(frozen=True)
+class Sketch:
+    """Occupied cells, ascending. Scores share one if their bits agree but for the last few.
+
+    How many bits are dropped is set for each octave, and only ever grows, so cells merge but never
+    overlap. Every sum is exact: all that is lost is the order within a cell.
+    """
+
+    cells: Floats = field(default_factory=lambda: np.empty((0, 4)))
+    dropped: Ints = field(default_factory=lambda: np.zeros(_OCTAVES, np.uint8))
+
+    @classmethod
+    def of(cls, scores: Floats, positive: Floats, negative: Floats) -> Self:
+        """A cell for each item that has any weight."""
+        order = scores.argsort()
+        order = order[(positive + negative)[order] > 0]
+        ordered = scores[order]
+        return cls(np.column_stack([ordered, ordered, positive[order], negative[order]]))
+
+    def merge(self, other: Self, capacity: int) -> Self:
+        """The items of both, in at most `capacity` cells (or one for each octave in use)."""
+        cells = np.concatenate([self.cells, other.cells])
+        cells = cells[cells[:, LOW].argsort(kind="stable")]
+        dropped = np.maximum(self.dropped, other.dropped)
+        cells, octaves = _fuse(cells, dropped)
+        if len(cells) > capacity:
+            dropped = _coarsen(cells, octaves, dropped, capacity)
+            cells, _ = _fuse(cells, dropped)
+        return type(self)(cells, dropped)
+
+
+def _keys(scores: Floats) -> Ints:
+    bits = np.ascontiguousarray(scores).view(np.int64)
+    return np.where(bits < 0, -(bits & MAGNITUDE), bits)
+
+
+def _fuse(cells: Floats, dropped: Ints) -> tuple[Floats, Ints]:
+    """Join the neighbours that share a bucket; also return each result's octave."""
+    keys = _keys(cells[:, LOW])
+    octaves = (keys >> _FRACTION_BITS) + _OCTAVES // 2
+    shifts = dropped[octaves]
+    buckets = keys >> shifts << shifts
+    starts = np.flatnonzero(np.append(len(keys) > 0, buckets[1:] != buckets[:-1]))
+    fused = np.add.reduceat(cells, starts)
+    fused[:, LOW], fused[:, HIGH] = cells[starts, LOW], np.maximum.reduceat(cells[:, HIGH], starts)
+    return fused, octaves[starts]
+
+
+def _coarsen(cells: Floats, octaves: Ints, dropped: Ints, size: int) -> Ints:
+    """The bits to drop for at most `size` cells to remain, with about equal positive weight in each.
+
+    That weight is what bounds the loss. Two neighbours fuse once the highest bit in which they
+    differ is dropped, so each boundary has a price, and the cheapest go.
+    """
+    positive, weight = cells[:, POSITIVE], cells[:, POSITIVE] + cells[:, NEGATIVE]
+    worth = positive / (positive.sum() or 1) + _RESERVE * weight / weight.sum()
+    keys = _keys(cells[:, LOW])
+    within = np.flatnonzero(octaves[1:] == octaves[:-1])
+    bits = np.frexp(keys[within] ^ keys[within + 1])[1].astype(np.intp)
+    used, octave = np.unique(octaves[within], return_inverse=True)
+    shape = len(used), _FRACTION_BITS + 1
+    fused = np.bincount(octave * shape[1] + bits, minlength=np.prod(shape)).reshape(shape)
+    left = np.bincount(octaves)[used, None] - fused.cumsum(axis=1)
+    prices = np.bincount(octaves, worth)[used, None] / left
+    order = prices.argsort(axis=None)
+    enough = np.searchsorted(fused.ravel()[order].cumsum(), len(cells) - size)
+    paid = (prices <= prices.ravel()[order[: enough + 1]].max(initial=0)) & (fused > 0)
+    coarser = dropped.copy()
+    coarser[used] = np.maximum(dropped[used], (paid * np.arange(shape[1])).max(axis=1))
+    return coarser

@@ -1,0 +1,103 @@
+"""Whatever users hold gives the same answer, and is left as it was."""
+
+from decimal import Decimal
+from types import SimpleNamespace
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+from scipy import sparse
+
+import fbeta
+
+P = np.array([0.75, 0.125, 0.5, 0.25, 0.875])
+
+
+class Tensor:
+    """As much of a torch tensor as the package touches."""
+
+    def __init__(self, values, dtype="torch.bfloat16", device="cpu"):
+        self.values, self.dtype, self.device = values, dtype, SimpleNamespace(type=device)
+
+    def detach(self):
+        return self
+
+    def float(self):
+        return Tensor(self.values, "torch.float32")
+
+    def numpy(self):
+        assert self.dtype != "torch.bfloat16"
+        return self.values
+
+
+@pytest.mark.parametrize(
+    "form",
+    [
+        list,
+        tuple,
+        pd.Series,
+        pl.Series,
+        Tensor,
+        np.ma.array,
+        lambda p: pd.Series(p, dtype="Float64"),
+        lambda p: [Decimal(x) for x in p],
+        lambda p: p.astype(">f8"),
+        lambda p: p.astype(np.float16),
+        lambda p: p.astype(np.longdouble),
+        lambda p: np.repeat(p, 2)[::2],
+        lambda p: p[::-1].copy()[::-1],
+        lambda p: np.broadcast_to(p, p.shape),
+    ],
+)
+def test_every_form_of_a_vector(path, form):
+    given = form(P.copy())
+    assert fbeta.decide(given).expected == fbeta.decide(P).expected
+    assert fbeta.tune([1, 0, 1, 0, 1], given).threshold == 0.4
+    assert np.array_equal(np.asarray(given.values if form is Tensor else given, float), P)
+
+
+def test_duplicate_sparse_entries_are_summed_in_a_copy():
+    matrix = sparse.csr_array(([0.25, 0.5, 0.125], [1, 1, 0], [0, 3]), shape=(1, 2))
+    assert fbeta.decide(matrix, axis=1).expected == fbeta.decide([0.125, 0.75]).expected
+    assert matrix.data.tolist() == [0.25, 0.5, 0.125]
+
+
+@pytest.mark.parametrize(
+    ("proba", "options", "message"),
+    [
+        (0.5, {}, "must be an array or a list"),
+        ([0.5, "0.2"], {}, r"proba\[1\] is '0.2'"),
+        ([0.5, None], {}, r"proba\[1\] is nan"),
+        (pd.Series([0.5, pd.NA], dtype="Float64"), {}, r"proba\[1\] is nan"),
+        (pl.Series([0.5, None]), {}, r"proba\[1\] is nan"),
+        ([0.5j], {}, "must hold numbers"),
+        (np.ma.array([0.5], mask=[True]), {}, "masked"),
+        (Tensor(P, device="cuda"), {}, r"proba.cpu\(\)"),
+        ([[0.5], [0.1, 0.2]], {}, "differ in length"),
+        ([[0.5, 0.5]], {}, r"average='macro'.*proba\[:, 1\]"),
+        ([0.5], {"average": "macro"}, "needs a matrix"),
+        ([[0.5]], {"average": "weighted"}, "average must be one of"),
+        ([[0.5]], {"average": "macro", "axis": 0}, "only one of them"),
+        ([[0.5]], {"axis": (1, -1)}, "distinct axes"),
+        ([[0.5]], {"axis": 0.0}, "axis must be an integer"),
+        ([0.5], {"by": [1, 2]}, "a key an item"),
+        ([0.5, 0.5], {"by": [1, np.nan]}, r"by\[1\] is nan"),
+        ([0.5, 0.5], {"by": ["a", None]}, r"by\[1\] is None"),
+        ([0.5], {"by": sparse.eye_array(1)}, "cannot be sparse"),
+        (sparse.eye_array(1), {"by": [[1]]}, "cannot group a sparse"),
+        (sparse.coo_array([0.5]), {}, "must be a matrix"),
+        (sparse.eye_array(1, dtype=complex), {"axis": 1}, "real numbers"),
+        (pd.DataFrame([[0.5, 0.5]], columns=["a", "a"]), {"average": "macro"}, "'a'"),
+        ([0.5], {"beta": 0}, r"beta must be in \[0.001, 1000\]"),
+        ([0.5], {"beta": True}, "beta must be a number"),
+        ([0.5], {"beta": 2, "metric": "jaccard"}, "takes no beta"),
+        ([0.5], {"zero_division": np.nan}, "zero_division must be in"),
+        ([0.5], {"zero_division": "ignore"}, "zero_division must be 'warn'"),
+        ([0.5], {"logits": "no"}, "True or False"),
+        ([0.5], {"threads": 0}, "threads must be at least 1"),
+    ],
+)
+def test_refusals(proba, options, message):
+    with pytest.raises((ValueError, TypeError), match=message):
+        fbeta.decide(proba, **options)
