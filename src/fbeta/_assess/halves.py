@@ -15,6 +15,7 @@ from fbeta._core.types import Floats
 _DRAWN_SINGLY = 64
 _FEWEST_DRAWS, _MOST_DRAWS = 10_000, 200_000
 _ROUNDING = 1e-13
+_BITS = np.unpackbits(np.arange(256, dtype=np.uint8)[None], axis=0)
 
 
 def paired_test(
@@ -46,8 +47,11 @@ def _half_sums(terms: Floats, copies: Floats, draws: int, rng: np.random.Generat
     size = (np.abs(gains) + np.abs(gains @ copies) * shares + _ROUNDING * shares) * (copies == 1)
     count = min(_DRAWN_SINGLY, int(np.count_nonzero(size)))
     largest = np.sort(np.argpartition(-size, min(count, len(size) - 1))[:count])
-    bits = rng.integers(256, size=(draws, _DRAWN_SINGLY // 8), dtype=np.uint8)
-    singly = terms[:, largest] @ np.unpackbits(bits, axis=1, count=count).T
+    singly = np.zeros((2, draws))
+    for start in range(0, count, 8):  # A random byte picks a subset of eight units.
+        eight = terms[:, largest[start : start + 8]]
+        subsets = eight @ _BITS[: eight.shape[1]]
+        singly += subsets.take(rng.integers(256, size=draws, dtype=np.uint8), axis=1)
 
     rest = copies.copy()
     rest[largest] = 0

@@ -99,7 +99,21 @@ def limits_of_items(
     )
     mean = float(scores @ shares)
     below, above = (float(np.linalg.norm(shares * (end - scores))) for end in (low, high))
-    return mean - below, mean + above
+    bias = 0.0
+    if count > 1:  # A rare label's score is biased, and bias does not average out as noise does.
+        bias = -float(_left_out(items.sets, hits, errors, counts, measure).sum())
+        if shares @ (seen := counts.tp + counts.fp + counts.fn > 0):
+            bias += mean - float(np.average(scores[seen], weights=shares[seen]))
+    return mean - below - max(bias, 0), mean + above - min(bias, 0)
+
+
+def _left_out(sets: Ints, hits: Floats, errors: Floats, counts: Counts, measure: Measure) -> Floats:
+    """How far the mean score falls without each of these parts of a set."""
+    scores = measure.of_counts(counts.tp, counts.fp, counts.fn)[sets]
+    totals = (costs(measure) @ np.array([counts.tp, counts.fp, counts.fn]))[sets]
+    rest = totals - hits - errors
+    rest[rest < 1e-6 * totals] = 0  # The whole set, but for rounding.
+    return set_shares(counts)[sets] * ratio(hits - scores * (hits + errors), rest)
 
 
 def _design_effect(
@@ -110,21 +124,15 @@ def _design_effect(
     sizes, count = hits + errors, len(counts.tp)
     if not sizes.any():
         return 1.0
-    scores, shares = measure.of_counts(counts.tp, counts.fp, counts.fn), set_shares(counts)
-    totals = costs(measure) @ np.array([counts.tp, counts.fp, counts.fn])
-    residuals = hits - scores[items.sets] * sizes
-
-    def left_out(sets: Ints, residuals: Floats, sizes: Floats) -> Floats:
-        """How far the mean falls without each of these parts of a set."""
-        rest = totals[sets] - sizes
-        return shares[sets] * ratio(residuals, np.where(rest > 1e-6 * totals[sets], rest, 0))
 
     cells, cell = np.unique(items.units * count + items.sets, return_inverse=True)
     cell_units, cell_sets = np.divmod(cells, count)
-    by_unit = sums(cell_units, left_out(cell_sets, sums(cell, residuals), sums(cell, sizes)))
+    by_cell = _left_out(cell_sets, sums(cell, hits), sums(cell, errors), counts, measure)
+    by_unit = sums(cell_units, by_cell)
     if by_support:
+        scores = measure.of_counts(counts.tp, counts.fp, counts.fn)
         by_unit += support_effect(items, counts, scores, len(by_unit))
-    by_item = left_out(items.sets, residuals, sizes)
+    by_item = _left_out(items.sets, hits, errors, counts, measure)
 
     unit_count, item_count = effective_count(sums(items.units, sizes)), effective_count(sizes)
     if np.abs(by_item).max() > _ROUNDING:

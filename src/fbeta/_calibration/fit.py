@@ -39,7 +39,8 @@ def fit_curves(data: Labelled, logits: bool, *, by_column: bool, method: str = "
     sample, clip = _sample(data, logits, by_column)
     count = data.source.shape[1] if by_column else 1
     sample = sample.binned(count)
-    kind, shared = _fit_link(sample.pooled(), method)
+    pool = sample.pooled()
+    kind, shared = _best(pool, _candidates(pool, method))
     if not by_column:
         return Fit(kind, Curves(clip, (shared,)), sample)
 
@@ -56,8 +57,9 @@ def fit_curves(data: Labelled, logits: bool, *, by_column: bool, method: str = "
     links = [shared]
     for column in np.flatnonzero(np.minimum(positives, weights - positives) >= _ENOUGH_TO_LEAVE):
         alone = sample.take(order[edges[column] : edges[column + 1]]).pooled()
-        own_kind, own = _fit_link(alone, method)
-        if _cost(alone, own, _WORTH_LEAVING) < losses[column]:
+        candidates = _candidates(alone, method)
+        if any(_cost(alone, link, _WORTH_LEAVING) < losses[column] for link in candidates.values()):
+            own_kind, own = _best(alone, candidates)
             lines[column] = Line(len(links), 1.0, 0.0)
             links.append(own)
             kind = kind if own_kind == kind else "mixed"
@@ -94,16 +96,16 @@ def _sample(
     return Sample.of(on_log_odds_scale(values, clip), truth, weights, columns), clip
 
 
-def _fit_link(sample: Sample, method: str) -> tuple[str, Link]:
+def _candidates(sample: Sample, method: str) -> dict[str, Link]:
     platt = fit_platt(sample)
     if method == "platt":
-        return method, platt
-    isotonic = fit_isotonic(sample, platt)
-    if method == "isotonic" or _cost(sample, isotonic, _BY_CHANCE) < _cost(
-        sample, platt, _BY_CHANCE
-    ):
-        return "isotonic", isotonic
-    return "platt", platt
+        return {"platt": platt}
+    isotonic = {"isotonic": fit_isotonic(sample, platt)}
+    return isotonic if method == "isotonic" else {"platt": platt} | isotonic
+
+
+def _best(sample: Sample, candidates: dict[str, Link]) -> tuple[str, Link]:
+    return min(candidates.items(), key=lambda named: _cost(sample, named[1], _BY_CHANCE))
 
 
 def _cost(sample: Sample, link: Link, per_parameter: float) -> float:

@@ -9,7 +9,7 @@ from fbeta._core.types import Bools, Floats, Ints
 
 # Each block gets this many further items, labelled by Platt's line, so none is 0 or 1.
 _PRIOR_ITEMS = 10
-_SUREST = 1e-12
+_SUREST = _ROUNDING = 1e-12
 # The share of Platt's slope that a level stretch keeps, so that it ties no scores.
 _LEVEL = 0.01
 
@@ -43,7 +43,8 @@ def fit_isotonic(sample: Sample, platt: Link) -> Link:
 def _block_starts(rates: Floats, weights: Floats) -> Ints:
     from scipy.optimize import isotonic_regression  # Slow to import, and not needed to predict.
 
-    return np.asarray(isotonic_regression(rates, weights=weights).blocks[:-1])
+    fitted = isotonic_regression(rates, weights=weights).x
+    return np.flatnonzero(np.append(True, fitted[1:] > fitted[:-1] * (1 + _ROUNDING)))
 
 
 def _with_pure_ends_split(starts: Ints, weights: Floats, positives: Floats) -> Ints:
@@ -51,7 +52,8 @@ def _with_pure_ends_split(starts: Ints, weights: Floats, positives: Floats) -> I
     before = np.cumsum(weights) - weights
     first_positive = before[positives > 0].min(initial=before[-1] + weights[-1])
     last_negative = (before + weights)[positives < weights].max(initial=0)
-    edges = np.searchsorted(before, [first_positive - _PRIOR_ITEMS, last_negative + _PRIOR_ITEMS])
+    edges = np.array([first_positive - _PRIOR_ITEMS, last_negative + _PRIOR_ITEMS])
+    edges = np.searchsorted(before, edges - _ROUNDING * before[-1])
     return np.union1d(starts, edges[edges < len(weights)])
 
 

@@ -145,6 +145,8 @@ class FBetaClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):  # ty
         check_same_index(X=X, y=y, sample_weight=sample_weight, groups=groups)
         (X,) = indexable(X)
         rows, frozen = row_count(X), isinstance(self.estimator, FrozenEstimator)
+        if not rows:
+            raise ValueError("X has no rows")
         task, truth = parse_task(y, rows, self.estimator, self.average, self.pos_label, goal)
         weights, units = parse_weights(sample_weight, rows), parse_groups(groups, rows)
         if weights is not None and not weights.any():

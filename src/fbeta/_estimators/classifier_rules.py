@@ -137,7 +137,7 @@ def learn_rule(
         groups=None if units.max() + 1 == len(units) else units,
         classes=len(task.labels) if task.exclusive else 0,
     )
-    search = task.measure | task.goal.constraints
+    search: dict[str, Any] = {**task.measure, **task.goal.constraints}
     search |= {"method": "auto" if method == "expected" else method, "logits": logits}
     rule = tune(study.truth, study.scores, **study.sets, **study.amounts, **search)
     rule = replace(rule, labels=tuple(task.labels.tolist()))
