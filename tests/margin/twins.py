@@ -3,7 +3,7 @@
 from itertools import product
 
 import numpy as np
-from scipy.optimize import minimize
+from scipy.optimize import brentq, minimize
 
 
 def labellings(n):
@@ -54,6 +54,13 @@ def quadratic_programme(features, y, C, beta, weight):
         options={"ftol": 1e-12, "maxiter": 500},
     ).x[:-1]
     return w @ w / 2 + C * np.max(losses + slopes @ w)
+
+
+def nearest_shares(values, total):
+    def shares(shift):
+        return np.clip(values - shift, 0, 1)
+
+    return shares(brentq(lambda s: shares(s).sum() - total, values.min() - 2, values.max() + 1))
 
 
 def latent_objective(w, phi, y, C, beta, weight, loss=None):

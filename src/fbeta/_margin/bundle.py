@@ -5,7 +5,7 @@ from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
-from fbeta._core.types import Floats, Ints
+from fbeta._core.types import Floats
 from fbeta._margin.simplex import maximize_on_simplex
 
 _MOST_PLANES = 400
@@ -19,7 +19,8 @@ _CACHE_BYTES, _EARLY_PLANES = 16 * 2**20, 24
 class Plane(NamedTuple):
     """The function offset + slope·w, which is nowhere above the risk.
 
-    `recipe` holds whatever the risk needs to revise the slope later. It averages as planes do.
+    `recipe` holds what the risk wants to remember of the flips behind the slope.
+    It averages as planes do.
     """
 
     slope: Floats
@@ -44,16 +45,11 @@ class Bundle:
     """Planes, their weights in the dual, and their heights at a centre."""
 
     def __init__(self, first: Plane, centre: Floats) -> None:
-        dimension = len(centre)
         plane_bytes = first.slope.nbytes + first.recipe.nbytes
         capacity = int(np.clip(_MOST_BYTES // plane_bytes, _FEWEST_PLANES, _MOST_PLANES))
         self.size = self._added = 0
         self._centre = centre
-        # Rare labels touch few sparse features: then only the coordinates in use are stored.
-        used = np.flatnonzero(first.slope)
-        self._columns: Ints | slice = used if 4 * len(used) < dimension else slice(None)
-        self._width = len(first.slope[self._columns])
-        self._slopes = np.zeros((capacity, dimension))
+        self._slopes = np.zeros((capacity, len(centre)))
         self._recipes = np.zeros((capacity, len(first.recipe)))
         self._offsets, self._heights, self._weights = np.zeros((3, capacity))
         self._gram = np.zeros((capacity, capacity))
@@ -62,19 +58,18 @@ class Bundle:
 
     def add(self, plane: Plane) -> None:
         """Add a plane, at the cost of an old one if there is no room."""
-        slot, slope = self._free_slot(), self._packed(plane.slope)
+        slot, slope = self._free_slot(), plane.slope
         self._added += 1
         self._table[slot], self._offsets[slot] = slope, plane.offset
         self._recipes[slot] = plane.recipe
-        self._heights[slot] = plane.offset + plane.slope @ self._centre
+        self._heights[slot] = plane.offset + slope @ self._centre
         self._weights[slot], self._idle[slot] = self.size == 1, 0
         self._gram[slot, : self.size] = self._gram[: self.size, slot] = self._table @ slope
 
     def revise(self, revision: Revision) -> None:
         """Tilt every plane so that it lies under a new risk."""
         for slot in range(self.size):
-            change = self._packed(revision(self._recipes[slot]))
-            self._table[slot] += change
+            self._table[slot] += revision(self._recipes[slot])
         self._gram[: self.size, : self.size] = self._table @ self._table.T
         self._recentre(self._centre)
 
@@ -91,32 +86,21 @@ class Bundle:
         maximize_on_simplex(self._gram, linear - linear.max(), weights, slack / stride)
         weights /= weights.sum()
         self._idle[: self.size] = np.where(weights > 0, 0, self._idle[: self.size] + 1)
-        slope = np.zeros(len(centre))
-        slope[self._columns] = weights @ self._table
-        return Plane(slope, float(weights @ offsets))
+        recipe = weights @ self._recipes[: self.size]
+        return Plane(weights @ self._table, float(weights @ offsets), recipe)
 
     @property
     def _table(self) -> Floats:
-        return self._slopes[: self.size, : self._width]
+        return self._slopes[: self.size]
 
     def _recentre(self, centre: Floats) -> None:
         self._centre = centre
-        self._heights[: self.size] = (
-            self._offsets[: self.size] + self._table @ centre[self._columns]
-        )
-
-    def _packed(self, slope: Floats) -> Floats:
-        if not isinstance(self._columns, slice):
-            new = slope != 0
-            new[self._columns] = False
-            self._columns = np.concatenate([self._columns, np.flatnonzero(new)])
-            self._width = len(self._columns)
-        return slope[self._columns]
+        self._heights[: self.size] = self._offsets[: self.size] + self._table @ centre
 
     def _free_slot(self) -> int:
         """An idle plane's place, or a new one, or one freed by merging the two lightest."""
         idlest = int(self._idle.argmax())
-        worthwhile = max(_CACHE_BYTES // (8 * self._width + 8), _EARLY_PLANES, self._added // 5)
+        worthwhile = max(_CACHE_BYTES // self._centre.nbytes, _EARLY_PLANES, self._added // 5)
         full = self.size >= min(len(self._slopes), worthwhile)
         if self._idle[idlest] >= (1 if full else _IDLE_SOLVES):
             return idlest

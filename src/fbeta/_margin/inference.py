@@ -44,8 +44,8 @@ class FBetaSearch:
         """The exact maximiser of the loss plus the gains of the flipped items."""
         flipped = (gains > 0) & self.is_negative
         sure = int(np.count_nonzero(flipped))
-        band = np.flatnonzero((gains > -self._reach(sure)) & ~flipped & self.is_negative)
-        band, positives = _ranked(band, gains), _ranked(self.positives, gains)
+        in_doubt = np.flatnonzero((gains > -self._reach(sure)) & ~flipped & self.is_negative)
+        band, positives = _ranked(in_doubt, gains), _ranked(self.positives, gains)
         fn, taken = _walk(gains[positives], gains[band], sure, self.measure.b)
         flipped[positives[:fn]] = flipped[band[:taken]] = True
         score = float(self.measure.of_counts(len(positives) - fn, sure + taken, fn))

@@ -1,44 +1,78 @@
 """The multivariate SVM on a matrix of rows."""
 
 from collections import deque
+from functools import partial
 
 import numpy as np
+from scipy import sparse
 
 from fbeta._core.types import Bools, Data, Floats, Ints
 from fbeta._margin.bundle import Plane
-from fbeta._margin.inference import FBetaSearch
+from fbeta._margin.inference import FBetaSearch, Violation
 from fbeta._margin.penalty import Penalty
 from fbeta._margin.rows import linear_scores, weighted_sum
+from fbeta._margin.softening import soften
 from fbeta._margin.solver import Solution, Solver, Watcher
 
-_FULL_STAGE, _SHRUNK_STAGE = 4, 15
+# Iterations between looks at which rows are hard.
+_FIRST_STAGE, _SHRUNK_STAGE, _FULL_STAGE = 8, 12, 4
+_FIRST_SAMPLE = 5
+_EXTRA_SHARE = 0.07
 _LARGEST_SHARE = 0.6
-_MOST_COPIED_VALUES = 25_000_000
-_FEWEST_NEGATIVES = 500
+_FEWEST_VALUES, _MOST_COPIED_VALUES = 200_000, 25_000_000
+# Softened planes halve the iterations on text, but add to them on a few hundred features.
+_WIDE = 1000
+_SOFTENING = 30.0
 
 
 class LinearRisk:
-    """C times the largest margin violation, under the F of all (row, label) pairs together."""
+    """C times the largest margin violation, under the F of all (row, label) pairs together.
 
-    def __init__(self, X: Data, truth: Bools, penalty: Penalty) -> None:
-        self.X, self.C, self.signs = X, penalty.C, penalty.signs(truth)
-        self.search = FBetaSearch(truth.ravel(), penalty.beta)
-        self.gains: Floats = np.zeros(truth.shape)
+    Given `rows`, it leaves the others out. Recipes still have a share for every pair.
+    """
+
+    def __init__(self, X: Data, truth: Bools, penalty: Penalty, rows: Ints | None = None) -> None:
+        self._wide, self._shape = X.shape[1] >= _WIDE, truth.shape
+        self._rows = slice(None) if rows is None else rows
+        self.X, self.truth = X if rows is None else X[rows], truth[self._rows]
+        self.C, self.signs = penalty.C, penalty.signs(self.truth)
+        self.search = FBetaSearch(self.truth.ravel(), penalty.beta)
+        self.gains: Floats = np.zeros(self.truth.shape)
         self.recent_fp: deque[int] = deque(maxlen=_FULL_STAGE)
-        self._flipped = np.zeros(truth.shape, dtype=bool)
+        self._shares: Floats = np.zeros(self.truth.shape)
         self._pull: Floats = np.zeros((X.shape[1] + 1) * truth.shape[1])
 
     def __call__(self, w: Floats) -> Plane:
         """The plane that touches the risk at `w`."""
+        violation = self._violation(w)
+        return self._plane(violation.flipped.astype(float), violation.loss)
+
+    def guided(self, w: Floats, recipe: Floats, step: float) -> tuple[Plane, float]:
+        """A plane whose flips lean towards `recipe`, and the objective at `w`."""
+        flipped, _, loss = self._violation(w)
+        gains, guide = self.gains.ravel(), recipe.reshape(self._shape)[self._rows].ravel()
+        shares = soften(flipped, gains, self.truth.ravel(), guide, step)
+        return self._plane(shares, loss), float(w @ w / 2 + self.C * (loss + gains @ flipped))
+
+    def _violation(self, w: Floats) -> Violation:
         self.gains = self.signs * linear_scores(self.X, w)
         violation = self.search(self.gains.ravel())
         self.recent_fp.append(violation.fp)
-        flipped = violation.flipped.reshape(self.gains.shape)
+        return violation
+
+    def _plane(self, shares: Floats, loss: float) -> Plane:
+        before, self._shares = self._shares, shares.reshape(self.truth.shape)
         # Successive labellings mostly agree, so only the rows that differ are read again.
-        change = np.subtract(flipped, self._flipped, dtype=float)
-        self._pull += weighted_sum(self.X, self.signs * change)
-        self._flipped = flipped
-        return Plane(self.C * self._pull, self.C * violation.loss)
+        change = self._shares - before
+        if np.count_nonzero(change) < np.count_nonzero(shares):
+            self._pull += weighted_sum(self.X, self.signs * change)
+        else:
+            self._pull = weighted_sum(self.X, self.signs * self._shares)
+        if not self._wide:
+            return Plane(self.C * self._pull, self.C * loss)
+        recipe = np.zeros(self._shape)
+        recipe[self._rows] = self._shares
+        return Plane(self.C * self._pull, self.C * loss, recipe.ravel())
 
 
 def solve_linear(
@@ -49,25 +83,38 @@ def solve_linear(
     F ignores true negatives, so leaving out easy negatives only leaves out some labellings, and
     the planes stay valid. Stages on the hard rows alternate with a check on all of them.
     """
-    risk = LinearRisk(X, truth, penalty)
+    whole = LinearRisk(X, truth, penalty)
     start = np.zeros((X.shape[1] + 1) * truth.shape[1])
-    solver = Solver(risk, start, penalty.at_zero(truth), watch)
-    solver.improve(risk, tol, min(_FULL_STAGE, max_iter))
-    recent_fp, spare = risk.recent_fp, 2.0
+    solver = Solver(whole, start, penalty.at_zero(truth), watch)
+    step = _softening_step(X, penalty.C) if X.shape[1] >= _WIDE else None
+
+    def run(risk: LinearRisk, iterations: int) -> int:
+        """Run a stage, and return the most false positives of its last labellings."""
+        guided = partial(risk.guided, step=step) if step else None
+        solver.improve(risk, tol, min(solver.best.n_iter + iterations, max_iter), guided)
+        return max(risk.recent_fp)
+
+    # Until there are scores to judge by, a plain sample of the negatives will do.
+    rows: Ints = np.flatnonzero(truth.any(axis=1) | (np.arange(len(truth)) % _FIRST_SAMPLE == 0))
+    iterations, caution = _FIRST_STAGE, 1.0
     while not solver.best.meets(tol) and solver.best.n_iter < max_iter:
         checked = solver.best
-        rows = _hard_rows(risk.gains, truth, spare * max(recent_fp) + _FEWEST_NEGATIVES)
-        if len(rows) > _LARGEST_SHARE * len(truth) or _values(X, rows) > _MOST_COPIED_VALUES:
-            solver.improve(risk, tol, min(checked.n_iter + _FULL_STAGE, max_iter))
-            recent_fp = risk.recent_fp
-            continue
-        shrunk = LinearRisk(X[rows], truth[rows], penalty)
-        solver.improve(shrunk, tol, min(checked.n_iter + _SHRUNK_STAGE, max_iter))
-        recent_fp = shrunk.recent_fp
-        del shrunk
-        if not solver.confirm(risk, checked):
-            spare *= 2
+        if _worth_copying(X, rows):
+            fp = run(LinearRisk(X, truth, penalty, rows), iterations)
+            if solver.confirm(whole, checked) > checked.gap / 10:
+                caution *= 1.5  # The rows that were left out mattered.
+        else:
+            fp = run(whole, _FULL_STAGE)
+        rows = _hard_rows(whole.gains, truth, caution * (2 * fp + _EXTRA_SHARE * truth.size))
+        iterations = _SHRUNK_STAGE
     return solver.best
+
+
+def _softening_step(X: Data, C: float) -> float | None:
+    """A multiple of the change in a row's share that would move its own score by 1."""
+    values = X.data if sparse.issparse(X) else X.ravel()
+    curvature = C * float(values @ values) / X.shape[0]
+    return _SOFTENING / curvature if curvature else None
 
 
 def _hard_rows(gains: Floats, truth: Bools, count: float) -> Ints:
@@ -77,6 +124,6 @@ def _hard_rows(gains: Floats, truth: Bools, count: float) -> Ints:
     return np.flatnonzero((truth | (gains >= np.partition(negatives, easy)[easy])).any(axis=1))
 
 
-def _values(X: Data, rows: Ints) -> float:
-    """About how many stored values these rows hold."""
-    return float(X.size / X.shape[0] * len(rows))
+def _worth_copying(X: Data, rows: Ints) -> bool:
+    share = len(rows) / X.shape[0]
+    return bool(share <= _LARGEST_SHARE and _FEWEST_VALUES <= X.size <= _MOST_COPIED_VALUES / share)

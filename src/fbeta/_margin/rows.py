@@ -59,7 +59,7 @@ def without_empty_columns(X: Data) -> tuple[Data, Ints]:
     """`X` less the columns that hashing left unused, and which columns remain."""
     if sparse.issparse(X):
         used = np.zeros(X.shape[1], dtype=bool)
-        used[X.indices] = True
+        _mark(_unsigned(X.indices), used)
         columns = np.flatnonzero(used)
         if 0 < len(columns) < 0.75 * len(used):
             renumbered = (np.cumsum(used) - 1).astype(X.indices.dtype)[X.indices]
@@ -71,6 +71,12 @@ def without_empty_columns(X: Data) -> tuple[Data, Ints]:
 def _unsigned(indices: Ints) -> Ints:
     """The same numbers in a type that spares the kernels a test for negative indices."""
     return read_only(indices.view(f"u{indices.itemsize}"))
+
+
+@vector_kernel
+def _mark(indices: Ints, used: Bools) -> None:
+    for index in indices:
+        used[index] = True
 
 
 @vector_kernel

@@ -15,6 +15,7 @@ _GAP_FLOOR = 1e-7
 _DAMPING = 0.5
 _GOOD_DECREASE = 0.3
 _LONGER, _SHORTER = 2.0, 0.8
+_STALL = 0.99
 
 
 @dataclass(frozen=True)
@@ -48,6 +49,8 @@ def is_collapse(objective: float, at_zero: float) -> bool:
 
 
 Risk: TypeAlias = Callable[[Floats], Plane]
+# From a point and the recipe of the dual's mean plane, to a plane and the objective there.
+Guided: TypeAlias = Callable[[Floats, Floats], tuple[Plane, float]]
 Watcher: TypeAlias = Callable[[Solution], None]
 
 
@@ -59,29 +62,41 @@ class Solver:
     ) -> None:
         plane = risk(start)
         self.best = Solution(start, plane.objective(start), at_zero)
-        self._watch = watch
+        self._watch, self._stalled = watch, False
         self._bundle = Bundle(plane, start)
         # The first step is as long as would bring a linear objective down to zero.
         height, steepness = abs(self.best.objective), float(np.square(start + plane.slope).sum())
         self._stride = height / steepness if 0 < height < steepness else 1.0
 
-    def improve(self, risk: Risk, tol: float, max_iter: int) -> Solution:
-        """Cut until the gap meets `tol`, or until there have been `max_iter` iterations in all."""
+    def improve(
+        self, risk: Risk, tol: float, max_iter: int, guided: Guided | None = None
+    ) -> Solution:
+        """Cut until the gap meets `tol`, or until there have been `max_iter` iterations in all.
+
+        Planes from `guided` need not touch the risk, so they serve only while the gap falls.
+        """
         while self.best.n_iter < max_iter and not self.best.meets(tol):
-            self._step(risk, self.best.allowed_gap(tol))
+            gap = self.best.gap
+            self._step(risk, None if self._stalled else guided, self.best.allowed_gap(tol))
+            self._stalled = self.best.gap > _STALL * gap
             if self._watch:
                 self._watch(self.best)
         return self.best
 
-    def confirm(self, risk: Risk, fallback: Solution) -> bool:
-        """Judge the best point by `risk`, after a relaxation of it; whether it beats `fallback`."""
-        plane = risk(self.best.w)
+    def confirm(self, risk: Risk, fallback: Solution) -> float:
+        """Judge the best point by `risk`, after a relaxation of it, and keep it or `fallback`.
+
+        Returns how much of the point's objective the relaxation had hidden.
+        """
+        relaxed = self.best
+        plane = risk(relaxed.w)
         self._bundle.add(plane)
-        self.best = replace(self.best, objective=plane.objective(self.best.w))
-        if self.best.objective <= fallback.objective:
-            return True
-        self.best = replace(self.best, w=fallback.w, objective=fallback.objective)
-        return False
+        objective = plane.objective(relaxed.w)
+        if objective <= fallback.objective:
+            self.best = replace(relaxed, objective=objective)
+        else:
+            self.best = replace(relaxed, w=fallback.w, objective=fallback.objective)
+        return objective - relaxed.objective
 
     def switch(self, risk: Risk, revision: Revision) -> None:
         """Start afresh on another risk from the best point, with the planes revised to suit it."""
@@ -90,15 +105,18 @@ class Solver:
         self._bundle.add(plane)
         self.best = Solution(self.best.w, plane.objective(self.best.w), self.best.at_zero)
 
-    def _step(self, risk: Risk, allowed_gap: float) -> None:
+    def _step(self, risk: Risk, guided: Guided | None, allowed_gap: float) -> None:
         best = self.best
         model = self._bundle.blend(best.w, self._stride, slack=1e-3 * allowed_gap)
         step = -self._stride * (best.w + model.slope)
         promised = _DAMPING * (best.objective - model.objective(best.w + step))
         w = best.w + _DAMPING * step
-        plane = risk(w)
+        if guided:
+            plane, objective = guided(w, model.recipe)
+        else:
+            plane = risk(w)
+            objective = plane.objective(w)
         self._bundle.add(plane)
-        objective = plane.objective(w)
 
         decrease = best.objective - objective
         if decrease > _GOOD_DECREASE * promised or promised < allowed_gap / 2:
