@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 import pytest
 
-from fbeta._cli import main
+from fbeta._cli import app
 
 
 class Result(NamedTuple):
@@ -27,10 +27,9 @@ def run(tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
 
     def run(line, status=0, stdin=b""):
-        monkeypatch.setattr(sys, "argv", ["fbeta", *shlex.split(line)])
         monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(stdin)))
         with pytest.raises(SystemExit) as stopped:
-            main()
+            app(shlex.split(line), prog_name="fbeta")
         result = Result(stopped.value.code, *capsys.readouterr())
         assert result.status == status, result.err
         return result

@@ -203,5 +203,5 @@ def test_sample_size(run):
 
 def test_report(run, wide):
     result = run("evaluate wide.csv --truth truth.csv --average macro --report report.html")
-    assert result.out.startswith("Recommended: ")
+    assert "Next: " in result.out
     assert "<title>F1 report: wide.csv</title>" in Path("report.html").read_text(encoding="utf-8")

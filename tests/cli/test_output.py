@@ -11,7 +11,8 @@ import polars as pl
 import pytest
 from scipy import sparse
 
-from fbeta._files import writing
+import fbeta
+from fbeta._files import delimited, writing
 
 WIDE = b"id,cat,sea lion\n007,0.9,0.8\n008,0.01,0.02\n"
 LONG = b"user,item,score\nu,a,0.9\nv,a,0.01\nu,b,0.8\n"
@@ -27,6 +28,9 @@ ROWS = "--average samples --zero-division 1"
             ',ID ,note,score,selected\n0,007,"a,""b""",0.90,1\n1,NA,,1e-2,0\n',
         ),
         (b"id;score\na;0,9\nb;1%\n", "", "id;score;selected\na;0,9;1\nb;1%;0\n"),
+        (b"id,score\r\n\r\na,0.9\r\nb,0", "", "id,score,selected\na,0.9,1\nb,0,0\n"),
+        (b"score,x\n0.9\n0,y", "", "score,x,selected\n0.9,,1\n0,y,0\n"),
+        (b"title\n\nscore,x\n0,x\n0.9,y", "", "score,x,selected\n0,x,0\n0.9,y,1\n"),
         (b"score,selected\n0.9,x\n", "", "score,selected,selected_2\n0.9,x,1\n"),
         (
             WIDE,
@@ -48,6 +52,15 @@ ROWS = "--average samples --zero-division 1"
 )
 def test_csv(run, given, flags, written):
     assert run(f"decide - {flags} -o -", stdin=given).out == written
+
+
+def test_marks_stay_with_their_rows_across_blocks(run, binary, monkeypatch):
+    monkeypatch.setattr(delimited, "BLOCK_BYTES", 50)
+    monkeypatch.setattr(delimited, "_FIRST_BLOCK_BYTES", 50)
+    expected = pl.read_csv("binary.csv").with_columns(selected=fbeta.decide(binary[1]).selected * 1)
+    for name, separator in (("out.csv", ","), ("out.tsv", "\t")):
+        run(f"decide binary.csv -o {name}")
+        assert pl.read_csv(name, separator=separator).equals(expected)
 
 
 def test_separator_compression_and_mark_follow_the_name_and_the_input(run):

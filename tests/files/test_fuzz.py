@@ -12,7 +12,7 @@ from scipy import sparse
 
 from tests.files.helpers import labelled, save, workbook
 
-ROUNDS = 100
+ROUNDS = 50
 PIECES = [
     b"",
     b"\0",

@@ -66,6 +66,18 @@ def test_binary_truth_in_another_file(truth):
     assert dense(labelled(COLUMN, truth).truth) == [1, 0, 1]
 
 
+def test_accents_and_spaces_written_another_way():
+    truth = "id,Sea Lion,cat\ne\u0301,1,0\n"
+    assert dense(labelled("id,cat,sea_lion\n\u00e9,0.1,0.2\n", truth, average="micro").truth) == [
+        [0, 1]
+    ]
+
+
+def test_escaped_labels():
+    text = '{"labels":["\\ud83d\\udc08"],"scores":{"\U0001f408":0.5,"b":0.1}}\n'
+    assert dense(labelled(text, average="micro").truth) == [[0, 1]]
+
+
 def test_truth_without_a_score(caplog):
     assert labelled(COLUMN, "id\na\nz\n", missed_positives=2).weighting == {"missed_positives": 3}
     more = "id,label\na,1\nb,0\nc,1\nz,1\n"
@@ -82,6 +94,7 @@ def test_truth_without_a_score(caplog):
         "id,true_dog,true_cat,true_bird\n009,0,0,0\n008,1,0,0\n007,1,1,0\n",
         "id,labels\n009,\n008,dog\n007,cat dog\n",
         "Id,Target\n009,\n008,Dog\n007,cat  dog \n",
+        "id,labels\n009,\n008,dog\n007,cat\u00a0dog\n",
         "008,dog\n009,\n007,dog|cat\n",
         'id,tags\n009,[]\n008,[\'dog\']\n007,"[""cat"", ""dog""]"\n',
         '{"id":"009","labels":[]}\n{"id":"008","labels":["dog"]}\n{"id":"007","labels":["cat","dog"]}\n',
@@ -144,6 +157,7 @@ def test_one_class_a_row_is_exclusive_under_macro_only():
         "item,group\nb,q1\nz,q1\na,q3\n",
         "query,doc\nq1,b\nq1,z\nq3,a\n",
         "q1,b\nq1,z\nq3,a\n",
+        "group,item,remarks,\nq1,b,checked,\nq1,z,,\nq3,a,new,\n",
         "group,items\nq1,b z\nq2,\nq3,a\n",
         "group,item,label\nq1,b,1\nq1,z,1\nq3,a,1\nq1,a,0\nq2,a,0\n",
     ],
@@ -191,7 +205,7 @@ def test_long_table_with_its_own_labels_weights_and_groups():
 
 
 @pytest.mark.parametrize("header", ["", "3 12\n"])
-@pytest.mark.parametrize("truth", ["2:1\n\n10:1 11:1\n", "2\n\n10,11\n", "3 12\n2\n\n10 11\n"])
+@pytest.mark.parametrize("truth", ["2:1\n\n10:1 11:1\n", "2\n\n10,11\n\n", "3 12\n2\n\n10 11\n"])
 def test_scored_lines(header, truth):
     problem = labelled(header + "2:0.9 10:0\n\n10:0.5\n", truth, average="micro")
     columns = [problem.labels.index(label) for label in ("2", "10", "11")]

@@ -1,5 +1,8 @@
 """The `fbeta` command. Each command imports what it needs when it runs, so that help is instant."""
 
+import atexit
+import gc
+import sys
 from typing import Annotated
 
 import typer
@@ -55,4 +58,8 @@ for _command in (
 
 def main() -> None:
     """Run the command line."""
+    # Most objects here come from imports and never die, so looking for garbage is wasted time.
+    gc.set_threshold(200_000)
+    atexit.register(gc.freeze)
+    sys.setswitchinterval(0.0002)  # Reading must not wait for the thread that imports beside it.
     app(prog_name="fbeta")

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Option
 
 from fbeta._cli import flags
-from fbeta._cli.running import computing
+from fbeta._cli.running import computing, load_kernels
 from fbeta._cli.saving import load_document
 from fbeta._cli.summary import Summary
 
@@ -41,7 +41,6 @@ def decide(
       fbeta decide probabilities.csv -o decided.csv
       fbeta decide baskets.csv --by order --zero-division 1 --lists -o submission.csv
     """
-    from fbeta._expected.decide import decide
     from fbeta._files.decisions import Output, write_decision
     from fbeta._files.reading import read_scores
     from fbeta._files.saved import predict
@@ -49,6 +48,7 @@ def decide(
 
     target = Output.checked(output, lists, reading.list_separator, [file, calibration])
     request = flags.request(file, sets, exclusive, reading, probabilities=not logits)
+    request = replace(request, meanwhile=lambda: load_kernels("_expected.decide"))
     if calibration is None:
         problem = read_scores(request)
     else:
@@ -63,6 +63,9 @@ def decide(
         )
         problem, logits = replace(problem, values=predict(fitted.predict, problem, labels)), False
     require_sets(problem)
+
+    from fbeta._expected.decide import decide
+
     with computing("Deciding"):
         decision = decide(
             problem.values,

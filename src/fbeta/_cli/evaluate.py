@@ -11,6 +11,15 @@ from fbeta._cli.running import computing
 from fbeta._cli.summary import Summary, with_interval
 from fbeta._core.extras import require
 
+_NEXT_STEPS = {
+    "default": "nothing; the scores need no tuning",
+    "plugin": "fbeta tune --method plugin",
+    "empirical": "fbeta tune",
+    "shared": "fbeta tune, with --axis 0 in place of --average",
+    "decide": "fbeta decide",
+    "decide_calibrated": "fbeta calibrate, and then fbeta decide --calibration",
+}
+
 
 def evaluate(
     file: flags.File,
@@ -62,7 +71,8 @@ def evaluate(
             with opened(report) as target:
                 target.write(page.encode(errors="replace"))
     summary = Summary(asdict(found))
-    summary.blocks.append(f"Recommended: {found.recommended}. {found.reason}")
+    summary.blocks.append(found.reason)
+    summary.blocks.append(f"Next: {_NEXT_STEPS[found.recommended]}")
     summary.add_table(
         [
             ("Approach", f"Held-out {measure.name}", ""),

@@ -10,6 +10,7 @@ import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import fields, is_dataclass
+from importlib import import_module
 from typing import Any, NoReturn
 
 import typer
@@ -62,6 +63,12 @@ def as_command(function: Callable[..., Summary]) -> Callable[..., None]:
     command.__annotations__ = {parameter.name: parameter.annotation for parameter in spread}
     command.__name__, command.__doc__ = function.__name__, function.__doc__
     return command
+
+
+def load_kernels(module: str) -> None:
+    """Import a part of the library and start Numba, so that neither keeps the work waiting."""
+    import_module(f"fbeta.{module}")
+    import_module("fbeta._cli.warm_up").start()
 
 
 @contextmanager

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Option
 
 from fbeta._cli import flags
-from fbeta._cli.running import computing
+from fbeta._cli.running import computing, load_kernels
 from fbeta._cli.saving import check_document, save_document
 from fbeta._cli.summary import Summary, with_interval
 
@@ -48,18 +48,21 @@ def tune(
       fbeta tune validation.csv -o rule.json
       fbeta tune scores.csv --truth truth.csv --average macro --beta 2
     """
-    from fbeta._assess.held_out import held_out
     from fbeta._files.reading import read_labelled
     from fbeta._files.sets import require_sets
     from fbeta._files.streaming import sample
-    from fbeta._thresholds.tune import tune
 
     check_document(output, [file, truth.truth])
     calibrates = method != "empirical" and not logits
-    problem = read_labelled(
-        flags.request(file, sets, exclusive, truth, sampling, reading, probabilities=calibrates)
+    request = flags.request(
+        file, sets, exclusive, truth, sampling, reading, probabilities=calibrates
     )
+    problem = read_labelled(replace(request, meanwhile=lambda: load_kernels("_assess.held_out")))
     require_sets(problem)
+
+    from fbeta._assess.held_out import held_out
+    from fbeta._thresholds.tune import tune
+
     keywords: dict[str, Any] = measure.keywords | {
         "method": method,
         "logits": logits,

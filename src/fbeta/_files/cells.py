@@ -87,9 +87,11 @@ def as_text(table: Table, column: str) -> pl.Series:
 
 
 def keys(table: Table, columns: Sequence[str]) -> pl.DataFrame:
-    """Columns of ids, as text, named by their position."""
+    """Columns of ids, as text in one Unicode form, named by their position."""
     table.load(columns)
-    texts = {str(at): as_text(table, column) for at, column in enumerate(columns)}
+    texts = {
+        str(at): as_text(table, column).str.normalize("NFC") for at, column in enumerate(columns)
+    }
     for column, text in zip(columns, texts.values(), strict=True):
         _refuse_first(table, column, text.fill_null("") == "", "cannot identify a row")
     return pl.DataFrame(texts)
@@ -153,7 +155,7 @@ def sort_labels(
     unknown = [spellings[0] for key, spellings in classes.items() if not isinstance(key, bool)]
     if len(classes) > 2 or len(found) > 100:
         odd = unknown[0] if {True, False} <= classes.keys() else [*classes.values()][-1][0]
-        refuse(odd, f"is one label too many for one score a row: the column has {seen}")
+        refuse(odd, f"is one label too many: the column has {seen}")
     if pos_label is None:
         if unknown:
             refuse(unknown[0], f"is not 0/1 or yes/no: say which of {seen} is the --pos-label")

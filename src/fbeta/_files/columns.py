@@ -8,7 +8,7 @@ import polars as pl
 from fbeta._core.messages import listing
 from fbeta._files.cells import meaning
 from fbeta._files.header import NUMBER
-from fbeta._files.names import USUAL, Role, bare
+from fbeta._files.names import USUAL, Role, bare, fold
 from fbeta._files.table import Table
 
 
@@ -83,13 +83,20 @@ def has_numbers(table: Table, column: str) -> bool:
 def has_fractions(table: Table, column: str) -> bool:
     """Whether any of the first cells is a number that no label or id would be."""
     cells = _first_cells(table, column)
-    return any(NUMBER.fullmatch(c) and not re.fullmatch(r"[-+−]?\d+([.,]0+)?", c) for c in cells)
+    return any(NUMBER.fullmatch(cell) and not fold(cell).lstrip("-").isdecimal() for cell in cells)
 
 
 def is_binary(table: Table, column: str) -> bool:
     """Whether the first cells are all 0/1, yes/no or the like."""
     cells = _first_cells(table, column)
     return bool(cells) and all(meaning(cell) is not None for cell in cells)
+
+
+def is_remark(table: Table, column: str) -> bool:
+    """Whether the first cells are text that cannot be binary labels."""
+    if has_numbers(table, column) or is_binary(table, column):
+        return False
+    return len(_first_cells(table, column)) != 2 or table.head[column].has_nulls()
 
 
 def is_empty(table: Table, column: str) -> bool:

@@ -9,7 +9,7 @@ import polars as pl
 
 from fbeta._core.arrays import is_sparse
 from fbeta._core.types import Data
-from fbeta._files.cells import keys, numbers
+from fbeta._files.cells import as_text, numbers
 from fbeta._files.delimited import DelimitedTable
 from fbeta._files.entries import positions
 from fbeta._files.feedback import note
@@ -18,9 +18,11 @@ from fbeta._files.problem import Problem
 from fbeta._files.records import RecordTable
 from fbeta._files.table import MatrixTable, Table
 from fbeta._files.writing import (
+    as_delimited,
     check_output,
     output_format,
     write_array,
+    write_delimited,
     write_records,
     write_table,
 )
@@ -53,56 +55,76 @@ class Output:
 
 def write_decision(problem: Problem, decision: Data, output: Output) -> None:
     """Write marks shaped like the problem's values, or one class for each of its rows."""
-    entries = problem.matrix.entries if problem.matrix else None
-    if entries is not None:
-        decision = np.asarray(decision[entries]).reshape(-1)
-    if output_format(output.name) in ("npy", "npz"):
-        return write_array(output.name, decision)
-    if decision.ndim > 2:
-        raise ValueError(f"the decision has the shape {decision.shape}: write it as .npy or .npz")
+    if problem.matrix and problem.matrix.entries:
+        decision = np.asarray(decision[problem.matrix.entries]).reshape(-1)
     layout = problem.layout or Layout(MatrixTable(problem.name, decision, []))
-    if decision.ndim == 1 and decision.dtype == bool and output.lists:
-        return _write_groups(layout, decision, output)
-    labels = problem.labels or list(map(str, range(decision.shape[-1] if decision.ndim > 1 else 0)))
-    if decision.ndim == 1:
-        columns = ["label" if output.lists else "selected"]
-    elif output.lists or layout.column or is_sparse(decision):
-        columns = [
-            "labels" if output.lists or isinstance(layout.table, MatrixTable) else "selected"
-        ]
+    if output_format(output.name) in ("npy", "npz"):
+        write_array(output.name, decision)
+    elif decision.ndim > 2:
+        raise ValueError(f"the decision has the shape {decision.shape}: write it as .npy or .npz")
+    elif decision.ndim == 2:
+        labels = problem.labels or list(map(str, range(decision.shape[1])))
+        _write_matrix(layout, decision, labels, output)
+    elif decision.dtype != bool:
+        name = "label" if output.lists else "selected"
+        _write_rows(
+            layout, [name], lambda rows: [pl.Series(np.asarray(decision[rows]).tolist())], output
+        )
+    elif output.lists:
+        _write_groups(layout, decision, output)
     else:
+        _write_marks(layout, decision, output)
+
+
+def _write_marks(layout: Layout, marks: Data, output: Output) -> None:
+    table = layout.table
+    if (
+        isinstance(table, DelimitedTable)
+        and table.is_plain
+        and _separator(table, output) == table.separator
+    ):
+        header = [*table.header, *_unused_names(["selected"], table.columns)]
+        text = table.lines_with(marks)  # Copying the lines is much quicker than parsing again.
+        write_delimited(output.name, text, header, table.separator, marked=table.marked)
+    else:
+        _write_rows(layout, ["selected"], lambda rows: _as_digits(marks[rows, None]), output)
+
+
+def _write_matrix(layout: Layout, marks: Data, labels: list[str], output: Output) -> None:
+    """A column for each label if the input has that, and otherwise a list for each row."""
+    if not (output.lists or layout.column or is_sparse(marks)):
         columns = [f"selected_{label}" for label in labels]
-    join = _joiner(labels, output)
+        _write_rows(layout, columns, lambda rows: _as_digits(marks[rows]), output)
+        return
+    names = pl.Series(labels, dtype=pl.String)
 
-    def convert(part: Data) -> list[pl.Series]:
-        part = part if is_sparse(part) else np.asarray(part)
-        if part.ndim == 1:
-            return [pl.Series(part.astype(np.int8) if part.dtype == bool else part.tolist())]
-        if columns[0] not in ("labels", "selected"):
-            return list(map(pl.Series, part.T.astype(np.int8)))
-        rows, chosen = part.nonzero()
-        return [
-            join(_gather(rows, pl.Series(labels, dtype=pl.String).gather(chosen), part.shape[0]))
-        ]
+    def lists(rows: slice) -> list[pl.Series]:
+        part = marks[rows] if is_sparse(marks) else np.asarray(marks[rows])
+        owners, chosen = part.nonzero()
+        return [_as_cells(_gather(owners, names.gather(chosen), part.shape[0]), labels, output)]
 
-    return _write_rows(layout, columns, lambda at, n: convert(decision[at : at + n]), output)
+    beside_scores = layout.column and not output.lists
+    _write_rows(layout, ["selected" if beside_scores else "labels"], lists, output)
+
+
+def _as_digits(marks: Data) -> list[pl.Series]:
+    return list(map(pl.Series, np.asarray(marks).T.astype(np.int8)))
 
 
 def _write_rows(
-    layout: Layout, columns: list[str], added: Callable[[int, int], list[pl.Series]], output: Output
+    layout: Layout, columns: list[str], added: Callable[[slice], list[pl.Series]], output: Output
 ) -> None:
     """The input's rows, or only their ids for lists, and the columns that `added` gives them."""
     table, kind = layout.table, output_format(output.name)
     kept = list(layout.keys) if output.lists else table.columns
     columns = _unused_names(columns, kept)
     if isinstance(table, RecordTable) and kind in ("json", "jsonl") and not output.lists:
-        cells = zip(*(series.to_list() for series in added(0, table.height)), strict=True)
+        cells = zip(*(series.to_list() for series in added(slice(None))), strict=True)
         more = (dict(zip(columns, row, strict=True)) for row in cells)
         return write_records(output.name, map(dict.__or__, table.records, more))
     # Formats that have types get the scores as numbers. All other text stays text.
-    typed = (
-        kind not in ("csv", "tsv") and not output.lists and not (layout.column and layout.is_matrix)
-    )
+    nested = layout.column and layout.is_matrix
+    typed = not (kind in ("csv", "tsv") or output.lists or nested)
     parsed = [c for c in layout.columns if typed and table.head[c].dtype == pl.String]
     scores = pl.DataFrame({column: numbers(table, column) for column in parsed})
 
@@ -114,7 +136,9 @@ def _write_rows(
             rows = (batch[kept] if kept else ids).with_columns(
                 scores.slice(start, size).get_columns()
             )
-            yield rows.with_columns(map(pl.Series.alias, added(start, size), columns))
+            yield rows.with_columns(
+                map(pl.Series.alias, added(slice(start, start + size)), columns)
+            )
             start += size
 
     header = dict(zip(table.columns, table.header, strict=True))
@@ -129,11 +153,11 @@ def _write_groups(layout: Layout, selected: Data, output: Output) -> None:
             "--lists needs a score for each label, or a long table: name its group and its item "
             "with --by and --id"
         )
-    groups, items = keys(layout.table, layout.keys)
+    groups, items = (as_text(layout.table, key) for key in layout.keys)
     ids, chosen = groups.unique(maintain_order=True), pl.Series(np.asarray(selected))
     lists = _gather(positions(groups, ids)[chosen], items.filter(chosen), len(ids))
     header = [layout.keys[0], *_unused_names(["labels"], [layout.keys[0]])]
-    cells = _joiner(items.unique().to_list(), output)(lists)
+    cells = _as_cells(lists, items.unique().to_list(), output)
     frame = pl.DataFrame(dict(zip(header, (ids, cells), strict=True)))
     _write_like(layout.table, output, iter([frame]), header)
 
@@ -141,13 +165,22 @@ def _write_groups(layout: Layout, selected: Data, output: Output) -> None:
 def _write_like(
     table: Table, output: Output, batches: Iterator[pl.DataFrame], header: list[str]
 ) -> None:
-    """Keep the input's separator: its decimal commas come out as they went in."""
-    if isinstance(table, DelimitedTable) and not output.lists:
-        renamed = table.separator in "\t " and output.name.lower().endswith((".csv", ".csv.gz"))
-        separator = "," if renamed else table.separator
-        write_table(output.name, batches, header, separator=separator, marked=table.marked)
-    else:
+    if (separator := _separator(table, output)) is None:
         write_table(output.name, batches, header)
+    else:
+        marked = isinstance(table, DelimitedTable) and table.marked and not output.lists
+        text = as_delimited(batches, separator)
+        write_delimited(output.name, text, header, separator, marked=marked)
+
+
+def _separator(table: Table, output: Output) -> str | None:
+    """For delimited output, the input's own: its decimal commas come out as they went in."""
+    if (kind := output_format(output.name)) != "csv":
+        return "\t" if kind == "tsv" else None
+    if not isinstance(table, DelimitedTable) or output.lists:
+        return ","
+    named_csv = output.name.lower().endswith((".csv", ".csv.gz"))
+    return "," if named_csv and table.separator.isspace() else table.separator
 
 
 def _gather(rows: Data, labels: pl.Series, height: int) -> pl.Series:
@@ -159,21 +192,17 @@ def _gather(rows: Data, labels: pl.Series, height: int) -> pl.Series:
     return every.join(lists, on="row", how="left", maintain_order="left")["labels"].fill_null([])
 
 
-def _joiner(labels: list[str], output: Output) -> Callable[[pl.Series], pl.Series]:
-    """How lists become cells: as they are where the format has lists, and else as text."""
-
-    def join(lists: pl.Series) -> pl.Series:
-        if output_format(output.name) not in _FLAT_FORMATS:
-            return lists
-        separators = [output.list_separator] if output.list_separator else list(" |;")
-        free = [s for s in separators if not any(s in label for label in labels)]
-        if not free:
-            raise ValueError(f"a label holds {separators[-1]!r}: choose another --list-separator")
-        if free[0] != separators[0]:
-            note(f"{output.name}: labels are separated by {free[0]!r}, since some have spaces")
-        return lists.list.join(free[0]).replace("", None)
-
-    return join
+def _as_cells(lists: pl.Series, labels: list[str], output: Output) -> pl.Series:
+    """Lists as they are where the format has lists, and otherwise as text."""
+    if output_format(output.name) not in _FLAT_FORMATS:
+        return lists
+    separators = [output.list_separator] if output.list_separator else list(" |;")
+    free = [s for s in separators if not any(s in label for label in labels)]
+    if not free:
+        raise ValueError(f"a label holds {separators[-1]!r}: choose another --list-separator")
+    if free[0] != separators[0]:
+        note(f"{output.name}: labels are separated by {free[0]!r}, since some have spaces")
+    return lists.list.join(free[0]).replace("", None)
 
 
 def _unused_names(columns: list[str], taken: list[str]) -> list[str]:

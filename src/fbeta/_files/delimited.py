@@ -10,11 +10,13 @@ import re
 from collections import Counter
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
-from itertools import islice
+from itertools import islice, takewhile
 from typing import BinaryIO
 
+import numpy as np
 import polars as pl
 
+from fbeta._core.types import Bools
 from fbeta._files import limits
 from fbeta._files.feedback import counted, note, step
 from fbeta._files.header import NUMBER, find_header
@@ -35,6 +37,8 @@ class DelimitedTable(Table):
     def __init__(self, source: Source, dialect: Dialect, *, marked: bool = False) -> None:
         csv.field_size_limit(limits.LINE_BYTES)
         self._source, self.marked = source, marked
+        # Whether a whole pass has seen one full row on each line, and no quotes.
+        self.is_plain = False
         lines = first_lines(source, _SAMPLED_LINES + (dialect.header_row or 0))
         declared = re.fullmatch(r'"?sep=(.)"?\W*', lines[0], re.IGNORECASE)
         texts = ["\n", *lines[1:]] if declared else lines
@@ -66,6 +70,18 @@ class DelimitedTable(Table):
             row, line = row - len(filled), line + int(spans.sum())
         return f"{self.name}, line {line}"
 
+    def lines_with(self, marks: Bools) -> Iterator[bytearray]:
+        """The lines of a table that `is_plain`, each with one more cell: its mark, as 0 or 1."""
+        done = 0
+        for _, block in self._blocks():
+            lines = bytearray(block if block.endswith(b"\n") else block + b"\n")
+            lines = lines.replace(b"\n", f"{self.separator}0\n".encode())
+            characters = np.frombuffer(lines, np.uint8)
+            ends = np.flatnonzero(characters == ord("\n"))
+            characters[ends[marks[done : done + len(ends)]] - 1] = ord("1")
+            done += len(ends)
+            yield lines
+
     def without_header(self) -> Table:
         """The same file, read from its first line."""
         note(f"{self.name}: no header, so columns go by number")
@@ -85,7 +101,7 @@ class DelimitedTable(Table):
     def _filled(self, types: Mapping[str, type[pl.DataType]]) -> Iterator[pl.DataFrame]:
         skipped = within = 0
         for batch in self._records(types):
-            if not any(map(_is_never_blank, batch.iter_columns())):
+            if not _has_no_blanks(batch):
                 blank = is_blank(batch)
                 if (last := (~blank).arg_true().max()) is not None:
                     within = skipped + int(blank[: int(last)].sum())  # type: ignore[arg-type]
@@ -99,22 +115,30 @@ class DelimitedTable(Table):
     def _records(self, types: Mapping[str, type[pl.DataType]]) -> Iterator[pl.DataFrame]:
         """All records, empty ones too."""
         schema = {str(at): types.get(name, pl.String) for at, name in enumerate(self.columns)}
-        header = (self.separator.join(schema) + "\n").encode()
+        plain = True
+        for start, block in self._blocks():
+            try:
+                batch = self._parse(block, schema)
+            except pl.exceptions.PolarsError:
+                if types:
+                    raise
+                yield from self._parse_slowly(start)
+                return
+            full = not batch[:, -1].null_count() and _has_no_blanks(batch)
+            plain = plain and full and b'"' not in block and b"\r" not in block
+            batch.columns = self.columns
+            yield batch
+        self.is_plain = plain
+
+    def _blocks(self) -> Iterator[tuple[int, bytes]]:
+        """The text below the header, and where each block of it starts."""
         with (
             self._source.path.open("rb") as file,
             step(f"Reading {self.name}", self._source.size) as advance,
         ):
             size, start = _FIRST_BLOCK_BYTES, file.seek(self._start)
             while block := _read_block(file, size):
-                try:
-                    batch = self._parse(header + block, schema)
-                except pl.exceptions.PolarsError:
-                    if types:
-                        raise
-                    yield from self._parse_slowly(file, start)
-                    return
-                batch.columns = self.columns
-                yield batch
+                yield start, block
                 advance(len(block))
                 size, start = BLOCK_BYTES, file.tell()
 
@@ -122,16 +146,16 @@ class DelimitedTable(Table):
         quoted = b'"' in block
         if quoted and f'{self.separator} "'.encode() in block:
             raise pl.exceptions.ComputeError("Polars would keep a quote that follows a space")
+        text = (self.separator.join(schema) + "\n").encode() + block  # Its first line may be short.
         quote = '"' if quoted else None
-        return pl.read_csv(block, schema=schema, separator=self.separator, quote_char=quote)
+        return pl.read_csv(text, schema=schema, separator=self.separator, quote_char=quote)
 
-    def _parse_slowly(self, file: BinaryIO, start: int) -> Iterator[pl.DataFrame]:
-        file.seek(0)
-        above = sum(
-            line.endswith(b"\n") for line in iter(lambda: file.readline(start - file.tell()), b"")
-        )
+    def _parse_slowly(self, start: int) -> Iterator[pl.DataFrame]:
+        earlier = takewhile(lambda block: block[0] < start, self._blocks())
+        above = self._lines_above + sum(block.count(b"\n") for _, block in earlier)
         schema = dict.fromkeys(self.columns, pl.String)
-        with io.TextIOWrapper(file, encoding="utf-8", newline="") as text:
+        with self._source.path.open(encoding="utf-8", newline="") as text:
+            text.buffer.seek(start)
             rows = self._checked_rows(text, above)
             while batch := list(islice(rows, max(HEAD_ROWS, _SLOW_BATCH_CELLS // len(schema)))):
                 yield pl.DataFrame(batch, schema=schema, orient="row")
@@ -161,20 +185,22 @@ def first_lines(source: Source, count: int) -> list[str]:
 
 def _read_block(file: BinaryIO, size: int) -> bytes:
     """About `size` bytes, up to the end of a line that is not within quotes."""
-    parts = [file.read(size), file.readline()]
-    open_quote = b'"' in parts[0] + parts[1] and sum(part.count(b'"') for part in parts) % 2
-    end = file.tell() + BLOCK_BYTES
-    while open_quote and file.tell() < end and (line := file.readline()):
+    start = file.tell()
+    file.seek(size, io.SEEK_CUR)
+    length = size + len(file.readline())
+    file.seek(start)
+    parts = [file.read(length)]
+    open_quote = b'"' in parts[0] and parts[0].count(b'"') % 2
+    while open_quote and file.tell() < start + length + BLOCK_BYTES and (line := file.readline()):
         parts.append(line)
         open_quote ^= line.count(b'"') % 2
     return b"".join(parts)
 
 
-def _is_never_blank(column: pl.Series) -> bool:
+def _has_no_blanks(batch: pl.DataFrame) -> bool:
     """A quick test, which spares most batches the search for empty rows."""
-    if column.null_count():
-        return False
-    return column.dtype != pl.String or str(column.min()) >= "!"
+    full = [column for column in batch if not column.null_count()]
+    return any(c.dtype != pl.String for c in full) or any(str(c.min()) >= "!" for c in full)
 
 
 def _sample(lines: list[str], separator: str) -> tuple[list[list[str]], list[int]]:

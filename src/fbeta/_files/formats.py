@@ -1,6 +1,7 @@
 """The one way in: a file's format is known by its content, whatever its name."""
 
 import lzma
+import re
 import zipfile
 import zlib
 
@@ -14,13 +15,14 @@ from fbeta._files.records import RecordTable
 from fbeta._files.source import Source, as_utf8, marked_encoding, open_source
 from fbeta._files.table import Table
 
+_JSON_LINE = re.compile(r'\{"[^\t]*\}\s*')
 _ZIP_ERRORS = (zipfile.BadZipFile, zlib.error, lzma.LZMAError, EOFError, RuntimeError, OSError)
 
 
-def open_file(name: str, dialect: Dialect, *, unscored_rows: int | None = None) -> Table | Arrays:
+def open_file(name: str, dialect: Dialect, *, rows: int | None = None) -> Table | Arrays:
     """Read a file, folder or glob.
 
-    With `unscored_rows`, text without a header is that many lines of labels.
+    If it goes with a matrix of so many `rows`, text without a header is lines of labels.
     """
     if files := parquet_files(name):
         return ParquetTable(name, [Source(str(file), file) for file in files], dialect)
@@ -36,7 +38,7 @@ def open_file(name: str, dialect: Dialect, *, unscored_rows: int | None = None) 
         raise ValueError(f"{source.name} is a pickle, which fbeta never loads; save a .npy file")
     if head.startswith(b"\xd0\xcf\x11"):
         raise ValueError(f"{source.name} is an old or encrypted workbook; save it as plain .xlsx")
-    return _open_text(source, dialect, unscored_rows)
+    return _open_text(source, dialect, rows)
 
 
 def _open_zip(source: Source, dialect: Dialect) -> Table | Arrays:
@@ -54,15 +56,15 @@ def _open_zip(source: Source, dialect: Dialect) -> Table | Arrays:
     raise ValueError(f"{source.name} is an archive, but neither .xlsx nor .npz; unpack it first")
 
 
-def _open_text(source: Source, dialect: Dialect, unscored_rows: int | None) -> Table:
+def _open_text(source: Source, dialect: Dialect, rows: int | None) -> Table:
     text = as_utf8(source, dialect.encoding)
     lines = first_lines(text, 100)
     start = "".join("".join(line[:100] for line in lines).split())
-    if start.startswith(("{", "[{")):
+    if start.startswith(("{", "[{")) or any(map(_JSON_LINE.fullmatch, lines[:3])):
         return RecordTable(text, dialect)
     if dialect.separator != ":" and are_scored_lines(lines):
-        return read_lines(text)
+        return read_lines(text, rows=rows)
     names = {bare(cell) for cell in lines[0].replace(";", ",").replace("\t", ",").split(",")}
-    if unscored_rows is not None and not names & USUAL:
-        return read_lines(text, unscored_rows=unscored_rows)
+    if rows is not None and not names & USUAL:
+        return read_lines(text, rows=rows, scored=False)
     return DelimitedTable(text, dialect, marked=marked_encoding(source) is not None)

@@ -14,6 +14,7 @@ from fbeta._files.columns import (
     is_distinct,
     is_empty,
     is_nested,
+    is_remark,
     lookup,
     named,
     prefixed,
@@ -53,6 +54,8 @@ class Layout:
         """Tell the user what was chosen."""
         many = f"{len(self.family)} columns " if self.family else ""
         parts = [f"{role.noun}s from {many}{listing(self.columns)}"] if self.columns else []
+        if role is not SCORE and self.keys and not self.columns:
+            parts.append("each row is a positive")
         if keys and self.keys:
             parts.append(f"{'pairs' if len(self.keys) > 1 else 'ids'} from {listing(self.keys)}")
         if parts:
@@ -153,7 +156,9 @@ def joined_layout(
         family = {c: c for c in free if fold(c) in known or (is_binary(table, c) and c not in ids)}
     family = family or _usual_marks(table, role, free, matrix)
     family = family or _usual_marks(table, LABEL, free, matrix)
-    if not family and not free and len(keys) < len(table.columns):
+    if len(keys) == 2:
+        free = [column for column in free if not is_remark(table, column)]
+    if not family and not free and any(has_fractions(table, c) for c in table.columns):
         _not_found(table, role)
     return _marks_layout(table, keys, family or _remaining_marks(table, role, free, matrix))
 

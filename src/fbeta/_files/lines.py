@@ -22,23 +22,25 @@ def are_scored_lines(lines: list[str]) -> bool:
     return 2 * sum(bool(_PAIR.fullmatch(word)) for word in words) > len(words)
 
 
-def read_lines(source: Source, *, unscored_rows: int | None = None) -> MatrixTable:
-    """One row a line, a blank one too. With `unscored_rows`, that many lines of bare labels."""
+def read_lines(source: Source, *, rows: int | None = None, scored: bool = True) -> MatrixTable:
+    """One row a line, a blank one too. `rows` is how many are expected, if that is known."""
     lines = source.path.read_text(encoding="utf-8").removesuffix("\n").split("\n")
     sizes = _SIZES.fullmatch(lines[0])
-    if sizes and unscored_rows is not None and not int(sizes[1]) == unscored_rows < len(lines):
+    if sizes and rows and not scored and not int(sizes[1]) == rows < len(lines):
         sizes = None  # Those two numbers are labels.
     first = 2 if sizes else 1
     if sizes:
         lines = _declared_rows(source.name, lines[1:], int(sizes[1]))
-    rows, words = split_lists(pl.Series(lines, dtype=pl.String).str.extract_all(_TOKEN))
+    elif rows and not any(line.strip() for line in lines[rows:]):
+        lines = lines[:rows]
+    owners, words = split_lists(pl.Series(lines, dtype=pl.String).str.extract_all(_TOKEN))
 
     def refuse(bad: pl.Series, fault: str) -> None:
         for at in bad.arg_true()[:1]:
             word = shorten(words[at])
-            raise ValueError(f"{source.name}, line {rows[at] + first}: {word!r} {fault}")
+            raise ValueError(f"{source.name}, line {owners[at] + first}: {word!r} {fault}")
 
-    if unscored_rows is None:
+    if scored:
         names = words.str.extract(r"^(.+):")
         values = parse_numbers(words.str.extract(r":([^:]*)$"), ".")
         refuse(names.is_null() | ~values.is_finite().fill_null(False), "is not label:score")
@@ -49,9 +51,9 @@ def read_lines(source: Source, *, unscored_rows: int | None = None) -> MatrixTab
     refuse(
         pl.Series(columns < 0), f"has a label outside 0 to {len(labels) - 1}, which line 1 declares"
     )
-    cells = pl.Series(rows * len(labels) + columns)
+    cells = pl.Series(owners * len(labels) + columns)
     refuse(~cells.is_first_distinct(), "repeats a label of its line")
-    matrix = compress(values.to_numpy(), rows, columns, (len(lines), len(labels)))
+    matrix = compress(values.to_numpy(), owners, columns, (len(lines), len(labels)))
     return MatrixTable(source.name, matrix, labels, "line", first)
 
 

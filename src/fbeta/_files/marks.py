@@ -1,6 +1,8 @@
 """Truth and hard predictions as a boolean matrix: from 0/1 columns, pairs, lists or classes."""
 
+import json
 import re
+from ast import literal_eval
 from collections.abc import Collection
 from dataclasses import replace
 
@@ -76,7 +78,7 @@ def _label_lists(table: Table, column: str, known: Collection[str]) -> pl.Series
     elif is_nested(table, column):
         lists = _printed_lists(table, column)
     else:
-        texts = as_text(table, column).fill_null("")
+        texts = as_text(table, column).fill_null("").str.replace_all("\u00a0", " ")
         separator = table.dialect.list_separator or _find_separator(column, texts, known)
         if separator is None and bare(column) not in LISTS:
             for row in (texts == "").arg_true()[:1]:
@@ -90,10 +92,9 @@ def _label_lists(table: Table, column: str, known: Collection[str]) -> pl.Series
 
 
 def _printed_lists(table: Table, column: str) -> pl.Series:
-    from ast import literal_eval
-
     def unquote(member: str) -> str:
-        return str(literal_eval(member)) if member[0] in "'\"" else member
+        parse = {'"': json.loads, "'": literal_eval}.get(member[0], str)
+        return str(parse(member)).encode().decode()  # A lone surrogate is no text.
 
     lists = []
     for row, text in enumerate(as_text(table, column).fill_null("[]")):

@@ -1,5 +1,6 @@
 """Joining a second file to the first: rows by id, and labels by name."""
 
+import re
 from dataclasses import replace
 
 import numpy as np
@@ -114,11 +115,15 @@ def find_labels(wanted: list[str], among: list[str], *, exact: bool = False) -> 
     found = positions(pl.Series(wanted, dtype=pl.String), among).copy()
     if not exact and (found < 0).any():
         alike: dict[str, int] = {}
-        for at, label in enumerate(map(fold, among)):
+        for at, label in enumerate(map(_loosely, among)):
             alike[label] = -1 if label in alike else at
         for at in np.flatnonzero(found < 0).tolist():
-            found[at] = alike.get(fold(wanted[at]), -1)
+            found[at] = alike.get(_loosely(wanted[at]), -1)
     return found
+
+
+def _loosely(label: str) -> str:
+    return re.sub(r"(?<=\w)[\s_-]+(?=\w)", " ", fold(label))
 
 
 def _match_labels(

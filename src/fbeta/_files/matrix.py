@@ -11,6 +11,7 @@ from fbeta._core.types import Array, Data, Ints
 from fbeta._files.arrays import name_columns
 from fbeta._files.cells import keys, numbers, repeated_key
 from fbeta._files.entries import compress, positions, split_lists, vocabulary
+from fbeta._files.feedback import counted, note
 from fbeta._files.layout import Layout
 from fbeta._files.records import parse_json
 from fbeta._files.table import MatrixTable, Table
@@ -82,10 +83,14 @@ def score_matrix(layout: Layout, classes: Sequence[str]) -> tuple[Data, list[str
     for at, row in enumerate(rows):
         if isinstance(row, list) and row:
             table.refuse(at, layout.column, row, "is a list, but other rows map labels to scores")
-    return _from_maps([row if isinstance(row, dict) else {} for row in rows])
+    given = (row if isinstance(row, dict) else {} for row in rows)
+    maps = [{label: score for label, score in row.items() if score is not None} for row in given]
+    if nulls := sum(map(len, rows)) - sum(map(len, maps)):
+        note(f"{table.name}: {counted(nulls, 'null')} in {layout.column!r} taken as not scored")
+    return _from_maps(maps)
 
 
-def _parse_cell(table: Table, column: str, row: int, cell: Any) -> list[float] | dict[str, float]:
+def _parse_cell(table: Table, column: str, row: int, cell: Any) -> list[float] | dict[str, Any]:
     """A list of scores, a map, or a list of objects with a label and a score."""
     try:
         value = parse_json(cell) if isinstance(cell, str) else cell
@@ -97,7 +102,7 @@ def _parse_cell(table: Table, column: str, row: int, cell: Any) -> list[float] |
                 raise ValueError("a label is repeated")
         if isinstance(value, list):
             return list(map(_finite, value))
-        return {str(k).strip(): _finite(v) for k, v in value.items() if v is not None}
+        return {str(k).strip(): v if v is None else _finite(v) for k, v in value.items()}
     except (ValueError, TypeError, AttributeError, OverflowError) as error:
         reason = f" ({error})" if type(error) is ValueError else ""
         table.refuse(row, column, cell, f"is not a list of scores or a map from labels{reason}")

@@ -67,6 +67,7 @@ USUAL = frozenset().union(
     *(role.names for role in (SCORE, LABEL, PREDICTION, ID, OTHER_ID, GROUP, ITEM))
 )
 
+_SCIENTIFIC = re.compile(r"[-+]?\d([.,]\d+)?e[-+]\d+")
 _WHOLE_NUMBER = re.compile(r"\+?(-?\d+)(?:[.,]0+)?")
 
 
@@ -78,5 +79,7 @@ def bare(name: str) -> str:
 def fold(label: object) -> str:
     """A label, such that the ways of writing it agree: case, spaces, and 1 against 1.0."""
     text = unicodedata.normalize("NFKC", str(label)).strip().casefold().replace("−", "-")
+    if _SCIENTIFIC.fullmatch(text):  # As numpy.savetxt writes whole numbers too.
+        text = repr(float(text.replace(",", ".")))
     whole = _WHOLE_NUMBER.fullmatch(text)
     return whole[1] if whole else text

@@ -1,5 +1,6 @@
 """What the user has said about their files."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 
@@ -37,6 +38,8 @@ class Request:
     classes: tuple[str, ...] = ()
     ignore_class: str | None = None
     scheduler: str | None = None
+    # Other work, for the core that parsing leaves idle. It must be safe to leave undone.
+    meanwhile: Callable[[], object] = object
     probabilities: bool = False  # Whether the scores must be that.
     # The labels of a saved rule or calibration, which the file must then have.
     saved_labels: tuple[str, ...] = ()

@@ -1,5 +1,6 @@
 """What each command reads: scores alone, scores with truth, or predictions with truth."""
 
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from operator import contains
 
@@ -109,9 +110,9 @@ def _open_second(
 ) -> Table | Arrays | None:
     if name is None:
         return None
-    sparse_rows = first.height if isinstance(first, MatrixTable) else None
+    rows = first.height if isinstance(first, MatrixTable) else None
     dialect = replace(request.dialect, header_row=None)
-    return open_file(name, dialect, unscored_rows=sparse_rows)
+    return open_file(name, dialect, rows=rows)
 
 
 def _as_table(file: Table | Arrays, role: Role, given: tuple[str, ...], request: Request) -> Table:
@@ -139,7 +140,10 @@ def _preload(request: Request, layout: Layout, own: Layout | None, scores: bool 
     texts = [*(own.columns if own else ()), *(layout.keys if request.truth else ())]
     texts += [named(table, name, "--by") for name in (request.by, request.groups) if name]
     flat = scores and not (layout.column and layout.is_matrix)
-    table.load(texts + ([] if flat else layout.columns), layout.columns if flat else ())
+    # Only here, where nothing is imported: two threads that import SciPy can deadlock.
+    with ThreadPoolExecutor(1) as pool:
+        pool.submit(request.meanwhile)
+        table.load(texts + ([] if flat else layout.columns), layout.columns if flat else ())
 
 
 def _predictions(layout: Layout, request: Request) -> Problem:

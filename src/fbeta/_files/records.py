@@ -96,5 +96,7 @@ def _column(values: list[Any]) -> pl.Series:
     dtype = _TYPES.get(frozenset(map(type, values)) - {type(None)})
     if dtype and not (dtype == pl.Int64 and any(abs(value or 0) >= 2**63 for value in values)):
         return pl.Series(values, dtype=dtype)
-    texts = [v if v is None or isinstance(v, str) else json.dumps(v) for v in values]
+    texts = [
+        v if v is None or isinstance(v, str) else json.dumps(v, ensure_ascii=False) for v in values
+    ]
     return pl.Series(texts, dtype=pl.String)

@@ -1,6 +1,5 @@
 """Tables and arrays out, in the format that the file's name asks for, whole or not at all."""
 
-import codecs
 import csv
 import gzip
 import io
@@ -86,29 +85,37 @@ def opened(name: str) -> Iterator[IO[bytes]]:
         yield file
 
 
-def write_table(
-    name: str,
-    batches: Iterable[pl.DataFrame],
-    header: Sequence[str],
-    *,
-    separator: str = ",",
-    marked: bool = False,
-) -> None:
-    """Write rows. `separator` and the byte-order mark of `marked` apply to CSV."""
+def write_table(name: str, batches: Iterable[pl.DataFrame], header: Sequence[str]) -> None:
+    """Write rows as Parquet, as a workbook or as JSON."""
     kind = output_format(name)
     if kind in ("json", "jsonl"):
-        return write_records(
-            name, (row for batch in batches for row in batch.iter_rows(named=True))
-        )
+        write_records(name, (row for batch in batches for row in batch.iter_rows(named=True)))
+        return
     with opened(name) as file:
         if kind == "parquet":
             _write_parquet(file, batches, Path(name).resolve().parent)
-        elif kind == "xlsx":
-            _write_workbook(name, file, batches, header)
         else:
-            file.write(codecs.BOM_UTF8 if marked and name != "-" else b"")
-            _write_delimited(file, batches, header, "\t" if kind == "tsv" else separator)
-    return None
+            _write_workbook(name, file, batches, header)
+
+
+def write_delimited(
+    name: str, text: Iterable[Any], header: Sequence[str], separator: str, *, marked: bool
+) -> None:
+    """Write a header, after a byte-order mark if `marked`, and then lines of UTF-8."""
+    names = io.StringIO()
+    csv.writer(names, delimiter=separator).writerow(header)
+    first = names.getvalue().removesuffix("\r\n") + "\n"
+    with opened(name) as file:
+        file.write(first.encode("utf-8-sig" if marked and name != "-" else "utf-8"))
+        file.writelines(text)
+
+
+def as_delimited(batches: Iterable[pl.DataFrame], separator: str) -> Iterator[memoryview]:
+    """Rows as lines. Python writes them, so a closed pipe or a full disk is an ordinary error."""
+    for batch in batches:
+        lines = io.BytesIO()
+        _flat(batch).write_csv(lines, include_header=False, separator=separator)
+        yield lines.getbuffer()
 
 
 def write_records(name: str, records: Iterable[dict[str, Any]]) -> None:
@@ -155,19 +162,6 @@ def _flat(batch: pl.DataFrame) -> pl.DataFrame:
         for column in batch
         if column.dtype.is_nested() or column.dtype in (pl.Binary, pl.Duration)
     )
-
-
-def _write_delimited(
-    file: IO[bytes], batches: Iterable[pl.DataFrame], header: Sequence[str], separator: str
-) -> None:
-    names = io.StringIO()
-    csv.writer(names, delimiter=separator).writerow(header)
-    file.write(names.getvalue().removesuffix("\r\n").encode() + b"\n")
-    for batch in batches:
-        # Through a buffer, so that a closed pipe or a full disk is an ordinary Python error.
-        rows = io.BytesIO()
-        _flat(batch).write_csv(rows, include_header=False, separator=separator)
-        file.write(rows.getbuffer())
 
 
 def _write_parquet(file: IO[bytes], batches: Iterable[pl.DataFrame], beside: Path) -> None:

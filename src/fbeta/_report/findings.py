@@ -16,7 +16,14 @@ from fbeta._thresholds.tune import tune
 
 NEAR_BEST = 0.01
 MOST_LABELS = 1000
-_TUNED = ("empirical", "plugin", "auto")
+_SETS: dict[str | None, str] = {
+    "macro": "the mean over labels",
+    "weighted": "the mean over labels, weighted by their positives",
+    "samples": "the mean over rows",
+    "micro": "that of all labels together",
+    "by": "the mean over groups of rows",
+    "axis": "the mean over the sets along the given axes",
+}
 
 
 class LabelRow(NamedTuple):
@@ -35,6 +42,7 @@ class Findings:
     """All on the given rows, with the rule that `method` tunes on them."""
 
     rows: int
+    sets: str | None  # In words, if there are several.
     method: str
     rule: Rule
     curve: Curve | None  # Exclusive classes have no threshold.
@@ -51,19 +59,20 @@ def study(
     keywords: dict[str, Any],
 ) -> Findings:
     """Tune as recommended, or exactly where no threshold is. `keywords` are those of `tune`."""
-    method = evaluation.recommended if evaluation.recommended in _TUNED else "empirical"
+    method = evaluation.recommended if evaluation.tune_keywords else "empirical"
+    sets = _SETS.get(next((k for k in ("by", "axis") if k in keywords), keywords.get("average")))
     keywords = dict(keywords)
     if keywords.get("average") == "weighted":  # The same thresholds are best for both.
         keywords["average"] = "macro"
     logits = keywords.pop("logits")
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # The evaluation has given them.
-        rule = tune(truth, scores, method=method, logits=logits, **keywords)
+        rule = tune(truth, scores, logits=logits, **keywords | dict(evaluation.tune_keywords or {}))
         points = None if rule.threshold is None else curve(truth, scores, **keywords)
     rows = _label_rows(rule, truth, scores, labels, keywords)
     shown = sorted(rows, key=lambda row: -row.positives)[:MOST_LABELS]
     near_best = _near_best(points) if points else None
-    return Findings(scores.shape[0], method, rule, points, near_best, shown, len(rows))
+    return Findings(scores.shape[0], sets, method, rule, points, near_best, shown, len(rows))
 
 
 def _near_best(points: Curve) -> tuple[float, float] | None:
