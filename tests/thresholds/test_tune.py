@@ -60,7 +60,7 @@ def test_no_positives_select_nothing(path, y, s):
 
 @pytest.mark.parametrize("dtype", [np.float16, np.float32, np.float64])
 def test_adjacent_floats(path, dtype):
-    s = np.array([0.5, np.nextafter(dtype(0.5), dtype(1))])
+    s = np.array([0.5, np.nextafter(dtype(0.5), dtype(1))], dtype)
     rule = fbeta.tune([0, 1], s)
     assert (rule.threshold, rule.tuning_score) == (float(s[1]), 1)
 

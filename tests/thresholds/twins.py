@@ -56,7 +56,7 @@ def best_cut(y, scores, min_precision=None, min_recall=None, max_rate=None, **op
 
 
 def best_by_sorting(y, scores, weights=None, beta=1.0):
-    """The lowest selected score and the F-beta of the best cut, for input too long for the above."""
+    """The lowest selected score and the F-beta of the best cut, for longer input."""
     order = np.argsort(-scores.astype(float))
     w = np.ones(len(y), np.longdouble) if weights is None else weights[order].astype(np.longdouble)
     y, scores = y[order], scores[order]

@@ -42,7 +42,7 @@ def follow_gradient(
     hit, overlap = (1.0, 1.0) if measure.jaccard else (1 + measure.b, 0.0)
 
     def denominators(counts: Floats) -> Floats:
-        return counts[..., 1, :] + measure.b * positives - overlap * counts[..., 0, :]
+        return np.asarray(counts[..., 1, :] + measure.b * positives - overlap * counts[..., 0, :])
 
     def mean_score(counts: Floats) -> Floats:
         return np.asarray(

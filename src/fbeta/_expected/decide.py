@@ -103,7 +103,7 @@ def decide(
         return decide_classes(scores, groups, ignore_class, request, workers)
 
     lazy, sparse = is_lazy(proba), is_sparse(proba)
-    values = (as_lazy_numbers if lazy else as_csr if sparse else as_numbers)(proba, "proba")
+    values: Data = (as_lazy_numbers if lazy else as_csr if sparse else as_numbers)(proba, "proba")
     sets = parse_sets(values.shape, average, axis, by, "proba")
     workers = thread_count(threads, values)
     try:

@@ -51,7 +51,7 @@ class Decision:
 
 
 def warn_of_empty_sets(measure: Measure, chance_of_none: Floats) -> None:
-    """Say so if the default ``zero_division`` makes a decision select what is probably not there."""
+    """Say so if the default ``zero_division`` forces a selection from sets that look empty."""
     if measure.warns and (likely := np.count_nonzero(chance_of_none > 0.5)):
         many = len(chance_of_none) > 1
         which = f"{likely} of {len(chance_of_none)} sets are" if many else "this set is"

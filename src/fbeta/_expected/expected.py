@@ -75,8 +75,8 @@ def expected_score(
         expected = expected_of_classes(scores, selected, groups, ignore_class, request)
         return request.measure.mean(expected)
 
-    values = (as_csr if is_sparse(proba) else as_numbers)(proba, "proba")
-    marks = (as_csr if is_sparse(selected) else as_array)(selected, "selected")
+    values: Data = (as_csr if is_sparse(proba) else as_numbers)(proba, "proba")
+    marks: Data = (as_csr if is_sparse(selected) else as_array)(selected, "selected")
     marks = match_columns(marks, column_names(selected), column_names(proba), "selected")
     if marks.shape != values.shape:
         raise ValueError(f"selected has the shape {marks.shape}, but proba has {values.shape}")

@@ -18,7 +18,7 @@ def outer_sums(values: Floats, p: Floats, limits: tuple[float, float, float, flo
     A value outside the limits, or NaN, is in neither: the caller sees an item go missing.
     """
     # Blocks, then NumPy's pairwise sum, keep the rounding error flat in the number of items.
-    return np.ascontiguousarray(_block_sums(values, p, limits).T).sum(axis=-1).T
+    return np.transpose(np.ascontiguousarray(_block_sums(values, p, limits).T).sum(axis=-1))
 
 
 @vector_kernel
@@ -30,7 +30,7 @@ def _block_sums(values: Floats, p: Floats, limits: tuple[float, float, float, fl
         block_values, block_p = values[span], p[span]
         a0 = a1 = a2 = a3 = a4 = a5 = a6 = b0 = b1 = b2 = b3 = b4 = b5 = b6 = 0.0
         for i in range(len(block_values)):
-            value, x = block_values[i], np.float64(block_p[i])
+            value, x = block_values[i], float(np.float64(block_p[i]))
             above, below = (value > high) & (value < greatest), (value < low) & (value > least)
             x = x if x > 0 else 0.0
             x = x if x < 1 else 1.0

@@ -77,11 +77,13 @@ class _Judge:
 
     def is_open(self, cells: Floats) -> Bools:
         measure, (least, most) = self.request.measure, self.request.limits(self.size)
-        single = cells[:, LOW] == cells[:, HIGH]
+        single: Bools = cells[:, LOW] == cells[:, HIGH]
         p_range = as_probabilities(cells[:, :COUNT], self.request.logits)
         total = cells[:, _SUM].sum()
         # The last power sum bounds the largest item, where the cell's own upper end is loose.
-        large = np.minimum(p_range[:, 1] ** POWERS, cells[:, -1]) > largest_small(total) ** POWERS
+        large: Bools = (
+            np.minimum(p_range[:, 1] ** POWERS, cells[:, -1]) > largest_small(total) ** POWERS
+        )
         if (large & ~single).any():
             return large & ~single
 

@@ -14,7 +14,7 @@ _NEGLIGIBLE_EXPONENT = 40
 
 
 def largest_small(total: float) -> float:
-    """The largest probability that the series can take, in a set whose probabilities sum to this."""
+    """The largest probability that the series can take, if all of them sum to `total`."""
     return _SMALL * max(total, 1.0)
 
 

@@ -1,5 +1,6 @@
 """Each set's confusion counts."""
 
+import operator
 from collections.abc import Hashable
 from dataclasses import dataclass
 from functools import partial, reduce
@@ -86,12 +87,12 @@ def class_counts(
     counts = np.zeros((3, data.sets.count, len(classes)))
     count_chunk = partial(_count_classes, len(classes))
     for batch, found in map_batches(
-        lambda _, stream: stream.fold(count_chunk, np.add), data.sets, data.arrays, threads=1
+        lambda _, stream: stream.fold(count_chunk, operator.add), data.sets, data.arrays, threads=1
     ):
         counts[:, batch.ids] = found
     set_weights = data.set_weights
     if data.weights is not None and by is not None:
-        set_weights = counts.any(axis=(0, 2)) * 1.0
+        set_weights = np.asarray(counts.any(axis=(0, 2)), np.float64)
     tp, fp, fn = counts[:, :, counted].reshape(3, -1)
     set_weights = None if set_weights is None else np.repeat(set_weights, counted.sum())
     return Counts(tp, fp, fn + parse_missed(missed_positives, len(fn)), set_weights)

@@ -172,7 +172,7 @@ def count_sets(
             ignore_class=ignore_class,
         )
         if average == "micro":
-            return Counts(*(np.sum(c, keepdims=True) for c in (counts.tp, counts.fp, counts.fn)))
+            return Counts(*np.sum([counts.tp, counts.fp, counts.fn], axis=1, keepdims=True))
     else:
         counts = binary_counts(
             parse_labelled(

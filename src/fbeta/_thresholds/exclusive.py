@@ -41,7 +41,7 @@ def tune_classes(
     threads: int,
 ) -> Rule:
     """The best of the candidate rules on these rows."""
-    classes, truth = _encode(as_array(y_true, "y_true"), scores)
+    classes, truth = encode_truth(as_array(y_true, "y_true"), scores)
     counted = counted_classes(classes, ignore_class)
     p = scores.by_class(logits, any_scale=method == "empirical").reshape(scores.count, truth.size)
     row_weights = parse_weights(sample_weight, len(truth))
@@ -82,7 +82,8 @@ def tune_classes(
     )
 
 
-def _encode(y_true: Array, scores: ClassScores) -> tuple[Array, Ints]:
+def encode_truth(y_true: Array, scores: ClassScores) -> tuple[Array, Ints]:
+    """The classes, and each item's position among them."""
     if y_true.shape != scores.item_shape:
         raise ValueError(
             f"y_true needs a class for each item, in the shape {scores.item_shape}, "

@@ -18,7 +18,7 @@ from fbeta._thresholds.rule import Rule
 def rule_from_cuts(
     cuts: Array, goal: Goal, labels: Labels, names: Names | None, dtype: np.dtype, per_label: bool
 ) -> Rule:
-    """The rule that makes these cuts in scores of `dtype`, with a warning if it is a trivial one."""
+    """The rule that makes these cuts in scores of `dtype`, with a warning if it is trivial."""
     faults = []
     if (hopeless := (cuts["positives"] == 0) & (cuts["upper"] == np.inf)).any():
         where = _for_labels(hopeless, names, per_label)

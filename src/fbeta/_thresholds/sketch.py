@@ -66,7 +66,7 @@ def _fuse(cells: Floats, dropped: Ints) -> tuple[Floats, Ints]:
 
 
 def _coarsen(cells: Floats, octaves: Ints, dropped: Ints, size: int) -> Ints:
-    """The bits to drop for at most `size` cells to remain, with about equal positive weight in each.
+    """The bits to drop to leave at most `size` cells, with about equal positive weight in each.
 
     That weight is what bounds the loss. Two neighbours fuse once the highest bit in which they
     differ is dropped, so each boundary has a price, and the cheapest go.

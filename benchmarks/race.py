@@ -1,0 +1,229 @@
+"""Race the installed peers on time, memory and loss against the exact answer."""
+
+import importlib.util
+import multiprocessing
+import os
+import re
+import sys
+import timeit
+import warnings
+from collections.abc import Callable
+from concurrent.futures import ProcessPoolExecutor
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+from harness import DOCS, fastest, publish
+
+import fbeta
+
+SIZES = [10**exponent for exponent in range(1, 9)]
+MEMORY_SIZE = 10**7
+
+
+def rankseg_decide(y, p):
+    import rankseg
+    import torch
+
+    options = {"pruning_prob": 0.0, "safe_screening": True, "output_mode": "multilabel"}
+    return rankseg.rankseg_rma(torch.from_numpy(p)[None, None], **options).numpy().ravel() > 0
+
+
+def quadratic_decide(y, p):
+    """Algorithm 1 of Ye et al. (2012), for F1."""
+    order, n = np.argsort(-p), len(p)
+    tops = [np.ones(1)]  # The distribution of the positives among the top k.
+    for q in p[order]:
+        tops.append(np.convolve(tops[-1], [1 - q, q]))
+    reciprocals, expected = 1 / np.maximum(np.arange(2 * n + 1), 1), np.zeros(n + 1)
+    for k in range(n, 0, -1):
+        expected[k] = 2 * (np.arange(k + 1) * tops[k]) @ reciprocals[k : 2 * k + 1]
+        q = p[order[k - 1]]
+        reciprocals = (1 - q) * reciprocals[:-1] + q * reciprocals[1:]
+    return order.argsort() < expected.argmax()
+
+
+def xcolumns_decide(y, p):
+    from xcolumns.block_coordinate import predict_optimizing_macro_f1_score_using_bc as predict
+
+    return predict(p[:, None], k=0, seed=0).ravel() > 0
+
+
+def scikit_learn_tune(y, p):
+    from sklearn.metrics import precision_recall_curve
+
+    precision, recall, thresholds = precision_recall_curve(y, p)
+    return thresholds[np.argmax((precision * recall / np.maximum(precision + recall, 1e-300))[:-1])]
+
+
+def rapidstats_tune(y, p):
+    from rapidstats.metrics import confusion_matrix_at_thresholds
+
+    table = confusion_matrix_at_thresholds(y, p, metrics=["fbeta"], strategy="cum_sum")
+    return table["threshold"][table["value"].fill_nan(0).fill_null(0).arg_max()]
+
+
+def cutoffs_tune(y, p):
+    from optimal_cutoffs import get_optimal_threshold
+
+    return float(get_optimal_threshold(y, p, method="sort_scan", comparison=">=").threshold)
+
+
+class Runner(NamedTuple):
+    verb: str
+    name: str
+    module: str
+    largest: int
+    run: Callable
+
+
+RUNNERS = [
+    Runner("decide", "fbeta", "fbeta", 10**8, lambda y, p: fbeta.decide(p, threads=1).selected),
+    Runner("decide", "rankseg", "rankseg", 10**8, rankseg_decide),
+    Runner("decide", "xcolumns", "xcolumns", 10**4, xcolumns_decide),
+    Runner("decide", "quadratic algorithm", "numpy", 10**4, quadratic_decide),
+    Runner("tune", "fbeta", "fbeta", 10**8, lambda y, p: fbeta.tune(y, p, threads=1).threshold),
+    Runner("tune", "scikit-learn", "sklearn", 10**8, scikit_learn_tune),
+    Runner("tune", "rapidstats", "rapidstats", 10**8, rapidstats_tune),
+    Runner("tune", "optimal-classification-cutoffs", "optimal_cutoffs", 10**7, cutoffs_tune),
+]
+
+
+def draw(n, seed=0):
+    rng = np.random.default_rng(seed)
+    p = rng.beta(0.3, 2.7, n)
+    y = rng.random(n) < p
+    y[p.argmax()] = True  # Some peers refuse a set with no positive.
+    return y, p
+
+
+def loss(verb, y, p, answer):
+    if verb == "decide":
+        return fbeta.decide(p).expected - fbeta.expected_score(p, answer)
+    return fbeta.tune(y, p).tuning_score - fbeta.score(y, p >= answer)
+
+
+def with_peak(call):
+    """The result, and the rise in resident memory, which counts what Rust and C++ allocate too."""
+
+    def status(field):
+        return 1024 * int(re.search(rf"{field}:\s+(\d+)", Path("/proc/self/status").read_text())[1])
+
+    Path("/proc/self/clear_refs").write_text("5")
+    before = status("VmRSS")
+    return call(), status("VmHWM") - before
+
+
+def measure(index):
+    """One runner's time at each size, its worst loss on short and on long sets, and its memory."""
+    warnings.simplefilter("ignore")
+    runner, times, losses, memory = RUNNERS[index], {}, {True: [], False: []}, None
+    runner.run(*draw(min(runner.largest, 10**5)))
+    for n in (n for n in SIZES if n <= runner.largest):
+        y, p = draw(n)
+        start = timeit.default_timer()
+        answer, peak = with_peak(lambda y=y, p=p: runner.run(y, p))
+        first = timeit.default_timer() - start
+        repeats = min(int(0.7 / first), 300)
+        again = timeit.repeat(lambda y=y, p=p: runner.run(y, p), number=1, repeat=repeats)
+        times[n], memory = min([first, *again]), peak / p.nbytes if n == MEMORY_SIZE else memory
+        losses[n <= 1000].append(loss(runner.verb, y, p, answer))
+        for y, p in (draw(n, seed) for seed in range(1, 200 * (n <= 1000))):
+            losses[True].append(loss(runner.verb, y, p, runner.run(y, p)))
+    return times, max(losses[True]), max(losses[False]), memory
+
+
+def in_a_fresh_process(function, *arguments):
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+        return pool.submit(function, *arguments).result()
+
+
+def plot(results):
+    import matplotlib.pyplot as plt
+
+    figure, axes = plt.subplots(1, 2, figsize=(10, 4), sharey=True, layout="constrained")
+    titles = {"decide": "Best expected F1", "tune": "Best threshold"}
+    for ax, (verb, title) in zip(axes, titles.items(), strict=True):
+        for runner, (times, *_) in results.items():
+            style = {"color": "black", "linewidth": 2.5} if runner.name == "fbeta" else {}
+            if runner.verb == verb:
+                ax.loglog(list(times), list(times.values()), "o-", ms=4, label=runner.name, **style)
+        ax.set(title=title, xlabel="items")
+        ax.grid(alpha=0.3)
+        ax.legend(frameon=False)
+    axes[0].set_ylabel("seconds, one thread")
+    figure.savefig(DOCS / "images" / "race.png", dpi=110)
+
+
+def one_set():
+    installed = [i for i, runner in enumerate(RUNNERS) if importlib.util.find_spec(runner.module)]
+    results = {RUNNERS[index]: in_a_fresh_process(measure, index) for index in installed}
+    ours = {runner.verb: found[0] for runner, found in results.items() if runner.name == "fbeta"}
+    speeds, losses = [], []
+    for runner, (times, short, long, memory) in results.items():
+        if runner.name == "fbeta":
+            cells = [f"{1e3 * times[n]:.3g} ms" for n in SIZES]
+        else:
+            cells = [
+                f"{float(f'{times[n] / ours[runner.verb][n]:.2g}'):g}" if n in times else ""
+                for n in SIZES
+            ]
+        name = [f"`{runner.verb}`", runner.name]
+        worst = ["none" if value < 1e-12 else f"{value:.1e}" for value in (short, long)]
+        speeds.append([*name, *cells])
+        losses.append([*name, *worst, "" if memory is None else f"{memory:.2f}"])
+    powers = ["10", *(f"10{digit}" for digit in "²³⁴⁵⁶⁷⁸")]
+    publish("speed.md", "race-time", ["Job", "Tool", *powers], speeds)
+    header = ["Job", "Tool", "Loss, up to 1,000 items", "Loss, longer", "Memory at 10⁷"]
+    publish("speed.md", "race-loss", header, losses)
+    plot(results)
+
+
+def rankseg_classes(p):
+    import rankseg
+    import torch
+
+    return rankseg.rankseg_rma(torch.from_numpy(p).T[None], pruning_prob=0.0).numpy().ravel()
+
+
+def xcolumns_classes(p):
+    """Its Frank-Wolfe method, on expected counts: its coordinate ascent would take minutes."""
+    from xcolumns.frank_wolfe import find_classifier_using_fw, macro_f1_score_on_conf_matrix
+
+    classifier = find_classifier_using_fw(p, p, macro_f1_score_on_conf_matrix, k=1, seed=0)
+    return classifier.predict(p, seed=0).argmax(axis=1)
+
+
+def measure_classes():
+    warnings.simplefilter("ignore")
+    rng = np.random.default_rng(0)
+    p = rng.dirichlet(2 * 0.5 ** np.arange(10), 10**6)
+    truths = [(rng.random((len(p), 1)) > p.cumsum(axis=1)[:, :-1]).sum(axis=1) for _ in range(20)]
+    tools = {"fbeta": lambda p: fbeta.decide(p, class_axis=1, threads=1).labels}
+    tools["argmax"] = lambda p: p.argmax(axis=1)
+    peers = {"rankseg": rankseg_classes, "xcolumns": xcolumns_classes}
+    tools |= {name: run for name, run in peers.items() if importlib.util.find_spec(name)}
+    found = {}
+    for name, run in tools.items():
+        labels = []
+        (seconds,) = fastest(
+            lambda run=run, labels=labels: labels.append(run(p)), repeats=1 if name in peers else 3
+        )
+        found[name] = seconds, np.mean([fbeta.score(y, labels[0], average="macro") for y in truths])
+    return [
+        [name, f"{time / found['fbeta'][0]:.2g}", f"{100 * f1:.3f}"]
+        for name, (time, f1) in found.items()
+    ]
+
+
+def classes():
+    rows = in_a_fresh_process(measure_classes)
+    publish("speed.md", "race-classes", ["Tool", "Time ÷ ours", "Macro-F1, %"], rows)
+
+
+if __name__ == "__main__":
+    limits = ["OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "POLARS_MAX_THREADS", "RAYON_NUM_THREADS"]
+    os.environ |= dict.fromkeys(limits, "1")
+    parts = {"sets": one_set, "classes": classes}
+    for part in sys.argv[1:] or parts:
+        parts[part]()
