@@ -10,6 +10,7 @@ from sklearn.metrics import fbeta_score
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from fbeta import FBetaLogisticRegression, FBetaSVC
+from fbeta._estimators.learner_tuning import Contest
 from tests.margin import twins
 
 BOTH = pytest.mark.parametrize("learner", [FBetaSVC, FBetaLogisticRegression])
@@ -147,6 +148,13 @@ def test_classes_keep_their_names(rng, count, average):
     model = FBetaSVC(average=average).fit(X, y)
     assert (model.predict(X) == y).all()
     assert model.score(X, y) == 1
+
+
+def test_classes_compete_fairly_although_their_scales_differ(rng):
+    y = np.repeat([0, 1, 2], 30)
+    margins, units = 4 * np.eye(3)[y] + rng.normal(size=(90, 3)) - 2, [1e-4, 1, 1e4]
+    contest = Contest.tune(np.eye(3, dtype=bool)[y], np.hsplit(margins * units, 3), 1)
+    assert np.mean(contest.standings(margins * units).argmax(axis=1) == y) > 0.97
 
 
 @BOTH

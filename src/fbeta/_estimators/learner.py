@@ -15,13 +15,12 @@ from fbeta._core.arrays import Names, check_same_index, column_names, match_colu
 from fbeta._core.measure import Measure
 from fbeta._core.messages import listing, warn
 from fbeta._core.scalars import check_integer, check_number
-from fbeta._core.types import Array, Bools, Data, Floats, Ints
+from fbeta._core.types import Array, Bools, Data, Floats
 from fbeta._estimators.learner_input import check_features, parse_targets
+from fbeta._estimators.learner_tuning import FOLDS, Contest, held_out_scores, one_class
 from fbeta._margin.rows import Rows, without_empty_columns
 from fbeta._scoring.score import score
 from fbeta._thresholds.tune import tune
-
-_FOLDS = 5
 
 
 @dataclass(frozen=True)
@@ -66,13 +65,16 @@ class Learner(ClassifierMixin, BaseEstimator, ABC):  # type: ignore[misc]
         macro = targets.average == "macro"
         problems = np.hsplit(targets.truth, len(targets.classes)) if macro else [targets.truth]
         names = list(column_names(y) or targets.classes) if macro else []
-        fits, thresholds = [], []
+        exclusive = macro and targets.off_and_on is None
+        fits, thresholds, held_out = [], [], []
         for index, truth in enumerate(problems):
             if macro:
                 self._say(f"label {index + 1} of {len(problems)}")
-            fit, threshold = self._learn(examples, truth, random if tunes else None)
+            fit, threshold, margins = self._learn(examples, truth, random if tunes else None)
             fits.append(fit)
             thresholds.append(threshold)
+            if exclusive and tunes:
+                held_out.append(margins)
 
         table = np.hstack([fit.w.reshape(len(columns) + 1, -1) for fit in fits])
         self.coef_ = np.zeros((self.n_features_in_, table.shape[1])).T
@@ -80,11 +82,12 @@ class Learner(ClassifierMixin, BaseEstimator, ABC):  # type: ignore[misc]
         self.classes_, self.average_ = targets.classes, targets.average
         self._off_and_on: Array | None = targets.off_and_on
         self._label_names: Names | None = column_names(y)
+        self._contest = Contest.tune(targets.truth, held_out, self.beta) if held_out else None
         self.threshold_ = self._each(thresholds)
         self.objective_ = self._each([fit.objectives[-1] for fit in fits])
         self.n_iter_ = max(fit.n_iter for fit in fits)
         self._finish(fits, names)
-        if where := which([_one_class(truth) for truth in problems], names):
+        if where := which([one_class(truth) for truth in problems], names):
             warn(f"y has only one class{where}, so that class is always predicted")
         if (where := which([not fit.converged for fit in fits], names)) is not None:
             warn(
@@ -96,6 +99,8 @@ class Learner(ClassifierMixin, BaseEstimator, ABC):  # type: ignore[misc]
 
     def decision_function(self, X: Data) -> Floats:
         """Each example's score less the threshold, so that 0 and above is positive.
+
+        Exclusive classes are then rescaled, so that the highest wins.
 
         Parameters
         ----------
@@ -110,12 +115,14 @@ class Learner(ClassifierMixin, BaseEstimator, ABC):  # type: ignore[misc]
         margins: Floats = self._examples(X, reset=False).scores(w) - self.threshold_
         if self.average_ == "binary":
             return margins[:, 0]
+        if self._contest:
+            margins = self._contest.standings(margins)
         if self._off_and_on is None and len(self.classes_) == 2:
             return margins[:, 1] - margins[:, 0]
         return margins
 
     def predict(self, X: Data) -> Array:
-        """Labels in the form that `fit` was given; of several classes, the one furthest ahead.
+        """Labels in the form that `fit` was given.
 
         Parameters
         ----------
@@ -200,29 +207,23 @@ class Learner(ClassifierMixin, BaseEstimator, ABC):  # type: ignore[misc]
 
     def _learn(
         self, examples: Rows, truth: Bools, random: np.random.RandomState | None
-    ) -> tuple[Fit, float]:
-        """One problem's model and threshold."""
-        if _one_class(truth):
+    ) -> tuple[Fit, float, Floats]:
+        """One problem's model and threshold, and the held-out scores less that threshold."""
+        if one_class(truth):
             constant = np.r_[np.zeros(examples.instances.shape[1]), 1.0 if truth.all() else -1.0]
-            return Fit(constant), 0.0
+            return Fit(constant), 0.0, np.zeros(truth.shape)
         whole = self._train(examples, truth, None)
         if random is None or whole.collapsed:
-            return whole, 0.0
-        in_sample = examples.scores(whole.w)
-        held_out, folds = in_sample.copy(), _deal(truth, random)
-        for fold in range(folds.max() + 1):
-            train = folds != fold
-            if _one_class(truth[train]):
-                continue
-            self._say(f"fold {fold + 1} of {folds.max() + 1}, for the threshold")
-            fit = self._train(examples[train], truth[train], whole)
-            scores = examples.scores(fit.w)
-            if not fit.collapsed and np.ptp(scores[train]) > 0:
-                # The scale of the scores varies between folds, most of all near collapse.
-                standard = (scores[~train] - scores[train].mean()) / scores[train].std()
-                held_out[~train] = standard * in_sample[train].std() + in_sample[train].mean()
-        rule = tune(truth.ravel(), held_out.ravel(), beta=self.beta)
-        return whole, cast(float, rule.threshold)
+            return whole, 0.0, np.zeros(truth.shape)
+
+        def train(fold: int, chosen: Bools) -> Floats:
+            self._say(f"fold {fold + 1} of {FOLDS}, for the threshold")
+            fit = self._train(examples[chosen], truth[chosen], whole)
+            return examples.scores(np.zeros_like(fit.w) if fit.collapsed else fit.w)
+
+        scores = held_out_scores(train, examples.scores(whole.w), truth, random)
+        threshold = cast(float, tune(truth.ravel(), scores.ravel(), beta=self.beta).threshold)
+        return whole, threshold, scores - threshold
 
     def _weights(self) -> Floats:
         check_is_fitted(self)
@@ -243,16 +244,3 @@ def which(flags: Sequence[bool], names: Sequence[object]) -> str | None:
         return None
     flagged = [name for name, flag in zip(names, flags, strict=False) if flag]
     return f" for label{'s' * (len(flagged) > 1)} {listing(flagged)}" if names else ""
-
-
-def _one_class(truth: Bools) -> bool:
-    return bool(truth.all() or not truth.any())
-
-
-def _deal(truth: Bools, random: np.random.RandomState) -> Ints:
-    """Each example's fold. Unlike `StratifiedKFold`, this takes a class of any size."""
-    shuffled = random.permutation(len(truth))
-    folds = np.empty(len(truth), dtype=int)
-    order = shuffled[np.argsort(truth[shuffled].sum(axis=1), kind="stable")]
-    folds[order] = np.arange(len(truth)) % _FOLDS
-    return folds

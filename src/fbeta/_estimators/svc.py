@@ -32,7 +32,7 @@ class FBetaSVC(MarginLearner):
         a matrix together, with one threshold. "auto" is "binary" for two classes, else "macro".
     tol : float, default 1e-3
         The duality gap at which to stop, relative to the objective, or to its gain over w = 0 if
-        that is less.
+        that is less. A gap under 1e-7 of the objective of w = 0 always counts as closed.
     positive_weight : float or "auto", default "auto"
         Scales the positives' scores in the objective. "auto" is 1, unless the optimum is then
         w = 0: it warns, and trains again with negatives / positives.
