@@ -8,7 +8,7 @@ import pytest
 from scipy import sparse, special
 
 from fbeta import score, tune
-from fbeta._assess import folds
+from fbeta._assess import folds, long_vectors
 from fbeta._assess.held_out import held_out
 from fbeta._assess.study import Study
 from tests.assess.cases import NAMES, binary_cases, classified, labelled
@@ -25,6 +25,25 @@ def test_leaving_one_out_agrees_with_a_loop(rng, name):
         predicted.append(rule.predict(proba[[row]])[0])
     found = held_out(y, proba, cv=25, **keywords, sample_weight=weights)
     assert found.estimate == pytest.approx(score(y, predicted, **keywords, sample_weight=weights))
+
+
+@pytest.mark.parametrize(
+    "keywords", [{}, {"beta": 30}, {"min_precision": 0.25}, {"min_recall": 1}, {"max_rate": 0}]
+)
+@pytest.mark.parametrize(
+    "form",
+    [
+        lambda p: p,
+        lambda p: p.round(1).astype(np.float32),
+        lambda p: (1000 * p).astype(int) - 500,
+        lambda p: np.zeros_like(p),
+    ],
+)
+def test_the_shortcut_for_long_vectors_changes_nothing(monkeypatch, rng, form, keywords):
+    y, proba = labelled(rng, (1500,))
+    expected = held_out(y, form(proba), **keywords)
+    monkeypatch.setattr(long_vectors, "LONG", 0)
+    assert held_out(y, form(proba), **keywords) == expected
 
 
 def test_it_does_not_flatter(rng):
@@ -92,7 +111,9 @@ def test_too_little_gives_none():
     assert held_out([1, 1] + [0] * 7 + [1], np.arange(10), min_precision=1) is None
 
 
-def test_errors_name_the_users_own_row():
+@pytest.mark.parametrize("long", [0, 100])
+def test_errors_name_the_users_own_row(monkeypatch, long):
+    monkeypatch.setattr(long_vectors, "LONG", long)
     with pytest.raises(ValueError, match=r"scores\[17\] is nan"):
         held_out([0, 1] * 10, np.where(np.arange(20) == 17, np.nan, 0.5))
     with pytest.raises(TypeError, match="compute"):

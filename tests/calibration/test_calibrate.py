@@ -46,7 +46,9 @@ def test_auto_takes_the_curve_only_where_the_line_fails(rng):
     y, scores, proba = draw(rng, 5000, staircase)
     fitted = calibrate(y, scores, logits=True)
     assert fitted.method == "isotonic"
-    assert np.abs(fitted.predict(scores) - proba).mean() < 0.02
+    line = calibrate(y, scores, method="platt", logits=True)
+    errors = [np.abs(each.predict(scores) - proba).mean() for each in (fitted, line)]
+    assert errors[0] < errors[1] / 3
 
 
 @pytest.mark.parametrize("method", METHODS)

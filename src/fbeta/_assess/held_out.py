@@ -5,6 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 from fbeta._assess.interval import Interval, interval
+from fbeta._assess.long_vectors import cross_tune_long, is_long_vector
 from fbeta._assess.study import Study, quietly
 from fbeta._core.types import Data, Ints
 from fbeta._thresholds.tune import tune
@@ -45,6 +46,8 @@ def held_out(
 
 def cross_tune(study: Study, folds: Ints, **keywords: Any) -> Any:
     """Each fold's prediction by the rule that `tune` finds on the others."""
+    if keywords.get("method", "empirical") == "empirical" and is_long_vector(study, folds):
+        return cross_tune_long(study, folds, keywords)
 
     def learn(part: Study) -> Callable[[Any], Any]:
         rule = tune(part.truth, part.scores, **(part.sets | part.amounts | keywords))

@@ -28,7 +28,7 @@ from fbeta._core.scalars import check_integer
 from fbeta._core.sparse import as_csr, keep_entries
 from fbeta._core.truth import parse_labelled, parse_weights
 from fbeta._core.types import Array, Axis, Bools, Data, Floats, Ints
-from fbeta._thresholds.exclusive import _encode
+from fbeta._thresholds.exclusive import encode_truth
 
 
 @dataclass(frozen=True)
@@ -81,7 +81,7 @@ class Study:
             given = ClassScores.parse(scores, "scores", class_axis, classes)
             given.groups(_for_tuning(average, exclusive=True), axis, by)
             given.by_class(logits=False, any_scale=True)  # A fault is placed on the user's axes.
-            names, truth = _encode(as_array(y_true, "y_true"), given)
+            names, truth = encode_truth(as_array(y_true, "y_true"), given)
             counted = counted_classes(names, ignore_class)
             count, ignored = given.count, None if counted.all() else int(counted.argmin())
             values, axis = np.moveaxis(given.values, given.class_axis, -1), given.label_axes(axis)

@@ -22,8 +22,8 @@ _BY_CHANCE = 0.3
 _PRECISION = 50.0, 5.0
 # A column with this many items of each class may leave the pool...
 _ENOUGH_TO_LEAVE = 10
-# ...if its own curve saves this much log loss, in nats, for each parameter.
-_WORTH_LEAVING = 4.0
+# ...if its own curve saves this much log loss, in nats, and one more for each parameter.
+_WORTH_LEAVING = 6.0
 
 
 class Fit(NamedTuple):
@@ -58,7 +58,10 @@ def fit_curves(data: Labelled, logits: bool, *, by_column: bool, method: str = "
     for column in np.flatnonzero(np.minimum(positives, weights - positives) >= _ENOUGH_TO_LEAVE):
         alone = sample.take(order[edges[column] : edges[column + 1]]).pooled()
         candidates = _candidates(alone, method)
-        if any(_cost(alone, link, _WORTH_LEAVING) < losses[column] for link in candidates.values()):
+        if (
+            losses[column] - min(_cost(alone, link, 1) for link in candidates.values())
+            > _WORTH_LEAVING
+        ):
             own_kind, own = _best(alone, candidates)
             lines[column] = Line(len(links), 1.0, 0.0)
             links.append(own)

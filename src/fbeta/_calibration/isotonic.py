@@ -12,6 +12,8 @@ _PRIOR_ITEMS = 10
 _SUREST = _ROUNDING = 1e-12
 # The share of Platt's slope that a level stretch keeps, so that it ties no scores.
 _LEVEL = 0.01
+# A jump in the rate shows at four standard errors.
+_SHOWS = 4**2
 
 
 def fit_isotonic(sample: Sample, platt: Link) -> Link:
@@ -28,7 +30,7 @@ def fit_isotonic(sample: Sample, platt: Link) -> Link:
 
     starts = _block_starts(rates, size)  # The prior can put neighbours out of order.
     size, moment, found = (np.add.reduceat(part, starts) for part in (size, moment, rates * size))
-    knots, log_odds = moment / size, logit(found / size)
+    knots, log_odds = _knots(scores, weights, size, moment / size, found / size)
     # Where the outermost item is of the wrong class, the rate levels off rather than go on.
     span = scores[-1] - scores[0]
     rise = _LEVEL * platt.slope * span
@@ -38,6 +40,22 @@ def fit_isotonic(sample: Sample, platt: Link) -> Link:
         knots, log_odds = np.r_[knots, knots[-1] + span], np.r_[log_odds, log_odds[-1] + rise]
     rising = _above_all_before(knots) & _above_all_before(log_odds)  # Rounding can tie them.
     return Link(tuple(knots[rising].tolist()), tuple(log_odds[rising].tolist()), platt.slope)
+
+
+def _knots(
+    scores: Floats, weights: Floats, size: Floats, centres: Floats, rates: Floats
+) -> tuple[Floats, Floats]:
+    """The blocks' centres and log-odds, and shoulders beside a jump too sharp to be a slope."""
+    log_odds, middle, jump = logit(rates), (rates[1:] + rates[:-1]) / 2, np.diff(rates)
+    reach = _SHOWS * middle * (1 - middle) / jump**2  # The items that it takes to show the jump.
+    knots, heights = [centres], [log_odds]
+    for side, block in ((-1, slice(None, -1)), (1, slice(1, None))):
+        sharp = size[block] > 4 * reach
+        at = np.searchsorted(np.cumsum(weights), (np.cumsum(size)[:-1] + side * reach)[sharp])
+        knots.append(scores[at])
+        heights.append((log_odds[block] - side * _LEVEL * np.diff(log_odds))[sharp])
+    order = np.argsort(np.concatenate(knots), kind="stable")
+    return np.concatenate(knots)[order], np.concatenate(heights)[order]
 
 
 def _block_starts(rates: Floats, weights: Floats) -> Ints:
