@@ -43,12 +43,18 @@ def grid_codes(values: Floats, floor: int, shift: int, first: int, size: int, co
 @kernel
 def count_codes(codes: Array, positive: Bools, size: int) -> Ints:
     """The negatives and the positives in each of `size` buckets. It overwrites `codes`."""
+    # The two outer buckets may take most items. Spread over eight counters each, their increments
+    # need not wait for one another.
     for i in range(len(codes)):
-        codes[i] = 2 * codes[i] + positive[i]
-    counts = np.zeros(2 * size, np.uint32)
+        code = codes[i]
+        spare = size + 2 * (i & 7) + (code > 0)
+        codes[i] = 2 * (spare if (code == 0) | (code == size - 1) else code) + positive[i]
+    counts = np.zeros(2 * (size + 16), np.uint32)
     for code in codes:
         counts[code] += 1
-    return counts.reshape(size, 2)
+    for spare in range(32):
+        counts[(2 * size - 2 if spare & 2 else 0) + (spare & 1)] += counts[2 * size + spare]
+    return counts[: 2 * size].reshape(size, 2)
 
 
 @kernel

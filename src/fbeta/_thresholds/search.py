@@ -15,7 +15,7 @@ from fbeta._core.streams import ArrayStream, Chunk, Stream, map_batches
 from fbeta._core.types import Array, Floats, Ints
 from fbeta._thresholds.cuts import CUT, best_of_cells, best_of_rows, open_cells
 from fbeta._thresholds.goal import Contribution, Goal, Unscored
-from fbeta._thresholds.survey import SAMPLE_SIZE, ScoreGrid, survey
+from fbeta._thresholds.survey import grids_for, survey
 
 
 @dataclass(frozen=True)
@@ -61,7 +61,7 @@ def narrowed_cells(
     problem: Problem, stream: Stream, ids: Ints, goal: Goal, *, plain: bool
 ) -> tuple[list[Floats], frozenset[Any]]:
     """For each set of the stream, cells with the best cut at an edge; and the labels seen."""
-    grids = [ScoreGrid.around(row, stream.shape[1]) for row in stream.sample(SAMPLE_SIZE)[0]]
+    grids = grids_for(stream, problem.contribution, focus=goal if plain else None)
     tables, found = survey(stream, problem.contribution, grids, plain=plain)
     searches = [
         Search(cells[cells[:, COUNT] > 0], partial(open_cells, goal, problem.unscored_of(at)))

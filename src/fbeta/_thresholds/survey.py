@@ -13,9 +13,11 @@ from fbeta._core.labels import distinct_labels, is_positive
 from fbeta._core.narrowing import merge_cells
 from fbeta._core.streams import Chunk, Stream
 from fbeta._core.types import Array, Floats
-from fbeta._thresholds.goal import Contribution
+from fbeta._thresholds.cuts import sort_rows
+from fbeta._thresholds.goal import FP, TP, Contribution, Goal
 
 SAMPLE_SIZE = 256
+_FEWEST_POSITIVES = 16  # For a sample to say where the best cut is.
 _WIDEST = 1e250  # Leaves room for a bucket beyond it, among the keys.
 
 
@@ -52,6 +54,29 @@ class ScoreGrid(NamedTuple):
         with np.errstate(under="ignore"):
             highs = np.nextafter(edges, -np.inf)
         return np.column_stack([np.append(-np.inf, edges), np.append(highs, np.inf)])
+
+
+def grids_for(stream: Stream, contribution: Contribution, focus: Goal | None) -> list[ScoreGrid]:
+    """A grid for each set: over all its scores, or only those where `focus` seems to need one."""
+    size = stream.shape[1]
+    scores, truth, *_ = stream.sample(max(SAMPLE_SIZE, int(size**0.5)))
+    if focus is None:
+        return [ScoreGrid.around(row, size) for row in scores]
+    _, ordered, sums = sort_rows((scores, truth), contribution)
+    return [
+        ScoreGrid.around(_contested(*row, focus), size) for row in zip(ordered, sums, strict=True)
+    ]
+
+
+def _contested(scores: Floats, sums: Floats, goal: Goal) -> Floats:
+    """The sampled scores, less those at either end that one bucket should be enough to rule out."""
+    tp, fp, positives, of_counts = sums[:, TP], sums[:, FP], sums[-1, TP], goal.measure.of_counts
+    if positives < _FEWEST_POSITIVES or goal.constraints:
+        return scores
+    best = of_counts(tp, fp, positives - tp)
+    floor = best.max() * (1 - 2 / tp[best.argmax()] ** 0.5)  # About three standard errors.
+    contested = (of_counts(tp, 0, positives - tp) >= floor) & (of_counts(positives, fp, 0) >= floor)
+    return scores[contested[1:] | contested[:-1]]
 
 
 class _Summary(NamedTuple):
