@@ -30,16 +30,12 @@ X, y = make_classification(300, n_features=5, weights=[0.85], class_sep=0.7, ran
 X3, y3 = make_classification(150, n_informative=4, n_classes=3, weights=[0.6, 0.3], random_state=0)
 XM, Y = make_multilabel_classification(120, n_classes=4, allow_unlabeled=False, random_state=0)
 
-EXEMPT = {
-    "check_classifiers_train": "wants predict to be the argmax of predict_proba",
-    "check_sample_weight_equivalence_on_dense_data": "repeated rows fall into other folds",
-    "check_sample_weight_equivalence_on_sparse_data": "repeated rows fall into other folds",
-}
+EXEMPT = {"check_classifiers_train": "wants predict to be the argmax of predict_proba"}
 
 
 @pytest.mark.filterwarnings("ignore::UserWarning")  # The checks use degenerate data on purpose.
 @parametrize_with_checks(
-    [FBetaClassifier(LogisticRegression(), cv=2)], expected_failed_checks=lambda _: EXEMPT
+    [FBetaClassifier(LogisticRegression())], expected_failed_checks=lambda _: EXEMPT
 )
 def test_scikit_learn_checks(estimator, check):
     check(estimator)

@@ -1,0 +1,120 @@
+"""FBetaClassifier against scikit-learn's TunedThresholdClassifierCV, for docs/estimator.md."""
+
+import argparse
+import warnings
+
+import numpy as np
+from harness import fastest, load_dataset, publish
+from sklearn.base import clone
+from sklearn.ensemble import RandomForestClassifier
+from sklearn.linear_model import LogisticRegression
+from sklearn.metrics import f1_score, make_scorer
+from sklearn.model_selection import KFold, TunedThresholdClassifierCV, train_test_split
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+
+from fbeta import FBetaClassifier
+
+MULTILABEL = "yeast", "scene", "emotions", "medical", "enron", "reuters_modapte"
+BINARY = "mammography", "oil_spill", "satimage", "abalone19"
+FOLDS = {"one shuffled `KFold`": KFold(5, shuffle=True, random_state=0), "`cv=5`": 5}
+LINEAR = LogisticRegression(solver="liblinear")
+MODELS = {
+    "plain": make_pipeline(StandardScaler(), LINEAR),
+    "class-weighted": make_pipeline(
+        StandardScaler(), clone(LINEAR).set_params(class_weight="balanced")
+    ),
+    "forest": RandomForestClassifier(50, random_state=0),
+}
+SPLITS = 10
+
+
+@make_scorer
+def f1(y, predicted):
+    """The scoring "f1" without its input checks, which take most of the peer's time."""
+    return 2 * np.sum(y * predicted) / max(1, y.sum() + predicted.sum())
+
+
+def peer(model, cv, X, y, new):
+    try:
+        return TunedThresholdClassifierCV(model, scoring=f1, cv=cv).fit(X, y).predict(new)
+    except ValueError:  # Some fold has no positive to train on.
+        return clone(model).fit(X, y).predict(new)
+
+
+def ours(model, cv, X, y, new):
+    """The predictions of "auto" and of "expected", whose `rule_` is that of "auto"."""
+    fitted = FBetaClassifier(model, method="expected", cv=cv).fit(X, y)
+    proba = fitted.predict_proba(new)
+    return fitted.rule_.predict(proba if y.ndim == 2 else proba[:, 1]), fitted.predict(new)
+
+
+def with_mean(labels, figures):
+    """Rows of the peer's figure and our two, then their means and our lead."""
+    mean = np.mean(figures, axis=0)
+    rows = [
+        [*label, *(f"{f:.1f}" for f in row)] for label, row in zip(labels, figures, strict=True)
+    ]
+    leads = [f"**{f:.2f}** ({f - mean[0]:+.2f})" for f in mean[1:]]
+    return [*rows, ["**mean**", "", f"**{mean[0]:.2f}**", *leads]]
+
+
+def multilabel(folder):
+    rows = []
+    for folds, cv in FOLDS.items():
+        figures = []
+        for name in MULTILABEL:
+            data = load_dataset(folder, name)
+            train = data["is_train"].astype(bool) ^ (name == "medical")  # Its larger part.
+            Y = data["Y"][:, data["Y"][train].any(axis=0) & data["Y"][~train].any(axis=0)]
+            X, new = data["X"][train], data["X"][~train]
+            theirs = np.column_stack([peer(LINEAR, cv, X, y, new) for y in Y[train].T])
+            predictions = theirs, *ours(LINEAR, cv, X, Y[train], new)
+            figures.append([100 * f1_score(Y[~train], p, average="macro") for p in predictions])
+        rows += with_mean([(name, folds) for name in MULTILABEL], figures)
+    publish("estimator.md", "multilabel", ["Data", "Folds", "Peer", "auto", "expected"], rows)
+
+
+def binary_problem(folder, name):
+    data = load_dataset(folder, name)
+    return data["X"], data["y"] == np.bincount(data["y"]).argmin()
+
+
+def binary(folder):
+    labels, figures = [(name, kind) for name in BINARY for kind in MODELS], []
+    for name, kind in labels:
+        X, y = binary_problem(folder, name)
+        scores = []
+        for seed in range(SPLITS):
+            train, new, known, unknown = train_test_split(
+                X, y, test_size=0.3, stratify=y, random_state=seed
+            )
+            problem = MODELS[kind], 5, train, known, new
+            scores.append([100 * f1_score(unknown, p) for p in (peer(*problem), *ours(*problem))])
+        figures.append(np.mean(scores, axis=0))
+    header = ["Data", "Model", "Peer", "auto", "expected"]
+    publish("estimator.md", "binary", header, with_mean(labels, figures))
+
+
+def speed(folder):
+    rows = []
+    for name in BINARY:
+        X, y = binary_problem(folder, name)
+        cells = []
+        for model in MODELS.values():
+            rivals = FBetaClassifier(model), TunedThresholdClassifierCV(model, scoring="f1")
+            fits = [lambda rival=rival, X=X, y=y: rival.fit(X, y) for rival in rivals]
+            mine, theirs = fastest(*fits, repeats=1)
+            cells.append(f"{mine / theirs:.2f} ({mine:.2f} s)")
+        rows.append([name, *cells])
+    publish("estimator.md", "speed", ["Data", *MODELS], rows)
+
+
+if __name__ == "__main__":
+    tables = {table.__name__: table for table in (multilabel, binary, speed)}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("table", choices=tables)
+    parser.add_argument("--data", required=True, metavar="FOLDER")
+    arguments = parser.parse_args()
+    warnings.simplefilter("ignore")  # Both sides warn of rare labels.
+    tables[arguments.table](arguments.data)

@@ -1,0 +1,228 @@
+"""Coverage, size, power, bias and speed of the intervals and tests, for docs/uncertainty.md."""
+
+import argparse
+import functools
+import itertools
+
+import numpy as np
+from harness import fastest, publish
+from scipy import special
+
+import fbeta
+from fbeta._assess.held_out import held_out
+from fbeta._assess.limits import limits_of_counts
+from fbeta._core.measure import Measure
+from fbeta._scoring.counts import Counts
+
+DRAWS = 10_000
+ROWS = 50, 100, 200, 500, 1000, 2000, 5000
+PREVALENCES = 0.02, 0.05, 0.1, 0.2, 0.5
+SCORES = 0.3, 0.5, 0.7, 0.9
+BETAS = 0.5, 1, 2
+MISSES = 0.1, 0.5, 0.9  # The share of the errors' cost that false negatives bear.
+# Rows, prevalence, F and beta: the corners and the middle of the grid.
+SETTINGS = (
+    (50, 0.02, 0.3, 1),
+    (50, 0.1, 0.5, 2),
+    (50, 0.5, 0.9, 0.5),
+    (200, 0.05, 0.7, 0.5),
+    (200, 0.2, 0.5, 1),
+    (1000, 0.02, 0.5, 2),
+    (1000, 0.5, 0.7, 1),
+    (5000, 0.02, 0.9, 1),
+    (5000, 0.1, 0.3, 0.5),
+)
+PAGE = "uncertainty.md"
+
+
+def rates(prevalence, score, beta, misses):
+    """The recall and the false-positive rate that give this score."""
+    errors = (1 + beta**2) * (1 / score - 1)  # Their cost, for each true positive.
+    recall = 1 / (1 + misses * errors / beta**2)
+    return recall, (1 - misses) * errors * recall * prevalence / (1 - prevalence)
+
+
+def coverage(rng):
+    """The limits that `interval` gives, for all draws of a cell at once."""
+    found = {}
+    for n, prevalence, score, beta, misses in itertools.product(
+        ROWS, PREVALENCES, SCORES, BETAS, MISSES
+    ):
+        recall, alarms = rates(prevalence, score, beta, misses)
+        if alarms > 1:
+            continue
+        cells = [prevalence * recall, (1 - prevalence) * alarms, prevalence * (1 - recall), 0]
+        tp, fp, fn, _ = rng.multinomial(n, cells, DRAWS).T.astype(float)
+        low, high = limits_of_counts(Counts(tp, fp, fn), Measure(beta), 0.95)
+        band = np.searchsorted([10, 200], n * prevalence, side="right")
+        found.setdefault(band, []).append(np.mean((low <= score) & (score <= high)))
+    names = "under 10", "10 to 199", "200 or more"
+    rows = [
+        [names[band], len(values), f"{min(values):.1%}", f"{max(values):.1%}"]
+        for band, values in sorted(found.items())
+    ]
+    publish(PAGE, "coverage", ["Positives expected", "Settings", "Lowest", "Highest"], rows)
+
+
+def designs(rng):
+    """Coverage beyond the binary case, where the truth is the score of a huge sample."""
+
+    def labels(n, prevalence, spread=1.0, size=1):
+        ease = np.repeat(rng.normal(0, spread, (n // size, 1)), size, axis=0)
+        y = rng.random((n, len(prevalence))) < prevalence
+        wrong = special.expit(np.where(y, -1, special.logit(prevalence) - 1) + ease)
+        return y, *(y ^ (rng.random(y.shape) < wrong) for _ in range(2))
+
+    def matrix(average, n, prevalence):
+        return lambda times: (*labels(n * times, prevalence), {"average": average})
+
+    def grouped(groups, size):
+        def draw(times):
+            n = groups * size * times
+            arrays = (each[:, 0] for each in labels(n, [0.2], size=size))
+            return *arrays, {"groups": np.arange(n) // size}
+
+        return draw
+
+    def weighted(times):
+        arrays = (each[:, 0] for each in labels(500 * times, [0.2]))
+        return *arrays, {"sample_weight": rng.lognormal(size=500 * times)}
+
+    def classes(times):
+        y, *guesses = rng.choice(5, (3, 300 * times), p=[0.5, 0.25, 0.15, 0.07, 0.03])
+        return y, *(np.where(rng.random(len(y)) < 0.6, y, g) for g in guesses), {"average": "macro"}
+
+    common, rare = np.linspace(0.1, 0.4, 5), np.geomspace(0.005, 0.2, 30)
+    cases = {
+        "macro, 5 labels, 300 rows": matrix("macro", 300, common),
+        "macro, 30 labels (most rare), 300 rows": matrix("macro", 300, rare),
+        "weighted, 30 labels, 300 rows": matrix("weighted", 300, rare),
+        "micro, 30 labels, 300 rows": matrix("micro", 300, rare),
+        "samples, 5 labels, 50 rows": matrix("samples", 50, common),
+        "macro, 5 classes, 300 rows": classes,
+        "log-normal weights, 500 rows": weighted,
+        "10 groups of 50 rows": grouped(10, 50),
+        "100 groups of 10 rows": grouped(100, 10),
+    }
+    rows = []
+    for name, draw in cases.items():
+        y, a, _, keywords = draw(2000)
+        keywords.pop("groups", None)
+        truth, outcomes = fbeta.score(y, a, **keywords, zero_division=0), []
+        for seed in range(DRAWS // 5):
+            y, a, b, keywords = draw(1)
+            found = fbeta.interval(y, a, **keywords, zero_division=0)
+            test = fbeta.compare(y, a, b, **keywords, zero_division=0, random_state=seed)
+            outcomes.append((found.low <= truth <= found.high, test.p_value < 0.05))
+        rows.append([name, *(f"{rate:.1%}" for rate in np.mean(outcomes, axis=0))])
+    publish(PAGE, "designs", ["Design", "`interval` covers", "`compare` rejects a true null"], rows)
+
+
+# The eight kinds of row: the truth, the first prediction and the second.
+KINDS = np.array(list(itertools.product([False, True], repeat=3)))
+
+
+def paired_cells(prevalence, first, second):
+    """The chance of each kind of row. Half of the time, both models draw on the same luck."""
+    cells = []
+    for share, a, b in ((1 - prevalence, first[1], second[1]), (prevalence, first[0], second[0])):
+        both = (a * b + min(a, b)) / 2
+        cells += [share * p for p in (1 - a - b + both, b - both, a - both, both)]
+    return np.clip(cells, 0, 1)
+
+
+def permutation_p(counts, beta, rng):
+    """The textbook test: swap the predictions of each row at random, 1,999 times."""
+    _, b_false, a_false, both_false, neither, b_true, a_true, both_true = counts
+    true, false = a_true + b_true, a_false + b_false
+    hits = np.r_[a_true, rng.binomial(true, 0.5, 1999)]
+    alarms = np.r_[a_false, rng.binomial(false, 0.5, 1999)]
+
+    def score(tp, fp):
+        return Measure(beta).of_counts(tp + both_true, fp + both_false, neither + true - tp)
+
+    gaps = np.abs(score(hits, alarms) - score(true - hits, false - alarms))
+    return np.mean(gaps >= gaps[0] - 1e-12)
+
+
+def compare(rng):
+    @functools.cache
+    def ours(counts, beta):
+        arrays = np.repeat(KINDS, counts, axis=0).T
+        seed = int(rng.integers(1 << 30))
+        return fbeta.compare(*arrays, beta=beta, zero_division=0, random_state=seed)
+
+    rows = []
+    for n, prevalence, score, beta in SETTINGS:
+        gap = min(0.9 * score, 2 * np.sqrt(score * (1 - score) / (n * prevalence)))
+        pairs = (0.5, score, 0.5), (0.3, score, 0.7), (0.5, score - gap, 0.5)
+        alike, unlike, worse = (
+            rng.multinomial(
+                n,
+                paired_cells(
+                    prevalence, rates(prevalence, score, beta, a), rates(prevalence, f, beta, b)
+                ),
+                draws,
+            )
+            for (a, f, b), draws in zip(pairs, (DRAWS, DRAWS // 4, DRAWS // 4), strict=True)
+        )
+        results = [[ours(tuple(c), beta) for c in draws] for draws in (alike, unlike, worse)]
+        cells = [f"{np.mean([result.p_value < 0.05 for result in each]):.1%}" for each in results]
+        for at, draws in ((1, unlike), (2, worse)):
+            cells[at] += f" ({np.mean([permutation_p(c, beta, rng) < 0.05 for c in draws]):.1%})"
+        covers = np.mean([result.low <= gap <= result.high for result in results[2]])
+        rows.append([n, prevalence, score, beta, *cells, f"{covers:.1%}"])
+        print(rows[-1], flush=True)
+    header = ["Rows", "Prevalence", "F", "beta", "Null: alike", "Null: unlike", "Power"]
+    publish(PAGE, "compare", [*header, "Covers the difference"], rows)
+
+
+def bias(rng):
+    """Scores are unit normals, shifted for positives, so any threshold's true score is known."""
+    rows = []
+    for n, prevalence, score, beta in SETTINGS:
+
+        def true_score(threshold, shift, prevalence=prevalence, beta=beta):
+            tp = prevalence * special.ndtr(shift - threshold)
+            fp = (1 - prevalence) * special.ndtr(-threshold)
+            return Measure(beta).of_counts(tp, fp, prevalence - tp)
+
+        shifts = np.linspace(0, 6, 601)
+        best = true_score(np.linspace(-4, 8, 601)[:, None], shifts).max(axis=0)
+        shift, errors = shifts[np.searchsorted(best, score)], []
+        for seed in range(DRAWS):
+            y = rng.random(n) < prevalence
+            scores = rng.normal(size=n) + shift * y
+            # This is `evaluate(...).held_out["empirical"]`, without the other approaches.
+            if (found := held_out(y, scores, beta=beta, random_state=seed)) is not None:
+                rule = fbeta.tune(y, scores, beta=beta)
+                truth = true_score(rule.threshold, shift)
+                covered = found.low <= truth <= found.high
+                errors.append((rule.tuning_score - truth, found.estimate - truth, covered))
+        tuning, held, covers = np.mean(errors, axis=0)
+        figures = f"{tuning:+.4f}", f"{held:+.4f}", f"{abs(held / tuning):.2f}", f"{covers:.1%}"
+        rows.append([n, prevalence, score, beta, *figures])
+        print(rows[-1], flush=True)
+    header = ["Rows", "Prevalence", "Best F", "beta", "Tuning bias", "Held-out bias", "Ratio"]
+    publish(PAGE, "bias", [*header, "Interval covers"], rows)
+
+
+def speed(rng):
+    scores = rng.beta(0.3, 2.7, 10**7)
+    y, predicted = rng.random(10**7) < scores, scores >= 0.3
+    rows = []
+    for dtype in (bool, np.int64):
+        pair = y.astype(dtype), predicted.astype(dtype)
+        plain, with_limits = fastest(
+            *(functools.partial(call, *pair) for call in (fbeta.score, fbeta.interval))
+        )
+        times = f"{1000 * plain:.1f} ms", f"{1000 * with_limits:.1f} ms"
+        rows.append([np.dtype(dtype).name, *times, f"{with_limits / plain:.2f}"])
+    publish(PAGE, "speed", ["Labels", "`score`", "`interval`", "Ratio"], rows)
+
+
+if __name__ == "__main__":
+    tables = {table.__name__: table for table in (coverage, designs, compare, bias, speed)}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("table", choices=tables)
+    tables[parser.parse_args().table](np.random.default_rng(0))
