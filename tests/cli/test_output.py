@@ -42,6 +42,11 @@ ROWS = "--average samples --zero-division 1"
         (LONG, ROWS, "user,item,score,selected\nu,a,0.9,1\nv,a,0.01,0\nu,b,0.8,1\n"),
         (LONG, f"{ROWS} --lists", "user,labels\nu,a b\nv,\n"),
         (LONG, "--by user --zero-division 1 --lists", "user,labels\nu,a b\nv,\n"),
+        (
+            LONG.replace(b"item", b"sku"),
+            "--by user --zero-division 1 --lists",
+            "user,labels\nu,a b\nv,\n",
+        ),
         (b"3:0.9 10:0.8\n\n", ROWS, "id,labels\n0,3 10\n1,\n"),
         (
             b'{"id":1,"p":{"a":0.9,"b":0.01}}\n',

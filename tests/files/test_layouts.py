@@ -343,6 +343,9 @@ def test_arrays_are_never_unpickled_nor_trusted():
         (WIDE, "id,labels\n007,cat dog\n008,dog\n009,\n", {"class_axis": 1}, "has 2 true classes"),
         (WIDE, "id,labels\n007,cat\n008,dog\n009,\n", {"class_axis": 0}, "--class-axis is 1"),
         (WIDE, "id,labels\n007,cat\n008,dog\n009,\n", {"ignore_class": "cat"}, "is for exclusive"),
+        (WIDE, "label\ncat\n", {"classes": ("a", "b", "c")}, "names its labels, so leave out"),
+        (COLUMN, "label\n1\n", {"classes": ("a", "b")}, "but s.csv has one"),
+        ("1:0.5\n", "1\n", {"id": ("a",)}, "has no columns for --score or --id"),
         (WIDE, None, {"id": ("id", "cat")}, "--id can name one column"),
         (LONG + "q1,a,0.5\n", "group,item\nq1,a\n", {}, "line 5: the pair ('q1', 'a') is also at"),
         (LONG, "group,item\nq1,a\nq1,a\n", {}, "t.csv, line 3: the pair ('q1', 'a') is also at"),
@@ -428,6 +431,16 @@ def test_spaces_in_class_names_are_not_taken_for_lists():
     assert predictions(text, average="macro").labels == ["New Jersey", "Ohio", "New York"]
     split = predictions(text, average="macro", list_separator=" ")
     assert split.labels == ["Jersey", "New", "Ohio", "York"]
+
+
+def test_classes_fix_the_labels_of_predictions():
+    text = "label,pred\na,a\nb,a\n"
+    problem = predictions(text, average="macro", classes=("c", "b", "a"))
+    assert dense(problem.truth) == [[0, 0, 1], [0, 1, 0]]
+    with refused("line 3: the label 'b' is not one of 'a', 'c'"):
+        predictions(text, average="macro", classes=("a", "c"))
+    with refused("--classes needs --average"):
+        predictions(text, classes=("a", "b"))
 
 
 def test_scores_are_not_predictions():

@@ -154,8 +154,11 @@ class DelimitedTable(Table):
         earlier = takewhile(lambda block: block[0] < start, self._blocks())
         above = self._lines_above + sum(block.count(b"\n") for _, block in earlier)
         schema = dict.fromkeys(self.columns, pl.String)
-        with self._source.path.open(encoding="utf-8", newline="") as text:
-            text.buffer.seek(start)
+        with (
+            self._source.path.open("rb") as file,
+            io.TextIOWrapper(file, "utf-8", newline="") as text,
+        ):
+            file.seek(start)
             rows = self._checked_rows(text, above)
             while batch := list(islice(rows, max(HEAD_ROWS, _SLOW_BATCH_CELLS // len(schema)))):
                 yield pl.DataFrame(batch, schema=schema, orient="row")

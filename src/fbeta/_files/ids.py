@@ -10,7 +10,18 @@ from fbeta._files.columns import (
     lookup,
     named,
 )
-from fbeta._files.names import GROUP, ID, ITEM, LABEL, OTHER_ID, PREDICTION, SCORE, bare
+from fbeta._files.names import (
+    BOOKKEEPING,
+    GROUP,
+    ID,
+    ITEM,
+    LABEL,
+    OTHER_ID,
+    PREDICTION,
+    SCORE,
+    USUAL,
+    bare,
+)
 from fbeta._files.options import Request
 from fbeta._files.table import Table
 
@@ -75,6 +86,10 @@ def _find_pair(
     if groups and not is_distinct(table, groups[0]):
         guesses = [c for c in among if bare(c) in LABEL.names and not is_binary(table, c)]
         guesses = (ids if by else []) + guesses + (ids if partner else [])
+        others = [
+            c for c in among if bare(c) not in USUAL | BOOKKEEPING and not has_fractions(table, c)
+        ]
+        guesses += others if by and len(others) == 1 and not is_binary(table, others[0]) else []
         items += [c for c in guesses if c != groups[0] and is_distinct(table, groups[0], c)]
     elif not by and groups and bare(groups[0]) not in GROUP.names:
         return None  # It is an id by itself.

@@ -66,6 +66,8 @@ class Layout:
 def score_layout(table: Table, request: Request, partner: Table | None, labelled: bool) -> Layout:
     """Where the scores are. `labelled` says that the table also has the truth."""
     if isinstance(table, MatrixTable):
+        if request.score or request.id:
+            raise ValueError(f"{table.name} has no columns for --score or --id to name")
         return Layout(table)
     free = _unclaimed(table, request, request.label if labelled else ())
     hard = [column for column in free if not has_fractions(table, column)]

@@ -93,8 +93,10 @@ def _label_lists(table: Table, column: str, known: Collection[str]) -> pl.Series
 
 def _printed_lists(table: Table, column: str) -> pl.Series:
     def unquote(member: str) -> str:
-        parse = {'"': json.loads, "'": literal_eval}.get(member[0], str)
-        return str(parse(member)).encode().decode()  # A lone surrogate is no text.
+        if member[0] not in "'\"":
+            return member
+        text: str = json.loads(member) if member[0] == '"' else literal_eval(member)
+        return text.encode().decode()  # A lone surrogate is no text.
 
     lists = []
     for row, text in enumerate(as_text(table, column).fill_null("[]")):

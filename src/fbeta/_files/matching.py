@@ -9,6 +9,7 @@ import polars as pl
 from fbeta._core.arrays import is_sparse
 from fbeta._core.messages import listing
 from fbeta._core.types import Data, Ints
+from fbeta._files.arrays import name_columns
 from fbeta._files.cells import describe_key
 from fbeta._files.entries import compress, positions
 from fbeta._files.feedback import counted, note
@@ -56,6 +57,14 @@ def align(
     return replace(
         reference, values=grown(reference.values, shape), ids=ids, labels=labels
     ), aligned
+
+
+def with_labels(marks: Matrix, classes: list[str]) -> Matrix:
+    """The marks in exactly these columns, whether or not each occurs."""
+    labels = name_columns(marks.table.name, len(classes), classes)
+    blank = np.broadcast_to(False, (marks.values.shape[0], len(labels)))
+    values = align(Matrix(marks.table, blank, labels), replace(marks, ids=None, open_rows=False))[1]
+    return replace(marks, values=values, labels=labels, open_labels=False)
 
 
 def grown(matrix: Data, shape: tuple[int, int]) -> Data:

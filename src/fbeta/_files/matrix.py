@@ -66,7 +66,7 @@ def given_matrix(table: MatrixTable) -> Matrix:
     return Matrix(table, table.values, table.labels, open_labels=hasattr(table.values, "nnz"))
 
 
-def score_matrix(layout: Layout, classes: Sequence[str]) -> tuple[Data, list[str]]:
+def score_matrix(layout: Layout) -> tuple[Data, list[str]]:
     """The scores of a table with many a row, and their labels."""
     table = layout.table
     if layout.column is None:
@@ -74,12 +74,10 @@ def score_matrix(layout: Layout, classes: Sequence[str]) -> tuple[Data, list[str
         return np.column_stack([numbers(table, c) for c in layout.columns]), list(layout.family)
     cells = table[layout.column]
     if isinstance(cells.dtype, pl.List | pl.Array) and cells.dtype.inner.is_numeric():
-        return _from_lists(table, layout.column, cells.cast(pl.List(cells.dtype.inner)), classes)
+        return _from_lists(table, layout.column, cells.cast(pl.List(cells.dtype.inner)))
     rows = [_parse_cell(table, layout.column, at, cell) for at, cell in enumerate(cells.to_list())]
     if all(isinstance(row, list) for row in rows):
-        return _from_lists(
-            table, layout.column, pl.Series(rows, dtype=pl.List(pl.Float64)), classes
-        )
+        return _from_lists(table, layout.column, pl.Series(rows, dtype=pl.List(pl.Float64)))
     for at, row in enumerate(rows):
         if isinstance(row, list) and row:
             table.refuse(at, layout.column, row, "is a list, but other rows map labels to scores")
@@ -114,9 +112,7 @@ def _finite(value: Any) -> float:
     return number
 
 
-def _from_lists(
-    table: Table, column: str, lists: pl.Series, classes: Sequence[str]
-) -> tuple[Array, list[str]]:
+def _from_lists(table: Table, column: str, lists: pl.Series) -> tuple[Array, list[str]]:
     lengths = lists.list.len().fill_null(0)
     for row in ((lengths != lengths[0]) | (lengths == 0)).arg_true()[:1]:
         fault = f"has {lengths[row]} scores, but the first row has {lengths[0]}"
@@ -124,7 +120,7 @@ def _from_lists(
     values = split_lists(lists)[1].to_numpy().reshape(len(lists), -1)
     for row in np.flatnonzero(~np.isfinite(values).all(axis=1))[:1].tolist():
         table.refuse(row, column, values[row].tolist(), "has a score that is not a finite number")
-    return values, name_columns(table.name, values.shape[1], classes)
+    return values, name_columns(table.name, values.shape[1], ())
 
 
 def _from_maps(maps: list[dict[str, float]]) -> tuple[Data, list[str]]:

@@ -21,7 +21,7 @@ from fbeta._files.layout import (
     score_layout,
 )
 from fbeta._files.marks import mark_matrix
-from fbeta._files.matching import grown
+from fbeta._files.matching import grown, with_labels
 from fbeta._files.matrix import pivot, unique_keys
 from fbeta._files.names import LABEL, PREDICTION, SCORE, USUAL, Role, bare
 from fbeta._files.options import Request
@@ -149,12 +149,16 @@ def _preload(request: Request, layout: Layout, own: Layout | None, scores: bool 
 def _predictions(layout: Layout, request: Request) -> Problem:
     name = layout.table.name
     long = len(layout.keys) == 2
+    if request.classes and (long or not request.wants_matrix):
+        raise ValueError("--classes needs --average, and one row of predictions for each id")
     if layout.column and not layout.is_matrix and (long or not request.wants_matrix):
         return Problem(name, read_binary(layout, request.pos_label)[0], layout=layout)
     if long and not layout.family:
         return Problem(name, np.ones(layout.table.height, bool), layout=layout)
     pos_label = None if layout.family else request.pos_label
     matrix = mark_matrix(layout, pos_label, request.classes, joined=request.truth is not None)
+    if request.classes:
+        matrix = with_labels(matrix, list(request.classes))
     return Problem(name, matrix.values, labels=matrix.labels, layout=layout, matrix=matrix)
 
 

@@ -1,11 +1,14 @@
 """From a table's layout to its scores."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from fbeta._core.arrays import is_lazy, is_sparse
 from fbeta._core.checks import are_probabilities, check_probabilities
 from fbeta._core.messages import warn
 from fbeta._core.types import Array, Data
+from fbeta._files.arrays import name_columns
 from fbeta._files.cells import as_text, check_no_totals, meaning, numbers
 from fbeta._files.columns import has_fractions
 from fbeta._files.feedback import note
@@ -26,7 +29,7 @@ def read_values(layout: Layout, request: Request) -> Problem:
     if isinstance(table, MatrixTable):
         matrix = given_matrix(table)
     elif layout.is_matrix:
-        values, labels = score_matrix(layout, request.classes)
+        values, labels = score_matrix(layout)
         matrix = Matrix(table, values, labels, open_labels=is_sparse(values))
         if layout.family:
             check_no_totals(table, layout.columns[0], values[:, 0])
@@ -35,7 +38,15 @@ def read_values(layout: Layout, request: Request) -> Problem:
         values = numbers(table, column)
         check_no_totals(table, column, values)
         _check_not_confidence(layout, values, chosen=bool(request.score))
+        if request.classes:
+            raise ValueError(f"--classes names many scores a row, but {table.name} has one")
         return Problem(table.name, values, layout=layout)
+    if request.classes and matrix.labels != list(request.classes):
+        if matrix.labels != list(map(str, range(len(matrix.labels)))):
+            raise ValueError(f"{table.name} names its labels, so leave out --classes")
+        matrix = replace(
+            matrix, labels=name_columns(table.name, len(matrix.labels), request.classes)
+        )
     if (at := positive_column(matrix.values, matrix.labels, request)) is not None:
         note(f"{table.name}: two classes, so the scores are those of {matrix.labels[at]!r}")
         return Problem(table.name, matrix.values[:, at].copy(), layout=layout)
