@@ -97,7 +97,7 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", choices=["start-up", *decimals])
     parser.add_argument("--rows", type=int, default=10**7)
-    parser.add_argument("--repeats", type=int, default=3)
+    parser.add_argument("--repeats", type=int, default=5)
     options = parser.parse_args()
     for table in [options.only] if options.only else ["start-up", *decimals]:
         if table in decimals:

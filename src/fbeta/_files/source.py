@@ -133,12 +133,8 @@ def _recode(source: Source, encoding: str) -> Source:
 
 
 def _check_line_length(source: Source) -> None:
-    if source.size <= limits.LINE_BYTES:
-        return
-    length = 0
-    for chunk in source.chunks():
-        end = chunk.find(b"\n")
-        length += len(chunk) if end < 0 else end
-        limits.check_limit(source.name, length, limits.LINE_BYTES, "bytes in a line")
-        if end >= 0:
-            length = len(chunk) - chunk.rfind(b"\n") - 1
+    """To within a chunk: a line that long cannot hide between the places that are probed."""
+    with source.path.open("rb") as file:
+        while line := file.readline(limits.LINE_BYTES + 1):
+            limits.check_limit(source.name, len(line), limits.LINE_BYTES, "bytes in a line")
+            file.seek(_CHUNK, os.SEEK_CUR)
