@@ -101,3 +101,47 @@ def test_duplicate_sparse_entries_are_summed_in_a_copy():
 def test_refusals(proba, options, message):
     with pytest.raises((ValueError, TypeError), match=message):
         fbeta.decide(proba, **options)
+
+
+def test_a_column_of_lists_is_a_matrix():
+    rows = [[0.1, 0.9], [0.5, 0.6]]
+    assert fbeta.decide(pl.Series(rows), axis=1).expected == fbeta.decide(rows, axis=1).expected
+
+
+def test_integer_column_names_are_names():
+    shifted = pd.DataFrame(np.eye(3), columns=range(1, 4))
+    assert fbeta.decide(shifted, class_axis=1).labels.tolist() == [1, 2, 3]
+    y = pd.DataFrame(np.eye(3, dtype=int))
+    assert fbeta.score(y, y[[2, 0, 1]], average="macro") == 1
+    assert fbeta.score(y, y[[2, 0, 1]], classes=[0, 1]) == 1
+    scores = y + np.arange(3)
+    assert (
+        fbeta.tune(y, scores, average="macro").predict(scores[[2, 0, 1]]).tolist()
+        == y[[2, 0, 1]].to_numpy().tolist()
+    )
+    assert fbeta.tune(y.set_axis(list("abc"), axis=1), scores, average="macro").columns == tuple(
+        "abc"
+    )
+
+
+def test_classes_in_another_order_than_the_columns():
+    frame = pd.DataFrame(np.eye(3), columns=["2", "0", "1"])
+    decision = fbeta.decide(frame, class_axis=1, classes=[0, 1, 2])
+    assert decision.labels.tolist() == [2, 0, 1]
+    assert np.array_equal(decision.selected, frame)
+    assert fbeta.expected_score(
+        frame, decision.selected, class_axis=1, classes=[0, 1, 2]
+    ) == pytest.approx(1)
+    assert fbeta.tune([2, 0, 1], frame, class_axis=1, classes=[0, 1, 2]).predict(
+        frame
+    ).tolist() == [2, 0, 1]
+
+
+def test_labelled_missed_positives_must_be_in_order():
+    missed = pd.Series({"a": 2, "b": 0})
+    assert fbeta.set_scores([1, 1], [1, 1], by=["a", "b"], missed_positives=missed).tolist() == [
+        0.5,
+        1,
+    ]
+    with pytest.raises(ValueError, match="not the sets in order"):
+        fbeta.score([1, 1], [1, 1], by=["b", "a"], missed_positives=missed)

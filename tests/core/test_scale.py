@@ -1,6 +1,7 @@
 """Dask arrays and memory maps give the answers of arrays in memory."""
 
 import os
+import pickle
 import signal
 import tracemalloc
 
@@ -90,6 +91,7 @@ def test_no_items():
         == 1
     )
     assert fbeta.tune(none, none).threshold == np.inf
+    assert fbeta.tune(*da.zeros((2, 3, 0)), average="samples").threshold == np.inf
 
 
 @pytest.mark.parametrize("average", ["macro", "micro", "samples"])
@@ -112,6 +114,7 @@ def test_a_bad_value_in_one_chunk_is_placed(average):
         (lambda x: fbeta.decide(x, axis=1, threads=2), "threads does not apply"),
         (lambda x: fbeta.decide(x, class_axis=1), r"proba.compute\(\)"),
         (lambda x: fbeta.decide(x.astype(str), axis=1), "must hold real numbers"),
+        (lambda x: fbeta.decide(da.ma.masked_equal(x, 1), axis=1), "masked"),
         (lambda x: fbeta.tune(x, x, axis=0), "a sort across chunks"),
         (lambda x: fbeta.tune(x, x, axis=1, sample_weight=-x[0]), r"sample_weight\[0\] is -1"),
     ],
@@ -178,3 +181,11 @@ def test_a_cluster_that_loses_a_worker(rng, tmp_path):
     assert decision.expected == pytest.approx(fbeta.decide(p).expected, abs=1e-12)
     assert (tmp_path / "tune").exists()
     assert (tmp_path / "decide").exists()
+
+
+def test_one_row_among_empty_partitions():
+    frame = dd.from_pandas(pd.DataFrame({"p": [0.1, 0.8, 0.6, 0.7, 0.3]}, dtype="Float64"), 3)
+    assert fbeta.decide(frame[frame.p > 0.75].p).selected.compute().tolist() == [True]
+    scores = da.from_array(np.array([[0.9, 0.7]]), ((0, 1), (0, 2)))
+    assert fbeta.tune([[1, 0]], scores, average="samples").threshold == 0.8
+    assert pickle.loads(pickle.dumps(fbeta.decide(scores, axis=1))).selected.all().compute()

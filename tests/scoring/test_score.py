@@ -101,7 +101,8 @@ def test_empty_input_scores_zero_division():
         (["f", "ok", "ok", "f"], [True, True, False, False], "f"),
         (pd.Series(["f", "ok", "ok", "f"], dtype="category"), ["f", "f", "ok", "ok"], "f"),
         ([2, 1, 1, 2], [2, 2, 1, 1], 2),
-        ([0, 1, 1, 0], [False, False, True, True], 0),
+        ([False, True, True, False], [False, False, True, True], False),
+        ([0, 1, 1, 0], [0, 0, 1, 1], 0),
     ],
 )
 def test_kinds_of_label(y, predicted, pos_label):
@@ -137,6 +138,10 @@ def test_frames_are_matched_by_column_name():
 @pytest.mark.parametrize(
     ("y", "predicted", "options", "message"),
     [
+        ([0, 1], [True, False], {"pos_label": 0}, "could mean either"),
+        (np.eye(2), sparse.eye_array(2), {"axis": 0, "pos_label": 0}, "could mean either"),
+        ([0, 1, 2], [0, 1, 2], {}, "average='macro'"),
+        ([0, 1], [0, 1], {"sample_weight": [1, 1e308]}, "at most 1e100"),
         ([0, 1], [0.2, 0.9], {}, r"y_pred\[0\] is 0.2"),
         (["a", "b"], ["a", "c"], {"pos_label": "a"}, "y_pred has the label 'c'"),
         ([0, 1], [0, 1], {"missed_positives": [1, 2]}, "a number for each of 1 sets"),

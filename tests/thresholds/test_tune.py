@@ -180,7 +180,7 @@ def test_one_warning_covers_all_labels_without_positives():
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"min_precision": 0.9}, "highest attainable precision is 0.666667$"),
+        ({"min_precision": 0.9}, "highest attainable precision is 0.666666$"),
         ({"min_precision": 0.65, "min_recall": 1}, "precision with min_recall=1 is 0.6$"),
         ({"min_recall": 0.9, "missed_positives": 1}, "highest attainable recall is 0.75$"),
         (
@@ -201,6 +201,7 @@ def test_an_impossible_constraint_gives_the_nearest_figure(path, options, messag
         ([0, 1], [0.1, np.nan], {}, r"scores\[1\] is nan"),
         ([0, 1], [-np.inf, 0], {"sample_weight": [0, 1]}, r"scores\[0\] is -inf"),
         ([[0, 1]] * 2, [[0, 0], [np.inf, 0]], {"average": "samples"}, r"scores\[1, 0\] is inf"),
+        ([0, 1], [2**70, 2**70 + 1], {}, "float64 cannot hold"),
         ([0, 1], [2**53, 2**53 + 1], {}, r"scores\[1\] is 9007199254740993, which float64"),
         ([0, 1], [0.1, 0.2], {"sample_weight": [1, -1]}, r"sample_weight\[1\] is -1"),
         ([0, 1], [0.1, 0.2], {"sample_weight": [1]}, "a weight for each of 2 rows"),

@@ -12,6 +12,8 @@ from fbeta._core.types import Array, Data
 
 Names: TypeAlias = tuple[Hashable, ...]
 
+LARGEST_EXACT_INTEGER = 2**53
+_NOT_REAL = (str, bytes, complex, np.ndarray)
 _TILE = 1024
 
 
@@ -48,10 +50,11 @@ def as_numbers(data: Data, name: str) -> Array:
     if array.dtype.kind in "fiub":
         return array
     for index, value in np.ndenumerate(array):
-        if isinstance(value, str | bytes | complex) or not (
-            hasattr(value, "__float__") or is_missing(value)
-        ):
+        is_number = hasattr(value, "__float__") and not isinstance(value, _NOT_REAL)
+        if not (is_number or is_missing(value)):
             raise TypeError(f"{name} must hold numbers, but {place(name, index, value)}")
+        if isinstance(value, int) and abs(value) > LARGEST_EXACT_INTEGER:
+            raise ValueError(f"{place(name, index, value)}, which float64 cannot hold exactly")
     if array.size and array.dtype != object:
         raise TypeError(f"{name} must hold real numbers, not {array.dtype}")
     numbers = [np.nan if is_missing(value) else float(value) for value in array.flat]
@@ -81,7 +84,7 @@ def read_only(array: Array) -> Array:
 
 def is_missing(value: object) -> bool:
     """Whether this is None, NaN, NaT or pandas' NA."""
-    return value is None or type(value).__name__ == "NAType" or bool(value != value)
+    return value is None or type(value).__name__ == "NAType" or bool(np.all(value != value))
 
 
 def place(name: str, index: Sequence[int], value: object) -> str:
@@ -90,15 +93,20 @@ def place(name: str, index: Sequence[int], value: object) -> str:
 
 
 def column_names(data: Data) -> Names | None:
-    """A data frame's column names; None for anything else, and for pandas' default 0, 1, 2..."""
+    """A data frame's column names; None for anything else."""
     columns = getattr(data, "columns", None)
-    if columns is None or dimensions(data) != 2 or type(columns).__name__ == "RangeIndex":
+    if columns is None or dimensions(data) != 2:
         return None
     names = tuple(name if type(name) is int else str(name) for name in map(plain, columns))
     if len(set(names)) < len(names):
         repeated = dict.fromkeys(name for name in names if names.count(name) > 1)
         raise ValueError(f"column names must differ, but {listing(repeated)} is repeated")
     return names
+
+
+def are_unnamed(names: Names | None) -> bool:
+    """Whether there are no names, or only pandas' default 0, 1, 2..."""
+    return names is None or names == tuple(range(len(names)))
 
 
 def match_columns(array: Array, have: Names | None, want: Names | None, name: str) -> Array:
@@ -108,6 +116,8 @@ def match_columns(array: Array, have: Names | None, want: Names | None, name: st
     position = {column: index for index, column in enumerate(have)}
     absent, extra = [column for column in want if column not in position], set(have) - set(want)
     if absent or extra:
+        if are_unnamed(have) or are_unnamed(want):
+            return array
         faults = [f"lacks {listing(absent)}"] if absent else []
         faults += [f"also has {listing(c for c in have if c in extra)}"] if extra else []
         raise ValueError(
@@ -145,9 +155,10 @@ def _convert(data: Data, name: str) -> Array:
     if hasattr(data, "to_numpy"):
         import narwhals
 
-        return np.asarray(
-            narwhals.from_native(data, allow_series=True, pass_through=True).to_numpy()
-        )
+        table = narwhals.from_native(data, allow_series=True, pass_through=True)
+        array = np.asarray(table.to_numpy())
+        of_lists = array.ndim == 1 and len(array) and isinstance(array[0], list | np.ndarray)
+        return _convert(array.tolist(), name) if of_lists else array
     try:
         array = np.asarray(data)
     except ValueError:

@@ -82,6 +82,7 @@ def find_between(values: Floats, low: float, high: float) -> Ints:
             inside |= np.uint64((value >= low) & (value <= high)) << np.uint64(i)
         while inside:
             rest = inside & (inside - np.uint64(1))
+            # The lowest set bit, as a float, has its position for an exponent.
             positions[found] = start + (np.float64(inside ^ rest).view(np.int64) >> 52) - 1023
             inside, found = rest, found + np.uint64(1)
     for i in range(whole, len(values)):

@@ -10,12 +10,12 @@ from itertools import accumulate, pairwise
 
 import numpy as np
 
-from fbeta._core.arrays import is_lazy, is_sparse, place
+from fbeta._core.arrays import LARGEST_EXACT_INTEGER, is_lazy, is_sparse, place
 from fbeta._core.types import Array, Bools, Data
 
 # Probabilities this far outside [0, 1] are rounding error, and are clipped.
 SLACK = 1e-4
-_LARGEST_EXACT_INTEGER = 2**53
+_HEAVIEST = np.float64(1e100)
 _ITEMS_AT_ONCE = 1 << 18
 
 
@@ -27,9 +27,10 @@ def first_place(data: Data, name: str, test: Callable[[Array], Bools]) -> str | 
     """Words for the first value that passes `test`, if any does, in bounded memory."""
     if is_sparse(data):
         entries = data.tocoo()
-        for at in np.flatnonzero(test(entries.data))[:1]:
-            return place(name, (entries.row[at], entries.col[at]), entries.data[at])
-        return None
+        if not (found := test(entries.data)).any():
+            return None
+        at = found.argmax()
+        return place(name, (entries.row[at], entries.col[at]), entries.data[at])
     for start, rows in row_blocks(data):
         if (found := test(rows)).any():
             index = np.unravel_index(found.argmax(), rows.shape)
@@ -54,7 +55,7 @@ def check_finite(data: Data, name: str) -> None:
 def check_exact_in_float64(data: Data, name: str) -> None:
     """Refuse scores that would become equal when widened or rounded to float64."""
     if data.dtype.kind in "iu" and data.dtype.itemsize == 8:
-        limit = _LARGEST_EXACT_INTEGER
+        limit = LARGEST_EXACT_INTEGER
         fault = first_place(data, name, lambda values: (values > limit) | (values < -limit))
     elif data.dtype.itemsize > 8:
         fault = first_place(data, name, lambda values: abs(values - values.astype(float)) > 0)
@@ -79,7 +80,12 @@ def check_probabilities(data: Data, name: str, *, logits: bool = False) -> None:
         ) from None
 
 
+def are_amounts(values: Data) -> Data:
+    """Which values pass as weights or counts: not negative, and far from overflowing a sum."""
+    return (values >= 0) & (values <= _HEAVIEST)
+
+
 def check_non_negative(data: Data, name: str) -> None:
-    """Refuse weights or counts that are negative or not finite."""
-    if fault := first_place(data, name, lambda values: ~((values >= 0) & (values < np.inf))):
-        raise ValueError(f"{name} must be finite and not negative, but {fault}")
+    """Refuse weights or counts that are negative, not finite, or large enough to overflow."""
+    if fault := first_place(data, name, lambda values: ~are_amounts(values)):
+        raise ValueError(f"{name} must be finite, not negative and at most 1e100, but {fault}")

@@ -7,16 +7,16 @@ import numpy as np
 
 from fbeta._core.arrays import (
     Names,
+    are_unnamed,
     as_array,
     as_numbers,
     column_names,
     copy_by_tiles,
-    match_columns,
 )
 from fbeta._core.checks import are_probabilities, check_finite, check_probabilities
 from fbeta._core.classes import parse_classes
 from fbeta._core.sets import Sets, parse_axes, parse_sets
-from fbeta._core.types import Array, Axis, Data, Floats
+from fbeta._core.types import Array, Axis, Data, Floats, Ints
 
 
 @dataclass(frozen=True)
@@ -28,6 +28,7 @@ class ClassScores:
     classes: Array | None  # As the user gave them, or else the frame's column names.
     columns: Names | None
     name: str
+    order: Ints  # Where each class stood on the user's axis.
 
     @classmethod
     def parse(cls, data: Data, name: str, class_axis: object, classes: Data) -> Self:
@@ -44,14 +45,16 @@ class ClassScores:
             )
         names = column_names(data) if axis == 1 else None
         if classes is None:
-            named = None if names is None else as_array(names, "columns")
-            return cls(values, axis, named, names, name)
-        classes = parse_classes(classes)
+            named = None if are_unnamed(names) else as_array(names, "columns")
+            return cls(values, axis, named, names, name, np.arange(count))
+        classes, order = parse_classes(classes), np.arange(count)
         if len(classes) != count:
             raise ValueError(f"classes lists {len(classes)}, but {name} has {count} on class_axis")
-        if names is not None and set(names) == set(wanted := tuple(classes.tolist())):
-            values, names = match_columns(values, names, wanted, name), wanted
-        return cls(values, axis, classes, names, name)
+        texts = [str(column) for column in names or ()]
+        if not are_unnamed(names) and set(texts) == set(wanted := list(map(str, classes.tolist()))):
+            order = np.array([texts.index(label) for label in wanted])
+            values, names = values[:, order], tuple(np.array(names, object)[order])
+        return cls(values, axis, classes, names, name, order)
 
     @property
     def count(self) -> int:

@@ -35,7 +35,10 @@ def encode_classes(classes: Array | None, **labels: Array) -> tuple[Array, list[
         for key in keys.tolist():
             if key not in position:
                 fault = first_place(labels[name], name, np.asarray(key, object).__eq__)
-                raise ValueError(f"{fault}, which is not one of the classes {listing(classes)}")
+                raise ValueError(
+                    f"{fault}, which is not one of the classes {listing(classes)}; "
+                    "name them with classes="
+                )
         encoded.append(np.array([position[key] for key in keys.tolist()], np.intp)[codes])
     return classes, encoded
 

@@ -68,7 +68,11 @@ def resolve_labels(found: Set[Any], pos_label: Hashable, y: Data, name: str = "y
         if found <= set(pair):
             return Labels(*map(kind, pair))
         fault = first_place(y, name, lambda values: (values != pair[0]) & (values != pair[1]))
-        advice = "say which is positive with pos_label" if len(found) <= 2 else "two are allowed"
+        advice = "say which is positive, with pos_label or by comparing with it"
+        if len(found) > 2 and name == "y_true":
+            advice = "for exclusive classes, pass average='macro'"
+        elif len(found) > 2:
+            advice = "two are allowed"
         raise ValueError(
             f"{name} has the labels {seen}, not {{0, 1}}, {{-1, 1}} or {{0, 255}} "
             f"({fault}); {advice}"

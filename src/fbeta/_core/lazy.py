@@ -23,8 +23,24 @@ def as_lazy(data: Data, name: str) -> Any:
     if not is_lazy(data):
         return dask_array.from_array(as_array(data, name), name=False)
     if hasattr(data, "to_dask_array"):
-        return data.to_dask_array(lengths=True)
-    return data.copy().compute_chunk_sizes() if np.isnan(data.size) else data
+        data = _with_numpy_dtypes(data).to_dask_array(lengths=True)
+    elif isinstance(data._meta, np.ma.MaskedArray):
+        raise ValueError(f"{name} is a masked array; fill it, or leave the masked items out")
+    elif np.isnan(data.size):
+        data = data.copy().compute_chunk_sizes()
+    if data.size == 0:
+        return dask_array.empty(data.shape, dtype=data.dtype, chunks=-1)
+    # Dask broadcasts an axis of length 1 wrongly if it has empty chunks.
+    return data.rechunk(tuple(tuple(filter(None, sizes)) for sizes in data.chunks))
+
+
+def _with_numpy_dtypes(frame: Data) -> Data:
+    """Nullable and Arrow columns as NumPy holds them: a missing number becomes NaN."""
+    dtypes = [frame.dtype] if frame.ndim == 1 else list(frame.dtypes)
+    if all(isinstance(dtype, np.dtype) for dtype in dtypes):
+        return frame
+    kinds = {dtype.kind for dtype in dtypes}
+    return frame.astype(bool if kinds == {"b"} else np.float64 if kinds <= set("fiub") else object)
 
 
 def as_lazy_numbers(data: Data, name: str) -> Any:

@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fbeta._core.arrays import as_array
+from fbeta._core.arrays import Names, as_array
 from fbeta._core.keys import factorize
 from fbeta._core.scalars import check_choice, check_integer
 from fbeta._core.types import Array, Axis, Bools, Data, Ints
@@ -48,6 +48,11 @@ class Sets(ABC):
         """What identifies each set."""
         return np.arange(self.count)
 
+    @property
+    @abstractmethod
+    def sizes(self) -> Ints:
+        """The number of items in each set."""
+
     @abstractmethod
     def batches(self) -> list[Batch]:
         """All sets, each once. The grouping depends on the sets' sizes alone."""
@@ -77,6 +82,11 @@ class Grid(Sets):
         self.set_axes = tuple([axis for axis in range(len(shape)) if axis not in item_axes])
         self.count = math.prod([shape[axis] for axis in self.set_axes])
         self.size = math.prod([shape[axis] for axis in item_axes])
+
+    @property
+    def sizes(self) -> Ints:
+        """All the same."""
+        return np.full(self.count, self.size)
 
     @property
     def keepdims_shape(self) -> tuple[int, ...]:
@@ -126,9 +136,14 @@ class Ragged(Sets):
         """The user's keys, if there are any."""
         return super().keys if self._keys is None else self._keys
 
+    @property
+    def sizes(self) -> Ints:
+        """From the offsets."""
+        return np.diff(self.offsets)
+
     @cached_property
     def _batches(self) -> list[Batch]:
-        sizes = np.diff(self.offsets)
+        sizes = self.sizes
         ids = np.argsort(sizes, kind="stable")
         edges = np.flatnonzero(np.diff(sizes[ids], prepend=-1, append=-1))
         batches = []
@@ -183,6 +198,12 @@ def parse_sets(shape: tuple[int, ...], average: str, axis: Axis, by: Data, name:
             + ("use axis= instead" if len(shape) > 2 else "leave it out for one set")
         )
     return Grid(shape, {"macro": (0,), "samples": (1,)}.get(average, tuple(range(len(shape)))))
+
+
+def set_keys(sets: Sets, names: Names | None) -> Array:
+    """What a user calls each set: its key, its column's name, or its number."""
+    are_columns = names is not None and isinstance(sets, Grid) and sets.set_axes == (1,)
+    return as_array(names, "columns") if are_columns else sets.keys
 
 
 def parse_axes(axis: object, ndim: int, name: str = "axis") -> tuple[int, ...]:

@@ -8,6 +8,7 @@ import numpy as np
 
 from fbeta._core.arrays import (
     Names,
+    are_unnamed,
     as_array,
     as_numbers,
     check_same_index,
@@ -16,10 +17,11 @@ from fbeta._core.arrays import (
     is_sparse,
     match_columns,
 )
-from fbeta._core.checks import check_non_negative
+from fbeta._core.checks import are_amounts, check_non_negative
 from fbeta._core.labels import Labels, binary_labels, distinct_labels, is_positive, resolve_labels
 from fbeta._core.lazy import as_lazy, as_lazy_numbers, lazy_grid
-from fbeta._core.sets import Grid, Sets, parse_sets
+from fbeta._core.messages import listing
+from fbeta._core.sets import Grid, Sets, parse_sets, set_keys
 from fbeta._core.sparse import as_csr, entry_rows, entry_sets, find_entries
 from fbeta._core.types import Array, Axis, Data, Floats
 
@@ -82,6 +84,8 @@ def parse_labelled(
     if lazy:
         values = (as_lazy_numbers if numeric else as_lazy)(values, name)
         truth = as_lazy(y_true, "y_true")
+        if values.size == 0:  # There is nothing to distribute.
+            lazy, values, truth = False, values.compute(), np.empty(truth.shape, truth.dtype)
     else:
         values = (
             as_csr(values, name)
@@ -99,10 +103,10 @@ def parse_labelled(
     sets = parse_sets(values.shape, average, axis, by, name)
     row_weights = parse_weights(sample_weight, values.shape[0], lazy=lazy)
     row_weights, set_weights = _share_weights(row_weights, lazy_grid(sets) if lazy else sets)
+    names = truth_names if are_unnamed(names) and not are_unnamed(truth_names) else names
+    _check_in_order(missed_positives, sets, names)
     missed = parse_missed(missed_positives, sets.count)
-    data = Labelled(
-        values, truth, None, sets, set_weights, missed, pos_label, names or truth_names, values
-    )
+    data = Labelled(values, truth, None, sets, set_weights, missed, pos_label, names, values)
     if is_sparse(values):
         return _on_entries(data, row_weights)
     if is_sparse(truth):  # It is no larger than the dense values beside it.
@@ -123,7 +127,7 @@ def parse_weights(sample_weight: Data, rows: int, *, lazy: bool = False) -> Data
         raise ValueError(
             f"sample_weight needs a weight for each of {rows} rows, not the shape {weights.shape}"
         )
-    if not (lazy and ((weights >= 0) & (weights < np.inf)).all().compute()):
+    if not (lazy and are_amounts(weights).all().compute()):
         check_non_negative(weights, "sample_weight")
     return weights
 
@@ -140,6 +144,16 @@ def parse_missed(missed_positives: Data, count: int) -> Floats:
             f"missed_positives needs a number for each of {count} sets, but has {missed.size}"
         )
     return missed.astype(np.float64).reshape(-1)
+
+
+def _check_in_order(missed_positives: Data, sets: Sets, names: Names | None) -> None:
+    """Amounts are taken by position, so a pandas index must not say otherwise."""
+    index = tuple(missed_positives.index) if hasattr(missed_positives, "iloc") else None
+    if not are_unnamed(index) and index != tuple(set_keys(sets, names).tolist()):
+        raise ValueError(
+            "the index of missed_positives is not the sets in order "
+            f"({listing(set_keys(sets, names))}); reindex it, or pass an array"
+        )
 
 
 def _share_weights(row_weights: Data | None, sets: Sets) -> tuple[Data | None, Floats | None]:
@@ -180,8 +194,7 @@ def _on_entries(data: Labelled, row_weights: Array | None) -> Labelled:
         return np.bincount(owners, weights, minlength=count).astype(np.float64)
 
     if row_weights is None:
-        stored = np.diff(getattr(sets, "offsets", [0, matrix.nnz]))
-        absent = (data.sets.size - stored).astype(np.float64)
+        absent = (data.sets.sizes - sets.sizes).astype(np.float64)
     else:
         whole = row_weights.sum(dtype=np.float64) * (1 if set_axes else matrix.shape[1])
         stored = totals(entry_rows(matrix, np.arange(matrix.shape[0])), matrix.indices)

@@ -9,7 +9,7 @@ from fbeta._core.checks import BadValueError, check_probabilities
 from fbeta._core.class_scores import ClassScores, has_classes
 from fbeta._core.lazy import as_lazy_numbers, lazy_grid
 from fbeta._core.measure import Measure
-from fbeta._core.sets import Grid, parse_sets
+from fbeta._core.sets import parse_sets, set_keys
 from fbeta._core.sparse import as_csr, entry_sets, keep_entries
 from fbeta._core.threads import thread_count
 from fbeta._core.types import Axis, Data
@@ -120,7 +120,5 @@ def decide(
 
     counts, expected, chance_of_none = outcomes
     warn_of_empty_sets(request.measure, chance_of_none)
-    names = column_names(proba) if isinstance(sets, Grid) and sets.set_axes == (1,) else None
-    keys = sets.keys if names is None else np.array(names)
-    mean = request.measure.mean(expected)
+    keys, mean = set_keys(sets, column_names(proba)), request.measure.mean(expected)
     return Decision(selected, None, mean, True, keys, expected, counts.astype(np.int64))

@@ -43,7 +43,7 @@ def decide_classes(
 
     map_batches(decide_batch, groups, list(scores.by_class(request.logits)), threads)
     codes = groups.restore(codes)
-    selected = np.stack([codes == c for c in range(scores.count)], axis=scores.class_axis)
+    selected = np.stack([codes == c for c in scores.order.argsort()], axis=scores.class_axis)
     sizes, expected, none = outcomes.reshape(3, -1)
     keys, mean = np.tile(classes[counted], groups.count), request.measure.mean(expected)
     warn_of_empty_sets(request.measure, none)
@@ -59,7 +59,7 @@ def expected_of_classes(
     if labels.dtype == bool and labels.shape == scores.values.shape:
         if np.any(labels.sum(axis=scores.class_axis) != 1):
             raise ValueError("selected must mark exactly one class for each item")
-        codes = labels.argmax(axis=scores.class_axis)
+        codes = scores.order.argsort()[labels.argmax(axis=scores.class_axis)]
     elif labels.shape == scores.item_shape:
         _, (codes,) = encode_classes(classes, selected=labels)
     else:

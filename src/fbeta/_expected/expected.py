@@ -131,7 +131,8 @@ def _on_entries(matrix: Data, marks: Data) -> Data:
         raise ValueError(f"selected must hold booleans, but {fault}")
     rows, columns = marks.nonzero()
     found = find_entries(matrix, rows, columns)
-    for at in np.flatnonzero(found < 0)[:1]:
+    if found.min(initial=0) < 0:
+        at = found.argmin()
         raise ValueError(f"selected[{rows[at]}, {columns[at]}] is set, but absent from proba")
     on_entries = np.zeros(matrix.nnz, bool)
     on_entries[found] = True

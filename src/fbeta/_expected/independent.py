@@ -9,7 +9,8 @@ from fbeta._core.lazy import LazyStream, compute, map_blocks, row_chunked, spans
 from fbeta._core.sets import Batch, Grid, Sets
 from fbeta._core.streams import ArrayStream, map_batches
 from fbeta._core.types import Array, Bools, Floats
-from fbeta._expected.long_sets import Cut, best_cuts, mark_cuts
+from fbeta._expected.edges import Cut
+from fbeta._expected.long_sets import best_cuts, mark_cuts
 from fbeta._expected.request import Request
 from fbeta._expected.short_sets import decide_short
 
@@ -42,7 +43,8 @@ def select_lazily(values: Any, sets: Grid, request: Request) -> tuple[Any, Float
         in_block = partial(_select_in_block, sets.item_axes, request)
         outcomes = compute([task[1] for task in map_blocks(in_block, [values])])
         rows, meta = row_chunked([values])[0], np.empty((0,) * values.ndim, bool)
-        return rows.map_blocks(lambda block: in_block(block)[0], meta=meta), np.hstack(outcomes)
+        marks = rows.map_blocks(partial(_marks_in_block, sets.item_axes, request), meta=meta)
+        return marks, np.hstack(outcomes)
 
     cuts = best_cuts(LazyStream.over(sets, [values]), request)
     thresholds = np.array([cut.threshold for cut in cuts]).reshape(sets.keepdims_shape)
@@ -63,3 +65,7 @@ def _select_in_block(
     item_axes: tuple[int, ...], request: Request, block: Array
 ) -> tuple[Bools, Floats]:
     return select(block, Grid(block.shape, item_axes), request, threads=1)
+
+
+def _marks_in_block(item_axes: tuple[int, ...], request: Request, block: Array) -> Bools:
+    return _select_in_block(item_axes, request, block)[0]

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from fbeta._core.arrays import as_array, as_numbers
+from fbeta._core.arrays import as_array, as_numbers, check_same_index
 from fbeta._core.checks import check_non_negative
 from fbeta._core.labels import binary_labels
 from fbeta._core.measure import TIE, Measure
@@ -43,6 +43,7 @@ def decide_joint(
     array([ True,  True,  True])
     """
     measure = Measure.parse(beta, "fbeta", zero_division)
+    check_same_index(samples=samples, weights=weights)
     draws = binary_labels(as_array(samples, "samples"), None, "samples")[0]
     if draws.ndim not in (2, 3) or draws.shape[-2] == 0:
         raise ValueError(

@@ -1,36 +1,23 @@
 """The best selection from a long set, without a sort (docs/math.md, "Long sets")."""
 
-from dataclasses import dataclass
 from functools import partial
-from typing import NamedTuple
 
 import numpy as np
 
 from fbeta._core.arrays import as_floats
-from fbeta._core.buckets import COUNT, HIGH, LOW
+from fbeta._core.buckets import COUNT
 from fbeta._core.checks import SLACK, BadValueError
 from fbeta._core.measure import TIE
 from fbeta._core.narrowing import Reply, Search, Split, merge_replies, narrow, room_for_items
 from fbeta._core.streams import ArrayStream, Chunk, Stream
 from fbeta._core.threads import map_threads
 from fbeta._core.types import Array, Bools, Floats
-from fbeta._expected.long_kernels import POWERS, could_reach, item_powers, mark_from, outer_sums
+from fbeta._expected.edges import Cut, Referee
+from fbeta._expected.long_kernels import POWERS, item_powers, mark_from, outer_sums
 from fbeta._expected.probabilities import as_probabilities
 from fbeta._expected.request import Request
-from fbeta._expected.series import chance_of_none, largest_small, series_scores
 
-_SUM = COUNT + 1
 _STANDARD_ERRORS = 4
-
-
-class Cut(NamedTuple):
-    """A set's best selection: the items from `threshold` up, less `spare` of those equal to it."""
-
-    size: float
-    expected: float
-    chance_of_none: float
-    threshold: float
-    spare: int
 
 
 def best_cuts(stream: Stream, request: Request) -> list[Cut]:
@@ -39,17 +26,17 @@ def best_cuts(stream: Stream, request: Request) -> list[Cut]:
     samples = stream.sample(max(1, min(size // 16, int(6 * size**0.5), 1 << 17)))[0]
     splits = [_guess(as_floats(sample), size, room, request) for sample in samples]
     outer, replies = stream.fold(partial(_survey, splits, request), _merge_surveys)
-    judges, searches = [_Judge(request, size) for _ in splits], []
-    for judge, split, (above, below), reply in zip(judges, splits, outer, replies, strict=True):
+    referees, searches = [Referee(request, size) for _ in splits], []
+    for referee, split, (above, below), reply in zip(referees, splits, outer, replies, strict=True):
         least, greatest = _valid_range(request)
         cells = [
             [np.nextafter(split.highs[0], np.inf), greatest, *above],
             [least, np.nextafter(split.lows[0], -np.inf), *below],
         ]
-        searches.append(Search(np.array(cells), judge.is_open))
+        searches.append(Search(np.array(cells), referee.review))
         searches[-1].absorb(split, reply)
     narrow(stream, partial(_amounts, request.logits), searches)
-    return [judge.cut() for judge in judges]
+    return [referee.best_cut() for referee in referees]
 
 
 def mark_cuts(stream: ArrayStream, cuts: list[Cut], selected: Bools) -> None:
@@ -66,70 +53,6 @@ def mark_cuts(stream: ArrayStream, cuts: list[Cut], selected: Bools) -> None:
         for span in reversed(spans if spare else []):
             ties = np.flatnonzero(row[span] == np.float64(cut.threshold))[::-1][:spare]
             marks[span][ties], spare = False, spare - len(ties)
-
-
-@dataclass
-class _Judge:
-    """Says which cells are open, and remembers the scores at their edges."""
-
-    request: Request
-    size: int
-
-    def is_open(self, cells: Floats) -> Bools:
-        measure, (least, most) = self.request.measure, self.request.limits(self.size)
-        single: Bools = cells[:, LOW] == cells[:, HIGH]
-        p_range = as_probabilities(cells[:, :COUNT], self.request.logits)
-        total = cells[:, _SUM].sum()
-        # The last power sum bounds the largest item, where the cell's own upper end is loose.
-        large: Bools = (
-            np.minimum(p_range[:, 1] ** POWERS, cells[:, -1]) > largest_small(total) ** POWERS
-        )
-        if (large & ~single).any():
-            return large & ~single
-
-        self._cells, origin = _cut_ties_at(cells, (least, most))
-        self._large = (p_range[:, 1] * large)[origin]
-        scores = series_scores(measure, self._cells[:, COUNT:], self._large)
-        edges = np.zeros((len(scores), 3))
-        sizes, tops, denominators = edges.T
-        np.cumsum(self._cells[:, COUNT : _SUM + 1], axis=0, out=edges[1:, :2])
-        self._sizes, self._scores = sizes, np.where((least <= sizes) & (sizes <= most), scores, -1)
-
-        # The score is scale * P / H. Where it is 0, a lower bound stands in for H.
-        scale = 1.0 if measure.jaccard else 1 + measure.b
-        denominators[:] = max(total - 1, 0) if measure.jaccard else measure.b * max(total - 1, 1)
-        np.divide(scale * tops, scores, out=denominators, where=(tops > 0) & (scores > 0))
-        goal = self._scores.max() * (1 - 2 * TIE) / scale
-        reaches = could_reach(p_range[origin], edges, float(measure.jaccard), least, most, goal)
-        is_open = np.zeros(len(cells), bool)
-        is_open[origin[reaches]] = True
-        return is_open & ~single
-
-    def cut(self) -> Cut:
-        """The best edge, once no cell is open."""
-        edge = int(np.argmax(self._scores >= self._scores.max() * (1 - TIE)))
-        threshold = self._cells[edge - 1, LOW] if edge else np.inf
-        left_out = self._cells[edge:]
-        spare = int(left_out[left_out[:, LOW] == threshold, COUNT].sum())
-        none = chance_of_none(self._cells[:, COUNT:], self._large)
-        return Cut(self._sizes[edge], self._scores[edge], none, threshold, spare)
-
-
-def _cut_ties_at(cells: Floats, sizes: tuple[int, int]) -> tuple[Floats, Array]:
-    """The cells with an edge at each of `sizes` that falls in a tie, and where each came from."""
-    origin = np.arange(len(cells))
-    for size in sizes:
-        ends = cells[:, COUNT].cumsum()
-        at = int(ends.searchsorted(size))
-        if 0 < size < ends[at] and cells[at, LOW] == cells[at, HIGH]:
-            count, after = cells[at, COUNT], ends[at] - size
-            cells, origin = (
-                np.insert(cells, at, cells[at], axis=0),
-                np.insert(origin, at, origin[at]),
-            )
-            cells[at : at + 2, _SUM:] *= np.array([[count - after], [after]]) / count
-            cells[at : at + 2, COUNT] = count - after, after
-    return cells, origin
 
 
 def _guess(sample: Floats, size: int, room: int, request: Request) -> Split:

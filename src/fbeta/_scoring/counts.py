@@ -8,7 +8,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fbeta._core.arrays import as_array, check_same_index, is_lazy, is_sparse
+from fbeta._core.arrays import (
+    as_array,
+    check_same_index,
+    column_names,
+    is_lazy,
+    is_sparse,
+    match_columns,
+)
 from fbeta._core.classes import counted_classes, encode_classes, parse_classes
 from fbeta._core.labels import distinct_labels, is_positive, resolve_labels
 from fbeta._core.lazy import LazyStream, compute, lazy_grid, map_blocks, spans_blocks
@@ -41,6 +48,12 @@ def binary_counts(data: Labelled) -> Counts:
     labelled_as = data.known_labels.positive if data.known_labels else truth_label
     # A boolean prediction, such as a Decision's, says "positive" whatever that label is called.
     says_positive = data.values.dtype == bool and labelled_as != 0
+    mixed = data.values.dtype == bool and data.truth.dtype != bool
+    if labelled_as == 0 and (mixed or data.absent is not None):
+        raise ValueError(
+            "with pos_label=0, a boolean or sparse y_pred could mean either label; "
+            "pass y_true == 0 and a y_pred that is True for those items"
+        )
     conventional = truth_label is None and labelled_as in (None, 1, 255)
     pos_labels = truth_label, None if says_positive or conventional else labelled_as
     summary = _summarise(data, pos_labels)
@@ -77,7 +90,9 @@ def class_counts(
     classes, (truth, predicted) = encode_classes(
         None if classes is None else parse_classes(classes),
         y_true=as_array(y_true, "y_true"),
-        y_pred=as_array(y_pred, "y_pred"),
+        y_pred=match_columns(
+            as_array(y_pred, "y_pred"), column_names(y_pred), column_names(y_true), "y_pred"
+        ),
     )
     average = "micro" if axis is None and by is None else "binary"
     data = parse_labelled(

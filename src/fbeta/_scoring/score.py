@@ -37,7 +37,7 @@ def score(
     ----------
     y_true, y_pred : array-like, sparse matrix or Dask array, of one shape
         True and predicted labels. Data frames are matched by column name. A boolean `y_pred`
-        marks the positives, whatever their label.
+        marks the positives, whatever their label (but is refused beside ``pos_label=0``).
     beta : float in [0.001, 1000], default 1
         How many times as much recall matters as precision. Dice is ``beta=1``.
     metric : {"fbeta", "jaccard"}, default "fbeta"

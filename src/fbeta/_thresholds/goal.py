@@ -52,7 +52,8 @@ class Goal:
     min_recall: float | None = None
     max_rate: float | None = None
     maximise: str = "score"
-    empty_mean: float = 0.0  # Where sets share a threshold: their mean score with none selected.
+    # Set only where sets share a threshold: their mean score with nothing selected.
+    empty_mean: float | None = None
 
     @classmethod
     def parse(cls, measure: Measure, **constraints: object) -> Self:
@@ -86,7 +87,7 @@ class Goal:
             value = ratio(tp, tp + fp)
         elif self.maximise == "recall":
             value = ratio(tp, positives)
-        elif helps.shape[-1] > GAIN:
+        elif self.empty_mean is not None:
             value = np.clip(self.empty_mean + helps[..., GAIN] - harms[..., LOSS], 0, 1)
         else:
             value = self.measure.of_counts(tp, fp, positives - tp)

@@ -2,12 +2,13 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from decimal import ROUND_FLOOR, Context
 
 import numpy as np
 
 from fbeta._core.arrays import Names
 from fbeta._core.labels import Labels
-from fbeta._core.measure import ratio
+from fbeta._core.measure import TIE, ratio
 from fbeta._core.messages import listing, warn
 from fbeta._core.types import Array, Bools, Floats
 from fbeta._thresholds.decimals import readable_thresholds
@@ -67,9 +68,14 @@ def check_feasible(
     raise ValueError(
         f"{asked} cannot be met{_for_labels(failed, names, per_label)}: {which}the highest "
         f"attainable {nearest.maximise}{' with ' * bool(under)}{' and '.join(under)} is "
-        f"{max(best, 0):.6g}"
+        f"{_rounded_down(max(best, 0))}"
         + (", by selecting more than max_rate allows" if nearest.max_rate != goal.max_rate else "")
     )
+
+
+def _rounded_down(share: float) -> str:
+    """Six digits that, given back as the constraint, can be met."""
+    return f"{float(Context(prec=6, rounding=ROUND_FLOOR).create_decimal(share * (1 + TIE / 2))):g}"
 
 
 def _for_labels(which: Bools, names: Names | None, per_label: bool) -> str:

@@ -47,7 +47,8 @@ class Rule:
     beta, metric : float, str
         The measure that was tuned for.
     labels : tuple
-        What `predict` answers with: the negative and the positive label, or the classes.
+        What `predict` answers with: the negative and the positive label, or the classes. A
+        negative label that tuning never saw, and that has no usual value, is None.
     columns : tuple or None
         The names of the score columns, if they had any.
     class_axis : int or None
@@ -114,7 +115,7 @@ class Rule:
         values = (as_lazy_numbers if lazy else as_csr if sparse else as_numbers)(scores, "scores")
         thresholds = self._thresholds_for(values.shape, names)
         if not sparse:
-            labels = np.array(self.labels)
+            labels = as_array(self.labels, "labels")
             if lazy:
                 meta = np.empty((0,) * values.ndim, labels.dtype)
                 rows = values.rechunk({1: -1}) if thresholds.ndim else values
@@ -173,15 +174,13 @@ class Rule:
         thresholds = np.asarray(self.threshold, np.float64)
         if thresholds.ndim == 0:
             return thresholds
-        if names is not None and self.columns is not None:
-            order = match_columns(np.arange(len(names))[None], names, self.columns, "scores")[0]
-            return thresholds[order.argsort()]
+        order = match_columns(np.arange(len(names or ()))[None], names, self.columns, "scores")[0]
         if shape[1:] != thresholds.shape:
             raise ValueError(
                 f"this rule has {len(thresholds)} labels, so scores needs the shape "
                 f"(rows, {len(thresholds)}), not {shape}"
             )
-        return thresholds
+        return thresholds if names is None else thresholds[order.argsort()]
 
 
 def _label(scores: Array, thresholds: Floats, labels: Array, name: str = "scores") -> Array:

@@ -27,7 +27,7 @@ class Problem:
     contribution: Contribution
     unscored: Unscored
     check_labels: Callable[[Set[Any]], Labels]
-    empty_mean: float = 0.0
+    empty_mean: float | None = None
     sets_without_positives: int = 0  # Among those that share the threshold.
 
     def unscored_of(self, ids: slice | Ints | int) -> Unscored:

@@ -124,7 +124,8 @@ class Tally:
         -------
         Rule
             Its figures are exact for its threshold. No threshold scores more than ``max_loss``
-            above it on the same rows.
+            above it on the same rows. Constraints are met by the cuts that the tally can still
+            make, so a full one may refuse a constraint that `fbeta.tune` only just meets.
 
         Examples
         --------
@@ -156,7 +157,10 @@ class Tally:
             )
 
         cuts, per_label = solve(goal), average == "macro"
-        check_feasible(cuts, goal, solve, self._names, per_label)
+        try:
+            check_feasible(cuts, goal, solve, self._names, per_label)
+        except ValueError as error:
+            raise ValueError(f"{error} (among the cuts that this tally has kept)") from None
         labels = resolve_labels(self._labels, None, np.array(list(self._labels)))
         rule = rule_from_cuts(cuts, goal, labels, self._names, self._dtype, per_label)
         bounds = np.array([_best_within_cells(cells, goal, unscored) for cells, unscored in sets])

@@ -110,7 +110,7 @@ def tune(
             raise ValueError(f"{unusable[0]} does not apply to exclusive classes")
         check_same_index(y_true=y_true, scores=scores, by=by, sample_weight=sample_weight)
         class_scores = ClassScores.parse(scores, "scores", class_axis, classes)
-        class_scores.groups(average, axis, by)
+        class_scores.groups(average, axis, by)  # Refuses sets that mean nothing for classes.
         return tune_classes(
             y_true,
             class_scores,
