@@ -166,12 +166,13 @@ def test_a_cluster_that_loses_a_worker(rng, tmp_path):
     def deadly(mark):
         return da.from_array(p, 20_000).map_blocks(die_once, tmp_path / mark, meta=p[:0])
 
+    # Three workers, so that the test does not wait on the restart of the two that die.
     options = {"host": "127.0.0.1", "dashboard_address": None, "silence_logs": 50}
     options |= {"scheduler_kwargs": {"dashboard": False, "dashboard_address": "127.0.0.1:0"}}
     with (
         dask.config.set(scheduler=None),
         LocalCluster(
-            n_workers=2, threads_per_worker=1, local_directory=tmp_path, **options
+            n_workers=3, threads_per_worker=1, local_directory=tmp_path, **options
         ) as cluster,
         Client(cluster),
     ):
