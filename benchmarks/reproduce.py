@@ -129,7 +129,7 @@ def gaussian(seeds):
             [
                 name,
                 *cells(by_truth, published[9:11]),
-                f"{100 * setting.best_f1():.2f} ({published[11]})",
+                f"{100 * setting.best_f1():.3f} ({published[11]})",
             ]
         )
     publish(PAGE, "learners", ["Setting", "Features", "ML^E", "ML^d", "F^d"], learners)
