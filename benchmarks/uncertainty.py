@@ -109,7 +109,7 @@ def designs(rng):
         y, a, _, keywords = draw(2000)
         keywords.pop("groups", None)
         truth, outcomes = fbeta.score(y, a, **keywords, zero_division=0), []
-        for seed in range(DRAWS // 5):
+        for seed in range(DRAWS // 10):
             y, a, b, keywords = draw(1)
             found = fbeta.interval(y, a, **keywords, zero_division=0)
             test = fbeta.compare(y, a, b, **keywords, zero_division=0, random_state=seed)
@@ -153,7 +153,8 @@ def compare(rng):
         return fbeta.compare(*arrays, beta=beta, zero_division=0, random_state=seed)
 
     rows = []
-    for n, prevalence, score, beta in SETTINGS:
+    for at, (n, prevalence, score, beta) in enumerate(SETTINGS):
+        sizes = (DRAWS, 2500, 2500) if at < 4 else (2000, 1000, 1000)
         gap = min(0.9 * score, 2 * np.sqrt(score * (1 - score) / (n * prevalence)))
         pairs = (0.5, score, 0.5), (0.3, score, 0.7), (0.5, score - gap, 0.5)
         alike, unlike, worse = (
@@ -164,12 +165,12 @@ def compare(rng):
                 ),
                 draws,
             )
-            for (a, f, b), draws in zip(pairs, (DRAWS, DRAWS // 4, DRAWS // 4), strict=True)
+            for (a, f, b), draws in zip(pairs, sizes, strict=True)
         )
         results = [[ours(tuple(c), beta) for c in draws] for draws in (alike, unlike, worse)]
         cells = [f"{np.mean([result.p_value < 0.05 for result in each]):.1%}" for each in results]
-        for at, draws in ((1, unlike), (2, worse)):
-            cells[at] += f" ({np.mean([permutation_p(c, beta, rng) < 0.05 for c in draws]):.1%})"
+        for cell, draws in ((1, unlike), (2, worse)):
+            cells[cell] += f" ({np.mean([permutation_p(c, beta, rng) < 0.05 for c in draws]):.1%})"
         covers = np.mean([result.low <= gap <= result.high for result in results[2]])
         rows.append([n, prevalence, score, beta, *cells, f"{covers:.1%}"])
         print(rows[-1], flush=True)
@@ -190,7 +191,7 @@ def bias(rng):
         shifts = np.linspace(0, 6, 601)
         best = true_score(np.linspace(-4, 8, 601)[:, None], shifts).max(axis=0)
         shift, errors = shifts[np.searchsorted(best, score)], []
-        for seed in range(DRAWS):
+        for seed in range(DRAWS if n <= 200 else DRAWS // 10):
             y = rng.random(n) < prevalence
             scores = rng.normal(size=n) + shift * y
             # This is `evaluate(...).held_out["empirical"]`, without the other approaches.

@@ -181,6 +181,12 @@ def test_any_splitter(cv):
     )
 
 
+def test_a_splitter_gets_the_users_own_groups(rng):
+    groups, cv = rng.integers(30, size=300), ms.GroupShuffleSplit(2, random_state=0)
+    listed = FBetaClassifier(LINEAR, cv=list(cv.split(X, y, groups))).fit(X, y)
+    assert FBetaClassifier(LINEAR, cv=cv).fit(X, y, groups=groups).rule_ == listed.rule_
+
+
 def test_a_frozen_estimator_is_not_fitted(calls):
     fitted = Recorder().fit(X[:100], y[:100])
     model = FBetaClassifier(FrozenEstimator(fitted), method="empirical").fit(X[100:], y[100:])

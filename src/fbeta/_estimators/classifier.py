@@ -165,7 +165,7 @@ class FBetaClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):  # ty
         else:
             if weights is not None:
                 params = {weight_parameter(self.estimator): weights, **params}
-            splits = make_splits(self.cv, X, truth, units, seed)
+            splits = make_splits(self.cv, X, truth, groups, seed)
             model, *scores = self._fit_all(task.reader, X, truth, params, splits)
             found = gather(splits, scores, truth)
 

@@ -8,6 +8,7 @@ from scipy import sparse
 from sklearn.model_selection import StratifiedKFold, check_cv
 
 from fbeta._assess.folds import deal, strata
+from fbeta._assess.outcomes import parse_groups
 from fbeta._assess.study import quietly
 from fbeta._core.scalars import check_integer
 from fbeta._core.types import Array, Bools, Data, Floats, Ints
@@ -30,10 +31,9 @@ class OutOfFold(NamedTuple):
         return sparse.csr_array(entries, shape=self.scores.shape)
 
 
-def make_splits(
-    cv: Any, X: Data, truth: Array, groups: Ints | None, seed: int | None
-) -> list[Split]:
+def make_splits(cv: Any, X: Data, truth: Array, keys: Data, seed: int | None) -> list[Split]:
     """The splits that can be learnt from. `truth` is class numbers or a boolean matrix."""
+    groups = parse_groups(keys, len(truth))  # A splitter gets the user's keys: they may be dates.
     if isinstance(cv, Integral | float | str | None):
         splits = _default_splits(
             check_integer(5 if cv is None else cv, "cv", 2), truth, groups, seed
@@ -42,9 +42,9 @@ def make_splits(
         splitter = check_cv(cv)
         if truth.ndim == 2 and "Stratified" in type(splitter).__name__:  # These take no matrix.
             with quietly():
-                splits = list(splitter.split(X, strata(truth), groups))
+                splits = list(splitter.split(X, strata(truth), keys))
         else:
-            splits = list(splitter.split(X, truth, groups))
+            splits = list(splitter.split(X, truth, keys))
     rows = np.arange(len(truth))
     splits = [(rows[train], rows[test]) for train, test in splits]  # They may have been masks.
     if groups is not None and any(np.isin(groups[a], groups[b]).any() for a, b in splits):
