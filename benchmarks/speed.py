@@ -5,6 +5,7 @@ import subprocess
 import sys
 import tracemalloc
 import warnings
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
 import numpy as np
@@ -14,6 +15,7 @@ from scipy import sparse
 import fbeta
 
 N = 10**7
+LONG = ("flat", "masks", "classes")  # The sorts that are too slow to repeat often.
 decide = partial(fbeta.decide, zero_division=0, threads=1)
 tune = partial(fbeta.tune, threads=1)
 
@@ -50,13 +52,12 @@ def sorts_without_avx512():
 def against_sort():
     (y, p), classes = draw(), draw_classes()
     baselines = sorts(p, classes)
-    usual = dict(zip(baselines, fastest(*baselines.values(), repeats=3), strict=True))
     narrow = dict(zip(baselines, sorts_without_avx512(), strict=True))
 
     def cells(call, baseline="flat"):
-        (seconds,) = fastest(call)
+        seconds, usual = fastest(call, baselines[baseline], repeats=3 if baseline in LONG else 15)
         return [
-            f"{seconds / usual[baseline]:.3g}",
+            f"{seconds / usual:.3g}",
             f"{seconds / narrow[baseline]:.3g}",
             f"{1e3 * seconds:.0f}",
         ]
@@ -127,6 +128,13 @@ def extra_memory(call):
     return result, peak
 
 
+def control(p):
+    """What a second thread gives a plain read of the array, on this machine at this moment."""
+    with ThreadPoolExecutor(2) as pool:
+        one, two = fastest(p.max, lambda: list(pool.map(np.max, np.split(p, 2))), repeats=25)
+    return one / two
+
+
 def growth():
     y, p = draw(10 * N)
     calls = {
@@ -151,6 +159,9 @@ def growth():
                 f"{(peak - output) / p.nbytes:.1%}",
             ]
         )
+    rows.append(
+        ["control: `np.max` of two halves", *(f"{control(p[:n]):.2f}" for n in (N, 10 * N)), "", ""]
+    )
     header = ["Work", "Two threads at 10⁷", "at 10⁸", "Time an item, 10⁸ ÷ 10⁷", "Memory at 10⁸"]
     publish("speed.md", "growth", header, rows)
 

@@ -71,7 +71,7 @@ class Measure:
         total = len(scores) if weights is None else weights.sum()
         if total == 0:
             return self.empty
-        return float((scores if weights is None else scores * weights).sum() / total)
+        return float(np.add.reduce(scores if weights is None else scores * weights)) / float(total)
 
 
 def ratio(part: ArrayLike, whole: ArrayLike, otherwise: float = 0.0) -> Floats:

@@ -13,7 +13,7 @@ def check_number(
     value: object, name: str, low: float = -math.inf, high: float = math.inf, *, ends: str = "[]"
 ) -> float:
     """A finite real number between `low` and `high`; `ends` says which are included."""
-    if isinstance(value, bool) or not isinstance(value, float | Real):
+    if isinstance(value, bool) or not isinstance(value, (float, int, Real)):
         raise TypeError(f"{name} must be a number, not {value!r}")
     number = float(value)
     above = number >= low if ends[0] == "[" else number > low
@@ -26,7 +26,7 @@ def check_number(
 
 def check_integer(value: object, name: str, low: int = 0) -> int:
     """A whole number, `low` or more."""
-    if isinstance(value, bool) or not isinstance(value, int | Integral):
+    if isinstance(value, bool) or not isinstance(value, (int, Integral)):
         raise TypeError(f"{name} must be an integer, not {value!r}")
     if int(value) < low:
         raise ValueError(f"{name} must be at least {low}, not {value}")
@@ -35,7 +35,7 @@ def check_integer(value: object, name: str, low: int = 0) -> int:
 
 def check_flag(value: object, name: str) -> bool:
     """True or False, and nothing that merely converts to one."""
-    if not isinstance(value, bool | np.bool_):
+    if not isinstance(value, (bool, np.bool_)):
         raise TypeError(f"{name} must be True or False, not {value!r}")
     return bool(value)
 

@@ -115,6 +115,8 @@ class Grid(Sets):
     def restore(self, arranged: Array) -> Array:
         """A view in the user's shape."""
         order = self.set_axes + self.item_axes
+        if len(order) == 1:
+            return arranged[0]
         moved = arranged.reshape([self.shape[axis] for axis in order])
         return moved.transpose([order.index(axis) for axis in range(len(order))])
 

@@ -12,7 +12,7 @@ import numpy as np
 from fbeta._core.arrays import read_only
 from fbeta._core.jit import kernel, vector_kernel
 from fbeta._core.measure import TIE, Measure
-from fbeta._core.types import Bools, Floats, Ints
+from fbeta._core.types import Bools, Floats
 from fbeta._expected.quadrature import WEIGHT, U, V, nodes_for
 
 LANES = 48
@@ -36,7 +36,7 @@ def best_of_rows(
 ) -> Floats:
     """For each sorted row: the best size, its expected score, and the chance of no positive."""
     results, size = np.empty((3, len(rows))), rows.shape[1]
-    work, scores = np.empty(_RESTS + (size + 1) * LANES), np.zeros(size + 1)
+    work, scores = _aligned(_RESTS + (size + 1) * LANES), np.zeros(size + 1)
     for r in range(len(rows)):
         row, total = rows[r], 0.0
         for i in range(size):
@@ -63,7 +63,7 @@ def expected_of_rows(
 ) -> Floats:
     """The expected score of each row's selection."""
     results, size = np.empty(len(rows)), rows.shape[1]
-    work, scores, row = np.empty(_RESTS + LANES), np.empty(size + 1), np.empty(size)
+    work, scores, row = _aligned(_RESTS + LANES), np.empty(size + 1), np.empty(size)
     for r in range(len(rows)):
         k = 0
         for i in range(size):
@@ -76,19 +76,35 @@ def expected_of_rows(
 
 
 @kernel
-def mark_rows(rows: Floats, ordered: Floats, counts: Ints, selected: Bools) -> None:
+def mark_rows(rows: Floats, ordered: Floats, counts: Floats, selected: Bools) -> None:
     """Mark the highest `counts` of each row; of equal items, the earlier ones."""
     size = rows.shape[1]
     for r in range(len(rows)):
-        row, marks = rows[r], selected[r]
-        threshold = ordered[r, size - counts[r]] if counts[r] else np.inf
+        row, marks, left_out = rows[r], selected[r], size - int(counts[r])
+        threshold = ordered[r, left_out] if left_out < size else np.inf
         for i in range(size):
             marks[i] = row[i] >= threshold
-        at, left_out = size, size - counts[r]
+        at = size
         while left_out and ordered[r, left_out - 1] == threshold:
             at -= 1
             if row[at] == threshold:
                 marks[at], left_out = False, left_out - 1
+
+
+@kernel
+def extremes(ordered: Floats) -> tuple[float, float]:
+    """The lowest and highest value of sorted rows, or of 0. A NaN, which sorts last, counts."""
+    low = high = 0.0
+    for r in range(len(ordered) if ordered.shape[1] else 0):
+        low, high = np.minimum(low, ordered[r, 0]), np.maximum(high, ordered[r, -1])
+    return low, high
+
+
+@kernel
+def _aligned(size: int) -> Floats:
+    """An array that starts on a cache line, so that no vector store straddles two."""
+    space = np.empty(size + 8)
+    return space[8 - np.int64(space.ctypes.data) % 64 // 8 :]
 
 
 @vector_kernel
