@@ -88,3 +88,39 @@ def test_bad_input(changes, error, message):
     arguments = {"objective": square, "minimize_surrogate": lambda w: w / 2, "w0": [1, 2]}
     with pytest.raises(error, match=message):
         optimize.majorize_minimize(**arguments | changes)
+
+
+@pytest.mark.parametrize("g1", [square, lambda w: np.abs(w).sum()])
+def test_cccp_does_not_call_a_runaway_converged(g1):
+    with pytest.raises(ValueError, match="no minimum"):
+        optimize.cccp(g1, lambda w: 2 * square(w), lambda w: 4 * w, [1.0, 1.0])
+
+
+@pytest.mark.parametrize("w0", [[1.0, 2.0], [0.3, 0.001], [40.0, 2.5]])
+@pytest.mark.parametrize("grad_g1", [None, lambda w: np.log(w) + 1])
+def test_cccp_backs_off_from_where_g1_is_undefined(w0, grad_g1):
+    descent = optimize.cccp(
+        lambda w: w @ np.log(w), lambda w: -3 * w.sum(), lambda w: [-3, -3], w0, grad_g1=grad_g1
+    )
+    assert descent.w == pytest.approx(np.exp(-4), rel=1e-4)
+
+
+def test_cccp_does_not_take_a_wall_for_a_minimum():
+    def boxed(w):
+        return square(w) if (w >= 1).all() else np.inf
+
+    with pytest.raises(ValueError, match=r"g1 is not finite at .* pass a solve"):
+        optimize.cccp(boxed, lambda w: 0, np.zeros_like, [2.0, 9.0])
+
+
+def test_cccp_does_not_take_cancellation_for_a_rise():
+    for offset in np.linspace(1e-5, 1e-4, 20):
+        descent = optimize.cccp(
+            lambda w: 3 * w**2 - 2468.2 * w + 1234.1**2,
+            lambda w: 2 * w**2,
+            lambda w: 4 * w,
+            1234.1 + offset,
+            solve=lambda v, w: (v + 2468.2) / 6,
+        )
+        assert descent.converged
+        assert descent.w == pytest.approx(1234.1)

@@ -15,6 +15,12 @@ VectorFunction: TypeAlias = Callable[[Floats], ArrayLike]
 
 # A rise below this share of the objective's size is rounding error, not a wrong surrogate.
 _ROUNDING = 1e-10
+# The rounding error of a difference, as a share of the terms that cancel in it.
+_CANCELLATION = 1e-14
+# Beyond this multiple of the first point L-BFGS stalls, which would pass for convergence.
+_RUNAWAY = 1e10
+# A gradient below this share of the tangent's size marks a minimum.
+_FLAT = 1e-4
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -99,6 +105,18 @@ def majorize_minimize(
     7.0
     """
     check_callables(objective=objective, minimize_surrogate=minimize_surrogate)
+    return _descend(objective, minimize_surrogate, w0, tol, max_iter)
+
+
+def _descend(
+    objective: Function,
+    minimize_surrogate: VectorFunction,
+    w0: ArrayLike,
+    tol: float,
+    max_iter: int,
+    noise: Function = lambda _: 0.0,
+) -> Descent:
+    """`majorize_minimize`, for an objective whose value at ``w`` may be off by ``noise(w)``."""
     tol = check_number(tol, "tol", 0)
     max_iter = check_integer(max_iter, "max_iter", 1)
     w = as_point(w0, "w0")
@@ -108,7 +126,8 @@ def majorize_minimize(
         before, after = objectives[-1], _value(objective, proposal, f"after step {step}")
         # The floor lets an objective that tends to zero settle.
         size = max(abs(before), min(objectives[0] - before, 1.0))
-        if after - before > _ROUNDING * max(size, _ROUNDING**0.5):
+        rise = after - before
+        if rise > _ROUNDING * max(size, _ROUNDING**0.5) and rise > noise(w):
             raise ValueError(
                 f"the objective rose from {before!r} to {after!r} at step {step}: the surrogate "
                 "must lie above the objective, touch it at the current point, and be lowered"
@@ -164,6 +183,7 @@ def cccp(
     ------
     ValueError
         If a step raises the objective: `g2` is not convex, or `grad_g2` or `solve` is wrong.
+        Also if the default solver runs off to infinity, or is stopped where `g1` is not finite.
 
     Examples
     --------
@@ -178,33 +198,62 @@ def cccp(
     if len(given) == 2:
         raise ValueError("grad_g1 serves only the default solver: pass grad_g1 or solve, not both")
 
+    reach = _RUNAWAY * np.abs(as_point(w0, "w0")).max(initial=1.0)
+
     def step(w: Floats) -> ArrayLike:
         tangent = as_point(grad_g2(w.copy()), "grad_g2(w)", w.shape)
-        return solve(tangent, w) if solve else _minimize_tilted(g1, grad_g1, tangent, w)
+        return solve(tangent, w) if solve else _minimize_tilted(g1, grad_g1, tangent, w, reach)
 
-    return majorize_minimize(lambda w: g1(w) - g2(w), step, w0, tol=tol, max_iter=max_iter)
+    def noise(w: Floats) -> float:
+        return _CANCELLATION * abs(_value(g1, w, "of g1"))
+
+    return _descend(lambda w: g1(w) - g2(w), step, w0, tol, max_iter, noise)
 
 
 def _minimize_tilted(
-    g1: Function, grad_g1: VectorFunction | None, tangent: Floats, w: Floats
+    g1: Function, grad_g1: VectorFunction | None, tangent: Floats, w: Floats, reach: float
 ) -> Floats:
     from scipy.optimize import minimize
 
+    undefined: list[Floats] = []
+
+    def height(x: Floats) -> float:
+        with np.errstate(all="ignore"):  # Trial points may lie outside the domain of g1.
+            return float(np.asarray(g1(x.reshape(w.shape))).item() - tangent.ravel() @ x)
+
+    start = height(w.ravel())
+
     def tilted(x: Floats) -> float:
-        return float(np.asarray(g1(x.reshape(w.shape))).item() - tangent.ravel() @ x)
+        if np.isfinite(value := height(x)):
+            return value
+        undefined.append(x.copy())
+        return start + abs(start) + 1  # The line search backs off from a plateau, but not from NaN.
 
     def gradient(x: Floats) -> Floats:
         assert grad_g1 is not None
+        if undefined and np.array_equal(x, undefined[-1]):
+            return np.zeros_like(x)
         return (as_point(grad_g1(x.reshape(w.shape)), "grad_g1(w)", w.shape) - tangent).ravel()
 
-    found: Floats = minimize(
+    result = minimize(
         tilted,
         w.ravel(),
         jac=gradient if grad_g1 else "3-point",
         method="L-BFGS-B",
         options={"ftol": 1e-14, "gtol": 1e-10},
-    ).x
-    return found.reshape(w.shape) if tilted(found) <= tilted(w.ravel()) else w
+    )
+    found: Floats = result.x
+    if (farthest := np.abs(found).max(initial=0.0)) > reach:
+        raise ValueError(
+            f"g1 - g2 seems to have no minimum: w has grown to {farthest:.3g}; "
+            "if it has one that far out, rescale w or pass solve"
+        )
+    if undefined and not (np.abs(result.jac) <= _FLAT * np.abs(tangent).max(initial=1.0)).all():
+        raise ValueError(
+            f"g1 is not finite at {undefined[0].reshape(w.shape)}, which stopped the default "
+            "solver short of a minimum; pass a solve that stays where g1 is defined"
+        )
+    return found.reshape(w.shape) if height(found) <= start else w
 
 
 def check_callables(**functions: object) -> None:
