@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 from scipy import sparse
 from sklearn.base import clone
-from sklearn.exceptions import ConvergenceWarning
+from sklearn.exceptions import ConvergenceWarning, DataConversionWarning
 from sklearn.metrics import fbeta_score
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
@@ -221,3 +221,28 @@ def test_unequal_feature_counts(rng, learner):
 def test_bad_parameters(parameters, y):
     with pytest.raises(ValueError, match=next(iter(parameters))):
         FBetaSVC(**parameters).fit(np.eye(3), y)
+
+
+@BOTH
+@pytest.mark.parametrize("column", [np.asarray, pd.DataFrame, sparse.csr_array])
+def test_a_column_of_labels_is_scored_as_it_was_fitted(rng, learner, column):
+    X, y = blobs(rng, n=40)
+    with pytest.warns(DataConversionWarning):
+        model = learner().fit(X, column(y[:, None]))
+    assert model.score(X, column(y[:, None])) == model.score(X, y)
+
+
+def test_labels_that_mix_text_and_numbers_are_placed():
+    with pytest.raises(TypeError, match=r"all text or all numbers, but y\[2\] is 1"):
+        FBetaSVC().fit(np.eye(3), ["a", "a", 1])
+
+
+def test_a_narrow_numpy_beta_does_not_overflow(rng):
+    X, y = blobs(rng, n=40)
+    narrow, plain = (FBetaLogisticRegression(beta=beta).fit(X, y) for beta in (np.int8(20), 20))
+    assert narrow.objective_ == plain.objective_
+
+
+def test_a_learner_without_tol_does_not_blame_it(rng):
+    with pytest.warns(ConvergenceWarning, match="short of an optimum"):
+        FBetaLogisticRegression(max_iter=1).fit(*blobs(rng, n=40))

@@ -12,6 +12,7 @@ from fbeta._core.arrays import Names
 from fbeta._core.types import Bools, Data, Floats, Ints
 from fbeta._estimators.learner import Fit
 from fbeta._estimators.learner_input import parse_bags
+from fbeta._estimators.learner_tuning import one_class
 from fbeta._estimators.margin_learner import MarginLearner
 from fbeta._margin.bags import Bags
 from fbeta._margin.latent import latent_svm
@@ -144,7 +145,7 @@ class LatentFBetaSVC(MarginLearner):
 
 def _start(bags: Bags, labels: Bools, C: float) -> Floats:
     """Weights from giving each instance its bag's label. Cruder starts miss rare witnesses."""
-    if labels.all() or not labels.any():
+    if one_class(labels):
         return np.zeros(bags.instances.shape[1] + 1)
     with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
         model = LogisticRegression(C=C, max_iter=50)

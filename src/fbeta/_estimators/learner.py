@@ -16,7 +16,7 @@ from fbeta._core.measure import Measure
 from fbeta._core.messages import listing, warn
 from fbeta._core.scalars import check_integer, check_number
 from fbeta._core.types import Array, Bools, Data, Floats
-from fbeta._estimators.learner_input import check_features, parse_targets
+from fbeta._estimators.learner_input import check_features, parse_targets, shaped_like
 from fbeta._estimators.learner_tuning import FOLDS, Contest, held_out_scores, one_class
 from fbeta._margin.rows import Rows, without_empty_columns
 from fbeta._scoring.score import score
@@ -90,8 +90,9 @@ class Learner(ClassifierMixin, BaseEstimator, ABC):  # type: ignore[misc]
         if where := which([one_class(truth) for truth in problems], names):
             warn(f"y has only one class{where}, so that class is always predicted")
         if (where := which([not fit.converged for fit in fits], names)) is not None:
+            aim = "tol" if hasattr(self, "tol") else "an optimum"
             warn(
-                f"{type(self).__name__} stopped short of tol{where}: "
+                f"{type(self).__name__} stopped short of {aim}{where}: "
                 "scale the features, lower C or raise max_iter",
                 ConvergenceWarning,
             )
@@ -156,7 +157,9 @@ class Learner(ClassifierMixin, BaseEstimator, ABC):  # type: ignore[misc]
         float
         """
         check_same_index(X=X, y=y)
-        predicted = match_columns(self.predict(X), self._label_names, column_names(y), "the model")
+        predicted = self.predict(X)
+        y = shaped_like(y, predicted)
+        predicted = match_columns(predicted, self._label_names, column_names(y), "the model")
         return score(
             y,
             predicted,

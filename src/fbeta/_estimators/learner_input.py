@@ -12,6 +12,7 @@ from fbeta._core.arrays import (
     as_array,
     as_numbers,
     column_names,
+    dimensions,
     is_missing,
     match_columns,
 )
@@ -40,7 +41,7 @@ def parse_targets(y: Data, average: str, count: int) -> Targets:
     check_choice(average, "average", ("auto", "binary", "macro", "micro"))
     if y is None:
         raise ValueError("fit requires y to be passed, but the target y is None")
-    labels = as_array(y.toarray() if sparse.issparse(y) else y, "y")
+    labels = _dense(y)
     if len(labels) != count:
         raise ValueError(f"X and y must be equally long, but X has {count} and y {len(labels)}")
     if labels.ndim == 2 and labels.shape[1] > 1:
@@ -48,9 +49,25 @@ def parse_targets(y: Data, average: str, count: int) -> Targets:
     return _from_vector(column_or_1d(labels, warn=True), average)
 
 
+def shaped_like(y: Data, predicted: Array) -> Data:
+    """A `y` of one column as the vector that `fit` took it for; any other as it is."""
+    if predicted.ndim == 1 and dimensions(y) == 2:
+        labels = _dense(y)
+        return labels[:, 0] if labels.shape[1] == 1 else y
+    return y
+
+
+def _dense(y: Data) -> Array:
+    return as_array(y.toarray() if sparse.issparse(y) else y, "y")
+
+
 def _from_vector(labels: Array, average: str) -> Targets:
-    if labels.dtype == object and (fault := first_place(labels, "y", np.vectorize(is_missing))):
-        raise ValueError(f"y has a missing label: {fault}")
+    if labels.dtype == object:
+        if fault := first_place(labels, "y", np.vectorize(is_missing)):
+            raise ValueError(f"y has a missing label: {fault}")
+        is_text = np.vectorize(lambda label: isinstance(label, str))
+        if fault := first_place(labels, "y", lambda part: is_text(part) != is_text(labels[:1])):
+            raise TypeError(f"y must be all text or all numbers, but {fault}, unlike y[0]")
     if labels.dtype.kind == "f":
         check_features(labels, "y")
     check_classification_targets(labels)

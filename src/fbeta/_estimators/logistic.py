@@ -80,6 +80,7 @@ class FBetaLogisticRegression(Learner):
         return np.asarray(softmax(margins, axis=1) if self._off_and_on is None else expit(margins))
 
     def _train(self, examples: Rows, truth: Bools, whole: Fit | None) -> Fit:
-        fit = fit_smooth(examples.instances, truth[:, 0], self.C, self.beta, self.max_iter)
+        C, beta = float(self.C), float(self.beta)
+        fit = fit_smooth(examples.instances, truth[:, 0], C, beta, self.max_iter)
         self._say(f"iteration {fit.n_iter}: objective {fit.objective:.6g}, done")
         return Fit(fit.w, np.array([fit.objective]), fit.n_iter, fit.converged)
