@@ -9,6 +9,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from sklearn import model_selection as ms
 from sklearn.datasets import make_classification, make_multilabel_classification
+from sklearn.exceptions import DataConversionWarning
 from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import LinearRegression, LogisticRegression, RidgeClassifier
 from sklearn.metrics import f1_score, fbeta_score
@@ -252,7 +253,7 @@ def test_metadata_routing(calls):
         ({"cv": [([0], [1])]}, (X, y), ValueError, "no split"),
         ({"cv": [([0, 1], [2])]}, (X, y, None, np.arange(300) % 2), ValueError, "both sides"),
         (
-            {"estimator": SVC(decision_function_shape="ovo")},
+            {"estimator": ms.GridSearchCV(SVC(), {"decision_function_shape": ["ovo"]}, cv=2)},
             (X, np.arange(300) % 4),
             ValueError,
             "6 scores for 4 classes",
@@ -262,3 +263,27 @@ def test_metadata_routing(calls):
 def test_bad_input(keywords, data, error, message):
     with pytest.raises(error, match=message):
         FBetaClassifier(**{"estimator": LINEAR} | keywords).fit(*data)
+
+
+def test_a_column_of_labels_is_scored_as_it_was_fitted():
+    column = pd.DataFrame({"label": y})
+    with pytest.warns(DataConversionWarning):
+        model = FBetaClassifier(LINEAR).fit(X, column)
+    assert model.score(X, column) == model.score(X, y)
+
+
+def test_three_scores_of_pairs_are_not_taken_for_three_classes():
+    pairs = SVC(decision_function_shape="ovo")
+    pipeline = make_pipeline(StandardScaler(), pairs).fit(X3, y3)
+    for estimator in (pairs, pipeline, FrozenEstimator(pipeline)):
+        with pytest.raises(ValueError, match="decision_function_shape='ovr'"):
+            FBetaClassifier(estimator).fit(X3, y3)
+    assert FBetaClassifier(pairs).fit(X, y).rule_ == FBetaClassifier(SVC()).fit(X, y).rule_
+
+
+def test_errors_about_a_fitted_model_say_what_would_work():
+    fitted = GaussianNB().fit(X, y)
+    with pytest.raises(ValueError, match="FrozenEstimator"):
+        FBetaClassifier(fitted, cv="prefit").fit(X, y)
+    with pytest.raises(ValueError, match="y has 2, but the frozen estimator knows only 0, 1"):
+        FBetaClassifier(FrozenEstimator(fitted)).fit(X, y + 1)

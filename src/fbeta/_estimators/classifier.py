@@ -29,6 +29,7 @@ from fbeta._estimators.classifier_models import (
     weight_parameter,
 )
 from fbeta._estimators.classifier_rules import Task, learn_rule, parse_task
+from fbeta._estimators.learner_input import shaped_like
 from fbeta._scoring.score import score
 from fbeta._thresholds.goal import Goal
 
@@ -51,7 +52,7 @@ class FBetaClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):  # ty
         As in `tune`; or "expected", where `predict` calibrates and then decides on each batch as a
         whole, so that a row's answer depends on the rows beside it.
     cv : int, splitter or iterable of splits, default 5
-        An integer makes stratified folds, which keep `groups` whole.
+        An integer makes stratified folds, which keep `groups` whole. A frozen estimator needs none.
     pos_label : label, optional
         The positive one of two classes; by default the later in sorted order.
     min_precision, min_recall, max_rate : float in [0, 1], optional
@@ -246,6 +247,7 @@ class FBetaClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):  # ty
         """
         check_same_index(X=X, y=y)
         predicted = self.predict(X)
+        y = shaped_like(y, predicted)
         predicted = match_columns(predicted, self.rule_.columns, column_names(y), "the model")
         return score(y, predicted, **self._task.scoring, sample_weight=sample_weight)
 
@@ -278,6 +280,8 @@ class FBetaClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):  # ty
             raise TypeError(
                 f"estimator {self.estimator!r} has neither predict_proba nor decision_function"
             )
+        if isinstance(self.cv, str) and self.cv == "prefit":
+            raise ValueError("cv cannot be 'prefit'; wrap the fitted model in a FrozenEstimator")
         goal = Goal.parse(
             Measure.parse(self.beta, self.metric, self.zero_division),
             min_precision=self.min_precision,

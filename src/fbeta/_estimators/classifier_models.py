@@ -126,6 +126,13 @@ def handles_labels(estimator: Any) -> bool:
     return bool(tags.target_tags.multi_output or getattr(tags.classifier_tags, "multi_label", 0))
 
 
+def scores_pairs(estimator: Any) -> bool:
+    """Whether its raw scores are for pairs of classes: with three, their number does not tell."""
+    if hasattr(estimator, "steps"):
+        return scores_pairs(estimator.steps[-1][1])
+    return getattr(estimator, "decision_function_shape", None) == "ovo"
+
+
 def weight_parameter(estimator: Any) -> str:
     """The name under which the estimator's ``fit`` takes sample weights."""
     if isinstance(estimator, Pipeline) and not get_config()["enable_metadata_routing"]:

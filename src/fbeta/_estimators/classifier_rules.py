@@ -19,7 +19,7 @@ from fbeta._core.messages import listing
 from fbeta._core.scalars import check_choice
 from fbeta._core.types import Array, Bools, Data, Floats, Ints
 from fbeta._estimators.classifier_folds import OutOfFold
-from fbeta._estimators.classifier_models import Reader
+from fbeta._estimators.classifier_models import Reader, scores_pairs
 from fbeta._estimators.learner_input import parse_targets
 from fbeta._expected.decide import decide
 from fbeta._scoring.score import score
@@ -95,7 +95,13 @@ def parse_task(
     truth = targets.truth.argmax(axis=1) if targets.average == "macro" else targets.truth[:, 0] * 1
     if isinstance(estimator, FrozenEstimator):  # It may know classes that these rows lack.
         known = np.sort(estimator.classes_)
+        if unknown := [label for label in classes.tolist() if label not in known.tolist()]:
+            raise ValueError(
+                f"y has {listing(unknown)}, but the frozen estimator knows only {listing(known)}"
+            )
         classes, truth = known, encode_classes(known, y=classes[truth])[1][0]
+    if logits and len(classes) > 2 and scores_pairs(estimator):
+        raise ValueError("the estimator must score each class: set decision_function_shape='ovr'")
     if targets.average == "macro" or (len(classes) > 2 and average == "auto"):
         if goal.constraints:
             raise ValueError(f"{next(iter(goal.constraints))} does not apply to exclusive classes")
