@@ -105,3 +105,9 @@ def test_too_few_groups_or_draws_prove_nothing():
 def test_an_error_names_the_prediction():
     with pytest.raises(ValueError, match=r"pred_b has \(3,\)"):
         compare([0, 1], [0, 1], [0, 1, 1])
+
+
+def test_the_predictions_must_share_an_index_even_if_the_truth_has_none():
+    y = pd.Series([1, 1, 0, 0])
+    with pytest.raises(ValueError, match="pred_a and pred_b have different pandas indexes"):
+        compare(y.to_numpy(), y, y[::-1])

@@ -160,3 +160,16 @@ def test_the_practical_sample_size_gives_that_margin(beta):
 def test_an_absurd_sample_size_is_refused():
     with pytest.raises(ValueError, match="1e300"):
         practical_sample_size(1e-200, 0.1)
+
+
+def test_groups_must_share_the_index_of_the_prediction():
+    y = pd.Series([1, 1, 0, 0])
+    with pytest.raises(ValueError, match="y_pred and groups have different pandas indexes"):
+        interval(y.to_numpy(), y, groups=y[::-1])
+
+
+@pytest.mark.parametrize("zero_division", [0, 1])
+def test_labels_that_are_all_empty_rule_nothing_out(zero_division):
+    empty = np.zeros((10, 3), bool)
+    result = interval(empty, empty, average="macro", zero_division=zero_division)
+    assert (result.low, result.estimate, result.high) == (0, zero_division, 1)

@@ -12,7 +12,7 @@ from fbeta._assess.halves import paired_test
 from fbeta._assess.limits import support_effect
 from fbeta._assess.outcomes import Design, Items, costs, set_shares
 from fbeta._calibration.sample import sums
-from fbeta._core.arrays import Names, as_array, column_names, match_columns
+from fbeta._core.arrays import Names, as_array, check_same_index, column_names, match_columns
 from fbeta._core.classes import encode_classes
 from fbeta._core.measure import Measure, ratio
 from fbeta._core.scalars import check_integer, check_number
@@ -118,6 +118,7 @@ ignore_class
         "classes": classes,
         "ignore_class": ignore_class,
     }
+    check_same_index(y_true=y_true, pred_a=pred_a, pred_b=pred_b, groups=groups)
     y_true = y_true if hasattr(y_true, "shape") else as_array(y_true, "y_true")
     design = Design(y_true, groups, keywords)
     predictions = {"pred_a": pred_a, "pred_b": pred_b}

@@ -6,7 +6,7 @@ from typing import Any
 
 from fbeta._assess.limits import limits_of_counts, limits_of_items, limits_of_mean
 from fbeta._assess.outcomes import Design, set_shares
-from fbeta._core.arrays import as_array
+from fbeta._core.arrays import as_array, check_same_index
 from fbeta._core.measure import Measure
 from fbeta._core.scalars import check_integer, check_number
 from fbeta._core.types import Axis, Data
@@ -113,6 +113,7 @@ ignore_class
         "classes": classes,
         "ignore_class": ignore_class,
     }
+    check_same_index(y_true=y_true, y_pred=y_pred, groups=groups)
     y_true = y_true if hasattr(y_true, "shape") else as_array(y_true, "y_true")
     counts = count_sets(y_true, y_pred, **keywords)
     scores = scores_of_counts(counts, measure)

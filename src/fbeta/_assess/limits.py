@@ -82,6 +82,8 @@ def limits_of_items(
     by_support: bool,
 ) -> tuple[float, float]:
     """Limits for a mean over sets that span units: each set's own, added in quadrature."""
+    if not np.any([counts.tp, counts.fp, counts.fn]):
+        return 0.0, 1.0
     (hit, _, miss), count = costs(measure), len(counts.tp)
     scores, shares = measure.of_counts(counts.tp, counts.fp, counts.fn), set_shares(counts)
     hits, errors = items.hits_and_errors(measure)

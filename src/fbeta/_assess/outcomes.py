@@ -16,7 +16,6 @@ from fbeta._calibration.sample import sums
 from fbeta._core.arrays import (
     as_array,
     as_numbers,
-    check_same_index,
     column_names,
     is_sparse,
     match_columns,
@@ -84,7 +83,6 @@ class Design:
     """How the items of `y_true` fall into sets and units, under the keywords of `score`."""
 
     def __init__(self, y_true: Data, groups: Data, keywords: Mapping[str, Any]) -> None:
-        check_same_index(y_true=y_true, groups=groups)
         self.y_true, self.keywords = y_true, keywords
         self.shape: tuple[int, ...] = tuple(np.shape(y_true))
         self.groups = parse_groups(groups, self.shape[0])
