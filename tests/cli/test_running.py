@@ -5,6 +5,7 @@ import subprocess
 import sys
 import time
 
+import polars as pl
 import pytest
 
 from fbeta._cli import running
@@ -143,3 +144,30 @@ def test_commands_load_only_what_they_need(binary, lines, unwanted):
         [sys.executable, "-c", code], capture_output=True, text=True, check=True
     )
     assert not unwanted & set(result.stdout.splitlines()[-1].split())
+
+
+@pytest.mark.parametrize("name", ["min_items.csv", "runs/method=a", "by=day/scores.csv"])
+def test_a_path_is_not_taken_for_a_keyword(run, name):
+    assert run(f"tune {name}", 2).err.endswith(f"there is no file {name}\n")
+
+
+def test_zero_division_takes_the_librarys_default(run, binary):
+    assert run("decide binary.csv --zero-division warn") == run("decide binary.csv")
+    assert "--zero-division" in run("decide binary.csv --zero-division x", 2).err
+
+
+def test_a_piped_report_is_the_page_alone(run, binary):
+    result = run("evaluate binary.csv --report -")
+    assert result.out.rstrip().endswith("</html>")
+    assert "Next: " in result.err
+
+
+def test_a_sheet_that_is_not_there_is_reported(run, binary):
+    pl.read_csv("binary.csv").write_excel("binary.xlsx")
+    assert "has no sheet 'May'" in run("decide binary.xlsx --sheet May").out
+
+
+def test_json_has_the_attributes_of_a_rule(run, binary):
+    found = run("tune binary.csv --json").json
+    assert found["max_loss"] == 0
+    assert {"threshold", "tuning_score", "precision", "recall", "scale", "offset"} <= found.keys()

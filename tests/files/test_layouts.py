@@ -237,7 +237,7 @@ def test_parquet_list_column_keeps_float32():
     pl.DataFrame({"label": [2, 0], "proba": cells}).write_parquet("s.parquet")
     problem = labelled("s.parquet", average="macro")
     np.testing.assert_array_equal(problem.values, cells, strict=True)
-    assert dense(problem.truth) == ["2", "0"]
+    assert dense(problem.truth) == [2, 0]
 
 
 def test_folder_in_order_with_columns_from_its_paths():
@@ -446,3 +446,22 @@ def test_classes_fix_the_labels_of_predictions():
 def test_scores_are_not_predictions():
     with refused("fbeta apply and fbeta decide make them from scores"):
         predictions("id,label,score\na,1,0.5\n")
+
+
+@pytest.mark.parametrize("header", ["id,shop", "shop,id"])
+def test_truth_by_id_with_sets_by_another_column(header):
+    rows = [("1", "a", ".9"), ("2", "a", ".2"), ("3", "b", ".7")]
+    rows = rows if header == "id,shop" else [(shop, key, p) for key, shop, p in rows]
+    text = f"{header},score\n" + "".join(",".join(row) + "\n" for row in rows)
+    problem = labelled(text, "id,label\n3,1\n2,0\n1,1\n", by="shop")
+    assert (dense(problem.truth), dense(problem.sets["by"])) == ([True, False, True], [0, 0, 1])
+
+
+def test_predictions_that_are_fractions_are_the_scores():
+    assert dense(labelled("id,y_true,y_pred,age\n1,1,.8,33\n2,0,.1,44\n").values) == [0.8, 0.1]
+
+
+def test_a_header_that_lacks_a_name_is_still_the_header():
+    assert dense(scores("id,,score\na,0.3,0.9\nb,0.4,0.1\n").values) == [0.9, 0.1]
+    with pytest.raises(ValueError, match="line 2: 3 cells, but the table has 2 columns"):
+        scores("id,score\na,0,53\nb,0,11\nc,0,9\n")

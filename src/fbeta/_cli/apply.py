@@ -36,7 +36,7 @@ def apply(
     per_label = saved.columns if hasattr(saved.threshold, "__len__") else None
     named = (saved.columns or saved.labels) if exclusive else per_label
     labels = tuple(map(str, named or ()))
-    positive = saved.labels[-1] if isinstance(saved.labels[-1], str) else None
+    positive = None if saved.labels == (0, 1) else str(saved.labels[-1])
     problem = read_scores(flags.request(file, reading, saved_labels=labels, pos_label=positive))
     decision = predict(
         (saved if exclusive else replace(saved, labels=(False, True))).predict, problem, labels

@@ -1,5 +1,6 @@
 """The flags that commands share, in groups. A command takes a group as one parameter."""
 
+from contextlib import suppress
 from dataclasses import asdict, dataclass
 from enum import StrEnum
 from typing import Annotated, Any
@@ -48,7 +49,7 @@ class MeasureFlags:
     beta: Beta = 1.0
     metric: Annotated[Metric, Option("--metric", help="The measure.")] = Metric.fbeta
     zero_division: Annotated[
-        float | None,
+        str | None,
         _flag(
             "--zero-division", "Z", "The score of nothing on nothing. Default: 0, with a warning."
         ),
@@ -64,7 +65,9 @@ class MeasureFlags:
     @property
     def keywords(self) -> dict[str, Any]:
         """For the library."""
-        empty = "warn" if self.zero_division is None else self.zero_division
+        empty: float | str = "warn" if self.zero_division is None else self.zero_division
+        with suppress(ValueError):  # The library judges any other word.
+            empty = float(empty)
         return {"beta": self.beta, "metric": self.metric.value, "zero_division": empty}
 
 

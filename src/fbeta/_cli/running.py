@@ -24,7 +24,8 @@ BAD_INPUT, INTERRUPTED, CLOSED_PIPE = 2, 130, 141
 _QUIET_SECONDS = 0.5
 # The library's messages name keywords, which are flags here.
 _KEYWORD = re.compile(
-    r"(?<![\w'-])(?:(logits)=True|(average|axis|by|metric|method|zero_division|class_axis)='?([\w.]*)'?"
+    r"(?<![\w'./\\-])(?![\w=.-]*(?:[/\\]|\.[A-Za-z]))"  # Not within a quoted name or a path.
+    r"(?:(logits)=True|(average|axis|by|metric|method|zero_division|class_axis)='?([\w.]*)'?"
     r"|(pos_label|sample_weight|missed_positives|zero_division|class_axis|ignore_class|"
     r"min_precision|min_recall|max_rate|min_items|max_items|random_state)\b(?!'))"
 )
@@ -44,7 +45,8 @@ def as_command(function: Callable[..., Summary]) -> Callable[..., None]:
             scheduler = getattr(flags.get("reading"), "scheduler", None)
             with _progress(), _notes() as notes, _short_warnings(), _cluster(scheduler):
                 summary = function(**flags)
-            stream = sys.stderr if flags.get("output") == "-" else sys.stdout
+            piped = "-" in (flags.get("output"), flags.get("report"))
+            stream = sys.stderr if piped else sys.stdout
             text = summary.as_json(notes) if json else summary.as_text(notes)
             encoding = stream.encoding or "utf-8"
             print(

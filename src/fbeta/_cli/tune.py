@@ -99,6 +99,7 @@ def _summarise(
         "tuning_score",
         "precision",
         "recall",
+        "max_loss",
         "scale",
         "offset",
         "labels",

@@ -12,7 +12,7 @@ from fbeta._core.messages import listing
 from fbeta._core.types import Array, Bools
 from fbeta._files.feedback import counted
 from fbeta._files.names import fold
-from fbeta._files.table import Table, shorten
+from fbeta._files.table import Table, decoded, shorten
 
 # Spreadsheets write TRUE and FALSE in their user's language.
 _YES = {"1", "255", "true", "t", "yes", "y", "positive", "pos", "wahr", "vrai", "verdadero", "vero"}
@@ -82,7 +82,7 @@ def as_text(table: Table, column: str) -> pl.Series:
     cells = table[column]
     if cells.dtype.is_nested():
         table.refuse(0, column, cells[:1].to_list()[0], "is not a single value")
-    texts = cells.cast(pl.String)
+    texts = decoded(cells).cast(pl.String)
     return texts.str.strip_suffix(".0") if cells.dtype.is_float() else texts.str.strip_chars()
 
 
@@ -159,7 +159,8 @@ def sort_labels(
     if pos_label is None:
         if unknown:
             refuse(unknown[0], f"is not 0/1 or yes/no: say which of {seen} is the --pos-label")
-        return classes.get(True, []), Labels(0, 1)
+        yes, no = (set(map(fold, classes.get(truth, []))) for truth in (True, False))
+        return classes.get(True, []), Labels(-1 if "-1" in no else 0, 255 if "255" in yes else 1)
     positives = classes.pop(pos_label if exact else _identity(pos_label), [])
     if len(classes) > 1:
         refuse(found[0], f"is one of {seen}, but --pos-label is {pos_label!r}")

@@ -19,7 +19,7 @@ import polars as pl
 from fbeta._core.types import Bools
 from fbeta._files import limits
 from fbeta._files.feedback import counted, note, step
-from fbeta._files.header import NUMBER, find_header
+from fbeta._files.header import NUMBER, find_header, has_row_names
 from fbeta._files.options import Dialect
 from fbeta._files.source import Source
 from fbeta._files.table import HEAD_ROWS, Table, is_blank
@@ -47,6 +47,8 @@ class DelimitedTable(Table):
             raise ValueError(f"{source.name}: {self.separator!r} cannot separate columns")
         rows, ends = _sample(texts, self.separator)
         limits.check_limit(source.name, max(map(len, rows)), limits.COLUMNS, "columns")
+        if self.separator != "," and has_row_names(rows):  # An extra comma may be a decimal one.
+            rows[0].insert(0, "")
         first, named = find_header(source.name, rows, dialect.header_row)
         header = rows[first] if named else [""] * len(rows[first])
         self._lines_above = [0, *ends][first + named]
@@ -230,4 +232,5 @@ def _find_separator(lines: list[str], given: str | None) -> str:
     if agreement(best):
         return best
     spaced_numbers = NUMBER.fullmatch(filled[-1].strip().rpartition(" ")[2])
-    return " " if agreement(" ") == 1 and spaced_numbers else ","
+    regular = agreement(" ") == 1 or has_row_names(_sample(filled, " ")[0])
+    return " " if regular and spaced_numbers else ","

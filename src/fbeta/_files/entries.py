@@ -26,6 +26,13 @@ def positions(values: pl.Series, among: pl.Series | list[str]) -> Ints:
     return found["index"].cast(pl.Int64).fill_null(-1).to_numpy()
 
 
+def stored_entries(matrix: Data) -> Data:
+    """True wherever a sparse matrix has an entry, even a zero."""
+    stored = matrix.astype(bool)
+    stored.data[:] = True
+    return stored
+
+
 def compress(values: Array, rows: Ints, columns: Ints, shape: tuple[int, int]) -> Data:
     """A CSR matrix that stores exactly these entries, zeros too."""
     from scipy import sparse

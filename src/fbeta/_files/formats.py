@@ -7,7 +7,7 @@ import zlib
 
 from fbeta._files.arrays import Arrays, read_npy, read_npz
 from fbeta._files.delimited import DelimitedTable, first_lines
-from fbeta._files.lines import are_scored_lines, read_lines
+from fbeta._files.lines import are_label_lines, are_scored_lines, read_lines
 from fbeta._files.names import USUAL, bare
 from fbeta._files.options import Dialect
 from fbeta._files.parquet import ParquetTable, parquet_files
@@ -19,10 +19,13 @@ _JSON_LINE = re.compile(r'\{"[^\t]*\}\s*')
 _ZIP_ERRORS = (zipfile.BadZipFile, zlib.error, lzma.LZMAError, EOFError, RuntimeError, OSError)
 
 
-def open_file(name: str, dialect: Dialect, *, rows: int | None = None) -> Table | Arrays:
+def open_file(
+    name: str, dialect: Dialect, *, rows: int | None = None, marks: bool = False
+) -> Table | Arrays:
     """Read a file, folder or glob.
 
     If it goes with a matrix of so many `rows`, text without a header is lines of labels.
+    So is a file of `marks` whose lines can be nothing else.
     """
     if files := parquet_files(name):
         return ParquetTable(name, [Source(str(file), file) for file in files], dialect)
@@ -38,7 +41,7 @@ def open_file(name: str, dialect: Dialect, *, rows: int | None = None) -> Table 
         raise ValueError(f"{source.name} is a pickle, which fbeta never loads; save a .npy file")
     if head.startswith(b"\xd0\xcf\x11"):
         raise ValueError(f"{source.name} is an old or encrypted workbook; save it as plain .xlsx")
-    return _open_text(source, dialect, rows)
+    return _open_text(source, dialect, rows, marks)
 
 
 def _open_zip(source: Source, dialect: Dialect) -> Table | Arrays:
@@ -56,7 +59,7 @@ def _open_zip(source: Source, dialect: Dialect) -> Table | Arrays:
     raise ValueError(f"{source.name} is an archive, but neither .xlsx nor .npz; unpack it first")
 
 
-def _open_text(source: Source, dialect: Dialect, rows: int | None) -> Table:
+def _open_text(source: Source, dialect: Dialect, rows: int | None, marks: bool) -> Table:
     text = as_utf8(source, dialect.encoding)
     lines = first_lines(text, 100)
     start = "".join("".join(line[:100] for line in lines).split())
@@ -65,6 +68,6 @@ def _open_text(source: Source, dialect: Dialect, rows: int | None) -> Table:
     if dialect.separator != ":" and are_scored_lines(lines):
         return read_lines(text, rows=rows)
     names = {bare(cell) for cell in lines[0].replace(";", ",").replace("\t", ",").split(",")}
-    if rows is not None and not names & USUAL:
+    if (rows is not None and not names & USUAL) or (marks and are_label_lines(lines)):
         return read_lines(text, rows=rows, scored=False)
     return DelimitedTable(text, dialect, marked=marked_encoding(source) is not None)

@@ -34,6 +34,19 @@ def find_header(name: str, rows: Sequence[Sequence[str]], given: int | None) -> 
     return first, named
 
 
+def has_row_names(rows: Sequence[Sequence[str]]) -> bool:
+    """Whether the header has no cell above a first column of names, as R writes tables."""
+    header, body = rows[0], [row for row in rows[1:] if row]
+    return (
+        len(header) > 1
+        and {len(row) for row in body} == {len(header) + 1}
+        and all(map(str.strip, header))
+        and not _has_number(header)
+        and all(row[-1].strip() and _has_number(row[1:]) for row in body)
+        and len({row[0] for row in body}) == len(body)
+    )
+
+
 def _search(cells: list[list[str]], filled: list[int]) -> tuple[int, bool]:
     usual = {at: len({bare(cell) for cell in cells[at]} & USUAL) for at in filled[:_TITLE_ROWS]}
     body = [cells[at] for at in filled[len(filled) // 2 :]]
@@ -48,7 +61,9 @@ def _search(cells: list[list[str]], filled: list[int]) -> tuple[int, bool]:
         return best, True
     first = full[0]
     if _is_data(cells[first], [cells[at] for at in filled if at > first]):
-        return first, False
+        # Names above the data are its header, even if some of its cells have none.
+        above = max((at for at in usual if at < first), default=first)
+        return (above, True) if above < first and usual[above] >= 2 else (first, False)
     # A header has numbers below it, but none above.
     above_numbers = full[: next((i for i, at in enumerate(full) if _has_number(cells[at])), 1) or 1]
     return max(above_numbers, key=usual.__getitem__), True
@@ -59,7 +74,7 @@ def _most(sets: list[set[int]]) -> set[int]:
     return {member for member, count in counts.items() if 2 * count > len(sets)}
 
 
-def _has_number(row: list[str]) -> bool:
+def _has_number(row: Sequence[str]) -> bool:
     return any(NUMBER.fullmatch(cell) for cell in row)
 
 

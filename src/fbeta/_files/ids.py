@@ -82,7 +82,7 @@ def _find_pair(
         both = [c for c in table.columns if c == by or c in shared]
         rest = [c for c in partner.columns if bare(c) not in {*map(bare, both), *LABEL.names}]
         if len(both) == 2 and not rest:
-            return both[0], both[1]
+            return (both[1], both[0]) if both[1] == by else (both[0], both[1])
     if groups and not is_distinct(table, groups[0]):
         guesses = [c for c in among if bare(c) in LABEL.names and not is_binary(table, c)]
         guesses = (ids if by else []) + guesses + (ids if partner else [])

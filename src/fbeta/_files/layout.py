@@ -22,7 +22,18 @@ from fbeta._files.columns import (
 )
 from fbeta._files.feedback import note
 from fbeta._files.ids import find_keys, id_like
-from fbeta._files.names import BOOKKEEPING, GROUP, ITEM, LABEL, PREDICTION, SCORE, Role, bare, fold
+from fbeta._files.names import (
+    BOOKKEEPING,
+    GROUP,
+    ITEM,
+    LABEL,
+    OTHER_ID,
+    PREDICTION,
+    SCORE,
+    Role,
+    bare,
+    fold,
+)
 from fbeta._files.options import Request
 from fbeta._files.table import MatrixTable, Table
 
@@ -90,10 +101,13 @@ def score_layout(table: Table, request: Request, partner: Table | None, labelled
     if family and request.wants_matrix:
         return layout(family)
     single = usual(table, SCORE, free)
+    if not (single or family):  # A "y_pred" of fractions is a score.
+        single = usual(table, PREDICTION, (column for column in free if column not in hard))
     found = layout({single: single}) if single else None
     if found and (not request.wants_matrix or found.is_matrix or len(found.keys) == 2):
         return found
     others |= {*id_like(table, free), *(c for c in hard if bare(c) in GROUP.names | ITEM.names)}
+    others -= {c for c in free if c not in hard and bare(c) in OTHER_ID.names}  # A label "key".
     wide = [c for c in numeric if c not in others and bare(c) not in BOOKKEEPING]
     if labelled and not request.wants_matrix and not marks:
         wide = [column for column in wide if not is_binary(table, column)]

@@ -22,6 +22,17 @@ def are_scored_lines(lines: list[str]) -> bool:
     return 2 * sum(bool(_PAIR.fullmatch(word)) for word in words) > len(words)
 
 
+def are_label_lines(lines: list[str]) -> bool:
+    """Whether these first lines are lists such as `3,17`: of unequal length, and led by no id."""
+    body = lines[1:] if _SIZES.fullmatch(lines[0]) else lines
+    rows = [line.strip().split(",") for line in body if line.strip()]
+    return (
+        all(cell.isdecimal() for row in rows for cell in row)
+        and len(set(map(len, rows))) > 1
+        and len({row[0] for row in rows}) < len(rows)
+    )
+
+
 def read_lines(source: Source, *, rows: int | None = None, scored: bool = True) -> MatrixTable:
     """One row a line, a blank one too. `rows` is how many are expected, if that is known."""
     lines = source.path.read_text(encoding="utf-8").removesuffix("\n").split("\n")

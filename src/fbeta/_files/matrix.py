@@ -42,7 +42,9 @@ def unique_keys(table: Table, columns: Sequence[str]) -> pl.DataFrame:
     """Ids or pairs, of which none may be repeated."""
     ids = keys(table, columns)
     if repeat := repeated_key(table, ids):
-        hint = "; for a long table, give --id twice" if len(columns) == 1 else ""
+        hint = "; for a long table, give --id twice"
+        if len(columns) > 1:
+            hint = "; if other columns make the pair, give --id twice"
         raise ValueError(repeat + hint)
     return ids
 

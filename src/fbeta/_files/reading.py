@@ -11,7 +11,8 @@ from fbeta._core.messages import warn
 from fbeta._files import streaming
 from fbeta._files.arrays import Arrays
 from fbeta._files.cells import as_text, repeated_key
-from fbeta._files.columns import named
+from fbeta._files.columns import is_distinct, named
+from fbeta._files.entries import stored_entries
 from fbeta._files.formats import open_file
 from fbeta._files.layout import (
     Layout,
@@ -23,7 +24,7 @@ from fbeta._files.layout import (
 from fbeta._files.marks import mark_matrix
 from fbeta._files.matching import grown, with_labels
 from fbeta._files.matrix import pivot, unique_keys
-from fbeta._files.names import LABEL, PREDICTION, SCORE, USUAL, Role, bare
+from fbeta._files.names import LABEL, LISTS, PREDICTION, SCORE, USUAL, Role, bare
 from fbeta._files.options import Request
 from fbeta._files.problem import Problem
 from fbeta._files.raw import read_arrays
@@ -83,6 +84,7 @@ def _read_with_truth(request: Request, role: Role, against: str | None) -> Probl
     if role is SCORE:
         layout = score_layout(table, request, partner, labelled=partner is None)
     else:
+        request = _by_lists(table, request)
         layout = prediction_layout(table, request, partner)
     layout.announce(role)
     own = None if partner else own_truth_layout(layout, request).announce(LABEL, keys=False)
@@ -105,6 +107,17 @@ def _read_with_truth(request: Request, role: Role, against: str | None) -> Probl
     return as_classes(problem, request, truth_layout)
 
 
+def _by_lists(table: Table, request: Request) -> Request:
+    """In what ``--by COL --lists`` writes, each row is one of the sets."""
+    if not request.by or request.wants_matrix or len(table.columns) != 2:
+        return request
+    by = named(table, request.by, "--by")
+    (other,) = set(table.columns) - {by}
+    if bare(other) not in LISTS or not is_distinct(table, by):
+        return request
+    return replace(request, by=None, id=(by,), average="samples")
+
+
 def _open_second(
     name: str | None, request: Request, first: Table | Arrays
 ) -> Table | Arrays | None:
@@ -112,7 +125,7 @@ def _open_second(
         return None
     rows = first.height if isinstance(first, MatrixTable) else None
     dialect = replace(request.dialect, header_row=None)
-    return open_file(name, dialect, rows=rows)
+    return open_file(name, dialect, rows=rows, marks=True)
 
 
 def _as_table(file: Table | Arrays, role: Role, given: tuple[str, ...], request: Request) -> Table:
@@ -194,9 +207,7 @@ def _with_truth(problem: Problem, layout: Layout, request: Request) -> Problem:
     problem, truth, missed, labels = join(problem, layout, request)
     unscored = 0
     if is_sparse(problem.values) and problem.values.dtype != bool:
-        scored = problem.values.astype(bool)
-        scored.data[:] = True
-        unscored = int(truth.sum() - truth.multiply(scored).sum())
+        unscored = int(truth.sum() - truth.multiply(stored_entries(problem.values)).sum())
     report_missed(layout.table.name, missed + unscored)
     if missed and (request.by or request.sample_weight):
         raise ValueError(

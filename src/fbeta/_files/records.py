@@ -6,12 +6,14 @@ from typing import Any
 
 import polars as pl
 
+from fbeta._core.storage import _unique
 from fbeta._files import limits
 from fbeta._files.feedback import step
 from fbeta._files.options import Dialect
 from fbeta._files.source import Source
 from fbeta._files.table import FrameTable, shorten
 
+_DECODER = json.JSONDecoder(object_pairs_hook=_unique)
 _TYPES: dict[frozenset[type], type[pl.DataType]] = {
     frozenset({str}): pl.String,
     frozenset({bool}): pl.Boolean,
@@ -54,17 +56,6 @@ def parse_json(text: str) -> Any:
         return _DECODER.decode(text)
     except RecursionError:
         raise ValueError("it is nested too deeply") from None
-
-
-def _unique(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-    if len(fields := dict(pairs)) < len(pairs):
-        seen: set[str] = set()
-        repeated = next(key for key, _ in pairs if key in seen or seen.add(key))  # type: ignore[func-returns-value]
-        raise ValueError(f"the key {repeated!r} appears twice")
-    return fields
-
-
-_DECODER = json.JSONDecoder(object_pairs_hook=_unique)
 
 
 def _array(source: Source) -> Iterator[tuple[int, Any]]:

@@ -59,11 +59,13 @@ def positive_column(values: Data, labels: list[str], request: Request) -> int | 
         return None
     if values.dtype.kind != "f" or not np.allclose(values.sum(axis=1), 1, atol=_SUM_SLACK):
         return None
-    if request.pos_label is not None:
-        at = int(find_labels([request.pos_label], labels)[0])
-        return at if at >= 0 else None
-    meanings = list(map(meaning, labels))
-    return meanings.index(True) if set(meanings) == {True, False} else None
+    positive = request.pos_label
+    if positive is not None and (at := int(find_labels([positive], labels)[0])) >= 0:
+        return at
+    wanted, meanings = positive is None or meaning(positive), list(map(meaning, labels))
+    if wanted is None or set(meanings) != {True, False}:
+        return None
+    return meanings.index(wanted)
 
 
 def _check_not_confidence(layout: Layout, scores: Array, *, chosen: bool) -> None:

@@ -9,7 +9,7 @@ import polars as pl
 from fbeta._core.arrays import is_sparse
 from fbeta._core.messages import listing
 from fbeta._core.types import Array, Ints
-from fbeta._files.cells import keys, numbers
+from fbeta._files.cells import as_value, keys, numbers
 from fbeta._files.columns import is_nested, named
 from fbeta._files.entries import positions
 from fbeta._files.feedback import note
@@ -126,10 +126,12 @@ def as_classes(problem: Problem, request: Request, truth: Layout | None) -> Prob
     else:
         note(f"{problem.name}: each row has one true label, so the classes are exclusive")
     assert labels is not None
-    sets = problem.sets | {"class_axis": 1, "classes": labels}
+    names = list(map(as_value, labels))
+    names = names if all(isinstance(name, int) for name in names) else labels
+    sets = problem.sets | {"class_axis": 1, "classes": names}
     if request.ignore_class is not None:
-        sets["ignore_class"] = labels[_ignored(labels, request.ignore_class)]
-    classes = None if marks is None else np.array(labels)[marks.argmax(axis=1)]
+        sets["ignore_class"] = names[_ignored(labels, request.ignore_class)]
+    classes = None if marks is None else np.array(names)[marks.argmax(axis=1)]
     return replace(problem, truth=classes, sets=sets)
 
 

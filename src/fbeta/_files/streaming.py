@@ -38,11 +38,10 @@ def applies(request: Request, layout: Layout, truth: Layout | None, joined: bool
         if request.scheduler:
             raise ValueError(f"--scheduler needs Parquet files, which {table.name} is not")
         return False
-    first = _on(layout, FrameTable(table.name, table.head, table.dialect))
     width = len(layout.columns)
     ragged = False
     if layout.column and layout.is_matrix:
-        cells = first.table.head[layout.column]
+        cells = table.head[layout.column]
         inner = getattr(cells.dtype, "inner", None)
         ragged = inner is None or not inner.is_numeric()
         width = 1 if ragged else len(cells[0])
@@ -69,8 +68,7 @@ def read(
     assert isinstance(table, ParquetTable)
     require("dask.array", "dask")
     note(f"{table.name}: streamed in {counted(len(table.pieces), 'piece')}")
-    head = _on(layout, FrameTable(table.name, table.head, table.dialect))
-    labels = _read_values(head, request, predictions).labels
+    labels = _read_values(_on_head(layout), request, predictions).labels
     values = _lazy(layout, partial(_values, request, predictions, labels))
     problem = Problem(table.name, values, flagged_sets(request), labels=labels, layout=layout)
     if truth is None:
@@ -112,6 +110,11 @@ def _on(layout: Layout, table: Any) -> Layout:
     return replace(layout, table=table, keys=())
 
 
+def _on_head(layout: Layout) -> Layout:
+    table = layout.table
+    return _on(layout, FrameTable(table.name, table.head, table.dialect))
+
+
 def _tasks(layout: Layout, convert: Callable[[Layout], Data]) -> list[Any]:
     """A delayed `convert` of each piece. The layout travels without its table."""
     table = layout.table
@@ -130,7 +133,7 @@ def _convert_piece(
 def _lazy(layout: Layout, convert: Callable[[Layout], Array]) -> Data:
     table, dask_array = layout.table, require("dask.array", "dask")
     assert isinstance(table, ParquetTable)
-    like = convert(_on(layout, FrameTable(table.name, table.head, table.dialect)))
+    like = convert(_on_head(layout))
     tasks = _tasks(layout, partial(_as_type, convert, like.dtype))
     return dask_array.concatenate(
         [

@@ -122,6 +122,16 @@ def shorten(text: str) -> str:
     return text if len(text) <= _LONGEST_SHOWN else text[: _LONGEST_SHOWN - 3] + "..."
 
 
+def decoded(cells: pl.Series) -> pl.Series:
+    """A column of bytes as its UTF-8 text, or else in hexadecimal; any other column as it is."""
+    if cells.dtype != pl.Binary:
+        return cells
+    try:
+        return cells.cast(pl.String)
+    except pl.exceptions.ComputeError:
+        return cells.bin.encode("hex")
+
+
 def is_blank(frame: pl.DataFrame) -> pl.Series:
     """Which rows have nothing but spaces in any cell."""
     cells = pl.all().cast(pl.String).str.strip_chars().fill_null("")

@@ -10,6 +10,7 @@ from fbeta._core.messages import warn
 from fbeta._core.types import Data
 from fbeta._files.cells import binary, meaning
 from fbeta._files.columns import is_binary
+from fbeta._files.entries import stored_entries
 from fbeta._files.feedback import counted, note
 from fbeta._files.layout import Layout
 from fbeta._files.marks import mark_matrix
@@ -83,9 +84,7 @@ def _join_matrix(problem: Problem, first: Layout, other: Layout, request: Reques
         marks = replace(marks, open_rows=marks.ids is not None)  # Pairs, one a group.
     reference, values = align(reference, marks, ignore_unscored=request.ignore_unscored)
     if request.ignore_unscored and reference.entries is not None:
-        scored = reference.values.astype(bool)
-        scored.data[:] = True
-        values = values.multiply(scored).tocsr()
+        values = values.multiply(stored_entries(reference.values)).tocsr()
     grown = replace(problem, values=reference.values, labels=reference.labels, matrix=reference)
     return Marks(grown, values)
 

@@ -61,8 +61,12 @@ def _exact(text: pl.Series, typed: pl.Series, floats: pl.Series) -> pl.Series:
 
 def _choose_sheet(name: str, book: fastexcel.ExcelReader, given: str | None) -> str:
     sheets = book.sheet_names
-    if len(sheets) == 1 or given in sheets:
-        return given if given in sheets else sheets[0]
+    if given is not None and given in sheets:
+        return given
+    if len(sheets) == 1:
+        if given is not None:  # It may be meant for another file.
+            note(f"{name}: has no sheet {given!r}, so read its only one, {sheets[0]!r}")
+        return sheets[0]
     if given is not None:
         raise ValueError(f"{name} has no sheet {given!r}, only {listing(sheets)}")
     heights = {sheet: book.load_sheet(sheet, n_rows=1).total_height for sheet in sheets}

@@ -22,6 +22,7 @@ from fbeta._core.storage import replacing
 from fbeta._core.types import Data
 from fbeta._files import limits
 from fbeta._files.parquet import parquet_files
+from fbeta._files.table import decoded
 
 _FORMATS = {
     **dict.fromkeys(("", ".csv", ".txt"), "csv"),
@@ -89,7 +90,8 @@ def write_table(name: str, batches: Iterable[pl.DataFrame], header: Sequence[str
     """Write rows as Parquet, as a workbook or as JSON."""
     kind = output_format(name)
     if kind in ("json", "jsonl"):
-        write_records(name, (row for batch in batches for row in batch.iter_rows(named=True)))
+        rows = (row for batch in batches for row in _decoded(batch).iter_rows(named=True))
+        write_records(name, rows)
         return
     with opened(name) as file:
         if kind == "parquet":
@@ -153,14 +155,18 @@ def _as_json(value: object) -> str:
     return json.dumps(value, ensure_ascii=False, default=str)
 
 
+def _decoded(batch: pl.DataFrame) -> pl.DataFrame:
+    return batch.with_columns(decoded(column) for column in batch if column.dtype == pl.Binary)
+
+
 def _flat(batch: pl.DataFrame) -> pl.DataFrame:
     """Lists, maps and whatever else a cell of text cannot hold, as JSON."""
-    return batch.with_columns(
+    return _decoded(batch).with_columns(
         pl.Series(
             column.name, [v if v is None else _as_json(v) for v in column.to_list()], pl.String
         )
         for column in batch
-        if column.dtype.is_nested() or column.dtype in (pl.Binary, pl.Duration)
+        if column.dtype.is_nested() or column.dtype == pl.Duration
     )
 
 
@@ -189,9 +195,8 @@ def _write_workbook(
             for column, cell in enumerate(row):
                 if isinstance(cell, str) or _is_inexact(cell):
                     limits.check_limit(name, len(str(cell)), _CELL_LENGTH, "characters in a cell")
-                    sheet.write_string(
-                        at, column, str(cell)
-                    )  # `write` would make a formula of "=".
+                    # `write` would make a formula of "=".
+                    sheet.write_string(at, column, str(cell))
                 else:
                     sheet.write(at, column, cell)
 
