@@ -205,3 +205,10 @@ def test_report(run, wide):
     result = run("evaluate wide.csv --truth truth.csv --average macro --report report.html")
     assert "Next: " in result.out
     assert "<title>F1 report: wide.csv</title>" in Path("report.html").read_text(encoding="utf-8")
+
+
+def test_a_calibration_remembers_which_class_is_positive(run):
+    Path("s.csv").write_text("label,prob_0,prob_1\n" + "0,0.9,0.1\n1,0.2,0.8\n" * 20)
+    run("calibrate s.csv --pos-label 0 -o calibration.json")
+    run("decide s.csv --calibration calibration.json -o out.csv")
+    assert pl.read_csv("out.csv")["selected"].to_list() == [1, 0] * 20

@@ -68,4 +68,6 @@ def calibrate(
     kind, curves, sample = fit_curves(data, logits, by_column=len(scores.shape) == 2, method=method)
     if not 0 < sample.positives.sum() < sample.weights.sum():
         warn("y_true has one class only, so the calibration says little; use more rows")
-    return Calibration(kind, logits, data.names, curves)
+    return Calibration(
+        kind, logits, data.names, curves, None if pos_label is None else str(pos_label)
+    )

@@ -29,6 +29,8 @@ class Calibration:
         Whether it takes raw scores rather than probabilities.
     columns : tuple or None
         The names of the columns, if it was fitted to a data frame.
+    pos_label : str or None
+        The ``pos_label`` that it was fitted for, as text, if one was given.
 
     Examples
     --------
@@ -41,6 +43,7 @@ class Calibration:
     logits: bool
     columns: Names | None
     _curves: Curves = field(repr=False)
+    pos_label: str | None = field(default=None, repr=False)
 
     def predict(self, scores: Data) -> Any:
         """The calibrated probabilities of new scores.
@@ -79,6 +82,7 @@ class Calibration:
             "method": self.method,
             "logits": self.logits,
             "columns": self.columns,
+            "pos_label": self.pos_label,
             "clip": self._curves.clip,
             "links": [asdict(link) for link in self._curves.links],
             "lines": lines and [line._asdict() for line in lines],
@@ -107,7 +111,7 @@ def check_scores(scores: Data, logits: bool) -> None:
 
 def calibration_from_fields(fields: Mapping[str, Any]) -> Calibration:
     """The calibration that a saved document describes. Any fault is a ValueError."""
-    check_fields(fields, {"method", "logits", "columns", "clip", "links", "lines"})
+    check_fields(fields, {"method", "logits", "columns", "pos_label", "clip", "links", "lines"})
     try:
         method = check_choice(fields["method"], "'method'", ("platt", "isotonic", "mixed"))
         logits = check_flag(fields["logits"], "'logits'")
@@ -119,7 +123,9 @@ def calibration_from_fields(fields: Mapping[str, Any]) -> Calibration:
             raise ValueError("'links' must hold one link where 'lines' is null")
         columns = _read_columns(fields["columns"], len(lines or ()))
         curves = Curves(_read_clip(fields["clip"], logits), links, lines)
-        return Calibration(method, logits, columns, curves)
+        if not isinstance(fields["pos_label"], str | None):
+            raise ValueError(f"'pos_label' must be text or null, not {fields['pos_label']!r:.60}")
+        return Calibration(method, logits, columns, curves, fields["pos_label"])
     except (TypeError, OverflowError) as error:
         raise ValueError(str(error)) from None
 

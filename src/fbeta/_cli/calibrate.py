@@ -43,7 +43,7 @@ def calibrate(
         )
     if problem.labels:
         calibration = replace(calibration, columns=tuple(problem.labels))
-    save_document(calibration, output)
+    save_document(replace(calibration, pos_label=truth.pos_label), output)
     summary = Summary({"method": calibration.method, "logits": logits, "columns": problem.labels})
     rows = [("Method", calibration.method), ("Rows", f"{problem.rows:,}"), ("Saved", output)]
     summary.add_table(rows)

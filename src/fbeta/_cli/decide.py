@@ -58,9 +58,8 @@ def decide(
         if logits and not fitted.logits:
             raise ValueError(f"{calibration} takes probabilities, so leave out --logits")
         labels = tuple(map(str, fitted.columns or ()))
-        problem = read_scores(
-            replace(request, probabilities=not fitted.logits, saved_labels=labels)
-        )
+        request = replace(request, saved_labels=labels, pos_label=fitted.pos_label)
+        problem = read_scores(replace(request, probabilities=not fitted.logits))
         problem, logits = replace(problem, values=predict(fitted.predict, problem, labels)), False
     require_sets(problem)
 

@@ -51,7 +51,9 @@ def read_document(path: PathLike) -> tuple[str, dict[str, Any]]:
     """The kind and the fields of a file that `write_document` wrote."""
     try:
         document = json.loads(
-            Path(path).read_bytes(), parse_constant=_refuse_constant, object_pairs_hook=_unique
+            Path(path).read_bytes(),
+            parse_constant=_refuse_constant,
+            object_pairs_hook=unique_fields,
         )
     except (ValueError, RecursionError) as error:
         raise ValueError(f"it is not valid JSON: {error}") from None
@@ -79,7 +81,8 @@ def _refuse_constant(constant: str) -> NoReturn:
     raise ValueError(f"{constant} is not a JSON number")
 
 
-def _unique(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+def unique_fields(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    """An ``object_pairs_hook`` for JSON that refuses a repeated name, rather than keep the last."""
     fields: dict[str, Any] = {}
     for name, value in pairs:
         if name in fields:

@@ -6,14 +6,14 @@ from typing import Any
 
 import polars as pl
 
-from fbeta._core.storage import _unique
+from fbeta._core.storage import unique_fields
 from fbeta._files import limits
 from fbeta._files.feedback import step
 from fbeta._files.options import Dialect
 from fbeta._files.source import Source
 from fbeta._files.table import FrameTable, shorten
 
-_DECODER = json.JSONDecoder(object_pairs_hook=_unique)
+_DECODER = json.JSONDecoder(object_pairs_hook=unique_fields)
 _TYPES: dict[frozenset[type], type[pl.DataType]] = {
     frozenset({str}): pl.String,
     frozenset({bool}): pl.Boolean,
