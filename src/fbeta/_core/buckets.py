@@ -16,9 +16,9 @@ INFINITE = 0x7FF0_0000_0000_0000
 @kernel
 def order_key(value: float, floor: int) -> int:
     """An integer that orders as `value` does. Magnitudes up to the key `floor` count as zero."""
-    bits = np.float64(value).view(np.int64)
+    bits = int(np.float64(value).view(np.int64))
     size = max((bits & MAGNITUDE) - floor, 0)
-    return int(-size if bits < 0 else size)
+    return -size if bits < 0 else size
 
 
 @kernel
@@ -35,7 +35,7 @@ def grid_codes(values: Floats, floor: int, shift: int, first: int, size: int, co
     """Write each value's bucket, clamped to the grid's `size`; say whether all are finite."""
     largest = 0
     for i in range(len(values)):
-        largest = max(largest, np.float64(values[i]).view(np.int64) & MAGNITUDE)
+        largest = max(largest, int(np.float64(values[i]).view(np.int64)) & MAGNITUDE)
         codes[i] = min(max(order_key(values[i], floor) >> shift, first), first + size - 1) - first
     return bool(largest < INFINITE)
 

@@ -59,7 +59,7 @@ class ClassScores:
     @property
     def count(self) -> int:
         """The number of classes."""
-        return self.values.shape[self.class_axis]
+        return int(self.values.shape[self.class_axis])
 
     @property
     def item_shape(self) -> tuple[int, ...]:

@@ -30,7 +30,7 @@ def encode_classes(classes: Array | None, **labels: Array) -> tuple[Array, list[
             shown = listing(sorted(found, key=str))
             raise TypeError(f"the labels in {' and '.join(labels)} mix types: {shown}") from None
     position = {label: index for index, label in enumerate(classes.tolist())}
-    encoded = []
+    encoded: list[Ints] = []
     for name, (keys, codes) in parts.items():
         for key in keys.tolist():
             if key not in position:

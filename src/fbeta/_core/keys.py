@@ -10,6 +10,7 @@ from fbeta._core.types import Array, Ints
 def factorize(values: Array, name: str) -> tuple[Array, Ints]:
     """The distinct values in order of first appearance, and each item's index among them."""
     flat = values.reshape(-1)
+    codes: Ints
     if flat.dtype.kind in "OUT":
         index: dict[object, int] = {}
         numbers = [index.setdefault(value, len(index)) for value in flat.tolist()]

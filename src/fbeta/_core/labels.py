@@ -59,7 +59,7 @@ def resolve_labels(found: Set[Any], pos_label: Hashable, y: Data, name: str = "y
     """The two labels, given the values `found` in `y`, which is read only to place an error."""
     if None in found:
         raise ValueError(f"{name} has a missing label: {_first_missing(y, name)}")
-    if not isinstance(pos_label, Hashable) or np.ndim(pos_label):  # type: ignore[call-overload]
+    if not isinstance(pos_label, Hashable) or isinstance(pos_label, tuple):
         raise TypeError(f"pos_label must be one label, not {pos_label!r}")
     seen = listing(sorted(found, key=str))
     kind = next((type(value) for value in found), bool if y.dtype == bool else int)

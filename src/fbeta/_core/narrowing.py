@@ -8,7 +8,7 @@ none is open. Once the open cells' items are few, they are kept, and the data is
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import NamedTuple, Protocol, Self, TypeAlias
+from typing import NamedTuple, Self, TypeAlias
 
 import numpy as np
 
@@ -19,16 +19,12 @@ from fbeta._core.types import Array, Bools, Floats
 
 # One set's part of a chunk: scores, then whatever goes with them.
 Items: TypeAlias = tuple[Array, ...]
+# From items to what each adds to its cell: a row that starts with its count, 1 or (to leave it
+# out) 0. It must pickle, to travel to Dask's workers.
+Amounts: TypeAlias = Callable[..., Floats]
 
 _MOST_KEPT = 1 << 23
 _FEW_BUCKETS, _MANY_BUCKETS = 1 << 8, 1 << 13
-
-
-class Amounts(Protocol):
-    """What each item adds to its cell. It must pickle, to travel to Dask's workers."""
-
-    def __call__(self, *items: Array) -> Floats:
-        """A row an item, whose first entry is its count: 1, or 0 to leave it out."""
 
 
 class Split(NamedTuple):

@@ -116,7 +116,7 @@ class Grid(Sets):
         """A view in the user's shape."""
         order = self.set_axes + self.item_axes
         if len(order) == 1:
-            return arranged[0]
+            return arranged.reshape(-1)
         moved = arranged.reshape([self.shape[axis] for axis in order])
         return moved.transpose([order.index(axis) for axis in range(len(order))])
 

@@ -38,7 +38,7 @@ def find_entries(matrix: Any, rows: Ints, columns: Ints) -> Ints:
     """The position in ``matrix.data`` of each of these entries, or -1 where it is absent."""
     if len(rows) == 0:  # SciPy would answer with a sparse matrix.
         return np.empty(0, np.intp)
-    return np.asarray(_numbered(matrix, first=1)[rows, columns]).reshape(-1) - 1
+    return np.asarray(_numbered(matrix, first=1)[rows, columns] - 1).reshape(-1)
 
 
 def keep_entries(matrix: Any, keep: Bools) -> Any:

@@ -13,7 +13,7 @@ def readable_thresholds(lower: Floats, upper: Floats, dtype: np.dtype) -> Floats
     It makes the same cut in float64 and in the scores' `dtype`, to which NumPy rounds a Python
     float before comparing. Where the gap holds no other float, or has no end, it is `upper`.
     """
-    thresholds = upper.copy()
+    thresholds: Floats = upper.copy()
     dtype = dtype if dtype.kind == "f" else np.dtype(np.float64)
     with np.errstate(all="ignore"):
         has_room = np.nextafter(lower.astype(dtype), upper.astype(dtype)) < upper
@@ -35,7 +35,7 @@ def _decimal(digits: Floats, power: Floats) -> Floats:
     """The float that ``digits * 10 ** power`` is read as."""
     scale = np.array([float(10**k) for k in range(_EXACT_POWERS + 1)])
     exact = scale[np.minimum(np.abs(power), _EXACT_POWERS).astype(int)]
-    values = np.where(power < 0, digits / exact, digits * exact)
+    values: Floats = np.where(power < 0, digits / exact, digits * exact)
     for at in np.flatnonzero((np.abs(power) > _EXACT_POWERS) & np.isfinite(digits)):
         values[at] = float(f"{digits[at]:.0f}e{power[at]:.0f}")
     return values

@@ -100,7 +100,9 @@ class Rule:
         """
         names = column_names(scores)
         if self.scale is not None and self.offset is not None:
-            values = match_columns(as_numbers(scores, "scores"), names, self.columns, "scores")
+            values: Data = match_columns(
+                as_numbers(scores, "scores"), names, self.columns, "scores"
+            )
             given = ClassScores.parse(values, "scores", self.class_axis, None)
             if given.count != len(self.labels):
                 raise ValueError(

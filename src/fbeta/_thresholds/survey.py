@@ -76,7 +76,7 @@ def _contested(scores: Floats, sums: Floats, goal: Goal) -> Floats:
     best = of_counts(tp, fp, positives - tp)
     floor = best.max() * (1 - 2 / tp[best.argmax()] ** 0.5)  # About three standard errors.
     contested = (of_counts(tp, 0, positives - tp) >= floor) & (of_counts(positives, fp, 0) >= floor)
-    return scores[contested[1:] | contested[:-1]]
+    return np.compress(contested[1:] | contested[:-1], scores)
 
 
 class _Summary(NamedTuple):
@@ -105,7 +105,8 @@ def survey(
 def _summarise(
     contribution: Contribution, grids: Sequence[ScoreGrid], plain: bool, chunk: Chunk
 ) -> _Summary:
-    tables, labels = [], frozenset[Any]()
+    tables: list[Array] = []
+    labels = frozenset[Any]()
     for row, grid in enumerate(grids):
         scores, truth = as_floats(chunk[0][row]), np.ascontiguousarray(chunk[1][row])
         codes = np.empty(len(scores), np.uint32)
