@@ -25,7 +25,7 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 from fbeta import FBetaClassifier, decide, tune
 
 METHODS = "auto", "empirical", "plugin", "expected"
-LINEAR = LogisticRegression(solver="liblinear")
+LINEAR = LogisticRegression()
 TREE = DecisionTreeClassifier(min_samples_leaf=5, random_state=0)
 X, y = make_classification(300, n_features=5, weights=[0.85], class_sep=0.7, random_state=0)
 X3, y3 = make_classification(150, n_informative=4, n_classes=3, weights=[0.6, 0.3], random_state=0)
@@ -221,7 +221,7 @@ def test_constraints_and_too_few_rows():
 
 def test_it_is_searched_pickled_and_threaded():
     pipeline = make_pipeline(StandardScaler(), FBetaClassifier(LINEAR, cv=2, random_state=1))
-    grid = {"fbetaclassifier__estimator__C": [1e-6, 1], "fbetaclassifier__beta": [2]}
+    grid = {"fbetaclassifier__estimator__tol": [1e-2, 1e-4], "fbetaclassifier__beta": [2]}
     best = ms.GridSearchCV(pipeline, grid, cv=2).fit(X, y).best_estimator_
     assert_array_equal(pickle.loads(pickle.dumps(best)).predict(X), best.predict(X))
     with joblib.parallel_config("threading"):

@@ -148,6 +148,8 @@ def _start(bags: Bags, labels: Bools, C: float) -> Floats:
     if one_class(labels):
         return np.zeros(bags.instances.shape[1] + 1)
     with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
-        model = LogisticRegression(C=C, max_iter=50)
-        model.fit(bags.instances, np.repeat(labels, np.diff(bags.starts)))
+        # C comes in as a weight, because scikit-learn 1.10 renames that parameter.
+        inherited = np.repeat(labels, np.diff(bags.starts))
+        model = LogisticRegression(max_iter=50)
+        model.fit(bags.instances, inherited, sample_weight=np.full(len(inherited), C))
     return np.append(model.coef_, model.intercept_)
