@@ -69,14 +69,14 @@ def grids_for(stream: Stream, contribution: Contribution, focus: Goal | None) ->
 
 
 def _contested(scores: Floats, sums: Floats, goal: Goal) -> Floats:
-    """The sampled scores, less those at either end that one bucket should be enough to rule out."""
+    """The sampled scores, less the low ones that a single bucket should be enough to rule out."""
     tp, fp, positives, of_counts = sums[:, TP], sums[:, FP], sums[-1, TP], goal.measure.of_counts
     if positives < _FEWEST_POSITIVES or goal.constraints:
         return scores
     best = of_counts(tp, fp, positives - tp)
     floor = best.max() * (1 - 2 / tp[best.argmax()] ** 0.5)  # About three standard errors.
-    contested = (of_counts(tp, 0, positives - tp) >= floor) & (of_counts(positives, fp, 0) >= floor)
-    return np.compress(contested[1:] | contested[:-1], scores)
+    # Lower down, even all the positives could not make up for the negatives selected.
+    return np.compress(of_counts(positives, fp[:-1], 0) >= floor, scores)
 
 
 class _Summary(NamedTuple):
