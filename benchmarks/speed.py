@@ -147,7 +147,7 @@ def growth():
     rows = []
     for name, call in calls.items():
         small = fastest(partial(call, N), partial(call, N, threads=2), repeats=25)
-        large = fastest(partial(call, 10 * N), partial(call, 10 * N, threads=2), repeats=3)
+        large = fastest(partial(call, 10 * N), partial(call, 10 * N, threads=2), repeats=7)
         result, peak = extra_memory(partial(call, 10 * N))
         output = sum(getattr(value, "nbytes", 0) for value in vars(result).values())
         speedups = [f"{one / two:.2f}" for one, two in (small, large)]

@@ -11,6 +11,7 @@ from pathlib import Path
 import pytest
 
 import fbeta
+from fbeta._core.threads import map_threads
 
 
 def results(y, p, **options):
@@ -84,3 +85,9 @@ def test_importing_the_package_loads_nothing_heavy():
         run("import sys, fbeta; print({'numba', 'sklearn', 'scipy', 'polars'} & set(sys.modules))")
         == "set()"
     )
+
+
+def test_tasks_keep_their_order_over_many_rounds_and_an_error_gets_out():
+    assert list(map_threads(str, range(200), 3)) == list(map(str, range(200)))
+    with pytest.raises(IndexError):
+        list(map_threads(list(range(150)).__getitem__, range(200), 3))

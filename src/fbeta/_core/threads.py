@@ -3,7 +3,7 @@
 import os
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor
 from typing import TypeVar
 
 from fbeta._core.arrays import is_lazy
@@ -15,6 +15,7 @@ Result = TypeVar("Result")
 
 # Below this many items, starting threads costs more than it saves.
 _WORTH_THREADS = 1 << 20
+_TASKS_A_ROUND = 16  # For each thread. It bounds the results that wait in memory.
 
 
 def thread_count(threads: object, data: Data) -> int:
@@ -38,11 +39,28 @@ def map_threads(
     if threads == 1 or len(tasks) <= 1:
         yield from map(function, tasks)
         return
-    with ThreadPoolExecutor(min(threads, len(tasks))) as pool:
-        running: deque[Future[Result]] = deque()
-        for task in tasks:
-            running.append(pool.submit(function, task))
-            if len(running) > 4 * threads:
-                yield running.popleft().result()
-        while running:
-            yield running.popleft().result()
+    helpers, step = min(threads, len(tasks)) - 1, _TASKS_A_ROUND * threads
+    with ThreadPoolExecutor(helpers) as pool:
+        for start in range(0, len(tasks), step):
+            waiting = deque(enumerate(tasks[start : start + step]))
+            futures = [pool.submit(_work_through, function, waiting) for _ in range(helpers)]
+            # The caller works too: as a mere collector, it would keep waking to contest the GIL.
+            results = _work_through(function, waiting)
+            for future in futures:
+                results |= future.result()
+            yield from (results[index] for index in range(len(results)))
+
+
+def _work_through(
+    function: Callable[[Task], Result], waiting: deque[tuple[int, Task]]
+) -> dict[int, Result]:
+    results: dict[int, Result] = {}
+    try:
+        while True:
+            try:
+                index, task = waiting.popleft()
+            except IndexError:
+                return results
+            results[index] = function(task)
+    finally:
+        waiting.clear()  # After an error or Ctrl-C, the other threads stop too.
