@@ -32,6 +32,7 @@ class Request:
     pos_label: str | None = None
     missed_positives: float = 0
     ignore_unscored: bool = False
+    by_position: bool = False
     average: str = "binary"
     axis: tuple[int, ...] = ()
     class_axis: int | None = None
@@ -41,6 +42,7 @@ class Request:
     # Other work, for the core that parsing leaves idle. It must be safe to leave undone.
     meanwhile: Callable[[], object] = object
     probabilities: bool = False  # Whether the scores must be that.
+    logits: bool = False  # Whether the user says that they are logits.
     # The labels of a saved rule or calibration, which the file must then have.
     saved_labels: tuple[str, ...] = ()
 
