@@ -33,7 +33,7 @@ def load(path: PathLike) -> Rule | Calibration:
     0.4
     """
     try:
-        kind, fields = read_document(path)
+        kind, _, fields = read_document(path)
         if kind == "rule":
             return Rule(**decode_rule(fields))
         if kind == "calibration":

@@ -13,7 +13,7 @@ from fbeta._core.messages import listing
 
 PathLike: TypeAlias = str | os.PathLike[str]
 
-FORMAT_VERSION = 1
+LATEST_VERSION = 2
 
 
 @contextmanager
@@ -39,16 +39,18 @@ def replacing(path: PathLike) -> Iterator[Path]:
         scratch.unlink(missing_ok=True)
 
 
-def write_document(path: PathLike, kind: str, fields: Mapping[str, object]) -> None:
+def write_document(
+    path: PathLike, kind: str, fields: Mapping[str, object], version: int = 1
+) -> None:
     """Save `fields` as strict JSON, under the format's name and version."""
-    document = {"format": f"fbeta.{kind}", "version": FORMAT_VERSION, **fields}
+    document = {"format": f"fbeta.{kind}", "version": version, **fields}
     text = json.dumps(document, indent=2, allow_nan=False)
     with replacing(path) as scratch:
         scratch.write_text(text + "\n", encoding="utf-8")
 
 
-def read_document(path: PathLike) -> tuple[str, dict[str, Any]]:
-    """The kind and the fields of a file that `write_document` wrote."""
+def read_document(path: PathLike) -> tuple[str, int, dict[str, Any]]:
+    """The kind, the version and the fields of a file that `write_document` wrote."""
     try:
         document = json.loads(
             Path(path).read_bytes(),
@@ -61,12 +63,12 @@ def read_document(path: PathLike) -> tuple[str, dict[str, Any]]:
     if not isinstance(name, str) or not name.startswith("fbeta."):
         raise ValueError("it has no 'format' field that names an fbeta file")
     version = document.pop("version", None)
-    if type(version) is not int or version != FORMAT_VERSION:
+    if type(version) is not int or not 1 <= version <= LATEST_VERSION:
         raise ValueError(
-            f"its 'version' is {version!r}, and this release reads version {FORMAT_VERSION}; "
+            f"its 'version' is {version!r}, and this release reads versions 1 to {LATEST_VERSION}; "
             "a file from a later release needs an upgrade of fbeta"
         )
-    return name.removeprefix("fbeta."), document
+    return name.removeprefix("fbeta."), version, document
 
 
 def check_fields(fields: Mapping[str, object], expected: set[str]) -> None:
