@@ -1,7 +1,6 @@
 """The one way in: a file's format is known by its content, whatever its name."""
 
 import lzma
-import re
 import zipfile
 import zlib
 
@@ -11,11 +10,10 @@ from fbeta._files.lines import are_label_lines, are_scored_lines, read_lines
 from fbeta._files.names import USUAL, bare
 from fbeta._files.options import Dialect
 from fbeta._files.parquet import ParquetTable, parquet_files
-from fbeta._files.records import RecordTable
+from fbeta._files.records import RecordTable, is_json
 from fbeta._files.source import Source, as_utf8, marked_encoding, open_source
 from fbeta._files.table import Table
 
-_JSON_LINE = re.compile(r'\{"[^\t]*\}\s*')
 _ZIP_ERRORS = (zipfile.BadZipFile, zlib.error, lzma.LZMAError, EOFError, RuntimeError, OSError)
 
 
@@ -62,8 +60,7 @@ def _open_zip(source: Source, dialect: Dialect) -> Table | Arrays:
 def _open_text(source: Source, dialect: Dialect, rows: int | None, marks: bool) -> Table:
     text = as_utf8(source, dialect.encoding)
     lines = first_lines(text, 100)
-    start = "".join("".join(line[:100] for line in lines).split())
-    if start.startswith(("{", "[{")) or any(map(_JSON_LINE.fullmatch, lines[:3])):
+    if is_json(lines):
         return RecordTable(text, dialect)
     if dialect.separator != ":" and are_scored_lines(lines):
         return read_lines(text, rows=rows)

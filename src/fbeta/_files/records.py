@@ -1,6 +1,7 @@
-"""JSON Lines, and a JSON array of objects."""
+"""JSON Lines, and a JSON array of rows."""
 
 import json
+import re
 from collections.abc import Iterator
 from typing import Any
 
@@ -14,6 +15,8 @@ from fbeta._files.source import Source
 from fbeta._files.table import FrameTable, shorten
 
 _DECODER = json.JSONDecoder(object_pairs_hook=unique_fields)
+_JSON_START = re.compile(r'\{|\[\{|\[\[[-\d"{\]]')
+_OBJECT_LINE = re.compile(r'\{"[^\t]*\}\s*')
 _TYPES: dict[frozenset[type], type[pl.DataType]] = {
     frozenset({str}): pl.String,
     frozenset({bool}): pl.Boolean,
@@ -25,20 +28,18 @@ _TYPES: dict[frozenset[type], type[pl.DataType]] = {
 class RecordTable(FrameTable):
     """One object a row. A field of mixed or nested values is a column of text, in JSON.
 
-    `records` are the objects themselves, so that JSON output can repeat them unchanged.
+    `records` are the objects themselves, so that JSON output can repeat them unchanged. Rows that
+    are bare arrays or numbers become objects with the one field "score".
     """
 
     def __init__(self, source: Source, dialect: Dialect) -> None:
-        is_array = source.head(1 << 12).lstrip().startswith(b"[")
-        unit = "record" if is_array else "line"
-        numbered = dict(_array(source) if is_array else _lines(source))
-        for number, record in numbered.items():
-            if not isinstance(record, dict):
-                raise ValueError(
-                    f"{source.name}, {unit} {number}: {shorten(json.dumps(record))} is not an "
-                    'object such as {"id": 1, "score": 0.5}'
-                )
-        self.records: list[dict[str, Any]] = list(numbered.values())
+        if _is_one_array(source):
+            unit = "record"
+            numbered = dict(_array(source))
+        else:
+            unit = "line"
+            numbered = dict(_lines(source))
+        self.records = _as_objects(f"{source.name}, {unit}", numbered)
         fields = list(dict.fromkeys(field for record in self.records for field in record))
         limits.check_limit(source.name, len(fields), limits.COLUMNS, "columns")
         cells = len(fields) * len(self.records)
@@ -50,12 +51,53 @@ class RecordTable(FrameTable):
         super().__init__(source.name, frame, dialect, unit=unit, positions=list(numbered))
 
 
+def is_json(lines: list[str]) -> bool:
+    """Whether these first lines begin a JSON document or JSON Lines."""
+    start = "".join("".join(line[:100] for line in lines).split())
+    if _JSON_START.match(start) or any(map(_OBJECT_LINE.fullmatch, lines[:3])):
+        return True
+    # A title or a column's name may be in brackets too, so the whole of each line must fit.
+    filled = [line.strip() for line in lines if line.strip()]
+    return start.startswith("[") and (filled[0] == "[" or all(map(_is_array, filled[:3])))
+
+
 def parse_json(text: str) -> Any:
     """As `json.loads`, but a repeated key is an error: one of its values would be lost."""
     try:
         return _DECODER.decode(text)
     except RecursionError:
         raise ValueError("it is nested too deeply") from None
+
+
+def _is_array(text: str) -> bool:
+    try:
+        return isinstance(parse_json(text), list)
+    except ValueError:
+        return False
+
+
+def _is_one_array(source: Source) -> bool:
+    """Whether the whole file is one array, rather than a value on each line."""
+    with source.path.open(encoding="utf-8") as file:
+        filled = filter(None, map(str.strip, file))
+        first = next(filled)
+        has_more = any(filled)
+    return first.startswith("[") and not (has_more and _is_array(first))
+
+
+def _as_objects(place: str, numbered: dict[int, Any]) -> list[dict[str, Any]]:
+    """The rows, which are either all objects or all bare values."""
+    rows = list(numbered.values())
+    has_objects = any(isinstance(row, dict) for row in rows)
+    if not has_objects:
+        return [{"score": row} for row in rows]
+    for number, row in numbered.items():
+        if not isinstance(row, dict):
+            raise ValueError(
+                f"{place} {number}: {shorten(json.dumps(row))} is not an "
+                'object such as {"id": 1, "score": 0.5}'
+            )
+    return rows
 
 
 def _array(source: Source) -> Iterator[tuple[int, Any]]:
@@ -79,7 +121,7 @@ def _lines(source: Source) -> Iterator[tuple[int, Any]]:
                 reason = getattr(error, "msg", error)
                 raise ValueError(
                     f"{source.name}, line {number}: {shorten(line.strip())!r} is not one whole "
-                    f"JSON object ({reason})"
+                    f"JSON object or array ({reason})"
                 ) from None
 
 
