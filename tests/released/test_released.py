@@ -1,0 +1,56 @@
+"""What the first release gave, and what users stored with it, still holds."""
+
+import json
+import pickle
+from pathlib import Path
+
+import pytest
+
+from tests.released import calls, commands
+
+HERE = Path(__file__).parent
+COMMANDS, CALLS, PICKLES = (
+    json.loads((HERE / f"{name}.json").read_text()) for name in ("commands", "calls", "pickles")
+)
+
+
+def assert_holds(found, recorded, where=""):
+    """The same values. A result may have gained fields."""
+    if isinstance(recorded, dict):
+        for key, value in recorded.items():
+            assert key in found, where
+            assert_holds(found[key], value, f"{where}/{key}")
+    elif isinstance(recorded, list):
+        assert len(found) == len(recorded), where
+        for index, pair in enumerate(zip(found, recorded, strict=True)):
+            assert_holds(*pair, f"{where}/{index}")
+    elif isinstance(recorded, float):
+        assert found == pytest.approx(recorded, rel=1e-7, abs=1e-12, nan_ok=True), where
+    else:
+        assert found == recorded, where
+
+
+@pytest.mark.parametrize("name", COMMANDS)
+def test_commands(name, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    assert_holds(commands.run_script(name), COMMANDS[name])
+
+
+@pytest.mark.compiled
+@pytest.mark.parametrize("name", CALLS)
+def test_calls(name):
+    assert_holds(calls.run_calls(name), CALLS[name])
+
+
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.InconsistentVersionWarning")
+@pytest.mark.parametrize("name", PICKLES)
+def test_pickles(name):
+    thing = pickle.loads((HERE / "pickles" / f"{name.replace(' ', '_')}.pickle").read_bytes())
+    assert_holds(calls.use(name, thing), PICKLES[name])
+    assert_holds(calls.use(name, pickle.loads(pickle.dumps(thing))), PICKLES[name])
+    assert repr(thing)
+
+
+def test_the_stored_things_are_still_made_alike():
+    things = calls.stored_things()
+    assert_holds({name: calls.use(name, thing) for name, thing in things.items()}, PICKLES)
