@@ -1,4 +1,4 @@
-"""What no real input comes near. docs/files.md states them."""
+"""What no real input comes near. docs/formats.md states them."""
 
 COLUMNS = 100_000
 LINE_BYTES = 1 << 26
