@@ -116,6 +116,9 @@ class TruthFlags:
     ignore_unscored: Annotated[
         bool, Option("--ignore-unscored", help="Leave out truth that has no score.")
     ] = False
+    by_position: Annotated[
+        bool, Option("--by-position", help="Match the two files' rows by their order, not by id.")
+    ] = False
 
 
 @dataclass(frozen=True)

@@ -2,16 +2,58 @@
 
 import inspect
 import warnings
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from itertools import islice
+
+# Context variables belong to one thread, unlike the filters of the `warnings` module.
+_IN_SHELL = ContextVar("in_shell", default=False)
+_QUIET = ContextVar("quiet", default=False)
+_NO_VALUE = object()
 
 
 def warn(message: str, category: type[Warning] = UserWarning) -> None:
     """Issue a warning from the first frame outside this package."""
+    if _QUIET.get():
+        return
     frame, level = inspect.currentframe(), 1
     while frame and frame.f_globals.get("__name__", "").startswith("fbeta."):
         frame, level = frame.f_back, level + 1
     warnings.warn(message, category, stacklevel=level)
+
+
+@contextmanager
+def quietly() -> Iterator[None]:
+    """Drop our warnings about folds and trial rules, which are data that the user never sees."""
+    token = _QUIET.set(True)
+    try:
+        yield
+    finally:
+        _QUIET.reset(token)
+
+
+@contextmanager
+def addressing_a_shell() -> Iterator[None]:
+    """Word the messages for someone who typed a command, and has flags rather than keywords."""
+    token = _IN_SHELL.set(True)
+    try:
+        yield
+    finally:
+        _IN_SHELL.reset(token)
+
+
+def argument(name: str, value: object = _NO_VALUE) -> str:
+    """An argument as the reader would type it: ``average='macro'`` or ``--average macro``."""
+    if not _IN_SHELL.get():
+        return name if value is _NO_VALUE else f"{name}={value!r}"
+    flag = "--" + name.replace("_", "-")
+    return flag if value is _NO_VALUE or value is True else f"{flag} {value}"
+
+
+def advice(*, python: str, shell: str) -> str:
+    """The one of two remedies that the reader can follow."""
+    return shell if _IN_SHELL.get() else python
 
 
 def listing(values: Iterable[object], most: int = 6) -> str:
