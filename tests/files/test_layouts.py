@@ -26,7 +26,7 @@ def refused(message):
     ("text", "flags"),
     [
         ("y_true,y_pred\n1,0.9\n0,0.2\n", {}),
-        ("PassengerId,Survived,xgb\n1,1,0.9\n2,0,0.2\n", {}),
+        ("PassengerId,Survived,xgb\n1,1,0.9\n2,0,0.2\n", {"label": ("Survived",)}),
         ("id,label,score,prob_0,prob_1\na,1,0.9,0.5,0.5\nb,0,0.2,0.5,0.5\n", {}),
         ("id,label,p0,p1\na,1,0.1,0.9\nb,0,0.8,0.2\n", {}),
         ("label,fraud,ok\nFraud,0.9,0.1\nok,0.2,0.8\n", {"pos_label": "fraud"}),

@@ -2,22 +2,31 @@
 
 import re
 from collections.abc import Callable, Sequence
+from decimal import Decimal
+from functools import lru_cache
 from typing import Any, NoReturn
 
 import numpy as np
 import polars as pl
 
 from fbeta._core.labels import Labels
-from fbeta._core.messages import listing
+from fbeta._core.messages import listing, warn
 from fbeta._core.types import Array, Bools
 from fbeta._files.feedback import counted
-from fbeta._files.names import fold
+from fbeta._files.names import MISSING, fold
 from fbeta._files.table import Table, decoded, shorten
 
 # Spreadsheets write TRUE and FALSE in their user's language.
 _YES = {"1", "255", "true", "t", "yes", "y", "positive", "pos", "wahr", "vrai", "verdadero", "vero"}
 _NO = {"0", "-1", "false", "f", "no", "n", "negative", "neg", "falsch", "faux", "falso"}
+# Transformers' names for the classes of a model that has no others.
+_YES.add("label_1")
+_NO.add("label_0")
+_FEW_ROWS = 200
+_PLAIN_MARKS = {"0": False, "0.0": False, "False": False, "1": True, "1.0": True, "True": True}
+_LOSES_DIGITS = "has more digits than float64 keeps"
 _GROUPED = r"^[-+]?[1-9]\d{0,2}(%s\d{3})+(%s\d*)?%%?$"
+_WHOLE = re.compile(r"([-+]?(?:\d+|\d{1,3}(?:[.,]\d{3})+))(?:[.,]0+)?")
 _TOTAL = re.compile(r"(grand )?totals?:?|sum|summe|gesamt|somme", re.IGNORECASE)
 
 
@@ -26,7 +35,7 @@ def numbers(table: Table, column: str) -> Array:
     cells = values = table[column]
     if cells.dtype == pl.Boolean or cells.dtype.is_integer():
         values = cells.cast(pl.Float64)
-        _refuse_first(table, column, values.abs() >= 2**53, "has more digits than float64 keeps")
+        _refuse_first(table, column, values.abs() >= 2**53, _LOSES_DIGITS)
     elif not cells.dtype.is_float():
         parsed = as_text(table, column)
         values = parse_numbers(
@@ -39,7 +48,21 @@ def numbers(table: Table, column: str) -> Array:
     if not np.isfinite(array).all():
         row = int(np.isfinite(array).argmin())
         table.refuse(row, column, cells[row], "is not a finite number")
+    if len(array) and max(float(array.max()), -float(array.min())) >= 2**53:
+        _check_whole_numbers(table, column, array)
     return array
+
+
+def _check_whole_numbers(table: Table, column: str, values: Array) -> None:
+    """Refuse a whole number, written out in full, that became another as a float."""
+    if table.head[column].dtype.is_float():
+        return
+    # A reader may have parsed the column already, so the digits come from the file again.
+    cells = pl.concat(batch[column].cast(pl.String) for batch in table.batches())
+    for row in np.flatnonzero(np.abs(values) >= 2**53).tolist():
+        whole = _WHOLE.fullmatch(cells[row].strip())
+        if whole and Decimal(re.sub(r"[.,]", "", whole[1])) != Decimal(values[row].item()):
+            table.refuse(row, column, cells[row], _LOSES_DIGITS)
 
 
 def parse_numbers(texts: pl.Series, decimal: str) -> pl.Series:
@@ -128,10 +151,31 @@ def binary(table: Table, column: str, pos_label: str | None) -> tuple[Bools, Lab
         table.refuse((labels == label).arg_true()[0], column, label, fault)
 
     positives, pair = sort_labels(labels.unique(maintain_order=True).to_list(), pos_label, refuse)
+    if fold(pair.negative) in MISSING:
+        warn(
+            f"{table.name}: {pair.negative!r} in {column!r} counts as the negative label; "
+            "if those labels are missing, remove their rows"
+        )
     return labels.is_in(positives).to_numpy(), pair
 
 
-def meaning(label: object) -> bool | None:
+def binary_columns(table: Table, columns: Sequence[str], pos_label: str | None) -> Bools:
+    """Which cells of these columns are positive."""
+    return np.column_stack([_positives(table, column, pos_label) for column in columns])
+
+
+def _positives(table: Table, column: str, pos_label: str | None) -> Bools:
+    cells = table[column]
+    # Each call to Polars has a fixed cost, which rules where the columns are many and short.
+    if pos_label is None and len(cells) <= _FEW_ROWS:
+        marks = [_PLAIN_MARKS.get(str(cell)) for cell in cells.to_list()]
+        if None not in marks:
+            return np.array(marks, bool)
+    return binary(table, column, pos_label)[0]
+
+
+@lru_cache(maxsize=1 << 12)
+def meaning(label: str | None) -> bool | None:
     """True for 1, yes and the like, False for their opposites, and None for any other label."""
     word = fold(label)
     return True if word in _YES else False if word in _NO else None

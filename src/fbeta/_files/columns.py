@@ -2,21 +2,44 @@
 
 import re
 from collections.abc import Iterable, Sequence
+from functools import lru_cache
+from weakref import WeakKeyDictionary
 
 import polars as pl
 
-from fbeta._core.messages import listing
-from fbeta._files.cells import meaning
+from fbeta._core.messages import listing, warn
+from fbeta._files.cells import as_text, meaning, parse_numbers
 from fbeta._files.header import NUMBER
 from fbeta._files.names import USUAL, Role, bare, fold
 from fbeta._files.table import Table
 
 
+class _Index:
+    """What is asked again and again about a table's columns, of which there may be 100,000."""
+
+    def __init__(self, table: Table) -> None:
+        self.by_bare_name: dict[str, list[str]] = {}
+        for column in table.columns:
+            self.by_bare_name.setdefault(bare(column), []).append(column)
+        self.names = set(table.columns)
+        self.first_cells: dict[str, list[str]] = {}
+
+
+_INDEXES: WeakKeyDictionary[Table, _Index] = WeakKeyDictionary()
+
+
+def _index(table: Table) -> _Index:
+    if table not in _INDEXES:
+        _INDEXES[table] = _Index(table)
+    return _INDEXES[table]
+
+
 def lookup(table: Table, name: str) -> str | None:
     """The column with this name, or the only one that differs from it in case or punctuation."""
-    if name in table.columns:
+    index = _index(table)
+    if name in index.names:
         return name
-    alike = [column for column in table.columns if bare(column) == bare(name)]
+    alike = index.by_bare_name.get(bare(name), [])
     return alike[0] if len(alike) == 1 else None
 
 
@@ -33,10 +56,7 @@ def chosen(table: Table, given: Sequence[str], flag: str) -> dict[str, str]:
     """The columns that a repeated flag names, by label: what a `*` stands for, or the name."""
     columns: dict[str, str] = {}
     for name in given:
-        before, star, after = map(re.escape, name.partition("*"))
-        pattern = re.compile(f"{before}(.+){after}", re.IGNORECASE)
-        matches = [m for c in table.columns if star and (m := pattern.fullmatch(c))]
-        found = {match[1]: match[0] for match in matches}
+        found = _starred(table, name)
         if not found:
             column = named(table, name, flag)
             found = {column: column}
@@ -46,15 +66,47 @@ def chosen(table: Table, given: Sequence[str], flag: str) -> dict[str, str]:
     return columns
 
 
+def _starred(table: Table, name: str) -> dict[str, str]:
+    before, star, after = map(re.escape, name.partition("*"))
+    if not star:
+        return {}
+    pattern = re.compile(f"{before}(.+){after}", re.IGNORECASE)
+    return {match[1]: match[0] for match in map(pattern.fullmatch, table.columns) if match}
+
+
+def without(columns: Iterable[str], *others: Iterable[str]) -> list[str]:
+    """The columns that are in none of the others, in their order."""
+    taken = set[str]().union(*others)
+    return [column for column in columns if column not in taken]
+
+
 def usual(table: Table, role: Role, among: Iterable[str]) -> str | None:
     """The one column that has a usual name for this part."""
     found = [column for column in among if bare(column) in role.names]
-    found = [column for column in found if len(column) > 1] or found  # "y" and "p" come last.
-    if len(found) > 1:
+    best = [column for column in found if len(column) > 1] or found  # "y" and "p" come last.
+    if len(best) > 1:
         raise ValueError(
-            f"{table.name} has {listing(found)}: say which is the {role.noun} with {role.flag}"
+            f"{table.name} has {listing(best)}: say which is the {role.noun} with {role.flag}"
         )
-    return found[0] if found else None
+    if not best:
+        return None
+    rivals = [column for column in without(found, best) if _are_alike(table, column, best[0])]
+    if rivals:
+        warn_of_guess(table, role, best[0], f"though {listing(rivals)} could be them too")
+    return best[0]
+
+
+def _are_alike(table: Table, first: str, second: str) -> bool:
+    kinds = (is_binary, has_fractions)
+    return any(is_kind(table, first) and is_kind(table, second) for is_kind in kinds)
+
+
+def warn_of_guess(table: Table, role: Role, column: str, doubt: str) -> None:
+    """Say that a column was chosen on weak evidence, and which flag settles it."""
+    warn(
+        f"{table.name}: the {role.noun}s are taken from {column!r}, {doubt}; "
+        f"name their column with {role.flag}"
+    )
 
 
 def prefixed(role: Role, among: Iterable[str]) -> dict[str, str]:
@@ -69,10 +121,18 @@ def prefixed(role: Role, among: Iterable[str]) -> dict[str, str]:
 
 
 def _first_cells(table: Table, column: str) -> list[str]:
-    cells = table.head[column].drop_nulls()
-    if cells.dtype.is_nested() or cells.dtype == pl.Binary:
+    known = _index(table).first_cells
+    if column not in known:
+        known[column] = _distinct_texts(table.head.get_column(column))
+    return known[column]
+
+
+def _distinct_texts(cells: pl.Series) -> list[str]:
+    dtype = cells.dtype
+    if dtype.is_nested() or dtype == pl.Binary:
         return []
-    return [text for cell in cells.unique().to_list() if (text := str(cell).strip())]
+    texts = (str(cell).strip() for cell in cells.to_list() if cell is not None)
+    return [text for text in dict.fromkeys(texts) if text]
 
 
 def has_numbers(table: Table, column: str) -> bool:
@@ -82,8 +142,19 @@ def has_numbers(table: Table, column: str) -> bool:
 
 def has_fractions(table: Table, column: str) -> bool:
     """Whether any of the first cells is a number that no label or id would be."""
-    cells = _first_cells(table, column)
-    return any(NUMBER.fullmatch(cell) and not fold(cell).lstrip("-").isdecimal() for cell in cells)
+    return any(map(_is_fraction, _first_cells(table, column)))
+
+
+@lru_cache(maxsize=1 << 12)
+def _is_fraction(cell: str) -> bool:
+    return bool(NUMBER.fullmatch(cell)) and not fold(cell).lstrip("-").isdecimal()
+
+
+def has_probabilities(table: Table, column: str) -> bool:
+    """Whether the first cells have fractions, and no number below 0 or above 1."""
+    numbers = filter(NUMBER.fullmatch, _first_cells(table, column))
+    values = parse_numbers(pl.Series(numbers, dtype=pl.String).str.replace(",", "."), ".")
+    return has_fractions(table, column) and values.is_between(0, 1).all()
 
 
 def is_binary(table: Table, column: str) -> bool:
@@ -93,15 +164,27 @@ def is_binary(table: Table, column: str) -> bool:
 
 
 def is_remark(table: Table, column: str) -> bool:
-    """Whether the first cells are text that cannot be binary labels."""
+    """Whether a column is text that cannot be binary labels."""
     if has_numbers(table, column) or is_binary(table, column):
         return False
-    return len(_first_cells(table, column)) != 2 or table.head[column].has_nulls()
+    if table.head[column].dtype.is_nested():
+        return True
+    # The whole column decides, since a file sorted by label begins with only one of the two.
+    texts = as_text(table, column).fill_null("")
+    return texts.n_unique() != 2 or (texts == "").any()
 
 
-def is_empty(table: Table, column: str) -> bool:
+def empty_columns(table: Table, among: Iterable[str]) -> list[str]:
+    """Those that are empty in every row, and not merely in the first."""
+    empty = [column for column in among if begins_empty(table, column)]
+    for batch in table.batches() if empty else ():
+        empty = [column for column in empty if not _distinct_texts(batch[column].unique())]
+    return empty
+
+
+def begins_empty(table: Table, column: str) -> bool:
     """Whether the first cells are all empty."""
-    return not (table.head[column].dtype.is_nested() or _first_cells(table, column))
+    return not (_first_cells(table, column) or table.head[column].dtype.is_nested())
 
 
 def is_distinct(table: Table, *columns: str) -> bool:
@@ -111,7 +194,12 @@ def is_distinct(table: Table, *columns: str) -> bool:
 
 def is_nested(table: Table, column: str) -> bool:
     """Whether the cells are lists or maps, as such or in JSON."""
-    if table.head[column].dtype.is_nested():
-        return True
     cells = _first_cells(table, column)
+    if not cells:
+        return table.head[column].dtype.is_nested()
+    return are_printed_lists(cells)
+
+
+def are_printed_lists(cells: Sequence[str]) -> bool:
+    """Whether most of these texts, none of them empty, are in brackets or braces."""
     return 2 * sum(cell[0] + cell[-1] in ("[]", "{}") for cell in cells) > len(cells)

@@ -28,6 +28,12 @@ from fbeta._files.table import Table
 _ENDS_IN_ID = re.compile(r".*([_ .-](?i:id)|[a-z]I[dD])")
 
 
+def is_id_name(column: str) -> bool:
+    """Whether a name is that of an id, such as "index" or "target_id"."""
+    name = bare(column)
+    return name in ID.names or name in OTHER_ID.names or bool(_ENDS_IN_ID.fullmatch(column))
+
+
 def id_like(table: Table, among: list[str]) -> list[str]:
     """The columns that could be ids, the likeliest first."""
     first = table.columns[0]
@@ -60,7 +66,8 @@ def find_keys(
         alone = [key for key in pair if partner and lookup(partner, key)]
         # A truth table that needs only one of the two shows that one to be an id.
         return (alone[0],) if alone == [pair[1]] and is_distinct(table, pair[1]) else pair
-    in_both = [column for column in ids if column in shared]
+    in_partner = set(shared)
+    in_both = [column for column in ids if column in in_partner]
     return tuple(given or in_both[:1] or ids[:1] or shared[: len(shared) == 1])
 
 
@@ -79,16 +86,17 @@ def _find_pair(
     groups = [by] if by else ids if fixed else [c for c in among if bare(c) in GROUP.names] + ids
     items = [column for column in among if bare(column) in ITEM.names]
     if partner and not items and not fixed:
-        both = [c for c in table.columns if c == by or c in shared]
-        rest = [c for c in partner.columns if bare(c) not in {*map(bare, both), *LABEL.names}]
+        candidates = {by, *shared}
+        both = [c for c in table.columns if c in candidates]
+        known = {*map(bare, both), *LABEL.names}
+        rest = [c for c in partner.columns if bare(c) not in known]
         if len(both) == 2 and not rest:
             return (both[1], both[0]) if both[1] == by else (both[0], both[1])
     if groups and not is_distinct(table, groups[0]):
         guesses = [c for c in among if bare(c) in LABEL.names and not is_binary(table, c)]
         guesses = (ids if by else []) + guesses + (ids if partner else [])
-        others = [
-            c for c in among if bare(c) not in USUAL | BOOKKEEPING and not has_fractions(table, c)
-        ]
+        spoken_for = USUAL | BOOKKEEPING
+        others = [c for c in among if bare(c) not in spoken_for and not has_fractions(table, c)]
         guesses += others if by and len(others) == 1 and not is_binary(table, others[0]) else []
         items += [c for c in guesses if c != groups[0] and is_distinct(table, groups[0], c)]
     elif not by and groups and bare(groups[0]) not in GROUP.names:

@@ -3,7 +3,7 @@
 import json
 import re
 from ast import literal_eval
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -12,8 +12,9 @@ import polars as pl
 from fbeta._core.arrays import is_sparse
 from fbeta._core.labels import binary_labels
 from fbeta._core.types import Data
-from fbeta._files.cells import as_text, binary, keys
-from fbeta._files.columns import is_nested
+from fbeta._files.arrays import name_columns
+from fbeta._files.cells import as_text, binary, binary_columns, keys
+from fbeta._files.columns import are_printed_lists, begins_empty, is_nested
 from fbeta._files.entries import compress, positions, split_lists, vocabulary
 from fbeta._files.feedback import note
 from fbeta._files.layout import Layout
@@ -27,9 +28,17 @@ _MEMBER = r"""\"(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*'|[^\s,\[\]]+"""
 
 
 def mark_matrix(
-    layout: Layout, pos_label: str | None, known: Collection[str] = (), *, joined: bool = True
+    layout: Layout,
+    pos_label: str | None,
+    known: Collection[str] = (),
+    *,
+    classes: Sequence[str] = (),
+    joined: bool = True,
 ) -> Matrix:
-    """The marks. `known` are labels seen elsewhere; ids are read only if the table is `joined`."""
+    """The marks. `known` are labels seen elsewhere, and `classes` the user's names for entries.
+
+    Ids are read only if the table is `joined`.
+    """
     table, column = layout.table, layout.column
     if isinstance(table, MatrixTable):
         return replace(given_matrix(table), values=_given_marks(table))
@@ -39,13 +48,20 @@ def mark_matrix(
     if column is None:
         if not layout.family:
             raise ValueError(f"{table.name} has ids but no labels")
-        table.load(layout.columns)
-        values = np.column_stack([binary(table, c, pos_label)[0] for c in layout.columns])
-        return Matrix(table, values, list(layout.family), row_ids(layout) if joined else None)
+        table.load([*layout.keys, *layout.columns] if joined else layout.columns)
+        values = binary_columns(table, layout.columns, pos_label)
+        ids = row_ids(layout) if joined else None
+        return Matrix(table, values, list(layout.family), ids, from_columns=True)
     if joined and layout.keys and _are_pairs(layout):
         note(f"{table.name}: ids repeat, so each row is one pair of an id and a label")
         return pivot(table, [*layout.keys, column], np.ones(table.height, bool))
-    rows, names = split_lists(_label_lists(table, column, known))
+    lists = _label_lists(table, column, known)
+    rows, names = split_lists(lists)
+    if is_nested(table, column) and _are_indicators(lists, names):
+        note(f"{table.name}: {column!r} read as a 0 or a 1 for each label")
+        values = names.str.starts_with("1").to_numpy().reshape(len(lists), -1)
+        labels = name_columns(table.name, values.shape[1], classes)
+        return Matrix(table, values, labels, row_ids(layout) if joined else None)
     labels = vocabulary(names)
     shape = (table.height, len(labels))
     values = compress(np.ones(len(rows), bool), rows, positions(names, labels), shape)
@@ -71,11 +87,26 @@ def _are_pairs(layout: Layout) -> bool:
     return keys(layout.table, layout.keys).n_unique() < layout.table.height
 
 
+def _are_indicators(lists: pl.Series, members: pl.Series) -> bool:
+    """Whether lists are such as [0, 1, 0], which cannot be of labels, since a member repeats."""
+    lengths = lists.list.len().fill_null(0)
+    if lengths.n_unique() > 1 or not members.is_in(["0", "1", "0.0", "1.0"]).all():
+        return False
+    return (lists.list.n_unique() < lengths).any()
+
+
+def _has_printed_lists(table: Table, column: str) -> bool:
+    if not begins_empty(table, column):
+        return is_nested(table, column)
+    texts = as_text(table, column)
+    return are_printed_lists(texts.filter(texts != "").unique().to_list())
+
+
 def _label_lists(table: Table, column: str, known: Collection[str]) -> pl.Series:
     cells = table[column]
     if isinstance(cells.dtype, pl.List | pl.Array) and not cells.dtype.inner.is_nested():
         lists = cells.cast(pl.List(pl.String))
-    elif is_nested(table, column):
+    elif _has_printed_lists(table, column):
         lists = _printed_lists(table, column)
     else:
         texts = as_text(table, column).fill_null("").str.replace_all("\u00a0", " ")

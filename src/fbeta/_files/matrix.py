@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 import polars as pl
@@ -13,8 +12,8 @@ from fbeta._files.cells import keys, numbers, repeated_key
 from fbeta._files.entries import compress, positions, split_lists, vocabulary
 from fbeta._files.feedback import counted, note
 from fbeta._files.layout import Layout
-from fbeta._files.records import parse_json
 from fbeta._files.table import MatrixTable, Table
+from fbeta._files.vectors import is_spark_vector, parse_scores
 
 
 @dataclass(frozen=True)
@@ -30,6 +29,12 @@ class Matrix:
     open_labels: bool = False
     # For a long table, the row and the column of each of its lines.
     entries: tuple[Ints, Ints] | None = None
+    from_columns: bool = False  # Whether each label is a column, which a flag can choose.
+
+    @property
+    def is_numbered(self) -> bool:
+        """Whether the labels are 0, 1, 2..., for want of names."""
+        return self.entries is None and self.labels == list(map(str, range(len(self.labels))))
 
     def place(self, row: int) -> str:
         """Where a row of the matrix first appears in the file."""
@@ -38,25 +43,32 @@ class Matrix:
         )
 
 
-def unique_keys(table: Table, columns: Sequence[str]) -> pl.DataFrame:
+def unique_keys(table: Table, columns: Sequence[str], remedy: str) -> pl.DataFrame:
     """Ids or pairs, of which none may be repeated."""
     ids = keys(table, columns)
     if repeat := repeated_key(table, ids):
-        hint = "; for a long table, give --id twice"
-        if len(columns) > 1:
-            hint = "; if other columns make the pair, give --id twice"
-        raise ValueError(repeat + hint)
+        raise ValueError(f"{repeat}; {remedy}")
     return ids
 
 
+def unique_pairs(table: Table, columns: Sequence[str]) -> pl.DataFrame:
+    """The group and the item of each line of a long table."""
+    return unique_keys(table, columns, "if other columns make the pair, give --id twice")
+
+
 def row_ids(layout: Layout) -> pl.Series | None:
-    """The id of each row, if the table has them."""
-    return unique_keys(layout.table, layout.keys).to_series() if layout.keys else None
+    """The id of each row, if the table has them, for matching it with another."""
+    if not layout.keys:
+        return None
+    remedy = "if the rows are in the same order, pass --by-position"
+    if not layout.is_matrix:
+        remedy = f"for a long table, give --id twice; {remedy}"
+    return unique_keys(layout.table, layout.keys, remedy).to_series()
 
 
 def pivot(table: Table, columns: Sequence[str], values: Array) -> Matrix:
     """A long table's values, with a row for each group and a column for each item."""
-    groups, items = unique_keys(table, columns)
+    groups, items = unique_pairs(table, columns)
     ids, labels = groups.unique(maintain_order=True), vocabulary(items)
     entries = positions(groups, ids), positions(items, labels)
     matrix = compress(values, *entries, (len(ids), len(labels)))
@@ -74,10 +86,14 @@ def score_matrix(layout: Layout) -> tuple[Data, list[str]]:
     if layout.column is None:
         table.load((), layout.columns)
         return np.column_stack([numbers(table, c) for c in layout.columns]), list(layout.family)
-    cells = table[layout.column]
-    if isinstance(cells.dtype, pl.List | pl.Array) and cells.dtype.inner.is_numeric():
-        return _from_lists(table, layout.column, cells.cast(pl.List(cells.dtype.inner)))
-    rows = [_parse_cell(table, layout.column, at, cell) for at, cell in enumerate(cells.to_list())]
+    cells = _unwrapped(table[layout.column])
+    dtype = cells.dtype
+    plain = isinstance(dtype, pl.List | pl.Array) and (
+        dtype.inner.is_float() or dtype.inner.is_integer()
+    )
+    if plain and not layout.entry_labels:
+        return _from_lists(table, layout.column, cells)
+    rows = parse_scores(table, layout.column, layout.entry_labels)
     if all(isinstance(row, list) for row in rows):
         return _from_lists(table, layout.column, pl.Series(rows, dtype=pl.List(pl.Float64)))
     for at, row in enumerate(rows):
@@ -90,31 +106,18 @@ def score_matrix(layout: Layout) -> tuple[Data, list[str]]:
     return _from_maps(maps)
 
 
-def _parse_cell(table: Table, column: str, row: int, cell: Any) -> list[float] | dict[str, Any]:
-    """A list of scores, a map, or a list of objects with a label and a score."""
-    try:
-        value = parse_json(cell) if isinstance(cell, str) else cell
-        if isinstance(value, list) and value and isinstance(value[0], dict):
-            pairs = [
-                sorted(entry.values(), key=lambda v: not isinstance(v, str)) for entry in value
-            ]
-            if len(value := dict(pairs)) < len(pairs):
-                raise ValueError("a label is repeated")
-        if isinstance(value, list):
-            return list(map(_finite, value))
-        return {str(k).strip(): v if v is None else _finite(v) for k, v in value.items()}
-    except (ValueError, TypeError, AttributeError, OverflowError) as error:
-        reason = f" ({error})" if type(error) is ValueError else ""
-        table.refuse(row, column, cell, f"is not a list of scores or a map from labels{reason}")
-
-
-def _finite(value: Any) -> float:
-    if isinstance(value, bool) or not np.isfinite(number := float(value)):
-        raise ValueError(f"{value!r} is not a finite number")
-    return number
+def _unwrapped(cells: pl.Series) -> pl.Series:
+    """Spark's vectors as plain lists, if all are dense; any other column as it is."""
+    if not (isinstance(cells.dtype, pl.Struct) and is_spark_vector(set(cells.struct.fields))):
+        return cells
+    values = cells.struct.field("values")
+    dense = cells.struct.field("type").cast(pl.String).eq_missing("1").all()
+    return values if dense and isinstance(values.dtype, pl.List) else cells
 
 
 def _from_lists(table: Table, column: str, lists: pl.Series) -> tuple[Array, list[str]]:
+    if isinstance(lists.dtype, pl.Array):
+        lists = lists.arr.to_list()
     lengths = lists.list.len().fill_null(0)
     for row in ((lengths != lengths[0]) | (lengths == 0)).arg_true()[:1]:
         fault = f"has {lengths[row]} scores, but the first row has {lengths[0]}"

@@ -2,16 +2,21 @@
 
 import re
 import unicodedata
+from functools import lru_cache
 from typing import NamedTuple
 
 
 class Role(NamedTuple):
-    """A part that columns play: one with one of these `names`, or many that share a prefix."""
+    """A part that columns play: one with one of these `names`, or many that share a prefix.
+
+    Failing those, one of the `words` within a longer name will do, as in "actual_failure".
+    """
 
     noun: str
     flag: str
     names: frozenset[str]
     prefixes: tuple[str, ...] = ()
+    words: frozenset[str] = frozenset()
 
 
 def _words(text: str) -> frozenset[str]:
@@ -27,6 +32,7 @@ SCORE = Role(
         "predictedprobability"
     ),
     ("score", "prob", "proba", "probability", "p", "logit", "prediction_score", "pred"),
+    _words("score scores prob probs proba probability probabilities confidence logit logits"),
 )
 LABEL = Role(
     "label",
@@ -36,15 +42,17 @@ LABEL = Role(
         "truelabel truelabels trueclass outcome relevant tags"
     ),
     ("label", "true", "truth", "target", "y", "y_true"),
+    _words("actual true truth gt label labels target observed"),
 )
 PREDICTION = Role(
     "prediction",
     "--score",
     _words(
         "selected prediction predictions predicted pred preds ypred yhat predlabel predclass "
-        "predictedlabel predictedlabels predictedclass predictionlabel"
+        "predictedlabel predictedlabels predictedclass predictionlabel predict"
     ),
     ("selected", "pred", "predicted", "prediction", "y_pred"),
+    _words("pred preds predict predicted prediction predictions"),
 )
 ID = Role("id", "--id", _words("id"))
 OTHER_ID = Role(
@@ -66,14 +74,29 @@ LISTS = _words("labels tags targets classes truelabels predictedlabels items pro
 USUAL = frozenset().union(
     *(role.names for role in (SCORE, LABEL, PREDICTION, ID, OTHER_ID, GROUP, ITEM))
 )
+# What other tools write where a value is missing, and what people write for "no labels".
+MISSING = _words("na n/a #n/a <na> nan null \\n")
+PLACEHOLDERS = MISSING | _words("none (none) <none> nil empty - -- – — ? . [] {} () set()")
 
+# A "label" with one of these words in its name is a model's, and not the truth.
+_OF_A_MODEL = PREDICTION.words | _words("model pseudo")
+_WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[^\W\dA-Z_]+")
 _SCIENTIFIC = re.compile(r"[-+]?\d([.,]\d+)?e[-+]\d+")
 _WHOLE_NUMBER = re.compile(r"\+?(-?\d+)(?:[.,]0+)?")
 
 
+@lru_cache(maxsize=1 << 18)  # Each name is asked about many times.
 def bare(name: str) -> str:
     """A column's name without case, spaces or punctuation."""
     return re.sub(r"[\W_]", "", name.casefold())
+
+
+def suggests(name: str, role: Role) -> bool:
+    """Whether a word of a column's name, in snake case or camel case, says that it plays a part."""
+    words = {word.casefold() for word in _WORD.findall(name)}
+    if role is LABEL and words & _OF_A_MODEL:
+        return False
+    return bool(words & role.words)
 
 
 def fold(label: object) -> str:

@@ -8,11 +8,10 @@ from fbeta._core.checks import check_finite
 from fbeta._core.types import Array
 from fbeta._files.arrays import Arrays
 from fbeta._files.cells import as_value
-from fbeta._files.feedback import note
 from fbeta._files.names import LABEL, PREDICTION, SCORE, Role
 from fbeta._files.options import Request
 from fbeta._files.problem import Problem
-from fbeta._files.scores import positive_column
+from fbeta._files.scores import binary_scores
 from fbeta._files.sets import flagged_sets
 
 
@@ -33,13 +32,9 @@ def read_arrays(
         truth_file.find(LABEL, request.label, alone=truth_file is not file) if truth_file else None
     )
     is_binary = truth is None or truth.ndim == 1
-    if (
-        role is SCORE
-        and is_binary
-        and (at := positive_column(values, ["0", "1"], request)) is not None
-    ):
-        note(f"{file.name}: two classes, so the scores are column {at}")
-        values = values[:, at]
+    if role is SCORE and is_binary:
+        scores = binary_scores(file.name, values, ["0", "1"], request)
+        values = values if scores is None else scores
 
     def label(text: str) -> Any:
         return text if truth is not None and truth.dtype.kind in "US" else as_value(text)

@@ -11,7 +11,7 @@ from fbeta._core.messages import warn
 from fbeta._files import streaming
 from fbeta._files.arrays import Arrays
 from fbeta._files.cells import as_text, repeated_key
-from fbeta._files.columns import is_distinct, named
+from fbeta._files.columns import is_binary, is_distinct, named
 from fbeta._files.entries import stored_entries
 from fbeta._files.formats import open_file
 from fbeta._files.layout import (
@@ -22,8 +22,8 @@ from fbeta._files.layout import (
     score_layout,
 )
 from fbeta._files.marks import mark_matrix
-from fbeta._files.matching import grown, with_labels
-from fbeta._files.matrix import pivot, unique_keys
+from fbeta._files.matching import Extra, grown, with_labels
+from fbeta._files.matrix import pivot, unique_pairs
 from fbeta._files.names import LABEL, LISTS, PREDICTION, SCORE, USUAL, Role, bare
 from fbeta._files.options import Request
 from fbeta._files.problem import Problem
@@ -46,7 +46,7 @@ def read_scores(request: Request) -> Problem:
     if streaming.applies(request, layout, None):
         return streaming.read(request, layout, None)
     _preload(request, layout, None)
-    problem = _shaped(read_values(layout, request), request)
+    problem = _shaped(read_values(layout, None, request), request)
     _check_ids(problem)
     return _checked(as_classes(with_sets(problem, request), request, None), request)
 
@@ -70,6 +70,8 @@ def _checked(problem: Problem, request: Request) -> Problem:
 def _read_with_truth(request: Request, role: Role, against: str | None) -> Problem:
     if [request.file, request.truth, against].count("-") > 1:
         raise ValueError("only one file can come from standard input")
+    if request.by_position and not (request.truth or against):
+        raise ValueError("--by-position matches the rows of two files, but there is only one")
     file = open_file(request.file, request.dialect)
     truth, other = (_open_second(name, request, file) for name in (request.truth, against))
     if isinstance(file, Arrays) and not isinstance(truth, Table) and not isinstance(other, Table):
@@ -88,11 +90,13 @@ def _read_with_truth(request: Request, role: Role, against: str | None) -> Probl
         layout = prediction_layout(table, request, partner)
     layout.announce(role)
     own = None if partner else own_truth_layout(layout, request).announce(LABEL, keys=False)
+    if request.logits and _has_many_marks(own, partner):
+        request = replace(request, logits=False)  # Two logits are then of two separate labels.
     if streaming.applies(request, layout, own, joined=bool(partner or other)):
         return streaming.read(request, layout, own, predictions=role is PREDICTION)
     _preload(request, layout, own, scores=role is SCORE)
-    problem = read_values(layout, request) if role is SCORE else _predictions(layout, request)
-    problem = _shaped(problem, request, listed=partner is not None)
+    problem = read_values(layout, own, request) if role is SCORE else _predictions(layout, request)
+    problem = _shaped(problem, request, listed=partner is not None and not request.by_position)
     if partner is None:
         _check_ids(problem)
     truth_layout = own or _second_layout(partner, LABEL, request.label, problem, request)
@@ -105,6 +109,20 @@ def _read_with_truth(request: Request, role: Role, against: str | None) -> Probl
     if role is PREDICTION:
         return without_class(problem, request)
     return as_classes(problem, request, truth_layout)
+
+
+def _has_many_marks(own: Layout | None, partner: Table | None) -> bool:
+    """Whether the truth has room for several labels a row."""
+    if own is not None:
+        column = str(own.column)
+        return own.is_matrix or (bare(column) in LISTS and not is_binary(own.table, column))
+    assert partner is not None
+    if isinstance(partner, MatrixTable):
+        return True
+    binary = [column for column in partner.columns if is_binary(partner, column)]
+    if any(bare(column) in LABEL.names for column in binary):
+        return False
+    return len(binary) > 1 or any(bare(column) in LISTS for column in partner.columns)
 
 
 def _by_lists(table: Table, request: Request) -> Request:
@@ -142,7 +160,10 @@ def _second_layout(
     names = [name for name in table.columns if bare(name) not in USUAL]
     if names == table.columns and any(map(contains, ids, names)):
         table = table.without_header()  # What looked like names is a row of ids and labels.
-    return joined_layout(table, role, given, first, problem.labels).announce(role)
+    if request.by_position:
+        first = replace(first, keys=())
+    layout = joined_layout(table, role, given, first, problem.labels)
+    return layout.announce(role, keys=not request.by_position)
 
 
 def _preload(request: Request, layout: Layout, own: Layout | None, scores: bool = True) -> None:
@@ -150,7 +171,9 @@ def _preload(request: Request, layout: Layout, own: Layout | None, scores: bool 
     table = layout.table
     if isinstance(table, MatrixTable):
         return
-    texts = [*(own.columns if own else ()), *(layout.keys if request.truth else ())]
+    texts = list(own.columns) if own else []
+    if request.truth or layout.family:  # Beside many columns, ids cost less than another pass.
+        texts += layout.keys
     texts += [named(table, name, "--by") for name in (request.by, request.groups) if name]
     flat = scores and not (layout.column and layout.is_matrix)
     # Only here, where nothing is imported: two threads that import SciPy can deadlock.
@@ -168,8 +191,11 @@ def _predictions(layout: Layout, request: Request) -> Problem:
         return Problem(name, read_binary(layout, request.pos_label)[0], layout=layout)
     if long and not layout.family:
         return Problem(name, np.ones(layout.table.height, bool), layout=layout)
-    pos_label = None if layout.family else request.pos_label
-    matrix = mark_matrix(layout, pos_label, request.classes, joined=request.truth is not None)
+    pos_label = request.pos_label
+    if layout.family and all(is_binary(layout.table, column) for column in layout.columns):
+        pos_label = None  # Predictions of 0 and 1 need not be in the truth's words.
+    joined = request.truth is not None and not request.by_position
+    matrix = mark_matrix(layout, pos_label, request.classes, classes=request.classes, joined=joined)
     if request.classes:
         matrix = with_labels(matrix, list(request.classes))
     return Problem(name, matrix.values, labels=matrix.labels, layout=layout, matrix=matrix)
@@ -196,7 +222,7 @@ def _check_ids(problem: Problem) -> None:
     layout = problem.layout
     assert layout is not None
     if len(layout.keys) == 2 and problem.matrix is None:
-        unique_keys(layout.table, layout.keys)
+        unique_pairs(layout.table, layout.keys)
     elif len(layout.keys) == 1 and problem.rows <= _CHECKED_ROWS:
         ids = as_text(layout.table, layout.keys[0]).fill_null("").to_frame("0")
         if repeat := repeated_key(layout.table, ids):
@@ -204,7 +230,8 @@ def _check_ids(problem: Problem) -> None:
 
 
 def _with_truth(problem: Problem, layout: Layout, request: Request) -> Problem:
-    problem, truth, missed, labels = join(problem, layout, request)
+    extra = Extra.of_truth(request.ignore_unscored)
+    problem, truth, missed, labels = join(problem, layout, request, extra)
     unscored = 0
     if is_sparse(problem.values) and problem.values.dtype != bool:
         unscored = int(truth.sum() - truth.multiply(stored_entries(problem.values)).sum())
@@ -220,11 +247,14 @@ def _with_truth(problem: Problem, layout: Layout, request: Request) -> Problem:
 
 
 def _with_against(problem: Problem, layout: Layout, request: Request) -> Problem:
-    problem, against, unmatched, _ = join(problem, layout, replace(request, ignore_unscored=False))
+    problem, against, unmatched, _ = join(problem, layout, request, Extra.PREDICTIONS)
     if unmatched:
+        assert problem.layout is not None
+        remedy = "give those a row there"
+        if len(problem.layout.keys) == 2:
+            remedy = "compare them as one set with --average micro"
         raise ValueError(
-            f"{layout.table.name} selects {unmatched:,} items that {problem.name} lacks; "
-            "compare them as one set with --average micro"
+            f"{layout.table.name} selects {unmatched:,} items that {problem.name} lacks; {remedy}"
         )
     truth = grown(problem.truth, problem.values.shape)
     return replace(problem, truth=truth, against=against)

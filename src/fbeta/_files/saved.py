@@ -9,7 +9,7 @@ from fbeta._core.arrays import is_lazy, is_sparse
 from fbeta._core.messages import listing, warn
 from fbeta._core.types import Data, Ints
 from fbeta._files.entries import compress
-from fbeta._files.matching import find_labels
+from fbeta._files.matching import find_labels, how_to_name
 from fbeta._files.problem import Problem
 
 
@@ -18,7 +18,8 @@ def predict(function: Callable[[Data], Data], problem: Problem, saved: Sequence[
     values, labels = problem.values, problem.labels
     if saved and values.ndim == 1:
         raise ValueError(
-            f"{problem.name} has one score a row, not one for each of {listing(saved)}"
+            f"{problem.name} has one score a row, not one for each of {listing(saved)}; "
+            "if it is a long table, name its group and then its item with --id, given twice"
         )
     if saved and labels is not None:  # An array's columns go by position.
         order = _match(problem, labels, list(saved))
@@ -42,9 +43,10 @@ def _match(problem: Problem, labels: list[str], saved: list[str]) -> Ints:
         faults = [
             f"{verb} {listing(some)}" for verb, some in (("lacks", absent), ("has", new)) if some
         ]
+        remedy = how_to_name(problem.matrix) if problem.matrix else ""
         raise ValueError(
             f"the saved file is for the labels {listing(saved)}, but {problem.name} "
-            f"{' and '.join(faults)}; --score chooses columns"
+            f"{' and '.join(faults)}{remedy}"
         )
     return order
 

@@ -37,7 +37,8 @@ def with_sets(problem: Problem, request: Request) -> Problem:
     if problem.matrix is not None:
         raise ValueError(
             f"--by groups rows that have one score each, but {problem.name} has "
-            f"{listing(problem.matrix.labels)}: choose one with --score, or pass --average"
+            f"{listing(problem.matrix.labels)}: pass --average in place of --by"
+            f"{_or_one_column(problem)}"
         )
     table = problem.layout.table
     names, codes = _numbered(table, named(table, request.by, "--by"))
@@ -47,13 +48,22 @@ def with_sets(problem: Problem, request: Request) -> Problem:
 def require_sets(problem: Problem) -> None:
     """Refuse a matrix, unless the user has said what a set is."""
     if problem.values.ndim > 1 and not problem.sets:
-        has, other = f"the shape {problem.values.shape}", "pass --axis"
+        has = f"the shape {problem.values.shape}"
+        other = "; or pass --axis"
         if problem.labels:
-            has, other = f"the labels {listing(problem.labels)}", "choose a column with --score"
+            has = f"the labels {listing(problem.labels)}"
+            other = _or_one_column(problem)
         raise ValueError(
             f"{problem.name} has {has}, so say what a set is: --average macro (each label), "
-            f"samples (each row) or micro (the whole); or {other}"
+            f"samples (each row) or micro (the whole){other}"
         )
+
+
+def _or_one_column(problem: Problem) -> str:
+    """The other remedy for a matrix, where its labels are columns."""
+    if problem.layout is None or not problem.layout.family:
+        return ""
+    return f"; or choose one of {listing(problem.layout.columns)} with --score"
 
 
 def with_row_columns(problem: Problem, request: Request) -> Problem:
@@ -121,7 +131,10 @@ def as_classes(problem: Problem, request: Request, truth: Layout | None) -> Prob
             raise ValueError(f"{problem.matrix.place(row)}: has {counts[row]} true classes, not 1")
     elif not (dense and are_classes(truth, request) and (counts == 1).all()):
         if request.ignore_class is not None:
-            raise ValueError("--ignore-class is for exclusive classes: pass --class-axis 1")
+            remedy = "they need a score for every class, and one true class a row"
+            if dense and (counts == 1).all():
+                remedy = "pass --class-axis 1 and --average macro"
+            raise ValueError(f"--ignore-class is for exclusive classes: {remedy}")
         return problem
     else:
         note(f"{problem.name}: each row has one true label, so the classes are exclusive")

@@ -1,6 +1,6 @@
 """Parquet files larger than memory, as Dask arrays with one block for each piece."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any, NoReturn
@@ -14,15 +14,24 @@ from fbeta._core.lazy import compute, map_blocks
 from fbeta._core.types import Array, Data
 from fbeta._files.cells import as_text, sort_labels
 from fbeta._files.columns import named
+from fbeta._files.confidence import (
+    Confidence,
+    Span,
+    class_column,
+    could_be_confidence,
+    find_spans,
+    judge,
+    merge_spans,
+)
 from fbeta._files.feedback import counted, note
 from fbeta._files.layout import Layout
 from fbeta._files.marks import mark_matrix
-from fbeta._files.matching import align
+from fbeta._files.matching import Extra, align
 from fbeta._files.matrix import Matrix
 from fbeta._files.options import Request
 from fbeta._files.parquet import ParquetTable, Piece
 from fbeta._files.problem import Problem
-from fbeta._files.scores import read_values, require_probabilities
+from fbeta._files.scores import check_no_classes, require_probabilities, stored_values
 from fbeta._files.sets import are_classes, flagged_sets, read_weights
 from fbeta._files.table import FrameTable
 from fbeta._files.truth import read_binary
@@ -43,8 +52,8 @@ def applies(request: Request, layout: Layout, truth: Layout | None, joined: bool
     if layout.column and layout.is_matrix:
         cells = table.head[layout.column]
         inner = getattr(cells.dtype, "inner", None)
-        ragged = inner is None or not inner.is_numeric()
-        width = 1 if ragged else len(cells[0])
+        ragged = inner is None or not inner.is_numeric() or layout.entry_labels is not None
+        width = 1 if ragged or cells[0] is None else len(cells[0])
     if not request.scheduler and table.height * width <= IN_MEMORY_VALUES:
         return False
     obstacles = {
@@ -69,7 +78,9 @@ def read(
     require("dask.array", "dask")
     note(f"{table.name}: streamed in {counted(len(table.pieces), 'piece')}")
     labels = _read_values(_on_head(layout), request, predictions).labels
-    values = _lazy(layout, partial(_values, request, predictions, labels))
+    confidence = None if predictions else _find_confidence(layout, truth, request)
+    beside = [confidence.column] if confidence else []
+    values = _lazy(layout, partial(_values, request, predictions, labels, confidence), beside)
     problem = Problem(table.name, values, flagged_sets(request), labels=labels, layout=layout)
     if truth is None:
         return problem
@@ -77,9 +88,33 @@ def read(
     if request.sample_weight:
         weights = Layout(table, column=named(table, request.sample_weight, "--sample-weight"))
         weighting["sample_weight"] = _lazy(weights, _weights)
-    pair = None if labels else _check_labels(truth, request.pos_label)
-    marks = _lazy(truth, partial(_marks, request, labels))
+    pair = None
+    convert = partial(_marks, request, labels)
+    if not labels:
+        positives, pair = _check_labels(truth, request.pos_label)
+        if request.pos_label is not None:  # One piece alone cannot tell if "a" and "A" differ.
+            convert = partial(_is_among, positives)
+    marks = _lazy(truth, convert)
     return replace(problem, truth=marks, weighting=weighting, binary_labels=pair)
+
+
+def _find_confidence(layout: Layout, truth: Layout | None, request: Request) -> Confidence | None:
+    """The first rows can rule it out, but it takes all of them to show it."""
+    if layout.is_matrix:
+        return None
+    column = class_column(layout, truth, request)
+    head = _on_head(layout)
+    scores = stored_values(head, request).values
+    if column and (request.classes or could_be_confidence(head, column, scores)):
+        spans = merge_spans(compute(_tasks(layout, partial(_spans, request, column), [column])))
+        if confidence := judge(layout, truth, column, spans, request):
+            return confidence
+    check_no_classes(layout, request)
+    return None
+
+
+def _spans(request: Request, column: str, layout: Layout) -> dict[str, Span]:
+    return find_spans(layout, column, stored_values(layout, request).values)
 
 
 def sample(problem: Problem, purpose: str) -> Problem:
@@ -115,11 +150,17 @@ def _on_head(layout: Layout) -> Layout:
     return _on(layout, FrameTable(table.name, table.head, table.dialect))
 
 
-def _tasks(layout: Layout, convert: Callable[[Layout], Data]) -> list[Any]:
-    """A delayed `convert` of each piece. The layout travels without its table."""
+def _tasks(
+    layout: Layout, convert: Callable[[Layout], Data], beside: Sequence[str] = ()
+) -> list[Any]:
+    """A delayed `convert` of each piece, with any columns `beside` the layout's.
+
+    The layout travels without its table.
+    """
     table = layout.table
     assert isinstance(table, ParquetTable)
-    run = partial(_convert_piece, convert, _on(layout, None), table.stored(layout.columns))
+    columns = table.stored([*layout.columns, *beside])
+    run = partial(_convert_piece, convert, _on(layout, None), columns)
     delayed = require("dask", "dask").delayed
     return [delayed(partial(run, piece), pure=False)() for piece in table.pieces]
 
@@ -130,11 +171,11 @@ def _convert_piece(
     return convert(_on(layout, piece.table(columns)))
 
 
-def _lazy(layout: Layout, convert: Callable[[Layout], Array]) -> Data:
+def _lazy(layout: Layout, convert: Callable[[Layout], Array], beside: Sequence[str] = ()) -> Data:
     table, dask_array = layout.table, require("dask.array", "dask")
     assert isinstance(table, ParquetTable)
     like = convert(_on_head(layout))
-    tasks = _tasks(layout, partial(_as_type, convert, like.dtype))
+    tasks = _tasks(layout, partial(_as_type, convert, like.dtype), beside)
     return dask_array.concatenate(
         [
             dask_array.from_delayed(task, (len(piece.rows), *like.shape[1:]), like.dtype)
@@ -149,19 +190,27 @@ def _as_type(convert: Callable[[Layout], Array], dtype: np.dtype[Any], layout: L
 
 def _read_values(layout: Layout, request: Request, predictions: bool) -> Problem:
     if not predictions:
-        return read_values(layout, request)
+        return stored_values(layout, request)
     if not layout.is_matrix:
         return Problem(layout.table.name, read_binary(layout, request.pos_label)[0])
     matrix = mark_matrix(layout, None)
     return Problem(layout.table.name, matrix.values, labels=matrix.labels)
 
 
-def _values(request: Request, predictions: bool, labels: list[str] | None, layout: Layout) -> Data:
+def _values(
+    request: Request,
+    predictions: bool,
+    labels: list[str] | None,
+    confidence: Confidence | None,
+    layout: Layout,
+) -> Data:
     problem = _read_values(layout, request, predictions)
     if problem.labels != labels or is_sparse(problem.values):
         raise ValueError(f"{layout.table.name} does not have the same scores as the first rows")
     if request.probabilities:
         require_probabilities(problem)
+    if confidence:
+        return confidence.of_positive(layout, problem.values)
     return problem.values
 
 
@@ -169,14 +218,17 @@ def _weights(layout: Layout) -> Array:
     return read_weights(layout.table, str(layout.column))
 
 
+def _is_among(positives: list[str], layout: Layout) -> Array:
+    return as_text(layout.table, str(layout.column)).is_in(positives).to_numpy()
+
+
 def _marks(request: Request, labels: list[str] | None, layout: Layout) -> Data:
     if labels is None:
         return read_binary(layout, request.pos_label)[0]
-    marks = mark_matrix(layout, request.pos_label, labels, joined=False)
+    marks = mark_matrix(layout, request.pos_label, labels, classes=request.classes, joined=False)
     blank = np.broadcast_to(False, (marks.values.shape[0], len(labels)))
-    return align(
-        Matrix(layout.table, blank, labels), marks, ignore_unscored=request.ignore_unscored
-    )[1]
+    extra = Extra.of_truth(request.ignore_unscored)
+    return align(Matrix(layout.table, blank, labels), marks, extra)[1]
 
 
 def _distinct(layout: Layout) -> dict[str, str]:
@@ -185,7 +237,7 @@ def _distinct(layout: Layout) -> dict[str, str]:
     return {labels[row]: layout.table.place(row) for row in labels.arg_unique()[:101]}
 
 
-def _check_labels(layout: Layout, pos_label: str | None) -> Labels:
+def _check_labels(layout: Layout, pos_label: str | None) -> tuple[list[str], Labels]:
     """Each piece may have two labels, and all of them together three."""
     if layout.column is None:
         raise ValueError(f"{layout.table.name} has one score a row: choose one --label column")
@@ -196,4 +248,4 @@ def _check_labels(layout: Layout, pos_label: str | None) -> Labels:
     def refuse(label: str, fault: str) -> NoReturn:
         raise ValueError(f"{places[label]}, column {layout.column!r}: {label!r} {fault}")
 
-    return sort_labels(list(places), pos_label, refuse)[1]
+    return sort_labels(list(places), pos_label, refuse)
