@@ -8,10 +8,11 @@ import textwrap
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 import fbeta
-from fbeta._core.threads import map_threads
+from fbeta._core.threads import map_threads, thread_count
 
 
 def results(y, p, **options):
@@ -62,6 +63,49 @@ def test_calls_after_a_fork():
             os._exit(answer() != before)
         assert os.waitpid(child, 0)[1] == 0
     """)
+
+
+@pytest.mark.compiled
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
+def test_a_fork_while_another_thread_compiles():
+    run("""
+        import os, signal, threading, time
+        from numba.core import event
+        from fbeta import decide
+
+        compiling = threading.Event()
+
+        class Linger(event.Listener):
+            def on_start(self, _):
+                if not compiling.is_set():
+                    compiling.set()
+                    time.sleep(0.5)
+
+            def on_end(self, _):
+                pass
+
+        event.register("numba:llvm_lock", Linger())
+        threading.Thread(target=decide, args=([0.4, 0.4],)).start()
+        compiling.wait()
+        if (child := os.fork()) == 0:
+            signal.alarm(120)
+            os._exit(round(decide([0.4, 0.4]).expected, 2) != 0.48)
+        assert os.waitpid(child, 0)[1] == 0
+    """)
+
+
+def test_the_thread_count_keeps_to_the_share_of_the_processors(monkeypatch):
+    monkeypatch.setenv("LOKY_MAX_CPU_COUNT", "1")  # joblib treats it like a container's quota.
+    assert thread_count(None, np.empty(1 << 20)) == 1
+
+
+def test_threads_are_left_to_dask():
+    import dask.array as da
+
+    lazy = da.from_array(np.array([0.4, 0.4]))
+    with pytest.raises(ValueError, match=r"threads does not apply to Dask input.*leave it out"):
+        fbeta.decide(lazy, threads=2)
+    assert fbeta.decide(lazy).expected == pytest.approx(0.48)
 
 
 @pytest.mark.compiled

@@ -6,9 +6,13 @@ a change to another file, so kernels that call each other share a file.
 """
 
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any, TypeVar, cast
 
 import numba
+
+from fbeta._core.forks import postponing_forks
+from fbeta._core.kernel_cache import KernelCache
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -27,8 +31,12 @@ def vector_kernel(function: Function) -> Function:
 
 
 def _compile(function: Function, **options: object) -> Function:
-    options |= {"nogil": True, "error_model": "numpy"}
-    try:
-        return cast(Function, numba.njit(cache=True, **options)(function))
-    except RuntimeError:  # Neither the package nor the home folder is writable.
-        return cast(Function, numba.njit(**options)(function))
+    if numba.config.DISABLE_JIT:
+        return function
+    dispatcher = numba.njit(nogil=True, error_model="numpy", **options)(function)
+    with suppress(RuntimeError):  # Neither the package nor the home folder is writable.
+        dispatcher._cache = KernelCache(function)  # What `cache=True` does, with Numba's own.
+    # A first call goes through these two, which import modules and take the compiler's lock.
+    dispatcher.typeof_pyval = postponing_forks()(dispatcher.typeof_pyval)
+    dispatcher._compile_for_args = postponing_forks()(dispatcher._compile_for_args)
+    return cast(Function, dispatcher)

@@ -1,12 +1,13 @@
 """Mapping serial kernels over threads."""
 
-import os
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import TypeVar
 
 from fbeta._core.arrays import is_lazy
+from fbeta._core.forks import postponing_forks
+from fbeta._core.messages import advice, argument
 from fbeta._core.scalars import check_integer
 from fbeta._core.types import Data
 
@@ -22,11 +23,18 @@ def thread_count(threads: object, data: Data) -> int:
     """How many threads to use on an array, given the user's ``threads``."""
     if threads is not None:
         if is_lazy(data):
-            raise ValueError("threads does not apply to Dask input: its scheduler sets them")
+            lazy = advice(python="Dask input", shell="a file that is read in pieces")
+            raise ValueError(
+                f"{argument('threads')} does not apply to {lazy}: "
+                "Dask's scheduler sets them, so leave it out"
+            )
         return check_integer(threads, "threads", 1)
     if data.size < _WORTH_THREADS:
         return 1
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    with postponing_forks():
+        from joblib import cpu_count  # Slow to import, so small calls do without it.
+
+    return int(cpu_count())  # Unlike the standard library's, it knows a container's quota.
 
 
 def map_threads(
