@@ -1,5 +1,9 @@
 PYTHON ?= python3
+ifeq ($(OS),Windows_NT)
+BIN := .venv/Scripts
+else
 BIN := .venv/bin
+endif
 
 .PHONY: demo test lint coverage
 
@@ -20,13 +24,13 @@ lint: .venv/installed-dev
 coverage: .venv/installed-dev
 	NUMBA_DISABLE_JIT=1 $(BIN)/pytest -q -n auto --cov
 
-$(BIN)/pip:
+.venv/pyvenv.cfg:
 	$(PYTHON) -m venv .venv
 
-.venv/installed: pyproject.toml | $(BIN)/pip
+.venv/installed: pyproject.toml | .venv/pyvenv.cfg
 	$(BIN)/pip install --quiet --editable .
 	touch $@
 
-.venv/installed-dev: pyproject.toml | $(BIN)/pip
+.venv/installed-dev: pyproject.toml | .venv/pyvenv.cfg
 	$(BIN)/pip install --quiet --editable ".[dev]"
 	touch $@ .venv/installed

@@ -15,19 +15,51 @@ import pytest
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 BLOCK = re.compile(r"^```(\w*)\n(.*?)^```$", re.MULTILINE | re.DOTALL)
+# Ours and Python's. Standard error also carries the summary of a command whose output is piped.
+TOLD = re.compile(r"^(?:fbeta: (?:warning|error): |.*Warning: ).*\n", re.MULTILINE)
 FLAGS = doctest.ELLIPSIS | doctest.NORMALIZE_WHITESPACE
 
 
 def run_commands(block):
-    """Run each `$ ` line. Any output that the page shows after it must be what it prints."""
+    """Run each `$ ` line. Any output that the page shows after it must be what it prints.
+
+    It may give no warning that the page does not show.
+    """
     path = sysconfig.get_path("scripts") + os.pathsep + os.environ["PATH"]
     environment = os.environ | {"PATH": path, "MPLBACKEND": "agg", "COLUMNS": "100"}
     for entry in re.split(r"^\$ ", block.replace("\\\n", ""), flags=re.MULTILINE)[1:]:
         command, _, shown = entry.partition("\n")
-        done = subprocess.run(command, shell=True, env=environment, capture_output=True, text=True)
+        shell = ["bash", "-e", "-o", "pipefail", "-c", command]
+        done = subprocess.run(shell, env=environment, capture_output=True, text=True)
         assert done.returncode == 0, f"{command}\n{done.stderr}"
+        lines = shown.splitlines(keepends=True)
+        shown_out = "".join(line for line in lines if not line.startswith("fbeta: "))
+        shown_told = "".join(line for line in lines if line.startswith("fbeta: "))
+        told = "".join(TOLD.findall(done.stderr))
         checker = doctest.OutputChecker()
-        assert not shown.strip() or checker.check_output(shown, done.stdout, FLAGS), done.stdout
+        assert checker.check_output(shown_told, told, FLAGS), f"{command}\n{done.stderr}"
+        if shown_out.strip():
+            assert checker.check_output(shown_out, done.stdout, FLAGS), done.stdout
+
+
+@pytest.mark.parametrize(
+    "block",
+    [
+        "$ false | cat\n",
+        "$ false; true\n",
+        "$ echo 1\n2\n",
+        "$ echo 'fbeta: warning: a guess' >&2\n",
+        "$ python -c 'import warnings; warnings.warn(\"a guess\")'\n",
+        "$ true\nfbeta: warning: a guess\n",
+    ],
+)
+def test_a_wrong_block_fails(block):
+    with pytest.raises(AssertionError):
+        run_commands(block)
+
+
+def test_a_block_may_show_a_warning():
+    run_commands("$ echo 'fbeta: warning: a guess' >&2; echo 1\nfbeta: warning: a ...\n1\n")
 
 
 @pytest.mark.compiled
