@@ -4,10 +4,12 @@ import os
 import subprocess
 import sys
 import time
+from unittest.mock import Mock
 
 import polars as pl
 import pytest
 
+from fbeta import _cli
 from fbeta._cli import running
 from fbeta._files import reading
 
@@ -59,6 +61,20 @@ def test_the_librarys_keywords_become_flags(run):
     assert "--zero-division 1" in result.err
 
 
+@pytest.mark.parametrize("cell", ["sorted by=price", "see pos_label", "logits=True"])
+def test_a_cell_is_quoted_as_it_is(run, cell):
+    assert repr(cell) in run("decide - --score p", 2, f"id,p\na,0.5\nb,{cell}\n".encode()).err
+
+
+def test_windows_leaves_arguments_unexpanded(monkeypatch):
+    given = {}
+    monkeypatch.setattr(_cli, "app", lambda **options: given.update(options))
+    for name in ("gc", "atexit", "process", "sys"):  # They would change this process.
+        monkeypatch.setattr(_cli, name, Mock())
+    _cli.main()
+    assert given["windows_expand_args"] is False
+
+
 def test_text_from_a_file_cannot_command_the_terminal(run):
     rows = b"true_\x1b[2J,true_b,p_\x1b[2J,p_b\n1,0,0.9,0.1\n0,1,0.1,0.9\n"
     result = run("tune - --average macro", stdin=rows)
@@ -78,7 +94,11 @@ def test_a_missing_extra_is_a_hint(run, binary, monkeypatch, module, flag, extra
 
 @pytest.mark.parametrize(
     ("error", "status", "message"),
-    [(KeyboardInterrupt, 130, "interrupted"), (MemoryError, 2, "out of memory")],
+    [
+        (KeyboardInterrupt, 130, "interrupted"),
+        (MemoryError, 2, "out of memory"),
+        (EOFError, 2, "a file ends too soon"),
+    ],
 )
 def test_interruptions(run, monkeypatch, error, status, message):
     def interrupt(_):
@@ -130,7 +150,7 @@ def test_a_closed_pipe_ends_quietly(run, binary):
         (["--help"], {"numba", "sklearn", "numpy", "polars"}),
         (
             ["tune binary.csv -o rule.json", "apply rule.json binary.csv", "decide binary.csv"],
-            {"sklearn", "scipy.stats", "scipy.optimize", "matplotlib", "dask", "pandas"},
+            {"sklearn", "scipy.stats", "scipy.optimize", "matplotlib", "dask", "pandas", "joblib"},
         ),
     ],
 )

@@ -2,14 +2,15 @@
 
 import atexit
 import gc
+import os
 import sys
 from typing import Annotated
 
 import typer
 
 from fbeta import __version__
-from fbeta._cli import apply, calibrate, decide, evaluate, sample_size, score, tune
-from fbeta._cli.running import as_command
+from fbeta._cli import apply, calibrate, decide, evaluate, process, sample_size, score, tune
+from fbeta._cli.running import as_command, clean_exit
 
 app = typer.Typer(
     no_args_is_help=True,
@@ -62,4 +63,14 @@ def main() -> None:
     gc.set_threshold(200_000)
     atexit.register(gc.freeze)
     sys.setswitchinterval(0.0002)  # Reading must not wait for the thread that imports beside it.
-    app(prog_name="fbeta")
+    process.stand_in_for_closed_streams()
+    process.end_cleanly_on_signals()
+    process.gather_temporary_files()
+    try:
+        with clean_exit():  # Help and the version are written outside any command.
+            if sys.stdout is None:
+                raise OSError(f"standard output is closed; to discard it, send it to {os.devnull}")
+            # Commands expand a glob themselves, and other arguments are the user's text.
+            app(prog_name="fbeta", windows_expand_args=False)
+    finally:
+        process.drop_unwritable_output()

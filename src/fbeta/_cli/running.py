@@ -3,32 +3,25 @@
 import inspect
 import logging
 import os
-import re
 import sys
 import threading
 import warnings
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import fields, is_dataclass
 from importlib import import_module
 from typing import Any, NoReturn
 
-import typer
-
 from fbeta._cli.flags import Json
 from fbeta._cli.summary import Summary, printable
 from fbeta._core.extras import MissingExtraError, require
+from fbeta._core.messages import addressing_a_shell
+from fbeta._core.output import own_descriptor, writing_to
 from fbeta._files.feedback import BARS, NOTES, step
 
 BAD_INPUT, INTERRUPTED, CLOSED_PIPE = 2, 130, 141
 _QUIET_SECONDS = 0.5
-# The library's messages name keywords, which are flags here.
-_KEYWORD = re.compile(
-    r"(?<![\w'./\\-])(?![\w=.-]*(?:[/\\]|\.[A-Za-z]))"  # Not within a quoted name or a path.
-    r"(?:(logits)=True|(average|axis|by|metric|method|zero_division|class_axis)='?([\w.]*)'?"
-    r"|(pos_label|sample_weight|missed_positives|zero_division|class_axis|ignore_class|"
-    r"min_precision|min_recall|max_rate|min_items|max_items|random_state)\b(?!'))"
-)
+_STANDARD_OUTPUT = 1
 
 
 def as_command(function: Callable[..., Summary]) -> Callable[..., None]:
@@ -41,17 +34,15 @@ def as_command(function: Callable[..., Summary]) -> Callable[..., None]:
     def command(json: bool, **flags: Any) -> None:
         for name, group in groups.items():
             flags[name] = group(**{field.name: flags.pop(field.name) for field in fields(group)})
-        with _clean_exit():
+        with clean_exit(), addressing_a_shell():
             scheduler = getattr(flags.get("reading"), "scheduler", None)
             with _progress(), _notes() as notes, _short_warnings(), _cluster(scheduler):
                 summary = function(**flags)
-            piped = "-" in (flags.get("output"), flags.get("report"))
-            stream = sys.stderr if piped else sys.stdout
             text = summary.as_json(notes) if json else summary.as_text(notes)
-            encoding = stream.encoding or "utf-8"
-            print(
-                text.encode(encoding, "backslashreplace").decode(encoding), file=stream, flush=True
-            )
+            if any(_is_standard_output(flags.get(name)) for name in ("output", "report")):
+                _print_aside(text)
+            else:
+                _print(text)
 
     keyword = inspect.Parameter.KEYWORD_ONLY
     spread = [inspect.Parameter("json", keyword, default=False, annotation=Json)]
@@ -92,26 +83,19 @@ def computing(description: str) -> Iterator[None]:
         yield
 
 
-def _tell(message: object) -> None:
-    def as_flag(match: re.Match[str]) -> str:
-        name = match[1] or match[2] or match[4]
-        return f"--{name.replace('_', '-')} {match[3] or ''}".rstrip()
-
-    print(f"fbeta: {printable(_KEYWORD.sub(as_flag, str(message)))}", file=sys.stderr)
-
-
 @contextmanager
-def _clean_exit() -> Iterator[None]:
+def clean_exit() -> Iterator[None]:
+    """End with one line and the conventional status, for any error that is no bug of ours."""
     try:
         yield
     except KeyboardInterrupt:
         _exit(INTERRUPTED, "interrupted")
-    except BrokenPipeError:
-        # Python flushes standard output on its way out, which would fail once more.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        raise typer.Exit(CLOSED_PIPE) from None
+    except BrokenPipeError:  # The reader has all that it wants.
+        sys.exit(CLOSED_PIPE)
     except MemoryError:
-        _exit(BAD_INPUT, "error: out of memory; Parquet files can be larger than memory")
+        _exit(BAD_INPUT, "error: out of memory; allow the command more, or give it fewer rows")
+    except EOFError as error:  # Typer would take it for the user's Ctrl-D, and say "Aborted!".
+        _exit(BAD_INPUT, f"error: a file ends too soon: {error}")
     except OSError as error:
         named = f"{error.filename}: {error.strerror}" if error.filename else error
         _exit(BAD_INPUT, f"error: {named}")
@@ -121,7 +105,26 @@ def _clean_exit() -> Iterator[None]:
 
 def _exit(status: int, message: str) -> NoReturn:
     _tell(message)
-    raise typer.Exit(status) from None
+    sys.exit(status)
+
+
+def _is_standard_output(name: str | None) -> bool:
+    return name is not None and (name == "-" or own_descriptor(name) == _STANDARD_OUTPUT)
+
+
+def _print(text: str) -> None:
+    lines = (text + "\n").replace("\n", os.linesep)
+    with writing_to(sys.stdout.buffer, "standard output") as file:
+        file.write(lines.encode(sys.stdout.encoding, "backslashreplace"))
+
+
+def _print_aside(text: str) -> None:
+    with suppress(OSError):  # There is nowhere left to report it, and the work can go on.
+        print(text, file=sys.stderr, flush=True)
+
+
+def _tell(message: str) -> None:
+    _print_aside(f"fbeta: {printable(message)}")
 
 
 @contextmanager

@@ -1,6 +1,5 @@
 """Rules and calibrations, to and from the files that commands name."""
 
-import sys
 import tempfile
 from collections.abc import Iterable
 from pathlib import Path
@@ -26,12 +25,16 @@ def check_document(output: str | None, inputs: Iterable[str | None]) -> None:
 
 def save_document(saved: Saved, output: str) -> None:
     """To a file, or to standard output."""
+    from fbeta._files.writing import opened
+
     if output != "-":
         saved.save(output)
         return
     with tempfile.TemporaryDirectory() as folder:
-        saved.save(path := Path(folder) / "saved.json")
-        sys.stdout.write(path.read_text(encoding="utf-8"))
+        path = Path(folder) / "saved.json"
+        saved.save(path)
+        with opened(output) as file:
+            file.write(path.read_bytes())
 
 
 def load_document(name: str, kind: type[Saved], file: str) -> Saved:
@@ -45,7 +48,9 @@ def load_document(name: str, kind: type[Saved], file: str) -> Saved:
     try:
         saved = load(source.path)
     except ValueError as error:
-        raise ValueError(str(error).replace(str(source.path), source.name)) from None
+        # `load` knows only the path, which for a pipe or a gzip file is that of a copy.
+        reason = str(error).removeprefix(f"cannot load {source.path}: ")
+        raise ValueError(f"cannot load {source.name}: {reason}") from None
     if not isinstance(saved, kind):
         raise ValueError(
             f"{source.name} is a {type(saved).__name__.lower()}, not a {kind.__name__.lower()}: "

@@ -1,42 +1,15 @@
-"""Files that appear whole or not at all, and the JSON documents that users keep."""
+"""The JSON documents that users keep."""
 
 import json
-import os
-import secrets
-import shutil
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Mapping
 from pathlib import Path
-from typing import Any, NoReturn, TypeAlias
+from typing import Any, NoReturn
 
 from fbeta._core.messages import listing
-
-PathLike: TypeAlias = str | os.PathLike[str]
+from fbeta._core.output import PathLike as PathLike
+from fbeta._core.output import writing
 
 LATEST_VERSION = 2
-
-
-@contextmanager
-def replacing(path: PathLike) -> Iterator[Path]:
-    """A scratch path to write to, which becomes `path` if the block succeeds."""
-    if Path(path).is_char_device() or Path(path).is_fifo():  # Renaming would destroy these.
-        yield Path(path)
-        return
-    target = Path(path).resolve()
-    if not target.parent.is_dir():
-        raise FileNotFoundError(f"cannot write {path}: there is no folder {target.parent}")
-    if target.is_dir():
-        raise IsADirectoryError(f"cannot write {path}: it is a folder")
-    scratch = target.with_name(f".{secrets.token_hex(6)}{target.suffix}")
-    try:
-        yield scratch
-        with scratch.open("rb+") as written:
-            os.fsync(written.fileno())
-        if target.exists():
-            shutil.copymode(target, scratch)
-        scratch.replace(target)
-    finally:
-        scratch.unlink(missing_ok=True)
 
 
 def write_document(
@@ -44,9 +17,9 @@ def write_document(
 ) -> None:
     """Save `fields` as strict JSON, under the format's name and version."""
     document = {"format": f"fbeta.{kind}", "version": version, **fields}
-    text = json.dumps(document, indent=2, allow_nan=False)
-    with replacing(path) as scratch:
-        scratch.write_text(text + "\n", encoding="utf-8")
+    text = json.dumps(document, indent=2, allow_nan=False) + "\n"
+    with writing(path) as file:
+        file.write(text.encode())
 
 
 def read_document(path: PathLike) -> tuple[str, int, dict[str, Any]]:

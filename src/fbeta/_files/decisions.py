@@ -8,6 +8,7 @@ import numpy as np
 import polars as pl
 
 from fbeta._core.arrays import is_sparse
+from fbeta._core.messages import listing, warn
 from fbeta._core.types import Data
 from fbeta._files.cells import as_text, numbers
 from fbeta._files.delimited import DelimitedTable
@@ -28,6 +29,8 @@ from fbeta._files.writing import (
 )
 
 _FLAT_FORMATS = ("csv", "tsv", "xlsx")
+_FORMULA_START = r"(?s)^\s*[-+=@]."  # A sign alone stays text.
+_SIGNED_NUMBER = r"^\s*[-+](\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d+)?%?$"
 
 
 @dataclass(frozen=True)
@@ -66,14 +69,20 @@ def write_decision(problem: Problem, decision: Data, output: Output) -> None:
         labels = problem.labels or list(map(str, range(decision.shape[1])))
         _write_matrix(layout, decision, labels, output)
     elif decision.dtype != bool:
-        name = "label" if output.lists else "selected"
-        _write_rows(
-            layout, [name], lambda rows: [pl.Series(np.asarray(decision[rows]).tolist())], output
-        )
+        _write_classes(layout, decision, output)
     elif output.lists:
         _write_groups(layout, decision, output)
     else:
         _write_marks(layout, decision, output)
+
+
+def _write_classes(layout: Layout, classes: Data, output: Output) -> None:
+    def chosen(rows: slice) -> list[pl.Series]:
+        cells = pl.Series(np.asarray(classes[rows]).tolist())
+        _warn_of_formulas(cells, output)
+        return [cells]
+
+    _write_rows(layout, ["label" if output.lists else "selected"], chosen, output)
 
 
 def _write_marks(layout: Layout, marks: Data, output: Output) -> None:
@@ -125,21 +134,25 @@ def _write_rows(
     # Formats that have types get the scores as numbers. All other text stays text.
     nested = layout.column and layout.is_matrix
     typed = not (kind in ("csv", "tsv") or output.lists or nested)
-    parsed = [c for c in layout.columns if typed and table.head[c].dtype == pl.String]
-    scores = pl.DataFrame({column: numbers(table, column) for column in parsed})
+    texts = {column.name for column in table.head if column.dtype == pl.String}
+    parsed = [column for column in layout.columns if typed and column in texts]
+    scores = {column: numbers(table, column) for column in parsed}
 
     def batches() -> Iterator[pl.DataFrame]:
         start = 0
         for batch in table.batches():
-            size = batch.height
-            ids = pl.DataFrame({"id": pl.int_range(start, start + size, eager=True)})
-            rows = (batch[kept] if kept else ids).with_columns(
-                scores.slice(start, size).get_columns()
-            )
-            yield rows.with_columns(
-                map(pl.Series.alias, added(slice(start, start + size)), columns)
-            )
-            start += size
+            if batch.is_empty():  # Its new columns would have no type.
+                continue
+            rows = slice(start, start + batch.height)
+            # Through a dict, because Polars would take a name such as "*" for a pattern.
+            given = batch.to_dict()
+            cells = {column: given[column] for column in kept}
+            if not kept:
+                cells["id"] = pl.Series(np.arange(rows.start, rows.stop))
+            cells |= {c: pl.Series(values[rows]) for c, values in scores.items()}
+            cells |= zip(columns, added(rows), strict=True)
+            yield pl.DataFrame(cells)
+            start = rows.stop
 
     header = dict(zip(table.columns, table.header, strict=True))
     names = [header[column] for column in kept] or ["id"]
@@ -151,7 +164,7 @@ def _write_groups(layout: Layout, selected: Data, output: Output) -> None:
     if len(layout.keys) != 2:
         raise ValueError(
             "--lists needs a score for each label, or a long table: name its group and its item "
-            "with --by and --id"
+            "with --id GROUP --id ITEM"
         )
     groups, items = (as_text(layout.table, key) for key in layout.keys)
     ids, chosen = groups.unique(maintain_order=True), pl.Series(np.asarray(selected))
@@ -200,9 +213,23 @@ def _as_cells(lists: pl.Series, labels: list[str], output: Output) -> pl.Series:
     free = [s for s in separators if not any(s in label for label in labels)]
     if not free:
         raise ValueError(f"a label holds {separators[-1]!r}: choose another --list-separator")
+    _warn_of_formulas(lists.explode(), output)
     if free[0] != separators[0]:
         note(f"{output.name}: labels are separated by {free[0]!r}, since some have spaces")
     return lists.list.join(free[0]).replace("", None)
+
+
+def _warn_of_formulas(labels: pl.Series, output: Output) -> None:
+    """They are not escaped: any program but a spreadsheet would then read another label."""
+    if output_format(output.name) not in ("csv", "tsv") or labels.dtype != pl.String:
+        return
+    signed = labels.filter(labels.str.contains(_FORMULA_START))
+    formulas = signed.filter(~signed.str.contains(_SIGNED_NUMBER)).unique().sort()
+    if len(formulas):
+        warn(
+            f"a spreadsheet would take a label for a formula ({listing(formulas)}); "
+            "to open the decision in one, write it as .xlsx"
+        )
 
 
 def _unused_names(columns: list[str], taken: list[str]) -> list[str]:
