@@ -14,6 +14,9 @@ from fbeta._files.names import USUAL, Role, bare, fold
 from fbeta._files.table import Table
 
 
+_ENDS_IN_LETTER = re.compile(r".+[_ .:][a-zA-Z]")
+
+
 class _Index:
     """What is asked again and again about a table's columns, of which there may be 100,000."""
 
@@ -111,7 +114,8 @@ def warn_of_guess(table: Table, role: Role, column: str, doubt: str) -> None:
 
 def prefixed(role: Role, among: Iterable[str]) -> dict[str, str]:
     """Columns such as prob_cat and prob_dog, by label; or none."""
-    columns = [column for column in among if bare(column) not in USUAL]
+    # "prob_a" is the label a, though it reads "proba" without its punctuation.
+    columns = [c for c in among if bare(c) not in USUAL or _ENDS_IN_LETTER.fullmatch(c)]
     for prefix in sorted(role.prefixes, key=len, reverse=True):
         pattern = re.compile(rf"{prefix}(?:[_ .:]|(?=\d+$))(.+)", re.IGNORECASE)
         family = {match[1]: match[0] for match in map(pattern.fullmatch, columns) if match}
@@ -123,7 +127,7 @@ def prefixed(role: Role, among: Iterable[str]) -> dict[str, str]:
 def _first_cells(table: Table, column: str) -> list[str]:
     known = _index(table).first_cells
     if column not in known:
-        known[column] = _distinct_texts(table.head.get_column(column))
+        known[column] = _distinct_texts(table.head[column])
     return known[column]
 
 

@@ -23,8 +23,8 @@ def positions(values: pl.Series, among: pl.Series | list[str]) -> Ints:
     """The index of each text among distinct ones, or -1."""
     distinct = pl.DataFrame({"text": pl.Series(among, dtype=pl.String)}).with_row_index()
     found = values.to_frame("text").join(distinct, on="text", how="left", maintain_order="left")
-    # Polars lends its memory read-only, and SciPy cannot index a sparse matrix with such arrays.
-    return found["index"].cast(pl.Int64).fill_null(-1).to_numpy(writable=True)
+    # SciPy sets flags on its indices, which fails while Polars owns their memory, writable or not.
+    return found["index"].cast(pl.Int64).fill_null(-1).to_numpy().copy()
 
 
 def stored_entries(matrix: Data) -> Data:

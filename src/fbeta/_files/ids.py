@@ -25,6 +25,7 @@ from fbeta._files.names import (
 from fbeta._files.options import Request
 from fbeta._files.table import Table
 
+_ROW_NUMBER_NAMES = {"index", "idx", "unnamed0", "indexlevel0"}
 _ENDS_IN_ID = re.compile(r".*([_ .-](?i:id)|[a-z]I[dD])")
 
 
@@ -32,6 +33,12 @@ def is_id_name(column: str) -> bool:
     """Whether a name is that of an id, such as "index" or "target_id"."""
     name = bare(column)
     return name in ID.names or name in OTHER_ID.names or bool(_ENDS_IN_ID.fullmatch(column))
+
+
+def is_row_number(table: Table, column: str) -> bool:
+    """Whether a column is the index that pandas and R write, by its name or its lack of one."""
+    unnamed = column == table.columns[0] and not table.header[0].strip() and any(table.header)
+    return unnamed or bare(column) in _ROW_NUMBER_NAMES
 
 
 def id_like(table: Table, among: list[str]) -> list[str]:

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NoReturn
 
-from fbeta._core.messages import listing
+from fbeta._core.messages import listing, warn
 from fbeta._files.cells import as_text
 from fbeta._files.columns import (
     begins_empty,
@@ -25,7 +25,7 @@ from fbeta._files.columns import (
     without,
 )
 from fbeta._files.feedback import note
-from fbeta._files.ids import find_keys, id_like, is_id_name
+from fbeta._files.ids import find_keys, id_like, is_id_name, is_row_number
 from fbeta._files.names import (
     BOOKKEEPING,
     GROUP,
@@ -134,7 +134,7 @@ def _named_scores(
     family = prefixed(SCORE, numeric)
     if family and request.wants_matrix:
         return family
-    single = usual(table, SCORE, free)
+    single = usual(table, SCORE, without(free, family.values()))
     if not (single or family):  # A "y_pred" of fractions is a score.
         single = usual(table, PREDICTION, without(free, hard))
     return {single: single} if single else family
@@ -179,7 +179,20 @@ def _remaining_scores(
         wide = lists[:1]
         if len(lists) > 1:
             warn_of_guess(table, SCORE, lists[0], f"though {listing(lists[1:])} could be them too")
+    if request.wants_matrix:
+        _warn_of_counts(table, wide)
     return {column: column for column in wide}
+
+
+def _warn_of_counts(table: Table, wide: list[str]) -> None:
+    """Among probabilities, a column of larger whole numbers is more likely an age than a label."""
+    soft = [column for column in wide if has_fractions(table, column)]
+    counts = [c for c in without(wide, soft) if has_numbers(table, c) and not is_binary(table, c)]
+    if counts and soft and all(has_probabilities(table, column) for column in soft):
+        warn(
+            f"{table.name}: {listing(counts)} is taken for the scores of a label, though it has "
+            "whole numbers and the others have probabilities; choose the columns with --score"
+        )
 
 
 def _entry_labels(table: Table, column: str, free: list[str]) -> str | None:
@@ -286,7 +299,7 @@ def _usual_marks(table: Table, role: Role, free: list[str], matrix: bool) -> dic
     family = prefixed(role, free)
     if family and matrix:
         return family
-    column = usual(table, role, free)
+    column = usual(table, role, without(free, family.values()))
     return {column: column} if column else family
 
 
@@ -314,10 +327,11 @@ def _remaining_marks(
     binary = [column for column in free if is_binary(table, column)]
     if not binary or (len(binary) > 1 and not matrix and role is LABEL):
         _not_found(table, role)
+    rivals = [c for c in without(free, binary) if not (is_id_name(c) or is_row_number(table, c))]
     # A column that both files have, as a submission and its solution do, is named well enough.
-    if len(binary) == 1 and not (partner and lookup(partner, binary[0])):
-        rivals = listing(without(free, binary))
-        warn_of_guess(table, role, binary[0], f"and not {rivals}, only because it has 0 and 1")
+    if rivals and len(binary) == 1 and not (partner and lookup(partner, binary[0])):
+        doubt = f"and not {listing(rivals)}, only because it has 0 and 1"
+        warn_of_guess(table, role, binary[0], doubt)
     return {column: column for column in binary}
 
 

@@ -15,14 +15,13 @@ from fbeta._files.cells import describe_key
 from fbeta._files.columns import has_fractions, is_distinct, lookup, without
 from fbeta._files.entries import compress, positions
 from fbeta._files.feedback import counted, note
-from fbeta._files.ids import is_id_name
+from fbeta._files.ids import is_id_name, is_row_number
 from fbeta._files.layout import Layout
 from fbeta._files.matrix import Matrix
 from fbeta._files.names import BOOKKEEPING, LABEL, PLACEHOLDERS, PREDICTION, SCORE, bare, fold
 from fbeta._files.table import MatrixTable
 
 _LEAVE_OUT = "; --ignore-unscored leaves such truth out"
-_ROW_NUMBER_NAMES = {"index", "idx", "unnamed0", "indexlevel0"}
 _VALUE_NAMES = LABEL.names | PREDICTION.names | SCORE.names | BOOKKEEPING
 
 
@@ -60,14 +59,14 @@ def check_positional(first: Layout, second: Layout) -> None:
 
 def check_guessed_id(first: Layout, second: Layout) -> None:
     """Warn if the files are matched by something like a row number, and another column objects."""
-    if len(first.keys) != 1 or len(second.keys) != 1:
+    if not (first.keys and second.keys):
         return
     key = first.keys[0]
-    if is_id_name(key) and bare(key) not in _ROW_NUMBER_NAMES:
+    if not is_row_number(first.table, key) and (is_id_name(key) or len(first.keys) == 2):
         return
-    for column in without(first.table.columns, first.keys, first.columns):
+    for column in without(first.table.columns, [key], first.columns):
         theirs = lookup(second.table, column)
-        if theirs is None or theirs in second.keys or bare(column) in _VALUE_NAMES:
+        if theirs is None or theirs == second.keys[0] or bare(column) in _VALUE_NAMES:
             continue
         if has_fractions(first.table, column) or first.table.head[column].dtype.is_nested():
             continue

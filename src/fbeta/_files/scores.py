@@ -76,14 +76,20 @@ def binary_scores(name: str, values: Data, labels: list[str], request: Request) 
     at = _positive_column(labels, request)
     if at is None:
         return None
-    if request.logits:
-        # A softmax of two logits is the sigmoid of their difference.
-        note(f"{name}: two classes, so the scores are {labels[at]!r} minus {labels[1 - at]!r}")
-        return np.asarray(np.subtract(values[:, at], values[:, 1 - at], dtype=np.float64))
-    if values.dtype.kind != "f" or not np.allclose(values.sum(axis=1), 1, atol=_SUM_SLACK):
+    if _are_complements(values, logits=request.logits):
+        note(f"{name}: two classes, so the scores are those of {labels[at]!r}")
+        return np.array(values[:, at])
+    if not request.logits:
         return None
-    note(f"{name}: two classes, so the scores are those of {labels[at]!r}")
-    return np.array(values[:, at])
+    # A softmax of two logits is the sigmoid of their difference.
+    note(f"{name}: two classes, so the scores are {labels[at]!r} minus {labels[1 - at]!r}")
+    return np.asarray(np.subtract(values[:, at], values[:, 1 - at], dtype=np.float64))
+
+
+def _are_complements(values: Array, *, logits: bool) -> bool:
+    if values.dtype.kind != "f" or (logits and values.min() < 0):
+        return False
+    return np.allclose(values.sum(axis=1), 1, atol=_SUM_SLACK)
 
 
 def _positive_column(labels: list[str], request: Request) -> int | None:
