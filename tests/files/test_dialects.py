@@ -48,6 +48,8 @@ SAME = {
     "gzip": gzip.compress(CLEAN.encode()),
     "windows": ("Résumé\n" + CLEAN).encode("cp1252"),
     **{name: CLEAN.encode(name) for name in ("utf-8-sig", "utf-16", "utf-32")},
+    **{name: CLEAN.encode(name) for name in ("utf-16-le", "utf-16-be", "utf-32-le")},
+    "cr cr lf": CLEAN.replace("\n", "\r\r\n"),
     "json lines": '{"id":"007","label":true,"score":0.9}\n\n{"score":0.125,"id":"008","label":0}\n'
     '{"id":"NA","label":1,"score":"0.07"}\n',
     "json array": '[\n{"id":"007","label":1,"score":0.9},{"id":"008","label":0,"score":0.125},'
@@ -86,7 +88,7 @@ def test_workbook_keeps_all_digits_and_all_text():
 
 
 def test_workbook_error_names_the_sheets_own_row():
-    workbook("s.xlsx", Data=[[], ["score"], [0.5], [], ["n/a"]])
+    workbook("s.xlsx", Data=[[], ["id", "score"], ["a", 0.5], [], ["b", "n/a"]])
     with pytest.raises(ValueError, match=r"s\.xlsx, row 5, column 'score': 'n/a'"):
         scores("s.xlsx")
 
@@ -139,7 +141,7 @@ def test_what_flags_and_evidence_settle(text, flags, values):
         (b"", "s.csv is empty"),
         ("\n \n", "s.csv is empty"),
         ("sep=é\naéb\n", "cannot separate columns"),
-        ("label,score\n1,0.5\n".encode("utf-16-le"), "--encoding utf-16-le"),
+        (b"\0\1\2\3\0\0\0\xff", "is not in a format that fbeta reads"),
         (b"label,score\n\x81,0.5\n", "name its encoding with --encoding"),
         (gzip.compress(CLEAN.encode())[:-9], "damaged gzip"),
         (b"\x80\x04K\x01.", "is a pickle"),

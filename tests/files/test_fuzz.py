@@ -13,6 +13,7 @@ from scipy import sparse
 from tests.files.helpers import labelled, save, workbook
 
 ROUNDS = 50
+NAME = "zq7"  # No message has this by chance.
 PIECES = [
     b"",
     b"\0",
@@ -54,20 +55,20 @@ def sample(kind):
 @pytest.mark.parametrize("kind", [*TEXTS, "npy", "npz", "sparse", "xlsx", "parquet", "gzip"])
 def test_only_clean_errors(kind):
     chance, seed = random.Random(kind), sample(kind)
-    file, truth = "damaged", "damaged" if kind in ("lines", "npy", "sparse") else None
+    file, truth = NAME, NAME if kind in ("lines", "npy", "sparse") else None
     if kind == "lists":
-        file, truth = save("scores", "id,a,b\n1,0.5,0.1\n2,0.2,0.3\n"), "damaged"
+        file, truth = save("scores", "id,a,b\n1,0.5,0.1\n2,0.2,0.3\n"), NAME
     messages = []
     for _ in range(ROUNDS):
         damaged = bytearray(seed)
         for _ in range(chance.randint(1, 3)):
             at, piece = chance.randrange(len(damaged)), chance.choice(PIECES)
             damaged[at : at + (chance.randint(0, 4) if kind in TEXTS else len(piece))] = piece
-        save("damaged", bytes(damaged))
+        save(NAME, bytes(damaged))
         with warnings.catch_warnings(action="ignore", category=UserWarning):
             try:
                 labelled(file, truth, average=chance.choice(["binary", "macro"]))
             except ValueError as error:
                 messages.append((str(error), bytes(damaged)))
     assert messages
-    assert [(message, data) for message, data in messages if "damaged" not in message] == []
+    assert [(message, data) for message, data in messages if NAME not in message] == []

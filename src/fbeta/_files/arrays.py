@@ -1,11 +1,13 @@
 """NumPy's .npy and .npz files. Nothing is ever unpickled."""
 
 import math
+import shutil
+import tempfile
 import tokenize
 import zipfile
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import IO
+from typing import IO, Any, Literal
 
 import numpy as np
 import polars as pl
@@ -57,7 +59,8 @@ class Arrays:
         """A vector or matrix as a table, to be matched with one by position."""
         array = self.find(role, given)
         if array.ndim == 1:
-            return FrameTable(self.name, pl.DataFrame({role.noun: _native(array)}), Dialect())
+            frame = pl.DataFrame({role.noun: _native(self.name, array)})
+            return FrameTable(self.name, frame, Dialect())
         if array.ndim > 2 or array.dtype.kind not in "biuf":
             raise ValueError(
                 f"{self.name} is a {array.dtype} array of shape {array.shape}, "
@@ -77,8 +80,16 @@ def name_columns(name: str, count: int, classes: Sequence[str]) -> list[str]:
 def read_npy(source: Source) -> Arrays:
     """One array, mapped into memory rather than read."""
     with source.path.open("rb") as file:
-        _check_header(source.name, file, source.size)
-    return Arrays(source.name, {"array": np.load(source.path, mmap_mode="r", allow_pickle=False)})
+        shape, fortran_order, dtype = _read_header(source.name, file, source.size)
+        order: Literal["C", "F"] = "F" if fortran_order else "C"
+        if not source.temporary:
+            array = np.memmap(file, dtype, "r", file.tell(), shape, order)
+            return Arrays(source.name, {"array": array})
+        # Windows cannot delete a mapped file. This copy goes by itself when its map is closed.
+        with tempfile.TemporaryFile() as copy:
+            shutil.copyfileobj(file, copy)
+            copy.flush()
+            return Arrays(source.name, {"array": np.memmap(copy, dtype, "r", 0, shape, order)})
 
 
 def read_npz(source: Source, dialect: Dialect) -> Arrays | Table:
@@ -88,28 +99,31 @@ def read_npz(source: Source, dialect: Dialect) -> Arrays | Table:
         members = archive.infolist()
         total = sum(member.file_size for member in members)
         limits.check_limit(source.name, total, limits.ARRAY_BYTES, "bytes of compressed arrays")
+        limits.check_expansion(source.name, source.size, total, limits.ARRAY_EXPANSION)
         for member in members:
             key = member.filename.removesuffix(".npy")
             with archive.open(member) as file:
-                _check_header(f"{source.name}, array {key!r},", file, member.file_size, part=True)
+                _read_header(f"{source.name}, array {key!r},", file, member.file_size, part=True)
                 file.seek(0)
                 arrays[key] = np.lib.format.read_array(file, allow_pickle=False)
     if {"format", "shape", "data"} <= arrays.keys():
-        return _read_sparse(source)
+        return _read_sparse(source, arrays["shape"])
     arrays = {key: array for key, array in arrays.items() if array.ndim}
     shapes = {array.shape for array in arrays.values()}
     if len(arrays) > 1 and len(shapes) == 1 and len(shapes.pop()) == 1:
-        frame = pl.DataFrame({key: _native(array) for key, array in arrays.items()})
+        frame = pl.DataFrame({key: _native(source.name, array) for key, array in arrays.items()})
         return FrameTable(source.name, frame, dialect)
     return Arrays(source.name, arrays)
 
 
-def _read_sparse(source: Source) -> MatrixTable:
+def _read_sparse(source: Source, shape: Array) -> MatrixTable:
     from scipy import sparse
 
+    if shape.dtype.kind not in "iu" or shape.shape != (2,):
+        raise ValueError(f"{source.name} is not a valid sparse matrix: it lacks two dimensions")
+    limits.check_sparse_length(source.name, source.size, int(shape.max()), "rows or labels")
     try:
         matrix = sparse.load_npz(source.path)
-        limits.check_limit(source.name, max(matrix.shape), limits.LABELS, "rows or labels")
         if hasattr(matrix, "check_format"):  # SciPy trusts the indices unless asked.
             matrix.check_format(full_check=True)
         matrix = sparse.csr_array(matrix)
@@ -119,12 +133,14 @@ def _read_sparse(source: Source) -> MatrixTable:
     return MatrixTable(source.name, matrix, labels)
 
 
-def _check_header(name: str, file: IO[bytes], size: int, *, part: bool = False) -> None:
-    """Check what an array's header declares, before any memory is set aside for it."""
+def _read_header(
+    name: str, file: IO[bytes], size: int, *, part: bool = False
+) -> tuple[tuple[int, ...], bool, np.dtype[Any]]:
+    """An array's shape, Fortran order and type, checked before any memory is set aside for it."""
     npy = np.lib.format
     readers = {(1, 0): npy.read_array_header_1_0, (2, 0): npy.read_array_header_2_0}
     try:
-        shape, _, dtype = readers[npy.read_magic(file)](file)
+        shape, fortran_order, dtype = readers[npy.read_magic(file)](file)
     except (ValueError, TypeError, LookupError, SyntaxError, tokenize.TokenError) as error:
         raise ValueError(f"{name} has a header that fbeta cannot read: {error}") from None
     if dtype.kind not in "biufUS":
@@ -136,10 +152,18 @@ def _check_header(name: str, file: IO[bytes], size: int, *, part: bool = False) 
         )
     if not part and not (shape and declared):
         raise ValueError(f"{name} has no rows of data: its shape is {shape}")
+    if not declared:  # It takes no room in the file, however long its other axes are.
+        limits.check_sparse_length(name, size, math.prod(filter(None, shape)), "empty cells")
+    return shape, fortran_order, dtype
 
 
-def _native(vector: Array) -> Array:
+def _native(name: str, vector: Array) -> Array:
     """In a type that Polars takes."""
-    if vector.dtype.kind in "US":
+    if vector.dtype.kind == "S":
+        try:
+            return np.char.decode(vector, "utf-8")
+        except UnicodeError:
+            raise ValueError(f"{name} holds bytes that are not UTF-8 text") from None
+    if vector.dtype.kind == "U":
         return vector.astype(str)
     return vector.astype(np.float32 if vector.dtype.char == "e" else vector.dtype.newbyteorder("="))

@@ -19,16 +19,27 @@ import polars as pl
 from fbeta._core.types import Bools
 from fbeta._files import limits
 from fbeta._files.feedback import counted, note, step
-from fbeta._files.header import NUMBER, find_header, has_row_names
+from fbeta._files.header import (
+    NUMBER,
+    find_header,
+    has_only_scores,
+    has_row_names,
+    is_one_value_a_row,
+)
 from fbeta._files.options import Dialect
 from fbeta._files.source import Source
-from fbeta._files.table import HEAD_ROWS, Table, is_blank
+from fbeta._files.table import HEAD_ROWS, Rows, Table, is_blank
 
 BLOCK_BYTES = 1 << 23
 _FIRST_BLOCK_BYTES = 1 << 16
 _SAMPLED_LINES = 100
 _SLOW_BATCH_CELLS = 1 << 20
 _SEPARATORS = "\t;|,"  # In a tie, the one that is least likely to be inside a cell.
+_TAIL_BYTES = 1 << 20
+# Unlike an integer type, this rejects "01" and "+1", which as keys are not "1".
+_ZERO_OR_ONE = pl.Enum(["0", "1"])
+
+_Types = Mapping[str, pl.DataType]
 
 
 class DelimitedTable(Table):
@@ -53,19 +64,23 @@ class DelimitedTable(Table):
         header = rows[first] if named else [""] * len(rows[first])
         self._lines_above = [0, *ends][first + named]
         self._start = len("".join(lines[: self._lines_above]).encode())
+        self._end = _end_of_text(source)
+        self._keeps_empty_rows = is_one_value_a_row(header)
+        self._has_only_scores = has_only_scores(rows[first + named :])
         super().__init__(source.name, header, dialect)
 
     def batches(self) -> Iterator[pl.DataFrame]:
-        """The rows that are not empty."""
-        return self._filled({})
+        """The rows. Empty ones are skipped, unless they are the missing values of one column."""
+        return map(Rows, self._filled({}))
 
     def place(self, row: int) -> str:
         """The line on which the row begins, counting empty lines and those within quotes."""
         line = self._lines_above + 1
         for batch in self._records({}):
-            breaks = pl.sum_horizontal(pl.all().str.count_matches("\n", literal=True))
-            spans = batch.select(breaks).to_series() + 1
-            filled = (~is_blank(batch)).arg_true()
+            cells = pl.concat(batch.get_columns(), rechunk=True).alias("")
+            breaks = cells.str.count_matches("\n", literal=True).fill_null(0).to_numpy()
+            spans = breaks.reshape(batch.width, batch.height).sum(axis=0) + 1
+            filled = (~is_blank(batch) | self._keeps_empty_rows).arg_true()
             if row < len(filled):
                 line += int(spans[: filled[row]].sum())
                 break
@@ -91,16 +106,24 @@ class DelimitedTable(Table):
 
     def _read(self, columns: list[str], numbers: list[str]) -> pl.DataFrame:
         """Try the quick way first, in which Polars parses the numbers and the 0/1 labels."""
-        types: dict[str, type[pl.DataType]] = {
-            name: pl.Int8 for name in columns if self.head[name].is_in(["0", "1"]).all()
-        }
-        types |= dict.fromkeys(numbers if self.dialect.decimal != "," else (), pl.Float64)
+        types: dict[str, pl.DataType] = {}
+        if self.dialect.decimal != ",":
+            types = dict.fromkeys(numbers, pl.Float64())
+        for name in columns:
+            if name not in types and set(self.head[name].to_list()) <= {"0", "1"}:
+                types[name] = _ZERO_OR_ONE
         try:
-            return pl.concat(batch[columns] for batch in self._filled(types))
+            frame = pl.concat(batch[columns] for batch in self._filled(types))
         except pl.exceptions.PolarsError:
             return super()._read(columns, numbers)
+        if _ZERO_OR_ONE not in frame.dtypes:
+            return frame
+        return pl.DataFrame(list(map(_with_integer_labels, frame)))
 
-    def _filled(self, types: Mapping[str, type[pl.DataType]]) -> Iterator[pl.DataFrame]:
+    def _filled(self, types: _Types) -> Iterator[pl.DataFrame]:
+        if self._keeps_empty_rows:
+            yield from self._records(types)
+            return
         skipped = within = 0
         for batch in self._records(types):
             if not _has_no_blanks(batch):
@@ -111,14 +134,30 @@ class DelimitedTable(Table):
             elif batch.height:
                 within = skipped
             yield batch
+        if within and self._has_only_scores:
+            self._check_no_row_of_empty_cells()
         if within:
             note(f"{self.name}: skipped {counted(within, 'empty row')}")
 
-    def _records(self, types: Mapping[str, type[pl.DataType]]) -> Iterator[pl.DataFrame]:
+    def _check_no_row_of_empty_cells(self) -> None:
+        """A line of bare separators is how missing scores are written, unlike a blank line."""
+        empty_line = None
+        for number, line in enumerate(self._lines(self._start), self._lines_above + 1):
+            is_filled = bool(line.strip(self.separator + ' "\r\n'))
+            if is_filled and empty_line:
+                raise ValueError(
+                    f"{self.name}, line {empty_line}: every score is an empty cell; "
+                    "fill in the row or remove it"
+                )
+            if not is_filled and self.separator in line.strip(" "):
+                empty_line = empty_line or number
+
+    def _records(self, types: _Types) -> Iterator[pl.DataFrame]:
         """All records, empty ones too."""
-        schema = {str(at): types.get(name, pl.String) for at, name in enumerate(self.columns)}
+        schema = {str(at): types.get(name, pl.String()) for at, name in enumerate(self.columns)}
         plain = True
         for start, block in self._blocks():
+            self._check_span(block)
             try:
                 batch = self._parse(block, schema)
             except pl.exceptions.PolarsError:
@@ -132,6 +171,22 @@ class DelimitedTable(Table):
             yield batch
         self.is_plain = plain
 
+    def _check_span(self, block: bytes) -> None:
+        """Short lines are padded to the header's width, at a cost that the file does not show."""
+        width = len(self.columns)
+        limit = max(limits.SPANNED_CELLS, limits.SPANNED_PER_BYTE * len(block))
+        if width > limits.SPANNED_PER_BYTE and width * block.count(b"\n") > limit:
+            rows = sum(unquoted.count(b"\n") for unquoted in block.split(b'"')[::2])
+            what = "cells for its size: its lines are far shorter than its header"
+            limits.check_limit(self.name, width * rows, limit, what)
+
+    def _lines(self, start: int) -> Iterator[str]:
+        """The lines from the block that begins at `start`."""
+        for at, block in self._blocks():
+            if at >= start:
+                self._check_span(block)
+                yield from io.StringIO(block.decode(), newline="")
+
     def _blocks(self) -> Iterator[tuple[int, bytes]]:
         """The text below the header, and where each block of it starts."""
         with (
@@ -139,12 +194,15 @@ class DelimitedTable(Table):
             step(f"Reading {self.name}", self._source.size) as advance,
         ):
             size, start = _FIRST_BLOCK_BYTES, file.seek(self._start)
-            while block := _read_block(file, size):
+            while start < self._end:
+                block = _read_block(file, size)[: self._end - start]
+                if not block:
+                    raise ValueError(f"{self.name} was cut short while it was being read")
                 yield start, block
                 advance(len(block))
                 size, start = BLOCK_BYTES, file.tell()
 
-    def _parse(self, block: bytes, schema: Mapping[str, type[pl.DataType]]) -> pl.DataFrame:
+    def _parse(self, block: bytes, schema: _Types) -> pl.DataFrame:
         quoted = b'"' in block
         if quoted and f'{self.separator} "'.encode() in block:
             raise pl.exceptions.ComputeError("Polars would keep a quote that follows a space")
@@ -156,14 +214,9 @@ class DelimitedTable(Table):
         earlier = takewhile(lambda block: block[0] < start, self._blocks())
         above = self._lines_above + sum(block.count(b"\n") for _, block in earlier)
         schema = dict.fromkeys(self.columns, pl.String)
-        with (
-            self._source.path.open("rb") as file,
-            io.TextIOWrapper(file, "utf-8", newline="") as text,
-        ):
-            file.seek(start)
-            rows = self._checked_rows(text, above)
-            while batch := list(islice(rows, max(HEAD_ROWS, _SLOW_BATCH_CELLS // len(schema)))):
-                yield pl.DataFrame(batch, schema=schema, orient="row")
+        rows = self._checked_rows(self._lines(start), above)
+        while batch := list(islice(rows, max(HEAD_ROWS, _SLOW_BATCH_CELLS // len(schema)))):
+            yield pl.DataFrame(batch, schema=schema, orient="row")
 
     def _checked_rows(self, text: Iterator[str], above: int) -> Iterator[list[str | None]]:
         reader = csv.reader(text, delimiter=self.separator, skipinitialspace=True, strict=True)
@@ -188,6 +241,21 @@ def first_lines(source: Source, count: int) -> list[str]:
         return list(islice(file, count)) or [""]
 
 
+def _end_of_text(source: Source) -> int:
+    """The offset at which only blank lines remain."""
+    with source.path.open("rb") as file:
+        start = file.seek(max(0, source.size - _TAIL_BYTES))
+        tail = file.read()
+    line_end = tail.find(b"\n", len(tail.rstrip()))
+    return source.size if line_end < 0 else start + line_end + 1
+
+
+def _with_integer_labels(column: pl.Series) -> pl.Series:
+    if column.dtype != _ZERO_OR_ONE:
+        return column
+    return column.to_physical().cast(pl.Int8)
+
+
 def _read_block(file: BinaryIO, size: int) -> bytes:
     """About `size` bytes, up to the end of a line that is not within quotes."""
     start = file.tell()
@@ -204,8 +272,11 @@ def _read_block(file: BinaryIO, size: int) -> bytes:
 
 def _has_no_blanks(batch: pl.DataFrame) -> bool:
     """A quick test, which spares most batches the search for empty rows."""
-    full = [column for column in batch if not column.null_count()]
-    return any(c.dtype != pl.String for c in full) or any(str(c.min()) >= "!" for c in full)
+    for at in range(batch.width):  # The first column usually settles it, however many there are.
+        column = batch.to_series(at)
+        if not column.null_count() and (column.dtype != pl.String or str(column.min()) >= "!"):
+            return True
+    return False
 
 
 def _sample(lines: list[str], separator: str) -> tuple[list[list[str]], list[int]]:

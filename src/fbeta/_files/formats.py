@@ -11,7 +11,7 @@ from fbeta._files.names import USUAL, bare
 from fbeta._files.options import Dialect
 from fbeta._files.parquet import ParquetTable, parquet_files
 from fbeta._files.records import RecordTable, is_json
-from fbeta._files.source import Source, as_utf8, marked_encoding, open_source
+from fbeta._files.source import Source, as_utf8, check_encoding, has_mark, open_source
 from fbeta._files.table import Table
 
 _ZIP_ERRORS = (zipfile.BadZipFile, zlib.error, lzma.LZMAError, EOFError, RuntimeError, OSError)
@@ -25,6 +25,8 @@ def open_file(
     If it goes with a matrix of so many `rows`, text without a header is lines of labels.
     So is a file of `marks` whose lines can be nothing else.
     """
+    if dialect.encoding is not None:
+        check_encoding(dialect.encoding)
     if files := parquet_files(name):
         return ParquetTable(name, [Source(str(file), file) for file in files], dialect)
     source = open_source(name)
@@ -67,4 +69,4 @@ def _open_text(source: Source, dialect: Dialect, rows: int | None, marks: bool) 
     names = {bare(cell) for cell in lines[0].replace(";", ",").replace("\t", ",").split(",")}
     if (rows is not None and not names & USUAL) or (marks and are_label_lines(lines)):
         return read_lines(text, rows=rows, scored=False)
-    return DelimitedTable(text, dialect, marked=marked_encoding(source) is not None)
+    return DelimitedTable(text, dialect, marked=has_mark(source))

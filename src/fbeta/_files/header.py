@@ -3,11 +3,15 @@
 import re
 from collections import Counter
 from collections.abc import Sequence
+from itertools import zip_longest
 
 from fbeta._files.feedback import counted, note
 from fbeta._files.names import USUAL, bare
+from fbeta._files.table import shorten
 
 NUMBER = re.compile(r"[-+−]?(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d+)?\s*%?")
+_WHOLE_NUMBER = re.compile(r"[-+]?[0-9]+(\.0)?")
+_ID_NAME = re.compile(r"(?i:(.*[_ .-])?ids?|idx|index|key|u?uid)|.*[a-z]I[dD]")
 _TITLE_ROWS = 30
 
 
@@ -26,7 +30,7 @@ def find_header(name: str, rows: Sequence[Sequence[str]], given: int | None) -> 
         if given - 1 not in filled:
             raise ValueError(f"--header-row is {given}, but that row of {name} is empty")
         return given - 1, True
-    first, named = _search(cells, filled)
+    first, named = _search(name, cells, filled)
     if titles := filled.index(first):
         note(f"{name}: skipped {counted(titles, 'row')} above the table (--header-row overrides)")
     if not named:
@@ -47,7 +51,18 @@ def has_row_names(rows: Sequence[Sequence[str]]) -> bool:
     )
 
 
-def _search(cells: list[list[str]], filled: list[int]) -> tuple[int, bool]:
+def has_only_scores(rows: Sequence[Sequence[str]]) -> bool:
+    """Whether each column in use has fractions, so that only its position identifies a row."""
+    columns = (column for column in zip_longest(*rows, fillvalue="") if any(column))
+    return all(_has_fractions([[cell.strip() for cell in column]]) for column in columns)
+
+
+def is_one_value_a_row(header: Sequence[str]) -> bool:
+    """Whether an empty row is a missing value: the table has one column, and not of ids."""
+    return len(header) == 1 and not _ID_NAME.fullmatch(header[0].strip())
+
+
+def _search(name: str, cells: list[list[str]], filled: list[int]) -> tuple[int, bool]:
     usual = {at: len({bare(cell) for cell in cells[at]} & USUAL) for at in filled[:_TITLE_ROWS]}
     body = [cells[at] for at in filled[len(filled) // 2 :]]
     # The first column is exempt: pandas leaves its index without a name.
@@ -60,10 +75,13 @@ def _search(cells: list[list[str]], filled: list[int]) -> tuple[int, bool]:
     if usual[best] >= 2:
         return best, True
     first = full[0]
-    if _is_data(cells[first], [cells[at] for at in filled if at > first]):
+    below = [cells[at] for at in filled if at > first]
+    if _is_data(cells[first], below):
         # Names above the data are its header, even if some of its cells have none.
         above = max((at for at in usual if at < first), default=first)
-        return (above, True) if above < first and usual[above] >= 2 else (first, False)
+        if above < first and usual[above] >= 2:
+            return above, True
+        return first, _are_numbered_labels(name, first + 1, cells[first], below)
     # A header has numbers below it, but none above.
     above_numbers = full[: next((i for i, at in enumerate(full) if _has_number(cells[at])), 1) or 1]
     return max(above_numbers, key=usual.__getitem__), True
@@ -90,6 +108,43 @@ def _is_data(row: list[str], below: list[list[str]]) -> bool:
     return (
         row[0] in numbers or len(numbers) < 2 or (len(numbers) == 2 and not _has_fractions(below))
     )
+
+
+def _are_numbered_labels(name: str, number: int, row: list[str], below: list[list[str]]) -> bool:
+    """Whether a row of distinct whole numbers names the columns, as "3,17,42" may."""
+    places = [at for at, cell in enumerate(row) if NUMBER.fullmatch(cell)]
+    if not places or not all(_WHOLE_NUMBER.fullmatch(row[at]) for at in places):
+        return False
+    labels = [float(row[at]) for at in places]
+    columns = [[other[at] for other in below if at < len(other)] for at in places]
+    if len(set(labels)) < len(labels) or not all(map(_has_number, columns)):
+        return False
+    is_outside = any(label not in (0, 1) for label in labels)
+    if all(cell in ("0", "1") for column in columns for cell in column):
+        return is_outside and len(labels) > 1 and labels == sorted(labels)
+    # Ids and classes are whole throughout. One label's scores may be too, but hardly the first's.
+    fractional = [any(map(_is_fraction, column)) for column in columns]
+    if not fractional[0] or 2 * sum(fractional) <= len(fractional):
+        return False
+    numbers = (cell for column in columns for cell in column if NUMBER.fullmatch(cell))
+    unlike_scores = is_outside and all(map(_is_probability, numbers))
+    if unlike_scores and len(labels) > 1:
+        return True
+    if unlike_scores or len(labels) > 1 or row == ["0"]:  # pandas calls a lone column "0".
+        raise ValueError(
+            f"{name}: row {number} ({shorten(', '.join(row))}) may be the names of labels or "
+            f"their scores: pass --header-row {number} for names, or --header-row 0 for scores"
+        )
+    return False
+
+
+def _is_fraction(cell: str) -> bool:
+    return bool(NUMBER.fullmatch(cell)) and not _WHOLE_NUMBER.fullmatch(cell)
+
+
+def _is_probability(number: str) -> bool:
+    value = float(number.rstrip("%").replace(",", ".").replace("−", "-"))
+    return 0 <= value <= (100 if number.endswith("%") else 1)
 
 
 def _has_fractions(rows: list[list[str]]) -> bool:

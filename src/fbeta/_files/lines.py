@@ -1,25 +1,45 @@
 """The `label:score` lines of extreme classifiers, and their truth as lines of labels."""
 
 import re
+from decimal import Decimal
+from itertools import islice
 
+import numpy as np
 import polars as pl
 
+from fbeta._core.types import Ints
+from fbeta._files import limits
 from fbeta._files.arrays import name_columns
 from fbeta._files.cells import parse_numbers
 from fbeta._files.entries import compress, positions, split_lists, vocabulary
 from fbeta._files.source import Source
 from fbeta._files.table import MatrixTable, shorten
 
+_SAMPLED_WORDS = 100
+_LONGEST_WORD = 1000
 _TOKEN = r"[^\s,]+"
 _PAIR = re.compile(r"[^\s,;\"|]+:[-+]?\.?\d[\d.eE+-]*%?")
 _SIZES = re.compile(r"\s*([0-9]{1,18})\s+([0-9]{1,18})\s*")
 
 
 def are_scored_lines(lines: list[str]) -> bool:
-    """Whether most words of these first lines are `label:score`."""
+    """Whether most words of these first lines are `label:score`.
+
+    So are times of day. A table of those has names above them, or another cell in every row.
+    """
     body = lines[1:] if _SIZES.fullmatch(lines[0]) else lines
-    words = [word for line in body for word in re.findall(_TOKEN, line[: 1 << 12])]
-    return 2 * sum(bool(_PAIR.fullmatch(word)) for word in words) > len(words)
+    filled = [line for line in body if re.search(_TOKEN, line)]
+    pairs = list(map(_which_are_pairs, filled))
+    if not pairs or not any(pairs[0]):
+        return False
+    if all("," in line for line in filled) and not any(map(all, pairs)):
+        return False
+    return 2 * sum(map(sum, pairs)) > sum(map(len, pairs))
+
+
+def _which_are_pairs(line: str) -> list[bool]:
+    words = islice(re.finditer(_TOKEN, line), _SAMPLED_WORDS)
+    return [bool(_PAIR.fullmatch(word[0][:_LONGEST_WORD])) for word in words]
 
 
 def are_label_lines(lines: list[str]) -> bool:
@@ -41,6 +61,7 @@ def read_lines(source: Source, *, rows: int | None = None, scored: bool = True) 
         sizes = None  # Those two numbers are labels.
     first = 2 if sizes else 1
     if sizes:
+        limits.check_sparse_length(source.name, source.size, int(sizes[2]), "labels")
         lines = _declared_rows(source.name, lines[1:], int(sizes[1]))
     elif rows and not any(line.strip() for line in lines[rows:]):
         lines = lines[:rows]
@@ -53,12 +74,18 @@ def read_lines(source: Source, *, rows: int | None = None, scored: bool = True) 
 
     if scored:
         names = words.str.extract(r"^(.+):")
-        values = parse_numbers(words.str.extract(r":([^:]*)$"), ".")
+        texts = words.str.extract(r":([^:]*)$")
+        values = parse_numbers(texts, ".")
         refuse(names.is_null() | ~values.is_finite().fill_null(False), "is not label:score")
+        refuse(_are_rounded(texts, values), "has more digits than float64 keeps")
     else:
         names, values = words, pl.repeat(1.0, len(words), eager=True)
-    labels = name_columns(source.name, int(sizes[2]), ()) if sizes else vocabulary(names)
-    columns = positions(names, labels)
+    if sizes:
+        labels = name_columns(source.name, int(sizes[2]), ())
+        columns = _numbered_positions(names, len(labels))
+    else:
+        labels = vocabulary(names)
+        columns = positions(names, labels)
     refuse(
         pl.Series(columns < 0), f"has a label outside 0 to {len(labels) - 1}, which line 1 declares"
     )
@@ -66,6 +93,21 @@ def read_lines(source: Source, *, rows: int | None = None, scored: bool = True) 
     refuse(~cells.is_first_distinct(), "repeats a label of its line")
     matrix = compress(values.to_numpy(), owners, columns, (len(lines), len(labels)))
     return MatrixTable(source.name, matrix, labels, "line", first)
+
+
+def _numbered_positions(names: pl.Series, count: int) -> Ints:
+    """As `positions` among "0", "1"..., without a table of what may be millions of labels."""
+    numbers = names.cast(pl.Int64, strict=False)
+    known = (numbers.cast(pl.String) == names) & numbers.is_between(0, count - 1)
+    return np.where(known.fill_null(False), numbers.fill_null(-1), -1)
+
+
+def _are_rounded(texts: pl.Series, values: pl.Series) -> pl.Series:
+    """Which of these are whole numbers that became another as a float."""
+    rounded = np.zeros(len(texts), bool)
+    for at in (values.abs() >= 2**53).arg_true():
+        rounded[at] = texts[at].lstrip("+-").isdecimal() and Decimal(texts[at]) != values[at]
+    return pl.Series(rounded)
 
 
 def _declared_rows(name: str, lines: list[str], count: int) -> list[str]:

@@ -1,21 +1,32 @@
 """Parquet: one file, a folder or a glob, in pieces that can be read anywhere."""
 
 import glob
+import os
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from urllib.parse import unquote
 
 import polars as pl
 
 from fbeta._core.messages import listing
+from fbeta._files import limits
+from fbeta._files.column_types import (
+    check_readable,
+    is_readable,
+    sample_column,
+    stand_in,
+    unwrapped,
+    widened,
+)
 from fbeta._files.feedback import step
 from fbeta._files.options import Dialect
 from fbeta._files.source import Source
-from fbeta._files.table import HEAD_ROWS, FrameTable, Table
+from fbeta._files.table import HEAD_ROWS, FrameTable, Rows, Table
 
 PIECE_CELLS = 1 << 24
+_NULL_PARTITION = "__HIVE_DEFAULT_PARTITION__"
 
 
 @dataclass(frozen=True)
@@ -25,19 +36,21 @@ class Piece:
     name: str
     path: Path
     rows: range
-    folder_values: dict[str, str]
+    folder_values: dict[str, str | None]
     dialect: Dialect
 
     def read(self, columns: Sequence[str]) -> pl.DataFrame:
         """These columns of the rows."""
         with _reading(self.name):
             rows = _scan(self.path, self.folder_values).slice(self.rows.start, len(self.rows))
-            return rows.select(pl.selectors.by_name(columns)).collect()[list(columns)]
+            places = {name: at for at, name in enumerate(rows.collect_schema())}
+            return rows.select(pl.nth([places[name] for name in columns])).collect()
 
     def table(self, columns: Sequence[str]) -> FrameTable:
         """As `read`, and knowing each row's place."""
         positions = range(self.rows.start + 1, self.rows.stop + 1)
-        return FrameTable(self.name, self.read(columns), self.dialect, positions=positions)
+        frame = pl.DataFrame([unwrapped(cells, self.name) for cells in self.read(columns)])
+        return FrameTable(self.name, frame, self.dialect, positions=positions)
 
 
 class ParquetTable(Table):
@@ -48,14 +61,13 @@ class ParquetTable(Table):
         self.pieces: list[Piece] = []
         schemas = []
         for source in sources:
-            below = (
-                Path(source.name).parts[len(Path(name).parts) : -1] if Path(name).is_dir() else ()
-            )
-            values = dict(unquote(part).split("=", 1) for part in below if "=" in part)
+            values = _folder_values(name, source.name)
             with _reading(source.name):
                 scan = _scan(source.path, values)
                 schemas.append(scan.collect_schema())
                 height = scan.select(pl.len()).collect().item()
+            most = max(limits.PARQUET_ROWS, limits.PARQUET_ROWS_PER_BYTE * source.size)
+            limits.check_limit(source.name, height, most, "rows, for a file of its size")
             _check_same_columns(sources[0].name, schemas[0], source.name, schemas[-1])
             size = max(1, PIECE_CELLS // max(1, len(schemas[0])))
             path = source.path.absolute()
@@ -64,13 +76,11 @@ class ParquetTable(Table):
                 for at in range(0, height, size)
             ]
         super().__init__(name, list(schemas[0]), dialect)
-        empty = pl.concat(
-            [pl.DataFrame(schema=s)[self.header] for s in schemas], how="vertical_relaxed"
-        )
-        self._schema = empty.schema
+        self._stored = dict(zip(self.columns, self.header, strict=True))
+        self._schema = _common_schema(name, schemas)
         if not self.pieces:
             raise ValueError(f"{name} has no rows of data")
-        self.head = self._tidy(self.pieces[0].read(self.header).head(HEAD_ROWS), self.columns)
+        self.head = self._read_head()
 
     @property
     def height(self) -> int:
@@ -79,12 +89,13 @@ class ParquetTable(Table):
 
     def stored(self, columns: Sequence[str]) -> list[str]:
         """What the files call these columns."""
-        names = dict(zip(self.columns, self.header, strict=True))
-        return [names[column] for column in columns]
+        return [self._stored[column] for column in columns]
 
     def batches(self, columns: Sequence[str] = ()) -> Iterator[pl.DataFrame]:
         """A piece at a time."""
         columns = columns or self.columns
+        for column in self.stored(columns):
+            check_readable(self.name, column, self._schema[column])
         with step(f"Reading {self.name}", self.height) as advance:
             for piece in self.pieces:
                 yield self._tidy(piece.read(self.stored(columns)), columns)
@@ -99,12 +110,23 @@ class ParquetTable(Table):
         return f"{piece.name}, row {piece.rows[row] + 1}"
 
     def _read(self, columns: list[str], numbers: list[str]) -> pl.DataFrame:
-        return pl.concat(self.batches(columns))
+        frame = pl.concat(self.batches(columns))
+        return pl.DataFrame([unwrapped(cells, self.name) for cells in frame])
+
+    def _read_head(self) -> Rows:
+        """A column that cannot be read has a stand-in, so that it matters only if it is used."""
+        piece = replace(self.pieces[0], rows=self.pieces[0].rows[:HEAD_ROWS])
+        readable = [c for c in self.columns if is_readable(self._schema[self._stored[c]])]
+        head = dict.fromkeys(self.columns, stand_in(len(piece.rows)))
+        for cells in self._tidy(piece.read(self.stored(readable)), readable):
+            head[cells.name] = sample_column(cells)
+        return Rows(head)
 
     def _tidy(self, frame: pl.DataFrame, columns: Sequence[str]) -> pl.DataFrame:
         """Files may differ in type, such as float32 and float64; all get the widest."""
-        cast = (series.cast(self._schema[series.name]) for series in frame)
-        return pl.DataFrame(dict(zip(columns, cast, strict=True)))
+        with _reading(self.name):
+            cast = [widened(self.name, cells, self._schema[cells.name]) for cells in frame]
+        return Rows(dict(zip(columns, cast, strict=True)))
 
 
 def parquet_files(name: str) -> list[Path] | None:
@@ -128,10 +150,40 @@ def parquet_files(name: str) -> list[Path] | None:
     return files
 
 
-def _scan(path: Path, folder_values: dict[str, str]) -> pl.LazyFrame:
+def _folder_values(folder: str, file: str) -> dict[str, str | None]:
+    if not Path(folder).is_dir():
+        return {}
+    values: dict[str, str | None] = {}
+    for part in Path(file).parts[len(Path(folder).parts) : -1]:
+        column, equals, value = part.partition("=")
+        if equals:
+            values[unquote(column)] = None if value == _NULL_PARTITION else unquote(value)
+    return values
+
+
+def _common_schema(name: str, schemas: list[pl.Schema]) -> dict[str, pl.DataType]:
+    """For each column, a type that holds the values of all the files."""
+    common = dict(schemas[0])
+    for schema in schemas[1:]:
+        for column, dtype in schema.items():
+            if dtype == common[column]:
+                continue
+            with _reading(f"{name}, whose files differ in the type of {column!r},"):
+                empty = [pl.Series("", dtype=each).to_frame() for each in (common[column], dtype)]
+                common[column] = pl.concat(empty, how="vertical_relaxed").dtypes[0]
+    return common
+
+
+def _scan(path: Path, folder_values: dict[str, str | None]) -> pl.LazyFrame:
+    # Polars otherwise panics on a time zone such as +05:30. Workers need this too, so it is here.
+    os.environ["POLARS_IGNORE_TIMEZONE_PARSE_ERROR"] = "1"
     scan = pl.scan_parquet(path.absolute(), glob=False, hive_partitioning=False)
     absent = folder_values.keys() - set(scan.collect_schema()) if folder_values else ()
-    return scan.with_columns(pl.lit(v).alias(k) for k, v in folder_values.items() if k in absent)
+    return scan.with_columns(
+        pl.lit(value, pl.String).alias(column)
+        for column, value in folder_values.items()
+        if column in absent
+    )
 
 
 def _check_same_columns(first: str, expected: pl.Schema, name: str, found: pl.Schema) -> None:

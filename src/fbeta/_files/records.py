@@ -15,7 +15,8 @@ from fbeta._files.source import Source
 from fbeta._files.table import FrameTable, shorten
 
 _DECODER = json.JSONDecoder(object_pairs_hook=unique_fields)
-_JSON_START = re.compile(r'\{|\[\{|\[\[[-\d"{\]]')
+_TOO_DEEP = f"it is nested more than {limits.NESTING} deep"
+_JSON_START = re.compile(r'\{|\[\{|\[\[[-\d"{[\]]')
 _OBJECT_LINE = re.compile(r'\{"[^\t]*\}\s*')
 _TYPES: dict[frozenset[type], type[pl.DataType]] = {
     frozenset({str}): pl.String,
@@ -42,8 +43,12 @@ class RecordTable(FrameTable):
         self.records = _as_objects(f"{source.name}, {unit}", numbered)
         fields = list(dict.fromkeys(field for record in self.records for field in record))
         limits.check_limit(source.name, len(fields), limits.COLUMNS, "columns")
-        cells = len(fields) * len(self.records)
-        limits.check_limit(source.name, cells, limits.SHEET_CELLS, "records times fields")
+        limits.check_span(
+            source.name,
+            len(fields) * len(self.records),
+            sum(map(len, self.records)),
+            "records times fields, for the values that it has",
+        )
         try:
             frame = pl.DataFrame({f: _column([r.get(f) for r in self.records]) for f in fields})
         except UnicodeError:
@@ -64,9 +69,25 @@ def is_json(lines: list[str]) -> bool:
 def parse_json(text: str) -> Any:
     """As `json.loads`, but a repeated key is an error: one of its values would be lost."""
     try:
-        return _DECODER.decode(text)
+        value = _DECODER.decode(text)
     except RecursionError:
-        raise ValueError("it is nested too deeply") from None
+        raise ValueError(_TOO_DEEP) from None
+    if text.count("[") + text.count("{") > limits.NESTING:
+        _check_depth(value)
+    return value
+
+
+def _check_depth(value: Any) -> None:
+    """What only just fits the stack here would overflow it in a later step."""
+    level = [value]
+    for _ in range(limits.NESTING + 1):
+        containers = [member for member in level if isinstance(member, list | dict)]
+        if not containers:
+            return
+        level = []
+        for container in containers:
+            level.extend(container.values() if isinstance(container, dict) else container)
+    raise ValueError(_TOO_DEEP)
 
 
 def _is_array(text: str) -> bool:

@@ -1,19 +1,37 @@
 """A table of any format: named columns, rows in batches, and the place of each row."""
 
+import re
 from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
+from datetime import datetime
 from functools import cached_property
-from typing import NoReturn
+from typing import Any, NoReturn
 
 import polars as pl
 
 from fbeta._core.types import Data
 from fbeta._files import limits
+from fbeta._files.column_types import unwrapped
 from fbeta._files.options import Dialect
 
 HEAD_ROWS = 1000
 _LONGEST_SHOWN = 60
+_OFFSET = re.compile(r"[-+]\d\d:?\d\d$")
+_PATTERN = re.compile(r"\*|\^.*\$", re.DOTALL)
+
+
+class Rows(pl.DataFrame):
+    """Some rows of a table, whose columns are safe to compute with whatever their names."""
+
+    def __getitem__(self, key: Any) -> Any:
+        if isinstance(key, str):
+            return self._by_name[key]
+        return super().__getitem__(key)
+
+    @cached_property
+    def _by_name(self) -> dict[str, pl.Series]:
+        return _safe_columns(self)
 
 
 class Table(ABC):
@@ -37,7 +55,7 @@ class Table(ABC):
         """The first rows, by which the layout is recognised."""
         for batch in self.batches():
             if batch.height:
-                return batch.head(HEAD_ROWS)
+                return Rows(batch.head(HEAD_ROWS))
         raise ValueError(f"{self.name} has no rows of data")
 
     @property
@@ -47,10 +65,11 @@ class Table(ABC):
 
     def load(self, columns: Iterable[str], numbers: Iterable[str] = ()) -> None:
         """Read several columns in one pass. Those in `numbers` are expected to hold numbers."""
-        numbers = list(numbers)
-        wanted = [name for name in dict.fromkeys([*columns, *numbers]) if name not in self._loaded]
+        texts = dict.fromkeys(columns)
+        numeric = [name for name in numbers if name not in texts]  # A key has to stay text.
+        wanted = [name for name in [*texts, *dict.fromkeys(numeric)] if name not in self._loaded]
         if wanted:
-            self._loaded |= self._read(wanted, numbers).to_dict()
+            self._loaded |= _safe_columns(self._read(wanted, numeric))
 
     def without_header(self) -> "Table":
         """The table with its first row as data, if its format leaves that open."""
@@ -83,8 +102,13 @@ class FrameTable(Table):
         positions: Sequence[int] | None = None,
     ) -> None:
         super().__init__(name, header or frame.columns, dialect)
-        self._frame = frame.rename(dict(zip(frame.columns, self.columns, strict=True)))
+        self._frame = Rows(dict(zip(self.columns, frame.get_columns(), strict=True)))
         self._unit, self._positions = unit, positions or range(1, frame.height + 1)
+
+    @property
+    def height(self) -> int:
+        """The number of rows."""
+        return self._frame.height
 
     def batches(self) -> Iterator[pl.DataFrame]:
         """The whole frame."""
@@ -123,16 +147,40 @@ def shorten(text: str) -> str:
 
 
 def decoded(cells: pl.Series) -> pl.Series:
-    """A column of bytes as its UTF-8 text, or else in hexadecimal; any other column as it is."""
+    """A column that Polars cannot print, as text; any other column as it is.
+
+    Bytes become their UTF-8 text, or else hexadecimal.
+    """
+    cells = unwrapped(cells)
+    if isinstance(cells.dtype, pl.Datetime) and _OFFSET.match(cells.dtype.time_zone or ""):
+        return _with_offset(cells, cells.dtype)
     if cells.dtype != pl.Binary:
         return cells
     try:
         return cells.cast(pl.String)
     except pl.exceptions.ComputeError:
-        return cells.bin.encode("hex")
+        return cells.alias("").bin.encode("hex").alias(cells.name)
 
 
 def is_blank(frame: pl.DataFrame) -> pl.Series:
     """Which rows have nothing but spaces in any cell."""
-    cells = pl.all().cast(pl.String).str.strip_chars().fill_null("")
-    return frame.select(pl.all_horizontal(cells == "")).to_series()
+    # As one long column, since Polars plans a query for each column that it is given.
+    cells = pl.concat([column.cast(pl.String) for column in frame], rechunk=True).alias("")
+    empty = (cells.str.strip_chars() == "").fill_null(True).to_numpy()
+    return pl.Series(empty.reshape(frame.width, frame.height).all(axis=0))
+
+
+def _with_offset(times: pl.Series, dtype: pl.Datetime) -> pl.Series:
+    """Times in a zone such as +05:30, which has no name for Polars to look up."""
+    zone = str(dtype.time_zone)
+    offset = datetime.strptime(zone, "%z").utcoffset()
+    local = times.alias("").to_physical().cast(pl.Datetime(dtype.time_unit)) + offset
+    return local.dt.to_string(f"%Y-%m-%dT%H:%M:%S%.f{zone}").alias(times.name)
+
+
+def _safe_columns(frame: pl.DataFrame) -> dict[str, pl.Series]:
+    """Each column by its name. Polars looks a series up by its own, even if that is a pattern."""
+    columns = frame.to_dict()
+    for name in filter(_PATTERN.fullmatch, columns):
+        columns[name] = columns[name].alias("")
+    return columns

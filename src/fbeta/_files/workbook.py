@@ -1,107 +1,199 @@
 """Excel workbooks."""
 
 import logging
-import re
 import zipfile
-from functools import partial
-from typing import Any
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any, NamedTuple
+from xml.etree import ElementTree
+from xml.parsers import expat
 
 import fastexcel
 import polars as pl
 
 from fbeta._core.messages import listing
 from fbeta._files import limits
-from fbeta._files.feedback import note
-from fbeta._files.header import find_header
+from fbeta._files.feedback import counted, note
+from fbeta._files.header import find_header, has_only_scores, is_one_value_a_row
 from fbeta._files.options import Dialect
+from fbeta._files.sheets import Cell, Survey, Worksheet, check_shared_strings, survey, worksheets
 from fbeta._files.source import Source
 from fbeta._files.table import FrameTable, is_blank
 
 _SAMPLED_ROWS = 100
-_CELL = re.compile(rb"""[<:]c\s[^>]*?\br=["']([A-Za-z]{1,7})(\d{1,12})""")
+_XML_ERRORS = (ElementTree.ParseError, expat.ExpatError, LookupError, ValueError)
 
 
-def read_workbook(source: Source, dialect: Dialect) -> FrameTable:
+class Fault(NamedTuple):
+    """A cell that has no value to give. `row` is the sheet's own number for its row."""
+
+    row: int
+    description: str
+
+
+class SheetTable(FrameTable):
+    """A sheet's table. A faulty cell is an error only in a column that is used."""
+
+    def __init__(
+        self,
+        name: str,
+        frame: pl.DataFrame,
+        dialect: Dialect,
+        *,
+        header: Sequence[str],
+        positions: Sequence[int],
+        faults: dict[int, Fault],
+    ) -> None:
+        super().__init__(name, frame, dialect, header=header, positions=positions)
+        self._faults = {self.columns[at]: fault for at, fault in faults.items()}
+
+    def _read(self, columns: list[str], numbers: list[str]) -> pl.DataFrame:
+        for column in columns:
+            if fault := self._faults.get(column):
+                raise ValueError(
+                    f"{self.name}, row {fault.row}, column {column!r}: {fault.description}"
+                )
+        return super()._read(columns, numbers)
+
+
+def read_workbook(source: Source, dialect: Dialect) -> SheetTable:
     """The table on one sheet, each column in the type that all its cells have, or as text."""
-    _check_size(source)
     logging.getLogger("fastexcel").setLevel(logging.ERROR)  # It warns of every empty column.
-    try:
+    with zipfile.ZipFile(source.path) as archive:
+        expanded = sum(member.file_size for member in archive.infolist())
+        limits.check_expansion(source.name, source.size, expanded)
+        sheet, cells = _choose_sheet(source.name, archive, dialect.sheet)
+    _check_span(source.name, cells)
+    with _reading(source.name, fastexcel.FastExcelError):
         book = fastexcel.read_excel(source.path.read_bytes())
-        sheet = _choose_sheet(source.name, book, dialect.sheet)
-        name = f"{source.name} (sheet {sheet!r})" if len(book.sheet_names) > 1 else source.name
+    name = f"{source.name} (sheet {sheet!r})" if len(book.sheet_names) > 1 else source.name
 
-        def load(first: int, **options: Any) -> Any:
-            return book.load_sheet(sheet, header_row=None, skip_rows=first, **options).to_polars()
+    def load(first: int, **options: Any) -> pl.DataFrame:
+        with _reading(source.name, fastexcel.FastExcelError):
+            loaded = book.load_sheet(sheet, header_row=None, skip_rows=first, **options)
+            return loaded.to_polars()
 
-        texts = load(0, dtypes="string")
-        rows = texts.head(_SAMPLED_ROWS + (dialect.header_row or 0)).fill_null("").rows()
-        first, named = find_header(name, rows, dialect.header_row)
-        start = first + named
-        if start >= texts.height:
-            raise ValueError(f"{name} has no rows of data")
-        typed, floats = load(start, schema_sample_rows=None), load(start, dtypes="float")
-    except fastexcel.FastExcelError as error:
-        raise ValueError(f"{source.name} is a damaged workbook: {error}") from None
+    texts = load(0, dtypes="string")
+    left = min(cells.filled_columns, default=0)  # fastexcel leaves out the columns before it.
+    verbatim = _by_column(cells.errors | cells.long_integers, left, texts.shape)
+    texts = _with_cells(texts, verbatim)
+    rows = texts.head(_SAMPLED_ROWS + (dialect.header_row or 0)).fill_null("").rows()
+    first, named = find_header(name, rows, dialect.header_row)
+    start = first + named
+    if start >= texts.height:
+        raise ValueError(f"{name} has no rows of data")
+    faults = _first_faults(cells, left, start, texts.shape)
     texts = texts[start:]
-    filled = ~is_blank(texts)
-    frame = pl.DataFrame(list(map(_exact, texts, typed, floats))).filter(filled)
-    header = rows[first] if named else [""] * frame.width
-    positions = (filled.arg_true() + start + 1).to_list()
-    return FrameTable(name, frame, dialect, header=header, positions=positions)
+    typed = load(start, schema_sample_rows=None)
+    floats = load(start, dtypes="float")
+    columns = list(map(_exact, texts, typed, floats))
+    header = rows[first] if named else [""] * len(columns)
+    kept = ~is_blank(texts)
+    if kept.any() and (is_one_value_a_row(header) or has_only_scores(rows[start:])):
+        kept = kept.cum_max(reverse=True)  # Position is all that identifies these rows.
+    positions = (kept.arg_true() + start + 1).to_list()
+    if positions and (skipped := positions[-1] - start - len(positions)):
+        note(f"{name}: skipped {counted(skipped, 'empty row')}")
+    frame = pl.DataFrame(columns).filter(kept)
+    return SheetTable(name, frame, dialect, header=header, positions=positions, faults=faults)
 
 
 def _exact(text: pl.Series, typed: pl.Series, floats: pl.Series) -> pl.Series:
-    """One column. fastexcel's types read "NA" as missing, and its text keeps only 9 decimals."""
+    """One column. fastexcel's types read "NA" as missing, and its text keeps only 9 decimals.
+
+    Whole numbers past what a float keeps stay text.
+    """
     if typed.dtype != pl.String and typed.null_count() == text.null_count():
-        whole = typed.dtype.is_float() and ((typed % 1 == 0) & (typed.abs() < 2**53)).all()
-        return typed.cast(pl.Int64) if whole else typed
+        if not typed.dtype.is_float() or not (typed % 1 == 0).all():
+            return typed
+        if (typed.abs() < 2**53).all():
+            return typed.cast(pl.Int64)
     rounded = (text.cast(pl.Float64, strict=False) != floats).fill_null(False)
     return floats.cast(pl.String).zip_with(rounded, text)
 
 
-def _choose_sheet(name: str, book: fastexcel.ExcelReader, given: str | None) -> str:
-    sheets = book.sheet_names
-    if given is not None and given in sheets:
-        return given
-    if len(sheets) == 1:
-        if given is not None:  # It may be meant for another file.
-            note(f"{name}: has no sheet {given!r}, so read its only one, {sheets[0]!r}")
-        return sheets[0]
-    if given is not None:
-        raise ValueError(f"{name} has no sheet {given!r}, only {listing(sheets)}")
-    heights = {sheet: book.load_sheet(sheet, n_rows=1).total_height for sheet in sheets}
-    if not heights:
-        raise ValueError(f"{name} has no sheets")
-    longest = max(heights, key=heights.__getitem__)
-    note(f"{name}: read {longest!r}, the longest of {len(sheets)} sheets (--sheet names another)")
-    return longest
+def _by_column(
+    cells: dict[Cell, str], left: int, shape: tuple[int, int]
+) -> dict[int, dict[int, str]]:
+    """Those of the cells that lie within a frame, by its column and then by row."""
+    height, width = shape
+    columns: dict[int, dict[int, str]] = defaultdict(dict)
+    for (row, column), text in cells.items():
+        if 0 <= row < height and 0 <= column - left < width:
+            columns[column - left][row] = text
+    return columns
 
 
-def _check_size(source: Source) -> None:
-    """The reader allocates the whole rectangle that a sheet's cells span, however few they are."""
-    with zipfile.ZipFile(source.path) as archive:
-        members = archive.infolist()
-        limits.check_expansion(source.name, source.size, sum(m.file_size for m in members))
-        for member in members:
-            rows = columns = 0
-            with archive.open(member) as file:
-                for chunk in iter(partial(_read_tags, file), b""):
-                    cells = _CELL.findall(chunk)
-                    rows = max([rows, *(int(row) for _, row in cells)])
-                    for letters in {letters for letters, _ in cells}:
-                        columns = max(columns, _column_number(letters))
-            limits.check_limit(source.name, rows * columns, limits.SHEET_CELLS, "cells in a sheet")
+def _with_cells(texts: pl.DataFrame, cells: dict[int, dict[int, str]]) -> pl.DataFrame:
+    columns = texts.get_columns()
+    for at, by_row in cells.items():
+        rows = sorted(by_row)
+        columns[at] = columns[at].scatter(rows, [by_row[row] for row in rows])
+    return pl.DataFrame(columns)
 
 
-def _read_tags(file: Any) -> bytes:
-    """A piece of XML that ends with a tag."""
-    chunk = bytearray(file.read(1 << 20))
-    for _ in range(1 << 10):
-        if chunk.endswith(b">") or not (byte := file.read(1)):
-            break
-        chunk += byte
-    return bytes(chunk)
+def _first_faults(cells: Survey, left: int, start: int, shape: tuple[int, int]) -> dict[int, Fault]:
+    """The first fault of each column that has one, from the row `start`."""
+    unsaved = "a formula has no saved value; open the workbook in a spreadsheet and save it"
+    descriptions = dict.fromkeys(cells.unsaved_formulas, unsaved)
+    for cell, error in cells.errors.items():
+        descriptions[cell] = f"the cell holds the error {error}"
+    faults = {}
+    for at, by_row in _by_column(descriptions, left, shape).items():
+        if rows := [row for row in by_row if row >= start]:
+            faults[at] = Fault(min(rows) + 1, by_row[min(rows)])
+    return faults
 
 
-def _column_number(letters: bytes) -> int:
-    return sum(26**place * (letter - 64) for place, letter in enumerate(letters.upper()[::-1]))
+def _choose_sheet(name: str, archive: zipfile.ZipFile, given: str | None) -> tuple[str, Survey]:
+    """The worksheet that is named, or else the visible one with the most rows."""
+    with _reading(name, *_XML_ERRORS):
+        check_shared_strings(archive)
+        sheets = worksheets(archive)
+    candidates = _candidates(name, sheets, given)
+    with _reading(name, *_XML_ERRORS):
+        surveys = {sheet.name: survey(archive, sheet) for sheet in candidates}
+    longest = max(surveys, key=lambda sheet: len(surveys[sheet].filled_rows))
+    if len(surveys) > 1:
+        choice = f"the longest of {len(surveys)} sheets"
+        note(f"{name}: read {longest!r}, {choice} (--sheet names another)")
+    elif given is None and len(sheets) > 1:
+        note(f"{name}: read {longest!r}, the only visible sheet (--sheet names another)")
+    return longest, surveys[longest]
+
+
+def _candidates(name: str, sheets: list[Worksheet], given: str | None) -> list[Worksheet]:
+    if named := [sheet for sheet in sheets if sheet.name == given]:
+        return named
+    if not sheets:
+        raise ValueError(f"{name} has no worksheets")
+    names = listing(sheet.name for sheet in sheets)
+    if given is not None and len(sheets) > 1:
+        raise ValueError(f"{name} has no sheet {given!r}, only {names}")
+    visible = [sheet for sheet in sheets if sheet.visible]
+    if not visible:
+        raise ValueError(f"{name} has only hidden worksheets, {names}: name one with --sheet")
+    if given is not None:  # It may be meant for another file.
+        note(f"{name}: has no sheet {given!r}, so read its only one, {names}")
+    return visible
+
+
+def _check_span(name: str, cells: Survey) -> None:
+    rows = max(cells.filled_rows, default=0) + 1
+    last = max(cells.filled_columns, default=0)
+    columns = last - min(cells.filled_columns, default=0) + 1
+    what = (
+        f"cells in a sheet with {counted(cells.filled_cells, 'value')}: they reach row {rows:,} "
+        f"and column {last + 1:,}, so delete any that lie outside the table"
+    )
+    limits.check_span(name, rows * columns, cells.filled_cells, what)
+
+
+@contextmanager
+def _reading(name: str, *errors: type[Exception]) -> Iterator[None]:
+    try:
+        yield
+    except errors as error:
+        reason = str(error).partition("\n")[0]
+        raise ValueError(f"{name} is a damaged workbook: {reason}") from None
