@@ -124,3 +124,32 @@ def test_cccp_does_not_take_cancellation_for_a_rise():
         )
         assert descent.converged
         assert descent.w == pytest.approx(1234.1)
+
+
+def test_a_solve_of_ones_own_stays_within_a_wall():
+    def boxed(w):
+        return square(w) if (w >= 1).all() else np.inf
+
+    descent = optimize.cccp(
+        boxed, lambda w: 0, np.zeros_like, [2.0, 9.0], solve=lambda v, w: np.maximum(v / 2, 1)
+    )
+    assert descent.w.tolist() == [1, 1]
+
+
+def test_a_minimum_far_out_is_reached_by_rescaling_or_by_solve():
+    far = 1e13
+
+    def minimum(unit, **options):
+        # (unit * w - far)^2 / far, less its constant.
+        return optimize.cccp(
+            lambda w: (unit * w) ** 2 / far,
+            lambda w: 2 * unit * w,
+            lambda w: 2.0 * unit,
+            1.0,
+            **options,
+        ).w
+
+    with pytest.raises(ValueError, match="rescale w or pass solve"):
+        minimum(1, grad_g1=lambda w: 2 * w / far)
+    assert minimum(far / 10) == pytest.approx(10, rel=1e-4)
+    assert minimum(1, solve=lambda v, w: v * far / 2) == pytest.approx(far)

@@ -1,12 +1,9 @@
 """`LatentFBetaSVC`."""
 
-import warnings
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-from sklearn.exceptions import ConvergenceWarning
-from sklearn.linear_model import LogisticRegression
 
 from fbeta._core.arrays import Names
 from fbeta._core.types import Bools, Data, Floats, Ints
@@ -17,6 +14,7 @@ from fbeta._estimators.margin_learner import MarginLearner
 from fbeta._margin.bags import Bags
 from fbeta._margin.latent import latent_svm
 from fbeta._margin.penalty import Penalty
+from fbeta._margin.smooth import rough_logistic
 from fbeta._margin.solver import is_collapse
 
 
@@ -147,9 +145,5 @@ def _start(bags: Bags, labels: Bools, C: float) -> Floats:
     """Weights from giving each instance its bag's label. Cruder starts miss rare witnesses."""
     if one_class(labels):
         return np.zeros(bags.instances.shape[1] + 1)
-    with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
-        # C comes in as a weight, because scikit-learn 1.10 renames that parameter.
-        inherited = np.repeat(labels, np.diff(bags.starts))
-        model = LogisticRegression(max_iter=50)
-        model.fit(bags.instances, inherited, sample_weight=np.full(len(inherited), C))
-    return np.append(model.coef_, model.intercept_)
+    inherited = np.repeat(labels, np.diff(bags.starts))
+    return rough_logistic(bags.instances, inherited, C)

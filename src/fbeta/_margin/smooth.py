@@ -46,6 +46,25 @@ def fit_smooth(X: Data, truth: Bools, C: float, beta: float, max_iter: int) -> S
     return SmoothFit(_uncentred(w, centre), float(result.fun), max(result.nit, 1), converged)
 
 
+def rough_logistic(X: Data, truth: Bools, C: float) -> Floats:
+    """The weights of scikit-learn's ``LogisticRegression(C=C, max_iter=50)``, intercept last.
+
+    That class warns when it stops early, and no thread can silence it for itself alone.
+    """
+    origin = np.zeros(X.shape[1])
+    loss = partial(log_loss, truth=truth)
+    scale = C * len(truth)
+
+    def mean_objective(w: Floats) -> tuple[float, Floats]:
+        value, gradient = penalized(w, X, origin, loss, C)
+        return value / scale, gradient / scale
+
+    options = {"maxiter": 50, "maxls": 50, "gtol": 1e-4, "ftol": 64 * np.finfo(float).eps}
+    start = np.zeros(X.shape[1] + 1)
+    result = minimize(mean_objective, start, jac=True, method="L-BFGS-B", options=options)
+    return np.asarray(result.x)
+
+
 def penalized(
     w: Floats, X: Data, centre: Floats, loss: ScoreLoss, C: float
 ) -> tuple[float, Floats]:
