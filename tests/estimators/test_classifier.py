@@ -238,6 +238,11 @@ def test_metadata_routing(calls):
     assert [weights.sum() for _, weights, _ in calls] == [300, 150, 150]
 
 
+class Doubled(RidgeClassifier):
+    def decision_function(self, X):
+        return np.tile(super().decision_function(X), 2)
+
+
 @pytest.mark.parametrize(
     ("keywords", "data", "error", "message"),
     [
@@ -253,10 +258,10 @@ def test_metadata_routing(calls):
         ({"cv": [([0], [1])]}, (X, y), ValueError, "no split"),
         ({"cv": [([0, 1], [2])]}, (X, y, None, np.arange(300) % 2), ValueError, "both sides"),
         (
-            {"estimator": ms.GridSearchCV(SVC(), {"decision_function_shape": ["ovo"]}, cv=2)},
-            (X, np.arange(300) % 4),
+            {"estimator": Doubled()},
+            (X, np.arange(300) % 3),
             ValueError,
-            "6 scores for 4 classes",
+            "6 scores for 3 classes",
         ),
     ],
 )

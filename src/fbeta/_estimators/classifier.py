@@ -3,7 +3,7 @@
 import math
 from collections.abc import Hashable
 from dataclasses import replace
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin, MetaEstimatorMixin
@@ -15,6 +15,7 @@ from sklearn.utils.validation import check_is_fitted
 from fbeta._assess.outcomes import parse_groups
 from fbeta._core.arrays import check_same_index, column_names, match_columns
 from fbeta._core.measure import Measure
+from fbeta._core.messages import quietly
 from fbeta._core.scalars import check_choice
 from fbeta._core.truth import parse_weights
 from fbeta._core.types import Array, Data, Ints
@@ -22,13 +23,15 @@ from fbeta._estimators.classifier_folds import OutOfFold, gather, make_splits
 from fbeta._estimators.classifier_models import (
     OnePerLabel,
     Reader,
+    check_scores_classes,
     fit_and_score,
     handles_labels,
     inner_has,
     row_count,
-    weight_parameter,
 )
+from fbeta._estimators.classifier_routing import make_router, route
 from fbeta._estimators.classifier_rules import Task, learn_rule, parse_task
+from fbeta._estimators.classifier_warnings import warn_of_faults
 from fbeta._estimators.learner_input import shaped_like
 from fbeta._scoring.score import score
 from fbeta._thresholds.goal import Goal
@@ -54,7 +57,8 @@ class FBetaClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):  # ty
     cv : int, splitter or iterable of splits, default 5
         An integer makes stratified folds, which keep `groups` whole. A frozen estimator needs none.
     pos_label : label, optional
-        The positive one of two classes; by default the later in sorted order.
+        The positive one of two classes; by default the later in sorted order. Within an ensemble
+        that renumbers the classes, such as `VotingClassifier`, give its position: 0 or 1.
     min_precision, min_recall, max_rate : float in [0, 1], optional
         Constraints on the out-of-fold predictions, as in `tune`.
     n_jobs : int, optional
@@ -88,6 +92,9 @@ class FBetaClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):  # ty
     >>> model.predict(X).shape
     (2000,)
     """
+
+    # Like a group splitter, it takes any groups that are routed: folds that ignore them leak.
+    __metadata_request__fit: ClassVar = {"groups": True}
 
     def __init__(
         self,
@@ -137,6 +144,8 @@ class FBetaClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):  # ty
             Rows with the same key stay on one side of every split.
         **params
             Passed to the estimator's ``fit``; those with a value a row are split with the rows.
+            With metadata routing on, these, the weights and the groups follow the requests of the
+            estimator and the splitter.
 
         Returns
         -------
@@ -149,7 +158,8 @@ class FBetaClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):  # ty
         if not rows:
             raise ValueError("X has no rows")
         task, truth = parse_task(y, rows, self.estimator, self.average, self.pos_label, goal)
-        weights, units = parse_weights(sample_weight, rows), parse_groups(groups, rows)
+        weights = parse_weights(sample_weight, rows)
+        units = parse_groups(groups, rows)
         if weights is not None and not weights.any():
             raise ValueError("sample_weight is zero for every row; some weight must be above zero")
         seed = None
@@ -162,19 +172,33 @@ class FBetaClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):  # ty
                     f"a frozen estimator is not fitted, so it has no use for {[*params]}"
                 )
             model = self.estimator
-            found = OutOfFold(np.arange(rows), task.reader(model, X), None)
+            check_scores_classes(model, task.reader)
+            found = OutOfFold(
+                rows=np.arange(rows),
+                scores=task.reader(model, X),
+                splits=np.zeros(rows, np.intp),
+                learnt=None,
+            )
         else:
-            if weights is not None:
-                params = {weight_parameter(self.estimator): weights, **params}
-            splits = make_splits(self.cv, X, truth, groups, seed)
-            model, *scores = self._fit_all(task.reader, X, truth, params, splits)
+            routed = route(self, weights, groups, params)
+            weights = routed.tuning_weights
+            if units is None:  # The splitter may have asked for them under another name.
+                units = parse_groups(routed.splitter["groups"], rows)
+            splits = make_splits(self.cv, X, truth, routed.splitter, seed)
+            model, *scores = self._fit_all(task.reader, X, truth, routed.model, splits)
             found = gather(splits, scores, truth)
 
-        self.rule_, self._decider, held_out = learn_rule(
-            task, self.method, truth, found, weights, units, seed or 0
-        )
-        self.estimator_, self.classes_, self._task = model, task.reader.classes, task
-        self.rule_ = replace(self.rule_, columns=column_names(y) if truth.ndim == 2 else None)
+        with quietly():
+            rule, decider, held_out = learn_rule(
+                task, self.method, truth, found, weights, units, seed or 0
+            )
+        rule = replace(rule, columns=column_names(y) if truth.ndim == 2 else None)
+        warn_of_faults(task, rule, truth, found, weights)
+        self.estimator_ = model
+        self.classes_ = task.reader.classes
+        self.rule_ = rule
+        self._task = task
+        self._decider = decider
         self.calibration_ = self._decider and self._decider.calibration
         self.held_out_score_ = math.nan if held_out is None else held_out
         return self
@@ -196,7 +220,9 @@ class FBetaClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):  # ty
         scores = task.reader(self.estimator_, X)
         if self._decider:
             return np.asarray(task.labels[self._decider(scores)])
-        positions = replace(self.rule_, labels=tuple(range(len(task.labels)))).predict(scores)
+        rule = replace(self.rule_, labels=tuple(range(len(task.labels))))
+        with quietly():  # The scores are the model's own, so their scale is right.
+            positions = rule.predict(scores)
         return np.asarray(task.labels[positions])
 
     @inner_has("predict_proba")
@@ -215,7 +241,7 @@ class FBetaClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):  # ty
         check_is_fitted(self)
         if self._task.reader.multilabel:
             return self._task.reader(self.estimator_, X)
-        return self.estimator_.predict_proba(X)
+        return self._in_class_order(self.estimator_.predict_proba(X))
 
     @inner_has("decision_function")
     def decision_function(self, X: Data) -> Any:
@@ -231,7 +257,7 @@ class FBetaClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):  # ty
         ndarray
         """
         check_is_fitted(self)
-        return self.estimator_.decision_function(X)
+        return self._in_class_order(self.estimator_.decision_function(X))
 
     def score(self, X: Data, y: Data, sample_weight: Data = None) -> float:
         """The measure that was tuned for, so that model selection aims at it too.
@@ -245,11 +271,20 @@ class FBetaClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):  # ty
         -------
         float
         """
-        check_same_index(X=X, y=y)
+        check_same_index(X=X, y=y, sample_weight=sample_weight)
         predicted = self.predict(X)
         y = shaped_like(y, predicted)
         predicted = match_columns(predicted, self.rule_.columns, column_names(y), "the model")
         return score(y, predicted, **self._task.scoring, sample_weight=sample_weight)
+
+    def get_metadata_routing(self) -> Any:
+        """What it, its estimator and its splitter request, for scikit-learn's metadata routing.
+
+        Returns
+        -------
+        MetadataRouter
+        """
+        return make_router(self)
 
     @property
     def n_features_in_(self) -> int:
@@ -281,7 +316,9 @@ class FBetaClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):  # ty
                 f"estimator {self.estimator!r} has neither predict_proba nor decision_function"
             )
         if isinstance(self.cv, str) and self.cv == "prefit":
-            raise ValueError("cv cannot be 'prefit'; wrap the fitted model in a FrozenEstimator")
+            raise ValueError(
+                "cv cannot be 'prefit'; drop it, and wrap the fitted model in a FrozenEstimator"
+            )
         goal = Goal.parse(
             Measure.parse(self.beta, self.metric, self.zero_division),
             min_precision=self.min_precision,
@@ -303,13 +340,37 @@ class FBetaClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):  # ty
         splits: list[tuple[Ints, Ints]],
     ) -> list[Any]:
         """The model of all rows, then each split's scores."""
-        estimator = self.estimator
-        if reader.multilabel and not handles_labels(estimator):
-            estimator = OnePerLabel(estimator)
         y = truth.astype(int) if reader.multilabel else reader.classes[truth]
-        fit = delayed(fit_and_score)
-        tasks = (fit(estimator, reader, X, y, params, split) for split in [None, *splits])
-        return list(Parallel(n_jobs=self.n_jobs)(tasks))
+
+        def fit_each(estimator: Any) -> list[Any]:
+            fit = delayed(fit_and_score)
+            tasks = (fit(estimator, reader, X, y, params, split) for split in [None, *splits])
+            return list(Parallel(n_jobs=self.n_jobs)(tasks))
+
+        if not reader.multilabel:
+            return fit_each(self.estimator)
+        if not handles_labels(self.estimator):
+            return fit_each(OnePerLabel(self.estimator))
+        try:
+            return fit_each(self.estimator)
+        except ValueError as refusal:
+            # A pipeline has the tags of its last step, and no tag tells whether an earlier one
+            # takes a matrix: SelectKBest does with chi2, and does not with f_classif.
+            try:
+                return fit_each(OnePerLabel(self.estimator))
+            except ValueError:
+                raise refusal from None
+
+    def _in_class_order(self, scores: Any) -> Any:
+        """The estimator's scores in the order of `classes_`, which its own need not have."""
+        if self._task.reader.multilabel:
+            return scores
+        order = np.argsort(self.estimator_.classes_)
+        if np.array_equal(order, np.arange(len(order))):
+            return scores
+        if np.ndim(scores) == 1:
+            return -scores
+        return np.asarray(scores)[:, order]
 
     def _first_model(self) -> Any:
         model = self.estimator_

@@ -1,15 +1,14 @@
 """The splits of `FBetaClassifier`, and the out-of-fold scores that they give."""
 
 from numbers import Integral
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from scipy import sparse
-from sklearn.model_selection import StratifiedKFold, check_cv
+from sklearn.model_selection import StratifiedKFold, StratifiedShuffleSplit, check_cv
 
 from fbeta._assess.folds import deal, strata
 from fbeta._assess.outcomes import parse_groups
-from fbeta._assess.study import quietly
 from fbeta._core.scalars import check_integer
 from fbeta._core.types import Array, Bools, Data, Floats, Ints
 
@@ -21,6 +20,7 @@ class OutOfFold(NamedTuple):
 
     rows: Ints
     scores: Floats
+    splits: Ints  # The number of the split that tested each.
     learnt: Bools | None  # For a matrix of labels: whether the fold's model had seen a positive.
 
     def informative(self) -> Any:
@@ -30,21 +30,26 @@ class OutOfFold(NamedTuple):
         entries = self.scores[self.learnt], self.learnt.nonzero()
         return sparse.csr_array(entries, shape=self.scores.shape)
 
+    def once_each(self, wanted: Bools) -> Self:
+        """The first test of each of the `wanted` rows, still in the order of the splits."""
+        first = np.sort(np.unique(self.rows, return_index=True)[1])
+        kept = first[wanted[self.rows[first]]]
+        learnt = None if self.learnt is None else self.learnt[kept]
+        return type(self)(self.rows[kept], self.scores[kept], self.splits[kept], learnt)
 
-def make_splits(cv: Any, X: Data, truth: Array, keys: Data, seed: int | None) -> list[Split]:
+
+def make_splits(
+    cv: Any, X: Data, truth: Array, metadata: dict[str, Any], seed: int | None
+) -> list[Split]:
     """The splits that can be learnt from. `truth` is class numbers or a boolean matrix."""
-    groups = parse_groups(keys, len(truth))  # A splitter gets the user's keys: they may be dates.
+    # A splitter gets the user's own keys, not these numbers: they may be dates.
+    groups = parse_groups(metadata["groups"], len(truth))
     if isinstance(cv, Integral | float | str | None):
         splits = _default_splits(
             check_integer(5 if cv is None else cv, "cv", 2), truth, groups, seed
         )
     else:
-        splitter = check_cv(cv)
-        if truth.ndim == 2 and "Stratified" in type(splitter).__name__:  # These take no matrix.
-            with quietly():
-                splits = list(splitter.split(X, strata(truth), keys))
-        else:
-            splits = list(splitter.split(X, truth, keys))
+        splits = _ask_splitter(check_cv(cv), X, truth, **metadata)
     rows = np.arange(len(truth))
     splits = [(rows[train], rows[test]) for train, test in splits]  # They may have been masks.
     if groups is not None and any(np.isin(groups[a], groups[b]).any() for a, b in splits):
@@ -63,7 +68,32 @@ def gather(splits: list[Split], scores: list[Floats], truth: Array) -> OutOfFold
     learnt = None
     if truth.ndim == 2:
         learnt = np.vstack([np.tile(truth[a].any(axis=0), (len(b), 1)) for a, b in splits])
-    return OutOfFold(np.concatenate([test for _, test in splits]), np.concatenate(scores), learnt)
+    tests = [test for _, test in splits]
+    return OutOfFold(
+        rows=np.concatenate(tests),
+        scores=np.concatenate(scores),
+        splits=np.repeat(np.arange(len(tests)), [len(test) for test in tests]),
+        learnt=learnt,
+    )
+
+
+def _ask_splitter(
+    splitter: Any, X: Data, truth: Array, groups: Data, **metadata: Any
+) -> list[Split]:
+    """A splitter's splits. One that stratifies only classes gets each row's rarest label."""
+
+    def split(target: Array) -> list[Split]:
+        return list(splitter.split(X, target, groups, **metadata))
+
+    if truth.ndim == 1:
+        return split(truth)
+    if isinstance(splitter, StratifiedShuffleSplit):
+        # It takes a matrix, but makes a class of each combination of labels, however rare.
+        return split(strata(truth))
+    try:
+        return split(truth)
+    except ValueError:  # Splitters have no tags, so only a refusal tells.
+        return split(strata(truth))
 
 
 def _default_splits(count: int, truth: Array, groups: Ints | None, seed: int | None) -> list[Split]:

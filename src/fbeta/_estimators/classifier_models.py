@@ -1,15 +1,12 @@
 """Fitting any classifier, and reading its scores in one layout."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from inspect import Parameter, signature
 from typing import Any, Self, TypeVar, cast
 
 import numpy as np
 from scipy import sparse
-from sklearn import get_config
 from sklearn.base import BaseEstimator, ClassifierMixin, clone
-from sklearn.pipeline import Pipeline
 from sklearn.utils import _safe_indexing, get_tags
 from sklearn.utils.metaestimators import available_if
 
@@ -121,30 +118,49 @@ class Reader:
 
 
 def handles_labels(estimator: Any) -> bool:
-    """Whether the estimator itself can fit a matrix of labels."""
+    """Whether the estimator claims to fit a matrix of labels."""
     tags = get_tags(estimator)
     return bool(tags.target_tags.multi_output or getattr(tags.classifier_tags, "multi_label", 0))
 
 
-def scores_pairs(estimator: Any) -> bool:
-    """Whether its raw scores are for pairs of classes: with three, their number does not tell."""
-    if hasattr(estimator, "steps"):
-        return scores_pairs(estimator.steps[-1][1])
-    return getattr(estimator, "decision_function_shape", None) == "ovo"
+def check_scores_classes(model: Any, reader: Reader) -> None:
+    """Refuse raw scores for pairs of classes. With three classes their number does not tell."""
+    if not reader.logits:
+        return
+    for part in _scoring_parts(model, seen=set()):
+        one_against_one = getattr(part, "decision_function_shape", None) == "ovo"
+        if one_against_one and len(getattr(part, "classes_", ())) > 2:
+            raise ValueError(
+                "the estimator must score each class, not each pair: "
+                "set decision_function_shape='ovr', and leave 'ovo' out of any search"
+            )
 
 
-def weight_parameter(estimator: Any) -> str:
-    """The name under which the estimator's ``fit`` takes sample weights."""
-    if isinstance(estimator, Pipeline) and not get_config()["enable_metadata_routing"]:
-        name, last = estimator.steps[-1]
-        return f"{name}__{weight_parameter(last)}"
-    parameters = signature(estimator.fit).parameters.values()
-    if not any(p.name == "sample_weight" or p.kind is Parameter.VAR_KEYWORD for p in parameters):
-        raise TypeError(
-            f"{type(estimator).__name__}.fit takes no sample_weight; to weight the tuning alone, "
-            "fit it yourself on other rows and pass it in a FrozenEstimator"
-        )
-    return "sample_weight"
+def _scoring_parts(model: Any, seen: set[int]) -> Iterator[Any]:
+    """A model, and at any depth the models within it whose raw scores it may pass on."""
+    if id(model) in seen:
+        return
+    seen.add(id(model))
+    yield model
+    if hasattr(model, "steps") and isinstance(model.steps, list):
+        parts = [model.steps[-1][1]]
+    elif hasattr(model, "final_estimator_"):  # To a stack, its other models' scores are features.
+        parts = [model.final_estimator_]
+    else:
+        parts = _held_models(model)
+    for part in parts:
+        yield from _scoring_parts(part, seen)
+
+
+def _held_models(model: Any) -> list[Any]:
+    """The estimators among a model's attributes: wrappers agree on no name for them."""
+    held: list[Any] = []
+    for value in getattr(model, "__dict__", {}).values():
+        if isinstance(value, list | tuple):
+            held.extend(value)
+        else:
+            held.append(value)
+    return [value for value in held if isinstance(value, BaseEstimator)]
 
 
 def fit_and_score(
@@ -156,17 +172,55 @@ def fit_and_score(
     split: tuple[Ints, Ints] | None,
 ) -> Any:
     """The scores of a split's test rows; without a split, the model fitted to all rows."""
+
+    def fit(features: Data, target: Array, own_params: dict[str, Any]) -> Any:
+        return clone(estimator).fit(features, target, **own_params)
+
     if split is None:
-        return clone(estimator).fit(X, y, **params)
-    train, _ = split
-    parts = [_safe_indexing(X, rows) for rows in split]
-    if get_tags(estimator).input_tags.pairwise:
-        parts = [_safe_indexing(part, train, axis=1) for part in parts]
-    own = {
-        name: _safe_indexing(value, train) if _has_rows(value, len(y)) else value
+        model = fit(X, y, params)
+        check_scores_classes(model, reader)
+        return model
+
+    def features(rows: Ints, train: Ints) -> Data:
+        part = _safe_indexing(X, rows)
+        if get_tags(estimator).input_tags.pairwise:
+            return _safe_indexing(part, train, axis=1)
+        return part
+
+    train, test = split
+    try:
+        model = fit(features(train, train), y[train], _of_rows(params, train, len(y)))
+    except ValueError:
+        # Some models, XGBoost among them, refuse a fold that lacks a class. Renumbering the
+        # classes would mislead any parameter that names one, and borrowing a row would leak it.
+        # So a copy of a training row stands in for each.
+        lacking = _lacking_targets(y, train)
+        if not len(lacking):
+            raise
+        target = np.concatenate([y[train], lacking])
+        train = np.concatenate([train, np.resize(train, len(lacking))])
+        model = fit(features(train, train), target, _of_rows(params, train, len(y)))
+    check_scores_classes(model, reader)
+    return reader(model, features(test, train))
+
+
+def _lacking_targets(y: Array, train: Ints) -> Array:
+    """The fewest targets that give the training rows every class, or both values of each label."""
+    if y.ndim == 1:
+        return np.setdiff1d(y, y[train])
+    one_sided = (np.ptp(y[train], axis=0) == 0) & (np.ptp(y, axis=0) > 0)
+    if not one_sided.any():
+        return y[:0]
+    first = y[train[:1]]
+    return np.where(one_sided, 1 - first, first)
+
+
+def _of_rows(params: dict[str, Any], rows: Ints, count: int) -> dict[str, Any]:
+    """The parameters, with those that have a value for each of `count` rows cut to `rows`."""
+    return {
+        name: _safe_indexing(value, rows) if _has_rows(value, count) else value
         for name, value in params.items()
     }
-    return reader(clone(estimator).fit(parts[0], y[train], **own), parts[1])
 
 
 def row_count(X: Data) -> int:
@@ -179,5 +233,5 @@ def row_count(X: Data) -> int:
 
 
 def _has_rows(value: object, rows: int) -> bool:
-    array_like = isinstance(value, list) or len(getattr(value, "shape", ())) > 0
+    array_like = isinstance(value, list | tuple) or len(getattr(value, "shape", ())) > 0
     return array_like and row_count(value) == rows

@@ -9,17 +9,18 @@ from sklearn.frozen import FrozenEstimator
 
 from fbeta._assess.approaches import cross_decide
 from fbeta._assess.held_out import cross_tune
-from fbeta._assess.study import Study, quietly
+from fbeta._assess.study import Study
 from fbeta._calibration.calibrate import calibrate
 from fbeta._calibration.calibration import Calibration
 from fbeta._calibration.classes import calibrate_classes, calibrated_classes, class_probabilities
+from fbeta._core.arrays import Names, column_names
 from fbeta._core.classes import encode_classes
 from fbeta._core.keys import factorize
-from fbeta._core.messages import listing
+from fbeta._core.messages import listing, quietly
 from fbeta._core.scalars import check_choice
 from fbeta._core.types import Array, Bools, Data, Floats, Ints
 from fbeta._estimators.classifier_folds import OutOfFold
-from fbeta._estimators.classifier_models import Reader, scores_pairs
+from fbeta._estimators.classifier_models import Reader
 from fbeta._estimators.learner_input import parse_targets
 from fbeta._expected.decide import decide
 from fbeta._scoring.score import score
@@ -69,9 +70,11 @@ class Decider:
         task = self.task
         if task.exclusive:
             proba = class_probabilities(scores, task.reader.logits)
-            proba = calibrated_classes(self.calibration, proba)
+            with quietly():  # The scores are the model's own, so their scale is right.
+                proba = calibrated_classes(self.calibration, proba)
             return np.asarray(decide(proba, class_axis=1, **task.measure).labels)
-        proba = self.calibration.predict(scores) * self.seen
+        with quietly():
+            proba = self.calibration.predict(scores) * self.seen
         return np.asarray(decide(proba, average=task.average, **task.measure).selected, np.intp)
 
 
@@ -85,6 +88,8 @@ def parse_task(
     if pos_label is not None and targets.average != "binary":
         raise ValueError("pos_label applies only to two classes under average='binary'")
     if targets.off_and_on is not None:
+        if isinstance(estimator, FrozenEstimator):
+            _check_label_order(estimator.estimator, column_names(y))
         average = "macro" if average == "auto" else average
         return Task(
             Reader(classes, None, True, logits), targets.off_and_on, average, goal
@@ -100,8 +105,6 @@ def parse_task(
                 f"y has {listing(unknown)}, but the frozen estimator knows only {listing(known)}"
             )
         classes, truth = known, encode_classes(known, y=classes[truth])[1][0]
-    if logits and len(classes) > 2 and scores_pairs(estimator):
-        raise ValueError("the estimator must score each class: set decision_function_shape='ovr'")
     if targets.average == "macro" or (len(classes) > 2 and average == "auto"):
         if goal.constraints:
             raise ValueError(f"{next(iter(goal.constraints))} does not apply to exclusive classes")
@@ -111,10 +114,32 @@ def parse_task(
             f"average='binary' needs two classes, but the estimator has {len(classes)}"
         )
     if pos_label is not None and pos_label not in classes.tolist():
-        raise ValueError(f"pos_label is {pos_label!r}, but y has the classes {listing(classes)}")
+        raise ValueError(_unknown_positive(pos_label, classes))
     positive = 1 if pos_label is None else classes.tolist().index(pos_label)
     labels = classes[[1 - positive, positive]]
     return Task(Reader(classes, positive, False, logits), labels, "binary", goal), truth
+
+
+def _check_label_order(model: Any, names: Names | None) -> None:
+    """Refuse a frame of labels in another order than a fitted model's. Only ours keep theirs."""
+    known = getattr(model, "_label_names", None)
+    if isinstance(rule := getattr(model, "rule_", None), Rule):
+        known = rule.columns
+    if known and names and names != known and set(names) == set(known):
+        raise ValueError(
+            f"the frozen estimator scores the labels {listing(known)}; "
+            "give the columns of y in that order"
+        )
+
+
+def _unknown_positive(pos_label: Hashable, classes: Array) -> str:
+    message = f"pos_label is {pos_label!r}, but y has the classes {listing(classes)}"
+    if classes.tolist() != [0, 1]:
+        return message
+    return (
+        f"{message}. Ensembles such as VotingClassifier renumber the classes: within one, "
+        "pass pos_label=0 for the earlier class in sorted order, or 1 for the later"
+    )
 
 
 def learn_rule(
@@ -166,12 +191,11 @@ def _held_out_score(
 ) -> float | None:
     if (folds := study.folds(_FOLDS, seed)) is None:
         return None
-    with quietly():
-        try:
-            if decides:
-                predicted = cross_decide(study, folds, task.measure, task.reader.logits)
-            else:
-                predicted = cross_tune(study, folds, **search)
-        except ValueError:  # A fold is too small to meet the constraints, or has no weight.
-            return None
-        return score(study.truth, predicted, **task.measure, **study.scoring)
+    try:
+        if decides:
+            predicted = cross_decide(study, folds, task.measure, task.reader.logits)
+        else:
+            predicted = cross_tune(study, folds, **search)
+    except ValueError:  # A fold is too small to meet the constraints, or has no weight.
+        return None
+    return score(study.truth, predicted, **task.measure, **study.scoring)

@@ -13,7 +13,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from fbeta._core.arrays import Names, check_same_index, column_names, match_columns
 from fbeta._core.measure import Measure
-from fbeta._core.messages import listing, warn
+from fbeta._core.messages import listing, quietly, warn
 from fbeta._core.scalars import check_integer, check_number
 from fbeta._core.types import Array, Bools, Data, Floats
 from fbeta._estimators.learner_input import check_features, parse_targets, shaped_like
@@ -64,7 +64,8 @@ class Learner(ClassifierMixin, BaseEstimator, ABC):  # type: ignore[misc]
 
         macro = targets.average == "macro"
         problems = np.hsplit(targets.truth, len(targets.classes)) if macro else [targets.truth]
-        names = list(column_names(y) or targets.classes) if macro else []
+        label_names = None if targets.off_and_on is None else column_names(y)
+        names = list(label_names or targets.classes) if macro else []
         exclusive = macro and targets.off_and_on is None
         fits, thresholds, held_out = [], [], []
         for index, truth in enumerate(problems):
@@ -81,7 +82,7 @@ class Learner(ClassifierMixin, BaseEstimator, ABC):  # type: ignore[misc]
         self.coef_[:, columns], self.intercept_ = table[:-1].T, table[-1]
         self.classes_, self.average_ = targets.classes, targets.average
         self._off_and_on: Array | None = targets.off_and_on
-        self._label_names: Names | None = column_names(y)
+        self._label_names: Names | None = label_names
         self._contest = Contest.tune(targets.truth, held_out, self.beta) if held_out else None
         self.threshold_ = self._each(thresholds)
         self.objective_ = self._each([fit.objectives[-1] for fit in fits])
@@ -156,7 +157,7 @@ class Learner(ClassifierMixin, BaseEstimator, ABC):  # type: ignore[misc]
         -------
         float
         """
-        check_same_index(X=X, y=y)
+        check_same_index(X=X, y=y, sample_weight=sample_weight)
         predicted = self.predict(X)
         y = shaped_like(y, predicted)
         predicted = match_columns(predicted, self._label_names, column_names(y), "the model")
@@ -225,7 +226,11 @@ class Learner(ClassifierMixin, BaseEstimator, ABC):  # type: ignore[misc]
             return examples.scores(np.zeros_like(fit.w) if fit.collapsed else fit.w)
 
         scores = held_out_scores(train, examples.scores(whole.w), truth, random)
-        threshold = cast(float, tune(truth.ravel(), scores.ravel(), beta=self.beta).threshold)
+        with quietly():  # Its warnings are about scores that the user never handles.
+            rule = tune(truth.ravel(), scores.ravel(), beta=self.beta)
+        if np.ptp(scores) == 0:
+            warn("the scores are all equal, so everything is selected: X needs features that vary")
+        threshold = cast(float, rule.threshold)
         return whole, threshold, scores - threshold
 
     def _weights(self) -> Floats:

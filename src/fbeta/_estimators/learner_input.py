@@ -17,14 +17,16 @@ from fbeta._core.arrays import (
     match_columns,
 )
 from fbeta._core.checks import first_place
-from fbeta._core.labels import binary_labels
-from fbeta._core.messages import plain
+from fbeta._core.labels import binary_labels, distinct_labels
+from fbeta._core.messages import listing, plain
 from fbeta._core.scalars import check_choice
 from fbeta._core.types import Array, Bools, Data
 from fbeta._margin.bags import Bags
 
 # The solver squares sums of features, and then multiplies those squares.
 _LARGEST_FEATURE = 1e50
+# What a matrix of labels may hold. There is no pos_label for any other pair.
+_LABEL_VALUES = ({0, 1}, {-1, 1}, {0, 255})
 
 
 class Targets(NamedTuple):
@@ -79,7 +81,10 @@ def _from_vector(labels: Array, average: str) -> Targets:
     if average == "micro":
         raise ValueError("average='micro' needs a matrix of labels: of classes it is accuracy")
     if average == "binary" and len(classes) > 2:
-        raise ValueError(f"average='binary' needs two classes, not {len(classes)}; use 'macro'")
+        raise ValueError(
+            f"average='binary' needs two classes, not {len(classes)}; "
+            "use 'macro', which has no positive class"
+        )
     if average == "macro" or len(classes) > 2:
         return Targets(labels[:, None] == classes, classes, "macro", None)
     return Targets(labels[:, None] == classes[1:], classes, "binary", None)
@@ -88,6 +93,12 @@ def _from_vector(labels: Array, average: str) -> Targets:
 def _from_matrix(labels: Array, average: str) -> Targets:
     if average == "binary":
         raise ValueError(f"y has {labels.shape[1]} columns; use average='macro' or 'micro'")
+    found = distinct_labels(labels)
+    if None not in found and not any(found <= pair for pair in _LABEL_VALUES):
+        raise ValueError(
+            f"a matrix y must hold 0 and 1, but has {listing(sorted(found, key=str))}; "
+            "compare it with the positive value, or fit a model to each column of classes"
+        )
     truth, values = binary_labels(labels, None, "y")
     if (truth == truth[0]).all():
         raise ValueError("each column of y has only one class; training needs both")
@@ -140,9 +151,10 @@ def _bag(given: Data, name: str) -> Data:
     if bag.shape[0] == 0:
         raise ValueError(f"{name} is an empty bag; each bag needs at least one instance")
     if bag.ndim != 2 or bag.shape[1] == 0:
+        remedy = "; for one row an example use FBetaSVC" if bag.ndim == 1 else ""
         raise ValueError(
             f"X must be a list of bags, each an (instances, features) matrix, but {name} has "
-            f"shape {bag.shape}; for one row an example use FBetaSVC"
+            f"shape {bag.shape}{remedy}"
         )
     bag = bag.astype(float, casting="same_kind", copy=False)
     check_features(bag, name)

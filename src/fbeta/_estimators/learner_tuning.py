@@ -7,6 +7,7 @@ from typing import Self
 import numpy as np
 from scipy.special import softmax
 
+from fbeta._core.messages import quietly
 from fbeta._core.types import Bools, Floats, Ints
 from fbeta._thresholds.rule import Rule
 from fbeta._thresholds.tune import tune
@@ -65,9 +66,9 @@ class Contest:
         margins = np.hstack(columns)
         spreads = np.where(np.ptp(margins, axis=0) > 0, margins.std(axis=0), 1.0)
         labels = truth.argmax(axis=1)
-        return cls(
-            spreads, tune(labels, margins / spreads, beta=beta, average="macro", logits=True)
-        )
+        with quietly():  # Its warnings are about scores that the user never handles.
+            rule = tune(labels, margins / spreads, beta=beta, average="macro", logits=True)
+        return cls(spreads, rule)
 
     def standings(self, margins: Floats) -> Floats:
         """What the rule takes the highest of."""

@@ -58,7 +58,7 @@ class MarginLearner(Learner):
                 "trained again with positive_weight = negatives / positives (see positive_weight_)"
             )
         if (where := which([fit.collapsed for fit in fits], names)) is not None:
-            advice = "try positive_weight='auto'"
-            if self.positive_weight == "auto":
-                advice = "the features may carry no linear signal, or they or C may be too small"
+            advice = "the features may carry no linear signal, or they or C may be too small"
+            if self.positive_weight != "auto":
+                advice = f"try positive_weight='auto'; if that fails too, {advice}"
             warn(f"the model collapsed to w = 0{where}, and has learnt nothing: {advice}")
