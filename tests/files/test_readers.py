@@ -20,7 +20,7 @@ import pytest
 from openpyxl.chart import BarChart
 from scipy import sparse
 
-from fbeta._files import limits, source
+from fbeta._files import delimited, limits, source
 from fbeta._files.decisions import Output, write_decision
 from fbeta._files.formats import open_file
 from fbeta._files.options import Dialect
@@ -90,6 +90,14 @@ def test_a_missing_score_in_a_workbook(rows):
         scores(workbook("s.xlsx", Data=[*rows, [], rows[1]]))
 
 
+@pytest.mark.parametrize("block", range(1, 12))
+def test_a_missing_value_at_the_edge_of_a_block(monkeypatch, block):
+    monkeypatch.setattr(delimited, "BLOCK_BYTES", block)
+    monkeypatch.setattr(delimited, "_FIRST_BLOCK_BYTES", block)
+    cells = table("labels\na\n\n\nbb\n\nc\n\n")["labels"]
+    assert cells.to_list() == ["a", None, None, "bb", None, "c"]
+
+
 def test_a_missing_label_is_no_empty_row():
     with refused("t.csv, line 3, column 'label': an empty cell"):
         labelled("score\n0.9\n0.1\n0.2\n", 'label\n1\n""\n0\n')
@@ -101,7 +109,13 @@ def test_an_empty_list_of_labels_keeps_its_row():
 
 
 @pytest.mark.parametrize(
-    "text", ["score\n0.9\n0.1\n\n \n", "id\na\n\nb\n", "a,b\n0.9,0.1\n\n0.2,0.3\n,\n"]
+    "text",
+    [
+        "y,p\n-1.0,0.5\n,\n1.0,0.5\n",
+        "score\n0.9\n0.1\n\n \n",
+        "id\na\n\nb\n",
+        "a,b\n0.9,0.1\n\n0.2,0.3\n,\n",
+    ],
 )
 def test_empty_rows_that_stand_for_nothing_are_skipped(text):
     assert table(text).height == 2
@@ -284,6 +298,14 @@ def test_an_error_cell_in_an_unused_column_is_copied():
     assert written == "score,note,selected\n0.9,#N/A,1\n0.1,0.1234567890123,0\n"
 
 
+def test_a_workbook_of_hidden_sheets():
+    workbook("s.xlsx", Data=[["score"], [0.5]])
+    name = with_xml("s.xlsx", b"<sheet ", b'<sheet state="hidden" ', "workbook.xml")
+    with refused("only hidden worksheets, 'Data': name one with --sheet"):
+        scores(name)
+    assert scores(name, sheet="Data").values.tolist() == [0.5]
+
+
 def test_cells_without_addresses():
     name = with_xml(saved(book([["id", "score"], ["a", "#N/A"]])), rb' r="\w+"', b"")
     with refused("row 2, column 'score': the cell holds the error #N/A"):
@@ -459,13 +481,13 @@ def test_an_interrupted_copy_is_removed_at_once(temporary):
     [
         (b"id,score\n\x81,0.5\n", "--encoding", {"encoding": "latin-1"}),
         (b"id\1\1,score\n\xe9,0.5\n", "latin-1", {"encoding": "latin-1"}),
-        ("a;b,score\nx;y;z,0.5\n", "--separator", {"separator": ","}),
+        ("a;b,score\nx;y,0.5\nx;y;z,0.5\nu;v,0.5,\n", "--separator", {"separator": ","}),
     ],
 )
 def test_following_a_hint_gives_a_result(content, hint, flags):
     with refused(hint):
         scores(content)
-    assert scores(content, **flags).values.tolist() == [0.5]
+    assert set(scores(content, **flags).values) == {0.5}
 
 
 def test_following_the_hints_about_other_files():

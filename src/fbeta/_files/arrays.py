@@ -7,6 +7,7 @@ import tokenize
 import zipfile
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import IO, Any, Literal
 
 import numpy as np
@@ -74,7 +75,13 @@ def name_columns(name: str, count: int, classes: Sequence[str]) -> list[str]:
     limits.check_limit(name, count, limits.LABELS, "labels")
     if classes and not len(set(classes)) == len(classes) == count:
         raise ValueError(f"{name} has {count} scores a row, so --classes needs {count} names")
-    return list(classes or map(str, range(count)))
+    return list(classes or _numerals(count))
+
+
+@lru_cache(maxsize=1)
+def _numerals(count: int) -> tuple[str, ...]:
+    """Scores and truth share these, which for millions of labels are most of their memory."""
+    return tuple(map(str, range(count)))
 
 
 def read_npy(source: Source) -> Arrays:

@@ -54,7 +54,7 @@ def has_row_names(rows: Sequence[Sequence[str]]) -> bool:
 def has_only_scores(rows: Sequence[Sequence[str]]) -> bool:
     """Whether each column in use has fractions, so that only its position identifies a row."""
     columns = (column for column in zip_longest(*rows, fillvalue="") if any(column))
-    return all(_has_fractions([[cell.strip() for cell in column]]) for column in columns)
+    return all(any(_is_fraction(cell.strip()) for cell in column) for column in columns)
 
 
 def is_one_value_a_row(header: Sequence[str]) -> bool:
@@ -115,7 +115,7 @@ def _are_numbered_labels(name: str, number: int, row: list[str], below: list[lis
     places = [at for at, cell in enumerate(row) if NUMBER.fullmatch(cell)]
     if not places or not all(_WHOLE_NUMBER.fullmatch(row[at]) for at in places):
         return False
-    labels = [float(row[at]) for at in places]
+    labels = [_value(row[at]) for at in places]
     columns = [[other[at] for other in below if at < len(other)] for at in places]
     if len(set(labels)) < len(labels) or not all(map(_has_number, columns)):
         return False
@@ -127,7 +127,7 @@ def _are_numbered_labels(name: str, number: int, row: list[str], below: list[lis
     if not fractional[0] or 2 * sum(fractional) <= len(fractional):
         return False
     numbers = (cell for column in columns for cell in column if NUMBER.fullmatch(cell))
-    unlike_scores = is_outside and all(map(_is_probability, numbers))
+    unlike_scores = is_outside and all(0 <= _value(number) <= 1 for number in numbers)
     if unlike_scores and len(labels) > 1:
         return True
     if unlike_scores or len(labels) > 1 or row == ["0"]:  # pandas calls a lone column "0".
@@ -139,12 +139,12 @@ def _are_numbered_labels(name: str, number: int, row: list[str], below: list[lis
 
 
 def _is_fraction(cell: str) -> bool:
-    return bool(NUMBER.fullmatch(cell)) and not _WHOLE_NUMBER.fullmatch(cell)
+    return bool(NUMBER.fullmatch(cell)) and not _value(cell).is_integer()
 
 
-def _is_probability(number: str) -> bool:
+def _value(number: str) -> float:
     value = float(number.rstrip("%").replace(",", ".").replace("−", "-"))
-    return 0 <= value <= (100 if number.endswith("%") else 1)
+    return value / 100 if number.endswith("%") else value
 
 
 def _has_fractions(rows: list[list[str]]) -> bool:

@@ -36,7 +36,7 @@ class Survey:
     filled_rows: set[int] = field(default_factory=set)
     filled_columns: set[int] = field(default_factory=set)
     errors: dict[Cell, str] = field(default_factory=dict)
-    long_integers: dict[Cell, str] = field(default_factory=dict)
+    rounded_integers: dict[Cell, str] = field(default_factory=dict)
     unsaved_formulas: list[Cell] = field(default_factory=list)
 
 
@@ -126,8 +126,8 @@ class _Surveyor:
             self._count_cell()
         if self._type == "e":
             self.found.errors[cell] = value
-        elif self._type == "n" and _LONG_INTEGER.fullmatch(value):
-            self.found.long_integers[cell] = value
+        elif self._type == "n" and _LONG_INTEGER.fullmatch(value) and int(value) != float(value):
+            self.found.rounded_integers[cell] = value
         elif self._type == "n" and self._has_formula and not value:
             self.found.unsaved_formulas.append(cell)
         self._type = ""

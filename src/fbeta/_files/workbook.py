@@ -76,7 +76,7 @@ def read_workbook(source: Source, dialect: Dialect) -> SheetTable:
 
     texts = load(0, dtypes="string")
     left = min(cells.filled_columns, default=0)  # fastexcel leaves out the columns before it.
-    verbatim = _by_column(cells.errors | cells.long_integers, left, texts.shape)
+    verbatim = _by_column(cells.errors | cells.rounded_integers, left, texts.shape)
     texts = _with_cells(texts, verbatim)
     rows = texts.head(_SAMPLED_ROWS + (dialect.header_row or 0)).fill_null("").rows()
     first, named = find_header(name, rows, dialect.header_row)
@@ -88,6 +88,9 @@ def read_workbook(source: Source, dialect: Dialect) -> SheetTable:
     typed = load(start, schema_sample_rows=None)
     floats = load(start, dtypes="float")
     columns = list(map(_exact, texts, typed, floats))
+    for at, by_row in verbatim.items():
+        if max(by_row) >= start:
+            columns[at] = _as_text(texts.to_series(at), floats.to_series(at))
     header = rows[first] if named else [""] * len(columns)
     kept = ~is_blank(texts)
     if kept.any() and (is_one_value_a_row(header) or has_only_scores(rows[start:])):
@@ -100,15 +103,15 @@ def read_workbook(source: Source, dialect: Dialect) -> SheetTable:
 
 
 def _exact(text: pl.Series, typed: pl.Series, floats: pl.Series) -> pl.Series:
-    """One column. fastexcel's types read "NA" as missing, and its text keeps only 9 decimals.
+    """One column. fastexcel's types read "NA" as missing."""
+    if typed.dtype == pl.String or typed.null_count() != text.null_count():
+        return _as_text(text, floats)
+    whole = typed.dtype.is_float() and ((typed % 1 == 0) & (typed.abs() < 2**53)).all()
+    return typed.cast(pl.Int64) if whole else typed
 
-    Whole numbers past what a float keeps stay text.
-    """
-    if typed.dtype != pl.String and typed.null_count() == text.null_count():
-        if not typed.dtype.is_float() or not (typed % 1 == 0).all():
-            return typed
-        if (typed.abs() < 2**53).all():
-            return typed.cast(pl.Int64)
+
+def _as_text(text: pl.Series, floats: pl.Series) -> pl.Series:
+    """A column with all its digits, where fastexcel's text keeps only 9 decimals."""
     rounded = (text.cast(pl.Float64, strict=False) != floats).fill_null(False)
     return floats.cast(pl.String).zip_with(rounded, text)
 
