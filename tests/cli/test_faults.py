@@ -4,6 +4,7 @@ import os
 import signal
 import subprocess
 import sys
+import time
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -190,3 +191,21 @@ def test_a_signal_while_writing_leaves_nothing(shell, number, suffix, word):
         process.send_signal(number)
         assert process.stderr.read() == f"fbeta: {word}\n".encode()
     assert (process.returncode, files()) == (128 + number, before)
+
+
+def test_ctrl_c_ends_a_wait_for_input(shell):
+    os.mkfifo("pipe")
+    before = files()
+    with (
+        subprocess.Popen(
+            [sys.executable, "-m", "fbeta", "apply", "rule.json", "pipe"],
+            stderr=subprocess.PIPE,
+            env=environment(),
+            preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+        ) as process,
+        Path("pipe").open("w"),  # Returns once the command has opened its end.
+    ):
+        time.sleep(0.2)  # So that it is inside the read, where the fault lies.
+        process.send_signal(signal.SIGINT)
+        assert process.wait(60) == 130
+    assert files() == before

@@ -49,6 +49,14 @@ def end_cleanly_on_signals() -> None:
             signal.signal(number, _end)
 
 
+def let_ctrl_c_end_a_wait() -> None:
+    """Importing Polars hooks Ctrl-C so that a read from a silent pipe or terminal just resumes."""
+    import polars  # noqa: F401
+
+    if sys.platform != "win32":
+        signal.siginterrupt(signal.SIGINT, True)
+
+
 def _stop_signals() -> list[signal.Signals]:
     return [number for number in signal.Signals if number.name in _ENDINGS]
 

@@ -13,6 +13,7 @@ from importlib import import_module
 from typing import Any, NoReturn
 
 from fbeta._cli.flags import Json
+from fbeta._cli.process import let_ctrl_c_end_a_wait
 from fbeta._cli.summary import Summary, printable
 from fbeta._core.extras import MissingExtraError, require
 from fbeta._core.messages import addressing_a_shell
@@ -35,6 +36,8 @@ def as_command(function: Callable[..., Summary]) -> Callable[..., None]:
         for name, group in groups.items():
             flags[name] = group(**{field.name: flags.pop(field.name) for field in fields(group)})
         with clean_exit(), addressing_a_shell():
+            if "reading" in flags:
+                let_ctrl_c_end_a_wait()
             scheduler = getattr(flags.get("reading"), "scheduler", None)
             with _progress(), _notes() as notes, _short_warnings(), _cluster(scheduler):
                 summary = function(**flags)
