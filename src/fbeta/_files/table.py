@@ -8,6 +8,7 @@ from datetime import datetime
 from functools import cached_property
 from typing import Any, NoReturn
 
+import numpy as np
 import polars as pl
 
 from fbeta._core.types import Data
@@ -167,7 +168,7 @@ def is_blank(frame: pl.DataFrame) -> pl.Series:
     # As one long column, since Polars plans a query for each column that it is given.
     cells = pl.concat([column.cast(pl.String) for column in frame], rechunk=True).alias("")
     empty = (cells.str.strip_chars() == "").fill_null(True).to_numpy()
-    return pl.Series(empty.reshape(frame.width, frame.height).all(axis=0))
+    return pl.Series(np.all(empty.reshape(frame.width, frame.height), axis=0))
 
 
 def _with_offset(times: pl.Series, dtype: pl.Datetime) -> pl.Series:

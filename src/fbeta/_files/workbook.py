@@ -72,7 +72,7 @@ def read_workbook(source: Source, dialect: Dialect) -> SheetTable:
     def load(first: int, **options: Any) -> pl.DataFrame:
         with _reading(source.name, fastexcel.FastExcelError):
             loaded = book.load_sheet(sheet, header_row=None, skip_rows=first, **options)
-            return loaded.to_polars()
+            return pl.DataFrame(loaded.to_polars())
 
     texts = load(0, dtypes="string")
     left = min(cells.filled_columns, default=0)  # fastexcel leaves out the columns before it.
