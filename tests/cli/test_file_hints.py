@@ -26,6 +26,8 @@ FILES = {
     "word_marks.csv": "id,true_a,true_b,pred_a,pred_b\n1,on,off,on,off\n2,off,on,off,on\n",
     "classes.csv": "id,pred\na,1\nb,0\n",
     "shops.csv": "shop,prob_a,prob_b\nu,0.9,0.3\nu,0.2,0.8\n",
+    "logits.csv": "y,logit_0,logit_1\n0,5,3\n1,-3,-1\n",
+    "spaces.txt": "q1 d1 1 0.9 bm25\nq1 d2 0 0.2 bm25\n",
     "rivals.csv": "label,score,prob\n1,0.9,0.8\n0,0.1,0.2\n",
     "commas.csv": "label;score\n1;1,500\n0;1,200\n",
     "triples.csv": "user,item,day,score\nu,a,1,0.9\nu,a,2,0.1\n",
@@ -44,6 +46,9 @@ def files(run):
     ("line", "hint", "flags"),
     [
         ("tune two.csv", "with --score", "--score lgb_prob"),
+        ("tune logits.csv", "--logits", "--logits"),
+        ("tune spaces.txt", "--separator ' '", "--separator ' ' --score 4 --label 3"),
+        ("tune commas.csv", "--decimal", "--decimal ,"),
         ("tune rivals.csv", "with --score", "--score prob"),
         ("tune suffixed.csv --average macro", "--score '*_prob'", "--score '*_prob'"),
         ("tune vectors.csv --average macro", "--classes names", "--classes cat,dog"),

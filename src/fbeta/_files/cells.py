@@ -45,12 +45,30 @@ def numbers(table: Table, column: str) -> Array:
         if percent.any():
             _refuse_first(table, column, ~percent & (values.abs() > 1), "lacks the % of the others")
     array = values.to_numpy()
+    if _are_moderate(array):
+        return array
     if not np.isfinite(array).all():
         row = int(np.isfinite(array).argmin())
         table.refuse(row, column, cells[row], "is not a finite number")
-    if len(array) and max(float(array.max()), -float(array.min())) >= 2**53:
-        _check_whole_numbers(table, column, array)
+    _check_whole_numbers(table, column, array)
     return array
+
+
+def number_columns(table: Table, columns: Sequence[str]) -> Array:
+    """Many columns as one matrix of finite numbers."""
+    table.load((), columns)
+    cells = [table[column] for column in columns]
+    # Checking all at once spares the fixed cost of checking each, which rules in a wide table.
+    if all(each.dtype.is_float() for each in cells):
+        values = np.column_stack([each.to_numpy() for each in cells])
+        if _are_moderate(values):
+            return values
+    return np.column_stack([numbers(table, column) for column in columns])
+
+
+def _are_moderate(values: Array) -> bool:
+    """Whether all are finite, and too small for a whole number to have lost a digit."""
+    return float(values.min(initial=0)) > -(2**53) and float(values.max(initial=0)) < 2**53
 
 
 def _check_whole_numbers(table: Table, column: str, values: Array) -> None:

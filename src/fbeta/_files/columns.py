@@ -13,7 +13,6 @@ from fbeta._files.header import NUMBER
 from fbeta._files.names import USUAL, Role, bare, fold
 from fbeta._files.table import Table
 
-
 _ENDS_IN_LETTER = re.compile(r".+[_ .:][a-zA-Z]")
 
 
@@ -32,9 +31,10 @@ _INDEXES: WeakKeyDictionary[Table, _Index] = WeakKeyDictionary()
 
 
 def _index(table: Table) -> _Index:
-    if table not in _INDEXES:
-        _INDEXES[table] = _Index(table)
-    return _INDEXES[table]
+    index = _INDEXES.get(table)
+    if index is None:
+        index = _INDEXES[table] = _Index(table)
+    return index
 
 
 def lookup(table: Table, name: str) -> str | None:

@@ -128,10 +128,7 @@ def judge(
         if len(spans) <= 2 or (truth is None and request.truth is None):
             warn(f"{finding}. {remedy}; --score takes it as it is")
     elif from_pipeline and (positives := _positives(list(spans), request.pos_label)) is not None:
-        warn(
-            f"{finding}; 1 minus it is taken where that class is negative. {remedy}; "
-            "--score takes it as it is"
-        )
+        warn(f"{finding}, and was converted. {remedy}; --score takes it as it is")
         return Confidence(column, positives)
     else:
         raise ValueError(f"{finding}. {remedy}, or insist with --score")

@@ -357,6 +357,8 @@ def _unclaimed(table: Table, request: Request, label: Sequence[str]) -> list[str
 
 
 def _not_found(table: Table, role: Role, advice: str = "") -> NoReturn:
+    if len(table.columns) == 1 and " " in table.header[0]:
+        advice += "; if spaces separate its columns, pass --separator ' '"
     raise ValueError(
         f"no column of {role.noun}s was found among {listing(table.columns, 12)} in {table.name}: "
         f"name it with {role.flag}{advice}"

@@ -8,7 +8,7 @@ import polars as pl
 
 from fbeta._core.types import Array, Data, Ints
 from fbeta._files.arrays import name_columns
-from fbeta._files.cells import keys, numbers, repeated_key
+from fbeta._files.cells import keys, number_columns, repeated_key
 from fbeta._files.entries import compress, positions, split_lists, vocabulary
 from fbeta._files.feedback import counted, note
 from fbeta._files.layout import Layout
@@ -84,8 +84,7 @@ def score_matrix(layout: Layout) -> tuple[Data, list[str]]:
     """The scores of a table with many a row, and their labels."""
     table = layout.table
     if layout.column is None:
-        table.load((), layout.columns)
-        return np.column_stack([numbers(table, c) for c in layout.columns]), list(layout.family)
+        return number_columns(table, layout.columns), list(layout.family)
     cells = _unwrapped(table[layout.column])
     dtype = cells.dtype
     plain = isinstance(dtype, pl.List | pl.Array) and (

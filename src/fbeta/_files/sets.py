@@ -9,7 +9,7 @@ import polars as pl
 from fbeta._core.arrays import is_sparse
 from fbeta._core.messages import listing
 from fbeta._core.types import Array, Ints
-from fbeta._files.cells import as_value, keys, numbers
+from fbeta._files.cells import as_value, keys, meaning, numbers
 from fbeta._files.columns import is_nested, named
 from fbeta._files.entries import positions
 from fbeta._files.feedback import note
@@ -53,10 +53,16 @@ def require_sets(problem: Problem) -> None:
         if problem.labels:
             has = f"the labels {listing(problem.labels)}"
             other = _or_one_column(problem)
+            if problem.values.dtype != bool and _are_yes_and_no(problem.labels):
+                other += "; for the logits of two classes, pass --logits"
         raise ValueError(
             f"{problem.name} has {has}, so say what a set is: --average macro (each label), "
             f"samples (each row) or micro (the whole){other}"
         )
+
+
+def _are_yes_and_no(labels: list[str]) -> bool:
+    return len(labels) == 2 and set(map(meaning, labels)) == {True, False}
 
 
 def _or_one_column(problem: Problem) -> str:
