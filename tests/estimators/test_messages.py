@@ -166,7 +166,7 @@ def test_the_wrappers_hints_work(keywords, data, hint, remedy):
 def test_a_matrix_of_other_values_is_not_told_to_use_pos_label():
     words = np.where(Y, "yes", "no")
     model = FBetaClassifier(LINEAR)
-    with pytest.raises(ValueError, match="has 'no', 'yes'; compare it with the positive value"):
+    with pytest.raises(ValueError, match="0 and 1; compare it with the positive value"):
         model.fit(XM, words)
     assert_array_equal(model.fit(XM, words == "yes").predict(XM), model.fit(XM, Y).predict(XM))
     columns = np.c_[SPECIES, SPECIES[::-1]]

@@ -96,7 +96,7 @@ def _from_matrix(labels: Array, average: str) -> Targets:
     found = distinct_labels(labels)
     if None not in found and not any(found <= pair for pair in _LABEL_VALUES):
         raise ValueError(
-            f"a matrix y must hold 0 and 1, but has {listing(sorted(found, key=str))}; "
+            f"y has the labels {listing(sorted(found, key=str))}, but a matrix must hold 0 and 1; "
             "compare it with the positive value, or fit a model to each column of classes"
         )
     truth, values = binary_labels(labels, None, "y")
