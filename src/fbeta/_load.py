@@ -33,11 +33,11 @@ def load(path: PathLike) -> Rule | Calibration:
     0.4
     """
     try:
-        kind, _, fields = read_document(path)
+        kind, version, fields = read_document(path)
         if kind == "rule":
-            return Rule(**decode_rule(fields))
+            return Rule(**decode_rule(fields, version))
         if kind == "calibration":
-            return calibration_from_fields(fields)
+            return calibration_from_fields(fields, version)
         raise ValueError(f"its 'format' is 'fbeta.{kind}', which this release does not know")
     except (TypeError, ValueError, OverflowError) as error:
         raise ValueError(f"cannot load {path}: {error}") from None

@@ -52,7 +52,9 @@ def test_calibrated_scores_are_cleared(rng):
     assert np.dot(fault.weight, fault.observed) == pytest.approx(y.mean())
     gaps = np.abs(np.subtract(fault.predicted, fault.observed))
     assert fault.error == pytest.approx(gaps @ fault.weight)
-    assert tune(y, proba, **found.tune_keywords).threshold < 0.4
+    assert found.tune_keywords == {"method": found.recommended}
+    assert found.rule == tune(y, proba, **found.tune_keywords)
+    assert found.rule.threshold < 0.4
 
 
 def test_overconfidence_is_caught_though_the_total_is_right(rng):

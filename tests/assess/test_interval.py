@@ -113,6 +113,7 @@ def test_missed_positives_are_false_negatives(keywords):
     assert found == pytest.approx(limits(*rows(10, 4, 8), beta=2))
 
 
+@pytest.mark.filterwarnings("ignore:y_true is a matrix of one column")
 @given(
     arrays(bool, st.tuples(st.just(2), st.integers(0, 6), st.integers(1, 3))),
     st.sampled_from(["macro", "micro", "weighted", "samples"]),

@@ -74,7 +74,9 @@ def test_any_calibration_is_an_increasing_probability(rows, method, scale):
 
 def test_reversed_scores_get_the_base_rate(rng):
     y, scores, _ = draw(rng, 2000)
-    assert_allclose(calibrate(y, -scores, logits=True).predict([-2, 2]), y.mean(), atol=0.01)
+    with pytest.warns(UserWarning, match="wrong way"):
+        calibration = calibrate(y, -scores, logits=True)
+    assert_allclose(calibration.predict([-2, 2]), y.mean(), atol=0.01)
 
 
 @pytest.mark.parametrize("shape", [(200,), (200, 4)])

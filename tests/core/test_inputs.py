@@ -1,34 +1,17 @@
 """Whatever users hold gives the same answer, and is left as it was."""
 
 from decimal import Decimal
-from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
+import torch
 from scipy import sparse
 
 import fbeta
 
 P = np.array([0.75, 0.125, 0.5, 0.25, 0.875])
-
-
-class Tensor:
-    """As much of a torch tensor as the package touches."""
-
-    def __init__(self, values, dtype="torch.bfloat16", device="cpu"):
-        self.values, self.dtype, self.device = values, dtype, SimpleNamespace(type=device)
-
-    def detach(self):
-        return self
-
-    def float(self):
-        return Tensor(self.values, "torch.float32")
-
-    def numpy(self):
-        assert self.dtype != "torch.bfloat16"
-        return self.values
 
 
 @pytest.mark.parametrize(
@@ -38,7 +21,7 @@ class Tensor:
         tuple,
         pd.Series,
         pl.Series,
-        Tensor,
+        torch.tensor,
         np.ma.array,
         lambda p: pd.Series(p, dtype="Float64"),
         lambda p: [Decimal(x) for x in p],
@@ -54,7 +37,7 @@ def test_every_form_of_a_vector(path, form):
     given = form(P.copy())
     assert fbeta.decide(given).expected == fbeta.decide(P).expected
     assert fbeta.tune([1, 0, 1, 0, 1], given).threshold == 0.4
-    assert np.array_equal(np.asarray(given.values if form is Tensor else given, float), P)
+    assert np.array_equal(list(map(float, given)), P)
 
 
 def test_duplicate_sparse_entries_are_summed_in_a_copy():
@@ -73,9 +56,9 @@ def test_duplicate_sparse_entries_are_summed_in_a_copy():
         (pl.Series([0.5, None]), {}, r"proba\[1\] is nan"),
         ([0.5j], {}, "must hold numbers"),
         (np.ma.array([0.5], mask=[True]), {}, "masked"),
-        (Tensor(P, device="cuda"), {}, r"proba.cpu\(\)"),
+        (torch.empty(2, device="meta"), {}, r"proba.cpu\(\)"),
         ([[0.5], [0.1, 0.2]], {}, "differ in length"),
-        ([[0.5, 0.5]], {}, r"average='macro'.*proba\[:, 1\]"),
+        ([[0.5, 0.5]], {}, r"average='macro'.*the positive one's column"),
         ([0.5], {"average": "macro"}, "needs a matrix"),
         ([[0.5]], {"average": "weighted"}, "average must be one of"),
         ([[0.5]], {"average": "macro", "axis": 0}, "only one of them"),

@@ -108,3 +108,19 @@ def test_refusals(p, options, message):
 def test_expected_score_needs_one_class_an_item(selected, message):
     with pytest.raises(ValueError, match=message):
         fbeta.expected_score([[0.5, 0.5]], selected, class_axis=1)
+
+
+@pytest.mark.compiled
+@pytest.mark.parametrize("rows", [3276, 3277, 150_000])
+@pytest.mark.parametrize("jitter", [0, 1e-9])
+def test_tied_rows_are_shared_out_at_any_size(rows, jitter, rng):
+    proba = np.tile([0.5, 0.2, 0.15, 0.1, 0.05], (rows, 1)) + jitter * rng.random((rows, 5))
+    # Each class at its own rate is best, and then expects that rate.
+    assert fbeta.decide(proba, class_axis=1).expected == pytest.approx(0.2, abs=1e-3)
+
+
+@pytest.mark.compiled
+def test_interleaved_ties_are_shared_out():
+    leaves = [[0.5, 0.3, 0.15, 0.05], [0.6, 0.1, 0.1, 0.2]]
+    few, many = (fbeta.decide(np.tile(leaves, (n, 1)), class_axis=1) for n in (2048, 2049))
+    assert many.expected == pytest.approx(few.expected, abs=1e-3)

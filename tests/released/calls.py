@@ -160,7 +160,7 @@ def stored_things():
 
 def use(name, thing):
     """What a user gets out of a stored thing."""
-    X, signal = features()
+    X, _ = features()
     if isinstance(thing, fbeta.Rule | fbeta.Calibration):
         proba = _draw_classes(90)[1] if name.endswith("classes") else _draw(60, 4)[1]
         return describe([thing, thing.predict(proba)])

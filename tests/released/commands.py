@@ -10,6 +10,7 @@ from pathlib import Path
 
 import numpy as np
 import polars as pl
+import pytest
 
 from fbeta._cli import app
 
@@ -114,11 +115,13 @@ def run_script(name):
 
 def _run(words):
     out, err = io.StringIO(), io.StringIO()
-    with contextlib.redirect_stdout(out), contextlib.redirect_stderr(err):
-        try:
-            app([*words, "--json"], prog_name="fbeta")
-        except SystemExit as stop:
-            assert stop.code == 0, f"{words}: {err.getvalue()}"
+    with (
+        contextlib.redirect_stdout(out),
+        contextlib.redirect_stderr(err),
+        pytest.raises(SystemExit) as stopped,
+    ):
+        app([*words, "--json"], prog_name="fbeta")
+    assert stopped.value.code == 0, f"{words}: {err.getvalue()}"
     printed = json.loads(out.getvalue())
     del printed["notes"]  # They are for people, and may be reworded.
     result = {"printed": printed, "warnings": err.getvalue().count("warning:")}

@@ -1,4 +1,4 @@
-"""Record what a release gives: ``PYTHONPATH=<its checkout>/src python -m tests.released.record``."""
+"""Record a release: ``PYTHONPATH=<its checkout>/src python -m tests.released.record``."""
 
 import contextlib
 import json

@@ -10,7 +10,9 @@ import fbeta
 from tests.thresholds import twins
 
 pytestmark = pytest.mark.filterwarnings(
-    "ignore:y_true has no positives", "ignore:the scores are all"
+    "ignore:the scores point the wrong way",
+    "ignore:y_true has no positives",
+    "ignore:the scores are all",
 )
 
 scores = st.sampled_from([0.0, -0.0, 0.1, 0.2, 0.5, 1.0, -3.0]) | st.floats(

@@ -57,7 +57,7 @@ def test_columns_name_the_classes():
 @pytest.mark.parametrize(
     ("y", "options", "message"),
     [
-        ([0, 0], {}, "name them all, in order, with classes="),
+        ([0, 0], {}, "name them all, in order, with classes"),
         ([0, 1, 1], {}, "a class for each item"),
         ([0, 1], {"min_recall": 0.5}, "min_recall does not apply"),
         ([0, 1], {"pos_label": 1}, "pos_label does not apply"),

@@ -31,7 +31,7 @@ def test_format_1_opens_whole(name, scores, predicted, tmp_path):
 @pytest.mark.parametrize(
     ("sample", "change", "message"),
     [
-        ("binary", {"version": 2}, "'version' is 2"),
+        ("binary", {"version": 3}, "'version' is 3"),
         ("binary", {"format": "other"}, "'format'"),
         ("binary", {"format": "fbeta.other"}, "does not know"),
         ("binary", {"threshold": "0.5"}, "threshold must be a number"),

@@ -10,10 +10,18 @@ from scipy import special
 
 from fbeta._assess.halves import paired_test
 from fbeta._assess.limits import support_effect
-from fbeta._assess.outcomes import Design, Items, costs, set_shares
+from fbeta._assess.outcomes import Design, Items, costs, set_shares, with_safe_squares
 from fbeta._calibration.sample import sums
-from fbeta._core.arrays import Names, as_array, check_same_index, column_names, match_columns
+from fbeta._core.arrays import (
+    Names,
+    as_array,
+    check_same_index,
+    column_names,
+    dimensions,
+    match_columns,
+)
 from fbeta._core.classes import encode_classes
+from fbeta._core.columns import as_vector, pair_as_vectors
 from fbeta._core.measure import Measure, ratio
 from fbeta._core.scalars import check_integer, check_number
 from fbeta._core.types import Axis, Data, Floats
@@ -113,12 +121,15 @@ ignore_class
         "axis": axis,
         "by": by,
         "pos_label": pos_label,
-        "sample_weight": sample_weight,
+        "sample_weight": with_safe_squares(sample_weight, missed_positives),
         "missed_positives": missed_positives,
         "classes": classes,
         "ignore_class": ignore_class,
     }
     check_same_index(y_true=y_true, pred_a=pred_a, pred_b=pred_b, groups=groups)
+    y_true, pred_a = pair_as_vectors(y_true, pred_a, "pred_a", average=average, axis=axis, by=by)
+    if dimensions(y_true) == 1:
+        pred_b = as_vector(pred_b, "pred_b")
     y_true = y_true if hasattr(y_true, "shape") else as_array(y_true, "y_true")
     design = Design(y_true, groups, keywords)
     predictions = {"pred_a": pred_a, "pred_b": pred_b}

@@ -1,19 +1,24 @@
 """`evaluate`."""
 
 from collections.abc import Callable, Hashable
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any
 
 from fbeta._assess.approaches import DESCRIPTIONS, TUNE_KEYWORDS, predictions
 from fbeta._assess.compare import compare
+from fbeta._assess.final_rule import final_rule
 from fbeta._assess.interval import Interval, interval
 from fbeta._assess.miscalibration import Miscalibration, miscalibration
-from fbeta._assess.study import Study, quietly
+from fbeta._assess.study import Study
 from fbeta._calibration.calibration import check_scores
+from fbeta._core.arrays import is_sparse
 from fbeta._core.measure import Measure
+from fbeta._core.messages import argument, quietly
 from fbeta._core.scalars import check_flag
+from fbeta._core.scale import warn_of_probabilities_as_logits
 from fbeta._core.types import Axis, Data
 from fbeta._scoring.score import score
+from fbeta._thresholds.rule import Rule
 
 __all__ = ["DESCRIPTIONS", "Evaluation", "evaluate"]
 
@@ -44,7 +49,10 @@ class Evaluation:
         Of the scores as given: ``error``, ``significant``, ``summary``, and the reliability
         diagram in ``predicted``, ``observed`` and ``weight``.
     tune_keywords : dict or None
-        What to pass to `tune` for the recommended rule; None if that is no tuned rule.
+        What to pass to `tune`, beside the measure and the sets, for the recommended rule; None if
+        that is no tuned rule.
+    rule : Rule or None
+        The recommended approach, fitted to all the rows. None if that is `decide`.
 
     Examples
     --------
@@ -59,7 +67,8 @@ class Evaluation:
     decisive: bool
     measure: str
     miscalibration: Miscalibration
-    tune_keywords: dict[str, Any] | None = field(default=None)
+    tune_keywords: dict[str, Any] | None = None
+    rule: Rule | None = None
 
     def __repr__(self) -> str:
         width = max(map(len, self.held_out))
@@ -118,7 +127,7 @@ classes, ignore_class
     Returns
     -------
     Evaluation
-        With ``held_out``, ``recommended``, ``reason`` and ``miscalibration``.
+        With ``held_out``, ``recommended``, ``rule``, ``reason`` and ``miscalibration``.
 
     Examples
     --------
@@ -132,42 +141,44 @@ classes, ignore_class
     name = Measure.parse(beta, metric, zero_division).name
     measure: dict[str, Any] = {"beta": beta, "metric": metric, "zero_division": zero_division}
     logits = check_flag(logits, "logits")
-    study = Study.parse(
-        y_true,
-        scores,
-        groups,
-        average=average,
-        axis=axis,
-        by=by,
-        class_axis=class_axis,
-        classes=classes,
-        ignore_class=ignore_class,
-        pos_label=pos_label,
-        sample_weight=sample_weight,
-        missed_positives=missed_positives,
-    )
+    problem: dict[str, Any] = {
+        "average": average,
+        "axis": axis,
+        "by": by,
+        "class_axis": class_axis,
+        "classes": classes,
+        "ignore_class": ignore_class,
+        "pos_label": pos_label,
+        "sample_weight": sample_weight,
+        "missed_positives": missed_positives,
+    }
+    study = Study.parse(y_true, scores, groups, **problem)
     check_scores(study.scores, logits)
+    if logits:
+        warn_of_probabilities_as_logits(study.scores.data if is_sparse(scores) else study.scores)
     folds = study.folds(cv, random_state)
     if folds is None:
         raise ValueError(
-            f"there are too few data to evaluate: cv={cv} needs at least {cv} rows (or groups, or "
-            "keys of by) and two positives"
+            f"there are too few data to evaluate: {argument('cv', cv)} needs at least {cv} rows "
+            f"(or groups, or keys of {argument('by')}) and two positives"
         )
     keywords = measure | study.scoring
     keywords.update(groups=study.groups, random_state=random_state)
+    fault = miscalibration(study, logits)
     with quietly():
         found = predictions(study, folds, measure, logits)
         held_out = {key: interval(study.truth, each, **keywords) for key, each in found.items()}
-        fault = miscalibration(study, logits)
         recommended, reason, decisive = _recommend(
             {key: result.estimate for key, result in held_out.items()},
             lambda a, b: compare(study.truth, found[a], found[b], **keywords).p_value,
             trust_raw=not fault.significant,
         )
+        problem["average"] = study.sets["average"]
+        rule = final_rule(recommended, y_true, scores, measure, problem, logits=logits)
     score(study.truth, found[recommended], **measure, **study.scoring)  # For its warning.
     tuning = TUNE_KEYWORDS.get(recommended)
     tuning = tuning and tuning | ({"logits": True} if logits else {})
-    return Evaluation(held_out, recommended, reason, decisive, name, fault, tuning)
+    return Evaluation(held_out, recommended, reason, decisive, name, fault, tuning, rule)
 
 
 def _recommend(

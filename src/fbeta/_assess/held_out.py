@@ -6,7 +6,8 @@ from typing import Any
 
 from fbeta._assess.interval import Interval, interval
 from fbeta._assess.long_vectors import cross_tune_long, is_long_vector
-from fbeta._assess.study import Study, quietly
+from fbeta._assess.study import Study
+from fbeta._core.messages import quietly
 from fbeta._core.types import Data, Ints
 from fbeta._thresholds.tune import tune
 

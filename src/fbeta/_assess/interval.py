@@ -5,8 +5,9 @@ from dataclasses import dataclass
 from typing import Any
 
 from fbeta._assess.limits import limits_of_counts, limits_of_items, limits_of_mean
-from fbeta._assess.outcomes import Design, set_shares
+from fbeta._assess.outcomes import Design, set_shares, with_safe_squares
 from fbeta._core.arrays import as_array, check_same_index
+from fbeta._core.columns import pair_as_vectors
 from fbeta._core.measure import Measure
 from fbeta._core.scalars import check_integer, check_number
 from fbeta._core.types import Axis, Data
@@ -108,12 +109,13 @@ ignore_class
         "axis": axis,
         "by": by,
         "pos_label": pos_label,
-        "sample_weight": sample_weight,
+        "sample_weight": with_safe_squares(sample_weight, missed_positives),
         "missed_positives": missed_positives,
         "classes": classes,
         "ignore_class": ignore_class,
     }
     check_same_index(y_true=y_true, y_pred=y_pred, groups=groups)
+    y_true, y_pred = pair_as_vectors(y_true, y_pred, "y_pred", average=average, axis=axis, by=by)
     y_true = y_true if hasattr(y_true, "shape") else as_array(y_true, "y_true")
     counts = count_sets(y_true, y_pred, **keywords)
     scores = scores_of_counts(counts, measure)

@@ -10,6 +10,7 @@ from fbeta._calibration.classes import class_probabilities
 from fbeta._calibration.fit import positives_of
 from fbeta._calibration.odds import sigmoid
 from fbeta._calibration.sample import sums
+from fbeta._core.direction import check_direction
 from fbeta._core.truth import parse_labelled
 from fbeta._core.types import Bools, Floats
 
@@ -58,8 +59,9 @@ class Miscalibration:
 
 
 def miscalibration(study: Study, logits: bool) -> Miscalibration:
-    """Compare all probabilities of a study with its labels."""
+    """Compare all probabilities of a study with its labels; warn if they run against them."""
     proba, truth, weights = _items(study, logits)
+    check_direction(proba, weights * truth, weights)
     bins = np.searchsorted(_EDGES, proba, side="right")
     totals = np.array([sums(bins, weights * part) for part in (1, weights, proba, truth)])
     size, squares, expected, observed = totals[:, totals[0] > 0]

@@ -17,19 +17,24 @@ from fbeta._core.arrays import (
     as_array,
     as_numbers,
     column_names,
+    is_lazy,
     is_sparse,
     match_columns,
 )
 from fbeta._core.classes import counted_classes, encode_classes, parse_classes
+from fbeta._core.columns import as_vector
 from fbeta._core.keys import factorize
 from fbeta._core.labels import is_positive
 from fbeta._core.measure import Measure
+from fbeta._core.messages import argument
 from fbeta._core.sets import parse_axes
 from fbeta._core.sparse import as_csr
+from fbeta._core.truth import parse_weights
 from fbeta._core.types import Array, Axis, Data, Floats, Ints
 from fbeta._scoring.counts import Counts
 
 TP, FP, FN = range(3)
+_LIGHTEST = 1e-50
 
 
 @dataclass(frozen=True)
@@ -63,13 +68,31 @@ def parse_groups(groups: Data, rows: int) -> Ints | None:
     """Each row's group, numbered from 0."""
     if groups is None:
         return None
-    given = as_array(groups, "groups")
+    given = as_array(as_vector(groups, "groups"), "groups")
     if given.shape != (rows,):
         raise ValueError(f"groups needs a key for each of {rows} rows, not the shape {given.shape}")
     keys, codes = factorize(given, "groups")
     if len(keys) == 1:
-        raise ValueError("groups has a single key, so there is nothing to tell how groups vary")
+        raise ValueError(
+            f"{argument('groups')} has a single key, so there is nothing to tell how groups vary"
+        )
     return codes
+
+
+def with_safe_squares(sample_weight: Data, missed_positives: Data) -> Data:
+    """The weights, scaled up if their squares would vanish. No score depends on their scale."""
+    if sample_weight is None or is_lazy(sample_weight):
+        return sample_weight
+    weights = parse_weights(sample_weight, len(sample_weight))
+    assert weights is not None
+    if not 0 < weights.max(initial=0).item() < _LIGHTEST:
+        return sample_weight
+    if np.any(missed_positives):
+        raise ValueError(
+            f"each of {argument('missed_positives')} weighs 1, but the heaviest row only "
+            f"{weights.max():g}; scale {argument('sample_weight')} up"
+        )
+    return weights / weights.max()
 
 
 def set_axes_of(ndim: int, average: str, axis: Axis, *, exclusive: bool) -> tuple[int, ...]:
@@ -117,7 +140,9 @@ class Design:
     def row_weights(self) -> Floats | None:
         """The user's weights."""
         given = self.keywords["sample_weight"]
-        return None if given is None else as_numbers(given, "sample_weight").astype(np.float64)
+        return (
+            None if given is None else as_numbers(given, "sample_weight").astype(np.float64).ravel()
+        )
 
     def items(self, y_pred: Data, counts: Counts) -> Items:
         """The items behind `counts`, which `score` has already checked."""

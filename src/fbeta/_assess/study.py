@@ -1,15 +1,13 @@
 """Labelled scores, in a form that can be cut into folds and put together again."""
 
-import warnings
-from collections.abc import Callable, Hashable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
 
 from fbeta._assess.folds import deal
-from fbeta._assess.outcomes import parse_groups, set_axes_of
+from fbeta._assess.outcomes import parse_groups, set_axes_of, with_safe_squares
 from fbeta._core.arrays import (
     as_array,
     as_numbers,
@@ -22,8 +20,11 @@ from fbeta._core.arrays import (
 )
 from fbeta._core.class_scores import ClassScores, has_classes
 from fbeta._core.classes import counted_classes
+from fbeta._core.columns import as_vector, pair_as_vectors
 from fbeta._core.keys import factorize
 from fbeta._core.labels import binary_labels, is_positive
+from fbeta._core.messages import argument
+from fbeta._core.messages import quietly as quietly
 from fbeta._core.scalars import check_integer
 from fbeta._core.sparse import as_csr, keep_entries
 from fbeta._core.truth import parse_labelled, parse_weights
@@ -67,6 +68,12 @@ class Study:
         if is_lazy(y_true) or is_lazy(scores):
             raise TypeError("cross-validation needs y_true and scores in memory; call .compute()")
         check_same_index(y_true=y_true, scores=scores, groups=groups)
+        if class_axis is None or dimensions(scores) == 2:
+            y_true, scores = pair_as_vectors(
+                y_true, scores, "scores", average=average, axis=axis, by=by
+            )
+        if dimensions(y_true) == 1:
+            by = as_vector(by, "by")
         if (
             class_axis is None
             and average != "binary"
@@ -76,12 +83,12 @@ class Study:
         count, ignored = 0, None
         if has_classes(class_axis, classes, ignore_class):
             if pos_label is not None:
-                raise ValueError("pos_label does not apply to exclusive classes")
+                raise ValueError(f"{argument('pos_label')} does not apply to exclusive classes")
             check_same_index(y_true=y_true, by=by, sample_weight=sample_weight)
             given = ClassScores.parse(scores, "scores", class_axis, classes)
             given.groups(_for_tuning(average, exclusive=True), axis, by)
             given.by_class(logits=False, any_scale=True)  # A fault is placed on the user's axes.
-            names, truth = encode_truth(as_array(y_true, "y_true"), given)
+            names, truth = encode_truth(as_array(y_true, "y_true"), given, ignore_class)
             counted = counted_classes(names, ignore_class)
             count, ignored = given.count, None if counted.all() else int(counted.argmin())
             values, axis = np.moveaxis(given.values, given.class_axis, -1), given.label_axes(axis)
@@ -103,6 +110,7 @@ class Study:
             parse_weights(sample_weight, truth.shape[0]),
             parse_groups(groups, truth.shape[0]),
         )
+        weights = with_safe_squares(weights, missed_positives)
         missed = _parse_missed(missed_positives)
         return cls(truth, values, average, axis, keys, weights, missed, units, count, ignored)
 
@@ -184,13 +192,6 @@ class Study:
         if 0 in set_axes_of(self.truth.ndim, self.average, self.axis, exclusive=self.classes > 0):
             return np.ravel(missed.reshape(len(rows), -1)[rows])
         return missed * (np.count_nonzero(rows) / len(rows))
-
-
-@contextmanager
-def quietly() -> Iterator[None]:
-    """Drop the warnings of folds and trial rules: they are about data that the user never sees."""
-    with warnings.catch_warnings(action="ignore", category=UserWarning):
-        yield
 
 
 def _for_tuning(average: str, *, exclusive: bool) -> str:

@@ -5,8 +5,10 @@ from collections.abc import Hashable
 from fbeta._calibration.calibration import Calibration
 from fbeta._calibration.fit import fit_curves
 from fbeta._core.arrays import as_numbers
+from fbeta._core.direction import check_direction
 from fbeta._core.messages import warn
 from fbeta._core.scalars import check_choice, check_flag
+from fbeta._core.scale import PROBABILITIES, unit_share
 from fbeta._core.truth import parse_labelled
 from fbeta._core.types import Data
 
@@ -65,9 +67,16 @@ def calibrate(
     data = parse_labelled(
         y_true, scores, "scores", average="micro", pos_label=pos_label, sample_weight=sample_weight
     )
-    kind, curves, sample = fit_curves(data, logits, by_column=len(scores.shape) == 2, method=method)
+    kind, curves, sample = fit_curves(data, logits, by_column=data.source.ndim == 2, method=method)
     if not 0 < sample.positives.sum() < sample.weights.sum():
         warn("y_true has one class only, so the calibration says little; use more rows")
+    check_direction(sample.scores, sample.positives, sample.weights)
+    share = unit_share(data.values)
     return Calibration(
-        kind, logits, data.names, curves, None if pos_label is None else str(pos_label)
+        kind,
+        logits,
+        data.names,
+        curves,
+        None if pos_label is None else str(pos_label),
+        _unit_share=None if share == PROBABILITIES else share,
     )

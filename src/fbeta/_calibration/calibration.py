@@ -11,7 +11,9 @@ from fbeta._calibration.curves import Curves, Line, Link
 from fbeta._calibration.odds import sigmoid
 from fbeta._core.arrays import Names, as_numbers, column_names, is_sparse, match_columns
 from fbeta._core.checks import check_probabilities, first_place
+from fbeta._core.direction import turn
 from fbeta._core.scalars import check_choice, check_flag, check_integer, check_number
+from fbeta._core.scale import UNBOUNDED, warn_of_other_scale
 from fbeta._core.sparse import as_csr
 from fbeta._core.storage import PathLike, check_fields, write_document
 from fbeta._core.types import Data, Ints
@@ -31,6 +33,8 @@ class Calibration:
         The names of the columns, if it was fitted to a data frame.
     pos_label : str or None
         The ``pos_label`` that it was fitted for, as text, if one was given.
+    lower_is_positive : bool
+        Whether it was fitted with ``--lower-is-positive``, and so is a decreasing map.
 
     Examples
     --------
@@ -44,6 +48,8 @@ class Calibration:
     columns: Names | None
     _curves: Curves = field(repr=False)
     pos_label: str | None = field(default=None, repr=False)
+    lower_is_positive: bool = field(default=False, repr=False)
+    _unit_share: float | None = field(default=None, repr=False, compare=False)
 
     def predict(self, scores: Data) -> Any:
         """The calibrated probabilities of new scores.
@@ -62,6 +68,10 @@ class Calibration:
         sparse = is_sparse(scores)
         values: Any = as_csr(scores, "scores") if sparse else as_numbers(scores, "scores")
         check_scores(values, self.logits)
+        if self.logits:
+            warn_of_other_scale(values.data if sparse else values, self._unit_share, "calibration")
+        if self.lower_is_positive:
+            values = turn(values, probabilities=not self.logits)
         fitted = self._fitted_columns(values.shape, column_names(scores))
         if not sparse:
             return sigmoid(self._curves.log_odds(values, fitted))
@@ -87,7 +97,10 @@ class Calibration:
             "links": [asdict(link) for link in self._curves.links],
             "lines": lines and [line._asdict() for line in lines],
         }
-        write_document(path, "calibration", fields)
+        if self.lower_is_positive:
+            write_document(path, "calibration", fields | {"lower_is_positive": True}, version=2)
+        else:
+            write_document(path, "calibration", fields)
 
     def _fitted_columns(self, shape: tuple[int, ...], names: Names | None) -> Ints:
         """Which fitted column each of the user's is."""
@@ -109,9 +122,12 @@ def check_scores(scores: Data, logits: bool) -> None:
         raise ValueError(f"{fault}, which is too large to calibrate; rescale the scores")
 
 
-def calibration_from_fields(fields: Mapping[str, Any]) -> Calibration:
+def calibration_from_fields(fields: Mapping[str, Any], version: int) -> Calibration:
     """The calibration that a saved document describes. Any fault is a ValueError."""
-    check_fields(fields, {"method", "logits", "columns", "pos_label", "clip", "links", "lines"})
+    added = {"lower_is_positive"} if version > 1 else set()
+    check_fields(
+        fields, {"method", "logits", "columns", "pos_label", "clip", "links", "lines"} | added
+    )
     try:
         method = check_choice(fields["method"], "'method'", ("platt", "isotonic", "mixed"))
         logits = check_flag(fields["logits"], "'logits'")
@@ -125,7 +141,10 @@ def calibration_from_fields(fields: Mapping[str, Any]) -> Calibration:
         curves = Curves(_read_clip(fields["clip"], logits), links, lines)
         if not isinstance(fields["pos_label"], str | None):
             raise ValueError(f"'pos_label' must be text or null, not {fields['pos_label']!r:.60}")
-        return Calibration(method, logits, columns, curves, fields["pos_label"])
+        lower = check_flag(fields.get("lower_is_positive", False), "'lower_is_positive'")
+        unbounded = logits and not lower and any(not 0 <= x <= 1 for x in links[0].knots)
+        share = UNBOUNDED if unbounded else None
+        return Calibration(method, logits, columns, curves, fields["pos_label"], lower, share)
     except (TypeError, OverflowError) as error:
         raise ValueError(str(error)) from None
 

@@ -13,6 +13,7 @@ from fbeta._calibration.platt import fit_lines, fit_platt
 from fbeta._calibration.sample import Sample
 from fbeta._core.arrays import is_lazy, is_sparse
 from fbeta._core.labels import binary_labels
+from fbeta._core.messages import advice
 from fbeta._core.truth import Labelled
 from fbeta._core.types import Bools, Ints
 
@@ -88,7 +89,11 @@ def _sample(
 ) -> tuple[Sample, tuple[float, float] | None]:
     """The items on the log-odds scale, and the range that probabilities were clipped to."""
     if is_lazy(data.values):
-        raise TypeError("calibration needs y_true and scores in memory; call .compute() on them")
+        remedy = advice(
+            python="call .compute() on them",
+            shell="streamed files take only --method empirical or auto",
+        )
+        raise TypeError(f"calibration needs y_true and scores in memory; {remedy}")
     check_scores(data.source, logits)
     values, weights = data.values.ravel(), None if data.weights is None else data.weights.ravel()
     counted = values if weights is None else values[weights > 0]

@@ -5,7 +5,8 @@ from typing import Annotated
 
 from typer import Option
 
-from fbeta._cli.flags import File, FileFlags, Logits, TruthFlags, request
+from fbeta._cli.direction import turned
+from fbeta._cli.flags import File, FileFlags, Logits, LowerIsPositive, TruthFlags, request
 from fbeta._cli.saving import check_document, save_document
 from fbeta._cli.summary import Summary
 from fbeta._files.feedback import step
@@ -19,6 +20,7 @@ def calibrate(
     ],
     method: Annotated[str, Option(metavar="NAME", help="platt, isotonic or auto.")] = "auto",
     logits: Logits = False,
+    lower_is_positive: LowerIsPositive = False,
     truth: TruthFlags,
     reading: FileFlags,
 ) -> Summary:
@@ -34,13 +36,17 @@ def calibrate(
     from fbeta._files.streaming import sample
 
     check_document(output, [file, truth.truth])
-    problem = read_labelled(request(file, truth, reading, probabilities=not logits))
+    problem = read_labelled(request(file, truth, reading, probabilities=not logits, logits=logits))
     problem = sample(problem, "calibrated on")
+    if lower_is_positive:
+        problem = turned(problem, probabilities=not logits)
     weighting = {k: v for k, v in problem.weighting.items() if k != "missed_positives"}
     with step("Calibrating"):
         calibration = calibrate(
             problem.truth, problem.values, method=method, logits=logits, **weighting
         )
+    if lower_is_positive:
+        calibration = replace(calibration, lower_is_positive=True, _unit_share=None)
     if problem.labels:
         calibration = replace(calibration, columns=tuple(problem.labels))
     save_document(replace(calibration, pos_label=truth.pos_label), output)

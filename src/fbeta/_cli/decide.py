@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Option
 
 from fbeta._cli import flags
+from fbeta._cli.direction import check_saved_direction, turned
 from fbeta._cli.running import computing, load_kernels
 from fbeta._cli.saving import load_document
 from fbeta._cli.summary import Summary
@@ -28,6 +29,7 @@ def decide(
         int | None, Option(metavar="N", help="Select at most N of each set.")
     ] = None,
     logits: flags.Logits = False,
+    lower_is_positive: flags.LowerIsPositive = False,
     measure: flags.MeasureFlags,
     sets: flags.SetFlags,
     exclusive: flags.ClassFlags,
@@ -47,19 +49,24 @@ def decide(
     from fbeta._files.sets import require_sets
 
     target = Output.checked(output, lists, reading.list_separator, [file, calibration])
-    request = flags.request(file, sets, exclusive, reading, probabilities=not logits)
+    request = flags.request(file, sets, exclusive, reading, probabilities=not logits, logits=logits)
     request = replace(request, meanwhile=lambda: load_kernels("_expected.decide"))
     if calibration is None:
         problem = read_scores(request)
+        if lower_is_positive:
+            problem = turned(problem, probabilities=not logits)
     else:
         from fbeta._calibration.calibration import Calibration
 
         fitted = load_document(calibration, Calibration, file)
+        check_saved_direction(calibration, fitted.lower_is_positive, lower_is_positive)
         if logits and not fitted.logits:
             raise ValueError(f"{calibration} takes probabilities, so leave out --logits")
         labels = tuple(map(str, fitted.columns or ()))
         request = replace(request, saved_labels=labels, pos_label=fitted.pos_label)
-        problem = read_scores(replace(request, probabilities=not fitted.logits))
+        problem = read_scores(
+            replace(request, probabilities=not fitted.logits, logits=fitted.logits)
+        )
         problem, logits = replace(problem, values=predict(fitted.predict, problem, labels)), False
     require_sets(problem)
 

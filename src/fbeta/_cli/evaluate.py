@@ -7,15 +7,15 @@ from typing import Annotated, Any
 from typer import Option
 
 from fbeta._cli import flags
+from fbeta._cli.direction import turned, turned_back
 from fbeta._cli.running import computing
+from fbeta._cli.saving import check_document, save_document
 from fbeta._cli.summary import Summary, with_interval
+from fbeta._cli.tune import in_users_words
 from fbeta._core.extras import require
 
 _NEXT_STEPS = {
     "default": "nothing; the scores need no tuning",
-    "plugin": "fbeta tune --method plugin",
-    "empirical": "fbeta tune",
-    "shared": "fbeta tune, with --axis 0 in place of --average",
     "decide": "fbeta decide",
     "decide_calibrated": "fbeta calibrate, and then fbeta decide --calibration",
 }
@@ -24,10 +24,14 @@ _NEXT_STEPS = {
 def evaluate(
     file: flags.File,
     *,
+    output: Annotated[
+        str | None, Option("-o", "--output", metavar="OUT", help="Save the recommended rule.")
+    ] = None,
     report: Annotated[
         str | None, Option(metavar="OUT.html", help="Write a page with plots, to send to others.")
     ] = None,
     logits: flags.Logits = False,
+    lower_is_positive: flags.LowerIsPositive = False,
     measure: flags.MeasureFlags,
     sets: flags.SetFlags,
     exclusive: flags.ClassFlags,
@@ -40,7 +44,8 @@ def evaluate(
     """Compare the approaches on held-out rows, and recommend one.
 
     \b
-    Example:
+    Examples:
+      fbeta evaluate validation.csv -o rule.json
       fbeta evaluate validation.csv --report report.html
     """
     from fbeta._assess.evaluate import DESCRIPTIONS, evaluate
@@ -49,19 +54,33 @@ def evaluate(
     from fbeta._files.streaming import sample
     from fbeta._files.writing import check_output, opened
 
+    check_document(output, [file, truth.truth])
+    if (
+        report is not None
+        and output is not None
+        and Path(report).resolve() == Path(output).resolve()
+    ):
+        raise ValueError(f"-o and --report are both {report}; give each a file of its own")
     if report:
         check_output(report, [file, truth.truth])
         for module in ("jinja2", "matplotlib"):
             require(module, "plot")
     request = flags.request(
-        file, sets, exclusive, truth, sampling, reading, probabilities=not logits
+        file, sets, exclusive, truth, sampling, reading, probabilities=not logits, logits=logits
     )
     problem = sample(read_labelled(request), "evaluated on")
     require_sets(problem)
+    if lower_is_positive:
+        problem = turned(problem, probabilities=not logits)
     keywords: dict[str, Any] = measure.keywords | problem.keywords | {"logits": logits}
     with computing("Evaluating"):
         folds: dict[str, Any] = {"cv": cv, "groups": problem.groups, "random_state": random_state}
         found = evaluate(problem.truth, problem.values, **keywords, **folds)
+        if output and found.rule is None:
+            raise ValueError(
+                f"there is no rule to save as {output}. {found.reason} Leave out -o and go on "
+                f"with {_NEXT_STEPS[found.recommended]}; or, for a rule all the same, fbeta tune -o"
+            )
         if report:
             from fbeta._report.findings import study
             from fbeta._report.page import render
@@ -70,9 +89,19 @@ def evaluate(
             page = render(Path(problem.name).name, found, findings, cv)
             with opened(report) as target:
                 target.write(page.encode(errors="replace"))
-    summary = Summary(asdict(found))
+    if output and found.rule:
+        rule = (
+            turned_back(found.rule, probabilities=not logits) if lower_is_positive else found.rule
+        )
+        save_document(in_users_words(rule, problem), output)
+    summary = Summary({name: value for name, value in asdict(found).items() if name != "rule"})
     summary.blocks.append(found.reason)
-    summary.blocks.append(f"Next: {_NEXT_STEPS[found.recommended]}")
+    if output:
+        summary.blocks.append(f"Saved the rule as {output}. Next: fbeta apply")
+    elif found.tune_keywords:
+        summary.blocks.append("Next: the same command with -o rule.json, and then fbeta apply")
+    else:
+        summary.blocks.append(f"Next: {_NEXT_STEPS[found.recommended]}")
     summary.add_table(
         [
             ("Approach", f"Held-out {measure.name}", ""),

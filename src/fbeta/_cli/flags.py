@@ -21,6 +21,9 @@ Json = Annotated[bool, Option("--json", help="Print one JSON object instead of t
 Logits = Annotated[
     bool, Option("--logits", help="Scores are unbounded, with 0 as their even odds.")
 ]
+LowerIsPositive = Annotated[
+    bool, Option("--lower-is-positive", help="Low scores are the positives, as with distances.")
+]
 Lists = Annotated[bool, Option("--lists", help="Write each id with a list of its chosen labels.")]
 Beta = Annotated[float, _flag("--beta", "B", "How many times as much recall matters as precision.")]
 Confidence = Annotated[float, _flag("--confidence", "C", "The level of the interval.")]

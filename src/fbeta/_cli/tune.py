@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Option
 
 from fbeta._cli import flags
+from fbeta._cli.direction import turned, turned_back
 from fbeta._cli.running import computing, load_kernels
 from fbeta._cli.saving import check_document, save_document
 from fbeta._cli.summary import Summary, with_interval
@@ -31,6 +32,7 @@ def tune(
         float | None, Option(metavar="S", help="Select at most this share.")
     ] = None,
     logits: flags.Logits = False,
+    lower_is_positive: flags.LowerIsPositive = False,
     measure: flags.MeasureFlags,
     sets: flags.SetFlags,
     exclusive: flags.ClassFlags,
@@ -55,10 +57,12 @@ def tune(
     check_document(output, [file, truth.truth])
     calibrates = method != "empirical" and not logits
     request = flags.request(
-        file, sets, exclusive, truth, sampling, reading, probabilities=calibrates
+        file, sets, exclusive, truth, sampling, reading, probabilities=calibrates, logits=logits
     )
     problem = read_labelled(replace(request, meanwhile=lambda: load_kernels("_assess.held_out")))
     require_sets(problem)
+    if lower_is_positive:
+        problem = turned(problem, probabilities=calibrates)
 
     from fbeta._assess.held_out import held_out
     from fbeta._thresholds.tune import tune
@@ -74,13 +78,15 @@ def tune(
         some = sample(problem, "the held-out score is from")
         keywords |= some.keywords | {"groups": some.groups}
         honest = held_out(some.truth, some.values, cv=cv, random_state=random_state, **keywords)
-    rule = _in_users_words(rule, problem)
+    if lower_is_positive:
+        rule = turned_back(rule, probabilities=calibrates)
+    rule = in_users_words(rule, problem)
     if output:
         save_document(rule, output)
     return _summarise(rule, honest, measure.name, output)
 
 
-def _in_users_words(rule: "Rule", problem: "Problem") -> "Rule":
+def in_users_words(rule: "Rule", problem: "Problem") -> "Rule":
     """The library saw booleans and bare columns; the saved rule should know their names."""
     if problem.binary_labels and None not in problem.binary_labels:
         rule = replace(rule, labels=tuple(problem.binary_labels))
@@ -104,6 +110,7 @@ def _summarise(
         "offset",
         "labels",
         "columns",
+        "lower_is_positive",
     )
     summary = Summary({name: getattr(rule, name) for name in names})
     summary.fields["held_out_score"] = honest and honest.estimate
@@ -112,9 +119,10 @@ def _summarise(
         (f"Held-out {measure}", with_interval(honest) if honest else "too few rows to tell"),
         (f"Tuning {measure}", f"{rule.tuning_score:.4f}  (on the tuning rows, so it flatters)"),
     ]
+    comparison = "<=" if rule.lower_is_positive else ">="
     if shared := np.ndim(rule.precision) == 0:
         rows += [
-            ("Threshold", f"{rule.threshold!r}  (select when score >= threshold)"),
+            ("Threshold", f"{rule.threshold!r}  (select when score {comparison} threshold)"),
             ("Precision", f"{rule.precision:.4f}"),
             ("Recall", f"{rule.recall:.4f}"),
         ]

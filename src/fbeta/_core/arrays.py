@@ -2,12 +2,15 @@
 
 import sys
 from collections.abc import Hashable, Sequence
+from decimal import Decimal
+from itertools import chain
 from typing import TypeAlias
 
 import numpy as np
 from numpy.typing import DTypeLike
 
 from fbeta._core.messages import listing, plain
+from fbeta._core.precision import is_ml_float
 from fbeta._core.types import Array, Data
 
 Names: TypeAlias = tuple[Hashable, ...]
@@ -17,9 +20,14 @@ _NOT_REAL = (str, bytes, complex, np.ndarray)
 _TILE = 1024
 
 
+def has_method(data: object, name: str) -> bool:
+    """Whether the data's class has this method. pandas offers every column as an attribute."""
+    return hasattr(type(data), name)
+
+
 def is_sparse(data: Data) -> bool:
     """Whether this is a SciPy sparse matrix or array."""
-    return hasattr(data, "tocsr") and sys.modules["scipy.sparse"].issparse(data)
+    return has_method(data, "tocsr") and sys.modules["scipy.sparse"].issparse(data)
 
 
 def is_lazy(data: Data) -> bool:
@@ -33,6 +41,8 @@ def dimensions(data: Data) -> int:
         return len(data.shape)
     if isinstance(data, list | tuple | range):
         return 1 + (dimensions(data[0]) if len(data) else 0)
+    if has_method(data, "to_pylist"):  # An Arrow array has no shape.
+        return 1 + dimensions(data[:1].to_pylist()[0]) if len(data) else 1
     return 0
 
 
@@ -41,7 +51,7 @@ def as_array(data: Data, name: str) -> Array:
     array = data if type(data) is np.ndarray else _convert(data, name)
     if array.ndim == 0:
         raise TypeError(f"{name} must be an array or a list, not {type(data).__name__}")
-    return array
+    return array.astype(np.float32) if is_ml_float(array.dtype) else array
 
 
 def as_numbers(data: Data, name: str) -> Array:
@@ -53,7 +63,7 @@ def as_numbers(data: Data, name: str) -> Array:
         is_number = hasattr(value, "__float__") and not isinstance(value, _NOT_REAL)
         if not (is_number or is_missing(value)):
             raise TypeError(f"{name} must hold numbers, but {place(name, index, value)}")
-        if isinstance(value, int) and abs(value) > LARGEST_EXACT_INTEGER:
+        if _is_large_integer(value):
             raise ValueError(f"{place(name, index, value)}, which float64 cannot hold exactly")
     if array.size and array.dtype != object:
         raise TypeError(f"{name} must hold real numbers, not {array.dtype}")
@@ -94,8 +104,13 @@ def place(name: str, index: Sequence[int], value: object) -> str:
 
 def column_names(data: Data) -> Names | None:
     """A data frame's column names; None for anything else."""
-    columns = getattr(data, "columns", None)
-    if columns is None or dimensions(data) != 2:
+    if dimensions(data) != 2:
+        return None
+    # An Arrow table's `columns` are its data.
+    columns = (
+        data.column_names if has_method(data, "column_names") else getattr(data, "columns", None)
+    )
+    if columns is None:
         return None
     names = tuple(name if type(name) is int else str(name) for name in map(plain, columns))
     if len(set(names)) < len(names):
@@ -132,7 +147,7 @@ def check_same_index(**arguments: Data) -> None:
     indexes = [
         (name, data.index)
         for name, data in arguments.items()
-        if hasattr(data, "iloc") and not is_lazy(data)
+        if has_method(data, "iloc") and not is_lazy(data)
     ]
     for name, index in indexes[1:]:
         first, reference = indexes[0]
@@ -143,6 +158,13 @@ def check_same_index(**arguments: Data) -> None:
             )
 
 
+def _is_large_integer(value: object) -> bool:
+    is_whole = isinstance(value, int | np.integer) or (
+        isinstance(value, Decimal) and value.is_finite()
+    )
+    return is_whole and abs(int(value)) > LARGEST_EXACT_INTEGER  # type: ignore[call-overload]
+
+
 def _convert(data: Data, name: str) -> Array:
     if is_sparse(data):
         raise TypeError(f"{name} cannot be sparse here; pass {name}.toarray()")
@@ -150,15 +172,20 @@ def _convert(data: Data, name: str) -> Array:
         raise TypeError(f"{name} cannot be a Dask collection here; pass {name}.compute()")
     if isinstance(data, np.ma.MaskedArray) and data.mask.any():
         raise ValueError(f"{name} has masked entries; fill them, or leave those items out")
-    if hasattr(data, "detach"):
+    if has_method(data, "detach"):
         return _from_tensor(data, name)
-    if hasattr(data, "to_numpy"):
-        import narwhals
+    if isinstance(data, list | tuple):
+        return _from_list(data, name)
+    if type(data).__module__.startswith("pyarrow") and not hasattr(data, "shape"):
+        return _with_lists_stacked(np.asarray(data), name)
+    if has_method(data, "to_numpy") or has_method(data, "column_names"):
+        return _from_table(data, name)
+    return np.asarray(data)
 
-        table = narwhals.from_native(data, allow_series=True, pass_through=True)
-        array = np.asarray(table.to_numpy())
-        of_lists = array.ndim == 1 and len(array) and isinstance(array[0], list | np.ndarray)
-        return _convert(array.tolist(), name) if of_lists else array
+
+def _from_list(data: Sequence[Data], name: str) -> Array:
+    if _holds_wrapped_arrays(data):
+        data = [_convert(row, f"{name}[{index}]") for index, row in enumerate(data)]
     try:
         array = np.asarray(data)
     except ValueError:
@@ -166,14 +193,56 @@ def _convert(data: Data, name: str) -> Array:
             f"the rows of {name} differ in length; for sets of different sizes, "
             "pass one flat array and by="
         ) from None
-    if array.dtype.kind == "U" and isinstance(data, list | tuple):
-        objects = np.asarray(data, object)  # NumPy turns the NaN or 1 beside a text into text.
+    # Given values of several types, NumPy turns numbers into text, and integers into floats.
+    if array.dtype.kind == "U":
+        objects = np.asarray(data, object)
         return array if all(isinstance(value, str) for value in objects.flat) else objects
+    if _may_have_rounded(array):
+        objects = np.asarray(data, object)
+        return objects if any(map(_is_large_integer, objects.flat)) else array
     return array
+
+
+def _holds_wrapped_arrays(rows: Sequence[Data]) -> bool:
+    """Whether nested lists hold tensors or masked arrays, which NumPy would strip or reject."""
+    if rows and has_method(rows[0], "detach"):
+        return True
+    while rows and dimensions(rows[0]):
+        if any(issubclass(kind, np.ma.MaskedArray) for kind in set(map(type, rows))):
+            return True
+        if dimensions(rows[0]) == 1:
+            break
+        rows = list(chain.from_iterable(row for row in rows if isinstance(row, list | tuple)))
+    return False
+
+
+def _may_have_rounded(array: Array) -> bool:
+    return array.dtype == np.float64 and bool((np.abs(array) >= LARGEST_EXACT_INTEGER).any())
+
+
+def _from_table(data: Data, name: str) -> Array:
+    import narwhals
+
+    table = narwhals.from_native(data, allow_series=True, pass_through=True)
+    array = np.asarray(table.to_numpy())
+    if isinstance(table, narwhals.DataFrame):
+        mixes_integers_in = any(dtype.is_integer() for dtype in table.schema.dtypes())
+        if mixes_integers_in and _may_have_rounded(array):
+            return _from_list(table.rows(), name)
+    return _with_lists_stacked(array, name)
+
+
+def _with_lists_stacked(column: Array, name: str) -> Array:
+    of_lists = column.ndim == 1 and len(column) and isinstance(column[0], list | np.ndarray)
+    return _from_list(column.tolist(), name) if of_lists else column
 
 
 def _from_tensor(tensor: Data, name: str) -> Array:
     if tensor.device.type != "cpu":
         raise TypeError(f"{name} is on the device {tensor.device}; pass {name}.cpu()")
-    tensor = tensor.detach()
-    return np.asarray((tensor.float() if "bfloat16" in str(tensor.dtype) else tensor).numpy())
+    if tensor.layout != sys.modules["torch"].strided:
+        raise TypeError(f"{name} is a sparse tensor; pass {name}.to_dense()")
+    in_numpy = str(tensor.dtype) in ("torch.float16", "torch.float32", "torch.float64")
+    if tensor.is_floating_point() and not in_numpy:
+        tensor = tensor.float()
+    return np.asarray(tensor.numpy(force=True))

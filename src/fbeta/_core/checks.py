@@ -11,6 +11,7 @@ from itertools import accumulate, pairwise
 import numpy as np
 
 from fbeta._core.arrays import LARGEST_EXACT_INTEGER, is_lazy, is_sparse, place
+from fbeta._core.messages import argument
 from fbeta._core.types import Array, Bools, Data
 
 # Probabilities this far outside [0, 1] are rounding error, and are clipped.
@@ -76,7 +77,8 @@ def check_probabilities(data: Data, name: str, *, logits: bool = False) -> None:
     low, high = np.float64(-SLACK), np.float64(1 + SLACK)
     if not logits and (fault := first_place(data, name, lambda p: (p < low) | (p > high))):
         raise ValueError(
-            f"{name} must be probabilities in [0, 1], but {fault}; for log-odds pass logits=True"
+            f"{name} must be probabilities in [0, 1], but {fault}; "
+            f"for log-odds pass {argument('logits', True)}"
         ) from None
 
 

@@ -15,6 +15,8 @@ from fbeta._core.arrays import (
 )
 from fbeta._core.checks import are_probabilities, check_finite, check_probabilities
 from fbeta._core.classes import parse_classes
+from fbeta._core.messages import argument
+from fbeta._core.scalars import check_integer
 from fbeta._core.sets import Sets, parse_axes, parse_sets
 from fbeta._core.types import Array, Axis, Data, Floats, Ints
 
@@ -29,6 +31,7 @@ class ClassScores:
     columns: Names | None
     name: str
     order: Ints  # Where each class stood on the user's axis.
+    given_axis: int  # Negative if the user counted from the end, which also suits a single case.
 
     @classmethod
     def parse(cls, data: Data, name: str, class_axis: object, classes: Data) -> Self:
@@ -37,6 +40,7 @@ class ClassScores:
         if isinstance(class_axis, tuple | list):
             raise TypeError(f"class_axis must be one axis, not {class_axis!r}")
         (axis,) = parse_axes(class_axis, values.ndim, "class_axis")
+        given_axis = check_integer(class_axis, "class_axis", -values.ndim)
         count = values.shape[axis]
         if values.ndim < 2 or count < 2:
             raise ValueError(
@@ -46,7 +50,7 @@ class ClassScores:
         names = column_names(data) if axis == 1 else None
         if classes is None:
             named = None if are_unnamed(names) else as_array(names, "columns")
-            return cls(values, axis, named, names, name, np.arange(count))
+            return cls(values, axis, named, names, name, np.arange(count), given_axis)
         classes, order = parse_classes(classes), np.arange(count)
         if len(classes) != count:
             raise ValueError(f"classes lists {len(classes)}, but {name} has {count} on class_axis")
@@ -54,7 +58,7 @@ class ClassScores:
         if not are_unnamed(names) and set(texts) == set(wanted := list(map(str, classes.tolist()))):
             order = np.array([texts.index(label) for label in wanted])
             values, names = values[:, order], tuple(np.array(names, object)[order])
-        return cls(values, axis, classes, names, name, order)
+        return cls(values, axis, classes, names, name, order, given_axis)
 
     @property
     def count(self) -> int:
@@ -72,14 +76,18 @@ class ClassScores:
             return None
         axes = parse_axes(axis, self.values.ndim)
         if self.class_axis in axes:
-            raise ValueError(f"axis={axis!r} includes class_axis; it names the items' axes only")
+            raise ValueError(
+                f"{argument('axis')} includes {argument('class_axis')}, which is "
+                f"{self.class_axis}; it names the items' axes only"
+            )
         return tuple(each - (each > self.class_axis) for each in axes)
 
     def groups(self, average: str, axis: Axis, by: Data) -> Sets:
         """The groups of items within which each class is a set."""
         if average not in ("binary", "macro"):
             raise ValueError(
-                f"exclusive classes are macro-averaged, so average cannot be {average!r}"
+                f"exclusive classes are macro-averaged, so {argument('average')} "
+                f"cannot be {average!r}"
             )
         whole = "micro" if axis is None and by is None else "binary"
         return parse_sets(self.item_shape, whole, self.label_axes(axis), by, "the items")
@@ -106,5 +114,8 @@ class ClassScores:
 def has_classes(class_axis: object, classes: object, ignore_class: object) -> bool:
     """Whether a call is about exclusive classes."""
     if class_axis is None and (classes is not None or ignore_class is not None):
-        raise ValueError("classes and ignore_class describe exclusive classes: pass class_axis too")
+        raise ValueError(
+            f"{argument('classes')} and {argument('ignore_class')} describe exclusive classes: "
+            f"pass {argument('class_axis')} too"
+        )
     return class_axis is not None

@@ -7,7 +7,7 @@ import numpy as np
 from fbeta._core.arrays import as_array
 from fbeta._core.checks import first_place
 from fbeta._core.keys import factorize
-from fbeta._core.messages import listing
+from fbeta._core.messages import argument, listing
 from fbeta._core.types import Array, Bools, Data, Ints
 
 
@@ -25,7 +25,7 @@ def encode_classes(classes: Array | None, **labels: Array) -> tuple[Array, list[
     if classes is None:
         found = {key for keys, _ in parts.values() for key in keys.tolist()}
         try:
-            classes = np.array(sorted(found))
+            classes = as_array(sorted(found), "classes")
         except TypeError:
             shown = listing(sorted(found, key=str))
             raise TypeError(f"the labels in {' and '.join(labels)} mix types: {shown}") from None
@@ -36,8 +36,8 @@ def encode_classes(classes: Array | None, **labels: Array) -> tuple[Array, list[
             if key not in position:
                 fault = first_place(labels[name], name, np.asarray(key, object).__eq__)
                 raise ValueError(
-                    f"{fault}, which is not one of the classes {listing(classes)}; "
-                    "name them with classes="
+                    f"{fault}, which is not one of the classes {listing(classes)}; list all the "
+                    f"labels in {argument('classes')} or, if it marks items to skip, leave them out"
                 )
         encoded.append(np.array([position[key] for key in keys.tolist()], np.intp)[codes])
     return classes, encoded
@@ -48,11 +48,14 @@ def counted_classes(classes: Array, ignore_class: Hashable) -> Bools:
     counted = np.array([ignore_class is None or c != ignore_class for c in classes.tolist()], bool)
     if ignore_class is not None and counted.all():
         raise ValueError(
-            f"ignore_class is {ignore_class!r}, but the classes are {listing(classes)}; "
-            "if it merely does not occur here, list it in classes"
+            f"{argument('ignore_class')} is {ignore_class!r}, but the classes are "
+            f"{listing(classes)}; if it is a class that does not occur here, list it in "
+            f"{argument('classes')} or leave {argument('ignore_class')} out"
         )
     if classes.size and not counted.any():
-        raise ValueError(f"ignore_class is {ignore_class!r}, the only class: nothing is left")
+        raise ValueError(
+            f"{argument('ignore_class')} is {ignore_class!r}, the only class: nothing is left"
+        )
     return counted
 
 

@@ -69,10 +69,13 @@ def resolve_labels(found: Set[Any], pos_label: Hashable, y: Data, name: str = "y
             return Labels(*map(kind, pair))
         fault = first_place(y, name, lambda values: (values != pair[0]) & (values != pair[1]))
         advice = "say which is positive, with pos_label or by comparing with it"
-        if len(found) > 2 and name == "y_true":
-            advice = "for exclusive classes, pass average='macro'"
+        if name != "y_true":
+            advice = "compare it with the positive label"
         elif len(found) > 2:
-            advice = "two are allowed"
+            advice = "compare it with the positive label, or treat the labels as exclusive "
+            advice += (
+                "classes: a vector of them, with average='macro' and any scores in a column each"
+            )
         raise ValueError(
             f"{name} has the labels {seen}, not {{0, 1}}, {{-1, 1}} or {{0, 255}} "
             f"({fault}); {advice}"

@@ -6,6 +6,7 @@ from typing import Self
 import numpy as np
 from numpy.typing import ArrayLike
 
+from fbeta._core.messages import argument
 from fbeta._core.scalars import check_choice, check_number
 from fbeta._core.types import Floats
 
@@ -29,11 +30,15 @@ class Measure:
         beta = check_number(beta, "beta", 0.001, 1000)
         metric = check_choice(metric, "metric", ("fbeta", "jaccard"))
         if metric == "jaccard" and beta != 1:
-            raise ValueError(f"metric='jaccard' takes no beta, but beta is {beta:g}")
+            raise ValueError(
+                f"{argument('metric', metric)} takes no {argument('beta')}, which is {beta:g}"
+            )
         if not isinstance(zero_division, str):
             return cls(beta, metric, check_number(zero_division, "zero_division", 0, 1))
         if zero_division != "warn":
-            raise ValueError(f"zero_division must be 'warn' or in [0, 1], not {zero_division!r}")
+            raise ValueError(
+                f"{argument('zero_division')} must be 'warn' or in [0, 1], not {zero_division!r}"
+            )
         return cls(beta, metric)
 
     @property

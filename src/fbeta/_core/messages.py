@@ -45,7 +45,9 @@ def addressing_a_shell() -> Iterator[None]:
 
 def argument(name: str, value: object = _NO_VALUE) -> str:
     """An argument as the reader would type it: ``average='macro'`` or ``--average macro``."""
-    if not _IN_SHELL.get():
+    if isinstance(value, float) and value.is_integer():
+        value = int(value)
+    if not (_IN_SHELL.get() and name.isidentifier()):
         return name if value is _NO_VALUE else f"{name}={value!r}"
     flag = "--" + name.replace("_", "-")
     return flag if value is _NO_VALUE or value is True else f"{flag} {value}"

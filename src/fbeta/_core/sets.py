@@ -14,6 +14,7 @@ import numpy as np
 
 from fbeta._core.arrays import Names, as_array
 from fbeta._core.keys import factorize
+from fbeta._core.messages import argument
 from fbeta._core.scalars import check_choice, check_integer
 from fbeta._core.types import Array, Axis, Bools, Data, Ints
 
@@ -183,23 +184,36 @@ def parse_sets(shape: tuple[int, ...], average: str, axis: Axis, by: Data, name:
     """The sets that a user's ``average``, ``axis`` and ``by`` describe in the array `name`."""
     check_choice(average, "average", AVERAGES)
     if (average != "binary") + (axis is not None) + (by is not None) > 1:
-        raise ValueError("average, axis and by each say what a set is: pass only one of them")
+        raise ValueError(
+            f"{argument('average')}, {argument('axis')} and {argument('by')} each say what a set "
+            "is: pass only one of them"
+        )
     if by is not None:
         return _by_key(shape, as_array(by, "by"), name)
     if axis is not None:
         return Grid(shape, parse_axes(axis, len(shape)))
     if average == "binary" and len(shape) != 1:
-        column = f", or {name}[:, 1] for the positive class's column" if shape[1:] == (2,) else ""
-        raise ValueError(
-            f"{name} has the shape {shape}, so say what a set is: average='macro' (each column), "
-            f"'samples' (each row) or 'micro' (the whole), or axis={column}"
-        )
+        raise ValueError(f"{name} has the shape {shape}, so say what a set is: {_ways(shape)}")
     if average in ("macro", "samples") and len(shape) != 2:
         raise ValueError(
-            f"average={average!r} needs a matrix, but {name} has the shape {shape}; "
-            + ("use axis= instead" if len(shape) > 2 else "leave it out for one set")
+            f"{argument('average', average)} needs a matrix, but {name} has the shape {shape}; "
+            + (f"use {_ways(shape)}" if len(shape) > 2 else "leave it out for one set")
         )
     return Grid(shape, {"macro": (0,), "samples": (1,)}.get(average, tuple(range(len(shape)))))
+
+
+def _ways(shape: tuple[int, ...]) -> str:
+    """The ways to say what a set is that work on an array of this shape."""
+    whole = f"{argument('average', 'micro')} (the whole)"
+    if len(shape) > 2:
+        return f"{argument('axis')} (the axes that each lies along) or {whole}"
+    ways = (
+        f"{argument('average', 'macro')} (each column), {argument('average', 'samples')} "
+        f"(each row) or {whole}"
+    )
+    if shape[1] == 2:
+        return f"{ways}; if these are two classes, pass only the positive one's column"
+    return ways
 
 
 def set_keys(sets: Sets, names: Names | None) -> Array:
@@ -213,7 +227,7 @@ def parse_axes(axis: object, ndim: int, name: str = "axis") -> tuple[int, ...]:
     given = axis if isinstance(axis, tuple | list) else (axis,)
     axes = [check_integer(each, name, -ndim) for each in given]
     if not axes or max(axes) >= ndim or len({each % ndim for each in axes}) < len(axes):
-        raise ValueError(f"{name} must name distinct axes out of {ndim}, not {axis!r}")
+        raise ValueError(f"{argument(name)} must name distinct axes out of {ndim}, not {axis!r}")
     return tuple(sorted(each % ndim for each in axes))
 
 

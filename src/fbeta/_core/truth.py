@@ -13,14 +13,18 @@ from fbeta._core.arrays import (
     as_numbers,
     check_same_index,
     column_names,
+    dimensions,
+    has_method,
     is_lazy,
     is_sparse,
     match_columns,
 )
 from fbeta._core.checks import are_amounts, check_non_negative
+from fbeta._core.columns import as_vector, pair_as_vectors
 from fbeta._core.labels import Labels, binary_labels, distinct_labels, is_positive, resolve_labels
 from fbeta._core.lazy import as_lazy, as_lazy_numbers, lazy_grid
-from fbeta._core.messages import listing
+from fbeta._core.messages import argument, listing
+from fbeta._core.precision import FLOAT64, FloatFormat, float_format
 from fbeta._core.sets import Grid, Sets, parse_sets, set_keys
 from fbeta._core.sparse import as_csr, entry_rows, entry_sets, find_entries
 from fbeta._core.types import Array, Axis, Data, Floats
@@ -45,6 +49,7 @@ class Labelled:
     source: Data  # The values in the user's shape, for placing an error.
     known_labels: Labels | None = None
     absent: Floats | None = None  # For each set, the weight of its absent sparse entries.
+    precision: FloatFormat = FLOAT64  # That the values came in.
 
     @property
     def arrays(self) -> tuple[Data, ...]:
@@ -79,6 +84,10 @@ def parse_labelled(
 ) -> Labelled:
     """Pair `y_true` with the argument called `name`, which holds labels unless `numeric`."""
     check_same_index(y_true=y_true, **{name: values}, by=by, sample_weight=sample_weight)
+    y_true, values = pair_as_vectors(y_true, values, name, average=average, axis=axis, by=by)
+    if dimensions(values) == 1:
+        by = as_vector(by, "by")
+    given = values
     lazy = is_lazy(values) or is_lazy(y_true)
     names, truth_names = column_names(values), column_names(y_true)
     if lazy:
@@ -95,11 +104,11 @@ def parse_labelled(
         truth = as_csr(y_true, "y_true") if is_sparse(y_true) else as_array(y_true, "y_true")
     truth = match_columns(truth, truth_names, names, "y_true")
     if truth.shape != values.shape:
-        column = f"; for the positive class's column pass {name}[:, 1]"
-        raise ValueError(
-            f"y_true has the shape {truth.shape}, but {name} has {values.shape}"
-            + (column if values.shape == (*truth.shape, 2) else "")
-        )
+        fault = f"y_true has the shape {truth.shape}, but {name} has {values.shape}"
+        if values.shape == (*truth.shape, 2) and values.ndim == 2:
+            column = _positive_column(truth, pos_label)
+            fault += f"; for the positive class's column pass {name}[:, {column}]"
+        raise ValueError(fault)
     sets = parse_sets(values.shape, average, axis, by, name)
     row_weights = parse_weights(sample_weight, values.shape[0], lazy=lazy)
     row_weights, set_weights = _share_weights(row_weights, lazy_grid(sets) if lazy else sets)
@@ -107,6 +116,7 @@ def parse_labelled(
     _check_in_order(missed_positives, sets, names)
     missed = parse_missed(missed_positives, sets.count)
     data = Labelled(values, truth, None, sets, set_weights, missed, pos_label, names, values)
+    data = replace(data, precision=float_format(given, values.dtype))
     if is_sparse(values):
         return _on_entries(data, row_weights)
     if is_sparse(truth):  # It is no larger than the dense values beside it.
@@ -118,11 +128,21 @@ def parse_labelled(
     return replace(data, weights=np.broadcast_to(column, values.shape))
 
 
+def _positive_column(truth: Data, pos_label: Hashable) -> int:
+    """Where ``predict_proba`` puts the positive one of two classes: they are in sorted order."""
+    if pos_label is None:
+        return 1
+    negative, positive = binary_labels(np.asarray(truth), pos_label)[1]
+    return int(positive != 0 if negative is None else positive > negative)
+
+
 def parse_weights(sample_weight: Data, rows: int, *, lazy: bool = False) -> Data | None:
     """One checked weight a row, or None."""
     if sample_weight is None:
         return None
-    weights = (as_lazy_numbers if lazy else as_numbers)(sample_weight, "sample_weight")
+    weights = (as_lazy_numbers if lazy else as_numbers)(
+        as_vector(sample_weight, "sample_weight"), "sample_weight"
+    )
     if weights.shape != (rows,):
         raise ValueError(
             f"sample_weight needs a weight for each of {rows} rows, not the shape {weights.shape}"
@@ -136,19 +156,20 @@ def parse_missed(missed_positives: Data, count: int) -> Floats:
     """One checked amount for each of `count` sets."""
     single = np.ndim(missed_positives) == 0
     missed = as_numbers([missed_positives] if single else missed_positives, "missed_positives")
-    check_non_negative(missed, "missed_positives")
+    check_non_negative(missed, argument("missed_positives"))
     if single and missed[0] == 0:
         return np.zeros(count)
     if missed.size != count:
         raise ValueError(
-            f"missed_positives needs a number for each of {count} sets, but has {missed.size}"
+            f"{argument('missed_positives')} needs a number for each of {count} sets, "
+            f"but has {missed.size}"
         )
     return missed.astype(np.float64).reshape(-1)
 
 
 def _check_in_order(missed_positives: Data, sets: Sets, names: Names | None) -> None:
     """Amounts are taken by position, so a pandas index must not say otherwise."""
-    index = tuple(missed_positives.index) if hasattr(missed_positives, "iloc") else None
+    index = tuple(missed_positives.index) if has_method(missed_positives, "iloc") else None
     if not are_unnamed(index) and index != tuple(set_keys(sets, names).tolist()):
         raise ValueError(
             "the index of missed_positives is not the sets in order "

@@ -4,7 +4,7 @@ The gradient of the mean score in the confusion counts is such a rule, so follow
 Frank-Wolfe method (docs/math.md, "Exclusive classes"). Matrices here have a row a class.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -17,6 +17,7 @@ _STEP_SIZES = 0.5 ** np.arange(0, 12, 0.5)[:, None]
 _MOST_STEPS = 40
 _CONVERGED = 1e-7
 _BLOCK = 512
+_GOLDEN_RATIO = (1 + 5**0.5) / 2
 
 
 class Step(NamedTuple):
@@ -26,6 +27,8 @@ class Step(NamedTuple):
     offset: Floats
     counts: Floats
     value: float
+    share: float = 1.0  # With which it entered the mixture of the rules so far.
+    mixture_value: float = 0.0
 
 
 def follow_gradient(
@@ -34,6 +37,7 @@ def follow_gradient(
     counted: Bools,
     measure: Measure,
     start: Floats | None = None,
+    most_steps: int = _MOST_STEPS,
 ) -> Iterator[Step]:
     """Rules that improve, on the whole, on argmax or on the counts at `start`.
 
@@ -54,17 +58,36 @@ def follow_gradient(
         scale, offset = np.ones(len(positives)), np.zeros(len(positives))
         mixture = count(scale, offset)
         yield Step(scale, offset, mixture, float(mean_score(mixture)))
-    for _ in range(_MOST_STEPS):
+    for _ in range(most_steps):
         slope, scores = counted / denominators(mixture), hit * mixture[0] / denominators(mixture)
         scale, offset = slope * (hit + overlap * scores), slope * scores
         scale, offset = scale / scale.max(), offset / scale.max()
         counts = count(scale, offset)
-        yield Step(scale, offset, counts, float(mean_score(counts)))
         blends = mixture + _STEP_SIZES[..., None] * (counts - mixture)
         values = mean_score(blends)
-        if values.max() < mean_score(mixture) + _CONVERGED:
+        converged = values.max() < mean_score(mixture) + _CONVERGED
+        share = 0.0 if converged else float(_STEP_SIZES[values.argmax(), 0])
+        yield Step(scale, offset, counts, float(mean_score(counts)), share, float(values.max()))
+        if converged:
             return
         mixture = blends[values.argmax()]
+
+
+def assign_by_mixture(p: Floats, steps: Sequence[Step]) -> Ints:
+    """Each item's class under one of the rules, which take turns in their shares of the mixture.
+
+    No single rule can give equal items different classes. Multiples of the golden ratio spread the
+    turns evenly over any run of items, and over every second, third or other stride.
+    """
+    order = np.argsort(np.arange(p.shape[1]) * _GOLDEN_RATIO % 1)
+    labels = np.empty(p.shape[1], np.int32)
+    remaining = float(len(order))
+    for step in reversed(steps):
+        earlier = remaining * (1 - step.share)
+        items = order[round(earlier) : round(remaining)]
+        labels[items] = assign(np.ascontiguousarray(p[:, items]), step.scale, step.offset)
+        remaining = earlier
+    return labels
 
 
 @kernel

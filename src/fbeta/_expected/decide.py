@@ -4,9 +4,18 @@ from collections.abc import Hashable
 
 import numpy as np
 
-from fbeta._core.arrays import as_numbers, check_same_index, column_names, is_lazy, is_sparse
+from fbeta._core.arrays import (
+    as_array,
+    as_numbers,
+    check_same_index,
+    column_names,
+    dimensions,
+    is_lazy,
+    is_sparse,
+)
 from fbeta._core.checks import BadValueError, check_probabilities
 from fbeta._core.class_scores import ClassScores, has_classes
+from fbeta._core.columns import is_column
 from fbeta._core.lazy import as_lazy_numbers, lazy_grid
 from fbeta._core.measure import Measure
 from fbeta._core.sets import parse_sets, set_keys
@@ -100,12 +109,18 @@ def decide(
     if has_classes(class_axis, classes, ignore_class):
         scores = ClassScores.parse(proba, "proba", class_axis, classes)
         groups, workers = scores.groups(average, axis, by), thread_count(threads, scores.values)
+        request.check_scale(scores.values)
         return decide_classes(scores, groups, ignore_class, request, workers)
 
     lazy, sparse = is_lazy(proba), is_sparse(proba)
     values: Data = (as_lazy_numbers if lazy else as_csr if sparse else as_numbers)(proba, "proba")
+    if is_column(values) and average == "binary" and axis is None:  # It stands for a vector.
+        average = "micro" if by is None else average
+        by = as_array(by, "by")[:, None] if dimensions(by) == 1 else by
     sets = parse_sets(values.shape, average, axis, by, "proba")
     workers = thread_count(threads, values)
+    if not lazy:
+        request.check_scale(values.data if sparse else values)
     try:
         if lazy:
             selected, outcomes = select_lazily(values, lazy_grid(sets), request)

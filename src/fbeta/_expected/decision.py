@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from fbeta._core.measure import Measure
-from fbeta._core.messages import warn
+from fbeta._core.messages import argument, warn
 from fbeta._core.types import Array, Data, Floats, Ints
 
 
@@ -58,5 +58,6 @@ def warn_of_empty_sets(measure: Measure, chance_of_none: Floats) -> None:
         warn(
             f"{which} more likely empty than not, but by default an empty prediction scores 0 even "
             "when it is right, so unlikely items are selected. Baskets and masks usually want "
-            "zero_division=1; zero_division=0 keeps this result without the warning"
+            f"{argument('zero_division', 1)}; {argument('zero_division', 0)} keeps this result "
+            "without the warning"
         )

@@ -9,10 +9,17 @@ from fbeta._core.arrays import as_array
 from fbeta._core.class_scores import ClassScores
 from fbeta._core.classes import counted_classes, encode_classes
 from fbeta._core.measure import Measure
+from fbeta._core.messages import argument
 from fbeta._core.sets import Batch, Grid, Sets
 from fbeta._core.streams import ArrayStream, map_batches
 from fbeta._core.types import Array, Bools, Data, Floats, Ints
-from fbeta._expected.class_rule import Step, assign, count_expected, follow_gradient
+from fbeta._expected.class_rule import (
+    Step,
+    assign,
+    assign_by_mixture,
+    count_expected,
+    follow_gradient,
+)
 from fbeta._expected.decision import Decision, warn_of_empty_sets
 from fbeta._expected.local_moves import improve_by_moves
 from fbeta._expected.request import Request
@@ -20,6 +27,8 @@ from fbeta._expected.selection import expected_of_sets
 
 _MOST_FOR_MOVES = 1 << 14  # Items times classes.
 _SAMPLE_SIZE = 1 << 15
+_WORTH_MIXING = 1e-4
+_MIXING_STEPS = 1000  # A mixture converges far more slowly than the best single rule.
 
 
 def decide_classes(
@@ -27,7 +36,9 @@ def decide_classes(
 ) -> Decision:
     """The decision for each group of items."""
     if request.min_items or request.max_items is not None:
-        raise ValueError("min_items and max_items do not apply to exclusive classes")
+        raise ValueError(
+            f"{argument('min_items')} and {argument('max_items')} do not apply to exclusive classes"
+        )
     classes, counted = _classes(scores, ignore_class)
     codes, outcomes = groups.blank(np.int32), np.empty((3, groups.count, counted.sum()))
 
@@ -97,8 +108,8 @@ def _candidates(p: Floats, counted: Bools, measure: Measure) -> Iterator[Ints]:
     yield assign(p, np.ones(len(p)), np.zeros(len(p)))
     if p.size == 0:
         return
-    step = _best_rule(p, counted, measure)
-    yield assign(p, step.scale, step.offset)
+    step, is_tied = _best_rule(p, counted, measure)
+    yield from _assignments(p, step, is_tied, counted, measure)
     if measure.empty:
         tp, predicted = step.counts
         totals = p.sum(axis=1)
@@ -109,20 +120,47 @@ def _candidates(p: Floats, counted: Bools, measure: Measure) -> Iterator[Ints]:
         if not kept.all() and kept.any():
             rest = p[kept]
             if counted[kept].any():
-                step = _best_rule(rest, counted[kept], measure)
-                yield np.flatnonzero(kept).astype(np.int32)[assign(rest, step.scale, step.offset)]
+                step, is_tied = _best_rule(rest, counted[kept], measure)
+                for labels in _assignments(rest, step, is_tied, counted[kept], measure):
+                    yield np.flatnonzero(kept).astype(np.int32)[labels]
             else:
                 yield np.full(p.shape[1], kept.argmax(), np.int32)
 
 
-def _best_rule(p: Floats, counted: Bools, measure: Measure) -> Step:
-    """A long input is first solved on a sample, so that few steps read all of it."""
-    # A hit means that the class has a positive, however unlikely that was.
-    positives, start = np.maximum(p.sum(axis=1), 1), None
-    if p.shape[1] > 4 * _SAMPLE_SIZE:
-        sample = np.ascontiguousarray(p[:, :: p.shape[1] // _SAMPLE_SIZE | 1])
-        start = _best_rule(sample, counted, measure).counts * p.shape[1] / sample.shape[1]
-        start[0] = np.minimum(start[0], positives)
+def _assignments(
+    p: Floats, best: Step, is_tied: bool, counted: Bools, measure: Measure
+) -> Iterator[Ints]:
+    """By the best rule; and by a mixture, if there are ties that no single moves will split."""
+    yield assign(p, best.scale, best.offset)
+    if is_tied and p.size > _MOST_FOR_MOVES:
+        sample = _sample(p)
+        count = partial(count_expected, sample, np.ones(sample.shape[1]))
+        steps = follow_gradient(count, _positives(sample), counted, measure, None, _MIXING_STEPS)
+        yield assign_by_mixture(p, list(steps))
+
+
+def _best_rule(p: Floats, counted: Bools, measure: Measure) -> tuple[Step, bool]:
+    """The best rule, and whether tied items keep it behind a mixture of rules.
+
+    A long input is first solved on a sample, so that few steps read all of it.
+    """
     count = partial(count_expected, p, np.ones(p.shape[1]))
-    steps = follow_gradient(count, positives, counted, measure, start)
-    return max(steps, key=lambda step: step.value)
+    if p.shape[1] <= 4 * _SAMPLE_SIZE:
+        steps = list(follow_gradient(count, _positives(p), counted, measure))
+        best = max(steps, key=lambda step: step.value)
+        return best, steps[-1].mixture_value > best.value + _WORTH_MIXING
+    sample, positives = _sample(p), _positives(p)
+    first, is_tied = _best_rule(sample, counted, measure)
+    start = first.counts * p.shape[1] / sample.shape[1]
+    start[0] = np.minimum(start[0], positives)
+    later = follow_gradient(count, positives, counted, measure, start)
+    return max(later, key=lambda step: step.value), is_tied
+
+
+def _positives(p: Floats) -> Floats:
+    # A hit means that the class has a positive, however unlikely that was.
+    return np.asarray(np.maximum(p.sum(axis=1), 1))
+
+
+def _sample(p: Floats) -> Floats:
+    return np.ascontiguousarray(p[:, :: p.shape[1] // _SAMPLE_SIZE | 1])

@@ -15,6 +15,7 @@ from fbeta._core.arrays import (
 )
 from fbeta._core.checks import check_probabilities, first_place
 from fbeta._core.class_scores import ClassScores, has_classes
+from fbeta._core.columns import pair_as_vectors
 from fbeta._core.labels import binary_labels
 from fbeta._core.measure import Measure
 from fbeta._core.sets import parse_sets
@@ -67,6 +68,7 @@ def expected_score(
     """
     request = Request.parse(Measure.parse(beta, metric, zero_division), logits)
     check_same_index(proba=proba, selected=selected, by=by)
+    selected, proba = pair_as_vectors(selected, proba, "proba", average=average, axis=axis, by=by)
     if class_axis is None and average == "macro" and dimensions(selected) == 1 < dimensions(proba):
         class_axis = 1
     if has_classes(class_axis, classes, ignore_class):

@@ -5,7 +5,10 @@ from typing import NamedTuple, Self
 
 from fbeta._core.checks import are_probabilities
 from fbeta._core.measure import Measure
+from fbeta._core.messages import argument
 from fbeta._core.scalars import check_flag, check_integer
+from fbeta._core.scale import warn_of_probabilities_as_logits
+from fbeta._core.types import Array
 
 
 class Request(NamedTuple):
@@ -24,7 +27,9 @@ class Request(NamedTuple):
         least = check_integer(min_items, "min_items")
         most = None if max_items is None else check_integer(max_items, "max_items")
         if most is not None and most < least:
-            raise ValueError(f"max_items is {most}, so min_items cannot be {least}")
+            raise ValueError(
+                f"{argument('max_items')} is {most}, so {argument('min_items')} cannot be {least}"
+            )
         return cls(measure, check_flag(logits, "logits"), least, most)
 
     def limits(self, size: int) -> tuple[int, int]:
@@ -37,3 +42,8 @@ class Request(NamedTuple):
         if self.logits:
             return math.isfinite(low) and math.isfinite(high)
         return are_probabilities(low, high)
+
+    def check_scale(self, values: Array) -> None:
+        """Warn if what should be logits looks like probabilities."""
+        if self.logits:
+            warn_of_probabilities_as_logits(values)

@@ -1,6 +1,5 @@
 """What the report shows beside the evaluation: the curve, the chosen cut, and each label."""
 
-import warnings
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -8,6 +7,7 @@ import numpy as np
 
 from fbeta._assess.evaluate import Evaluation
 from fbeta._core.measure import Measure, ratio
+from fbeta._core.messages import quietly
 from fbeta._core.types import Data
 from fbeta._scoring.score import count_sets
 from fbeta._thresholds.curve import Curve, curve
@@ -65,8 +65,7 @@ def study(
     if keywords.get("average") == "weighted":  # The same thresholds are best for both.
         keywords["average"] = "macro"
     logits = keywords.pop("logits")
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")  # The evaluation has given them.
+    with quietly():  # The evaluation has given the warnings.
         rule = tune(truth, scores, logits=logits, **keywords | dict(evaluation.tune_keywords or {}))
         points = None if rule.threshold is None else curve(truth, scores, **keywords)
     rows = _label_rows(rule, truth, scores, labels, keywords)

@@ -6,8 +6,9 @@ from dataclasses import replace
 import numpy as np
 
 from fbeta._core.arrays import dimensions
+from fbeta._core.columns import is_column, pair_as_vectors
 from fbeta._core.measure import Measure
-from fbeta._core.messages import warn
+from fbeta._core.messages import advice, argument, warn
 from fbeta._core.scalars import check_choice
 from fbeta._core.sets import AVERAGES
 from fbeta._core.truth import parse_labelled
@@ -158,8 +159,16 @@ def count_sets(
 ) -> Counts:
     """The confusion counts behind `score`, given its arguments."""
     check_choice(average, "average", (*AVERAGES, "weighted"))
+    y_true, y_pred = pair_as_vectors(y_true, y_pred, "y_pred", average=average, axis=axis, by=by)
+    named_classes = classes is not None or ignore_class is not None
+    if average in ("macro", "micro", "weighted") and is_column(y_true) and not named_classes:
+        as_classes = advice(python="; to average over its classes, pass vectors", shell="")
+        warn(
+            f"y_true is a matrix of one column, so {argument('average', average)} scores just "
+            f"its positives, which is also the default{as_classes}"
+        )
     per_class = dimensions(y_true) == 1 and average in ("macro", "micro", "weighted")
-    if per_class or classes is not None or ignore_class is not None:
+    if per_class or named_classes:
         _check_class_options(average, pos_label, within_sets=axis is not None or by is not None)
         counts = class_counts(
             y_true,
@@ -196,9 +205,13 @@ def count_sets(
 
 def _check_class_options(average: str, pos_label: Hashable, within_sets: bool) -> None:
     if pos_label is not None:
-        raise ValueError("pos_label has no meaning for exclusive classes, where each has its turn")
+        raise ValueError(
+            f"{argument('pos_label')} has no meaning for exclusive classes, where each has its turn"
+        )
     if average == "samples" or (within_sets and average in ("micro", "weighted")):
-        raise ValueError(f"average={average!r} has no meaning for these exclusive classes")
+        raise ValueError(
+            f"{argument('average', average)} has no meaning for these exclusive classes"
+        )
 
 
 def scores_of_counts(counts: Counts, measure: Measure) -> Floats:
@@ -210,6 +223,6 @@ def scores_of_counts(counts: Counts, measure: Measure) -> Floats:
         which = f"{empty.sum()} of {empty.size} sets have" if empty.size > 1 else "the input has"
         warn(
             f"{which} no true and no predicted positives, which scores 0; "
-            "pass zero_division=0 or zero_division=1 to choose"
+            f"pass {argument('zero_division', 0)} or {argument('zero_division', 1)} to choose"
         )
     return measure.of_counts(counts.tp, counts.fp, counts.fn)

@@ -4,6 +4,7 @@ import numpy as np
 
 from fbeta._core.buckets import COUNT, HIGH, LOW, running_sums
 from fbeta._core.checks import BadValueError
+from fbeta._core.direction import reversal
 from fbeta._core.measure import TIE
 from fbeta._core.streams import Chunk
 from fbeta._core.types import Array, Bools, Floats, Ints
@@ -12,9 +13,11 @@ from fbeta._thresholds.goal import FP, ITEMS, TP, Contribution, Goal, Unscored, 
 # A set's best cut. It lies above the score `lower` (-inf if none is left out) and at or below
 # `upper` (inf if none is selected). A `value` of -inf says that no cut meets the constraints.
 CUT = np.dtype(
-    [(name, float) for name in ("value", "upper", "lower", "tp", "fp", "positives")]
+    [(name, float) for name in ("value", "upper", "lower", "tp", "fp", "positives", "reversal")]
     + [("constant", bool)]
 )
+# The ratio of recall to false-positive rate up to which a cut does no better than chance.
+_NO_LIFT = 1.1
 
 
 def sort_rows(chunk: Chunk, contribution: Contribution) -> tuple[Ints, Floats, Floats]:
@@ -70,4 +73,18 @@ def _best(lows: Floats, highs: Floats, sums: Floats, goal: Goal, unscored: Unsco
     cuts["positives"] = sums[:, -1, TP] + np.reshape(unscored.missed, -1)
     everything = (cuts["lower"] == -np.inf) & (np.reshape(unscored.absent, -1) == 0)
     cuts["constant"] = everything & (cuts["upper"] == lowers[:, 0]) & (sums[:, -1, ITEMS] > 1)
+    cuts["reversal"] = _reversal(cuts, sums, uppers > lowers)
     return cuts
+
+
+def _reversal(cuts: Array, sums: Floats, is_edge: Bools) -> Floats:
+    """How surely each set's scores point the wrong way. A cut with any lift is spared the test."""
+    positives, negatives = sums[:, -1, TP], sums[:, -1, FP]
+    suspects = cuts["tp"] * negatives <= _NO_LIFT * cuts["fp"] * positives
+    reversals = np.zeros(len(cuts))
+    if suspects.any():
+        # Within a tie the order of the items means nothing, so the curve waits at the last edge.
+        curves = np.maximum.accumulate(sums[suspects] * is_edge[suspects, :, None], axis=1)
+        curves[:, -1] = sums[suspects, -1]
+        reversals[suspects] = reversal(curves[..., TP], curves[..., FP], curves[:, -1, ITEMS])
+    return reversals

@@ -2,21 +2,22 @@
 
 import numpy as np
 
+from fbeta._core.precision import FloatFormat
 from fbeta._core.types import Floats
 
 _EXACT_POWERS = 22  # 10 ** 22 is the last power of ten that float64 holds exactly.
 
 
-def readable_thresholds(lower: Floats, upper: Floats, dtype: np.dtype) -> Floats:
+def readable_thresholds(lower: Floats, upper: Floats, precision: FloatFormat) -> Floats:
     """The shortest decimal in the middle half of each gap (lower, upper].
 
-    It makes the same cut in float64 and in the scores' `dtype`, to which NumPy rounds a Python
-    float before comparing. Where the gap holds no other float, or has no end, it is `upper`.
+    It makes the same cut in float64 and in the scores' own `precision`, to which NumPy and torch
+    round a Python float before comparing. Where the gap holds no other float, or has no end, it
+    is the first float from `upper` on.
     """
-    thresholds: Floats = upper.copy()
-    dtype = dtype if dtype.kind == "f" else np.dtype(np.float64)
     with np.errstate(all="ignore"):
-        has_room = np.nextafter(lower.astype(dtype), upper.astype(dtype)) < upper
+        thresholds = np.where(np.isfinite(upper), precision.at_least(upper), upper)
+        has_room = precision.above(lower) < upper
         bounded = np.flatnonzero(np.isfinite(lower) & np.isfinite(upper) & has_room)
         lower, upper = lower[bounded], upper[bounded]
         middle, reach = lower / 2 + upper / 2, upper / 4 - lower / 4
@@ -26,7 +27,8 @@ def readable_thresholds(lower: Floats, upper: Floats, dtype: np.dtype) -> Floats
         for power in (exponent, exponent + 1):
             candidate = _decimal(np.rint(middle / 10**power), power)
             fits = np.abs(candidate - middle) <= reach * (1 + 1e-9)
-            fits &= (lower < candidate) & (candidate <= upper) & (lower < candidate.astype(dtype))
+            fits &= (lower < candidate) & (candidate <= upper)
+            fits &= lower < precision.nearest(candidate)
             thresholds[bounded[fits]] = candidate[fits]
     return thresholds + 0.0  # No negative zero.
 

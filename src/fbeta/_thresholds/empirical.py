@@ -4,7 +4,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from fbeta._core.messages import warn
+from fbeta._core.arrays import is_lazy
+from fbeta._core.messages import argument, warn
+from fbeta._core.scale import unit_share
 from fbeta._core.truth import Labelled
 from fbeta._thresholds.goal import Goal
 from fbeta._thresholds.outcome import check_feasible, rule_from_cuts
@@ -25,7 +27,8 @@ def empirical_rule(data: Labelled, goal: Goal, *, per_label: bool, threads: int 
     cuts["lower"][above_absent] = np.maximum(cuts["lower"][above_absent], 0)
     if cuts["positives"].any():
         warn_of_empty_sets(problem, goal)
-    return rule_from_cuts(cuts, goal, labels, data.names, data.values.dtype, per_label)
+    rule = rule_from_cuts(cuts, goal, labels, data.names, data.precision, per_label)
+    return rule if is_lazy(data.values) else replace(rule, _unit_share=unit_share(data.values))
 
 
 def one_threshold(data: Labelled, goal: Goal, threads: int) -> Problem:
@@ -40,5 +43,6 @@ def warn_of_empty_sets(problem: Problem, goal: Goal) -> None:
     if goal.measure.warns and problem.sets_without_positives:
         warn(
             f"{problem.sets_without_positives} of the sets have no positives, and score 0 whatever "
-            "is selected; pass zero_division=1 to reward leaving them empty, or zero_division=0"
+            f"is selected; pass {argument('zero_division', 1)} to reward leaving them empty, or "
+            f"{argument('zero_division', 0)}"
         )

@@ -13,8 +13,10 @@ from fbeta._core.arrays import as_array
 from fbeta._core.checks import are_probabilities
 from fbeta._core.class_scores import ClassScores
 from fbeta._core.classes import counted_classes, encode_classes
+from fbeta._core.direction import check_direction
 from fbeta._core.measure import Measure, ratio
-from fbeta._core.messages import listing
+from fbeta._core.messages import argument, listing
+from fbeta._core.scale import declared_share, unit_share
 from fbeta._core.threads import map_threads
 from fbeta._core.truth import parse_weights
 from fbeta._core.types import Array, Axis, Bools, Data, Floats, Ints
@@ -22,8 +24,10 @@ from fbeta._expected.class_rule import assign, count_expected, follow_gradient
 from fbeta._scoring.counts import class_counts
 from fbeta._thresholds.goal import first_best
 from fbeta._thresholds.rule import Rule
+from fbeta._thresholds.void import check_no_void
 
 _STRENGTHS = (0.25, 0.5, 0.75, 1.0)
+_MOST_CHECKED = 1 << 12
 
 
 def tune_classes(
@@ -41,12 +45,13 @@ def tune_classes(
     threads: int,
 ) -> Rule:
     """The best of the candidate rules on these rows."""
-    classes, truth = encode_truth(as_array(y_true, "y_true"), scores)
+    classes, truth = encode_truth(as_array(y_true, "y_true"), scores, ignore_class)
     counted = counted_classes(classes, ignore_class)
     p = scores.by_class(logits, any_scale=method == "empirical").reshape(scores.count, truth.size)
     row_weights = parse_weights(sample_weight, len(truth))
     weights = np.ones(len(truth)) if row_weights is None else row_weights.astype(np.float64)
     weights = np.repeat(weights, np.prod(truth.shape[1:], dtype=int))
+    _check_direction(p, truth.reshape(-1), weights)
 
     count = partial(class_counts, truth, classes=np.arange(scores.count), sample_weight=row_weights)
     ignored = None if counted.all() else int(counted.argmin())
@@ -66,23 +71,34 @@ def tune_classes(
     missed = np.zeros(scores.count)
     if np.size(missed_positives) > 1 or np.any(missed_positives):
         missed[counted] = np.reshape(missed_positives, (-1, counted.sum())).sum(axis=0)
+    # The rule follows the user's columns, so that a frame and its array get the same answer.
+    as_given = scores.order.argsort()
     return Rule(
         threshold=None,
-        scale=rules[best][0],
-        offset=rules[best][1],
+        scale=rules[best][0][as_given],
+        offset=rules[best][1][as_given],
         tuning_score=float(values[best]),
-        precision=ratio(pooled.tp, pooled.tp + pooled.fp),
-        recall=ratio(pooled.tp, pooled.tp + pooled.fn + missed),
+        precision=ratio(pooled.tp, pooled.tp + pooled.fp)[as_given],
+        recall=ratio(pooled.tp, pooled.tp + pooled.fn + missed)[as_given],
         beta=measure.beta,
         metric=measure.metric,
-        labels=tuple(classes.tolist()),
-        columns=scores.columns,
-        class_axis=scores.class_axis,
+        labels=tuple(classes[as_given].tolist()),
+        columns=scores.columns and tuple(scores.columns[at] for at in as_given),
+        class_axis=scores.given_axis,
         logits=logits,
+        _unit_share=declared_share(unit_share(scores.values), logits=logits),
     )
 
 
-def encode_truth(y_true: Array, scores: ClassScores) -> tuple[Array, Ints]:
+def _check_direction(p: Floats, truth: Ints, weights: Floats) -> None:
+    """Warn if the true classes score lower than the others, judging by some of the items."""
+    some = slice(None, None, p.size // _MOST_CHECKED | 1)
+    is_true = truth[some] == np.arange(len(p))[:, None]
+    each = np.broadcast_to(weights[some], is_true.shape)
+    check_direction(p[:, some].ravel(), (each * is_true).ravel(), each.ravel())
+
+
+def encode_truth(y_true: Array, scores: ClassScores, ignore_class: Hashable) -> tuple[Array, Ints]:
     """The classes, and each item's position among them."""
     if y_true.shape != scores.item_shape:
         raise ValueError(
@@ -93,8 +109,11 @@ def encode_truth(y_true: Array, scores: ClassScores) -> tuple[Array, Ints]:
     if len(classes) != scores.count:
         raise ValueError(
             f"scores has {scores.count} classes, but y_true has {len(classes)} "
-            f"({listing(classes)}); name them all, in order, with classes="
+            f"({listing(classes)}); name them all, in order, with {argument('classes')}, and leave "
+            "out any items that have no class"
         )
+    if scores.classes is None:
+        check_no_void(classes, truth, scores, ignore_class)
     return classes, truth
 
 
@@ -104,7 +123,7 @@ def _candidates(
     """Scales and offsets, argmax first."""
     ones, zeros = np.ones(len(p)), np.zeros(len(p))
     yield ones, zeros
-    if not weights.any():
+    if method == "argmax" or not weights.any():
         return
     least = weights[weights > 0].min()
     support = np.maximum(np.bincount(truth, weights, len(p)), least)

@@ -7,9 +7,11 @@ from decimal import ROUND_FLOOR, Context
 import numpy as np
 
 from fbeta._core.arrays import Names
+from fbeta._core.direction import reversed_labels, warn_of_reversal
 from fbeta._core.labels import Labels
 from fbeta._core.measure import TIE, ratio
-from fbeta._core.messages import listing, warn
+from fbeta._core.messages import argument, listing, warn
+from fbeta._core.precision import FloatFormat
 from fbeta._core.types import Array, Bools, Floats
 from fbeta._thresholds.decimals import readable_thresholds
 from fbeta._thresholds.goal import Goal
@@ -17,9 +19,14 @@ from fbeta._thresholds.rule import Rule
 
 
 def rule_from_cuts(
-    cuts: Array, goal: Goal, labels: Labels, names: Names | None, dtype: np.dtype, per_label: bool
+    cuts: Array,
+    goal: Goal,
+    labels: Labels,
+    names: Names | None,
+    precision: FloatFormat,
+    per_label: bool,
 ) -> Rule:
-    """The rule that makes these cuts in scores of `dtype`, with a warning if it is trivial."""
+    """The rule that makes these cuts in scores of this `precision`. It warns if trivial."""
     faults = []
     if (hopeless := (cuts["positives"] == 0) & (cuts["upper"] == np.inf)).any():
         where = _for_labels(hopeless, names, per_label)
@@ -29,12 +36,14 @@ def rule_from_cuts(
         faults.append(f"the scores are all equal{where}, so everything is selected")
     if faults:
         warn("; ".join(faults))
+    if (turned := reversed_labels(cuts["reversal"])).any():
+        warn_of_reversal(_for_labels(turned, names, per_label))
 
     def shaped(values: Floats) -> float | Floats:
         return values if per_label else float(values[0])
 
     return Rule(
-        threshold=shaped(readable_thresholds(cuts["lower"], cuts["upper"], dtype)),
+        threshold=shaped(readable_thresholds(cuts["lower"], cuts["upper"], precision)),
         tuning_score=goal.measure.mean(cuts["value"]),
         precision=shaped(ratio(cuts["tp"], cuts["tp"] + cuts["fp"])),
         recall=shaped(ratio(cuts["tp"], cuts["positives"])),
@@ -53,7 +62,7 @@ def check_feasible(
     if not failed.any():
         return
     first = int(failed.argmax())
-    asked = " with ".join(f"{name}={value:g}" for name, value in goal.constraints.items())
+    asked = " with ".join(argument(name, value) for name, value in goal.constraints.items())
     # Each of these drops one more constraint, until something is attainable.
     relaxed = [replace(goal, maximise="recall", min_precision=None, min_recall=None)]
     if goal.min_precision is not None:
@@ -63,13 +72,17 @@ def check_feasible(
     nearest, best = next(
         (g, v) for g in relaxed if (v := solve(g)["value"][first]) >= 0 or g is relaxed[-1]
     )
-    under = [f"{name}={value:g}" for name, value in nearest.constraints.items() if value]
+    under = [argument(name, value) for name, value in nearest.constraints.items() if value]
     which = f"for {(names or range(len(cuts)))[first]!r} " if failed.sum() > 1 else ""
     raise ValueError(
         f"{asked} cannot be met{_for_labels(failed, names, per_label)}: {which}the highest "
         f"attainable {nearest.maximise}{' with ' * bool(under)}{' and '.join(under)} is "
         f"{_rounded_down(max(best, 0))}"
-        + (", by selecting more than max_rate allows" if nearest.max_rate != goal.max_rate else "")
+        + (
+            f", by selecting more than {argument('max_rate')} allows"
+            if nearest.max_rate != goal.max_rate
+            else ""
+        )
     )
 
 

@@ -15,9 +15,9 @@ from fbeta._core.arrays import is_lazy
 from fbeta._core.measure import ratio
 from fbeta._core.truth import Labelled
 from fbeta._core.types import Bools, Floats, Ints
-from fbeta._scoring.counts import Counts, binary_counts
 from fbeta._thresholds.decimals import readable_thresholds
 from fbeta._thresholds.empirical import one_threshold
+from fbeta._thresholds.fixed import counts_at, each_threshold, pooled, with_thresholds
 from fbeta._thresholds.goal import Goal, Unscored
 from fbeta._thresholds.rule import Rule
 from fbeta._thresholds.search import best_cuts
@@ -44,12 +44,12 @@ def steadier_rule(
     exact = np.atleast_1d(np.asarray(empirical.threshold, np.float64))
     if not is_lazy(data.values):
         data = replace(data, truth=positives_of(data), pos_label=None, known_labels=None)
-    everything = _pooled(_counts(data, np.array(-np.inf)), data, per_label)
+    everything = pooled(counts_at(data, np.array(-np.inf)), data, per_label)
     positives = everything[0] + everything[2]
     keep = (positives == 0) | (everything[0] + everything[1] == 0)
     if method == "auto":
         perfect = np.atleast_1d((empirical.precision == 1) & (empirical.recall == 1))
-        seen = _pooled(_counts(replace(data, weights=None), np.array(-np.inf)), data, per_label)[0]
+        seen = pooled(counts_at(replace(data, weights=None), np.array(-np.inf)), data, per_label)[0]
         keep |= (seen >= _PLENTY) | (perfect & (seen >= (_CONVINCING if per_label else 1)))
     if keep.all():
         return empirical
@@ -60,22 +60,9 @@ def steadier_rule(
     else:
         found = _readable(fit, logit(_best_probabilities(fit, data, goal)), data, columns)
     if goal.constraints:
-        selected = _pooled(_counts(data, found[columns]), data, per_label)
+        selected = pooled(counts_at(data, found[columns]), data, per_label)
         keep |= ~_meets_constraints(goal, selected, everything, data, per_label)
-    thresholds = np.where(keep, exact, found)
-
-    counts = _counts(data, thresholds[columns])
-    tp, fp, fn = _pooled(counts, data, per_label)
-    scores = goal.measure.of_counts(counts.tp, counts.fp, counts.fn)
-    figures = thresholds, ratio(tp, tp + fp), ratio(tp, tp + fn)
-    threshold, precision, recall = (each if per_label else float(each[0]) for each in figures)
-    return replace(
-        empirical,
-        threshold=threshold,
-        tuning_score=goal.measure.mean(scores, counts.set_weights),
-        precision=precision,
-        recall=recall,
-    )
+    return with_thresholds(empirical, np.where(keep, exact, found), data, goal.measure)
 
 
 def _best_probabilities(fit: Fit, data: Labelled, goal: Goal) -> Floats:
@@ -109,7 +96,7 @@ def _readable(fit: Fit, log_odds: Floats, data: Labelled, columns: Ints) -> Floa
     above = values >= cut[columns]
     np.maximum.at(lower, columns[~above], values[~above])
     np.minimum.at(upper, columns[above], values[above])
-    return readable_thresholds(lower, upper, data.values.dtype)
+    return readable_thresholds(lower, upper, data.precision)
 
 
 def _simulated_threshold(fit: Fit, data: Labelled, goal: Goal, threads: int) -> Floats:
@@ -124,24 +111,8 @@ def _simulated_threshold(fit: Fit, data: Labelled, goal: Goal, threads: int) -> 
         draws.flat[order] = rng.random(proba.size)  # By rank, so the order of rows is no matter.
         problem = one_threshold(replace(data, truth=draws < proba), goal, threads)
         cuts, _ = best_cuts(problem, Goal(goal.measure, empty_mean=problem.empty_mean), threads)
-        found.append(readable_thresholds(cuts["lower"], cuts["upper"], data.values.dtype)[0])
+        found.append(readable_thresholds(cuts["lower"], cuts["upper"], data.precision)[0])
     return np.sort(found)[[len(found) // 2]]
-
-
-def _counts(data: Labelled, thresholds: Floats) -> Counts:
-    return binary_counts(replace(data, values=data.values >= thresholds))
-
-
-def _pooled(counts: Counts, data: Labelled, per_label: bool) -> Floats:
-    """The rows tp, fp and fn, with a column for each threshold."""
-    return _each_threshold(np.array([counts.tp, counts.fp, counts.fn]), data, per_label)
-
-
-def _each_threshold(per_set: Floats, data: Labelled, per_label: bool) -> Floats:
-    if per_label:
-        return per_set
-    weighted = per_set if data.set_weights is None else per_set * data.set_weights
-    return np.asarray(weighted.sum(axis=-1, keepdims=True))
 
 
 def _meets_constraints(
@@ -150,5 +121,5 @@ def _meets_constraints(
     """Whether the counts `selected` meet the constraints, for each threshold."""
     sums = np.stack([np.array([tp + fp, tp, fp]).T for tp, fp, _ in (selected, everything)], axis=1)
     absent = np.zeros(data.sets.count) if data.absent is None else data.absent
-    unscored = Unscored(everything[2][:, None], _each_threshold(absent, data, per_label)[:, None])
+    unscored = Unscored(everything[2][:, None], each_threshold(absent, data, per_label)[:, None])
     return np.asarray(goal.at_edges(sums, unscored)[:, 0] > -np.inf)

@@ -15,6 +15,7 @@ from fbeta._core.arrays import is_lazy
 from fbeta._core.checks import BadValueError, check_exact_in_float64, check_finite
 from fbeta._core.lazy import LazyStream, as_lazy, lazy_grid, spans_blocks
 from fbeta._core.measure import Measure, ratio
+from fbeta._core.messages import argument
 from fbeta._core.sets import Batch, Grid, Sets
 from fbeta._core.streams import ArrayStream, Chunk, RowStream, Stream, map_batches
 from fbeta._core.truth import Labelled
@@ -54,7 +55,8 @@ def shared_problem(data: Labelled, measure: Measure, threads: int) -> Problem:
     if is_lazy(data.values) and spans_blocks(lazy_grid(sets)):
         raise ValueError(
             "one threshold for Dask sets that run along axis 0 would need a sort across chunks; "
-            "use average='macro' or 'micro', or put the sets on axis 0"
+            f"use {argument('average', 'micro')}, or {argument('average', 'macro')} for a "
+            "threshold each"
         )
     counts = binary_counts(replace(data, values=data.truth))  # The truth against itself.
     row_weights = np.ones(sets.count) if data.set_weights is None else data.set_weights

@@ -5,29 +5,45 @@ from typing import Any
 
 import numpy as np
 
+from fbeta._core.checks import SLACK
 from fbeta._core.measure import Measure
 from fbeta._core.messages import plain
 from fbeta._core.scalars import check_flag, check_integer, check_number
+from fbeta._core.scale import UNBOUNDED
 from fbeta._core.storage import check_fields
 from fbeta._core.types import Floats
 
 _COMMON = ("tuning_score", "precision", "recall", "max_loss", "beta", "metric", "labels", "columns")
 _THRESHOLD_FIELDS = ("threshold", *_COMMON)
 _CLASS_FIELDS = ("scale", "offset", "class_axis", "logits", *_COMMON)
-_INFINITY = "inf"  # JSON has no such number.
+_ADDED_IN_2 = ("lower_is_positive", "unbounded")
 
 
-def encode_rule(fields: dict[str, Any]) -> dict[str, Any]:
-    """The fields that this kind of rule uses."""
+def encode_rule(fields: dict[str, Any], unit_share: float | None) -> tuple[int, dict[str, Any]]:
+    """The first version of the format that can hold this rule, and the fields that it uses."""
     _check_names(fields["labels"], "labels", TypeError)
     names = _CLASS_FIELDS if fields["threshold"] is None else _THRESHOLD_FIELDS
-    return {name: _encode(fields[name]) for name in names}
+    document = {name: _encode(fields[name]) for name in names}
+    declared_logits = unit_share == UNBOUNDED
+    if fields["lower_is_positive"] or (declared_logits and not _shows_unbounded(fields)):
+        added = {"lower_is_positive": fields["lower_is_positive"], "unbounded": declared_logits}
+        return 2, document | added
+    return 1, document
 
 
-def decode_rule(document: dict[str, Any]) -> dict[str, Any]:
+def _shows_unbounded(fields: dict[str, Any]) -> bool:
+    """Whether the fields of version 1 tell that the tuning scores were no probabilities."""
+    if fields["threshold"] is None:
+        return bool(fields["logits"])
+    thresholds = np.atleast_1d(fields["threshold"])
+    return bool(np.any(np.isfinite(thresholds) & (np.abs(thresholds - 0.5) > 0.5 + SLACK)))
+
+
+def decode_rule(document: dict[str, Any], version: int) -> dict[str, Any]:
     """The checked arguments for a `Rule`."""
     exclusive = "threshold" not in document and "scale" in document
-    check_fields(document, set(_CLASS_FIELDS if exclusive else _THRESHOLD_FIELDS))
+    added = _ADDED_IN_2 if version > 1 else ()
+    check_fields(document, {*(_CLASS_FIELDS if exclusive else _THRESHOLD_FIELDS), *added})
     measure = Measure.parse(document["beta"], document["metric"])
     fields: dict[str, Any] = {"threshold": None, "beta": measure.beta, "metric": measure.metric}
     for name in ("tuning_score", "max_loss"):
@@ -47,20 +63,25 @@ def decode_rule(document: dict[str, Any]) -> dict[str, Any]:
     fields["labels"] = _names(document["labels"], "labels", count if exclusive else 2)
     named = document["columns"] is not None
     fields["columns"] = _names(document["columns"], "columns", count) if named else None
+    lower, unbounded = (check_flag(document.get(name, False), name) for name in _ADDED_IN_2)
+    fields["lower_is_positive"] = lower
+    if unbounded or _shows_unbounded(fields):
+        fields["_unit_share"] = UNBOUNDED
     return fields
 
 
 def _encode(value: Any) -> Any:
     if isinstance(value, np.ndarray | tuple):
         return [_encode(each) for each in value]
-    return _INFINITY if isinstance(value, float) and value == math.inf else plain(value)
+    # JSON has no infinity.
+    return str(float(value)) if isinstance(value, float) and math.isinf(value) else plain(value)
 
 
 def _numbers(value: Any, name: str, count: int | None, low: float, high: float) -> float | Floats:
     """One number if `count` is None, and otherwise a list of that many."""
     if count is None:
-        selects_nothing = value == _INFINITY and name.startswith("threshold")
-        return math.inf if selects_nothing else check_number(value, name, low, high)
+        selects_nothing = value in ("inf", "-inf") and name.startswith("threshold")
+        return float(value) if selects_nothing else check_number(value, name, low, high)
     if not isinstance(value, list) or len(value) != count:
         raise ValueError(f"{name} must be a list of {count} numbers")
     return np.array([_numbers(x, f"{name}[{i}]", None, low, high) for i, x in enumerate(value)])

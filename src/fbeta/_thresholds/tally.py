@@ -13,7 +13,9 @@ from fbeta._core.buckets import COUNT, HIGH, LOW, running_sums
 from fbeta._core.checks import check_exact_in_float64, check_finite
 from fbeta._core.labels import distinct_labels, is_positive, resolve_labels
 from fbeta._core.measure import Measure
+from fbeta._core.precision import FLOAT64, float_format
 from fbeta._core.scalars import check_choice
+from fbeta._core.scale import unit_share
 from fbeta._core.truth import parse_labelled, parse_missed
 from fbeta._core.types import Array, Data, Floats
 from fbeta._thresholds.cuts import best_of_cells
@@ -43,6 +45,9 @@ class Tally:
     >>> rule.threshold, rule.max_loss
     (0.4, 0.0)
     """
+
+    # The narrowest that scores have come in. Older pickles lack it, and have only `_dtype`.
+    _precision = FLOAT64
 
     def __init__(self) -> None:
         self._sketches: list[Sketch] = []
@@ -86,6 +91,7 @@ class Tally:
             match_columns(a, data.names, self._names, "scores") for a in (values, truth)
         )
         self._admit(values.shape[1:], data.names, distinct_labels(truth), values.dtype, truth)
+        self._precision = max(self._precision, data.precision)
         for span in (slice(at, at + _ROWS_AT_ONCE) for at in range(0, len(values), _ROWS_AT_ONCE)):
             positive, weights = (
                 is_positive(truth[span], None),
@@ -162,7 +168,10 @@ class Tally:
         except ValueError as error:
             raise ValueError(f"{error} (among the cuts that this tally has kept)") from None
         labels = resolve_labels(self._labels, None, np.array(list(self._labels)))
-        rule = rule_from_cuts(cuts, goal, labels, self._names, self._dtype, per_label)
+        precision = max(self._precision, float_format(None, self._dtype))
+        rule = rule_from_cuts(cuts, goal, labels, self._names, precision, per_label)
+        edges = np.concatenate([cells[:, LOW] for cells, _ in sets])
+        rule = replace(rule, _unit_share=unit_share(edges))
         bounds = np.array([_best_within_cells(cells, goal, unscored) for cells, unscored in sets])
         return replace(rule, max_loss=float(np.maximum(bounds - cuts["value"], 0).mean()))
 
@@ -176,6 +185,7 @@ class Tally:
             order = match_columns(theirs, other._names, self._names, "the second tally")[0]
             labels = np.array(list(other._labels))
             total._admit(other._row_shape, other._names, other._labels, other._dtype, labels)
+            total._precision = max(self._precision, other._precision)
             added = other._settled()
             pairs = zip(total._settled(), order, strict=True)
             total._sketches = [mine.merge(added[at], total._capacity) for mine, at in pairs]

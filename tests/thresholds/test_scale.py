@@ -1,0 +1,97 @@
+"""A rule or a calibration notices scores that cannot be on the scale it was made for."""
+
+import json
+
+import numpy as np
+import pytest
+from scipy import sparse
+from scipy.special import expit, softmax
+
+import fbeta
+
+BEYOND, WITHIN = r"made for scores beyond \[0, 1\]", r"made for scores in \[0, 1\]"
+
+
+@pytest.fixture
+def logits(rng):
+    z = rng.normal(0, 2, 400)
+    return rng.random(400) < expit(z), z
+
+
+def reloaded(thing, folder):
+    thing.save(folder / "saved.json")
+    return fbeta.load(folder / "saved.json"), json.loads((folder / "saved.json").read_text())
+
+
+@pytest.mark.parametrize("method", ["empirical", "plugin"])
+def test_logits_and_probabilities_are_not_mistaken_for_each_other(logits, method):
+    y, z = logits
+    of_logits = fbeta.tune(y, z, logits=True, method=method)
+    of_probabilities = fbeta.tune(y, expit(z), method=method)
+    with pytest.warns(UserWarning, match=BEYOND):
+        of_logits.predict(expit(z))
+    with pytest.warns(UserWarning, match=WITHIN):
+        of_probabilities.predict(z)
+    assert (of_logits.predict(z) == of_probabilities.predict(expit(z))).mean() > 0.99
+
+
+def test_the_scale_is_known_without_the_flag_and_in_other_shapes(logits):
+    y, z = logits
+    tally = fbeta.Tally()
+    tally.update(y, z)
+    labels = fbeta.tune(y.reshape(-1, 2), z.reshape(-1, 2), average="macro")
+    for rule in (fbeta.tune(y, z), tally.tune(), labels):
+        with pytest.warns(UserWarning, match=BEYOND):
+            rule.predict(sparse.csr_array(expit(z).reshape(-1, 2)))
+    with pytest.warns(UserWarning, match=WITHIN):
+        fbeta.tune(y, expit(z)).predict(100 * expit(z))
+
+
+def test_exclusive_classes(rng, tmp_path):
+    z = rng.normal(0, 2, (200, 3))
+    y = (z + rng.gumbel(size=z.shape)).argmax(axis=1)
+    saved, document = reloaded(fbeta.tune(y, z, average="macro", logits=True), tmp_path)
+    assert document["version"] == 1
+    with pytest.warns(UserWarning, match=BEYOND):
+        saved.predict(softmax(z, axis=1))
+    with pytest.warns(UserWarning, match=WITHIN):
+        fbeta.tune(y, softmax(z, axis=1), average="macro").predict(z)
+
+
+@pytest.mark.parametrize(("shift", "version"), [(-3, 1), (1.2, 2)])
+def test_a_saved_rule_for_logits_keeps_its_scale(logits, tmp_path, shift, version):
+    y, z = logits
+    rule = fbeta.tune(y, z + shift, logits=True)
+    assert (0 < rule.threshold < 1) == (version == 2)
+    saved, document = reloaded(rule, tmp_path)
+    assert (saved, document["version"]) == (rule, version)
+    with pytest.warns(UserWarning, match=BEYOND):
+        saved.predict(expit(z))
+    assert reloaded(saved, tmp_path)[1] == document
+
+
+def test_a_calibration_of_logits(logits, tmp_path):
+    y, z = logits
+    calibration = fbeta.calibrate(y, z - 2, logits=True)
+    for each in (calibration, reloaded(calibration, tmp_path)[0]):
+        with pytest.warns(UserWarning, match=f"calibration was {BEYOND}"):
+            each.predict(expit(z))
+
+
+def test_probabilities_that_are_called_logits(logits):
+    y, z = logits
+    with pytest.warns(UserWarning, match="if they are probabilities, leave it out"):
+        fbeta.decide(expit(z), logits=True)
+    with pytest.warns(UserWarning, match="if they are probabilities, leave it out"):
+        fbeta.evaluate(y, expit(z), logits=True)
+    assert fbeta.decide(expit(z)).set_counts == fbeta.decide(z, logits=True).set_counts
+
+
+def test_what_may_be_on_the_scale_is_quiet(logits, tmp_path):
+    y, z = logits
+    margins = fbeta.tune(y, z + 1.2)
+    assert margins.predict([0.01, 0.99]).tolist() == [False, True]
+    assert not margins.predict(np.zeros(1000)).any()
+    assert reloaded(margins, tmp_path)[0].predict([-9, 9]).tolist() == [False, True]
+    similarities = fbeta.tune(y, expit(z))
+    assert not similarities.predict(np.append(expit(z), -0.1))[-1]
