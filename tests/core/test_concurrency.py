@@ -94,6 +94,30 @@ def test_a_fork_while_another_thread_compiles():
     """)
 
 
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
+@pytest.mark.parametrize("module", ["fbeta._scoring.counts", "numpy.ma"])
+def test_a_fork_while_another_thread_imports(module):
+    run(f"""
+        import os, signal, sys, threading, time, fbeta
+
+        importing = threading.Event()
+
+        def linger(event, details):
+            if event == "import" and details[0] == "{module}":
+                importing.set()
+                time.sleep(0.5)
+
+        sys.addaudithook(linger)
+        answer = lambda: fbeta.score([0, 1], [0, 1])
+        threading.Thread(target=answer).start()
+        assert importing.wait(60)
+        if (child := os.fork()) == 0:
+            signal.alarm(60)
+            os._exit(int(answer() != 1))
+        assert os.waitpid(child, 0)[1] == 0
+    """)
+
+
 def test_the_thread_count_keeps_to_the_share_of_the_processors(monkeypatch):
     monkeypatch.setenv("LOKY_MAX_CPU_COUNT", "1")  # joblib treats it like a container's quota.
     assert thread_count(None, np.empty(1 << 20)) == 1

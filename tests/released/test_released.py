@@ -18,6 +18,8 @@ COMMANDS, CALLS, PICKLES = (
 for call, recorded in CALLS["named classes"].items():
     if call.startswith(("tune", "plugin", "auto")):
         recorded["result"]["class_axis"] = -1
+# A new warning: this rule was tuned on logits, and the file holds probabilities.
+COMMANDS["saved files"]["apply rule-1-classes.json arrays.npz -o classes.npy"]["warnings"] = 1
 
 
 def assert_holds(found, recorded, where=""):

@@ -21,6 +21,7 @@ from fbeta._core.arrays import (
 from fbeta._core.class_scores import ClassScores, has_classes
 from fbeta._core.classes import counted_classes
 from fbeta._core.columns import as_vector, pair_as_vectors
+from fbeta._core.forks import postponing_forks
 from fbeta._core.keys import factorize
 from fbeta._core.labels import binary_labels, is_positive
 from fbeta._core.messages import argument
@@ -167,7 +168,8 @@ class Study:
         """For each row, the answer to its scores of what `learn` made of the other folds."""
         masks = [folds == fold for fold in range(int(folds.max()) + 1)]
         if is_sparse(self.scores):
-            from scipy import sparse
+            with postponing_forks():
+                from scipy import sparse
 
             rows = [np.flatnonzero(mask) for mask in masks]
             parts = [learn(self.take(~m))(self.scores[r]) for m, r in zip(masks, rows, strict=True)]

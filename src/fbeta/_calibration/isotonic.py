@@ -5,6 +5,7 @@ import numpy as np
 from fbeta._calibration.curves import Link
 from fbeta._calibration.odds import logit, sigmoid
 from fbeta._calibration.sample import Sample, sums
+from fbeta._core.forks import postponing_forks
 from fbeta._core.types import Bools, Floats, Ints
 
 # Each block gets this many further items, labelled by Platt's line, so none is 0 or 1.
@@ -59,7 +60,9 @@ def _knots(
 
 
 def _block_starts(rates: Floats, weights: Floats) -> Ints:
-    from scipy.optimize import isotonic_regression  # Slow to import, and not needed to predict.
+    # Slow to import, and not needed to predict.
+    with postponing_forks():
+        from scipy.optimize import isotonic_regression
 
     fitted = isotonic_regression(rates, weights=weights).x
     return np.flatnonzero(np.append(True, fitted[1:] > fitted[:-1] * (1 + _ROUNDING)))

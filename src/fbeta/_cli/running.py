@@ -116,6 +116,9 @@ def _is_standard_output(name: str | None) -> bool:
 
 
 def _print(text: str) -> None:
+    if not hasattr(sys.stdout, "buffer"):  # A program has redirected it to text in memory.
+        print(text)
+        return
     lines = (text + "\n").replace("\n", os.linesep)
     with writing_to(sys.stdout.buffer, "standard output") as file:
         file.write(lines.encode(sys.stdout.encoding, "backslashreplace"))

@@ -7,8 +7,12 @@ from itertools import chain
 from typing import TypeAlias
 
 import numpy as np
+
+# NumPy would load it during a first call, at a moment when another thread may fork.
+import numpy.ma
 from numpy.typing import DTypeLike
 
+from fbeta._core.forks import postponing_forks
 from fbeta._core.messages import listing, plain
 from fbeta._core.precision import is_ml_float
 from fbeta._core.types import Array, Data
@@ -221,7 +225,8 @@ def _may_have_rounded(array: Array) -> bool:
 
 
 def _from_table(data: Data, name: str) -> Array:
-    import narwhals
+    with postponing_forks():
+        import narwhals
 
     table = narwhals.from_native(data, allow_series=True, pass_through=True)
     array = np.asarray(table.to_numpy())

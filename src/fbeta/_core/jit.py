@@ -11,9 +11,6 @@ from typing import Any, TypeVar, cast
 
 import numba
 
-# NumPy would load it during a first call, at a moment when another thread may fork.
-import numpy.ma  # noqa: F401
-
 from fbeta._core.forks import postponing_forks
 from fbeta._core.kernel_cache import KernelCache
 

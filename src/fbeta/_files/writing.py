@@ -202,7 +202,7 @@ def _as_text(value: object) -> str:
 
 
 def _decoded(batch: pl.DataFrame) -> pl.DataFrame:
-    return _converted(batch, lambda dtype: dtype == pl.Binary, decoded)
+    return pl.DataFrame({column.name: decoded(column) for column in batch})
 
 
 def _flat(batch: pl.DataFrame) -> pl.DataFrame:

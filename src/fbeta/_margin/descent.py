@@ -7,6 +7,7 @@ from typing import TypeAlias
 import numpy as np
 from numpy.typing import ArrayLike
 
+from fbeta._core.forks import postponing_forks
 from fbeta._core.scalars import check_integer, check_number
 from fbeta._core.types import Floats
 
@@ -213,7 +214,8 @@ def cccp(
 def _minimize_tilted(
     g1: Function, grad_g1: VectorFunction | None, tangent: Floats, w: Floats, reach: float
 ) -> Floats:
-    from scipy.optimize import minimize
+    with postponing_forks():
+        from scipy.optimize import minimize
 
     undefined: list[Floats] = []
 

@@ -9,6 +9,7 @@ import numpy as np
 
 from fbeta._core.arrays import is_lazy
 from fbeta._core.buckets import COUNT, LOW, running_sums
+from fbeta._core.forks import postponing_forks
 from fbeta._core.labels import distinct_labels
 from fbeta._core.lazy import spans_blocks
 from fbeta._core.measure import Measure, ratio
@@ -83,7 +84,8 @@ class Curve:
         >>> from matplotlib.figure import Figure
         >>> ax = fbeta.curve([0, 1, 1], [0.1, 0.6, 0.7]).plot(Figure().subplots())
         """
-        from fbeta._thresholds.plot import plot_curve
+        with postponing_forks():
+            from fbeta._thresholds.plot import plot_curve
 
         return plot_curve(self, ax)
 
