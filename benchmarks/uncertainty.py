@@ -9,10 +9,10 @@ from harness import fastest, publish
 from scipy import special
 
 import fbeta
-from fbeta._assess.held_out import held_out
-from fbeta._assess.limits import limits_of_counts
-from fbeta._core.measure import Measure
-from fbeta._scoring.counts import Counts
+from fbeta._objectives.objective import Confusion
+from fbeta._objectives.overlap import FBeta
+from fbeta._uncertainty.limits import limits_of_counts
+from fbeta._validation.held_out import held_out
 
 DRAWS = 10_000
 ROWS = 50, 100, 200, 500, 1000, 2000, 5000
@@ -53,7 +53,7 @@ def coverage(rng):
             continue
         cells = [prevalence * recall, (1 - prevalence) * alarms, prevalence * (1 - recall), 0]
         tp, fp, fn, _ = rng.multinomial(n, cells, DRAWS).T.astype(float)
-        low, high = limits_of_counts(Counts(tp, fp, fn), Measure(beta), 0.95)
+        low, high = limits_of_counts(Confusion(tp, fp, fn, negatives=np.inf), FBeta(beta), 0.95)
         band = np.searchsorted([10, 200], n * prevalence, side="right")
         found.setdefault(band, []).append(np.mean((low <= score) & (score <= high)))
     names = "under 10", "10 to 199", "200 or more"
@@ -139,7 +139,7 @@ def permutation_p(counts, beta, rng):
     alarms = np.r_[a_false, rng.binomial(false, 0.5, 1999)]
 
     def score(tp, fp):
-        return Measure(beta).of_counts(tp + both_true, fp + both_false, neither + true - tp)
+        return FBeta(beta).of_counts(tp + both_true, fp + both_false, neither + true - tp)
 
     gaps = np.abs(score(hits, alarms) - score(true - hits, false - alarms))
     return np.mean(gaps >= gaps[0] - 1e-12)
@@ -186,7 +186,7 @@ def bias(rng):
         def true_score(threshold, shift, prevalence=prevalence, beta=beta):
             tp = prevalence * special.ndtr(shift - threshold)
             fp = (1 - prevalence) * special.ndtr(-threshold)
-            return Measure(beta).of_counts(tp, fp, prevalence - tp)
+            return FBeta(beta).of_counts(tp, fp, prevalence - tp)
 
         shifts = np.linspace(0, 6, 601)
         best = true_score(np.linspace(-4, 8, 601)[:, None], shifts).max(axis=0)

@@ -30,9 +30,9 @@ def rng():
 def path(request, monkeypatch):
     """Send small input down each of the paths that sets of different sizes take."""
     if request.param != "short":
-        monkeypatch.setattr("fbeta._core.sets.LONGEST_SHORT_SET", 0)
+        monkeypatch.setattr("fbeta._engine.streams.LONGEST_SHORT_SET", 0)
     if request.param == "long, never kept":
-        monkeypatch.setattr("fbeta._core.narrowing._MOST_KEPT", 0)
-        monkeypatch.setattr("fbeta._core.narrowing._MANY_BUCKETS", 8)
-        monkeypatch.setattr("fbeta._core.streams.CHUNK_ITEMS", 200)
-        monkeypatch.setattr("fbeta._core.streams._NARROWEST_CHUNK", 50)
+        monkeypatch.setattr("fbeta._engine.narrowing._MOST_KEPT", 0)
+        monkeypatch.setattr("fbeta._engine.narrowing._MANY_BUCKETS", 8)
+        monkeypatch.setattr("fbeta._engine.streams.CHUNK_ITEMS", 200)
+        monkeypatch.setattr("fbeta._engine.streams._NARROWEST_CHUNK", 50)

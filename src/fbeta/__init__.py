@@ -11,10 +11,12 @@ array([ True,  True, False])
 
 import lazy_loader as _lazy_loader
 
-from fbeta._core.forks import postponing_forks as _postponing_forks
+from fbeta._base.forks import postponing_forks as _postponing_forks
+from fbeta._moved import keep_old_pickles_loading as _keep_old_pickles_loading
 
 __version__ = "0.1.0"
 
 # The names in __init__.pyi are imported on first use: scikit-learn alone takes seconds to load.
 __getattr__, __dir__, __all__ = _lazy_loader.attach_stub(__name__, __file__)
 __getattr__ = _postponing_forks()(__getattr__)
+_keep_old_pickles_loading()

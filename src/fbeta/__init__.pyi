@@ -1,14 +1,11 @@
 from . import bounds, optimize
-from ._assess.compare import Comparison, compare
-from ._assess.evaluate import Evaluation, evaluate
-from ._assess.interval import Interval, interval
 from ._calibration.calibrate import calibrate
 from ._calibration.calibration import Calibration
 from ._calibration.prior import adjust_prior, estimate_prevalence
-from ._estimators.classifier import FBetaClassifier
-from ._estimators.latent_svc import LatentFBetaSVC
-from ._estimators.logistic import FBetaLogisticRegression
-from ._estimators.svc import FBetaSVC
+from ._estimators.linear.latent_svc import LatentFBetaSVC
+from ._estimators.linear.logistic import FBetaLogisticRegression
+from ._estimators.linear.svc import FBetaSVC
+from ._estimators.wrapper.classifier import FBetaClassifier
 from ._expected.decide import decide
 from ._expected.decision import Decision
 from ._expected.expected import expected_curve, expected_score
@@ -19,6 +16,9 @@ from ._thresholds.curve import Curve, curve
 from ._thresholds.rule import Rule
 from ._thresholds.tally import Tally
 from ._thresholds.tune import tune
+from ._uncertainty.compare import Comparison, compare
+from ._uncertainty.interval import Interval, interval
+from ._validation.evaluate import Evaluation, evaluate
 
 __version__: str
 __all__ = [

@@ -1,7 +1,8 @@
 """`load`."""
 
 from fbeta._calibration.calibration import Calibration, calibration_from_fields
-from fbeta._core.storage import PathLike, read_document
+from fbeta._saved.documents import read_document
+from fbeta._saved.output import PathLike
 from fbeta._thresholds.rule import Rule
 from fbeta._thresholds.rule_file import decode_rule
 
@@ -33,11 +34,11 @@ def load(path: PathLike) -> Rule | Calibration:
     0.4
     """
     try:
-        kind, version, fields = read_document(path)
+        kind, _, fields = read_document(path)
         if kind == "rule":
-            return Rule(**decode_rule(fields, version))
+            return Rule(**decode_rule(fields))
         if kind == "calibration":
-            return calibration_from_fields(fields, version)
+            return calibration_from_fields(fields)
         raise ValueError(f"its 'format' is 'fbeta.{kind}', which this release does not know")
     except (TypeError, ValueError, OverflowError) as error:
         raise ValueError(f"cannot load {path}: {error}") from None

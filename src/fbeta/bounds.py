@@ -6,8 +6,8 @@ often above 1. For a practical margin of error use `fbeta.interval`.
 
 import math
 
-from fbeta._core import scalars as _scalars
-from fbeta._core.measure import Measure as _Measure
+from fbeta._base import scalars as _scalars
+from fbeta._objectives.registry import check_beta as _check_beta
 
 __all__ = ["deviation", "regret", "sample_size"]
 
@@ -140,7 +140,7 @@ def _check_setting(prevalence: float, beta: float, confidence: float) -> tuple[f
     """The prevalence, beta squared, and the probability that the bound fails."""
     return (
         _scalars.check_number(prevalence, "prevalence", 0, 1, ends="(]"),
-        _Measure.parse(beta).b,
+        _check_beta(beta) ** 2,
         1 - _scalars.check_number(confidence, "confidence", 0, 1, ends="()"),
     )
 

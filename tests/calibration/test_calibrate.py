@@ -59,6 +59,7 @@ def test_separable_classes_stay_apart_and_short_of_certain(rng, method):
     assert 0 < proba.min() < proba.max() < 1
 
 
+@pytest.mark.filterwarnings("ignore:the scores point the wrong way")
 @given(
     st.lists(st.tuples(st.booleans(), st.floats(0, 1)), max_size=30),
     st.sampled_from(METHODS),

@@ -9,7 +9,7 @@ import polars as pl
 import pytest
 
 import fbeta
-from fbeta._assess.held_out import held_out
+from fbeta._validation.held_out import held_out
 
 
 def test_tune_then_apply(run, binary):

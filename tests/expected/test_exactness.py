@@ -8,6 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import fbeta
+from fbeta._engine.items import Items
 from fbeta._expected.quadrature import reciprocal_rule
 from tests.expected import twins
 
@@ -129,8 +130,8 @@ def test_a_misleading_sample_changes_nothing(rng, monkeypatch):
     p = rng.beta(0.3, 2.7, 50_000)
     honest = fbeta.decide(p)
     for value in (0.0, 1e-9, 1.0, np.nan):
-        sample = (np.full((1, 9), value),)
-        monkeypatch.setattr("fbeta._core.streams.ArrayStream.sample", lambda *_, s=sample: s)
+        sample = Items(np.full((1, 9), value))
+        monkeypatch.setattr("fbeta._engine.streams.ArrayStream.sample", lambda *_, s=sample: s)
         misled = fbeta.decide(p)
         assert np.array_equal(misled.selected, honest.selected)
         assert misled.expected == pytest.approx(honest.expected, abs=1e-13)

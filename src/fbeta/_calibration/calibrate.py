@@ -2,15 +2,15 @@
 
 from collections.abc import Hashable
 
+from fbeta._base.messages import warn
+from fbeta._base.scalars import check_choice
+from fbeta._base.types import Data
 from fbeta._calibration.calibration import Calibration
 from fbeta._calibration.fit import fit_curves
-from fbeta._core.arrays import as_numbers
-from fbeta._core.direction import check_direction
-from fbeta._core.messages import warn
-from fbeta._core.scalars import check_choice, check_flag
-from fbeta._core.scale import PROBABILITIES, unit_share
-from fbeta._core.truth import parse_labelled
-from fbeta._core.types import Data
+from fbeta._input.arguments import Arguments
+from fbeta._input.direction import check_direction
+from fbeta._input.parsing import parse_scores
+from fbeta._input.score_range import range_of
 
 
 def calibrate(
@@ -56,27 +56,27 @@ def calibrate(
     array([0.3, 0.5, 0.7])
     """
     check_choice(method, "method", ("auto", "platt", "isotonic"))
-    logits = check_flag(logits, "logits")
-    if not hasattr(scores, "shape"):
-        scores = as_numbers(scores, "scores")
-    if len(scores.shape) > 2:
+    arguments = Arguments(
+        average="micro", logits=logits, pos_label=pos_label, sample_weight=sample_weight
+    )
+    task = parse_scores(y_true, scores, arguments, exclusive=False)
+    shape = task.values.shape
+    if len(shape) > 2:
         raise ValueError(
-            f"scores must be a vector or a matrix, but has the shape {scores.shape}; "
+            f"scores must be a vector or a matrix, but has the shape {shape}; "
             "for one calibration of all items, flatten it and y_true"
         )
-    data = parse_labelled(
-        y_true, scores, "scores", average="micro", pos_label=pos_label, sample_weight=sample_weight
-    )
-    kind, curves, sample = fit_curves(data, logits, by_column=data.source.ndim == 2, method=method)
+    fit = fit_curves(task, by_column=len(shape) == 2, method=method)
+    sample = fit.sample
     if not 0 < sample.positives.sum() < sample.weights.sum():
         warn("y_true has one class only, so the calibration says little; use more rows")
     check_direction(sample.scores, sample.positives, sample.weights)
-    share = unit_share(data.values)
+    score_range = range_of(task.values)
     return Calibration(
-        kind,
-        logits,
-        data.names,
-        curves,
-        None if pos_label is None else str(pos_label),
-        _unit_share=None if share == PROBABILITIES else share,
+        method=fit.method,
+        logits=task.logits,
+        columns=task.values.columns,
+        _curves=fit.curves,
+        pos_label=None if pos_label is None else str(pos_label),
+        _score_range=score_range if score_range and score_range.unit_share < 1 else None,
     )

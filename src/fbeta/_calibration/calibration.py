@@ -1,22 +1,22 @@
 """A fitted calibration, and its file."""
 
-from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field
-from itertools import pairwise
 from typing import Any
 
 import numpy as np
 
+from fbeta._arrays.names import Names, known_columns
+from fbeta._backends.backend import Backend
+from fbeta._backends.choice import open_array
+from fbeta._base.types import Data, Ints
 from fbeta._calibration.curves import Curves, Line, Link
 from fbeta._calibration.odds import sigmoid
-from fbeta._core.arrays import Names, as_numbers, column_names, is_sparse, match_columns
-from fbeta._core.checks import check_probabilities, first_place
-from fbeta._core.direction import turn
-from fbeta._core.scalars import check_choice, check_flag, check_integer, check_number
-from fbeta._core.scale import UNBOUNDED, warn_of_other_scale
-from fbeta._core.sparse import as_csr
-from fbeta._core.storage import PathLike, check_fields, write_document
-from fbeta._core.types import Data, Ints
+from fbeta._input.checks import check_probabilities, first_place
+from fbeta._input.direction import turn
+from fbeta._input.score_range import LOGITS, ScoreRange
+from fbeta._saved.documents import check_document, write_document
+from fbeta._saved.output import PathLike
+from fbeta._saved.schemas import CalibrationFile
 
 
 @dataclass(frozen=True)
@@ -49,7 +49,7 @@ class Calibration:
     _curves: Curves = field(repr=False)
     pos_label: str | None = field(default=None, repr=False)
     lower_is_positive: bool = field(default=False, repr=False)
-    _unit_share: float | None = field(default=None, repr=False, compare=False)
+    _score_range: ScoreRange | None = field(default=None, repr=False, compare=False)
 
     def predict(self, scores: Data) -> Any:
         """The calibrated probabilities of new scores.
@@ -65,19 +65,13 @@ class Calibration:
         ndarray, or a CSR matrix with the same stored entries
             In the shape and the column order of `scores`.
         """
-        sparse = is_sparse(scores)
-        values: Any = as_csr(scores, "scores") if sparse else as_numbers(scores, "scores")
+        values = open_array(scores, "scores").in_memory("a calibration")
         check_scores(values, self.logits)
-        if self.logits:
-            warn_of_other_scale(values.data if sparse else values, self._unit_share, "calibration")
-        if self.lower_is_positive:
-            values = turn(values, probabilities=not self.logits)
-        fitted = self._fitted_columns(values.shape, column_names(scores))
-        if not sparse:
-            return sigmoid(self._curves.log_odds(values, fitted))
-        columns = fitted[values.indices] if fitted.ndim else fitted
-        proba = sigmoid(self._curves.log_odds(values.data[: values.nnz], columns))
-        return type(values)((proba, values.indices, values.indptr), shape=values.shape, copy=True)
+        if self._score_range:
+            self._score_range.check(values, "calibration")
+        columns = values.for_each_column(self._fitted_columns(values))
+        turned = turn(values, probabilities=not self.logits) if self.lower_is_positive else values
+        return values.from_items(sigmoid(self._curves.log_odds(turned.items, columns)))
 
     def save(self, path: PathLike) -> None:
         """Write the calibration as JSON, for `fbeta.load`.
@@ -102,17 +96,17 @@ class Calibration:
         else:
             write_document(path, "calibration", fields)
 
-    def _fitted_columns(self, shape: tuple[int, ...], names: Names | None) -> Ints:
+    def _fitted_columns(self, scores: Backend) -> Ints:
         """Which fitted column each of the user's is."""
-        if (lines := self._curves.lines) is None:
+        lines = self._curves.lines
+        if lines is None:
             return np.array(0)
-        order = np.arange(shape[-1])[None]
-        order = match_columns(order, names, self.columns, "scores")
-        if shape[1:] != (len(lines),):
+        known = known_columns(scores.shape, scores.columns, self.columns)
+        if scores.shape[1:] != (len(lines),):
             raise ValueError(
-                f"the calibration has {len(lines)} columns, but scores has the shape {shape}"
+                f"the calibration has {len(lines)} columns, but scores has the shape {scores.shape}"
             )
-        return np.argsort(order[0])
+        return known
 
 
 def check_scores(scores: Data, logits: bool) -> None:
@@ -122,80 +116,15 @@ def check_scores(scores: Data, logits: bool) -> None:
         raise ValueError(f"{fault}, which is too large to calibrate; rescale the scores")
 
 
-def calibration_from_fields(fields: Mapping[str, Any], version: int) -> Calibration:
+def calibration_from_fields(document: dict[str, Any]) -> Calibration:
     """The calibration that a saved document describes. Any fault is a ValueError."""
-    added = {"lower_is_positive"} if version > 1 else set()
-    check_fields(
-        fields, {"method", "logits", "columns", "pos_label", "clip", "links", "lines"} | added
-    )
-    try:
-        method = check_choice(fields["method"], "'method'", ("platt", "isotonic", "mixed"))
-        logits = check_flag(fields["logits"], "'logits'")
-        links = tuple(map(_read_link, _read_list(fields["links"], "links")))
-        lines = None
-        if fields["lines"] is not None:
-            lines = tuple(_read_line(e, len(links)) for e in _read_list(fields["lines"], "lines"))
-        elif len(links) > 1:
-            raise ValueError("'links' must hold one link where 'lines' is null")
-        columns = _read_columns(fields["columns"], len(lines or ()))
-        curves = Curves(_read_clip(fields["clip"], logits), links, lines)
-        if not isinstance(fields["pos_label"], str | None):
-            raise ValueError(f"'pos_label' must be text or null, not {fields['pos_label']!r:.60}")
-        lower = check_flag(fields.get("lower_is_positive", False), "'lower_is_positive'")
-        unbounded = logits and not lower and any(not 0 <= x <= 1 for x in links[0].knots)
-        share = UNBOUNDED if unbounded else None
-        return Calibration(method, logits, columns, curves, fields["pos_label"], lower, share)
-    except (TypeError, OverflowError) as error:
-        raise ValueError(str(error)) from None
-
-
-def _read_list(value: object, name: str) -> list[Any]:
-    if not isinstance(value, list) or not value:
-        raise ValueError(f"'{name}' must be a list with something in it, not {value!r:.60}")
-    return value
-
-
-def _read_object(value: object, name: str, keys: set[str]) -> dict[str, Any]:
-    if not isinstance(value, dict) or value.keys() != keys:
-        raise ValueError(f"each of '{name}' must have exactly the fields {sorted(keys)}")
-    return value
-
-
-def _read_rising(value: object, name: str) -> tuple[float, ...]:
-    numbers = tuple(check_number(each, f"each of '{name}'") for each in _read_list(value, name))
-    if any(first >= second for first, second in pairwise(numbers)):
-        raise ValueError(f"'{name}' must be increasing")
-    return numbers
-
-
-def _read_link(value: object) -> Link:
-    link = _read_object(value, "links", {"knots", "log_odds", "slope"})
-    knots, log_odds = (_read_rising(link[name], name) for name in ("knots", "log_odds"))
-    if len(knots) != len(log_odds):
-        raise ValueError("'knots' and 'log_odds' must have the same length")
-    return Link(knots, log_odds, check_number(link["slope"], "'slope'", 0, ends="()"))
-
-
-def _read_line(value: object, links: int) -> Line:
-    line = _read_object(value, "lines", set(Line._fields))
-    if check_integer(line["link"], "'link'") >= links:
-        raise ValueError(f"'link' is {line['link']}, but 'links' holds only {links}")
-    slope = check_number(line["slope"], "'slope'", 0, ends="()")
-    return Line(line["link"], slope, check_number(line["intercept"], "'intercept'"))
-
-
-def _read_columns(value: object, count: int) -> Names | None:
-    if value is None:
-        return None
-    names = _read_list(value, "columns")
-    named = all(type(name) in (str, int) for name in names)
-    if not named or not len(set(names)) == len(names) == count:
-        raise ValueError(f"'columns' must hold a different name for each of the {count} 'lines'")
-    return tuple(names)
-
-
-def _read_clip(value: object, logits: bool) -> tuple[float, float] | None:
-    limits = () if value is None else _read_rising(value, "clip")
-    if len(limits) != (0 if logits else 2):
-        raise ValueError("'clip' must be null where 'logits' is true, and otherwise two numbers")
-    return (limits[0], limits[1]) if limits else None
+    fields = check_document(document, CalibrationFile)
+    links = tuple(Link(link.knots, link.log_odds, link.slope) for link in fields.pop("links"))
+    saved = fields.pop("lines")
+    lines = saved and tuple(Line(line.link, line.slope, line.intercept) for line in saved)
+    curves = Curves(fields.pop("clip"), links, lines)
+    # The knots of raw scores are scores, and so may show that those were no probabilities.
+    has_raw_knots = fields["logits"] and not fields["lower_is_positive"]
+    if has_raw_knots and any(not 0 <= knot <= 1 for knot in links[0].knots):
+        fields["_score_range"] = LOGITS
+    return Calibration(_curves=curves, **fields)

@@ -1,11 +1,17 @@
 """Calibration of exclusive classes: each class against the rest, then scaled to sum to one."""
 
+from dataclasses import replace
+
 import numpy as np
 
+from fbeta._backends.choice import open_array
+from fbeta._base.types import Array, Floats
 from fbeta._calibration.calibration import Calibration
 from fbeta._calibration.fit import fit_curves
-from fbeta._core.truth import parse_labelled
-from fbeta._core.types import Array, Floats, Ints
+from fbeta._engine.sets import Grid
+from fbeta._input.classes import Classes
+from fbeta._input.task import LabelledTask
+from fbeta._input.truth import Truth
 
 
 def class_probabilities(scores: Array, logits: bool) -> Array:
@@ -16,21 +22,32 @@ def class_probabilities(scores: Array, logits: bool) -> Array:
     return np.asarray(odds / odds.sum(axis=-1, keepdims=True))
 
 
-def calibrate_classes(truth: Ints, proba: Array, row_weights: Array | None) -> Calibration:
-    """Fit to `truth`, which holds positions on the last axis of `proba`."""
-    count = proba.shape[-1]
-    data = parse_labelled(
-        truth.reshape(-1, 1) == np.arange(count),
-        proba.reshape(-1, count),
-        "scores",
+def one_against_rest(task: LabelledTask, classes: Classes) -> LabelledTask:
+    """A task with a row of probabilities for each item, and a binary label for each class."""
+    count = len(classes.labels)
+    scores = np.moveaxis(task.values.dense(), classes.axis, -1)
+    proba = class_probabilities(scores, task.logits).reshape(-1, count)
+    is_true = task.truth.values.array.reshape(-1, 1) == np.arange(count)
+    weights = task.truth.weights
+    if weights is not None:
+        weights = task.truth.values.for_each_item(weights).ravel()
+    return replace(
+        task.with_values(proba),
+        truth=Truth(open_array(is_true, "y_true"), missed=np.zeros(1), weights=weights),
+        sets=Grid.whole(proba.shape),
         average="micro",
-        sample_weight=None if row_weights is None else np.repeat(row_weights, truth[:1].size),
+        classes=None,
+        logits=False,
     )
-    fit = fit_curves(data, logits=False, by_column=True)
+
+
+def calibrate_classes(task: LabelledTask, classes: Classes) -> Calibration:
+    """A calibration of each class's probability."""
+    fit = fit_curves(one_against_rest(task, classes), by_column=True)
     return Calibration(fit.method, False, None, fit.curves)
 
 
 def calibrated_classes(calibration: Calibration, proba: Array) -> Floats:
-    """Apply the result of `calibrate_classes`."""
+    """Apply the result of `calibrate_classes`, with the classes on the last axis."""
     each = calibration.predict(proba.reshape(-1, proba.shape[-1])) + np.finfo(float).tiny
     return np.asarray(each / each.sum(axis=1, keepdims=True)).reshape(proba.shape)

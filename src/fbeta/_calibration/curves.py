@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from fbeta._base.types import Array, Floats, Ints
 from fbeta._calibration.odds import on_log_odds_scale, sigmoid
-from fbeta._core.types import Array, Floats, Ints
 
 
 @dataclass(frozen=True)

@@ -2,11 +2,12 @@
 
 import numpy as np
 
+from fbeta._base.arithmetic import sums
+from fbeta._base.forks import postponing_forks
+from fbeta._base.types import Bools, Floats, Ints
 from fbeta._calibration.curves import Link
 from fbeta._calibration.odds import logit, sigmoid
-from fbeta._calibration.sample import Sample, sums
-from fbeta._core.forks import postponing_forks
-from fbeta._core.types import Bools, Floats, Ints
+from fbeta._calibration.sample import Sample
 
 # Each block gets this many further items, labelled by Platt's line, so none is 0 or 1.
 _PRIOR_ITEMS = 10

@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fbeta._core.types import Array, Floats
+from fbeta._base.types import Array, Floats
 
 # Nearer to 0 or 1 than this, a probability says more about rounding than about the item.
 _NEAREST = 1e-15

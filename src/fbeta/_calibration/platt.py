@@ -4,10 +4,10 @@ from dataclasses import replace
 
 import numpy as np
 
+from fbeta._base.types import Floats
 from fbeta._calibration.curves import Link
 from fbeta._calibration.odds import logit, sigmoid
 from fbeta._calibration.sample import Sample
-from fbeta._core.types import Floats
 
 # A calibration never reorders scores, so a slope that wants to be negative stops here.
 FLATTEST = 1e-6

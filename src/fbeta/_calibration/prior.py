@@ -4,11 +4,12 @@ from typing import Any
 
 import numpy as np
 
+from fbeta._arrays.conversion import as_numbers
+from fbeta._arrays.names import Names, column_names, match_columns
+from fbeta._base.messages import warn
+from fbeta._base.types import Data, Floats
 from fbeta._calibration.odds import logit, sigmoid
-from fbeta._core.arrays import Names, as_numbers, column_names, match_columns
-from fbeta._core.checks import SLACK, first_place
-from fbeta._core.messages import warn
-from fbeta._core.types import Data, Floats
+from fbeta._input.checks import SLACK, first_place
 
 _MOST_STEPS = 100
 _CONVERGED = 1e-12

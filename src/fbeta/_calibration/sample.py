@@ -5,14 +5,10 @@ from typing import Self
 
 import numpy as np
 
-from fbeta._core.types import Array, Floats, Ints
+from fbeta._base.arithmetic import sums
+from fbeta._base.types import Array, Floats, Ints
 
 _BINS = 4096
-
-
-def sums(index: Ints, values: Floats, count: int = 0) -> Floats:
-    """The sum of `values` at each index, as floats even where there are none."""
-    return np.bincount(index, values, count).astype(np.float64, copy=False)
 
 
 @dataclass(frozen=True)

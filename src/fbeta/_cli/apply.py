@@ -27,7 +27,6 @@ def apply(
       fbeta apply rule.json new.csv -o decided.csv
       fbeta apply rule.json test.parquet --lists -o submission.csv
     """
-    from fbeta._core.scale import UNBOUNDED
     from fbeta._files.decisions import Output, write_decision
     from fbeta._files.reading import read_scores
     from fbeta._files.saved import predict
@@ -41,7 +40,7 @@ def apply(
     named = (saved.columns or saved.labels) if exclusive else per_label
     labels = tuple(map(str, named or ()))
     positive = None if saved.labels == (0, 1) else str(saved.labels[-1])
-    logits = saved._unit_share == UNBOUNDED
+    logits = saved._score_range is not None and saved._score_range.declared
     request = flags.request(file, reading, saved_labels=labels, pos_label=positive, logits=logits)
     problem = read_scores(request)
     decision = predict(

@@ -46,7 +46,7 @@ def calibrate(
             problem.truth, problem.values, method=method, logits=logits, **weighting
         )
     if lower_is_positive:
-        calibration = replace(calibration, lower_is_positive=True, _unit_share=None)
+        calibration = replace(calibration, lower_is_positive=True, _score_range=None)
     if problem.labels:
         calibration = replace(calibration, columns=tuple(problem.labels))
     save_document(replace(calibration, pos_label=truth.pos_label), output)

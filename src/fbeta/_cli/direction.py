@@ -11,14 +11,18 @@ if TYPE_CHECKING:
 
 def turned(problem: "Problem", *, probabilities: bool) -> "Problem":
     """The problem with higher scores for the likelier positives."""
-    from fbeta._core.direction import turn
+    from fbeta._backends.choice import open_array
+    from fbeta._input.direction import turn
 
     if probabilities and "class_axis" in problem.sets:
         raise ValueError(
             "with --lower-is-positive, the scores of exclusive classes cannot be probabilities; "
             "pass --logits too"
         )
-    return replace(problem, values=turn(problem.values, probabilities=probabilities))
+    return replace(
+        problem,
+        values=turn(open_array(problem.values, "scores"), probabilities=probabilities).array,
+    )
 
 
 def turned_back(rule: "Rule", *, probabilities: bool) -> "Rule":
@@ -34,7 +38,7 @@ def turned_back(rule: "Rule", *, probabilities: bool) -> "Rule":
         threshold = np.array([back(each) for each in threshold])
     elif threshold is not None:
         threshold = back(threshold)
-    return replace(rule, threshold=threshold, lower_is_positive=True, _unit_share=None)
+    return replace(rule, threshold=threshold, lower_is_positive=True, _score_range=None)
 
 
 def check_saved_direction(name: str, saved: bool, flagged: bool) -> None:

@@ -6,13 +6,13 @@ from typing import Annotated, Any
 
 from typer import Option
 
+from fbeta._base.extras import require
 from fbeta._cli import flags
 from fbeta._cli.direction import turned, turned_back
 from fbeta._cli.running import computing
 from fbeta._cli.saving import check_document, save_document
 from fbeta._cli.summary import Summary, with_interval
 from fbeta._cli.tune import in_users_words
-from fbeta._core.extras import require
 
 _NEXT_STEPS = {
     "default": "nothing; the scores need no tuning",
@@ -48,11 +48,12 @@ def evaluate(
       fbeta evaluate validation.csv -o rule.json
       fbeta evaluate validation.csv --report report.html
     """
-    from fbeta._assess.evaluate import DESCRIPTIONS, evaluate
     from fbeta._files.reading import read_labelled
     from fbeta._files.sets import require_sets
     from fbeta._files.streaming import sample
     from fbeta._files.writing import check_output, opened
+    from fbeta._validation.approaches import DESCRIPTIONS
+    from fbeta._validation.evaluate import evaluate
 
     check_document(output, [file, truth.truth])
     if (

@@ -2,12 +2,12 @@
 
 from contextlib import suppress
 from dataclasses import asdict, dataclass
-from enum import StrEnum
 from typing import Annotated, Any
 
 from typer import Argument, Option
 
 from fbeta._files.options import Dialect, Request
+from fbeta._objectives.registry import METRICS, parse_objective
 
 
 def _flag(name: str, metavar: str, text: str) -> Any:
@@ -38,19 +38,14 @@ Decided = Annotated[
 ]
 
 
-class Metric(StrEnum):
-    """The measures."""
-
-    fbeta = "fbeta"
-    jaccard = "jaccard"
-
-
 @dataclass(frozen=True)
 class MeasureFlags:
     """The measure."""
 
     beta: Beta = 1.0
-    metric: Annotated[Metric, Option("--metric", help="The measure.")] = Metric.fbeta
+    metric: Annotated[str, _flag("--metric", "NAME", f"The measure: {', '.join(METRICS)}.")] = (
+        "fbeta"
+    )
     zero_division: Annotated[
         str | None,
         _flag(
@@ -61,9 +56,7 @@ class MeasureFlags:
     @property
     def name(self) -> str:
         """What people call the measure."""
-        from fbeta._core.measure import Measure
-
-        return Measure.parse(**self.keywords).name
+        return parse_objective(**self.keywords).name
 
     @property
     def keywords(self) -> dict[str, Any]:
@@ -71,7 +64,7 @@ class MeasureFlags:
         empty: float | str = "warn" if self.zero_division is None else self.zero_division
         with suppress(ValueError):  # The library judges any other word.
             empty = float(empty)
-        return {"beta": self.beta, "metric": self.metric.value, "zero_division": empty}
+        return {"beta": self.beta, "metric": self.metric, "zero_division": empty}
 
 
 @dataclass(frozen=True)

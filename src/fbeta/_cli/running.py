@@ -12,13 +12,13 @@ from dataclasses import fields, is_dataclass
 from importlib import import_module
 from typing import Any, NoReturn
 
+from fbeta._base.extras import MissingExtraError, require
+from fbeta._base.messages import addressing_a_shell
 from fbeta._cli.flags import Json
 from fbeta._cli.process import let_ctrl_c_end_a_wait
 from fbeta._cli.summary import Summary, printable
-from fbeta._core.extras import MissingExtraError, require
-from fbeta._core.messages import addressing_a_shell
-from fbeta._core.output import own_descriptor, writing_to
 from fbeta._files.feedback import BARS, NOTES, step
+from fbeta._saved.output import own_descriptor, writing_to
 
 BAD_INPUT, INTERRUPTED, CLOSED_PIPE = 2, 130, 141
 _QUIET_SECONDS = 0.5

@@ -33,12 +33,12 @@ def score(
       fbeta score decided.csv
       fbeta score ours.csv --truth truth.csv --against theirs.csv --average macro
     """
-    from fbeta._assess.compare import compare
-    from fbeta._assess.interval import interval
-    from fbeta._core.arrays import is_lazy
+    from fbeta._arrays.conversion import is_lazy
     from fbeta._files.reading import read_predictions
     from fbeta._files.sets import require_sets
     from fbeta._scoring.score import score
+    from fbeta._uncertainty.compare import compare
+    from fbeta._uncertainty.interval import interval
 
     problem = read_predictions(flags.request(file, sets, truth, sampling, reading), against)
     require_sets(problem)

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from fbeta._assess.interval import Interval
+    from fbeta._uncertainty.interval import Interval
 
 _MOST_ROWS = 20
 

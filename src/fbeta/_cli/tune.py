@@ -12,9 +12,9 @@ from fbeta._cli.saving import check_document, save_document
 from fbeta._cli.summary import Summary, with_interval
 
 if TYPE_CHECKING:
-    from fbeta._assess.interval import Interval
     from fbeta._files.problem import Problem
     from fbeta._thresholds.rule import Rule
+    from fbeta._uncertainty.interval import Interval
 
 
 def tune(
@@ -59,13 +59,15 @@ def tune(
     request = flags.request(
         file, sets, exclusive, truth, sampling, reading, probabilities=calibrates, logits=logits
     )
-    problem = read_labelled(replace(request, meanwhile=lambda: load_kernels("_assess.held_out")))
+    problem = read_labelled(
+        replace(request, meanwhile=lambda: load_kernels("_validation.held_out"))
+    )
     require_sets(problem)
     if lower_is_positive:
         problem = turned(problem, probabilities=calibrates)
 
-    from fbeta._assess.held_out import held_out
     from fbeta._thresholds.tune import tune
+    from fbeta._validation.held_out import held_out
 
     keywords: dict[str, Any] = measure.keywords | {
         "method": method,

@@ -9,22 +9,33 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fbeta._core.jit import kernel
-from fbeta._core.measure import Measure
-from fbeta._core.types import Bools, Floats, Ints
+from fbeta._base.types import Bools, Floats, Ints
+from fbeta._engine.jit import kernel
+from fbeta._objectives.overlap import Overlap
 
-_STEP_SIZES = 0.5 ** np.arange(0, 12, 0.5)[:, None]
-_MOST_STEPS = 40
+_STEP_SIZES = 0.5 ** np.arange(0, 12, 0.5)
+MOST_GRADIENT_STEPS = 40
 _CONVERGED = 1e-7
 _BLOCK = 512
 _GOLDEN_RATIO = (1 + 5**0.5) / 2
 
 
-class Step(NamedTuple):
-    """A rule, the true positives and predictions that it makes, and their mean score."""
+class ClassRule(NamedTuple):
+    """A scale and an offset for each class."""
 
     scale: Floats
     offset: Floats
+
+    @classmethod
+    def argmax(cls, classes: int) -> "ClassRule":
+        """The rule that favours no class."""
+        return cls(np.ones(classes), np.zeros(classes))
+
+
+class Step(NamedTuple):
+    """A rule, the true positives and predictions that it makes, and their mean score."""
+
+    rule: ClassRule
     counts: Floats
     value: float
     share: float = 1.0  # With which it entered the mixture of the rules so far.
@@ -35,39 +46,45 @@ def follow_gradient(
     count: Callable[[Floats, Floats], Floats],
     positives: Floats,
     counted: Bools,
-    measure: Measure,
+    objective: Overlap,
     start: Floats | None = None,
-    most_steps: int = _MOST_STEPS,
+    most_steps: int = MOST_GRADIENT_STEPS,
 ) -> Iterator[Step]:
     """Rules that improve, on the whole, on argmax or on the counts at `start`.
 
     ``count(scale, offset)`` gives each class's true positives and predictions, as two rows.
     """
-    hit, overlap = (1.0, 1.0) if measure.jaccard else (1 + measure.b, 0.0)
+    hit = objective.hit
+    overlap = float(objective.over_union)
 
     def denominators(counts: Floats) -> Floats:
-        return np.asarray(counts[..., 1, :] + measure.b * positives - overlap * counts[..., 0, :])
+        tp, predicted = np.moveaxis(counts, -2, 0)
+        return np.asarray(predicted + objective.b * positives - overlap * tp)
+
+    def scores(counts: Floats) -> Floats:
+        return np.asarray(hit * counts[..., 0, :] / denominators(counts))
 
     def mean_score(counts: Floats) -> Floats:
-        return np.asarray(
-            (hit * counts[..., 0, :] / denominators(counts)) @ counted / counted.sum()
-        )
+        return np.asarray(scores(counts) @ counted / counted.sum())
+
+    def gradient(counts: Floats) -> ClassRule:
+        slope = counted / denominators(counts)
+        scale = slope * (hit + overlap * scores(counts))
+        return ClassRule(scale / scale.max(), slope * scores(counts) / scale.max())
 
     mixture = start
     if mixture is None:
-        scale, offset = np.ones(len(positives)), np.zeros(len(positives))
-        mixture = count(scale, offset)
-        yield Step(scale, offset, mixture, float(mean_score(mixture)))
+        rule = ClassRule.argmax(len(positives))
+        mixture = count(*rule)
+        yield Step(rule, mixture, float(mean_score(mixture)))
     for _ in range(most_steps):
-        slope, scores = counted / denominators(mixture), hit * mixture[0] / denominators(mixture)
-        scale, offset = slope * (hit + overlap * scores), slope * scores
-        scale, offset = scale / scale.max(), offset / scale.max()
-        counts = count(scale, offset)
-        blends = mixture + _STEP_SIZES[..., None] * (counts - mixture)
+        rule = gradient(mixture)
+        counts = count(*rule)
+        blends = mixture + _STEP_SIZES[:, None, None] * (counts - mixture)
         values = mean_score(blends)
         converged = values.max() < mean_score(mixture) + _CONVERGED
-        share = 0.0 if converged else float(_STEP_SIZES[values.argmax(), 0])
-        yield Step(scale, offset, counts, float(mean_score(counts)), share, float(values.max()))
+        share = 0.0 if converged else float(_STEP_SIZES[values.argmax()])
+        yield Step(rule, counts, float(mean_score(counts)), share, float(values.max()))
         if converged:
             return
         mixture = blends[values.argmax()]
@@ -85,7 +102,7 @@ def assign_by_mixture(p: Floats, steps: Sequence[Step]) -> Ints:
     for step in reversed(steps):
         earlier = remaining * (1 - step.share)
         items = order[round(earlier) : round(remaining)]
-        labels[items] = assign(np.ascontiguousarray(p[:, items]), step.scale, step.offset)
+        labels[items] = assign(np.ascontiguousarray(p[:, items]), *step.rule)
         remaining = earlier
     return labels
 
@@ -93,13 +110,16 @@ def assign_by_mixture(p: Floats, steps: Sequence[Step]) -> Ints:
 @kernel
 def assign(p: Floats, scale: Floats, offset: Floats) -> Ints:
     """Each item's class under a rule; of equals, the first."""
-    labels, best = np.zeros(p.shape[1], np.int32), np.empty(_BLOCK)
+    labels = np.zeros(p.shape[1], np.int32)
+    best = np.empty(_BLOCK)
     for start in range(0, p.shape[1], _BLOCK):
         chosen = labels[start : start + _BLOCK]
         for c in range(len(p)):
-            row, a, d = p[c, start : start + _BLOCK], scale[c], offset[c]
-            for i in range(len(chosen)):
-                value = a * row[i] - d
+            row = p[c, start : start + _BLOCK]
+            class_scale = scale[c]
+            class_offset = offset[c]
+            for i in range(len(chosen)):  # Selects, unlike branches, vectorise.
+                value = class_scale * row[i] - class_offset
                 better = (c == 0) | (value > best[i])
                 chosen[i], best[i] = c if better else chosen[i], value if better else best[i]
     return labels

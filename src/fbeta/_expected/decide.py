@@ -2,30 +2,11 @@
 
 from collections.abc import Hashable
 
-import numpy as np
-
-from fbeta._core.arrays import (
-    as_array,
-    as_numbers,
-    check_same_index,
-    column_names,
-    dimensions,
-    is_lazy,
-    is_sparse,
-)
-from fbeta._core.checks import BadValueError, check_probabilities
-from fbeta._core.class_scores import ClassScores, has_classes
-from fbeta._core.columns import is_column
-from fbeta._core.lazy import as_lazy_numbers, lazy_grid
-from fbeta._core.measure import Measure
-from fbeta._core.sets import parse_sets, set_keys
-from fbeta._core.sparse import as_csr, entry_sets, keep_entries
-from fbeta._core.threads import thread_count
-from fbeta._core.types import Axis, Data
-from fbeta._expected.decision import Decision, warn_of_empty_sets
-from fbeta._expected.exclusive import decide_classes
-from fbeta._expected.independent import select, select_lazily
-from fbeta._expected.request import Request
+from fbeta._base.types import Axis, Data
+from fbeta._expected.deciding import best_decision
+from fbeta._expected.decision import Decision
+from fbeta._input.arguments import Arguments
+from fbeta._input.parsing import parse_probabilities
 
 
 def decide(
@@ -102,38 +83,4 @@ def decide(
     array([[ True, False],
            [False, False]])
     """
-    request = Request.parse(
-        Measure.parse(beta, metric, zero_division), logits, min_items, max_items
-    )
-    check_same_index(proba=proba, by=by)
-    if has_classes(class_axis, classes, ignore_class):
-        scores = ClassScores.parse(proba, "proba", class_axis, classes)
-        groups, workers = scores.groups(average, axis, by), thread_count(threads, scores.values)
-        request.check_scale(scores.values)
-        return decide_classes(scores, groups, ignore_class, request, workers)
-
-    lazy, sparse = is_lazy(proba), is_sparse(proba)
-    values: Data = (as_lazy_numbers if lazy else as_csr if sparse else as_numbers)(proba, "proba")
-    if is_column(values) and average == "binary" and axis is None:  # It stands for a vector.
-        average = "micro" if by is None else average
-        by = as_array(by, "by")[:, None] if dimensions(by) == 1 else by
-    sets = parse_sets(values.shape, average, axis, by, "proba")
-    workers = thread_count(threads, values)
-    if not lazy:
-        request.check_scale(values.data if sparse else values)
-    try:
-        if lazy:
-            selected, outcomes = select_lazily(values, lazy_grid(sets), request)
-        elif sparse:
-            kept, outcomes = select(values.data, entry_sets(values, sets), request, workers)
-            selected = keep_entries(values, kept)
-        else:
-            selected, outcomes = select(values, sets, request, workers)
-    except BadValueError:
-        check_probabilities(values, "proba", logits=request.logits)
-        raise
-
-    counts, expected, chance_of_none = outcomes
-    warn_of_empty_sets(request.measure, chance_of_none)
-    keys, mean = set_keys(sets, column_names(proba)), request.measure.mean(expected)
-    return Decision(selected, None, mean, True, keys, expected, counts.astype(np.int64))
+    return best_decision(parse_probabilities(proba, Arguments.among(locals())))

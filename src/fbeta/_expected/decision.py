@@ -4,9 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from fbeta._core.measure import Measure
-from fbeta._core.messages import argument, warn
-from fbeta._core.types import Array, Data, Floats, Ints
+from fbeta._base.messages import argument, warn
+from fbeta._base.types import Array, Data, Floats, Ints
+from fbeta._objectives.objective import Objective
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -50,9 +50,9 @@ class Decision:
         )
 
 
-def warn_of_empty_sets(measure: Measure, chance_of_none: Floats) -> None:
+def warn_of_empty_sets(objective: Objective, chance_of_none: Floats) -> None:
     """Say so if the default ``zero_division`` forces a selection from sets that look empty."""
-    if measure.warns and (likely := np.count_nonzero(chance_of_none > 0.5)):
+    if objective.warns and (likely := np.count_nonzero(chance_of_none > 0.5)):
         many = len(chance_of_none) > 1
         which = f"{likely} of {len(chance_of_none)} sets are" if many else "this set is"
         warn(

@@ -1,22 +1,24 @@
-"""The expected score at the edges of a long set's cells, and which cells could beat it."""
+"""The expected score at the edges of a long set's cells, and which cells could beat it.
+
+A cell's amounts are its power sums: column m is the sum of ``p ** m`` over its items.
+"""
 
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
-from fbeta._core.buckets import COUNT, HIGH, LOW
-from fbeta._core.measure import TIE
-from fbeta._core.types import Array, Bools, Floats
+from fbeta._base.arithmetic import TIE, first_best
+from fbeta._base.types import Bools, Floats, Ints
+from fbeta._engine.cells import Cells
+from fbeta._expected.criterion import Criterion
 from fbeta._expected.long_kernels import POWERS, could_reach
 from fbeta._expected.probabilities import as_probabilities
-from fbeta._expected.request import Request
 from fbeta._expected.series import chance_of_none, largest_small, series_scores
+from fbeta._objectives.overlap import Overlap
 
-_SUM = COUNT + 1
 
-
-class Cut(NamedTuple):
+class BestCut(NamedTuple):
     """A set's best selection: the items from `threshold` up, less `spare` of those equal to it."""
 
     size: float
@@ -27,76 +29,108 @@ class Cut(NamedTuple):
 
 
 class _Edges(NamedTuple):
-    cells: Floats
-    large: Floats  # As `series_scores` takes it.
+    """The selections that end at a cell's edge: no cell, the first, the first two, and so on."""
+
+    cells: Cells
+    large: Floats  # Each cell's probability if it is too large for the series, and otherwise 0.
     sizes: Floats
-    scores: Floats  # -1 where the size is not allowed.
+    masses: Floats  # The sums of the selected probabilities.
+    scores: Floats
+    allowed_scores: Floats  # -1 where the item limits rule the size out.
 
 
 @dataclass
-class Referee:
-    """Follows the search of one set, and holds its last table for the final answer."""
+class CutFinder:
+    """Steers the narrowing of one set, and keeps the edges that it scored last."""
 
-    request: Request
+    criterion: Criterion
     size: int
     _edges: _Edges | None = None
 
-    def review(self, cells: Floats) -> Bools:
-        """Take note of a table, and say which of its cells are open."""
-        measure, (least, most) = self.request.measure, self.request.limits(self.size)
-        mixed: Bools = cells[:, LOW] < cells[:, HIGH]
-        p_range, total = (
-            as_probabilities(cells[:, :COUNT], self.request.logits),
-            cells[:, _SUM].sum(),
+    def open_cells(self, cells: Cells) -> Bools:
+        """The cells that must be split before the best cut is known."""
+        p_ranges = as_probabilities(cells.ranges, self.criterion.logits)
+        total = cells.amounts[:, 1].sum()
+        is_large = _may_hold_large_items(cells, p_ranges[:, 1], total)
+        if (unlisted := is_large & cells.can_split).any():
+            return unlisted  # The series needs each large probability by itself.
+
+        limits = self.criterion.item_limits.within(self.size)
+        finer, parent = _cut_ties_at(cells, limits)
+        large = np.where(is_large, p_ranges[:, 1], 0)[parent]
+        self._edges = _score_edges(finer, large, self.criterion.objective, limits)
+        promising = _could_beat(
+            self._edges, p_ranges[parent], total, self.criterion.objective, limits
         )
-        # The last power sum bounds the largest item, where the cell's own upper end is loose.
-        largest = np.minimum(p_range[:, 1] ** POWERS, cells[:, -1])
-        is_large: Bools = largest > largest_small(total) ** POWERS
-        if (is_large & mixed).any():  # Nothing can be evaluated until these are listed.
-            return is_large & mixed
-
-        finer, origin = _cut_ties_at(cells, (least, most))
-        large = (p_range[:, 1] * is_large)[origin]
-        scores = series_scores(measure, finer[:, COUNT:], large)
-        edges = np.zeros((len(scores), 3))
-        sizes, tops, denominators = edges.T
-        np.cumsum(finer[:, COUNT : _SUM + 1], axis=0, out=edges[1:, :2])
-        allowed = np.where((least <= sizes) & (sizes <= most), scores, -1)
-        self._edges = _Edges(finer, large, sizes, allowed)
-
-        # The score is scale * P / H. Where it is 0, a lower bound stands in for H.
-        scale = 1.0 if measure.jaccard else 1 + measure.b
-        denominators[:] = max(total - 1, 0) if measure.jaccard else measure.b * max(total - 1, 1)
-        np.divide(scale * tops, scores, out=denominators, where=(tops > 0) & (scores > 0))
-        goal = allowed.max() * (1 - 2 * TIE) / scale
-        reaches = could_reach(p_range[origin], edges, float(measure.jaccard), least, most, goal)
         is_open = np.zeros(len(cells), bool)
-        is_open[origin[reaches]] = True
-        return is_open & mixed
+        is_open[parent[promising]] = True
+        return is_open & cells.can_split
 
-    def best_cut(self) -> Cut:
-        """The best edge, once a review has found no cell open."""
-        assert self._edges is not None
-        cells, large, sizes, scores = self._edges
-        edge = int(np.argmax(scores >= scores.max() * (1 - TIE)))
-        threshold = cells[edge - 1, LOW] if edge else np.inf
-        spare = int(cells[edge:, COUNT] @ (cells[edge:, LOW] == threshold))
-        none = chance_of_none(cells[:, COUNT:], large)
-        return Cut(sizes[edge], scores[edge], none, threshold, spare)
+    def best_cut(self) -> BestCut:
+        """The best edge, once no cell is open."""
+        edges = self._edges
+        assert edges is not None
+        cells = edges.cells
+        edge = int(first_best(edges.allowed_scores))
+        threshold = cells.low[edge - 1] if edge else np.inf
+        left_out = cells[edge:]
+        return BestCut(
+            size=edges.sizes[edge],
+            expected=edges.scores[edge],
+            chance_of_none=chance_of_none(cells.amounts, edges.large),
+            threshold=threshold,
+            spare=int(left_out.count @ (left_out.low == threshold)),
+        )
 
 
-def _cut_ties_at(cells: Floats, sizes: tuple[int, int]) -> tuple[Floats, Array]:
+def _may_hold_large_items(cells: Cells, highest: Floats, total: float) -> Bools:
+    # The last power sum bounds the largest item, where the cell's own upper end is loose.
+    largest_power = np.minimum(highest**POWERS, cells.amounts[:, POWERS])
+    return np.asarray(largest_power > largest_small(total) ** POWERS)
+
+
+def _score_edges(
+    cells: Cells, large: Floats, objective: Overlap, limits: tuple[int, int]
+) -> _Edges:
+    scores = series_scores(objective, cells.amounts, large)
+    running = np.zeros((2, len(scores)))
+    np.cumsum(cells.amounts[:, :2].T, axis=1, out=running[:, 1:])
+    sizes, masses = running
+    least, most = limits
+    allowed_scores = np.where((least <= sizes) & (sizes <= most), scores, -1)
+    return _Edges(cells, large, sizes, masses, scores, allowed_scores)
+
+
+def _could_beat(
+    edges: _Edges, p_ranges: Floats, total: float, objective: Overlap, limits: tuple[int, int]
+) -> Bools:
+    """Whether a cut within each cell could tie with the best edge.
+
+    An edge's score is ``hit * mass / H``, and H less the size never falls (docs/math.md).
+    """
+    # Where the score is 0 it does not tell H, and a lower bound stands in.
+    lowest = max(total - 1, 0) if objective.over_union else objective.b * max(total - 1, 1)
+    denominators = np.full(len(edges.scores), float(lowest))
+    is_known = (edges.masses > 0) & (edges.scores > 0)
+    np.divide(objective.hit * edges.masses, edges.scores, out=denominators, where=is_known)
+    to_beat = edges.allowed_scores.max() * (1 - 2 * TIE) / objective.hit
+    overlap = float(objective.over_union)
+    return could_reach(p_ranges, edges.sizes, edges.masses, denominators, overlap, *limits, to_beat)
+
+
+def _cut_ties_at(cells: Cells, sizes: tuple[int, int]) -> tuple[Cells, Ints]:
     """The cells with an edge at each of `sizes` that falls in a tie, and where each came from."""
-    origin = np.arange(len(cells))
+    parent = np.arange(len(cells))
     for size in sizes:
-        ends = cells[:, COUNT].cumsum()
+        ends = cells.count.cumsum()
         at = int(ends.searchsorted(size))
-        if 0 < size < ends[at] and cells[at, LOW] == cells[at, HIGH]:
-            count, after = cells[at, COUNT], ends[at] - size
-            cells, origin = (
-                np.insert(cells, at, cells[at], axis=0),
-                np.insert(origin, at, origin[at]),
-            )
-            cells[at : at + 2, _SUM:] *= np.array([[count - after], [after]]) / count
-            cells[at : at + 2, COUNT] = count - after, after
-    return cells, origin
+        if not 0 < size < ends[at] or cells.can_split[at]:
+            continue
+        count = cells.count[at]
+        after = ends[at] - size
+        doubled = np.insert(np.arange(len(cells)), at, at)
+        cells = cells[doubled]
+        parent = parent[doubled]
+        cells.amounts[at : at + 2] *= np.array([[count - after], [after]]) / count
+        cells.count[at : at + 2] = [count - after, after]  # Exactly, unlike the product.
+    return cells, parent

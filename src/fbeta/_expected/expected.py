@@ -4,29 +4,25 @@ from collections.abc import Hashable
 
 import numpy as np
 
-from fbeta._core.arrays import (
-    as_array,
-    as_numbers,
-    check_same_index,
-    column_names,
-    dimensions,
-    is_sparse,
-    match_columns,
-)
-from fbeta._core.checks import check_probabilities, first_place
-from fbeta._core.class_scores import ClassScores, has_classes
-from fbeta._core.columns import pair_as_vectors
-from fbeta._core.labels import binary_labels
-from fbeta._core.measure import Measure
-from fbeta._core.sets import parse_sets
-from fbeta._core.sparse import as_csr, entry_sets, find_entries
-from fbeta._core.types import Axis, Data, Floats
+from fbeta._arrays.conversion import as_numbers, dimensions
+from fbeta._arrays.names import check_same_index
+from fbeta._backends.backend import Backend
+from fbeta._backends.choice import open_array
+from fbeta._base.types import Array, Axis, Data, Floats, Ints
+from fbeta._expected.criterion import Criterion
 from fbeta._expected.exclusive import expected_of_classes
 from fbeta._expected.long_kernels import item_powers
 from fbeta._expected.probabilities import as_probabilities
-from fbeta._expected.request import Request
 from fbeta._expected.selection import expected_of_sets
 from fbeta._expected.series import largest_small, series_scores
+from fbeta._input.arguments import Arguments
+from fbeta._input.checks import check_probabilities
+from fbeta._input.class_scores import classes_first
+from fbeta._input.classes import Classes, encode_classes
+from fbeta._input.parsing import parse_probabilities, with_class_axis
+from fbeta._input.task import Task
+from fbeta._input.truth import as_booleans
+from fbeta._input.vectors import pair_as_vectors
 
 
 def expected_score(
@@ -66,29 +62,23 @@ def expected_score(
     >>> round(fbeta.expected_score([0.4, 0.4], [True, False]), 4)
     0.3467
     """
-    request = Request.parse(Measure.parse(beta, metric, zero_division), logits)
+    arguments = Arguments.among(locals())
     check_same_index(proba=proba, selected=selected, by=by)
-    selected, proba = pair_as_vectors(selected, proba, "proba", average=average, axis=axis, by=by)
-    if class_axis is None and average == "macro" and dimensions(selected) == 1 < dimensions(proba):
-        class_axis = 1
-    if has_classes(class_axis, classes, ignore_class):
-        scores = ClassScores.parse(proba, "proba", class_axis, classes)
-        groups = scores.groups(average, axis, by)
-        expected = expected_of_classes(scores, selected, groups, ignore_class, request)
-        return request.measure.mean(expected)
-
-    values: Data = (as_csr if is_sparse(proba) else as_numbers)(proba, "proba")
-    marks: Data = (as_csr if is_sparse(selected) else as_array)(selected, "selected")
-    marks = match_columns(marks, column_names(selected), column_names(proba), "selected")
-    if marks.shape != values.shape:
-        raise ValueError(f"selected has the shape {marks.shape}, but proba has {values.shape}")
-    sets = parse_sets(values.shape, average, axis, by, "proba")
-    check_probabilities(values, "proba", logits=request.logits)
-    if is_sparse(values):
-        values, marks, sets = values.data, _on_entries(values, marks), entry_sets(values, sets)
+    selected, proba = pair_as_vectors(selected, proba, "proba", arguments)
+    if dimensions(proba) > 1:
+        arguments = with_class_axis(arguments, selected)
+    task = parse_probabilities(proba, arguments)
+    criterion = Criterion.of(task)
+    given = open_array(selected, "selected", numeric=False)
+    if task.classes is None:
+        expected = _of_marks(task, given, criterion)
     else:
-        marks = binary_labels(marks.toarray() if is_sparse(marks) else marks, None, "selected")[0]
-    return request.measure.mean(expected_of_sets(values, marks, sets, request))
+        p = classes_first(task.values, task.classes.axis, logits=task.logits)
+        labels = _class_positions(task, task.classes, given.dense())
+        expected = expected_of_classes(
+            p, labels, task.classes.counted, task.sets, criterion.objective
+        )
+    return task.objective.mean(expected)
 
 
 def expected_curve(
@@ -118,24 +108,37 @@ def expected_curve(
     >>> fbeta.expected_curve([0.2, 0.1], zero_division=1).round(3)
     array([0.72 , 0.193, 0.193])
     """
-    request = Request.parse(Measure.parse(beta, metric, zero_division), logits)
+    arguments = Arguments.among(locals())
     values = as_numbers(proba, "proba")
     if values.ndim != 1:
         raise ValueError(f"proba must be one set, a vector, but has the shape {values.shape}")
-    check_probabilities(values, "proba", logits=request.logits)
-    p = as_probabilities(np.sort(values)[::-1], request.logits)
-    return series_scores(request.measure, item_powers(p), p * (p > largest_small(p.sum())))
+    criterion = Criterion.of(parse_probabilities(values, arguments))
+    check_probabilities(values, "proba", logits=criterion.logits)
+    p = as_probabilities(np.sort(values)[::-1], criterion.logits)
+    return series_scores(criterion.objective, item_powers(p), p * (p > largest_small(p.sum())))
 
 
-def _on_entries(matrix: Data, marks: Data) -> Data:
-    """Which stored entries of `matrix` are marked."""
-    if fault := first_place(marks, "selected", lambda values: (values != 0) & (values != 1)):
-        raise ValueError(f"selected must hold booleans, but {fault}")
-    rows, columns = marks.nonzero()
-    found = find_entries(matrix, rows, columns)
-    if found.min(initial=0) < 0:
-        at = found.argmin()
-        raise ValueError(f"selected[{rows[at]}, {columns[at]}] is set, but absent from proba")
-    on_entries = np.zeros(matrix.nnz, bool)
-    on_entries[found] = True
-    return on_entries
+def _of_marks(task: Task, selected: Backend, criterion: Criterion) -> Floats:
+    """Each set's expected score, given which items are selected."""
+    values = task.values.in_memory("expected_score")
+    selected = selected.in_memory("expected_score").in_order(values.columns)
+    if selected.shape != values.shape:
+        raise ValueError(f"selected has the shape {selected.shape}, but proba has {values.shape}")
+    check_probabilities(values, "proba", logits=task.logits)
+    marks, unstored = values.align(as_booleans(selected, None)[0])
+    if len(unstored[0]):
+        index = ", ".join(str(along[0]) for along in unstored)
+        raise ValueError(f"selected[{index}] is set, but absent from proba")
+    return expected_of_sets(values.items, marks, values.item_sets(task.sets), criterion)
+
+
+def _class_positions(task: Task, classes: Classes, selected: Array) -> Ints:
+    """Each item's position among the classes, from its label or from a decision's ``selected``."""
+    if selected.dtype == bool and selected.shape == task.values.shape:
+        if np.any(selected.sum(axis=classes.axis) != 1):
+            raise ValueError("selected must mark exactly one class for each item")
+        return np.asarray(classes.as_given[selected.argmax(axis=classes.axis)])
+    if selected.shape != task.sets.shape:
+        raise ValueError(f"selected needs the shape {task.sets.shape}, not {selected.shape}")
+    _, (positions,) = encode_classes(classes.labels, selected=selected)
+    return positions

@@ -2,12 +2,15 @@
 
 import numpy as np
 
-from fbeta._core.arrays import as_array, as_numbers, check_same_index
-from fbeta._core.checks import check_non_negative
-from fbeta._core.labels import binary_labels
-from fbeta._core.measure import TIE, Measure
-from fbeta._core.types import Bools, Data, Floats
+from fbeta._arrays.conversion import as_array, as_numbers
+from fbeta._arrays.names import check_same_index
+from fbeta._base.arithmetic import TIE
+from fbeta._base.types import Bools, Data, Floats
 from fbeta._expected.decision import Decision, warn_of_empty_sets
+from fbeta._input.checks import check_non_negative
+from fbeta._input.labels import binary_labels
+from fbeta._objectives.overlap import Overlap, require_overlap
+from fbeta._objectives.registry import parse_objective
 
 _ENTRIES_AT_ONCE = 1 << 20
 
@@ -42,7 +45,7 @@ def decide_joint(
     >>> fbeta.decide_joint([[1, 1, 0], [0, 0, 1]], beta=0.5).selected
     array([ True,  True,  True])
     """
-    measure = Measure.parse(beta, "fbeta", zero_division)
+    objective = require_overlap(parse_objective(beta, "fbeta", zero_division), "decide_joint")
     check_same_index(samples=samples, weights=weights)
     draws = binary_labels(as_array(samples, "samples"), None, "samples")[0]
     if draws.ndim not in (2, 3) or draws.shape[-2] == 0:
@@ -56,13 +59,13 @@ def decide_joint(
     step = max(1, _ENTRIES_AT_ONCE // (max(rows.shape[1:]) * max(rows.shape[2], 1)))
     for span in (slice(at, at + step) for at in range(0, len(rows), step)):
         occur = np.flatnonzero(rows[span].any(axis=(0, 1)))
-        marks, outcomes[:, span] = _best(rows[span][:, :, occur], chances[span], measure)
+        marks, outcomes[:, span] = _best(rows[span][:, :, occur], chances[span], objective)
         selected[span, occur] = marks
     expected, chance_of_none = outcomes
-    warn_of_empty_sets(measure, chance_of_none)
+    warn_of_empty_sets(objective, chance_of_none)
     shaped, keys = selected if draws.ndim == 3 else selected[0], np.arange(len(rows))
     return Decision(
-        shaped, None, measure.mean(expected), True, keys, expected, selected.sum(axis=1)
+        shaped, None, objective.mean(expected), True, keys, expected, selected.sum(axis=1)
     )
 
 
@@ -79,7 +82,7 @@ def _chances(weights: Data, shape: tuple[int, ...]) -> Floats:
     return np.asarray(given / totals)
 
 
-def _best(draws: Bools, chances: Floats, measure: Measure) -> tuple[Bools, Floats]:
+def _best(draws: Bools, chances: Floats, objective: Overlap) -> tuple[Bools, Floats]:
     """Each row's selection; its expected score, and the chance of no positive."""
     rows, _, labels = draws.shape
     truth, positives = draws.astype(np.float64), draws.sum(axis=2)
@@ -87,13 +90,15 @@ def _best(draws: Bools, chances: Floats, measure: Measure) -> tuple[Bools, Float
     def gains(sizes: Floats) -> Floats:
         """What each label adds to the expected score of a selection of each of these sizes."""
         worth = (
-            (1 + measure.b) * chances[:, None] / (measure.b * positives[:, None] + sizes[..., None])
+            (1 + objective.b)
+            * chances[:, None]
+            / (objective.b * positives[:, None] + sizes[..., None])
         )
         return np.asarray(worth @ truth)
 
     none = (chances * (positives == 0)).sum(axis=1)
     curve = np.empty((rows, labels + 1))
-    curve[:, 0] = measure.empty * none
+    curve[:, 0] = objective.empty * none
     step = max(1, _ENTRIES_AT_ONCE // (rows * max(draws.shape[1:])))
     for first in range(1, labels + 1, step):
         sizes = np.arange(first, min(first + step, labels + 1))

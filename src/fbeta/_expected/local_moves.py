@@ -2,17 +2,17 @@
 
 import numpy as np
 
-from fbeta._core.measure import Measure
-from fbeta._core.types import Bools, Floats, Ints
+from fbeta._base.types import Bools, Floats, Ints
 from fbeta._expected.quadrature import WEIGHT, T, nodes_for
+from fbeta._objectives.overlap import Overlap
 
 _WORTH_A_MOVE = 1e-12
 
 
-def improve_by_moves(p: Floats, labels: Ints, counted: Bools, measure: Measure) -> Ints:
+def improve_by_moves(p: Floats, labels: Ints, counted: Bools, objective: Overlap) -> Ints:
     """Make the best single move until none helps. `p` has a row a class."""
     labels, items = labels.copy(), np.arange(len(labels))
-    toggles = {c: _Toggles(p[c], measure) for c in np.flatnonzero(counted)}
+    toggles = {c: _Toggles(p[c], objective) for c in np.flatnonzero(counted)}
     changes, stale = np.zeros(p.shape), set(toggles)
     for _ in range(10 * len(labels)):
         for c in stale & toggles.keys():
@@ -29,13 +29,13 @@ def improve_by_moves(p: Floats, labels: Ints, counted: Bools, measure: Measure) 
 class _Toggles:
     """For one set: what adding or removing each item does (docs/math.md, "The expected score")."""
 
-    def __init__(self, p: Floats, measure: Measure) -> None:
-        nodes = nodes_for(measure, len(p))
-        self.p, self.t, self.weight, self.jaccard = p, nodes[T], nodes[WEIGHT], measure.jaccard
-        self.g = 1 - p[:, None] + p[:, None] * np.exp(-measure.b * self.t)
+    def __init__(self, p: Floats, objective: Overlap) -> None:
+        nodes = nodes_for(objective, len(p))
+        self.p, self.t, self.weight, self.jaccard = p, nodes[T], nodes[WEIGHT], objective.over_union
+        self.g = 1 - p[:, None] + p[:, None] * np.exp(-objective.b * self.t)
         self.log_g, self.inverse_g = np.log(self.g), 1 / self.g
         self.log_product = self.log_g.sum(axis=0)
-        self.empty = measure.empty * np.prod(1 - p)
+        self.empty = objective.empty * np.prod(1 - p)
 
     def changes(self, selected: Bools) -> Floats:
         size, p = selected.sum(), self.p

@@ -4,8 +4,8 @@ import math
 
 import numpy as np
 
-from fbeta._core.jit import kernel, vector_kernel
-from fbeta._core.types import Bools, Floats
+from fbeta._base.types import Bools, Floats
+from fbeta._engine.jit import kernel, vector_kernel
 from fbeta._expected.quadrature import WEIGHT, T, U
 
 POWERS = 6
@@ -119,27 +119,34 @@ def _exp(x: float) -> float:
 
 @kernel
 def could_reach(
-    cells: Floats, edges: Floats, overlap: float, least: int, most: int, goal: float
+    cells: Floats,
+    sizes: Floats,
+    masses: Floats,
+    denominators: Floats,
+    overlap: float,
+    least: int,
+    most: int,
+    goal: float,
 ) -> Bools:
     """Whether a cut inside each cell, of `least` to `most` items, could give P/H above `goal`.
 
-    `cells` has the lowest and highest probability. `edges` has k, P_k and the denominator H_k at
-    each cell's start, and at the last one's end.
+    `cells` has the lowest and highest probability. The next three have k, P_k and H_k at each
+    cell's start, and at the last one's end.
     """
     reaches = np.zeros(len(cells), np.bool_)
     for cell in range(len(cells)):
         low, high = cells[cell, 0], cells[cell, 1]
-        start, stop = edges[cell, 0], edges[cell + 1, 0]
+        start, stop = sizes[cell], sizes[cell + 1]
         first, last = max(start + 1, least), min(stop - 1, most)
         if first > last:
             continue
         # P_k is under two lines, one from each edge; the ratio peaks where they meet, or at an end.
-        mass = edges[cell + 1, 1] - edges[cell, 1]
+        mass = masses[cell + 1] - masses[cell]
         corner = start + (mass - (stop - start) * low) / (high - low) if high > low else start
         for k in (first, min(max(corner, first), last), last):
             gain = min((k - start) * high, mass - (stop - k) * low)
-            denominator = edges[cell, 2] + (k - start) - overlap * gain
-            reaches[cell] |= edges[cell, 1] + gain >= goal * denominator
+            denominator = denominators[cell] + (k - start) - overlap * gain
+            reaches[cell] |= masses[cell] + gain >= goal * denominator
     return reaches
 
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from fbeta._core.types import Array, Floats
+from fbeta._base.types import Array, Floats
 
 
 def as_probabilities(values: Array, logits: bool) -> Floats:

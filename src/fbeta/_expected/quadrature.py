@@ -4,9 +4,9 @@ from functools import lru_cache
 
 import numpy as np
 
-from fbeta._core.arrays import read_only
-from fbeta._core.measure import Measure
-from fbeta._core.types import Floats
+from fbeta._base.types import Floats
+from fbeta._engine.memory import read_only
+from fbeta._objectives.overlap import Overlap
 
 # The rows of a table of nodes: t, its weight, u = 1 - exp(-bt) and v = 1 - exp(-t).
 T, WEIGHT, U, V = range(4)
@@ -24,13 +24,13 @@ def reciprocal_rule(low: float, high: float, multiple_of: int = 1) -> tuple[Floa
 
 
 @lru_cache(maxsize=256)
-def nodes_for(measure: Measure, size: int, multiple_of: int = 8) -> Floats:
+def nodes_for(objective: Overlap, size: int, multiple_of: int = 8) -> Floats:
     """The nodes for any selection from a set of `size` items, as many as fill whole vectors.
 
     For F-beta the weights include the factor (1 + b) z of the formula.
     """
-    b, size = measure.b, max(size, 1)
-    if measure.jaccard:
+    b, size = objective.b, max(size, 1)
+    if objective.over_union:
         t, weight = reciprocal_rule(1, size, multiple_of)
     else:
         t, weight = reciprocal_rule(1 + b, size * (1 + b), multiple_of)

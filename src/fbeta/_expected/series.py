@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from fbeta._core.buckets import running_sums
-from fbeta._core.measure import Measure
-from fbeta._core.types import Floats
+from fbeta._base.types import Floats
+from fbeta._engine.buckets import running_sums
 from fbeta._expected.long_kernels import POWERS, edge_scores
 from fbeta._expected.quadrature import T, U, nodes_for
+from fbeta._objectives.overlap import Overlap
 
 # At most 1 / _SMALL items are too large for the series, whose error is then 6! * _SMALL ** 6.
 _SMALL = 1e-3
@@ -18,7 +18,7 @@ def largest_small(total: float) -> float:
     return _SMALL * max(total, 1.0)
 
 
-def series_scores(measure: Measure, sums: Floats, large: Floats) -> Floats:
+def series_scores(objective: Overlap, sums: Floats, large: Floats) -> Floats:
     """The expected score of selecting no cell, the first, the first two, and so on.
 
     A row of `sums` is a cell's count and power sums. `large` is the probability of the cell's
@@ -26,14 +26,14 @@ def series_scores(measure: Measure, sums: Floats, large: Floats) -> Floats:
     """
     sizes, total = sums[:, 0].cumsum(), float(sums[:, 1].sum())
     size = int(sizes[-1]) if len(sizes) else 0
-    nodes = nodes_for(measure, size)
-    decay = (total - 1) * nodes[U] - np.log(nodes[T] * (size + 1) * (1 + measure.b))
+    nodes = nodes_for(objective, size)
+    decay = (total - 1) * nodes[U] - np.log(nodes[T] * (size + 1) * (1 + objective.b))
     nodes = np.ascontiguousarray(nodes[:, decay < _NEGLIGIBLE_EXPONENT])
     is_large = large > 0
     small = running_sums(np.where(is_large[:, None], 0.0, sums[:, 1:]))
     listed = np.column_stack([large, sums[:, 0]])
-    scores = edge_scores(sizes, small, listed, nodes, measure.b, measure.jaccard)
-    return np.append(measure.empty and measure.empty * chance_of_none(sums, large), scores)
+    scores = edge_scores(sizes, small, listed, nodes, objective.b, objective.over_union)
+    return np.append(objective.empty and objective.empty * chance_of_none(sums, large), scores)
 
 
 def chance_of_none(sums: Floats, large: Floats) -> float:

@@ -9,11 +9,12 @@ from functools import lru_cache
 
 import numpy as np
 
-from fbeta._core.arrays import read_only
-from fbeta._core.jit import kernel, vector_kernel
-from fbeta._core.measure import TIE, Measure
-from fbeta._core.types import Bools, Floats
+from fbeta._base.arithmetic import TIE
+from fbeta._base.types import Bools, Floats
+from fbeta._engine.jit import kernel, vector_kernel
+from fbeta._engine.memory import read_only
 from fbeta._expected.quadrature import WEIGHT, U, V, nodes_for
+from fbeta._objectives.overlap import Overlap
 
 LANES = 48
 
@@ -23,15 +24,15 @@ _U, _V, _DECAY, _PRODUCT, _HITS, _REST, _RESTS = range(0, 7 * LANES, LANES)
 
 
 @lru_cache(maxsize=256)
-def tiles_for(measure: Measure, size: int) -> Floats:
+def tiles_for(objective: Overlap, size: int) -> Floats:
     """The quadrature's nodes, `LANES` to a row, as the starting state of the work array."""
-    nodes = nodes_for(measure, size, multiple_of=LANES).reshape(4, -1, LANES)
+    nodes = nodes_for(objective, size, multiple_of=LANES).reshape(4, -1, LANES)
     ones = np.ones_like(nodes[U])
     return read_only(np.hstack([nodes[U], nodes[V], nodes[WEIGHT], ones, 0 * ones, ones]))
 
 
 @vector_kernel
-def best_of_rows(
+def best_sizes(
     rows: Floats, tiles: Floats, b: float, jaccard: bool, empty: float, least: int, most: int
 ) -> Floats:
     """For each sorted row: the best size, its expected score, and the chance of no positive."""

@@ -13,8 +13,8 @@ from typing import IO, Any, Literal
 import numpy as np
 import polars as pl
 
-from fbeta._core.messages import listing
-from fbeta._core.types import Array
+from fbeta._base.messages import listing
+from fbeta._base.types import Array
 from fbeta._files import limits
 from fbeta._files.feedback import note
 from fbeta._files.names import LABEL, Role, bare

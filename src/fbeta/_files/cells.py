@@ -9,12 +9,12 @@ from typing import Any, NoReturn
 import numpy as np
 import polars as pl
 
-from fbeta._core.labels import Labels
-from fbeta._core.messages import listing, warn
-from fbeta._core.types import Array, Bools
+from fbeta._base.messages import listing, warn
+from fbeta._base.types import Array, Bools
 from fbeta._files.feedback import counted
 from fbeta._files.names import MISSING, fold
 from fbeta._files.table import Table, decoded, shorten
+from fbeta._input.labels import Labels
 
 # Spreadsheets write TRUE and FALSE in their user's language.
 _YES = {"1", "255", "true", "t", "yes", "y", "positive", "pos", "wahr", "vrai", "verdadero", "vero"}

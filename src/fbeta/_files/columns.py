@@ -7,7 +7,7 @@ from weakref import WeakKeyDictionary
 
 import polars as pl
 
-from fbeta._core.messages import listing, warn
+from fbeta._base.messages import listing, warn
 from fbeta._files.cells import as_text, meaning, parse_numbers
 from fbeta._files.header import NUMBER
 from fbeta._files.names import USUAL, Role, bare, fold

@@ -11,8 +11,8 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
-from fbeta._core.messages import listing, warn
-from fbeta._core.types import Array
+from fbeta._base.messages import listing, warn
+from fbeta._base.types import Array
 from fbeta._files.cells import as_text, meaning
 from fbeta._files.columns import has_fractions, is_nested, named, without
 from fbeta._files.feedback import note

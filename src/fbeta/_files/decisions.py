@@ -7,9 +7,9 @@ from itertools import count
 import numpy as np
 import polars as pl
 
-from fbeta._core.arrays import is_sparse
-from fbeta._core.messages import listing, warn
-from fbeta._core.types import Data
+from fbeta._arrays.conversion import is_sparse
+from fbeta._base.messages import listing, warn
+from fbeta._base.types import Data
 from fbeta._files.cells import as_text, numbers
 from fbeta._files.delimited import DelimitedTable
 from fbeta._files.entries import positions

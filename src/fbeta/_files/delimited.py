@@ -16,7 +16,7 @@ from typing import BinaryIO
 import numpy as np
 import polars as pl
 
-from fbeta._core.types import Bools
+from fbeta._base.types import Bools
 from fbeta._files import limits
 from fbeta._files.feedback import counted, note, step
 from fbeta._files.header import (

@@ -3,7 +3,7 @@
 import numpy as np
 import polars as pl
 
-from fbeta._core.types import Array, Data, Ints
+from fbeta._base.types import Array, Data, Ints
 
 
 def split_lists(lists: pl.Series) -> tuple[Ints, pl.Series]:

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NoReturn
 
-from fbeta._core.messages import listing, warn
+from fbeta._base.messages import listing, warn
 from fbeta._files.cells import as_text
 from fbeta._files.columns import (
     begins_empty,

@@ -7,7 +7,7 @@ from itertools import islice
 import numpy as np
 import polars as pl
 
-from fbeta._core.types import Ints
+from fbeta._base.types import Ints
 from fbeta._files import limits
 from fbeta._files.arrays import name_columns
 from fbeta._files.cells import parse_numbers

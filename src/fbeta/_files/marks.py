@@ -9,9 +9,8 @@ from dataclasses import replace
 import numpy as np
 import polars as pl
 
-from fbeta._core.arrays import is_sparse
-from fbeta._core.labels import binary_labels
-from fbeta._core.types import Data
+from fbeta._arrays.conversion import is_sparse
+from fbeta._base.types import Data
 from fbeta._files.arrays import name_columns
 from fbeta._files.cells import as_text, binary, binary_columns, keys
 from fbeta._files.columns import are_printed_lists, begins_empty, is_nested
@@ -21,6 +20,7 @@ from fbeta._files.layout import Layout
 from fbeta._files.matrix import Matrix, given_matrix, pivot, row_ids
 from fbeta._files.names import LISTS, bare, fold
 from fbeta._files.table import MatrixTable, Table
+from fbeta._input.labels import binary_labels
 
 _SEPARATORS = "|;, "
 # A member of a list as JSON or Python prints it: quoted either way, or bare.

@@ -7,9 +7,9 @@ from enum import Enum, auto
 import numpy as np
 import polars as pl
 
-from fbeta._core.arrays import is_sparse
-from fbeta._core.messages import listing, warn
-from fbeta._core.types import Data, Ints
+from fbeta._arrays.conversion import is_sparse
+from fbeta._base.messages import listing, warn
+from fbeta._base.types import Data, Ints
 from fbeta._files.arrays import name_columns
 from fbeta._files.cells import describe_key
 from fbeta._files.columns import has_fractions, is_distinct, lookup, without

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
-from fbeta._core.types import Array, Data, Ints
+from fbeta._base.types import Array, Data, Ints
 from fbeta._files.arrays import name_columns
 from fbeta._files.cells import keys, number_columns, repeated_key
 from fbeta._files.entries import compress, positions, split_lists, vocabulary

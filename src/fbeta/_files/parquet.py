@@ -10,7 +10,7 @@ from urllib.parse import unquote
 
 import polars as pl
 
-from fbeta._core.messages import listing
+from fbeta._base.messages import listing
 from fbeta._files import limits
 from fbeta._files.column_types import (
     check_readable,

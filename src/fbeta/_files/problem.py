@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from fbeta._core.labels import Labels
-from fbeta._core.types import Array, Data
+from fbeta._base.types import Array, Data
 from fbeta._files.cells import as_text
 from fbeta._files.layout import Layout
 from fbeta._files.matrix import Matrix
+from fbeta._input.labels import Labels
 
 
 @dataclass(frozen=True)

@@ -4,8 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from fbeta._core.checks import check_finite
-from fbeta._core.types import Array
+from fbeta._base.types import Array
 from fbeta._files.arrays import Arrays
 from fbeta._files.cells import as_value
 from fbeta._files.names import LABEL, PREDICTION, SCORE, Role
@@ -13,6 +12,7 @@ from fbeta._files.options import Request
 from fbeta._files.problem import Problem
 from fbeta._files.scores import binary_scores
 from fbeta._files.sets import flagged_sets
+from fbeta._input.checks import check_finite
 
 
 def read_arrays(

@@ -6,8 +6,8 @@ from operator import contains
 
 import numpy as np
 
-from fbeta._core.arrays import is_sparse
-from fbeta._core.messages import warn
+from fbeta._arrays.conversion import is_sparse
+from fbeta._base.messages import warn
 from fbeta._files import streaming
 from fbeta._files.arrays import Arrays
 from fbeta._files.cells import as_text, repeated_key

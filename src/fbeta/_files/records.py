@@ -7,12 +7,12 @@ from typing import Any
 
 import polars as pl
 
-from fbeta._core.storage import unique_fields
 from fbeta._files import limits
 from fbeta._files.feedback import step
 from fbeta._files.options import Dialect
 from fbeta._files.source import Source
 from fbeta._files.table import FrameTable, shorten
+from fbeta._saved.documents import unique_fields
 
 _DECODER = json.JSONDecoder(object_pairs_hook=unique_fields)
 _TOO_DEEP = f"it is nested more than {limits.NESTING} deep"

@@ -5,9 +5,9 @@ from functools import partial
 
 import numpy as np
 
-from fbeta._core.arrays import is_lazy, is_sparse
-from fbeta._core.messages import listing, warn
-from fbeta._core.types import Data, Ints
+from fbeta._arrays.conversion import is_lazy, is_sparse
+from fbeta._base.messages import listing, warn
+from fbeta._base.types import Data, Ints
 from fbeta._files.entries import compress
 from fbeta._files.matching import find_labels, how_to_name
 from fbeta._files.problem import Problem

@@ -4,9 +4,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from fbeta._core.arrays import is_lazy, is_sparse
-from fbeta._core.checks import are_probabilities, check_probabilities
-from fbeta._core.types import Array, Data
+from fbeta._arrays.conversion import is_lazy, is_sparse
+from fbeta._base.types import Array, Data
 from fbeta._files.arrays import name_columns
 from fbeta._files.cells import check_no_totals, meaning, numbers
 from fbeta._files.confidence import class_column, could_be_confidence, find_spans, judge
@@ -17,6 +16,7 @@ from fbeta._files.matrix import Matrix, given_matrix, score_matrix
 from fbeta._files.options import Request
 from fbeta._files.problem import Problem
 from fbeta._files.table import MatrixTable
+from fbeta._input.checks import are_probabilities, check_probabilities
 
 _SUM_SLACK = 0.011  # Two probabilities, each rounded to two decimals.
 

@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from fbeta._core.arrays import is_sparse
-from fbeta._core.messages import listing
-from fbeta._core.types import Array, Ints
+from fbeta._arrays.conversion import is_sparse
+from fbeta._base.messages import listing
+from fbeta._base.types import Array, Ints
 from fbeta._files.cells import as_value, keys, meaning, numbers
 from fbeta._files.columns import is_nested, named
 from fbeta._files.entries import positions

@@ -7,11 +7,10 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-from fbeta._core.arrays import is_lazy, is_sparse
-from fbeta._core.extras import require
-from fbeta._core.labels import Labels
-from fbeta._core.lazy import compute, map_blocks
-from fbeta._core.types import Array, Data
+from fbeta._arrays.conversion import is_lazy, is_sparse
+from fbeta._backends.dask_blocks import compute, map_blocks
+from fbeta._base.extras import require
+from fbeta._base.types import Array, Data
 from fbeta._files.cells import as_text, sort_labels
 from fbeta._files.columns import named
 from fbeta._files.confidence import (
@@ -35,6 +34,7 @@ from fbeta._files.scores import check_no_classes, require_probabilities, stored_
 from fbeta._files.sets import are_classes, flagged_sets, read_weights
 from fbeta._files.table import FrameTable
 from fbeta._files.truth import read_binary
+from fbeta._input.labels import Labels
 
 IN_MEMORY_VALUES = 50_000_000
 SAMPLED_VALUES = 5_000_000

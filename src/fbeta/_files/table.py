@@ -11,7 +11,7 @@ from typing import Any, NoReturn
 import numpy as np
 import polars as pl
 
-from fbeta._core.types import Data
+from fbeta._base.types import Data
 from fbeta._files import limits
 from fbeta._files.column_types import unwrapped
 from fbeta._files.options import Dialect

@@ -5,9 +5,8 @@ from typing import NamedTuple, NoReturn
 
 import numpy as np
 
-from fbeta._core.labels import Labels
-from fbeta._core.messages import warn
-from fbeta._core.types import Data
+from fbeta._base.messages import warn
+from fbeta._base.types import Data
 from fbeta._files.cells import binary, meaning
 from fbeta._files.columns import is_binary
 from fbeta._files.entries import compress, stored_entries
@@ -19,6 +18,7 @@ from fbeta._files.matrix import Matrix, pivot, row_ids
 from fbeta._files.names import PREDICTION, bare
 from fbeta._files.options import Request
 from fbeta._files.problem import Problem
+from fbeta._input.labels import Labels
 
 
 class Marks(NamedTuple):

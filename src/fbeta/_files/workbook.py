@@ -12,7 +12,7 @@ from xml.parsers import expat
 import fastexcel
 import polars as pl
 
-from fbeta._core.messages import listing
+from fbeta._base.messages import listing
 from fbeta._files import limits
 from fbeta._files.feedback import counted, note
 from fbeta._files.header import find_header, has_only_scores, is_one_value_a_row

@@ -21,9 +21,13 @@ from typing import IO, Any
 import numpy as np
 import polars as pl
 
-from fbeta._core.arrays import is_lazy, is_sparse
-from fbeta._core.checks import row_blocks
-from fbeta._core.output import (
+from fbeta._arrays.conversion import is_lazy, is_sparse
+from fbeta._backends.choice import row_blocks
+from fbeta._base.types import Data
+from fbeta._files import limits
+from fbeta._files.parquet import parquet_files
+from fbeta._files.table import decoded
+from fbeta._saved.output import (
     check_writable,
     is_stream,
     naming_errors,
@@ -31,11 +35,7 @@ from fbeta._core.output import (
     writing,
     writing_to,
 )
-from fbeta._core.scratch import scratch_folder
-from fbeta._core.types import Data
-from fbeta._files import limits
-from fbeta._files.parquet import parquet_files
-from fbeta._files.table import decoded
+from fbeta._saved.scratch import scratch_folder
 
 _FORMATS = {
     **dict.fromkeys(("", ".csv", ".txt"), "csv"),

@@ -5,8 +5,8 @@ from typing import Self
 
 import numpy as np
 
-from fbeta._core.jit import kernel
-from fbeta._core.types import Bools, Floats, Ints
+from fbeta._base.types import Bools, Floats, Ints
+from fbeta._engine.jit import kernel
 from fbeta._margin.rows import Rows, linear_scores, weighted_sum
 
 

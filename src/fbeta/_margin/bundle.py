@@ -5,7 +5,7 @@ from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
-from fbeta._core.types import Floats
+from fbeta._base.types import Floats
 from fbeta._margin.simplex import maximize_on_simplex
 
 _MOST_PLANES = 400

@@ -7,9 +7,9 @@ from typing import TypeAlias
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fbeta._core.forks import postponing_forks
-from fbeta._core.scalars import check_integer, check_number
-from fbeta._core.types import Floats
+from fbeta._base.forks import postponing_forks
+from fbeta._base.scalars import check_integer, check_number
+from fbeta._base.types import Floats
 
 Function: TypeAlias = Callable[[Floats], float]
 VectorFunction: TypeAlias = Callable[[Floats], ArrayLike]

@@ -11,9 +11,9 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fbeta._core.jit import kernel
-from fbeta._core.measure import Measure
-from fbeta._core.types import Bools, Floats, Ints
+from fbeta._base.types import Bools, Floats, Ints
+from fbeta._engine.jit import kernel
+from fbeta._objectives.overlap import FBeta
 
 CountLoss: TypeAlias = Callable[[Floats, Floats, Floats, Floats], ArrayLike]
 
@@ -37,7 +37,8 @@ class FBetaSearch:
     """Finds the worst labelling under 1 - F, in O(n log n)."""
 
     def __init__(self, truth: Bools, beta: float) -> None:
-        self.measure, self.scale = Measure(beta), loss_scale(truth, beta)
+        self.measure = FBeta(beta)
+        self.scale = loss_scale(truth, beta)
         self.positives, self.is_negative = np.flatnonzero(truth), ~truth
 
     def __call__(self, gains: Floats) -> Violation:

@@ -5,17 +5,17 @@ from typing import Any, Protocol
 
 from numpy.typing import ArrayLike
 
-from fbeta._core.arrays import as_array
-from fbeta._core.labels import binary_labels
-from fbeta._core.measure import Measure
-from fbeta._core.scalars import check_number
-from fbeta._core.types import Data, Floats
+from fbeta._arrays.conversion import as_array
+from fbeta._base.scalars import check_number
+from fbeta._base.types import Data, Floats
+from fbeta._input.labels import binary_labels
 from fbeta._margin.bags import Bags
 from fbeta._margin.descent import Descent, as_point, check_callables, majorize_minimize
 from fbeta._margin.inference import CountLoss
 from fbeta._margin.penalty import Penalty
 from fbeta._margin.solver import Solver
 from fbeta._margin.surrogate import BagSurrogate, LatentObjective, Surrogate
+from fbeta._objectives.registry import check_beta
 
 _PLANES_PER_ROUND = 2000
 _LOOSENESS = (25, 5, 1)
@@ -120,7 +120,7 @@ def latent_svm(
         check_callables(loss=loss)
     penalty = Penalty(
         check_number(C, "C", 0, ends="()"),
-        Measure.parse(beta).beta,
+        check_beta(beta),
         check_number(positive_weight, "positive_weight", 0, ends="()"),
     )
     tol = check_number(tol, "tol", 0, 1, ends="()")

@@ -6,7 +6,7 @@ from functools import partial
 import numpy as np
 from scipy import sparse
 
-from fbeta._core.types import Bools, Data, Floats, Ints
+from fbeta._base.types import Bools, Data, Floats, Ints
 from fbeta._margin.bundle import Plane
 from fbeta._margin.inference import FBetaSearch, Violation
 from fbeta._margin.penalty import Penalty

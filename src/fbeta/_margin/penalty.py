@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from fbeta._core.types import Bools, Floats
+from fbeta._base.types import Bools, Floats
 from fbeta._margin.inference import loss_scale
 
 

@@ -9,9 +9,9 @@ from typing import Self
 import numpy as np
 from scipy import sparse
 
-from fbeta._core.arrays import read_only
-from fbeta._core.jit import vector_kernel
-from fbeta._core.types import Bools, Data, Floats, Ints
+from fbeta._base.types import Bools, Data, Floats, Ints
+from fbeta._engine.jit import vector_kernel
+from fbeta._engine.memory import read_only
 
 
 @dataclass(frozen=True)

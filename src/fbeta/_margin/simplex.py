@@ -5,8 +5,8 @@ An active-set method, since the planes are nearly parallel and pairwise updates 
 
 import numpy as np
 
-from fbeta._core.jit import vector_kernel
-from fbeta._core.types import Floats, Ints
+from fbeta._base.types import Floats, Ints
+from fbeta._engine.jit import vector_kernel
 
 # Planes outnumber the features in narrow problems, and the face's Hessian is then singular.
 _RIDGE = 1e-14

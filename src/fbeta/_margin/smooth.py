@@ -8,7 +8,7 @@ import numpy as np
 from scipy.optimize import minimize
 from scipy.special import expit
 
-from fbeta._core.types import Bools, Data, Floats
+from fbeta._base.types import Bools, Data, Floats
 from fbeta._margin.inference import loss_scale
 from fbeta._margin.rows import linear_scores, weighted_sum
 

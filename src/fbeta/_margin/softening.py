@@ -6,8 +6,8 @@ them flipped in part. Whole labellings approach such shares only slowly, by aver
 
 import numpy as np
 
-from fbeta._core.jit import vector_kernel
-from fbeta._core.types import Bools, Floats
+from fbeta._base.types import Bools, Floats
+from fbeta._engine.jit import vector_kernel
 
 _BISECTIONS = 52
 

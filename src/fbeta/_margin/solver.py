@@ -6,7 +6,7 @@ from typing import TypeAlias
 
 import numpy as np
 
-from fbeta._core.types import Floats
+from fbeta._base.types import Floats
 from fbeta._margin.bundle import Bundle, Plane, Revision
 
 # Gaps below this share of J(0) count as closed: they are at the limit of the dual's precision.

@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from fbeta._core.types import Bools, Floats
+from fbeta._base.types import Bools, Floats
 from fbeta._margin.bags import Bags
 from fbeta._margin.bundle import Plane, Revision
 from fbeta._margin.descent import as_point

@@ -9,9 +9,9 @@ import matplotlib as mpl
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from fbeta._assess.evaluate import Evaluation
 from fbeta._report.findings import Findings
 from fbeta._thresholds.plot import plot_curve
+from fbeta._validation.evaluate import Evaluation
 
 _STYLE: Any = {
     "axes.spines.right": False,

@@ -5,14 +5,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fbeta._assess.evaluate import Evaluation
-from fbeta._core.measure import Measure, ratio
-from fbeta._core.messages import quietly
-from fbeta._core.types import Data
-from fbeta._scoring.score import count_sets
+from fbeta._base.messages import quietly
+from fbeta._base.types import Data
+from fbeta._input.arguments import Arguments
+from fbeta._input.parsing import parse_predictions
+from fbeta._scoring.counts import count_predictions
 from fbeta._thresholds.curve import Curve, curve
 from fbeta._thresholds.rule import Rule
 from fbeta._thresholds.tune import tune
+from fbeta._validation.evaluate import Evaluation
 
 NEAR_BEST = 0.01
 MOST_LABELS = 1000
@@ -100,15 +101,10 @@ def _label_rows(
     else:
         names, sets = ["All items"], {"average": "micro" if scores.ndim > 1 else "binary"}
         shared["missed_positives"] = np.sum(keywords.get("missed_positives", 0))
-    counts = count_sets(truth, rule.predict(scores), **sets, **shared)
-    tp, fp, fn = counts.tp, counts.fp, counts.fn
-    measure = Measure.parse(rule.beta, rule.metric, keywords["zero_division"])
-    thresholds = np.broadcast_to(np.asarray(rule.threshold), len(tp))
-    columns = (
-        tp + fn,
-        thresholds,
-        measure.of_counts(tp, fp, fn),
-        ratio(tp, tp + fp),
-        ratio(tp, tp + fn),
-    )
+    measure = {name: keywords[name] for name in ("beta", "metric", "zero_division")}
+    arguments = Arguments(**measure, **sets, **shared)
+    (task,) = parse_predictions(truth, arguments, y_pred=rule.predict(scores))
+    counts = count_predictions(task).confusion
+    thresholds = np.broadcast_to(np.asarray(rule.threshold), len(counts.tp))
+    columns = counts.positives, thresholds, task.objective(counts), counts.precision, counts.recall
     return list(map(LabelRow, map(str, names), *(column.tolist() for column in columns)))

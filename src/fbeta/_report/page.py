@@ -5,9 +5,10 @@ from importlib.resources import files
 import jinja2
 
 from fbeta import __version__
-from fbeta._assess.evaluate import DESCRIPTIONS, Evaluation
 from fbeta._report.figures import calibration_figure, threshold_figure
 from fbeta._report.findings import NEAR_BEST, Findings
+from fbeta._validation.approaches import DESCRIPTIONS
+from fbeta._validation.evaluate import Evaluation
 
 
 def render(title: str, evaluation: Evaluation, findings: Findings, folds: int) -> str:

@@ -2,175 +2,208 @@
 
 import operator
 from collections.abc import Hashable
-from dataclasses import dataclass
-from functools import partial, reduce
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from fbeta._core.arrays import (
-    as_array,
-    check_same_index,
-    column_names,
-    is_lazy,
-    is_sparse,
-    match_columns,
-)
-from fbeta._core.classes import counted_classes, encode_classes, parse_classes
-from fbeta._core.labels import distinct_labels, is_positive, resolve_labels
-from fbeta._core.lazy import LazyStream, compute, lazy_grid, map_blocks, spans_blocks
-from fbeta._core.messages import listing
-from fbeta._core.sets import Grid, Ragged, Sets
-from fbeta._core.streams import Chunk, map_batches
-from fbeta._core.truth import Labelled, parse_labelled, parse_missed
-from fbeta._core.types import Array, Axis, Bools, Data, Floats
+from fbeta._base.arithmetic import sums
+from fbeta._base.messages import argument, listing, warn
+from fbeta._base.types import Array, Bools, Data, Floats
+from fbeta._engine.items import Items
+from fbeta._engine.sets import Keyed, SetIds
+from fbeta._engine.streams import Stream
+from fbeta._input.classes import Classes
+from fbeta._input.labels import distinct_labels, is_positive, resolve_labels
+from fbeta._input.task import LabelledTask
+from fbeta._input.truth import LabelledItems
+from fbeta._objectives.objective import Confusion, Objective
 
 
-@dataclass(frozen=True)
-class Counts:
-    """True positives, false positives and false negatives of each set, and its say in the mean."""
+class SetCounts(NamedTuple):
+    """The confusion counts of each set, and its weight in the mean."""
 
-    tp: Floats
-    fp: Floats
-    fn: Floats
-    set_weights: Floats | None = None
+    confusion: Confusion
+    weights: Floats | None = None
+
+    @property
+    def shares(self) -> Floats:
+        """Each set's share of the mean."""
+        weights = np.ones(len(self.confusion.tp)) if self.weights is None else self.weights
+        return weights / (weights.sum() or 1)
+
+    def mean_score(self, objective: Objective) -> float:
+        """The score, averaged over the sets."""
+        return objective.mean(objective(self.confusion), self.weights)
 
 
-class _Summary(NamedTuple):
-    counts: Floats  # (sets, 4): tp, fp, fn and the total weight.
+def count_predictions(task: LabelledTask) -> SetCounts:
+    """The counts behind the score of a task whose values are predictions."""
+    if task.classes is None:
+        counts = _count_labels(task)
+    else:
+        counts = count_classes(task, task.classes)
+    if task.classes is not None and task.average == "micro":
+        return SetCounts(Confusion(*np.sum(counts.confusion, axis=1, keepdims=True)))
+    if task.average == "weighted" and (support := counts.confusion.positives).any():
+        return SetCounts(counts.confusion, support)
+    return counts
+
+
+def set_scores_of(counts: SetCounts, objective: Objective) -> Floats:
+    """Each set's score, with the warning that the default ``zero_division`` asks for."""
+    undefined = objective.is_undefined(counts.confusion)
+    if counts.weights is not None:
+        undefined &= counts.weights > 0
+    if objective.warns and (undefined.any() or not undefined.size):
+        which = "the input has"
+        if undefined.size > 1:
+            which = f"{undefined.sum()} of {undefined.size} sets have"
+        warn(
+            f"{which} no true and no predicted positives, which scores 0; "
+            f"pass {argument('zero_division', 0)} or {argument('zero_division', 1)} to choose"
+        )
+    return objective(counts.confusion)
+
+
+# Binary labels.
+
+
+class _Tally(NamedTuple):
+    counts: Floats  # A row for each of the fields of `Confusion`, and a column a set.
     true_labels: frozenset[Any]
     predicted_labels: frozenset[Any]
 
-
-def binary_counts(data: Labelled) -> Counts:
-    """Counts where each item is positive or negative."""
-    truth_label = data.pos_label
-    labelled_as = data.known_labels.positive if data.known_labels else truth_label
-    # A boolean prediction, such as a Decision's, says "positive" whatever that label is called.
-    says_positive = data.values.dtype == bool and labelled_as != 0
-    mixed = data.values.dtype == bool and data.truth.dtype != bool
-    if labelled_as == 0 and (mixed or data.absent is not None):
-        raise ValueError(
-            "with pos_label=0, a boolean or sparse y_pred could mean either label; "
-            "pass y_true == 0 and a y_pred that is True for those items"
+    def add(self, other: "_Tally") -> "_Tally":
+        return _Tally(
+            self.counts + other.counts,
+            self.true_labels | other.true_labels,
+            self.predicted_labels | other.predicted_labels,
         )
-    conventional = truth_label is None and labelled_as in (None, 1, 255)
-    pos_labels = truth_label, None if says_positive or conventional else labelled_as
-    summary = _summarise(data, pos_labels)
 
-    labels = data.labels(summary.true_labels)
-    predicted = resolve_labels(summary.predicted_labels, pos_labels[1], data.source, "y_pred")
-    both_seen = labels.negative in summary.true_labels
-    if pos_labels[1] is not None and both_seen and summary.predicted_labels - set(labels):
+
+def predicted_positive(task: LabelledTask) -> Hashable:
+    """The label with which the predictions say "positive"; None for any value above zero."""
+    truth = task.truth
+    label = truth.pos_label if truth.labels is None else truth.labels.positive
+    is_boolean = task.values.array.dtype == bool
+    if label == 0:
+        if (is_boolean and truth.values.array.dtype != bool) or not task.values.is_complete:
+            raise ValueError(
+                f"with pos_label=0, a boolean or sparse {task.values.name} could mean either "
+                f"label; pass y_true == 0 and a {task.values.name} that is True for those items"
+            )
+        return label
+    if is_boolean:  # Such as a Decision's, which does not know what the positives are called.
+        return None
+    if truth.pos_label is None and label in (1, 255):
+        return None
+    return label
+
+
+def count_marks(data: LabelledItems, marks: Data) -> SetCounts:
+    """The counts if the marked items are selected."""
+    return _count_items(data, marks, None)[0]
+
+
+def count_truth(data: LabelledItems) -> SetCounts:
+    """The counts if nothing is selected."""
+    perfect, _ = _count_items(data, data.items.truth, data.truth.pos_label)
+    nothing = np.zeros(data.sets.count)
+    counts = Confusion(nothing, nothing, perfect.confusion.positives, perfect.confusion.negatives)
+    return SetCounts(counts, perfect.weights)
+
+
+def _count_labels(task: LabelledTask) -> SetCounts:
+    data = task.labelled_items()
+    positive = predicted_positive(task)
+    counts, tally = _count_items(data, data.items.values, positive)
+    name = task.values.name
+    labels = task.truth.check_labels(tally.true_labels)
+    predicted = resolve_labels(tally.predicted_labels, positive, task.values, name)
+    both_seen = labels.negative in tally.true_labels
+    if positive is not None and both_seen and tally.predicted_labels - set(labels):
         raise ValueError(
-            f"y_pred has the label {predicted.negative!r}, but y_true has {listing(labels)}"
+            f"{name} has the label {predicted.negative!r}, but y_true has {listing(labels)}"
         )
-    tp, fp, fn, total = summary.counts.T
-    set_weights = data.set_weights
-    if data.weights is not None and isinstance(data.sets, Ragged) and data.absent is None:
-        set_weights = (total + data.missed > 0) * 1.0  # A key whose rows all weigh 0 is not there.
-    return Counts(tp, fp, fn + data.missed, set_weights)
+    return counts
 
 
-def class_counts(
-    y_true: Data,
-    y_pred: Data,
-    *,
-    axis: Axis,
-    by: Data,
-    sample_weight: Data,
-    missed_positives: Data,
-    classes: Data,
-    ignore_class: Hashable,
-) -> Counts:
-    """Counts where each item has one class: a set is a class, within each `axis` or `by` set."""
-    check_same_index(y_true=y_true, y_pred=y_pred, by=by, sample_weight=sample_weight)
-    if any(is_sparse(data) or is_lazy(data) for data in (y_true, y_pred)):
-        raise TypeError("class labels must be in memory and dense")
-    classes, (truth, predicted) = encode_classes(
-        None if classes is None else parse_classes(classes),
-        y_true=as_array(y_true, "y_true"),
-        y_pred=match_columns(
-            as_array(y_pred, "y_pred"), column_names(y_pred), column_names(y_true), "y_pred"
-        ),
-    )
-    average = "micro" if axis is None and by is None else "binary"
-    data = parse_labelled(
-        truth, predicted, "y_pred", average=average, axis=axis, by=by, sample_weight=sample_weight
-    )
-    counted = counted_classes(classes, ignore_class)
-    counts = np.zeros((3, data.sets.count, len(classes)))
-    count_chunk = partial(_count_classes, len(classes))
-    for batch, found in map_batches(
-        lambda _, stream: stream.fold(count_chunk, operator.add), data.sets, data.arrays, threads=1
-    ):
-        counts[:, batch.ids] = found
-    set_weights = data.set_weights
-    if data.weights is not None and by is not None:
-        set_weights = np.asarray(counts.any(axis=(0, 2)), np.float64)
-    tp, fp, fn = counts[:, :, counted].reshape(3, -1)
-    set_weights = None if set_weights is None else np.repeat(set_weights, counted.sum())
-    return Counts(tp, fp, fn + parse_missed(missed_positives, len(fn)), set_weights)
+def _count_items(data: LabelledItems, values: Data, positive: Hashable) -> tuple[SetCounts, _Tally]:
+    work = partial(_tally_sets, data.truth.pos_label, positive)
+    parts = data.backend.map_sets(work, data.sets, data.items._replace(values=values), threads=1)
+    counts = np.empty((4, data.sets.count))
+    for ids, part in parts:
+        counts[:, ids] = part.counts
+    true_labels = frozenset[Any]().union(*(part.true_labels for _, part in parts))
+    predicted_labels = frozenset[Any]().union(*(part.predicted_labels for _, part in parts))
+    data.truth.check_labels(true_labels)
+
+    tp, fp, fn, negatives = counts
+    confusion = Confusion(tp, fp, fn + data.unscored.positives, negatives + data.unscored.negatives)
+    weights = data.set_weights
+    if data.items.weights is not None and isinstance(data.sets, Keyed):
+        # A key whose rows all weigh 0 is not there.
+        weights = (confusion.positives + confusion.negatives > 0).astype(np.float64)
+    return SetCounts(confusion, weights), _Tally(counts, true_labels, predicted_labels)
 
 
-def _summarise(data: Labelled, pos_labels: tuple[Hashable, Hashable]) -> _Summary:
-    if not is_lazy(data.values):
-        return _summarise_arrays(data.sets, pos_labels, *data.arrays)
-    sets = lazy_grid(data.sets)
-    if spans_blocks(sets):
-        return LazyStream.over(sets, data.arrays).fold(partial(_count, pos_labels), _add)
-    parts = compute(map_blocks(partial(_summarise_rows, sets.item_axes, pos_labels), data.arrays))
-    return _with_labels_of(parts, np.concatenate([part.counts for part in parts]))
+def _tally_sets(true: Hashable, predicted: Hashable, _: SetIds, stream: Stream) -> _Tally:
+    return stream.reduce(partial(_tally_chunk, true, predicted), _Tally.add)
 
 
-def _summarise_rows(
-    item_axes: tuple[int, ...], pos_labels: tuple[Hashable, Hashable], *blocks: Array
-) -> _Summary:
-    return _summarise_arrays(Grid(blocks[0].shape, item_axes), pos_labels, *blocks)
+def _tally_chunk(true_label: Hashable, predicted_label: Hashable, chunk: Items) -> _Tally:
+    chunk = chunk.map(np.ascontiguousarray)
+    truth = is_positive(chunk.truth, true_label)
+    predicted = is_positive(chunk.values, predicted_label)
+
+    def total(marks: Bools) -> Array:
+        if chunk.weights is not None:
+            return np.asarray((chunk.weights * marks).sum(axis=1, dtype=np.float64))
+        if len(marks) == 1:  # Without an axis, NumPy counts many times as fast.
+            return np.array([np.count_nonzero(marks)])
+        return np.asarray(marks.sum(axis=1))
+
+    kinds = truth & predicted, predicted > truth, truth > predicted, ~truth
+    counts = np.array([total(kind) for kind in kinds], np.float64)
+    return _Tally(counts, distinct_labels(chunk.truth), distinct_labels(chunk.values))
 
 
-def _summarise_arrays(
-    sets: Sets, pos_labels: tuple[Hashable, Hashable], *arrays: Array
-) -> _Summary:
-    count_chunk = partial(_count, pos_labels)
-    parts = map_batches(lambda _, stream: stream.fold(count_chunk, _add), sets, arrays, threads=1)
-    counts = np.empty((sets.count, 4))
-    for batch, part in parts:
-        counts[batch.ids] = part.counts
-    return _with_labels_of([part for _, part in parts], counts)
+# Exclusive classes.
 
 
-def _with_labels_of(parts: list[_Summary], counts: Floats) -> _Summary:
-    none: frozenset[Any] = frozenset()
-    true_labels = reduce(frozenset.union, (part.true_labels for part in parts), none)
-    predicted_labels = reduce(frozenset.union, (part.predicted_labels for part in parts), none)
-    return _Summary(counts, true_labels, predicted_labels)
+def count_classes(task: LabelledTask, classes: Classes) -> SetCounts:
+    """The counts of each class that counts, within each set. Classes vary fastest."""
+    data = task.labelled_items()
+    count = len(classes.labels)
+    table = np.zeros((3, data.sets.count, count))
+    for ids, part in data.backend.map_sets(partial(_class_table, count), data.sets, data.items, 1):
+        table[:, ids] = part
+    positives = table[0] + table[2]
+    totals = positives.sum(axis=1, keepdims=True)
+
+    weights = data.set_weights
+    if data.items.weights is not None and isinstance(data.sets, Keyed):
+        weights = (totals[:, 0] > 0).astype(np.float64)
+    if weights is not None:
+        weights = np.repeat(weights, classes.counted.sum())
+    tp, fp, fn = table[:, :, classes.counted].reshape(3, -1)
+    negatives = (totals - positives)[:, classes.counted].reshape(-1)
+    return SetCounts(Confusion(tp, fp, fn + task.truth.missed, negatives), weights)
 
 
-def _add(first: _Summary, second: _Summary) -> _Summary:
-    return _with_labels_of([first, second], first.counts + second.counts)
+def _class_table(classes: int, _: SetIds, stream: Stream) -> Floats:
+    """The true positives, false positives and false negatives, by set and class."""
+    return stream.reduce(partial(_class_table_of_chunk, classes), operator.add)
 
 
-def _count(pos_labels: tuple[Hashable, Hashable], chunk: Chunk) -> _Summary:
-    y_pred, y_true, *weights = map(np.ascontiguousarray, chunk)
-    truth, predicted = is_positive(y_true, pos_labels[0]), is_positive(y_pred, pos_labels[1])
-
-    def total(items: Bools) -> Array:
-        if weights:
-            return np.asarray((weights[0] * items).sum(axis=1, dtype=np.float64))
-        return np.array([np.count_nonzero(items)]) if len(items) == 1 else items.sum(axis=1)
-
-    cells = truth & predicted, predicted > truth, truth > predicted, np.ones_like(truth)
-    counts = np.stack([total(cell) for cell in cells], axis=1, dtype=np.float64)
-    return _Summary(counts, distinct_labels(y_true), distinct_labels(y_pred))
-
-
-def _count_classes(classes: int, chunk: Chunk) -> Floats:
-    predicted, truth, *weights = chunk
-    weight, right = weights[0] if weights else 1.0, truth == predicted
-    first_cell = np.arange(len(truth))[:, None] * classes
+def _class_table_of_chunk(classes: int, chunk: Items) -> Floats:
+    sets = len(chunk.truth)
+    weights = 1.0 if chunk.weights is None else chunk.weights
+    right = chunk.truth == chunk.values
+    first_cell = np.arange(sets)[:, None] * classes
     counts = [
-        np.bincount((first_cell + label).ravel(), (weight * mask).ravel(), len(truth) * classes)
-        for label, mask in ((truth, right), (predicted, ~right), (truth, ~right))
+        sums((first_cell + labels).ravel(), (weights * marks).ravel(), sets * classes)
+        for labels, marks in ((chunk.truth, right), (chunk.values, ~right), (chunk.truth, ~right))
     ]
-    return np.array(counts, np.float64).reshape(3, len(truth), classes)
+    return np.reshape(counts, (3, sets, classes))

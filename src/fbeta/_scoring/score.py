@@ -1,19 +1,11 @@
 """`score` and `set_scores`."""
 
 from collections.abc import Hashable
-from dataclasses import replace
 
-import numpy as np
-
-from fbeta._core.arrays import dimensions
-from fbeta._core.columns import is_column, pair_as_vectors
-from fbeta._core.measure import Measure
-from fbeta._core.messages import advice, argument, warn
-from fbeta._core.scalars import check_choice
-from fbeta._core.sets import AVERAGES
-from fbeta._core.truth import parse_labelled
-from fbeta._core.types import Axis, Data, Floats
-from fbeta._scoring.counts import Counts, binary_counts, class_counts
+from fbeta._base.types import Axis, Data, Floats
+from fbeta._input.arguments import Arguments
+from fbeta._input.parsing import parse_predictions
+from fbeta._scoring.counts import count_predictions, set_scores_of
 
 
 def score(
@@ -82,20 +74,9 @@ def score(
     >>> fbeta.score([[1, 1], [0, 1]], [[1, 1], [1, 0]], average="samples")
     0.5
     """
-    measure = Measure.parse(beta, metric, zero_division)
-    counts = count_sets(
-        y_true,
-        y_pred,
-        average=average,
-        axis=axis,
-        by=by,
-        pos_label=pos_label,
-        sample_weight=sample_weight,
-        missed_positives=missed_positives,
-        classes=classes,
-        ignore_class=ignore_class,
-    )
-    return measure.mean(scores_of_counts(counts, measure), counts.set_weights)
+    (task,) = parse_predictions(y_true, Arguments.among(locals()), y_pred=y_pred)
+    counts = count_predictions(task)
+    return task.objective.mean(set_scores_of(counts, task.objective), counts.weights)
 
 
 def set_scores(
@@ -128,101 +109,5 @@ def set_scores(
     >>> fbeta.set_scores([1, 1, 0, 1], [1, 1, 1, 0], by=["b", "b", "a", "a"])
     array([1., 0.])
     """
-    measure = Measure.parse(beta, metric, zero_division)
-    counts = count_sets(
-        y_true,
-        y_pred,
-        average=average,
-        axis=axis,
-        by=by,
-        pos_label=pos_label,
-        sample_weight=sample_weight,
-        missed_positives=missed_positives,
-        classes=classes,
-        ignore_class=ignore_class,
-    )
-    return scores_of_counts(counts, measure)
-
-
-def count_sets(
-    y_true: Data,
-    y_pred: Data,
-    *,
-    average: str = "binary",
-    axis: Axis = None,
-    by: Data = None,
-    pos_label: Hashable = None,
-    sample_weight: Data = None,
-    missed_positives: Data = 0,
-    classes: Data = None,
-    ignore_class: Hashable = None,
-) -> Counts:
-    """The confusion counts behind `score`, given its arguments."""
-    check_choice(average, "average", (*AVERAGES, "weighted"))
-    y_true, y_pred = pair_as_vectors(y_true, y_pred, "y_pred", average=average, axis=axis, by=by)
-    named_classes = classes is not None or ignore_class is not None
-    if average in ("macro", "micro", "weighted") and is_column(y_true) and not named_classes:
-        as_classes = advice(python="; to average over its classes, pass vectors", shell="")
-        warn(
-            f"y_true is a matrix of one column, so {argument('average', average)} scores just "
-            f"its positives, which is also the default{as_classes}"
-        )
-    per_class = dimensions(y_true) == 1 and average in ("macro", "micro", "weighted")
-    if per_class or named_classes:
-        _check_class_options(average, pos_label, within_sets=axis is not None or by is not None)
-        counts = class_counts(
-            y_true,
-            y_pred,
-            axis=axis,
-            by=by,
-            sample_weight=sample_weight,
-            missed_positives=missed_positives,
-            classes=classes,
-            ignore_class=ignore_class,
-        )
-        if average == "micro":
-            return Counts(*np.sum([counts.tp, counts.fp, counts.fn], axis=1, keepdims=True))
-    else:
-        counts = binary_counts(
-            parse_labelled(
-                y_true,
-                y_pred,
-                "y_pred",
-                average="macro" if average == "weighted" else average,
-                axis=axis,
-                by=by,
-                pos_label=pos_label,
-                sample_weight=sample_weight,
-                missed_positives=missed_positives,
-                numeric=False,
-            )
-        )
-    support = counts.tp + counts.fn
-    return (
-        replace(counts, set_weights=support) if average == "weighted" and any(support) else counts
-    )
-
-
-def _check_class_options(average: str, pos_label: Hashable, within_sets: bool) -> None:
-    if pos_label is not None:
-        raise ValueError(
-            f"{argument('pos_label')} has no meaning for exclusive classes, where each has its turn"
-        )
-    if average == "samples" or (within_sets and average in ("micro", "weighted")):
-        raise ValueError(
-            f"{argument('average', average)} has no meaning for these exclusive classes"
-        )
-
-
-def scores_of_counts(counts: Counts, measure: Measure) -> Floats:
-    """Each set's score, with the warning that the default ``zero_division`` asks for."""
-    empty = counts.tp + counts.fp + counts.fn == 0
-    if counts.set_weights is not None:
-        empty &= counts.set_weights > 0
-    if measure.warns and (empty.any() or not empty.size):
-        which = f"{empty.sum()} of {empty.size} sets have" if empty.size > 1 else "the input has"
-        warn(
-            f"{which} no true and no predicted positives, which scores 0; "
-            f"pass {argument('zero_division', 0)} or {argument('zero_division', 1)} to choose"
-        )
-    return measure.of_counts(counts.tp, counts.fp, counts.fn)
+    (task,) = parse_predictions(y_true, Arguments.among(locals()), y_pred=y_pred)
+    return set_scores_of(count_predictions(task), task.objective)

@@ -1,34 +1,31 @@
 """`curve`: precision, recall and score at each threshold."""
 
-from collections.abc import Hashable
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Hashable
+from dataclasses import dataclass
 from functools import reduce
 from typing import TYPE_CHECKING
 
 import numpy as np
 
-from fbeta._core.arrays import is_lazy
-from fbeta._core.buckets import COUNT, LOW, running_sums
-from fbeta._core.forks import postponing_forks
-from fbeta._core.labels import distinct_labels
-from fbeta._core.lazy import spans_blocks
-from fbeta._core.measure import Measure, ratio
-from fbeta._core.narrowing import merge_cells
-from fbeta._core.sets import Grid
-from fbeta._core.streams import ArrayStream, Stream
-from fbeta._core.truth import Labelled, parse_labelled
-from fbeta._core.types import Axis, Data, Floats
+from fbeta._base.forks import postponing_forks
+from fbeta._base.types import Axis, Data, Floats
+from fbeta._engine.cells import Cells
+from fbeta._engine.sets import Grid
+from fbeta._input.arguments import Arguments
+from fbeta._input.labels import distinct_labels
+from fbeta._input.parsing import parse_scores
+from fbeta._input.task import LabelledTask
+from fbeta._input.truth import LabelledItems, Unscored
 from fbeta._thresholds.cuts import sort_rows
-from fbeta._thresholds.empirical import one_threshold, warn_of_empty_sets
-from fbeta._thresholds.goal import FP, TP, Goal
-from fbeta._thresholds.problems import checking_scores, separate_problem
-from fbeta._thresholds.search import Problem, narrowed_cells
-from fbeta._thresholds.survey import SAMPLE_SIZE, ScoreGrid, survey
+from fbeta._thresholds.empirical import locating_bad_scores
+from fbeta._thresholds.goals import Goal
+from fbeta._thresholds.histogram import SAMPLE_SIZE, ScoreGrid, grids_for, sum_into
+from fbeta._thresholds.search import Search, narrowed
+from fbeta._thresholds.shared import single_threshold_search, warn_of_sets_without_positives
+from fbeta._thresholds.totals import Totals, confusion_at
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
-
-_LARGEST_MAPPED_CURVE = 1 << 24
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -61,8 +58,9 @@ class Curve:
 
     def __repr__(self) -> str:
         best = self.score.argmax()
+        thinned = "thinned to " if self.thinned else ""
         return (
-            f"Curve({'thinned to ' * self.thinned}{len(self.thresholds):,} thresholds, "
+            f"Curve({thinned}{len(self.thresholds):,} thresholds, "
             f"best score {self.score[best]:.4g} at {self.thresholds[best]:.6g})"
         )
 
@@ -119,70 +117,70 @@ def curve(
     >>> fbeta.curve([0, 1, 1, 0], [0.9, 0.7, 0.6, 0.1]).score.round(2)
     array([0.  , 0.  , 0.5 , 0.8 , 0.67])
     """
-    goal = Goal(Measure.parse(beta, metric, zero_division))
-    data = parse_labelled(
-        y_true,
-        scores,
-        "scores",
-        average=average,
-        axis=axis,
-        by=by,
-        pos_label=pos_label,
-        sample_weight=sample_weight,
-        missed_positives=missed_positives,
-    )
-    thin = is_lazy(data.values) or (data.mapped and data.values.size > _LARGEST_MAPPED_CURVE)
-    with checking_scores(data):
-        if thin and isinstance(data.sets, Grid) and data.sets.count > 1 and spans_blocks(data.sets):
-            return _on_one_grid(data, goal)
-        problem = one_threshold(data, goal, threads=1)
-        goal = replace(goal, empty_mean=problem.empty_mean)
-        thresholds, sums = _some_cuts(problem, goal) if thin else _all_cuts(problem)
-    warn_of_empty_sets(problem, goal)
-    unscored = problem.unscored_of(0)
-    return _curve(thresholds, sums, unscored.missed[0], goal.at_edges(sums, unscored), thin)
+    task = parse_scores(y_true, scores, Arguments.among(locals()), exclusive=False)
+    data = task.labelled_items()
+    with locating_bad_scores(task.values):
+        if task.values.can_be_sorted:
+            return _shared_curve(task, data, _all_cuts, thinned=False)
+        if isinstance(task.sets, Grid) and task.sets.count > 1 and task.sets.spans_rows:
+            return _on_one_grid(task, data)
+        return _shared_curve(task, data, _some_cuts, thinned=True)
 
 
-def _curve(thresholds: Floats, sums: Floats, missed: float, score: Floats, thinned: bool) -> Curve:
-    tp, fp = sums[:, TP], sums[:, FP]
-    precision, recall = ratio(tp, tp + fp), ratio(tp, tp[-1] + missed)
-    return Curve(np.append(np.inf, thresholds), precision, recall, score, thinned)
+def _shared_curve(
+    task: LabelledTask,
+    data: LabelledItems,
+    find_cuts: Callable[[Search, Goal], tuple[Floats, Totals]],
+    *,
+    thinned: bool,
+) -> Curve:
+    search = single_threshold_search(data, task.objective, threads=1)
+    goal = Goal(task.objective, baseline=search.baseline)
+    thresholds, sums = find_cuts(search, goal)
+    warn_of_sets_without_positives(search.undefined, task.objective)
+    unscored = search.unscored.of(0)
+    return _curve(thresholds, sums, unscored, goal.at_edges(sums, unscored), thinned)
 
 
-def _stream(problem: Problem) -> Stream:
-    if not isinstance(problem.items, tuple):
-        return problem.items
-    sets, arrays = problem.items
-    return ArrayStream(tuple(np.atleast_2d(sets.arrange(array)) for array in arrays))
+def _curve(
+    thresholds: Floats, sums: Totals, unscored: Unscored, score: Floats, thinned: bool
+) -> Curve:
+    counts = confusion_at(sums.tp, sums.fp, sums.whole, unscored)
+    return Curve(np.append(np.inf, thresholds), counts.precision, counts.recall, score, thinned)
 
 
-def _all_cuts(problem: Problem) -> tuple[Floats, Floats]:
-    chunks = _stream(problem).fold(lambda chunk: [chunk], list.__add__)
-    items = tuple(np.hstack(parts) for parts in zip(*chunks, strict=True))
-    problem.check_labels(distinct_labels(items[1]))
-    _, (scores,), (sums,) = sort_rows(items, problem.contribution)
-    last_of_tie = scores > np.append(scores[1:], -np.inf)
-    return scores[last_of_tie], sums[np.append(True, last_of_tie)]
+def _all_cuts(search: Search, _: Goal) -> tuple[Floats, Totals]:
+    items = search.stream().read()
+    search.truth.check_labels(distinct_labels(items.truth))
+    rows = sort_rows(items, search.truth.pos_label)
+    (scores,) = rows.scores
+    ends_a_tie = scores > np.append(scores[1:], -np.inf)
+    return scores[ends_a_tie], Totals(rows.sums.table[0, np.append(True, ends_a_tie)])
 
 
-def _some_cuts(problem: Problem, goal: Goal) -> tuple[Floats, Floats]:
+def _some_cuts(search: Search, goal: Goal) -> tuple[Floats, Totals]:
     """The cuts that narrowing leaves, the best among them."""
-    (cells,), found = narrowed_cells(problem, _stream(problem), np.zeros(1, int), goal, plain=False)
-    problem.check_labels(found)
-    return cells[:, LOW], running_sums(np.ascontiguousarray(cells[:, COUNT:]))
+    stream = search.stream()
+    pos_label = search.truth.pos_label
+    histograms = sum_into(stream, pos_label, grids_for(stream, pos_label, focus=None))
+    search.truth.check_labels(histograms.labels)
+    (cells,) = narrowed(stream, histograms.cells, goal, pos_label, [search.unscored.of(0)])
+    return cells.low, Totals(cells.cumulative())
 
 
-def _on_one_grid(data: Labelled, goal: Goal) -> Curve:
+def _on_one_grid(task: LabelledTask, data: LabelledItems) -> Curve:
     """For sets that cannot be sorted: a histogram of each, in the same buckets."""
-    problem = separate_problem(data)
-    stream = _stream(problem)
-    grid = ScoreGrid.around(stream.sample(SAMPLE_SIZE)[0].ravel(), min(stream.shape[1], 1 << 20))
-    tables, found = survey(stream, problem.contribution, [grid] * stream.shape[0], plain=False)
-    problem.check_labels(found)
-    pooled = reduce(merge_cells, tables)
-    used = pooled[:, COUNT] > 0
-    sums = np.array([running_sums(np.ascontiguousarray(t[used, COUNT:])) for t in tables])
-    empty = np.count_nonzero(sums[:, -1, TP] + data.missed == 0)
-    warn_of_empty_sets(replace(problem, sets_without_positives=int(empty)), goal)
-    score = goal.at_edges(sums, problem.unscored_of(slice(None))).mean(axis=0)
-    return _curve(pooled[used, LOW], sums.sum(axis=0), data.missed.sum(), score, thinned=True)
+    stream = task.values.stream(data.sets, data.items)
+    count, size = stream.shape
+    grid = ScoreGrid.around(stream.sample(SAMPLE_SIZE).values.ravel(), min(size, 1 << 20))
+    histograms = sum_into(stream, task.truth.pos_label, [grid] * count)
+    task.truth.check_labels(histograms.labels)
+    pooled = reduce(Cells.merge, histograms.cells)
+    used = pooled.count > 0
+    sums = Totals(np.array([cells[used].cumulative() for cells in histograms.cells]))
+
+    without_positives = sums.tp[:, -1] + data.unscored.positives == 0
+    warn_of_sets_without_positives(int(without_positives.sum()), task.objective)
+    score = Goal(task.objective).at_edges(sums, data.unscored.of(slice(None))).mean(axis=0)
+    unscored = Unscored(*np.sum(data.unscored, axis=1))
+    return _curve(pooled.low[used], Totals(sums.table.sum(axis=0)), unscored, score, thinned=True)

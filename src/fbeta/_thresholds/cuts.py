@@ -1,90 +1,126 @@
 """The best cut among items or cells that are in descending order of score."""
 
+from collections.abc import Hashable
+from typing import NamedTuple
+
 import numpy as np
 
-from fbeta._core.buckets import COUNT, HIGH, LOW, running_sums
-from fbeta._core.checks import BadValueError
-from fbeta._core.direction import reversal
-from fbeta._core.measure import TIE
-from fbeta._core.streams import Chunk
-from fbeta._core.types import Array, Bools, Floats, Ints
-from fbeta._thresholds.goal import FP, ITEMS, TP, Contribution, Goal, Unscored, first_best
+from fbeta._base.arithmetic import first_best, least_tie
+from fbeta._base.types import Bools, Floats, Ints
+from fbeta._engine.buckets import running_sums
+from fbeta._engine.cells import Cells
+from fbeta._engine.items import Items
+from fbeta._input.checks import BadValueError
+from fbeta._input.direction import reversal
+from fbeta._input.truth import Unscored
+from fbeta._thresholds.goals import Goal
+from fbeta._thresholds.totals import Totals, amounts_of
 
-# A set's best cut. It lies above the score `lower` (-inf if none is left out) and at or below
-# `upper` (inf if none is selected). A `value` of -inf says that no cut meets the constraints.
-CUT = np.dtype(
-    [(name, float) for name in ("value", "upper", "lower", "tp", "fp", "positives", "reversal")]
-    + [("constant", bool)]
-)
 # The ratio of recall to false-positive rate up to which a cut does no better than chance.
 _NO_LIFT = 1.1
 
 
-def sort_rows(chunk: Chunk, contribution: Contribution) -> tuple[Ints, Floats, Floats]:
-    """Each row's descending order, its scores in that order, and the running sums of its amounts.
+class Cuts(NamedTuple):
+    """Each set's best cut, which lies above the score `lower` and at or below `upper`."""
 
-    Items of weight 0 go last, with the score -inf, so that they make no cut.
-    """
-    scores = chunk[0].astype(np.float64)
+    value: Floats  # -inf if no cut meets the floors.
+    upper: Floats  # inf if nothing is selected.
+    lower: Floats  # -inf if nothing is left out.
+    tp: Floats
+    fp: Floats
+    positives: Floats
+    is_constant: Floats  # Whether everything is selected because all the scores are equal.
+    reversal: Floats  # How surely the scores point the wrong way.
+
+
+class SortedRows(NamedTuple):
+    """Each row's items from the highest score down."""
+
+    order: Ints  # Flat positions.
+    scores: Floats
+    sums: Totals  # Running, from nothing selected.
+
+
+def sort_rows(chunk: Items, pos_label: Hashable) -> SortedRows:
+    """Sort each row. Items of weight 0 go last, with the score -inf, so that they make no cut."""
+    scores = chunk.values.astype(np.float64)
     if not np.isfinite(scores).all():
         raise BadValueError
-    if len(chunk) > 2:
-        scores[chunk[2] == 0] = -np.inf
-    order = scores.argsort()[:, ::-1] + np.arange(len(scores))[:, None] * scores.shape[1]
-    ordered = [array.reshape(-1)[order] for array in (scores, *chunk[1:])]
-    amounts = contribution(*ordered)
-    if len(scores) == 1:  # It may be long enough for plain sums to drift.
-        return order, ordered[0], running_sums(amounts[0])[None]
-    sums = np.zeros((len(scores), scores.shape[1] + 1, amounts.shape[-1]))
+    if chunk.weights is not None:
+        scores[chunk.weights == 0] = -np.inf
+    rows, size = scores.shape
+    order = scores.argsort()[:, ::-1] + np.arange(rows)[:, None] * size
+    ordered = chunk._replace(values=scores).map(lambda array: array.reshape(-1)[order])
+    amounts = amounts_of(pos_label, ordered)
+    if rows == 1:  # It may be long enough for plain sums to drift.
+        return SortedRows(order, ordered.values, Totals(running_sums(amounts[0])[None]))
+    sums = np.zeros((rows, size + 1, amounts.shape[-1]))
     np.cumsum(amounts, axis=1, out=sums[:, 1:])
-    return order, ordered[0], sums
+    return SortedRows(order, ordered.values, Totals(sums))
 
 
-def best_of_rows(chunk: Chunk, contribution: Contribution, goal: Goal, unscored: Unscored) -> Array:
-    """The best cut of each row, by sorting."""
-    _, scores, sums = sort_rows(chunk, contribution)
-    return _best(scores, scores, sums, goal, unscored)
+def best_of_sorted(rows: SortedRows, goal: Goal, unscored: Unscored) -> Cuts:
+    """The best cut of each row."""
+    return _best(rows.scores, rows.scores, rows.sums, goal, unscored)
 
 
-def best_of_cells(cells: Floats, goal: Goal, unscored: Unscored) -> Array:
+def best_of_cells(cells: Cells, goal: Goal, unscored: Unscored) -> Cuts:
     """The best cut between one set's cells."""
-    sums = running_sums(np.ascontiguousarray(cells[:, COUNT:]))
-    return _best(cells[None, :, LOW], cells[None, :, HIGH], sums[None], goal, unscored)
+    sums = Totals(cells.cumulative()[None])
+    return _best(cells.low[None], cells.high[None], sums, goal, unscored)
 
 
-def open_cells(goal: Goal, unscored: Unscored, cells: Floats) -> Bools:
+def join_cuts(parts: list[Cuts]) -> Cuts:
+    """The cuts of several batches of sets, end to end."""
+    return Cuts(*np.concatenate(parts, axis=1))
+
+
+def open_cells(goal: Goal, unscored: Unscored, cells: Cells) -> Bools:
     """The cells that could hold the best cut, and those beside it, which set the gap."""
-    sums = running_sums(np.ascontiguousarray(cells[:, COUNT:]))
-    values, bounds = goal.at_edges(sums, unscored), goal.within_cells(sums, unscored)
-    best, edge = values.max(), int(first_best(values))
+    sums = Totals(cells.cumulative())
+    values = goal.at_edges(sums, unscored)
+    bounds = goal.within_cells(sums, unscored)
+    best = values.max()
+    edge = int(first_best(values))
     is_open = bounds > best
-    is_open[:edge] |= bounds[:edge] >= best * (1 - TIE)
+    is_open[:edge] |= bounds[:edge] >= least_tie(best)  # A tie that selects less would win.
     is_open[max(edge - 1, 0) : edge + 1] = True
-    return np.asarray(is_open & (cells[:, LOW] < cells[:, HIGH]))
+    return np.asarray(is_open & cells.can_split)
 
 
-def _best(lows: Floats, highs: Floats, sums: Floats, goal: Goal, unscored: Unscored) -> Array:
-    rows, beyond = np.arange(len(lows)), np.full((len(lows), 1), np.inf)
-    uppers, lowers = np.hstack([beyond, lows]), np.hstack([highs, -beyond])
-    values = np.where(uppers > lowers, goal.at_edges(sums, unscored), -np.inf)
-    at, cuts = (rows, first_best(values)), np.empty(len(lows), CUT)
-    cuts["value"], cuts["upper"], cuts["lower"] = values[at], uppers[at], lowers[at]
-    cuts["tp"], cuts["fp"] = sums[at][:, TP], sums[at][:, FP]
-    cuts["positives"] = sums[:, -1, TP] + np.reshape(unscored.missed, -1)
-    everything = (cuts["lower"] == -np.inf) & (np.reshape(unscored.absent, -1) == 0)
-    cuts["constant"] = everything & (cuts["upper"] == lowers[:, 0]) & (sums[:, -1, ITEMS] > 1)
-    cuts["reversal"] = _reversal(cuts, sums, uppers > lowers)
-    return cuts
+def _best(lows: Floats, highs: Floats, sums: Totals, goal: Goal, unscored: Unscored) -> Cuts:
+    beyond = np.full((len(lows), 1), np.inf)
+    uppers = np.concatenate([beyond, lows], axis=1)
+    lowers = np.concatenate([highs, -beyond], axis=1)
+    is_edge = uppers > lowers  # No cut falls within a tie.
+    values = np.where(is_edge, goal.at_edges(sums, unscored), -np.inf)
+    at = np.arange(len(lows)), first_best(values)
+
+    chosen = Totals(sums.table[at])
+    whole = Totals(sums.table[:, -1])
+    upper = uppers[at]
+    lower = lowers[at]
+    selects_all = (lower == -np.inf) & (unscored.absent.reshape(-1) == 0)
+    return Cuts(
+        value=values[at],
+        upper=upper,
+        lower=lower,
+        tp=chosen.tp,
+        fp=chosen.fp,
+        positives=whole.tp + unscored.positives.reshape(-1),
+        is_constant=selects_all & (upper == lowers[:, 0]) & (whole.items > 1),
+        reversal=_reversal(chosen, whole, sums, is_edge),
+    )
 
 
-def _reversal(cuts: Array, sums: Floats, is_edge: Bools) -> Floats:
+def _reversal(chosen: Totals, whole: Totals, sums: Totals, is_edge: Bools) -> Floats:
     """How surely each set's scores point the wrong way. A cut with any lift is spared the test."""
-    positives, negatives = sums[:, -1, TP], sums[:, -1, FP]
-    suspects = cuts["tp"] * negatives <= _NO_LIFT * cuts["fp"] * positives
-    reversals = np.zeros(len(cuts))
+    suspects = chosen.tp * whole.fp <= _NO_LIFT * chosen.fp * whole.tp
+    reversals = np.zeros(len(suspects))
     if suspects.any():
         # Within a tie the order of the items means nothing, so the curve waits at the last edge.
-        curves = np.maximum.accumulate(sums[suspects] * is_edge[suspects, :, None], axis=1)
-        curves[:, -1] = sums[suspects, -1]
-        reversals[suspects] = reversal(curves[..., TP], curves[..., FP], curves[:, -1, ITEMS])
+        at_edges = sums.table[suspects] * is_edge[suspects, :, None]
+        at_edges[:, -1] = whole.table[suspects]
+        curves = Totals(np.maximum.accumulate(at_edges, axis=1))
+        reversals[suspects] = reversal(curves.tp, curves.fp, whole.items[suspects])
     return reversals

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from fbeta._core.precision import FloatFormat
-from fbeta._core.types import Floats
+from fbeta._arrays.precision import FloatFormat
+from fbeta._base.types import Floats
 
 _EXACT_POWERS = 22  # 10 ** 22 is the last power of ten that float64 holds exactly.
 

@@ -1,48 +1,80 @@
 """The exact best thresholds on the rows given."""
 
-from dataclasses import replace
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import NamedTuple
 
 import numpy as np
 
-from fbeta._core.arrays import is_lazy
-from fbeta._core.messages import argument, warn
-from fbeta._core.scale import unit_share
-from fbeta._core.truth import Labelled
-from fbeta._thresholds.goal import Goal
-from fbeta._thresholds.outcome import check_feasible, rule_from_cuts
-from fbeta._thresholds.problems import checking_scores, separate_problem, shared_problem
-from fbeta._thresholds.rule import Rule
-from fbeta._thresholds.search import Problem, best_cuts
+from fbeta._arrays.precision import FloatFormat
+from fbeta._backends.backend import Backend
+from fbeta._base.arithmetic import ratio
+from fbeta._base.types import Floats
+from fbeta._input.checks import BadValueError, check_exact_in_float64, check_finite
+from fbeta._input.labels import Labels
+from fbeta._input.task import LabelledTask
+from fbeta._input.truth import Unscored
+from fbeta._objectives.objective import Objective
+from fbeta._thresholds.cuts import Cuts
+from fbeta._thresholds.decimals import readable_thresholds
+from fbeta._thresholds.diagnosis import check_feasible, label_names, warn_of_poor_cuts
+from fbeta._thresholds.goals import Goal
+from fbeta._thresholds.search import best_cuts, separate_search
+from fbeta._thresholds.shared import single_threshold_search, warn_of_sets_without_positives
 
 
-def empirical_rule(data: Labelled, goal: Goal, *, per_label: bool, threads: int = 1) -> Rule:
-    """The best threshold for each set if `per_label`, and otherwise the best for all of them."""
-    with checking_scores(data):
-        problem = separate_problem(data) if per_label else one_threshold(data, goal, threads)
-        goal = replace(goal, empty_mean=problem.empty_mean)
-        cuts, labels = best_cuts(problem, goal, threads)
-    check_feasible(cuts, goal, lambda g: best_cuts(problem, g, threads)[0], data.names, per_label)
-    # An absent entry would be 0 in the dense matrix, which should get the same threshold.
-    above_absent = (problem.unscored.absent > 0) & (cuts["upper"] > 0)
-    cuts["lower"][above_absent] = np.maximum(cuts["lower"][above_absent], 0)
-    if cuts["positives"].any():
-        warn_of_empty_sets(problem, goal)
-    rule = rule_from_cuts(cuts, goal, labels, data.names, data.precision, per_label)
-    return rule if is_lazy(data.values) else replace(rule, _unit_share=unit_share(data.values))
+class Thresholds(NamedTuple):
+    """One threshold, or one for each label, and how each does on the tuning rows."""
+
+    values: Floats
+    score: float
+    precision: Floats
+    recall: Floats
 
 
-def one_threshold(data: Labelled, goal: Goal, threads: int) -> Problem:
-    """The search for a single threshold, whether there is one set or many."""
-    if data.sets.count == 1 and data.set_weights is None:
-        return separate_problem(data)
-    return shared_problem(data, goal.measure, threads)
+def empirical_thresholds(task: LabelledTask) -> tuple[Thresholds, Labels]:
+    """The best threshold for each label, or else the best for all sets; and the two labels."""
+    data = task.labelled_items()
+    with locating_bad_scores(task.values):
+        if task.per_label:
+            search = separate_search(data, task.thread_count)
+        else:
+            search = single_threshold_search(data, task.objective, task.thread_count)
+        goal = Goal(task.objective, task.floors, search.baseline)
+        cuts, labels = best_cuts(search, goal)
+
+    names = label_names(task.values.columns, len(cuts.value)) if task.per_label else None
+    check_feasible(cuts, goal, lambda relaxed: best_cuts(search, relaxed)[0], names)
+    if cuts.positives.any():
+        warn_of_sets_without_positives(search.undefined, task.objective)
+    warn_of_poor_cuts(cuts, names)
+    if not task.values.is_complete:
+        cuts = _above_absent_entries(cuts, search.unscored)
+    return thresholds_of_cuts(cuts, task.objective, task.values.precision), labels
 
 
-def warn_of_empty_sets(problem: Problem, goal: Goal) -> None:
-    """Say so if the default ``zero_division`` bears on a shared threshold."""
-    if goal.measure.warns and problem.sets_without_positives:
-        warn(
-            f"{problem.sets_without_positives} of the sets have no positives, and score 0 whatever "
-            f"is selected; pass {argument('zero_division', 1)} to reward leaving them empty, or "
-            f"{argument('zero_division', 0)}"
-        )
+def thresholds_of_cuts(cuts: Cuts, objective: Objective, precision: FloatFormat) -> Thresholds:
+    """The thresholds that make these cuts in scores of this `precision`."""
+    return Thresholds(
+        values=readable_thresholds(cuts.lower, cuts.upper, precision),
+        score=objective.mean(cuts.value),
+        precision=ratio(cuts.tp, cuts.tp + cuts.fp),
+        recall=ratio(cuts.tp, cuts.positives),
+    )
+
+
+@contextmanager
+def locating_bad_scores(scores: Backend) -> Iterator[None]:
+    """Give a bad score that the block runs into its place in the user's array."""
+    check_exact_in_float64(scores)
+    try:
+        yield
+    except BadValueError:
+        check_finite(scores, scores.name)
+        raise
+
+
+def _above_absent_entries(cuts: Cuts, unscored: Unscored) -> Cuts:
+    """An absent entry would be 0 in the dense matrix, which should get the same threshold."""
+    can_be_above = (unscored.absent > 0) & (cuts.upper > 0)
+    return cuts._replace(lower=np.where(can_be_above, np.maximum(cuts.lower, 0), cuts.lower))

@@ -4,90 +4,95 @@ A free search over every class's scale and offset overfits. The labels therefore
 a dozen rules that theory suggests, argmax among them (docs/math.md, "Exclusive classes").
 """
 
-from collections.abc import Hashable, Iterator
+from collections.abc import Iterator
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
 
-from fbeta._core.arrays import as_array
-from fbeta._core.checks import are_probabilities
-from fbeta._core.class_scores import ClassScores
-from fbeta._core.classes import counted_classes, encode_classes
-from fbeta._core.direction import check_direction
-from fbeta._core.measure import Measure, ratio
-from fbeta._core.messages import argument, listing
-from fbeta._core.scale import declared_share, unit_share
-from fbeta._core.threads import map_threads
-from fbeta._core.truth import parse_weights
-from fbeta._core.types import Array, Axis, Bools, Data, Floats, Ints
-from fbeta._expected.class_rule import assign, count_expected, follow_gradient
-from fbeta._scoring.counts import class_counts
-from fbeta._thresholds.goal import first_best
+from fbeta._base.arithmetic import first_best, ratio
+from fbeta._base.types import Bools, Floats, Ints
+from fbeta._engine.threads import map_threads
+from fbeta._expected.class_rule import ClassRule, assign, count_expected, follow_gradient
+from fbeta._input.checks import are_probabilities
+from fbeta._input.class_scores import classes_first
+from fbeta._input.classes import Classes
+from fbeta._input.direction import check_direction
+from fbeta._input.score_range import range_of
+from fbeta._input.task import LabelledTask, Task
+from fbeta._objectives.objective import Confusion
+from fbeta._objectives.overlap import Overlap, require_overlap
+from fbeta._scoring.counts import count_classes
 from fbeta._thresholds.rule import Rule
-from fbeta._thresholds.void import check_no_void
 
 _STRENGTHS = (0.25, 0.5, 0.75, 1.0)
 _MOST_CHECKED = 1 << 12
 
 
-def tune_classes(
-    y_true: Data,
-    scores: ClassScores,
-    measure: Measure,
-    *,
-    method: str,
-    logits: bool,
-    axis: Axis,
-    by: Data,
-    ignore_class: Hashable,
-    sample_weight: Data,
-    missed_positives: Data,
-    threads: int,
-) -> Rule:
+def tune_classes(task: LabelledTask, classes: Classes) -> Rule:
     """The best of the candidate rules on these rows."""
-    classes, truth = encode_truth(as_array(y_true, "y_true"), scores, ignore_class)
-    counted = counted_classes(classes, ignore_class)
-    p = scores.by_class(logits, any_scale=method == "empirical").reshape(scores.count, truth.size)
-    row_weights = parse_weights(sample_weight, len(truth))
-    weights = np.ones(len(truth)) if row_weights is None else row_weights.astype(np.float64)
-    weights = np.repeat(weights, np.prod(truth.shape[1:], dtype=int))
-    _check_direction(p, truth.reshape(-1), weights)
+    objective = require_overlap(task.objective, "a rule for exclusive classes")
+    p = class_scores(task, classes, any_scale=task.method == "empirical")
+    truth = task.truth.values.array.reshape(-1)
+    weights = np.ones(len(truth))
+    if task.truth.weights is not None:
+        weights = task.truth.values.for_each_item(task.truth.weights).astype(np.float64).ravel()
+    _check_direction(p, truth, weights)
 
-    count = partial(class_counts, truth, classes=np.arange(scores.count), sample_weight=row_weights)
-    ignored = None if counted.all() else int(counted.argmin())
+    def mean_score(candidate: ClassRule) -> float:
+        return count_classes(_predicted(task, p, candidate), classes).mean_score(objective)
 
-    def predict(rule: tuple[Floats, Floats]) -> Ints:
-        return assign(p, *rule).reshape(truth.shape)
+    candidates = list(_candidates(p, truth, weights, classes.counted, objective, task.method))
+    scores = np.array(list(map_threads(mean_score, candidates, task.thread_count)))
+    return _as_rule(task, classes, p, candidates[int(first_best(scores))])
 
-    def mean_score(rule: tuple[Floats, Floats]) -> float:
-        sets = {"axis": scores.label_axes(axis), "by": by, "missed_positives": missed_positives}
-        counts = count(predict(rule), ignore_class=ignored, **sets)
-        return measure.mean(measure.of_counts(counts.tp, counts.fp, counts.fn), counts.set_weights)
 
-    rules = list(_candidates(p, truth.reshape(-1), weights, counted, measure, method))
-    values = np.array(list(map_threads(mean_score, rules, threads)))
-    best = int(first_best(values))
-    pooled = count(predict(rules[best]), axis=None, by=None, missed_positives=0, ignore_class=None)
-    missed = np.zeros(scores.count)
-    if np.size(missed_positives) > 1 or np.any(missed_positives):
-        missed[counted] = np.reshape(missed_positives, (-1, counted.sum())).sum(axis=0)
+def argmax_rule(task: LabelledTask, classes: Classes) -> Rule:
+    """The rule that gives each item its likeliest class, with its figures on these rows."""
+    p = class_scores(task, classes, any_scale=True)
+    return _as_rule(task, classes, p, ClassRule.argmax(len(p)))
+
+
+def class_scores(task: Task, classes: Classes, *, any_scale: bool) -> Floats:
+    """The task's scores with a row a class, and a column an item."""
+    p = classes_first(task.values, classes.axis, logits=task.logits, any_scale=any_scale)
+    return p.reshape(len(p), p[0].size)
+
+
+def _predicted(task: LabelledTask, p: Floats, rule: ClassRule) -> LabelledTask:
+    return task.with_values(assign(p, *rule).reshape(task.sets.shape))
+
+
+def _as_rule(task: LabelledTask, classes: Classes, p: Floats, chosen: ClassRule) -> Rule:
+    predicted = _predicted(task, p, chosen)
+    pooled = _pooled_counts(predicted, classes)
     # The rule follows the user's columns, so that a frame and its array get the same answer.
-    as_given = scores.order.argsort()
+    as_given = classes.as_given
+    columns = task.values.columns
     return Rule(
         threshold=None,
-        scale=rules[best][0][as_given],
-        offset=rules[best][1][as_given],
-        tuning_score=float(values[best]),
-        precision=ratio(pooled.tp, pooled.tp + pooled.fp)[as_given],
-        recall=ratio(pooled.tp, pooled.tp + pooled.fn + missed)[as_given],
-        beta=measure.beta,
-        metric=measure.metric,
-        labels=tuple(classes[as_given].tolist()),
-        columns=scores.columns and tuple(scores.columns[at] for at in as_given),
-        class_axis=scores.given_axis,
-        logits=logits,
-        _unit_share=declared_share(unit_share(scores.values), logits=logits),
+        scale=chosen.scale[as_given],
+        offset=chosen.offset[as_given],
+        tuning_score=count_classes(predicted, classes).mean_score(task.objective),
+        precision=pooled.precision[as_given],
+        recall=pooled.recall[as_given],
+        beta=task.objective.beta,
+        metric=task.objective.metric,
+        labels=tuple(classes.labels[as_given].tolist()),
+        columns=columns and tuple(columns[at] for at in as_given),
+        class_axis=classes.given_axis,
+        logits=task.logits,
+        _score_range=range_of(task.values, logits=task.logits),
     )
+
+
+def _pooled_counts(predicted: LabelledTask, classes: Classes) -> Confusion:
+    """The counts of every class, ignored or not, over all the sets."""
+    missed = np.zeros(len(classes.labels))
+    missed[classes.counted] = predicted.truth.missed.reshape(-1, classes.counted.sum()).sum(axis=0)
+    pooled = predicted.pooled()
+    pooled = replace(pooled, truth=replace(pooled.truth, missed=missed))
+    return count_classes(pooled, classes._replace(counted=np.ones(len(missed), bool))).confusion
 
 
 def _check_direction(p: Floats, truth: Ints, weights: Floats) -> None:
@@ -98,32 +103,13 @@ def _check_direction(p: Floats, truth: Ints, weights: Floats) -> None:
     check_direction(p[:, some].ravel(), (each * is_true).ravel(), each.ravel())
 
 
-def encode_truth(y_true: Array, scores: ClassScores, ignore_class: Hashable) -> tuple[Array, Ints]:
-    """The classes, and each item's position among them."""
-    if y_true.shape != scores.item_shape:
-        raise ValueError(
-            f"y_true needs a class for each item, in the shape {scores.item_shape}, "
-            f"but has {y_true.shape}"
-        )
-    classes, (truth,) = encode_classes(scores.classes, y_true=y_true)
-    if len(classes) != scores.count:
-        raise ValueError(
-            f"scores has {scores.count} classes, but y_true has {len(classes)} "
-            f"({listing(classes)}); name them all, in order, with {argument('classes')}, and leave "
-            "out any items that have no class"
-        )
-    if scores.classes is None:
-        check_no_void(classes, truth, scores, ignore_class)
-    return classes, truth
-
-
 def _candidates(
-    p: Floats, truth: Ints, weights: Floats, counted: Bools, measure: Measure, method: str
-) -> Iterator[tuple[Floats, Floats]]:
-    """Scales and offsets, argmax first."""
-    ones, zeros = np.ones(len(p)), np.zeros(len(p))
-    yield ones, zeros
-    if method == "argmax" or not weights.any():
+    p: Floats, truth: Ints, weights: Floats, counted: Bools, objective: Overlap, method: str
+) -> Iterator[ClassRule]:
+    """Argmax; then the gradient's rule at several strengths; then shifts of the priors."""
+    argmax = ClassRule.argmax(len(p))
+    yield argmax
+    if not weights.any():
         return
     least = weights[weights > 0].min()
     support = np.maximum(np.bincount(truth, weights, len(p)), least)
@@ -131,12 +117,16 @@ def _candidates(
     # Shifting the priors also undoes class weights, which the gradient would take at their word.
     shifts = [sign * strength for strength in _STRENGTHS for sign in (1, -1)]
     if not are_probabilities(p.min(), p.max()):
-        yield from ((ones, -shift * np.log(rarity) * p.std(axis=0).mean() / 2) for shift in shifts)
+        spread = p.std(axis=0).mean()
+        for shift in shifts:
+            yield argmax._replace(offset=-shift * np.log(rarity) * spread / 2)
         return
+
     count = partial(count_expected, p, weights)
-    steps = follow_gradient(count, np.maximum(p @ weights, least), counted, measure)
-    scale, offset, *_ = max(steps, key=lambda step: step.value)
+    steps = follow_gradient(count, np.maximum(p @ weights, least), counted, objective)
+    scale, offset = max(steps, key=lambda step: step.value).rule
     for strength in _STRENGTHS:
-        yield scale**strength, strength * ratio(offset, scale) * scale**strength
+        yield ClassRule(scale**strength, strength * ratio(offset, scale) * scale**strength)
     if method != "plugin":
-        yield from ((rarity**shift, zeros) for shift in shifts)
+        for shift in shifts:
+            yield argmax._replace(scale=rarity**shift)

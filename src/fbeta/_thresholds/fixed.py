@@ -1,50 +1,44 @@
-"""The rule for thresholds that were not searched for, and how it does on the rows given."""
-
-from dataclasses import replace
+"""How thresholds that were not searched for do on the rows given."""
 
 import numpy as np
 
-from fbeta._calibration.fit import columns_of, positives_of
-from fbeta._core.measure import Measure, ratio
-from fbeta._core.truth import Labelled
-from fbeta._core.types import Floats
-from fbeta._scoring.counts import Counts, binary_counts
-from fbeta._thresholds.rule import Rule
+from fbeta._backends.backend import Backend
+from fbeta._base.types import Array, Bools, Floats
+from fbeta._input.task import LabelledTask
+from fbeta._input.truth import LabelledItems
+from fbeta._objectives.objective import Confusion
+from fbeta._scoring.counts import SetCounts, count_marks
+from fbeta._thresholds.empirical import Thresholds
 
 
-def with_thresholds(rule: Rule, thresholds: Floats, data: Labelled, measure: Measure) -> Rule:
-    """A rule like `rule`, but for its thresholds and its figures."""
-    per_label = len(thresholds) > 1 or (np.ndim(rule.threshold) == 1 and data.sets.count == 1)
-    data = replace(data, truth=positives_of(data), pos_label=None, known_labels=None)
-    counts = counts_at(data, thresholds[columns_of(data, per_label)])
-    tp, fp, fn = pooled(counts, data, per_label)
-    scores = measure.of_counts(counts.tp, counts.fp, counts.fn)
-
-    def shaped(values: Floats) -> float | Floats:
-        return values if per_label else float(values[0])
-
-    return replace(
-        rule,
-        threshold=shaped(thresholds),
-        tuning_score=measure.mean(scores, counts.set_weights),
-        precision=shaped(ratio(tp, tp + fp)),
-        recall=shaped(ratio(tp, tp + fn)),
+def assess_thresholds(task: LabelledTask, thresholds: Floats) -> Thresholds:
+    """These thresholds with their figures."""
+    data = task.labelled_items()
+    counts = counts_at(task, data, thresholds)
+    pooled = for_each_threshold(task, data, counts.confusion)
+    return Thresholds(
+        thresholds, counts.mean_score(task.objective), pooled.precision, pooled.recall
     )
 
 
-def counts_at(data: Labelled, thresholds: Floats) -> Counts:
-    """Each set's counts, given a threshold for each item."""
-    return binary_counts(replace(data, values=data.values >= thresholds))
+def counts_at(task: LabelledTask, data: LabelledItems, thresholds: Floats) -> SetCounts:
+    """Each set's counts, given one threshold or one for each label."""
+    per_column = thresholds if task.per_label else thresholds.reshape(())
+    return count_marks(data, task.values.mark_items(_reaches, per_column))
 
 
-def pooled(counts: Counts, data: Labelled, per_label: bool) -> Floats:
-    """The rows tp, fp and fn, with a column for each threshold."""
-    return each_threshold(np.array([counts.tp, counts.fp, counts.fn]), data, per_label)
+def for_each_threshold(task: LabelledTask, data: LabelledItems, counts: Confusion) -> Confusion:
+    """The counts of each set, summed over the sets that share a threshold."""
+    return Confusion(*[sum_by_threshold(task, data, amounts) for amounts in counts])
 
 
-def each_threshold(per_set: Floats, data: Labelled, per_label: bool) -> Floats:
-    """Amounts of each set, summed over the sets that share a threshold."""
-    if per_label:
+def sum_by_threshold(task: LabelledTask, data: LabelledItems, per_set: Floats) -> Floats:
+    """An amount of each set, summed over the sets that share a threshold."""
+    if task.per_label:
         return per_set
     weighted = per_set if data.set_weights is None else per_set * data.set_weights
-    return np.asarray(weighted.sum(axis=-1, keepdims=True))
+    return np.asarray(weighted.sum(keepdims=True))
+
+
+def _reaches(scores: Backend, thresholds: Array) -> Bools:
+    return np.asarray(scores.items >= thresholds)

@@ -4,8 +4,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from fbeta._core.extras import require
-from fbeta._core.types import Ints
+from fbeta._base.extras import require
+from fbeta._base.types import Ints
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

@@ -1,26 +1,37 @@
 """Thresholds through calibration: ``method="plugin"``, and ``"auto"``, which knows when to use it.
 
 The empirical threshold hangs on the few rows beside it. A calibration curve is fitted to all
-rows, and to all labels, so the threshold that it implies is steadier (docs/calibration.md).
+rows, and to all labels, so the threshold that it implies has less variance (docs/calibration.md).
 """
 
 from dataclasses import replace
 
 import numpy as np
 
+from fbeta._backends.backend import Backend
+from fbeta._base.arithmetic import ratio
+from fbeta._base.messages import argument
+from fbeta._base.types import Array, Bools, Floats
 from fbeta._calibration.calibration import check_scores
-from fbeta._calibration.fit import Fit, columns_of, fit_curves, positives_of
+from fbeta._calibration.curves import Curves
+from fbeta._calibration.fit import CurveFit, columns_of, fit_curves
 from fbeta._calibration.odds import logit, sigmoid
-from fbeta._core.arrays import is_lazy
-from fbeta._core.measure import ratio
-from fbeta._core.truth import Labelled
-from fbeta._core.types import Bools, Floats, Ints
+from fbeta._input.task import LabelledTask
+from fbeta._input.truth import LabelledItems
+from fbeta._objectives.objective import Confusion
+from fbeta._objectives.overlap import Overlap, require_overlap
+from fbeta._scoring.counts import count_marks
 from fbeta._thresholds.decimals import readable_thresholds
-from fbeta._thresholds.empirical import one_threshold
-from fbeta._thresholds.fixed import counts_at, each_threshold, pooled, with_thresholds
-from fbeta._thresholds.goal import Goal, Unscored
-from fbeta._thresholds.rule import Rule
+from fbeta._thresholds.empirical import Thresholds
+from fbeta._thresholds.fixed import (
+    assess_thresholds,
+    counts_at,
+    for_each_threshold,
+    sum_by_threshold,
+)
+from fbeta._thresholds.goals import Goal
 from fbeta._thresholds.search import best_cuts
+from fbeta._thresholds.shared import single_threshold_search
 
 # With this many positives the empirical threshold is steady, and it assumes less.
 _PLENTY = 2000
@@ -29,97 +40,134 @@ _CONVINCING = 10
 # How far, in calibrated log-odds, a threshold may move to become a short decimal.
 _LEEWAY = 0.005
 _MOST_STEPS = 100
-_MOST_SIMULATIONS, _SIMULATED_ITEMS = 15, 1 << 21
+_MOST_SIMULATIONS = 15
+_SIMULATED_ITEMS = 1 << 21
 
 
-def steadier_rule(
-    empirical: Rule, data: Labelled, goal: Goal, *, method: str, logits: bool, threads: int
-) -> Rule:
-    """The rule of `method`, which keeps the `empirical` threshold where it has no better one."""
-    check_scores(data.source, logits)
-    per_label = isinstance(empirical.threshold, np.ndarray)
-    shared = not per_label and (data.sets.count > 1 or data.set_weights is not None)
-    if method == "auto" and (shared or is_lazy(data.values)):
+def plugin_thresholds(task: LabelledTask, empirical: Thresholds) -> Thresholds:
+    """The thresholds of the task's method. Where it has no better one, the `empirical` stays."""
+    objective = require_overlap(task.objective, argument("method", task.method))
+    check_scores(task.values, task.logits)
+    if task.method == "auto" and (_is_shared(task) or not task.values.is_in_memory):
         return empirical
-    exact = np.atleast_1d(np.asarray(empirical.threshold, np.float64))
-    if not is_lazy(data.values):
-        data = replace(data, truth=positives_of(data), pos_label=None, known_labels=None)
-    everything = pooled(counts_at(data, np.array(-np.inf)), data, per_label)
-    positives = everything[0] + everything[2]
-    keep = (positives == 0) | (everything[0] + everything[1] == 0)
-    if method == "auto":
-        perfect = np.atleast_1d((empirical.precision == 1) & (empirical.recall == 1))
-        seen = pooled(counts_at(replace(data, weights=None), np.array(-np.inf)), data, per_label)[0]
-        keep |= (seen >= _PLENTY) | (perfect & (seen >= (_CONVINCING if per_label else 1)))
+    keep = _keeps_empirical(task, empirical)
     if keep.all():
         return empirical
 
-    fit, columns = fit_curves(data, logits, by_column=per_label), columns_of(data, per_label)
-    if shared:
-        found = _simulated_threshold(fit, data, goal, threads)
+    task.values.in_memory("calibration")
+    task = task.with_boolean_truth()
+    fit = fit_curves(task, by_column=task.per_label)
+    if _is_shared(task):
+        found = _simulated_threshold(task, fit.curves)
     else:
-        found = _readable(fit, logit(_best_probabilities(fit, data, goal)), data, columns)
-    if goal.constraints:
-        selected = pooled(counts_at(data, found[columns]), data, per_label)
-        keep |= ~_meets_constraints(goal, selected, everything, data, per_label)
-    return with_thresholds(empirical, np.where(keep, exact, found), data, goal.measure)
+        found = _short_decimals(task, fit.curves, logit(_best_probabilities(task, fit, objective)))
+    keep |= _breaks_floors(task, found)
+    return assess_thresholds(task, np.where(keep, empirical.values, found))
 
 
-def _best_probabilities(fit: Fit, data: Labelled, goal: Goal) -> Floats:
+def _is_shared(task: LabelledTask) -> bool:
+    """Whether the score is a mean over sets that have one threshold."""
+    weighs_sets = task.truth.weights is not None and not task.sets.spans_rows
+    return not task.per_label and (task.sets.count > 1 or weighs_sets)
+
+
+def _keeps_empirical(task: LabelledTask, empirical: Thresholds) -> Bools:
+    """The thresholds that calibration cannot improve or, under "auto", is unlikely to."""
+    everything = _select_everything(task, task.labelled_items())
+    keep: Bools = (everything.positives == 0) | (everything.selected == 0)
+    if task.method == "plugin":
+        return keep
+    unweighted = replace(task, truth=replace(task.truth, weights=None))
+    positives_seen = _select_everything(task, unweighted.labelled_items()).tp
+    is_perfect = (empirical.precision == 1) & (empirical.recall == 1)
+    convincing = _CONVINCING if task.per_label else 1
+    keep |= positives_seen >= _PLENTY
+    keep |= is_perfect & (positives_seen >= convincing)
+    return keep
+
+
+def _select_everything(task: LabelledTask, data: LabelledItems) -> Confusion:
+    """For each threshold, the counts if it were -inf."""
+    counts = count_marks(data, task.values.mark_items(_everything, np.zeros(())))
+    return for_each_threshold(task, data, counts.confusion)
+
+
+def _everything(scores: Backend, _: Array) -> Bools:
+    return np.ones(scores.items.shape, bool)
+
+
+def _breaks_floors(task: LabelledTask, thresholds: Floats) -> Bools:
+    if not task.floors.given:
+        return np.zeros(len(thresholds), bool)
+    data = task.labelled_items()
+    counts = for_each_threshold(task, data, counts_at(task, data, thresholds).confusion)
+    absent = sum_by_threshold(task, data, data.unscored.absent)
+    everything = _select_everything(task, data).selected + absent
+    return task.floors.broken_by(counts, counts.selected, everything)
+
+
+def _best_probabilities(task: LabelledTask, fit: CurveFit, objective: Overlap) -> Floats:
     """For each set, F* / (1 + b), where F* is the best F of expected counts.
 
     Dinkelbach's iteration: cut at the last value, and compute it anew. It rises to the optimum.
     """
-    sample, count = fit.sample, len(data.missed)
+    data = task.labelled_items()
+    sample = fit.sample
+    count = data.sets.count
     proba = sigmoid(fit.curves.linked(sample.scores, sample.columns))
-    in_items = 1 if data.weights is None else sample.weights.sum() / data.weights.sum(dtype=float)
-    positives = sample.totals(sample.weights * proba, count) + in_items * data.missed
+    missed = data.unscored.positives
+    if data.items.weights is not None:  # The sample has rescaled the weights.
+        missed = missed * (sample.weights.sum() / data.items.weights.sum(dtype=float))
+    positives = sample.totals(sample.weights * proba, count) + missed
+
     best = np.zeros(count)
     for _ in range(_MOST_STEPS):
         selected = sample.weights * (proba >= best[sample.columns])
-        size = sample.totals(selected, count) + goal.measure.b * positives
-        value = ratio(sample.totals(selected * proba, count), size)
+        denominator = sample.totals(selected, count) + objective.b * positives
+        value = ratio(sample.totals(selected * proba, count), denominator)
         if np.all(value <= best):
             break
         best = np.maximum(best, value)
     return np.clip(best, 1e-300, None)
 
 
-def _readable(fit: Fit, log_odds: Floats, data: Labelled, columns: Ints) -> Floats:
+def _short_decimals(task: LabelledTask, curves: Curves, log_odds: Floats) -> Floats:
     """Short decimals near the scores with these `log_odds`, which make the same cuts."""
-    lower, cut, upper = (fit.curves.scores_at(log_odds + side * _LEEWAY) for side in (-1, 0, 1))
-    values, columns = data.values.astype(np.float64).ravel(), columns.reshape(-1)
+    cut = curves.scores_at(log_odds)
+    lower = curves.scores_at(log_odds - _LEEWAY)
+    upper = curves.scores_at(log_odds + _LEEWAY)
+
+    items = task.labelled_items().items
+    values = items.values.astype(np.float64).ravel()
+    columns = columns_of(task, task.per_label).reshape(-1)
     near = (values >= lower[columns]) & (values <= upper[columns])
-    if data.weights is not None:
-        near &= data.weights.ravel() > 0
-    values, columns = values[near], columns[near]
+    if items.weights is not None:
+        near &= items.weights.ravel() > 0
+    values = values[near]
+    columns = columns[near]
+    # The leeway ends at the nearest score on either side.
     above = values >= cut[columns]
     np.maximum.at(lower, columns[~above], values[~above])
     np.minimum.at(upper, columns[above], values[above])
-    return readable_thresholds(lower, upper, data.precision)
+    return readable_thresholds(lower, upper, task.values.precision)
 
 
-def _simulated_threshold(fit: Fit, data: Labelled, goal: Goal, threads: int) -> Floats:
+def _simulated_threshold(task: LabelledTask, curves: Curves) -> Floats:
     """One threshold for many sets: the median best for labels drawn from the calibration.
 
     Expected counts would not do here, for the F of a small set is far from linear in them.
     """
-    proba = sigmoid(fit.curves.log_odds(data.values, np.array(0)))
-    order, rng = data.values.argsort(axis=None, kind="stable"), np.random.default_rng(0)
-    draws, found = np.empty(proba.shape), []
+    data = task.labelled_items()
+    scores = data.items.values
+    proba = sigmoid(curves.log_odds(scores, np.array(0)))
+    order = scores.argsort(axis=None, kind="stable")
+    rng = np.random.default_rng(0)
+    draws = np.empty(proba.shape)
+    found = []
     for _ in range(min(_MOST_SIMULATIONS, _SIMULATED_ITEMS // proba.size | 1)):
         draws.flat[order] = rng.random(proba.size)  # By rank, so the order of rows is no matter.
-        problem = one_threshold(replace(data, truth=draws < proba), goal, threads)
-        cuts, _ = best_cuts(problem, Goal(goal.measure, empty_mean=problem.empty_mean), threads)
-        found.append(readable_thresholds(cuts["lower"], cuts["upper"], data.precision)[0])
+        simulated = data._replace(items=data.items._replace(truth=draws < proba))
+        search = single_threshold_search(simulated, task.objective, task.thread_count)
+        cuts, _ = best_cuts(search, Goal(task.objective, baseline=search.baseline))
+        found.append(readable_thresholds(cuts.lower, cuts.upper, task.values.precision)[0])
     return np.sort(found)[[len(found) // 2]]
-
-
-def _meets_constraints(
-    goal: Goal, selected: Floats, everything: Floats, data: Labelled, per_label: bool
-) -> Bools:
-    """Whether the counts `selected` meet the constraints, for each threshold."""
-    sums = np.stack([np.array([tp + fp, tp, fp]).T for tp, fp, _ in (selected, everything)], axis=1)
-    absent = np.zeros(data.sets.count) if data.absent is None else data.absent
-    unscored = Unscored(everything[2][:, None], each_threshold(absent, data, per_label)[:, None])
-    return np.asarray(goal.at_edges(sums, unscored)[:, 0] > -np.inf)

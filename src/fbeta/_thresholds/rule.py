@@ -1,32 +1,26 @@
 """`Rule`: what tuning found, ready for new scores."""
 
 from collections.abc import Hashable
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, fields
+from functools import partial
 from typing import Any
 
 import numpy as np
 
-from fbeta._core.arrays import (
-    Names,
-    are_unnamed,
-    as_array,
-    as_numbers,
-    column_names,
-    is_lazy,
-    is_sparse,
-    match_columns,
-)
-from fbeta._core.checks import check_finite
-from fbeta._core.class_scores import ClassScores
-from fbeta._core.direction import turn
-from fbeta._core.lazy import as_lazy_numbers
-from fbeta._core.measure import Measure
-from fbeta._core.messages import advice
-from fbeta._core.scale import warn_of_other_scale
-from fbeta._core.sparse import as_csr, keep_entries
-from fbeta._core.storage import PathLike, write_document
-from fbeta._core.types import Array, Data, Floats
-from fbeta._expected.class_rule import assign
+from fbeta._arrays.conversion import as_array
+from fbeta._arrays.names import Names, are_unnamed, known_columns
+from fbeta._backends.backend import Backend
+from fbeta._backends.choice import open_array
+from fbeta._base.messages import advice, listing
+from fbeta._base.types import Array, Bools, Data, Floats
+from fbeta._expected.class_rule import ClassRule, assign
+from fbeta._input.checks import check_finite
+from fbeta._input.class_scores import classes_first, columns_of_classes, parse_class_axis
+from fbeta._input.direction import turn
+from fbeta._input.score_range import ScoreRange
+from fbeta._objectives.registry import parse_objective
+from fbeta._saved.documents import write_document
+from fbeta._saved.output import PathLike
 from fbeta._thresholds.rule_file import encode_rule
 
 
@@ -42,7 +36,7 @@ class Rule:
     scale, offset : ndarray of shape (n_classes,) or None
         For exclusive classes: an item gets the class with the highest ``scale * p - offset``.
     tuning_score : float
-        The score on the tuning rows. It flatters: `evaluate` gives the score on new ones.
+        The score on the tuning rows. It is optimistic: `evaluate` gives the score on new ones.
     precision, recall : float or ndarray
         On the tuning rows: for each label or class if they have a rule each, and otherwise of the
         pooled counts. They are 0 where they would divide by zero.
@@ -84,7 +78,7 @@ class Rule:
     class_axis: int | None = None
     logits: bool = False
     lower_is_positive: bool = False
-    _unit_share: float | None = None  # Of the tuning scores, if it is known.
+    _score_range: ScoreRange | None = None  # Of the tuning scores, if it is known.
 
     def predict(self, scores: Data) -> Data:
         """Apply the rule.
@@ -112,25 +106,16 @@ class Rule:
         >>> fbeta.tune([-1, 1], [0.2, 0.6]).predict([0.9, 0.1])
         array([ 1, -1])
         """
+        values = open_array(scores, "scores")
         if self.scale is not None and self.offset is not None:
-            return self._classify(scores, self.scale, self.offset)
-        lazy, sparse = is_lazy(scores), is_sparse(scores)
-        values: Data = (as_lazy_numbers if lazy else as_csr if sparse else as_numbers)(
-            scores, "scores"
-        )
-        thresholds = self._thresholds_for(values.shape, column_names(scores))
-        selects = np.less_equal if self.lower_is_positive else np.greater_equal
-        labels = as_array(self.labels, "labels")
-        if lazy:
-            meta = np.empty((0,) * values.ndim, labels.dtype)
-            rows = values.rechunk({1: -1}) if thresholds.ndim else values
-            return rows.map_blocks(_label_block, selects, thresholds, labels, meta=meta)
-        check_finite(values, "scores")
-        warn_of_other_scale(values.data if sparse else values, self._unit_share, "rule")
-        if sparse:
-            cut = thresholds[values.indices] if thresholds.ndim else thresholds
-            return keep_entries(values, selects(values.data, cut))
-        return np.where(selects(values, thresholds), labels[1:], labels[:1])
+            predicted = self._classify(values, ClassRule(self.scale, self.offset))
+        else:
+            selects = np.less_equal if self.lower_is_positive else np.greater_equal
+            marks = values.mark_items(partial(_select, selects), self._thresholds_for(values))
+            predicted = values.labelled(marks, as_array(self.labels, "labels"))
+        if self._score_range:
+            self._score_range.check(values, "rule")
+        return predicted
 
     def save(self, path: PathLike) -> None:
         """Write the rule as JSON, whole or not at all. `load` reads it back.
@@ -148,7 +133,7 @@ class Rule:
         ...     fbeta.load(pathlib.Path(folder, "rule.json")) == rule
         True
         """
-        version, document = encode_rule(self._fields(), self._unit_share)
+        version, document = encode_rule(self._fields(), self._score_range)
         write_document(path, "rule", document, version)
 
     def __eq__(self, other: object) -> bool:
@@ -160,70 +145,57 @@ class Rule:
         )
 
     def __repr__(self) -> str:
-        parts = [f"tuning {Measure(self.beta, self.metric).name}={self.tuning_score:.4g}"]
+        score = f"tuning {parse_objective(self.beta, self.metric).name}={self.tuning_score:.4g}"
         if self.threshold is None:
-            parts.insert(0, f"{len(self.labels)} exclusive classes")
+            parts = [f"{len(self.labels)} exclusive classes", score]
         elif isinstance(self.threshold, np.ndarray):
-            shown = list(map(repr, self.threshold[:6].tolist())) + ["..."] * (
-                len(self.threshold) > 6
-            )
-            parts.insert(0, f"threshold=[{', '.join(shown)}]")
+            parts = [f"threshold=[{listing(self.threshold)}]", score]
         else:
-            parts.insert(0, f"threshold={self.threshold!r}")
+            parts = [f"threshold={self.threshold!r}", score]
             parts += [f"precision={self.precision:.4g}", f"recall={self.recall:.4g}"]
-        parts += ["lower is positive"] if self.lower_is_positive else []
-        parts += [f"max_loss={self.max_loss:.2g}"] if self.max_loss else []
+        if self.lower_is_positive:
+            parts.append("lower is positive")
+        if self.max_loss:
+            parts.append(f"max_loss={self.max_loss:.2g}")
         return f"Rule({', '.join(parts)})"
 
     def _fields(self) -> dict[str, Any]:
         names = [field.name for field in fields(self) if not field.name.startswith("_")]
         return {name: getattr(self, name) for name in names}
 
-    def _classify(self, scores: Data, scale: Floats, offset: Floats) -> Array:
-        names = column_names(scores)
-        values = as_numbers(scores, "scores")
-        if are_unnamed(self.columns) and _name_the_classes(names, self.labels):
-            values = match_columns(values, _as_text(names or ()), _as_text(self.labels), "scores")
+    def _classify(self, scores: Backend, rule: ClassRule) -> Array:
+        by_class = columns_of_classes(scores.columns, list(self.labels))
+        if scores.columns and by_class is not None and are_unnamed(self.columns):
+            scores = scores.in_order(tuple(scores.columns[at] for at in by_class))
         else:
-            values = match_columns(values, names, self.columns, "scores")
-        given = ClassScores.parse(values, "scores", self.class_axis, None)
-        if given.count != len(self.labels):
+            scores = scores.in_order(self.columns)
+        axis = parse_class_axis(scores, self.class_axis)
+        if len(axis.order) != len(self.labels):
             batch = advice(python="scores[None]", shell="a batch of one")
             raise ValueError(
                 f"this rule has {len(self.labels)} classes on axis {self.class_axis}, but scores "
-                f"has the shape {values.shape}; if that is a single case, pass {batch}"
+                f"has the shape {scores.shape}; if that is a single case, pass {batch}"
             )
-        warn_of_other_scale(values, self._unit_share, "rule")
         if self.lower_is_positive:
-            given = replace(given, values=turn(values, probabilities=False))
-        p = given.by_class(self.logits, any_scale=True)
-        codes = assign(p.reshape(len(p), p[0].size), scale, offset)
-        return as_array(self.labels, "labels")[codes.reshape(given.item_shape)]
+            scores = turn(scores, probabilities=False)
+        p = classes_first(scores, axis.position, logits=self.logits, any_scale=True)
+        codes = assign(p.reshape(len(p), p[0].size), *rule)
+        return as_array(self.labels, "labels")[codes.reshape(axis.item_shape(scores.shape))]
 
-    def _thresholds_for(self, shape: tuple[int, ...], names: Names | None) -> Floats:
+    def _thresholds_for(self, scores: Backend) -> Floats:
         """The thresholds in float64, in the order of the columns given."""
         thresholds = np.asarray(self.threshold, np.float64)
         if thresholds.ndim == 0:
             return thresholds
-        order = match_columns(np.arange(len(names or ()))[None], names, self.columns, "scores")[0]
-        if shape[1:] != thresholds.shape:
+        known = known_columns(scores.shape, scores.columns, self.columns)
+        if scores.shape[1:] != thresholds.shape:
             raise ValueError(
                 f"this rule has {len(thresholds)} labels, so scores needs the shape "
-                f"(rows, {len(thresholds)}), not {shape}"
+                f"(rows, {len(thresholds)}), not {scores.shape}"
             )
-        return thresholds if names is None else thresholds[order.argsort()]
+        return thresholds[known]
 
 
-def _name_the_classes(names: Names | None, classes: tuple[Hashable, ...]) -> bool:
-    return not are_unnamed(names) and set(_as_text(names or ())) == set(_as_text(classes))
-
-
-def _as_text(names: Names) -> Names:
-    return tuple(map(str, names))
-
-
-def _label_block(
-    scores: Array, selects: np.ufunc, thresholds: Floats, labels: Array, block_id: Any = None
-) -> Array:
-    check_finite(scores, f"scores.blocks[{', '.join(map(str, block_id))}]")
-    return np.where(selects(scores, thresholds), labels[1:], labels[:1])
+def _select(selects: np.ufunc, scores: Backend, thresholds: Array) -> Bools:
+    check_finite(scores, scores.name)
+    return np.asarray(selects(scores.items, thresholds))

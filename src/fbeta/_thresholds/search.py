@@ -1,71 +1,98 @@
-"""The best cut of each set, wherever the data lives."""
+"""The best cut of each set: by sorting the short ones, and narrowing the long."""
 
-from collections.abc import Callable, Set
-from dataclasses import dataclass
+from collections.abc import Callable, Hashable
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from fbeta._core.buckets import COUNT
-from fbeta._core.labels import Labels, distinct_labels
-from fbeta._core.narrowing import Search, narrow
-from fbeta._core.sets import Batch, Sets
-from fbeta._core.streams import ArrayStream, Chunk, Stream, map_batches
-from fbeta._core.types import Array, Floats, Ints
-from fbeta._thresholds.cuts import CUT, best_of_cells, best_of_rows, open_cells
-from fbeta._thresholds.goal import Contribution, Goal, Unscored
-from fbeta._thresholds.survey import grids_for, survey
+from fbeta._engine.cells import Cells
+from fbeta._engine.narrowing import Narrowing, narrow
+from fbeta._engine.sets import SetIds
+from fbeta._engine.streams import Stream
+from fbeta._input.labels import Labels, distinct_labels
+from fbeta._input.truth import LabelledItems, Truth, Unscored
+from fbeta._thresholds.cuts import (
+    Cuts,
+    best_of_cells,
+    best_of_sorted,
+    join_cuts,
+    open_cells,
+    sort_rows,
+)
+from fbeta._thresholds.goals import Goal
+from fbeta._thresholds.histogram import count_into, grids_for, sum_into
+from fbeta._thresholds.totals import amounts_of
 
 
-@dataclass(frozen=True)
-class Problem:
+class Search(NamedTuple):
     """Sets that each get a threshold of their own."""
 
-    items: tuple[Sets, Chunk] | Stream  # Scores, truth, and perhaps weights and steps.
-    plain: bool  # Whether there are only scores and truth.
-    contribution: Contribution
+    # Applies a function to each batch of the sets, as `Backend.map_sets` does.
+    map_sets: Callable[[Callable[[SetIds, Stream], Any]], list[tuple[SetIds, Any]]]
+    stream: Callable[[], Stream]  # All of them at once, if they are of one size.
+    truth: Truth
     unscored: Unscored
-    check_labels: Callable[[Set[Any]], Labels]
-    empty_mean: float | None = None
-    sets_without_positives: int = 0  # Among those that share the threshold.
-
-    def unscored_of(self, ids: slice | Ints | int) -> Unscored:
-        """The unscored weight of one set, or of several as a column."""
-        return Unscored(self.unscored.missed[ids, None], self.unscored.absent[ids, None])
+    is_weighted: bool
+    # If the one set pools several: their mean score with nothing selected, and how many of them
+    # then have an undefined score.
+    baseline: float | None = None
+    undefined: int = 0
 
 
-def best_cuts(problem: Problem, goal: Goal, threads: int) -> tuple[Array, Labels]:
+def separate_search(data: LabelledItems, threads: int) -> Search:
+    """A threshold for each set."""
+    return Search(
+        map_sets=lambda work: data.backend.map_sets(work, data.sets, data.items, threads),
+        stream=lambda: data.backend.stream(data.sets, data.items),
+        truth=data.truth,
+        unscored=data.unscored,
+        is_weighted=data.items.weights is not None,
+    )
+
+
+def best_cuts(search: Search, goal: Goal) -> tuple[Cuts, Labels]:
     """Each set's best cut, and the two labels."""
-    cuts = np.empty(len(problem.unscored.missed), CUT)
-    ids = np.arange(len(cuts))
+    cut_sets = partial(_cut_sets, goal, search.truth.pos_label, search.unscored, search.is_weighted)
+    table = np.empty((len(Cuts._fields), len(search.unscored.positives)))
+    found = frozenset[Any]()
+    for ids, (cuts, labels) in search.map_sets(cut_sets):
+        table[:, ids] = cuts
+        found |= labels
+    return Cuts(*table), search.truth.check_labels(found)
 
-    def search(batch: Batch, stream: Stream) -> frozenset[Any]:
-        if batch.is_short and isinstance(stream, ArrayStream):
-            unscored = problem.unscored_of(batch.ids)
-            cuts[batch.ids] = best_of_rows(stream.arrays, problem.contribution, goal, unscored)
-            return distinct_labels(stream.arrays[1])
-        tables, found = narrowed_cells(problem, stream, ids[batch.ids], goal, plain=problem.plain)
-        for at, cells in zip(ids[batch.ids], tables, strict=True):
-            cuts[at] = best_of_cells(cells, goal, problem.unscored_of(at))[0]
-        return found
 
-    if isinstance(problem.items, tuple):
-        found = [labels for _, labels in map_batches(search, *problem.items, threads)]
+def _cut_sets(
+    goal: Goal,
+    pos_label: Hashable,
+    unscored: Unscored,
+    is_weighted: bool,
+    ids: SetIds,
+    stream: Stream,
+) -> tuple[Cuts, frozenset[Any]]:
+    unscored = unscored.of(ids)
+    if stream.is_short:
+        chunk = stream.read()
+        cuts = best_of_sorted(sort_rows(chunk, pos_label), goal, unscored)
+        return cuts, distinct_labels(chunk.truth)
+
+    if is_weighted:
+        histograms = sum_into(stream, pos_label, grids_for(stream, pos_label, focus=None))
     else:
-        found = [search(Batch(ids, problem.items.shape[1]), problem.items)]
-    return cuts, problem.check_labels(frozenset().union(*found))
+        histograms = count_into(stream, pos_label, grids_for(stream, pos_label, focus=goal))
+    each = [Unscored(*amounts) for amounts in zip(*unscored, strict=True)]
+    tables = narrowed(stream, histograms.cells, goal, pos_label, each)
+    parts = [best_of_cells(cells, goal, own) for cells, own in zip(tables, each, strict=True)]
+    return join_cuts(parts), histograms.labels
 
 
-def narrowed_cells(
-    problem: Problem, stream: Stream, ids: Ints, goal: Goal, *, plain: bool
-) -> tuple[list[Floats], frozenset[Any]]:
-    """For each set of the stream, cells with the best cut at an edge; and the labels seen."""
-    grids = grids_for(stream, problem.contribution, focus=goal if plain else None)
-    tables, found = survey(stream, problem.contribution, grids, plain=plain)
-    searches = [
-        Search(cells[cells[:, COUNT] > 0], partial(open_cells, goal, problem.unscored_of(at)))
-        for at, cells in zip(ids, tables, strict=True)
+def narrowed(
+    stream: Stream, tables: list[Cells], goal: Goal, pos_label: Hashable, unscored: list[Unscored]
+) -> list[Cells]:
+    """Each set's cells, split until its best cut is at an edge."""
+    sets = [
+        Narrowing(cells.occupied(), partial(open_cells, goal, own))
+        for cells, own in zip(tables, unscored, strict=True)
     ]
-    narrow(stream, problem.contribution, searches)
-    return [search.cells for search in searches], found
+    narrow(stream, partial(amounts_of, pos_label), sets)
+    return [each.cells for each in sets]

@@ -5,8 +5,9 @@ from typing import Self
 
 import numpy as np
 
-from fbeta._core.buckets import HIGH, LOW, MAGNITUDE
-from fbeta._core.types import Floats, Ints
+from fbeta._base.types import Floats, Ints
+from fbeta._engine.buckets import COUNT, HIGH, LOW, MAGNITUDE
+from fbeta._engine.cells import Cells
 
 # After LOW and HIGH, a cell has these two weights.
 POSITIVE, NEGATIVE = 2, 3
@@ -35,6 +36,10 @@ class Sketch:
         order = order[(positive + negative)[order] > 0]
         ordered = scores[order]
         return cls(np.column_stack([ordered, ordered, positive[order], negative[order]]))
+
+    def as_cells(self) -> Cells:
+        """From high scores to low, with the amounts of `Totals`. Each cell counts as one item."""
+        return Cells(np.insert(self.cells[::-1], COUNT, 1, axis=1))
 
     def merge(self, other: Self, capacity: int) -> Self:
         """The items of both, in at most `capacity` cells (or one for each octave in use)."""

@@ -1,31 +1,41 @@
 """`Tally`: tuning on a stream that can be read only once."""
 
 import copy
+import math
 from collections.abc import Hashable
-from dataclasses import replace
 from functools import partial, reduce
 from typing import Any
 
 import numpy as np
 
-from fbeta._core.arrays import Names, match_columns
-from fbeta._core.buckets import COUNT, HIGH, LOW, running_sums
-from fbeta._core.checks import check_exact_in_float64, check_finite
-from fbeta._core.labels import distinct_labels, is_positive, resolve_labels
-from fbeta._core.measure import Measure
-from fbeta._core.precision import FLOAT64, float_format
-from fbeta._core.scalars import check_choice
-from fbeta._core.scale import unit_share
-from fbeta._core.truth import parse_labelled, parse_missed
-from fbeta._core.types import Array, Data, Floats
-from fbeta._thresholds.cuts import best_of_cells
-from fbeta._thresholds.goal import Goal, Unscored
-from fbeta._thresholds.outcome import check_feasible, rule_from_cuts
+from fbeta._arrays.names import Names, match_columns
+from fbeta._arrays.precision import FLOAT64, float_format
+from fbeta._backends.choice import open_array
+from fbeta._base.scalars import check_choice
+from fbeta._base.types import Array, Data, Floats
+from fbeta._engine.cells import Cells
+from fbeta._engine.items import Items
+from fbeta._input.arguments import Arguments
+from fbeta._input.checks import check_exact_in_float64, check_finite
+from fbeta._input.labels import distinct_labels, resolve_labels
+from fbeta._input.parsing import parse_scores
+from fbeta._input.score_range import range_of
+from fbeta._input.truth import Unscored, parse_missed
+from fbeta._objectives.constraints import Floors
+from fbeta._objectives.registry import parse_objective
+from fbeta._thresholds.cuts import Cuts, best_of_cells, join_cuts
+from fbeta._thresholds.diagnosis import check_feasible, label_names, warn_of_poor_cuts
+from fbeta._thresholds.empirical import thresholds_of_cuts
+from fbeta._thresholds.goals import Goal
 from fbeta._thresholds.rule import Rule
 from fbeta._thresholds.sketch import Sketch
+from fbeta._thresholds.totals import Totals, amounts_of
+from fbeta._thresholds.tuning import threshold_rule
 
 # Cells take 32 bytes. Labels share the budget, down to the least that is of any use.
-_CELLS, _FEWEST_CELLS = 104_000, 1 << 12
+_CELLS = 104_000
+_FEWEST_CELLS = 1 << 12
+_MOST_PENDING = 1000
 _ROWS_AT_ONCE = 1 << 17
 
 
@@ -46,17 +56,20 @@ class Tally:
     (0.4, 0.0)
     """
 
-    # The narrowest that scores have come in. Older pickles lack it, and have only `_dtype`.
-    _precision = FLOAT64
-
     def __init__(self) -> None:
         self._sketches: list[Sketch] = []
         self._pending: list[Floats] = []  # Small batches wait, since a merge has a fixed cost.
-        self._waiting = self._rows = 0
+        self._waiting = 0
+        self._rows = 0
         self._row_shape: tuple[int, ...] | None = None
         self._names: Names | None = None
         self._labels: frozenset[Any] = frozenset()
-        self._dtype = np.dtype(np.float64)  # The narrowest that scores have come in.
+        self._precision = FLOAT64  # The narrowest that scores have come in.
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        self.__dict__.update(state)
+        if "_dtype" in state:  # The first release kept the precision as a NumPy dtype.
+            self._precision = float_format(None, self.__dict__.pop("_dtype"))
 
     def update(self, y_true: Data, scores: Data, sample_weight: Data = None) -> None:
         """Add a batch. One that is refused leaves the tally as it was.
@@ -77,33 +90,22 @@ class Tally:
         >>> tally
         Tally(2 rows, 2 labels)
         """
-        data = parse_labelled(
-            y_true, scores, "scores", average="micro", sample_weight=sample_weight
-        )
-        if not isinstance(data.source, np.ndarray):
+        arguments = Arguments(average="micro", sample_weight=sample_weight)
+        task = parse_scores(y_true, scores, arguments, exclusive=False)
+        if not (task.values.is_in_memory and task.values.is_complete):
             raise TypeError("scores must be dense and in memory; tune itself takes the others")
-        values, truth = data.values, data.truth
-        if values.ndim > 2:
-            raise ValueError(f"scores has the shape {values.shape}; flatten it, or give it 2 axes")
-        check_finite(values, "scores")
-        check_exact_in_float64(values, "scores")
-        values, truth = (
-            match_columns(a, data.names, self._names, "scores") for a in (values, truth)
-        )
-        self._admit(values.shape[1:], data.names, distinct_labels(truth), values.dtype, truth)
-        self._precision = max(self._precision, data.precision)
-        for span in (slice(at, at + _ROWS_AT_ONCE) for at in range(0, len(values), _ROWS_AT_ONCE)):
-            positive, weights = (
-                is_positive(truth[span], None),
-                1 if data.weights is None else data.weights[span],
-            )
-            items = np.stack(
-                [values[span], positive * weights, ~positive * weights], dtype=np.float64
-            )
-            self._pending.append(items.reshape(3, len(positive), -1))
-            self._waiting, self._rows = self._waiting + len(positive), self._rows + len(positive)
-            if self._waiting > self._capacity // 8 or len(self._pending) > 1000:
-                self._sketches, self._pending, self._waiting = self._settled(), [], 0
+        shape = task.values.shape
+        if len(shape) > 2:
+            raise ValueError(f"scores has the shape {shape}; flatten it, or give it 2 axes")
+        check_finite(task.values, "scores")
+        check_exact_in_float64(task.values)
+        names = task.values.columns
+        items = task.labelled_items().items
+        items = items.map(lambda array: match_columns(array, names, self._names, "scores"))
+        self._admit(shape[1:], names, distinct_labels(items.truth), items.truth)
+        self._precision = max(self._precision, task.values.precision)
+        for start in range(0, shape[0], _ROWS_AT_ONCE):
+            self._add(items.at(slice(start, start + _ROWS_AT_ONCE)))
 
     def tune(
         self,
@@ -141,55 +143,52 @@ class Tally:
         >>> tally.tune(average="macro").threshold
         array([0.4, 0.7])
         """
-        measure = Measure.parse(beta, metric, zero_division)
-        goal = Goal.parse(
-            measure, min_precision=min_precision, min_recall=min_recall, max_rate=max_rate
-        )
-        check_choice(
-            average, "average", ("macro", "micro") if self._row_shape else ("binary", "micro")
-        )
+        objective = parse_objective(beta, metric, zero_division)
+        goal = Goal(objective, Floors.parse(min_precision, min_recall, max_rate))
+        averages = ("macro", "micro") if self._row_shape else ("binary", "micro")
+        per_label = check_choice(average, "average", averages) == "macro"
         sketches = self._settled()
-        if average != "macro":
+        if not per_label:
             sketches = [reduce(partial(Sketch.merge, capacity=_CELLS), sketches, Sketch())]
         missed = parse_missed(missed_positives, len(sketches))
-        sets = [
-            (np.insert(sketch.cells[::-1], COUNT, 1, axis=1), Unscored(np.array([m]), np.zeros(1)))
-            for sketch, m in zip(sketches, missed, strict=True)
-        ]
+        unscored = Unscored(missed, np.zeros(len(missed)), np.zeros(len(missed)))
+        sets = [(sketch.as_cells(), unscored.of(at)) for at, sketch in enumerate(sketches)]
 
-        def solve(goal: Goal) -> Array:
-            return np.concatenate(
-                [best_of_cells(cells, goal, unscored) for cells, unscored in sets]
-            )
+        def solve(goal: Goal) -> Cuts:
+            return join_cuts([best_of_cells(cells, goal, own) for cells, own in sets])
 
-        cuts, per_label = solve(goal), average == "macro"
-        try:
-            check_feasible(cuts, goal, solve, self._names, per_label)
-        except ValueError as error:
-            raise ValueError(f"{error} (among the cuts that this tally has kept)") from None
-        labels = resolve_labels(self._labels, None, np.array(list(self._labels)))
-        precision = max(self._precision, float_format(None, self._dtype))
-        rule = rule_from_cuts(cuts, goal, labels, self._names, precision, per_label)
-        edges = np.concatenate([cells[:, LOW] for cells, _ in sets])
-        rule = replace(rule, _unit_share=unit_share(edges))
-        bounds = np.array([_best_within_cells(cells, goal, unscored) for cells, unscored in sets])
-        return replace(rule, max_loss=float(np.maximum(bounds - cuts["value"], 0).mean()))
+        cuts = solve(goal)
+        names = label_names(self._names, len(sets)) if per_label else None
+        check_feasible(cuts, goal, solve, names, " (among the cuts that this tally has kept)")
+        warn_of_poor_cuts(cuts, names)
+        bounds = np.array([_best_within_cells(cells, goal, own) for cells, own in sets])
+        edges = np.concatenate([cells.low for cells, _ in sets])
+        return threshold_rule(
+            thresholds_of_cuts(cuts, objective, self._precision),
+            per_label=per_label,
+            objective=objective,
+            labels=resolve_labels(self._labels, None, np.array(list(self._labels))),
+            columns=self._names,
+            score_range=range_of(open_array(edges, "scores")),
+            max_loss=float(np.maximum(bounds - cuts.value, 0).mean()),
+        )
 
     def __add__(self, other: "Tally") -> "Tally":
         if not isinstance(other, Tally):
             return NotImplemented
         total = copy.copy(self)
         total._pending = self._pending.copy()
-        if other._row_shape is not None:
-            theirs = np.arange(len(other._sketches))[None]
-            order = match_columns(theirs, other._names, self._names, "the second tally")[0]
-            labels = np.array(list(other._labels))
-            total._admit(other._row_shape, other._names, other._labels, other._dtype, labels)
-            total._precision = max(self._precision, other._precision)
-            added = other._settled()
-            pairs = zip(total._settled(), order, strict=True)
-            total._sketches = [mine.merge(added[at], total._capacity) for mine, at in pairs]
-            total._pending, total._waiting, total._rows = [], 0, self._rows + other._rows
+        if other._row_shape is None:
+            return total
+        theirs = np.arange(len(other._sketches))[None]
+        order = match_columns(theirs, other._names, self._names, "the second tally")[0]
+        total._admit(other._row_shape, other._names, other._labels, np.array(list(other._labels)))
+        total._settle()
+        added = other._settled()
+        pairs = zip(total._sketches, order, strict=True)
+        total._sketches = [mine.merge(added[at], total._capacity) for mine, at in pairs]
+        total._precision = max(self._precision, other._precision)
+        total._rows += other._rows
         return total
 
     def __radd__(self, other: Hashable) -> "Tally":
@@ -208,7 +207,6 @@ class Tally:
         row_shape: tuple[int, ...],
         names: Names | None,
         labels: frozenset[Any],
-        dtype: np.dtype,
         truth: Array,
     ) -> None:
         """Check that new rows are like the earlier ones, and only then take note of them."""
@@ -222,10 +220,25 @@ class Tally:
                     f"y_true has the labels {tuple(pair)}, but so far {tuple(earlier)}"
                 )
         if self._row_shape is None:
-            self._row_shape, self._sketches = row_shape, [Sketch()] * (row_shape or (1,))[0]
-        self._names, self._labels = self._names or names, self._labels | labels
-        if dtype.kind == "f" and dtype.itemsize < self._dtype.itemsize:
-            self._dtype = dtype
+            self._row_shape = row_shape
+            self._sketches = [Sketch()] * math.prod(row_shape)
+        self._names = self._names or names
+        self._labels |= labels
+
+    def _add(self, items: Items) -> None:
+        amounts = Totals(amounts_of(None, items))
+        rows = len(items.values)
+        table = np.stack([items.values, amounts.tp, amounts.fp], dtype=np.float64)
+        self._pending.append(table.reshape(3, rows, -1))
+        self._waiting += rows
+        self._rows += rows
+        if self._waiting > self._capacity // 8 or len(self._pending) > _MOST_PENDING:
+            self._settle()
+
+    def _settle(self) -> None:
+        self._sketches = self._settled()
+        self._pending = []
+        self._waiting = 0
 
     def _settled(self) -> list[Sketch]:
         """Each label's sketch, with the pending rows in it."""
@@ -236,7 +249,7 @@ class Tally:
         return [sketch.merge(Sketch.of(*items), self._capacity) for sketch, items in pairs]
 
 
-def _best_within_cells(cells: Floats, goal: Goal, unscored: Unscored) -> float:
+def _best_within_cells(cells: Cells, goal: Goal, unscored: Unscored) -> float:
     """A bound on the score of any cut that the sketch can no longer make."""
-    bounds = goal.within_cells(running_sums(np.ascontiguousarray(cells[:, COUNT:])), unscored)
-    return float(bounds[cells[:, LOW] < cells[:, HIGH]].max(initial=0))
+    bounds = goal.within_cells(Totals(cells.cumulative()), unscored)
+    return float(bounds[cells.can_split].max(initial=-np.inf))

@@ -1,23 +1,12 @@
 """`tune`."""
 
 from collections.abc import Hashable
-from dataclasses import replace
 
-from fbeta._core.arrays import check_same_index, dimensions
-from fbeta._core.class_scores import ClassScores, has_classes
-from fbeta._core.columns import as_vector, is_column
-from fbeta._core.measure import Measure
-from fbeta._core.messages import argument
-from fbeta._core.scalars import check_choice, check_flag
-from fbeta._core.scale import declared_share
-from fbeta._core.threads import thread_count
-from fbeta._core.truth import parse_labelled
-from fbeta._core.types import Axis, Data
-from fbeta._thresholds.empirical import empirical_rule
-from fbeta._thresholds.exclusive import tune_classes
-from fbeta._thresholds.goal import Goal
-from fbeta._thresholds.plugin import steadier_rule
+from fbeta._base.types import Axis, Data
+from fbeta._input.arguments import Arguments
+from fbeta._input.parsing import parse_scores
 from fbeta._thresholds.rule import Rule
+from fbeta._thresholds.tuning import best_rule
 
 
 def tune(
@@ -99,51 +88,4 @@ def tune(
     >>> rule.predict([0.2, 0.5])
     array([0, 1])
     """
-    goal = Goal.parse(
-        Measure.parse(beta, metric, zero_division),
-        min_precision=min_precision,
-        min_recall=min_recall,
-        max_rate=max_rate,
-    )
-    check_choice(method, "method", ("empirical", "plugin", "auto"))
-    check_flag(logits, "logits")
-    if dimensions(scores) == 2 and not is_column(scores):
-        y_true = as_vector(y_true, "y_true")
-    if class_axis is None and average == "macro" and dimensions(y_true) == 1 < dimensions(scores):
-        class_axis = 1
-    if has_classes(class_axis, classes, ignore_class):
-        if unusable := [*goal.constraints, *["pos_label"] * (pos_label is not None)]:
-            raise ValueError(f"{argument(unusable[0])} does not apply to exclusive classes")
-        check_same_index(y_true=y_true, scores=scores, by=by, sample_weight=sample_weight)
-        class_scores = ClassScores.parse(scores, "scores", class_axis, classes)
-        class_scores.groups(average, axis, by)  # Refuses sets that mean nothing for classes.
-        return tune_classes(
-            y_true,
-            class_scores,
-            goal.measure,
-            method=method,
-            logits=bool(logits),
-            axis=axis,
-            by=by,
-            ignore_class=ignore_class,
-            sample_weight=sample_weight,
-            missed_positives=missed_positives,
-            threads=thread_count(threads, class_scores.values),
-        )
-    data = parse_labelled(
-        y_true,
-        scores,
-        "scores",
-        average=average,
-        axis=axis,
-        by=by,
-        pos_label=pos_label,
-        sample_weight=sample_weight,
-        missed_positives=missed_positives,
-    )
-    workers = thread_count(threads, data.values)
-    rule = empirical_rule(data, goal, per_label=average == "macro", threads=workers)
-    rule = replace(rule, _unit_share=declared_share(rule._unit_share, logits=bool(logits)))
-    if method == "empirical":
-        return rule
-    return steadier_rule(rule, data, goal, method=method, logits=bool(logits), threads=workers)
+    return best_rule(parse_scores(y_true, scores, Arguments.among(locals())))

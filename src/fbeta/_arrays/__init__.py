@@ -1,0 +1,1 @@
+"""Other libraries' arrays and frames: their numbers as NumPy holds them, and their names."""

@@ -1,1 +1,0 @@
-"""How good a result is, how sure the number, and which approach suits the data."""

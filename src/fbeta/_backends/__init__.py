@@ -1,0 +1,1 @@
+"""Where a user's array is stored. `choice` picks a back end at the door; algorithms never ask."""

@@ -1,0 +1,65 @@
+"""Choosing the back end for a user's data."""
+
+import math
+from collections.abc import Iterator
+from itertools import accumulate, pairwise
+
+import numpy as np
+
+from fbeta._arrays.conversion import as_array, as_numbers, is_lazy, is_sparse
+from fbeta._arrays.names import column_names
+from fbeta._arrays.precision import float_format
+from fbeta._backends.backend import Backend
+from fbeta._backends.dask_input import as_lazy, as_lazy_numbers
+from fbeta._backends.dense import Dense, Mapped, is_mapped
+from fbeta._backends.lazy import Lazy
+from fbeta._backends.sparse import Sparse
+from fbeta._base.types import Array, Data
+from fbeta._engine.streams import CHUNK_ITEMS
+
+
+def open_array(data: Data, name: str, *, numeric: bool = True, lazy: bool = False) -> Backend:
+    """The data in the back end that suits it, or in Dask's if `lazy`. `numeric` refuses labels."""
+    if isinstance(data, Backend):
+        return data
+    if is_sparse(data) and not lazy:
+        return Sparse.open(data, name)
+    kind: type[Backend]
+    if lazy or is_lazy(data):
+        kind = Lazy
+        array = as_lazy_numbers(data, name) if numeric else as_lazy(data, name)
+    else:
+        array = as_numbers(data, name) if numeric else as_array(data, name)
+        kind = Mapped if is_mapped(array) else Dense
+    return kind(array, name, column_names(data), float_format(data, array.dtype))
+
+
+def open_pair(
+    y_true: Data, values: Data, name: str, *, numeric: bool = True
+) -> tuple[Backend, Backend]:
+    """The truth and the values called `name`. If either is Dask's, both become so."""
+    lazy = is_lazy(y_true) or is_lazy(values)
+    given = open_array(values, name, numeric=numeric, lazy=lazy)
+    truth = open_array(y_true, "y_true", numeric=False, lazy=lazy)
+    if lazy and given.array.size == 0:  # There is nothing to distribute.
+        return _without_items(truth), _without_items(given)
+    return truth, given
+
+
+def open_beside(data: Data, name: str, values: Backend | None) -> Backend:
+    """A vector of numbers that goes with `values`, and is lazy if they are."""
+    if isinstance(values, Lazy):
+        return open_array(data, name, lazy=True)
+    return Dense(as_numbers(data, name), name)
+
+
+def row_blocks(data: Data) -> Iterator[tuple[int, Array]]:
+    """A NumPy or Dask array, a few rows at a time, with the index of the first."""
+    step = max(1, CHUNK_ITEMS // max(1, math.prod(data.shape[1:])))
+    edges = [0, *accumulate(data.chunks[0])] if is_lazy(data) else range(0, len(data) + step, step)
+    for start, stop in pairwise(edges):
+        yield start, np.asarray(data[start:stop])
+
+
+def _without_items(lazy: Backend) -> Dense:
+    return Dense(np.empty(lazy.shape, lazy.array.dtype), lazy.name, lazy.columns)

@@ -1,0 +1,77 @@
+"""A user's Dask collections as arrays whose chunk sizes are known."""
+
+from typing import Any
+
+import numpy as np
+
+from fbeta._arrays.conversion import as_array, has_method, is_lazy
+from fbeta._arrays.precision import is_ml_float
+from fbeta._backends.dask_blocks import compute
+from fbeta._base.extras import require
+from fbeta._base.types import Data
+
+
+def as_lazy(data: Data, name: str) -> Any:
+    """The data as a Dask array whose chunk sizes are known, which costs a pass if they are not."""
+    dask_array = require("dask.array", "dask")
+    if not is_lazy(data):
+        return dask_array.from_array(as_array(data, name), name=False)
+    if has_method(data, "to_dask_array"):
+        data = _frame_as_array(_in_steady_order(_with_numpy_dtypes(data)))
+    elif isinstance(data._meta, np.ma.MaskedArray):
+        raise ValueError(f"{name} is a masked array; fill it, or leave the masked items out")
+    elif np.isnan(data.size):
+        data = data.copy().compute_chunk_sizes()
+    if data.size == 0:
+        return dask_array.empty(data.shape, dtype=data.dtype, chunks=-1)
+    # Dask broadcasts an axis of length 1 wrongly if it has empty chunks.
+    return data.rechunk(tuple(tuple(filter(None, sizes)) for sizes in data.chunks))
+
+
+def _frame_as_array(frame: Data) -> Any:
+    """A block for each partition. Dask's own conversion would optimise the plan once more."""
+    dask_array = require("dask.array", "dask")
+    partitions = frame.to_delayed(optimize_graph=False)
+    lengths = compute([partition.shape[0] for partition in partitions])
+    empty = frame._meta.to_numpy()
+    blocks = [
+        dask_array.from_delayed(partition.to_numpy(), (length, *empty.shape[1:]), meta=empty)
+        for partition, length in zip(partitions, lengths, strict=True)
+    ]
+    return dask_array.concatenate(blocks)
+
+
+def _in_steady_order(frame: Data) -> Data:
+    """The frame with its plan fixed, so that its rows pair with those of its sibling columns.
+
+    Each column is computed by itself. After a merge or a sort, the order of its rows would depend
+    on the timing of the shuffle on disk, and on the partitions that the optimiser picks for it.
+    """
+    expressions = require("dask.dataframe.dask_expr", "dask")
+    shuffles = expressions._shuffle
+    plan = frame.expr.lower_completely()
+    steps = [type(step).__name__ for step in plan.walk()]
+    if not any("Shuffle" in step or "Join" in step for step in steps):
+        return frame.optimize()
+    while (on_disk := next(plan.find_operations(shuffles.DiskShuffle), None)) is not None:
+        plan = plan.substitute(on_disk, shuffles.TaskShuffle(*on_disk.operands))
+    return expressions.new_collection(plan)
+
+
+def _with_numpy_dtypes(frame: Data) -> Data:
+    """Nullable and Arrow columns as NumPy holds them: a missing number becomes NaN."""
+    dtypes = [frame.dtype] if frame.ndim == 1 else list(frame.dtypes)
+    if all(isinstance(dtype, np.dtype) for dtype in dtypes):
+        return frame
+    kinds = {dtype.kind for dtype in dtypes}
+    return frame.astype(bool if kinds == {"b"} else np.float64 if kinds <= set("fiub") else object)
+
+
+def as_lazy_numbers(data: Data, name: str) -> Any:
+    """As `as_lazy`, for real numbers."""
+    array = as_lazy(data, name)
+    if is_ml_float(array.dtype):
+        return array.astype(np.float32)
+    if array.dtype.kind not in "fiub":
+        raise TypeError(f"{name} must hold real numbers, not {array.dtype}; use astype(float)")
+    return array

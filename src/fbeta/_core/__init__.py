@@ -1,1 +1,0 @@
-"""What every layer shares: the measure, input checks, sets, chunks and compilation."""

@@ -1,0 +1,1 @@
+"""Running an algorithm over sets: batches, passes, threads and compiled kernels."""

@@ -1,0 +1,1 @@
+"""The linear models that are trained for F-beta."""

@@ -1,0 +1,1 @@
+"""`FBetaClassifier`: any classifier, tuned on its out-of-fold scores."""

@@ -1,0 +1,374 @@
+"""`FBetaClassifier`."""
+
+import math
+from collections.abc import Hashable
+from dataclasses import replace
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from sklearn.base import BaseEstimator, ClassifierMixin, MetaEstimatorMixin
+from sklearn.frozen import FrozenEstimator
+from sklearn.utils import check_random_state, get_tags, indexable
+from sklearn.utils.parallel import Parallel, delayed
+from sklearn.utils.validation import check_is_fitted
+
+from fbeta._arrays.names import check_same_index, column_names, match_columns
+from fbeta._base.messages import quietly
+from fbeta._base.scalars import check_choice
+from fbeta._base.types import Array, Data, Ints
+from fbeta._estimators.targets import shaped_like
+from fbeta._estimators.wrapper.diagnosis import warn_of_faults
+from fbeta._estimators.wrapper.folds import OutOfFold, gather, make_splits
+from fbeta._estimators.wrapper.models import (
+    OnePerLabel,
+    Reader,
+    check_scores_classes,
+    fit_and_score,
+    handles_labels,
+    inner_has,
+    row_count,
+)
+from fbeta._estimators.wrapper.routing import make_router, route
+from fbeta._estimators.wrapper.rules import Target, learn_rule, parse_target
+from fbeta._input.truth import parse_groups, parse_weights
+from fbeta._objectives.constraints import Floors
+from fbeta._objectives.registry import parse_objective
+from fbeta._scoring.score import score
+
+
+class FBetaClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):  # type: ignore[misc]
+    """Any classifier, with its predictions tuned for F-beta on out-of-fold scores.
+
+    It is fitted once for each split and once on all rows, whatever the method.
+
+    Parameters
+    ----------
+    estimator : classifier or pipeline
+        With ``predict_proba`` or ``decision_function``. If it cannot fit a matrix of labels, it is
+        copied for each. One in a `FrozenEstimator` is not fitted: pass rows that it has not seen.
+    beta, metric, zero_division
+        The measure, as in `score`.
+    average : {"auto", "binary", "macro", "micro", "samples"}, default "auto"
+        "auto" is "binary" for two classes and "macro" otherwise. The last two need a matrix `y`.
+    method : {"auto", "empirical", "plugin", "expected"}, default "auto"
+        As in `tune`; or "expected", where `predict` calibrates and then decides on each batch as a
+        whole, so that a row's answer depends on the rows beside it.
+    cv : int, splitter or iterable of splits, default 5
+        An integer makes stratified folds, which keep `groups` whole. A frozen estimator needs none.
+    pos_label : label, optional
+        The positive one of two classes; by default the later in sorted order. Within an ensemble
+        that renumbers the classes, such as `VotingClassifier`, give its position: 0 or 1.
+    min_precision, min_recall, max_rate : float in [0, 1], optional
+        Constraints on the out-of-fold predictions, as in `tune`.
+    n_jobs : int, optional
+        How many splits to fit at once.
+    random_state : int or RandomState, optional
+        Shuffles the folds of an integer `cv`. Without it, they are the same on every fit.
+
+    Attributes
+    ----------
+    estimator_ : classifier
+        Fitted to all rows. If copied for each label, the copies are ``estimator_.estimators_``.
+    rule_ : Rule
+        For the scores of `estimator_`. With ``method="expected"`` it is the rule of "auto", for
+        rows that arrive one at a time.
+    calibration_ : Calibration or None
+        With ``method="expected"``, what `predict` applies before it decides.
+    held_out_score_ : float
+        The score of rows that neither the model nor the rule had seen; NaN if they are too few.
+    classes_ : ndarray
+        The classes, or the positions of a matrix's labels.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import make_classification
+    >>> from sklearn.linear_model import LogisticRegression
+    >>> from fbeta import FBetaClassifier
+    >>> X, y = make_classification(2000, weights=[0.95], class_sep=0.5, random_state=0)
+    >>> model = FBetaClassifier(LogisticRegression()).fit(X, y)
+    >>> model.rule_.threshold < 0.5
+    True
+    >>> model.predict(X).shape
+    (2000,)
+    """
+
+    # Like a group splitter, it takes any groups that are routed: folds that ignore them leak.
+    __metadata_request__fit: ClassVar = {"groups": True}
+
+    def __init__(
+        self,
+        estimator: Any,
+        *,
+        beta: float = 1.0,
+        metric: str = "fbeta",
+        zero_division: float | str = "warn",
+        average: str = "auto",
+        method: str = "auto",
+        cv: Any = 5,
+        pos_label: Hashable = None,
+        min_precision: float | None = None,
+        min_recall: float | None = None,
+        max_rate: float | None = None,
+        n_jobs: int | None = None,
+        random_state: Any = None,
+    ) -> None:
+        self.estimator = estimator
+        self.beta = beta
+        self.metric = metric
+        self.zero_division = zero_division
+        self.average = average
+        self.method = method
+        self.cv = cv
+        self.pos_label = pos_label
+        self.min_precision = min_precision
+        self.min_recall = min_recall
+        self.max_rate = max_rate
+        self.n_jobs = n_jobs
+        self.random_state = random_state
+
+    def fit(
+        self, X: Data, y: Data, sample_weight: Data = None, groups: Data = None, **params: Any
+    ) -> Self:
+        """Fit the estimator, and tune the rule on its out-of-fold scores.
+
+        Parameters
+        ----------
+        X : whatever the estimator takes
+            The examples.
+        y : array-like of shape (n_samples,), or a 0/1 matrix of shape (n_samples, n_labels)
+            The classes or the labels.
+        sample_weight : array-like of shape (n_samples,), optional
+            For both the estimator (a pipeline's last step) and the tuning.
+        groups : array-like of shape (n_samples,), optional
+            Rows with the same key stay on one side of every split.
+        **params
+            Passed to the estimator's ``fit``; those with a value a row are split with the rows.
+            With metadata routing on, these, the weights and the groups follow the requests of the
+            estimator and the splitter.
+
+        Returns
+        -------
+        self
+        """
+        keywords = self._check_parameters()
+        check_same_index(X=X, y=y, sample_weight=sample_weight, groups=groups)
+        (X,) = indexable(X)
+        rows, frozen = row_count(X), isinstance(self.estimator, FrozenEstimator)
+        if not rows:
+            raise ValueError("X has no rows")
+        target, truth = parse_target(
+            y, rows, self.estimator, self.average, self.pos_label, keywords
+        )
+        weights = parse_weights(sample_weight, rows)
+        units = parse_groups(groups, rows)
+        if weights is not None and not weights.any():
+            raise ValueError("sample_weight is zero for every row; some weight must be above zero")
+        seed = None
+        if self.random_state is not None:
+            seed = int(check_random_state(self.random_state).randint(2**31 - 1))
+
+        if frozen:
+            if params:
+                raise TypeError(
+                    f"a frozen estimator is not fitted, so it has no use for {[*params]}"
+                )
+            model = self.estimator
+            check_scores_classes(model, target.reader)
+            found = OutOfFold(
+                rows=np.arange(rows),
+                scores=target.reader(model, X),
+                splits=np.zeros(rows, np.intp),
+                learnt=None,
+            )
+        else:
+            routed = route(self, weights, groups, params)
+            weights = routed.tuning_weights
+            if units is None:  # The splitter may have asked for them under another name.
+                units = parse_groups(routed.splitter["groups"], rows)
+            splits = make_splits(self.cv, X, truth, routed.splitter, seed)
+            model, *scores = self._fit_all(target.reader, X, truth, routed.model, splits)
+            found = gather(splits, scores, truth)
+
+        with quietly():
+            rule, decider, held_out = learn_rule(
+                target, self.method, truth, found, weights, units, seed or 0
+            )
+        rule = replace(rule, columns=column_names(y) if truth.ndim == 2 else None)
+        warn_of_faults(target, rule, truth, found, weights)
+        self.estimator_ = model
+        self.classes_ = target.reader.classes
+        self.rule_ = rule
+        self._task = target
+        self._decider = decider
+        self.calibration_ = self._decider and self._decider.calibration
+        self.held_out_score_ = math.nan if held_out is None else held_out
+        return self
+
+    def predict(self, X: Data) -> Array:
+        """The tuned prediction, in the labels that `fit` was given.
+
+        Parameters
+        ----------
+        X : whatever the estimator takes
+            The examples.
+
+        Returns
+        -------
+        ndarray of shape (n_samples,) or (n_samples, n_labels)
+        """
+        check_is_fitted(self)
+        target: Target = self._task
+        scores = target.reader(self.estimator_, X)
+        if self._decider:
+            return np.asarray(target.labels[self._decider(scores)])
+        rule = replace(self.rule_, labels=tuple(range(len(target.labels))))
+        with quietly():  # The scores are the model's own, so their scale is right.
+            positions = rule.predict(scores)
+        return np.asarray(target.labels[positions])
+
+    @inner_has("predict_proba")
+    def predict_proba(self, X: Data) -> Any:
+        """The estimator's own probabilities, of which `predict` is not the argmax.
+
+        Parameters
+        ----------
+        X : whatever the estimator takes
+            The examples.
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_classes) or (n_samples, n_labels)
+        """
+        check_is_fitted(self)
+        if self._task.reader.multilabel:
+            return self._task.reader(self.estimator_, X)
+        return self._in_class_order(self.estimator_.predict_proba(X))
+
+    @inner_has("decision_function")
+    def decision_function(self, X: Data) -> Any:
+        """The estimator's own raw scores, of which `predict` is not the sign.
+
+        Parameters
+        ----------
+        X : whatever the estimator takes
+            The examples.
+
+        Returns
+        -------
+        ndarray
+        """
+        check_is_fitted(self)
+        return self._in_class_order(self.estimator_.decision_function(X))
+
+    def score(self, X: Data, y: Data, sample_weight: Data = None) -> float:
+        """The measure that was tuned for, so that model selection aims at it too.
+
+        Parameters
+        ----------
+        X, y, sample_weight
+            As in `fit`.
+
+        Returns
+        -------
+        float
+        """
+        check_same_index(X=X, y=y, sample_weight=sample_weight)
+        predicted = self.predict(X)
+        y = shaped_like(y, predicted)
+        predicted = match_columns(predicted, self.rule_.columns, column_names(y), "the model")
+        return score(y, predicted, **self._task.scoring, sample_weight=sample_weight)
+
+    def get_metadata_routing(self) -> Any:
+        """What it, its estimator and its splitter request, for scikit-learn's metadata routing.
+
+        Returns
+        -------
+        MetadataRouter
+        """
+        return make_router(self)
+
+    @property
+    def n_features_in_(self) -> int:
+        """The number of features that the estimator saw."""
+        return int(self._first_model().n_features_in_)
+
+    @property
+    def feature_names_in_(self) -> Array:
+        """Their names, if they had any."""
+        return np.asarray(self._first_model().feature_names_in_)
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "rule_")
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        inner = get_tags(self.estimator)
+        tags.input_tags, tags.non_deterministic = inner.input_tags, inner.non_deterministic
+        tags.classifier_tags.multi_label = True
+        tags.classifier_tags.multi_class = getattr(inner.classifier_tags, "multi_class", True)
+        return tags
+
+    def _check_parameters(self) -> dict[str, Any]:
+        check_choice(self.method, "method", ("auto", "empirical", "plugin", "expected"))
+        if not any(
+            hasattr(self.estimator, name) for name in ("predict_proba", "decision_function")
+        ):
+            raise TypeError(
+                f"estimator {self.estimator!r} has neither predict_proba nor decision_function"
+            )
+        if isinstance(self.cv, str) and self.cv == "prefit":
+            raise ValueError(
+                "cv cannot be 'prefit'; drop it, and wrap the fitted model in a FrozenEstimator"
+            )
+        parse_objective(self.beta, self.metric, self.zero_division)
+        floors = Floors.parse(self.min_precision, self.min_recall, self.max_rate).given
+        if floors and self.method == "expected":
+            raise ValueError(f"method='expected' takes no {next(iter(floors))}; use 'auto'")
+        measure = {"beta": self.beta, "metric": self.metric, "zero_division": self.zero_division}
+        return measure | floors
+
+    def _fit_all(
+        self,
+        reader: Reader,
+        X: Data,
+        truth: Array,
+        params: dict[str, Any],
+        splits: list[tuple[Ints, Ints]],
+    ) -> list[Any]:
+        """The model of all rows, then each split's scores."""
+        y = truth.astype(int) if reader.multilabel else reader.classes[truth]
+
+        def fit_each(estimator: Any) -> list[Any]:
+            fit = delayed(fit_and_score)
+            tasks = (fit(estimator, reader, X, y, params, split) for split in [None, *splits])
+            return list(Parallel(n_jobs=self.n_jobs)(tasks))
+
+        if not reader.multilabel:
+            return fit_each(self.estimator)
+        if not handles_labels(self.estimator):
+            return fit_each(OnePerLabel(self.estimator))
+        try:
+            return fit_each(self.estimator)
+        except ValueError as refusal:
+            # A pipeline has the tags of its last step, and no tag tells whether an earlier one
+            # takes a matrix: SelectKBest does with chi2, and does not with f_classif.
+            try:
+                return fit_each(OnePerLabel(self.estimator))
+            except ValueError:
+                raise refusal from None
+
+    def _in_class_order(self, scores: Any) -> Any:
+        """The estimator's scores in the order of `classes_`, which its own need not have."""
+        if self._task.reader.multilabel:
+            return scores
+        order = np.argsort(self.estimator_.classes_)
+        if np.array_equal(order, np.arange(len(order))):
+            return scores
+        if np.ndim(scores) == 1:
+            return -scores
+        return np.asarray(scores)[:, order]
+
+    def _first_model(self) -> Any:
+        model = self.estimator_
+        copies = model.estimators_ if isinstance(model, OnePerLabel) else [model]
+        return next(each for each in copies if type(each) is not bool)

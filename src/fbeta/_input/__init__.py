@@ -1,0 +1,1 @@
+"""The door: a public function's arguments, checked once and frozen into a `Task`."""

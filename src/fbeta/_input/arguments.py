@@ -1,0 +1,49 @@
+"""The keywords that public functions share, as the user gave them."""
+
+from collections.abc import Hashable, Mapping
+from typing import Any, NamedTuple
+
+from fbeta._base.types import Axis, Data
+
+
+class Arguments(NamedTuple):
+    """Unchecked. A function that lacks a keyword leaves it at its default."""
+
+    # The measure.
+    beta: object = 1.0
+    metric: object = "fbeta"
+    zero_division: object = "warn"
+    # What a set is.
+    average: str = "binary"
+    axis: Axis = None
+    by: Data = None
+    class_axis: object = None
+    classes: Data = None
+    ignore_class: Hashable = None
+    # The truth.
+    pos_label: Hashable = None
+    sample_weight: Data = None
+    missed_positives: Data = 0
+    groups: Data = None
+    # The search.
+    method: object = "empirical"
+    logits: object = False
+    min_precision: object = None
+    min_recall: object = None
+    max_rate: object = None
+    min_items: object = 0
+    max_items: object = None
+    threads: object = None
+
+    @classmethod
+    def among(cls, parameters: Mapping[str, Any]) -> "Arguments":
+        """Those of a function's ``locals()`` that are shared, so that none can be left behind."""
+        return cls(**{name: value for name, value in parameters.items() if name in _NAMES})
+
+    @property
+    def names_classes(self) -> bool:
+        """Whether a keyword describes exclusive classes."""
+        return not (self.class_axis is None and self.classes is None and self.ignore_class is None)
+
+
+_NAMES = frozenset(Arguments._fields)

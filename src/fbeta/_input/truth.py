@@ -1,0 +1,145 @@
+"""The true labels, their weights, and what else a user knows of the rows."""
+
+from collections.abc import Hashable, Set
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from fbeta._arrays.conversion import as_array, as_numbers
+from fbeta._backends.backend import Backend
+from fbeta._backends.choice import open_beside
+from fbeta._base.arithmetic import sums
+from fbeta._base.messages import argument
+from fbeta._base.types import Data, Floats, Ints
+from fbeta._engine.items import Items
+from fbeta._engine.sets import Grid, Keyed, SetIds, Sets
+from fbeta._input.checks import check_non_negative
+from fbeta._input.keys import factorize
+from fbeta._input.labels import Labels, distinct_labels, is_positive, resolve_labels
+from fbeta._input.vectors import as_vector
+
+
+@dataclass(frozen=True)
+class Truth:
+    """The truth of a task.
+
+    Checking binary labels takes a pass, so it is left to the first algorithm that makes one, which
+    hands the values that it saw to `check_labels`.
+    """
+
+    values: Backend  # With exclusive classes, positions among them.
+    missed: Floats  # For each set, the weight of its positives that were never scored.
+    pos_label: Hashable = None
+    labels: Labels | None = None  # The user's, if `values` has already been made boolean.
+    weights: Data = None  # One a row.
+    groups: Ints | None = None  # Each row's, numbered from 0.
+
+    def check_labels(self, found: Set[Any]) -> Labels:
+        """The two labels, given the values that a pass has found."""
+        return self.labels or resolve_labels(found, self.pos_label, self.values)
+
+    def positives(self) -> tuple[Backend, Labels]:
+        """Which entries are positive, and the two labels."""
+        if self.labels is not None:
+            return self.values, self.labels
+        return as_booleans(self.values, self.pos_label)
+
+
+class Unscored(NamedTuple):
+    """Weight that no threshold can select, for each set."""
+
+    positives: Floats  # Those that the user missed, and those that a sparse matrix leaves out.
+    negatives: Floats  # Those that a sparse matrix leaves out.
+    absent: Floats  # All that a sparse matrix leaves out.
+
+    def of(self, ids: SetIds | int) -> "Unscored":
+        """That of one set, or of several as a column."""
+        return Unscored(*[amounts[ids, None] for amounts in self])
+
+
+class LabelledItems(NamedTuple):
+    """A labelled task as its algorithms see it: only the stored items, whatever the storage."""
+
+    backend: Backend
+    truth: Truth
+    sets: Sets
+    items: Items  # Their weights are those within a set.
+    set_weights: Floats | None  # In the mean over sets, if each lies within one row.
+    unscored: Unscored
+
+
+def pair_items(values: Backend, truth: Truth, sets: Grid | Keyed) -> LabelledItems:
+    """Put each value beside its truth and its weight."""
+    item_sets = values.item_sets(sets)
+    row_weights = truth.weights
+    set_weights = None
+    if row_weights is not None and not sets.spans_rows:
+        sets_a_row = sets.count // max(1, len(row_weights))
+        set_weights = np.repeat(np.asarray(row_weights, np.float64), sets_a_row)
+        row_weights = None
+    labels, left_out = values.align(truth.values)
+    weights = None if row_weights is None else values.for_each_item(row_weights)
+
+    absent = values.unstored_weight(sets, row_weights)
+    unscored = Unscored(truth.missed, absent, absent)
+    if len(rows := left_out[0]):
+        amounts = np.ones(len(rows)) if row_weights is None else row_weights[rows]
+        positives = sums(sets.owners(left_out), amounts, sets.count)
+        unscored = Unscored(truth.missed + positives, np.maximum(absent - positives, 0), absent)
+    items = Items(values.items, labels, weights)
+    return LabelledItems(values, truth, item_sets, items, set_weights, unscored)
+
+
+def as_booleans(values: Backend, pos_label: Hashable) -> tuple[Backend, Labels]:
+    """Which of these binary labels are positive, and the two labels."""
+    if pos_label == 0 and not values.is_complete:
+        raise ValueError(
+            f"pos_label cannot be 0 for a sparse {values.name}, whose absent entries are 0"
+        )
+    found = distinct_labels(values.items) | values.implicit_values
+    labels = resolve_labels(found, pos_label, values, values.name)
+    return values.holding(values.from_items(is_positive(values.items, pos_label))), labels
+
+
+def parse_weights(sample_weight: Data, rows: int, beside: Backend | None = None) -> Data:
+    """One checked weight a row, or None. They are lazy if the array `beside` them is."""
+    if sample_weight is None:
+        return None
+    weights = open_beside(as_vector(sample_weight, "sample_weight"), "sample_weight", beside)
+    if weights.shape != (rows,):
+        raise ValueError(
+            f"sample_weight needs a weight for each of {rows} rows, not the shape {weights.shape}"
+        )
+    check_non_negative(weights, "sample_weight")
+    return weights.array
+
+
+def parse_missed(missed_positives: Data, count: int) -> Floats:
+    """One checked amount for each of `count` sets."""
+    single = np.ndim(missed_positives) == 0
+    if single and type(missed_positives) is int and missed_positives == 0:
+        return np.zeros(count)
+    name = argument("missed_positives")
+    missed = as_numbers([missed_positives] if single else missed_positives, name)
+    check_non_negative(missed, name)
+    if single and missed[0] == 0:
+        return np.zeros(count)
+    if missed.size != count:
+        raise ValueError(f"{name} needs a number for each of {count} sets, but has {missed.size}")
+    return missed.astype(np.float64).reshape(-1)
+
+
+def parse_groups(groups: Data, rows: int) -> Ints | None:
+    """Each row's group, numbered from 0."""
+    if groups is None:
+        return None
+    given = as_array(as_vector(groups, "groups"), "groups")
+    if given.shape != (rows,):
+        raise ValueError(f"groups needs a key for each of {rows} rows, not the shape {given.shape}")
+    keys, codes = factorize(given, "groups")
+    if len(keys) == 1:
+        raise ValueError(
+            f"{argument('groups')} has a single key, so there is nothing to tell how groups vary"
+        )
+    return codes

@@ -1,0 +1,97 @@
+"""What every measure offers."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from typing import ClassVar, NamedTuple
+
+import numpy as np
+
+from fbeta._base.arithmetic import ratio
+from fbeta._base.types import Bools, Floats
+
+
+class Confusion(NamedTuple):
+    """Weighted confusion counts, as arrays that broadcast together."""
+
+    tp: Floats
+    fp: Floats
+    fn: Floats
+    negatives: Floats  # Kept in place of `tn`, which most measures never need.
+
+    @property
+    def tn(self) -> Floats:
+        """The true negatives."""
+        return np.asarray(np.maximum(self.negatives - self.fp, 0))
+
+    @property
+    def positives(self) -> Floats:
+        """The items that are truly positive."""
+        return np.asarray(self.tp + self.fn)
+
+    @property
+    def selected(self) -> Floats:
+        """The items that are predicted positive."""
+        return np.asarray(self.tp + self.fp)
+
+    @property
+    def precision(self) -> Floats:
+        """It is 0 where nothing is selected."""
+        return ratio(self.tp, self.selected)
+
+    @property
+    def recall(self) -> Floats:
+        """It is 0 where nothing is positive."""
+        return ratio(self.tp, self.positives)
+
+
+@dataclass(frozen=True)
+class Objective(ABC):
+    """A score of one set's confusion counts. Higher is better, and it may be negative."""
+
+    beta: float = 1.0
+    zero_division: float | str = "warn"
+
+    metric: ClassVar[str]  # What users pass.
+    takes_beta: ClassVar[bool] = False
+    limits: ClassVar[tuple[float, float]] = (0.0, 1.0)
+
+    @abstractmethod
+    def __call__(self, counts: Confusion) -> Floats:
+        """The score of each set of counts, in a new array."""
+
+    def upper_bound(self, corner: Confusion) -> Floats:
+        """A bound on the score of any cut within a cell of scores.
+
+        `corner` has the counts if all the cell's positives were selected, and none of its
+        negatives. That is the best case for a measure that prefers each right answer.
+        """
+        return self(corner)
+
+    def is_undefined(self, counts: Confusion) -> Bools:
+        """Where the score is `zero_division`, for want of anything to divide by."""
+        return np.zeros(counts.tp.shape, bool)
+
+    @property
+    def name(self) -> str:
+        """What people call it."""
+        return self.metric.replace("_", " ").capitalize()
+
+    @property
+    def warns(self) -> bool:
+        """Whether the user left the score of an empty set open, and wants to hear of it."""
+        return isinstance(self.zero_division, str)
+
+    @property
+    def empty(self) -> float:
+        """The score of an empty prediction on an empty truth."""
+        return 0.0 if isinstance(self.zero_division, str) else self.zero_division
+
+    def mean(self, scores: Floats, weights: Floats | None = None) -> float:
+        """The mean over sets. Having no sets counts as one empty set."""
+        total = float(len(scores))
+        if weights is not None:
+            scores = scores * weights
+            total = float(weights.sum())
+        if total == 0:
+            return self.empty
+        return float(np.add.reduce(scores)) / total

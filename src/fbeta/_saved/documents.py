@@ -1,0 +1,66 @@
+"""The JSON documents that users keep."""
+
+import json
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, NoReturn
+
+import msgspec
+
+from fbeta._saved.output import PathLike, writing
+
+LATEST_VERSION = 2
+
+
+def write_document(
+    path: PathLike, kind: str, fields: Mapping[str, object], version: int = 1
+) -> None:
+    """Save `fields` as strict JSON, under the format's name and version."""
+    document = {"format": f"fbeta.{kind}", "version": version, **fields}
+    text = json.dumps(document, indent=2, allow_nan=False) + "\n"
+    with writing(path) as file:
+        file.write(text.encode())
+
+
+def read_document(path: PathLike) -> tuple[str, int, dict[str, Any]]:
+    """The kind, the version and the fields of a file that `write_document` wrote."""
+    try:
+        document = json.loads(
+            Path(path).read_bytes(),
+            parse_constant=_refuse_constant,
+            object_pairs_hook=unique_fields,
+        )
+    except (ValueError, RecursionError) as error:
+        raise ValueError(f"it is not valid JSON: {error}") from None
+    name = document.pop("format", None) if isinstance(document, dict) else None
+    if not isinstance(name, str) or not name.startswith("fbeta."):
+        raise ValueError("it has no 'format' field that names an fbeta file")
+    version = document.pop("version", None)
+    if type(version) is not int or not 1 <= version <= LATEST_VERSION:
+        raise ValueError(
+            f"its 'version' is {version!r}, and this release reads versions 1 to {LATEST_VERSION}; "
+            "a file from a later release needs an upgrade of fbeta"
+        )
+    return name.removeprefix("fbeta."), version, document
+
+
+def check_document(document: dict[str, Any], schema: type) -> dict[str, Any]:
+    """The document's fields, typed and with their defaults, if it fits the schema."""
+    try:
+        return msgspec.structs.asdict(msgspec.convert(document, schema))
+    except msgspec.ValidationError as error:
+        raise ValueError(str(error)) from None
+
+
+def _refuse_constant(constant: str) -> NoReturn:
+    raise ValueError(f"{constant} is not a JSON number")
+
+
+def unique_fields(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    """An ``object_pairs_hook`` for JSON that refuses a repeated name, rather than keep the last."""
+    fields: dict[str, Any] = {}
+    for name, value in pairs:
+        if name in fields:
+            raise ValueError(f"the field {name!r} appears twice")
+        fields[name] = value
+    return fields

@@ -1,0 +1,94 @@
+"""One threshold that many sets share.
+
+That is a search on one set. Each item carries its step: the change in the mean score when it joins
+the selection. The best threshold maximises the sum of the steps above it.
+"""
+
+from collections.abc import Hashable
+from functools import partial
+
+import numpy as np
+
+from fbeta._base.messages import argument, warn
+from fbeta._base.types import Floats
+from fbeta._engine.items import Items
+from fbeta._engine.sets import Batch, Sets
+from fbeta._engine.streams import ArrayStream, map_batches
+from fbeta._input.truth import LabelledItems, Unscored
+from fbeta._objectives.objective import Objective
+from fbeta._scoring.counts import count_truth
+from fbeta._thresholds.cuts import sort_rows
+from fbeta._thresholds.goals import Goal
+from fbeta._thresholds.search import Search, separate_search
+
+
+def single_threshold_search(data: LabelledItems, objective: Objective, threads: int) -> Search:
+    """The search for one threshold, whether there is one set or many."""
+    if data.sets.count == 1 and data.set_weights is None:
+        return separate_search(data, threads)
+    nothing_selected = count_truth(data)
+    counts = nothing_selected.confusion
+    shares = nothing_selected.shares
+    set_weights = np.ones(data.sets.count) if data.set_weights is None else data.set_weights
+
+    prepare = partial(_with_steps, data.truth.pos_label, objective, threads)
+    per_set = [data.unscored.positives, data.unscored.negatives, set_weights, shares]
+    stream = data.backend.pool_sets(prepare, data.sets, data.items, per_set, threads)
+    only_set = slice(0, 1)
+    return Search(
+        map_sets=lambda work: [(only_set, work(only_set, stream))],
+        stream=lambda: stream,
+        truth=data.truth,
+        unscored=Unscored(*[np.array([amounts @ set_weights]) for amounts in data.unscored]),
+        is_weighted=True,
+        baseline=nothing_selected.mean_score(objective),
+        undefined=int(np.count_nonzero(objective.is_undefined(counts) & (shares > 0))),
+    )
+
+
+def warn_of_sets_without_positives(count: int, objective: Objective) -> None:
+    """Say so if the default ``zero_division`` bears on a shared threshold."""
+    if objective.warns and count:
+        warn(
+            f"{count} of the sets have no positives, and score 0 whatever is selected; pass "
+            f"{argument('zero_division', 1)} to reward leaving them empty, or "
+            f"{argument('zero_division', 0)}"
+        )
+
+
+def _with_steps(
+    pos_label: Hashable,
+    objective: Objective,
+    threads: int,
+    sets: Sets,
+    items: Items,
+    unscored_positives: Floats,
+    unscored_negatives: Floats,
+    set_weights: Floats,
+    shares: Floats,
+) -> Items:
+    """All items as one set, with their weights in the pooled counts, and their steps."""
+    unscored = Unscored(unscored_positives, unscored_negatives, np.zeros(sets.count))
+    steps = sets.blank(np.float64)
+
+    def fill_steps(batch: Batch, stream: ArrayStream) -> None:
+        rows = sort_rows(stream.items, pos_label)
+        scores = Goal(objective).at_edges(rows.sums, unscored.of(batch.ids))
+        changes = np.empty(stream.shape)
+        changes.reshape(-1)[rows.order] = np.diff(scores) * shares[batch.ids, None]
+        steps[sets.index(batch)] = changes
+
+    map_batches(fill_steps, sets, items, threads)
+    pooled = items.map(sets.arrange)._replace(steps=steps)
+    if items.weights is None:
+        pooled = pooled._replace(weights=_for_each_item(set_weights, sets, steps.shape))
+    return pooled.map(lambda array: array.reshape(1, steps.size))
+
+
+def _for_each_item(set_weights: Floats, sets: Sets, shape: tuple[int, ...]) -> Floats:
+    if np.all(set_weights == 1):
+        return np.broadcast_to(1.0, shape)
+    weights = sets.blank(np.float64)
+    for batch in sets.batches():
+        weights[sets.index(batch)] = set_weights[batch.ids, None]
+    return weights

@@ -1,0 +1,72 @@
+"""The difference between two scores, as a sum of terms from independent units."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from fbeta._base.arithmetic import ratio, sums
+from fbeta._base.types import Floats, Ints
+from fbeta._input.task import LabelledTask
+from fbeta._objectives.overlap import Overlap
+from fbeta._scoring.counts import SetCounts
+from fbeta._uncertainty.limits import support_effect
+from fbeta._uncertainty.units import PositiveItems, positive_items
+
+
+class UnitTerms(NamedTuple):
+    """What each unit brings to a difference of scores."""
+
+    gains: Floats  # They add up to the difference.
+    sizes: Floats  # How much of the score the unit decides.
+    copies: Floats  # How many units each entry stands for.
+    one_item: float  # About how far one more disagreement would move the difference.
+
+
+def terms_of_sets(units: Ints, shares: Floats, differences: Floats) -> UnitTerms:
+    """Where each set lies within a unit, its term is its share of its own difference."""
+    gains = sums(units, shares * differences)
+    sizes = sums(units, shares)
+    one_item = 0.0 if gains.any() else float(sizes @ sizes)
+    return UnitTerms(gains, sizes, np.ones(len(gains)), one_item)
+
+
+def terms_of_items(
+    tasks: list[LabelledTask], counts: list[SetCounts], objective: Overlap
+) -> UnitTerms:
+    """Where sets span units, the terms are sums over the units' items."""
+    items = [positive_items(*pair) for pair in zip(tasks, counts, strict=True)]
+    units = int(max(each.units.max(initial=0) for each in items)) + 1
+    scores = [objective(each.confusion) for each in counts]
+    totals = [objective.denominator(each.confusion) for each in counts]
+    # A set that is empty under one prediction has no items there to carry its score.
+    common = np.select([total == 0 for total in totals], scores, (scores[0] + scores[1]) / 2)
+    first, second = (
+        _terms_of_one(each, ratio(counts[0].shares, total), common, units, objective)
+        for each, total in zip(items, totals, strict=True)
+    )
+    gains = first.gains - second.gains
+    if tasks[0].average == "weighted":
+        gains[:units] += support_effect(items[0], counts[0], scores[0] - scores[1], units)
+    one_item = (first.one_item + second.one_item) / 2
+    return UnitTerms(gains, first.sizes + second.sizes, first.copies, one_item)
+
+
+def _terms_of_one(
+    items: PositiveItems, scales: Floats, common: Floats, units: int, objective: Overlap
+) -> UnitTerms:
+    """The terms of one prediction's ``score - common``: the units', then each set's missed items.
+
+    For any value `common`, a set's ``score - common`` is the sum over its items of
+    ``(hits - common * (hits + errors)) / denominator``. `scales` is each set's share over that
+    denominator.
+    """
+    hits = items.hits(objective)
+    sizes = (hits + items.errors(objective)) * scales[items.sets]
+    gains = hits * scales[items.sets] - common[items.sets] * sizes
+    size_of_a_missed = objective.b * scales * (items.missed > 0)
+    return UnitTerms(
+        gains=np.append(sums(items.units, gains, units), -common * size_of_a_missed),
+        sizes=np.append(sums(items.units, sizes, units), size_of_a_missed),
+        copies=np.append(np.ones(units), items.missed),
+        one_item=float(sizes @ sizes),
+    )

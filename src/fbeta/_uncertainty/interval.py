@@ -1,0 +1,135 @@
+"""`interval`."""
+
+from collections.abc import Hashable
+from dataclasses import dataclass
+
+from fbeta._base.scalars import check_integer, check_number
+from fbeta._base.types import Axis, Data, Floats
+from fbeta._input.arguments import Arguments
+from fbeta._input.parsing import parse_predictions
+from fbeta._input.task import LabelledTask
+from fbeta._objectives.overlap import Overlap
+from fbeta._scoring.counts import SetCounts, count_predictions, set_scores_of
+from fbeta._uncertainty.limits import limits_of_counts, limits_of_items, limits_of_mean
+from fbeta._uncertainty.units import is_plain, units_of_sets, with_safe_squares
+
+
+@dataclass(frozen=True)
+class Interval:
+    """A score and its confidence interval, made by `interval`.
+
+    Attributes
+    ----------
+    estimate : float
+        The score on these rows.
+    low, high : float
+        The limits for the score in the population.
+    confidence : float
+        How often such limits hold it.
+
+    Examples
+    --------
+    >>> import fbeta
+    >>> print(fbeta.interval([1, 1, 0, 0] * 100, [1, 0, 0, 0] * 100))
+    0.667 (95% interval 0.602 to 0.726)
+    """
+
+    estimate: float
+    low: float
+    high: float
+    confidence: float = 0.95
+
+    def __str__(self) -> str:
+        limits = f"{self.low:.3f} to {self.high:.3f}"
+        return f"{self.estimate:.3f} ({100 * self.confidence:g}% interval {limits})"
+
+
+def interval(
+    y_true: Data,
+    y_pred: Data,
+    *,
+    beta: float = 1.0,
+    metric: str = "fbeta",
+    zero_division: float | str = "warn",
+    average: str = "binary",
+    axis: Axis = None,
+    by: Data = None,
+    pos_label: Hashable = None,
+    sample_weight: Data = None,
+    missed_positives: Data = 0,
+    classes: Data = None,
+    ignore_class: Hashable = None,
+    confidence: float = 0.95,
+    groups: Data = None,
+    random_state: int = 0,
+) -> Interval:
+    """The score of hard predictions, with a confidence interval.
+
+    The rows are taken as independent draws; under `by`, the keys are. The predictions must not
+    have been tuned on these rows: for a tuned rule, use `evaluate`.
+
+    Parameters
+    ----------
+    y_true, y_pred : array-like or sparse matrix, of one shape
+        True and predicted labels.
+    beta, metric, zero_division, average, axis, by, pos_label, missed_positives, classes, \
+ignore_class
+        As in `score`.
+    sample_weight : array-like of shape (n_rows,), optional
+        Each row's weight in the score. A heavy row is still one observation.
+    confidence : float in (0, 1), default 0.95
+        How often the interval should hold the population's score.
+    groups : array-like of shape (n_rows,), optional
+        Rows with the same key, such as one patient's, are resampled together.
+    random_state : int, default 0
+        Taken so that `interval` and `compare` share their keywords. The resampling here is the
+        jackknife, which leaves out each unit in turn, so every seed gives the same answer.
+
+    Returns
+    -------
+    Interval
+        With ``estimate``, ``low`` and ``high``.
+
+    See Also
+    --------
+    compare : The difference between two predictions.
+
+    Examples
+    --------
+    >>> import fbeta
+    >>> result = fbeta.interval([1] * 5 + [0] * 5, [1] * 5 + [0] * 5)
+    >>> result.estimate, round(result.low, 2), result.high
+    (1.0, 0.72, 1.0)
+    """
+    (task,) = parse_predictions(y_true, Arguments.among(locals()), y_pred=y_pred)
+    confidence = check_number(confidence, "confidence", 0, 1, ends="()")
+    check_integer(random_state, "random_state")
+    return interval_of(task, confidence)
+
+
+def interval_of(task: LabelledTask, confidence: float = 0.95) -> Interval:
+    """The score of a task's predictions, with its limits."""
+    task = with_safe_squares(task)
+    counts = count_predictions(task)
+    scores = set_scores_of(counts, task.objective)
+    estimate = task.objective.mean(scores, counts.weights)
+    low, high = _limits(task, counts, scores, confidence)
+    lowest, highest = task.objective.limits
+    low = max(lowest, min(low, estimate))
+    high = min(highest, max(high, estimate))
+    return Interval(estimate, low, high, confidence)
+
+
+def _limits(
+    task: LabelledTask, counts: SetCounts, scores: Floats, confidence: float
+) -> tuple[float, float]:
+    objective = task.objective
+    if not (isinstance(objective, Overlap) and counts.shares.any()):
+        return objective.limits
+    if is_plain(task):
+        low, high = limits_of_counts(counts.confusion, objective, confidence)
+        return float(low[0]), float(high[0])
+    units = units_of_sets(task, len(scores))
+    if units is not None:
+        return limits_of_mean(scores, counts.shares, units, confidence)
+    return limits_of_items(task, counts, objective, confidence)

@@ -1,0 +1,193 @@
+"""Confidence limits of a score. docs/uncertainty.md derives them."""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy import special
+
+from fbeta._base.arithmetic import ratio, sums
+from fbeta._base.types import Floats, Ints
+from fbeta._input.task import LabelledTask
+from fbeta._objectives.objective import Confusion
+from fbeta._objectives.overlap import Overlap
+from fbeta._scoring.counts import SetCounts
+from fbeta._uncertainty.units import PositiveItems, positive_items, row_weights
+
+# Each limit imagines one more item, this much of it unfavourable. Jeffreys' interval has 0.5 and
+# covers too seldom at small counts; Clopper and Pearson's has 1 and covers too often.
+_UNFAVOURABLE = 0.7
+_ROUNDING = 1e-12
+
+
+class _Total(NamedTuple):
+    """A sum of independent amounts, treated as a gamma variable with its first two moments."""
+
+    total: Floats
+    squares: Floats
+    one: float  # The amount of an item that has not been seen.
+
+    def gamma(self, unseen: float) -> tuple[Floats, Floats]:
+        """The shape and the scale, with that share of a further item."""
+        total = self.total + unseen * self.one
+        scale = (self.squares + unseen * self.one**2) / total
+        return total / scale, scale
+
+
+def _ratio_limits(hits: _Total, errors: _Total, confidence: float) -> tuple[Floats, Floats]:
+    """Limits of ``hits / (hits + errors)``, for each set."""
+
+    def quantile(level: float, unseen_errors: float) -> Floats:
+        hit_shape, hit_scale = hits.gamma(1 - unseen_errors)
+        error_shape, error_scale = errors.gamma(unseen_errors)
+        share = special.betaincinv(hit_shape, error_shape, level)
+        return np.asarray(share * hit_scale / (share * hit_scale + (1 - share) * error_scale))
+
+    low = quantile((1 - confidence) / 2, _UNFAVOURABLE)
+    high = quantile((1 + confidence) / 2, 1 - _UNFAVOURABLE)
+    return np.where(hits.total > 0, low, 0), np.where(errors.total > 0, high, 1)
+
+
+def limits_of_counts(
+    counts: Confusion, objective: Overlap, confidence: float
+) -> tuple[Floats, Floats]:
+    """Limits for each set, if its items are independent and of equal weight."""
+    hit = objective.hit
+    miss = objective.b
+    hits = _Total(hit * counts.tp, hit**2 * counts.tp, hit)
+    errors = _Total(counts.fp + miss * counts.fn, counts.fp + miss**2 * counts.fn, max(1, miss))
+    return _ratio_limits(hits, errors, confidence)
+
+
+def limits_of_mean(
+    scores: Floats, shares: Floats, units: Ints, confidence: float
+) -> tuple[float, float]:
+    """Limits for a mean over sets that lie in independent units: as for so many coin tosses."""
+    mean = float(scores @ shares)
+    sizes = sums(units, shares)
+    count = effective_count(sizes)
+    if count <= 1 + _ROUNDING:
+        return 0.0, 1.0
+    jackknife = ratio(sums(units, shares * (scores - mean)), 1 - sizes)
+    variance = float(jackknife @ jackknife) * (count - 1) / count
+    tosses = count
+    if variance > _ROUNDING**2:
+        tosses = max(count, mean * (1 - mean) / variance / _widening(count, np.inf, confidence))
+    heads = np.array([mean * tosses])
+    tails = np.array([max(0, 1 - mean) * tosses])
+    low, high = _ratio_limits(_Total(heads, heads, 1), _Total(tails, tails, 1), confidence)
+    return float(low[0]), float(high[0])
+
+
+def limits_of_items(
+    task: LabelledTask, counts: SetCounts, objective: Overlap, confidence: float
+) -> tuple[float, float]:
+    """Limits for a mean over sets that span units: each set's own, added in quadrature."""
+    confusion = counts.confusion
+    is_seen = ~objective.is_undefined(confusion)
+    if not is_seen.any():
+        return 0.0, 1.0
+    items = positive_items(task, counts)
+    effect = _design_effect(items, counts, objective, confidence, task.average == "weighted")
+    any_row = _typical(row_weights(task)) or 1.0
+    low, high = _limits_of_sets(items, confusion, objective, effect, any_row, confidence)
+
+    scores = objective(confusion)
+    shares = counts.shares
+    mean = float(scores @ shares)
+    below = float(np.linalg.norm(shares * (low - scores)))
+    above = float(np.linalg.norm(shares * (high - scores)))
+    bias = 0.0
+    if len(scores) > 1:  # A rare label's score is biased, and bias does not average out.
+        parts = items.sets, items.hits(objective), items.errors(objective)
+        bias = -float(_fall_without(*parts, counts, objective).sum())
+        if shares @ is_seen:
+            bias += mean - float(np.average(scores[is_seen], weights=shares[is_seen]))
+    return mean - below - max(bias, 0), mean + above - min(bias, 0)
+
+
+def _limits_of_sets(
+    items: PositiveItems,
+    counts: Confusion,
+    objective: Overlap,
+    design_effect: float,
+    any_row: float,
+    confidence: float,
+) -> tuple[Floats, Floats]:
+    """As `limits_of_counts`, for weighted items that vary `design_effect` times as much."""
+    hit = objective.hit
+    miss = objective.b
+    sets = len(counts.tp)
+    a_positive = _typical(items.weights[items.is_true]) or any_row
+    hit_squares = design_effect * sums(items.sets, items.hits(objective) ** 2, sets)
+    error_squares = design_effect * sums(items.sets, items.errors(objective) ** 2, sets)
+    hits = _Total(hit * counts.tp, hit_squares, design_effect * hit * a_positive)
+    errors = _Total(
+        total=counts.fp + miss * counts.fn,
+        squares=error_squares + miss**2 * items.missed,
+        one=design_effect * max(any_row, miss * a_positive),
+    )
+    return _ratio_limits(hits, errors, confidence)
+
+
+def _fall_without(
+    sets: Ints, hits: Floats, errors: Floats, counts: SetCounts, objective: Overlap
+) -> Floats:
+    """How far the mean score falls without each of these parts of a set."""
+    scores = objective(counts.confusion)[sets]
+    totals = objective.denominator(counts.confusion)[sets]
+    rest = totals - hits - errors
+    rest[rest < 1e-6 * totals] = 0  # The whole set, but for rounding.
+    return counts.shares[sets] * ratio(hits - scores * (hits + errors), rest)
+
+
+def _design_effect(
+    items: PositiveItems, counts: SetCounts, objective: Overlap, confidence: float, by_support: bool
+) -> float:
+    """The score's jackknife variance over units, as a multiple of that over single items."""
+    hits = items.hits(objective)
+    errors = items.errors(objective)
+    sizes = hits + errors
+    if not sizes.any():
+        return 1.0
+
+    # A part is the items that one unit has in one set.
+    set_count = len(counts.confusion.tp)
+    parts, part = np.unique(items.units * set_count + items.sets, return_inverse=True)
+    part_units, part_sets = np.divmod(parts, set_count)
+    by_part = _fall_without(part_sets, sums(part, hits), sums(part, errors), counts, objective)
+    by_unit = sums(part_units, by_part)
+    if by_support:
+        by_unit += support_effect(items, counts, objective(counts.confusion), len(by_unit))
+    by_item = _fall_without(items.sets, hits, errors, counts, objective)
+
+    unit_count = effective_count(sums(items.units, sizes))
+    item_count = effective_count(sizes)
+    if np.abs(by_item).max() > _ROUNDING:
+        effect = float(by_unit @ by_unit) / float(by_item @ by_item)
+        effect *= (1 - 1 / max(2, unit_count)) / (1 - 1 / max(2, item_count))
+    else:  # All right or all wrong: nothing shows that a unit's items are not copies of each other.
+        effect = item_count / unit_count
+    return max(1.0, effect) * _widening(unit_count, item_count, confidence)
+
+
+def support_effect(items: PositiveItems, counts: SetCounts, scores: Floats, units: int) -> Floats:
+    """Each unit's pull on a "weighted" mean of `scores`, through the weights of the sets."""
+    centred = ratio(scores - scores @ counts.shares, counts.confusion.positives.sum())
+    return sums(items.units, items.weights * items.is_true * centred[items.sets], units)
+
+
+def effective_count(sizes: Floats) -> float:
+    """How many parts of equal size would vary as these do (Kish)."""
+    return float(ratio(sizes.sum(), _typical(sizes)))
+
+
+def _typical(sizes: Floats) -> float:
+    """The size of the part in which a random piece of the total lies."""
+    return float(ratio(sizes @ sizes, sizes.sum()))
+
+
+def _widening(few: float, many: float, confidence: float) -> float:
+    """By how much a variance must grow for having been estimated from `few` terms, not `many`."""
+    freedom = np.clip(np.array([few, many]) - 1, 1, 1e9)
+    quantiles = special.stdtrit(freedom, (1 + confidence) / 2)
+    return max(1.0, float(ratio(quantiles[0], quantiles[1])) ** 2)

@@ -1,0 +1,132 @@
+"""A prediction's hits and errors, and the independent units in which they were drawn.
+
+Where each set lies within one unit, such as an image or a key, the score is a mean of independent
+terms. Where sets span units, as a label spans rows, each set's score is a ratio of sums over its
+`PositiveItems`. docs/uncertainty.md has the rules.
+"""
+
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from fbeta._base.arithmetic import sums
+from fbeta._base.messages import argument
+from fbeta._base.types import Bools, Floats, Ints
+from fbeta._engine.sets import Grid, Keyed
+from fbeta._input.labels import is_positive
+from fbeta._input.task import LabelledTask
+from fbeta._objectives.overlap import Overlap
+from fbeta._scoring.counts import SetCounts, predicted_positive
+
+_LIGHTEST = 1e-50
+
+
+class PositiveItems(NamedTuple):
+    """The items that are positive in truth or prediction. True negatives change no score."""
+
+    units: Ints
+    sets: Ints
+    is_true: Bools
+    is_predicted: Bools
+    weights: Floats
+    missed: Floats  # For each set, positives without a row. Each is a unit of its own.
+
+    def hits(self, objective: Overlap) -> Floats:
+        """What each item adds to the first term of ``score = hits / (hits + errors)``."""
+        return self.weights * objective.hit * (self.is_true & self.is_predicted)
+
+    def errors(self, objective: Overlap) -> Floats:
+        """What each item adds to the second term."""
+        return self.weights * (objective.b * ~self.is_predicted + ~self.is_true)
+
+
+def is_plain(task: LabelledTask) -> bool:
+    """Whether there is one set of independent items of equal weight."""
+    one_vector = isinstance(task.sets, Grid) and len(task.sets.shape) == 1
+    truth = task.truth
+    return one_vector and task.classes is None and truth.groups is None and truth.weights is None
+
+
+def units_of_sets(task: LabelledTask, count: int) -> Ints | None:
+    """The unit of each of the `count` sets of the mean, or None if sets span units."""
+    sets = task.sets
+    groups = task.truth.groups
+    units: Ints
+    if isinstance(sets, Keyed):
+        units = np.arange(sets.count)
+        if groups is not None:
+            item_groups = groups.reshape(-1, *[1] * (sets.codes.ndim - 1))
+            units[sets.codes] = item_groups
+            if (units[sets.codes] != item_groups).any():
+                return None
+    elif sets.spans_rows:
+        return None
+    else:
+        units = np.arange(sets.shape[0]) if groups is None else groups
+    return np.repeat(units, count // max(1, len(units)))
+
+
+def positive_items(task: LabelledTask, counts: SetCounts) -> PositiveItems:
+    """The items behind the `counts` of a task's predictions."""
+    true, predicted, classes = _positions(task)
+    false = predicted[~np.isin(predicted, true, assume_unique=True)]
+    is_true = np.arange(len(true) + len(false)) < len(true)
+    is_predicted = np.append(
+        np.isin(true, predicted, assume_unique=True), np.ones(len(false), bool)
+    )
+
+    flat, label = np.divmod(np.concatenate([true, false]), classes)
+    shape = task.sets.shape
+    index = np.unravel_index(flat, shape) if len(flat) else (flat,) * len(shape)
+    sets = task.sets.owners(index)
+    if task.average != "micro":
+        sets = sets * classes + label
+    rows = index[0]
+    weights = np.ones(len(rows)) if task.truth.weights is None else row_weights(task)[rows]
+
+    fn = counts.confusion.fn
+    seen = sums(sets, weights * ~is_predicted, len(fn))
+    missed = np.where(np.isclose(fn, seen, rtol=1e-6, atol=0), 0, fn - seen)
+    units = rows if task.truth.groups is None else task.truth.groups[rows]
+    return PositiveItems(units, sets, is_true, is_predicted, weights, missed)
+
+
+def row_weights(task: LabelledTask) -> Floats:
+    """The weight of each row, or of the typical one."""
+    weights = task.truth.weights
+    return np.ones(1) if weights is None else np.asarray(weights, np.float64)
+
+
+def with_safe_squares(task: LabelledTask) -> LabelledTask:
+    """With the weights scaled up, which changes no score, if their squares would vanish."""
+    heaviest = row_weights(task).max(initial=0)
+    if not 0 < heaviest < _LIGHTEST:
+        return task
+    if task.truth.missed.any():
+        raise ValueError(
+            f"each of {argument('missed_positives')} weighs 1, but the heaviest row only "
+            f"{heaviest:g}; scale {argument('sample_weight')} up"
+        )
+    return replace(task, truth=replace(task.truth, weights=task.truth.weights / heaviest))
+
+
+def _positions(task: LabelledTask) -> tuple[Ints, Ints, int]:
+    """The flat positions of the true and of the predicted positives.
+
+    With exclusive classes they count along a further last axis, whose length comes third.
+    """
+    truth = task.truth.values.in_memory("an interval over these sets")
+    values = task.values.in_memory("an interval over these sets")
+    if task.classes is None:
+        true = truth.flat_positions(is_positive(truth.items, task.truth.pos_label))
+        predicted = values.flat_positions(is_positive(values.items, predicted_positive(task)))
+        return true, predicted, 1
+    counted = task.classes.counted
+    count = max(1, int(counted.sum()))
+    rank = np.cumsum(counted) - 1
+
+    def positions(labels: Ints) -> Ints:
+        return np.asarray((np.arange(len(labels)) * count + rank[labels])[counted[labels]])
+
+    return positions(truth.items.ravel()), positions(values.items.ravel()), count

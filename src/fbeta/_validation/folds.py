@@ -1,0 +1,64 @@
+"""Assigning rows to folds."""
+
+import numpy as np
+
+from fbeta._base.scalars import check_integer
+from fbeta._base.types import Array, Data, Ints
+from fbeta._engine.sets import Keyed
+from fbeta._input.keys import factorize
+from fbeta._input.task import LabelledTask
+
+# Beyond this many rows, short runs of them go together: shuffling each would cost more than tuning.
+_MOST_SINGLE_ROWS = 1 << 18
+_RUNS = 1 << 14
+
+
+def make_folds(task: LabelledTask, cv: object, random_state: object) -> Ints | None:
+    """Each row's fold; None if there are too few units or positives to hold any out."""
+    count = check_integer(cv, "cv", 2)
+    seed = check_integer(random_state, "random_state")
+    truth = task.truth.values
+    units = task.truth.groups
+    if units is None and isinstance(task.sets, Keyed) and task.sets.codes.size:
+        first_keys = task.sets.codes.reshape(truth.shape[0], -1)[:, 0]
+        _, units = factorize(first_keys, "by")
+    unit_count = truth.shape[0] if units is None else units.max(initial=-1) + 1
+    has_positives = task.classes is not None or np.count_nonzero(truth.items) >= 2
+    if unit_count < count or not has_positives:
+        return None
+    return stratified_folds(truth.array, units, count, seed)
+
+
+def stratified_folds(truth: Data, units: Ints | None, count: int, seed: int) -> Ints:
+    """Each row's fold. A unit stays whole, and each class or label is spread evenly.
+
+    `truth` is a vector of class numbers, or else is not zero where an item is positive.
+    """
+    rng = np.random.default_rng(seed)
+    rows = truth.shape[0]
+    numbers = np.arange(count, dtype=np.min_scalar_type(count))
+    if units is None and rows > _MOST_SINGLE_ROWS:
+        length = max(1, rows // max(_RUNS, count))
+        runs = -(-rows // length)
+        return np.repeat(rng.permutation(np.resize(numbers, runs)), length)[:rows]
+    kinds = strata(truth)
+    if units is not None:
+        kinds = np.bincount(units, kinds)
+    shuffled = rng.permutation(len(kinds))
+    by_kind = shuffled[np.argsort(kinds[shuffled], kind="stable")]
+    folds = np.empty(len(kinds), numbers.dtype)
+    folds[by_kind] = np.resize(numbers, len(kinds))
+    return folds if units is None else folds[units]
+
+
+def strata(truth: Data) -> Array:
+    """A number for each row: its class, or in a matrix the rank of its rarest label."""
+    if truth.ndim == 1:
+        return np.asarray(truth, np.intp)
+    if truth.ndim > 2:
+        return np.asarray(truth.any(axis=tuple(range(1, truth.ndim))), np.intp)
+    rows, labels = truth.nonzero()
+    rarity = np.argsort(np.argsort(-np.bincount(labels), kind="stable")) + 1
+    rarest = np.zeros(truth.shape[0], np.intp)
+    np.maximum.at(rarest, rows, rarity[labels])
+    return rarest

@@ -1,0 +1,65 @@
+"""Which approach to recommend, given their held-out scores."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+from fbeta._validation.approaches import DESCRIPTIONS
+
+_LEVEL = 0.05
+# A simpler approach is recommended unless the best is ahead by more than this.
+_NEGLIGIBLE = 0.005
+
+
+class Recommendation(NamedTuple):
+    """The approach to take, why, and whether the data show any difference."""
+
+    approach: str
+    reason: str
+    decisive: bool
+
+
+def recommend(
+    scores: dict[str, float], p_value: Callable[[str, str], float], *, trust_raw: bool
+) -> Recommendation:
+    """Choose among `scores`, simplest first. Without `trust_raw`, `decide` is ruled out."""
+    eligible = [key for key in scores if trust_raw or key != "decide"]
+    best = max(eligible, key=scores.__getitem__)
+    level = _LEVEL / (len(scores) - 1)  # Bonferroni's correction.
+
+    def beaten_by(winner: str) -> list[str]:
+        lower = [key for key in scores if scores[key] < scores[winner]]
+        return [key for key in lower if p_value(winner, key) < level]
+
+    beaten = beaten_by(best)
+    chosen = next(key for key in eligible if scores[key] >= scores[best] - _NEGLIGIBLE)
+    if not beaten:
+        return _without_evidence(chosen, scores)
+
+    reason = f"Use {DESCRIPTIONS[chosen]}: it scores {scores[chosen]:.3f} on held-out rows"
+    if chosen != best:
+        reason += f", within {_NEGLIGIBLE} of the best and simpler"
+        beaten = beaten_by(chosen)
+    if beaten:
+        losers = [f"{DESCRIPTIONS[key]} ({scores[key]:.3f})" for key in beaten]
+        reason += f", clearly above {_in_words(losers, 'and')}"
+    if level_with := [DESCRIPTIONS[key] for key in eligible if key not in (*beaten, chosen, best)]:
+        reason += f"; the data cannot tell it from {_in_words(level_with, 'or')}"
+    return Recommendation(chosen, f"{reason}.", decisive=True)
+
+
+def _without_evidence(leader: str, scores: dict[str, float]) -> Recommendation:
+    """The lead is noise, so go by what does best in general."""
+    chosen = leader
+    why = "which is as good as any"
+    if leader != "default" and "plugin" in scores:
+        chosen = "plugin"
+        why = "the steadiest on little data"
+    spread = f"{min(scores.values()):.3f} to {max(scores.values()):.3f}"
+    reason = f"The data cannot tell the approaches apart ({spread}), so use "
+    return Recommendation(chosen, f"{reason}{DESCRIPTIONS[chosen]}, {why}.", decisive=False)
+
+
+def _in_words(phrases: list[str], conjunction: str) -> str:
+    if len(phrases) == 1:
+        return phrases[0]
+    return f"{', '.join(phrases[:-1])} {conjunction} {phrases[-1]}"
