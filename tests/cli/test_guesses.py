@@ -9,7 +9,8 @@ import pandas as pd
 import polars as pl
 import pytest
 
-from fbeta._files import parquet, streaming
+from fbeta._files.formats import parquet
+from fbeta._files.layout import streaming
 from tests.files.helpers import dense, labelled, save, scores
 
 CONFIDENCES = [0.98, 0.99, 0.7, 0.8]

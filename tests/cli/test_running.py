@@ -100,24 +100,24 @@ def test_a_missing_extra_is_a_hint(run, binary, monkeypatch, module, flag, extra
         (EOFError, 2, "a file ends too soon"),
     ],
 )
-def test_interruptions(run, monkeypatch, error, status, message):
+def test_interruptions(run, binary, monkeypatch, error, status, message):
     def interrupt(_):
         raise error
 
-    monkeypatch.setattr(reading, "read_scores", interrupt)
-    assert message in run("decide any.csv", status).err
+    monkeypatch.setattr(reading, "read", interrupt)
+    assert message in run("decide binary.csv", status).err
 
 
 def test_progress_shows_on_a_terminal_only(run, binary, monkeypatch):
-    read = reading.read_scores
+    read = reading.read
 
-    def slowly(request):
+    def slowly(plan):
         with running.step("Waiting"):
             time.sleep(0.3)
-        return read(request)
+        return read(plan)
 
     run("decide binary.csv")
-    monkeypatch.setattr(reading, "read_scores", slowly)
+    monkeypatch.setattr(reading, "read", slowly)
     monkeypatch.setattr(running, "_QUIET_SECONDS", 0)
     assert run("decide binary.csv").err == ""
     monkeypatch.setattr(sys.stderr, "isatty", lambda: True)

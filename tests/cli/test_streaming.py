@@ -7,7 +7,9 @@ import polars as pl
 import pytest
 from distributed import LocalCluster
 
-from fbeta._files import parquet, streaming
+from fbeta._files.assemble import streamed
+from fbeta._files.formats import parquet
+from fbeta._files.layout import streaming
 
 
 @pytest.fixture
@@ -88,7 +90,7 @@ def test_score(run, folder, stream, flags):
 
 def test_what_needs_memory_uses_a_sample_and_says_so(run, folder, stream, monkeypatch):
     stream()
-    monkeypatch.setattr(streaming, "SAMPLED_VALUES", 150)
+    monkeypatch.setattr(streamed, "SAMPLED_VALUES", 150)
     assert (
         "calibrated on a random sample of" in run("calibrate data --pos-label fraud -o c.json").out
     )

@@ -4,7 +4,7 @@ from pathlib import Path
 import numpy as np
 import xlsxwriter
 
-from fbeta._files.options import Dialect, Request
+from fbeta._files.options import Dialect, ReadOptions
 from fbeta._files.reading import read_labelled, read_predictions, read_scores
 
 
@@ -22,10 +22,10 @@ def workbook(name, **sheets):
     return name
 
 
-def request(file, truth=None, **flags):
+def options(file, truth=None, **flags):
     """A file is a name, or content: bytes, or text with a line break."""
     dialect = {f.name: flags.pop(f.name) for f in fields(Dialect) if f.name in flags}
-    return Request(_name(file, "s.csv"), Dialect(**dialect), _name(truth, "t.csv"), **flags)
+    return ReadOptions(_name(file, "s.csv"), Dialect(**dialect), _name(truth, "t.csv"), **flags)
 
 
 def _name(file, default):
@@ -33,15 +33,15 @@ def _name(file, default):
 
 
 def scores(file, **flags):
-    return read_scores(request(file, **flags))
+    return read_scores(options(file, **flags))
 
 
 def labelled(file, truth=None, **flags):
-    return read_labelled(request(file, truth, **flags))
+    return read_labelled(options(file, truth, **flags))
 
 
 def predictions(file, truth=None, against=None, **flags):
-    return read_predictions(request(file, truth, **flags), _name(against, "a.csv"))
+    return read_predictions(options(file, truth, **flags), _name(against, "a.csv"))
 
 
 def dense(values):

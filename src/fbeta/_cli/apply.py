@@ -1,7 +1,8 @@
 """`fbeta apply`."""
 
+from collections.abc import Sized
 from dataclasses import replace
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument
 
@@ -9,6 +10,9 @@ from fbeta._cli import flags
 from fbeta._cli.direction import check_saved_direction
 from fbeta._cli.saving import load_document
 from fbeta._cli.summary import Summary
+
+if TYPE_CHECKING:
+    from fbeta._thresholds.rule import Rule
 
 
 def apply(
@@ -27,33 +31,41 @@ def apply(
       fbeta apply rule.json new.csv -o decided.csv
       fbeta apply rule.json test.parquet --lists -o submission.csv
     """
-    from fbeta._files.decisions import Output, write_decision
+    from fbeta._files.assemble.saved import predict
+    from fbeta._files.output.decisions import Output, write_decision
     from fbeta._files.reading import read_scores
-    from fbeta._files.saved import predict
     from fbeta._thresholds.rule import Rule
 
     target = Output.checked(output, lists, reading.list_separator, [rule, file])
     saved = load_document(rule, Rule, file)
     check_saved_direction(rule, saved.lower_is_positive, lower_is_positive)
-    exclusive = saved.threshold is None
-    per_label = saved.columns if hasattr(saved.threshold, "__len__") else None
-    named = (saved.columns or saved.labels) if exclusive else per_label
-    labels = tuple(map(str, named or ()))
+    labels = _saved_labels(saved)
     positive = None if saved.labels == (0, 1) else str(saved.labels[-1])
     logits = saved._score_range is not None and saved._score_range.declared
-    request = flags.request(file, reading, saved_labels=labels, pos_label=positive, logits=logits)
-    problem = read_scores(request)
-    decision = predict(
-        (saved if exclusive else replace(saved, labels=(False, True))).predict, problem, labels
+    options = flags.read_options(
+        file, reading, saved_labels=labels, pos_label=positive, logits=logits
     )
+    data = read_scores(options)
+
+    if saved.threshold is None:  # Exclusive classes.
+        decision = predict(saved.predict, data, labels)
+        count = int(decision.size)
+        done = ("Classified", f"{count:,}")
+    else:
+        decision = predict(replace(saved, labels=(False, True)).predict, data, labels)
+        count = int(decision.sum())
+        done = ("Selected", f"{count:,} of {data.values.size:,}")
     if target:
-        write_decision(problem, decision, target)
-    selected = int(decision.size if exclusive else decision.sum())
-    summary = Summary({"threshold": saved.threshold, "selected_count": selected})
-    done = (
-        ("Classified", f"{selected:,}")
-        if exclusive
-        else ("Selected", f"{selected:,} of {problem.values.size:,}")
-    )
+        write_decision(data, decision, target)
+    summary = Summary({"threshold": saved.threshold, "selected_count": count})
     summary.add_table([done, ("Written", output or "nothing; say where with -o")])
     return summary
+
+
+def _saved_labels(rule: "Rule") -> tuple[str, ...]:
+    """The labels that the file must have. One threshold for all of them asks for none."""
+    if rule.threshold is None:
+        return tuple(map(str, rule.columns or rule.labels))
+    if isinstance(rule.threshold, Sized):
+        return tuple(map(str, rule.columns or ()))
+    return ()

@@ -6,7 +6,7 @@ from typing import Annotated
 from typer import Option
 
 from fbeta._cli.direction import turned
-from fbeta._cli.flags import File, FileFlags, Logits, LowerIsPositive, TruthFlags, request
+from fbeta._cli.flags import File, FileFlags, Logits, LowerIsPositive, TruthFlags, read_options
 from fbeta._cli.saving import check_document, save_document
 from fbeta._cli.summary import Summary
 from fbeta._files.feedback import step
@@ -32,25 +32,26 @@ def calibrate(
       fbeta decide new.csv --calibration calibration.json
     """
     from fbeta._calibration.calibrate import calibrate
+    from fbeta._files.assemble.streamed import sample_rows
     from fbeta._files.reading import read_labelled
-    from fbeta._files.streaming import sample
 
     check_document(output, [file, truth.truth])
-    problem = read_labelled(request(file, truth, reading, probabilities=not logits, logits=logits))
-    problem = sample(problem, "calibrated on")
+    data = read_labelled(
+        read_options(file, truth, reading, probabilities=not logits, logits=logits)
+    )
+    data = sample_rows(data, "calibrated on")
     if lower_is_positive:
-        problem = turned(problem, probabilities=not logits)
-    weighting = {k: v for k, v in problem.weighting.items() if k != "missed_positives"}
+        data = turned(data, probabilities=not logits)
+    weighting = {k: v for k, v in data.weighting.items() if k != "missed_positives"}
     with step("Calibrating"):
-        calibration = calibrate(
-            problem.truth, problem.values, method=method, logits=logits, **weighting
-        )
+        calibration = calibrate(data.truth, data.values, method=method, logits=logits, **weighting)
     if lower_is_positive:
         calibration = replace(calibration, lower_is_positive=True, _score_range=None)
-    if problem.labels:
-        calibration = replace(calibration, columns=tuple(problem.labels))
+    labels = None if data.labels is None else tuple(data.labels)
+    if labels:
+        calibration = replace(calibration, columns=labels)
     save_document(replace(calibration, pos_label=truth.pos_label), output)
-    summary = Summary({"method": calibration.method, "logits": logits, "columns": problem.labels})
-    rows = [("Method", calibration.method), ("Rows", f"{problem.rows:,}"), ("Saved", output)]
+    summary = Summary({"method": calibration.method, "logits": logits, "columns": labels})
+    rows = [("Method", calibration.method), ("Rows", f"{data.rows:,}"), ("Saved", output)]
     summary.add_table(rows)
     return summary

@@ -7,13 +7,14 @@ from typer import Option
 
 from fbeta._cli import flags
 from fbeta._cli.direction import check_saved_direction, turned
-from fbeta._cli.running import computing, load_kernels
+from fbeta._cli.running import computing, read_while_starting
 from fbeta._cli.saving import load_document
 from fbeta._cli.summary import Summary
+from fbeta._files.options import ReadOptions
 
 if TYPE_CHECKING:
     from fbeta._expected.decision import Decision
-    from fbeta._files.problem import Problem
+    from fbeta._files.assemble.dataset import Dataset
 
 
 def decide(
@@ -43,40 +44,29 @@ def decide(
       fbeta decide probabilities.csv -o decided.csv
       fbeta decide baskets.csv --by order --zero-division 1 --lists -o submission.csv
     """
-    from fbeta._files.decisions import Output, write_decision
-    from fbeta._files.reading import read_scores
-    from fbeta._files.saved import predict
-    from fbeta._files.sets import require_sets
+    from fbeta._files.assemble.sets import require_sets
+    from fbeta._files.output.decisions import Output, write_decision
 
     target = Output.checked(output, lists, reading.list_separator, [file, calibration])
-    request = flags.request(file, sets, exclusive, reading, probabilities=not logits, logits=logits)
-    request = replace(request, meanwhile=lambda: load_kernels("_expected.decide"))
+    options = flags.read_options(
+        file, sets, exclusive, reading, probabilities=not logits, logits=logits
+    )
     if calibration is None:
-        problem = read_scores(request)
+        data = _read(options)
         if lower_is_positive:
-            problem = turned(problem, probabilities=not logits)
+            data = turned(data, probabilities=not logits)
     else:
-        from fbeta._calibration.calibration import Calibration
-
-        fitted = load_document(calibration, Calibration, file)
-        check_saved_direction(calibration, fitted.lower_is_positive, lower_is_positive)
-        if logits and not fitted.logits:
-            raise ValueError(f"{calibration} takes probabilities, so leave out --logits")
-        labels = tuple(map(str, fitted.columns or ()))
-        request = replace(request, saved_labels=labels, pos_label=fitted.pos_label)
-        problem = read_scores(
-            replace(request, probabilities=not fitted.logits, logits=fitted.logits)
-        )
-        problem, logits = replace(problem, values=predict(fitted.predict, problem, labels)), False
-    require_sets(problem)
+        data = _read_calibrated(options, calibration, lower_is_positive)
+        logits = False
+    require_sets(data)
 
     from fbeta._expected.decide import decide
 
     with computing("Deciding"):
         decision = decide(
-            problem.values,
+            data.values,
             **measure.keywords,
-            **problem.sets,
+            **data.sets,
             min_items=min_items,
             max_items=max_items,
             logits=logits,
@@ -84,20 +74,46 @@ def decide(
         )
     if target:
         chosen = decision.selected if decision.labels is None else decision.labels
-        write_decision(problem, chosen, target)
-    return _summarise(decision, problem, measure.name, output)
+        write_decision(data, chosen, target)
+    return _summarise(decision, data, measure.name, output)
 
 
-def _summarise(
-    decision: "Decision", problem: "Problem", measure: str, output: str | None
-) -> Summary:
-    selected, sets = int(decision.set_counts.sum()), len(decision.set_keys)
+def _read(options: ReadOptions) -> "Dataset":
+    from fbeta._files.layout.plan import plan_scores
+
+    return read_while_starting(plan_scores(options), "fbeta._expected.decide")
+
+
+def _read_calibrated(options: ReadOptions, name: str, lower_is_positive: bool) -> "Dataset":
+    """The scores, read as the calibration in the file `name` takes them, and calibrated."""
+    from fbeta._calibration.calibration import Calibration
+    from fbeta._files.assemble.saved import predict
+
+    calibration = load_document(name, Calibration, options.file)
+    check_saved_direction(name, calibration.lower_is_positive, lower_is_positive)
+    if options.logits and not calibration.logits:
+        raise ValueError(f"{name} takes probabilities, so leave out --logits")
+    labels = tuple(map(str, calibration.columns or ()))
+    options = replace(
+        options,
+        saved_labels=labels,
+        pos_label=calibration.pos_label,
+        probabilities=not calibration.logits,
+        logits=calibration.logits,
+    )
+    data = _read(options)
+    return replace(data, values=predict(calibration.predict, data, labels))
+
+
+def _summarise(decision: "Decision", data: "Dataset", measure: str, output: str | None) -> Summary:
+    selected = int(decision.set_counts.sum())
+    sets = len(decision.set_keys)
     summary = Summary(
         {
             "expected": decision.expected,
             "exact": decision.exact,
             "selected_count": selected,
-            "set_keys": problem.name_sets(decision.set_keys),
+            "set_keys": data.name_sets(decision.set_keys),
             "set_expected": decision.set_expected,
             "set_counts": decision.set_counts,
         }
@@ -108,9 +124,11 @@ def _summarise(
             f"Expected {measure}",
             f"{decision.expected:.4f}  ({claim}, if the probabilities are true)",
         ),
-        ("Selected", f"{selected:,} of {problem.values.size:,}"),
-        *([("Sets", f"{sets:,}")] if sets > 1 else []),
-        *([("Written", output)] if output else []),
+        ("Selected", f"{selected:,} of {data.values.size:,}"),
     ]
+    if sets > 1:
+        rows.append(("Sets", f"{sets:,}"))
+    if output:
+        rows.append(("Written", output))
     summary.add_table(rows)
     return summary

@@ -5,24 +5,22 @@ from decimal import Decimal
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from fbeta._files.problem import Problem
+    from fbeta._files.assemble.dataset import Dataset
     from fbeta._thresholds.rule import Rule
 
 
-def turned(problem: "Problem", *, probabilities: bool) -> "Problem":
-    """The problem with higher scores for the likelier positives."""
+def turned(data: "Dataset", *, probabilities: bool) -> "Dataset":
+    """The data with higher scores for the likelier positives."""
     from fbeta._backends.choice import open_array
     from fbeta._input.direction import turn
 
-    if probabilities and "class_axis" in problem.sets:
+    if probabilities and "class_axis" in data.sets:
         raise ValueError(
             "with --lower-is-positive, the scores of exclusive classes cannot be probabilities; "
             "pass --logits too"
         )
-    return replace(
-        problem,
-        values=turn(open_array(problem.values, "scores"), probabilities=probabilities).array,
-    )
+    scores = open_array(data.values, "scores")
+    return replace(data, values=turn(scores, probabilities=probabilities).array)
 
 
 def turned_back(rule: "Rule", *, probabilities: bool) -> "Rule":

@@ -48,35 +48,31 @@ def evaluate(
       fbeta evaluate validation.csv -o rule.json
       fbeta evaluate validation.csv --report report.html
     """
+    from fbeta._files.assemble.sets import require_sets
+    from fbeta._files.assemble.streamed import sample_rows
+    from fbeta._files.output.destination import check_output, opened
     from fbeta._files.reading import read_labelled
-    from fbeta._files.sets import require_sets
-    from fbeta._files.streaming import sample
-    from fbeta._files.writing import check_output, opened
     from fbeta._validation.approaches import DESCRIPTIONS
     from fbeta._validation.evaluate import evaluate
 
     check_document(output, [file, truth.truth])
-    if (
-        report is not None
-        and output is not None
-        and Path(report).resolve() == Path(output).resolve()
-    ):
+    if report and output and Path(report).resolve() == Path(output).resolve():
         raise ValueError(f"-o and --report are both {report}; give each a file of its own")
     if report:
         check_output(report, [file, truth.truth])
         for module in ("jinja2", "matplotlib"):
             require(module, "plot")
-    request = flags.request(
+    options = flags.read_options(
         file, sets, exclusive, truth, sampling, reading, probabilities=not logits, logits=logits
     )
-    problem = sample(read_labelled(request), "evaluated on")
-    require_sets(problem)
+    data = sample_rows(read_labelled(options), "evaluated on")
+    require_sets(data)
     if lower_is_positive:
-        problem = turned(problem, probabilities=not logits)
-    keywords: dict[str, Any] = measure.keywords | problem.keywords | {"logits": logits}
+        data = turned(data, probabilities=not logits)
+    keywords: dict[str, Any] = measure.keywords | data.keywords | {"logits": logits}
     with computing("Evaluating"):
-        folds: dict[str, Any] = {"cv": cv, "groups": problem.groups, "random_state": random_state}
-        found = evaluate(problem.truth, problem.values, **keywords, **folds)
+        folds: dict[str, Any] = {"cv": cv, "groups": data.groups, "random_state": random_state}
+        found = evaluate(data.truth, data.values, **keywords, **folds)
         if output and found.rule is None:
             raise ValueError(
                 f"there is no rule to save as {output}. {found.reason} Leave out -o and go on "
@@ -86,15 +82,16 @@ def evaluate(
             from fbeta._report.findings import study
             from fbeta._report.page import render
 
-            findings = study(found, problem.truth, problem.values, problem.labels, keywords)
-            page = render(Path(problem.name).name, found, findings, cv)
+            labels = None if data.labels is None else list(data.labels)
+            findings = study(found, data.truth, data.values, labels, keywords)
+            page = render(Path(data.name).name, found, findings, cv)
             with opened(report) as target:
                 target.write(page.encode(errors="replace"))
     if output and found.rule:
-        rule = (
-            turned_back(found.rule, probabilities=not logits) if lower_is_positive else found.rule
-        )
-        save_document(in_users_words(rule, problem), output)
+        rule = found.rule
+        if lower_is_positive:
+            rule = turned_back(rule, probabilities=not logits)
+        save_document(in_users_words(rule, data), output)
     summary = Summary({name: value for name, value in asdict(found).items() if name != "rule"})
     summary.blocks.append(found.reason)
     if output:

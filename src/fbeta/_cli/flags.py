@@ -1,12 +1,12 @@
 """The flags that commands share, in groups. A command takes a group as one parameter."""
 
 from contextlib import suppress
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from typing import Annotated, Any
 
 from typer import Argument, Option
 
-from fbeta._files.options import Dialect, Request
+from fbeta._files.options import Dialect, ReadOptions
 from fbeta._objectives.registry import METRICS, parse_objective
 
 
@@ -163,28 +163,36 @@ class FileFlags:
     ] = None
 
 
-def request(file: str, *groups: Any, **fields: Any) -> Request:
+def read_options(file: str, *groups: Any, **fields: Any) -> ReadOptions:
     """What these groups of flags ask of the files."""
     for group in groups:
         fields |= {name: value for name, value in asdict(group).items() if value is not None}
-    dialect = {name: fields.pop(name) for name in Dialect.__annotations__ if name in fields}
-    if dialect.get("separator") == r"\t":
-        dialect["separator"] = "\t"
-    if len(dialect.get("separator", ",")) != 1 or dialect.get("list_separator") == "":
-        raise ValueError("a separator is one character")
-    if dialect.get("decimal", ".") not in (".", ","):
-        raise ValueError(f'--decimal is "." or ",", not {dialect["decimal"]!r}')
-    if dialect.get("header_row", 0) < 0:
-        raise ValueError("--header-row counts from 1, and is 0 for none")
+    of_dialect = {name: fields.pop(name) for name in Dialect.__annotations__ if name in fields}
+    dialect = _checked_dialect(Dialect(**of_dialect))
     for name in ("score", "label", "id"):
         fields[name] = tuple(fields.get(name, ()))
     if "classes" in fields:
         fields["classes"] = tuple(name.strip() for name in fields["classes"].split(","))
     if "axis" in fields:
-        try:
-            fields["axis"] = tuple(map(int, fields["axis"].split(",")))
-        except ValueError:
-            raise ValueError(
-                f"--axis takes numbers, such as -2,-1, not {fields['axis']!r}"
-            ) from None
-    return Request(file, Dialect(**dialect), **fields)
+        fields["axis"] = _parse_axes(fields["axis"])
+    return ReadOptions(file, dialect, **fields)
+
+
+def _checked_dialect(dialect: Dialect) -> Dialect:
+    if dialect.separator == r"\t":  # A real tab is hard to type.
+        dialect = replace(dialect, separator="\t")
+    is_one_character = dialect.separator is None or len(dialect.separator) == 1
+    if not is_one_character or dialect.list_separator == "":
+        raise ValueError("a separator is one character")
+    if dialect.decimal not in (None, ".", ","):
+        raise ValueError(f'--decimal is "." or ",", not {dialect.decimal!r}')
+    if dialect.header_row is not None and dialect.header_row < 0:
+        raise ValueError("--header-row counts from 1, and is 0 for none")
+    return dialect
+
+
+def _parse_axes(text: str) -> tuple[int, ...]:
+    try:
+        return tuple(map(int, text.split(",")))
+    except ValueError:
+        raise ValueError(f"--axis takes numbers, such as -2,-1, not {text!r}") from None

@@ -6,11 +6,12 @@ import os
 import sys
 import threading
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from dataclasses import fields, is_dataclass
 from importlib import import_module
-from typing import Any, NoReturn
+from typing import TYPE_CHECKING, Any, NoReturn
 
 from fbeta._base.extras import MissingExtraError, require
 from fbeta._base.messages import addressing_a_shell
@@ -20,7 +21,13 @@ from fbeta._cli.summary import Summary, printable
 from fbeta._files.feedback import BARS, NOTES, step
 from fbeta._saved.output import own_descriptor, writing_to
 
-BAD_INPUT, INTERRUPTED, CLOSED_PIPE = 2, 130, 141
+if TYPE_CHECKING:
+    from fbeta._files.assemble.dataset import Dataset
+    from fbeta._files.layout.plan import Plan
+
+BAD_INPUT = 2
+INTERRUPTED = 130
+CLOSED_PIPE = 141
 _QUIET_SECONDS = 0.5
 _STANDARD_OUTPUT = 1
 
@@ -47,23 +54,41 @@ def as_command(function: Callable[..., Summary]) -> Callable[..., None]:
             else:
                 _print(text)
 
-    keyword = inspect.Parameter.KEYWORD_ONLY
-    spread = [inspect.Parameter("json", keyword, default=False, annotation=Json)]
-    for name, parameter in own.items():
-        members = (
-            inspect.signature(groups[name]).parameters.values() if name in groups else [parameter]
-        )
-        spread += [member.replace(kind=keyword) for member in members]
-    spread = [*spread[1:], spread[0]]
+    spread = _spread(own.values())
     command.__signature__ = inspect.Signature(spread)  # type: ignore[attr-defined]
     command.__annotations__ = {parameter.name: parameter.annotation for parameter in spread}
-    command.__name__, command.__doc__ = function.__name__, function.__doc__
+    command.__name__ = function.__name__
+    command.__doc__ = function.__doc__
     return command
 
 
-def load_kernels(module: str) -> None:
-    """Import a part of the library and start Numba, so that neither keeps the work waiting."""
-    import_module(f"fbeta.{module}")
+def _spread(parameters: Iterable[inspect.Parameter]) -> list[inspect.Parameter]:
+    """The parameters as Typer is to see them: each group's flags one by one, and then --json."""
+    keyword = inspect.Parameter.KEYWORD_ONLY
+    flags: list[inspect.Parameter] = []
+    for parameter in parameters:
+        group: Any = parameter.annotation
+        if is_dataclass(parameter.annotation):
+            flags += inspect.signature(group).parameters.values()
+        else:
+            flags.append(parameter)
+    flags.append(inspect.Parameter("json", keyword, default=False, annotation=Json))
+    return [flag.replace(kind=keyword) for flag in flags]
+
+
+def read_while_starting(plan: "Plan", module: str) -> "Dataset":
+    """Read the files, while the core that parsing leaves idle imports `module` and starts Numba."""
+    from fbeta._files.reading import read
+
+    # Only beside `load`, which imports nothing: two threads that import SciPy can deadlock.
+    with ThreadPoolExecutor(1) as pool:
+        pool.submit(_load_kernels, module)
+        plan.load()
+    return read(plan)
+
+
+def _load_kernels(module: str) -> None:
+    import_module(module)
     import_module("fbeta._cli.warm_up").start()
 
 

@@ -14,7 +14,7 @@ Saved = TypeVar("Saved", "Rule", "Calibration")
 
 def check_document(output: str | None, inputs: Iterable[str | None]) -> None:
     """Refuse, before any work, a place where a rule or a calibration should not go."""
-    from fbeta._files.writing import check_output
+    from fbeta._files.output.destination import check_output
 
     if output is None:
         return
@@ -25,7 +25,7 @@ def check_document(output: str | None, inputs: Iterable[str | None]) -> None:
 
 def save_document(saved: Saved, output: str) -> None:
     """To a file, or to standard output."""
-    from fbeta._files.writing import opened
+    from fbeta._files.output.destination import opened
 
     if output != "-":
         saved.save(output)
@@ -39,7 +39,7 @@ def save_document(saved: Saved, output: str) -> None:
 
 def load_document(name: str, kind: type[Saved], file: str) -> Saved:
     """From a file, or from standard input unless `file` comes from there."""
-    from fbeta._files.source import open_source
+    from fbeta._files.formats.source import open_source
     from fbeta._load import load
 
     if name == file == "-":

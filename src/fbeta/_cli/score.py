@@ -33,30 +33,29 @@ def score(
       fbeta score decided.csv
       fbeta score ours.csv --truth truth.csv --against theirs.csv --average macro
     """
-    from fbeta._arrays.conversion import is_lazy
+    from fbeta._files.assemble.sets import require_sets
     from fbeta._files.reading import read_predictions
-    from fbeta._files.sets import require_sets
     from fbeta._scoring.score import score
     from fbeta._uncertainty.compare import compare
     from fbeta._uncertainty.interval import interval
 
-    problem = read_predictions(flags.request(file, sets, truth, sampling, reading), against)
-    require_sets(problem)
-    keywords = measure.keywords | problem.keywords
-    if is_lazy(problem.values) and problem.keywords:  # Its interval would need every row.
+    data = read_predictions(flags.read_options(file, sets, truth, sampling, reading), against)
+    require_sets(data)
+    keywords = measure.keywords | data.keywords
+    if data.streamed and data.keywords:  # Its interval would need every row.
         with step("Scoring"):
-            exact = score(problem.truth, problem.values, **keywords)
+            exact = score(data.truth, data.values, **keywords)
         text = f"{measure.name}  {exact:.4f}  (no interval, since the rows are streamed)"
         return Summary({"score": exact, "estimate": exact, "low": None, "high": None}, [text])
-    keywords |= {"confidence": confidence, "groups": problem.groups, "random_state": random_state}
+    keywords |= {"confidence": confidence, "groups": data.groups, "random_state": random_state}
     with step("Scoring"):
-        found = interval(problem.truth, problem.values, **keywords)
+        found = interval(data.truth, data.values, **keywords)
         summary = Summary({"score": found.estimate, **asdict(found)})
         if against is None:
             summary.add_table([(measure.name, with_interval(found))])
             return summary
-        other = interval(problem.truth, problem.against, **keywords)
-        paired = compare(problem.truth, problem.values, problem.against, **keywords)
+        other = interval(data.truth, data.against, **keywords)
+        paired = compare(data.truth, data.values, data.against, **keywords)
     summary.fields = {"score": found.estimate, "against": other.estimate, **asdict(paired)}
     span = f"{100 * confidence:g}% interval {paired.low:+.4f} to {paired.high:+.4f}"
     summary.add_table(

@@ -1,5 +1,6 @@
 """`fbeta tune`."""
 
+from collections.abc import Sized
 from dataclasses import asdict, replace
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -7,14 +8,27 @@ from typer import Option
 
 from fbeta._cli import flags
 from fbeta._cli.direction import turned, turned_back
-from fbeta._cli.running import computing, load_kernels
+from fbeta._cli.running import computing, read_while_starting
 from fbeta._cli.saving import check_document, save_document
 from fbeta._cli.summary import Summary, with_interval
 
 if TYPE_CHECKING:
-    from fbeta._files.problem import Problem
+    from fbeta._files.assemble.dataset import Dataset
     from fbeta._thresholds.rule import Rule
     from fbeta._uncertainty.interval import Interval
+
+_PRINTED_FIELDS = (
+    "threshold",
+    "tuning_score",
+    "precision",
+    "recall",
+    "max_loss",
+    "scale",
+    "offset",
+    "labels",
+    "columns",
+    "lower_is_positive",
+)
 
 
 def tune(
@@ -50,21 +64,19 @@ def tune(
       fbeta tune validation.csv -o rule.json
       fbeta tune scores.csv --truth truth.csv --average macro --beta 2
     """
-    from fbeta._files.reading import read_labelled
-    from fbeta._files.sets import require_sets
-    from fbeta._files.streaming import sample
+    from fbeta._files.assemble.sets import require_sets
+    from fbeta._files.assemble.streamed import sample_rows
+    from fbeta._files.layout.plan import plan_labelled
 
     check_document(output, [file, truth.truth])
     calibrates = method != "empirical" and not logits
-    request = flags.request(
+    options = flags.read_options(
         file, sets, exclusive, truth, sampling, reading, probabilities=calibrates, logits=logits
     )
-    problem = read_labelled(
-        replace(request, meanwhile=lambda: load_kernels("_validation.held_out"))
-    )
-    require_sets(problem)
+    data = read_while_starting(plan_labelled(options), "fbeta._validation.held_out")
+    require_sets(data)
     if lower_is_positive:
-        problem = turned(problem, probabilities=calibrates)
+        data = turned(data, probabilities=calibrates)
 
     from fbeta._thresholds.tune import tune
     from fbeta._validation.held_out import held_out
@@ -72,70 +84,78 @@ def tune(
     keywords: dict[str, Any] = measure.keywords | {
         "method": method,
         "logits": logits,
+        "min_precision": min_precision,
+        "min_recall": min_recall,
+        "max_rate": max_rate,
         "threads": threads,
     }
-    keywords |= {"min_precision": min_precision, "min_recall": min_recall, "max_rate": max_rate}
     with computing("Tuning"):
-        rule = tune(problem.truth, problem.values, **keywords, **problem.keywords)
-        some = sample(problem, "the held-out score is from")
-        keywords |= some.keywords | {"groups": some.groups}
-        honest = held_out(some.truth, some.values, cv=cv, random_state=random_state, **keywords)
+        rule = tune(data.truth, data.values, **keywords, **data.keywords)
+        sample = sample_rows(data, "the held-out score is from")
+        keywords |= sample.keywords | {"groups": sample.groups}
+        estimate = held_out(
+            sample.truth, sample.values, cv=cv, random_state=random_state, **keywords
+        )
     if lower_is_positive:
         rule = turned_back(rule, probabilities=calibrates)
-    rule = in_users_words(rule, problem)
+    rule = in_users_words(rule, data)
     if output:
         save_document(rule, output)
-    return _summarise(rule, honest, measure.name, output)
+    return _summarise(rule, estimate, measure.name, output)
 
 
-def in_users_words(rule: "Rule", problem: "Problem") -> "Rule":
+def in_users_words(rule: "Rule", data: "Dataset") -> "Rule":
     """The library saw booleans and bare columns; the saved rule should know their names."""
-    if problem.binary_labels and None not in problem.binary_labels:
-        rule = replace(rule, labels=tuple(problem.binary_labels))
-    if problem.labels and hasattr(rule.threshold, "__len__"):
-        rule = replace(rule, columns=tuple(problem.labels))
+    if data.binary_labels and None not in data.binary_labels:
+        rule = replace(rule, labels=tuple(data.binary_labels))
+    if data.labels and isinstance(rule.threshold, Sized):
+        rule = replace(rule, columns=tuple(data.labels))
     return rule
 
 
 def _summarise(
-    rule: "Rule", honest: "Interval | None", measure: str, output: str | None
+    rule: "Rule", held_out: "Interval | None", measure: str, output: str | None
 ) -> Summary:
-    import numpy as np
-
-    names = (
-        "threshold",
-        "tuning_score",
-        "precision",
-        "recall",
-        "max_loss",
-        "scale",
-        "offset",
-        "labels",
-        "columns",
-        "lower_is_positive",
-    )
-    summary = Summary({name: getattr(rule, name) for name in names})
-    summary.fields["held_out_score"] = honest and honest.estimate
-    summary.fields["held_out"] = honest and asdict(honest)
+    summary = Summary({name: getattr(rule, name) for name in _PRINTED_FIELDS})
+    summary.fields["held_out_score"] = held_out and held_out.estimate
+    summary.fields["held_out"] = held_out and asdict(held_out)
     rows = [
-        (f"Held-out {measure}", with_interval(honest) if honest else "too few rows to tell"),
-        (f"Tuning {measure}", f"{rule.tuning_score:.4f}  (on the tuning rows, so it flatters)"),
+        (f"Held-out {measure}", with_interval(held_out) if held_out else "too few rows to tell"),
+        (
+            f"Tuning {measure}",
+            f"{rule.tuning_score:.4f}  (on the tuning rows, so it is optimistic)",
+        ),
     ]
-    comparison = "<=" if rule.lower_is_positive else ">="
-    if shared := np.ndim(rule.precision) == 0:
+    is_per_label = isinstance(rule.precision, Sized)
+    if not is_per_label:
+        comparison = "<=" if rule.lower_is_positive else ">="
         rows += [
             ("Threshold", f"{rule.threshold!r}  (select when score {comparison} threshold)"),
             ("Precision", f"{rule.precision:.4f}"),
             ("Recall", f"{rule.recall:.4f}"),
         ]
-    summary.add_table(rows + ([("Saved", output)] if output else []))
-    if not shared:
-        exclusive = rule.threshold is None
-        own = {"Scale": rule.scale, "Offset": rule.offset} if exclusive else {}
-        rates = own | {"Precision": rule.precision, "Recall": rule.recall}
-        columns = {name: np.char.mod("%.4f", np.asarray(each)) for name, each in rates.items()}
-        if not exclusive:
-            columns = {"Threshold": np.asarray(rule.threshold), **columns}
-        labels = rule.labels if exclusive else rule.columns or range(np.size(rule.precision))
-        summary.add_long_table(["Label", *columns], labels, *columns.values())
+    if output:
+        rows.append(("Saved", output))
+    summary.add_table(rows)
+    if is_per_label:
+        _add_label_table(summary, rule)
     return summary
+
+
+def _add_label_table(summary: Summary, rule: "Rule") -> None:
+    import numpy as np
+
+    def rounded(values: Any) -> Any:
+        return np.char.mod("%.4f", np.asarray(values))
+
+    columns: dict[str, Any] = {}
+    if rule.threshold is None:  # Exclusive classes.
+        columns["Label"] = rule.labels
+        columns["Scale"] = rounded(rule.scale)
+        columns["Offset"] = rounded(rule.offset)
+    else:
+        columns["Label"] = rule.columns or range(np.size(rule.precision))
+        columns["Threshold"] = np.asarray(rule.threshold)
+    columns["Precision"] = rounded(rule.precision)
+    columns["Recall"] = rounded(rule.recall)
+    summary.add_long_table(list(columns), *columns.values())

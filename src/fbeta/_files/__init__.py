@@ -1,6 +1,13 @@
-"""Users' files in and out.
+"""Users' files in and out, in four stages. Imports point from each to those before it.
 
-Reading goes from bytes (`source`) to a table or arrays (`formats`), to the part that each column
-plays (`layout`), to the library's arguments (`problem`). Every choice made on the way is logged,
-for the command to print.
+========== ============================== ==============================================
+Stage      Takes                          Gives
+========== ============================== ==============================================
+`formats`  a file's name                  a `Table`, or `Arrays`
+`layout`   those, and the `ReadOptions`   a `Plan`: the part that each column plays
+`assemble` a `Plan`                       a `Dataset`: the library's arguments
+`output`   a `Dataset` and a decision     a file in the input's terms
+========== ============================== ==============================================
+
+Start at `reading`. Every choice made on the way is logged, for the command to print.
 """

@@ -1,9 +1,9 @@
-"""The names that people give their columns."""
+"""The names that people give their columns and their labels."""
 
 import re
 import unicodedata
 from functools import lru_cache
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 
 class Role(NamedTuple):
@@ -78,6 +78,11 @@ USUAL = frozenset().union(
 MISSING = _words("na n/a #n/a <na> nan null \\n")
 PLACEHOLDERS = MISSING | _words("none (none) <none> nil empty - -- – — ? . [] {} () set()")
 
+# Spreadsheets write TRUE and FALSE in their user's language. Transformers calls the classes of a
+# model that has no other names LABEL_0 and LABEL_1.
+_YES = _words("1 255 true t yes y positive pos wahr vrai verdadero vero label_1")
+_NO = _words("0 -1 false f no n negative neg falsch faux falso label_0")
+
 # A "label" with one of these words in its name is a model's, and not the truth.
 _OF_A_MODEL = PREDICTION.words | _words("model pseudo")
 _WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[^\W\dA-Z_]+")
@@ -99,10 +104,28 @@ def suggests(name: str, role: Role) -> bool:
     return bool(words & role.words)
 
 
-def fold(label: object) -> str:
+def normalise(label: object) -> str:
     """A label, such that the ways of writing it agree: case, spaces, and 1 against 1.0."""
     text = unicodedata.normalize("NFKC", str(label)).strip().casefold().replace("−", "-")
     if _SCIENTIFIC.fullmatch(text):  # As numpy.savetxt writes whole numbers too.
         text = repr(float(text.replace(",", ".")))
     whole = _WHOLE_NUMBER.fullmatch(text)
     return whole[1] if whole else text
+
+
+@lru_cache(maxsize=1 << 12)
+def meaning(label: str | None) -> bool | None:
+    """True for 1, yes and the like, False for their opposites, and None for any other label."""
+    word = normalise(label)
+    if word in _YES:
+        return True
+    if word in _NO:
+        return False
+    return None
+
+
+def as_value(label: str | None) -> Any:
+    """A label as Python would have it: an integer if it is written as one."""
+    if label and re.fullmatch(r"0|-?[1-9][0-9]{0,17}", label):
+        return int(label)
+    return label

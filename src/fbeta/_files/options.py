@@ -1,6 +1,5 @@
 """What the user has said about their files."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 
 
@@ -17,7 +16,7 @@ class Dialect:
 
 
 @dataclass(frozen=True)
-class Request:
+class ReadOptions:
     """Which files to read, what their columns mean, and what a set is."""
 
     file: str
@@ -39,8 +38,6 @@ class Request:
     classes: tuple[str, ...] = ()
     ignore_class: str | None = None
     scheduler: str | None = None
-    # Other work, for the core that parsing leaves idle. It must be safe to leave undone.
-    meanwhile: Callable[[], object] = object
     probabilities: bool = False  # Whether the scores must be that.
     logits: bool = False  # Whether the user says that they are logits.
     # The labels of a saved rule or calibration, which the file must then have.

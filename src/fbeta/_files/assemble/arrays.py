@@ -1,0 +1,71 @@
+"""Arrays of any shape, which go to the library as they are."""
+
+from typing import Any
+
+import numpy as np
+
+from fbeta._base.types import Array
+from fbeta._files.assemble.dataset import Dataset, given_keywords
+from fbeta._files.assemble.scores import binary_scores, worst_probability
+from fbeta._files.assemble.sets import flagged_sets
+from fbeta._files.layout.plan import ArrayPlan
+from fbeta._files.names import LABEL, PREDICTION, SCORE, as_value
+from fbeta._input.checks import check_finite, check_probabilities
+
+
+def assemble_arrays(plan: ArrayPlan) -> Dataset:
+    """The dataset in these files, whose arrays the flags name as they would columns."""
+    options = plan.options
+    file = plan.file
+    for flag, value in {"--id": options.id, "--scheduler": options.scheduler}.items():
+        if value:
+            raise ValueError(f"{flag} does not apply to {file.name}")
+    values = file.find(plan.role, options.score)
+    if plan.role is SCORE and values.dtype.kind == "f":
+        check_finite(values, file.name)
+    truth = _truth(plan)
+    if plan.role is SCORE and (truth is None or truth.ndim == 1):
+        scores = binary_scores(file.name, values, ["0", "1"], options)
+        if scores is not None:
+            values = scores
+    if options.probabilities and worst_probability(values) is not None:
+        check_probabilities(values, file.name)
+
+    def label(text: str | None) -> Any:
+        """A flag's label, in the type of the truth."""
+        if truth is not None and truth.dtype.kind == "U":
+            return text
+        return as_value(text)
+
+    def array(name: str | None, flag: str) -> Array | None:
+        return None if name is None else file.named(name, flag)
+
+    sets = given_keywords(
+        by=array(options.by, "--by"),
+        class_axis=options.class_axis,
+        classes=list(map(label, options.classes)) or None,
+        ignore_class=label(options.ignore_class),
+    )
+    weighting = given_keywords(
+        pos_label=label(options.pos_label) if options.pos_label and plan.truth else None,
+        sample_weight=array(options.sample_weight, "--sample-weight"),
+        missed_positives=options.missed_positives or None,
+    )
+    return Dataset(
+        name=file.name,
+        values=values,
+        truth=truth,
+        against=plan.against and plan.against.find(PREDICTION, options.score),
+        groups=array(options.groups, "--groups"),
+        sets=flagged_sets(options) | sets,
+        weighting=weighting,
+    )
+
+
+def _truth(plan: ArrayPlan) -> Array | None:
+    if plan.truth is None:
+        return None
+    truth = plan.truth.find(LABEL, plan.options.label, alone=plan.truth is not plan.file)
+    if truth.dtype.kind == "S":
+        return np.char.decode(truth)
+    return truth

@@ -1,0 +1,78 @@
+"""What the files say, as the library's arguments."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from fbeta._base.types import Array, Data
+from fbeta._files.assemble.matrix import Matrix
+from fbeta._files.formats.cells import as_text
+from fbeta._files.layout.layout import Layout
+from fbeta._input.labels import Labels
+
+
+@dataclass(frozen=True, kw_only=True)
+class Dataset:
+    """Scores or hard predictions, and whatever goes with them."""
+
+    name: str
+    values: Data
+    truth: Data = None
+    against: Data = None  # Other predictions, to compare with.
+    groups: Data = None
+    # The keywords that say what a set is, and those that go with the truth.
+    sets: dict[str, Any]
+    weighting: dict[str, Any]
+    # The user's words for a matrix's columns, for the two labels, and for the numbers in `by`.
+    labels: Sequence[str] | None = None
+    binary_labels: Labels | None = None
+    set_keys: pl.Series | None = None
+    # For writing a decision in the input's terms; arrays have neither.
+    layout: Layout | None = None
+    matrix: Matrix | None = None
+    # Whether the arrays are Dask's, with a block for each piece of the files.
+    streamed: bool = False
+
+    @property
+    def keywords(self) -> dict[str, Any]:
+        """For the functions that take truth."""
+        return self.sets | self.weighting
+
+    @property
+    def rows(self) -> int:
+        """The number of rows, or of a long table's groups."""
+        return int(self.values.shape[0])
+
+    @property
+    def open_labels(self) -> bool:
+        """Whether the file gives each row only some of the labels."""
+        return self.matrix is not None and self.matrix.open_labels
+
+    def name_sets(self, numbers: Array) -> Data:
+        """The user's names for the sets that the library knows by these numbers."""
+        names = self._set_names()
+        if names is None:
+            return numbers
+        return np.array(names, object)[numbers]
+
+    def _set_names(self) -> Data:
+        average = self.sets.get("average")
+        axis = self.sets.get("axis")
+        are_labels = average == "macro" or axis in ((0,), (-2,))
+        if are_labels and "class_axis" not in self.sets:
+            return self.labels
+        are_rows = average == "samples" or axis in ((1,), (-1,))
+        if not (are_rows and self.matrix):
+            return self.set_keys
+        keys = self.matrix.layout.keys
+        if self.matrix.ids is None and keys:
+            return as_text(self.matrix.table, keys[0])
+        return self.matrix.ids
+
+
+def given_keywords(**keywords: Any) -> dict[str, Any]:
+    """The keywords that have a value, so that the library's defaults stand for the rest."""
+    return {name: value for name, value in keywords.items() if value is not None}
