@@ -55,6 +55,7 @@ def check_all_verbs(y, p, lazy_y, lazy_p, weights=None, limits=None, **options):
     limits=st.sampled_from([None, {"min_items": 2, "max_items": 2}]),
     weighted=st.booleans(),
 )
+@pytest.mark.filterwarnings("ignore:the scores point the wrong way")
 @pytest.mark.parametrize("average", ["binary", "macro", "micro", "samples"])
 def test_any_chunking(average, seed, edges, limits, weighted):
     rng = np.random.default_rng(seed)
@@ -131,7 +132,7 @@ def mapped(folder, name, array):
 
 @pytest.mark.parametrize("average", ["macro", "micro", "samples"])
 def test_memory_maps(tmp_path, rng, monkeypatch, average):
-    monkeypatch.setattr("fbeta._thresholds.curve._LARGEST_MAPPED_CURVE", 0)
+    monkeypatch.setattr("fbeta._backends.dense._MOST_SORTED_FROM_A_FILE", 0)
     monkeypatch.setattr("fbeta._engine.streams.CHUNK_ITEMS", 100)
     p = rng.random((70, 3))
     y = rng.random(p.shape) < p

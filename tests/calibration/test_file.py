@@ -59,5 +59,5 @@ def test_round_trip(tmp_path, rng, method, logits, shape):
 def test_a_damaged_field_is_named(tmp_path, change, field):
     path = tmp_path / "c.json"
     path.write_text(json.dumps(json.loads(SAMPLE.read_text()) | change))
-    with pytest.raises(ValueError, match=f"'{field}'"):
+    with pytest.raises(ValueError, match=f"[`.]{field}"):
         fbeta.load(path)

@@ -157,7 +157,10 @@ def test_bad_values_are_placed(path, form, value, options, message):
             lambda: fbeta.expected_score(sparse.eye_array(2), np.ones((2, 2)), axis=1),
             r"\[0, 1\] is set, but absent",
         ),
-        (lambda: fbeta.expected_score(sparse.eye_array(2), np.eye(2) * 3, axis=1), "booleans"),
+        (
+            lambda: fbeta.expected_score(sparse.eye_array(2), np.eye(2) * 3, axis=1),
+            r"\[0, 0\] is 3",
+        ),
     ],
 )
 def test_refusals(call, message):

@@ -87,7 +87,7 @@ def test_a_frame_names_the_classes():
 @pytest.mark.parametrize(
     ("p", "options", "message"),
     [
-        ([[0.5, 0.5]], {"max_items": 1}, "do not apply"),
+        ([[0.5, 0.5]], {"max_items": 1}, "does not apply"),
         ([[0.5, 0.5]], {"average": "samples"}, "macro-averaged"),
         ([[0.5, 0.5]], {"axis": 1}, "includes class_axis"),
         ([[0.5, 0.5]], {"classes": [1, 2, 3]}, "classes lists 3"),

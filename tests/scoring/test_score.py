@@ -152,9 +152,9 @@ def test_frames_are_matched_by_column_name():
         ([0, 0], [0, 0], {"ignore_class": 0}, "the only class"),
         ([0, 1], [0.5, 1], {"average": "macro"}, r"y_pred\[0\] is 0.5"),
         ([0, 1], ["a", "b"], {"average": "macro"}, "mix types"),
-        ([0, 1], [0, 1], {"average": "macro", "pos_label": 1}, "pos_label has no meaning"),
+        ([0, 1], [0, 1], {"average": "macro", "pos_label": 1}, "pos_label does not apply"),
         ([0, 1], [0, 1], {"average": "samples", "classes": [0, 1]}, "no meaning"),
-        (sparse.eye_array(2), sparse.eye_array(2), {"classes": [0, 1]}, "dense"),
+        (sparse.eye_array(2), sparse.eye_array(2), {"classes": [0, 1]}, "cannot be sparse here"),
         (
             sparse.eye_array(2),
             sparse.eye_array(2),

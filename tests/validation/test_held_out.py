@@ -48,7 +48,7 @@ def test_the_shortcut_for_long_vectors_changes_nothing(monkeypatch, rng, form, k
     assert held_out(y, form(proba), **keywords) == expected
 
 
-def test_it_does_not_flatter(rng):
+def test_it_is_not_optimistic(rng):
     errors = []
     for seed in range(150):
         y = rng.random(100) < 0.1

@@ -4,6 +4,7 @@ from functools import cache
 from pkgutil import resolve_name
 from typing import TYPE_CHECKING
 
+from fbeta._base.forks import postponing_forks
 from fbeta._base.messages import argument
 from fbeta._base.scalars import check_choice, check_number
 
@@ -43,5 +44,6 @@ def check_beta(beta: object) -> float:
 
 @cache
 def _load(path: str) -> "type[Objective]":
-    kind: type[Objective] = resolve_name(path)
+    with postponing_forks():
+        kind: type[Objective] = resolve_name(path)
     return kind

@@ -5,10 +5,10 @@ from typing import Any
 from fbeta._base.messages import quietly
 from fbeta._base.types import Data
 from fbeta._input.arguments import Arguments
-from fbeta._input.parsing import parse_scores
+from fbeta._input.parsing import SCORING_AVERAGES, parse_scores
 from fbeta._thresholds.tuning import best_rule
 from fbeta._uncertainty.interval import Interval, interval_of
-from fbeta._validation.cross_prediction import by_rows, cross_tune
+from fbeta._validation.cross_prediction import by_rows, cross_tune, for_tuning
 from fbeta._validation.folds import make_folds
 
 
@@ -19,7 +19,7 @@ def held_out(
 
     None if the data are too few to hold any out, or a fold cannot meet the floors.
     """
-    task = by_rows(parse_scores(y_true, scores, Arguments(**keywords)))
+    task = by_rows(parse_scores(y_true, scores, Arguments(**keywords), SCORING_AVERAGES))
     folds = make_folds(task, cv, random_state)
     if folds is None:
         return None
@@ -27,6 +27,6 @@ def held_out(
         try:
             predicted = cross_tune(task, folds)
         except ValueError:
-            best_rule(task)  # Bad input fails here, at the user's own row.
+            best_rule(for_tuning(task))  # Bad input fails here, at the user's own row.
             return None
         return interval_of(task.with_values(predicted))
