@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from fbeta._uncertainty.interval import Interval
 
-_MOST_ROWS = 20
+MOST_ROWS = 20
 
 
 @dataclass
@@ -29,8 +29,8 @@ class Summary:
 
     def add_long_table(self, header: Sequence[str], *columns: Any) -> None:
         """The first rows of a table that `--json` has in full."""
-        self.add_table([header, *zip(*(column[:_MOST_ROWS] for column in columns), strict=True)])
-        if (more := len(columns[0]) - _MOST_ROWS) > 0:
+        self.add_table([header, *zip(*(column[:MOST_ROWS] for column in columns), strict=True)])
+        if (more := len(columns[0]) - MOST_ROWS) > 0:
             self.blocks[-1] += f"\n... and {more:,} more, which --json lists"
 
     def as_text(self, notes: Sequence[str]) -> str:

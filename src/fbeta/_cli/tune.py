@@ -10,7 +10,7 @@ from fbeta._cli import flags
 from fbeta._cli.direction import turned, turned_back
 from fbeta._cli.running import computing, read_while_starting
 from fbeta._cli.saving import check_document, save_document
-from fbeta._cli.summary import Summary, with_interval
+from fbeta._cli.summary import MOST_ROWS, Summary, with_interval
 
 if TYPE_CHECKING:
     from fbeta._files.assemble.dataset import Dataset
@@ -146,7 +146,7 @@ def _add_label_table(summary: Summary, rule: "Rule") -> None:
     import numpy as np
 
     def rounded(values: Any) -> Any:
-        return np.char.mod("%.4f", np.asarray(values))
+        return np.char.mod("%.4f", np.asarray(values)[:MOST_ROWS])
 
     columns: dict[str, Any] = {}
     if rule.threshold is None:  # Exclusive classes.
