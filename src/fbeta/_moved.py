@@ -9,6 +9,7 @@ from collections.abc import Sequence
 from importlib.machinery import ModuleSpec
 from pkgutil import resolve_name
 from types import ModuleType
+from typing import Any
 
 _LINEAR = "fbeta._estimators.linear"
 _WRAPPER = "fbeta._estimators.wrapper"
@@ -25,19 +26,26 @@ _MOVED: dict[str, dict[str, str]] = {
     "fbeta._core.measure": {"Measure": "types:SimpleNamespace"},
     "fbeta._estimators.classifier": {"FBetaClassifier": "fbeta:FBetaClassifier"},
     "fbeta._estimators.classifier_models": {
-        "OnePerLabel": f"{_WRAPPER}.models:OnePerLabel",
-        "Reader": f"{_WRAPPER}.models:Reader",
+        "OnePerLabel": f"{_WRAPPER}.one_per_label:OnePerLabel",
+        "Reader": f"{_WRAPPER}.response:Response",
     },
     "fbeta._estimators.classifier_rules": {
-        "Decider": f"{_WRAPPER}.rules:Decider",
-        "Task": f"{_WRAPPER}.rules:Target",
+        "Decider": f"{_WRAPPER}.decider:Decider",
+        "Task": f"{_WRAPPER}.target:Target",
     },
     "fbeta._estimators.latent_svc": {"LatentFBetaSVC": "fbeta:LatentFBetaSVC"},
-    "fbeta._estimators.learner_tuning": {"Contest": f"{_LINEAR}.tuning:Contest"},
+    "fbeta._estimators.learner_tuning": {"Contest": f"{_LINEAR}.one_vs_rest:OneVsRestRule"},
     "fbeta._estimators.logistic": {"FBetaLogisticRegression": "fbeta:FBetaLogisticRegression"},
     "fbeta._estimators.svc": {"FBetaSVC": "fbeta:FBetaSVC"},
     "fbeta._thresholds.goal": {"Goal": "types:SimpleNamespace"},
 }
+# The estimators' pickles also hold the names of attributes.
+_RENAMED = {"_contest": "_one_vs_rest", "_task": "_target", "reader": "response", "task": "target"}
+
+
+def with_current_names(state: dict[str, Any]) -> dict[str, Any]:
+    """A pickled object's attributes, under their names today."""
+    return {_RENAMED.get(name, name): value for name, value in state.items()}
 
 
 class _OldModules:

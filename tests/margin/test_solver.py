@@ -6,8 +6,8 @@ from fbeta._margin import bundle, linear
 from fbeta._margin.bundle import Bundle, Plane
 from fbeta._margin.inference import FBetaSearch
 from fbeta._margin.linear import solve_linear
+from fbeta._margin.matrices import linear_scores, weighted_sum, without_empty_columns
 from fbeta._margin.penalty import Penalty
-from fbeta._margin.rows import linear_scores, weighted_sum, without_empty_columns
 from fbeta._margin.softening import soften
 from tests.margin import twins
 

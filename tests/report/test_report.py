@@ -10,6 +10,7 @@ from matplotlib.figure import Figure
 from scipy import sparse
 
 import fbeta
+from fbeta._input.arguments import Arguments
 from fbeta._report import findings
 from fbeta._report.page import render
 
@@ -31,7 +32,7 @@ class Page(HTMLParser):
 def report(y, p, labels=None, title="scores.csv", **keywords):
     keywords = {"zero_division": 0, "logits": False} | keywords
     evaluation = fbeta.evaluate(y, p, cv=2, **keywords)
-    found = findings.study(evaluation, y, p, labels, keywords)
+    found = findings.gather_findings(evaluation, y, p, labels, Arguments(**keywords))
     return render(title, evaluation, found, 2), found, evaluation
 
 

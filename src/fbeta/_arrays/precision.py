@@ -1,6 +1,7 @@
 """The floating-point format that scores came in, which may be narrower than the one we hold."""
 
 import sys
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
@@ -16,41 +17,45 @@ class FloatFormat(NamedTuple):
 
     def nearest(self, values: Floats) -> Floats:
         """Each finite value, rounded to this format."""
-        gaps = self.gaps(values)
-        return np.asarray(np.rint(values / gaps) * gaps)
+        return self._rounded(np.rint, values)
 
     def at_least(self, values: Floats) -> Floats:
         """Each finite value, rounded up to this format."""
-        gaps = self.gaps(values)
-        return np.asarray(np.ceil(values / gaps) * gaps)
+        return self._rounded(np.ceil, values)
 
     def above(self, values: Floats) -> Floats:
         """The first number of this format that is above each finite value."""
         return self.at_least(np.nextafter(values, np.inf))
 
-    def gaps(self, values: Floats) -> Floats:
-        """The distance between this format's numbers, around each value."""
+    def _rounded(self, to_whole: np.ufunc, values: Floats) -> Floats:
+        if self == FLOAT64:
+            return values
         _, exponents = np.frexp(np.maximum(np.abs(values), self.smallest_normal))
-        return np.asarray(np.ldexp(self.epsilon, exponents - 1))
+        gaps = np.ldexp(self.epsilon, exponents - 1)
+        return np.asarray(to_whole(values / gaps) * gaps)
 
 
 FLOAT64 = FloatFormat(sys.float_info.epsilon, sys.float_info.min)
-_FLOAT64_DTYPE = np.dtype(np.float64)
 
 
 def float_format(data: Data, held_as: np.dtype) -> FloatFormat:
     """The format of a user's numbers. Those that NumPy lacks, such as bfloat16, are held wider."""
     dtype = getattr(data, "dtype", None)
-    if dtype is _FLOAT64_DTYPE:
-        return FLOAT64
     if type(dtype).__module__ == "torch" and data.is_floating_point():
         limits = sys.modules["torch"].finfo(dtype)
     elif is_ml_float(dtype):
         limits = sys.modules["ml_dtypes"].finfo(dtype)
-    elif held_as.kind == "f" and held_as.itemsize < 8:
-        limits = np.finfo(held_as)
     else:
+        return format_of_dtype(held_as)
+    return FloatFormat(float(limits.eps), float(limits.smallest_normal))
+
+
+@cache
+def format_of_dtype(dtype: np.dtype) -> FloatFormat:
+    """The format in which NumPy compares an array of this dtype with a Python float."""
+    if dtype.kind != "f" or dtype.itemsize >= 8:
         return FLOAT64
+    limits = np.finfo(dtype)
     return FloatFormat(float(limits.eps), float(limits.smallest_normal))
 
 

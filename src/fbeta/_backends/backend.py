@@ -225,6 +225,8 @@ class InMemory(Backend):
     def select(self, selector: Selector, sets: Grid | Keyed, threads: int) -> tuple[Data, Floats]:
         """Each batch is marked while it is still in cache."""
         item_sets = self.item_sets(sets)
+        if item_sets.count == 1 and isinstance(item_sets, Grid):
+            return self._select_from_one_set(selector, threads)
         selected = item_sets.blank()
         outcomes = np.empty((selector.outcome_count, item_sets.count))
 
@@ -238,6 +240,13 @@ class InMemory(Backend):
 
         map_batches(select_batch, item_sets, Items(self.items), threads)
         return self.from_items(item_sets.restore(selected)), outcomes
+
+    def _select_from_one_set(self, selector: Selector, threads: int) -> tuple[Data, Floats]:
+        """Without the batching, which would take a fifth of a small call's time."""
+        items = self.items
+        marks = np.empty((1, items.size), bool)
+        outcomes = selector.mark(ArrayStream(Items(items.reshape(1, -1)), threads), marks)
+        return self.from_items(marks.reshape(items.shape)), outcomes
 
     def in_memory(self, purpose: str) -> Self:
         """Itself."""

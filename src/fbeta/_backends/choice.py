@@ -7,8 +7,8 @@ from itertools import accumulate, pairwise
 import numpy as np
 
 from fbeta._arrays.conversion import as_array, as_numbers, is_lazy, is_sparse
-from fbeta._arrays.names import column_names
-from fbeta._arrays.precision import float_format
+from fbeta._arrays.names import Names, column_names
+from fbeta._arrays.precision import FloatFormat, float_format, format_of_dtype
 from fbeta._backends.backend import Backend
 from fbeta._backends.dask_input import as_lazy, as_lazy_numbers
 from fbeta._backends.dense import Dense, Mapped, is_mapped
@@ -22,16 +22,15 @@ def open_array(data: Data, name: str, *, numeric: bool = True, lazy: bool = Fals
     """The data in the back end that suits it, or in Dask's if `lazy`. `numeric` refuses labels."""
     if isinstance(data, Backend):
         return data
+    if type(data) is np.ndarray and data.ndim and data.dtype.kind in "fiub" and not lazy:
+        return _in_numpy(data, name, None, format_of_dtype(data.dtype))  # The usual case, quickly.
     if is_sparse(data) and not lazy:
         return Sparse.open(data, name)
-    kind: type[Backend]
     if lazy or is_lazy(data):
-        kind = Lazy
         array = as_lazy_numbers(data, name) if numeric else as_lazy(data, name)
-    else:
-        array = as_numbers(data, name) if numeric else as_array(data, name)
-        kind = Mapped if is_mapped(array) else Dense
-    return kind(array, name, column_names(data), float_format(data, array.dtype))
+        return Lazy(array, name, column_names(data), float_format(data, array.dtype))
+    array = as_numbers(data, name) if numeric else as_array(data, name)
+    return _in_numpy(array, name, column_names(data), float_format(data, array.dtype))
 
 
 def open_pair(
@@ -59,6 +58,11 @@ def row_blocks(data: Data) -> Iterator[tuple[int, Array]]:
     edges = [0, *accumulate(data.chunks[0])] if is_lazy(data) else range(0, len(data) + step, step)
     for start, stop in pairwise(edges):
         yield start, np.asarray(data[start:stop])
+
+
+def _in_numpy(array: Array, name: str, columns: Names | None, precision: FloatFormat) -> Dense:
+    kind = Mapped if is_mapped(array) else Dense
+    return kind(array, name, columns, precision)
 
 
 def _without_items(lazy: Backend) -> Dense:

@@ -5,7 +5,7 @@ from typing import Any, Self
 import numpy as np
 
 from fbeta._arrays.conversion import as_array
-from fbeta._arrays.precision import float_format
+from fbeta._arrays.precision import format_of_dtype
 from fbeta._backends.backend import Backend, Entry, InMemory, Test, refuse_keys
 from fbeta._base.arithmetic import sums
 from fbeta._base.forks import postponing_forks
@@ -29,7 +29,7 @@ class Sparse(InMemory):
         if not rows.has_canonical_format:
             rows = rows.copy()
             rows.sum_duplicates()
-        return cls(rows, name, None, float_format(rows, rows.dtype))
+        return cls(rows, name, None, format_of_dtype(rows.dtype))
 
     @property
     def items(self) -> Data:

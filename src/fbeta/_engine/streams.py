@@ -135,6 +135,8 @@ def map_batches(
             rows = rows.map(_apart)
         return batch.ids, work(batch, ArrayStream(rows, within_a_batch))
 
+    if among_batches == 1:
+        return list(map(run, batches))
     return list(map_threads(run, batches, among_batches))
 
 

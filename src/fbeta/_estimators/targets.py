@@ -1,23 +1,21 @@
-"""What the learners accept: matrices of rows, lists of bags, and three kinds of target."""
+"""The `y` of every estimator: two classes, several classes, or a matrix of labels."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
-from scipy import sparse
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import column_or_1d
 
-from fbeta._arrays.conversion import as_array, as_numbers, dimensions, is_missing
+from fbeta._arrays.conversion import as_array, dimensions, is_missing
 from fbeta._arrays.names import Names, column_names, match_columns
 from fbeta._base.messages import listing, plain
 from fbeta._base.scalars import check_choice
 from fbeta._base.types import Array, Bools, Data
+from fbeta._estimators.features import check_features
 from fbeta._input.checks import first_place
 from fbeta._input.labels import binary_labels, distinct_labels
-from fbeta._margin.bags import Bags
+from fbeta._margin.matrices import densified
 
-# The solver squares sums of features, and then multiplies those squares.
-_LARGEST_FEATURE = 1e50
 # What a matrix of labels may hold. There is no pos_label for any other pair.
 _LABEL_VALUES = ({0, 1}, {-1, 1}, {0, 255})
 
@@ -29,6 +27,11 @@ class Targets(NamedTuple):
     classes: Array
     average: str
     off_and_on: Array | None  # The two values of a multi-label matrix; None for a vector.
+
+    @property
+    def is_multilabel(self) -> bool:
+        """Whether `y` was a matrix of labels, and not a vector of classes."""
+        return self.off_and_on is not None
 
 
 def parse_targets(y: Data, average: str, count: int) -> Targets:
@@ -44,19 +47,20 @@ def parse_targets(y: Data, average: str, count: int) -> Targets:
     return _from_vector(column_or_1d(labels, warn=True), average)
 
 
-def shaped_like(y: Data, predicted: Array) -> Data:
-    """A `y` of one column as the vector that `fit` took it for; any other as it is."""
+def aligned(y: Data, predicted: Array, label_names: Names | None) -> tuple[Data, Array]:
+    """`y` and a model's prediction, in one shape and with their labels in one order."""
     if predicted.ndim == 1 and dimensions(y) == 2:
         labels = _dense(y)
-        return labels[:, 0] if labels.shape[1] == 1 else y
-    return y
+        if labels.shape[1] == 1:  # `fit` took such a column for a vector.
+            y = labels[:, 0]
+    return y, match_columns(predicted, label_names, column_names(y), "the model")
 
 
 def _dense(y: Data) -> Array:
-    return as_array(y.toarray() if sparse.issparse(y) else y, "y")
+    return as_array(densified(y), "y")
 
 
-def _from_vector(labels: Array, average: str) -> Targets:
+def _check_class_labels(labels: Array) -> None:
     if labels.dtype == object:
         if fault := first_place(labels, "y", np.vectorize(is_missing)):
             raise ValueError(f"y has a missing label: {fault}")
@@ -66,6 +70,10 @@ def _from_vector(labels: Array, average: str) -> Targets:
     if labels.dtype.kind == "f":
         check_features(labels, "y")
     check_classification_targets(labels)
+
+
+def _from_vector(labels: Array, average: str) -> Targets:
+    _check_class_labels(labels)
     classes = np.unique(labels)
     if len(classes) == 1:
         raise ValueError(
@@ -95,60 +103,6 @@ def _from_matrix(labels: Array, average: str) -> Targets:
     truth, values = binary_labels(labels, None, "y")
     if (truth == truth[0]).all():
         raise ValueError("each column of y has only one class; training needs both")
-    average = "macro" if average == "auto" else average
+    if average == "auto":
+        average = "macro"
     return Targets(truth, np.arange(truth.shape[1]), average, np.array(values, labels.dtype))
-
-
-def check_features(X: Data, name: str) -> None:
-    """Refuse NaN, infinity and values so large that training would overflow."""
-    values = X.data if sparse.issparse(X) else X
-    if values.size and not max(float(values.max()), -float(values.min())) <= _LARGEST_FEATURE:
-        fault = first_place(X, name, lambda part: ~(np.abs(part, dtype=float) <= _LARGEST_FEATURE))
-        raise ValueError(
-            f"{name} must be finite (no NaN or inf) and within ±{_LARGEST_FEATURE:g}, but {fault}"
-        )
-
-
-def parse_bags(X: Data, columns: Names | None) -> tuple[Bags, Names | None]:
-    """Stack a list of bags. Frames are matched by name to `columns`, or else to the first."""
-    if sparse.issparse(X) or hasattr(X, "columns") or not hasattr(X, "__len__"):
-        raise TypeError(
-            f"X must be a list of bags, each an (instances, features) matrix, "
-            f"not a {type(X).__name__}"
-        )
-    if len(X) == 0:
-        raise ValueError("X has no bags")
-    bags: list[Any] = []
-    for index, given in enumerate(X):
-        name = f"X[{index}]"
-        columns = columns or column_names(given)
-        bag = match_columns(_bag(given, name), column_names(given), columns, name)
-        if bags and bag.shape[1] != bags[0].shape[1]:
-            raise ValueError(
-                f"all bags need the same features, but X[0] has {bags[0].shape[1]} "
-                f"and {name} has {bag.shape[1]}"
-            )
-        bags.append(bag)
-    if any(map(sparse.issparse, bags)):
-        blocks = [bag if sparse.issparse(bag) else sparse.csr_array(bag) for bag in bags]
-        instances = sparse.csr_array(sparse.vstack(blocks, format="csr"))
-    else:
-        instances = np.ascontiguousarray(np.concatenate(bags))
-    return Bags(instances, np.cumsum([0, *(bag.shape[0] for bag in bags)])), columns
-
-
-def _bag(given: Data, name: str) -> Data:
-    if not sparse.issparse(given) and not hasattr(given, "__len__"):
-        raise TypeError(f"{name} must be an (instances, features) matrix, not {given!r}")
-    bag = given.tocsr() if sparse.issparse(given) else as_numbers(given, name)
-    if bag.shape[0] == 0:
-        raise ValueError(f"{name} is an empty bag; each bag needs at least one instance")
-    if bag.ndim != 2 or bag.shape[1] == 0:
-        remedy = "; for one row an example use FBetaSVC" if bag.ndim == 1 else ""
-        raise ValueError(
-            f"X must be a list of bags, each an (instances, features) matrix, but {name} has "
-            f"shape {bag.shape}{remedy}"
-        )
-    bag = bag.astype(float, casting="same_kind", copy=False)
-    check_features(bag, name)
-    return bag

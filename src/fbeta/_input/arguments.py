@@ -38,7 +38,7 @@ class Arguments(NamedTuple):
     @classmethod
     def among(cls, parameters: Mapping[str, Any]) -> "Arguments":
         """Those of a function's ``locals()`` that are shared, so that none can be left behind."""
-        return cls(**{name: value for name, value in parameters.items() if name in _NAMES})
+        return cls._make(map(parameters.get, cls._fields, _DEFAULTS))
 
     @property
     def names_classes(self) -> bool:
@@ -46,4 +46,4 @@ class Arguments(NamedTuple):
         return not (self.class_axis is None and self.classes is None and self.ignore_class is None)
 
 
-_NAMES = frozenset(Arguments._fields)
+_DEFAULTS = tuple(Arguments())

@@ -40,7 +40,8 @@ def are_exclusive(labels: Data, arguments: Arguments) -> bool:
 def parse_probabilities(proba: Data, arguments: Arguments) -> Task:
     """The task of `decide`."""
     settings = _settings(arguments, AVERAGES)
-    check_same_index(proba=proba, by=arguments.by)
+    if arguments.by is not None:
+        check_same_index(proba=proba, by=arguments.by)
     values = open_array(proba, "proba")
     classes = None
     if arguments.names_classes:
@@ -50,7 +51,7 @@ def parse_probabilities(proba: Data, arguments: Arguments) -> Task:
             np.arange(len(axis.order)) if labels is None else labels, axis, arguments
         )
         sets = _sets_of_class_scores(values, axis, arguments)
-    elif is_column(values.array) and _says_no_sets(arguments):
+    elif _says_no_sets(arguments) and (len(values.shape) == 1 or is_column(values.array)):
         sets = Grid.whole(values.shape)
     else:
         sets = parse_sets(values.shape, arguments.average, arguments.axis, arguments.by, "proba")

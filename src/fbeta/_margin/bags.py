@@ -7,7 +7,8 @@ import numpy as np
 
 from fbeta._base.types import Bools, Floats, Ints
 from fbeta._engine.jit import kernel
-from fbeta._margin.rows import Rows, linear_scores, weighted_sum
+from fbeta._margin.matrices import linear_scores, weighted_sum
+from fbeta._margin.rows import Rows
 
 
 @dataclass(frozen=True)

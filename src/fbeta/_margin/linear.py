@@ -4,13 +4,12 @@ from collections import deque
 from functools import partial
 
 import numpy as np
-from scipy import sparse
 
 from fbeta._base.types import Bools, Data, Floats, Ints
 from fbeta._margin.bundle import Plane
 from fbeta._margin.inference import FBetaSearch, Violation
+from fbeta._margin.matrices import linear_scores, stored_values, weighted_sum
 from fbeta._margin.penalty import Penalty
-from fbeta._margin.rows import linear_scores, weighted_sum
 from fbeta._margin.softening import soften
 from fbeta._margin.solver import Solution, Solver, Watcher
 
@@ -112,7 +111,7 @@ def solve_linear(
 
 def _softening_step(X: Data, C: float) -> float | None:
     """A multiple of the change in a row's share that would move its own score by 1."""
-    values = X.data if sparse.issparse(X) else X.ravel()
+    values = stored_values(X)
     curvature = C * float(values @ values) / X.shape[0]
     return _SOFTENING / curvature if curvature else None
 

@@ -10,7 +10,7 @@ from scipy.special import expit
 
 from fbeta._base.types import Bools, Data, Floats
 from fbeta._margin.inference import loss_scale
-from fbeta._margin.rows import linear_scores, weighted_sum
+from fbeta._margin.matrices import linear_scores, weighted_sum
 
 # From scores to a loss and its gradient in them.
 ScoreLoss: TypeAlias = Callable[[Floats], tuple[float, Floats]]

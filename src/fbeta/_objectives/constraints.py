@@ -19,8 +19,10 @@ class Floors(NamedTuple):
     max_rate: float | None = None
 
     @classmethod
-    def parse(cls, min_precision: object, min_recall: object, max_rate: object) -> Self:
+    def parse(cls, min_precision: object, min_recall: object, max_rate: object) -> "Floors":
         """Check a user's arguments."""
+        if min_precision is None and min_recall is None and max_rate is None:
+            return NO_FLOORS
         return cls(
             _share(min_precision, "min_precision"),
             _share(min_recall, "min_recall"),

@@ -1,6 +1,7 @@
 """What the report shows beside the evaluation: the curve, the chosen cut, and each label."""
 
 from dataclasses import dataclass
+from inspect import signature
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -8,22 +9,20 @@ import numpy as np
 from fbeta._base.messages import quietly
 from fbeta._base.types import Data
 from fbeta._input.arguments import Arguments
-from fbeta._input.parsing import parse_predictions
+from fbeta._input.parsing import parse_predictions, parse_scores
 from fbeta._scoring.counts import count_predictions
 from fbeta._thresholds.curve import Curve, curve
 from fbeta._thresholds.rule import Rule
-from fbeta._thresholds.tune import tune
+from fbeta._thresholds.tuning import best_rule
 from fbeta._validation.evaluate import Evaluation
 
 NEAR_BEST = 0.01
 MOST_LABELS = 1000
-_SETS: dict[str | None, str] = {
+_AVERAGES = {
     "macro": "the mean over labels",
     "weighted": "the mean over labels, weighted by their positives",
     "samples": "the mean over rows",
     "micro": "that of all labels together",
-    "by": "the mean over groups of rows",
-    "axis": "the mean over the sets along the given axes",
 }
 
 
@@ -52,6 +51,38 @@ class Findings:
     label_count: int
 
 
+def gather_findings(
+    evaluation: Evaluation,
+    truth: Data,
+    scores: Data,
+    labels: list[str] | None,
+    arguments: Arguments,
+) -> Findings:
+    """Look at the recommended rule or, if that is no tuned one, at the empirical rule."""
+    sets = _sets_in_words(arguments)
+    if arguments.average == "weighted":  # The same thresholds are best for both.
+        arguments = arguments._replace(average="macro")
+    with quietly():  # The evaluation has given the warnings.
+        if evaluation.tune_keywords and evaluation.rule:
+            method = evaluation.recommended
+            rule = evaluation.rule
+        else:
+            method = "empirical"
+            rule = best_rule(parse_scores(truth, scores, arguments))
+        points = None if rule.threshold is None else _curve(truth, scores, arguments)
+    rows = _label_rows(rule, truth, scores, labels, arguments)
+    return Findings(
+        rows=scores.shape[0],
+        sets=sets,
+        method=method,
+        rule=rule,
+        curve=points,
+        near_best=_near_best(points) if points else None,
+        labels=sorted(rows, key=lambda row: -row.positives)[:MOST_LABELS],
+        label_count=len(rows),
+    )
+
+
 def study(
     evaluation: Evaluation,
     truth: Data,
@@ -59,20 +90,22 @@ def study(
     labels: list[str] | None,
     keywords: dict[str, Any],
 ) -> Findings:
-    """Tune as recommended, or exactly where no threshold is. `keywords` are those of `tune`."""
-    method = evaluation.recommended if evaluation.tune_keywords else "empirical"
-    sets = _SETS.get(next((k for k in ("by", "axis") if k in keywords), keywords.get("average")))
-    keywords = dict(keywords)
-    if keywords.get("average") == "weighted":  # The same thresholds are best for both.
-        keywords["average"] = "macro"
-    logits = keywords.pop("logits")
-    with quietly():  # The evaluation has given the warnings.
-        rule = tune(truth, scores, logits=logits, **keywords | dict(evaluation.tune_keywords or {}))
-        points = None if rule.threshold is None else curve(truth, scores, **keywords)
-    rows = _label_rows(rule, truth, scores, labels, keywords)
-    shown = sorted(rows, key=lambda row: -row.positives)[:MOST_LABELS]
-    near_best = _near_best(points) if points else None
-    return Findings(scores.shape[0], sets, method, rule, points, near_best, shown, len(rows))
+    """`gather_findings`, given the keywords of `tune`."""
+    return gather_findings(evaluation, truth, scores, labels, Arguments(**keywords))
+
+
+def _sets_in_words(arguments: Arguments) -> str | None:
+    if arguments.by is not None:
+        return "the mean over groups of rows"
+    if arguments.axis is not None:
+        return "the mean over the sets along the given axes"
+    return _AVERAGES.get(arguments.average)
+
+
+def _curve(truth: Data, scores: Data, arguments: Arguments) -> Curve:
+    # Of these arguments, only the scale of the scores means nothing to a curve.
+    shared = arguments._asdict().keys() & signature(curve).parameters.keys()
+    return curve(truth, scores, **{name: getattr(arguments, name) for name in shared})
 
 
 def _near_best(points: Curve) -> tuple[float, float] | None:
@@ -87,23 +120,30 @@ def _near_best(points: Curve) -> tuple[float, float] | None:
 
 
 def _label_rows(
-    rule: Rule, truth: Data, scores: Data, labels: list[str] | None, keywords: dict[str, Any]
+    rule: Rule, truth: Data, scores: Data, labels: list[str] | None, arguments: Arguments
 ) -> list[LabelRow]:
-    shared: dict[str, Any] = {
-        name: keywords[name] for name in ("sample_weight", "pos_label") if name in keywords
-    }
+    # The table has a row for each class or label, whatever the sets were.
+    counting = Arguments(
+        beta=arguments.beta,
+        metric=arguments.metric,
+        zero_division=arguments.zero_division,
+        pos_label=arguments.pos_label,
+        sample_weight=arguments.sample_weight,
+    )
     names: Data
-    sets: dict[str, Any]
     if rule.threshold is None:
-        names, sets = rule.labels, {"classes": rule.labels}
-    elif scores.ndim == 2 and "average" in keywords:
-        names, sets = labels or range(scores.shape[1]), {"average": "macro"}
+        names = rule.labels
+        counting = counting._replace(classes=rule.labels)
+    elif scores.ndim == 2 and arguments.average != "binary":
+        names = labels or range(scores.shape[1])
+        counting = counting._replace(average="macro")
     else:
-        names, sets = ["All items"], {"average": "micro" if scores.ndim > 1 else "binary"}
-        shared["missed_positives"] = np.sum(keywords.get("missed_positives", 0))
-    measure = {name: keywords[name] for name in ("beta", "metric", "zero_division")}
-    arguments = Arguments(**measure, **sets, **shared)
-    (task,) = parse_predictions(truth, arguments, y_pred=rule.predict(scores))
+        names = ["All items"]
+        counting = counting._replace(
+            average="micro" if scores.ndim > 1 else "binary",
+            missed_positives=np.sum(arguments.missed_positives),
+        )
+    (task,) = parse_predictions(truth, counting, y_pred=rule.predict(scores))
     counts = count_predictions(task).confusion
     thresholds = np.broadcast_to(np.asarray(rule.threshold), len(counts.tp))
     columns = counts.positives, thresholds, task.objective(counts), counts.precision, counts.recall

@@ -19,6 +19,12 @@ def render(title: str, evaluation: Evaluation, findings: Findings, folds: int) -
     )
     low = min(interval.low for interval in evaluation.held_out.values())
     high = max(interval.high for interval in evaluation.held_out.values())
+
+    def position(score: float) -> str:
+        """Where a score lies on the intervals' common axis, which has a margin at each end."""
+        span = (high - low) or 1
+        return f"{2 + 96 * (score - low) / span:.1f}%"
+
     return environment.from_string(source).render(
         title=title,
         version=__version__,
@@ -28,7 +34,7 @@ def render(title: str, evaluation: Evaluation, findings: Findings, folds: int) -
         descriptions=DESCRIPTIONS,
         near_best=NEAR_BEST,
         shared_threshold=isinstance(findings.rule.threshold, float),
-        position=lambda score: f"{2 + 96 * (score - low) / ((high - low) or 1):.1f}%",
+        position=position,
         threshold_figure=threshold_figure(findings, evaluation.measure),
         calibration_figure=calibration_figure(evaluation),
     )

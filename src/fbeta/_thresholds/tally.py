@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from fbeta._arrays.names import Names, match_columns
-from fbeta._arrays.precision import FLOAT64, float_format
+from fbeta._arrays.precision import FLOAT64, format_of_dtype
 from fbeta._backends.choice import open_array
 from fbeta._base.scalars import check_choice
 from fbeta._base.types import Array, Data, Floats
@@ -69,7 +69,7 @@ class Tally:
     def __setstate__(self, state: dict[str, Any]) -> None:
         self.__dict__.update(state)
         if "_dtype" in state:  # The first release kept the precision as a NumPy dtype.
-            self._precision = float_format(None, self.__dict__.pop("_dtype"))
+            self._precision = format_of_dtype(self.__dict__.pop("_dtype"))
 
     def update(self, y_true: Data, scores: Data, sample_weight: Data = None) -> None:
         """Add a batch. One that is refused leaves the tally as it was.

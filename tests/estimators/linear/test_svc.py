@@ -10,7 +10,7 @@ from sklearn.metrics import fbeta_score
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from fbeta import FBetaLogisticRegression, FBetaSVC
-from fbeta._estimators.linear.tuning import Contest
+from fbeta._estimators.linear.one_vs_rest import OneVsRestRule
 from tests.margin import twins
 
 BOTH = pytest.mark.parametrize("learner", [FBetaSVC, FBetaLogisticRegression])
@@ -153,8 +153,8 @@ def test_classes_keep_their_names(rng, count, average):
 def test_classes_compete_fairly_although_their_scales_differ(rng):
     y = np.repeat([0, 1, 2], 30)
     margins, units = 4 * np.eye(3)[y] + rng.normal(size=(90, 3)) - 2, [1e-4, 1, 1e4]
-    contest = Contest.tune(np.eye(3, dtype=bool)[y], np.hsplit(margins * units, 3), 1)
-    assert np.mean(contest.standings(margins * units).argmax(axis=1) == y) > 0.97
+    rule = OneVsRestRule.tune(np.eye(3, dtype=bool)[y], np.hsplit(margins * units, 3), 1)
+    assert np.mean(rule.class_scores(margins * units).argmax(axis=1) == y) > 0.97
 
 
 @BOTH

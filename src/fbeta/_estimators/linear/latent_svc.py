@@ -7,10 +7,10 @@ import numpy as np
 
 from fbeta._arrays.names import Names
 from fbeta._base.types import Bools, Data, Floats, Ints
-from fbeta._estimators.linear.learner import Fit
+from fbeta._estimators.linear.bags import parse_bags
+from fbeta._estimators.linear.held_out import one_class
 from fbeta._estimators.linear.margin_learner import MarginLearner
-from fbeta._estimators.linear.tuning import one_class
-from fbeta._estimators.targets import parse_bags
+from fbeta._estimators.linear.results import Trained
 from fbeta._margin.bags import Bags
 from fbeta._margin.latent import latent_svm
 from fbeta._margin.penalty import Penalty
@@ -95,7 +95,8 @@ class LatentFBetaSVC(MarginLearner):
         """
         w = self._weights()
         bags = self._examples(X, reset=False)
-        positions = bags.best(w, 1)[1].reshape(len(bags), -1) - bags.starts[:-1, None]
+        _, rows = bags.best(w, 1)
+        positions = rows.reshape(len(bags), -1) - bags.starts[:-1, None]
         return positions[:, 0] if self.average_ == "binary" else positions
 
     def __sklearn_tags__(self) -> Any:
@@ -117,7 +118,7 @@ class LatentFBetaSVC(MarginLearner):
             )
         return bags
 
-    def _solve(self, examples: Bags, truth: Bools, penalty: Penalty, tol: float) -> Fit:
+    def _solve(self, examples: Bags, truth: Bools, penalty: Penalty, tol: float) -> Trained:
         start = np.column_stack([_start(examples, column, penalty.C) for column in truth.T])
         descent = latent_svm(
             examples,
@@ -130,15 +131,21 @@ class LatentFBetaSVC(MarginLearner):
             max_iter=self.max_iter,
         )
         self._say(repr(descent))
-        objectives, converged = descent.objectives, descent.converged
-        collapsed = converged and is_collapse(objectives[-1], penalty.at_zero(truth))
+        objectives = descent.objectives
+        collapsed = descent.converged and is_collapse(objectives[-1], penalty.at_zero(truth))
         w = np.zeros_like(descent.w) if collapsed else descent.w
-        return Fit(w, objectives, len(objectives) - 1, converged, collapsed=collapsed)
+        return Trained(
+            w=w,
+            objectives=objectives,
+            n_iter=len(objectives) - 1,
+            converged=descent.converged,
+            collapsed=collapsed,
+        )
 
-    def _finish(self, fits: Sequence[Fit], names: Sequence[object]) -> None:
-        objectives = [fit.objectives for fit in fits]
+    def _finish(self, models: Sequence[Trained], names: Sequence[object]) -> None:
+        objectives = [model.objectives for model in models]
         self.objectives_ = objectives if self.average_ == "macro" else objectives[0]
-        super()._finish(fits, names)
+        super()._finish(models, names)
 
 
 def _start(bags: Bags, labels: Bools, C: float) -> Floats:

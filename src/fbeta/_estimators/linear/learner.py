@@ -2,8 +2,8 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
-from typing import Any, Self, cast
+from dataclasses import replace
+from typing import Any, NamedTuple, Self, cast
 
 import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin
@@ -11,30 +11,28 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from fbeta._arrays.names import Names, check_same_index, column_names, match_columns
-from fbeta._base.messages import listing, quietly, warn
+from fbeta._arrays.names import Names, check_same_index, column_names
+from fbeta._base.messages import quietly, warn
 from fbeta._base.scalars import check_integer, check_number
-from fbeta._base.types import Array, Bools, Data, Floats
-from fbeta._estimators.linear.tuning import FOLDS, Contest, held_out_scores, one_class
-from fbeta._estimators.targets import check_features, parse_targets, shaped_like
-from fbeta._margin.rows import Rows, without_empty_columns
+from fbeta._base.types import Array, Bools, Data, Floats, Ints
+from fbeta._estimators.features import check_features
+from fbeta._estimators.linear.held_out import FOLDS, held_out_scores, one_class
+from fbeta._estimators.linear.one_vs_rest import OneVsRestRule
+from fbeta._estimators.linear.results import Thresholded, Trained, for_labels
+from fbeta._estimators.targets import Targets, aligned, parse_targets
+from fbeta._margin.matrices import without_empty_columns
+from fbeta._margin.rows import Rows
+from fbeta._moved import with_current_names
 from fbeta._objectives.registry import check_beta
 from fbeta._scoring.score import score
 from fbeta._thresholds.tune import tune
 
 
-@dataclass(frozen=True)
-class Fit:
-    """One trained problem: a single label, or all labels under micro-F."""
+class Plan(NamedTuple):
+    """The parameters that steer `Learner.fit`. A learner that lacks one leaves its default."""
 
-    w: Floats
-    objectives: Floats = field(default_factory=lambda: np.zeros(1))
-    n_iter: int = 0
-    converged: bool = True
-    gap: float = 0.0
-    collapsed: bool = False
-    positive_weight: float = 1.0
-    recovered: bool = False
+    average: str = "auto"
+    tune_threshold: bool = True
 
 
 class Learner(ClassifierMixin, BaseEstimator, ABC):  # type: ignore[misc]
@@ -54,49 +52,38 @@ class Learner(ClassifierMixin, BaseEstimator, ABC):  # type: ignore[misc]
         -------
         self
         """
-        average, tunes = self._check_parameters()
+        plan = self._parse_parameters()
         random = check_random_state(self.random_state)
         check_same_index(X=X, y=y)
         examples = self._examples(X, reset=True)
-        targets = parse_targets(y, average, len(examples))
-        instances, columns = without_empty_columns(examples.instances)
+        targets = parse_targets(y, plan.average, len(examples))
+        instances, used_columns = without_empty_columns(examples.instances)
         examples = replace(examples, instances=instances)
 
-        macro = targets.average == "macro"
-        problems = np.hsplit(targets.truth, len(targets.classes)) if macro else [targets.truth]
-        label_names = None if targets.off_and_on is None else column_names(y)
-        names = list(label_names or targets.classes) if macro else []
-        exclusive = macro and targets.off_and_on is None
-        fits, thresholds, held_out = [], [], []
-        for index, truth in enumerate(problems):
-            if macro:
-                self._say(f"label {index + 1} of {len(problems)}")
-            fit, threshold, margins = self._learn(examples, truth, random if tunes else None)
-            fits.append(fit)
-            thresholds.append(threshold)
-            if exclusive and tunes:
-                held_out.append(margins)
+        problems = _problems(targets)
+        results = []
+        for number, truth in enumerate(problems, start=1):
+            if targets.average == "macro":
+                self._say(f"label {number} of {len(problems)}")
+            results.append(self._learn(examples, truth, plan, random))
 
-        table = np.hstack([fit.w.reshape(len(columns) + 1, -1) for fit in fits])
-        self.coef_ = np.zeros((self.n_features_in_, table.shape[1])).T
-        self.coef_[:, columns], self.intercept_ = table[:-1].T, table[-1]
-        self.classes_, self.average_ = targets.classes, targets.average
+        models = [result.model for result in results]
+        self._set_weights(models, used_columns)
+        self.classes_ = targets.classes
+        self.average_ = targets.average
+        self.threshold_ = self._each([result.threshold for result in results])
+        self.objective_ = self._each([model.objectives[-1] for model in models])
+        self.n_iter_ = max(model.n_iter for model in models)
         self._off_and_on: Array | None = targets.off_and_on
-        self._label_names: Names | None = label_names
-        self._contest = Contest.tune(targets.truth, held_out, self.beta) if held_out else None
-        self.threshold_ = self._each(thresholds)
-        self.objective_ = self._each([fit.objectives[-1] for fit in fits])
-        self.n_iter_ = max(fit.n_iter for fit in fits)
-        self._finish(fits, names)
-        if where := which([one_class(truth) for truth in problems], names):
-            warn(f"y has only one class{where}, so that class is always predicted")
-        if (where := which([not fit.converged for fit in fits], names)) is not None:
-            aim = "tol" if hasattr(self, "tol") else "an optimum"
-            warn(
-                f"{type(self).__name__} stopped short of {aim}{where}: "
-                "scale the features, lower C or raise max_iter",
-                ConvergenceWarning,
-            )
+        self._label_names: Names | None = column_names(y) if targets.is_multilabel else None
+        self._one_vs_rest = None
+        if plan.tune_threshold and targets.average == "macro" and not targets.is_multilabel:
+            margins = [result.margins for result in results]
+            self._one_vs_rest = OneVsRestRule.tune(targets.truth, margins, self.beta)
+
+        names = self._problem_names()
+        self._finish(models, names)
+        self._warn_of_faults(problems, models, names)
         return self
 
     def decision_function(self, X: Data) -> Floats:
@@ -117,8 +104,8 @@ class Learner(ClassifierMixin, BaseEstimator, ABC):  # type: ignore[misc]
         margins: Floats = self._examples(X, reset=False).scores(w) - self.threshold_
         if self.average_ == "binary":
             return margins[:, 0]
-        if self._contest:
-            margins = self._contest.standings(margins)
+        if self._one_vs_rest:
+            margins = self._one_vs_rest.class_scores(margins)
         if self._off_and_on is None and len(self.classes_) == 2:
             return margins[:, 1] - margins[:, 0]
         return margins
@@ -158,9 +145,7 @@ class Learner(ClassifierMixin, BaseEstimator, ABC):  # type: ignore[misc]
         float
         """
         check_same_index(X=X, y=y, sample_weight=sample_weight)
-        predicted = self.predict(X)
-        y = shaped_like(y, predicted)
-        predicted = match_columns(predicted, self._label_names, column_names(y), "the model")
+        y, predicted = aligned(y, self.predict(X), self._label_names)
         return score(
             y,
             predicted,
@@ -170,6 +155,9 @@ class Learner(ClassifierMixin, BaseEstimator, ABC):  # type: ignore[misc]
             pos_label=self.classes_[1] if self.average_ == "binary" else None,
             sample_weight=sample_weight,
         )
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(with_current_names(state))
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "coef_")
@@ -181,20 +169,19 @@ class Learner(ClassifierMixin, BaseEstimator, ABC):  # type: ignore[misc]
         return tags
 
     @abstractmethod
-    def _train(self, examples: Any, truth: Bools, whole: Fit | None) -> Fit:
+    def _train(self, examples: Any, truth: Bools, whole: Trained | None) -> Trained:
         """Train on all the examples or, given the `whole` fit, on a fold of them."""
 
-    def _finish(self, fits: Sequence[Fit], names: Sequence[object]) -> None:
+    def _finish(self, models: Sequence[Trained], names: Sequence[object]) -> None:
         """Set the attributes, and give the warnings, that only this learner has."""
 
-    def _check_parameters(self) -> tuple[str, bool]:
-        """The `average` asked for, and whether to tune the threshold."""
+    def _parse_parameters(self) -> Plan:
         check_beta(self.beta)
         check_number(self.C, "C", 0, ends="()")
         check_integer(self.max_iter, "max_iter", 1)
         if not isinstance(self.verbose, bool):
             check_integer(self.verbose, "verbose")
-        return "auto", True
+        return Plan()
 
     def _examples(self, X: Data, *, reset: bool) -> Rows:
         X = validate_data(
@@ -210,20 +197,21 @@ class Learner(ClassifierMixin, BaseEstimator, ABC):  # type: ignore[misc]
         return Rows(X)
 
     def _learn(
-        self, examples: Rows, truth: Bools, random: np.random.RandomState | None
-    ) -> tuple[Fit, float, Floats]:
-        """One problem's model and threshold, and the held-out scores less that threshold."""
+        self, examples: Rows, truth: Bools, plan: Plan, random: np.random.RandomState
+    ) -> Thresholded:
+        """Train one problem, and tune its threshold."""
         if one_class(truth):
-            constant = np.r_[np.zeros(examples.instances.shape[1]), 1.0 if truth.all() else -1.0]
-            return Fit(constant), 0.0, np.zeros(truth.shape)
+            intercept = 1.0 if truth.all() else -1.0
+            constant = Trained(w=np.append(np.zeros(examples.instances.shape[1]), intercept))
+            return Thresholded(constant, 0.0, np.zeros(truth.shape))
         whole = self._train(examples, truth, None)
-        if random is None or whole.collapsed:
-            return whole, 0.0, np.zeros(truth.shape)
+        if whole.collapsed or not plan.tune_threshold:
+            return Thresholded(whole, 0.0, np.zeros(truth.shape))
 
         def train(fold: int, chosen: Bools) -> Floats:
             self._say(f"fold {fold + 1} of {FOLDS}, for the threshold")
-            fit = self._train(examples[chosen], truth[chosen], whole)
-            return examples.scores(np.zeros_like(fit.w) if fit.collapsed else fit.w)
+            model = self._train(examples[chosen], truth[chosen], whole)
+            return examples.scores(np.zeros_like(model.w) if model.collapsed else model.w)
 
         scores = held_out_scores(train, examples.scores(whole.w), truth, random)
         with quietly():  # Its warnings are about scores that the user never handles.
@@ -231,7 +219,35 @@ class Learner(ClassifierMixin, BaseEstimator, ABC):  # type: ignore[misc]
         if np.ptp(scores) == 0:
             warn("the scores are all equal, so everything is selected: X needs features that vary")
         threshold = cast(float, rule.threshold)
-        return whole, threshold, scores - threshold
+        return Thresholded(whole, threshold, scores - threshold)
+
+    def _set_weights(self, models: Sequence[Trained], used_columns: Ints) -> None:
+        table = np.hstack([model.w.reshape(len(used_columns) + 1, -1) for model in models])
+        # Stored a feature a row, which is how `_weights` reads it.
+        self.coef_ = np.zeros((self.n_features_in_, table.shape[1])).T
+        self.coef_[:, used_columns] = table[:-1].T
+        self.intercept_ = table[-1]
+
+    def _problem_names(self) -> list[object]:
+        if self.average_ != "macro":
+            return []
+        return list(self._label_names or self.classes_)
+
+    def _warn_of_faults(
+        self, problems: Sequence[Bools], models: Sequence[Trained], names: Sequence[object]
+    ) -> None:
+        constant = [one_class(truth) for truth in problems]
+        if any(constant):
+            where = for_labels(constant, names)
+            warn(f"y has only one class{where}, so that class is always predicted")
+        unconverged = [not model.converged for model in models]
+        if any(unconverged):
+            aim = "tol" if hasattr(self, "tol") else "an optimum"
+            warn(
+                f"{type(self).__name__} stopped short of {aim}{for_labels(unconverged, names)}: "
+                "scale the features, lower C or raise max_iter",
+                ConvergenceWarning,
+            )
 
     def _weights(self) -> Floats:
         check_is_fitted(self)
@@ -246,9 +262,8 @@ class Learner(ClassifierMixin, BaseEstimator, ABC):  # type: ignore[misc]
             print(f"[{type(self).__name__}] {message}", flush=True)
 
 
-def which(flags: Sequence[bool], names: Sequence[object]) -> str | None:
-    """Words for the flagged labels: None if there are none, and empty for a single problem."""
-    if not any(flags):
-        return None
-    flagged = [name for name, flag in zip(names, flags, strict=False) if flag]
-    return f" for label{'s' * (len(flagged) > 1)} {listing(flagged)}" if names else ""
+def _problems(targets: Targets) -> list[Bools]:
+    """The truth of each model to train: under macro-F every label has its own."""
+    if targets.average == "macro":
+        return np.hsplit(targets.truth, len(targets.classes))
+    return [targets.truth]

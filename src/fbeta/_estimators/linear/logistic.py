@@ -4,7 +4,8 @@ import numpy as np
 from scipy.special import expit, softmax
 
 from fbeta._base.types import Bools, Data, Floats
-from fbeta._estimators.linear.learner import Fit, Learner
+from fbeta._estimators.linear.learner import Learner
+from fbeta._estimators.linear.results import Trained
 from fbeta._margin.rows import Rows
 from fbeta._margin.smooth import fit_smooth
 
@@ -77,10 +78,18 @@ class FBetaLogisticRegression(Learner):
         margins = self.decision_function(X)
         if margins.ndim == 1:
             return np.column_stack([expit(-margins), expit(margins)])
-        return np.asarray(softmax(margins, axis=1) if self._off_and_on is None else expit(margins))
+        if self._off_and_on is None:
+            return np.asarray(softmax(margins, axis=1))
+        return np.asarray(expit(margins))
 
-    def _train(self, examples: Rows, truth: Bools, whole: Fit | None) -> Fit:
-        C, beta = float(self.C), float(self.beta)
-        fit = fit_smooth(examples.instances, truth[:, 0], C, beta, self.max_iter)
-        self._say(f"iteration {fit.n_iter}: objective {fit.objective:.6g}, done")
-        return Fit(fit.w, np.array([fit.objective]), fit.n_iter, fit.converged)
+    def _train(self, examples: Rows, truth: Bools, whole: Trained | None) -> Trained:
+        model = fit_smooth(
+            examples.instances, truth[:, 0], float(self.C), float(self.beta), self.max_iter
+        )
+        self._say(f"iteration {model.n_iter}: objective {model.objective:.6g}, done")
+        return Trained(
+            w=model.w,
+            objectives=np.array([model.objective]),
+            n_iter=model.n_iter,
+            converged=model.converged,
+        )

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from fbeta._base.types import Bools
-from fbeta._estimators.linear.learner import Fit
 from fbeta._estimators.linear.margin_learner import MarginLearner
+from fbeta._estimators.linear.results import Trained
 from fbeta._margin.linear import solve_linear
 from fbeta._margin.penalty import Penalty
 from fbeta._margin.rows import Rows
@@ -100,7 +100,7 @@ class FBetaSVC(MarginLearner):
         self.random_state = random_state
         self.verbose = verbose
 
-    def _solve(self, examples: Rows, truth: Bools, penalty: Penalty, tol: float) -> Fit:
+    def _solve(self, examples: Rows, truth: Bools, penalty: Penalty, tol: float) -> Trained:
         def watch(best: Solution) -> None:
             if best.n_iter % _ITERATIONS_PER_LINE == 0:
                 self._say(_progress(best))
@@ -109,11 +109,18 @@ class FBetaSVC(MarginLearner):
         self._say(f"{_progress(best)}, done")
         converged = best.meets(tol)
         collapsed = converged and is_collapse(best.objective, best.at_zero)
-        return Fit(best.w, np.array([best.objective]), best.n_iter, converged, best.gap, collapsed)
+        return Trained(
+            w=best.w,
+            objectives=np.array([best.objective]),
+            n_iter=best.n_iter,
+            converged=converged,
+            gap=best.gap,
+            collapsed=collapsed,
+        )
 
-    def _finish(self, fits: Sequence[Fit], names: Sequence[object]) -> None:
-        self.duality_gap_ = self._each([fit.gap for fit in fits])
-        super()._finish(fits, names)
+    def _finish(self, models: Sequence[Trained], names: Sequence[object]) -> None:
+        self.duality_gap_ = self._each([model.gap for model in models])
+        super()._finish(models, names)
 
 
 def _progress(best: Solution) -> str:

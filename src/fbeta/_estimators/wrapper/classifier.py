@@ -1,6 +1,5 @@
 """`FBetaClassifier`."""
 
-import math
 from collections.abc import Hashable
 from dataclasses import replace
 from typing import Any, ClassVar, Self
@@ -9,28 +8,25 @@ import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin, MetaEstimatorMixin
 from sklearn.frozen import FrozenEstimator
 from sklearn.utils import check_random_state, get_tags, indexable
-from sklearn.utils.parallel import Parallel, delayed
 from sklearn.utils.validation import check_is_fitted
 
-from fbeta._arrays.names import check_same_index, column_names, match_columns
+from fbeta._arrays.names import check_same_index, column_names
 from fbeta._base.messages import quietly
 from fbeta._base.scalars import check_choice
-from fbeta._base.types import Array, Data, Ints
-from fbeta._estimators.targets import shaped_like
+from fbeta._base.types import Array, Data
+from fbeta._estimators.targets import aligned
+from fbeta._estimators.wrapper.cross_fitting import CrossFitter
 from fbeta._estimators.wrapper.diagnosis import warn_of_faults
-from fbeta._estimators.wrapper.folds import OutOfFold, gather, make_splits
-from fbeta._estimators.wrapper.models import (
-    OnePerLabel,
-    Reader,
-    check_scores_classes,
-    fit_and_score,
-    handles_labels,
-    inner_has,
-    row_count,
-)
-from fbeta._estimators.wrapper.routing import make_router, route
-from fbeta._estimators.wrapper.rules import Target, learn_rule, parse_target
+from fbeta._estimators.wrapper.introspection import inner_has, row_count
+from fbeta._estimators.wrapper.one_per_label import OnePerLabel
+from fbeta._estimators.wrapper.out_of_fold import OutOfFold
+from fbeta._estimators.wrapper.response import Response
+from fbeta._estimators.wrapper.routing import Routed, make_router, route
+from fbeta._estimators.wrapper.rules import learn_rule
+from fbeta._estimators.wrapper.splits import make_splits
+from fbeta._estimators.wrapper.target import LabelledRows, Settings, Target, parse_target
 from fbeta._input.truth import parse_groups, parse_weights
+from fbeta._moved import with_current_names
 from fbeta._objectives.constraints import Floors
 from fbeta._objectives.registry import parse_objective
 from fbeta._scoring.score import score
@@ -150,58 +146,37 @@ class FBetaClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):  # ty
         -------
         self
         """
-        keywords = self._check_parameters()
+        settings = self._parse_parameters()
         check_same_index(X=X, y=y, sample_weight=sample_weight, groups=groups)
         (X,) = indexable(X)
-        rows, frozen = row_count(X), isinstance(self.estimator, FrozenEstimator)
-        if not rows:
+        count = row_count(X)
+        if not count:
             raise ValueError("X has no rows")
-        target, truth = parse_target(
-            y, rows, self.estimator, self.average, self.pos_label, keywords
-        )
-        weights = parse_weights(sample_weight, rows)
-        units = parse_groups(groups, rows)
-        if weights is not None and not weights.any():
-            raise ValueError("sample_weight is zero for every row; some weight must be above zero")
-        seed = None
-        if self.random_state is not None:
-            seed = int(check_random_state(self.random_state).randint(2**31 - 1))
+        target, truth = parse_target(y, count, self.estimator, settings)
+        rows = _labelled_rows(truth, sample_weight, groups)
+        seed = self._draw_seed()
 
-        if frozen:
-            if params:
-                raise TypeError(
-                    f"a frozen estimator is not fitted, so it has no use for {[*params]}"
-                )
+        if isinstance(self.estimator, FrozenEstimator):
             model = self.estimator
-            check_scores_classes(model, target.reader)
-            found = OutOfFold(
-                rows=np.arange(rows),
-                scores=target.reader(model, X),
-                splits=np.zeros(rows, np.intp),
-                learnt=None,
-            )
+            found = _score_frozen(model, target.response, X, params)
         else:
-            routed = route(self, weights, groups, params)
-            weights = routed.tuning_weights
-            if units is None:  # The splitter may have asked for them under another name.
-                units = parse_groups(routed.splitter["groups"], rows)
-            splits = make_splits(self.cv, X, truth, routed.splitter, seed)
-            model, *scores = self._fit_all(target.reader, X, truth, routed.model, splits)
-            found = gather(splits, scores, truth)
+            routed = route(self, rows.weights, groups, params)
+            rows = _as_routed(rows, routed)
+            model, found = self._cross_fit(target.response, X, truth, routed, seed)
 
-        with quietly():
-            rule, decider, held_out = learn_rule(
-                target, self.method, truth, found, weights, units, seed or 0
-            )
-        rule = replace(rule, columns=column_names(y) if truth.ndim == 2 else None)
-        warn_of_faults(target, rule, truth, found, weights)
+        with quietly():  # `warn_of_faults` says the same in this user's terms.
+            tuned = learn_rule(target, self.method, rows, found, seed or 0)
+        label_names = column_names(y) if target.response.multilabel else None
+        rule = replace(tuned.rule, columns=label_names)
+        warn_of_faults(target, rule, rows, found)
+
         self.estimator_ = model
-        self.classes_ = target.reader.classes
+        self.classes_ = target.response.classes
         self.rule_ = rule
-        self._task = target
-        self._decider = decider
-        self.calibration_ = self._decider and self._decider.calibration
-        self.held_out_score_ = math.nan if held_out is None else held_out
+        self.calibration_ = tuned.decider.calibration if tuned.decider else None
+        self.held_out_score_ = tuned.held_out_score
+        self._target: Target = target
+        self._decider = tuned.decider
         return self
 
     def predict(self, X: Data) -> Array:
@@ -217,8 +192,8 @@ class FBetaClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):  # ty
         ndarray of shape (n_samples,) or (n_samples, n_labels)
         """
         check_is_fitted(self)
-        target: Target = self._task
-        scores = target.reader(self.estimator_, X)
+        target = self._target
+        scores = target.response(self.estimator_, X)
         if self._decider:
             return np.asarray(target.labels[self._decider(scores)])
         rule = replace(self.rule_, labels=tuple(range(len(target.labels))))
@@ -240,8 +215,8 @@ class FBetaClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):  # ty
         ndarray of shape (n_samples, n_classes) or (n_samples, n_labels)
         """
         check_is_fitted(self)
-        if self._task.reader.multilabel:
-            return self._task.reader(self.estimator_, X)
+        if self._target.response.multilabel:
+            return self._target.response(self.estimator_, X)
         return self._in_class_order(self.estimator_.predict_proba(X))
 
     @inner_has("decision_function")
@@ -273,10 +248,15 @@ class FBetaClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):  # ty
         float
         """
         check_same_index(X=X, y=y, sample_weight=sample_weight)
-        predicted = self.predict(X)
-        y = shaped_like(y, predicted)
-        predicted = match_columns(predicted, self.rule_.columns, column_names(y), "the model")
-        return score(y, predicted, **self._task.scoring, sample_weight=sample_weight)
+        y, predicted = aligned(y, self.predict(X), self.rule_.columns)
+        return score(
+            y,
+            predicted,
+            **self._target.measure,
+            average=self._target.average,
+            pos_label=self._target.pos_label,
+            sample_weight=sample_weight,
+        )
 
     def get_metadata_routing(self) -> Any:
         """What it, its estimator and its splitter request, for scikit-learn's metadata routing.
@@ -297,6 +277,9 @@ class FBetaClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):  # ty
         """Their names, if they had any."""
         return np.asarray(self._first_model().feature_names_in_)
 
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(with_current_names(state))
+
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "rule_")
 
@@ -308,7 +291,7 @@ class FBetaClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):  # ty
         tags.classifier_tags.multi_class = getattr(inner.classifier_tags, "multi_class", True)
         return tags
 
-    def _check_parameters(self) -> dict[str, Any]:
+    def _parse_parameters(self) -> Settings:
         check_choice(self.method, "method", ("auto", "empirical", "plugin", "expected"))
         if not any(
             hasattr(self.estimator, name) for name in ("predict_proba", "decision_function")
@@ -320,46 +303,30 @@ class FBetaClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):  # ty
             raise ValueError(
                 "cv cannot be 'prefit'; drop it, and wrap the fitted model in a FrozenEstimator"
             )
-        parse_objective(self.beta, self.metric, self.zero_division)
-        floors = Floors.parse(self.min_precision, self.min_recall, self.max_rate).given
-        if floors and self.method == "expected":
-            raise ValueError(f"method='expected' takes no {next(iter(floors))}; use 'auto'")
-        measure = {"beta": self.beta, "metric": self.metric, "zero_division": self.zero_division}
-        return measure | floors
+        objective = parse_objective(self.beta, self.metric, self.zero_division)
+        floors = Floors.parse(self.min_precision, self.min_recall, self.max_rate)
+        if floors.given and self.method == "expected":
+            raise ValueError(f"method='expected' takes no {next(iter(floors.given))}; use 'auto'")
+        return Settings(objective, floors, self.average, self.pos_label)
 
-    def _fit_all(
-        self,
-        reader: Reader,
-        X: Data,
-        truth: Array,
-        params: dict[str, Any],
-        splits: list[tuple[Ints, Ints]],
-    ) -> list[Any]:
-        """The model of all rows, then each split's scores."""
-        y = truth.astype(int) if reader.multilabel else reader.classes[truth]
+    def _draw_seed(self) -> int | None:
+        if self.random_state is None:
+            return None
+        return int(check_random_state(self.random_state).randint(2**31 - 1))
 
-        def fit_each(estimator: Any) -> list[Any]:
-            fit = delayed(fit_and_score)
-            tasks = (fit(estimator, reader, X, y, params, split) for split in [None, *splits])
-            return list(Parallel(n_jobs=self.n_jobs)(tasks))
-
-        if not reader.multilabel:
-            return fit_each(self.estimator)
-        if not handles_labels(self.estimator):
-            return fit_each(OnePerLabel(self.estimator))
-        try:
-            return fit_each(self.estimator)
-        except ValueError as refusal:
-            # A pipeline has the tags of its last step, and no tag tells whether an earlier one
-            # takes a matrix: SelectKBest does with chi2, and does not with f_classif.
-            try:
-                return fit_each(OnePerLabel(self.estimator))
-            except ValueError:
-                raise refusal from None
+    def _cross_fit(
+        self, response: Response, X: Data, truth: Array, routed: Routed, seed: int | None
+    ) -> tuple[Any, OutOfFold]:
+        """The model of all rows, and the out-of-fold scores."""
+        splits = make_splits(self.cv, X, truth, routed.splitter, seed)
+        y = truth.astype(int) if response.multilabel else response.classes[truth]
+        fitter = CrossFitter(self.estimator, response, X, y, routed.model)
+        model, scores = fitter.run(splits, self.n_jobs)
+        return model, OutOfFold.gather(splits, scores, truth)
 
     def _in_class_order(self, scores: Any) -> Any:
         """The estimator's scores in the order of `classes_`, which its own need not have."""
-        if self._task.reader.multilabel:
+        if self._target.response.multilabel:
             return scores
         order = np.argsort(self.estimator_.classes_)
         if np.array_equal(order, np.arange(len(order))):
@@ -369,6 +336,30 @@ class FBetaClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):  # ty
         return np.asarray(scores)[:, order]
 
     def _first_model(self) -> Any:
-        model = self.estimator_
-        copies = model.estimators_ if isinstance(model, OnePerLabel) else [model]
-        return next(each for each in copies if type(each) is not bool)
+        if not isinstance(self.estimator_, OnePerLabel):
+            return self.estimator_
+        return next(each for each in self.estimator_.estimators_ if not isinstance(each, bool))
+
+
+def _labelled_rows(truth: Array, sample_weight: Data, groups: Data) -> LabelledRows:
+    rows = LabelledRows(
+        truth, parse_weights(sample_weight, len(truth)), parse_groups(groups, len(truth))
+    )
+    if rows.weights is not None and not rows.weights.any():
+        raise ValueError("sample_weight is zero for every row; some weight must be above zero")
+    return rows
+
+
+def _as_routed(rows: LabelledRows, routed: Routed) -> LabelledRows:
+    """The rows with the weights and the groups that routing leaves for the tuning."""
+    groups = rows.groups
+    if groups is None:  # The splitter may have asked for them under another name.
+        groups = parse_groups(routed.splitter["groups"], len(rows.truth))
+    return LabelledRows(rows.truth, routed.tuning_weights, groups)
+
+
+def _score_frozen(model: Any, response: Response, X: Data, params: dict[str, Any]) -> OutOfFold:
+    if params:
+        raise TypeError(f"a frozen estimator is not fitted, so it has no use for {[*params]}")
+    response.check(model)
+    return OutOfFold.of_all_rows(response(model, X))

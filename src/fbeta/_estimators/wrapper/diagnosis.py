@@ -9,8 +9,8 @@ from scipy.stats import rankdata
 from fbeta._arrays.names import Names
 from fbeta._base.messages import listing, warn
 from fbeta._base.types import Array, Bools, Floats
-from fbeta._estimators.wrapper.folds import OutOfFold
-from fbeta._estimators.wrapper.rules import Target
+from fbeta._estimators.wrapper.out_of_fold import OutOfFold
+from fbeta._estimators.wrapper.target import LabelledRows, Target
 from fbeta._thresholds.rule import Rule
 
 # Out-of-fold scores of mere noise lean below an AUC of 0.5, and vary more than a test assumes,
@@ -19,21 +19,19 @@ _REVERSED_AUC = 0.3
 _STANDARD_ERRORS = 3.5
 
 
-def warn_of_faults(
-    target: Target, rule: Rule, truth: Array, found: OutOfFold, weights: Array | None
-) -> None:
+def warn_of_faults(target: Target, rule: Rule, rows: LabelledRows, found: OutOfFold) -> None:
     """Warn of whatever leaves `rule` with little meaning."""
-    positives = _as_columns(target, truth)
-    counted = np.ones(len(truth), bool)
-    if weights is not None:
-        counted = weights > 0
+    positives = _as_columns(target, rows.truth)
+    counted = np.ones(len(positives), bool)
+    if rows.weights is not None:
+        counted = rows.weights > 0
     found = found.once_each(counted)
     tested = positives[found.rows]
     scores = found.scores.reshape(tested.shape)
 
     if not target.exclusive:
         _warn_of_one_sided_labels(target, rule, positives[counted], tested)
-    if target.average == "samples" and target.keywords["zero_division"] == "warn":
+    if target.average == "samples" and target.objective.warns:
         _warn_of_empty_rows(tested)
 
     two_sided = np.asarray(tested.any(axis=0) & ~tested.all(axis=0))
@@ -53,11 +51,11 @@ def warn_of_faults(
 
 def _as_columns(target: Target, truth: Array) -> Bools:
     """Which rows are positive, for each column of the scores."""
-    if target.reader.multilabel:
+    if target.response.multilabel:
         return truth
     if target.exclusive:
         return np.asarray(truth[:, None] == np.arange(len(target.labels)))
-    return np.asarray(truth[:, None] == target.reader.positive)
+    return np.asarray(truth[:, None] == target.response.positive)
 
 
 def _warn_of_one_sided_labels(target: Target, rule: Rule, given: Bools, tested: Bools) -> None:
@@ -77,7 +75,7 @@ def _warn_of_one_sided_labels(target: Target, rule: Rule, given: Bools, tested: 
             f"{_where(target, rule.columns, untested)}, so nothing is selected (threshold inf); "
             f"{remedy}"
         )
-    if not target.reader.multilabel and tested.all() and not given.all():
+    if not target.response.multilabel and tested.all() and not given.all():
         warn(
             "no split of cv tests a negative after training on another, so the rule selects "
             f"too much; {remedy}"
@@ -130,7 +128,7 @@ def _where(target: Target, names: Names | None, flagged: Bools) -> str:
     share = f"{np.count_nonzero(flagged)} of {len(flagged)}"
     if target.exclusive:
         return f" for {share} classes ({listing(target.labels[flagged])})"
-    if target.reader.multilabel:
+    if target.response.multilabel:
         labels = names or range(len(flagged))
         return f" for {share} labels ({listing(labels[at] for at in np.flatnonzero(flagged))})"
     return ""
