@@ -55,7 +55,8 @@ def _find_first_row(
 
 def has_row_names(rows: Sequence[Sequence[str]]) -> bool:
     """Whether the header has no cell above a first column of names, as R writes tables."""
-    header, body = rows[0], [row for row in rows[1:] if row]
+    header = rows[0]
+    body = [row for row in rows[1:] if row]
     return (
         len(header) > 1
         and {len(row) for row in body} == {len(header) + 1}

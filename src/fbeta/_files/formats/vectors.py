@@ -95,7 +95,8 @@ def _label_and_score(entry: dict[str, Any]) -> tuple[Any, Any]:
 def _spark_values(vector: dict[str, Any], longest: int) -> list[Any]:
     if vector["type"] == _SPARK_DENSE:
         return list(vector["values"])
-    size, indices = vector["size"], vector["indices"]
+    size = vector["size"]
+    indices = vector["indices"]
     if size > longest:
         raise ValueError(f"sparse vectors may stand for {_FILLED_VALUES:,} values in all")
     if len(set(indices)) < len(indices) or not all(0 <= index < size for index in indices):
