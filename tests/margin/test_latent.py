@@ -70,7 +70,7 @@ def test_the_bound_touches_the_objective_and_revised_planes_stay_under_it(seed, 
         height = bound(w).objective(w)
         assert height >= objective(w) - 1e-9
         for plane in planes:
-            assert plane.objective(w) + revision(plane.recipe) @ w <= height + 1e-9
+            assert plane.objective(w) + revision(plane.coefficients) @ w <= height + 1e-9
 
 
 @settings(max_examples=40)

@@ -11,8 +11,11 @@ TIE = 1e-13
 
 def ratio(part: ArrayLike, whole: ArrayLike, otherwise: float = 0.0) -> Floats:
     """`part` over `whole`, and `otherwise` where `whole` is zero."""
+    is_defined = np.not_equal(whole, 0)
+    if is_defined.all():  # A masked division takes several times as long.
+        return np.asarray(np.divide(part, whole, dtype=np.float64))
     result = np.full(np.broadcast(part, whole).shape, otherwise)
-    np.divide(part, whole, out=result, where=np.not_equal(whole, 0))
+    np.divide(part, whole, out=result, where=is_defined)
     return result
 
 

@@ -60,7 +60,8 @@ class Curves:
         scores = self._each_link((log_odds - intercepts) / slopes, links, inverse=True)
         if self.clip is None:
             return scores
-        return np.where(scores <= self.clip[0], 0, sigmoid(np.minimum(scores, self.clip[1])))
+        low, high = self.clip
+        return np.where(scores <= low, 0, sigmoid(np.minimum(scores, high)))
 
     def _table(self) -> Floats:
         return np.array(self.lines or [Line(0, 1, 0)], np.float64).T
@@ -76,4 +77,5 @@ class Curves:
 
 def _through(at: Floats, xs: tuple[float, ...], ys: tuple[float, ...], slope: float) -> Floats:
     with np.errstate(over="ignore"):  # Infinite log-odds are a probability of 0 or 1.
-        return np.asarray(np.interp(at, xs, ys) + slope * (at - np.clip(at, xs[0], xs[-1])))
+        beyond_knots = at - np.clip(at, xs[0], xs[-1])
+        return np.asarray(np.interp(at, xs, ys) + slope * beyond_knots)

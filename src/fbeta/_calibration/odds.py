@@ -28,11 +28,16 @@ def finite_range(proba: Array) -> tuple[float, float]:
     A forest's vote of exactly 0 means "less than one tree", so it goes halfway to the next value.
     """
     inner = proba[(proba > 0) & (proba < 1)]
-    low = float(inner.min(initial=0.02)) / 2 if (proba <= 0).any() else 0
-    high = (1 - float(inner.max(initial=0.98))) / 2 if (proba >= 1).any() else 0
-    return float(logit(max(low, _NEAREST))), -float(logit(max(high, _NEAREST)))
+    from_zero = from_one = 0.0
+    if (proba <= 0).any():
+        from_zero = float(inner.min(initial=0.02)) / 2
+    if (proba >= 1).any():
+        from_one = (1 - float(inner.max(initial=0.98))) / 2
+    return float(logit(max(from_zero, _NEAREST))), -float(logit(max(from_one, _NEAREST)))
 
 
 def on_log_odds_scale(scores: Array, clip: tuple[float, float] | None) -> Floats:
     """Probabilities as log-odds within `clip`; without one, `scores` are raw and stay so."""
-    return np.asarray(scores, np.float64) if clip is None else np.clip(logit(scores), *clip)
+    if clip is None:
+        return np.asarray(scores, np.float64)
+    return np.clip(logit(scores), *clip)

@@ -18,9 +18,11 @@ _CONVERGED = 1e-12
 
 def fit_platt(sample: Sample) -> Link:
     """The best line through a sample of one column."""
-    total, positives = sample.weights.sum(), sample.positives.sum()
+    total = sample.weights.sum()
+    positives = sample.positives.sum()
     # Platt's softened targets keep the line finite where the classes are separable.
-    high, low = (positives + 1) / (positives + 2), 1 / (total - positives + 2)
+    high = (positives + 1) / (positives + 2)
+    low = 1 / (total - positives + 2)
     targets = high * sample.positives + low * (sample.weights - sample.positives)
     middle, scale = sample.location_and_scale()
     standard = replace(sample, scores=(sample.scores - middle) / scale, positives=targets)
@@ -34,7 +36,8 @@ def fit_lines(
 ) -> Floats:
     """The slopes and the intercepts of `count` columns, under a Gaussian prior on each pair."""
     scores = sample.scores
-    centre, pull = np.array(prior)[:, None], np.array(precision)[:, None]
+    centre = np.array(prior)[:, None]
+    pull = np.array(precision)[:, None]
 
     def log_odds(lines: Floats) -> Floats:
         return np.asarray(lines[0][sample.columns] * scores + lines[1][sample.columns])
@@ -49,10 +52,13 @@ def fit_lines(
         proba = sigmoid(log_odds(lines))
         residuals = sample.weights * proba - sample.positives
         variances = sample.weights * proba * (1 - proba)
-        moments = residuals * scores, residuals, variances * scores**2, variances * scores
-        by_slope, by_intercept, squares, cross = (sample.totals(part, count) for part in moments)
-        by_slope, by_intercept = np.array([by_slope, by_intercept]) + pull * (lines - centre)
-        squares, ones = squares + pull[0], sample.totals(variances, count) + pull[1]
+        # The gradient, and the Hessian [[squares, cross], [cross, ones]], of each column.
+        prior_gradient = pull * (lines - centre)
+        by_slope = sample.totals(residuals * scores, count) + prior_gradient[0]
+        by_intercept = sample.totals(residuals, count) + prior_gradient[1]
+        squares = sample.totals(variances * scores**2, count) + pull[0]
+        cross = sample.totals(variances * scores, count)
+        ones = sample.totals(variances, count) + pull[1]
 
         # Newton's step, with the intercept solved for whatever step the slope may take.
         curvature = np.maximum(squares - cross**2 / ones, pull[0])
@@ -62,7 +68,10 @@ def fit_lines(
         noise = _CONVERGED * (1 + value)
         if np.all(step[0] * by_slope + step[1] * by_intercept <= noise):
             break
-        while (worse := (tried := objective(lines - step)) > value + noise).any():
+        tried = objective(lines - step)
+        while (worse := tried > value + noise).any():
             step[:, worse] /= 2
-        lines, value = lines - step, tried
+            tried = objective(lines - step)
+        lines = lines - step
+        value = tried
     return np.array([np.maximum(lines[0], FLATTEST), lines[1]])

@@ -44,7 +44,9 @@ def adjust_prior(proba: Data, train_prevalence: Data, prevalence: Data) -> Float
     log_odds, names = _parse_proba(proba)
     before = _parse_prevalence(train_prevalence, "train_prevalence", log_odds, names, ends=False)
     after = _parse_prevalence(prevalence, "prevalence", log_odds, names, ends=True)
-    return sigmoid(log_odds + np.where(np.isinf(log_odds), 0, logit(after) - logit(before)))
+    # A certainty is not shifted: opposite infinities would give NaN.
+    shift = np.where(np.isinf(log_odds), 0, logit(after) - logit(before))
+    return sigmoid(log_odds + shift)
 
 
 def estimate_prevalence(proba: Data, train_prevalence: Data) -> Any:
@@ -89,15 +91,20 @@ def _fixed_point(even: Floats, start: Floats) -> Floats:
     EM's own steps can number millions when the scores are weak. The likelihood is concave, so
     Newton's method, kept within a bracket, reaches the same point in about ten.
     """
-    low, high, share = np.zeros_like(start), np.ones_like(start), start
+    low = np.zeros_like(start)
+    high = np.ones_like(start)
+    share = start
     lean = np.where(np.abs(2 * even - 1) < _CONVERGED, 0, 2 * even - 1)
     for _ in range(_MOST_STEPS):
         pulls = lean / (share * even + (1 - share) * (1 - even))
-        slope, curvature = pulls.sum(axis=0), (pulls**2).sum(axis=0)
-        low, high = np.where(slope >= 0, share, low), np.where(slope <= 0, share, high)
+        slope = pulls.sum(axis=0)
+        curvature = (pulls**2).sum(axis=0)
+        low = np.where(slope >= 0, share, low)
+        high = np.where(slope <= 0, share, high)
         newton = share + slope / np.where(curvature > 0, curvature, 1)
         inside = (low <= newton) & (newton <= high) & (newton > 0) & (newton < 1)
-        previous, share = share, np.where(inside, newton, (low + high) / 2)
+        previous = share
+        share = np.where(inside, newton, (low + high) / 2)
         share = np.clip(share, _CONVERGED / 2, 1 - _CONVERGED / 2)
         if np.all(np.abs(share - previous) <= _CONVERGED * share):
             break
@@ -124,8 +131,13 @@ def _parse_prevalence(
         )
     if hasattr(value, "iloc"):  # A pandas series, such as labels.mean(), names its entries.
         shares = match_columns(shares[None], column_names(value.to_frame().T), names, name)[0]
-    allowed = (shares >= 0) & (shares <= 1) if ends else (shares > 0) & (shares < 1)
+    if ends:
+        allowed = (shares >= 0) & (shares <= 1)
+        interval = "[0, 1]"
+    else:
+        allowed = (shares > 0) & (shares < 1)
+        interval = "(0, 1)"
     if not allowed.all():
         fault = f"it is {shares[0]}" if single else first_place(shares, name, lambda _: ~allowed)
-        raise ValueError(f"{name} must be in {'[0, 1]' if ends else '(0, 1)'}, but {fault}")
+        raise ValueError(f"{name} must be in {interval}, but {fault}")
     return shares.reshape(()) if single else shares

@@ -27,7 +27,8 @@ class Sample:
             return cls(scores, np.ones(len(scores)), truth.astype(np.float64), columns)
         kept = weights > 0
         weights = weights[kept].astype(np.float64)
-        weights /= weights.mean() if 0 < weights.sum() < len(weights) else 1  # Shares, not counts.
+        if 0 < weights.sum() < len(weights):  # They are shares, not counts.
+            weights /= weights.mean()
         return cls(scores[kept], weights, weights * truth[kept], columns[kept])
 
     def take(self, index: Array) -> Self:
@@ -50,7 +51,9 @@ class Sample:
         """A centre and a spread of the scores, which a few wild ones do not move."""
         some = self.scores[:: 1 + len(self.scores) // (16 * _BINS)]
         low, middle, high = np.quantile(some, [0.05, 0.5, 0.95], method="nearest")
-        return float(middle), float(high / 4 - low / 4 or np.ptp(self.scores / 4) or 1)
+        # Each is divided first, so that the difference cannot overflow.
+        scale = (high / 4 - low / 4) or np.ptp(self.scores / 4) or 1
+        return float(middle), float(scale)
 
     def pooled(self) -> Self:
         """All columns as one, in few entries."""
@@ -62,13 +65,14 @@ class Sample:
         if len(self.scores) <= 4 * _BINS * count:
             return self
         middle, scale = self.location_and_scale()
+        # Bins are even near the middle and widen in the tails.
         spread = np.arcsinh((self.scores - middle) / scale)
         spread -= spread.min()
         spread *= (_BINS - 1) / (spread.max() or 1)
         cells = spread.astype(np.intp) + _BINS * self.columns
-        weights, moments, positives = (
-            sums(cells, part) for part in (self.weights, self.weights * self.scores, self.positives)
-        )
+        weights = sums(cells, self.weights)
+        moments = sums(cells, self.weights * self.scores)
+        positives = sums(cells, self.positives)
         used = np.flatnonzero(weights)
         weights = weights[used]
         return type(self)(moments[used] / weights, weights, positives[used], used // _BINS)

@@ -7,7 +7,9 @@ from fbeta._engine.jit import kernel
 
 # The columns of a table of cells, which `Cells` names for all but kernels. A cell sums up all
 # items with a score in [LOW, HIGH]. COUNT is its first amount, and each algorithm adds its own.
-LOW, HIGH, COUNT = 0, 1, 2
+LOW = 0
+HIGH = 1
+COUNT = 2
 
 MAGNITUDE = 0x7FFF_FFFF_FFFF_FFFF
 INFINITE = 0x7FF0_0000_0000_0000
@@ -52,7 +54,7 @@ def count_codes(codes: Array, positive: Bools, size: int) -> Ints:
     counts = np.zeros(2 * (size + 16), np.uint32)
     for code in codes:
         counts[code] += 1
-    for spare in range(32):
+    for spare in range(32):  # Bit 1 of a spare counter tells the bucket, and bit 0 the label.
         counts[(2 * size - 2 if spare & 2 else 0) + (spare & 1)] += counts[2 * size + spare]
     return counts[: 2 * size].reshape(size, 2)
 
@@ -60,9 +62,12 @@ def count_codes(codes: Array, positive: Bools, size: int) -> Ints:
 @kernel
 def plan_splits(lows: Floats, highs: Floats, parts: Ints) -> tuple[Ints, Ints, int]:
     """Split each interval into at most `parts`: its shift, its base, and the buckets in all."""
-    shifts, bases, size = np.empty(len(lows), np.int64), np.empty(len(lows), np.int64), 0
+    shifts = np.empty(len(lows), np.int64)
+    bases = np.empty(len(lows), np.int64)
+    size = 0
     for i in range(len(lows)):
-        low, high = order_key(lows[i], 0), order_key(highs[i], 0)
+        low = order_key(lows[i], 0)
+        high = order_key(highs[i], 0)
         shifts[i] = shift_for(low, high, parts[i])
         bases[i] = (low >> shifts[i]) - size
         size += (high >> shifts[i]) - (low >> shifts[i]) + 1
@@ -72,7 +77,8 @@ def plan_splits(lows: Floats, highs: Floats, parts: Ints) -> tuple[Ints, Ints, i
 @kernel
 def find_between(values: Floats, low: float, high: float) -> Ints:
     """The positions of the values in [low, high], at the speed of memory if they are few."""
-    positions, found = np.empty(len(values), np.uint32), np.uint64(0)
+    positions = np.empty(len(values), np.uint32)
+    found = np.uint64(0)
     whole = len(values) // 64 * 64
     for start in range(0, whole, 64):
         # A vectorised test of 64 values gives one word, and only its set bits are visited.
@@ -84,7 +90,8 @@ def find_between(values: Floats, low: float, high: float) -> Ints:
             rest = inside & (inside - np.uint64(1))
             # The lowest set bit, as a float, has its position for an exponent.
             positions[found] = start + (np.float64(inside ^ rest).view(np.int64) >> 52) - 1023
-            inside, found = rest, found + np.uint64(1)
+            inside = rest
+            found += np.uint64(1)
     for i in range(whole, len(values)):
         positions[found] = i
         found += np.uint64(low <= values[i] <= high)
@@ -97,22 +104,26 @@ def locate(
 ) -> tuple[Ints, Floats, Ints]:
     """The positions, values and buckets of the values in these ascending intervals."""
     near = find_between(values, lows[0], highs[-1])
-    inside, codes = np.empty(len(near), values.dtype), np.empty(len(near), np.uint32)
+    inside = np.empty(len(near), values.dtype)
+    codes = np.empty(len(near), np.uint32)
     for i in range(len(near)):  # Apart from the search, so that the loads overlap.
         inside[i] = values[near[i]]
 
     # An index of equal slots in the keys leaves the binary search a step or none.
-    low_key, high_key = order_key(lows[0], 0), order_key(highs[-1], 0)
+    low_key = order_key(lows[0], 0)
+    high_key = order_key(highs[-1], 0)
     shift = shift_for(low_key, high_key, 4 * len(lows))
     first = low_key >> shift
-    starts, at = np.empty((high_key >> shift) - first + 2, np.int64), 0
+    starts = np.empty((high_key >> shift) - first + 2, np.int64)
+    at = 0
     for slot in range(len(starts) - 1):
         while at + 1 < len(lows) and order_key(lows[at + 1], 0) <= (first + slot) << shift:
             at += 1
         starts[slot] = at
     starts[-1] = len(lows) - 1
 
-    positions, kept = np.empty(len(near), np.int64), 0
+    positions = np.empty(len(near), np.int64)
+    kept = 0
     for i in range(len(near)):
         value = inside[i]
         key = order_key(value, 0)
@@ -121,8 +132,11 @@ def locate(
         while last - at > 1:
             middle = (at + last) >> 1
             at, last = (middle, last) if lows[middle] <= value else (at, middle)
+        # No branches from here: every item is written, and one in a gap is then overwritten.
         at += (last - at) * (lows[last] <= value)
-        positions[kept], inside[kept], codes[kept] = near[i], value, (key >> shifts[at]) - bases[at]
+        positions[kept] = near[i]
+        inside[kept] = value
+        codes[kept] = (key >> shifts[at]) - bases[at]
         kept += value <= highs[at]
     return positions[:kept], inside[:kept], codes[:kept]
 
@@ -133,7 +147,8 @@ def tabulate(codes: Ints, values: Floats, amounts: Floats, size: int) -> Floats:
     cells = np.zeros((size, COUNT + amounts.shape[1]))
     lost = np.zeros((size, amounts.shape[1]))
     for code in range(size):
-        cells[code, LOW], cells[code, HIGH] = np.inf, -np.inf
+        cells[code, LOW] = np.inf
+        cells[code, HIGH] = -np.inf
     for i in range(len(codes)):
         if amounts[i, 0] == 0:
             continue
@@ -142,7 +157,8 @@ def tabulate(codes: Ints, values: Floats, amounts: Floats, size: int) -> Floats:
         cells[code, HIGH] = max(cells[code, HIGH], values[i])
         for j in range(amounts.shape[1]):
             # Kahan's sum: adding one value a million times would otherwise drift by 1e-11.
-            before, step = cells[code, COUNT + j], amounts[i, j] - lost[code, j]
+            before = cells[code, COUNT + j]
+            step = amounts[i, j] - lost[code, j]
             cells[code, COUNT + j] = before + step
             lost[code, j] = (cells[code, COUNT + j] - before) - step
     return cells
@@ -151,7 +167,8 @@ def tabulate(codes: Ints, values: Floats, amounts: Floats, size: int) -> Floats:
 @kernel
 def running_sums(amounts: Floats) -> Floats:
     """Kahan's running sum down each column, under a first row of zeros."""
-    sums, lost = np.zeros((len(amounts) + 1, amounts.shape[1])), np.zeros(amounts.shape[1])
+    sums = np.zeros((len(amounts) + 1, amounts.shape[1]))
+    lost = np.zeros(amounts.shape[1])
     for i in range(len(amounts)):
         for j in range(amounts.shape[1]):
             step = amounts[i, j] - lost[j]

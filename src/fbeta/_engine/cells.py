@@ -30,7 +30,12 @@ class Cells:
         return len(self.table)
 
     def __getitem__(self, rows: slice | Array) -> "Cells":
-        return Cells(self.table[rows])
+        if isinstance(rows, slice):
+            return Cells(self.table[rows])
+        # On short rows, these two take a third of the time of indexing.
+        if rows.dtype == bool:
+            return Cells(self.table.compress(rows, axis=0))
+        return Cells(self.table.take(rows, axis=0))
 
     @property
     def low(self) -> Floats:

@@ -47,25 +47,33 @@ def decide_joint(
     """
     objective = require_overlap(parse_objective(beta, "fbeta", zero_division), "decide_joint")
     check_same_index(samples=samples, weights=weights)
-    draws = binary_labels(as_array(samples, "samples"), None, "samples")[0]
+    draws, _ = binary_labels(as_array(samples, "samples"), None, "samples")
     if draws.ndim not in (2, 3) or draws.shape[-2] == 0:
         raise ValueError(
             "samples needs the shape (draws, labels) or (rows, draws, labels), with at least "
             f"one draw, but has {draws.shape}"
         )
     rows = draws if draws.ndim == 3 else draws[None]
-    chances = np.broadcast_to(_chances(weights, draws.shape[:-1]), rows.shape[:2])
-    selected, outcomes = np.zeros(rows.shape[::2], bool), np.empty((2, len(rows)))
-    step = max(1, _ENTRIES_AT_ONCE // (max(rows.shape[1:]) * max(rows.shape[2], 1)))
-    for span in (slice(at, at + step) for at in range(0, len(rows), step)):
+    row_count, draw_count, label_count = rows.shape
+    chances = np.broadcast_to(_chances(weights, draws.shape[:-1]), (row_count, draw_count))
+    selected = np.zeros((row_count, label_count), bool)
+    outcomes = np.empty((2, row_count))
+    step = max(1, _ENTRIES_AT_ONCE // (max(draw_count, label_count) * max(label_count, 1)))
+    for start in range(0, row_count, step):
+        span = slice(start, start + step)
         occur = np.flatnonzero(rows[span].any(axis=(0, 1)))
         marks, outcomes[:, span] = _best(rows[span][:, :, occur], chances[span], objective)
         selected[span, occur] = marks
     expected, chance_of_none = outcomes
     warn_of_empty_sets(objective, chance_of_none)
-    shaped, keys = selected if draws.ndim == 3 else selected[0], np.arange(len(rows))
     return Decision(
-        shaped, None, objective.mean(expected), True, keys, expected, selected.sum(axis=1)
+        selected=selected if draws.ndim == 3 else selected[0],
+        labels=None,
+        expected=objective.mean(expected),
+        exact=True,
+        set_keys=np.arange(row_count),
+        set_expected=expected,
+        set_counts=selected.sum(axis=1),
     )
 
 
@@ -78,33 +86,34 @@ def _chances(weights: Data, shape: tuple[int, ...]) -> Floats:
     check_non_negative(given, "weights")
     totals = given.sum(axis=-1, keepdims=True)
     if not totals.all():
-        raise ValueError("weights" + f"[{totals.argmin()}]" * (given.ndim > 1) + " are all zero")
+        which = f"[{totals.argmin()}]" if given.ndim > 1 else ""
+        raise ValueError(f"weights{which} are all zero")
     return np.asarray(given / totals)
 
 
 def _best(draws: Bools, chances: Floats, objective: Overlap) -> tuple[Bools, Floats]:
     """Each row's selection; its expected score, and the chance of no positive."""
     rows, _, labels = draws.shape
-    truth, positives = draws.astype(np.float64), draws.sum(axis=2)
+    truth = draws.astype(np.float64)
+    positives = draws.sum(axis=2)
 
     def gains(sizes: Floats) -> Floats:
         """What each label adds to the expected score of a selection of each of these sizes."""
-        worth = (
-            (1 + objective.b)
-            * chances[:, None]
-            / (objective.b * positives[:, None] + sizes[..., None])
-        )
+        denominators = objective.b * positives[:, None] + sizes[..., None]
+        worth = (1 + objective.b) * chances[:, None] / denominators
         return np.asarray(worth @ truth)
 
     none = (chances * (positives == 0)).sum(axis=1)
+    # The best selection of each size takes the labels with the highest gains at that size.
     curve = np.empty((rows, labels + 1))
     curve[:, 0] = objective.empty * none
     step = max(1, _ENTRIES_AT_ONCE // (rows * max(draws.shape[1:])))
     for first in range(1, labels + 1, step):
         sizes = np.arange(first, min(first + step, labels + 1))
         in_top = np.arange(labels, 0, -1) <= sizes[:, None]
-        curve[:, sizes] = (np.sort(gains(sizes * 1.0)) * in_top).sum(axis=2)
+        curve[:, sizes] = (np.sort(gains(sizes.astype(float))) * in_top).sum(axis=2)
     best = np.argmax(curve >= curve.max(axis=1, keepdims=True) * (1 - TIE), axis=1)
-    order = np.argsort(-gains(np.maximum(best, 1.0)[:, None])[:, 0], kind="stable")
+    gains_at_best = gains(np.maximum(best, 1.0)[:, None])[:, 0]
+    ranks = np.argsort(-gains_at_best, kind="stable").argsort()
     expected = np.minimum(curve[np.arange(rows), best], 1)
-    return order.argsort() < best[:, None], np.array([expected, none])
+    return ranks < best[:, None], np.array([expected, none])

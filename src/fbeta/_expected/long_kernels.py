@@ -27,24 +27,34 @@ def _block_sums(values: Floats, p: Floats, limits: tuple[float, float, float, fl
     least, low, high, greatest = limits
     for block in range(len(sums)):
         span = slice(block * _BLOCK, (block + 1) * _BLOCK)
-        block_values, block_p = values[span], p[span]
+        block_values = values[span]
+        block_p = p[span]
+        # The sums of each power, above (a) and below (b). As scalars they stay in registers, and
+        # with selects in place of branches the loop vectorises.
         a0 = a1 = a2 = a3 = a4 = a5 = a6 = b0 = b1 = b2 = b3 = b4 = b5 = b6 = 0.0
         for i in range(len(block_values)):
-            value, x = block_values[i], float(np.float64(block_p[i]))
-            above, below = (value > high) & (value < greatest), (value < low) & (value > least)
+            value = block_values[i]
+            x = float(np.float64(block_p[i]))
+            above = (value > high) & (value < greatest)
+            below = (value < low) & (value > least)
             x = x if x > 0 else 0.0
             x = x if x < 1 else 1.0
-            a, b, x2 = x if above else 0.0, x if below else 0.0, x * x
+            a = x if above else 0.0
+            b = x if below else 0.0
+            x2 = x * x
             x3 = x2 * x
-            x4, x5 = x2 * x2, x3 * x2
-            a0, b0 = a0 + (1.0 if above else 0.0), b0 + (1.0 if below else 0.0)
+            x4 = x2 * x2
+            x5 = x3 * x2
+            a0 += 1.0 if above else 0.0
+            b0 += 1.0 if below else 0.0
             a1, a2, a3, a4 = a1 + a, a2 + a * x, a3 + a * x2, a4 + a * x3
             b1, b2, b3, b4 = b1 + b, b2 + b * x, b3 + b * x2, b4 + b * x3
             a5, a6, b5, b6 = a5 + a * x4, a6 + a * x5, b5 + b * x4, b6 + b * x5
         for m, (upper, lower) in enumerate(
             ((a0, b0), (a1, b1), (a2, b2), (a3, b3), (a4, b4), (a5, b5), (a6, b6))
         ):
-            sums[block, 0, m], sums[block, 1, m] = upper, lower
+            sums[block, 0, m] = upper
+            sums[block, 1, m] = lower
     return sums
 
 
@@ -70,15 +80,20 @@ def edge_scores(
     powers. `large` has each cell's probability and count if its items are large, and else zeros.
     """
     count = nodes.shape[1]
-    log_large, hits_large, u = np.zeros(count), np.zeros(count), nodes[U]
+    log_large = np.zeros(count)
+    hits_large = np.zeros(count)
+    u = nodes[U]
     for cell in range(len(sizes)):
         if large[cell, 0]:
             for q in range(count):
                 log_large[q] += large[cell, 1] * _log_g(large[cell, 0], u[q], b * nodes[T, q])
 
-    scores, all_ = np.empty(len(sizes)), small[-1]
+    scores = np.empty(len(sizes))
+    whole = small[-1]
     for cell in range(len(sizes)):
-        p, copies, top = large[cell, 0], large[cell, 1], small[cell + 1]
+        p = large[cell, 0]
+        copies = large[cell, 1]
+        top = small[cell + 1]
         if p:
             for q in range(count):
                 log_g = _log_g(p, u[q], b * nodes[T, q])
@@ -86,10 +101,12 @@ def edge_scores(
                 log_large[q] -= copies * log_g if jaccard else 0.0
         # Jaccard's product leaves out the selected items, and its hits are just their sum.
         out, within = (1.0, 0.0) if jaccard else (0.0, 1.0)
-        c1, c2, c3 = all_[0] - out * top[0], all_[1] - out * top[1], all_[2] - out * top[2]
-        c4, c5, c6 = all_[3] - out * top[3], all_[4] - out * top[4], all_[5] - out * top[5]
+        # The power sums of the items in the product (c), and of those selected (h).
+        c1, c2, c3 = whole[0] - out * top[0], whole[1] - out * top[1], whole[2] - out * top[2]
+        c4, c5, c6 = whole[3] - out * top[3], whole[4] - out * top[4], whole[5] - out * top[5]
         h1, h2, h3, h4, h5, h6 = top[0], top[1], top[2], top[3], top[4], top[5]
-        score, size = 0.0, sizes[cell]
+        score = 0.0
+        size = sizes[cell]
         for q in range(count):
             x = u[q]
             log_small = x * (
@@ -103,6 +120,7 @@ def edge_scores(
 
 @vector_kernel
 def _log_g(p: float, u: float, bt: float) -> float:
+    """log(1 - pu), in whichever of two forms keeps its digits."""
     return math.log1p(-p * u) if p * u < 0.5 else math.log(max(1 - p, 0.0) + p * math.exp(-bt))
 
 
@@ -110,11 +128,14 @@ def _log_g(p: float, u: float, bt: float) -> float:
 def _exp(x: float) -> float:
     """exp(x) for x up to about 0, to the last digit or two. Unlike the library's, it vectorises."""
     x = x if x > -600 else -600.0
+    # exp(x) = 2 ** twos * exp(r), with r small enough for Taylor's series.
     twos = np.rint(x * (1 / math.log(2)))
-    r, series = x - twos * math.log(2), 1.0
+    r = x - twos * math.log(2)
+    series = 1.0
     for m in range(13, 0, -1):
         series = 1 + series * (r * (1 / m))
-    return float(series * np.int64((np.int64(twos) + 1023) << 52).view(np.float64))
+    power_of_two = np.int64((np.int64(twos) + 1023) << 52).view(np.float64)  # From its bits.
+    return float(series * power_of_two)
 
 
 @kernel
@@ -135,9 +156,12 @@ def could_reach(
     """
     reaches = np.zeros(len(cells), np.bool_)
     for cell in range(len(cells)):
-        low, high = cells[cell, 0], cells[cell, 1]
-        start, stop = sizes[cell], sizes[cell + 1]
-        first, last = max(start + 1, least), min(stop - 1, most)
+        low = cells[cell, 0]
+        high = cells[cell, 1]
+        start = sizes[cell]
+        stop = sizes[cell + 1]
+        first = max(start + 1, least)
+        last = min(stop - 1, most)
         if first > last:
             continue
         # P_k is under two lines, one from each edge; the ratio peaks where they meet, or at an end.

@@ -16,8 +16,11 @@ _STEP = 0.26
 
 def reciprocal_rule(low: float, high: float, multiple_of: int = 1) -> tuple[Floats, Floats]:
     """Nodes t and weights w with sum(w * exp(-x * t)) = 1/x for x in [low, high]."""
-    first, last = -3.6, np.log(36 * high / low)
-    count = multiple_of * int(np.ceil(((last - first) / _STEP + 1) / multiple_of))
+    first = -3.6
+    last = np.log(36 * high / low)
+    needed = (last - first) / _STEP + 1
+    count = multiple_of * int(np.ceil(needed / multiple_of))
+    # The trapezoid rule in s, after a change of variable that makes both tails fall fast.
     s, step = np.linspace(first, last, count, retstep=True)
     t = np.exp(s - np.exp(-s)) / high
     return t, step * t * (1 + np.exp(-s))
@@ -29,7 +32,8 @@ def nodes_for(objective: Overlap, size: int, multiple_of: int = 8) -> Floats:
 
     For F-beta the weights include the factor (1 + b) z of the formula.
     """
-    b, size = objective.b, max(size, 1)
+    b = objective.b
+    size = max(size, 1)
     if objective.over_union:
         t, weight = reciprocal_rule(1, size, multiple_of)
     else:

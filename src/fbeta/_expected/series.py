@@ -24,16 +24,21 @@ def series_scores(objective: Overlap, sums: Floats, large: Floats) -> Floats:
     A row of `sums` is a cell's count and power sums. `large` is the probability of the cell's
     items if they are too large for the series, and then all equal; otherwise 0.
     """
-    sizes, total = sums[:, 0].cumsum(), float(sums[:, 1].sum())
+    sizes = sums[:, 0].cumsum()
+    total = float(sums[:, 1].sum())
     size = int(sizes[-1]) if len(sizes) else 0
     nodes = nodes_for(objective, size)
+    # Nodes at which the product over all items has died away add nothing.
     decay = (total - 1) * nodes[U] - np.log(nodes[T] * (size + 1) * (1 + objective.b))
     nodes = np.ascontiguousarray(nodes[:, decay < _NEGLIGIBLE_EXPONENT])
     is_large = large > 0
     small = running_sums(np.where(is_large[:, None], 0.0, sums[:, 1:]))
     listed = np.column_stack([large, sums[:, 0]])
     scores = edge_scores(sizes, small, listed, nodes, objective.b, objective.over_union)
-    return np.append(objective.empty and objective.empty * chance_of_none(sums, large), scores)
+    of_nothing = 0.0
+    if objective.empty:
+        of_nothing = objective.empty * chance_of_none(sums, large)
+    return np.append(of_nothing, scores)
 
 
 def chance_of_none(sums: Floats, large: Floats) -> float:
@@ -41,4 +46,5 @@ def chance_of_none(sums: Floats, large: Floats) -> float:
     is_large = large > 0
     series = sums[~is_large, 1:].sum(axis=0) / np.arange(1, POWERS + 1)
     with np.errstate(divide="ignore", under="ignore"):
-        return float(np.exp((sums[is_large, 0] * np.log1p(-large[is_large])).sum() - series.sum()))
+        log_large = (sums[is_large, 0] * np.log1p(-large[is_large])).sum()
+        return float(np.exp(log_large - series.sum()))

@@ -36,25 +36,32 @@ def best_sizes(
     rows: Floats, tiles: Floats, b: float, jaccard: bool, empty: float, least: int, most: int
 ) -> Floats:
     """For each sorted row: the best size, its expected score, and the chance of no positive."""
-    results, size = np.empty((3, len(rows))), rows.shape[1]
-    work, scores = _aligned(_RESTS + (size + 1) * LANES), np.zeros(size + 1)
+    results = np.empty((3, len(rows)))
+    size = rows.shape[1]
+    work = _aligned(_RESTS + (size + 1) * LANES)
+    scores = np.zeros(size + 1)
     for r in range(len(rows)):
-        row, total = rows[r], 0.0
+        row = rows[r]
+        total = 0.0
         for i in range(size):
             total += row[i]
         # Beyond a total of 1 the chance is below a half, and matters only if it scores.
         none = _chance_of_none(row) if empty > 0 or total < 1 else 0.0
         first, last = _band(row, total, b, jaccard, max(least, 1), most)
         _expected_scores(row, first, last, tiles, jaccard, work, scores)
-        best = scores[0] = empty * none if least == 0 else -1.0
+        scores[0] = empty * none if least == 0 else -1.0  # A score of -1 rules a size out.
+        best = scores[0]
         for k in range(first, last + 1):
             if least < k < most and row[size - k] == row[size - k - 1]:
-                scores[k] = -1.0
+                scores[k] = -1.0  # Only a limit may part equal probabilities.
             best = max(best, scores[k])
+        # The smallest size that ties with the best.
         k = 0 if scores[0] >= best * (1 - TIE) else first
         while scores[k] < best * (1 - TIE):
             k += 1
-        results[0, r], results[1, r], results[2, r] = k, min(scores[k], 1.0), none
+        results[0, r] = k
+        results[1, r] = min(scores[k], 1.0)
+        results[2, r] = none
     return results
 
 
@@ -63,9 +70,13 @@ def expected_of_rows(
     rows: Floats, selected: Bools, tiles: Floats, jaccard: bool, empty: float
 ) -> Floats:
     """The expected score of each row's selection."""
-    results, size = np.empty(len(rows)), rows.shape[1]
-    work, scores, row = _aligned(_RESTS + LANES), np.empty(size + 1), np.empty(size)
+    results = np.empty(len(rows))
+    size = rows.shape[1]
+    work = _aligned(_RESTS + LANES)
+    scores = np.empty(size + 1)
+    row = np.empty(size)
     for r in range(len(rows)):
+        # Put the selected items last, as if the row were sorted.
         k = 0
         for i in range(size):
             k += selected[r, i]
@@ -81,15 +92,19 @@ def mark_rows(rows: Floats, ordered: Floats, counts: Floats, selected: Bools) ->
     """Mark the highest `counts` of each row; of equal items, the earlier ones."""
     size = rows.shape[1]
     for r in range(len(rows)):
-        row, marks, left_out = rows[r], selected[r], size - int(counts[r])
+        row = rows[r]
+        marks = selected[r]
+        left_out = size - int(counts[r])
         threshold = ordered[r, left_out] if left_out < size else np.inf
         for i in range(size):
             marks[i] = row[i] >= threshold
+        # Unmark, from the end, as many ties as the count leaves out.
         at = size
         while left_out and ordered[r, left_out - 1] == threshold:
             at -= 1
             if row[at] == threshold:
-                marks[at], left_out = False, left_out - 1
+                marks[at] = False
+                left_out -= 1
 
 
 @kernel
@@ -97,7 +112,8 @@ def extremes(ordered: Floats) -> tuple[float, float]:
     """The lowest and highest value of sorted rows, or of 0. A NaN, which sorts last, counts."""
     low = high = 0.0
     for r in range(len(ordered) if ordered.shape[1] else 0):
-        low, high = np.minimum(low, ordered[r, 0]), np.maximum(high, ordered[r, -1])
+        low = np.minimum(low, ordered[r, 0])
+        high = np.maximum(high, ordered[r, -1])
     return low, high
 
 
@@ -121,18 +137,21 @@ def _band(
     row: Floats, total: float, b: float, jaccard: bool, least: int, most: int
 ) -> tuple[int, int]:
     """The sizes in [least, most] that can be best, from bounds on the offset c_k."""
-    size, overlap = len(row), 1.0 if jaccard else 0.0
+    size = len(row)
+    overlap = 1.0 if jaccard else 0.0
     if least > most:
         return least, most
     upper = total if jaccard else b * (1 + total)
     lower = max(total - 1, 0.0) if jaccard else b * max(total - 1, 1.0)
-    last, top = 0, 0.0
+    last = 0
+    top = 0.0
     while last < most:
         p = row[size - 1 - last]
         tied = last > least and p == row[size - last]
         if last >= least and p * (last + upper) <= top and not tied:
             break
-        last, top = last + 1, top + p
+        last += 1
+        top += p
     floor = top / (last + upper - overlap * top) * (1 - 2 * TIE)
     first = last
     while first > least:
@@ -158,12 +177,14 @@ def _expected_scores(
             p = row[len(row) - k]
             shrink = 0.0 if jaccard else p  # Jaccard's denominator ignores the selected labels.
             for q in range(LANES):
-                loss, before = shrink * work[_U + q], work[_PRODUCT + q]
+                loss = shrink * work[_U + q]
+                before = work[_PRODUCT + q]
                 work[_HITS + q] += p * before - work[_HITS + q] * loss
                 work[_PRODUCT + q] = before - before * loss
                 work[_DECAY + q] -= work[_DECAY + q] * work[_V + q]
             if k >= first:
-                score, rest = 0.0, np.uint64(_RESTS + (last - k) * LANES)
+                score = 0.0
+                rest = np.uint64(_RESTS + (last - k) * LANES)
                 for q in range(LANES):
                     score += work[_DECAY + q] * work[_HITS + q] * work[rest + np.uint64(q)]
                 out[k] += score
@@ -176,13 +197,17 @@ def _multiply_rests(row: Floats, first: int, last: int, work: Floats) -> None:
     for four in range(outside // 4):
         # Four factors at once, by their elementary symmetric sums.
         a, b, c, d = row[4 * four], row[4 * four + 1], row[4 * four + 2], row[4 * four + 3]
-        e1, e2 = (a + b) + (c + d), a * b + c * d + (a + b) * (c + d)
-        e3, e4 = (a + b) * c * d + (c + d) * a * b, a * b * c * d
+        e1 = (a + b) + (c + d)
+        e2 = a * b + c * d + (a + b) * (c + d)
+        e3 = (a + b) * c * d + (c + d) * a * b
+        e4 = a * b * c * d
         for q in range(LANES):
             u = work[_U + q]
             work[_REST + q] -= work[_REST + q] * u * (e1 - u * (e2 - u * (e3 - u * e4)))
     for i in range(outside // 4 * 4, len(row) - first + 1):
-        p, rest = row[i], np.uint64(_RESTS + max(i - outside, 0) * LANES)
+        p = row[i]
+        rest = np.uint64(_RESTS + max(i - outside, 0) * LANES)
         for q in range(LANES):
-            before = work[rest + np.uint64(q)] = work[_REST + q]
+            before = work[_REST + q]
+            work[rest + np.uint64(q)] = before
             work[_REST + q] = before - before * p * work[_U + q]

@@ -31,7 +31,8 @@ class Bags(Rows):
 
     def scores(self, w: Floats) -> Floats:
         """The score of each bag for each label: that of its best instance."""
-        return self.best(w, 1)[0].reshape(len(self), -1)
+        highest, _ = self.best(w, 1)
+        return highest.reshape(len(self), -1)
 
     def best(self, w: Floats, label: int) -> tuple[Floats, Ints]:
         """Each pair's highest score, and the row of the first instance that has it."""

@@ -13,19 +13,20 @@ _FEWEST_PLANES = 4
 _MOST_BYTES = 400 * 2**20
 _IDLE_SOLVES = 20
 # Planes that overflow the cache cost more than they save, until the solve proves to be a hard one.
-_CACHE_BYTES, _EARLY_PLANES = 16 * 2**20, 24
+_CACHE_BYTES = 16 * 2**20
+_EARLY_PLANES = 24
 
 
 class Plane(NamedTuple):
     """The function offset + slope·w, which is nowhere above the risk.
 
-    `recipe` holds what the risk wants to remember of the flips behind the slope.
-    It averages as planes do.
+    `coefficients` are those of the examples in the slope, if the risk has a use for them later.
+    They average as planes do, so those of the dual's mean plane are the dual coefficients.
     """
 
     slope: Floats
     offset: float
-    recipe: Floats = np.empty(0)
+    coefficients: Floats = np.empty(0)
 
     def objective(self, w: Floats) -> float:
         """½|w|² plus the plane: the true objective wherever the plane touches the risk."""
@@ -37,7 +38,7 @@ class Plane(NamedTuple):
         return float(self.offset - self.slope @ self.slope / 2)
 
 
-# From a plane's recipe to the change in its slope.
+# From a plane's coefficients to the change in its slope.
 Revision: TypeAlias = Callable[[Floats], Floats]
 
 
@@ -45,32 +46,40 @@ class Bundle:
     """Planes, their weights in the dual, and their heights at a centre."""
 
     def __init__(self, first: Plane, centre: Floats) -> None:
-        plane_bytes = first.slope.nbytes + first.recipe.nbytes
+        plane_bytes = first.slope.nbytes + first.coefficients.nbytes
         capacity = int(np.clip(_MOST_BYTES // plane_bytes, _FEWEST_PLANES, _MOST_PLANES))
-        self.size = self._added = 0
+        self.size = 0
+        self._added = 0
         self._centre = centre
         self._slopes = np.zeros((capacity, len(centre)))
-        self._recipes = np.zeros((capacity, len(first.recipe)))
-        self._offsets, self._heights, self._weights = np.zeros((3, capacity))
+        self._coefficients = np.zeros((capacity, len(first.coefficients)))
+        self._offsets = np.zeros(capacity)
+        self._heights = np.zeros(capacity)
+        self._weights = np.zeros(capacity)
         self._gram = np.zeros((capacity, capacity))
-        self._idle = np.zeros(capacity, dtype=int)
+        self._idle = np.zeros(capacity, dtype=int)  # For how many solves each has had no weight.
         self.add(first)
 
     def add(self, plane: Plane) -> None:
         """Add a plane, at the cost of an old one if there is no room."""
-        slot, slope = self._free_slot(), plane.slope
+        slot = self._free_slot()
+        slope = plane.slope
         self._added += 1
-        self._table[slot], self._offsets[slot] = slope, plane.offset
-        self._recipes[slot] = plane.recipe
+        self._live_slopes[slot] = slope
+        self._offsets[slot] = plane.offset
+        self._coefficients[slot] = plane.coefficients
         self._heights[slot] = plane.offset + slope @ self._centre
-        self._weights[slot], self._idle[slot] = self.size == 1, 0
-        self._gram[slot, : self.size] = self._gram[: self.size, slot] = self._table @ slope
+        self._weights[slot] = 1.0 if self.size == 1 else 0.0  # The weights must sum to 1.
+        self._idle[slot] = 0
+        products = self._live_slopes @ slope
+        self._gram[slot, : self.size] = products
+        self._gram[: self.size, slot] = products
 
     def revise(self, revision: Revision) -> None:
         """Tilt every plane so that it lies under a new risk."""
         for slot in range(self.size):
-            self._table[slot] += revision(self._recipes[slot])
-        self._gram[: self.size, : self.size] = self._table @ self._table.T
+            self._live_slopes[slot] += revision(self._coefficients[slot])
+        self._gram[: self.size, : self.size] = self._live_slopes @ self._live_slopes.T
         self._recentre(self._centre)
 
     def blend(self, centre: Floats, stride: float, slack: float) -> Plane:
@@ -79,23 +88,24 @@ class Bundle:
         The point (1 - stride)·centre - stride·slope minimises, to within `slack`, ½|w|² plus the
         highest plane plus (1/stride - 1)·½|w - centre|².
         """
-        weights, offsets = self._weights[: self.size], self._offsets[: self.size]
+        weights = self._weights[: self.size]
+        offsets = self._offsets[: self.size]
         if centre is not self._centre:
             self._recentre(centre)
         linear = offsets + (1 / stride - 1) * self._heights[: self.size]
         maximize_on_simplex(self._gram, linear - linear.max(), weights, slack / stride)
         weights /= weights.sum()
         self._idle[: self.size] = np.where(weights > 0, 0, self._idle[: self.size] + 1)
-        recipe = weights @ self._recipes[: self.size]
-        return Plane(weights @ self._table, float(weights @ offsets), recipe)
+        coefficients = weights @ self._coefficients[: self.size]
+        return Plane(weights @ self._live_slopes, float(weights @ offsets), coefficients)
 
     @property
-    def _table(self) -> Floats:
+    def _live_slopes(self) -> Floats:
         return self._slopes[: self.size]
 
     def _recentre(self, centre: Floats) -> None:
         self._centre = centre
-        self._heights[: self.size] = self._offsets[: self.size] + self._table @ centre
+        self._heights[: self.size] = self._offsets[: self.size] + self._live_slopes @ centre
 
     def _free_slot(self) -> int:
         """An idle plane's place, or a new one, or one freed by merging the two lightest."""
@@ -115,7 +125,7 @@ class Bundle:
         """Replace two planes by their weighted mean, which leaves the dual value as it is."""
         total = self._weights[freed] + self._weights[kept]
         share = self._weights[freed] / total if total else 0.0
-        tables = self._table, self._recipes, self._offsets, self._heights
+        tables = self._live_slopes, self._coefficients, self._offsets, self._heights
         for table in (*tables, self._gram, self._gram.T):
             table[kept] += share * (table[freed] - table[kept])
         self._weights[kept] = total

@@ -50,9 +50,10 @@ class Descent:
 
     def __repr__(self) -> str:
         steps = len(self.objectives) - 1
+        noun = "step" if steps == 1 else "steps"
         return (
             f"Descent(objective={self.objectives[-1]:.6g}, from {self.objectives[0]:.6g} "
-            f"in {steps} step{'s' * (steps != 1)}, converged={self.converged})"
+            f"in {steps} {noun}, converged={self.converged})"
         )
 
 
@@ -124,7 +125,8 @@ def _descend(
     objectives = [_value(objective, w, "at w0")]
     for step in range(1, max_iter + 1):
         proposal = as_point(minimize_surrogate(w.copy()), f"the point of step {step}", w.shape)
-        before, after = objectives[-1], _value(objective, proposal, f"after step {step}")
+        before = objectives[-1]
+        after = _value(objective, proposal, f"after step {step}")
         # The floor lets an objective that tends to zero settle.
         size = max(abs(before), min(objectives[0] - before, 1.0))
         rise = after - before
@@ -203,7 +205,9 @@ def cccp(
 
     def step(w: Floats) -> ArrayLike:
         tangent = as_point(grad_g2(w.copy()), "grad_g2(w)", w.shape)
-        return solve(tangent, w) if solve else _minimize_tilted(g1, grad_g1, tangent, w, reach)
+        if solve:
+            return solve(tangent, w)
+        return _minimize_tilted(g1, grad_g1, tangent, w, reach)
 
     def noise(w: Floats) -> float:
         return _CANCELLATION * abs(_value(g1, w, "of g1"))

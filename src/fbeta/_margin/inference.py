@@ -39,16 +39,21 @@ class FBetaSearch:
     def __init__(self, truth: Bools, beta: float) -> None:
         self.measure = FBeta(beta)
         self.scale = loss_scale(truth, beta)
-        self.positives, self.is_negative = np.flatnonzero(truth), ~truth
+        self.positives = np.flatnonzero(truth)
+        self.is_negative = ~truth
 
     def __call__(self, gains: Floats) -> Violation:
         """The exact maximiser of the loss plus the gains of the flipped items."""
+        # A negative that gains is surely flipped, since it adds to the loss as well. One that
+        # costs more than the loss can repay is surely not. Only the band between is sorted.
         flipped = (gains > 0) & self.is_negative
         sure = int(np.count_nonzero(flipped))
         in_doubt = np.flatnonzero((gains > -self._reach(sure)) & ~flipped & self.is_negative)
-        band, positives = _ranked(in_doubt, gains), _ranked(self.positives, gains)
+        band = _ranked(in_doubt, gains)
+        positives = _ranked(self.positives, gains)
         fn, taken = _walk(gains[positives], gains[band], sure, self.measure.b)
-        flipped[positives[:fn]] = flipped[band[:taken]] = True
+        flipped[positives[:fn]] = True
+        flipped[band[:taken]] = True
         score = float(self.measure.of_counts(len(positives) - fn, sure + taken, fn))
         return Violation(flipped, sure + taken, self.scale * (1 - score))
 
@@ -71,8 +76,11 @@ def _walk(positives: Floats, band: Floats, sure: int, b: float) -> tuple[int, in
     and back at most once as the misses grow. One pointer follows it in linear time.
     """
     total = len(positives)
-    taken, gained = 0, 0.0
-    best, best_fn, best_taken = -np.inf, 0, 0
+    taken = 0
+    gained = 0.0
+    best = -np.inf
+    best_fn = 0
+    best_taken = 0
     for fn in range(total + 1):
         tp = total - fn
         hits = (1 + b) ** 2 * total * tp  # The scaled F is hits / (rest + taken).
@@ -85,7 +93,9 @@ def _walk(positives: Floats, band: Floats, sure: int, b: float) -> tuple[int, in
             gained -= band[taken]
         value = gained - hits / (rest + taken)
         if value > best:
-            best, best_fn, best_taken = value, fn, taken
+            best = value
+            best_fn = fn
+            best_taken = taken
         if fn < total:
             gained += positives[fn]
     return best_fn, best_taken
@@ -95,15 +105,19 @@ class CountScan:
     """Finds the worst labelling under any loss of the confusion counts, in O(PN)."""
 
     def __init__(self, truth: Bools, loss: CountLoss, scale: float) -> None:
-        self.positives, self.negatives = np.flatnonzero(truth), np.flatnonzero(~truth)
-        self.loss, self.scale = loss, scale
+        self.positives = np.flatnonzero(truth)
+        self.negatives = np.flatnonzero(~truth)
+        self.loss = loss
+        self.scale = scale
 
     def __call__(self, gains: Floats) -> Violation:
         """The exact maximiser of the loss plus the gains of the flipped items."""
-        positives, negatives = _ranked(self.positives, gains), _ranked(self.negatives, gains)
+        positives = _ranked(self.positives, gains)
+        negatives = _ranked(self.negatives, gains)
         fn, fp, loss = _scan(gains[positives], gains[negatives], self.loss, self.scale)
         flipped = np.zeros(len(gains), dtype=bool)
-        flipped[positives[:fn]] = flipped[negatives[:fp]] = True
+        flipped[positives[:fn]] = True
+        flipped[negatives[:fp]] = True
         return Violation(flipped, fp, self.scale * loss)
 
 
@@ -111,9 +125,11 @@ def _scan(
     positives: Floats, negatives: Floats, loss: CountLoss, scale: float
 ) -> tuple[int, int, float]:
     """The best numbers of misses and false positives under any loss, and the loss there."""
-    by_fn, by_fp = np.cumsum(np.r_[0.0, positives]), np.cumsum(np.r_[0.0, negatives])
+    by_fn = np.cumsum(np.r_[0.0, positives])
+    by_fp = np.cumsum(np.r_[0.0, negatives])
     step = max(1, _CELLS_PER_CALL // len(by_fp))
-    best, answer = -np.inf, (0, 0, 0.0)
+    best = -np.inf
+    answer = (0, 0, 0.0)
     for first in range(0, len(by_fn), step):
         misses = np.arange(first, min(first + step, len(by_fn)), dtype=float)
         fn, fp = np.meshgrid(misses, np.arange(len(by_fp), dtype=float), indexing="ij")
@@ -121,7 +137,8 @@ def _scan(
         values = scale * losses + by_fn[first : first + step, None] + by_fp
         row, column = divmod(int(values.argmax()), len(by_fp))
         if values[row, column] > best:
-            best, answer = values[row, column], (first + row, column, float(losses[row, column]))
+            best = values[row, column]
+            answer = (first + row, column, float(losses[row, column]))
     return answer
 
 

@@ -18,6 +18,7 @@ from fbeta._margin.surrogate import BagSurrogate, LatentObjective, Surrogate
 from fbeta._objectives.registry import check_beta
 
 _PLANES_PER_ROUND = 2000
+# A round tightens its tolerance by these multiples of `tol`, until its gain is clear.
 _LOOSENESS = (25, 5, 1)
 _CLEAR_GAIN = 2
 
@@ -143,13 +144,14 @@ class _Rounds:
 
     def __init__(self, objective: LatentObjective, start: Floats, tol: float) -> None:
         model = objective.model
-        self.bound = (
-            BagSurrogate(objective, model, start)
-            if isinstance(model, Bags)
-            else Surrogate(objective, start)
-        )
+        self.bound: BagSurrogate | Surrogate
+        if isinstance(model, Bags):
+            self.bound = BagSurrogate(objective, model, start)
+        else:
+            self.bound = Surrogate(objective, start)
         self.solver = Solver(self.bound, start, objective.at_zero)
-        self.tol, self.started = tol, False
+        self.tol = tol
+        self.started = False
 
     def __call__(self, w: Floats) -> Floats:
         """The next point. The solver has `w` to beat, so even an unfinished solve descends."""

@@ -14,11 +14,16 @@ from fbeta._margin.softening import soften
 from fbeta._margin.solver import Solution, Solver, Watcher
 
 # Iterations between looks at which rows are hard.
-_FIRST_STAGE, _SHRUNK_STAGE, _FULL_STAGE = 8, 12, 4
+_FIRST_STAGE = 8
+_SHRUNK_STAGE = 12
+_FULL_STAGE = 4
 _FIRST_SAMPLE = 5
+# Beyond twice the false positives, this share of all pairs is kept as hard.
 _EXTRA_SHARE = 0.07
+# Copying the hard rows pays only if they are few, and the matrix neither tiny nor huge.
 _LARGEST_SHARE = 0.6
-_FEWEST_VALUES, _MOST_COPIED_VALUES = 200_000, 25_000_000
+_FEWEST_VALUES = 200_000
+_MOST_COPIED_VALUES = 25_000_000
 # Softened planes halve the iterations on text, but add to them on a few hundred features.
 _WIDE = 1000
 _SOFTENING = 30.0
@@ -27,14 +32,20 @@ _SOFTENING = 30.0
 class LinearRisk:
     """C times the largest margin violation, under the F of all (row, label) pairs together.
 
-    Given `rows`, it leaves the others out. Recipes still have a share for every pair.
+    Given `rows`, it leaves the others out. The coefficients still have an entry for every pair.
     """
 
     def __init__(self, X: Data, truth: Bools, penalty: Penalty, rows: Ints | None = None) -> None:
-        self._wide, self._shape = X.shape[1] >= _WIDE, truth.shape
-        self._rows = slice(None) if rows is None else rows
-        self.X, self.truth = X if rows is None else X[rows], truth[self._rows]
-        self.C, self.signs = penalty.C, penalty.signs(self.truth)
+        self._wide = X.shape[1] >= _WIDE
+        self._shape = truth.shape
+        self._rows: Ints | slice = slice(None)
+        self.X = X
+        if rows is not None:
+            self._rows = rows
+            self.X = X[rows]
+        self.truth = truth[self._rows]
+        self.C = penalty.C
+        self.signs = penalty.signs(self.truth)
         self.search = FBetaSearch(self.truth.ravel(), penalty.beta)
         self.gains: Floats = np.zeros(self.truth.shape)
         self.recent_fp: deque[int] = deque(maxlen=_FULL_STAGE)
@@ -46,12 +57,14 @@ class LinearRisk:
         violation = self._violation(w)
         return self._plane(violation.flipped.astype(float), violation.loss)
 
-    def guided(self, w: Floats, recipe: Floats, step: float) -> tuple[Plane, float]:
-        """A plane whose flips lean towards `recipe`, and the objective at `w`."""
+    def guided(self, w: Floats, coefficients: Floats, step: float) -> tuple[Plane, float]:
+        """A plane whose flips lean towards `coefficients`, and the objective at `w`."""
         flipped, _, loss = self._violation(w)
-        gains, guide = self.gains.ravel(), recipe.reshape(self._shape)[self._rows].ravel()
+        gains = self.gains.ravel()
+        guide = coefficients.reshape(self._shape)[self._rows].ravel()
         shares = soften(flipped, gains, self.truth.ravel(), guide, step)
-        return self._plane(shares, loss), float(w @ w / 2 + self.C * (loss + gains @ flipped))
+        objective = float(w @ w / 2 + self.C * (loss + gains @ flipped))
+        return self._plane(shares, loss), objective
 
     def _violation(self, w: Floats) -> Violation:
         self.gains = self.signs * linear_scores(self.X, w)
@@ -60,7 +73,8 @@ class LinearRisk:
         return violation
 
     def _plane(self, shares: Floats, loss: float) -> Plane:
-        before, self._shares = self._shares, shares.reshape(self.truth.shape)
+        before = self._shares
+        self._shares = shares.reshape(self.truth.shape)
         # Successive labellings mostly agree, so only the rows that differ are read again.
         change = self._shares - before
         if np.count_nonzero(change) < np.count_nonzero(shares):
@@ -69,9 +83,9 @@ class LinearRisk:
             self._pull = weighted_sum(self.X, self.signs * self._shares)
         if not self._wide:
             return Plane(self.C * self._pull, self.C * loss)
-        recipe = np.zeros(self._shape)
-        recipe[self._rows] = self._shares
-        return Plane(self.C * self._pull, self.C * loss, recipe.ravel())
+        coefficients = np.zeros(self._shape)
+        coefficients[self._rows] = self._shares
+        return Plane(self.C * self._pull, self.C * loss, coefficients.ravel())
 
 
 def solve_linear(
@@ -94,8 +108,10 @@ def solve_linear(
         return max(risk.recent_fp)
 
     # Until there are scores to judge by, a plain sample of the negatives will do.
-    rows: Ints = np.flatnonzero(truth.any(axis=1) | (np.arange(len(truth)) % _FIRST_SAMPLE == 0))
-    iterations, caution = _FIRST_STAGE, 1.0
+    sampled = np.arange(len(truth)) % _FIRST_SAMPLE == 0
+    rows: Ints = np.flatnonzero(truth.any(axis=1) | sampled)
+    iterations = _FIRST_STAGE
+    caution = 1.0
     while not solver.best.meets(tol) and solver.best.n_iter < max_iter:
         checked = solver.best
         if _worth_copying(X, rows):
@@ -120,7 +136,8 @@ def _hard_rows(gains: Floats, truth: Bools, count: float) -> Ints:
     """The rows that hold a positive, or one of the `count` negatives with the highest scores."""
     negatives = gains[~truth]
     easy = int(max(len(negatives) - count, 0))
-    return np.flatnonzero((truth | (gains >= np.partition(negatives, easy)[easy])).any(axis=1))
+    lowest_hard = np.partition(negatives, easy)[easy]
+    return np.flatnonzero((truth | (gains >= lowest_hard)).any(axis=1))
 
 
 def _worth_copying(X: Data, rows: Ints) -> bool:

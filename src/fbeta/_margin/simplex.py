@@ -20,9 +20,12 @@ def maximize_on_simplex(gram: Floats, offsets: Floats, weights: Floats, slack: f
     early weakens the lower bound but never falsifies it.
     """
     size = len(weights)
-    face, slopes = np.empty(size, np.int64), np.empty(size)
-    step, factor = np.empty(size), np.empty((size, size))
-    count = factored = 0
+    face = np.empty(size, np.int64)
+    slopes = np.empty(size)
+    step = np.empty(size)
+    factor = np.empty((size, size))
+    count = 0  # The planes that have weight, which are listed in `face`.
+    factored = 0  # The rows of `factor` that are still valid.
     for plane in range(size):
         if weights[plane] > 0:
             face[count] = plane
@@ -37,16 +40,21 @@ def maximize_on_simplex(gram: Floats, offsets: Floats, weights: Floats, slack: f
             count += 1
         _factor(gram, face[:count], factor, factored)
         _newton_step(factor, slopes, face[:count], step)
-        length, blocking = 1.0, -1
+        # The step stops at the first weight that reaches zero, and that plane leaves the face.
+        length = 1.0
+        blocking = -1
         for at in range(count):
             if weights[face[at]] + length * step[at] < 0:
-                length, blocking = -weights[face[at]] / step[at], at
+                length = -weights[face[at]] / step[at]
+                blocking = at
         for at in range(count):
             weights[face[at]] = max(weights[face[at]] + length * step[at], 0.0)
-        at_face_optimum, factored = blocking < 0, count
+        at_face_optimum = blocking < 0
+        factored = count
         if blocking >= 0:
             weights[face[blocking]] = 0.0
-            count, factored = count - 1, blocking
+            count = count - 1
+            factored = blocking
             for at in range(blocking, count):
                 face[at] = face[at + 1]
 
@@ -54,7 +62,8 @@ def maximize_on_simplex(gram: Floats, offsets: Floats, weights: Floats, slack: f
 @vector_kernel
 def _slopes(gram: Floats, offsets: Floats, weights: Floats, slopes: Floats) -> tuple[int, float]:
     """Fill in the gradient; return where it is largest, and its mean under the weights."""
-    steepest, level = 0, 0.0
+    steepest = 0
+    level = 0.0
     for plane in range(len(weights)):
         pull = 0.0
         for other in range(len(weights)):
@@ -96,7 +105,8 @@ def _newton_step(factor: Floats, slopes: Floats, face: Ints, step: Floats) -> No
             known += factor[row, column] * step[column]
         step[row] = (slopes[face[row]] - slopes[face[0]] - known) / factor[row, row]
     for row in range(len(face) - 1, 0, -1):
-        solved = step[row] = step[row] / factor[row, row]
+        solved = step[row] / factor[row, row]
+        step[row] = solved
         for column in range(row):
             step[column] -= factor[row, column] * solved
         step[0] -= solved

@@ -77,12 +77,15 @@ def penalized(
 
 def log_loss(scores: Floats, truth: Bools) -> tuple[float, Floats]:
     """Minus the log-likelihood."""
-    return float(np.logaddexp(0, np.where(truth, -scores, scores)).sum()), expit(scores) - truth
+    losses = np.logaddexp(0, np.where(truth, -scores, scores))
+    return float(losses.sum()), expit(scores) - truth
 
 
 def smooth_loss(scores: Floats, truth: Bools, beta: float) -> tuple[float, Floats]:
     """L·(1 - F), with probabilities in place of the predictions."""
-    proba, b, scale = expit(scores), beta**2, loss_scale(truth, beta)
+    proba = expit(scores)
+    b = beta**2
+    scale = loss_scale(truth, beta)
     denominator = b * np.count_nonzero(truth) + proba.sum()
     smooth_f = (1 + b) * proba[truth].sum() / denominator
     slopes = scale * (smooth_f - (1 + b) * truth) / denominator * proba * (1 - proba)

@@ -27,25 +27,33 @@ def soften(flipped: Bools, gains: Floats, truth: Bools, guide: Floats, step: flo
 def _project(
     flipped: Bools, gains: Floats, members: Bools, guide: Floats, step: float, shares: Floats
 ) -> None:
-    wanted, edge = 0, np.inf
+    wanted = 0
+    edge = np.inf
     for item in range(len(gains)):
         if flipped[item] and members[item]:
-            wanted, edge = wanted + 1, min(edge, gains[item])
+            wanted += 1
+            edge = min(edge, gains[item])
     # Measured from the last flipped item, the shift that restores the count is within ±1.
-    items, values, size = np.empty(len(gains), np.int64), np.empty(len(gains)), 0
+    items = np.empty(len(gains), np.int64)
+    values = np.empty(len(gains))
+    size = 0
     for item in range(len(gains)):
         value = guide[item] + step * (gains[item] - edge)
         if value >= 2 and members[item]:
             shares[item] = 1.0
             wanted -= 1
         elif value > -1 and members[item]:
-            items[size], values[size] = item, value
+            items[size] = item
+            values[size] = value
             size += 1
-    shift, reach = 0.0, 0.5
+    # The items that are left share the rest of the count. Bisect for the shift that gives it.
+    shift = 0.0
+    reach = 0.5
     for _ in range(_BISECTIONS):
         total = 0.0
         for at in range(size):
             total += min(max(values[at] - shift, 0.0), 1.0)
-        shift, reach = shift + (reach if total > wanted else -reach), reach / 2
+        shift += reach if total > wanted else -reach
+        reach /= 2
     for at in range(size):
         shares[items[at]] = min(max(values[at] - shift, 0.0), 1.0)

@@ -13,8 +13,11 @@ from fbeta._margin.bundle import Bundle, Plane, Revision
 _GAP_FLOOR = 1e-7
 # Cutting halfway to the model's minimiser takes fewer planes than cutting at it.
 _DAMPING = 0.5
+# The stride grows after a step that gains this share of what the model promised.
 _GOOD_DECREASE = 0.3
-_LONGER, _SHORTER = 2.0, 0.8
+_LONGER = 2.0
+_SHORTER = 0.8
+# A step that leaves more than this share of the gap has stalled.
 _STALL = 0.99
 
 
@@ -49,7 +52,7 @@ def is_collapse(objective: float, at_zero: float) -> bool:
 
 
 Risk: TypeAlias = Callable[[Floats], Plane]
-# From a point and the recipe of the dual's mean plane, to a plane and the objective there.
+# From a point and the dual coefficients, to a plane and the objective there.
 Guided: TypeAlias = Callable[[Floats, Floats], tuple[Plane, float]]
 Watcher: TypeAlias = Callable[[Solution], None]
 
@@ -62,10 +65,12 @@ class Solver:
     ) -> None:
         plane = risk(start)
         self.best = Solution(start, plane.objective(start), at_zero)
-        self._watch, self._stalled = watch, False
+        self._watch = watch
+        self._stalled = False
         self._bundle = Bundle(plane, start)
         # The first step is as long as would bring a linear objective down to zero.
-        height, steepness = abs(self.best.objective), float(np.square(start + plane.slope).sum())
+        height = abs(self.best.objective)
+        steepness = float(np.square(start + plane.slope).sum())
         self._stride = height / steepness if 0 < height < steepness else 1.0
 
     def improve(
@@ -112,7 +117,7 @@ class Solver:
         promised = _DAMPING * (best.objective - model.objective(best.w + step))
         w = best.w + _DAMPING * step
         if guided:
-            plane, objective = guided(w, model.recipe)
+            plane, objective = guided(w, model.coefficients)
         else:
             plane = risk(w)
             objective = plane.objective(w)

@@ -29,12 +29,15 @@ class LatentObjective:
     def __init__(
         self, model: "LatentModel", truth: Bools, penalty: Penalty, loss: CountLoss | None
     ) -> None:
-        self.model, self.truth, self.C, self.signs = model, truth, penalty.C, penalty.signs(truth)
-        self.search = (
-            FBetaSearch(truth, penalty.beta)
-            if loss is None
-            else CountScan(truth, loss, loss_scale(truth, penalty.beta))
-        )
+        self.model = model
+        self.truth = truth
+        self.C = penalty.C
+        self.signs = penalty.signs(truth)
+        self.search: FBetaSearch | CountScan
+        if loss is None:
+            self.search = FBetaSearch(truth, penalty.beta)
+        else:
+            self.search = CountScan(truth, loss, loss_scale(truth, penalty.beta))
         self.at_zero = self.C * self.search(np.zeros(len(truth))).loss
 
     def __call__(self, w: Floats) -> float:
@@ -58,25 +61,29 @@ class Surrogate:
     """The concave-convex bound: the choices under the true labels are fixed at an anchor."""
 
     def __init__(self, objective: LatentObjective, anchor: Floats) -> None:
-        self._objective, self._dimension = objective, len(anchor)
+        self._objective = objective
+        self._dimension = len(anchor)
         self._tangent = self._tangent_at(anchor)
 
     def __call__(self, w: Floats) -> Plane:
         """The plane that touches the bound's risk at `w`."""
         objective = self._objective
-        off, on = objective.best(w, 0), objective.best(w, 1)
+        off = objective.best(w, 0)
+        on = objective.best(w, 1)
         violation = objective.search(objective.signs * (on.scores - off.scores))
         worst = self._features(off, on, objective.truth ^ violation.flipped)
         return Plane(worst - self._tangent, objective.C * violation.loss)
 
     def move(self, anchor: Floats) -> Revision:
         """Fix the choices at a new anchor, and say how that tilts the planes."""
-        before, self._tangent = self._tangent, self._tangent_at(anchor)
+        before = self._tangent
+        self._tangent = self._tangent_at(anchor)
         change = before - self._tangent
         return lambda _: change
 
     def _tangent_at(self, anchor: Floats) -> Floats:
-        off, on = self._objective.best(anchor, 0), self._objective.best(anchor, 1)
+        off = self._objective.best(anchor, 0)
+        on = self._objective.best(anchor, 1)
         self._check_agreement(off, anchor)
         self._check_agreement(on, anchor)
         return self._features(off, on, self._objective.truth)
@@ -95,7 +102,8 @@ class Surrogate:
         """Planes from a model whose two methods disagree would be silently wrong."""
         weights = np.linspace(0.5, 1.5, len(choice.scores))
         total = self._sum(choice, weights)
-        claimed, found = weights @ choice.scores, total @ w
+        claimed = weights @ choice.scores
+        found = total @ w
         if abs(claimed - found) > 1e-5 * (weights @ abs(choice.scores) + abs(total) @ abs(w)):
             raise ValueError(
                 f"model.best and model.features disagree for label {choice.label}: weights @ "
@@ -110,7 +118,8 @@ class BagSurrogate:
     """
 
     def __init__(self, objective: LatentObjective, bags: Bags, anchor: Floats) -> None:
-        self._objective, self._bags = objective, bags
+        self._objective = objective
+        self._bags = bags
         _, self._witnesses = bags.best(anchor, 1)
 
     def __call__(self, w: Floats) -> Plane:
@@ -124,13 +133,15 @@ class BagSurrogate:
 
     def move(self, anchor: Floats) -> Revision:
         """Fix the witnesses at a new anchor, and say how that tilts the planes."""
-        bags, truth = self._bags, self._objective.truth
-        before, (_, after) = self._witnesses, bags.best(anchor, 1)
+        bags = self._bags
+        truth = self._objective.truth
+        before = self._witnesses
+        _, after = bags.best(anchor, 1)
         self._witnesses = after
 
-        def revision(recipe: Floats) -> Floats:
+        def revision(coefficients: Floats) -> Floats:
             weights = np.zeros(len(truth))
-            weights[truth] = recipe
+            weights[truth] = coefficients
             weights[before == after] = 0
             return bags.features(after, 1, weights) - bags.features(before, 1, weights)
 

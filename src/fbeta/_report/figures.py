@@ -19,7 +19,8 @@ _STYLE: Any = {
     "font.size": 10,
     "svg.hashsalt": "fbeta",  # The same data gives the same page.
 }
-_BLUE, _GREY = "#0b5cad", "#5c6670"
+_BLUE = "#0b5cad"
+_GREY = "#5c6670"
 
 
 def threshold_figure(findings: Findings, measure: str) -> str | None:

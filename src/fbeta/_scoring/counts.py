@@ -164,8 +164,11 @@ def _tally_chunk(true_label: Hashable, predicted_label: Hashable, chunk: Items) 
             return np.array([np.count_nonzero(marks)])
         return np.asarray(marks.sum(axis=1))
 
-    kinds = truth & predicted, predicted > truth, truth > predicted, ~truth
-    counts = np.array([total(kind) for kind in kinds], np.float64)
+    tp = total(truth & predicted)
+    fp = total(predicted > truth)
+    fn = total(truth > predicted)
+    negatives = truth.shape[1] - tp - fn if chunk.weights is None else total(~truth)
+    counts = np.array([tp, fp, fn, negatives], np.float64)
     return _Tally(counts, distinct_labels(chunk.truth), distinct_labels(chunk.values))
 
 

@@ -19,8 +19,10 @@ def readable_thresholds(lower: Floats, upper: Floats, precision: FloatFormat) ->
         thresholds = np.where(np.isfinite(upper), precision.at_least(upper), upper)
         has_room = precision.above(lower) < upper
         bounded = np.flatnonzero(np.isfinite(lower) & np.isfinite(upper) & has_room)
-        lower, upper = lower[bounded], upper[bounded]
-        middle, reach = lower / 2 + upper / 2, upper / 4 - lower / 4
+        lower = lower[bounded]
+        upper = upper[bounded]
+        middle = lower / 2 + upper / 2  # Divided first, so that nothing overflows.
+        reach = upper / 4 - lower / 4
         # The middle half holds a multiple of this power of ten, and at most one of the next. Any
         # shorter decimal is that one.
         exponent = np.floor(np.log10(np.maximum(2 * reach, 1e-300)))

@@ -10,7 +10,8 @@ from fbeta._engine.buckets import COUNT, HIGH, LOW, MAGNITUDE
 from fbeta._engine.cells import Cells
 
 # After LOW and HIGH, a cell has these two weights.
-POSITIVE, NEGATIVE = 2, 3
+POSITIVE = 2
+NEGATIVE = 3
 
 _FRACTION_BITS = 52
 _OCTAVES = 1 << 12  # One for each sign and exponent.
@@ -54,6 +55,7 @@ class Sketch:
 
 
 def _keys(scores: Floats) -> Ints:
+    """Integers that order as the scores do."""
     bits = np.ascontiguousarray(scores).view(np.int64)
     return np.where(bits < 0, -(bits & MAGNITUDE), bits)
 
@@ -64,9 +66,12 @@ def _fuse(cells: Floats, dropped: Ints) -> tuple[Floats, Ints]:
     octaves = (keys >> _FRACTION_BITS) + _OCTAVES // 2
     shifts = dropped[octaves]
     buckets = keys >> shifts << shifts
-    starts = np.flatnonzero(np.append(len(keys) > 0, buckets[1:] != buckets[:-1]))
+    is_start = np.ones(len(buckets), bool)
+    is_start[1:] = buckets[1:] != buckets[:-1]
+    starts = np.flatnonzero(is_start)
     fused = np.add.reduceat(cells, starts)
-    fused[:, LOW], fused[:, HIGH] = cells[starts, LOW], np.maximum.reduceat(cells[:, HIGH], starts)
+    fused[:, LOW] = cells[starts, LOW]
+    fused[:, HIGH] = np.maximum.reduceat(cells[:, HIGH], starts)
     return fused, octaves[starts]
 
 
@@ -76,8 +81,11 @@ def _coarsen(cells: Floats, octaves: Ints, dropped: Ints, size: int) -> Ints:
     That weight is what bounds the loss. Two neighbours fuse once the highest bit in which they
     differ is dropped, so each boundary has a price, and the cheapest go.
     """
-    positive, weight = cells[:, POSITIVE], cells[:, POSITIVE] + cells[:, NEGATIVE]
+    positive = cells[:, POSITIVE]
+    weight = cells[:, POSITIVE] + cells[:, NEGATIVE]
     worth = positive / (positive.sum() or 1) + _RESERVE * weight / weight.sum()
+
+    # For each octave and number of dropped bits: the boundaries that go, and the cells left.
     keys = _keys(cells[:, LOW])
     within = np.flatnonzero(octaves[1:] == octaves[:-1])
     bits = np.frexp(keys[within] ^ keys[within + 1])[1].astype(np.intp)
@@ -85,10 +93,14 @@ def _coarsen(cells: Floats, octaves: Ints, dropped: Ints, size: int) -> Ints:
     shape = len(used), _FRACTION_BITS + 1
     fused = np.bincount(octave * shape[1] + bits, minlength=np.prod(shape)).reshape(shape)
     left = np.bincount(octaves)[used, None] - fused.cumsum(axis=1)
+
+    # The price is the mean worth of a cell that is left. Pay the lowest until enough have gone.
     prices = np.bincount(octaves, worth)[used, None] / left
     order = prices.argsort(axis=None)
     enough = np.searchsorted(fused.ravel()[order].cumsum(), len(cells) - size)
-    paid = (prices <= prices.ravel()[order[: enough + 1]].max(initial=0)) & (fused > 0)
+    highest_price = prices.ravel()[order[: enough + 1]].max(initial=0)
+    paid = (prices <= highest_price) & (fused > 0)
+    most_bits = np.where(paid, np.arange(shape[1]), 0).max(axis=1)
     coarser = dropped.copy()
-    coarser[used] = np.maximum(dropped[used], (paid * np.arange(shape[1])).max(axis=1))
+    coarser[used] = np.maximum(dropped[used], most_bits)
     return coarser

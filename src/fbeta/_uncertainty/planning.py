@@ -29,6 +29,7 @@ def practical_sample_size(
     # The delta method's variance, for one positive.
     variance = float(np.max(f * (1 - f) * (1 - f + f * (1 + b**2) / (1 + b) ** 2)))
     z = -NormalDist().inv_cdf((1 - confidence) / 2)
+    # A product overflows to infinity, where a power would raise.
     rows = variance / prevalence * (z / epsilon) * (z / epsilon)
     if rows == math.inf:
         raise ValueError(f"epsilon={epsilon:g} at prevalence={prevalence:g} needs over 1e300 rows")

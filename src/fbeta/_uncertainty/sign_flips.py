@@ -1,8 +1,9 @@
-"""A paired test and its interval, from random halves of the units (Hartigan, 1969).
+"""A paired test and its interval, from random subsamples of the units (Hartigan, 1969).
 
 If the true difference is δ, each unit's ``gain - δ * share`` is as likely to be negative as
 positive. Flipping those signs at random is the paired permutation test, and the δ that it does
-not reject are the central values of ``sum(gains) / sum(shares)`` over random halves.
+not reject are the central values of ``sum(gains) / sum(shares)`` over random subsamples,
+each of which takes a unit with probability one half.
 """
 
 import math
@@ -13,7 +14,8 @@ from fbeta._base.types import Floats
 
 # The largest units are drawn one by one. The sum of the rest is as good as normal.
 _DRAWN_SINGLY = 64
-_FEWEST_DRAWS, _MOST_DRAWS = 10_000, 200_000
+_FEWEST_DRAWS = 10_000
+_MOST_DRAWS = 200_000
 _ROUNDING = 1e-13
 _BITS = np.unpackbits(np.arange(256, dtype=np.uint8)[None], axis=0)
 
@@ -24,7 +26,9 @@ def paired_test(
     """The two limits and the p-value. Each entry stands for that many `copies` of a unit."""
     tail = (1 - confidence) / 2
     draws = min(max(_FEWEST_DRAWS, math.ceil(25 / tail)), _MOST_DRAWS) - 1
-    gain, share = _half_sums(np.array([gains, shares]), copies, draws, np.random.default_rng(seed))
+    gain, share = _subsample_sums(
+        np.array([gains, shares]), copies, draws, np.random.default_rng(seed)
+    )
     gain[np.abs(gain) < _ROUNDING] = 0
     extreme = min(np.count_nonzero(gain <= 0), np.count_nonzero(gain >= 0))
     p_value = min(1.0, 2 * (int(extreme) + 1) / (draws + 1))
@@ -33,18 +37,18 @@ def paired_test(
     if rank < 0:
         return -1.0, 1.0, p_value
     share = np.maximum(share, _ROUNDING)
-    empty = (share == _ROUNDING) & (gain == 0)  # An empty half rules out nothing.
-    low, high = (
-        sign * float(np.partition(np.where(empty, -1, sign * gain / share), rank)[rank])
-        for sign in (1, -1)
-    )
+    empty = (share == _ROUNDING) & (gain == 0)  # An empty subsample rules out nothing.
+    ratios = gain / share
+    low = float(np.partition(np.where(empty, -1, ratios), rank)[rank])
+    high = -float(np.partition(np.where(empty, -1, -ratios), rank)[rank])
     return max(-1.0, low), min(1.0, high), p_value
 
 
-def _half_sums(terms: Floats, copies: Floats, draws: int, rng: np.random.Generator) -> Floats:
-    """The sums of both rows of `terms` over each of `draws` random halves."""
+def _subsample_sums(terms: Floats, copies: Floats, draws: int, rng: np.random.Generator) -> Floats:
+    """The sums of both rows of `terms` over each of `draws` random subsamples."""
     gains, shares = terms
-    size = (np.abs(gains) + np.abs(gains @ copies) * shares + _ROUNDING * shares) * (copies == 1)
+    size = np.abs(gains) + np.abs(gains @ copies) * shares + _ROUNDING * shares
+    size[copies != 1] = 0  # An entry that stands for several units cannot be drawn singly.
     count = min(_DRAWN_SINGLY, int(np.count_nonzero(size)))
     largest = np.sort(np.argpartition(-size, min(count, len(size) - 1))[:count])
     singly = np.zeros((2, draws))
@@ -60,4 +64,5 @@ def _half_sums(terms: Floats, copies: Floats, draws: int, rng: np.random.Generat
     spread = math.sqrt(gain_squares)
     along = cross / spread if spread else 0
     factor = np.array([[spread, 0], [along, math.sqrt(max(0, share_squares - along**2))]])
-    return np.asarray(singly + (terms @ rest / 2)[:, None] + factor @ rng.normal(size=(2, draws)))
+    mean = terms @ rest / 2
+    return np.asarray(singly + mean[:, None] + factor @ rng.normal(size=(2, draws)))

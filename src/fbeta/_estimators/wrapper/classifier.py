@@ -286,7 +286,8 @@ class FBetaClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):  # ty
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         inner = get_tags(self.estimator)
-        tags.input_tags, tags.non_deterministic = inner.input_tags, inner.non_deterministic
+        tags.input_tags = inner.input_tags
+        tags.non_deterministic = inner.non_deterministic
         tags.classifier_tags.multi_label = True
         tags.classifier_tags.multi_class = getattr(inner.classifier_tags, "multi_class", True)
         return tags
