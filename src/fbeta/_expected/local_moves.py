@@ -11,7 +11,8 @@ _WORTH_A_MOVE = 1e-12
 
 def improve_by_moves(p: Floats, labels: Ints, counted: Bools, objective: Overlap) -> Ints:
     """Make the best single move until none helps. `p` has a row a class."""
-    labels, items = labels.copy(), np.arange(len(labels))
+    labels = labels.copy()
+    items = np.arange(len(labels))
     toggles = {c: _Toggles(p[c], objective) for c in np.flatnonzero(counted)}
     changes = np.zeros(p.shape)
     stale = set(toggles)

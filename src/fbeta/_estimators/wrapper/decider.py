@@ -1,0 +1,38 @@
+"""``method="expected"``: calibrating a batch's scores, and deciding on it as a whole."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from fbeta._base.messages import quietly
+from fbeta._base.types import Bools, Floats, Ints
+from fbeta._calibration.calibration import Calibration
+from fbeta._calibration.classes import calibrated_classes, class_probabilities
+from fbeta._estimators.wrapper.target import Target
+from fbeta._expected.decide import decide
+from fbeta._moved import with_current_names
+
+
+@dataclass(frozen=True)
+class Decider:
+    """From a batch's scores to positions in `Target.labels`."""
+
+    target: Target
+    calibration: Calibration
+    seen: Bools  # Whether each label ever was positive.
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(with_current_names(state))
+
+    def __call__(self, scores: Floats) -> Ints:
+        """Calibrate, then decide."""
+        target = self.target
+        if target.exclusive:
+            proba = class_probabilities(scores, target.response.logits)
+            with quietly():  # The scores are the model's own, so their scale is right.
+                proba = calibrated_classes(self.calibration, proba)
+            return np.asarray(decide(proba, class_axis=1, **target.measure).labels)
+        with quietly():
+            proba = self.calibration.predict(scores) * self.seen
+        return np.asarray(decide(proba, average=target.average, **target.measure).selected, np.intp)
