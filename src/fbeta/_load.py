@@ -33,6 +33,11 @@ def load(path: PathLike) -> Rule | Calibration:
     ...     fbeta.load(pathlib.Path(folder, "rule.json")).threshold
     0.4
     """
+    return load_named(path, str(path))
+
+
+def load_named(path: PathLike, name: str) -> Rule | Calibration:
+    """As `load`, for a file that messages call `name`, such as the copy of a pipe."""
     try:
         kind, _, fields = read_document(path)
         if kind == "rule":
@@ -41,4 +46,4 @@ def load(path: PathLike) -> Rule | Calibration:
             return calibration_from_fields(fields)
         raise ValueError(f"its 'format' is 'fbeta.{kind}', which this release does not know")
     except (TypeError, ValueError, OverflowError) as error:
-        raise ValueError(f"cannot load {path}: {error}") from None
+        raise ValueError(f"cannot load {name}: {error}") from None

@@ -4,8 +4,6 @@ import math
 from collections.abc import Collection
 from numbers import Integral, Real
 
-import numpy as np
-
 from fbeta._base.messages import argument, listing
 
 
@@ -35,7 +33,8 @@ def check_integer(value: object, name: str, low: int = 0) -> int:
 
 def check_flag(value: object, name: str) -> bool:
     """True or False, and nothing that merely converts to one."""
-    if not isinstance(value, (bool, np.bool_)):
+    # NumPy's is known by its name, so that the command's help need not load NumPy.
+    if type(value).__name__ != "bool":
         raise TypeError(f"{argument(name)} must be True or False, not {value!r}")
     return bool(value)
 

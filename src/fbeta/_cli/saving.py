@@ -40,17 +40,12 @@ def save_document(saved: Saved, output: str) -> None:
 def load_document(name: str, kind: type[Saved], file: str) -> Saved:
     """From a file, or from standard input unless `file` comes from there."""
     from fbeta._files.formats.source import open_source
-    from fbeta._load import load
+    from fbeta._load import load_named
 
     if name == file == "-":
         raise ValueError("only one file can come from standard input")
     source = open_source(name)
-    try:
-        saved = load(source.path)
-    except ValueError as error:
-        # `load` knows only the path, which for a pipe or a gzip file is that of a copy.
-        reason = str(error).removeprefix(f"cannot load {source.path}: ")
-        raise ValueError(f"cannot load {source.name}: {reason}") from None
+    saved = load_named(source.path, source.name)
     if not isinstance(saved, kind):
         raise ValueError(
             f"{source.name} is a {type(saved).__name__.lower()}, not a {kind.__name__.lower()}: "
