@@ -101,7 +101,9 @@ def test_within_an_ensemble_pos_label_is_a_position(ensemble):
     with pytest.raises(ValueError, match=r"renumber the classes.* pos_label=0 for the earlier"):
         ensemble(by_name).fit(X, words)
     by_position = ensemble(FBetaClassifier(LINEAR, pos_label=0, cv=2)).fit(X, words)
-    assert by_position.estimators_[0].rule_.recall == by_name.fit(X, words).rule_.recall
+    (inner,) = by_position.estimators_
+    by_name.set_params(random_state=inner.random_state)  # Bagging draws one, which moves the folds.
+    assert inner.rule_.recall == by_name.fit(X, words).rule_.recall
 
 
 def test_labels_one_and_two_are_tuned_rightly_around_or_within_a_vote():
