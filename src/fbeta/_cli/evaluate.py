@@ -79,11 +79,14 @@ def evaluate(
                 f"with {_NEXT_STEPS[found.recommended]}; or, for a rule all the same, fbeta tune -o"
             )
         if report:
-            from fbeta._report.findings import study
+            from fbeta._input.arguments import Arguments
+            from fbeta._report.findings import gather_findings
             from fbeta._report.page import render
 
             labels = None if data.labels is None else list(data.labels)
-            findings = study(found, data.truth, data.values, labels, keywords)
+            findings = gather_findings(
+                found, data.truth, data.values, labels, Arguments(**keywords)
+            )
             page = render(Path(data.name).name, found, findings, cv)
             with opened(report) as target:
                 target.write(page.encode(errors="replace"))

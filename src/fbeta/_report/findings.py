@@ -1,8 +1,7 @@
 """What the report shows beside the evaluation: the curve, the chosen cut, and each label."""
 
 from dataclasses import dataclass
-from inspect import signature
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -11,7 +10,7 @@ from fbeta._base.types import Data
 from fbeta._input.arguments import Arguments
 from fbeta._input.parsing import parse_predictions, parse_scores
 from fbeta._scoring.counts import count_predictions
-from fbeta._thresholds.curve import Curve, curve
+from fbeta._thresholds.curve import Curve, curve_of
 from fbeta._thresholds.rule import Rule
 from fbeta._thresholds.tuning import best_rule
 from fbeta._validation.evaluate import Evaluation
@@ -62,14 +61,15 @@ def gather_findings(
     sets = _sets_in_words(arguments)
     if arguments.average == "weighted":  # The same thresholds are best for both.
         arguments = arguments._replace(average="macro")
+    task = parse_scores(truth, scores, arguments)
     with quietly():  # The evaluation has given the warnings.
         if evaluation.tune_keywords and evaluation.rule:
             method = evaluation.recommended
             rule = evaluation.rule
         else:
             method = "empirical"
-            rule = best_rule(parse_scores(truth, scores, arguments))
-        points = None if rule.threshold is None else _curve(truth, scores, arguments)
+            rule = best_rule(task)
+        points = None if rule.threshold is None else curve_of(task)
     rows = _label_rows(rule, truth, scores, labels, arguments)
     return Findings(
         rows=scores.shape[0],
@@ -83,29 +83,12 @@ def gather_findings(
     )
 
 
-def study(
-    evaluation: Evaluation,
-    truth: Data,
-    scores: Data,
-    labels: list[str] | None,
-    keywords: dict[str, Any],
-) -> Findings:
-    """`gather_findings`, given the keywords of `tune`."""
-    return gather_findings(evaluation, truth, scores, labels, Arguments(**keywords))
-
-
 def _sets_in_words(arguments: Arguments) -> str | None:
     if arguments.by is not None:
         return "the mean over groups of rows"
     if arguments.axis is not None:
         return "the mean over the sets along the given axes"
     return _AVERAGES.get(arguments.average)
-
-
-def _curve(truth: Data, scores: Data, arguments: Arguments) -> Curve:
-    # Of these arguments, only the scale of the scores means nothing to a curve.
-    shared = arguments._asdict().keys() & signature(curve).parameters.keys()
-    return curve(truth, scores, **{name: getattr(arguments, name) for name in shared})
 
 
 def _near_best(points: Curve) -> tuple[float, float] | None:
