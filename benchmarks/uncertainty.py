@@ -198,8 +198,8 @@ def bias(rng):
             if (found := held_out(y, scores, beta=beta, random_state=seed)) is not None:
                 rule = fbeta.tune(y, scores, beta=beta)
                 truth = true_score(rule.threshold, shift)
-                covered = found.low <= truth <= found.high
-                errors.append((rule.tuning_score - truth, found.estimate - truth, covered))
+                covered = found.score.low <= truth <= found.score.high
+                errors.append((rule.tuning_score - truth, found.score.estimate - truth, covered))
         tuning, held, covers = np.mean(errors, axis=0)
         figures = f"{tuning:+.4f}", f"{held:+.4f}", f"{abs(held / tuning):.2f}", f"{covers:.1%}"
         rows.append([n, prevalence, score, beta, *figures])

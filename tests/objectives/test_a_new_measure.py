@@ -74,20 +74,20 @@ def test_curves_tallies_files_and_commands_know_it(labelled, tmp_path, capsys):
     rule = fbeta.tune(y, p, metric="shortfall")
     assert tally.tune(metric="shortfall") == rule
     assert fbeta.curve(y, p, metric="shortfall").score.max() == pytest.approx(best(y, p))
-    assert "tuning Shortfall=-0." in repr(rule)
+    assert "tuning shortfall=-0." in repr(rule)
 
     np.savez(tmp_path / "rows.npz", label=y, score=p)
     saved = tmp_path / "rule.json"
     with pytest.raises(SystemExit, match="0"):
         app(["tune", str(tmp_path / "rows.npz"), "--metric", "shortfall", "-o", str(saved)])
-    assert "Tuning Shortfall" in capsys.readouterr().out
+    assert "Tuning shortfall" in capsys.readouterr().out
     assert fbeta.load(saved).threshold == rule.threshold
     assert json.loads(saved.read_text())["version"] == 2
 
 
 def test_methods_for_overlap_alone_refuse_it(labelled):
     y, p = (each[:, 0] for each in labelled)
-    with pytest.raises(ValueError, match="takes F-beta or Jaccard, not Shortfall"):
+    with pytest.raises(ValueError, match="takes F-beta or Jaccard, not shortfall"):
         fbeta.decide(p, metric="shortfall")
-    with pytest.raises(ValueError, match="takes F-beta or Jaccard, not Shortfall"):
+    with pytest.raises(ValueError, match="takes F-beta or Jaccard, not shortfall"):
         fbeta.tune(y, p, metric="shortfall", method="plugin")

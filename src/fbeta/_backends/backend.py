@@ -8,7 +8,7 @@ import numpy as np
 
 from fbeta._arrays.names import Names, match_columns
 from fbeta._arrays.precision import FLOAT64, FloatFormat
-from fbeta._base.types import Array, Bools, Data, Floats, Ints
+from fbeta._base.types import Array, Bools, Data, Floats, Ints, Rows
 from fbeta._engine.items import Items
 from fbeta._engine.sets import Batch, Grid, Keyed, SetIds, Sets
 from fbeta._engine.streams import ArrayStream, Stream, Summary, map_batches
@@ -261,7 +261,7 @@ class InMemory(Backend):
         """Where the marked items are in the whole array, flattened, in ascending order."""
 
     @abstractmethod
-    def take(self, rows: Bools) -> Self:
+    def take(self, rows: Rows) -> Self:
         """Some of the rows."""
 
     @abstractmethod

@@ -8,7 +8,7 @@ from typing import Self
 import numpy as np
 
 from fbeta._backends.backend import Entry, InMemory, Test
-from fbeta._base.types import Array, Bools, Data, Floats, Ints
+from fbeta._base.types import Array, Bools, Data, Floats, Ints, Rows
 from fbeta._engine.items import Items
 from fbeta._engine.sets import Grid, Sets
 from fbeta._engine.streams import RowStream, Stream
@@ -41,7 +41,7 @@ class Dense(InMemory):
         """Every entry is an item."""
         return np.flatnonzero(marks)
 
-    def take(self, rows: Bools) -> Self:
+    def take(self, rows: Rows) -> Self:
         """A copy of some rows."""
         return self.holding(self.array[rows])
 

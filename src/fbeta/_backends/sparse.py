@@ -9,7 +9,7 @@ from fbeta._arrays.precision import format_of_dtype
 from fbeta._backends.backend import Backend, Entry, InMemory, Test, refuse_keys
 from fbeta._base.arithmetic import sums
 from fbeta._base.forks import postponing_forks
-from fbeta._base.types import Array, Bools, Data, Floats, Ints
+from fbeta._base.types import Array, Bools, Data, Floats, Ints, Rows
 from fbeta._engine.sets import Grid, Keyed, Ragged, Sets
 
 
@@ -124,9 +124,9 @@ class Sparse(InMemory):
         rows, columns = self._index()
         return np.asarray(rows[marks] * self.shape[1] + columns[marks])
 
-    def take(self, rows: Bools) -> Self:
+    def take(self, rows: Rows) -> Self:
         """A copy of some rows."""
-        return self.holding(self.array[np.flatnonzero(rows)])
+        return self.holding(self.array[np.arange(self.shape[0])[rows]])
 
     def interleave(self, parts: list[Data], folds: Ints) -> Data:
         """In one new matrix."""

@@ -14,7 +14,7 @@ def ratio(part: ArrayLike, whole: ArrayLike, otherwise: float = 0.0) -> Floats:
     is_defined = np.not_equal(whole, 0)
     if is_defined.all():  # A masked division takes several times as long.
         return np.asarray(np.divide(part, whole, dtype=np.float64))
-    result = np.full(np.broadcast(part, whole).shape, otherwise)
+    result = np.full(np.broadcast(part, whole).shape, otherwise, np.float64)
     np.divide(part, whole, out=result, where=is_defined)
     return result
 

@@ -30,6 +30,7 @@ def evaluate(
     report: Annotated[
         str | None, Option(metavar="OUT.html", help="Write a page with plots, to send to others.")
     ] = None,
+    floors: flags.FloorFlags,
     logits: flags.Logits = False,
     lower_is_positive: flags.LowerIsPositive = False,
     measure: flags.MeasureFlags,
@@ -70,9 +71,10 @@ def evaluate(
     if lower_is_positive:
         data = turned(data, probabilities=not logits)
     keywords: dict[str, Any] = measure.keywords | data.keywords | {"logits": logits}
+    constraints = floors.keywords(data.labels)
     with computing("Evaluating"):
         folds: dict[str, Any] = {"cv": cv, "groups": data.groups, "random_state": random_state}
-        found = evaluate(data.truth, data.values, **keywords, **folds)
+        found = evaluate(data.truth, data.values, **keywords, **constraints, **folds)
         if output and found.rule is None:
             raise ValueError(
                 f"there is no rule to save as {output}. {found.reason} Leave out -o and go on "
@@ -109,5 +111,7 @@ def evaluate(
             *((m, with_interval(score), DESCRIPTIONS[m]) for m, score in found.held_out.items()),
         ]
     )
+    if found.precision and found.recall:
+        summary.add_outlook(found.precision, found.recall, found.floors)
     summary.blocks += [found.miscalibration.summary, f"Report: {report}" if report else ""]
     return summary

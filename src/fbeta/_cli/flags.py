@@ -1,11 +1,14 @@
 """The flags that commands share, in groups. A command takes a group as one parameter."""
 
+import math
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import asdict, dataclass, replace
 from typing import Annotated, Any
 
 from typer import Argument, Option
 
+from fbeta._base.messages import argument, listing
 from fbeta._files.options import Dialect, ReadOptions
 from fbeta._objectives.registry import METRICS, parse_objective
 
@@ -46,6 +49,9 @@ class MeasureFlags:
     metric: Annotated[str, _flag("--metric", "NAME", f"The measure: {', '.join(METRICS)}.")] = (
         "fbeta"
     )
+    costs: Annotated[
+        str | None, _flag("--costs", "FP,FN", "Minimise the cost of the two kinds of error.")
+    ] = None
     zero_division: Annotated[
         str | None,
         _flag(
@@ -64,7 +70,33 @@ class MeasureFlags:
         empty: float | str = "warn" if self.zero_division is None else self.zero_division
         with suppress(ValueError):  # The library judges any other word.
             empty = float(empty)
-        return {"beta": self.beta, "metric": self.metric, "zero_division": empty}
+        if self.costs is not None and (self.beta, self.metric) != (1, "fbeta"):
+            raise ValueError("--costs is a measure of its own, so leave out --metric and --beta")
+        metric = self.metric if self.costs is None else _parse_costs(self.costs)
+        return {"beta": self.beta, "metric": metric, "zero_division": empty}
+
+
+@dataclass(frozen=True)
+class FloorFlags:
+    """The constraints."""
+
+    min_precision: Annotated[
+        str | None, _flag("--min-precision", "P", "Require this much; or cat=0.9,dog=0.8.")
+    ] = None
+    min_recall: Annotated[str | None, _flag("--min-recall", "R", "Require this much.")] = None
+    max_rate: Annotated[str | None, _flag("--max-rate", "S", "Select at most this share.")] = None
+    floor_confidence: Annotated[
+        float | None, _flag("--floor-confidence", "C", "Make them hold on new rows, this surely.")
+    ] = None
+    infeasible: Annotated[
+        str, _flag("--infeasible", "HOW", "If a label cannot meet them: raise, or skip it.")
+    ] = "raise"
+
+    def keywords(self, labels: Sequence[str] | None) -> dict[str, Any]:
+        """For `tune` and `evaluate`, on data with these labels."""
+        texts = {name: getattr(self, name) for name in ("min_precision", "min_recall", "max_rate")}
+        floors = {name: _parse_floor(name, text, labels) for name, text in texts.items()}
+        return floors | {"confidence": self.floor_confidence, "infeasible": self.infeasible}
 
 
 @dataclass(frozen=True)
@@ -189,6 +221,40 @@ def _checked_dialect(dialect: Dialect) -> Dialect:
     if dialect.header_row is not None and dialect.header_row < 0:
         raise ValueError("--header-row counts from 1, and is 0 for none")
     return dialect
+
+
+def _parse_costs(text: str) -> Any:
+    from fbeta._objectives.custom import Costs
+
+    with suppress(ValueError):
+        false_positive, false_negative = map(float, text.split(","))
+        if 0 < false_positive < math.inf and 0 < false_negative < math.inf:
+            return Costs(false_positive=false_positive, false_negative=false_negative)
+    raise ValueError(
+        f"--costs takes what a false positive and a false negative cost, both above 0, such as "
+        f"1,20, not {text!r}"
+    )
+
+
+def _parse_floor(name: str, text: str | None, labels: Sequence[str] | None) -> Any:
+    """One number, or a list of them in the order of the labels."""
+    if text is None:
+        return None
+    try:
+        if "=" not in text:
+            return float(text)
+        pairs = [part.rsplit("=", 1) for part in text.split(",")]
+        by_label = {label.strip(): float(floor) for label, floor in pairs}
+    except ValueError:
+        raise ValueError(
+            f"{argument(name)} takes a number such as 0.9, or one for each label such as "
+            f"cat=0.9,dog=0.8, not {text!r}"
+        ) from None
+    names = [str(label) for label in labels or ()]
+    if by_label.keys() != set(names) or len(by_label) < len(pairs):
+        found = f"the labels are {listing(names)}" if names else "the file has only one score"
+        raise ValueError(f"{argument(name)} must name each label once, and {found}")
+    return [by_label[label] for label in names]
 
 
 def _parse_axes(text: str) -> tuple[int, ...]:

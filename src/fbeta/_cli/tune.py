@@ -15,7 +15,7 @@ from fbeta._cli.summary import MOST_ROWS, Summary, with_interval
 if TYPE_CHECKING:
     from fbeta._files.assemble.dataset import Dataset
     from fbeta._thresholds.rule import Rule
-    from fbeta._uncertainty.interval import Interval
+    from fbeta._validation.held_out import HeldOut
 
 _PRINTED_FIELDS = (
     "threshold",
@@ -28,6 +28,7 @@ _PRINTED_FIELDS = (
     "labels",
     "columns",
     "lower_is_positive",
+    "certificate",
 )
 
 
@@ -40,11 +41,7 @@ def tune(
     method: Annotated[
         str, Option(metavar="NAME", help="empirical (the exact best here), plugin or auto.")
     ] = "empirical",
-    min_precision: Annotated[float | None, Option(metavar="P", help="Require this much.")] = None,
-    min_recall: Annotated[float | None, Option(metavar="R", help="Require this much.")] = None,
-    max_rate: Annotated[
-        float | None, Option(metavar="S", help="Select at most this share.")
-    ] = None,
+    floors: flags.FloorFlags,
     logits: flags.Logits = False,
     lower_is_positive: flags.LowerIsPositive = False,
     measure: flags.MeasureFlags,
@@ -65,7 +62,6 @@ def tune(
       fbeta tune scores.csv --truth truth.csv --average macro --beta 2
     """
     from fbeta._files.assemble.sets import require_sets
-    from fbeta._files.assemble.streamed import sample_rows
     from fbeta._files.layout.plan import plan_labelled
 
     check_document(output, [file, truth.truth])
@@ -79,29 +75,28 @@ def tune(
         data = turned(data, probabilities=calibrates)
 
     from fbeta._thresholds.tune import tune
-    from fbeta._validation.held_out import held_out
 
-    keywords: dict[str, Any] = measure.keywords | {
-        "method": method,
-        "logits": logits,
-        "min_precision": min_precision,
-        "min_recall": min_recall,
-        "max_rate": max_rate,
-        "threads": threads,
-    }
+    search = {"method": method, "logits": logits, "threads": threads}
+    keywords = measure.keywords | floors.keywords(data.labels) | search
     with computing("Tuning"):
         rule = tune(data.truth, data.values, **keywords, **data.keywords)
-        sample = sample_rows(data, "the held-out score is from")
-        keywords |= sample.keywords | {"groups": sample.groups}
-        estimate = held_out(
-            sample.truth, sample.values, cv=cv, random_state=random_state, **keywords
-        )
+        held_out = _cross_validate(data, keywords | {"cv": cv, "random_state": random_state})
     if lower_is_positive:
         rule = turned_back(rule, probabilities=calibrates)
     rule = in_users_words(rule, data)
     if output:
         save_document(rule, output)
-    return _summarise(rule, estimate, measure.name, output)
+    return _summarise(rule, held_out, measure.name, output)
+
+
+def _cross_validate(data: "Dataset", keywords: dict[str, Any]) -> "HeldOut | None":
+    from fbeta._files.assemble.streamed import sample_rows
+    from fbeta._validation.held_out import held_out
+
+    sample = sample_rows(data, "the held-out score is from")
+    keywords = keywords | sample.keywords | {"groups": sample.groups}
+    names = None if data.labels is None else tuple(data.labels)
+    return held_out(sample.truth, sample.values, names=names, **keywords)
 
 
 def in_users_words(rule: "Rule", data: "Dataset") -> "Rule":
@@ -114,13 +109,14 @@ def in_users_words(rule: "Rule", data: "Dataset") -> "Rule":
 
 
 def _summarise(
-    rule: "Rule", held_out: "Interval | None", measure: str, output: str | None
+    rule: "Rule", held_out: "HeldOut | None", measure: str, output: str | None
 ) -> Summary:
     summary = Summary({name: getattr(rule, name) for name in _PRINTED_FIELDS})
-    summary.fields["held_out_score"] = held_out and held_out.estimate
-    summary.fields["held_out"] = held_out and asdict(held_out)
+    score = held_out and held_out.score
+    summary.fields["held_out_score"] = score and score.estimate
+    summary.fields["held_out"] = score and asdict(score)
     rows = [
-        (f"Held-out {measure}", with_interval(held_out) if held_out else "too few rows to tell"),
+        (f"Held-out {measure}", with_interval(score) if score else "too few rows to tell"),
         (
             f"Tuning {measure}",
             f"{rule.tuning_score:.4f}  (on the tuning rows, so it is optimistic)",
@@ -137,9 +133,21 @@ def _summarise(
     if output:
         rows.append(("Saved", output))
     summary.add_table(rows)
+    _add_outlook(summary, held_out)
     if is_per_label:
         _add_label_table(summary, rule)
     return summary
+
+
+def _add_outlook(summary: Summary, held_out: "HeldOut | None") -> None:
+    summary.fields |= dict.fromkeys(["held_out_precision", "held_out_recall", "floors"])
+    if held_out is None:
+        return
+    precision, recall, floors = held_out.outlook
+    summary.fields["held_out_precision"] = asdict(precision)
+    summary.fields["held_out_recall"] = asdict(recall)
+    summary.fields["floors"] = floors
+    summary.add_outlook(precision, recall, floors)
 
 
 def _add_label_table(summary: Summary, rule: "Rule") -> None:

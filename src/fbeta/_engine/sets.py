@@ -189,6 +189,11 @@ class Keyed(Ragged):
         """The user's keys."""
         return self._keys
 
+    @property
+    def first_of_each_row(self) -> Ints:
+        """The set of each row's first item."""
+        return self.codes.reshape(self.shape[0], -1)[:, 0]
+
     def owners(self, index: tuple[Ints, ...]) -> Ints:
         """The set of each item at this index."""
         return np.asarray(self.codes[index])

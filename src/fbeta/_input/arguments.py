@@ -31,6 +31,8 @@ class Arguments(NamedTuple):
     min_precision: object = None
     min_recall: object = None
     max_rate: object = None
+    floor_confidence: object = None  # Called ``confidence``, which is also an interval's.
+    infeasible: object = "raise"
     min_items: object = 0
     max_items: object = None
     threads: object = None

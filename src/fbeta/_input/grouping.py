@@ -6,7 +6,7 @@ from fbeta._arrays.conversion import as_array
 from fbeta._arrays.names import Names
 from fbeta._base.messages import argument
 from fbeta._base.scalars import check_integer
-from fbeta._base.types import Array, Axis, Bools, Data, Floats, Ints
+from fbeta._base.types import Array, Axis, Data, Floats, Ints, Rows
 from fbeta._engine.sets import Grid, Keyed, Sets
 from fbeta._input.keys import factorize
 
@@ -56,16 +56,17 @@ def set_keys(sets: Sets, columns: Names | None) -> Array:
     return sets.keys
 
 
-def take_sets(sets: Grid | Keyed, rows: Bools) -> tuple[Grid | Keyed, Ints, Floats]:
+def take_sets(sets: Grid | Keyed, rows: Rows) -> tuple[Grid | Keyed, Ints, Floats]:
     """The sets within some rows, the number that each had, and the share of it that is left."""
     if isinstance(sets, Keyed):
         kept, codes = factorize(sets.codes[rows], "by")
         keyed = Keyed(sets.keys[kept], codes)
         return keyed, kept, keyed.sizes / sets.sizes[kept]
-    grid = Grid((int(np.count_nonzero(rows)), *sets.shape[1:]), sets.item_axes)
+    count = int(np.count_nonzero(rows)) if rows.dtype == bool else len(rows)
+    grid = Grid((count, *sets.shape[1:]), sets.item_axes)
     if sets.spans_rows:
-        return grid, np.arange(sets.count), np.full(sets.count, grid.shape[0] / len(rows))
-    kept = np.arange(sets.count).reshape(len(rows), -1)[rows].ravel()
+        return grid, np.arange(sets.count), np.full(sets.count, count / sets.shape[0])
+    kept = np.arange(sets.count).reshape(sets.shape[0], -1)[rows].ravel()
     return grid, kept, np.ones(len(kept))
 
 

@@ -17,13 +17,14 @@ from fbeta._engine.sets import Grid, Keyed, Sets
 from fbeta._input.arguments import Arguments
 from fbeta._input.class_scores import ClassAxis, name_classes, parse_class_axis
 from fbeta._input.classes import Classes, counted_classes, encode_classes, parse_classes
+from fbeta._input.floors import check_certifiable, parse_floors
 from fbeta._input.grouping import AVERAGES, parse_sets, set_keys
 from fbeta._input.labels import binary_labels
-from fbeta._input.task import LabelledTask, Task
+from fbeta._input.task import PER_LABEL_AVERAGES, LabelledTask, Task
 from fbeta._input.truth import Truth, parse_groups, parse_missed, parse_weights
 from fbeta._input.vectors import pair_as_vectors
 from fbeta._input.void import check_no_void
-from fbeta._objectives.constraints import Floors, ItemLimits
+from fbeta._objectives.constraints import FLOOR_NAMES, ItemLimits
 from fbeta._objectives.registry import parse_objective
 
 TUNING_METHODS = ("empirical", "plugin", "auto")
@@ -120,7 +121,6 @@ def _settings(arguments: Arguments, averages: Collection[str]) -> dict[str, Any]
     return {
         "threads": None if threads is None else check_integer(threads, "threads", 1),
         "objective": parse_objective(arguments.beta, arguments.metric, arguments.zero_division),
-        "floors": Floors.parse(arguments.min_precision, arguments.min_recall, arguments.max_rate),
         "item_limits": ItemLimits.parse(arguments.min_items, arguments.max_items),
         "method": check_choice(arguments.method, "method", TUNING_METHODS),
         "logits": check_flag(arguments.logits, "logits"),
@@ -155,7 +155,11 @@ def _binary_task(
         if values.is_complete:  # It is then no larger than the values beside it.
             positives = open_array(positives.completed(), positives.name)
         truth = replace(truth, values=positives, pos_label=None, labels=pair)
-    return LabelledTask(values=values, truth=truth, sets=sets, **settings)
+    per_label = arguments.average in PER_LABEL_AVERAGES
+    floors = parse_floors(arguments, sets.count if per_label else None, values.columns)
+    if floors.confidence is not None:
+        check_certifiable(sets, per_label, truth, settings["method"])
+    return LabelledTask(values=values, truth=truth, sets=sets, floors=floors, **settings)
 
 
 def _truth(labels: Backend, set_count: int, arguments: Arguments) -> Truth:
@@ -207,11 +211,22 @@ def _warn_of_one_column(average: str) -> None:
 # Exclusive classes.
 
 
-def _check_class_keywords(arguments: Arguments, averages: Collection[str]) -> None:
-    for name in ("pos_label", *Floors._fields, *ItemLimits._fields):
+def check_suits_classes(arguments: Arguments) -> None:
+    """Refuse a measure or a constraint that is for binary labels."""
+    for name in ("pos_label", *FLOOR_NAMES, *ItemLimits._fields):
         given = getattr(arguments, name)
         if given is not None and not (name == "min_items" and given == 0):
             raise ValueError(f"{argument(name)} does not apply to exclusive classes")
+    parse_floors(arguments, None)
+    if isinstance(arguments.metric, str) and not parse_objective(1, arguments.metric).suits_classes:
+        raise ValueError(
+            f"{argument('metric', arguments.metric)} is for binary labels; for exclusive classes, "
+            f"{argument('metric', 'recall')} gives the mean of their recalls"
+        )
+
+
+def _check_class_keywords(arguments: Arguments, averages: Collection[str]) -> None:
+    check_suits_classes(arguments)
     within_sets = arguments.axis is not None or arguments.by is not None
     allowed = ("binary", "macro") if within_sets else ("binary", *averages)
     if arguments.average not in allowed:

@@ -7,13 +7,15 @@ import numpy as np
 
 from fbeta._backends.backend import Backend
 from fbeta._backends.choice import open_array
-from fbeta._base.types import Bools, Data
+from fbeta._base.types import Data, Rows
 from fbeta._engine.sets import Grid, Keyed
 from fbeta._input.classes import Classes
 from fbeta._input.grouping import take_sets
 from fbeta._input.truth import LabelledItems, Truth, pair_items
 from fbeta._objectives.constraints import NO_FLOORS, NO_ITEM_LIMITS, Floors, ItemLimits
 from fbeta._objectives.objective import Objective
+
+PER_LABEL_AVERAGES = ("macro", "weighted")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -39,7 +41,7 @@ class Task:
     @property
     def per_label(self) -> bool:
         """Whether each column is a label with a threshold of its own."""
-        return self.classes is None and self.average in ("macro", "weighted")
+        return self.classes is None and self.average in PER_LABEL_AVERAGES
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -70,7 +72,7 @@ class LabelledTask(Task):
         truth = replace(self.truth, missed=np.zeros(1))
         return replace(self, sets=Grid.whole(self.sets.shape), average="micro", truth=truth)
 
-    def take(self, rows: Bools) -> Self:
+    def take(self, rows: Rows) -> Self:
         """The task for some of the rows."""
         sets, kept, share = take_sets(self.sets, rows)
         missed = self.truth.missed.reshape(self.sets.count, -1)[kept] * share[:, None]

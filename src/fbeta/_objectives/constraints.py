@@ -1,38 +1,43 @@
 """What a selection must meet, whatever it scores."""
 
-from typing import NamedTuple, Self
+from typing import NamedTuple, Self, TypeAlias
 
 import numpy as np
 
 from fbeta._base.arithmetic import TIE
 from fbeta._base.messages import argument
-from fbeta._base.scalars import check_integer, check_number
-from fbeta._base.types import Bools, Floats
+from fbeta._base.scalars import check_integer
+from fbeta._base.types import Bools, Floats, Ints
 from fbeta._objectives.objective import Confusion
+
+FLOOR_NAMES = ("min_precision", "min_recall", "max_rate")
+
+# One for all the labels, or one for each.
+Floor: TypeAlias = float | Floats | None
 
 
 class Floors(NamedTuple):
     """The least precision and recall, and the largest share of the items to select."""
 
-    min_precision: float | None = None
-    min_recall: float | None = None
-    max_rate: float | None = None
-
-    @classmethod
-    def parse(cls, min_precision: object, min_recall: object, max_rate: object) -> "Floors":
-        """Check a user's arguments."""
-        if min_precision is None and min_recall is None and max_rate is None:
-            return NO_FLOORS
-        return cls(
-            _share(min_precision, "min_precision"),
-            _share(min_recall, "min_recall"),
-            _share(max_rate, "max_rate"),
-        )
+    min_precision: Floor = None
+    min_recall: Floor = None
+    max_rate: Floor = None
+    # With which they must hold on the population. Without it, they hold on the rows given.
+    confidence: float | None = None
+    skips_infeasible: bool = False
 
     @property
-    def given(self) -> dict[str, float]:
-        """Those that are set, by name."""
-        return {name: value for name, value in self._asdict().items() if value is not None}
+    def given(self) -> dict[str, float | Floats]:
+        """The floors that are set, by name."""
+        floors = zip(FLOOR_NAMES, self, strict=False)
+        return {name: floor for name, floor in floors if floor is not None}
+
+    def of(self, ids: slice | Ints | int) -> "Floors":
+        """Those of one label, or of several as a column."""
+        precision, recall, rate = (
+            floor[ids, None] if isinstance(floor, np.ndarray) else floor for floor in self[:3]
+        )
+        return self._replace(min_precision=precision, min_recall=recall, max_rate=rate)
 
     def broken_by(self, counts: Confusion, selected: Floats, everything: Floats) -> Bools:
         """Which counts break a floor. They select the weight `selected`, out of `everything`."""
@@ -74,7 +79,3 @@ class ItemLimits(NamedTuple):
 
 NO_FLOORS = Floors()
 NO_ITEM_LIMITS = ItemLimits()
-
-
-def _share(value: object, name: str) -> float | None:
-    return None if value is None else check_number(value, name, 0, 1)

@@ -54,6 +54,10 @@ class Objective(ABC):
     metric: ClassVar[str]  # What users pass.
     takes_beta: ClassVar[bool] = False
     limits: ClassVar[tuple[float, float]] = (0.0, 1.0)
+    undefined_without: ClassVar[str] = "true and no predicted positives"  # For a warning.
+    can_be_bounded: ClassVar[bool] = True  # Whether `upper_bound` says anything.
+    # Whether its mean over exclusive classes, each against the rest, is what people mean by it.
+    suits_classes: ClassVar[bool] = True
 
     @abstractmethod
     def __call__(self, counts: Confusion) -> Floats:
@@ -74,7 +78,7 @@ class Objective(ABC):
     @property
     def name(self) -> str:
         """What people call it."""
-        return self.metric.replace("_", " ").capitalize()
+        return self.metric.replace("_", " ")
 
     @property
     def warns(self) -> bool:

@@ -1,16 +1,14 @@
-"""F-beta and Jaccard: the measures of overlap, which ignore true negatives."""
+"""F-beta and Jaccard: the measures of overlap."""
 
-from abc import abstractmethod
 from typing import ClassVar
 
-import numpy as np
-
 from fbeta._base.arithmetic import ratio
-from fbeta._base.types import Bools, Floats
+from fbeta._base.types import Floats
 from fbeta._objectives.objective import Confusion, Objective
+from fbeta._objectives.proportion import Proportion
 
 
-class Overlap(Objective):
+class Overlap(Proportion):
     """A score of the form ``hit * tp / (hit * tp + b * fn + fp)``.
 
     Expected scores, plug-in thresholds and rules for exclusive classes all build on that form.
@@ -18,16 +16,17 @@ class Overlap(Objective):
 
     # Whether the denominator is the union of truth and prediction, not the sum of their sizes.
     over_union: ClassVar[bool]
-
-    @property
-    @abstractmethod
-    def hit(self) -> float:
-        """What a true positive adds to the numerator."""
+    false_alarm = 1.0
 
     @property
     def b(self) -> float:
         """Beta squared: what a false negative costs, in false positives."""
         return self.beta**2
+
+    @property
+    def miss(self) -> float:
+        """Beta squared."""
+        return self.b
 
     def __call__(self, counts: Confusion) -> Floats:
         """The score of each set of counts."""
@@ -37,14 +36,6 @@ class Overlap(Objective):
         """The same, without the negatives."""
         hits = self.hit * tp
         return ratio(hits, hits + self.b * fn + fp, self.empty)
-
-    def denominator(self, counts: Confusion) -> Floats:
-        """The hits and the errors together."""
-        return np.asarray(self.hit * counts.tp + self.b * counts.fn + counts.fp)
-
-    def is_undefined(self, counts: Confusion) -> Bools:
-        """Where nothing is true and nothing is predicted."""
-        return np.asarray(counts.tp + counts.fp + counts.fn == 0)
 
 
 class FBeta(Overlap):
@@ -71,6 +62,11 @@ class Jaccard(Overlap):
     metric = "jaccard"
     over_union = True
     hit = 1.0
+
+    @property
+    def name(self) -> str:
+        """Its author's."""
+        return "Jaccard"
 
 
 def require_overlap(objective: Objective, purpose: str) -> Overlap:

@@ -7,7 +7,7 @@ from typing import Annotated, Literal, TypeAlias
 from msgspec import Meta, Struct
 
 from fbeta._base.messages import listing
-from fbeta._objectives.registry import METRICS
+from fbeta._objectives.registry import CUSTOM_METRIC, METRICS
 
 Finite: TypeAlias = Annotated[float, Meta(ge=-sys.float_info.max, le=sys.float_info.max)]
 Positive: TypeAlias = Annotated[float, Meta(gt=0, le=sys.float_info.max)]
@@ -15,6 +15,7 @@ Share: TypeAlias = Annotated[float, Meta(ge=0, le=1)]
 Numbers: TypeAlias = Annotated[tuple[Finite, ...], Meta(min_length=1)]
 Name: TypeAlias = str | bool | int | Finite | None
 Threshold: TypeAlias = Finite | Literal["inf", "-inf"]  # JSON has no infinity.
+Certified: TypeAlias = Literal["confidence", "min_precision", "min_recall", "max_rate"]
 
 
 class RuleFile(Struct, forbid_unknown_fields=True, kw_only=True):
@@ -23,7 +24,7 @@ class RuleFile(Struct, forbid_unknown_fields=True, kw_only=True):
     tuning_score: Finite
     precision: Share | list[Share]
     recall: Share | list[Share]
-    max_loss: Annotated[float, Meta(ge=0, le=sys.float_info.max)]
+    max_loss: Annotated[float, Meta(ge=0, le=sys.float_info.max)] | Literal["inf"]
     beta: Annotated[float, Meta(ge=0.001, le=1000)]
     metric: str
     labels: tuple[Name, ...]
@@ -31,10 +32,16 @@ class RuleFile(Struct, forbid_unknown_fields=True, kw_only=True):
     # From version 2.
     lower_is_positive: bool = False
     unbounded: bool = False
+    certificate: dict[Certified, Share | list[Share]] | None = None
 
     def check_lengths(self, count: int | None, labels: int) -> None:
         """`count` is that of the labels or classes with a rule each, or None for one threshold."""
-        _require(self.metric in METRICS, f"`metric` must be one of {listing(METRICS)}")
+        metrics = [*METRICS, CUSTOM_METRIC]
+        _require(
+            self.metric in metrics, f"`metric` must be one of {listing(metrics, len(metrics))}"
+        )
+        is_stated = self.certificate is None or "confidence" in self.certificate
+        _require(is_stated, "`certificate` must have a `confidence`")
         for name in ("precision", "recall"):
             wanted = "one number" if count is None else f"a list of {count} numbers"
             _require(_length(getattr(self, name)) == count, f"`{name}` must be {wanted}")

@@ -60,7 +60,7 @@ def set_scores_of(counts: SetCounts, objective: Objective) -> Floats:
         if undefined.size > 1:
             which = f"{undefined.sum()} of {undefined.size} sets have"
         warn(
-            f"{which} no true and no predicted positives, which scores 0; "
+            f"{which} no {objective.undefined_without}, which scores 0; "
             f"pass {argument('zero_division', 0)} or {argument('zero_division', 1)} to choose"
         )
     return objective(counts.confusion)

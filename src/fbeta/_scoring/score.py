@@ -2,7 +2,7 @@
 
 from collections.abc import Hashable
 
-from fbeta._base.types import Axis, Data, Floats
+from fbeta._base.types import Axis, Data, Floats, Metric
 from fbeta._input.arguments import Arguments
 from fbeta._input.parsing import parse_predictions
 from fbeta._scoring.counts import count_predictions, set_scores_of
@@ -13,7 +13,7 @@ def score(
     y_pred: Data,
     *,
     beta: float = 1.0,
-    metric: str = "fbeta",
+    metric: Metric = "fbeta",
     zero_division: float | str = "warn",
     average: str = "binary",
     axis: Axis = None,
@@ -24,7 +24,7 @@ def score(
     classes: Data = None,
     ignore_class: Hashable = None,
 ) -> float:
-    """The F-beta or Jaccard score of hard predictions, averaged over sets.
+    """The score of hard predictions, averaged over sets.
 
     Parameters
     ----------
@@ -33,8 +33,9 @@ def score(
         marks the positives, whatever their label (but is refused beside ``pos_label=0``).
     beta : float in [0.001, 1000], default 1
         How many times as much recall matters as precision. Dice is ``beta=1``.
-    metric : {"fbeta", "jaccard"}, default "fbeta"
-        The measure. Jaccard takes no `beta`.
+    metric : str or callable, default "fbeta"
+        "fbeta", "jaccard", "precision", "recall", "mcc" or "balanced_accuracy"; or a function
+        ``metric(tp, fp, fn, tn)`` of arrays, for which higher is better. Only F-beta takes `beta`.
     zero_division : float in [0, 1] or "warn", default "warn"
         The score of an empty prediction on an empty truth. "warn" is 0, with a warning.
     average : {"binary", "macro", "samples", "micro", "weighted"}, default "binary"
@@ -84,7 +85,7 @@ def set_scores(
     y_pred: Data,
     *,
     beta: float = 1.0,
-    metric: str = "fbeta",
+    metric: Metric = "fbeta",
     zero_division: float | str = "warn",
     average: str = "binary",
     axis: Axis = None,

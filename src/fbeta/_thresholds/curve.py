@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from fbeta._base.forks import postponing_forks
-from fbeta._base.types import Axis, Data, Floats
+from fbeta._base.types import Axis, Data, Floats, Metric
 from fbeta._engine.cells import Cells
 from fbeta._engine.sets import Grid
 from fbeta._input.arguments import Arguments
@@ -16,13 +16,13 @@ from fbeta._input.labels import distinct_labels
 from fbeta._input.parsing import parse_scores
 from fbeta._input.task import LabelledTask
 from fbeta._input.truth import LabelledItems, Unscored
-from fbeta._thresholds.cuts import sort_rows
+from fbeta._thresholds.cuts.best import sort_rows
+from fbeta._thresholds.cuts.goals import Goal
+from fbeta._thresholds.cuts.histogram import SAMPLE_SIZE, ScoreGrid, grids_for, sum_into
+from fbeta._thresholds.cuts.totals import Totals, confusion_at
 from fbeta._thresholds.empirical import locating_bad_scores
-from fbeta._thresholds.goals import Goal
-from fbeta._thresholds.histogram import SAMPLE_SIZE, ScoreGrid, grids_for, sum_into
 from fbeta._thresholds.search import Search, narrowed
 from fbeta._thresholds.shared import single_threshold_search, warn_of_sets_without_positives
-from fbeta._thresholds.totals import Totals, confusion_at
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -93,7 +93,7 @@ def curve(
     scores: Data,
     *,
     beta: float = 1.0,
-    metric: str = "fbeta",
+    metric: Metric = "fbeta",
     zero_division: float | str = "warn",
     average: str = "binary",
     axis: Axis = None,
@@ -168,7 +168,9 @@ def _some_cuts(search: Search, goal: Goal) -> tuple[Floats, Totals]:
     pos_label = search.truth.pos_label
     histograms = sum_into(stream, pos_label, grids_for(stream, pos_label, focus=None))
     search.truth.check_labels(histograms.labels)
-    (cells,) = narrowed(stream, histograms.cells, goal, pos_label, [search.unscored.of(0)])
+    cells = histograms.cells[0].occupied()
+    if goal.can_be_narrowed:
+        (cells,) = narrowed(stream, [cells], pos_label, [(goal, search.unscored.of(0))])
     return cells.low, Totals(cells.cumulative())
 
 

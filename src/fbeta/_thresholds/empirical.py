@@ -15,10 +15,11 @@ from fbeta._input.labels import Labels
 from fbeta._input.task import LabelledTask
 from fbeta._input.truth import Unscored
 from fbeta._objectives.objective import Objective
-from fbeta._thresholds.cuts import Cuts
-from fbeta._thresholds.decimals import readable_thresholds
-from fbeta._thresholds.diagnosis import check_feasible, label_names, warn_of_poor_cuts
-from fbeta._thresholds.goals import Goal
+from fbeta._thresholds.cuts.best import Cuts
+from fbeta._thresholds.cuts.decimals import readable_thresholds
+from fbeta._thresholds.cuts.diagnosis import label_names, warn_of_poor_cuts
+from fbeta._thresholds.cuts.feasibility import feasible_cuts
+from fbeta._thresholds.cuts.goals import Goal
 from fbeta._thresholds.search import best_cuts, separate_search
 from fbeta._thresholds.shared import single_threshold_search, warn_of_sets_without_positives
 
@@ -44,13 +45,13 @@ def empirical_thresholds(task: LabelledTask) -> tuple[Thresholds, Labels]:
         cuts, labels = best_cuts(search, goal)
 
     names = label_names(task.values.columns, len(cuts.value)) if task.per_label else None
-    check_feasible(cuts, goal, lambda relaxed: best_cuts(search, relaxed)[0], names)
+    checked = feasible_cuts(goal, lambda other: best_cuts(search, other)[0], cuts, names)
     if cuts.positives.any():
         warn_of_sets_without_positives(search.undefined, task.objective)
     warn_of_poor_cuts(cuts, names)
     if not task.values.is_complete:
-        cuts = _above_absent_entries(cuts, search.unscored)
-    return thresholds_of_cuts(cuts, task.objective, task.values.precision), labels
+        checked = _above_absent_entries(checked, search.unscored)
+    return thresholds_of_cuts(checked, task.objective, task.values.precision), labels
 
 
 def thresholds_of_cuts(cuts: Cuts, objective: Objective, precision: FloatFormat) -> Thresholds:

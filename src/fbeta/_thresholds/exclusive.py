@@ -21,7 +21,7 @@ from fbeta._input.direction import check_direction
 from fbeta._input.score_range import range_of
 from fbeta._input.task import LabelledTask, Task
 from fbeta._objectives.objective import Confusion
-from fbeta._objectives.overlap import Overlap, require_overlap
+from fbeta._objectives.overlap import FBeta, Overlap
 from fbeta._scoring.counts import count_classes
 from fbeta._thresholds.rule import Rule
 
@@ -31,7 +31,6 @@ _MOST_CHECKED = 1 << 12
 
 def tune_classes(task: LabelledTask, classes: Classes) -> Rule:
     """The best of the candidate rules on these rows."""
-    objective = require_overlap(task.objective, "a rule for exclusive classes")
     p = class_scores(task, classes, any_scale=task.method == "empirical")
     truth = task.truth.values.array.reshape(-1)
     weights = np.ones(len(truth))
@@ -40,9 +39,11 @@ def tune_classes(task: LabelledTask, classes: Classes) -> Rule:
     _check_direction(p, truth, weights)
 
     def mean_score(candidate: ClassRule) -> float:
-        return count_classes(_predicted(task, p, candidate), classes).mean_score(objective)
+        return count_classes(_predicted(task, p, candidate), classes).mean_score(task.objective)
 
-    candidates = list(_candidates(p, truth, weights, classes.counted, objective, task.method))
+    # The candidates follow a gradient that only the measures of overlap have.
+    guide = task.objective if isinstance(task.objective, Overlap) else FBeta()
+    candidates = list(_candidates(p, truth, weights, classes.counted, guide, task.method))
     scores = np.array(list(map_threads(mean_score, candidates, task.thread_count)))
     return _as_rule(task, classes, p, candidates[int(first_best(scores))])
 

@@ -21,7 +21,8 @@ from fbeta._input.truth import LabelledItems
 from fbeta._objectives.objective import Confusion
 from fbeta._objectives.overlap import Overlap, require_overlap
 from fbeta._scoring.counts import count_marks
-from fbeta._thresholds.decimals import readable_thresholds
+from fbeta._thresholds.cuts.decimals import readable_thresholds
+from fbeta._thresholds.cuts.goals import Goal
 from fbeta._thresholds.empirical import Thresholds
 from fbeta._thresholds.fixed import (
     assess_thresholds,
@@ -29,7 +30,6 @@ from fbeta._thresholds.fixed import (
     for_each_threshold,
     sum_by_threshold,
 )
-from fbeta._thresholds.goals import Goal
 from fbeta._thresholds.search import best_cuts
 from fbeta._thresholds.shared import single_threshold_search
 
@@ -46,6 +46,9 @@ _SIMULATED_ITEMS = 1 << 21
 
 def plugin_thresholds(task: LabelledTask, empirical: Thresholds) -> Thresholds:
     """The thresholds of the task's method. Where it has no better one, the `empirical` stays."""
+    has_no_plugin = task.floors.confidence is not None or not isinstance(task.objective, Overlap)
+    if task.method == "auto" and has_no_plugin:
+        return empirical
     objective = require_overlap(task.objective, argument("method", task.method))
     check_scores(task.values, task.logits)
     if task.method == "auto" and (_is_shared(task) or not task.values.is_in_memory):

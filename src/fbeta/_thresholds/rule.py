@@ -18,7 +18,7 @@ from fbeta._input.checks import check_finite
 from fbeta._input.class_scores import classes_first, columns_of_classes, parse_class_axis
 from fbeta._input.direction import turn
 from fbeta._input.score_range import ScoreRange
-from fbeta._objectives.registry import parse_objective
+from fbeta._objectives.registry import metric_name
 from fbeta._saved.documents import write_document
 from fbeta._saved.output import PathLike
 from fbeta._thresholds.rule_file import encode_rule
@@ -43,7 +43,7 @@ class Rule:
     max_loss : float
         For a rule from a `Tally`, the most that `tuning_score` can be below the exact best.
     beta, metric : float, str
-        The measure that was tuned for.
+        The measure that was tuned for; "custom" for a function, which the rule does not keep.
     labels : tuple
         What `predict` answers with: the negative and the positive label, or the classes. A
         negative label that tuning never saw, and that has no usual value, is None.
@@ -56,6 +56,9 @@ class Rule:
     lower_is_positive : bool
         Whether it was tuned with ``--lower-is-positive``. Then ``score <= threshold`` is positive,
         ``-inf`` selects nothing, and the scores of exclusive classes are negated first.
+    certificate : dict or None
+        If it was tuned with ``confidence``: that, and the floors that hold with it on the
+        population. It says nothing of a label whose threshold is ``inf``.
 
     Examples
     --------
@@ -78,6 +81,7 @@ class Rule:
     class_axis: int | None = None
     logits: bool = False
     lower_is_positive: bool = False
+    certificate: dict[str, Any] | None = None
     _score_range: ScoreRange | None = None  # Of the tuning scores, if it is known.
 
     def predict(self, scores: Data) -> Data:
@@ -145,7 +149,7 @@ class Rule:
         )
 
     def __repr__(self) -> str:
-        score = f"tuning {parse_objective(self.beta, self.metric).name}={self.tuning_score:.4g}"
+        score = f"tuning {metric_name(self.metric, self.beta)}={self.tuning_score:.4g}"
         if self.threshold is None:
             parts = [f"{len(self.labels)} exclusive classes", score]
         elif isinstance(self.threshold, np.ndarray):
@@ -155,6 +159,8 @@ class Rule:
             parts += [f"precision={self.precision:.4g}", f"recall={self.recall:.4g}"]
         if self.lower_is_positive:
             parts.append("lower is positive")
+        if self.certificate:
+            parts.append(f"certified at {self.certificate['confidence']}")
         if self.max_loss:
             parts.append(f"max_loss={self.max_loss:.2g}")
         return f"Rule({', '.join(parts)})"

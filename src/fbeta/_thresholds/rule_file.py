@@ -24,7 +24,9 @@ def encode_rule(
     _check_labels(fields["labels"])
     names = _CLASS_FIELDS if fields["threshold"] is None else _THRESHOLD_FIELDS
     document = {name: _encode(fields[name]) for name in names}
-    added = {}
+    added: dict[str, Any] = {}
+    if fields["certificate"]:
+        added["certificate"] = fields["certificate"]
     if fields["lower_is_positive"]:
         added["lower_is_positive"] = True
     if score_range and score_range.declared and not _shows_unbounded(fields):
@@ -40,6 +42,7 @@ def decode_rule(document: dict[str, Any]) -> dict[str, Any]:
     for name in fields.keys() & {"threshold", "scale", "offset", "precision", "recall"}:
         numbers = np.array(fields[name], np.float64)  # It reads the text "inf" too.
         fields[name] = numbers if numbers.ndim else float(numbers)
+    fields["max_loss"] = float(fields["max_loss"])
     fields.setdefault("threshold", None)
     if fields.pop("unbounded") or _shows_unbounded(fields):
         fields["_score_range"] = LOGITS

@@ -12,7 +12,7 @@ from fbeta._engine.sets import SetIds
 from fbeta._engine.streams import Stream
 from fbeta._input.labels import Labels, distinct_labels
 from fbeta._input.truth import LabelledItems, Truth, Unscored
-from fbeta._thresholds.cuts import (
+from fbeta._thresholds.cuts.best import (
     Cuts,
     best_of_cells,
     best_of_sorted,
@@ -20,9 +20,9 @@ from fbeta._thresholds.cuts import (
     open_cells,
     sort_rows,
 )
-from fbeta._thresholds.goals import Goal
-from fbeta._thresholds.histogram import count_into, grids_for, sum_into
-from fbeta._thresholds.totals import amounts_of
+from fbeta._thresholds.cuts.goals import Goal
+from fbeta._thresholds.cuts.histogram import count_into, grids_for, sum_into
+from fbeta._thresholds.cuts.totals import amounts_of
 
 
 class Search(NamedTuple):
@@ -70,29 +70,29 @@ def _cut_sets(
     ids: SetIds,
     stream: Stream,
 ) -> tuple[Cuts, frozenset[Any]]:
-    unscored = unscored.of(ids)
-    if stream.is_short:
+    if stream.is_short or not goal.can_be_narrowed:
         chunk = stream.read()
-        cuts = best_of_sorted(sort_rows(chunk, pos_label), goal, unscored)
+        cuts = best_of_sorted(sort_rows(chunk, pos_label), goal.of(ids), unscored.of(ids))
         return cuts, distinct_labels(chunk.truth)
 
     if is_weighted:
         histograms = sum_into(stream, pos_label, grids_for(stream, pos_label, focus=None))
     else:
         histograms = count_into(stream, pos_label, grids_for(stream, pos_label, focus=goal))
-    each = [Unscored(*amounts) for amounts in zip(*unscored, strict=True)]
-    tables = narrowed(stream, histograms.cells, goal, pos_label, each)
-    parts = [best_of_cells(cells, goal, own) for cells, own in zip(tables, each, strict=True)]
+    numbers = np.arange(len(unscored.positives))[ids].tolist()
+    each = [(goal.of(number), unscored.of(number)) for number in numbers]
+    tables = narrowed(stream, histograms.cells, pos_label, each)
+    parts = [best_of_cells(cells, *own) for cells, own in zip(tables, each, strict=True)]
     return join_cuts(parts), histograms.labels
 
 
 def narrowed(
-    stream: Stream, tables: list[Cells], goal: Goal, pos_label: Hashable, unscored: list[Unscored]
+    stream: Stream, tables: list[Cells], pos_label: Hashable, goals: list[tuple[Goal, Unscored]]
 ) -> list[Cells]:
     """Each set's cells, split until its best cut is at an edge."""
     sets = [
-        Narrowing(cells.occupied(), partial(open_cells, goal, own))
-        for cells, own in zip(tables, unscored, strict=True)
+        Narrowing(cells.occupied(), partial(open_cells, *own))
+        for cells, own in zip(tables, goals, strict=True)
     ]
     narrow(stream, partial(amounts_of, pos_label), sets)
     return [each.cells for each in sets]

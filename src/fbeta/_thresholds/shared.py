@@ -17,8 +17,8 @@ from fbeta._engine.streams import ArrayStream, map_batches
 from fbeta._input.truth import LabelledItems, Unscored
 from fbeta._objectives.objective import Objective
 from fbeta._scoring.counts import count_truth
-from fbeta._thresholds.cuts import sort_rows
-from fbeta._thresholds.goals import Goal
+from fbeta._thresholds.cuts.best import sort_rows
+from fbeta._thresholds.cuts.goals import Goal
 from fbeta._thresholds.search import Search, separate_search
 
 
@@ -34,6 +34,7 @@ def single_threshold_search(data: LabelledItems, objective: Objective, threads: 
     prepare = partial(_with_steps, data.truth.pos_label, objective, threads)
     per_set = [data.unscored.positives, data.unscored.negatives, set_weights, shares]
     stream = data.backend.pool_sets(prepare, data.sets, data.items, per_set, threads)
+    is_hopeless = objective.is_undefined(counts) & (counts.positives == 0) & (shares > 0)
     only_set = slice(0, 1)
     return Search(
         map_sets=lambda work: [(only_set, work(only_set, stream))],
@@ -42,7 +43,7 @@ def single_threshold_search(data: LabelledItems, objective: Objective, threads: 
         unscored=Unscored(*[np.array([amounts @ set_weights]) for amounts in data.unscored]),
         is_weighted=True,
         baseline=nothing_selected.mean_score(objective),
-        undefined=int(np.count_nonzero(objective.is_undefined(counts) & (shares > 0))),
+        undefined=int(np.count_nonzero(is_hopeless)),
     )
 
 

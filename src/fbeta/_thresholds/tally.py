@@ -12,24 +12,25 @@ from fbeta._arrays.names import Names, match_columns
 from fbeta._arrays.precision import FLOAT64, format_of_dtype
 from fbeta._backends.choice import open_array
 from fbeta._base.scalars import check_choice
-from fbeta._base.types import Array, Data, Floats
+from fbeta._base.types import Array, Data, Floats, Metric
 from fbeta._engine.cells import Cells
 from fbeta._engine.items import Items
 from fbeta._input.arguments import Arguments
 from fbeta._input.checks import check_exact_in_float64, check_finite
+from fbeta._input.floors import check_independent, parse_floors
 from fbeta._input.labels import distinct_labels, resolve_labels
 from fbeta._input.parsing import parse_scores
 from fbeta._input.score_range import range_of
 from fbeta._input.truth import Unscored, parse_missed
-from fbeta._objectives.constraints import Floors
 from fbeta._objectives.registry import parse_objective
-from fbeta._thresholds.cuts import Cuts, best_of_cells, join_cuts
-from fbeta._thresholds.diagnosis import check_feasible, label_names, warn_of_poor_cuts
+from fbeta._thresholds.cuts.best import Cuts, best_of_cells, join_cuts
+from fbeta._thresholds.cuts.diagnosis import label_names, warn_of_poor_cuts
+from fbeta._thresholds.cuts.feasibility import feasible_cuts
+from fbeta._thresholds.cuts.goals import Goal
+from fbeta._thresholds.cuts.totals import Totals, amounts_of
 from fbeta._thresholds.empirical import thresholds_of_cuts
-from fbeta._thresholds.goals import Goal
 from fbeta._thresholds.rule import Rule
 from fbeta._thresholds.sketch import Sketch
-from fbeta._thresholds.totals import Totals, amounts_of
 from fbeta._thresholds.tuning import threshold_rule
 
 # Cells take 32 bytes. Labels share the budget, down to the least that is of any use.
@@ -64,12 +65,15 @@ class Tally:
         self._row_shape: tuple[int, ...] | None = None
         self._names: Names | None = None
         self._labels: frozenset[Any] = frozenset()
+        self._is_weighted = False
         self._precision = FLOAT64  # The narrowest that scores have come in.
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         self.__dict__.update(state)
         if "_dtype" in state:  # The first release kept the precision as a NumPy dtype.
             self._precision = format_of_dtype(self.__dict__.pop("_dtype"))
+            weights = [sketch.as_cells().amounts for sketch in self._settled()]
+            self._is_weighted = any(np.any(amounts % 1) for amounts in weights)
 
     def update(self, y_true: Data, scores: Data, sample_weight: Data = None) -> None:
         """Add a batch. One that is refused leaves the tally as it was.
@@ -104,6 +108,7 @@ class Tally:
         items = items.map(lambda array: match_columns(array, names, self._names, "scores"))
         self._admit(shape[1:], names, distinct_labels(items.truth), items.truth)
         self._precision = max(self._precision, task.values.precision)
+        self._is_weighted |= sample_weight is not None
         for start in range(0, shape[0], _ROWS_AT_ONCE):
             self._add(items.at(slice(start, start + _ROWS_AT_ONCE)))
 
@@ -111,19 +116,22 @@ class Tally:
         self,
         *,
         beta: float = 1.0,
-        metric: str = "fbeta",
+        metric: Metric = "fbeta",
         zero_division: float | str = "warn",
         average: str = "binary",
         missed_positives: Data = 0,
-        min_precision: float | None = None,
-        min_recall: float | None = None,
-        max_rate: float | None = None,
+        min_precision: Data = None,
+        min_recall: Data = None,
+        max_rate: Data = None,
+        confidence: float | None = None,
+        infeasible: str = "raise",
     ) -> Rule:
         """The best rule for the rows so far.
 
         Parameters
         ----------
-        beta, metric, zero_division, missed_positives, min_precision, min_recall, max_rate
+        beta, metric, zero_division, missed_positives, min_precision, min_recall, max_rate, \
+confidence, infeasible
             As in `fbeta.tune`.
         average : {"binary", "macro", "micro"}, default "binary"
             With many labels: a threshold for each, or one for all.
@@ -143,34 +151,44 @@ class Tally:
         >>> tally.tune(average="macro").threshold
         array([0.4, 0.7])
         """
+        arguments = Arguments.among(locals())._replace(floor_confidence=confidence)
         objective = parse_objective(beta, metric, zero_division)
-        goal = Goal(objective, Floors.parse(min_precision, min_recall, max_rate))
         averages = ("macro", "micro") if self._row_shape else ("binary", "micro")
         per_label = check_choice(average, "average", averages) == "macro"
         sketches = self._settled()
         if not per_label:
             sketches = [reduce(partial(Sketch.merge, capacity=_CELLS), sketches, Sketch())]
         missed = parse_missed(missed_positives, len(sketches))
+        floors = parse_floors(arguments, len(sketches) if per_label else None, self._names)
+        if confidence is not None:
+            self._check_certifiable(per_label, missed)
+        goal = Goal(objective, floors)
         unscored = Unscored(missed, np.zeros(len(missed)), np.zeros(len(missed)))
         sets = [(sketch.as_cells(), unscored.of(at)) for at, sketch in enumerate(sketches)]
 
         def solve(goal: Goal) -> Cuts:
-            return join_cuts([best_of_cells(cells, goal, own) for cells, own in sets])
+            return join_cuts(
+                [best_of_cells(cells, goal.of(at), own) for at, (cells, own) in enumerate(sets)]
+            )
 
         cuts = solve(goal)
         names = label_names(self._names, len(sets)) if per_label else None
-        check_feasible(cuts, goal, solve, names, " (among the cuts that this tally has kept)")
+        caveat = " (among the cuts that this tally has kept)"
+        checked = feasible_cuts(goal, solve, cuts, names, caveat)
         warn_of_poor_cuts(cuts, names)
-        bounds = np.array([_best_within_cells(cells, goal, own) for cells, own in sets])
+        bounds = np.array(
+            [_best_within_cells(cells, goal.of(at), own) for at, (cells, own) in enumerate(sets)]
+        )
         edges = np.concatenate([cells.low for cells, _ in sets])
         return threshold_rule(
-            thresholds_of_cuts(cuts, objective, self._precision),
+            thresholds_of_cuts(checked, objective, self._precision),
             per_label=per_label,
             objective=objective,
             labels=resolve_labels(self._labels, None, np.array(list(self._labels))),
             columns=self._names,
             score_range=range_of(open_array(edges, "scores")),
-            max_loss=float(np.maximum(bounds - cuts.value, 0).mean()),
+            floors=floors,
+            max_loss=float(np.maximum(bounds - checked.value, 0).mean()),
         )
 
     def __add__(self, other: "Tally") -> "Tally":
@@ -188,6 +206,7 @@ class Tally:
         pairs = zip(total._sketches, order, strict=True)
         total._sketches = [mine.merge(added[at], total._capacity) for mine, at in pairs]
         total._precision = max(self._precision, other._precision)
+        total._is_weighted |= other._is_weighted
         total._rows += other._rows
         return total
 
@@ -225,6 +244,12 @@ class Tally:
         self._names = self._names or names
         self._labels |= labels
 
+    def _check_certifiable(self, per_label: bool, missed: Floats) -> None:
+        is_vector = math.prod(self._row_shape or ()) == 1
+        check_independent(
+            is_pooled=not (per_label or is_vector), is_weighted=self._is_weighted, missed=missed
+        )
+
     def _add(self, items: Items) -> None:
         amounts = Totals(amounts_of(None, items))
         rows = len(items.values)
@@ -251,5 +276,5 @@ class Tally:
 
 def _best_within_cells(cells: Cells, goal: Goal, unscored: Unscored) -> float:
     """A bound on the score of any cut that the sketch can no longer make."""
-    bounds = goal.within_cells(Totals(cells.cumulative()), unscored)
+    bounds = goal.on_cells(Totals(cells.cumulative()), unscored).within
     return float(bounds[cells.can_split].max(initial=-np.inf))

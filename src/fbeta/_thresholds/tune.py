@@ -2,7 +2,7 @@
 
 from collections.abc import Hashable
 
-from fbeta._base.types import Axis, Data
+from fbeta._base.types import Axis, Data, Metric
 from fbeta._input.arguments import Arguments
 from fbeta._input.parsing import parse_scores
 from fbeta._thresholds.rule import Rule
@@ -14,7 +14,7 @@ def tune(
     scores: Data,
     *,
     beta: float = 1.0,
-    metric: str = "fbeta",
+    metric: Metric = "fbeta",
     zero_division: float | str = "warn",
     average: str = "binary",
     axis: Axis = None,
@@ -27,9 +27,11 @@ def tune(
     missed_positives: Data = 0,
     method: str = "empirical",
     logits: bool = False,
-    min_precision: float | None = None,
-    min_recall: float | None = None,
-    max_rate: float | None = None,
+    min_precision: Data = None,
+    min_recall: Data = None,
+    max_rate: Data = None,
+    confidence: float | None = None,
+    infeasible: str = "raise",
     threads: int | None = None,
 ) -> Rule:
     """The best rule for new scores, from labelled ones.
@@ -62,9 +64,15 @@ def tune(
     logits : bool, default False
         Whether the scores are unbounded, with their natural cut at 0. An empirical threshold is
         the same either way.
-    min_precision, min_recall, max_rate : float in [0, 1], optional
+    min_precision, min_recall, max_rate : float in [0, 1], or one for each label, optional
         Constraints: for each label under "macro", and otherwise on the pooled counts. `max_rate`
         is the weighted share of items selected. Selecting nothing never meets `min_precision`.
+    confidence : float in [0.5, 1), optional
+        Make the constraints hold on the population that the rows were drawn from, all of a label's
+        together, with this probability. Without it they hold on these rows, and on new ones only
+        about half the time. The rows must be independent and unweighted.
+    infeasible : {"raise", "skip"}, default "raise"
+        If a label cannot meet its constraints: an error, or the threshold ``inf`` and a warning.
     threads : int, optional
         By default, all cores once the input is large. The result does not depend on it.
 
@@ -77,7 +85,8 @@ def tune(
     Raises
     ------
     ValueError
-        If the constraints cannot be met. The message gives the nearest attainable figure.
+        If the constraints cannot be met. The message gives the nearest attainable figure, or
+        roughly how many more rows a certificate would take.
 
     Examples
     --------
@@ -88,4 +97,5 @@ def tune(
     >>> rule.predict([0.2, 0.5])
     array([0, 1])
     """
-    return best_rule(parse_scores(y_true, scores, Arguments.among(locals())))
+    arguments = Arguments.among(locals())._replace(floor_confidence=confidence)
+    return best_rule(parse_scores(y_true, scores, arguments))

@@ -1,5 +1,7 @@
 """From a task to its rule."""
 
+from typing import Any
+
 import numpy as np
 
 from fbeta._arrays.names import Names
@@ -7,6 +9,7 @@ from fbeta._base.types import Floats
 from fbeta._input.labels import Labels
 from fbeta._input.score_range import ScoreRange, range_of
 from fbeta._input.task import LabelledTask
+from fbeta._objectives.constraints import Floors
 from fbeta._objectives.objective import Objective
 from fbeta._thresholds.empirical import Thresholds, empirical_thresholds
 from fbeta._thresholds.exclusive import argmax_rule, tune_classes
@@ -43,6 +46,7 @@ def threshold_rule(
     labels: Labels,
     columns: Names | None,
     score_range: ScoreRange | None,
+    floors: Floors,
     max_loss: float = 0.0,
 ) -> Rule:
     """The rule with these thresholds."""
@@ -60,6 +64,7 @@ def threshold_rule(
         metric=objective.metric,
         labels=tuple(labels),
         columns=columns,
+        certificate=_certificate(floors),
         _score_range=score_range,
     )
 
@@ -72,4 +77,12 @@ def _as_rule(task: LabelledTask, found: Thresholds, labels: Labels) -> Rule:
         labels=labels,
         columns=task.values.columns,
         score_range=range_of(task.values, logits=task.logits),
+        floors=task.floors,
     )
+
+
+def _certificate(floors: Floors) -> dict[str, Any] | None:
+    if floors.confidence is None:
+        return None
+    given = {name: np.asarray(floor).tolist() for name, floor in floors.given.items()}
+    return {"confidence": floors.confidence, **given}

@@ -1,23 +1,36 @@
 """`compare`."""
 
 import math
-from collections.abc import Hashable
-from dataclasses import dataclass
+from collections.abc import Callable, Hashable
+from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 from scipy import special
 
+from fbeta._base.messages import warn
 from fbeta._base.scalars import check_integer, check_number
-from fbeta._base.types import Axis, Data, Floats
+from fbeta._base.types import Axis, Data, Floats, Metric
 from fbeta._input.arguments import Arguments
 from fbeta._input.parsing import parse_predictions
 from fbeta._input.task import LabelledTask
 from fbeta._objectives.objective import Confusion, Objective
-from fbeta._objectives.overlap import require_overlap
+from fbeta._objectives.proportion import Proportion
 from fbeta._scoring.counts import SetCounts, count_predictions, set_scores_of
-from fbeta._uncertainty.differences import terms_of_items, terms_of_sets
+from fbeta._uncertainty.differences import (
+    UnitTerms,
+    terms_by_influence,
+    terms_of_items,
+    terms_of_sets,
+)
+from fbeta._uncertainty.limits import bias_of_mean
 from fbeta._uncertainty.sign_flips import paired_test
-from fbeta._uncertainty.units import units_of_sets, with_safe_squares
+from fbeta._uncertainty.tails import Tail
+from fbeta._uncertainty.units import positive_items, units_of_sets, with_safe_squares
+
+# As a share of an interval's width. A smaller bias changes little, and its estimate is mostly noise.
+_NOTABLE_BIAS = 0.1
+_FEW_POSITIVES = 10
 
 
 @dataclass(frozen=True)
@@ -60,7 +73,7 @@ def compare(
     pred_b: Data,
     *,
     beta: float = 1.0,
-    metric: str = "fbeta",
+    metric: Metric = "fbeta",
     zero_division: float | str = "warn",
     average: str = "binary",
     axis: Axis = None,
@@ -96,6 +109,12 @@ ignore_class
         With ``difference`` (a minus b), ``low``, ``high`` and ``p_value``. The p-value comes
         from 10,000 draws, so it is never below 0.0002 at the usual confidence.
 
+    Warns
+    -----
+    UserWarning
+        On a long tail of labels, as `interval` does; or if a difference rests on under ten
+        positives, and one prediction selects more freely.
+
     Examples
     --------
     >>> import fbeta
@@ -112,21 +131,28 @@ ignore_class
 def compare_tasks(tasks: list[LabelledTask], confidence: float, seed: int) -> Comparison:
     """The comparison of two tasks that differ only in their predictions."""
     tasks = [with_safe_squares(task) for task in tasks]
-    objective = require_overlap(tasks[0].objective, "compare")
+    objective = tasks[0].objective
     counts = [count_predictions(task) for task in tasks]
     first, second = _scores_of_both(counts, objective)
     weights = counts[0].weights
     difference = objective.mean(first, weights) - objective.mean(second, weights)
 
+    test = partial(_test, confidence, seed)
     units = units_of_sets(tasks[0], len(first))
     if units is None:
-        terms = terms_of_items(tasks, counts, objective)
+        found = _across_units(tasks, counts, difference, test)
     else:
-        terms = terms_of_sets(units, counts[0].shares, first - second)
+        found = test(terms_of_sets(units, counts[0].shares, first - second), difference)
+    widest = objective.limits[1] - objective.limits[0]
+    low = max(-widest, min(found.low, difference))
+    high = min(widest, max(found.high, difference))
+    return Comparison(difference, low, high, found.p_value, confidence)
+
+
+def _test(confidence: float, seed: int, terms: UnitTerms, difference: float) -> Comparison:
     total = terms.sizes @ terms.copies
     if not total > 0:
-        return Comparison(difference, -1.0, 1.0, 1.0, confidence)
-
+        return Comparison(difference, -math.inf, math.inf, 1.0, confidence)
     low, high, p_value = paired_test(
         terms.gains, terms.sizes / total, terms.copies, confidence, seed
     )
@@ -136,9 +162,60 @@ def compare_tasks(tasks: list[LabelledTask], confidence: float, seed: int) -> Co
         low = difference - math.hypot(difference - low, unseen)
     if high >= 0:
         high = difference + math.hypot(difference - high, unseen)
-    low = max(-1.0, min(low, difference))
-    high = min(1.0, max(high, difference))
     return Comparison(difference, low, high, p_value, confidence)
+
+
+def _across_units(
+    tasks: list[LabelledTask],
+    counts: list[SetCounts],
+    difference: float,
+    test: Callable[[UnitTerms, float], Comparison],
+) -> Comparison:
+    """Where sets span units. The two scores are then biased, and need not be so alike."""
+    objective = tasks[0].objective
+    items = list(map(positive_items, tasks, counts))
+    tail = Tail.of(items[0], counts[0])
+    if tail.is_long:
+        tail.warn(is_widened=isinstance(objective, Proportion))
+    if not isinstance(objective, Proportion):
+        return test(terms_by_influence(tasks, items, counts, difference), difference)
+
+    by_support = tasks[0].average == "weighted"
+    terms = terms_of_items(items, counts, objective, by_support)
+    found = test(terms, difference)
+    first_bias, second_bias = map(bias_of_mean, items, counts, [objective] * 2)
+    bias = first_bias - second_bias
+    if abs(bias) > _NOTABLE_BIAS * (found.high - found.low):
+        found = _either(found, test(terms.shifted(-bias), difference - bias))
+    if tail.is_long:
+        pooled_items, pooled = zip(*map(tail.pooled, items, counts), strict=True)
+        of_pooled = pooled[0].mean_score(objective) - pooled[1].mean_score(objective)
+        terms = terms_of_items(pooled_items, pooled, objective, by_support)
+        found = _either(found, test(terms, of_pooled))
+    elif found.p_value < 1 - found.confidence:
+        _warn_of_few_positives(tail.positives.sum(), counts)
+    return found
+
+
+def _either(first: Comparison, second: Comparison) -> Comparison:
+    """The limits that hold both, which find a difference only if both find the same one."""
+    p_value = max(first.p_value, second.p_value)
+    if first.difference * second.difference <= 0:
+        p_value = 1.0
+    low = min(first.low, second.low)
+    return replace(first, low=low, high=max(first.high, second.high), p_value=p_value)
+
+
+def _warn_of_few_positives(positives: float, counts: list[SetCounts]) -> None:
+    first, second = (each.confusion for each in counts)
+    more_hits = first.tp.sum() - second.tp.sum()
+    more_alarms = first.fp.sum() - second.fp.sum()
+    if positives < _FEW_POSITIVES and more_alarms and more_hits * more_alarms >= 0:
+        warn(
+            f"the p-value may be too low: one prediction selects more freely, and {positives:g} "
+            "positives are too few to show what recall that buys. The limits are about rows with "
+            "positives like these; label more of them"
+        )
 
 
 def _scores_of_both(counts: list[SetCounts], objective: Objective) -> Floats:

@@ -1,5 +1,6 @@
 """The difference between two scores, as a sum of terms from independent units."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -7,10 +8,11 @@ import numpy as np
 from fbeta._base.arithmetic import ratio, sums
 from fbeta._base.types import Floats, Ints
 from fbeta._input.task import LabelledTask
-from fbeta._objectives.overlap import Overlap
+from fbeta._objectives.proportion import Proportion
 from fbeta._scoring.counts import SetCounts
+from fbeta._uncertainty.influence import influence
 from fbeta._uncertainty.limits import support_effect
-from fbeta._uncertainty.units import PositiveItems, positive_items
+from fbeta._uncertainty.units import PositiveItems
 
 
 class UnitTerms(NamedTuple):
@@ -20,6 +22,11 @@ class UnitTerms(NamedTuple):
     sizes: Floats  # How much of the score the unit decides.
     copies: Floats  # How many units each entry stands for.
     one_item: float  # About how far one more disagreement would move the difference.
+
+    def shifted(self, amount: float) -> "UnitTerms":
+        """The terms of a difference that is so much higher."""
+        shares = self.sizes / (self.sizes @ self.copies)
+        return self._replace(gains=self.gains + amount * shares)
 
 
 def terms_of_sets(units: Ints, shares: Floats, differences: Floats) -> UnitTerms:
@@ -31,10 +38,12 @@ def terms_of_sets(units: Ints, shares: Floats, differences: Floats) -> UnitTerms
 
 
 def terms_of_items(
-    tasks: list[LabelledTask], counts: list[SetCounts], objective: Overlap
+    items: Sequence[PositiveItems],
+    counts: Sequence[SetCounts],
+    objective: Proportion,
+    by_support: bool,
 ) -> UnitTerms:
     """Where sets span units, the terms are sums over the units' items."""
-    items = [positive_items(*pair) for pair in zip(tasks, counts, strict=True)]
     units = int(max(each.units.max(initial=0) for each in items)) + 1
     scores = [objective(each.confusion) for each in counts]
     totals = [objective.denominator(each.confusion) for each in counts]
@@ -45,14 +54,14 @@ def terms_of_items(
         for each, total in zip(items, totals, strict=True)
     )
     gains = first.gains - second.gains
-    if tasks[0].average == "weighted":
+    if by_support:
         gains[:units] += support_effect(items[0], counts[0], scores[0] - scores[1], units)
     one_item = (first.one_item + second.one_item) / 2
     return UnitTerms(gains, first.sizes + second.sizes, first.copies, one_item)
 
 
 def _terms_of_one(
-    items: PositiveItems, scales: Floats, common: Floats, units: int, objective: Overlap
+    items: PositiveItems, scales: Floats, common: Floats, units: int, objective: Proportion
 ) -> UnitTerms:
     """The terms of one prediction's ``score - common``: the units', then each set's missed items.
 
@@ -63,10 +72,23 @@ def _terms_of_one(
     hits = items.hits(objective)
     sizes = (hits + items.errors(objective)) * scales[items.sets]
     gains = hits * scales[items.sets] - common[items.sets] * sizes
-    size_of_a_missed = objective.b * scales * (items.missed > 0)
+    size_of_a_missed = objective.miss * scales * (items.missed > 0)
     return UnitTerms(
         gains=np.append(sums(items.units, gains, units), -common * size_of_a_missed),
         sizes=np.append(sums(items.units, sizes, units), size_of_a_missed),
         copies=np.append(np.ones(units), items.missed),
         one_item=float(sizes @ sizes),
     )
+
+
+def terms_by_influence(
+    tasks: list[LabelledTask],
+    items: list[PositiveItems],
+    counts: list[SetCounts],
+    difference: float,
+) -> UnitTerms:
+    """For any measure: each unit has its share of the difference, and its pull on both scores."""
+    first, second = map(influence, tasks, items, counts)
+    gains = first.of_units - second.of_units + difference * first.unit_shares
+    unseen = float(np.sqrt((first.further_variance + second.further_variance) / 2))
+    return UnitTerms(gains, first.unit_shares, np.ones(len(gains)), unseen)

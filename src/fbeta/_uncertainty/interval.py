@@ -4,14 +4,20 @@ from collections.abc import Hashable
 from dataclasses import dataclass
 
 from fbeta._base.scalars import check_integer, check_number
-from fbeta._base.types import Axis, Data, Floats
+from fbeta._base.types import Axis, Data, Floats, Metric
 from fbeta._input.arguments import Arguments
 from fbeta._input.parsing import parse_predictions
 from fbeta._input.task import LabelledTask
-from fbeta._objectives.overlap import Overlap
+from fbeta._objectives.proportion import Proportion
 from fbeta._scoring.counts import SetCounts, count_predictions, set_scores_of
-from fbeta._uncertainty.limits import limits_of_counts, limits_of_items, limits_of_mean
-from fbeta._uncertainty.units import is_plain, units_of_sets, with_safe_squares
+from fbeta._uncertainty.influence import limits_by_influence
+from fbeta._uncertainty.limits import (
+    limits_of_any_mean,
+    limits_of_counts,
+    limits_of_items,
+)
+from fbeta._uncertainty.tails import Tail
+from fbeta._uncertainty.units import is_plain, positive_items, units_of_sets, with_safe_squares
 
 
 @dataclass(frozen=True)
@@ -49,7 +55,7 @@ def interval(
     y_pred: Data,
     *,
     beta: float = 1.0,
-    metric: str = "fbeta",
+    metric: Metric = "fbeta",
     zero_division: float | str = "warn",
     average: str = "binary",
     axis: Axis = None,
@@ -90,6 +96,11 @@ ignore_class
     Interval
         With ``estimate``, ``low`` and ``high``.
 
+    Warns
+    -----
+    UserWarning
+        If so many labels have under two positives that their mean score is biased.
+
     See Also
     --------
     compare : The difference between two predictions.
@@ -124,12 +135,29 @@ def _limits(
     task: LabelledTask, counts: SetCounts, scores: Floats, confidence: float
 ) -> tuple[float, float]:
     objective = task.objective
-    if not (isinstance(objective, Overlap) and counts.shares.any()):
+    if not counts.shares.any():
         return objective.limits
-    if is_plain(task):
-        low, high = limits_of_counts(counts.confusion, objective, confidence)
-        return float(low[0]), float(high[0])
     units = units_of_sets(task, len(scores))
     if units is not None:
-        return limits_of_mean(scores, counts.shares, units, confidence)
-    return limits_of_items(task, counts, objective, confidence)
+        return limits_of_any_mean(scores, counts.shares, units, objective, confidence)
+    if is_plain(task) and isinstance(objective, Proportion):
+        low, high = limits_of_counts(counts.confusion, objective, confidence)
+        return float(low[0]), float(high[0])
+    return _limits_across_units(task, counts, confidence)
+
+
+def _limits_across_units(
+    task: LabelledTask, counts: SetCounts, confidence: float
+) -> tuple[float, float]:
+    objective = task.objective
+    items = positive_items(task, counts)
+    tail = Tail.of(items, counts)
+    if tail.is_long:
+        tail.warn(is_widened=isinstance(objective, Proportion))
+    if not isinstance(objective, Proportion):
+        return limits_by_influence(task, items, counts, confidence)
+    low, high = limits_of_items(task, items, counts, objective, confidence)
+    if not tail.is_long:
+        return low, high
+    pooled = limits_of_items(task, *tail.pooled(items, counts), objective, confidence)
+    return min(low, pooled[0]), max(high, pooled[1])

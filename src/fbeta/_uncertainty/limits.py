@@ -8,10 +8,10 @@ from scipy import special
 from fbeta._base.arithmetic import ratio, sums
 from fbeta._base.types import Floats, Ints
 from fbeta._input.task import LabelledTask
-from fbeta._objectives.objective import Confusion
-from fbeta._objectives.overlap import Overlap
+from fbeta._objectives.objective import Confusion, Objective
+from fbeta._objectives.proportion import Proportion
 from fbeta._scoring.counts import SetCounts
-from fbeta._uncertainty.units import PositiveItems, positive_items, row_weights
+from fbeta._uncertainty.units import PositiveItems, row_weights
 
 # Each limit imagines one more item, this much of it unfavourable. Jeffreys' interval has 0.5 and
 # covers too seldom at small counts; Clopper and Pearson's has 1 and covers too often.
@@ -48,13 +48,18 @@ def _ratio_limits(hits: _Total, errors: _Total, confidence: float) -> tuple[Floa
 
 
 def limits_of_counts(
-    counts: Confusion, objective: Overlap, confidence: float
+    counts: Confusion, objective: Proportion, confidence: float
 ) -> tuple[Floats, Floats]:
     """Limits for each set, if its items are independent and of equal weight."""
     hit = objective.hit
-    miss = objective.b
+    miss = objective.miss
     hits = _Total(hit * counts.tp, hit**2 * counts.tp, hit)
-    errors = _Total(counts.fp + miss * counts.fn, counts.fp + miss**2 * counts.fn, max(1, miss))
+    false_alarm = objective.false_alarm
+    errors = _Total(
+        total=false_alarm * counts.fp + miss * counts.fn,
+        squares=false_alarm**2 * counts.fp + miss**2 * counts.fn,
+        one=max(false_alarm, miss),
+    )
     return _ratio_limits(hits, errors, confidence)
 
 
@@ -63,12 +68,9 @@ def limits_of_mean(
 ) -> tuple[float, float]:
     """Limits for a mean over sets that lie in independent units: as for so many coin tosses."""
     mean = float(scores @ shares)
-    sizes = sums(units, shares)
-    count = effective_count(sizes)
+    count, variance = _jackknife(scores, shares, units)
     if count <= 1 + _ROUNDING:
         return 0.0, 1.0
-    jackknife = ratio(sums(units, shares * (scores - mean)), 1 - sizes)
-    variance = float(jackknife @ jackknife) * (count - 1) / count
     tosses = count
     if variance > _ROUNDING**2:
         tosses = max(count, mean * (1 - mean) / variance / _widening(count, np.inf, confidence))
@@ -78,17 +80,45 @@ def limits_of_mean(
     return float(low[0]), float(high[0])
 
 
+def limits_of_any_mean(
+    scores: Floats, shares: Floats, units: Ints, objective: Objective, confidence: float
+) -> tuple[float, float]:
+    """As `limits_of_mean`, for scores in any range. Without limits to it, they are Student's."""
+    lowest, highest = objective.limits
+    width = highest - lowest
+    if width < np.inf:
+        low, high = limits_of_mean((scores - lowest) / width, shares, units, confidence)
+        return lowest + width * low, lowest + width * high
+    count, variance = _jackknife(scores, shares, units)
+    if count <= 1 + _ROUNDING:
+        return lowest, highest
+    margin = student_quantile(count, confidence) * variance**0.5
+    mean = float(scores @ shares)
+    return mean - margin, mean + margin
+
+
+def _jackknife(scores: Floats, shares: Floats, units: Ints) -> tuple[float, float]:
+    """The effective number of units, and the variance of the mean."""
+    sizes = sums(units, shares)
+    count = effective_count(sizes)
+    changes = ratio(sums(units, shares * (scores - scores @ shares)), 1 - sizes)
+    return count, float(changes @ changes) * (count - 1) / count
+
+
 def limits_of_items(
-    task: LabelledTask, counts: SetCounts, objective: Overlap, confidence: float
+    task: LabelledTask,
+    items: PositiveItems,
+    counts: SetCounts,
+    objective: Proportion,
+    confidence: float,
 ) -> tuple[float, float]:
     """Limits for a mean over sets that span units: each set's own, added in quadrature."""
     confusion = counts.confusion
     is_seen = ~objective.is_undefined(confusion)
     if not is_seen.any():
         return 0.0, 1.0
-    items = positive_items(task, counts)
     effect = _design_effect(items, counts, objective, confidence, task.average == "weighted")
-    any_row = _typical(row_weights(task)) or 1.0
+    any_row = typical_size(row_weights(task)) or 1.0
     low, high = _limits_of_sets(items, confusion, objective, effect, any_row, confidence)
 
     scores = objective(confusion)
@@ -96,41 +126,49 @@ def limits_of_items(
     mean = float(scores @ shares)
     below = float(np.linalg.norm(shares * (low - scores)))
     above = float(np.linalg.norm(shares * (high - scores)))
-    bias = 0.0
-    if len(scores) > 1:  # A rare label's score is biased, and bias does not average out.
-        parts = items.sets, items.hits(objective), items.errors(objective)
-        bias = -float(_fall_without(*parts, counts, objective).sum())
-        if shares @ is_seen:
-            bias += mean - float(np.average(scores[is_seen], weights=shares[is_seen]))
+    bias = bias_of_mean(items, counts, objective)
     return mean - below - max(bias, 0), mean + above - min(bias, 0)
+
+
+def bias_of_mean(items: PositiveItems, counts: SetCounts, objective: Proportion) -> float:
+    """The jackknife's estimate. A rare label's score is biased, and bias does not average out."""
+    scores = objective(counts.confusion)
+    if len(scores) == 1:
+        return 0.0
+    parts = items.sets, items.hits(objective), items.errors(objective)
+    bias = -float(_fall_without(*parts, counts, objective).sum())
+    seen_shares = counts.shares * ~objective.is_undefined(counts.confusion)
+    if seen_shares.any():  # The score of an empty set is a convention, and no estimate.
+        bias += float(scores @ counts.shares - np.average(scores, weights=seen_shares))
+    return bias
 
 
 def _limits_of_sets(
     items: PositiveItems,
     counts: Confusion,
-    objective: Overlap,
+    objective: Proportion,
     design_effect: float,
     any_row: float,
     confidence: float,
 ) -> tuple[Floats, Floats]:
     """As `limits_of_counts`, for weighted items that vary `design_effect` times as much."""
     hit = objective.hit
-    miss = objective.b
+    miss = objective.miss
     sets = len(counts.tp)
-    a_positive = _typical(items.weights[items.is_true]) or any_row
+    a_positive = typical_size(items.weights[items.is_true]) or any_row
     hit_squares = design_effect * sums(items.sets, items.hits(objective) ** 2, sets)
     error_squares = design_effect * sums(items.sets, items.errors(objective) ** 2, sets)
     hits = _Total(hit * counts.tp, hit_squares, design_effect * hit * a_positive)
     errors = _Total(
-        total=counts.fp + miss * counts.fn,
+        total=objective.false_alarm * counts.fp + miss * counts.fn,
         squares=error_squares + miss**2 * items.missed,
-        one=design_effect * max(any_row, miss * a_positive),
+        one=design_effect * max(objective.false_alarm * any_row, miss * a_positive),
     )
     return _ratio_limits(hits, errors, confidence)
 
 
 def _fall_without(
-    sets: Ints, hits: Floats, errors: Floats, counts: SetCounts, objective: Overlap
+    sets: Ints, hits: Floats, errors: Floats, counts: SetCounts, objective: Proportion
 ) -> Floats:
     """How far the mean score falls without each of these parts of a set."""
     scores = objective(counts.confusion)[sets]
@@ -141,7 +179,11 @@ def _fall_without(
 
 
 def _design_effect(
-    items: PositiveItems, counts: SetCounts, objective: Overlap, confidence: float, by_support: bool
+    items: PositiveItems,
+    counts: SetCounts,
+    objective: Proportion,
+    confidence: float,
+    by_support: bool,
 ) -> float:
     """The score's jackknife variance over units, as a multiple of that over single items."""
     hits = items.hits(objective)
@@ -178,16 +220,21 @@ def support_effect(items: PositiveItems, counts: SetCounts, scores: Floats, unit
 
 def effective_count(sizes: Floats) -> float:
     """How many parts of equal size would vary as these do (Kish)."""
-    return float(ratio(sizes.sum(), _typical(sizes)))
+    return float(ratio(sizes.sum(), typical_size(sizes)))
 
 
-def _typical(sizes: Floats) -> float:
+def typical_size(sizes: Floats) -> float:
     """The size of the part in which a random piece of the total lies."""
     return float(ratio(sizes @ sizes, sizes.sum()))
 
 
+def student_quantile(terms: float, confidence: float) -> float:
+    """The standard errors in a two-sided margin, if the variance comes from so many terms."""
+    freedom = min(max(terms - 1, 1), 1e9)
+    return float(special.stdtrit(freedom, (1 + confidence) / 2))
+
+
 def _widening(few: float, many: float, confidence: float) -> float:
     """By how much a variance must grow for having been estimated from `few` terms, not `many`."""
-    freedom = np.clip(np.array([few, many]) - 1, 1, 1e9)
-    quantiles = special.stdtrit(freedom, (1 + confidence) / 2)
-    return max(1.0, float(ratio(quantiles[0], quantiles[1])) ** 2)
+    growth = ratio(student_quantile(few, confidence), student_quantile(many, confidence))
+    return max(1.0, float(growth) ** 2)

@@ -35,13 +35,13 @@ def paired_test(
 
     rank = math.ceil(round(tail * (draws + 1), 6)) - 2  # Zero is outside just when p < 2 * tail.
     if rank < 0:
-        return -1.0, 1.0, p_value
+        return -math.inf, math.inf, p_value
     share = np.maximum(share, _ROUNDING)
     empty = (share == _ROUNDING) & (gain == 0)  # An empty subsample rules out nothing.
     ratios = gain / share
-    low = float(np.partition(np.where(empty, -1, ratios), rank)[rank])
-    high = -float(np.partition(np.where(empty, -1, -ratios), rank)[rank])
-    return max(-1.0, low), min(1.0, high), p_value
+    low = float(np.partition(np.where(empty, -np.inf, ratios), rank)[rank])
+    high = -float(np.partition(np.where(empty, -np.inf, -ratios), rank)[rank])
+    return low, high, p_value
 
 
 def _subsample_sums(terms: Floats, copies: Floats, draws: int, rng: np.random.Generator) -> Floats:

@@ -16,7 +16,7 @@ from fbeta._base.types import Bools, Floats, Ints
 from fbeta._engine.sets import Grid, Keyed
 from fbeta._input.labels import is_positive
 from fbeta._input.task import LabelledTask
-from fbeta._objectives.overlap import Overlap
+from fbeta._objectives.proportion import Proportion
 from fbeta._scoring.counts import SetCounts, predicted_positive
 
 _LIGHTEST = 1e-50
@@ -32,13 +32,15 @@ class PositiveItems(NamedTuple):
     weights: Floats
     missed: Floats  # For each set, positives without a row. Each is a unit of its own.
 
-    def hits(self, objective: Overlap) -> Floats:
+    def hits(self, objective: Proportion) -> Floats:
         """What each item adds to the first term of ``score = hits / (hits + errors)``."""
         return self.weights * objective.hit * (self.is_true & self.is_predicted)
 
-    def errors(self, objective: Overlap) -> Floats:
+    def errors(self, objective: Proportion) -> Floats:
         """What each item adds to the second term."""
-        return self.weights * (objective.b * ~self.is_predicted + ~self.is_true)
+        return self.weights * (
+            objective.miss * ~self.is_predicted + objective.false_alarm * ~self.is_true
+        )
 
 
 def is_plain(task: LabelledTask) -> bool:

@@ -3,11 +3,13 @@
 from dataclasses import replace
 from typing import Any
 
-from fbeta._base.types import Data, Ints
+from fbeta._base.types import Data
 from fbeta._input.task import LabelledTask
+from fbeta._objectives.overlap import Overlap
 from fbeta._thresholds.rule import Rule
 from fbeta._thresholds.tuning import best_rule, default_rule
 from fbeta._validation.cross_prediction import cross_decide, cross_tune, decided, for_tuning
+from fbeta._validation.splits import Splits
 
 # From the simplest to use to the most demanding.
 DESCRIPTIONS = {
@@ -25,15 +27,31 @@ _TUNE_KEYWORDS: dict[str, dict[str, Any]] = {
 }
 
 
-def held_out_predictions(task: LabelledTask, folds: Ints) -> dict[str, Data]:
-    """The prediction of each approach that applies. None has seen a row's own label."""
-    found = {"default": default_rule(for_tuning(task)).predict(task.values.array)}
-    for approach in _TUNE_KEYWORDS:
-        if approach != "shared" or task.per_label:
-            found[approach] = cross_tune(_task_of(approach, task), folds)
-    found["decide"] = decided(task)
-    found["decide_calibrated"] = cross_decide(task, folds)
-    return found
+def applicable(task: LabelledTask) -> list[str]:
+    """The approaches that can aim at the task's measure, and keep to its floors."""
+    kept = set(DESCRIPTIONS)
+    if not isinstance(task.objective, Overlap):  # The others rest on expected scores.
+        kept &= {"default", "empirical", "shared"}
+    if task.floors.given:
+        kept &= {"plugin", "empirical"}
+    if task.floors.confidence is not None:
+        kept &= {"empirical"}
+    if not task.per_label:
+        kept -= {"shared"}
+    return [approach for approach in DESCRIPTIONS if approach in kept]
+
+
+def cross_predict(approach: str, task: LabelledTask, splits: Splits) -> Data:
+    """The approach's prediction for the tested rows. It has not seen a row's own label."""
+    if approach == "default":
+        return default_rule(for_tuning(task)).predict(splits.tested(task).values.array)
+    if approach == "decide":
+        return decided(splits.tested(task))
+    if approach == "decide_calibrated":
+        return cross_decide(task, splits)
+    # A split with too few rows to meet the floors selects nothing, and so lowers the score.
+    lenient = replace(task, floors=task.floors._replace(skips_infeasible=True))
+    return cross_tune(_task_of(approach, lenient if task.floors.given else task), splits)
 
 
 def final_rule(approach: str, task: LabelledTask) -> Rule | None:

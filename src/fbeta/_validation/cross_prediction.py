@@ -6,7 +6,7 @@ from functools import partial
 
 import numpy as np
 
-from fbeta._base.types import Array, Data, Floats, Ints
+from fbeta._base.types import Array, Data, Floats
 from fbeta._calibration.calibration import Calibration
 from fbeta._calibration.classes import calibrate_classes, calibrated_classes, class_probabilities
 from fbeta._calibration.fit import fit_curves
@@ -17,6 +17,7 @@ from fbeta._input.task import LabelledTask
 from fbeta._thresholds.tuning import best_rule
 from fbeta._uncertainty.units import with_safe_squares
 from fbeta._validation.long_vectors import cross_tune_long, is_long_vector
+from fbeta._validation.splits import Splits
 
 
 def by_rows(task: LabelledTask) -> LabelledTask:
@@ -38,21 +39,21 @@ def for_tuning(task: LabelledTask) -> LabelledTask:
     return task
 
 
-def cross_tune(task: LabelledTask, folds: Ints) -> Data:
-    """Each fold's prediction by the rule that the task's method finds on the others."""
-    if is_long_vector(task, folds):
-        return cross_tune_long(task, folds)
+def cross_tune(task: LabelledTask, splits: Splits) -> Data:
+    """Each tested row's prediction by the rule that the task's method finds on its split."""
+    if splits.pairs is None and is_long_vector(task, splits.folds):
+        return cross_tune_long(task, splits.folds)
 
     def learn(part: LabelledTask) -> Callable[[Data], Data]:
         return best_rule(part).predict
 
-    return _cross_predict(for_tuning(task), folds, learn)
+    return _cross_predict(for_tuning(task), splits, learn)
 
 
-def cross_decide(task: LabelledTask, folds: Ints) -> Data:
-    """`decide` on all rows at once, each calibrated by the other folds."""
-    proba = _cross_predict(task, folds, _learn_calibration)
-    return decided(replace(task.with_values(proba), logits=False))
+def cross_decide(task: LabelledTask, splits: Splits) -> Data:
+    """`decide` on all the tested rows at once, each calibrated within its split."""
+    proba = _cross_predict(task, splits, _learn_calibration)
+    return decided(replace(splits.tested(task).with_values(proba), logits=False))
 
 
 def decided(task: LabelledTask) -> Data:
@@ -62,15 +63,14 @@ def decided(task: LabelledTask) -> Data:
 
 
 def _cross_predict(
-    task: LabelledTask, folds: Ints, learn: Callable[[LabelledTask], Callable[[Data], Data]]
+    task: LabelledTask, splits: Splits, learn: Callable[[LabelledTask], Callable[[Data], Data]]
 ) -> Data:
     values = task.values.in_memory("cross-validation")
     parts = []
-    for fold in range(int(folds.max()) + 1):
-        is_held_out = folds == fold
-        predict = learn(task.take(~is_held_out))
-        parts.append(predict(values.take(is_held_out).array))
-    return values.interleave(parts, folds)
+    for train, test in splits.sides():
+        predict = learn(task.take(train))
+        parts.append(predict(values.take(test).array))
+    return values.interleave(parts, splits.folds)
 
 
 def _learn_calibration(task: LabelledTask) -> Callable[[Data], Data]:

@@ -4,23 +4,22 @@ from collections.abc import Hashable
 from dataclasses import dataclass
 from typing import Any
 
-from fbeta._base.messages import argument, quietly
-from fbeta._base.types import Axis, Data
+from fbeta._base.messages import quietly
+from fbeta._base.types import Axis, Data, Metric
 from fbeta._calibration.calibration import check_scores
 from fbeta._input.arguments import Arguments
 from fbeta._input.parsing import SCORING_AVERAGES, parse_scores
 from fbeta._input.score_range import warn_of_probabilities_as_logits
-from fbeta._objectives.overlap import require_overlap
-from fbeta._scoring.counts import count_predictions, set_scores_of
 from fbeta._thresholds.rule import Rule
 from fbeta._uncertainty.compare import compare_tasks
 from fbeta._uncertainty.interval import Interval, interval_of
 from fbeta._uncertainty.units import with_safe_squares
-from fbeta._validation.approaches import final_rule, held_out_predictions, tune_keywords
+from fbeta._validation.approaches import applicable, cross_predict, final_rule, tune_keywords
 from fbeta._validation.cross_prediction import by_rows
-from fbeta._validation.folds import make_folds
 from fbeta._validation.miscalibration import Miscalibration, miscalibration
+from fbeta._validation.outlook import outlook_of
 from fbeta._validation.recommendation import recommend
+from fbeta._validation.splits import make_splits
 
 
 @dataclass(frozen=True, repr=False)
@@ -49,6 +48,11 @@ class Evaluation:
         that is no tuned rule.
     rule : Rule or None
         The recommended approach, fitted to all the rows. None if that is `decide`.
+    precision, recall : Interval
+        Of the recommended approach, on held-out rows: the mean over labels or classes that have
+        thresholds of their own, and otherwise of all the items together.
+    floors : str or None
+        If there are constraints, whether they are likely to hold on new rows, in words.
 
     Examples
     --------
@@ -65,6 +69,9 @@ class Evaluation:
     miscalibration: Miscalibration
     tune_keywords: dict[str, Any] | None = None
     rule: Rule | None = None
+    precision: Interval | None = None
+    recall: Interval | None = None
+    floors: str | None = None
 
     def __repr__(self) -> str:
         width = max(map(len, self.held_out))
@@ -73,7 +80,8 @@ class Evaluation:
             pointer = "  <- recommended" if name == self.recommended else ""
             lines.append(f"  {name:{width}}  {result}{pointer}")
         title = f"Evaluation of held-out {self.measure}:"
-        return "\n".join([title, *lines, self.reason, self.miscalibration.summary])
+        sentences = filter(None, [self.reason, self.floors, self.miscalibration.summary])
+        return "\n".join([title, *lines, *sentences])
 
 
 def evaluate(
@@ -81,7 +89,7 @@ def evaluate(
     scores: Data,
     *,
     beta: float = 1.0,
-    metric: str = "fbeta",
+    metric: Metric = "fbeta",
     zero_division: float | str = "warn",
     average: str = "binary",
     axis: Axis = None,
@@ -93,7 +101,12 @@ def evaluate(
     ignore_class: Hashable = None,
     class_axis: int | None = None,
     logits: bool = False,
-    cv: int = 5,
+    min_precision: Data = None,
+    min_recall: Data = None,
+    max_rate: Data = None,
+    confidence: float | None = None,
+    infeasible: str = "raise",
+    cv: Any = 5,
     groups: Data = None,
     random_state: int = 0,
 ) -> Evaluation:
@@ -112,8 +125,12 @@ classes, ignore_class
         The axis of exclusive classes, as in `tune`.
     logits : bool, default False
         Whether the scores are unbounded, with their natural cut at 0.
-    cv : int, default 5
-        The number of folds.
+    min_precision, min_recall, max_rate, confidence, infeasible
+        The constraints, as in `tune`. Only the approaches that can keep to them are compared.
+    cv : int, splitter or iterable of splits, default 5
+        The number of stratified folds; or any of scikit-learn's splitters, such as
+        ``TimeSeriesSplit``; or pairs of the rows to train on and to test. The scores are those of
+        the rows that were tested, and a row that was tested again counts as one draw.
     groups : array-like of shape (n_rows,), optional
         Rows with the same key stay in one fold, and count as one draw in the intervals. Without
         it, the rows of a `by` key stay together.
@@ -134,23 +151,23 @@ classes, ignore_class
     >>> result.recommended, result.held_out["default"].estimate
     ('plugin', 0.0)
     """
-    given = parse_scores(y_true, scores, Arguments.among(locals()), SCORING_AVERAGES)
-    require_overlap(given.objective, "evaluate")
+    arguments = Arguments.among(locals())._replace(floor_confidence=confidence)
+    given = parse_scores(y_true, scores, arguments, SCORING_AVERAGES)
     task = by_rows(given)
     check_scores(given.values, task.logits)
     if task.logits:
         warn_of_probabilities_as_logits(task.values)
-    folds = make_folds(task, cv, random_state)
-    if folds is None:
-        raise ValueError(
-            f"there are too few data to evaluate: {argument('cv', cv)} needs at least {cv} rows "
-            f"(or groups, or keys of {argument('by')}) and two positives"
-        )
+    splits = make_splits(task, cv, groups, random_state)
+    if task.floors.given:  # Says now which floors cannot be met, even with all the rows.
+        final_rule("empirical", with_safe_squares(given))
     fault = miscalibration(task)
 
+    tested = splits.tested(task)
     with quietly():
-        predictions = held_out_predictions(task, folds)
-        scored = {approach: task.with_values(each) for approach, each in predictions.items()}
+        scored = {
+            approach: tested.with_values(cross_predict(approach, task, splits))
+            for approach in applicable(task)
+        }
         held_out = {approach: interval_of(each) for approach, each in scored.items()}
         verdict = recommend(
             {approach: result.estimate for approach, result in held_out.items()},
@@ -158,7 +175,8 @@ classes, ignore_class
             trust_raw=not fault.significant,
         )
         rule = final_rule(verdict.approach, with_safe_squares(given))
-    set_scores_of(count_predictions(scored[verdict.approach]), task.objective)  # For its warning.
+    outlook = outlook_of(scored[verdict.approach], given.values.columns)
+    interval_of(scored[verdict.approach])  # For its warnings.
     return Evaluation(
         held_out=held_out,
         recommended=verdict.approach,
@@ -168,4 +186,7 @@ classes, ignore_class
         miscalibration=fault,
         tune_keywords=tune_keywords(verdict.approach, task.logits),
         rule=rule,
+        precision=outlook.precision,
+        recall=outlook.recall,
+        floors=outlook.floors,
     )

@@ -20,8 +20,7 @@ def make_folds(task: LabelledTask, cv: object, random_state: object) -> Ints | N
     truth = task.truth.values
     units = task.truth.groups
     if units is None and isinstance(task.sets, Keyed) and task.sets.codes.size:
-        first_keys = task.sets.codes.reshape(truth.shape[0], -1)[:, 0]
-        _, units = factorize(first_keys, "by")
+        _, units = factorize(task.sets.first_of_each_row, "by")
     unit_count = truth.shape[0] if units is None else units.max(initial=-1) + 1
     has_positives = task.classes is not None or np.count_nonzero(truth.items) >= 2
     if unit_count < count or not has_positives:

@@ -17,10 +17,10 @@ from fbeta._engine.sets import Grid
 from fbeta._engine.streams import CHUNK_ITEMS
 from fbeta._input.task import LabelledTask
 from fbeta._input.truth import Truth, Unscored
-from fbeta._thresholds.cuts import open_cells
-from fbeta._thresholds.goals import Goal
-from fbeta._thresholds.histogram import SAMPLE_SIZE, ScoreGrid
-from fbeta._thresholds.totals import Totals
+from fbeta._thresholds.cuts.best import open_cells
+from fbeta._thresholds.cuts.goals import Goal
+from fbeta._thresholds.cuts.histogram import SAMPLE_SIZE, ScoreGrid
+from fbeta._thresholds.cuts.totals import Totals
 from fbeta._thresholds.tuning import best_rule
 
 LONG = 1 << 18
@@ -32,7 +32,10 @@ def is_long_vector(task: LabelledTask, folds: Ints) -> bool:
     one_vector = isinstance(task.sets, Grid) and len(task.values.shape) == 1
     is_unweighted = task.truth.weights is None and not task.truth.missed.any()
     is_long = len(folds) > LONG and folds.max() < _MOST_FOLDS
-    return bool(task.method == "empirical" and one_vector and is_unweighted and is_long)
+    # A certificate would count the few weighted rows as items that all come at one score.
+    has_a_band = task.objective.can_be_bounded and task.floors.confidence is None
+    is_exact = task.method == "empirical" and has_a_band
+    return bool(is_exact and one_vector and is_unweighted and is_long)
 
 
 def cross_tune_long(task: LabelledTask, folds: Ints) -> Bools:

@@ -22,6 +22,10 @@ def recommend(
     scores: dict[str, float], p_value: Callable[[str, str], float], *, trust_raw: bool
 ) -> Recommendation:
     """Choose among `scores`, simplest first. Without `trust_raw`, `decide` is ruled out."""
+    if len(scores) == 1:
+        ((only, score),) = scores.items()
+        reason = f"Use {DESCRIPTIONS[only]}, the only approach that applies: it scores {score:.3f}"
+        return Recommendation(only, f"{reason} on held-out rows.", decisive=True)
     eligible = [key for key in scores if trust_raw or key != "decide"]
     best = max(eligible, key=scores.__getitem__)
     level = _LEVEL / (len(scores) - 1)  # Bonferroni's correction.

@@ -13,7 +13,7 @@ from sklearn.utils.validation import check_is_fitted
 from fbeta._arrays.names import check_same_index, column_names
 from fbeta._base.messages import quietly
 from fbeta._base.scalars import check_choice
-from fbeta._base.types import Array, Data
+from fbeta._base.types import Array, Data, Metric
 from fbeta._estimators.targets import aligned
 from fbeta._estimators.wrapper.cross_fitting import CrossFitter
 from fbeta._estimators.wrapper.diagnosis import warn_of_faults
@@ -25,9 +25,12 @@ from fbeta._estimators.wrapper.routing import Routed, make_router, route
 from fbeta._estimators.wrapper.rules import learn_rule
 from fbeta._estimators.wrapper.splits import make_splits
 from fbeta._estimators.wrapper.target import LabelledRows, Settings, Target, parse_target
+from fbeta._input.arguments import Arguments
+from fbeta._input.floors import check_certifying_method, check_independent
 from fbeta._input.truth import parse_groups, parse_weights
 from fbeta._moved import with_current_names
-from fbeta._objectives.constraints import Floors
+from fbeta._objectives.constraints import FLOOR_NAMES
+from fbeta._objectives.overlap import require_overlap
 from fbeta._objectives.registry import parse_objective
 from fbeta._scoring.score import score
 
@@ -54,8 +57,9 @@ class FBetaClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):  # ty
     pos_label : label, optional
         The positive one of two classes; by default the later in sorted order. Within an ensemble
         that renumbers the classes, such as `VotingClassifier`, give its position: 0 or 1.
-    min_precision, min_recall, max_rate : float in [0, 1], optional
-        Constraints on the out-of-fold predictions, as in `tune`.
+    min_precision, min_recall, max_rate, confidence, infeasible
+        Constraints on the out-of-fold predictions, as in `tune`. A certificate is about the model
+        whose scores it saw, so it is strict only for a `FrozenEstimator`.
     n_jobs : int, optional
         How many splits to fit at once.
     random_state : int or RandomState, optional
@@ -96,15 +100,17 @@ class FBetaClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):  # ty
         estimator: Any,
         *,
         beta: float = 1.0,
-        metric: str = "fbeta",
+        metric: Metric = "fbeta",
         zero_division: float | str = "warn",
         average: str = "auto",
         method: str = "auto",
         cv: Any = 5,
         pos_label: Hashable = None,
-        min_precision: float | None = None,
-        min_recall: float | None = None,
-        max_rate: float | None = None,
+        min_precision: Data = None,
+        min_recall: Data = None,
+        max_rate: Data = None,
+        confidence: float | None = None,
+        infeasible: str = "raise",
         n_jobs: int | None = None,
         random_state: Any = None,
     ) -> None:
@@ -119,6 +125,8 @@ class FBetaClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):  # ty
         self.min_precision = min_precision
         self.min_recall = min_recall
         self.max_rate = max_rate
+        self.confidence = confidence
+        self.infeasible = infeasible
         self.n_jobs = n_jobs
         self.random_state = random_state
 
@@ -154,6 +162,8 @@ class FBetaClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):  # ty
             raise ValueError("X has no rows")
         target, truth = parse_target(y, count, self.estimator, settings)
         rows = _labelled_rows(truth, sample_weight, groups)
+        if target.floors.confidence is not None:
+            _check_certifiable(target, rows, self.method)
         seed = self._draw_seed()
 
         if isinstance(self.estimator, FrozenEstimator):
@@ -278,7 +288,8 @@ class FBetaClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):  # ty
         return np.asarray(self._first_model().feature_names_in_)
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        super().__setstate__(with_current_names(state))
+        since_the_first_release = {"confidence": None, "infeasible": "raise"}
+        super().__setstate__(since_the_first_release | with_current_names(state))
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "rule_")
@@ -305,10 +316,15 @@ class FBetaClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):  # ty
                 "cv cannot be 'prefit'; drop it, and wrap the fitted model in a FrozenEstimator"
             )
         objective = parse_objective(self.beta, self.metric, self.zero_division)
-        floors = Floors.parse(self.min_precision, self.min_recall, self.max_rate)
-        if floors.given and self.method == "expected":
-            raise ValueError(f"method='expected' takes no {next(iter(floors.given))}; use 'auto'")
-        return Settings(objective, floors, self.average, self.pos_label)
+        constraints = Arguments.among(vars(self))._replace(
+            floor_confidence=self.confidence, pos_label=None
+        )
+        if self.method in ("plugin", "expected"):
+            require_overlap(objective, f"method={self.method!r}")
+        floors = [name for name in FLOOR_NAMES if getattr(self, name) is not None]
+        if floors and self.method == "expected":
+            raise ValueError(f"method='expected' takes no {floors[0]}; use 'auto'")
+        return Settings(objective, constraints, self.average, self.pos_label)
 
     def _draw_seed(self) -> int | None:
         if self.random_state is None:
@@ -349,6 +365,15 @@ def _labelled_rows(truth: Array, sample_weight: Data, groups: Data) -> LabelledR
     if rows.weights is not None and not rows.weights.any():
         raise ValueError("sample_weight is zero for every row; some weight must be above zero")
     return rows
+
+
+def _check_certifiable(target: Target, rows: LabelledRows, method: str) -> None:
+    check_independent(
+        is_pooled=target.average in ("micro", "samples"),
+        is_weighted=rows.weights is not None,
+        is_grouped=rows.groups is not None,
+    )
+    check_certifying_method(method)
 
 
 def _as_routed(rows: LabelledRows, routed: Routed) -> LabelledRows:

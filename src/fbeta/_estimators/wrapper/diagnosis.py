@@ -75,6 +75,12 @@ def _warn_of_one_sided_labels(target: Target, rule: Rule, given: Bools, tested: 
             f"{_where(target, rule.columns, untested)}, so nothing is selected (threshold inf); "
             f"{remedy}"
         )
+    skipped = selects_nothing & tested.any(axis=0)
+    if target.floors.skips_infeasible and skipped.any():
+        warn(
+            f"the floors cannot be met{_where(target, rule.columns, skipped)}, "
+            "so nothing is selected (threshold inf)"
+        )
     if not target.response.multilabel and tested.all() and not given.all():
         warn(
             "no split of cv tests a negative after training on another, so the rule selects "

@@ -21,6 +21,7 @@ from fbeta._thresholds.rule import Rule
 from fbeta._thresholds.tuning import best_rule
 from fbeta._validation.cross_prediction import by_rows, cross_decide, cross_tune
 from fbeta._validation.folds import make_folds
+from fbeta._validation.splits import Splits
 
 _FOLDS = 5
 
@@ -42,6 +43,11 @@ def learn_rule(
     if target.response.positive is not None:
         truth = truth == target.response.positive
     tested = _tested_rows(rows._replace(truth=truth), found)
+    if target.floors.confidence is not None and tested.groups is not None:
+        raise ValueError(
+            "confidence counts independent draws, so rows must not come in groups, and cv must not "
+            "test any twice"
+        )
     scores = found.scores
     if method != "empirical" and target.average == "macro" and not target.floors.given:
         scores = found.informative()  # These scores get calibrated, which constants would skew.
@@ -90,8 +96,9 @@ def _held_out_score(task: LabelledTask, decides: bool, seed: int) -> float:
     folds = make_folds(task, _FOLDS, seed)
     if folds is None:
         return math.nan
+    splits = Splits(folds)
     try:
-        predicted = cross_decide(task, folds) if decides else cross_tune(task, folds)
+        predicted = cross_decide(task, splits) if decides else cross_tune(task, splits)
     except ValueError:  # A fold is too small to meet the floors, or has no weight.
         return math.nan
     return count_predictions(task.with_values(predicted)).mean_score(task.objective)

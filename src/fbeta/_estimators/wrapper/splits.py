@@ -1,22 +1,16 @@
 """From a user's `cv` to the splits of `FBetaClassifier`."""
 
 from numbers import Integral
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
-from sklearn.model_selection import StratifiedKFold, StratifiedShuffleSplit, check_cv
+from sklearn.model_selection import StratifiedKFold, check_cv
 
 from fbeta._base.scalars import check_integer
 from fbeta._base.types import Array, Data, Ints
 from fbeta._input.truth import parse_groups
-from fbeta._validation.folds import strata, stratified_folds
-
-
-class TrainTest(NamedTuple):
-    """The rows on each side of one split."""
-
-    train: Ints
-    test: Ints
+from fbeta._validation.folds import stratified_folds
+from fbeta._validation.splits import TrainTest, ask_splitter, checked_pairs
 
 
 def make_splits(
@@ -30,46 +24,17 @@ def make_splits(
     if isinstance(cv, Integral | float | str):
         pairs = _default_splits(check_integer(cv, "cv", 2), truth, groups, seed)
     else:
-        pairs = _ask_splitter(check_cv(cv), X, truth, **metadata)
-    rows = np.arange(len(truth))
-    splits = [TrainTest(rows[train], rows[test]) for train, test in pairs]  # They may be masks.
-    if groups is not None and any(_parts_a_group(split, groups) for split in splits):
-        raise ValueError(
-            "cv puts rows of one group on both sides of a split; "
-            "with groups, use an integer or a splitter such as GroupKFold"
-        )
+        pairs = ask_splitter(check_cv(cv), X, truth, **metadata)
+    splits = checked_pairs(pairs, len(truth), groups)
     usable = [split for split in splits if _is_usable(split, truth)]
     if not usable:
         raise ValueError("no split of cv has rows to test and more than one class to train on")
     return usable
 
 
-def _parts_a_group(split: TrainTest, groups: Ints) -> bool:
-    return bool(np.isin(groups[split.train], groups[split.test]).any())
-
-
 def _is_usable(split: TrainTest, truth: Array) -> bool:
     taught = truth[split.train]
     return len(split.test) > 0 and bool((taught != taught[:1]).any())
-
-
-def _ask_splitter(
-    splitter: Any, X: Data, truth: Array, groups: Data, **metadata: Any
-) -> list[tuple[Array, Array]]:
-    """A splitter's splits. One that stratifies only classes gets each row's rarest label."""
-
-    def split(target: Array) -> list[tuple[Array, Array]]:
-        return list(splitter.split(X, target, groups, **metadata))
-
-    if truth.ndim == 1:
-        return split(truth)
-    if isinstance(splitter, StratifiedShuffleSplit):
-        # It takes a matrix, but makes a class of each combination of labels, however rare.
-        return split(strata(truth))
-    try:
-        return split(truth)
-    except ValueError:  # Splitters have no tags, so only a refusal tells.
-        return split(strata(truth))
 
 
 def _default_splits(

@@ -13,19 +13,23 @@ from fbeta._base.scalars import check_choice
 from fbeta._base.types import Array, Data, Ints
 from fbeta._estimators.targets import Targets, parse_targets
 from fbeta._estimators.wrapper.response import Response
+from fbeta._input.arguments import Arguments
 from fbeta._input.classes import encode_classes
+from fbeta._input.floors import parse_floors
+from fbeta._input.parsing import check_suits_classes
 from fbeta._moved import with_current_names
-from fbeta._objectives.constraints import Floors
+from fbeta._objectives.constraints import NO_FLOORS, Floors
+from fbeta._objectives.custom import Custom
 from fbeta._objectives.objective import Objective
 from fbeta._objectives.registry import parse_objective
 from fbeta._thresholds.rule import Rule
 
 
 class Settings(NamedTuple):
-    """The parameters that say what to tune for. The last two can be checked only beside `y`."""
+    """The parameters that say what to tune for. All but the first are checked beside `y`."""
 
     objective: Objective
-    floors: Floors
+    constraints: Arguments
     average: str
     pos_label: Hashable
 
@@ -68,7 +72,9 @@ class Target:
     @property
     def measure(self) -> dict[str, Any]:
         """The objective, as the public functions take it."""
-        return {name: getattr(self.objective, name) for name in ("beta", "metric", "zero_division")}
+        objective = self.objective
+        metric = objective.function if isinstance(objective, Custom) else objective.metric
+        return {"beta": objective.beta, "metric": metric, "zero_division": objective.zero_division}
 
 
 def parse_target(y: Data, rows: int, estimator: Any, settings: Settings) -> tuple[Target, Array]:
@@ -86,7 +92,9 @@ def parse_target(y: Data, rows: int, estimator: Any, settings: Settings) -> tupl
         if average == "auto":
             average = "macro"
         response = Response(classes=targets.classes, logits=logits, multilabel=True)
-        target = Target(response, targets.off_and_on, average, settings.objective, settings.floors)
+        labels = len(targets.classes) if average == "macro" else None
+        floors = parse_floors(settings.constraints, labels, column_names(y))
+        target = Target(response, targets.off_and_on, average, settings.objective, floors)
         return target, targets.truth
 
     if average == "samples":
@@ -115,10 +123,9 @@ def _numbered_classes(targets: Targets, estimator: Any) -> tuple[Array, Ints]:
 
 
 def _exclusive_target(classes: Array, logits: bool, settings: Settings) -> Target:
-    if floors := list(settings.floors.given):
-        raise ValueError(f"{floors[0]} does not apply to exclusive classes")
+    check_suits_classes(settings.constraints)
     response = Response(classes=classes, logits=logits)
-    return Target(response, classes, "macro", settings.objective, settings.floors)
+    return Target(response, classes, "macro", settings.objective, NO_FLOORS)
 
 
 def _binary_target(classes: Array, logits: bool, settings: Settings) -> Target:
@@ -133,7 +140,8 @@ def _binary_target(classes: Array, logits: bool, settings: Settings) -> Target:
         positive = classes.tolist().index(settings.pos_label)
     response = Response(classes=classes, logits=logits, positive=positive)
     labels = classes[[1 - positive, positive]]
-    return Target(response, labels, "binary", settings.objective, settings.floors)
+    floors = parse_floors(settings.constraints, None)
+    return Target(response, labels, "binary", settings.objective, floors)
 
 
 def _check_label_order(model: Any, names: Names | None) -> None:

@@ -6,6 +6,7 @@ from fbeta._arrays.precision import FloatFormat
 from fbeta._base.types import Floats
 
 _EXACT_POWERS = 22  # 10 ** 22 is the last power of ten that float64 holds exactly.
+_POWERS_OF_TEN = np.array([float(10**k) for k in range(_EXACT_POWERS + 1)])
 
 
 def readable_thresholds(lower: Floats, upper: Floats, precision: FloatFormat) -> Floats:
@@ -37,8 +38,7 @@ def readable_thresholds(lower: Floats, upper: Floats, precision: FloatFormat) ->
 
 def _decimal(digits: Floats, power: Floats) -> Floats:
     """The float that ``digits * 10 ** power`` is read as."""
-    scale = np.array([float(10**k) for k in range(_EXACT_POWERS + 1)])
-    exact = scale[np.minimum(np.abs(power), _EXACT_POWERS).astype(int)]
+    exact = _POWERS_OF_TEN[np.minimum(np.abs(power), _EXACT_POWERS).astype(int)]
     values: Floats = np.where(power < 0, digits / exact, digits * exact)
     for at in np.flatnonzero((np.abs(power) > _EXACT_POWERS) & np.isfinite(digits)):
         values[at] = float(f"{digits[at]:.0f}e{power[at]:.0f}")

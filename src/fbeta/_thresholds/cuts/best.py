@@ -13,8 +13,8 @@ from fbeta._engine.items import Items
 from fbeta._input.checks import BadValueError
 from fbeta._input.direction import reversal
 from fbeta._input.truth import Unscored
-from fbeta._thresholds.goals import Goal
-from fbeta._thresholds.totals import Totals, amounts_of
+from fbeta._thresholds.cuts.goals import Goal
+from fbeta._thresholds.cuts.totals import Totals, amounts_of
 
 # The ratio of recall to false-positive rate up to which a cut does no better than chance.
 _NO_LIFT = 1.1
@@ -29,6 +29,7 @@ class Cuts(NamedTuple):
     tp: Floats
     fp: Floats
     positives: Floats
+    negatives: Floats
     is_constant: Floats  # Whether everything is selected because all the scores are equal.
     reversal: Floats  # How surely the scores point the wrong way.
 
@@ -77,12 +78,10 @@ def join_cuts(parts: list[Cuts]) -> Cuts:
 
 def open_cells(goal: Goal, unscored: Unscored, cells: Cells) -> Bools:
     """The cells that could hold the best cut, and those beside it, which set the gap."""
-    sums = Totals(cells.cumulative())
-    values = goal.at_edges(sums, unscored)
-    bounds = goal.within_cells(sums, unscored)
+    values, bounds, unsettled = goal.on_cells(Totals(cells.cumulative()), unscored)
     best = values.max()
     edge = int(first_best(values))
-    is_open = bounds > best
+    is_open = (bounds > best) | unsettled
     is_open[:edge] |= bounds[:edge] >= least_tie(best)  # A tie that selects less would win.
     is_open[max(edge - 1, 0) : edge + 1] = True
     return np.asarray(is_open & cells.can_split)
@@ -93,7 +92,7 @@ def _best(lows: Floats, highs: Floats, sums: Totals, goal: Goal, unscored: Unsco
     uppers = np.concatenate([beyond, lows], axis=1)
     lowers = np.concatenate([highs, -beyond], axis=1)
     is_edge = uppers > lowers  # No cut falls within a tie.
-    values = np.where(is_edge, goal.at_edges(sums, unscored), -np.inf)
+    values = np.where(is_edge, goal.at_edges(sums, unscored, is_edge), -np.inf)
     at = np.arange(len(lows)), first_best(values)
 
     chosen = Totals(sums.table[at])
@@ -108,6 +107,7 @@ def _best(lows: Floats, highs: Floats, sums: Totals, goal: Goal, unscored: Unsco
         tp=chosen.tp,
         fp=chosen.fp,
         positives=whole.tp + unscored.positives.reshape(-1),
+        negatives=whole.fp + unscored.negatives.reshape(-1),
         is_constant=selects_all & (upper == lowers[:, 0]) & (whole.items > 1),
         reversal=_reversal(chosen, whole, sums, is_edge),
     )

@@ -15,9 +15,9 @@ from fbeta._engine.streams import Stream
 from fbeta._input.checks import BadValueError
 from fbeta._input.labels import distinct_labels, is_positive
 from fbeta._objectives.objective import Confusion
-from fbeta._thresholds.cuts import sort_rows
-from fbeta._thresholds.goals import Goal
-from fbeta._thresholds.totals import Totals, amounts_of
+from fbeta._thresholds.cuts.best import sort_rows
+from fbeta._thresholds.cuts.goals import Goal
+from fbeta._thresholds.cuts.totals import Totals, amounts_of
 
 SAMPLE_SIZE = 256
 _FEWEST_POSITIVES = 16  # For a sample to say where the best cut is.

@@ -1,0 +1,117 @@
+"""From the three constraints, ``confidence`` and ``infeasible`` to floors."""
+
+from collections.abc import Mapping
+from typing import NoReturn
+
+import numpy as np
+
+from fbeta._arrays.conversion import as_numbers, dimensions, is_pandas
+from fbeta._arrays.names import Names, are_unnamed
+from fbeta._base.messages import advice, argument, listing
+from fbeta._base.scalars import check_choice, check_number
+from fbeta._base.types import Data, Floats
+from fbeta._engine.sets import Grid, Sets
+from fbeta._input.arguments import Arguments
+from fbeta._input.checks import first_place
+from fbeta._input.truth import Truth
+from fbeta._objectives.constraints import FLOOR_NAMES, NO_FLOORS, Floor, Floors
+
+
+def confidence_name(value: float | None = None) -> str:
+    """As the reader would type it. In a shell, ``--confidence`` is that of an interval."""
+    name = advice(python="confidence", shell="floor_confidence")
+    return argument(name) if value is None else argument(name, value)
+
+
+def parse_floors(arguments: Arguments, labels: int | None, columns: Names | None = None) -> Floors:
+    """Check a user's arguments. `labels` is their number, if each has a threshold of its own."""
+    given = [getattr(arguments, name) for name in FLOOR_NAMES]
+    skips = check_choice(arguments.infeasible, "infeasible", ("raise", "skip")) == "skip"
+    if all(floor is None for floor in given):
+        if arguments.floor_confidence is not None:
+            floors = " or ".join(map(argument, FLOOR_NAMES))
+            raise ValueError(f"{confidence_name()} is that of a floor: pass {floors} too")
+        return NO_FLOORS
+    confidence = arguments.floor_confidence
+    if confidence is not None:
+        confidence = check_number(confidence, confidence_name(), 0.5, 1, ends="[)")
+    precision, recall, rate = (
+        _parse_floor(floor, name, labels, columns)
+        for floor, name in zip(given, FLOOR_NAMES, strict=True)
+    )
+    return Floors(precision, recall, rate, confidence, skips)
+
+
+def check_certifiable(sets: Sets, per_label: bool, truth: Truth, method: str) -> None:
+    """Refuse a confidence wherever the items under a threshold are not independent draws."""
+    is_one_vector = isinstance(sets, Grid) and sets.count == 1 and sets.size == sets.shape[0]
+    check_independent(
+        is_pooled=not (per_label or is_one_vector),
+        is_weighted=truth.weights is not None,
+        is_grouped=truth.groups is not None,
+        missed=truth.missed,
+    )
+    check_certifying_method(method)
+
+
+def check_certifying_method(method: str) -> None:
+    """Refuse a confidence for a threshold that is not read off the rows."""
+    if method == "plugin":
+        raise ValueError(
+            f"{confidence_name()} certifies a threshold by the rows beside it, which "
+            f"{argument('method', method)} would move; use {argument('method', 'empirical')}"
+        )
+
+
+def check_independent(
+    *, is_pooled: bool, is_weighted: bool, is_grouped: bool = False, missed: Floats | float = 0
+) -> None:
+    """Refuse a confidence for counts that are not those of independent items."""
+    if is_pooled:
+        _refuse(
+            "items that share a row or a key may err together; give each label its own "
+            f"threshold with {argument('average', 'macro')}, or pass one score a row"
+        )
+    if is_weighted:
+        _refuse(f"weighted rows are not; leave out {argument('sample_weight')}")
+    if np.any(missed % 1):
+        _refuse(f"a fraction of one is none; round {argument('missed_positives')}")
+    if is_grouped:
+        _refuse("the rows of a group may err together; keep one row of each group")
+
+
+def _refuse(reason: str) -> NoReturn:
+    raise ValueError(f"{confidence_name()} counts independent draws, and {reason}")
+
+
+def _parse_floor(given: Data, name: str, labels: int | None, columns: Names | None) -> Floor:
+    if given is None:
+        return None
+    if not (isinstance(given, Mapping) or dimensions(given)):
+        return check_number(given, name, 0, 1)
+    if labels is None:
+        raise ValueError(
+            f"{argument(name)} must be one number, unless each label has its own threshold under "
+            f"{argument('average', 'macro')}"
+        )
+    if isinstance(given, Mapping) or is_pandas(given):
+        given = _in_label_order(dict(given), name, columns or tuple(range(labels)))
+    floors = as_numbers(given, name).astype(np.float64)
+    if floors.shape != (labels,):
+        raise ValueError(
+            f"{name} needs a floor for each of {labels} labels, not the shape {floors.shape}"
+        )
+    if fault := first_place(floors, name, lambda shares: ~((shares >= 0) & (shares <= 1))):
+        raise ValueError(f"{name} must be in [0, 1], but {fault}")
+    return floors
+
+
+def _in_label_order(by_label: dict[object, object], name: str, columns: Names) -> list[object]:
+    if are_unnamed(tuple(by_label)):
+        return list(by_label.values())
+    if by_label.keys() != set(columns):
+        raise ValueError(
+            f"{name} is given for {listing(by_label)}, but the labels are {listing(columns)}; "
+            "give each label a floor, or pass a list in their order"
+        )
+    return [by_label[label] for label in columns]

@@ -1,0 +1,1 @@
+"""Finding the best cut of one ranking of scores, under a goal."""

@@ -1,0 +1,133 @@
+"""Which cuts meet their floors on the population (docs/math.md, "Certified floors").
+
+Each floor is a binomial test. Recall and the rate only grow as the threshold falls, so one test at
+each cut is enough. Precision may do anything, so its tests are made in a fixed sequence.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from fbeta._base.arithmetic import ratio
+from fbeta._base.forks import postponing_forks
+from fbeta._base.types import Bools, Floats
+from fbeta._objectives.constraints import Floors
+from fbeta._objectives.objective import Confusion
+
+# Each start of the sequence selects this many times as much as the last, and has this much less of
+# the error budget.
+_GROWTH = 2.5
+_DECAY = 0.6
+
+
+class Certified(NamedTuple):
+    """For the edges of cells, and for the cells between them."""
+
+    edges: Bools
+    cells: Bools  # Whether a cut within it may be certified.
+    unsettled: Bools  # Whether splitting it could change which cuts are.
+
+
+def certified_edges(floors: Floors, counts: Confusion, items: Floats, is_edge: Bools) -> Bools:
+    """Which cuts are certified. The last axis runs from selecting none of the `items` to all."""
+    certified = _one_sided(floors, counts.tp, counts.selected, counts.positives, items)
+    if floors.min_precision is not None:
+        levels = _sequence(floors, counts, items, is_edge).levels
+        certified &= levels > 0
+    return certified
+
+
+def certified_cells(floors: Floors, counts: Confusion, items: Floats) -> Certified:
+    """The same for one set's cells, given the counts at their edges."""
+    tp = counts.tp
+    selected = counts.selected
+    edges = _one_sided(floors, tp, selected, counts.positives, items)
+    # A cut within a cell has at most the hits of its end, and at least the size of its start.
+    cells = _one_sided(floors, tp[1:], selected[:-1], counts.positives[1:], items)
+    if floors.min_precision is None:
+        return Certified(edges, cells, np.zeros(len(cells), bool))
+
+    levels, starts = _sequence(floors, counts, items, np.ones(len(tp), bool))
+    is_alive = levels[:-1] > 0
+    budget = _budget(floors)
+    worst = _tail(
+        tp[:-1], tp[:-1] + counts.fp[1:], floors.min_precision, levels[levels > 0].min(initial=1)
+    )
+    best = _tail(tp[1:], tp[1:] + counts.fp[:-1], floors.min_precision, budget)
+    holds_a_start = np.diff(starts.searchsorted(selected)) > 0
+    unsettled = np.where(is_alive, worst > levels[:-1], holds_a_start & (best <= budget))
+    return Certified(edges & (levels > 0), cells & is_alive, unsettled)
+
+
+def _budget(floors: Floors) -> float:
+    """The chance of being wrong that each floor may take."""
+    assert floors.confidence is not None
+    return (1 - floors.confidence) / len(floors.given)
+
+
+def _one_sided(
+    floors: Floors, tp: Floats, selected: Floats, positives: Floats, items: Floats
+) -> Bools:
+    """Whether the tests of recall and of the rate pass."""
+    budget = _budget(floors)
+    passes = np.ones(tp.shape, bool)
+    if floors.min_recall is not None:
+        passes &= _tail(tp, positives, floors.min_recall, budget) <= budget
+    if floors.max_rate is not None:
+        left_out = items - selected
+        passes &= (selected == 0) | (_tail(left_out, items, 1 - floors.max_rate, budget) <= budget)
+    return passes
+
+
+class _Sequence(NamedTuple):
+    levels: Floats  # Of the test that each cut passed, or 0 if the sequence did not get past it.
+    starts: Floats
+
+
+def _sequence(floors: Floors, counts: Confusion, items: Floats, is_edge: Bools) -> _Sequence:
+    """Walk down the cuts from each start, until a test fails."""
+    assert floors.min_precision is not None
+    selected = counts.selected
+    starts, shares = _starts(floors.min_precision, _budget(floors), items)
+    p_values = _tail(counts.tp, selected, floors.min_precision, shares[shares > 0].min())
+
+    levels = np.zeros(selected.shape)
+    level = np.zeros(1)
+    for start, stop, share in zip(starts, [*starts[1:], np.inf], shares, strict=True):
+        level = level + share
+        on_this_walk = is_edge & (selected >= start) & (selected < stop)
+        has_failed = np.logical_or.accumulate(on_this_walk & (p_values > level), axis=-1)
+        levels += level * (on_this_walk & ~has_failed)
+        level = level * ~has_failed[..., -1:]  # A walk that reaches the next hands on its share.
+    return _Sequence(levels, np.ravel(starts))
+
+
+def _starts(floor: float | Floats, budget: float, items: Floats) -> tuple[Floats, Floats]:
+    """The sizes at which walks start, and their shares of the budget, along a new first axis.
+
+    They depend on the number of items alone, and not on any label.
+    """
+    floors, items = np.broadcast_arrays(np.clip(floor, 1e-300, np.nextafter(1, 0)), items)
+    # The fewest items that pass at the first share, if all are positive.
+    first = np.ceil(np.log(budget * (1 - _DECAY)) / np.log(floors))
+    count = 1 + int(np.log(np.max(items / first, initial=1)) / np.log(_GROWTH))
+    steps = np.arange(count).reshape(-1, *[1] * first.ndim)
+    starts = np.ceil(first * _GROWTH**steps)
+    weights = _DECAY**steps * ((starts <= items) | (steps == 0))
+    return starts, budget * weights / weights.sum(axis=0)
+
+
+def _tail(hits: Floats, trials: Floats, rate: float | Floats, enough: float | Floats) -> Floats:
+    """The chance of at least so many hits at this rate; or a bound, if that is already `enough`."""
+    with postponing_forks():
+        from scipy.special import betainc  # Slow to import, and needed for nothing else here.
+
+    hits, trials, rates = np.broadcast_arrays(hits, trials, rate)
+    excess = np.maximum(hits - rates * trials, 0)
+    chances = np.exp(-2 * excess * ratio(excess, trials))  # Hoeffding's bound.
+    # Without an excess the chance is at least a half, which fails any test.
+    in_doubt = (excess > 0) & (chances > enough)
+    hits = hits[in_doubt]
+    chances[in_doubt] = betainc(hits, trials[in_doubt] - hits + 1, rates[in_doubt])
+    chances[rates == 0] = 0  # Every population meets a floor of 0.
+    return chances

@@ -1,0 +1,42 @@
+"""What a user should hear about the best cuts: that they are trivial or reversed."""
+
+from collections.abc import Hashable, Sequence
+
+import numpy as np
+
+from fbeta._arrays.names import Names
+from fbeta._base.messages import listing, warn
+from fbeta._base.types import Bools
+from fbeta._input.direction import reversed_labels, warn_of_reversal
+from fbeta._thresholds.cuts.best import Cuts
+
+# What each label is called, if they have a threshold each.
+LabelNames = Sequence[Hashable] | None
+
+
+def label_names(columns: Names | None, count: int) -> LabelNames:
+    """The columns' names, or else their numbers."""
+    return columns or range(count)
+
+
+def warn_of_poor_cuts(cuts: Cuts, names: LabelNames) -> None:
+    """Warn of labels without positives, and of scores that are constant or reversed."""
+    faults = []
+    if (hopeless := (cuts.positives == 0) & (cuts.upper == np.inf) & (cuts.value > -np.inf)).any():
+        where = for_labels(hopeless, names)
+        faults.append(f"y_true has no positives{where}, so nothing is selected (threshold inf)")
+    if cuts.is_constant.any():
+        where = for_labels(cuts.is_constant > 0, names)
+        faults.append(f"the scores are all equal{where}, so everything is selected")
+    if faults:
+        warn("; ".join(faults))
+    if cuts.reversal.any() and (turned := reversed_labels(cuts.reversal)).any():
+        warn_of_reversal(for_labels(turned, names))
+
+
+def for_labels(which: Bools, names: LabelNames) -> str:
+    """Words for some of the labels; none if there is one threshold."""
+    if names is None:
+        return ""
+    shown = listing(names[index] for index in np.flatnonzero(which).tolist())
+    return f" for {which.sum()} of {len(which)} labels ({shown})"

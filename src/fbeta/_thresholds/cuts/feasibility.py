@@ -1,0 +1,111 @@
+"""Floors that no threshold meets: how near one can come, or how many more rows it would take."""
+
+from bisect import bisect_left
+from collections.abc import Callable
+from decimal import ROUND_FLOOR, Context
+
+import numpy as np
+
+from fbeta._base.arithmetic import TIE
+from fbeta._base.messages import argument, warn
+from fbeta._base.types import Floats
+from fbeta._input.floors import confidence_name
+from fbeta._objectives.constraints import Floors
+from fbeta._objectives.objective import Confusion
+from fbeta._objectives.proportion import Precision, Recall
+from fbeta._thresholds.cuts.best import Cuts
+from fbeta._thresholds.cuts.diagnosis import LabelNames, for_labels
+from fbeta._thresholds.cuts.goals import Goal
+
+# How many times as many rows a certificate might take.
+_MULTIPLES = (1.1, 1.25, 1.5, 2, 3, 4, 6, 10, 15, 25, 50, 100, 300, 1000, 10_000)
+
+Solver = Callable[[Goal], Cuts]
+
+
+def feasible_cuts(
+    goal: Goal, solve: Solver, cuts: Cuts, names: LabelNames, caveat: str = ""
+) -> Cuts:
+    """The cuts, if all meet their floors. Otherwise an error, or they select nothing and warn."""
+    failed = cuts.value == -np.inf
+    if not failed.any():
+        return cuts
+    asked = " with ".join(_in_words(*floor) for floor in goal.floors.given.items())
+    verb = "met" if goal.floors.confidence is None else "certified"
+    fault = f"{asked} cannot be {verb}{for_labels(failed, names)}"
+    if goal.floors.skips_infeasible:
+        warn(f"{fault}, so nothing is selected (threshold inf)")
+        return cuts._replace(value=np.where(failed, _score_of_nothing(goal, cuts), cuts.value))
+
+    first = int(failed.argmax())
+    which = f"for {names[first]!r} " if names and failed.sum() > 1 else ""
+    on_these_rows = goal._replace(floors=goal.floors._replace(confidence=None))
+    if goal.floors.confidence is None:
+        reason = _nearest(on_these_rows.floors, solve, first)
+    elif solve(on_these_rows).value[first] == -np.inf:
+        nearest = _nearest(on_these_rows.floors, solve, first)
+        reason = f"more rows are unlikely to help, since even on these {nearest}"
+    else:
+        reason = _rows_needed(goal, solve, first, cuts.positives[first] + cuts.negatives[first])
+    remedy = f"; {argument('infeasible', 'skip')} selects nothing for such labels" if names else ""
+    raise ValueError(f"{fault}: {which}{reason}{caveat}{remedy}")
+
+
+def _in_words(name: str, floor: float | Floats) -> str:
+    return argument(name) if np.ndim(floor) else argument(name, floor)
+
+
+def _score_of_nothing(goal: Goal, cuts: Cuts) -> Floats:
+    if goal.baseline is not None:
+        return np.full(len(cuts.value), goal.baseline)
+    nothing = np.zeros(len(cuts.value))
+    return goal.objective(Confusion(nothing, nothing, cuts.positives, cuts.negatives))
+
+
+def _rows_needed(goal: Goal, solve: Solver, label: int, rows: float) -> str:
+    def is_enough(multiple: float) -> bool:
+        return bool(solve(goal._replace(copies=multiple)).value[label] > -np.inf)
+
+    level = f"with {confidence_name(goal.floors.confidence)}"
+    at = bisect_left(_MULTIPLES, True, key=is_enough)
+    if at == len(_MULTIPLES):
+        times = f"{_MULTIPLES[-1]:,} times"
+        return f"{level}, even {times} as many labelled rows would not do; ease the floor"
+    more = float(f"{(_MULTIPLES[at] - 1) * rows:.2g}")
+    return (
+        f"{level}, it would take roughly {max(more, 1):,.0f} more labelled rows like these "
+        f"{rows:,.0f}; or ease the floor or the confidence"
+    )
+
+
+def _nearest(floors: Floors, solve: Solver, label: int) -> str:
+    """Words for the best figure that this label can reach."""
+    for nearest in _relaxations(floors):
+        best = solve(nearest).value[label]
+        if best >= 0:
+            break
+    words = f"the highest attainable {nearest.objective.metric}"
+    kept = {name: np.ravel(floor)[0] for name, floor in nearest.floors.of(label).given.items()}
+    if any(kept.values()):
+        given = [argument(name, float(floor)) for name, floor in kept.items() if floor]
+        words += f" with {' and '.join(given)}"
+    words += f" is {_rounded_down(max(best, 0))}"
+    if floors.max_rate is not None and nearest.floors.max_rate is None:
+        words += f", by selecting more than {argument('max_rate')} allows"
+    return words
+
+
+def _relaxations(floors: Floors) -> list[Goal]:
+    """Goals that maximise what a floor asked for. Each drops one more floor than the last."""
+    most_recall = Goal(Recall(), Floors(max_rate=floors.max_rate))
+    if floors.min_precision is None:
+        return [most_recall]
+    most_precision = Goal(Precision(), floors._replace(min_precision=0.0))
+    if floors.min_recall is not None and np.any(floors.min_recall):
+        return [most_precision, most_recall]
+    return [most_precision, Goal(Precision(), most_precision.floors._replace(max_rate=None))]
+
+
+def _rounded_down(share: float) -> str:
+    """Six digits that, given back as the floor, can be met."""
+    return f"{float(Context(prec=6, rounding=ROUND_FLOOR).create_decimal(share * (1 + TIE / 2))):g}"

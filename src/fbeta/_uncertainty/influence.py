@@ -1,0 +1,106 @@
+"""The delta method, for measures that are no proportion: each unit's pull on the score."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from fbeta._base.arithmetic import ratio, sums
+from fbeta._base.types import Floats
+from fbeta._engine.sets import Keyed
+from fbeta._input.task import LabelledTask
+from fbeta._objectives.objective import Confusion, Objective
+from fbeta._scoring.counts import SetCounts
+from fbeta._uncertainty.limits import (
+    effective_count,
+    student_quantile,
+    support_effect,
+    typical_size,
+)
+from fbeta._uncertainty.units import PositiveItems, row_weights
+
+# Added to each of a set's four counts, so that a kind of item that was not seen still has a say.
+_IMAGINED_ITEMS = 0.5
+_STEP = 1e-4
+
+
+class Influence(NamedTuple):
+    """A mean score, linearised in the weights of the units."""
+
+    of_units: Floats  # They sum to zero.
+    unit_shares: Floats
+    further_variance: float  # From the missed positives, and from the imagined items.
+    smoothed_score: float  # With the imagined items.
+
+
+def influence(task: LabelledTask, items: PositiveItems, counts: SetCounts) -> Influence:
+    """That of a task's predictions, whose sets span units."""
+    confusion = counts.confusion
+    weights = np.broadcast_to(row_weights(task), task.sets.shape[:1])
+    one_item = typical_size(weights) or 1.0
+    table = np.array([confusion.tp, confusion.fp, confusion.fn, confusion.tn])
+    smoothed = table + _IMAGINED_ITEMS * one_item
+    slopes = _gradient(task.objective, smoothed) * counts.shares
+    by_tp, by_fp, by_fn, by_tn = slopes
+
+    # Every item is first taken for a true negative, and the few others are then put right.
+    units = np.arange(len(weights)) if task.truth.groups is None else task.truth.groups
+    pulls = sums(units, weights * _sum_over_each_row(task, by_tn))
+    own = np.where(
+        items.is_true,
+        np.where(items.is_predicted, by_tp[items.sets], by_fn[items.sets]),
+        by_fp[items.sets],
+    )
+    pulls += sums(items.units, items.weights * (own - by_tn[items.sets]), len(pulls))
+    if task.average == "weighted":
+        pulls += support_effect(items, counts, task.objective(confusion), len(pulls))
+
+    from_the_mean = slopes - np.average(slopes, axis=0, weights=smoothed)
+    imagined = _IMAGINED_ITEMS * one_item**2 * np.sum(from_the_mean**2)
+    sizes = sums(units, weights)
+    return Influence(
+        of_units=pulls - pulls.mean(),
+        unit_shares=ratio(sizes, sizes.sum()),
+        further_variance=float(imagined + items.missed @ by_fn**2),
+        smoothed_score=float(_score(task.objective, smoothed) @ counts.shares),
+    )
+
+
+def limits_by_influence(
+    task: LabelledTask, items: PositiveItems, counts: SetCounts, confidence: float
+) -> tuple[float, float]:
+    """Limits that reach from the score, and from its smoothed value, by a Student's t margin."""
+    found = influence(task, items, counts)
+    units = effective_count(found.unit_shares)
+    if units < 2:
+        return task.objective.limits
+    variance = found.of_units @ found.of_units * units / (units - 1) + found.further_variance
+    margin = student_quantile(units, confidence) * float(np.sqrt(variance))
+    centres = counts.mean_score(task.objective), found.smoothed_score
+    return min(centres) - margin, max(centres) + margin
+
+
+def _score(objective: Objective, table: Floats) -> Floats:
+    tp, fp, fn, tn = table
+    return objective(Confusion(tp, fp, fn, fp + tn))
+
+
+def _gradient(objective: Objective, table: Floats) -> Floats:
+    """The slope of each set's score in each of the four counts, by central differences."""
+    slopes = np.empty(table.shape)
+    for kind in range(len(table)):
+        step = np.zeros(table.shape)
+        step[kind] = _STEP * table[kind]
+        rise = _score(objective, table + step) - _score(objective, table - step)
+        slopes[kind] = rise / (2 * step[kind])
+    return slopes
+
+
+def _sum_over_each_row(task: LabelledTask, per_set: Floats) -> Floats | float:
+    """The sum, over a row's items, of a value that each has from its set."""
+    sets = task.sets
+    if task.classes is not None and task.average == "micro":
+        per_set = per_set * task.classes.counted.sum()
+    per_set = per_set.reshape(sets.count, -1).sum(axis=1)  # An item is in the set of every class.
+    if isinstance(sets, Keyed):
+        return np.asarray(per_set[sets.codes].reshape(sets.shape[0], -1).sum(axis=1))
+    return float(per_set.sum() * sets.size / sets.shape[0])

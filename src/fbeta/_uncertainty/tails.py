@@ -1,0 +1,68 @@
+"""Long tails: many labels with so few positives that their scores are biased.
+
+Averaging such labels shrinks the variance of the mean, but not its bias. Counted as one label, they
+have enough positives to be scored fairly. docs/uncertainty.md says when that is right.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from fbeta._base.arithmetic import sums
+from fbeta._base.messages import argument, warn
+from fbeta._base.types import Floats
+from fbeta._objectives.objective import Confusion
+from fbeta._scoring.counts import SetCounts
+from fbeta._uncertainty.limits import effective_count
+from fbeta._uncertainty.units import PositiveItems
+
+# A tail is long if the labels with fewer positives than this...
+_SCARCE = 2
+# ...number at least so many, and so many times the square root of the number of labels. The bias
+# grows with their share, and the standard error falls with that root.
+_FEWEST_LABELS = 5
+_TIMES_THE_ROOT = 1.3
+_POOLED_BELOW = 5
+
+
+class Tail(NamedTuple):
+    """The number of positive items in each set, whatever they weigh, and its share of the mean."""
+
+    positives: Floats
+    shares: Floats
+
+    @classmethod
+    def of(cls, items: PositiveItems, counts: SetCounts) -> "Tail":
+        """That of a prediction's sets. It depends on the truth alone."""
+        seen = np.bincount(items.sets[items.is_true], minlength=len(items.missed))
+        return cls(seen + items.missed, counts.shares)
+
+    @property
+    def is_long(self) -> bool:
+        """Whether the bias may be as large as the standard error."""
+        scarce = self.shares[(self.positives < _SCARCE) & (self.shares > 0)]
+        root = effective_count(self.shares) ** 0.5
+        return len(scarce) >= _FEWEST_LABELS and scarce.sum() * root > _TIMES_THE_ROOT
+
+    def pooled(self, items: PositiveItems, counts: SetCounts) -> tuple[PositiveItems, SetCounts]:
+        """With the rare sets as one, which has the share of them all."""
+        is_common = self.positives >= _POOLED_BELOW
+        merged = np.cumsum(is_common) * is_common
+        confusion = Confusion(*(sums(merged, each) for each in counts.confusion))
+        items = items._replace(sets=merged[items.sets], missed=sums(merged, items.missed))
+        return items, SetCounts(confusion, sums(merged, self.shares))
+
+    def warn(self, is_widened: bool) -> None:
+        """Say what the limits are about."""
+        scarce = np.count_nonzero(self.positives < _SCARCE)
+        meaning = "are those of the score on samples of this size, not on the population"
+        if is_widened:
+            meaning = (
+                f"reach the population's score only if the labels with under {_POOLED_BELOW} "
+                "positives are alike, which these rows cannot show"
+            )
+        warn(
+            f"{scarce} of {len(self.shares)} labels have fewer than {_SCARCE} positives, which "
+            f"biases their mean score. The limits {meaning}; {argument('average', 'micro')} has "
+            "no such bias"
+        )

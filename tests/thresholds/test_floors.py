@@ -1,0 +1,189 @@
+"""Certified floors against a plain walk down the cuts, and a floor for each label."""
+
+import math
+import re
+from itertools import pairwise
+from pathlib import Path
+
+import dask.array as da
+import numpy as np
+import pandas as pd
+import pytest
+from scipy.stats import binom, norm
+
+import fbeta
+
+SAMPLE = Path(__file__).parent.parent / "samples" / "rule-2-certified.json"
+
+
+def precise_enough(hits, sizes, floor, budget):
+    """The sizes that the sequence of tests passes. `sizes` rises to the number of items."""
+    first = math.ceil(math.log(0.4 * budget) / math.log(floor))
+    starts = [math.ceil(first * 2.5**step) for step in range(30)]
+    starts = [start for start in starts if start <= sizes[-1]] or [first]
+    total = sum(0.6**step for step in range(len(starts)))
+    passed, level = set(), 0
+    for step, (start, stop) in enumerate(pairwise([*starts, math.inf])):
+        level += budget * 0.6**step / total
+        for hit, size in zip(hits, sizes, strict=True):
+            if start <= size < stop:
+                if binom.sf(hit - 1, size, floor) > level:
+                    level = 0
+                    break
+                passed.add(size)
+    return passed
+
+
+def certified_selection(y, scores, confidence, **floors):
+    """The certified selection with the best F1, or None."""
+    budget = (1 - confidence) / len(floors)
+    selections = [scores >= threshold for threshold in [np.inf, *np.unique(scores)[::-1]]]
+    sizes = np.sum(selections, axis=1)
+    hits = np.sum(selections & y, axis=1)
+    allowed = np.ones(len(sizes), bool)
+    if "min_precision" in floors:
+        passed = precise_enough(hits, sizes, floors["min_precision"], budget)
+        allowed &= np.isin(sizes, list(passed))
+    if "min_recall" in floors:
+        allowed &= binom.sf(hits - 1, y.sum(), floors["min_recall"]) <= budget
+    if "max_rate" in floors:
+        allowed &= (sizes == 0) | (binom.cdf(sizes, len(y), floors["max_rate"]) <= budget)
+    f1 = np.where(allowed, 2 * hits / (sizes + y.sum()), -1)
+    return selections[f1.argmax()] if allowed.any() else None
+
+
+def draw(rng, rows=400):
+    scores = rng.random(rows).round(rng.choice([1, 2, 6]))
+    dip = (scores > 0.95) * rng.choice([0, 0.6])
+    return rng.random(rows) < scores**0.8 - dip, scores
+
+
+FLOORS = [
+    {"min_precision": 0.8},
+    {"min_precision": 0.7},
+    {"min_recall": 0.95},
+    {"max_rate": 0.3},
+    {"min_precision": 0.65, "min_recall": 0.4, "max_rate": 0.6},
+]
+
+
+def check(rng, floors, wrap):
+    y, scores = draw(rng)
+    expected = certified_selection(y, scores, 0.9, **floors)
+    if expected is None:
+        with pytest.raises(ValueError, match="cannot be certified"):
+            fbeta.tune(wrap(y), wrap(scores), **floors, confidence=0.9)
+        return
+    rule = fbeta.tune(wrap(y), wrap(scores), **floors, confidence=0.9)
+    assert np.array_equal(scores >= rule.threshold, expected)
+    assert rule.certificate == {"confidence": 0.9, **floors}
+
+
+@pytest.mark.parametrize("floors", FLOORS)
+def test_arrays(rng, path, floors):
+    for _ in range(6):
+        check(rng, floors, np.asarray)
+
+
+@pytest.mark.parametrize("floors", FLOORS)
+def test_dask(rng, floors):
+    check(rng, floors, lambda values: da.from_array(values, chunks=150))
+
+
+def test_a_floor_holds_as_often_as_promised_and_a_plain_one_does_not(rng):
+    """Each column is a draw."""
+    y = rng.random((1000, 300)) < 0.3
+    scores = rng.normal(size=y.shape) + 2.5 * y
+
+    def share_broken(**keywords):
+        rule = fbeta.tune(y, scores, average="macro", metric="recall", min_precision=0.7, **keywords)
+        hits = 0.3 * norm.sf(rule.threshold - 2.5)
+        return np.mean(hits / (hits + 0.7 * norm.sf(rule.threshold)) < 0.7)
+
+    assert share_broken(confidence=0.9) <= 0.12
+    assert share_broken() > 0.35
+
+
+def test_the_rows_that_it_asks_for_are_enough(rng):
+    scores = np.arange(100.0)
+    y = (scores >= 80) & (scores != 90)
+    with pytest.raises(ValueError, match="more labelled rows") as caught:
+        fbeta.tune(y, scores, min_precision=0.9, confidence=0.9)
+    more = int(re.search(r"roughly ([\d,]+)", str(caught.value))[1].replace(",", ""))
+    times = math.ceil(1 + more / 100)
+    rule = fbeta.tune(np.tile(y, times), np.tile(scores, times), min_precision=0.9, confidence=0.9)
+    assert rule.precision > 0.9
+
+
+def test_more_rows_are_not_offered_for_a_floor_out_of_reach():
+    with pytest.raises(ValueError, match=r"unlikely to help.*attainable precision is 0\.5"):
+        fbeta.tune([0, 1, 0, 0], [4, 3, 2, 1], min_precision=0.9, confidence=0.9)
+
+
+@pytest.mark.parametrize(
+    ("keywords", "message"),
+    [
+        ({"sample_weight": np.ones(400)}, "weighted rows"),
+        ({"by": np.arange(400) // 10}, "err together"),
+        ({"missed_positives": 0.5}, "round missed_positives"),
+        ({"method": "plugin"}, "method='empirical'"),
+        ({"confidence": 1}, "confidence must be"),
+        ({"min_recall": None}, "is that of a floor"),
+        ({"min_recall": [0.5, 0.6]}, "must be one number"),
+        ({"infeasible": "ignore"}, "infeasible must be"),
+    ],
+)
+def test_refusals(rng, keywords, message):
+    with pytest.raises(ValueError, match=message):
+        fbeta.tune(*draw(rng), **{"min_recall": 0.5, "confidence": 0.9} | keywords)
+
+
+@pytest.fixture
+def labels(rng):
+    scores = pd.DataFrame(rng.random((400, 3)), columns=list("abc"))
+    return rng.random(scores.shape) < scores, scores
+
+
+@pytest.mark.parametrize("confidence", [None, 0.9])
+@pytest.mark.parametrize("form", [dict, pd.Series, lambda floors: [floors[at] for at in "abc"]])
+def test_each_label_has_its_own_floor(labels, path, confidence, form):
+    y, scores = labels
+    floors = {"c": 0.8, "a": 0.6, "b": 0.7}
+    keywords = {"metric": "recall", "confidence": confidence}
+    rule = fbeta.tune(y, scores, average="macro", min_precision=form(floors), **keywords)
+    alone = [fbeta.tune(y[at], scores[at], min_precision=floors[at], **keywords) for at in "abc"]
+    assert rule.threshold.tolist() == [each.threshold for each in alone]
+
+
+def test_a_label_out_of_reach_is_named_or_skipped(labels):
+    keywords = {"average": "macro", "min_precision": [0.6, 0.999, 0.6], "confidence": 0.9}
+    with pytest.raises(ValueError, match=r"1 of 3 labels \('b'\).*infeasible='skip'"):
+        fbeta.tune(*labels, **keywords)
+    with pytest.warns(UserWarning, match=r"1 of 3 labels \('b'\)") as caught:
+        rule = fbeta.tune(*labels, **keywords, infeasible="skip")
+    assert len(caught) == 1
+    assert np.isinf(rule.threshold).tolist() == [False, True, False]
+    predicted = rule.predict(labels[1])
+    assert rule.tuning_score == pytest.approx(fbeta.score(labels[0], predicted, average="macro"))
+
+
+def test_floors_must_name_every_label(labels):
+    with pytest.raises(ValueError, match="give each label a floor"):
+        fbeta.tune(*labels, average="macro", min_recall={"a": 0.5})
+
+
+def test_a_tally_certifies_as_tune_does(rng):
+    y, scores = draw(rng)
+    scores = scores.round(1)
+    tally = fbeta.Tally()
+    tally.update(y, scores)
+    keywords = {"min_precision": 0.7, "confidence": 0.9}
+    assert tally.tune(**keywords).recall == fbeta.tune(y, scores, **keywords).recall
+
+
+def test_a_saved_certificate_opens(tmp_path):
+    rule = fbeta.load(SAMPLE)
+    assert rule.certificate == {"confidence": 0.9, "min_precision": [0.6, 0.7]}
+    assert rule.metric == "mcc"
+    rule.save(tmp_path / "rule.json")
+    assert (tmp_path / "rule.json").read_text() == SAMPLE.read_text()

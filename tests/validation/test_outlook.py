@@ -1,0 +1,73 @@
+"""`evaluate` under constraints and other measures, and what it says of the floors."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import fbeta
+from tests.cases import labelled
+
+HALVES = [(np.arange(200), np.arange(200, 400))]
+
+
+@pytest.fixture
+def rows():
+    """The top half is 90% positive among the first 200 rows, and 60% among the rest."""
+    scores = np.tile(np.repeat([0.8, 0.2], 100), 2)
+    rank = np.arange(400) % 200
+    return rank < np.repeat([90, 60], 200), scores
+
+
+@pytest.mark.parametrize(
+    ("floor", "verdict"),
+    [
+        ({"min_precision": 0.75}, "min_precision=0.75 is unlikely to hold"),
+        ({"min_precision": 0.58}, "min_precision=0.58 may well fail"),
+        ({"min_precision": 0.3}, "min_precision=0.3 is likely to hold"),
+        ({"min_recall": 0.9}, "min_recall=0.9 is likely to hold"),
+        ({"max_rate": 0.52}, "max_rate=0.52 may well fail"),
+        ({"max_rate": 0.7}, "max_rate=0.7 is likely to hold"),
+        ({"min_precision": 0.7, "confidence": 0.9}, "with confidence 0.9"),
+    ],
+)
+def test_verdicts(rows, floor, verdict):
+    found = fbeta.evaluate(*rows, cv=HALVES, **floor)
+    y, scores = (each[200:] for each in rows)
+    assert found.precision == fbeta.interval(y, scores > 0.5, metric="precision")
+    assert found.recall == fbeta.interval(y, scores > 0.5, metric="recall")
+    assert verdict in found.floors
+    assert found.floors in repr(found)
+
+
+def test_the_rule_keeps_to_the_floors(rng):
+    y, proba = labelled(rng, (600,))
+    keywords = {"metric": "recall", "min_precision": 0.4, "confidence": 0.9}
+    found = fbeta.evaluate(y, proba, **keywords)
+    assert list(found.held_out) == ["empirical"]
+    assert found.rule == fbeta.tune(y, proba, **keywords)
+    assert list(fbeta.evaluate(y, proba, min_recall=0.9).held_out) == ["plugin", "empirical"]
+    with pytest.raises(ValueError, match="cannot be met"):
+        fbeta.evaluate(y, proba, min_recall=1, max_rate=0.01)
+    with pytest.raises(ValueError, match="rows of a group"):
+        fbeta.evaluate(y, proba, **keywords, groups=np.arange(600) // 2)
+
+
+def test_the_labels_that_break_their_floors_are_named(rows):
+    y, scores = (pd.DataFrame({"a": each, "b": each}) for each in rows)
+    found = fbeta.evaluate(y, scores, average="macro", cv=HALVES, min_precision=[0.5, 0.75])
+    assert "unlikely to hold for 1 of 2 labels ('b')" in found.floors
+
+
+def test_pooled_figures_count_the_missed_positives(rows):
+    y, scores = (each.reshape(-1, 2) for each in rows)
+    found = fbeta.evaluate(y, scores, average="micro", missed_positives=50)
+    assert (found.precision.estimate, found.recall.estimate) == pytest.approx((0.75, 0.75))
+    assert found.floors is None
+
+
+@pytest.mark.parametrize("metric", ["mcc", "balanced_accuracy", lambda tp, fp, fn, tn: -fp - 9 * fn])
+def test_other_measures(rng, metric):
+    y, proba = labelled(rng, (300,))
+    found = fbeta.evaluate(y, proba, metric=metric)
+    assert list(found.held_out) == ["default", "empirical"]
+    assert found.held_out["default"] == fbeta.interval(y, proba >= 0.5, metric=metric)
