@@ -139,3 +139,11 @@ held_out([0, 1] * 10, range(20))
 assert not {"sklearn", "scipy.stats", "scipy.optimize"} & set(sys.modules)
 """
     subprocess.run([sys.executable, "-c", code], check=True)
+
+
+def test_the_shortcut_adds_up_its_chunks(monkeypatch, rng):
+    y, proba = labelled(rng, (1500,))
+    expected = held_out(y, proba)
+    monkeypatch.setattr(long_vectors, "LONG", 0)
+    monkeypatch.setattr(long_vectors, "CHUNK_ITEMS", 100)
+    assert held_out(y, proba) == expected

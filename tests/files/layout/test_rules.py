@@ -53,3 +53,8 @@ def test_the_plan_says_whether_to_stream(monkeypatch):
     monkeypatch.setattr("fbeta._files.layout.streaming.IN_MEMORY_VALUES", 1)
     assert isinstance(plan_labelled(options("s.parquet")), StreamPlan)
     assert isinstance(plan_labelled(options("s.parquet", by="label", label=("label",))), TablePlan)
+
+
+def test_a_rival_column_of_fractions_is_named():
+    with pytest.warns(UserWarning, match="though 'p' could be them too"):
+        assert plan_scores(options("score,p\n0.9,0.1\n0.2,0.7\n")).layout.columns == ["score"]

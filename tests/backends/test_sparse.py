@@ -1,0 +1,14 @@
+"""The sparse back end."""
+
+import numpy as np
+from scipy import sparse
+
+from fbeta._backends.choice import open_array
+
+
+def test_folds_go_back_to_their_rows():
+    matrix = sparse.csr_array(np.arange(1.0, 11).reshape(5, 2))
+    folds = np.array([2, 0, 1, 0, 2])
+    values = open_array(matrix, "scores")
+    parts = [values.take(folds == fold).array for fold in range(3)]
+    assert values.interleave(parts, folds).toarray().tolist() == matrix.toarray().tolist()
