@@ -3,6 +3,7 @@
 import numpy as np
 from scipy import sparse
 
+import fbeta
 from fbeta._backends.choice import open_array
 
 
@@ -12,3 +13,9 @@ def test_folds_go_back_to_their_rows():
     values = open_array(matrix, "scores")
     parts = [values.take(folds == fold).array for fold in range(3)]
     assert values.interleave(parts, folds).toarray().tolist() == matrix.toarray().tolist()
+
+
+def test_a_dense_column_pairs_with_a_sparse_one():
+    y, scores = np.array([[0], [1]]), np.array([[0.2], [0.9]])
+    for pair in (y, sparse.csr_array(scores)), (sparse.csr_array(y), scores):
+        assert fbeta.tune(*pair, average="micro").threshold == 0.6

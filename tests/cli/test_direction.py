@@ -90,3 +90,13 @@ def test_evaluate_says_when_there_is_no_rule(run, binary, monkeypatch):
     assert "go on with fbeta decide" in run("evaluate binary.csv -o rule.json", 2).err
     assert not Path("rule.json").exists()
     assert "Next: fbeta decide" in run("evaluate binary.csv").out
+
+
+def test_p_values_that_would_tie_get_a_warning_whose_remedy_works(run):
+    exponents = np.arange(120) / 2 - 60
+    labels = (np.arange(120) < 40).astype(int)
+    pl.DataFrame({"label": labels, "score": 10**exponents}).write_csv("p.csv")
+    assert "give their logarithms, with --logits" in run("evaluate p.csv --lower-is-positive").err
+    pl.DataFrame({"label": labels, "score": exponents}).write_csv("p.csv")
+    found = run("evaluate p.csv --lower-is-positive --logits --json").json
+    assert found["held_out"]["empirical"]["estimate"] > 0.95

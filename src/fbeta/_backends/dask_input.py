@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from fbeta._arrays.conversion import as_array, has_method, is_lazy
+from fbeta._arrays.conversion import LARGEST_EXACT_INTEGER, as_array, has_method, is_lazy
 from fbeta._arrays.precision import is_ml_float
 from fbeta._backends.dask_blocks import compute
 from fbeta._base.extras import require
@@ -64,7 +64,23 @@ def _with_numpy_dtypes(frame: Data) -> Data:
     if all(isinstance(dtype, np.dtype) for dtype in dtypes):
         return frame
     kinds = {dtype.kind for dtype in dtypes}
-    return frame.astype(bool if kinds == {"b"} else np.float64 if kinds <= set("fiub") else object)
+    if kinds == {"b"}:
+        return frame.astype(bool)
+    if not kinds <= set("fiub"):
+        return frame.astype(object)
+    if kinds.isdisjoint("iu"):
+        return frame.astype(np.float64)
+    return frame.map_partitions(_as_exact_floats, meta=frame._meta.astype(np.float64))
+
+
+def _as_exact_floats(partition: Data) -> Data:
+    floats = partition.astype(np.float64)
+    if (np.abs(floats.to_numpy()) >= LARGEST_EXACT_INTEGER).any():
+        raise ValueError(
+            "a nullable or Arrow column has integers that float64 cannot hold exactly; "
+            "use astype('int64')"
+        )
+    return floats
 
 
 def as_lazy_numbers(data: Data, name: str) -> Any:

@@ -59,7 +59,7 @@ def calibrate(
     arguments = Arguments(
         average="micro", logits=logits, pos_label=pos_label, sample_weight=sample_weight
     )
-    task = parse_scores(y_true, scores, arguments, exclusive=False)
+    task = parse_scores(y_true, scores, arguments, allows_classes=False)
     shape = task.values.shape
     if len(shape) > 2:
         raise ValueError(

@@ -12,7 +12,7 @@ if TYPE_CHECKING:
 def turned(data: "Dataset", *, probabilities: bool) -> "Dataset":
     """The data with higher scores for the likelier positives."""
     from fbeta._backends.choice import open_array
-    from fbeta._input.direction import turn
+    from fbeta._input.direction import turn, warn_of_ties_on_turning
 
     if probabilities and "class_axis" in data.sets:
         raise ValueError(
@@ -20,6 +20,8 @@ def turned(data: "Dataset", *, probabilities: bool) -> "Dataset":
             "pass --logits too"
         )
     scores = open_array(data.values, "scores")
+    if probabilities and scores.is_in_memory:
+        warn_of_ties_on_turning(scores)
     return replace(data, values=turn(scores, probabilities=probabilities).array)
 
 

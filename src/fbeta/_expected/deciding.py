@@ -34,7 +34,7 @@ def best_decision(task: Task) -> Decision:
     except BadValueError:
         check_probabilities(task.values, task.values.name, logits=task.logits)
         raise
-    outcomes = Outcomes(table[0], table[1], table[2])
+    outcomes = Outcomes(*table)
     warn_of_empty_sets(task.objective, outcomes.chance_of_none)
     return Decision(
         selected=selected,

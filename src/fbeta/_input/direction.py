@@ -13,6 +13,7 @@ _EXTREME_AREA = 0.2
 # For one label among many, of which some will look reversed by chance.
 _BEYOND_DOUBT = 4.5
 _MOST_SORTED = 1 << 15
+_LOST_BESIDE_ONE = 1e-15
 
 
 def reversal(tp: Floats, fp: Floats, items: Floats) -> Floats:
@@ -43,7 +44,7 @@ def warn_of_reversal(where: str = "") -> None:
     """Say that the scores point the wrong way, and how to turn them."""
     remedy = advice(
         python="pass -scores, or 1 - scores for probabilities; or check which label is positive",
-        shell="pass --lower-is-positive; or check which label is positive",
+        shell="pass --lower-is-positive (or drop it, if you did); or check which label is positive",
     )
     warn(
         f"the scores point the wrong way{where}: positives score lower than negatives, as "
@@ -61,6 +62,17 @@ def check_direction(scores: Array, positives: Array, weights: Array) -> None:
     fp = np.append(0, (totals - hits).cumsum())
     if reversal(tp, fp, np.array(float(len(ranks)))):
         warn_of_reversal()
+
+
+def warn_of_ties_on_turning(probabilities: Backend) -> None:
+    """Warn of p-values so small that one minus each is the same float."""
+    items = probabilities.items
+    tiny = np.unique(items[items < _LOST_BESIDE_ONE])
+    if len(tiny) > 1:
+        warn(
+            f"{len(tiny)} different scores are below {_LOST_BESIDE_ONE:g}, and tie when read as "
+            "probabilities of the negative class; give their logarithms, with --logits"
+        )
 
 
 def turn(scores: Backend, *, probabilities: bool) -> Backend:

@@ -65,11 +65,11 @@ def parse_scores(
     arguments: Arguments,
     averages: Collection[str] = AVERAGES,
     *,
-    exclusive: bool = True,
+    allows_classes: bool = True,
 ) -> LabelledTask:
     """The task of `tune`, and of the other functions of labelled scores.
 
-    Without `exclusive`, the function knows nothing of exclusive classes.
+    Without `allows_classes`, the function knows nothing of exclusive classes.
     """
     settings = _settings(arguments, averages)
     _check_indexes(arguments, y_true=y_true, scores=scores)
@@ -77,7 +77,7 @@ def parse_scores(
     has_classes = arguments.names_classes or (
         dimensions(scores) > 1 and are_exclusive(y_true, arguments)
     )
-    if exclusive and has_classes:
+    if allows_classes and has_classes:
         _check_class_keywords(arguments, _CLASS_AVERAGES if "weighted" in averages else ("macro",))
         return _scores_of_classes(y_true, scores, with_class_axis(arguments, y_true), settings)
     truth, values = open_pair(y_true, scores, "scores")
@@ -151,10 +151,10 @@ def _binary_task(
     _check_missed_in_order(arguments.missed_positives, sets, values.columns)
     truth = _truth(labels, sets.count, arguments)
     if not (labels.is_complete and values.is_complete):  # Matching entries takes booleans.
-        positives, pair = truth.positives()
+        positives, both_labels = truth.positives()
         if values.is_complete:  # It is then no larger than the values beside it.
             positives = open_array(positives.completed(), positives.name)
-        truth = replace(truth, values=positives, pos_label=None, labels=pair)
+        truth = replace(truth, values=positives, pos_label=None, labels=both_labels)
     per_label = arguments.average in PER_LABEL_AVERAGES
     floors = parse_floors(arguments, sets.count if per_label else None, values.columns)
     if floors.confidence is not None:

@@ -1,4 +1,4 @@
-"""What a call asks for, checked. The layers above take a task, and never keywords."""
+"""What a call asks for, checked. Algorithms take a task, and never keywords."""
 
 from dataclasses import dataclass, replace
 from typing import Self

@@ -1,6 +1,6 @@
 """Vectors that come as a matrix of one column, as Keras and ``frame[["y"]]`` give them."""
 
-from fbeta._arrays.conversion import dimensions, has_method, is_column
+from fbeta._arrays.conversion import dimensions, has_method, is_column, is_sparse
 from fbeta._backends.choice import open_array
 from fbeta._base.types import Data
 from fbeta._input.arguments import Arguments
@@ -19,7 +19,7 @@ def pair_as_vectors(
     y_true: Data, values: Data, name: str, arguments: Arguments
 ) -> tuple[Data, Data]:
     """The truth and the values, without the axis of one column wherever it can mean nothing."""
-    if max(dimensions(y_true), dimensions(values)) != 2:
+    if max(dimensions(y_true), dimensions(values)) != 2 or is_sparse(y_true) or is_sparse(values):
         return y_true, values
     if is_column(y_true) and is_column(values):
         says_sets = arguments.average != "binary" or arguments.axis is not None

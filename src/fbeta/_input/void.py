@@ -8,7 +8,8 @@ from fbeta._base.messages import argument, listing
 from fbeta._base.types import Array, Ints
 
 # What segmentation data sets and PyTorch's losses use.
-_USUAL_VOID = (255, -100, 65535)
+_USUAL_VOID = (255, -100, -1, 65535)
+_USUAL_PAIRS = ([0, 255], [-1, 1])
 _STANDARD_ERRORS = 3
 
 
@@ -22,13 +23,16 @@ def check_no_void(
     if labels.dtype.kind not in "iuf":
         return
     outside = labels[(labels < 0) | (labels >= len(labels))].tolist()
-    if len(outside) != 1:
+    if not outside or labels.tolist() in _USUAL_PAIRS:
         return
-    (odd,) = outside
+    odd = max(outside, key=lambda label: (label == ignore_class, label in _USUAL_VOID))
+    likeliest = scores.argmax(axis=axis)
     has_gap = labels[-1] - labels[0] >= len(labels)
-    is_mask = labels.tolist() == [0, 255]
-    suspect = (odd == ignore_class or (odd in _USUAL_VOID and not is_mask)) and has_gap
-    if suspect or _fit_better_as_positions(labels, ranks, scores, axis):
+    are_named_void = all(label == ignore_class or label in _USUAL_VOID for label in outside)
+    is_odd = labels[ranks] == odd
+    is_predicted = np.mean(likeliest[is_odd] == ranks[is_odd]) > 0.5
+    suspect = has_gap and are_named_void and not is_predicted
+    if suspect or _fit_better_as_positions(labels, ranks, likeliest):
         raise ValueError(
             f"y_true has the labels {listing(labels)} for {len(labels)} classes, and {odd!r} "
             f"looks like a void label. If so, leave those items out, and list the classes from 0 "
@@ -37,11 +41,10 @@ def check_no_void(
         )
 
 
-def _fit_better_as_positions(labels: Array, ranks: Ints, scores: Array, axis: int) -> bool:
+def _fit_better_as_positions(labels: Array, ranks: Ints, likeliest: Ints) -> bool:
     """Whether the highest score is clearly more often at a label's value than at its rank."""
     if labels[:-1].tolist() == list(range(len(labels) - 1)):
         return False
-    likeliest = scores.argmax(axis=axis)
     values = labels[ranks]
     telling = (values != ranks) & (values >= 0) & (values < len(labels))
     by_value = np.count_nonzero(telling & (likeliest == values))

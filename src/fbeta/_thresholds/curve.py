@@ -117,7 +117,7 @@ def curve(
     >>> fbeta.curve([0, 1, 1, 0], [0.9, 0.7, 0.6, 0.1]).score.round(2)
     array([0.  , 0.  , 0.5 , 0.8 , 0.67])
     """
-    return curve_of(parse_scores(y_true, scores, Arguments.among(locals()), exclusive=False))
+    return curve_of(parse_scores(y_true, scores, Arguments.among(locals()), allows_classes=False))
 
 
 def curve_of(task: LabelledTask) -> Curve:

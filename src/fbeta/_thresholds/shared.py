@@ -36,12 +36,13 @@ def single_threshold_search(data: LabelledItems, objective: Objective, threads: 
     stream = data.backend.pool_sets(prepare, data.sets, data.items, per_set, threads)
     is_hopeless = objective.is_undefined(counts) & (counts.positives == 0) & (shares > 0)
     only_set = slice(0, 1)
+    pooled_unscored = Unscored(*[np.array([amounts @ set_weights]) for amounts in data.unscored])
     return Search(
         map_sets=lambda work: [(only_set, work(only_set, stream))],
         stream=lambda: stream,
         truth=data.truth,
-        unscored=Unscored(*[np.array([amounts @ set_weights]) for amounts in data.unscored]),
-        is_weighted=True,
+        unscored=pooled_unscored,
+        is_weighted=True,  # An item counts by its steps, which are no whole numbers.
         baseline=nothing_selected.mean_score(objective),
         undefined=int(np.count_nonzero(is_hopeless)),
     )

@@ -95,7 +95,7 @@ class Tally:
         Tally(2 rows, 2 labels)
         """
         arguments = Arguments(average="micro", sample_weight=sample_weight)
-        task = parse_scores(y_true, scores, arguments, exclusive=False)
+        task = parse_scores(y_true, scores, arguments, allows_classes=False)
         if not (task.values.is_in_memory and task.values.is_complete):
             raise TypeError("scores must be dense and in memory; tune itself takes the others")
         shape = task.values.shape

@@ -139,6 +139,6 @@ def require_probabilities(scores: Values) -> None:
             row = int(((rows == row) & (columns == column[0])).argmax())
     fault = (
         "is not a probability; for log-odds pass --logits, and for other scores make a "
-        "calibration with fbeta calibrate --logits"
+        "calibration with fbeta calibrate --logits (fbeta evaluate --logits takes any scale)"
     )
     layout.table.refuse(row, layout.column or layout.family.get(label, label), worst.item(), fault)

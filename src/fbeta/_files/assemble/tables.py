@@ -40,19 +40,19 @@ def assemble_tables(plan: TablePlan) -> Dataset:
     else:
         truth_layout = second_layout(plan.partner, LABEL, options, first.layout, first.labels)
 
-    truth = Joined(first, indicators=None)
+    joined = Joined(first, indicators=None)
     if truth_layout is not None:
-        truth = _join_truth(first, truth_layout, options)
+        joined = _join_truth(first, truth_layout, options)
     against = None
     if plan.against is not None:
-        truth, against = _join_against(truth, plan.against, options)
+        joined, against = _join_against(joined, plan.against, options)
 
-    data = _dataset(truth, against, options)
+    data = _dataset(joined, against, options)
     if plan.role is PREDICTION:
         return without_class(data, options)
     data = as_classes(data, truth_layout, options)
     if options.probabilities:
-        require_probabilities(truth.first)
+        require_probabilities(joined.first)
     return data
 
 

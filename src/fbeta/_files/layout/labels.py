@@ -22,7 +22,7 @@ from fbeta._files.layout.layout import Layout, unclaimed
 from fbeta._files.layout.rules import (
     NAME_RULES,
     Choice,
-    Search,
+    ColumnSearch,
     by_flag,
     choose,
     firm,
@@ -135,7 +135,7 @@ def _discrete(table: Table, among: list[str]) -> list[str]:
 
 
 @dataclass(frozen=True)
-class _LabelSearch(Search):
+class _LabelSearch(ColumnSearch):
     # The table that this one is joined with, and the labels of that one's matrix.
     partner: Table | None = None
     labels: Sequence[str] = ()

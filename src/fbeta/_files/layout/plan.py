@@ -1,4 +1,4 @@
-"""A command's files, opened, with the part that each column plays. No values are read yet."""
+"""A command's files, opened, with the part that each column plays, judged by its first rows."""
 
 from dataclasses import dataclass, replace
 

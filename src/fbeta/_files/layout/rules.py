@@ -39,7 +39,7 @@ class Choice:
 
 
 @dataclass(frozen=True)
-class Search:
+class ColumnSearch:
     """A search among the `free` columns of a table for those that play a part."""
 
     table: Table
@@ -86,7 +86,7 @@ def weak(columns: Iterable[str], warning: str | None = None) -> Choice:
     return Choice({column: column for column in columns}, Evidence.WEAK, warning)
 
 
-def guess(search: Search, column: str, doubt: str) -> Choice:
+def guess(search: ColumnSearch, column: str, doubt: str) -> Choice:
     """A weak choice, whose warning gives the doubt and the flag that settles it."""
     role = search.role
     warning = (
@@ -96,14 +96,14 @@ def guess(search: Search, column: str, doubt: str) -> Choice:
     return weak([column], warning)
 
 
-def first_of(search: Search, column: str, rivals: list[str]) -> Choice | None:
+def first_of(search: ColumnSearch, column: str, rivals: list[str]) -> Choice | None:
     """A choice of one column, which is weak if others would do as well."""
     if rivals:
         return guess(search, column, f"though {listing(rivals)} could be them too")
     return firm([column])
 
 
-def not_found(search: Search, advice: str = "") -> NoReturn:
+def not_found(search: ColumnSearch, advice: str = "") -> NoReturn:
     """Raise the error for a search that no rule could settle."""
     table = search.table
     if len(table.columns) == 1 and " " in table.header[0]:
@@ -114,19 +114,19 @@ def not_found(search: Search, advice: str = "") -> NoReturn:
     )
 
 
-def by_flag(search: Search) -> Choice | None:
+def by_flag(search: ColumnSearch) -> Choice | None:
     """The user has said."""
     return firm(flagged_columns(search.table, search.given, search.role.flag))
 
 
-def by_wanted_prefix(search: Search) -> Choice | None:
+def by_wanted_prefix(search: ColumnSearch) -> Choice | None:
     """Where a matrix is wanted, "prob_cat" and "prob_dog" come before "score"."""
     if not search.wants_matrix:
         return None
     return firm(search.family)
 
 
-def by_usual_name(search: Search) -> Choice | None:
+def by_usual_name(search: ColumnSearch) -> Choice | None:
     """The one column with a usual name for the part. "y" and "p" yield to longer names."""
     table = search.table
     role = search.role
@@ -142,7 +142,7 @@ def by_usual_name(search: Search) -> Choice | None:
     return first_of(search, best[0], rivals)
 
 
-def by_prefix(search: Search) -> Choice | None:
+def by_prefix(search: ColumnSearch) -> Choice | None:
     """A column for each label, such as "prob_cat" and "prob_dog"."""
     return firm(search.family)
 

@@ -22,7 +22,7 @@ from fbeta._files.layout.layout import Layout, unclaimed
 from fbeta._files.layout.rules import (
     NAME_RULES,
     Choice,
-    Search,
+    ColumnSearch,
     by_flag,
     by_usual_name,
     choose,
@@ -76,7 +76,7 @@ def score_layout(
 
 
 @dataclass(frozen=True)
-class _ScoreSearch(Search):
+class _ScoreSearch(ColumnSearch):
     has_truth: bool = False
     lone_score: str | None = None
 
@@ -132,7 +132,7 @@ class _ScoreSearch(Search):
 
 def _fractional_prediction(search: _ScoreSearch) -> Choice | None:
     """A "y_pred" of fractions is a score."""
-    return by_usual_name(Search(search.table, PREDICTION, search.fractional))
+    return by_usual_name(ColumnSearch(search.table, PREDICTION, search.fractional))
 
 
 def _suggested_number(search: _ScoreSearch) -> Choice | None:
@@ -206,7 +206,7 @@ def _with_keys(
     return layout
 
 
-def _entry_labels(search: Search, scores: str) -> str | None:
+def _entry_labels(search: ColumnSearch, scores: str) -> str | None:
     """The labels of a list's entries, as zero-shot classifiers give them: in each row's order."""
     table = search.table
     candidates = (c for c in search.free if bare(c) in LABEL.names and is_nested(table, c))
