@@ -3,16 +3,19 @@
 import argparse
 import functools
 import itertools
+import warnings
 
 import numpy as np
 from harness import fastest, publish
 from scipy import special
 
 import fbeta
+from fbeta._input.arguments import Arguments
+from fbeta._input.parsing import parse_scores
 from fbeta._objectives.objective import Confusion
 from fbeta._objectives.overlap import FBeta
 from fbeta._uncertainty.limits import limits_of_counts
-from fbeta._validation.held_out import held_out
+from fbeta._validation.held_out import held_out_of
 
 DRAWS = 10_000
 ROWS = 50, 100, 200, 500, 1000, 2000, 5000
@@ -111,11 +114,13 @@ def designs(rng):
         truth, outcomes = fbeta.score(y, a, **keywords, zero_division=0), []
         for seed in range(DRAWS // 10):
             y, a, b, keywords = draw(1)
-            found = fbeta.interval(y, a, **keywords, zero_division=0)
-            test = fbeta.compare(y, a, b, **keywords, zero_division=0, random_state=seed)
-            outcomes.append((found.low <= truth <= found.high, test.p_value < 0.05))
+            with warnings.catch_warnings(record=True, action="always") as caught:
+                found = fbeta.interval(y, a, **keywords, zero_division=0)
+                test = fbeta.compare(y, a, b, **keywords, zero_division=0, random_state=seed)
+            outcomes.append((found.low <= truth <= found.high, test.p_value < 0.05, bool(caught)))
         rows.append([name, *(f"{rate:.1%}" for rate in np.mean(outcomes, axis=0))])
-    publish(PAGE, "designs", ["Design", "`interval` covers", "`compare` rejects a true null"], rows)
+    header = ["Design", "`interval` covers", "`compare` rejects a true null", "Either warns"]
+    publish(PAGE, "designs", header, rows)
 
 
 # The eight kinds of row: the truth, the first prediction and the second.
@@ -195,7 +200,8 @@ def bias(rng):
             y = rng.random(n) < prevalence
             scores = rng.normal(size=n) + shift * y
             # This is `evaluate(...).held_out["empirical"]`, without the other approaches.
-            if (found := held_out(y, scores, beta=beta, random_state=seed)) is not None:
+            task = parse_scores(y, scores, Arguments(beta=beta))
+            if (found := held_out_of(task, 5, seed)) is not None:
                 rule = fbeta.tune(y, scores, beta=beta)
                 truth = true_score(rule.threshold, shift)
                 covered = found.score.low <= truth <= found.score.high

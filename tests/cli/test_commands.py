@@ -9,14 +9,14 @@ import polars as pl
 import pytest
 
 import fbeta
-from fbeta._validation.held_out import held_out
+from tests.cases import held_out
 
 
 def test_tune_then_apply(run, binary):
     y, p = binary
     rule, honest = (
         fbeta.tune(y, p, beta=2, min_precision=0.5),
-        held_out(y, p, beta=2, min_precision=0.5),
+        held_out(y, p, beta=2, min_precision=0.5).score,
     )
     found = run("tune binary.csv --beta 2 --min-precision 0.5 -o rule.json --json").json
     assert (found["threshold"], found["tuning_score"]) == (rule.threshold, rule.tuning_score)

@@ -10,7 +10,9 @@ import fbeta
 def test_a_certified_floor(run, binary):
     flags = "--metric recall --min-precision 0.4 --floor-confidence 0.9"
     rule = fbeta.tune(*binary, metric="recall", min_precision=0.4, confidence=0.9)
-    assert run(f"tune binary.csv {flags} -o rule.json --json").json["certificate"] == rule.certificate
+    assert (
+        run(f"tune binary.csv {flags} -o rule.json --json").json["certificate"] == rule.certificate
+    )
     assert fbeta.load("rule.json") == rule
     assert "with confidence 0.9" in run(f"evaluate binary.csv {flags} -o rule.json").out
     assert fbeta.load("rule.json") == rule

@@ -16,7 +16,6 @@ def tune(labels, likeliest, **keywords):
     [
         ([0, 2, 3, 254, 255], [0, 2, 3, 0, 0]),
         ([-100, 0, 1, 255], [1, 0, 1, 0]),
-        ([-1, 0, 2], [0, 0, 2]),
     ],
 )
 def test_void_labels_are_refused(labels, likeliest):
@@ -24,6 +23,6 @@ def test_void_labels_are_refused(labels, likeliest):
         tune(labels, likeliest)
 
 
-@pytest.mark.parametrize("labels", [[1, 2, 4], [0, 1, 3], [0, 128, 255], [-1, 0, 2]])
+@pytest.mark.parametrize("labels", [[1, 2, 4], [0, 1, 3], [0, 128, 255]])
 def test_labels_that_the_model_predicts_are_classes(labels):
     assert tune(labels, [0, 1, 2], ignore_class=labels[-1]).tuning_score == 1

@@ -61,7 +61,7 @@ def test_a_shared_threshold_counts_absent_entries_as_negatives(labelled, path):
     y, p = labelled
     rule = fbeta.tune(y, sparse.csr_array(p), metric="shortfall", axis=0)
     means = [
-        np.mean([shortfall(*pair) for pair in zip(y.T, p.T >= cut, strict=True)])
+        np.mean([shortfall(*pair) for pair in zip(y.T, cut <= p.T, strict=True)])
         for cut in np.unique(p[p > 0])
     ]
     assert rule.tuning_score == pytest.approx(max(means))

@@ -96,7 +96,9 @@ def test_a_floor_holds_as_often_as_promised_and_a_plain_one_does_not(rng):
     scores = rng.normal(size=y.shape) + 2.5 * y
 
     def share_broken(**keywords):
-        rule = fbeta.tune(y, scores, average="macro", metric="recall", min_precision=0.7, **keywords)
+        rule = fbeta.tune(
+            y, scores, average="macro", metric="recall", min_precision=0.7, **keywords
+        )
         hits = 0.3 * norm.sf(rule.threshold - 2.5)
         return np.mean(hits / (hits + 0.7 * norm.sf(rule.threshold)) < 0.7)
 

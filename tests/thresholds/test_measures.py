@@ -150,7 +150,7 @@ def test_a_rule_for_a_function_loads_without_it(rng, tmp_path):
         ({"metric": "mcc", "beta": 2}, "takes no beta"),
         ({"metric": lambda tp, fp, fn, tn: 1.0}, "a score for each entry"),
         ({"metric": lambda tp, fp, fn, tn: (tp + 1) / fp}, "must be finite"),
-        ({"metric": "mcc", "method": "plugin"}, "mcc"),
+        ({"metric": "mcc", "method": "plugin"}, "not MCC"),
     ],
 )
 def test_refusals(rng, keywords, message):
@@ -159,5 +159,5 @@ def test_refusals(rng, keywords, message):
 
 
 def test_decide_keeps_to_overlap():
-    with pytest.raises(ValueError, match="mcc"):
+    with pytest.raises(ValueError, match="not MCC"):
         fbeta.decide([0.2, 0.9], metric="mcc")

@@ -5,9 +5,8 @@ import pytest
 from scipy import sparse, special
 
 from fbeta import decide, evaluate, interval, score, tune
-from fbeta._validation.held_out import held_out
 from fbeta._validation.recommendation import recommend
-from tests.cases import NAMES, binary_cases, classified, labelled
+from tests.cases import NAMES, binary_cases, classified, held_out, labelled
 
 
 def rare(rng, n):
@@ -21,7 +20,7 @@ def test_each_figure_is_that_of_its_approach(rng, name):
     keywords["zero_division"] = 1
     found = evaluate(y, proba, **keywords)
     assert found.held_out["default"] == interval(y, proba >= 0.5, **keywords)
-    assert found.held_out["empirical"] == held_out(y, proba, **keywords)
+    assert found.held_out["empirical"] == held_out(y, proba, **keywords).score
     assert ("shared" in found.held_out) == (name in ("macro", "weighted"))
     assert found.recommended in found.held_out
     if name not in ("weights", "weighted"):

@@ -12,8 +12,7 @@ from fbeta._input.arguments import Arguments
 from fbeta._input.parsing import parse_scores
 from fbeta._validation import long_vectors
 from fbeta._validation.folds import make_folds, stratified_folds
-from fbeta._validation.held_out import held_out
-from tests.cases import NAMES, binary_cases, classified, labelled
+from tests.cases import NAMES, binary_cases, classified, held_out, labelled
 
 
 @pytest.mark.parametrize("name", sorted(set(NAMES) - {"weighted"}))
@@ -26,7 +25,9 @@ def test_leaving_one_out_agrees_with_a_loop(rng, name):
         rule = tune(y[rest], proba[rest], **keywords, sample_weight=weights[rest])
         predicted.append(rule.predict(proba[[row]])[0])
     found = held_out(y, proba, cv=25, **keywords, sample_weight=weights)
-    assert found.estimate == pytest.approx(score(y, predicted, **keywords, sample_weight=weights))
+    assert found.score.estimate == pytest.approx(
+        score(y, predicted, **keywords, sample_weight=weights)
+    )
 
 
 @pytest.mark.parametrize(
@@ -55,7 +56,9 @@ def test_it_is_not_optimistic(rng):
         scores = rng.normal(size=100) + 1.5 * y
         rule, found = tune(y, scores), held_out(y, scores, random_state=seed)
         tp, fp = special.ndtr(np.array([1.5, 0]) - rule.threshold) * [0.1, 0.9]
-        errors.append(np.array([rule.tuning_score, found.estimate]) - 2 * tp / (tp + fp + 0.1))
+        errors.append(
+            np.array([rule.tuning_score, found.score.estimate]) - 2 * tp / (tp + fp + 0.1)
+        )
     tuning, held = np.mean(errors, axis=0)
     assert abs(held) < tuning / 4
 
@@ -134,8 +137,10 @@ def test_errors_name_the_users_own_row(monkeypatch, long):
 def test_it_loads_nothing_slow():
     code = """
 import sys
-from fbeta._validation.held_out import held_out
-held_out([0, 1] * 10, range(20))
+from fbeta._input.arguments import Arguments
+from fbeta._input.parsing import parse_scores
+from fbeta._validation.held_out import held_out_of
+held_out_of(parse_scores([0, 1] * 10, range(20), Arguments()), 5, 0)
 assert not {"sklearn", "scipy.stats", "scipy.optimize"} & set(sys.modules)
 """
     subprocess.run([sys.executable, "-c", code], check=True)

@@ -65,7 +65,9 @@ def test_pooled_figures_count_the_missed_positives(rows):
     assert found.floors is None
 
 
-@pytest.mark.parametrize("metric", ["mcc", "balanced_accuracy", lambda tp, fp, fn, tn: -fp - 9 * fn])
+@pytest.mark.parametrize(
+    "metric", ["mcc", "balanced_accuracy", lambda tp, fp, fn, tn: -fp - 9 * fn]
+)
 def test_other_measures(rng, metric):
     y, proba = labelled(rng, (300,))
     found = fbeta.evaluate(y, proba, metric=metric)

@@ -12,7 +12,7 @@ from fbeta._cli.direction import turned, turned_back
 from fbeta._cli.running import computing
 from fbeta._cli.saving import check_document, save_document
 from fbeta._cli.summary import Summary, with_interval
-from fbeta._cli.tune import in_users_words
+from fbeta._cli.tune import in_users_words, task_of
 
 _NEXT_STEPS = {
     "default": "nothing; the scores need no tuning",
@@ -54,7 +54,7 @@ def evaluate(
     from fbeta._files.output.destination import check_output, opened
     from fbeta._files.reading import read_labelled
     from fbeta._validation.approaches import DESCRIPTIONS
-    from fbeta._validation.evaluate import evaluate
+    from fbeta._validation.evaluate import evaluation_of
 
     check_document(output, [file, truth.truth])
     if report and output and Path(report).resolve() == Path(output).resolve():
@@ -73,8 +73,8 @@ def evaluate(
     keywords: dict[str, Any] = measure.keywords | data.keywords | {"logits": logits}
     constraints = floors.keywords(data.labels)
     with computing("Evaluating"):
-        folds: dict[str, Any] = {"cv": cv, "groups": data.groups, "random_state": random_state}
-        found = evaluate(data.truth, data.values, **keywords, **constraints, **folds)
+        task = task_of(data, keywords | constraints | {"groups": data.groups})
+        found = evaluation_of(task, cv, data.groups, random_state)
         if output and found.rule is None:
             raise ValueError(
                 f"there is no rule to save as {output}. {found.reason} Leave out -o and go on "

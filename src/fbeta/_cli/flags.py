@@ -93,10 +93,10 @@ class FloorFlags:
     ] = "raise"
 
     def keywords(self, labels: Sequence[str] | None) -> dict[str, Any]:
-        """For `tune` and `evaluate`, on data with these labels."""
+        """For the library, on data with these labels."""
         texts = {name: getattr(self, name) for name in ("min_precision", "min_recall", "max_rate")}
         floors = {name: _parse_floor(name, text, labels) for name, text in texts.items()}
-        return floors | {"confidence": self.floor_confidence, "infeasible": self.infeasible}
+        return floors | {"floor_confidence": self.floor_confidence, "infeasible": self.infeasible}
 
 
 @dataclass(frozen=True)

@@ -14,6 +14,7 @@ from fbeta._cli.summary import MOST_ROWS, Summary, with_interval
 
 if TYPE_CHECKING:
     from fbeta._files.assemble.dataset import Dataset
+    from fbeta._input.task import LabelledTask
     from fbeta._thresholds.rule import Rule
     from fbeta._validation.held_out import HeldOut
 
@@ -74,13 +75,13 @@ def tune(
     if lower_is_positive:
         data = turned(data, probabilities=calibrates)
 
-    from fbeta._thresholds.tune import tune
+    from fbeta._thresholds.tuning import best_rule
 
     search = {"method": method, "logits": logits, "threads": threads}
     keywords = measure.keywords | floors.keywords(data.labels) | search
     with computing("Tuning"):
-        rule = tune(data.truth, data.values, **keywords, **data.keywords)
-        held_out = _cross_validate(data, keywords | {"cv": cv, "random_state": random_state})
+        rule = best_rule(task_of(data, keywords, tunes=True))
+        held_out = _cross_validate(data, keywords, cv, random_state)
     if lower_is_positive:
         rule = turned_back(rule, probabilities=calibrates)
     rule = in_users_words(rule, data)
@@ -89,14 +90,27 @@ def tune(
     return _summarise(rule, held_out, measure.name, output)
 
 
-def _cross_validate(data: "Dataset", keywords: dict[str, Any]) -> "HeldOut | None":
+def task_of(data: "Dataset", keywords: dict[str, Any], *, tunes: bool = False) -> "LabelledTask":
+    """The library's task, with the file's names for the labels that its messages mention."""
+    from fbeta._input.arguments import Arguments
+    from fbeta._input.grouping import AVERAGES
+    from fbeta._input.parsing import SCORING_AVERAGES, parse_scores
+
+    arguments = Arguments(**keywords, **data.keywords)
+    task = parse_scores(data.truth, data.values, arguments, AVERAGES if tunes else SCORING_AVERAGES)
+    if task.per_label and data.labels:
+        return replace(task, values=task.values.named(tuple(data.labels)))
+    return task
+
+
+def _cross_validate(
+    data: "Dataset", keywords: dict[str, Any], cv: int, random_state: int
+) -> "HeldOut | None":
     from fbeta._files.assemble.streamed import sample_rows
-    from fbeta._validation.held_out import held_out
+    from fbeta._validation.held_out import held_out_of
 
     sample = sample_rows(data, "the held-out score is from")
-    keywords = keywords | sample.keywords | {"groups": sample.groups}
-    names = None if data.labels is None else tuple(data.labels)
-    return held_out(sample.truth, sample.values, names=names, **keywords)
+    return held_out_of(task_of(sample, keywords | {"groups": sample.groups}), cv, random_state)
 
 
 def in_users_words(rule: "Rule", data: "Dataset") -> "Rule":

@@ -8,8 +8,7 @@ from fbeta._base.messages import argument, listing
 from fbeta._base.types import Array, Ints
 
 # What segmentation data sets and PyTorch's losses use.
-_USUAL_VOID = (255, -100, -1, 65535)
-_USUAL_PAIRS = ([0, 255], [-1, 1])
+_USUAL_VOID = (255, -100, 65535)
 _STANDARD_ERRORS = 3
 
 
@@ -23,15 +22,16 @@ def check_no_void(
     if labels.dtype.kind not in "iuf":
         return
     outside = labels[(labels < 0) | (labels >= len(labels))].tolist()
-    if not outside or labels.tolist() in _USUAL_PAIRS:
+    if not outside or labels.tolist() == [0, 255]:
         return
     odd = max(outside, key=lambda label: (label == ignore_class, label in _USUAL_VOID))
     likeliest = scores.argmax(axis=axis)
     has_gap = labels[-1] - labels[0] >= len(labels)
     are_named_void = all(label == ignore_class or label in _USUAL_VOID for label in outside)
-    is_odd = labels[ranks] == odd
-    is_predicted = np.mean(likeliest[is_odd] == ranks[is_odd]) > 0.5
-    suspect = has_gap and are_named_void and not is_predicted
+    suspect = has_gap and are_named_void
+    if suspect and odd > 0 and odd not in _USUAL_VOID:  # It may be a class that is not counted.
+        is_odd = labels[ranks] == odd
+        suspect = np.mean(likeliest[is_odd] == ranks[is_odd]) <= 0.5
     if suspect or _fit_better_as_positions(labels, ranks, likeliest):
         raise ValueError(
             f"y_true has the labels {listing(labels)} for {len(labels)} classes, and {odd!r} "

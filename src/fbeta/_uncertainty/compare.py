@@ -28,7 +28,7 @@ from fbeta._uncertainty.sign_flips import paired_test
 from fbeta._uncertainty.tails import Tail
 from fbeta._uncertainty.units import positive_items, units_of_sets, with_safe_squares
 
-# As a share of an interval's width. A smaller bias changes little, and its estimate is mostly noise.
+# As a share of the interval's width. A smaller bias changes little, and is mostly noise.
 _NOTABLE_BIAS = 0.1
 _FEW_POSITIVES = 10
 

@@ -47,7 +47,7 @@ class Tail(NamedTuple):
     def pooled(self, items: PositiveItems, counts: SetCounts) -> tuple[PositiveItems, SetCounts]:
         """With the rare sets as one, which has the share of them all."""
         is_common = self.positives >= _POOLED_BELOW
-        merged = np.cumsum(is_common) * is_common
+        merged = np.where(is_common, np.cumsum(is_common), 0)
         confusion = Confusion(*(sums(merged, each) for each in counts.confusion))
         items = items._replace(sets=merged[items.sets], missed=sums(merged, items.missed))
         return items, SetCounts(confusion, sums(merged, self.shares))

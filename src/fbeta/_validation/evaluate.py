@@ -10,6 +10,7 @@ from fbeta._calibration.calibration import check_scores
 from fbeta._input.arguments import Arguments
 from fbeta._input.parsing import SCORING_AVERAGES, parse_scores
 from fbeta._input.score_range import warn_of_probabilities_as_logits
+from fbeta._input.task import LabelledTask
 from fbeta._thresholds.rule import Rule
 from fbeta._uncertainty.compare import compare_tasks
 from fbeta._uncertainty.interval import Interval, interval_of
@@ -153,6 +154,11 @@ classes, ignore_class
     """
     arguments = Arguments.among(locals())._replace(floor_confidence=confidence)
     given = parse_scores(y_true, scores, arguments, SCORING_AVERAGES)
+    return evaluation_of(given, cv, groups, random_state)
+
+
+def evaluation_of(given: LabelledTask, cv: Any, groups: Data, random_state: int) -> Evaluation:
+    """That of a task. The `groups` are the user's own, for a splitter."""
     task = by_rows(given)
     check_scores(given.values, task.logits)
     if task.logits:

@@ -1,13 +1,10 @@
 """How `tune`'s rule does on rows that it has not seen."""
 
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-from fbeta._arrays.names import Names
 from fbeta._base.messages import quietly
-from fbeta._base.types import Data
-from fbeta._input.arguments import Arguments
-from fbeta._input.parsing import SCORING_AVERAGES, parse_scores
+from fbeta._input.task import LabelledTask
 from fbeta._thresholds.tuning import best_rule
 from fbeta._uncertainty.interval import Interval, interval_of
 from fbeta._validation.cross_prediction import by_rows, cross_tune, for_tuning
@@ -23,22 +20,9 @@ class HeldOut(NamedTuple):
     outlook: Outlook
 
 
-def held_out(
-    y_true: Data,
-    scores: Data,
-    *,
-    cv: int = 5,
-    random_state: int = 0,
-    names: Names | None = None,
-    confidence: float | None = None,
-    **keywords: Any,
-) -> HeldOut | None:
-    """Cross-validate ``tune(y_true, scores, **keywords)``, which may have groups.
-
-    None if the data are too few to hold any out, or a fold cannot meet the floors.
-    """
-    arguments = Arguments(floor_confidence=confidence, **keywords)
-    task = by_rows(parse_scores(y_true, scores, arguments, SCORING_AVERAGES))
+def held_out_of(given: LabelledTask, cv: int, random_state: int) -> HeldOut | None:
+    """None if the data are too few to hold any out, or a fold cannot meet the floors."""
+    task = by_rows(given)
     folds = make_folds(task, cv, random_state)
     if folds is None:
         return None
@@ -50,4 +34,7 @@ def held_out(
             return None
     # `tune` has already warned of empty sets, so only a long tail is news.
     settled = replace(task.objective, zero_division=task.objective.empty)
-    return HeldOut(interval_of(replace(predicted, objective=settled)), outlook_of(predicted, names))
+    return HeldOut(
+        interval_of(replace(predicted, objective=settled)),
+        outlook_of(predicted, given.values.columns),
+    )

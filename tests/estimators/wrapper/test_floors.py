@@ -44,7 +44,7 @@ def test_a_label_out_of_reach_is_skipped():
         ({}, {"sample_weight": np.ones(400)}, "weighted rows"),
         ({"method": "plugin"}, {}, "method='empirical'"),
         ({"cv": RepeatedKFold(n_splits=2, n_repeats=2)}, {}, "twice"),
-        ({"metric": "mcc", "method": "expected"}, {}, "mcc"),
+        ({"metric": "mcc", "method": "expected"}, {}, "not MCC"),
     ],
 )
 def test_refusals(parameters, arguments, message):

@@ -12,7 +12,7 @@ from fbeta._base.types import Array, Data, Floats, Ints
 from fbeta._estimators.wrapper.introspection import handles_labels, row_count
 from fbeta._estimators.wrapper.one_per_label import OnePerLabel
 from fbeta._estimators.wrapper.response import Response
-from fbeta._estimators.wrapper.splits import TrainTest
+from fbeta._validation.splits import TrainTest
 
 
 @dataclass(frozen=True)

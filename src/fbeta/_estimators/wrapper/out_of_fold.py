@@ -6,7 +6,7 @@ import numpy as np
 from scipy import sparse
 
 from fbeta._base.types import Array, Bools, Floats, Ints
-from fbeta._estimators.wrapper.splits import TrainTest
+from fbeta._validation.splits import TrainTest
 
 
 class OutOfFold(NamedTuple):

@@ -124,7 +124,7 @@ def _tail(hits: Floats, trials: Floats, rate: float | Floats, enough: float | Fl
 
     hits, trials, rates = np.broadcast_arrays(hits, trials, rate)
     excess = np.maximum(hits - rates * trials, 0)
-    chances = np.exp(-2 * excess * ratio(excess, trials))  # Hoeffding's bound.
+    chances: Floats = np.exp(-2 * excess * ratio(excess, trials))  # Hoeffding's bound.
     # Without an excess the chance is at least a half, which fails any test.
     in_doubt = (excess > 0) & (chances > enough)
     hits = hits[in_doubt]
