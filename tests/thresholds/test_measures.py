@@ -5,6 +5,7 @@ import math
 import dask.array as da
 import numpy as np
 import pytest
+from matplotlib.figure import Figure
 from sklearn import metrics
 
 import fbeta
@@ -161,3 +162,14 @@ def test_refusals(rng, keywords, message):
 def test_decide_keeps_to_overlap():
     with pytest.raises(ValueError, match="not MCC"):
         fbeta.decide([0.2, 0.9], metric="mcc")
+
+
+@pytest.mark.parametrize("metric", ["mcc", cost])
+def test_the_plot_shows_the_whole_curve(rng, metric):
+    y, scores, _ = draw(rng)
+    curve = fbeta.curve(y, np.where(scores > 0.9, -scores, scores), metric=metric)
+    figure = Figure()
+    curve.plot(figure.add_subplot())
+    bottom, top = figure.axes[-1].get_ylim()
+    assert bottom < curve.score[1:].min() < 0
+    assert top > curve.score[1:].max()

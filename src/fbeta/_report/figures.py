@@ -29,7 +29,7 @@ def threshold_figure(findings: Findings, measure: str) -> str | None:
         return None
     with mpl.rc_context(_STYLE):
         axes = plot_curve(findings.curve, _axes())
-        axes.lines[0].set_label(measure)
+        axes.lines[0].set_label(measure[:1].upper() + measure[1:])
         if findings.near_best:
             axes.axvspan(
                 *findings.near_best, color=_BLUE, alpha=0.12, linewidth=0, label="Near best"

@@ -25,13 +25,21 @@ def plot_curve(curve: "Curve", ax: "Axes | None" = None) -> "Axes":
     """Draw score, precision and recall against the threshold, with a dot at the best score."""
     axes: Axes = ax or require("matplotlib.pyplot", "plot").subplots()[1]
     shown = _points_to_draw(curve)
+    scores = curve.score[shown]
+    of_score = axes
+    if np.abs(scores).max(initial=0) > 1:  # A cost or a profit needs a scale of its own.
+        of_score = axes.twinx()
+        of_score.tick_params(axis="y", colors=_LINES["score"]["color"])
+        axes.plot([], label="Score", **_LINES["score"])  # For the legend.
     for name, style in _LINES.items():
+        target = of_score if name == "score" else axes
         # A threshold between two scores selects what the higher of them does.
         values = getattr(curve, name)[shown]
-        axes.step(curve.thresholds[shown], values, where="post", label=name.capitalize(), **style)
+        target.step(curve.thresholds[shown], values, where="post", label=name.capitalize(), **style)
     if best := int(curve.score.argmax()):
-        axes.plot(curve.thresholds[best], curve.score[best], "o", color=_LINES["score"]["color"])
-    axes.set(xlabel="Threshold", ylim=(-0.02, 1.02))
+        of_score.plot(curve.thresholds[best], curve.score[best], "o", **_LINES["score"])
+    lowest = scores.min(initial=0) if of_score is axes else 0
+    axes.set(xlabel="Threshold", ylim=(lowest - 0.02, 1.02))
     axes.legend(frameon=False)
     return axes
 
