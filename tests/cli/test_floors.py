@@ -67,3 +67,15 @@ def test_a_floor_for_each_label(run, wide):
 def test_refusals(run, binary, flags, message):
     assert message in run(f"tune binary.csv {flags} -o rule.json", status=2).err
     assert not Path("rule.json").exists()
+
+
+def test_the_report_names_labels_and_their_floors(run, wide):
+    flags = "--average macro --min-recall a=0.5,b=0.5,c=1 --report report.html"
+    found = run(f"evaluate wide.csv --truth truth.csv {flags} --json").json
+    assert "('c')" in found["floors"]
+    assert "is unlikely to hold" in Path("report.html").read_text(encoding="utf-8")
+
+
+def test_floors_that_a_fold_cannot_meet(run):
+    rows = "label,score\n" + "".join(f"{int(n in (0, 1, 9))},{n}\n" for n in range(10))
+    assert "may well fail" in run("tune - --min-precision 1", stdin=rows.encode()).out

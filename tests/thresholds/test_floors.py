@@ -47,7 +47,7 @@ def certified_selection(y, scores, confidence, **floors):
     if "min_recall" in floors:
         allowed &= binom.sf(hits - 1, y.sum(), floors["min_recall"]) <= budget
     if "max_rate" in floors:
-        allowed &= (sizes == 0) | (binom.cdf(sizes, len(y), floors["max_rate"]) <= budget)
+        allowed &= binom.cdf(np.maximum(sizes, 1), len(y), floors["max_rate"]) <= budget
     f1 = np.where(allowed, 2 * hits / (sizes + y.sum()), -1)
     return selections[f1.argmax()] if allowed.any() else None
 
@@ -189,3 +189,18 @@ def test_a_saved_certificate_opens(tmp_path):
     assert rule.metric == "mcc"
     rule.save(tmp_path / "rule.json")
     assert (tmp_path / "rule.json").read_text() == SAMPLE.read_text()
+
+
+def test_a_rate_too_low_to_certify_is_an_error(rng):
+    y, scores = draw(rng)
+    with pytest.raises(ValueError, match="more labelled rows"):
+        fbeta.tune(y, scores, max_rate=0.005, confidence=0.95)
+    with pytest.warns(UserWarning, match="cannot be certified"):
+        rule = fbeta.tune(y, scores, max_rate=0.005, confidence=0.95, infeasible="skip")
+    assert rule.certificate is None
+
+
+def test_labels_named_by_numbers_get_their_own_floors(labels):
+    y, scores = (frame.set_axis([2, 1, 0], axis=1) for frame in labels)
+    rule = fbeta.tune(y, scores, average="macro", min_recall={0: 1, 1: 0, 2: 0})
+    assert (rule.recall == 1).tolist() == [False, False, True]

@@ -173,3 +173,14 @@ def test_the_plot_shows_the_whole_curve(rng, metric):
     bottom, top = figure.axes[-1].get_ylim()
     assert bottom < curve.score[1:].min() < 0
     assert top > curve.score[1:].max()
+
+
+def test_a_cut_that_wins_by_nan_gets_a_warning_whose_remedy_works(rng):
+    def error_rates(tp, fp, fn, tn):
+        return -fp / (tp + fp) - fn / (tp + fn)
+
+    y, scores, _ = draw(rng)
+    with pytest.warns(UserWarning, match="NaN at the best cut"):
+        fbeta.tune(y, scores, metric=error_rates)
+    rule = fbeta.tune(y, scores, metric=lambda *counts: np.nan_to_num(error_rates(*counts), nan=-2))
+    assert rule.recall > 0.5

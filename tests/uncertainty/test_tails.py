@@ -74,3 +74,26 @@ def test_other_measures_cover_and_keep_their_size(rng, metric):
     assert np.mean([each.high - each.low for each in found]) < 5 * spread
     assert rejected <= 11
     assert fbeta.compare(y, y, first, metric=metric).p_value < 0.01
+
+
+@pytest.mark.filterwarnings("ignore:.*fewer than 5 positives")
+def test_the_bias_of_a_mean_correlation_is_allowed_for(rng):
+    truth = np.sqrt(0.8 * 0.98 / (1 - 0.8 * 0.02))
+    covered = 0
+    for _ in range(20):
+        y = rng.random((300, 200)) < 0.02
+        found = fbeta.interval(y, y & (rng.random(y.shape) < 0.8), metric="mcc", **MACRO)
+        covered += found.low <= truth <= found.high
+    assert covered >= 17
+
+
+def test_sets_that_all_agree_warn_if_the_range_is_unknown():
+    y = np.eye(20, dtype=bool)
+    with pytest.warns(UserWarning, match="may be too narrow"):
+        fbeta.interval(y, y, metric=cost, average="samples")
+
+
+@pytest.mark.parametrize("metric", ["mcc", "balanced_accuracy", cost])
+def test_no_rows(metric):
+    assert fbeta.compare([], [], [], metric=metric, zero_division=0).p_value == 1
+    assert fbeta.interval([], [], metric=metric, zero_division=0).high > 0.9

@@ -5,6 +5,7 @@ import pytest
 from scipy import sparse, special
 
 from fbeta import decide, evaluate, interval, score, tune
+from fbeta._objectives.overlap import FBeta
 from fbeta._validation.recommendation import recommend
 from tests.cases import NAMES, binary_cases, classified, held_out, labelled
 
@@ -83,7 +84,7 @@ def test_the_recommendation(scores, trust_raw, expected, words):
     def p_value(a, b):
         return float(scores[a] - scores[b] < 0.1)
 
-    chosen, reason, _ = recommend(scores, p_value, trust_raw=trust_raw)
+    chosen, reason, _ = recommend(scores, p_value, FBeta(), trust_raw=trust_raw)
     assert chosen == expected
     assert words in reason
 

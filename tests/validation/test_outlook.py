@@ -73,3 +73,18 @@ def test_other_measures(rng, metric):
     found = fbeta.evaluate(y, proba, metric=metric)
     assert list(found.held_out) == ["default", "empirical"]
     assert found.held_out["default"] == fbeta.interval(y, proba >= 0.5, metric=metric)
+
+
+def test_a_skipped_label_is_not_called_certified(rows):
+    y, scores = (pd.DataFrame({"a": each, "b": each}) for each in rows)
+    keywords = {"min_precision": [0.5, 0.99], "confidence": 0.9, "infeasible": "skip"}
+    with pytest.warns(UserWarning, match="cannot be certified"):
+        found = fbeta.evaluate(y, scores, average="macro", **keywords)
+    assert found.floors.startswith("Nothing is selected for 1 of 2 labels ('b'). Each other")
+
+
+@pytest.mark.parametrize("unit", [1e-5, 1, 1e5])
+def test_the_recommendation_does_not_depend_on_the_unit_of_cost(rng, unit):
+    y, proba = labelled(rng, (300,))
+    found = fbeta.evaluate(y, proba**0.2, metric=lambda tp, fp, fn, tn: -unit * (fp + fn))
+    assert found.recommended == "empirical"

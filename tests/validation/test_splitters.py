@@ -76,3 +76,20 @@ def test_groups_stay_whole(rng):
 def test_refusals(rng, cv, message):
     with pytest.raises(ValueError, match=message):
         fbeta.evaluate(*labelled(rng, (200,)), cv=cv)
+
+
+def test_keys_stay_whole(rng):
+    y, proba = labelled(rng, (200,))
+    keywords = {"by": np.arange(200) // 5, "zero_division": 1}
+    found = fbeta.evaluate(y, proba, **keywords, cv=model_selection.GroupKFold(3))
+    assert found.held_out["default"].estimate == pytest.approx(
+        fbeta.score(y, proba >= 0.5, **keywords)
+    )
+    with pytest.raises(ValueError, match="on both sides"):
+        fbeta.evaluate(y, proba, **keywords, cv=SPLITTERS[3])
+
+
+def test_repeats_do_not_multiply_a_total(rng):
+    y, proba = labelled(rng, (200,))
+    found = fbeta.evaluate(y, proba, metric=lambda tp, fp, fn, tn: -fp - fn, cv=SPLITTERS[2])
+    assert found.held_out["default"].estimate == -np.sum(y != (proba >= 0.5))

@@ -11,7 +11,7 @@ from fbeta._cli import flags
 from fbeta._cli.direction import turned, turned_back
 from fbeta._cli.running import computing
 from fbeta._cli.saving import check_document, save_document
-from fbeta._cli.summary import Summary, with_interval
+from fbeta._cli.summary import Summary, printable, with_interval
 from fbeta._cli.tune import in_users_words, task_of
 
 _NEXT_STEPS = {
@@ -70,7 +70,7 @@ def evaluate(
     require_sets(data)
     if lower_is_positive:
         data = turned(data, probabilities=not logits)
-    keywords: dict[str, Any] = measure.keywords | data.keywords | {"logits": logits}
+    keywords: dict[str, Any] = measure.keywords | {"logits": logits}
     constraints = floors.keywords(data.labels)
     with computing("Evaluating"):
         task = task_of(data, keywords | constraints | {"groups": data.groups})
@@ -87,7 +87,7 @@ def evaluate(
 
             labels = None if data.labels is None else list(data.labels)
             findings = gather_findings(
-                found, data.truth, data.values, labels, Arguments(**keywords)
+                found, data.truth, data.values, labels, Arguments(**keywords, **data.keywords)
             )
             page = render(Path(data.name).name, found, findings, cv)
             with opened(report) as target:
@@ -112,6 +112,7 @@ def evaluate(
         ]
     )
     if found.precision and found.recall:
-        summary.add_outlook(found.precision, found.recall, found.floors)
+        summary.add_outlook(found.precision, found.recall)
+    summary.blocks.append(printable(found.floors or ""))
     summary.blocks += [found.miscalibration.summary, f"Report: {report}" if report else ""]
     return summary

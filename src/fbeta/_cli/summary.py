@@ -33,11 +33,10 @@ class Summary:
         if (more := len(columns[0]) - MOST_ROWS) > 0:
             self.blocks[-1] += f"\n... and {more:,} more, which --json lists"
 
-    def add_outlook(self, precision: "Interval", recall: "Interval", floors: str | None) -> None:
+    def add_outlook(self, precision: "Interval", recall: "Interval") -> None:
         """What to expect on new rows, beside the score."""
         figures = {"Held-out precision": precision, "Held-out recall": recall}
         self.add_table((name, with_interval(figure)) for name, figure in figures.items())
-        self.blocks.append(printable(floors or ""))
 
     def as_text(self, notes: Sequence[str]) -> str:
         """The result first, and then how the files were read."""

@@ -10,7 +10,7 @@ from fbeta._cli import flags
 from fbeta._cli.direction import turned, turned_back
 from fbeta._cli.running import computing, read_while_starting
 from fbeta._cli.saving import check_document, save_document
-from fbeta._cli.summary import MOST_ROWS, Summary, with_interval
+from fbeta._cli.summary import MOST_ROWS, Summary, printable, with_interval
 
 if TYPE_CHECKING:
     from fbeta._files.assemble.dataset import Dataset
@@ -76,22 +76,25 @@ def tune(
         data = turned(data, probabilities=calibrates)
 
     from fbeta._thresholds.tuning import best_rule
+    from fbeta._validation.outlook import verdict_on_floors
 
     search = {"method": method, "logits": logits, "threads": threads}
     keywords = measure.keywords | floors.keywords(data.labels) | search
     with computing("Tuning"):
-        rule = best_rule(task_of(data, keywords, tunes=True))
+        task = task_of(data, keywords, tunes=True)
+        rule = best_rule(task)
         held_out = _cross_validate(data, keywords, cv, random_state)
+    verdict = verdict_on_floors(task.floors, rule, held_out and held_out.outlook)
     if lower_is_positive:
         rule = turned_back(rule, probabilities=calibrates)
     rule = in_users_words(rule, data)
     if output:
         save_document(rule, output)
-    return _summarise(rule, held_out, measure.name, output)
+    return _summarise(rule, held_out, verdict, measure.name, output)
 
 
 def task_of(data: "Dataset", keywords: dict[str, Any], *, tunes: bool = False) -> "LabelledTask":
-    """The library's task, with the file's names for the labels that its messages mention."""
+    """The task of these flags and the data's own keywords. Its messages use the file's labels."""
     from fbeta._input.arguments import Arguments
     from fbeta._input.grouping import AVERAGES
     from fbeta._input.parsing import SCORING_AVERAGES, parse_scores
@@ -123,7 +126,7 @@ def in_users_words(rule: "Rule", data: "Dataset") -> "Rule":
 
 
 def _summarise(
-    rule: "Rule", held_out: "HeldOut | None", measure: str, output: str | None
+    rule: "Rule", held_out: "HeldOut | None", verdict: str | None, measure: str, output: str | None
 ) -> Summary:
     summary = Summary({name: getattr(rule, name) for name in _PRINTED_FIELDS})
     score = held_out and held_out.score
@@ -148,20 +151,21 @@ def _summarise(
         rows.append(("Saved", output))
     summary.add_table(rows)
     _add_outlook(summary, held_out)
+    summary.fields["floors"] = verdict
+    summary.blocks.append(printable(verdict or ""))
     if is_per_label:
         _add_label_table(summary, rule)
     return summary
 
 
 def _add_outlook(summary: Summary, held_out: "HeldOut | None") -> None:
-    summary.fields |= dict.fromkeys(["held_out_precision", "held_out_recall", "floors"])
+    summary.fields |= dict.fromkeys(["held_out_precision", "held_out_recall"])
     if held_out is None:
         return
-    precision, recall, floors = held_out.outlook
+    precision, recall, _ = held_out.outlook
     summary.fields["held_out_precision"] = asdict(precision)
     summary.fields["held_out_recall"] = asdict(recall)
-    summary.fields["floors"] = floors
-    summary.add_outlook(precision, recall, floors)
+    summary.add_outlook(precision, recall)
 
 
 def _add_label_table(summary: Summary, rule: "Rule") -> None:

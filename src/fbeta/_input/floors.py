@@ -107,7 +107,7 @@ def _parse_floor(given: Data, name: str, labels: int | None, columns: Names | No
 
 
 def _in_label_order(by_label: dict[object, object], name: str, columns: Names) -> list[object]:
-    if are_unnamed(tuple(by_label)):
+    if are_unnamed(tuple(by_label)) and by_label.keys() != set(columns):
         return list(by_label.values())
     if by_label.keys() != set(columns):
         raise ValueError(

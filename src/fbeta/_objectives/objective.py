@@ -81,6 +81,15 @@ class Objective(ABC):
         return self.metric.replace("_", " ")
 
     @property
+    def has_finite_range(self) -> bool:
+        """If not, its units are the user's own, and it may be a total over the items."""
+        return bool(np.isfinite(self.limits).all())
+
+    def tolerance(self, step: float, best: float) -> float:
+        """A `step` on the scale from 0 to 1, in this measure's units near the score `best`."""
+        return step if self.has_finite_range else step * abs(best)
+
+    @property
     def warns(self) -> bool:
         """Whether the user left the score of an empty set open, and wants to hear of it."""
         return isinstance(self.zero_division, str)

@@ -15,7 +15,7 @@ from fbeta._thresholds.rule import Rule
 from fbeta._thresholds.tuning import best_rule
 from fbeta._validation.evaluate import Evaluation
 
-NEAR_BEST = 0.01
+_NEAR_BEST = 0.01
 MOST_LABELS = 1000
 _AVERAGES = {
     "macro": "the mean over labels",
@@ -46,6 +46,7 @@ class Findings:
     rule: Rule
     curve: Curve | None  # Exclusive classes have no threshold.
     near_best: tuple[float, float] | None
+    tolerance: float  # How near.
     labels: list[LabelRow]
     label_count: int
 
@@ -70,6 +71,7 @@ def gather_findings(
             method = "empirical"
             rule = best_rule(task)
         points = None if rule.threshold is None else curve_of(task)
+    tolerance = task.objective.tolerance(_NEAR_BEST, rule.tuning_score)
     rows = _label_rows(rule, truth, scores, labels, arguments)
     return Findings(
         rows=scores.shape[0],
@@ -77,7 +79,8 @@ def gather_findings(
         method=method,
         rule=rule,
         curve=points,
-        near_best=_near_best(points) if points else None,
+        near_best=_near_best(points, tolerance) if points else None,
+        tolerance=tolerance,
         labels=sorted(rows, key=lambda row: -row.positives)[:MOST_LABELS],
         label_count=len(rows),
     )
@@ -91,12 +94,12 @@ def _sets_in_words(arguments: Arguments) -> str | None:
     return _AVERAGES.get(arguments.average)
 
 
-def _near_best(points: Curve) -> tuple[float, float] | None:
-    """The unbroken range of thresholds around the best one that lose at most `NEAR_BEST`."""
+def _near_best(points: Curve, tolerance: float) -> tuple[float, float] | None:
+    """The unbroken range of thresholds around the best one that lose at most `tolerance`."""
     best = int(points.score.argmax())
     if not best:
         return None
-    worse = np.flatnonzero(points.score < points.score[best] - NEAR_BEST)
+    worse = np.flatnonzero(points.score < points.score[best] - tolerance)
     first = max(1, worse[worse < best].max(initial=0) + 1)
     last = worse[worse > best].min(initial=len(points.score)) - 1
     return float(points.thresholds[last]), float(points.thresholds[first])

@@ -6,7 +6,7 @@ import jinja2
 
 from fbeta import __version__
 from fbeta._report.figures import calibration_figure, threshold_figure
-from fbeta._report.findings import NEAR_BEST, Findings
+from fbeta._report.findings import Findings
 from fbeta._validation.approaches import DESCRIPTIONS
 from fbeta._validation.evaluate import Evaluation
 
@@ -32,7 +32,6 @@ def render(title: str, evaluation: Evaluation, findings: Findings, folds: int) -
         findings=findings,
         folds=folds,
         descriptions=DESCRIPTIONS,
-        near_best=NEAR_BEST,
         shared_threshold=isinstance(findings.rule.threshold, float),
         position=position,
         threshold_figure=threshold_figure(findings, evaluation.measure),

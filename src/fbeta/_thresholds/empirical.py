@@ -17,7 +17,7 @@ from fbeta._input.truth import Unscored
 from fbeta._objectives.objective import Objective
 from fbeta._thresholds.cuts.best import Cuts
 from fbeta._thresholds.cuts.decimals import readable_thresholds
-from fbeta._thresholds.cuts.diagnosis import label_names, warn_of_poor_cuts
+from fbeta._thresholds.cuts.diagnosis import label_names, warn_of_poor_cuts, warn_of_undefined_best
 from fbeta._thresholds.cuts.feasibility import feasible_cuts
 from fbeta._thresholds.cuts.goals import Goal
 from fbeta._thresholds.search import best_cuts, separate_search
@@ -49,6 +49,7 @@ def empirical_thresholds(task: LabelledTask) -> tuple[Thresholds, Labels]:
     if cuts.positives.any():
         warn_of_sets_without_positives(search.undefined, task.objective)
     warn_of_poor_cuts(cuts, names)
+    warn_of_undefined_best(cuts, goal.objective, names)
     if not task.values.is_complete:
         checked = _above_absent_entries(checked, search.unscored)
     return thresholds_of_cuts(checked, task.objective, task.values.precision), labels

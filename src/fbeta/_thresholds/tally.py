@@ -24,7 +24,7 @@ from fbeta._input.score_range import range_of
 from fbeta._input.truth import Unscored, parse_missed
 from fbeta._objectives.registry import parse_objective
 from fbeta._thresholds.cuts.best import Cuts, best_of_cells, join_cuts
-from fbeta._thresholds.cuts.diagnosis import label_names, warn_of_poor_cuts
+from fbeta._thresholds.cuts.diagnosis import label_names, warn_of_poor_cuts, warn_of_undefined_best
 from fbeta._thresholds.cuts.feasibility import feasible_cuts
 from fbeta._thresholds.cuts.goals import Goal
 from fbeta._thresholds.cuts.totals import Totals, amounts_of
@@ -73,7 +73,9 @@ class Tally:
         if "_dtype" in state:  # The first release kept the precision as a NumPy dtype.
             self._precision = format_of_dtype(self.__dict__.pop("_dtype"))
             weights = [sketch.as_cells().amounts for sketch in self._settled()]
-            self._is_weighted = any(np.any(amounts % 1) for amounts in weights)
+            self._is_weighted = any(
+                np.any(amounts % 1) or amounts.sum() != self._rows for amounts in weights
+            )
 
     def update(self, y_true: Data, scores: Data, sample_weight: Data = None) -> None:
         """Add a batch. One that is refused leaves the tally as it was.
@@ -176,6 +178,7 @@ confidence, infeasible
         caveat = " (among the cuts that this tally has kept)"
         checked = feasible_cuts(goal, solve, cuts, names, caveat)
         warn_of_poor_cuts(cuts, names)
+        warn_of_undefined_best(cuts, goal.objective, names)
         bounds = np.array(
             [_best_within_cells(cells, goal.of(at), own) for at, (cells, own) in enumerate(sets)]
         )

@@ -64,7 +64,7 @@ def threshold_rule(
         metric=objective.metric,
         labels=tuple(labels),
         columns=columns,
-        certificate=_certificate(floors),
+        certificate=_certificate(floors) if np.isfinite(found.values).any() else None,
         _score_range=score_range,
     )
 

@@ -23,6 +23,7 @@ from fbeta._uncertainty.differences import (
     terms_of_items,
     terms_of_sets,
 )
+from fbeta._uncertainty.influence import influence
 from fbeta._uncertainty.limits import bias_of_mean
 from fbeta._uncertainty.sign_flips import paired_test
 from fbeta._uncertainty.tails import Tail
@@ -174,26 +175,30 @@ def _across_units(
     """Where sets span units. The two scores are then biased, and need not be so alike."""
     objective = tasks[0].objective
     items = list(map(positive_items, tasks, counts))
-    tail = Tail.of(items[0], counts[0])
-    if tail.is_long:
-        tail.warn(is_widened=isinstance(objective, Proportion))
-    if not isinstance(objective, Proportion):
-        return test(terms_by_influence(tasks, items, counts, difference), difference)
-
+    tail = Tail.of(items[0], counts[0], objective)
     by_support = tasks[0].average == "weighted"
-    terms = terms_of_items(items, counts, objective, by_support)
+    if isinstance(objective, Proportion):
+        terms = terms_of_items(items, counts, objective, by_support)
+        biases = list(map(bias_of_mean, items, counts, [objective] * 2))
+    else:
+        first, second = map(influence, tasks, items, counts)
+        terms = terms_by_influence(first, second, difference)
+        biases = [first.bias, second.bias]
+
     found = test(terms, difference)
-    first_bias, second_bias = map(bias_of_mean, items, counts, [objective] * 2)
-    bias = first_bias - second_bias
+    bias = biases[0] - biases[1]
     if abs(bias) > _NOTABLE_BIAS * (found.high - found.low):
         found = _either(found, test(terms.shifted(-bias), difference - bias))
-    if tail.is_long:
+    if not tail.is_long:
+        if found.p_value < 1 - found.confidence:
+            _warn_of_few_positives(tail.positives.sum(), counts)
+        return found
+    tail.warn()
+    if isinstance(objective, Proportion):
         pooled_items, pooled = zip(*map(tail.pooled, items, counts), strict=True)
         of_pooled = pooled[0].mean_score(objective) - pooled[1].mean_score(objective)
         terms = terms_of_items(pooled_items, pooled, objective, by_support)
         found = _either(found, test(terms, of_pooled))
-    elif found.p_value < 1 - found.confidence:
-        _warn_of_few_positives(tail.positives.sum(), counts)
     return found
 
 

@@ -7,10 +7,9 @@ import numpy as np
 
 from fbeta._base.arithmetic import ratio, sums
 from fbeta._base.types import Floats, Ints
-from fbeta._input.task import LabelledTask
 from fbeta._objectives.proportion import Proportion
 from fbeta._scoring.counts import SetCounts
-from fbeta._uncertainty.influence import influence
+from fbeta._uncertainty.influence import Influence
 from fbeta._uncertainty.limits import support_effect
 from fbeta._uncertainty.units import PositiveItems
 
@@ -81,14 +80,8 @@ def _terms_of_one(
     )
 
 
-def terms_by_influence(
-    tasks: list[LabelledTask],
-    items: list[PositiveItems],
-    counts: list[SetCounts],
-    difference: float,
-) -> UnitTerms:
+def terms_by_influence(first: Influence, second: Influence, difference: float) -> UnitTerms:
     """For any measure: each unit has its share of the difference, and its pull on both scores."""
-    first, second = map(influence, tasks, items, counts)
     gains = first.of_units - second.of_units + difference * first.unit_shares
     unseen = float(np.sqrt((first.further_variance + second.further_variance) / 2))
     return UnitTerms(gains, first.unit_shares, np.ones(len(gains)), unseen)

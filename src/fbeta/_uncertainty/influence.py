@@ -30,6 +30,7 @@ class Influence(NamedTuple):
     unit_shares: Floats
     further_variance: float  # From the missed positives, and from the imagined items.
     smoothed_score: float  # With the imagined items.
+    bias: float
 
 
 def influence(task: LabelledTask, items: PositiveItems, counts: SetCounts) -> Influence:
@@ -58,25 +59,46 @@ def influence(task: LabelledTask, items: PositiveItems, counts: SetCounts) -> In
     imagined = _IMAGINED_ITEMS * one_item**2 * np.sum(from_the_mean**2)
     sizes = sums(units, weights)
     return Influence(
-        of_units=pulls - pulls.mean(),
+        of_units=pulls - ratio(pulls.sum(), len(pulls)),
         unit_shares=ratio(sizes, sizes.sum()),
         further_variance=float(imagined + items.missed @ by_fn**2),
         smoothed_score=float(_score(task.objective, smoothed) @ counts.shares),
+        bias=_bias(task.objective, table, counts.shares, one_item),
     )
 
 
 def limits_by_influence(
     task: LabelledTask, items: PositiveItems, counts: SetCounts, confidence: float
 ) -> tuple[float, float]:
-    """Limits that reach from the score, and from its smoothed value, by a Student's t margin."""
+    """Limits that reach by a Student's t margin from the score, also smoothed and debiased."""
     found = influence(task, items, counts)
     units = effective_count(found.unit_shares)
     if units < 2:
         return task.objective.limits
     variance = found.of_units @ found.of_units * units / (units - 1) + found.further_variance
     margin = student_quantile(units, confidence) * float(np.sqrt(variance))
-    centres = counts.mean_score(task.objective), found.smoothed_score
+    estimate = counts.mean_score(task.objective)
+    centres = estimate, found.smoothed_score, estimate - found.bias
     return min(centres) - margin, max(centres) + margin
+
+
+def _bias(objective: Objective, table: Floats, shares: Floats, one_item: float) -> float:
+    """As `bias_of_mean`. Counts are scaled back up without each item, as a total cost needs."""
+    if len(shares) == 1:
+        return 0.0
+    scores = _score(objective, table)
+    sizes = table.sum(axis=0)
+    biases = np.zeros(len(shares))
+    for kind in range(len(table)):
+        without = table.copy()
+        without[kind] = np.maximum(table[kind] - one_item, 0)
+        without *= ratio(sizes, without.sum(axis=0))
+        biases += table[kind] / one_item * (_score(objective, without) - scores)
+    tp, fp, fn, _ = table
+    seen_shares = shares * (tp + fp + fn > 0)
+    if not seen_shares.any():
+        return 0.0
+    return float((biases + scores) @ shares - np.average(scores, weights=seen_shares))
 
 
 def _score(objective: Objective, table: Floats) -> Floats:
@@ -103,4 +125,4 @@ def _sum_over_each_row(task: LabelledTask, per_set: Floats) -> Floats | float:
     per_set = per_set.reshape(sets.count, -1).sum(axis=1)  # An item is in the set of every class.
     if isinstance(sets, Keyed):
         return np.asarray(per_set[sets.codes].reshape(sets.shape[0], -1).sum(axis=1))
-    return float(per_set.sum() * sets.size / sets.shape[0])
+    return float(per_set.sum() * ratio(sets.size, sets.shape[0]))

@@ -151,9 +151,9 @@ def _limits_across_units(
 ) -> tuple[float, float]:
     objective = task.objective
     items = positive_items(task, counts)
-    tail = Tail.of(items, counts)
+    tail = Tail.of(items, counts, objective)
     if tail.is_long:
-        tail.warn(is_widened=isinstance(objective, Proportion))
+        tail.warn()
     if not isinstance(objective, Proportion):
         return limits_by_influence(task, items, counts, confidence)
     low, high = limits_of_items(task, items, counts, objective, confidence)

@@ -6,6 +6,7 @@ import numpy as np
 from scipy import special
 
 from fbeta._base.arithmetic import ratio, sums
+from fbeta._base.messages import warn
 from fbeta._base.types import Floats, Ints
 from fbeta._input.task import LabelledTask
 from fbeta._objectives.objective import Confusion, Objective
@@ -17,6 +18,7 @@ from fbeta._uncertainty.units import PositiveItems, row_weights
 # covers too seldom at small counts; Clopper and Pearson's has 1 and covers too often.
 _UNFAVOURABLE = 0.7
 _ROUNDING = 1e-12
+_FEWEST_UNUSUAL_SETS = 5
 
 
 class _Total(NamedTuple):
@@ -92,6 +94,11 @@ def limits_of_any_mean(
     count, variance = _jackknife(scores, shares, units)
     if count <= 1 + _ROUNDING:
         return lowest, highest
+    if np.count_nonzero(scores != np.median(scores)) < _FEWEST_UNUSUAL_SETS:
+        warn(
+            "nearly all the sets have one score, and this measure has no known range, so the "
+            "interval may be too narrow: it cannot allow for errors that these rows lack"
+        )
     margin = student_quantile(count, confidence) * variance**0.5
     mean = float(scores @ shares)
     return mean - margin, mean + margin

@@ -105,6 +105,10 @@ def with_safe_squares(task: LabelledTask) -> LabelledTask:
     heaviest = row_weights(task).max(initial=0)
     if not 0 < heaviest < _LIGHTEST:
         return task
+    if not task.objective.has_finite_range:  # It may be a total, which scaling would change.
+        raise ValueError(
+            f"the heaviest row weighs {heaviest:g}; scale {argument('sample_weight')} up"
+        )
     if task.truth.missed.any():
         raise ValueError(
             f"each of {argument('missed_positives')} weighs 1, but the heaviest row only "

@@ -18,7 +18,7 @@ from fbeta._uncertainty.units import with_safe_squares
 from fbeta._validation.approaches import applicable, cross_predict, final_rule, tune_keywords
 from fbeta._validation.cross_prediction import by_rows
 from fbeta._validation.miscalibration import Miscalibration, miscalibration
-from fbeta._validation.outlook import outlook_of
+from fbeta._validation.outlook import outlook_of, verdict_on_floors
 from fbeta._validation.recommendation import recommend
 from fbeta._validation.splits import make_splits
 
@@ -178,6 +178,7 @@ def evaluation_of(given: LabelledTask, cv: Any, groups: Data, random_state: int)
         verdict = recommend(
             {approach: result.estimate for approach, result in held_out.items()},
             lambda a, b: compare_tasks([scored[a], scored[b]], 0.95, random_state).p_value,
+            task.objective,
             trust_raw=not fault.significant,
         )
         rule = final_rule(verdict.approach, with_safe_squares(given))
@@ -194,5 +195,5 @@ def evaluation_of(given: LabelledTask, cv: Any, groups: Data, random_state: int)
         rule=rule,
         precision=outlook.precision,
         recall=outlook.recall,
-        floors=outlook.floors,
+        floors=verdict_on_floors(task.floors, rule, outlook),
     )

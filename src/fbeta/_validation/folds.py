@@ -18,14 +18,19 @@ def make_folds(task: LabelledTask, cv: object, random_state: object) -> Ints | N
     count = check_integer(cv, "cv", 2)
     seed = check_integer(random_state, "random_state")
     truth = task.truth.values
-    units = task.truth.groups
-    if units is None and isinstance(task.sets, Keyed) and task.sets.codes.size:
-        _, units = factorize(task.sets.first_of_each_row, "by")
+    units = units_of_rows(task)
     unit_count = truth.shape[0] if units is None else units.max(initial=-1) + 1
     has_positives = task.classes is not None or np.count_nonzero(truth.items) >= 2
     if unit_count < count or not has_positives:
         return None
     return stratified_folds(truth.array, units, count, seed)
+
+
+def units_of_rows(task: LabelledTask) -> Ints | None:
+    """What must stay on one side of a split: a group, or else a key. None if rows stand alone."""
+    if task.truth.groups is None and isinstance(task.sets, Keyed) and task.sets.codes.size:
+        return factorize(task.sets.first_of_each_row, "by")[1]
+    return task.truth.groups
 
 
 def stratified_folds(truth: Data, units: Ints | None, count: int, seed: int) -> Ints:

@@ -8,7 +8,7 @@ import numpy as np
 from fbeta._arrays.names import Names
 from fbeta._base.messages import argument, quietly
 from fbeta._base.types import Floats
-from fbeta._engine.sets import Grid, Keyed
+from fbeta._engine.sets import Grid
 from fbeta._input.floors import confidence_name
 from fbeta._input.task import LabelledTask
 from fbeta._objectives.constraints import Floors
@@ -16,7 +16,9 @@ from fbeta._objectives.custom import Custom
 from fbeta._objectives.proportion import Precision, Recall
 from fbeta._scoring.counts import count_predictions
 from fbeta._thresholds.cuts.diagnosis import for_labels, label_names
+from fbeta._thresholds.rule import Rule
 from fbeta._uncertainty.interval import Interval, interval_of
+from fbeta._validation.folds import units_of_rows
 
 
 class Outlook(NamedTuple):
@@ -24,7 +26,7 @@ class Outlook(NamedTuple):
 
     precision: Interval
     recall: Interval
-    floors: str | None  # In plain words, if there are any.
+    floors: str | None  # In plain words, if there are any and they are not certified.
 
 
 def outlook_of(held_out: LabelledTask, names: Names | None = None) -> Outlook:
@@ -34,10 +36,8 @@ def outlook_of(held_out: LabelledTask, names: Names | None = None) -> Outlook:
         precision = interval_of(replace(task, objective=Precision()))
         recall = interval_of(replace(task, objective=Recall()))
     floors = task.floors
-    if not floors.given:
+    if not floors.given or floors.confidence is not None:
         return Outlook(precision, recall, None)
-    if floors.confidence is not None:
-        return Outlook(precision, recall, _certified(floors, task.per_label))
 
     if task.per_label:
         sentences = [_of_each_label(task, name, names) for name in floors.given]
@@ -50,11 +50,30 @@ def outlook_of(held_out: LabelledTask, names: Names | None = None) -> Outlook:
     return Outlook(precision, recall, " ".join([*sentences, remedy]))
 
 
+def verdict_on_floors(floors: Floors, rule: Rule | None, outlook: Outlook | None) -> str | None:
+    """Whether the floors of a rule will hold on new rows, in words; None if there are none."""
+    if not floors.given or rule is None:
+        return None
+    if floors.confidence is None:
+        unchecked = (
+            "With rows held out, too few are left to meet the floors, so they may well fail."
+        )
+        return outlook.floors if outlook else unchecked
+    is_skipped = np.isinf(np.atleast_1d(np.asarray(rule.threshold, float)))
+    if is_skipped.all():
+        return "Nothing is selected, so no floor is certified."
+    promise = f"hold on new rows like these, with confidence {floors.confidence:g}."
+    if len(is_skipped) == 1:
+        return f"The floors {promise}"
+    if not is_skipped.any():
+        return f"Each label's floors {promise}"
+    which = for_labels(is_skipped, label_names(rule.columns, len(is_skipped)))
+    return f"Nothing is selected{which}. Each other label's floors {promise}"
+
+
 def _pooled(task: LabelledTask) -> LabelledTask:
     """One set, as the floors count it. The rows of a key are still one draw."""
-    groups = task.truth.groups
-    if groups is None and isinstance(task.sets, Keyed):
-        groups = task.sets.first_of_each_row
+    groups = units_of_rows(task)
     truth = replace(task.truth, missed=task.truth.missed.sum(keepdims=True), groups=groups)
     return replace(task, sets=Grid.whole(task.sets.shape), average="micro", truth=truth)
 
@@ -65,11 +84,6 @@ def _rate(task: LabelledTask) -> Interval:
 
     found = interval_of(replace(task.pooled(), objective=Custom(function=share_selected)))
     return replace(found, low=max(found.low, 0.0), high=min(found.high, 1.0))
-
-
-def _certified(floors: Floors, per_label: bool) -> str:
-    whose = "Each label's floors hold" if per_label else "The floors hold"
-    return f"{whose} on new rows like these, with confidence {floors.confidence:g}."
 
 
 def _of_one(name: str, floor: float | Floats, found: Interval) -> str:

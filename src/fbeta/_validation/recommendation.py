@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from typing import NamedTuple
 
+from fbeta._objectives.objective import Objective
 from fbeta._validation.approaches import DESCRIPTIONS
 
 _LEVEL = 0.05
@@ -19,7 +20,11 @@ class Recommendation(NamedTuple):
 
 
 def recommend(
-    scores: dict[str, float], p_value: Callable[[str, str], float], *, trust_raw: bool
+    scores: dict[str, float],
+    p_value: Callable[[str, str], float],
+    objective: Objective,
+    *,
+    trust_raw: bool,
 ) -> Recommendation:
     """Choose among `scores`, simplest first. Without `trust_raw`, `decide` is ruled out."""
     if len(scores) == 1:
@@ -35,13 +40,14 @@ def recommend(
         return [key for key in lower if p_value(winner, key) < level]
 
     beaten = beaten_by(best)
-    chosen = next(key for key in eligible if scores[key] >= scores[best] - _NEGLIGIBLE)
+    negligible = objective.tolerance(_NEGLIGIBLE, scores[best])
+    chosen = next(key for key in eligible if scores[key] >= scores[best] - negligible)
     if not beaten:
         return _without_evidence(chosen, scores)
 
     reason = f"Use {DESCRIPTIONS[chosen]}: it scores {scores[chosen]:.3f} on held-out rows"
     if chosen != best:
-        reason += f", within {_NEGLIGIBLE} of the best and simpler"
+        reason += f", within {negligible:.2g} of the best and simpler"
         beaten = beaten_by(chosen)
     if beaten:
         losers = [f"{DESCRIPTIONS[key]} ({scores[key]:.3f})" for key in beaten]

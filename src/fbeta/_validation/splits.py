@@ -12,7 +12,8 @@ from fbeta._base.types import Array, Data, Ints, Rows
 from fbeta._engine.sets import Keyed
 from fbeta._input.keys import factorize
 from fbeta._input.task import LabelledTask
-from fbeta._validation.folds import make_folds, strata
+from fbeta._uncertainty.units import row_weights
+from fbeta._validation.folds import make_folds, strata, units_of_rows
 
 
 class TrainTest(NamedTuple):
@@ -46,6 +47,9 @@ class Splits(NamedTuple):
             return task
         rows = np.concatenate([pair.test for pair in self.pairs])
         part = task.take(rows)
+        if not task.objective.has_finite_range:  # A total must not grow with the repeats.
+            weights = row_weights(part) / np.bincount(rows)[rows]
+            part = replace(part, truth=replace(part.truth, weights=weights))
         if task.truth.groups is not None:
             _, groups = factorize(task.truth.groups[rows], "groups")
         else:
@@ -67,17 +71,27 @@ def make_splits(task: LabelledTask, cv: Any, groups: Data, random_state: object)
         return Splits(folds)
 
     truth = task.truth.values.array
-    if hasattr(cv, "split"):
+    units = units_of_rows(task)
+    if hasattr(cv, "split") and not isinstance(cv, type):
+        if groups is None and _takes_groups(cv):
+            groups = units
         placeholder = np.empty((truth.shape[0], 1))
         is_table = isinstance(truth, np.ndarray) and truth.ndim <= 2 and task.classes is None
         cv = ask_splitter(cv, placeholder, truth if is_table else strata(truth), groups)
-    pairs = checked_pairs(cv, truth.shape[0], task.truth.groups)
+    pairs = checked_pairs(cv, truth.shape[0], units)
     if any(np.isin(pair.test, pair.train).any() for pair in pairs):
         raise ValueError("cv tests rows that it also trains on, so they would not be held out")
     if not pairs or not all(len(pair.train) and len(pair.test) for pair in pairs):
         raise ValueError("cv must give splits, each with rows to train on and rows to test")
     sizes = [len(pair.test) for pair in pairs]
     return Splits(np.repeat(np.arange(len(pairs)), sizes), pairs)
+
+
+def _takes_groups(splitter: Any) -> bool:
+    """Whether it asks for them. The others warn if they get any."""
+    if not hasattr(splitter, "get_metadata_routing"):
+        return False
+    return bool(splitter.get_metadata_routing().consumes("split", ["groups"]))
 
 
 def ask_splitter(
@@ -103,15 +117,15 @@ def checked_pairs(given: Any, row_count: int, groups: Ints | None) -> list[Train
     """Pairs of positions or of masks, as positions. None may part a group."""
     rows = np.arange(row_count)
     try:
-        pairs = [TrainTest(rows[train], rows[test]) for train, test in given]
-    except (TypeError, IndexError) as error:
+        pairs = [TrainTest(rows[train].ravel(), rows[test].ravel()) for train, test in given]
+    except (TypeError, IndexError, ValueError) as error:
         raise ValueError(
             f"cv must be an integer, a splitter, or pairs of positions among {row_count} rows"
         ) from error
     if groups is not None and any(_parts_a_group(pair, groups) for pair in pairs):
         raise ValueError(
             "cv puts rows of one group on both sides of a split; "
-            "with groups, use an integer or a splitter such as GroupKFold"
+            "with groups or by, use an integer or a splitter such as GroupKFold"
         )
     return pairs
 

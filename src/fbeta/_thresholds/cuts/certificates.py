@@ -74,8 +74,9 @@ def _one_sided(
     if floors.min_recall is not None:
         passes &= _tail(tp, positives, floors.min_recall, budget) <= budget
     if floors.max_rate is not None:
-        left_out = items - selected
-        passes &= (selected == 0) | (_tail(left_out, items, 1 - floors.max_rate, budget) <= budget)
+        # If not even one item can be certified, selecting none is a failure, and no answer.
+        left_out = items - np.maximum(selected, 1)
+        passes &= _tail(left_out, items, 1 - floors.max_rate, budget) <= budget
     return passes
 
 

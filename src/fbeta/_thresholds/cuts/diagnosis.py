@@ -8,6 +8,8 @@ from fbeta._arrays.names import Names
 from fbeta._base.messages import listing, warn
 from fbeta._base.types import Bools
 from fbeta._input.direction import reversed_labels, warn_of_reversal
+from fbeta._objectives.custom import Custom
+from fbeta._objectives.objective import Confusion, Objective
 from fbeta._thresholds.cuts.best import Cuts
 
 # What each label is called, if they have a threshold each.
@@ -32,6 +34,19 @@ def warn_of_poor_cuts(cuts: Cuts, names: LabelNames) -> None:
         warn("; ".join(faults))
     if cuts.reversal.any() and (turned := reversed_labels(cuts.reversal)).any():
         warn_of_reversal(for_labels(turned, names))
+
+
+def warn_of_undefined_best(cuts: Cuts, objective: Objective, names: LabelNames) -> None:
+    """Warn if a cut won only by the 0 that stands in for a user's NaN."""
+    if not (isinstance(objective, Custom) and objective.warns):
+        return
+    counts = Confusion(cuts.tp, cuts.fp, cuts.positives - cuts.tp, cuts.negatives)
+    is_undefined = objective.is_undefined(counts) & (cuts.positives > 0) & (cuts.value > -np.inf)
+    if is_undefined.any():
+        warn(
+            f"metric gives NaN at the best cut{for_labels(is_undefined, names)}, which scores 0 "
+            "and beats every negative value; make it give a number there, as np.nan_to_num can"
+        )
 
 
 def for_labels(which: Bools, names: LabelNames) -> str:

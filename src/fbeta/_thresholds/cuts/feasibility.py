@@ -42,6 +42,8 @@ def feasible_cuts(
     on_these_rows = goal._replace(floors=goal.floors._replace(confidence=None))
     if goal.floors.confidence is None:
         reason = _nearest(on_these_rows.floors, solve, first)
+    elif not cuts.positives[first]:
+        reason = "y_true has no positives"
     elif solve(on_these_rows).value[first] == -np.inf:
         nearest = _nearest(on_these_rows.floors, solve, first)
         reason = f"more rows are unlikely to help, since even on these {nearest}"
