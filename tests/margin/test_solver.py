@@ -5,11 +5,15 @@ from scipy import sparse
 from fbeta._margin import bundle, linear
 from fbeta._margin.bundle import Bundle, Plane
 from fbeta._margin.inference import FBetaSearch
-from fbeta._margin.linear import solve_linear
+from fbeta._margin.linear import linear_path
 from fbeta._margin.matrices import linear_scores, weighted_sum, without_empty_columns
 from fbeta._margin.penalty import Penalty
 from fbeta._margin.softening import soften
 from tests.margin import twins
+
+
+def solve_linear(X, y, penalty, tol, max_iter):
+    return next(linear_path(X, y, [penalty], tol, max_iter))
 
 
 def blobs(rng, n, d, share=0.3, distance=2.0):
@@ -101,7 +105,7 @@ def test_the_bundle_never_outgrows_its_budget(monkeypatch, rng):
     planes, bounds = Bundle(Plane(np.eye(50)[0], 1.0), centre), []
     for axis in np.eye(50)[1:]:
         planes.add(Plane(axis, 1.0))
-        bounds.append(planes.blend(centre, 1.0, 1e-12).lower_bound)
+        bounds.append(planes.blend(centre, 1.0, 1e-12).lower_bound())
     assert planes.size == 6
     assert bounds == pytest.approx(1 - 0.5 / np.arange(2, 51))
 

@@ -5,9 +5,9 @@ from typing import Self
 
 import numpy as np
 
-from fbeta._base.types import Bools, Floats, Ints
+from fbeta._base.types import Bools, Data, Floats, Ints
 from fbeta._engine.jit import kernel
-from fbeta._margin.matrices import linear_scores, weighted_sum
+from fbeta._margin.matrices import linear_scores, run_means, weighted_sum
 from fbeta._margin.rows import Rows
 
 
@@ -28,6 +28,15 @@ class Bags(Rows):
         sizes = np.diff(self.starts)
         rows = np.flatnonzero(np.repeat(chosen, sizes))
         return type(self)(self.instances[rows], np.r_[0, np.cumsum(sizes[chosen])])
+
+    def shared_out(self, weights: Floats) -> Floats:
+        """Each bag's weight, divided among its instances."""
+        sizes = np.diff(self.starts)
+        return np.repeat(weights / sizes, sizes)
+
+    def means(self) -> Data:
+        """The mean instance of each bag."""
+        return run_means(self.instances, self.starts)
 
     def scores(self, w: Floats) -> Floats:
         """The score of each bag for each label: that of its best instance."""

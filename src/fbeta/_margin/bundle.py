@@ -16,6 +16,9 @@ _IDLE_SOLVES = 20
 _CACHE_BYTES = 16 * 2**20
 _EARLY_PLANES = 24
 
+# The inner product of a vector, or of each row of a table, with a vector.
+Inner: TypeAlias = Callable[[Floats, Floats], Floats]
+
 
 class Plane(NamedTuple):
     """The function offset + slope·w, which is nowhere above the risk.
@@ -28,14 +31,13 @@ class Plane(NamedTuple):
     offset: float
     coefficients: Floats = np.empty(0)
 
-    def objective(self, w: Floats) -> float:
+    def objective(self, w: Floats, inner: Inner = np.matmul) -> float:
         """½|w|² plus the plane: the true objective wherever the plane touches the risk."""
-        return float(w @ w / 2 + self.slope @ w + self.offset)
+        return float(inner(w, w) / 2 + inner(self.slope, w) + self.offset)
 
-    @property
-    def lower_bound(self) -> float:
+    def lower_bound(self, inner: Inner = np.matmul) -> float:
         """The minimum of `objective`, which is at minus the slope."""
-        return float(self.offset - self.slope @ self.slope / 2)
+        return float(self.offset - inner(self.slope, self.slope) / 2)
 
 
 # From a plane's coefficients to the change in its slope.
@@ -45,11 +47,12 @@ Revision: TypeAlias = Callable[[Floats], Floats]
 class Bundle:
     """Planes, their weights in the dual, and their heights at a centre."""
 
-    def __init__(self, first: Plane, centre: Floats) -> None:
+    def __init__(self, first: Plane, centre: Floats, inner: Inner = np.matmul) -> None:
         plane_bytes = first.slope.nbytes + first.coefficients.nbytes
         capacity = int(np.clip(_MOST_BYTES // plane_bytes, _FEWEST_PLANES, _MOST_PLANES))
         self.size = 0
         self._added = 0
+        self._inner = inner
         self._centre = centre
         self._slopes = np.zeros((capacity, len(centre)))
         self._coefficients = np.zeros((capacity, len(first.coefficients)))
@@ -68,10 +71,10 @@ class Bundle:
         self._live_slopes[slot] = slope
         self._offsets[slot] = plane.offset
         self._coefficients[slot] = plane.coefficients
-        self._heights[slot] = plane.offset + slope @ self._centre
+        self._heights[slot] = plane.offset + self._inner(slope, self._centre)
         self._weights[slot] = 1.0 if self.size == 1 else 0.0  # The weights must sum to 1.
         self._idle[slot] = 0
-        products = self._live_slopes @ slope
+        products = self._inner(self._live_slopes, slope)
         self._gram[slot, : self.size] = products
         self._gram[: self.size, slot] = products
 
@@ -81,6 +84,18 @@ class Bundle:
             self._live_slopes[slot] += revision(self._coefficients[slot])
         self._gram[: self.size, : self.size] = self._live_slopes @ self._live_slopes.T
         self._recentre(self._centre)
+
+    def rescale(self, factor: float) -> None:
+        """Multiply every plane, so that it lies under that multiple of the risk."""
+        self._live_slopes[:] *= factor
+        self._offsets *= factor
+        self._heights *= factor
+        self._gram *= factor**2
+
+    def in_use(self) -> list[Plane]:
+        """The planes that had weight in the last blend, or have come since."""
+        slots = np.flatnonzero(self._idle[: self.size] == 0)
+        return [Plane(self._slopes[at], self._offsets[at], self._coefficients[at]) for at in slots]
 
     def blend(self, centre: Floats, stride: float, slack: float) -> Plane:
         """The mean of the planes that defines a proximal step from `centre`.
@@ -105,7 +120,8 @@ class Bundle:
 
     def _recentre(self, centre: Floats) -> None:
         self._centre = centre
-        self._heights[: self.size] = self._offsets[: self.size] + self._live_slopes @ centre
+        rises = self._inner(self._live_slopes, centre)
+        self._heights[: self.size] = self._offsets[: self.size] + rises
 
     def _free_slot(self) -> int:
         """An idle plane's place, or a new one, or one freed by merging the two lightest."""

@@ -34,12 +34,16 @@ def loss_scale(truth: Bools, beta: float) -> float:
 
 
 class FBetaSearch:
-    """Finds the worst labelling under 1 - F, in O(n log n)."""
+    """Finds the worst labelling under 1 - F, in O(n log n).
 
-    def __init__(self, truth: Bools, beta: float) -> None:
+    `sure_hits` counts further positives, which are left out of `truth` and never flipped.
+    """
+
+    def __init__(self, truth: Bools, beta: float, sure_hits: int = 0) -> None:
         self.measure = FBeta(beta)
-        self.scale = loss_scale(truth, beta)
         self.positives = np.flatnonzero(truth)
+        self.total = len(self.positives) + sure_hits
+        self.scale = (1 + beta**2) * self.total
         self.is_negative = ~truth
 
     def __call__(self, gains: Floats) -> Violation:
@@ -51,16 +55,16 @@ class FBetaSearch:
         in_doubt = np.flatnonzero((gains > -self._reach(sure)) & ~flipped & self.is_negative)
         band = _ranked(in_doubt, gains)
         positives = _ranked(self.positives, gains)
-        fn, taken = _walk(gains[positives], gains[band], sure, self.measure.b)
+        fn, taken = _walk(gains[positives], gains[band], self.total, sure, self.measure.b)
         flipped[positives[:fn]] = True
         flipped[band[:taken]] = True
-        score = float(self.measure.of_counts(len(positives) - fn, sure + taken, fn))
+        score = float(self.measure.of_counts(self.total - fn, sure + taken, fn))
         return Violation(flipped, sure + taken, self.scale * (1 - score))
 
     def _reach(self, fp: int) -> float:
         """The most that one more false positive can add to the scaled loss, after `fp` of them."""
-        rest = self.measure.b * len(self.positives) + fp
-        tp = min(len(self.positives), rest)
+        rest = self.measure.b * self.total + fp
+        tp = min(self.total, rest)
         return self.scale * (1 + self.measure.b) * tp / (rest + tp) ** 2
 
 
@@ -69,19 +73,18 @@ def _ranked(items: Ints, gains: Floats) -> Ints:
 
 
 @kernel
-def _walk(positives: Floats, band: Floats, sure: int, b: float) -> tuple[int, int]:
-    """How many positives to flip, and how many of the band after the `sure` negatives.
+def _walk(positives: Floats, band: Floats, total: int, sure: int, b: float) -> tuple[int, int]:
+    """How many of `total` positives to flip, and how many of the band after `sure` negatives.
 
     For each count of misses the value is concave in the false positives, and its peak moves out
     and back at most once as the misses grow. One pointer follows it in linear time.
     """
-    total = len(positives)
     taken = 0
     gained = 0.0
     best = -np.inf
     best_fn = 0
     best_taken = 0
-    for fn in range(total + 1):
+    for fn in range(len(positives) + 1):
         tp = total - fn
         hits = (1 + b) ** 2 * total * tp  # The scaled F is hits / (rest + taken).
         rest = b * total + tp + sure
@@ -96,7 +99,7 @@ def _walk(positives: Floats, band: Floats, sure: int, b: float) -> tuple[int, in
             best = value
             best_fn = fn
             best_taken = taken
-        if fn < total:
+        if fn < len(positives):
             gained += positives[fn]
     return best_fn, best_taken
 

@@ -7,11 +7,18 @@ import numpy as np
 from scipy import sparse
 
 from fbeta._base.types import Bools, Data, Floats, Ints
-from fbeta._engine.jit import vector_kernel
+from fbeta._engine.jit import kernel, vector_kernel
 from fbeta._engine.memory import read_only
 
 # Dropping columns copies the indices, which pays only if it drops a good many.
 _MOST_USED_SHARE = 0.75
+# How many neighbouring rows coordinate ascent visits together.
+_RUN = 16
+
+
+def is_sparse(X: Data) -> bool:
+    """Whether `X` leaves its zeros out."""
+    return bool(sparse.issparse(X))
 
 
 def stored_values(X: Data) -> Floats:
@@ -26,6 +33,31 @@ def densified(X: Data) -> Data:
     if sparse.issparse(X):
         return X.toarray()
     return X
+
+
+def clip_in_place(X: Data, limit: float) -> None:
+    """Bring the entries of `X` within ±`limit`."""
+    values = X.data if sparse.issparse(X) else X
+    np.clip(values, -limit, limit, out=values)
+
+
+def column_variances(X: Data) -> Floats:
+    """The variance of each column."""
+    if sparse.issparse(X):
+        return np.maximum(_column_means(X.multiply(X)) - _column_means(X) ** 2, 0.0)
+    return np.asarray(X.var(axis=0))
+
+
+def overall_variance(X: Data) -> float:
+    """The variance of all the entries together."""
+    return float(column_variances(X).mean() + _column_means(X).var())
+
+
+def run_means(X: Data, starts: Ints) -> Data:
+    """The mean of each run of rows ``starts[i]:starts[i + 1]``, stored as `X` is."""
+    sizes = np.diff(starts)
+    rows = np.arange(starts[-1])
+    return sparse.csr_array((np.repeat(1 / sizes, sizes), rows, starts)) @ X
 
 
 def stack(blocks: list[Data]) -> Data:
@@ -51,13 +83,34 @@ def weighted_sum(X: Data, weights: Floats) -> Floats:
     """
     total = np.zeros((X.shape[1] + 1, weights.shape[1]))
     if sparse.issparse(X):
-        _add_sparse(read_only(X.data), _unsigned(X.indices), _unsigned(X.indptr), weights, total)
+        _add_sparse(*_parts(X), weights, total)
     elif np.count_nonzero(weights) < weights.size // 4:
         _add_dense(read_only(X), weights, total)
     else:
         total[:-1] = X.T @ weights
     total[-1] = weights.sum(axis=0)
     return total.ravel()
+
+
+def row_products(X: Data, weights: Floats) -> Floats:
+    """``linear_scores(X, weighted_sum(X, weights))`` for a sparse `X`."""
+    products = np.empty(weights.shape)
+    _multiply_by_gram(*_parts(X), X.shape[1], weights, products)
+    return products
+
+
+def hinge_shares(X: Data, signs: Floats, C: float, passes: int) -> Floats:
+    """Rough dual shares, in [0, 1], of an ordinary SVM for one label of a sparse `X`.
+
+    Row i loses ``max(0, 1 + signs[i] * score)``. The method is coordinate ascent.
+    """
+    shares = np.zeros(len(signs))
+    # Rows that are sorted by class must be mixed, but neighbours are quicker to read.
+    runs = np.random.default_rng(0).permutation(-(-len(signs) // _RUN))
+    order = (runs[:, None] * _RUN + np.arange(_RUN)).ravel()
+    visits = np.tile(order[order < len(signs)], passes)
+    _ascend(*_parts(X), X.shape[1], np.ascontiguousarray(signs), C, visits, shares)
+    return shares
 
 
 def without_empty_columns(X: Data) -> tuple[Data, Ints]:
@@ -73,6 +126,15 @@ def without_empty_columns(X: Data) -> tuple[Data, Ints]:
     new_numbers = (np.cumsum(used) - 1).astype(X.indices.dtype)
     entries = X.data, new_numbers[X.indices], X.indptr
     return sparse.csr_array(entries, shape=(row_count, len(columns))), columns
+
+
+def _column_means(X: Data) -> Floats:
+    return np.asarray(X.mean(axis=0)).ravel()
+
+
+def _parts(X: Data) -> tuple[Floats, Ints, Ints]:
+    """A CSR matrix as the kernels take it."""
+    return read_only(X.data), _unsigned(X.indices), _unsigned(X.indptr)
 
 
 def _unsigned(indices: Ints) -> Ints:
@@ -94,6 +156,69 @@ def _add_sparse(data: Floats, indices: Ints, indptr: Ints, weights: Floats, tota
             if weight != 0:
                 for at in range(indptr[row], indptr[row + 1]):
                     total[indices[at], label] += weight * data[at]
+
+
+@kernel
+def _dot(data: Floats, indices: Ints, w: Floats) -> float:
+    """One sparse row times `w`. Four sums beat both a single one and the vector gathers."""
+    first = second = third = fourth = 0.0
+    whole = len(data) - len(data) % 4
+    for at in range(0, whole, 4):
+        first += data[at] * w[indices[at]]
+        second += data[at + 1] * w[indices[at + 1]]
+        third += data[at + 2] * w[indices[at + 2]]
+        fourth += data[at + 3] * w[indices[at + 3]]
+    for at in range(whole, len(data)):
+        first += data[at] * w[indices[at]]
+    return first + second + third + fourth
+
+
+@kernel
+def _multiply_by_gram(
+    data: Floats, indices: Ints, indptr: Ints, width: int, weights: Floats, products: Floats
+) -> None:
+    for label in range(weights.shape[1]):
+        w = np.zeros(width)
+        intercept = 0.0
+        for row in range(weights.shape[0]):
+            weight = weights[row, label]
+            if weight != 0:
+                intercept += weight
+                for at in range(indptr[row], indptr[row + 1]):
+                    w[indices[at]] += weight * data[at]
+        for row in range(weights.shape[0]):
+            start, stop = indptr[row], indptr[row + 1]
+            products[row, label] = intercept + _dot(data[start:stop], indices[start:stop], w)
+
+
+@kernel
+def _ascend(
+    data: Floats,
+    indices: Ints,
+    indptr: Ints,
+    width: int,
+    signs: Floats,
+    C: float,
+    visits: Ints,
+    shares: Floats,
+) -> None:
+    w = np.zeros(width)
+    intercept = 0.0
+    for row in visits:
+        start, stop = indptr[row], indptr[row + 1]
+        score = intercept + _dot(data[start:stop], indices[start:stop], w)
+        loss = 1 + signs[row] * score
+        if loss <= 0 and shares[row] == 0:
+            continue
+        length = 1.0  # The row's squared length, with the intercept's constant.
+        for at in range(start, stop):
+            length += data[at] * data[at]
+        share = min(max(shares[row] + loss / (C * signs[row] ** 2 * length), 0.0), 1.0)
+        weight = C * signs[row] * (shares[row] - share)
+        shares[row] = share
+        intercept += weight
+        for at in range(start, stop):
+            w[indices[at]] += weight * data[at]
 
 
 @vector_kernel

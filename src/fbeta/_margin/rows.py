@@ -21,6 +21,10 @@ class Rows:
     def __getitem__(self, chosen: Bools) -> Self:
         return type(self)(self.instances[np.flatnonzero(chosen)])
 
+    def shared_out(self, weights: Floats) -> Floats:
+        """Each example's weight, divided among its instances."""
+        return weights
+
     def scores(self, w: Floats) -> Floats:
         """The score of each example for each label."""
         return linear_scores(self.instances, w)

@@ -6,10 +6,19 @@ them flipped in part. Whole labellings approach such shares only slowly, by aver
 
 import numpy as np
 
-from fbeta._base.types import Bools, Floats
+from fbeta._base.types import Bools, Data, Floats
 from fbeta._engine.jit import vector_kernel
+from fbeta._margin.matrices import stored_values
 
 _BISECTIONS = 52
+_SOFTENING = 30.0
+
+
+def softening_step(X: Data, C: float) -> float | None:
+    """A multiple of the change in a row's share that would move its own score by 1."""
+    values = stored_values(X)
+    curvature = C * float(values @ values) / X.shape[0]
+    return _SOFTENING / curvature if curvature else None
 
 
 def soften(flipped: Bools, gains: Floats, truth: Bools, guide: Floats, step: float) -> Floats:

@@ -7,7 +7,7 @@ from typing import TypeAlias
 import numpy as np
 
 from fbeta._base.types import Floats
-from fbeta._margin.bundle import Bundle, Plane, Revision
+from fbeta._margin.bundle import Bundle, Inner, Plane, Revision
 
 # Gaps below this share of J(0) count as closed: they are at the limit of the dual's precision.
 _GAP_FLOOR = 1e-7
@@ -52,8 +52,8 @@ def is_collapse(objective: float, at_zero: float) -> bool:
 
 
 Risk: TypeAlias = Callable[[Floats], Plane]
-# From a point and the dual coefficients, to a plane and the objective there.
-Guided: TypeAlias = Callable[[Floats, Floats], tuple[Plane, float]]
+# From a point and the dual's mean plane, to a plane and the objective there.
+Guided: TypeAlias = Callable[[Floats, Plane], tuple[Plane, float]]
 Watcher: TypeAlias = Callable[[Solution], None]
 
 
@@ -61,16 +61,23 @@ class Solver:
     """Holds the planes and the best point, which starts at `start` and never gets worse."""
 
     def __init__(
-        self, risk: Risk, start: Floats, at_zero: float, watch: Watcher | None = None
+        self,
+        risk: Risk,
+        start: Floats,
+        at_zero: float,
+        watch: Watcher | None = None,
+        inner: Inner = np.matmul,
     ) -> None:
         plane = risk(start)
-        self.best = Solution(start, plane.objective(start), at_zero)
+        self.best = Solution(start, plane.objective(start, inner), at_zero)
+        self._inner = inner
         self._watch = watch
         self._stalled = False
-        self._bundle = Bundle(plane, start)
+        self._bundle = Bundle(plane, start, inner)
         # The first step is as long as would bring a linear objective down to zero.
         height = abs(self.best.objective)
-        steepness = float(np.square(start + plane.slope).sum())
+        gradient = start + plane.slope
+        steepness = float(inner(gradient, gradient))
         self._stride = height / steepness if 0 < height < steepness else 1.0
 
     def improve(
@@ -93,10 +100,13 @@ class Solver:
 
         Returns how much of the point's objective the relaxation had hidden.
         """
-        relaxed = self.best
-        plane = risk(relaxed.w)
+        plane = risk(self.best.w)
         self._bundle.add(plane)
-        objective = plane.objective(relaxed.w)
+        return self.judge(plane.objective(self.best.w, self._inner), fallback)
+
+    def judge(self, objective: float, fallback: Solution) -> float:
+        """As `confirm`, given the true `objective` of the best point."""
+        relaxed = self.best
         if objective <= fallback.objective:
             self.best = replace(relaxed, objective=objective)
         else:
@@ -106,31 +116,51 @@ class Solver:
     def switch(self, risk: Risk, revision: Revision) -> None:
         """Start afresh on another risk from the best point, with the planes revised to suit it."""
         self._bundle.revise(revision)
-        plane = risk(self.best.w)
+        self._restart(risk, self.best.at_zero)
+
+    def rescale(self, risk: Risk, factor: float) -> None:
+        """Start afresh from the best point on `risk`, which is `factor` times the last one."""
+        self._bundle.rescale(factor)
+        self._restart(risk, factor * self.best.at_zero)
+
+    def embed(self, embedding: Callable[[Floats], Floats]) -> None:
+        """Go on in a larger space, with the planes in use. `embedding` keeps inner products."""
+        self.best = replace(self.best, w=embedding(self.best.w))
+        first, *others = (
+            plane._replace(slope=embedding(plane.slope)) for plane in self._bundle.in_use()
+        )
+        self._bundle = Bundle(first, self.best.w, self._inner)
+        for plane in others:
+            self._bundle.add(plane)
+
+    def _restart(self, risk: Risk, at_zero: float) -> None:
+        w = self.best.w
+        plane = risk(w)
         self._bundle.add(plane)
-        self.best = Solution(self.best.w, plane.objective(self.best.w), self.best.at_zero)
+        self.best = Solution(w, plane.objective(w, self._inner), at_zero)
 
     def _step(self, risk: Risk, guided: Guided | None, allowed_gap: float) -> None:
         best = self.best
+        inner = self._inner
         model = self._bundle.blend(best.w, self._stride, slack=1e-3 * allowed_gap)
         step = -self._stride * (best.w + model.slope)
-        promised = _DAMPING * (best.objective - model.objective(best.w + step))
+        promised = _DAMPING * (best.objective - model.objective(best.w + step, inner))
         w = best.w + _DAMPING * step
         if guided:
-            plane, objective = guided(w, model.coefficients)
+            plane, objective = guided(w, model)
         else:
             plane = risk(w)
-            objective = plane.objective(w)
+            objective = plane.objective(w, inner)
         self._bundle.add(plane)
 
         decrease = best.objective - objective
         if decrease > _GOOD_DECREASE * promised or promised < allowed_gap / 2:
             # Either the model can be trusted further out, or only far planes can raise the bound.
             self._stride = min(self._stride * _LONGER, 1.0)
-        elif decrease < 0 and best.objective - plane.objective(best.w) > promised:
+        elif decrease < 0 and best.objective - plane.objective(best.w, inner) > promised:
             # The plane was cut too far away to say much about the best point.
             self._stride *= _SHORTER
         if decrease > 0:
             best = replace(best, w=w, objective=objective)
-        lower_bound = max(best.lower_bound, model.lower_bound)
+        lower_bound = max(best.lower_bound, model.lower_bound(inner))
         self.best = replace(best, lower_bound=lower_bound, n_iter=best.n_iter + 1)

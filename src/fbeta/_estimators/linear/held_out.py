@@ -1,10 +1,15 @@
-"""The held-out scores on which the learners tune their thresholds."""
+"""The held-out scores on which the learners tune their thresholds and make their choices."""
 
-from collections.abc import Callable
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import cast
 
 import numpy as np
 
+from fbeta._base.messages import quietly
 from fbeta._base.types import Bools, Floats, Ints
+from fbeta._thresholds.tune import tune
 
 FOLDS = 5
 
@@ -14,38 +19,64 @@ def one_class(truth: Bools) -> bool:
     return bool(truth.all() or not truth.any())
 
 
-def held_out_scores(
-    train: Callable[[int, Bools], Floats],
-    in_sample: Floats,
-    truth: Bools,
-    random: np.random.RandomState,
-) -> Floats:
-    """Each example's scores from a model that did not see it, on the scale of `in_sample`.
-
-    ``train(fold, chosen)`` fits the chosen examples and scores all of them. Where a fold gives no
-    model, as when it holds the only positive, the in-sample scores stand in.
-    """
-    held_out, folds = in_sample.copy(), _folds_by_positive_count(truth, random)
-    for fold in range(folds.max() + 1):
-        seen = folds != fold
-        if one_class(truth[seen]):
-            continue
-        scores = train(fold, seen)
-        if np.ptp(scores[seen]) > 0:
-            # The scale of the scores varies between folds, most of all near collapse.
-            standard = (scores[~seen] - scores[seen].mean()) / scores[seen].std()
-            held_out[~seen] = standard * in_sample[seen].std() + in_sample[seen].mean()
-    return held_out
+def best_threshold(truth: Bools, scores: Floats, beta: float) -> float:
+    """The one threshold that gives all the scores their best F-beta."""
+    with quietly():  # Its warnings are about scores that the user never handles.
+        rule = tune(truth.ravel(), scores.ravel(), beta=beta)
+    return cast(float, rule.threshold)
 
 
-def _folds_by_positive_count(truth: Bools, random: np.random.RandomState) -> Ints:
-    """Each example's fold, stratified by how many positive labels it has.
+@dataclass
+class Folds:
+    """The folds of one problem. They are drawn when first needed, and keep `groups` whole."""
+
+    truth: Bools
+    groups: Ints | None
+    random: np.random.RandomState
+
+    @cached_property
+    def seen(self) -> dict[int, Bools]:
+        """The training examples of each fold, unless they are all of one class."""
+        groups = self.groups
+        if groups is None:
+            groups = np.arange(len(self.truth))
+        positives = np.bincount(groups, self.truth.sum(axis=1))
+        folds = _deal(positives, self.random)[groups]
+        masks = {fold: folds != fold for fold in range(folds.max() + 1)}
+        return {fold: seen for fold, seen in masks.items() if not one_class(self.truth[seen])}
+
+    @property
+    def hold_out_both_classes(self) -> bool:
+        """Whether the held-out scores can tell a good model from a bad one."""
+        held_out = np.zeros(len(self.truth), dtype=bool)
+        for seen in self.seen.values():
+            held_out |= ~seen
+        return not one_class(self.truth[held_out])
+
+    def held_out_scores(self, fold_scores: Mapping[int, Floats], in_sample: Floats) -> Floats:
+        """Each example's scores from a model that did not see it, on the scale of `in_sample`.
+
+        `fold_scores` has each fold's model's scores of all the examples. Where a fold gives no
+        model, as when it holds the only positive, the in-sample scores stand in.
+        """
+        held_out = in_sample.copy()
+        for fold, scores in fold_scores.items():
+            seen = self.seen[fold]
+            if np.ptp(scores[seen]) > 0:
+                # The scale of the scores varies between folds, most of all near collapse.
+                standard = (scores[~seen] - scores[seen].mean()) / scores[seen].std()
+                held_out[~seen] = standard * in_sample[seen].std() + in_sample[seen].mean()
+        return held_out
+
+
+def _deal(positives: Floats, random: np.random.RandomState) -> Ints:
+    """Each group's fold, stratified by how many `positives` it has.
 
     Unlike `StratifiedKFold` it takes a class of any size, and unlike `stratified_folds` it draws
     from the estimator's own `RandomState`.
     """
-    shuffled = random.permutation(len(truth))
-    folds = np.empty(len(truth), dtype=int)
-    order = shuffled[np.argsort(truth[shuffled].sum(axis=1), kind="stable")]
-    folds[order] = np.arange(len(truth)) % FOLDS
+    shuffled = random.permutation(len(positives))
+    folds = np.empty(len(positives), dtype=int)
+    order = shuffled[np.argsort(positives[shuffled], kind="stable")]
+    folds[order] = np.arange(len(positives)) % FOLDS
     return folds

@@ -1,49 +1,74 @@
 """`LatentFBetaSVC`."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
+from sklearn.preprocessing import normalize
 
 from fbeta._arrays.names import Names
+from fbeta._base.scalars import check_choice, check_flag
 from fbeta._base.types import Bools, Data, Floats, Ints
 from fbeta._estimators.linear.bags import parse_bags
 from fbeta._estimators.linear.held_out import one_class
+from fbeta._estimators.linear.learner import Plan
 from fbeta._estimators.linear.margin_learner import MarginLearner
-from fbeta._estimators.linear.results import Trained
+from fbeta._estimators.linear.results import Choice, Trained
 from fbeta._margin.bags import Bags
 from fbeta._margin.latent import latent_svm
 from fbeta._margin.penalty import Penalty
+from fbeta._margin.rows import Rows
 from fbeta._margin.smooth import rough_logistic
 from fbeta._margin.solver import is_collapse
 
+_POOLINGS = ("max", "mean")
+# Mean pooling has no rounds, so `max_iter` buys it planes at this rate.
+_PLANES_FOR_A_ROUND = 100
+# The parameters that the first release's pickles lack.
+_LATER_PARAMETERS = {"pooling": "max", "standardize": False}
+
 
 class LatentFBetaSVC(MarginLearner):
-    """A linear SVM for bags of instances, trained for F-beta from the bags' labels alone.
+    """An SVM for bags of instances, trained for F-beta from the bags' labels alone.
 
     A bag scores as its best instance, the label's witness. ``X`` is a list of bags, each a dense
     or sparse (instances, features) matrix. Training starts from a logistic regression on the
     instances, and runs `fbeta.optimize.latent_svm` to a local optimum.
 
+    For dense bags the recommended call is
+    ``LatentFBetaSVC(kernel="rbf", C="auto", pooling="auto", standardize=True)``.
+
     Parameters
     ----------
-    beta, C, average, positive_weight, tune_threshold, random_state
+    beta, C, kernel, gamma, n_components, average, positive_weight, tune_threshold, random_state
         As in `FBetaSVC`. Relation extraction is usually judged by ``average="micro"``.
+    pooling : {"max", "mean", "auto"}, default "max"
+        Whether a bag scores as its best instance or as its mean one. Under "rbf" the mean is of
+        the kernel's features, and is scaled to unit length. "auto" takes the better F-beta over
+        five folds. `witnesses` serves either way.
+    standardize : bool, default False
+        Whether to give each feature mean 0 and variance 1 over the training instances, and clip
+        it at ±5. Sparse bags are not centred.
     tol : float, default 1e-3
         The relative duality gap of the last round, and the relative gain at which rounds stop.
     max_iter : int, default 50
-        The most rounds of choosing witnesses. Reaching it gives a ``ConvergenceWarning``.
+        The most rounds of choosing witnesses, or under "mean" the most hundreds of planes.
+        Reaching it gives a ``ConvergenceWarning``.
     verbose : int, default 0
         Whether to print each model's descent as it ends.
 
     Attributes
     ----------
+    pooling_ : str, or an array of one for each label under "macro"
+        The pooling that was used.
     objectives_ : ndarray, or a list of one for each label under "macro"
-        The objective at the start and after each round. It never rises.
+        The objective at the start and after each round. It never rises. Under "mean" there is
+        only the last.
     n_iter_ : int
-        The rounds of the longest descent, leaving out the folds.
-    coef_, intercept_, threshold_, objective_, positive_weight_, classes_, average_
-        As in `FBetaSVC`, with `coef_` and `intercept_` scoring an instance.
+        The rounds of the longest descent, or its planes under "mean", leaving out the folds.
+    coef_, intercept_, threshold_, objective_, C_, positive_weight_, classes_, average_
+        As in `FBetaSVC`, with `coef_` and `intercept_` scoring an instance once it is
+        standardised and mapped.
     n_features_in_ : int
         The features of an instance.
 
@@ -55,13 +80,24 @@ class LatentFBetaSVC(MarginLearner):
     >>> new = [[[0.5], [0.0], [7.0]], [[0.2]]]
     >>> model.predict(new), model.witnesses(new)
     (array([1, 0]), array([2, 0]))
+
+    Here every bag has a high instance, and the positive ones have more of them.
+
+    >>> bags = [[[5.0]] * high + [[0.0]] * (6 - high) for high in [1, 2, 4, 5] * 3]
+    >>> LatentFBetaSVC(pooling="auto").fit(bags, [0, 0, 1, 1] * 3).pooling_
+    'mean'
     """
 
     def __init__(
         self,
         *,
         beta: float = 1.0,
-        C: float = 1.0,
+        C: float | str = 1.0,
+        kernel: str = "linear",
+        gamma: float | str = "scale",
+        n_components: int = 500,
+        pooling: str = "max",
+        standardize: bool = False,
         average: str = "auto",
         tol: float = 1e-3,
         positive_weight: float | str = "auto",
@@ -72,6 +108,11 @@ class LatentFBetaSVC(MarginLearner):
     ) -> None:
         self.beta = beta
         self.C = C
+        self.kernel = kernel
+        self.gamma = gamma
+        self.n_components = n_components
+        self.pooling = pooling
+        self.standardize = standardize
         self.average = average
         self.tol = tol
         self.positive_weight = positive_weight
@@ -94,10 +135,15 @@ class LatentFBetaSVC(MarginLearner):
             Positions within the bag. Of equal instances, the first.
         """
         w = self._weights()
-        bags = self._examples(X, reset=False)
+        bags: Bags = self._mapped_examples(X)
         _, rows = bags.best(w, 1)
         positions = rows.reshape(len(bags), -1) - bags.starts[:-1, None]
         return positions[:, 0] if self.average_ == "binary" else positions
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(_LATER_PARAMETERS | state)
+        if "coef_" in state and "pooling_" not in state:
+            self._set_pooling([self.pooling] * len(self.coef_))
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -118,12 +164,58 @@ class LatentFBetaSVC(MarginLearner):
             )
         return bags
 
-    def _solve(self, examples: Bags, truth: Bools, penalty: Penalty, tol: float) -> Trained:
-        start = np.column_stack([_start(examples, column, penalty.C) for column in truth.T])
+    def _parse_parameters(self) -> Plan:
+        pooling = check_choice(self.pooling, "pooling", (*_POOLINGS, "auto"))
+        plan = super()._parse_parameters()
+        return plan._replace(
+            standardize=check_flag(self.standardize, "standardize"),
+            poolings=_POOLINGS if pooling == "auto" else (pooling,),
+        )
+
+    def _pooled(self, examples: Bags, pooling: str) -> Rows:
+        if pooling == "max":
+            return examples
+        if self._feature_map.nystroem is None:
+            return Rows(examples.means())
+        # Under a kernel, the mean of a varied bag is short, and would score near the intercept.
+        return Rows(normalize(examples.means()))
+
+    def _scores(self, examples: Bags, w: Floats) -> Floats:
+        scores = np.empty((len(examples), len(self.coef_)))
+        for pooling in np.unique(self.pooling_):
+            chosen = self.pooling_ == pooling
+            np.copyto(scores, self._pooled(examples, pooling).scores(w), where=chosen)
+        return scores
+
+    def _setting(self, C: float, pooling: str) -> str:
+        return f"pooling={pooling!r}, C={C:g}"
+
+    def _path(
+        self, examples: Rows, truth: Bools, penalties: Sequence[Penalty], tol: float
+    ) -> Iterator[Trained]:
+        if isinstance(examples, Bags):
+            return self._latent_path(examples, truth, penalties, tol)
+        planes = self.max_iter * _PLANES_FOR_A_ROUND
+        return self._convex_path(examples, truth, penalties, tol, planes)
+
+    def _latent_path(
+        self, bags: Bags, truth: Bools, penalties: Sequence[Penalty], tol: float
+    ) -> Iterator[Trained]:
+        start = None
+        for penalty in penalties:
+            if start is None:
+                start = np.column_stack([_start(bags, column, penalty.C) for column in truth.T])
+            model = self._descend(bags, truth, start.ravel(), penalty, tol)
+            yield model
+            start = None if model.collapsed else model.w  # Zero weights choose no witnesses.
+
+    def _descend(
+        self, bags: Bags, truth: Bools, start: Floats, penalty: Penalty, tol: float
+    ) -> Trained:
         descent = latent_svm(
-            examples,
+            bags,
             truth.ravel(),
-            start.ravel(),
+            start,
             C=penalty.C,
             beta=penalty.beta,
             positive_weight=penalty.positive_weight,
@@ -142,10 +234,16 @@ class LatentFBetaSVC(MarginLearner):
             collapsed=collapsed,
         )
 
-    def _finish(self, models: Sequence[Trained], names: Sequence[object]) -> None:
+    def _finish(
+        self, models: Sequence[Trained], choices: Sequence[Choice], names: Sequence[object]
+    ) -> None:
         objectives = [model.objectives for model in models]
         self.objectives_ = objectives if self.average_ == "macro" else objectives[0]
-        super()._finish(models, names)
+        self._set_pooling([choice.pooling for choice in choices])
+        super()._finish(models, choices, names)
+
+    def _set_pooling(self, poolings: Sequence[str]) -> None:
+        self.pooling_ = np.array(poolings) if self.average_ == "macro" else poolings[0]
 
 
 def _start(bags: Bags, labels: Bools, C: float) -> Floats:

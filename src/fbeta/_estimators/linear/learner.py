@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any, NamedTuple, Self, cast
+from typing import Any, ClassVar, NamedTuple, Self, cast
 
 import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin
@@ -12,33 +12,51 @@ from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from fbeta._arrays.names import Names, check_same_index, column_names
-from fbeta._base.messages import quietly, warn
+from fbeta._base.messages import warn
 from fbeta._base.scalars import check_integer, check_number
 from fbeta._base.types import Array, Bools, Data, Floats, Ints
 from fbeta._estimators.features import check_features
-from fbeta._estimators.linear.held_out import FOLDS, held_out_scores, one_class
+from fbeta._estimators.linear.feature_map import FeatureMap, Rbf
+from fbeta._estimators.linear.held_out import FOLDS, Folds, best_threshold, one_class
 from fbeta._estimators.linear.one_vs_rest import OneVsRestRule
-from fbeta._estimators.linear.results import Thresholded, Trained, for_labels
+from fbeta._estimators.linear.results import Choice, Thresholded, Trained, for_labels
 from fbeta._estimators.targets import Targets, aligned, parse_targets
+from fbeta._input.truth import parse_groups
 from fbeta._margin.matrices import without_empty_columns
 from fbeta._margin.rows import Rows
 from fbeta._moved import with_current_names
 from fbeta._objectives.registry import check_beta
 from fbeta._scoring.score import score
-from fbeta._thresholds.tune import tune
 
 
 class Plan(NamedTuple):
     """The parameters that steer `Learner.fit`. A learner that lacks one leaves its default."""
 
+    C: float | None  # None if it is to be chosen.
     average: str = "auto"
     tune_threshold: bool = True
+    standardize: bool = False
+    kernel: Rbf | None = None
+    poolings: tuple[str, ...] = ("max",)  # Those to choose among.
+
+    @property
+    def has_choices(self) -> bool:
+        """Whether anything but the threshold is left to cross-validation."""
+        return self.C is None or len(self.poolings) > 1
+
+    @property
+    def first_choice(self) -> Choice:
+        """What was given, and the defaults for the rest."""
+        return Choice(self.C or 1.0, self.poolings[0])
 
 
 class Learner(ClassifierMixin, BaseEstimator, ABC):  # type: ignore[misc]
     """A linear scorer for each label, and a threshold for each problem."""
 
-    def fit(self, X: Data, y: Data) -> Self:
+    # Like a group splitter, it takes any groups that are routed: folds that ignore them leak.
+    __metadata_request__fit: ClassVar = {"groups": True}
+
+    def fit(self, X: Data, y: Data, groups: Data = None) -> Self:
         """Train, then tune the threshold.
 
         Parameters
@@ -47,6 +65,8 @@ class Learner(ClassifierMixin, BaseEstimator, ABC):  # type: ignore[misc]
             The examples.
         y : array-like of shape (n_samples,) or (n_samples, n_labels)
             Classes, of which the later in sorted order is the positive of two; or a 0/1 matrix.
+        groups : array-like of shape (n_samples,), optional
+            Examples with the same key stay in one fold, wherever folds tune or choose anything.
 
         Returns
         -------
@@ -54,10 +74,15 @@ class Learner(ClassifierMixin, BaseEstimator, ABC):  # type: ignore[misc]
         """
         plan = self._parse_parameters()
         random = check_random_state(self.random_state)
-        check_same_index(X=X, y=y)
+        check_same_index(X=X, y=y, groups=groups)
         examples = self._examples(X, reset=True)
         targets = parse_targets(y, plan.average, len(examples))
-        instances, used_columns = without_empty_columns(examples.instances)
+        groups = parse_groups(groups, len(examples))
+        self._feature_map = FeatureMap.fit(
+            examples, targets.truth, plan.standardize, plan.kernel, random
+        )
+        mapped = self._feature_map(examples.instances)
+        instances, used_columns = without_empty_columns(mapped)
         examples = replace(examples, instances=instances)
 
         problems = _problems(targets)
@@ -65,10 +90,10 @@ class Learner(ClassifierMixin, BaseEstimator, ABC):  # type: ignore[misc]
         for number, truth in enumerate(problems, start=1):
             if targets.average == "macro":
                 self._say(f"label {number} of {len(problems)}")
-            results.append(self._learn(examples, truth, plan, random))
+            results.append(self._learn(examples, Folds(truth, groups, random), plan))
 
         models = [result.model for result in results]
-        self._set_weights(models, used_columns)
+        self._set_weights(models, used_columns, mapped.shape[1])
         self.classes_ = targets.classes
         self.average_ = targets.average
         self.threshold_ = self._each([result.threshold for result in results])
@@ -82,8 +107,8 @@ class Learner(ClassifierMixin, BaseEstimator, ABC):  # type: ignore[misc]
             self._one_vs_rest = OneVsRestRule.tune(targets.truth, margins, self.beta)
 
         names = self._problem_names()
-        self._finish(models, names)
-        self._warn_of_faults(problems, models, names)
+        self._finish(models, [result.choice for result in results], names)
+        self._warn_of_faults(problems, results, names)
         return self
 
     def decision_function(self, X: Data) -> Floats:
@@ -101,7 +126,7 @@ class Learner(ClassifierMixin, BaseEstimator, ABC):  # type: ignore[misc]
         ndarray of shape (n_samples,) for two classes, else (n_samples, n_labels)
         """
         w = self._weights()
-        margins: Floats = self._examples(X, reset=False).scores(w) - self.threshold_
+        margins: Floats = self._scores(self._mapped_examples(X), w) - self.threshold_
         if self.average_ == "binary":
             return margins[:, 0]
         if self._one_vs_rest:
@@ -157,6 +182,8 @@ class Learner(ClassifierMixin, BaseEstimator, ABC):  # type: ignore[misc]
         )
 
     def __setstate__(self, state: dict[str, Any]) -> None:
+        if "coef_" in state:  # The first release's pickles have no map.
+            state = {"_feature_map": FeatureMap()} | state
         super().__setstate__(with_current_names(state))
 
     def __sklearn_is_fitted__(self) -> bool:
@@ -169,19 +196,35 @@ class Learner(ClassifierMixin, BaseEstimator, ABC):  # type: ignore[misc]
         return tags
 
     @abstractmethod
-    def _train(self, examples: Any, truth: Bools, whole: Trained | None) -> Trained:
+    def _train(self, examples: Any, truth: Bools, choice: Choice, whole: Trained | None) -> Trained:
         """Train on all the examples or, given the `whole` fit, on a fold of them."""
 
-    def _finish(self, models: Sequence[Trained], names: Sequence[object]) -> None:
+    def _choose(self, examples: Rows, folds: Folds, plan: Plan) -> Choice:
+        """The settings for one problem."""
+        return plan.first_choice
+
+    def _pooled(self, examples: Any, pooling: str) -> Rows:
+        """The examples as a model with this pooling scores them."""
+        return cast(Rows, examples)
+
+    def _scores(self, examples: Any, w: Floats) -> Floats:
+        """The fitted model's score of each example for each label."""
+        return cast(Rows, examples).scores(w)
+
+    def _finish(
+        self, models: Sequence[Trained], choices: Sequence[Choice], names: Sequence[object]
+    ) -> None:
         """Set the attributes, and give the warnings, that only this learner has."""
 
     def _parse_parameters(self) -> Plan:
         check_beta(self.beta)
-        check_number(self.C, "C", 0, ends="()")
         check_integer(self.max_iter, "max_iter", 1)
         if not isinstance(self.verbose, bool):
             check_integer(self.verbose, "verbose")
-        return Plan()
+        return Plan(self._parse_C())
+
+    def _parse_C(self) -> float | None:
+        return check_number(self.C, "C", 0, ends="()")
 
     def _examples(self, X: Data, *, reset: bool) -> Rows:
         X = validate_data(
@@ -196,35 +239,52 @@ class Learner(ClassifierMixin, BaseEstimator, ABC):  # type: ignore[misc]
         check_features(X, "X")
         return Rows(X)
 
-    def _learn(
-        self, examples: Rows, truth: Bools, plan: Plan, random: np.random.RandomState
-    ) -> Thresholded:
-        """Train one problem, and tune its threshold."""
+    def _mapped_examples(self, X: Data) -> Any:
+        """New examples, with the features that the weights multiply."""
+        examples = self._examples(X, reset=False)
+        return replace(examples, instances=self._feature_map(examples.instances))
+
+    def _learn(self, examples: Rows, folds: Folds, plan: Plan) -> Thresholded:
+        """Choose the settings for one problem, train it, and tune its threshold."""
+        truth = folds.truth
+        no_margins = np.zeros(truth.shape)
         if one_class(truth):
             intercept = 1.0 if truth.all() else -1.0
             constant = Trained(w=np.append(np.zeros(examples.instances.shape[1]), intercept))
-            return Thresholded(constant, 0.0, np.zeros(truth.shape))
-        whole = self._train(examples, truth, None)
+            return Thresholded(constant, plan.first_choice, 0.0, no_margins)
+        asked_for_folds = plan.has_choices or (plan.tune_threshold and folds.groups is not None)
+        unvalidated = asked_for_folds and not folds.hold_out_both_classes
+
+        choice = self._choose(examples, folds, plan)
+        examples = self._pooled(examples, choice.pooling)
+        whole = self._train(examples, truth, choice, None)
         if whole.collapsed or not plan.tune_threshold:
-            return Thresholded(whole, 0.0, np.zeros(truth.shape))
+            return Thresholded(whole, choice, 0.0, no_margins, unvalidated)
 
-        def train(fold: int, chosen: Bools) -> Floats:
-            self._say(f"fold {fold + 1} of {FOLDS}, for the threshold")
-            model = self._train(examples[chosen], truth[chosen], whole)
-            return examples.scores(np.zeros_like(model.w) if model.collapsed else model.w)
-
-        scores = held_out_scores(train, examples.scores(whole.w), truth, random)
-        with quietly():  # Its warnings are about scores that the user never handles.
-            rule = tune(truth.ravel(), scores.ravel(), beta=self.beta)
+        fold_scores = self._fold_scores(examples, folds, choice, whole)
+        scores = folds.held_out_scores(fold_scores, examples.scores(whole.w))
         if np.ptp(scores) == 0:
             warn("the scores are all equal, so everything is selected: X needs features that vary")
-        threshold = cast(float, rule.threshold)
-        return Thresholded(whole, threshold, scores - threshold)
+        threshold = best_threshold(truth, scores, self.beta)
+        return Thresholded(whole, choice, threshold, scores - threshold, unvalidated)
 
-    def _set_weights(self, models: Sequence[Trained], used_columns: Ints) -> None:
+    def _fold_scores(
+        self, examples: Rows, folds: Folds, choice: Choice, whole: Trained
+    ) -> dict[int, Floats]:
+        """All the examples' scores under each fold's likeness of the `whole` model."""
+        if choice.fold_scores and not whole.recovered:
+            return choice.fold_scores
+        fold_scores = {}
+        for fold, seen in folds.seen.items():
+            self._say(f"fold {fold + 1} of {FOLDS}, for the threshold")
+            model = self._train(examples[seen], folds.truth[seen], choice, whole)
+            fold_scores[fold] = model.scores(examples)
+        return fold_scores
+
+    def _set_weights(self, models: Sequence[Trained], used_columns: Ints, width: int) -> None:
         table = np.hstack([model.w.reshape(len(used_columns) + 1, -1) for model in models])
         # Stored a feature a row, which is how `_weights` reads it.
-        self.coef_ = np.zeros((self.n_features_in_, table.shape[1])).T
+        self.coef_ = np.zeros((width, table.shape[1])).T
         self.coef_[:, used_columns] = table[:-1].T
         self.intercept_ = table[-1]
 
@@ -234,13 +294,20 @@ class Learner(ClassifierMixin, BaseEstimator, ABC):  # type: ignore[misc]
         return list(self._label_names or self.classes_)
 
     def _warn_of_faults(
-        self, problems: Sequence[Bools], models: Sequence[Trained], names: Sequence[object]
+        self, problems: Sequence[Bools], results: Sequence[Thresholded], names: Sequence[object]
     ) -> None:
         constant = [one_class(truth) for truth in problems]
         if any(constant):
             where = for_labels(constant, names)
             warn(f"y has only one class{where}, so that class is always predicted")
-        unconverged = [not model.converged for model in models]
+        unvalidated = [result.unvalidated for result in results]
+        if any(unvalidated):
+            warn(
+                f"no fold can hold out one of the classes{for_labels(unvalidated, names)}, so "
+                "nothing was chosen on held-out scores: each class needs two examples or more, "
+                "and in different groups if there are any"
+            )
+        unconverged = [not result.model.converged for result in results]
         if any(unconverged):
             aim = "tol" if hasattr(self, "tol") else "an optimum"
             warn(

@@ -5,7 +5,7 @@ from scipy.special import expit, softmax
 
 from fbeta._base.types import Bools, Data, Floats
 from fbeta._estimators.linear.learner import Learner
-from fbeta._estimators.linear.results import Trained
+from fbeta._estimators.linear.results import Choice, Trained
 from fbeta._margin.rows import Rows
 from fbeta._margin.smooth import fit_smooth
 
@@ -82,9 +82,11 @@ class FBetaLogisticRegression(Learner):
             return np.asarray(softmax(margins, axis=1))
         return np.asarray(expit(margins))
 
-    def _train(self, examples: Rows, truth: Bools, whole: Trained | None) -> Trained:
+    def _train(
+        self, examples: Rows, truth: Bools, choice: Choice, whole: Trained | None
+    ) -> Trained:
         model = fit_smooth(
-            examples.instances, truth[:, 0], float(self.C), float(self.beta), self.max_iter
+            examples.instances, truth[:, 0], choice.C, float(self.beta), self.max_iter
         )
         self._say(f"iteration {model.n_iter}: objective {model.objective:.6g}, done")
         return Trained(

@@ -8,6 +8,7 @@ import numpy as np
 
 from fbeta._base.messages import listing
 from fbeta._base.types import Floats
+from fbeta._margin.rows import Rows
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -23,13 +24,28 @@ class Trained:
     positive_weight: float = 1.0
     recovered: bool = False  # Whether it was trained again, after a collapse.
 
+    def scores(self, examples: Rows) -> Floats:
+        """The examples' scores. Those of a collapsed model would be rounding errors."""
+        return examples.scores(np.zeros_like(self.w) if self.collapsed else self.w)
+
+
+class Choice(NamedTuple):
+    """The settings to train with, whether given or chosen on the folds."""
+
+    C: float
+    pooling: str
+    positive_weight: float = 1.0
+    fold_scores: dict[int, Floats] | None = None  # Those of the models that led to the choice.
+
 
 class Thresholded(NamedTuple):
     """A model with its threshold."""
 
     model: Trained
+    choice: Choice
     threshold: float
     margins: Floats  # The held-out scores less the threshold, or zeros if none was tuned.
+    unvalidated: bool = False  # Whether the folds that the user asked for could judge nothing.
 
 
 def for_labels(flags: Sequence[bool], names: Sequence[object]) -> str:

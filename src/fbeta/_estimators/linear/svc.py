@@ -1,32 +1,37 @@
 """`FBetaSVC`."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
 from fbeta._base.types import Bools
 from fbeta._estimators.linear.margin_learner import MarginLearner
-from fbeta._estimators.linear.results import Trained
-from fbeta._margin.linear import solve_linear
+from fbeta._estimators.linear.results import Choice, Trained
 from fbeta._margin.penalty import Penalty
 from fbeta._margin.rows import Rows
-from fbeta._margin.solver import Solution, is_collapse
-
-_ITERATIONS_PER_LINE = 10
 
 
 class FBetaSVC(MarginLearner):
-    """A linear SVM whose loss is 1 - F-beta of the whole training set.
+    """An SVM whose loss is 1 - F-beta of the whole training set.
 
     This is Joachims' multivariate SVM. Standardise dense features and normalise sparse rows:
-    as in any SVM, their scale acts as a factor on `C`.
+    as in any SVM, their scale acts as a factor on `C`. For dense rows the recommended call is
+    ``FBetaSVC(kernel="rbf", C="auto")``.
 
     Parameters
     ----------
     beta : float, default 1.0
         How many times as much recall matters as precision.
-    C : float, default 1.0
-        The weight of the loss against ½|w|², on the scale of an ordinary SVM's.
+    C : float or "auto", default 1.0
+        The weight of the loss against ½|w|², on the scale of an ordinary SVM's. "auto" tries up
+        to six values that suit the features, and takes the best F-beta over five folds.
+    kernel : {"linear", "rbf"}, default "linear"
+        "rbf" trains on the Nyström features of exp(-gamma·|x - x'|²). It needs ``C="auto"``, or a
+        searched `C`, to do well.
+    gamma : float or "scale", default "scale"
+        For "rbf". "scale" is ``1 / (n_features * X.var())``.
+    n_components : int, default 500
+        For "rbf": the most training rows to take as landmarks. Each gives a feature.
     average : {"auto", "binary", "macro", "micro"}, default "auto"
         "macro" trains and tunes each label or class by itself. "micro" trains all the labels of
         a matrix together, with one threshold. "auto" is "binary" for two classes, else "macro".
@@ -35,29 +40,32 @@ class FBetaSVC(MarginLearner):
         that is less. A gap under 1e-7 of the objective of w = 0 always counts as closed.
     positive_weight : float or "auto", default "auto"
         Scales the positives' scores in the objective. "auto" is 1, unless the optimum is then
-        w = 0: it warns, and trains again with negatives / positives.
+        w = 0: it warns, and trains again with negatives / positives. With ``C="auto"``
+        the folds settle it beforehand, and without a warning.
     tune_threshold : bool, default True
         Whether to tune the threshold on five folds' held-out scores. Otherwise it is 0.
     max_iter : int, default 2000
         The most cutting planes in one solve. Reaching it gives a ``ConvergenceWarning``.
     random_state : int, RandomState or None, default 0
-        Shuffles the folds. The solver itself is deterministic.
+        Shuffles the folds and draws the landmarks. The solver itself is deterministic.
     verbose : int, default 0
         Whether to print the objective and the gap as they fall.
 
     Attributes
     ----------
     coef_ : ndarray of shape (1, n_features) or (n_labels, n_features)
-        The weights.
+        The weights. Under "rbf" they are those of the Nyström features, not of the columns of X.
     intercept_ : ndarray of shape (1,) or (n_labels,)
         The solver's own intercept, which is regularised like a weight.
     threshold_ : float or ndarray of shape (n_labels,)
-        A row is positive when ``x @ coef_ + intercept_ >= threshold_``. This and the next three
+        A row is positive when ``x @ coef_ + intercept_ >= threshold_``. This and the next four
         have a value for each label under "macro".
     objective_ : float or ndarray
         The objective at `coef_` and `intercept_`.
     duality_gap_ : float or ndarray
         The most by which `objective_` can exceed the minimum.
+    C_ : float or ndarray
+        The C that was used.
     positive_weight_ : float or ndarray
         The positive weight that was used.
     n_iter_ : int
@@ -75,13 +83,24 @@ class FBetaSVC(MarginLearner):
     >>> X, y = [[0.0], [1.0], [2.0], [3.0], [7.0], [8.0], [9.0]], [0, 0, 0, 0, 1, 1, 1]
     >>> FBetaSVC(beta=2).fit(X, y).predict([[1.5], [8.5]])
     array([0, 1])
+
+    No line separates the middle from both ends.
+
+    >>> import numpy as np
+    >>> X = np.linspace(-3, 3, 40)[:, None]
+    >>> model = FBetaSVC(kernel="rbf", C="auto").fit(X, abs(X[:, 0]) < 1)
+    >>> model.predict([[-2.0], [0.0], [2.0]])
+    array([False,  True, False])
     """
 
     def __init__(
         self,
         *,
         beta: float = 1.0,
-        C: float = 1.0,
+        C: float | str = 1.0,
+        kernel: str = "linear",
+        gamma: float | str = "scale",
+        n_components: int = 500,
         average: str = "auto",
         tol: float = 1e-3,
         positive_weight: float | str = "auto",
@@ -92,6 +111,9 @@ class FBetaSVC(MarginLearner):
     ) -> None:
         self.beta = beta
         self.C = C
+        self.kernel = kernel
+        self.gamma = gamma
+        self.n_components = n_components
         self.average = average
         self.tol = tol
         self.positive_weight = positive_weight
@@ -100,28 +122,13 @@ class FBetaSVC(MarginLearner):
         self.random_state = random_state
         self.verbose = verbose
 
-    def _solve(self, examples: Rows, truth: Bools, penalty: Penalty, tol: float) -> Trained:
-        def watch(best: Solution) -> None:
-            if best.n_iter % _ITERATIONS_PER_LINE == 0:
-                self._say(_progress(best))
+    def _path(
+        self, examples: Rows, truth: Bools, penalties: Sequence[Penalty], tol: float
+    ) -> Iterator[Trained]:
+        return self._convex_path(examples, truth, penalties, tol, self.max_iter)
 
-        best = solve_linear(examples.instances, truth, penalty, tol, self.max_iter, watch)
-        self._say(f"{_progress(best)}, done")
-        converged = best.meets(tol)
-        collapsed = converged and is_collapse(best.objective, best.at_zero)
-        return Trained(
-            w=best.w,
-            objectives=np.array([best.objective]),
-            n_iter=best.n_iter,
-            converged=converged,
-            gap=best.gap,
-            collapsed=collapsed,
-        )
-
-    def _finish(self, models: Sequence[Trained], names: Sequence[object]) -> None:
+    def _finish(
+        self, models: Sequence[Trained], choices: Sequence[Choice], names: Sequence[object]
+    ) -> None:
         self.duality_gap_ = self._each([model.gap for model in models])
-        super()._finish(models, names)
-
-
-def _progress(best: Solution) -> str:
-    return f"iteration {best.n_iter}: objective {best.objective:.6g}, gap {best.gap:.3g}"
+        super()._finish(models, choices, names)

@@ -1,0 +1,86 @@
+"""What the SVMs do to the features first: standardise them, and map them through a kernel."""
+
+from dataclasses import dataclass
+from typing import NamedTuple, Self
+
+import numpy as np
+from sklearn.kernel_approximation import Nystroem
+from sklearn.preprocessing import StandardScaler
+
+from fbeta._base.types import Bools, Data, Floats
+from fbeta._margin.matrices import clip_in_place, densified, is_sparse, overall_variance
+from fbeta._margin.rows import Rows
+
+# A feature that is nearly always zero would otherwise decide every distance in which it is not.
+_MOST_DEVIATIONS = 5.0
+
+
+class Rbf(NamedTuple):
+    """The kernel exp(-gamma·|x - x'|²). A `gamma` of None is to suit the data."""
+
+    gamma: float | None
+    n_components: int
+
+
+@dataclass(frozen=True)
+class FeatureMap:
+    """From a user's features to those that the weights multiply. By default they are the same."""
+
+    scaler: StandardScaler | None = None
+    nystroem: Nystroem | None = None
+
+    @classmethod
+    def fit(
+        cls,
+        examples: Rows,
+        truth: Bools,
+        standardize: bool,
+        kernel: Rbf | None,
+        random: np.random.RandomState,
+    ) -> Self:
+        """The map for these training examples."""
+        X = examples.instances
+        scaler = None
+        if standardize:
+            # Centring would fill a sparse matrix.
+            scaler = StandardScaler(with_mean=not is_sparse(X))
+            scaler.set_output(transform="default").fit(X)
+        if kernel is None:
+            return cls(scaler)
+        chances = examples.shared_out(_equal_for_each_class(truth))
+        return cls(scaler, _fit_nystroem(cls(scaler)(X), chances, kernel, random))
+
+    def __call__(self, X: Data) -> Data:
+        """The mapped rows."""
+        if self.scaler is not None:
+            if self.scaler.with_mean:
+                X = densified(X)
+            X = self.scaler.transform(X)
+            clip_in_place(X, _MOST_DEVIATIONS)
+        if self.nystroem is not None:
+            X = self.nystroem.transform(X)
+        return X
+
+
+def _equal_for_each_class(truth: Bools) -> Floats:
+    """Weights on the examples, under which a label's positives count as much as its negatives."""
+    positives = truth.sum(axis=0)
+    class_sizes = np.where(truth, positives, len(truth) - positives)
+    return np.asarray((1 / class_sizes).sum(axis=1))
+
+
+def _fit_nystroem(X: Data, chances: Floats, kernel: Rbf, random: np.random.RandomState) -> Nystroem:
+    """Nyström features. Its own even draw of landmarks would miss a rare class."""
+    count = min(kernel.n_components, X.shape[0])
+    landmarks = random.choice(X.shape[0], count, replace=False, p=chances / chances.sum())
+    gamma = kernel.gamma or _suitable_gamma(X)
+    nystroem = Nystroem(gamma=gamma, n_components=count, random_state=random)
+    return nystroem.set_output(transform="default").fit(X[landmarks])
+
+
+def _suitable_gamma(X: Data) -> float:
+    """What ``gamma="scale"`` means in scikit-learn's `SVC`."""
+    variance = overall_variance(X)
+    if variance == 0:
+        return 1.0
+    return float(1 / (X.shape[1] * variance))
