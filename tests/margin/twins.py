@@ -79,3 +79,15 @@ def smooth_objective(w, X, y, C, beta):
     p, b = 1 / (1 + np.exp(-X @ w[:-1] - w[-1])), beta**2
     smooth_f = (1 + b) * (p @ y) / (b * y.sum() + p.sum())
     return w[:-1] @ w[:-1] / 2 + C * (1 + b) * y.sum() * (1 - smooth_f)
+
+
+def hinge_dual(X, signs, C):
+    """The dual shares of an ordinary SVM with a regularised intercept, by L-BFGS."""
+    gram = C * np.outer(signs, signs) * (X @ X.T + 1)
+    return minimize(
+        lambda z: (z @ gram @ z / 2 - z.sum(), gram @ z - 1),
+        np.zeros(len(X)),
+        jac=True,
+        bounds=[(0, 1)] * len(X),
+        options={"ftol": 1e-15, "gtol": 1e-10},
+    ).x

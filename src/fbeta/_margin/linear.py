@@ -112,7 +112,7 @@ def linear_path(
     solver = Solver(whole, start, penalties[0].at_zero(truth), watch)
     # Until there are scores to judge by, a plain sample of the negatives will do.
     sampled = np.arange(len(truth)) % _FIRST_SAMPLE == 0
-    rows = np.flatnonzero(truth.any(axis=1) | sampled)
+    rows: Ints = np.flatnonzero(truth.any(axis=1) | sampled)
     yield _solve_in_stages(solver, whole, rows, tol, max_iter)
 
     for before, penalty in pairwise(penalties):

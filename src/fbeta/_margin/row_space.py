@@ -119,7 +119,7 @@ class _Problem:
         shares = np.column_stack(columns)
         coefficients = -penalty.C * self._signs * shares
         gains = self._gains(weighted_sum(X, coefficients))
-        rows = _joined(np.empty(0, dtype=int), shares.any(axis=1), gains)
+        rows = _joined(np.empty(0, dtype=int), shares.sum(axis=1) > 0, gains)
         self._risk = RowRisk(X, truth, penalty, rows)
         start = self._risk.vector(coefficients[rows].ravel())
         self._solver = Solver(self._risk, start, penalty.at_zero(truth), watch, inner)
@@ -157,7 +157,7 @@ class _Problem:
         flipped, _, loss = self._search(gains.ravel())
         objective = float(w @ w / 2 + self._penalty.C * (loss + gains.ravel() @ flipped))
         hidden = self._solver.judge(objective, fallback)
-        missing = flipped.reshape(gains.shape).any(axis=1)
+        missing = flipped.reshape(gains.shape).sum(axis=1) > 0
         missing[self._risk.rows] = False
         if missing.any() and hidden > self._solver.best.gap / 10:
             rows = _joined(self._risk.rows, missing, gains)

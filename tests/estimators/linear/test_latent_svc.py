@@ -100,6 +100,9 @@ def test_model_selection_and_pickling(rng):
 )
 def test_scikit_learn_checks(check):
     check("LatentFBetaSVC", LatentFBetaSVC())
+    check(
+        "LatentFBetaSVC", LatentFBetaSVC(kernel="rbf", C="auto", pooling="auto", standardize=True)
+    )
 
 
 def test_collapse_is_reported_and_recovered_from(rng):

@@ -34,6 +34,15 @@ def test_scikit_learn_checks(estimator, check):
     check(estimator)
 
 
+@pytest.mark.compiled
+@pytest.mark.filterwarnings("ignore:the model collapsed", "ignore:no fold can hold out")
+@parametrize_with_checks([FBetaSVC(kernel="rbf", C="auto", n_components=10, tol=0.1)])
+def test_scikit_learn_checks_with_a_kernel_and_a_search(estimator, check):
+    if "check_estimator_sparse_" in repr(check):
+        pytest.skip("searches 20 times over formats, all of which become CSR before the kernel")
+    check(estimator)
+
+
 @pytest.mark.parametrize(("beta", "weight"), [(1, 1), (2, 1), (0.5, 3)])
 def test_the_attributes_describe_the_solution(rng, beta, weight):
     X, y = blobs(rng)

@@ -1,17 +1,23 @@
 """The held-out scores on which the learners tune their thresholds and make their choices."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from typing import cast
+from typing import TypeAlias
 
 import numpy as np
+from scipy.special import ndtri
 
 from fbeta._base.messages import quietly
-from fbeta._base.types import Bools, Floats, Ints
+from fbeta._base.types import Array, Bools, Floats, Ints
+from fbeta._thresholds.rule import Rule
 from fbeta._thresholds.tune import tune
 
 FOLDS = 5
+# How many points stand for the Gaussian around a score.
+_COPIES = 15
+
+# For each fold that has a model, that model's scores of all the examples.
+FoldScores: TypeAlias = dict[int, Floats]
 
 
 def one_class(truth: Bools) -> bool:
@@ -19,11 +25,22 @@ def one_class(truth: Bools) -> bool:
     return bool(truth.all() or not truth.any())
 
 
-def best_threshold(truth: Bools, scores: Floats, beta: float) -> float:
-    """The one threshold that gives all the scores their best F-beta."""
+def best_rule(truth: Bools, scores: Floats, beta: float, *, smooth: bool) -> Rule:
+    """The one threshold that gives all the scores their best F-beta.
+
+    The highest peak of a jagged curve is partly luck, and more so the highest of several curves.
+    So `smooth` first spreads each score over a Gaussian, whose width is Silverman's.
+    """
+    truth = truth.ravel()
+    scores = scores.ravel()
+    if smooth:
+        classes = [scores[truth], scores[~truth]]
+        width = 0.9 * min(map(np.std, classes)) * min(map(len, classes)) ** -0.2
+        offsets = width * ndtri((np.arange(_COPIES) + 0.5) / _COPIES)
+        truth = np.repeat(truth, _COPIES)
+        scores = np.add.outer(scores, offsets).ravel()
     with quietly():  # Its warnings are about scores that the user never handles.
-        rule = tune(truth.ravel(), scores.ravel(), beta=beta)
-    return cast(float, rule.threshold)
+        return tune(truth, scores, beta=beta)
 
 
 @dataclass
@@ -53,11 +70,11 @@ class Folds:
             held_out |= ~seen
         return not one_class(self.truth[held_out])
 
-    def held_out_scores(self, fold_scores: Mapping[int, Floats], in_sample: Floats) -> Floats:
+    def held_out_scores(self, fold_scores: FoldScores, in_sample: Floats) -> Floats:
         """Each example's scores from a model that did not see it, on the scale of `in_sample`.
 
-        `fold_scores` has each fold's model's scores of all the examples. Where a fold gives no
-        model, as when it holds the only positive, the in-sample scores stand in.
+        Where a fold gives no model, as when it holds the only positive, the in-sample scores
+        stand in.
         """
         held_out = in_sample.copy()
         for fold, scores in fold_scores.items():
@@ -69,7 +86,7 @@ class Folds:
         return held_out
 
 
-def _deal(positives: Floats, random: np.random.RandomState) -> Ints:
+def _deal(positives: Array, random: np.random.RandomState) -> Ints:
     """Each group's fold, stratified by how many `positives` it has.
 
     Unlike `StratifiedKFold` it takes a class of any size, and unlike `stratified_folds` it draws

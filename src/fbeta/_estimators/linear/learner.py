@@ -17,7 +17,7 @@ from fbeta._base.scalars import check_integer, check_number
 from fbeta._base.types import Array, Bools, Data, Floats, Ints
 from fbeta._estimators.features import check_features
 from fbeta._estimators.linear.feature_map import FeatureMap, Rbf
-from fbeta._estimators.linear.held_out import FOLDS, Folds, best_threshold, one_class
+from fbeta._estimators.linear.held_out import FOLDS, Folds, FoldScores, best_rule, one_class
 from fbeta._estimators.linear.one_vs_rest import OneVsRestRule
 from fbeta._estimators.linear.results import Choice, Thresholded, Trained, for_labels
 from fbeta._estimators.targets import Targets, aligned, parse_targets
@@ -199,9 +199,9 @@ class Learner(ClassifierMixin, BaseEstimator, ABC):  # type: ignore[misc]
     def _train(self, examples: Any, truth: Bools, choice: Choice, whole: Trained | None) -> Trained:
         """Train on all the examples or, given the `whole` fit, on a fold of them."""
 
-    def _choose(self, examples: Rows, folds: Folds, plan: Plan) -> Choice:
-        """The settings for one problem."""
-        return plan.first_choice
+    def _choose(self, examples: Rows, folds: Folds, plan: Plan) -> tuple[Choice, FoldScores | None]:
+        """The settings for one problem, and the scores that led to them if any did."""
+        return plan.first_choice, None
 
     def _pooled(self, examples: Any, pooling: str) -> Rows:
         """The examples as a model with this pooling scores them."""
@@ -255,25 +255,25 @@ class Learner(ClassifierMixin, BaseEstimator, ABC):  # type: ignore[misc]
         asked_for_folds = plan.has_choices or (plan.tune_threshold and folds.groups is not None)
         unvalidated = asked_for_folds and not folds.hold_out_both_classes
 
-        choice = self._choose(examples, folds, plan)
+        choice, fold_scores = self._choose(examples, folds, plan)
         examples = self._pooled(examples, choice.pooling)
         whole = self._train(examples, truth, choice, None)
         if whole.collapsed or not plan.tune_threshold:
             return Thresholded(whole, choice, 0.0, no_margins, unvalidated)
 
-        fold_scores = self._fold_scores(examples, folds, choice, whole)
+        if fold_scores is None or whole.recovered:
+            fold_scores = self._fold_scores(examples, folds, choice, whole)
         scores = folds.held_out_scores(fold_scores, examples.scores(whole.w))
         if np.ptp(scores) == 0:
             warn("the scores are all equal, so everything is selected: X needs features that vary")
-        threshold = best_threshold(truth, scores, self.beta)
+        rule = best_rule(truth, scores, self.beta, smooth=plan.has_choices)
+        threshold = cast(float, rule.threshold)
         return Thresholded(whole, choice, threshold, scores - threshold, unvalidated)
 
     def _fold_scores(
         self, examples: Rows, folds: Folds, choice: Choice, whole: Trained
-    ) -> dict[int, Floats]:
+    ) -> FoldScores:
         """All the examples' scores under each fold's likeness of the `whole` model."""
-        if choice.fold_scores and not whole.recovered:
-            return choice.fold_scores
         fold_scores = {}
         for fold, seen in folds.seen.items():
             self._say(f"fold {fold + 1} of {FOLDS}, for the threshold")

@@ -12,7 +12,7 @@ from fbeta._base.messages import warn
 from fbeta._base.scalars import check_choice, check_flag, check_integer, check_number
 from fbeta._base.types import Bools
 from fbeta._estimators.linear.feature_map import Rbf
-from fbeta._estimators.linear.held_out import Folds
+from fbeta._estimators.linear.held_out import Folds, FoldScores
 from fbeta._estimators.linear.learner import Learner, Plan
 from fbeta._estimators.linear.results import Choice, Trained, for_labels
 from fbeta._estimators.linear.selection import Trial, best_trial, candidates, trials
@@ -64,16 +64,14 @@ class MarginLearner(Learner):
     def _parse_C(self) -> float | None:
         return _positive_or(self.C, "C", "auto")
 
-    def _choose(self, examples: Rows, folds: Folds, plan: Plan) -> Choice:
+    def _choose(self, examples: Rows, folds: Folds, plan: Plan) -> tuple[Choice, FoldScores | None]:
         if not plan.has_choices or not folds.hold_out_both_classes:
-            return super()._choose(examples, folds, plan)._replace(positive_weight=self._weight)
-        best = {}
-        for pooling in plan.poolings:
-            best[pooling] = self._best_trial(examples, pooling, folds, plan)
+            return plan.first_choice._replace(positive_weight=self._weight), None
+        best = {name: self._best_trial(examples, name, folds, plan) for name in plan.poolings}
         pooling = max(best, key=lambda name: best[name].score)
         penalty, score, _, fold_scores = best[pooling]
         self._say(f"chose {self._setting(penalty.C, pooling)}: held-out F {score:.4f}")
-        return Choice(penalty.C, pooling, penalty.positive_weight, fold_scores)
+        return Choice(penalty.C, pooling, penalty.positive_weight), fold_scores
 
     def _best_trial(self, examples: Rows, pooling: str, folds: Folds, plan: Plan) -> Trial:
         pooled = self._pooled(examples, pooling)

@@ -35,7 +35,6 @@ class Choice(NamedTuple):
     C: float
     pooling: str
     positive_weight: float = 1.0
-    fold_scores: dict[int, Floats] | None = None  # Those of the models that led to the choice.
 
 
 class Thresholded(NamedTuple):

@@ -5,8 +5,8 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from fbeta._base.types import Bools, Data, Floats
-from fbeta._estimators.linear.held_out import Folds, best_threshold
+from fbeta._base.types import Bools, Data
+from fbeta._estimators.linear.held_out import Folds, FoldScores, best_rule
 from fbeta._estimators.linear.results import Trained
 from fbeta._margin.matrices import column_variances
 from fbeta._margin.penalty import Penalty
@@ -30,7 +30,7 @@ class Trial(NamedTuple):
     penalty: Penalty
     score: float  # The F-beta of the held-out scores.
     gain: float  # The mean share of the objective of w = 0 that the models save.
-    fold_scores: dict[int, Floats]
+    fold_scores: FoldScores
 
 
 def candidates(X: Data, positive_weight: float) -> list[float]:
@@ -68,24 +68,25 @@ def best_trial(first: Trial, others: Iterable[Trial]) -> Trial:
     for trial in others:
         if trial.score > best.score:
             best = trial
-        worse = worse + 1 if trial.score < best.score else 0
+        if trial.score < best.score:
+            worse += 1
+        else:
+            worse = 0
         if worse == _PATIENCE or best.score == 1:
             break
     return best
 
 
 def _held_out_f_beta(
-    fold_scores: dict[int, Floats], folds: Folds, beta: float, tune_threshold: bool
+    fold_scores: FoldScores, folds: Folds, beta: float, tune_threshold: bool
 ) -> float:
     """The measure under the threshold that the model will have: the best one, or 0."""
     truth = folds.truth
     # There is no model of all the examples yet, so the mean of the folds' gives the scale.
     scores = np.mean(list(fold_scores.values()), axis=0)
-    threshold = 0.0
     if tune_threshold:
         scores = folds.held_out_scores(fold_scores, scores)
-        threshold = best_threshold(truth, scores, beta)
-    else:
-        for fold, seen in folds.seen.items():
-            scores[~seen] = fold_scores[fold][~seen]
-    return score(truth.ravel(), scores.ravel() >= threshold, beta=beta, zero_division=0.0)
+        return best_rule(truth, scores, beta, smooth=True).tuning_score
+    for fold, seen in folds.seen.items():
+        scores[~seen] = fold_scores[fold][~seen]
+    return score(truth.ravel(), scores.ravel() >= 0, beta=beta, zero_division=0.0)

@@ -1,0 +1,131 @@
+"""Warm starts along a path of C, and the solver that works in the row space."""
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy import sparse
+
+from fbeta._margin import linear, row_space
+from fbeta._margin.bags import Bags
+from fbeta._margin.inference import FBetaSearch
+from fbeta._margin.linear import linear_path
+from fbeta._margin.matrices import column_variances, hinge_shares, overall_variance, row_products
+from fbeta._margin.penalty import Penalty
+from fbeta._margin.row_space import row_space_path
+from tests.margin import twins
+
+SEEDS = st.integers(0, 10_000)
+
+
+def documents(rng, n, d, share=0.3, labels=1, density=0.3):
+    y = np.column_stack([rng.permutation(n) < share * n for _ in range(labels)])
+    X = rng.random((n, d)) * (rng.random((n, d)) < density)
+    X[:, :labels] += y * rng.random(y.shape)
+    return X, y
+
+
+def true_objective(best, X, y, penalty):
+    scores = np.c_[X, np.ones(len(X))] @ best.w.reshape(-1, y.shape[1])
+    return twins.linear_objective(
+        best.w, scores.ravel(), y.ravel(), penalty.C, penalty.beta, penalty.positive_weight
+    )
+
+
+@pytest.fixture
+def few_spare_rows(monkeypatch):
+    """Leave rows out of even a small problem."""
+    monkeypatch.setattr(row_space, "_FEWEST_SPARE", 0)
+    monkeypatch.setattr(row_space, "_SPARE_SHARE", 0)
+
+
+@pytest.mark.parametrize("solve", [linear_path, row_space_path])
+@pytest.mark.parametrize("seed", range(6))
+def test_each_step_of_a_path_is_an_independent_qp_solution(few_spare_rows, solve, seed):
+    rng = np.random.default_rng(seed)
+    X, y = documents(rng, 7, 5, share=rng.uniform(0.1, 0.8), density=0.6)
+    beta = rng.choice([0.5, 1, 2])
+    weight = rng.choice([1, 2.5])
+    penalties = [Penalty(C, beta, weight) for C in (0.1, 1, 10)]
+    solutions = solve(sparse.csr_array(X), y, penalties, 1e-6, 1000)
+    for penalty, best in zip(penalties, solutions, strict=True):
+        optimum = twins.quadratic_programme(np.c_[X, np.ones(7)], y[:, 0], penalty.C, beta, weight)
+        assert best.meets(1e-6)
+        assert best.lower_bound <= optimum * (1 + 1e-9)
+        assert best.objective == pytest.approx(optimum, rel=3e-6, abs=2e-7 * best.at_zero)
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_the_row_space_has_the_optimum_of_the_feature_space(monkeypatch, few_spare_rows, seed):
+    monkeypatch.setattr(linear, "_FEWEST_VALUES", 0)
+    rng = np.random.default_rng(seed)
+    X, y = documents(rng, 80, 20, share=rng.uniform(0.05, 0.6), labels=1 + seed % 2)
+    X[:, :2] *= 4
+    penalties = [Penalty(C, 1.5) for C in (0.3, 1.2)]
+    in_rows = row_space_path(sparse.csr_array(X), y, penalties, 1e-3, 1000)
+    in_features = linear_path(X, y, penalties, 1e-3, 1000)
+    for penalty, *both in zip(penalties, in_rows, in_features, strict=True):
+        for best in both:
+            assert best.meets(1e-3)
+            assert best.objective == pytest.approx(true_objective(best, X, y, penalty))
+        assert max(best.lower_bound for best in both) <= min(best.objective for best in both)
+
+
+def test_a_warm_start_saves_planes(rng):
+    X, y = documents(rng, 100, 20)
+    penalties = [Penalty(C, 1) for C in (1, 4, 16, 64)]
+    warm = sum(best.n_iter for best in linear_path(X, y, penalties, 0.05, 1000))
+    cold = sum(next(linear_path(X, y, [penalty], 0.05, 1000)).n_iter for penalty in penalties)
+    assert warm < 0.7 * cold
+
+
+@pytest.mark.parametrize("max_iter", [1, 5, 17])
+def test_a_starved_solve_in_the_row_space_reports_the_truth(few_spare_rows, rng, max_iter):
+    X, y = documents(rng, 80, 40, share=0.1)
+    penalty = Penalty(2, 1)
+    best = next(row_space_path(sparse.csr_array(X), y, [penalty], 1e-6, max_iter))
+    assert best.n_iter == max_iter
+    assert best.objective == pytest.approx(true_objective(best, X, y, penalty))
+    assert best.objective <= best.at_zero
+
+
+@pytest.mark.parametrize("value", [0.0, 1.0])
+def test_collapse_is_found_in_the_row_space(value):
+    X = sparse.csr_array(np.full((20, 3), value))
+    best = next(row_space_path(X, np.arange(20)[:, None] < 4, [Penalty(1, 1)], 1e-3, 500))
+    assert best.meets(1e-3)
+    assert best.objective == pytest.approx(best.at_zero)
+
+
+@given(SEEDS, st.sampled_from([0.5, 1, 3]))
+def test_sure_hits_are_positives_that_never_flip(seed, beta):
+    rng = np.random.default_rng(seed)
+    y = np.r_[True, True, rng.random(12) < 0.3]
+    gains = np.r_[-1e6, -1e6, rng.normal(size=12)]
+    flipped, _, loss = FBetaSearch(y[2:], beta, sure_hits=2)(gains[2:])
+    assert loss + gains[2:] @ flipped == pytest.approx(twins.worst_value_by_counts(y, gains, beta))
+
+
+@given(SEEDS)
+def test_row_products_equal_the_gram_matrix(seed):
+    rng = np.random.default_rng(seed)
+    X, _ = documents(rng, 6, 11, density=rng.random())
+    weights = rng.normal(size=(6, 2)) * (rng.random((6, 2)) < 0.7)
+    assert row_products(sparse.csr_array(X), weights) == pytest.approx((X @ X.T + 1) @ weights)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_coordinate_ascent_reaches_the_dual_of_the_hinge(seed):
+    X, y = documents(np.random.default_rng(seed), 20, 30)
+    signs = np.where(y[:, 0], -1.5, 1.0)
+    shares = hinge_shares(sparse.csr_array(X), signs, 0.5, passes=150)
+    assert shares == pytest.approx(twins.hinge_dual(X, signs, 0.5), abs=1e-4)
+
+
+@pytest.mark.parametrize("form", [np.asarray, sparse.csr_array, sparse.csr_matrix])
+def test_variances_and_means_equal_numpys(rng, form):
+    X, _ = documents(rng, 6, 4, density=0.6)
+    assert column_variances(form(X)) == pytest.approx(X.var(axis=0))
+    assert overall_variance(form(X)) == pytest.approx(X.var())
+    means = sparse.csr_array(Bags(form(X), np.array([0, 1, 4, 6])).means()).toarray()
+    assert means == pytest.approx(np.array([part.mean(axis=0) for part in np.split(X, [1, 4])]))
