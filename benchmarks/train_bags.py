@@ -1,10 +1,7 @@
-"""LatentFBetaSVC on multiple-instance data, beside an instance-level baseline.
+"""LatentFBetaSVC on multiple-instance data, beside models of pooled features and of instances.
 
-python benchmarks/train_bags.py --data FOLDER
+python benchmarks/train_bags.py --data FOLDER [--cache FOLDER] [bags] [relations]
 """
-
-import argparse
-import warnings
 
 import numpy as np
 from harness import load_dataset, publish
@@ -13,12 +10,20 @@ from sklearn.feature_extraction.text import TfidfTransformer
 from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import KFold, RepeatedStratifiedKFold
 from sklearn.preprocessing import StandardScaler
+from sklearn.svm import SVC
+from train_shared import Rival, cached, parse_arguments
 
 import fbeta
 
-# Andrews, Tsochantaridis and Hofmann (2002), as quoted by Krummenacher et al. (2013).
-MI_SVM_ACCURACY = {"musk1": 0.779, "musk2": 0.843, "elephant": 0.814, "fox": 0.578, "tiger": 0.840}
+ONE_LABEL = ("musk1", "musk2", "elephant", "fox", "tiger")
 MULTI_LABEL = ("gids_subset", "riedel_nyt_subset", "miml_birds")
+RECOMMENDED = {"kernel": "rbf", "C": "auto", "pooling": "auto", "standardize": True}
+# Six values a factor of 4 apart, as ours are.
+RIVALS = [
+    (LogisticRegression(max_iter=1000), 4.0 ** np.arange(-4, 2)),
+    (SVC(), 4.0 ** np.arange(-1, 5)),
+]
+LEARNERS = ["recommended", "logistic, F1", "logistic, accuracy", "SVC, F1", "SVC, accuracy"]
 
 
 def scaled_bags(data, train):
@@ -56,51 +61,75 @@ def take(bags, indices):
     return [bags[index] for index in indices]
 
 
-def one_label(folder, name, C):
-    data = load_dataset(folder, name)
-    y, results = data["y"] == 1, []
-    for train, test in RepeatedStratifiedKFold(n_splits=10, n_repeats=2, random_state=0).split(
-        y, y
-    ):
-        bags = scaled_bags(data, train)
-        known, new = take(bags, train), take(bags, test)
-        ours = fbeta.LatentFBetaSVC(C=C).fit(known, y[train]).predict(new)
-        theirs = baseline(known, y[train, None], new, C)[:, 0]
-        results.append(np.column_stack([y[test], ours, theirs]))
-    truth, *guesses = np.concatenate(results).T
-    f1 = [fbeta.score(truth, guess) for guess in guesses]
-    accuracy = [np.mean(truth == guess) for guess in guesses]
-    return [name, f"{C:g}", *(f"{x:.3f}" for x in (*f1, *accuracy, MI_SVM_ACCURACY[name]))]
+def one_label_fold(data, train, test):
+    """The truth of the test bags, and then each learner's prediction in the order of LEARNERS."""
+    y = data["y"] == 1
+    raw = [data["X"][data["bag"] == bag].astype(float) for bag in range(len(y))]
+    ours = fbeta.LatentFBetaSVC(**RECOMMENDED).fit(take(raw, train), y[train])
+    guesses = [ours.predict(take(raw, test))]
+
+    bags = scaled_bags(data, train)
+    pooled = np.array([np.r_[bag.mean(axis=0), bag.max(axis=0)] for bag in bags])
+    pooled = StandardScaler().fit(pooled[train]).transform(pooled)
+    for model, candidates in RIVALS:
+        rival = Rival(model, candidates, pooled[train], y[train])
+        guesses += [predict(pooled[test]) for predict in (rival.for_f1(), rival.for_accuracy())]
+    return {"labels": [y[test], *guesses], "pooling": ours.pooling_}
 
 
-def many_labels(folder, name):
-    data = load_dataset(folder, name)
-    Y, results = data["Y"] == 1, []
-    splits = KFold(3, shuffle=True, random_state=0).split(Y)
+def one_label(arguments, name):
+    """Each learner's accuracy and F1, and the share of our fits that chose the mean."""
+    data = load_dataset(arguments.data, name)
+    splitter = RepeatedStratifiedKFold(n_splits=10, n_repeats=2, random_state=0)
+    folds = [
+        cached(arguments.cache, f"bags-{name}-{number}", one_label_fold, data, *split)
+        for number, split in enumerate(splitter.split(data["y"], data["y"]))
+    ]
+    truth, *guesses = np.hstack([fold["labels"] for fold in folds])
+    scores = [[np.mean(truth == guess), fbeta.score(truth, guess)] for guess in guesses]
+    return scores, np.mean([fold["pooling"] == "mean" for fold in folds])
+
+
+def bags_table(arguments):
+    def cells(scores):
+        return [f"{100 * accuracy:.1f} / {100 * f1:.1f}" for accuracy, f1 in scores]
+
+    results = {name: one_label(arguments, name) for name in ONE_LABEL}
+    rows = [[name, *cells(scores), f"{share:.0%}"] for name, (scores, share) in results.items()]
+    means = np.mean([scores for scores, _ in results.values()], axis=0)
+    rows.append(["**mean**", *(f"**{cell}**" for cell in cells(means)), ""])
+    publish("train.md", "bags", ["Data", *LEARNERS, "Chose the mean"], rows)
+
+
+def many_labels_fold(data, train, test):
+    Y = data["Y"] == 1
+    bags = scaled_bags(data, train)
+    known = take(bags, train)
+    new = take(bags, test)
+    ours = fbeta.LatentFBetaSVC(average="micro").fit(known, Y[train]).predict(new)
+    return [Y[test], ours, baseline(known, Y[train], new, 1.0)]
+
+
+def many_labels(arguments, name):
+    data = load_dataset(arguments.data, name)
+    splits = KFold(3, shuffle=True, random_state=0).split(data["Y"])
     if "is_train" in data:
         splits = [(np.flatnonzero(data["is_train"]), np.flatnonzero(data["is_train"] == 0))]
-    for train, test in splits:
-        bags = scaled_bags(data, train)
-        known, new = take(bags, train), take(bags, test)
-        ours = fbeta.LatentFBetaSVC(average="micro").fit(known, Y[train]).predict(new)
-        results.append([Y[test], ours, baseline(known, Y[train], new, 1.0)])
-    truth, *guesses = np.concatenate(results, axis=1)
+    folds = [
+        cached(arguments.cache, f"relations-{name}-{number}", many_labels_fold, data, *split)
+        for number, split in enumerate(splits)
+    ]
+    truth, *guesses = np.concatenate(folds, axis=1)
     scores = [fbeta.score(truth, guess, average="micro") for guess in guesses]
-    return [name, *Y.shape, *(f"{score:.3f}" for score in scores)]
+    return [name, *data["Y"].shape, *(f"{score:.3f}" for score in scores)]
 
 
 def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--data", required=True, metavar="FOLDER")
-    parser.add_argument("--only", choices=["single", "multi"])
-    arguments = parser.parse_args()
-    warnings.simplefilter("ignore")
-    if arguments.only != "multi":
-        header = ["Data", "C", "F1", "baseline F1", "Accuracy", "baseline", "MI-SVM, published"]
-        rows = [one_label(arguments.data, name, C) for C in (1, 0.1) for name in MI_SVM_ACCURACY]
-        publish("train.md", "bags", header, rows)
-    if arguments.only != "single":
-        rows = [many_labels(arguments.data, name) for name in MULTI_LABEL]
+    arguments = parse_arguments(__doc__, ["bags", "relations"])
+    if "bags" in arguments.tables:
+        bags_table(arguments)
+    if "relations" in arguments.tables:
+        rows = [many_labels(arguments, name) for name in MULTI_LABEL]
         publish("train.md", "relations", ["Data", "Bags", "Labels", "Micro-F1", "baseline"], rows)
 
 

@@ -1,25 +1,32 @@
-"""One FBetaSVC solve against LinearSVC at the same C, and the memory that a wide fit takes.
+"""The time of one solve against LinearSVC's, of C="auto" and of more features; and memory.
 
-python benchmarks/train_speed.py [dense] [text] [large] [memory]
+python benchmarks/train_speed.py [--data FOLDER] [TABLE ...]
 """
 
 import argparse
 import tracemalloc
+import warnings
+from functools import partial
 
 import numpy as np
-from harness import fastest, publish
+from harness import load_dataset, publish
 from scipy import sparse
+from sklearn.base import clone
 from sklearn.datasets import make_classification
 from sklearn.feature_extraction.text import TfidfTransformer
+from sklearn.preprocessing import StandardScaler
 from sklearn.svm import LinearSVC
+from train_bags import ONE_LABEL
+from train_quality import BINARY, binary_problem
+from train_shared import least_times, timed
 
-from fbeta import FBetaSVC
+from fbeta import FBetaSVC, LatentFBetaSVC
 
 
-def gaussians(rows, positive):
+def gaussians(rows, positive, features=100):
     rng = np.random.default_rng(0)
-    X, y = rng.standard_normal((rows, 100)), rng.random(rows) < positive
-    X[y] += 0.25
+    X, y = rng.standard_normal((rows, features)), rng.random(rows) < positive
+    X[y] += 2.5 / np.sqrt(features)
     return X, y
 
 
@@ -58,11 +65,82 @@ CASES = {
 }
 
 
-def race(name, X, y):
-    ours, peer = FBetaSVC(tune_threshold=False), LinearSVC(random_state=0)
-    repeats = 3 if len(y) < 100_000 else 2
-    times = fastest(lambda: ours.fit(X, y), lambda: peer.fit(X, y), repeats=repeats)
-    return [name, ours.n_iter_, *(f"{time:.2f} s" for time in times), f"{times[0] / times[1]:.2f}"]
+# From a number of features to data; and the least number.
+WIDENING = {
+    "5,000 dense rows": (lambda width: gaussians(5000, 0.1, width), 20),
+    "10,000 documents of 120 words": (lambda width: documents(10_000, 0.1, 0.06, width), 10**4),
+    "2,000 documents, a word for every 500 features": (
+        lambda width: documents(2000, 0.1, 0.06, width, length=width // 500),
+        10**4,
+    ),
+}
+REUTERS_BANDS = [(1000, 9603), (100, 999), (10, 99), (1, 9)]
+
+
+def race(X, y, repeats):
+    """Our planes and seconds, and LinearSVC's seconds."""
+    ours = FBetaSVC(tune_threshold=False)
+    peer = LinearSVC(random_state=0)
+    times = least_times(partial(ours.fit, X, y), partial(peer.fit, X, y), repeats=repeats)
+    return ours.n_iter_, *times
+
+
+def synthetic(table):
+    for name, make in CASES[table].items():
+        planes, ours, theirs = race(*make(), repeats=2)
+        yield [name, planes, f"{ours:.2f} s", f"{theirs:.2f} s", f"{ours / theirs:.2f}"]
+
+
+def reuters_training_set(folder):
+    data = load_dataset(folder, "reuters_modapte")
+    train = data["is_train"] == 1
+    return TfidfTransformer().fit_transform(data["X"][train].astype(float)), data["Y"][train] == 1
+
+
+def reuters(folder):
+    X, Y = reuters_training_set(folder)
+    counts = Y.sum(axis=0)
+    for low, high in REUTERS_BANDS:
+        labels = Y.T[(low <= counts) & (counts <= high)]
+        _, ours, theirs = np.transpose([race(X, y, repeats=2) for y in labels])
+        times = [f"{1000 * np.median(seconds):.0f} ms" for seconds in (ours, theirs)]
+        ratios = [f"{summary(ours / theirs):.2f}" for summary in (np.median, np.max)]
+        yield [f"{low:,} to {counts[counts <= high].max():,}", len(labels), *times, *ratios]
+
+
+def features():
+    model = FBetaSVC(tune_threshold=False)
+    for name, (make, least) in WIDENING.items():
+        fits = [partial(model.fit, *make(least * factor)) for factor in (1, 10, 100)]
+        times = least_times(*fits, repeats=2)
+        steps = times[1:] / times[:-1]
+        yield [name, f"{least:,}", *(f"{seconds:.2f} s" for seconds in times), f"{steps.max():.1f}"]
+
+
+def path_cost(name, model, X, y):
+    """The time of ``C="auto"``, in cold fits at the C that it chooses, for each of its folds."""
+    _, searching = timed(model.set_params(C="auto").fit, X, y)
+    cold = clone(model).set_params(
+        C=model.C_, positive_weight=model.positive_weight_, tune_threshold=False
+    )
+    _, once = timed(cold.fit, X, y)
+    times = [f"{seconds:.2f} s" for seconds in (searching, once)]
+    return [name, f"{model.C_:g}", *times, f"{searching / once / 5:.1f}"]
+
+
+def path_cases(folder):
+    for name in BINARY:
+        X, y = binary_problem(folder, name)
+        for kernel in ("linear", "rbf"):
+            yield f"{name}, {kernel}", FBetaSVC(kernel=kernel), StandardScaler().fit_transform(X), y
+    X, y = binary_problem(folder, "reuters_modapte")
+    yield "reuters_modapte, linear", FBetaSVC(), TfidfTransformer().fit_transform(X), y
+    for name in ONE_LABEL:
+        data = load_dataset(folder, name)
+        bags = [data["X"][data["bag"] == bag] for bag in range(len(data["y"]))]
+        for pooling in ("max", "mean"):
+            model = LatentFBetaSVC(kernel="rbf", pooling=pooling, standardize=True)
+            yield f"{name}, rbf, {pooling}", model, bags, data["y"]
 
 
 def memory():
@@ -74,15 +152,41 @@ def memory():
     return [f"{len(np.unique(X.indices)):,}", f"{data / 1e6:.0f} MB", f"{peak / 1e6:.0f} MB"]
 
 
+def load_compiled_code():
+    X, y = gaussians(200, 0.3)
+    LatentFBetaSVC().fit(X[:, None], y)
+    for X, y in (gaussians(5000, 0.1), documents(500, 0.1, 0.1), documents(6000, 0.1, 0.1, 5000)):
+        FBetaSVC().fit(X, y)
+
+
+def table(name, folder):
+    """The header and the rows."""
+    if name == "memory":
+        return ["Features in use", "Data", "Peak beyond it"], [memory()]
+    if name == "reuters":
+        header = ["Positives", "Labels", "FBetaSVC", "LinearSVC", "Median ratio", "Worst ratio"]
+        return header, reuters(folder)
+    if name == "features":
+        return ["Data", "Features", "Time", "× 10", "× 100", "Steepest step"], features()
+    if name == "path":
+        header = ["Data", "C_", 'C="auto"', "One cold fit", "Cold fits for each fold"]
+        return header, [path_cost(*case) for case in path_cases(folder)]
+    return ["Data", "Planes", "FBetaSVC", "LinearSVC", "Ratio"], synthetic(name)
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("tables", nargs="*", default=[*CASES, "memory"])
-    for table in parser.parse_args().tables:
-        if table == "memory":
-            publish("train.md", table, ["Features in use", "Data", "Peak beyond it"], [memory()])
-        else:
-            rows = [race(name, *make()) for name, make in CASES[table].items()]
-            publish("train.md", table, ["Data", "Planes", "FBetaSVC", "LinearSVC", "Ratio"], rows)
+    parser.add_argument(
+        "tables", nargs="*", default=[*CASES, "memory", "features", "reuters", "path"]
+    )
+    parser.add_argument("--data", metavar="FOLDER")
+    arguments = parser.parse_args()
+    if not arguments.data and {"reuters", "path"} & set(arguments.tables):
+        parser.error("the tables reuters and path need --data")
+    warnings.simplefilter("ignore")
+    load_compiled_code()
+    for name in arguments.tables:
+        publish("train.md", name, *table(name, arguments.data))
 
 
 if __name__ == "__main__":
