@@ -50,12 +50,16 @@ def certified_cells(floors: Floors, counts: Confusion, items: Floats) -> Certifi
     levels, starts = _sequence(floors, counts, items, np.ones(len(tp), bool))
     is_alive = levels[:-1] > 0
     budget = _budget(floors)
-    worst = _tail(
-        tp[:-1], tp[:-1] + counts.fp[1:], floors.min_precision, levels[levels > 0].min(initial=1)
-    )
-    best = _tail(tp[1:], tp[1:] + counts.fp[:-1], floors.min_precision, budget)
     holds_a_start = np.diff(starts.searchsorted(selected)) > 0
-    unsettled = np.where(is_alive, worst > levels[:-1], holds_a_start & (best <= budget))
+    unsettled = np.zeros(len(cells), bool)
+    # A walk could fail in a cell whose negatives come first, or start in one whose positives do.
+    alive = np.flatnonzero(is_alive)
+    worst_size = tp[alive] + counts.fp[alive + 1]
+    worst = _tail(tp[alive], worst_size, floors.min_precision, levels[alive])
+    unsettled[alive] = worst > levels[alive]
+    waiting = np.flatnonzero(holds_a_start & ~is_alive)
+    best_size = tp[waiting + 1] + counts.fp[waiting]
+    unsettled[waiting] = _tail(tp[waiting + 1], best_size, floors.min_precision, budget) <= budget
     return Certified(edges & (levels > 0), cells & is_alive, unsettled)
 
 
@@ -94,12 +98,17 @@ def _sequence(floors: Floors, counts: Confusion, items: Floats, is_edge: Bools) 
 
     levels = np.zeros(selected.shape)
     level = np.zeros(1)
+    sizes = selected.reshape(-1, selected.shape[-1])
+    least = sizes.min(axis=0)
+    most = sizes.max(axis=0)
     for start, stop, share in zip(starts, [*starts[1:], np.inf], shares, strict=True):
         level = level + share
-        on_this_walk = is_edge & (selected >= start) & (selected < stop)
-        has_failed = np.logical_or.accumulate(on_this_walk & (p_values > level), axis=-1)
-        levels += level * (on_this_walk & ~has_failed)
-        level = level * ~has_failed[..., -1:]  # A walk that reaches the next hands on its share.
+        span = np.s_[..., most.searchsorted(start.min()) : least.searchsorted(np.max(stop))]
+        on_this_walk = is_edge[span] & (selected[span] >= start) & (selected[span] < stop)
+        has_failed = np.logical_or.accumulate(on_this_walk & (p_values[span] > level), axis=-1)
+        levels[span] += level * (on_this_walk & ~has_failed)
+        # A walk that reaches the next hands on its share.
+        level = level * ~has_failed.any(axis=-1, keepdims=True)
     return _Sequence(levels, np.ravel(starts))
 
 
