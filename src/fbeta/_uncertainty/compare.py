@@ -27,10 +27,11 @@ from fbeta._uncertainty.influence import influence
 from fbeta._uncertainty.limits import bias_of_mean
 from fbeta._uncertainty.sign_flips import paired_test
 from fbeta._uncertainty.tails import Tail
-from fbeta._uncertainty.units import positive_items, units_of_sets, with_safe_squares
+from fbeta._uncertainty.units import PositiveItems, positive_items, units_of_sets, with_safe_squares
 
 # As a share of the interval's width. A smaller bias changes little, and is mostly noise.
 _NOTABLE_BIAS = 0.1
+_STANDARD_ERRORS = 3
 _FEW_POSITIVES = 10
 
 
@@ -187,7 +188,7 @@ def _across_units(
 
     found = test(terms, difference)
     bias = biases[0] - biases[1]
-    if abs(bias) > _NOTABLE_BIAS * (found.high - found.low):
+    if abs(bias) > _NOTABLE_BIAS * (found.high - found.low) and _are_unlike(items):
         found = _either(found, test(terms.shifted(-bias), difference - bias))
     if not tail.is_long:
         if found.p_value < 1 - found.confidence:
@@ -200,6 +201,12 @@ def _across_units(
         terms = terms_of_items(pooled_items, pooled, objective, by_support)
         found = _either(found, test(terms, of_pooled))
     return found
+
+
+def _are_unlike(items: list[PositiveItems]) -> bool:
+    """Whether the hits or the false alarms clearly differ. If not, the two biases cancel."""
+    first, second = (np.bincount(each.is_true[each.is_predicted], minlength=2) for each in items)
+    return bool(np.any(np.abs(first - second) > _STANDARD_ERRORS * np.sqrt(first + second)))
 
 
 def _either(first: Comparison, second: Comparison) -> Comparison:
