@@ -12,12 +12,17 @@ from fbeta._saved.output import PathLike, writing
 LATEST_VERSION = 2
 
 
+def make_document(kind: str, fields: Mapping[str, object], version: int = 1) -> dict[str, Any]:
+    """`fields` under the format's name and version, as JSON's own types."""
+    document = {"format": f"fbeta.{kind}", "version": version, **fields}
+    return dict(json.loads(json.dumps(document, allow_nan=False)))
+
+
 def write_document(
     path: PathLike, kind: str, fields: Mapping[str, object], version: int = 1
 ) -> None:
     """Save `fields` as strict JSON, under the format's name and version."""
-    document = {"format": f"fbeta.{kind}", "version": version, **fields}
-    text = json.dumps(document, indent=2, allow_nan=False) + "\n"
+    text = json.dumps(make_document(kind, fields, version), indent=2) + "\n"
     with writing(path) as file:
         file.write(text.encode())
 
