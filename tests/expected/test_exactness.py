@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 import fbeta
 from fbeta._engine.items import Items
-from fbeta._expected.quadrature import reciprocal_rule
+from fbeta._expected.sets.quadrature import reciprocal_rule
 from tests.expected import twins
 
 MEASURES = [{"beta": beta} for beta in (0.001, 0.3, 1.0, 2**0.5, 7.0, 1000.0)] + [

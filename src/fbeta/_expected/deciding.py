@@ -10,8 +10,8 @@ from fbeta._engine.streams import ArrayStream
 from fbeta._expected.criterion import Criterion, Outcomes
 from fbeta._expected.decision import Decision, warn_of_empty_sets
 from fbeta._expected.exclusive import decide_classes
-from fbeta._expected.long_sets import cut_long, mark_long
-from fbeta._expected.short_sets import decide_short
+from fbeta._expected.sets.long_sets import cut_long, mark_long
+from fbeta._expected.sets.short_sets import decide_short
 from fbeta._input.checks import BadValueError, check_probabilities
 from fbeta._input.grouping import set_keys
 from fbeta._input.score_range import warn_of_probabilities_as_logits

@@ -21,7 +21,7 @@ from fbeta._expected.class_rule import (
 from fbeta._expected.criterion import Criterion, Outcomes
 from fbeta._expected.decision import Decision, warn_of_empty_sets
 from fbeta._expected.local_moves import improve_by_moves
-from fbeta._expected.selection import expected_of_sets
+from fbeta._expected.sets.selection import expected_of_sets
 from fbeta._input.class_scores import classes_first
 from fbeta._input.classes import Classes
 from fbeta._input.task import Task

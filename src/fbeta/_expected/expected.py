@@ -11,10 +11,10 @@ from fbeta._backends.choice import open_array
 from fbeta._base.types import Array, Axis, Data, Floats, Ints
 from fbeta._expected.criterion import Criterion
 from fbeta._expected.exclusive import expected_of_classes
-from fbeta._expected.long_kernels import item_powers
 from fbeta._expected.probabilities import as_probabilities
-from fbeta._expected.selection import expected_of_sets
-from fbeta._expected.series import largest_small, series_scores
+from fbeta._expected.sets.long_kernels import item_powers
+from fbeta._expected.sets.selection import expected_of_sets
+from fbeta._expected.sets.series import largest_small, series_scores
 from fbeta._input.arguments import Arguments
 from fbeta._input.checks import check_probabilities
 from fbeta._input.class_scores import classes_first

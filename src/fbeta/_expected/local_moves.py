@@ -3,7 +3,7 @@
 import numpy as np
 
 from fbeta._base.types import Bools, Floats, Ints
-from fbeta._expected.quadrature import WEIGHT, T, nodes_for
+from fbeta._expected.sets.quadrature import WEIGHT, T, nodes_for
 from fbeta._objectives.overlap import Overlap
 
 _WORTH_A_MOVE = 1e-12

@@ -13,7 +13,7 @@ from fbeta._base.arithmetic import TIE
 from fbeta._base.types import Bools, Floats
 from fbeta._engine.jit import kernel, vector_kernel
 from fbeta._engine.memory import read_only
-from fbeta._expected.quadrature import WEIGHT, U, V, nodes_for
+from fbeta._expected.sets.quadrature import WEIGHT, U, V, nodes_for
 from fbeta._objectives.overlap import Overlap
 
 LANES = 48

@@ -8,10 +8,10 @@ from fbeta._engine.memory import as_floats
 from fbeta._engine.sets import Batch, Sets
 from fbeta._engine.streams import ArrayStream, map_batches
 from fbeta._expected.criterion import Criterion
-from fbeta._expected.long_kernels import item_powers, outer_sums
 from fbeta._expected.probabilities import as_probabilities
-from fbeta._expected.series import largest_small, series_scores
-from fbeta._expected.short_kernels import expected_of_rows, tiles_for
+from fbeta._expected.sets.long_kernels import item_powers, outer_sums
+from fbeta._expected.sets.series import largest_small, series_scores
+from fbeta._expected.sets.short_kernels import expected_of_rows, tiles_for
 
 
 def expected_of_sets(values: Array, selected: Bools, sets: Sets, criterion: Criterion) -> Floats:

@@ -4,7 +4,7 @@ from fbeta._base.types import Array, Bools, Floats
 from fbeta._engine.memory import as_floats
 from fbeta._expected.criterion import Criterion
 from fbeta._expected.probabilities import as_probabilities
-from fbeta._expected.short_kernels import best_sizes, extremes, mark_rows, tiles_for
+from fbeta._expected.sets.short_kernels import best_sizes, extremes, mark_rows, tiles_for
 from fbeta._input.checks import BadValueError
 
 

@@ -15,9 +15,9 @@ from fbeta._engine.narrowing import Buckets, Narrowing, Split, merge_buckets, na
 from fbeta._engine.streams import ArrayStream, Stream
 from fbeta._engine.threads import map_threads
 from fbeta._expected.criterion import Criterion
-from fbeta._expected.edges import BestCut, CutFinder
-from fbeta._expected.long_kernels import POWERS, item_powers, mark_from, outer_sums
 from fbeta._expected.probabilities import as_probabilities
+from fbeta._expected.sets.edges import BestCut, CutFinder
+from fbeta._expected.sets.long_kernels import POWERS, item_powers, mark_from, outer_sums
 from fbeta._input.checks import BadValueError
 
 _STANDARD_ERRORS = 4

@@ -4,8 +4,8 @@ import numpy as np
 
 from fbeta._base.types import Floats
 from fbeta._engine.buckets import running_sums
-from fbeta._expected.long_kernels import POWERS, edge_scores
-from fbeta._expected.quadrature import T, U, nodes_for
+from fbeta._expected.sets.long_kernels import POWERS, edge_scores
+from fbeta._expected.sets.quadrature import T, U, nodes_for
 from fbeta._objectives.overlap import Overlap
 
 # At most 1 / _SMALL items are too large for the series, whose error is then 6! * _SMALL ** 6.

@@ -6,7 +6,7 @@ import numpy as np
 
 from fbeta._base.types import Bools, Floats
 from fbeta._engine.jit import kernel, vector_kernel
-from fbeta._expected.quadrature import WEIGHT, T, U
+from fbeta._expected.sets.quadrature import WEIGHT, T, U
 
 POWERS = 6
 _BLOCK = 1 << 11
