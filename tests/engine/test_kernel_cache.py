@@ -2,6 +2,7 @@
 
 import errno
 import runpy
+import subprocess
 import sys
 from pathlib import Path
 from types import ModuleType
@@ -69,3 +70,21 @@ def test_a_failed_write_neither_stops_the_call_nor_revives_older_code(start, mon
     monkeypatch.setattr(IndexDataCacheFile, failing, full_disk)
     assert start(step=10)(1) == 11
     assert start(step=10)(1) == 11
+
+
+def test_a_change_to_a_kernel_in_another_file_is_noticed(start, tmp_path):
+    source = tmp_path / "caller.py"
+    source.write_text(
+        "from fbeta._engine.jit import kernel\n@kernel\ndef twice(x):\n    return add(add(x))\n"
+    )
+    for step in (1, 10):
+        twice = runpy.run_path(str(source), {"add": start(step)}, "kernels")["twice"]
+        assert twice(1) == 1 + 2 * step
+
+
+def test_defining_kernels_imports_neither_numba_nor_scipy():
+    program = (
+        "import sys, fbeta._engine.buckets, fbeta._backends.choice, fbeta._objectives.registry\n"
+        "print({'numba', 'scipy'} & set(sys.modules))"
+    )
+    assert subprocess.check_output([sys.executable, "-c", program], text=True).strip() == "set()"

@@ -2,24 +2,35 @@
 
 import pickle
 import zlib
+from collections.abc import Iterable
 from contextlib import suppress
+from pathlib import Path
 from typing import Any
 
 from numba.core.caching import FunctionCache, IndexDataCacheFile
 
 
 class KernelCache(FunctionCache):  # type: ignore[misc]
-    """The cache of one kernel. Making it raises RuntimeError if no folder can be written."""
+    """The cache of one kernel. Making it raises RuntimeError if no folder can be written.
 
-    def __init__(self, function: object) -> None:
+    Numba notices a change to the kernel's own file. This also watches those of its `callees`.
+    """
+
+    def __init__(self, function: object, callees: Iterable[str] = ()) -> None:
         super().__init__(function)
-        stamp = self._impl.locator.get_source_stamp()
+        stamp = self._impl.locator.get_source_stamp(), sorted(map(_checksum, callees))
         self._cache_file = _CheckedFiles(self.cache_path, self._impl.filename_base, stamp)
 
     def save_overload(self, signature: object, compiled: object) -> None:
         """Save if the disk allows it: the kernel is compiled, and works either way."""
         with suppress(OSError):
             super().save_overload(signature, compiled)
+
+
+def _checksum(file: str) -> int:
+    with suppress(OSError):  # A zipped or frozen package has no files, and does not change.
+        return zlib.crc32(Path(file).read_bytes())
+    return 0
 
 
 class _CheckedFiles(IndexDataCacheFile):  # type: ignore[misc]
