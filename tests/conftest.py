@@ -26,12 +26,13 @@ def rng():
     return np.random.default_rng(0)
 
 
-@pytest.fixture(params=["short", "long", "long, never kept"])
+@pytest.fixture(params=["short", "medium", "long"])
 def path(request, monkeypatch):
     """Send small input down each of the paths that sets of different sizes take."""
     if request.param != "short":
         monkeypatch.setattr("fbeta._engine.streams.LONGEST_SHORT_SET", 0)
-    if request.param == "long, never kept":
+    if request.param == "long":
+        monkeypatch.setattr("fbeta._engine.streams.LONGEST_MEDIUM_SET", -1)
         monkeypatch.setattr("fbeta._engine.narrowing._MOST_KEPT", 0)
         monkeypatch.setattr("fbeta._engine.narrowing._MANY_BUCKETS", 8)
         monkeypatch.setattr("fbeta._engine.streams.CHUNK_ITEMS", 200)

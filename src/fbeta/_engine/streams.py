@@ -17,6 +17,7 @@ from fbeta._engine.threads import map_threads
 Summary = TypeVar("Summary")
 
 LONGEST_SHORT_SET = 1 << 13
+LONGEST_MEDIUM_SET = 1 << 21
 CHUNK_ITEMS = 1 << 19
 _NARROWEST_CHUNK = 1 << 14
 
@@ -60,6 +61,13 @@ class ArrayStream(NamedTuple):
     def is_short(self) -> bool:
         """Whether sorting a set takes less time than narrowing it."""
         return self.shape[1] <= LONGEST_SHORT_SET
+
+    @property
+    def is_medium(self) -> bool:
+        """Whether a kernel can read each set several times over, from the cache."""
+        return self.shape[1] <= LONGEST_MEDIUM_SET and not (
+            self.shape[1] > LONGEST_COPIED_SET and _is_interleaved(self.items.values)
+        )
 
     def spans(self) -> list[slice]:
         """The chunks' columns. They do not depend on `threads`, so neither does any rounding."""

@@ -3,13 +3,15 @@
 import math
 from typing import NamedTuple
 
-import numpy as np
-
 from fbeta._base.types import Floats
-from fbeta._input.checks import SLACK, are_probabilities
+from fbeta._input.checks import SLACK
 from fbeta._input.task import Task
 from fbeta._objectives.constraints import NO_ITEM_LIMITS, ItemLimits
 from fbeta._objectives.overlap import Overlap, require_overlap
+
+# The nearest values that do not pass as probabilities.
+BELOW_VALID = math.nextafter(-SLACK, -1)
+ABOVE_VALID = math.nextafter(1 + SLACK, 2)
 
 
 class Criterion(NamedTuple):
@@ -26,18 +28,10 @@ class Criterion(NamedTuple):
             require_overlap(task.objective, "an expected score"), task.logits, task.item_limits
         )
 
-    def accepts(self, low: float, high: float) -> bool:
-        """Whether values from `low` to `high` are valid input."""
-        if self.logits:
-            return math.isfinite(low) and math.isfinite(high)
-        return are_probabilities(low, high)
-
     @property
-    def valid_range(self) -> Floats:
+    def valid_range(self) -> tuple[float, float]:
         """Valid values lie strictly between these two."""
-        if self.logits:
-            return np.array([-np.inf, np.inf])
-        return np.nextafter([-SLACK, 1 + SLACK], [-1, 2])
+        return (-math.inf, math.inf) if self.logits else (BELOW_VALID, ABOVE_VALID)
 
 
 class Outcomes(NamedTuple):

@@ -13,8 +13,9 @@ from fbeta._base.types import Bools, Floats, Ints
 from fbeta._engine.cells import Cells
 from fbeta._expected.criterion import Criterion
 from fbeta._expected.probabilities import as_probabilities
-from fbeta._expected.sets.long_kernels import POWERS, could_reach
+from fbeta._expected.sets.long_kernels import could_reach
 from fbeta._expected.sets.series import chance_of_none, largest_small, series_scores
+from fbeta._expected.sets.survey import POWERS
 from fbeta._objectives.overlap import Overlap
 
 

@@ -7,55 +7,7 @@ import numpy as np
 from fbeta._base.types import Bools, Floats
 from fbeta._engine.jit import kernel, vector_kernel
 from fbeta._expected.sets.quadrature import WEIGHT, T, U
-
-POWERS = 6
-_BLOCK = 1 << 11
-
-
-def outer_sums(values: Floats, p: Floats, limits: tuple[float, float, float, float]) -> Floats:
-    """Count and power sums of `p`, for `values` between the upper and between the lower two limits.
-
-    A value outside the limits, or NaN, is in neither: the caller sees an item go missing.
-    """
-    # Blocks, then NumPy's pairwise sum, keep the rounding error flat in the number of items.
-    return np.transpose(np.ascontiguousarray(_block_sums(values, p, limits).T).sum(axis=-1))
-
-
-@vector_kernel
-def _block_sums(values: Floats, p: Floats, limits: tuple[float, float, float, float]) -> Floats:
-    sums = np.empty(((len(values) + _BLOCK - 1) // _BLOCK, 2, 1 + POWERS))
-    least, low, high, greatest = limits
-    for block in range(len(sums)):
-        span = slice(block * _BLOCK, (block + 1) * _BLOCK)
-        block_values = values[span]
-        block_p = p[span]
-        # The sums of each power, above (a) and below (b). As scalars they stay in registers, and
-        # with selects in place of branches the loop vectorises.
-        a0 = a1 = a2 = a3 = a4 = a5 = a6 = b0 = b1 = b2 = b3 = b4 = b5 = b6 = 0.0
-        for i in range(len(block_values)):
-            value = block_values[i]
-            x = float(np.float64(block_p[i]))
-            above = (value > high) & (value < greatest)
-            below = (value < low) & (value > least)
-            x = x if x > 0 else 0.0
-            x = x if x < 1 else 1.0
-            a = x if above else 0.0
-            b = x if below else 0.0
-            x2 = x * x
-            x3 = x2 * x
-            x4 = x2 * x2
-            x5 = x3 * x2
-            a0 += 1.0 if above else 0.0
-            b0 += 1.0 if below else 0.0
-            a1, a2, a3, a4 = a1 + a, a2 + a * x, a3 + a * x2, a4 + a * x3
-            b1, b2, b3, b4 = b1 + b, b2 + b * x, b3 + b * x2, b4 + b * x3
-            a5, a6, b5, b6 = a5 + a * x4, a6 + a * x5, b5 + b * x4, b6 + b * x5
-        for m, (upper, lower) in enumerate(
-            ((a0, b0), (a1, b1), (a2, b2), (a3, b3), (a4, b4), (a5, b5), (a6, b6))
-        ):
-            sums[block, 0, m] = upper
-            sums[block, 1, m] = lower
-    return sums
+from fbeta._expected.sets.survey import POWERS
 
 
 @kernel

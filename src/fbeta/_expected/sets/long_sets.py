@@ -1,4 +1,4 @@
-"""The best selection from a long set, without a sort (docs/math.md, "Long sets")."""
+"""The best selection from any long set, by narrowing (docs/math.md, "Long sets")."""
 
 from functools import partial
 from typing import NamedTuple
@@ -6,7 +6,6 @@ from typing import NamedTuple
 import numpy as np
 
 from fbeta._backends.backend import TopItems
-from fbeta._base.arithmetic import TIE
 from fbeta._base.types import Bools, Floats
 from fbeta._engine.cells import Cells
 from fbeta._engine.items import Items
@@ -17,11 +16,10 @@ from fbeta._engine.threads import map_threads
 from fbeta._expected.criterion import Criterion
 from fbeta._expected.probabilities import as_probabilities
 from fbeta._expected.sets.edges import BestCut, CutFinder
-from fbeta._expected.sets.long_kernels import POWERS, item_powers, mark_from, outer_sums
+from fbeta._expected.sets.long_kernels import item_powers, mark_from
+from fbeta._expected.sets.sampled_sets import probable_threshold, sample_of
+from fbeta._expected.sets.survey import POWERS, survey
 from fbeta._input.checks import BadValueError
-
-_STANDARD_ERRORS = 4
-_MOST_STEPS = 20
 
 
 class _FirstPass(NamedTuple):
@@ -38,8 +36,7 @@ def cut_long(criterion: Criterion, stream: Stream) -> TopItems:
     """Each set's best cut. A sample suggests where it is, so that one pass is usually enough."""
     size = stream.shape[1]
     room = room_for_items(stream)
-    samples = stream.sample(max(1, min(size // 16, int(6 * size**0.5), 1 << 17))).values
-    guesses = [_guess(as_floats(sample), size, room, criterion) for sample in samples]
+    guesses = [_guess(as_floats(sample), size, room, criterion) for sample in sample_of(stream)]
     first = stream.reduce(partial(_first_pass, guesses, criterion), _FirstPass.merge)
 
     finders = [CutFinder(criterion, size) for _ in guesses]
@@ -78,20 +75,10 @@ def _guess(sample: Floats, size: int, room: int, criterion: Criterion) -> Split:
     least, greatest = criterion.valid_range
     sample = sample[(sample > least) & (sample < greatest)]
     p = as_probabilities(sample, criterion.logits)
-    chosen = p[p > 0]
-    if len(chosen) == 0:
+    if not p.any():
         return Split.of(np.zeros(1), np.zeros(1), np.zeros(1), room)
 
-    b = criterion.objective.b
-    offset = b * p.sum()
-    for _ in range(_MOST_STEPS):  # Dinkelbach's iteration for the maximum of P / (k + offset).
-        count = len(chosen)
-        threshold = chosen.sum() / (count + offset)
-        chosen = chosen[chosen >= threshold * (1 - TIE)]
-        if len(chosen) >= 0.999 * count:
-            break
-    influence = np.maximum(p - threshold, 0) - threshold * b * p
-    margin = _STANDARD_ERRORS * influence.std() * len(p) ** 0.5 / (len(chosen) + offset)
+    threshold, margin = probable_threshold(p, criterion.objective.b)
     # One sampled item beyond the margin: it may be the first of a large tie.
     highest = p[p > threshold + margin].min(initial=1)
     near = sample[(p >= threshold - margin) & (p <= highest)]
@@ -117,10 +104,11 @@ def _first_pass(guesses: list[Split], criterion: Criterion, chunk: Items) -> _Fi
     for row, guess in enumerate(guesses):
         values = as_floats(chunk.values[row])
         p = as_floats(as_probabilities(values, True)) if criterion.logits else values
-        found.outside[row] = outer_sums(values, p, (least, guess.lows[0], guess.highs[0], greatest))
-        buckets = guess.run(partial(_power_sums, criterion.logits), Items(values))
+        below = np.nextafter(guess.lows[0], -np.inf)
+        limits = least, below, guess.highs[0], greatest, np.inf
+        found.outside[row], inside = survey(values, p, limits, None)
+        buckets = guess.run(partial(_power_sums, criterion.logits), Items(values[inside]))
         found.buckets.append(buckets)
-        # A value that is NaN or out of range is counted nowhere.
-        if found.outside[row, :, 0].sum() + buckets.found != len(values):
+        if buckets.found != len(inside):  # The survey also lists NaN, and what is out of range.
             raise BadValueError
     return found

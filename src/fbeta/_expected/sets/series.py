@@ -4,18 +4,17 @@ import numpy as np
 
 from fbeta._base.types import Floats
 from fbeta._engine.buckets import running_sums
-from fbeta._expected.sets.long_kernels import POWERS, edge_scores
+from fbeta._expected.sets.long_kernels import edge_scores
 from fbeta._expected.sets.quadrature import T, U, nodes_for
+from fbeta._expected.sets.survey import POWERS, SMALL
 from fbeta._objectives.overlap import Overlap
 
-# At most 1 / _SMALL items are too large for the series, whose error is then 6! * _SMALL ** 6.
-_SMALL = 1e-3
 _NEGLIGIBLE_EXPONENT = 40
 
 
 def largest_small(total: float) -> float:
     """The largest probability that the series can take, if all of them sum to `total`."""
-    return _SMALL * max(total, 1.0)
+    return SMALL * max(total, 1.0)
 
 
 def series_scores(objective: Overlap, sums: Floats, large: Floats) -> Floats:

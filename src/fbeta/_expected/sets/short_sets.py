@@ -1,10 +1,15 @@
 """The best selection from each of many short sets."""
 
+import numpy as np
+
 from fbeta._base.types import Array, Bools, Floats
 from fbeta._engine.memory import as_floats
 from fbeta._expected.criterion import Criterion
 from fbeta._expected.probabilities import as_probabilities
-from fbeta._expected.sets.short_kernels import best_sizes, extremes, mark_rows, tiles_for
+from fbeta._expected.sets.expectation import NONE, WORK_ROWS
+from fbeta._expected.sets.quadrature import ladder
+from fbeta._expected.sets.short_kernels import decide_sorted
+from fbeta._expected.sets.survey import NO_SUMS
 from fbeta._input.checks import BadValueError
 
 
@@ -13,17 +18,24 @@ def decide_short(rows: Array, criterion: Criterion, selected: Bools) -> Floats:
     values = as_floats(rows)
     ordered = values.copy()
     ordered.sort()
-    low, high = extremes(ordered)
-    if not criterion.accepts(low, high):
-        raise BadValueError
-    p = ordered
-    if criterion.logits or values.itemsize < 8 or low < 0 or high > 1:
-        p = as_probabilities(ordered, criterion.logits)
-
+    count, size = values.shape
     objective = criterion.objective
-    size = values.shape[1]
-    least, most = criterion.item_limits.within(size)
-    tiles = tiles_for(objective, size)
-    outcomes = best_sizes(p, tiles, objective.b, objective.over_union, objective.empty, least, most)
-    mark_rows(values, ordered, outcomes[0], selected)
+    outcomes = np.empty((NONE + 1, count))
+    is_valid = decide_sorted(
+        values,
+        ordered,
+        as_probabilities(ordered, logits=True) if criterion.logits else ordered,
+        criterion.valid_range,
+        float(objective.b),
+        objective.over_union,
+        float(objective.empty),
+        criterion.item_limits.within(size),
+        ladder(),
+        NO_SUMS,
+        np.empty((WORK_ROWS, size + 1)),
+        selected,
+        outcomes,
+    )
+    if not is_valid:
+        raise BadValueError
     return outcomes

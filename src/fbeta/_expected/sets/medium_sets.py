@@ -1,0 +1,61 @@
+"""The best selection from each set, while it is in cache (docs/math.md, "The band")."""
+
+import numpy as np
+
+from fbeta._base.types import Array, Bools, Floats, Ints
+from fbeta._engine.memory import as_floats
+from fbeta._expected.criterion import Criterion
+from fbeta._expected.probabilities import as_probabilities
+from fbeta._expected.sets.band_kernels import HIGH, UNSETTLED, decide_rows
+from fbeta._expected.sets.expectation import COUNT, WORK_ROWS
+from fbeta._expected.sets.quadrature import ladder
+from fbeta._expected.sets.survey import BLOCK, NO_SUMS, SMALL, SUMS_SHAPE
+from fbeta._input.checks import BadValueError
+
+_MOST_LARGE = int(1 / SMALL) + 8
+_POOLED_SHARE = 16
+
+
+def decide_medium(rows: Array, criterion: Criterion, selected: Bools) -> Floats:
+    """Mark each row's best items in `selected`; return the results of `decide_rows`."""
+    return decide_by_band(kernel_probabilities(rows, criterion), NO_SUMS, criterion, selected)
+
+
+def decide_by_band(rows: Floats, outer: Floats, criterion: Criterion, selected: Bools) -> Floats:
+    """The same for probabilities, beside which the set has items with the power sums `outer`."""
+    objective = criterion.objective
+    size = rows.shape[1] + int(outer[0, 0] + outer[1, 0])
+    least, most = criterion.item_limits.within(size)
+    results = np.empty((HIGH + 1, len(rows)))
+    decide_rows(
+        rows,
+        outer,
+        float(objective.b),
+        objective.over_union,
+        -1.0 if least else float(objective.empty),
+        ladder(),
+        *workspace(size),
+        np.empty(rows.shape[1] // _POOLED_SHARE, rows.dtype),
+        selected,
+        results,
+    )
+    if least > 1 or most < size:  # The best of all selections stands only if it is allowed.
+        counts = results[COUNT]
+        counts[(counts < least) | (counts > most)] = UNSETTLED
+    return results
+
+
+def kernel_probabilities(values: Array, criterion: Criterion) -> Floats:
+    """Probabilities that a kernel has yet to check and clip. Only logits are copied."""
+    if not criterion.logits:
+        return as_floats(values)
+    if not np.isfinite(values).all():
+        raise BadValueError
+    return as_floats(as_probabilities(values, logits=True))
+
+
+def workspace(size: int) -> tuple[Floats, Floats, Ints]:
+    """The sums, the work array and the positions, for a set of `size`."""
+    # The band is sorted in quadratic time, so a wider one would cost more than the passes.
+    width = max(_MOST_LARGE, int(16 * size**0.5))
+    return np.empty(SUMS_SHAPE), np.empty((WORK_ROWS, width)), np.empty(BLOCK, np.uint32)

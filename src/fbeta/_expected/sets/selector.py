@@ -1,0 +1,55 @@
+"""Which method decides a batch of sets."""
+
+from functools import partial
+
+import numpy as np
+
+from fbeta._backends.backend import Selector
+from fbeta._base.types import Bools, Floats
+from fbeta._engine.streams import ArrayStream
+from fbeta._expected.criterion import Criterion, Outcomes
+from fbeta._expected.sets.band_kernels import UNSETTLED
+from fbeta._expected.sets.expectation import COUNT
+from fbeta._expected.sets.long_sets import cut_long, mark_long
+from fbeta._expected.sets.medium_sets import decide_medium
+from fbeta._expected.sets.sampled_sets import decide_sampled
+from fbeta._expected.sets.short_sets import decide_short
+
+# Up to this size, sorting a set takes less time than finding its band without.
+_LONGEST_SORTED = 256
+_OUTCOMES = len(Outcomes._fields)
+
+
+def best_selector(criterion: Criterion) -> Selector:
+    """What a back end needs to give each set's best selection, and its `Outcomes`."""
+    return Selector(partial(_mark, criterion), partial(cut_long, criterion), _OUTCOMES)
+
+
+def _mark(criterion: Criterion, stream: ArrayStream, selected: Bools) -> Floats:
+    """By the band where that settles a set, as it nearly always does."""
+    size = stream.shape[1]
+    least, most = criterion.item_limits.within(size)
+    if stream.is_short and (size <= _LONGEST_SORTED or least > 1 or most < size):
+        return decide_short(stream.items.values, criterion, selected)
+    if stream.is_medium:
+        outcomes = decide_medium(stream.items.values, criterion, selected)[:_OUTCOMES]
+    else:
+        outcomes = decide_sampled(stream, criterion, selected)[:_OUTCOMES]
+
+    unsettled = np.flatnonzero(outcomes[COUNT] == UNSETTLED)
+    if len(unsettled) == len(selected):
+        return _mark_any(criterion, stream, selected)
+    for row in unsettled:
+        one = slice(row, row + 1)
+        alone = stream._replace(items=stream.items.at(one))
+        outcomes[:, one] = _mark_any(criterion, alone, selected[one])
+    return outcomes
+
+
+def _mark_any(criterion: Criterion, stream: ArrayStream, selected: Bools) -> Floats:
+    """By the slower methods, which settle every set and refuse a bad value."""
+    if stream.is_short:
+        return decide_short(stream.items.values, criterion, selected)
+    top = cut_long(criterion, stream)
+    mark_long(stream, top, selected)
+    return top.outcomes

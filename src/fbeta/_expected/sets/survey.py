@@ -1,0 +1,114 @@
+"""One pass that sums up the items on either side of a band, and lists the others."""
+
+from typing import TypeAlias
+
+import numpy as np
+
+from fbeta._base.types import Bools, Floats, Ints
+from fbeta._engine.jit import bare_kernel, subkernel
+from fbeta._engine.lanes import (
+    LANES,
+    bit_count,
+    bits,
+    first_bit,
+    load,
+    maximum,
+    minimum,
+    prefetch,
+    spread,
+    store,
+    total,
+    where,
+)
+
+POWERS = 6
+# At most 1 / SMALL items are too large for the series, whose error is then 6! * SMALL ** 6.
+SMALL = 1e-3
+# The rows of a table of sums, whose column m holds the sum of ``p ** m``. The last two rows keep
+# what rounding took from the first two.
+ABOVE, BELOW = range(2)
+SUMS_SHAPE = (4, 1 + POWERS)
+NO_SUMS = np.zeros(SUMS_SHAPE)
+# Few enough items to stay in the first cache, and for their plain sums not to drift.
+BLOCK = 1 << 11
+
+# Keys in (least, low] are below the band, and those in (high, greatest) above it. The fifth limit
+# is the probability from which an item is listed, wherever it lies.
+Limits: TypeAlias = tuple[float, float, float, float, float]
+
+_AHEAD = 512
+_ALL_LANES = (1 << LANES) - 1
+
+
+def survey(keys: Floats, p: Floats, limits: Limits, above: Bools | None) -> tuple[Floats, Ints]:
+    """The power sums of `p` on each side, and the positions of the items on neither.
+
+    The `keys` say where each item lies, so a NaN is listed. `above` is set to ``keys > high``.
+    """
+    sums = np.zeros(SUMS_SHAPE)
+    positions = np.empty(len(keys), np.uint32)
+    marks = np.empty(0, bool) if above is None else above
+    listed = _survey_blocks(keys, p, limits, sums, positions, marks)
+    return sums[:2], positions[:listed].copy()
+
+
+@bare_kernel
+def _survey_blocks(
+    keys: Floats, p: Floats, limits: Limits, sums: Floats, positions: Ints, marks: Bools
+) -> int:
+    listed = 0
+    for start in range(0, len(keys), BLOCK):
+        listed += survey_block(keys, p, start, limits, sums, positions[listed:])
+        if len(marks):
+            for at in range(start, start + BLOCK, LANES):
+                store(marks, at, load(keys, at, 0.0) > limits[2])
+    return listed
+
+
+@subkernel
+def survey_block(
+    keys: Floats, p: Floats, start: int, limits: Limits, sums: Floats, positions: Ints
+) -> int:
+    """Add the block at `start` to the `sums`, and return how many `positions` it has listed."""
+    least, low, high, greatest, large = limits
+    stop = start + BLOCK if start + BLOCK < len(keys) else len(keys)
+    listed = count = 0
+    a1 = a2 = a3 = a4 = a5 = a6 = b1 = b2 = b3 = b4 = b5 = b6 = spread(0.0)
+    for at in range(start, stop, LANES):
+        prefetch(p, at + _AHEAD)
+        key = load(keys, at, np.nan)
+        x = minimum(1.0, maximum(0.0, load(p, at, 0.0)))
+        is_above = (x < large) & (key > high) & (key < greatest)
+        is_below = (x < large) & (key > least) & (key <= low)
+        count += bit_count(bits(is_above))
+        a = where(is_above, x, 0.0)
+        square = a * a
+        cube = square * a
+        a1, a2, a3 = a1 + a, a2 + square, a3 + cube
+        a4, a5, a6 = a4 + cube * a, a5 + cube * square, a6 + cube * cube
+        b = where(is_below, x, 0.0)
+        square = b * b
+        cube = square * b
+        b1, b2, b3 = b1 + b, b2 + square, b3 + cube
+        b4, b5, b6 = b4 + cube * b, b5 + cube * square, b6 + cube * cube
+
+        others = bits(is_above | is_below) ^ _ALL_LANES
+        if stop - at < LANES:
+            others &= (1 << (stop - at)) - 1
+        while others:
+            positions[listed] = at + first_bit(others)
+            listed += 1
+            others &= others - 1
+
+    rest = stop - start - count - listed
+    block = (
+        (1.0 * count, total(a1), total(a2), total(a3), total(a4), total(a5), total(a6)),
+        (1.0 * rest, total(b1), total(b2), total(b3), total(b4), total(b5), total(b6)),
+    )
+    for side in range(2):
+        for m in range(1 + POWERS):  # Kahan's sum.
+            step = block[side][m] - sums[2 + side, m]
+            before = sums[side, m]
+            sums[side, m] = before + step
+            sums[2 + side, m] = (sums[side, m] - before) - step
+    return listed
