@@ -1,16 +1,21 @@
 """`calibrate`."""
 
 from collections.abc import Hashable
+from dataclasses import replace
 
-from fbeta._base.messages import warn
+from fbeta._base.messages import argument, warn
 from fbeta._base.scalars import check_choice
 from fbeta._base.types import Data
-from fbeta._calibration.calibration import Calibration
-from fbeta._calibration.fit import fit_curves
+from fbeta._calibration.calibration import Calibration, check_scores
+from fbeta._calibration.classes import one_against_rest
+from fbeta._calibration.fit import CurveFit, fit_curves
+from fbeta._calibration.stacking.fit import fit_stack
 from fbeta._input.arguments import Arguments
+from fbeta._input.classes import Classes
 from fbeta._input.direction import check_direction
 from fbeta._input.parsing import parse_scores
-from fbeta._input.score_range import range_of
+from fbeta._input.score_range import ScoreRange, range_of
+from fbeta._input.task import LabelledTask
 
 
 def calibrate(
@@ -21,6 +26,8 @@ def calibrate(
     logits: bool = False,
     pos_label: Hashable = None,
     sample_weight: Data = None,
+    class_axis: int | None = None,
+    classes: Data = None,
 ) -> Calibration:
     """Learn the probability that goes with each score.
 
@@ -30,23 +37,29 @@ def calibrate(
     Parameters
     ----------
     y_true : array-like or sparse matrix of shape (n_rows,) or (n_rows, n_labels)
-        The true labels. Data frames are matched by column name.
+        The true labels. Data frames are matched by column name. With `class_axis`, the class of
+        each item.
     scores : array-like or sparse matrix of the same shape
         Probabilities, or raw scores if `logits`. Absent sparse entries are left out.
-    method : {"auto", "platt", "isotonic"}, default "auto"
+    method : {"auto", "platt", "isotonic", "stacked"}, default "auto"
         A straight line in log-odds, or any increasing curve. "auto" takes the curve where it
-        fits better by more than chance would give.
+        fits better by more than chance would give. "stacked" is for a matrix of labels: after
+        "auto", each label also draws on the other scores in its row, as far as the data warrant.
     logits : bool, default False
         Whether the scores are unbounded, such as logits or an SVM's margins.
     pos_label : label, optional
         The positive label. Booleans, {0, 1}, {-1, 1} and {0, 255} need none.
     sample_weight : array-like of shape (n_rows,), optional
         A row of weight 2 counts as that row twice.
+    class_axis : int, optional
+        The axis of `scores` that holds exclusive classes. Their probabilities will sum to one.
+    classes : array-like, optional
+        The classes in the order of that axis. By default a frame's columns, or the sorted labels.
 
     Returns
     -------
     Calibration
-        With ``predict(scores)`` and ``save(path)``.
+        With ``predict(scores)``, ``save(path)`` and ``to_dict()``.
 
     Examples
     --------
@@ -55,28 +68,72 @@ def calibrate(
     >>> calibration.predict([-5, 0, 5]).round(2)
     array([0.3, 0.5, 0.7])
     """
-    check_choice(method, "method", ("auto", "platt", "isotonic"))
-    arguments = Arguments(
-        average="micro", logits=logits, pos_label=pos_label, sample_weight=sample_weight
-    )
-    task = parse_scores(y_true, scores, arguments, allows_classes=False)
+    check_choice(method, "method", ("auto", "platt", "isotonic", "stacked"))
+    arguments = Arguments.among(locals())._replace(method="empirical")
+    if not arguments.names_classes:
+        arguments = arguments._replace(average="micro")
+    task = parse_scores(y_true, scores, arguments, allows_classes=arguments.names_classes)
+    if method == "stacked":
+        calibration = calibrate_stacked(task)
+    elif task.classes is None:
+        calibration = _calibrate_columns(task, method)
+    else:
+        calibration = _calibrate_class_axis(task, task.classes, method)
+    return replace(calibration, pos_label=None if pos_label is None else str(pos_label))
+
+
+def calibrate_stacked(task: LabelledTask) -> Calibration:
+    """The stacked calibration of a matrix of labels, whatever the task's average."""
+    if task.classes is not None or len(task.values.shape) != 2:
+        found = "exclusive classes" if task.classes else f"the shape {task.values.shape}"
+        raise ValueError(
+            f"{argument('method', 'stacked')} needs a matrix with a column for each label, "
+            f"not {found}"
+        )
+    fit, stack = fit_stack(task.pooled())
+    return replace(_calibration(task, fit), method="stacked", _stack=stack)
+
+
+def _calibrate_columns(task: LabelledTask, method: str) -> Calibration:
     shape = task.values.shape
     if len(shape) > 2:
         raise ValueError(
-            f"scores must be a vector or a matrix, but has the shape {shape}; "
-            "for one calibration of all items, flatten it and y_true"
+            f"scores must be a vector or a matrix, but has the shape {shape}; for one calibration "
+            f"of all items, flatten it and y_true, and for classes pass {argument('class_axis')}"
         )
-    fit = fit_curves(task, by_column=len(shape) == 2, method=method)
+    return _calibration(task, fit_curves(task, by_column=len(shape) == 2, method=method))
+
+
+def _calibrate_class_axis(task: LabelledTask, classes: Classes, method: str) -> Calibration:
+    check_scores(task.values, task.logits)  # While a fault still has the user's own place.
+    fit = fit_curves(one_against_rest(task, classes), by_column=True, method=method)
+    # The calibration follows the user's columns, so that a frame and its array get one answer.
+    order = classes.as_given.tolist()
+    lines = fit.curves.lines
+    columns = task.values.columns
+    return replace(
+        _calibration(task, fit),
+        columns=columns and tuple(columns[at] for at in order),
+        _curves=replace(fit.curves, lines=lines and tuple(lines[at] for at in order)),
+        class_axis=classes.given_axis,
+    )
+
+
+def _calibration(task: LabelledTask, fit: CurveFit) -> Calibration:
+    """That of a fit, with a warning if the data were unfit for it."""
     sample = fit.sample
     if not 0 < sample.positives.sum() < sample.weights.sum():
         warn("y_true has one class only, so the calibration says little; use more rows")
     check_direction(sample.scores, sample.positives, sample.weights)
-    score_range = range_of(task.values)
     return Calibration(
         method=fit.method,
         logits=task.logits,
         columns=task.values.columns,
         _curves=fit.curves,
-        pos_label=None if pos_label is None else str(pos_label),
-        _score_range=score_range if score_range and score_range.unit_share < 1 else None,
+        _score_range=_range_beyond_unit(task),
     )
+
+
+def _range_beyond_unit(task: LabelledTask) -> ScoreRange | None:
+    score_range = range_of(task.values)
+    return score_range if score_range and score_range.unit_share < 1 else None

@@ -8,24 +8,29 @@ import numpy as np
 from fbeta._arrays.names import Names, known_columns
 from fbeta._backends.backend import Backend
 from fbeta._backends.choice import open_array
-from fbeta._base.types import Data, Ints
+from fbeta._base.types import Array, Data, Floats, Ints
 from fbeta._calibration.curves import Curves, Line, Link
-from fbeta._calibration.odds import sigmoid
-from fbeta._input.checks import check_probabilities, first_place
+from fbeta._calibration.odds import sigmoid, softmax, summing_to_one
+from fbeta._calibration.stacking.rows import stacked_probabilities
+from fbeta._calibration.stacking.stack import Stack
+from fbeta._input.checks import are_probabilities, check_probabilities, first_place
+from fbeta._input.class_scores import parse_class_axis
 from fbeta._input.direction import turn
 from fbeta._input.score_range import LOGITS, ScoreRange
-from fbeta._saved.documents import check_document, write_document
+from fbeta._saved.calibration_schema import CalibrationFile
+from fbeta._saved.documents import check_document, make_document, write_document
 from fbeta._saved.output import PathLike
-from fbeta._saved.schemas import CalibrationFile
+
+_LARGEST = np.float64(1e100)
 
 
 @dataclass(frozen=True)
 class Calibration:
-    """An increasing map from scores to probabilities, made by `calibrate` or `load`.
+    """A map from scores to probabilities, made by `calibrate` or `load`.
 
     Attributes
     ----------
-    method : {"platt", "isotonic", "mixed"}
+    method : {"platt", "isotonic", "mixed", "stacked"}
         What was fitted; "mixed" if columns differ.
     logits : bool
         Whether it takes raw scores rather than probabilities.
@@ -35,6 +40,8 @@ class Calibration:
         The ``pos_label`` that it was fitted for, as text, if one was given.
     lower_is_positive : bool
         Whether it was fitted with ``--lower-is-positive``, and so is a decreasing map.
+    class_axis : int or None
+        For exclusive classes, their axis.
 
     Examples
     --------
@@ -50,6 +57,8 @@ class Calibration:
     pos_label: str | None = field(default=None, repr=False)
     lower_is_positive: bool = field(default=False, repr=False)
     _score_range: ScoreRange | None = field(default=None, repr=False, compare=False)
+    class_axis: int | None = field(default=None, repr=False)
+    _stack: Stack | None = field(default=None, repr=False)
 
     def predict(self, scores: Data) -> Any:
         """The calibrated probabilities of new scores.
@@ -58,20 +67,52 @@ class Calibration:
         ----------
         scores : array-like or sparse matrix
             On the scale that was fitted. A calibration of one vector takes any shape; one of a
-            matrix takes the same columns, matched by name where both sides have names.
+            matrix takes the same columns, matched by name where both sides have names. One of
+            exclusive classes takes any shape that has them on `class_axis`.
 
         Returns
         -------
         ndarray, or a CSR matrix with the same stored entries
-            In the shape and the column order of `scores`.
+            In the shape and the column order of `scores`. Those of exclusive classes sum to one.
+
+        Examples
+        --------
+        >>> import fbeta
+        >>> calibration = fbeta.calibrate([0, 0, 1, 0, 1, 1], [-9, -4, -1, 1, 4, 9], logits=True)
+        >>> calibration.predict([0, 9]).round(2)
+        array([0.5 , 0.82])
         """
         values = open_array(scores, "scores").in_memory("a calibration")
         check_scores(values, self.logits)
         if self._score_range:
             self._score_range.check(values, "calibration")
-        columns = values.for_each_column(self._fitted_columns(values))
-        turned = turn(values, probabilities=not self.logits) if self.lower_is_positive else values
-        return values.from_items(sigmoid(self._curves.log_odds(turned.items, columns)))
+        if self.lower_is_positive:
+            values = turn(values, probabilities=not self.logits)
+        if self.class_axis is not None:
+            return self._predict_classes(values)
+        known = self._fitted_columns(values)
+        if self._stack:
+            proba = stacked_probabilities(self._curves, self._stack, values, known)
+        else:
+            proba = sigmoid(self._curves.log_odds(values.items, values.for_each_column(known)))
+        return values.from_items(proba)
+
+    def to_dict(self) -> dict[str, Any]:
+        """The JSON that `save` writes, as a dict. `fbeta.load` takes it too.
+
+        Returns
+        -------
+        dict
+
+        Examples
+        --------
+        >>> import fbeta
+        >>> calibration = fbeta.calibrate([0, 0, 1, 0, 1, 1], [-9, -4, -1, 1, 4, 9], logits=True)
+        >>> document = calibration.to_dict()
+        >>> document["format"], document["version"], document["method"]
+        ('fbeta.calibration', 1, 'platt')
+        """
+        return make_document("calibration", *self._fields_and_version())
 
     def save(self, path: PathLike) -> None:
         """Write the calibration as JSON, for `fbeta.load`.
@@ -81,6 +122,10 @@ class Calibration:
         path : str or path-like
             The file to write, whole or not at all.
         """
+        write_document(path, "calibration", *self._fields_and_version())
+
+    def _fields_and_version(self) -> tuple[dict[str, Any], int]:
+        """The file's fields, and the first version of the format that has them all."""
         lines = self._curves.lines
         fields = {
             "method": self.method,
@@ -91,10 +136,29 @@ class Calibration:
             "links": [asdict(link) for link in self._curves.links],
             "lines": lines and [line._asdict() for line in lines],
         }
+        added: dict[str, Any] = {}
         if self.lower_is_positive:
-            write_document(path, "calibration", fields | {"lower_is_positive": True}, version=2)
-        else:
-            write_document(path, "calibration", fields)
+            added["lower_is_positive"] = True
+        if self.class_axis is not None:
+            added["class_axis"] = self.class_axis
+        if self._stack:
+            added["stack"] = self._stack.to_fields()
+        return fields | added, 2 if added else 1
+
+    def _predict_classes(self, scores: Backend) -> Floats:
+        axis = parse_class_axis(scores, self.class_axis).position
+        count = len(self._curves.lines or ())
+        known = np.arange(count)
+        if scores.columns and axis == 1:
+            known = known_columns(scores.shape, scores.columns, self.columns)
+        if scores.shape[axis] != count:
+            raise ValueError(
+                f"the calibration has {count} classes on axis {self.class_axis}, "
+                f"but scores has the shape {scores.shape}"
+            )
+        given: Array = np.moveaxis(scores.dense(), axis, -1)
+        each = sigmoid(self._curves.log_odds(softmax(given) if self.logits else given, known))
+        return np.moveaxis(summing_to_one(each), -1, axis)
 
     def _fitted_columns(self, scores: Backend) -> Ints:
         """Which fitted column each of the user's is."""
@@ -109,11 +173,20 @@ class Calibration:
         return known
 
 
-def check_scores(scores: Data, logits: bool) -> None:
+def check_scores(scores: Backend, logits: bool) -> None:
     """Refuse scores that are not probabilities or, with `logits`, too large to square."""
+    if scores.is_in_memory and _are_in_range(scores, logits):
+        return
     check_probabilities(scores, "scores", logits=logits)
-    if logits and (fault := first_place(scores, "scores", lambda s: np.abs(s) > np.float64(1e100))):
+    if logits and (fault := first_place(scores, "scores", lambda s: np.abs(s) > _LARGEST)):
         raise ValueError(f"{fault}, which is too large to calibrate; rescale the scores")
+
+
+def _are_in_range(scores: Backend, logits: bool) -> bool:
+    """By the extremes, which is quicker than to search for a fault. NaN is not in range."""
+    low = float(scores.items.min(initial=0))
+    high = float(scores.items.max(initial=0))
+    return bool(low >= -_LARGEST and high <= _LARGEST) if logits else are_probabilities(low, high)
 
 
 def calibration_from_fields(document: dict[str, Any]) -> Calibration:
@@ -123,8 +196,10 @@ def calibration_from_fields(document: dict[str, Any]) -> Calibration:
     saved = fields.pop("lines")
     lines = saved and tuple(Line(line.link, line.slope, line.intercept) for line in saved)
     curves = Curves(fields.pop("clip"), links, lines)
+    stack = fields.pop("stack")
     # The knots of raw scores are scores, and so may show that those were no probabilities.
-    has_raw_knots = fields["logits"] and not fields["lower_is_positive"]
-    if has_raw_knots and any(not 0 <= knot <= 1 for knot in links[0].knots):
+    takes_logits = fields["logits"] and not fields["lower_is_positive"]
+    shows_logits = curves.clip is not None or any(not 0 <= knot <= 1 for knot in links[0].knots)
+    if takes_logits and shows_logits:
         fields["_score_range"] = LOGITS
-    return Calibration(_curves=curves, **fields)
+    return Calibration(_curves=curves, _stack=stack and Stack.from_entry(stack), **fields)

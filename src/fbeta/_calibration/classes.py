@@ -8,6 +8,7 @@ from fbeta._backends.choice import open_array
 from fbeta._base.types import Array, Floats
 from fbeta._calibration.calibration import Calibration
 from fbeta._calibration.fit import fit_curves
+from fbeta._calibration.odds import softmax, summing_to_one
 from fbeta._engine.sets import Grid
 from fbeta._input.classes import Classes
 from fbeta._input.task import LabelledTask
@@ -16,10 +17,7 @@ from fbeta._input.truth import Truth
 
 def class_probabilities(scores: Array, logits: bool) -> Array:
     """Scores with their classes on the last axis, through a softmax if they are `logits`."""
-    if not logits:
-        return scores
-    odds = np.exp(scores.astype(np.float64) - scores.max(axis=-1, keepdims=True))
-    return np.asarray(odds / odds.sum(axis=-1, keepdims=True))
+    return softmax(scores) if logits else scores
 
 
 def one_against_rest(task: LabelledTask, classes: Classes) -> LabelledTask:
@@ -49,5 +47,5 @@ def calibrate_classes(task: LabelledTask, classes: Classes) -> Calibration:
 
 def calibrated_classes(calibration: Calibration, proba: Array) -> Floats:
     """Apply the result of `calibrate_classes`, with the classes on the last axis."""
-    each = calibration.predict(proba.reshape(-1, proba.shape[-1])) + np.finfo(float).tiny
-    return np.asarray(each / each.sum(axis=1, keepdims=True)).reshape(proba.shape)
+    each = calibration.predict(proba.reshape(-1, proba.shape[-1]))
+    return summing_to_one(each).reshape(proba.shape)

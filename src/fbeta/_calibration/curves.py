@@ -47,35 +47,38 @@ class Curves:
 
     def log_odds(self, scores: Array, columns: Ints) -> Floats:
         """The calibrated log-odds of a user's scores. `columns` runs along their last axis."""
-        return self.linked(on_log_odds_scale(scores, self.clip), columns)
-
-    def linked(self, scores: Floats, columns: Ints) -> Floats:
-        """As `log_odds`, for scores that are on the log-odds scale already."""
-        links, slopes, intercepts = self._table()[:, columns]
-        return np.asarray(slopes * self._each_link(scores, links, inverse=False) + intercepts)
+        links, slopes, intercepts = self.table()[:, columns]
+        linked = self._each_link(on_log_odds_scale(scores, self.clip), links, inverse=False)
+        return np.asarray(slopes * linked + intercepts)
 
     def scores_at(self, log_odds: Floats) -> Floats:
         """For each column, the user's score at which the calibrated log-odds reach a value."""
-        links, slopes, intercepts = self._table()
+        links, slopes, intercepts = self.table()
         scores = self._each_link((log_odds - intercepts) / slopes, links, inverse=True)
         if self.clip is None:
             return scores
         low, high = self.clip
         return np.where(scores <= low, 0, sigmoid(np.minimum(scores, high)))
 
-    def _table(self) -> Floats:
-        return np.array(self.lines or [Line(0, 1, 0)], np.float64).T
+    def table(self) -> Floats:
+        """The lines, with a row for each of their fields."""
+        return np.array([*zip(*self.lines or [Line(0, 1, 0)], strict=True)], np.float64)
 
     def _each_link(self, values: Floats, links: Floats, *, inverse: bool) -> Floats:
         functions = [link.inverse if inverse else link for link in self.links]
-        result = functions[0](values)
-        for index, function in enumerate(functions[1:], start=1):
-            own = np.flatnonzero(links == index)
+        if len(functions) == 1:
+            return functions[0](values)
+        order = np.argsort(links.astype(np.min_scalar_type(len(functions))), kind="stable")
+        starts = np.searchsorted(links[order], np.arange(1, len(functions)))
+        result = np.empty(values.shape)
+        for function, own in zip(functions, np.split(order, starts), strict=True):
             result[..., own] = function(values[..., own])
         return result
 
 
 def _through(at: Floats, xs: tuple[float, ...], ys: tuple[float, ...], slope: float) -> Floats:
     with np.errstate(over="ignore"):  # Infinite log-odds are a probability of 0 or 1.
+        if len(xs) == 1:
+            return np.asarray(ys[0] + slope * (at - xs[0]))
         beyond_knots = at - np.clip(at, xs[0], xs[-1])
         return np.asarray(np.interp(at, xs, ys) + slope * beyond_knots)

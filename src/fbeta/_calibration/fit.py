@@ -1,19 +1,18 @@
 """Fitting curves to labelled scores. The method is set out in docs/calibration.md."""
 
-from collections.abc import Iterator
 from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
-from fbeta._base.types import Floats, Ints
-from fbeta._calibration.calibration import check_scores
+from fbeta._base.types import Floats
 from fbeta._calibration.curves import Curves, Line, Link
 from fbeta._calibration.isotonic import fit_isotonic
-from fbeta._calibration.odds import finite_range, on_log_odds_scale
-from fbeta._calibration.platt import fit_lines, fit_platt
+from fbeta._calibration.links import Links
+from fbeta._calibration.observations import Observations, observe
+from fbeta._calibration.platt import along_lines, fit_lines, fit_platt
 from fbeta._calibration.sample import Sample
-from fbeta._input.task import LabelledTask, Task
+from fbeta._input.task import LabelledTask
 
 # The log loss, in nats, that a smoothed knot saves by chance: isotonic regression must save more.
 _BY_CHANCE = 0.3
@@ -32,81 +31,90 @@ class CurveFit(NamedTuple):
     curves: Curves
     sample: Sample
 
+    def log_odds(self) -> Floats:
+        """The calibrated log-odds of the sample's entries."""
+        links = Links.of(self.curves.links)
+        return links(self.sample.scores, self.sample.columns, self.curves.table())
+
+
+class _Candidates(NamedTuple):
+    """A link for each column by each method. The tables have a row a method."""
+
+    methods: list[str]
+    links: list[Links]
+    losses: Floats
+
+    def costs(self, per_parameter: float) -> Floats:
+        """The log loss, plus a charge for each knot and for the slope."""
+        parameters = np.array([each.sizes + 1 for each in self.links])
+        return np.asarray(self.losses + per_parameter * parameters)
+
+    def best(self, columns: list[int]) -> list[tuple[str, Link]]:
+        """The method and the link of each of these columns."""
+        chosen = self.costs(_BY_CHANCE).argmin(axis=0).tolist()
+        return [(self.methods[chosen[at]], self.links[chosen[at]].link(at)) for at in columns]
+
 
 def fit_curves(task: LabelledTask, *, by_column: bool, method: str = "auto") -> CurveFit:
     """One curve for all items, or one for each column."""
-    sample, clip = _sample(task, by_column)
-    count = task.values.shape[1] if by_column else 1
-    sample = sample.binned(count)
-    pool = sample.pooled()
-    kind, shared = _best(pool, _candidates(pool, method))
+    return fit_observed(observe(task, by_column=by_column), by_column=by_column, method=method)
+
+
+def identity_fit(task: LabelledTask, *, by_column: bool) -> CurveFit:
+    """Curves that leave probabilities as they are."""
+    items = observe(task, by_column=by_column)
+    lines = (Line(0, 1.0, 0.0),) * items.column_count
+    curves = Curves(items.clip, (Link((0.0,), (0.0,), 1.0),), lines)
+    return CurveFit("platt", curves, items.sample())
+
+
+def fit_observed(items: Observations, *, by_column: bool, method: str = "auto") -> CurveFit:
+    """As `fit_curves`, for items that are at hand."""
+    sample = items.sample()
+    ((kind, shared),) = _candidates(sample.pooled(), method).best([0])
     if not by_column:
-        return CurveFit(kind, Curves(clip, (shared,)), sample)
+        return CurveFit(kind, Curves(items.clip, (shared,)), sample)
 
-    lines, losses = _adjust_for_each_column(sample, shared, count)
+    lines, losses = _adjust_for_each_column(sample, shared)
     links = [shared]
-    for column, alone in _columns_that_may_leave(sample, count):
-        candidates = _candidates(alone, method)
-        least_cost = min(_cost(alone, link, per_parameter=1) for link in candidates.values())
-        if losses[column] - least_cost > _WORTH_LEAVING:
-            own_kind, own = _best(alone, candidates)
-            lines[column] = Line(len(links), 1.0, 0.0)
-            links.append(own)
-            if own_kind != kind:
-                kind = "mixed"
-    return CurveFit(kind, Curves(clip, tuple(links), tuple(lines)), sample)
+    for column, (own_kind, own) in _columns_that_leave(sample, losses, method).items():
+        lines[column] = Line(len(links), 1.0, 0.0)
+        links.append(own)
+        if own_kind != kind:
+            kind = "mixed"
+    return CurveFit(kind, Curves(items.clip, tuple(links), tuple(lines)), sample)
 
 
-def columns_of(task: Task, by_column: bool) -> Ints:
-    """The column of each stored item, or 0 throughout."""
-    values = task.values.in_memory("calibration")
-    per_column = np.arange(values.shape[1]) if by_column else np.zeros((), np.intp)
-    return np.broadcast_to(values.for_each_column(per_column), values.items.shape)
-
-
-def _adjust_for_each_column(sample: Sample, shared: Link, count: int) -> tuple[list[Line], Floats]:
+def _adjust_for_each_column(sample: Sample, shared: Link) -> tuple[list[Line], Floats]:
     """Each column's line through the shared curve, and its log loss."""
-    linked = replace(sample, scores=shared(sample.scores))
-    slopes, intercepts = fit_lines(linked, count, (1, 0), _PRECISION)
-    lines = [Line(0, *pair) for pair in zip(slopes.tolist(), intercepts.tolist(), strict=True)]
-    log_odds = slopes[sample.columns] * linked.scores + intercepts[sample.columns]
-    return lines, sample.totals(sample.losses(log_odds), count)
+    linked = replace(
+        sample, scores=Links.of([shared])(sample.scores, np.zeros_like(sample.columns))
+    )
+    unchanged = np.array([np.ones(sample.count), np.zeros(sample.count)])
+    fitted = fit_lines(linked, unchanged, _PRECISION)
+    lines = [Line(0, slope, intercept) for slope, intercept in fitted.T.tolist()]
+    return lines, linked.losses(along_lines(linked, fitted))
 
 
-def _columns_that_may_leave(sample: Sample, count: int) -> Iterator[tuple[int, Sample]]:
-    positives = sample.totals(sample.positives, count)
-    negatives = sample.totals(sample.weights, count) - positives
-    order = np.argsort(sample.columns.astype(np.min_scalar_type(count)), kind="stable")
-    edges = np.searchsorted(sample.columns[order], np.arange(count + 1))
-    for column in np.flatnonzero(np.minimum(positives, negatives) >= _ENOUGH_TO_LEAVE).tolist():
-        yield column, sample.take(order[edges[column] : edges[column + 1]]).pooled()
+def _columns_that_leave(sample: Sample, losses: Floats, method: str) -> dict[int, tuple[str, Link]]:
+    """The method and the link of each column that does far better alone than by these `losses`."""
+    positives = sample.totals(sample.positives)
+    negatives = sample.totals(sample.weights) - positives
+    may_leave = np.minimum(positives, negatives) >= _ENOUGH_TO_LEAVE
+    if not may_leave.any():
+        return {}
+    alone = _candidates(sample.only(may_leave), method)
+    leaves = losses[may_leave] - alone.costs(per_parameter=1).min(axis=0) > _WORTH_LEAVING
+    columns = np.flatnonzero(may_leave)[leaves].tolist()
+    return dict(zip(columns, alone.best(np.flatnonzero(leaves).tolist()), strict=True))
 
 
-def _sample(task: LabelledTask, by_column: bool) -> tuple[Sample, tuple[float, float] | None]:
-    """The items on the log-odds scale, and the range that probabilities were clipped to."""
-    columns = columns_of(task, by_column).reshape(-1)
-    check_scores(task.values, task.logits)
-    items = task.with_boolean_truth().labelled_items().items.map(np.ravel)
-    counted = items.values if items.weights is None else items.values[items.weights > 0]
-    if not counted.size:
-        raise ValueError("there is nothing to calibrate on: no score has a weight above zero")
-    clip = None if task.logits else finite_range(counted)
-    scores = on_log_odds_scale(items.values, clip)
-    return Sample.of(scores, items.truth, items.weights, columns), clip
-
-
-def _candidates(sample: Sample, method: str) -> dict[str, Link]:
+def _candidates(sample: Sample, method: str) -> _Candidates:
     platt = fit_platt(sample)
-    if method == "platt":
-        return {"platt": platt}
-    isotonic = {"isotonic": fit_isotonic(sample, platt)}
-    return isotonic if method == "isotonic" else {"platt": platt} | isotonic
-
-
-def _best(sample: Sample, candidates: dict[str, Link]) -> tuple[str, Link]:
-    return min(candidates.items(), key=lambda named: _cost(sample, named[1], _BY_CHANCE))
-
-
-def _cost(sample: Sample, link: Link, per_parameter: float) -> float:
-    """The log loss, plus a charge for each knot and for the slope."""
-    return float(sample.losses(link(sample.scores)).sum()) + per_parameter * (len(link.knots) + 1)
+    links = {}
+    if method != "isotonic":
+        links["platt"] = platt
+    if method != "platt":
+        links["isotonic"] = fit_isotonic(sample, platt)
+    losses = [sample.losses(each(sample.scores, sample.columns)) for each in links.values()]
+    return _Candidates(list(links), list(links.values()), np.array(losses))

@@ -7,12 +7,16 @@ from fbeta._base.types import Array, Floats
 
 # Nearer to 0 or 1 than this, a probability says more about rounding than about the item.
 _NEAREST = 1e-15
+_CHUNK_ITEMS = 1 << 14
 
 
 def sigmoid(log_odds: ArrayLike) -> Floats:
     """The probabilities with these log-odds."""
+    values = np.array(log_odds, np.float64)  # One copy: fresh memory costs as much as the sums.
     with np.errstate(over="ignore"):
-        return np.asarray(1 / (1 + np.exp(np.negative(log_odds, dtype=np.float64))))
+        np.exp(np.negative(values, out=values), out=values)
+    values += 1
+    return np.asarray(np.reciprocal(values, out=values))
 
 
 def logit(proba: ArrayLike) -> Floats:
@@ -22,17 +26,28 @@ def logit(proba: ArrayLike) -> Floats:
         return np.asarray(np.log(proba / (1 - proba)))
 
 
+def softmax(logits: Array) -> Floats:
+    """The probabilities of the classes on the last axis."""
+    odds = np.exp(logits.astype(np.float64) - logits.max(axis=-1, keepdims=True))
+    return np.asarray(odds / odds.sum(axis=-1, keepdims=True))
+
+
+def summing_to_one(proba: Floats) -> Floats:
+    """Scaled along the last axis. Where all are zero, they become equal."""
+    above_zero = proba + np.finfo(float).tiny
+    return np.asarray(above_zero / above_zero.sum(axis=-1, keepdims=True))
+
+
 def finite_range(proba: Array) -> tuple[float, float]:
     """The log-odds at which to clip `proba`.
 
     A forest's vote of exactly 0 means "less than one tree", so it goes halfway to the next value.
     """
-    inner = proba[(proba > 0) & (proba < 1)]
     from_zero = from_one = 0.0
-    if (proba <= 0).any():
-        from_zero = float(inner.min(initial=0.02)) / 2
-    if (proba >= 1).any():
-        from_one = (1 - float(inner.max(initial=0.98))) / 2
+    if proba.min() <= 0:
+        from_zero = float(proba[proba > 0].min(initial=0.02)) / 2
+    if proba.max() >= 1:
+        from_one = (1 - float(proba[proba < 1].max(initial=0.98))) / 2
     return float(logit(max(from_zero, _NEAREST))), -float(logit(max(from_one, _NEAREST)))
 
 
@@ -40,4 +55,13 @@ def on_log_odds_scale(scores: Array, clip: tuple[float, float] | None) -> Floats
     """Probabilities as log-odds within `clip`; without one, `scores` are raw and stay so."""
     if clip is None:
         return np.asarray(scores, np.float64)
-    return np.clip(logit(scores), *clip)
+    flat = scores.reshape(-1)
+    log_odds = np.empty(len(flat))
+    for part in chunks(len(flat)):
+        np.clip(logit(flat[part]), *clip, out=log_odds[part])
+    return log_odds.reshape(scores.shape)
+
+
+def chunks(size: int) -> list[slice]:
+    """Slices of a flat array, so short that the steps of a formula stay in cache."""
+    return [slice(start, start + _CHUNK_ITEMS) for start in range(0, size, _CHUNK_ITEMS)]

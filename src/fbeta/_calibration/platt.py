@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from fbeta._base.types import Floats
-from fbeta._calibration.curves import Link
+from fbeta._calibration.links import Links
 from fbeta._calibration.odds import logit, sigmoid
 from fbeta._calibration.sample import Sample
 
@@ -16,62 +16,83 @@ _MOST_STEPS = 100
 _CONVERGED = 1e-12
 
 
-def fit_platt(sample: Sample) -> Link:
-    """The best line through a sample of one column."""
-    total = sample.weights.sum()
-    positives = sample.positives.sum()
+def fit_platt(sample: Sample) -> Links:
+    """The best line through each column."""
+    each = sample.for_each_entry
+    total = sample.totals(sample.weights)
+    positives = sample.totals(sample.positives)
     # Platt's softened targets keep the line finite where the classes are separable.
-    high = (positives + 1) / (positives + 2)
-    low = 1 / (total - positives + 2)
+    high = each((positives + 1) / (positives + 2))
+    low = each(1 / (total - positives + 2))
     targets = high * sample.positives + low * (sample.weights - sample.positives)
-    middle, scale = sample.location_and_scale()
-    standard = replace(sample, scores=(sample.scores - middle) / scale, positives=targets)
-    flat = FLATTEST, float(logit(targets.sum() / total))
-    (slope,), (intercept,) = fit_lines(standard, 1, flat, (_RIDGE, _RIDGE))
-    return Link((middle,), (float(intercept),), float(slope) / scale)
+    middle = sample.quantiles(0.5)
+    scale = _scales(sample)
+    scores = (sample.scores - each(middle)) / each(scale)
+    flat = np.array([np.full(sample.count, FLATTEST), logit(sample.totals(targets) / total)])
+    standard = replace(sample, scores=scores, positives=targets)
+    slopes, intercepts = fit_lines(standard, flat, (_RIDGE, _RIDGE))
+    return Links(np.arange(sample.count + 1), middle, intercepts, slopes / scale)
 
 
-def fit_lines(
-    sample: Sample, count: int, prior: tuple[float, float], precision: tuple[float, float]
-) -> Floats:
-    """The slopes and the intercepts of `count` columns, under a Gaussian prior on each pair."""
-    scores = sample.scores
-    centre = np.array(prior)[:, None]
+def fit_lines(sample: Sample, prior: Floats, precision: tuple[float, float]) -> Floats:
+    """The columns' slopes and intercepts, in two rows, under a Gaussian prior on each."""
     pull = np.array(precision)[:, None]
 
-    def log_odds(lines: Floats) -> Floats:
-        return np.asarray(lines[0][sample.columns] * scores + lines[1][sample.columns])
+    def assess(lines: Floats) -> tuple[Floats, Floats]:
+        """Each entry's log-odds, and each column's objective."""
+        log_odds = along_lines(sample, lines)
+        penalty = (pull * (lines - prior) ** 2).sum(axis=0) / 2
+        return log_odds, sample.losses(log_odds) + penalty
 
-    def objective(lines: Floats) -> Floats:
-        penalty = (pull * (lines - centre) ** 2).sum(axis=0) / 2
-        return np.asarray(sample.totals(sample.losses(log_odds(lines)), count) + penalty)
-
-    lines = np.repeat(centre, count, axis=1)
-    value = objective(lines)
+    lines = prior
+    log_odds, value = assess(lines)
     for _ in range(_MOST_STEPS):
-        proba = sigmoid(log_odds(lines))
-        residuals = sample.weights * proba - sample.positives
-        variances = sample.weights * proba * (1 - proba)
-        # The gradient, and the Hessian [[squares, cross], [cross, ones]], of each column.
-        prior_gradient = pull * (lines - centre)
-        by_slope = sample.totals(residuals * scores, count) + prior_gradient[0]
-        by_intercept = sample.totals(residuals, count) + prior_gradient[1]
-        squares = sample.totals(variances * scores**2, count) + pull[0]
-        cross = sample.totals(variances * scores, count)
-        ones = sample.totals(variances, count) + pull[1]
-
-        # Newton's step, with the intercept solved for whatever step the slope may take.
-        curvature = np.maximum(squares - cross**2 / ones, pull[0])
-        slope_step = (by_slope - by_intercept * cross / ones) / curvature
-        slope_step = np.minimum(slope_step, lines[0] - FLATTEST)
-        step = np.array([slope_step, (by_intercept - cross * slope_step) / ones])
+        step, gain = _newton_step(sample, log_odds, lines, pull * (lines - prior), pull)
         noise = _CONVERGED * (1 + value)
-        if np.all(step[0] * by_slope + step[1] * by_intercept <= noise):
+        if np.all(gain <= noise):
             break
-        tried = objective(lines - step)
+        log_odds, tried = assess(lines - step)
         while (worse := tried > value + noise).any():
             step[:, worse] /= 2
-            tried = objective(lines - step)
+            log_odds, tried = assess(lines - step)
         lines = lines - step
         value = tried
     return np.array([np.maximum(lines[0], FLATTEST), lines[1]])
+
+
+def along_lines(sample: Sample, lines: Floats) -> Floats:
+    """Each entry's log-odds, given its column's slope and intercept."""
+    slopes, intercepts = map(sample.for_each_entry, lines)
+    return np.asarray(slopes * sample.scores + intercepts)
+
+
+def _newton_step(
+    sample: Sample, log_odds: Floats, lines: Floats, prior_gradient: Floats, pull: Floats
+) -> tuple[Floats, Floats]:
+    """What to take off each line, and its product with the gradient."""
+    proba = sigmoid(log_odds)
+    expected = sample.weights * proba
+    residuals = expected - sample.positives
+    variances = expected * (1 - proba)
+    moments = variances * sample.scores
+    # The gradient, and the Hessian [[squares, cross], [cross, ones]], of each column.
+    by_slope = sample.totals(residuals * sample.scores) + prior_gradient[0]
+    by_intercept = sample.totals(residuals) + prior_gradient[1]
+    squares = sample.totals(moments * sample.scores) + pull[0]
+    cross = sample.totals(moments)
+    ones = sample.totals(variances) + pull[1]
+
+    # The intercept is solved for whatever step the slope may take.
+    curvature = np.maximum(squares - cross**2 / ones, pull[0])
+    slope_step = (by_slope - by_intercept * cross / ones) / curvature
+    slope_step = np.minimum(slope_step, lines[0] - FLATTEST)
+    intercept_step = (by_intercept - cross * slope_step) / ones
+    gain = slope_step * by_slope + intercept_step * by_intercept
+    return np.array([slope_step, intercept_step]), gain
+
+
+def _scales(sample: Sample) -> Floats:
+    """A spread of each column's scores, which a few wild ones do not move."""
+    inner = (sample.quantiles(0.95) - sample.quantiles(0.05)) / 4
+    whole = (sample.quantiles(1) - sample.quantiles(0)) / 4
+    return np.select([inner > 0, whole > 0], [inner, whole], 1.0)

@@ -1,78 +1,82 @@
-"""The labelled items that a calibration is fitted to."""
+"""The labelled items that a calibration is fitted to, in few entries."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Self
 
 import numpy as np
 
-from fbeta._base.arithmetic import sums
-from fbeta._base.types import Array, Floats, Ints
-
-_BINS = 4096
+from fbeta._base.types import Array, Bools, Floats, Ints
+from fbeta._calibration.binning import bin_columns, is_worth_binning
 
 
 @dataclass(frozen=True)
 class Sample:
-    """Flat arrays, in which one entry stands for one item or for several with a like score."""
+    """Flat arrays, in which one entry stands for one item or for several with a like score.
+
+    They are sorted by column, and then by score.
+    """
 
     scores: Floats  # On the log-odds scale.
     weights: Floats  # Above zero, and in items: the priors are measured against them.
     positives: Floats  # The part of the weight that is positive.
     columns: Ints
+    count: int  # Of the columns, some of which may have no entry.
 
     @classmethod
-    def of(cls, scores: Floats, truth: Array, weights: Array | None, columns: Ints) -> Self:
-        """A sample of single items."""
+    def of(
+        cls, scores: Floats, weights: Floats | None, positives: Array, columns: Ints, count: int
+    ) -> Self:
+        """A sample of items in any order. Many are binned, so that a fit's cost stops growing."""
         if weights is None:
-            return cls(scores, np.ones(len(scores)), truth.astype(np.float64), columns)
-        kept = weights > 0
-        weights = weights[kept].astype(np.float64)
-        if 0 < weights.sum() < len(weights):  # They are shares, not counts.
-            weights /= weights.mean()
-        return cls(scores[kept], weights, weights * truth[kept], columns[kept])
+            weights = np.broadcast_to(1.0, len(scores))
+        if is_worth_binning(len(scores), count):
+            return cls(*bin_columns(scores, weights, positives, columns, count), count)
+        order = np.argsort(scores)
+        order = order[np.argsort(columns[order].astype(np.min_scalar_type(count)), kind="stable")]
+        positives = positives[order].astype(np.float64)
+        return cls(scores[order], weights[order], positives, columns[order], count)
 
-    def take(self, index: Array) -> Self:
-        """Some of the entries."""
-        parts: tuple[Array, ...] = self.scores, self.weights, self.positives, self.columns
-        return type(self)(*(part[index] for part in parts))
+    @cached_property
+    def edges(self) -> Ints:
+        """Where each column begins, and where the last ends."""
+        return np.searchsorted(self.columns, np.arange(self.count + 1, dtype=self.columns.dtype))
 
-    def totals(self, values: Floats, count: int) -> Floats:
-        """The sum of `values` in each of `count` columns."""
-        if count == 1:
-            return np.atleast_1d(values.sum())
-        return sums(self.columns, values, count)
+    @cached_property
+    def sizes(self) -> Ints:
+        """The number of entries in each column."""
+        return np.diff(self.edges)
 
-    def losses(self, log_odds: Floats) -> Floats:
-        """Each entry's log loss."""
-        softplus = np.maximum(log_odds, 0) + np.log1p(np.exp(-np.abs(log_odds)))
-        return np.asarray(self.weights * softplus - self.positives * log_odds)
-
-    def location_and_scale(self) -> tuple[float, float]:
-        """A centre and a spread of the scores, which a few wild ones do not move."""
-        some = self.scores[:: 1 + len(self.scores) // (16 * _BINS)]
-        low, middle, high = np.quantile(some, [0.05, 0.5, 0.95], method="nearest")
-        # Each is divided first, so that the difference cannot overflow.
-        scale = (high / 4 - low / 4) or np.ptp(self.scores / 4) or 1
-        return float(middle), float(scale)
+    def only(self, wanted: Bools) -> Self:
+        """The `wanted` columns, numbered anew."""
+        kept = self.for_each_entry(wanted)
+        count = int(wanted.sum())
+        columns = np.repeat(np.arange(count, dtype=self.columns.dtype), self.sizes[wanted])
+        parts = self.scores[kept], self.weights[kept], self.positives[kept]
+        return type(self)(*parts, columns, count)
 
     def pooled(self) -> Self:
-        """All columns as one, in few entries."""
-        columns = np.zeros_like(self.columns)
-        return type(self)(self.scores, self.weights, self.positives, columns).binned(1)
-
-    def binned(self, count: int) -> Self:
-        """Long columns with near scores merged, so that a fit's cost stops growing."""
-        if len(self.scores) <= 4 * _BINS * count:
+        """All columns as one."""
+        if self.count == 1:
             return self
-        middle, scale = self.location_and_scale()
-        # Bins are even near the middle and widen in the tails.
-        spread = np.arcsinh((self.scores - middle) / scale)
-        spread -= spread.min()
-        spread *= (_BINS - 1) / (spread.max() or 1)
-        cells = spread.astype(np.intp) + _BINS * self.columns
-        weights = sums(cells, self.weights)
-        moments = sums(cells, self.weights * self.scores)
-        positives = sums(cells, self.positives)
-        used = np.flatnonzero(weights)
-        weights = weights[used]
-        return type(self)(moments[used] / weights, weights, positives[used], used // _BINS)
+        return self.of(self.scores, self.weights, self.positives, np.zeros_like(self.columns), 1)
+
+    def for_each_entry(self, per_column: Array) -> Array:
+        """Each entry's value of its column."""
+        return np.repeat(per_column, self.sizes)
+
+    def totals(self, values: Floats) -> Floats:
+        """The sum of `values` in each column."""
+        totals = np.zeros(self.count)
+        is_occupied = self.sizes > 0
+        totals[is_occupied] = np.add.reduceat(values, self.edges[:-1][is_occupied])
+        return totals
+
+    def losses(self, log_odds: Floats) -> Floats:
+        """Each column's log loss."""
+        softplus = np.maximum(log_odds, 0) + np.log1p(np.exp(-np.abs(log_odds)))
+        return self.totals(self.weights * softplus - self.positives * log_odds)
+
+    def quantiles(self, share: float) -> Floats:
+        """The score of the entry that lies this far through each column. None may be empty."""
+        return self.scores[self.edges[:-1] + np.rint(share * (self.sizes - 1)).astype(np.intp)]

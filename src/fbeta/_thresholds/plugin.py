@@ -4,7 +4,9 @@ The empirical threshold hangs on the few rows beside it. A calibration curve is 
 rows, and to all labels, so the threshold that it implies has less variance (docs/calibration.md).
 """
 
+from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -14,10 +16,9 @@ from fbeta._base.messages import argument
 from fbeta._base.types import Array, Bools, Floats
 from fbeta._calibration.calibration import check_scores
 from fbeta._calibration.curves import Curves
-from fbeta._calibration.fit import CurveFit, columns_of, fit_curves
+from fbeta._calibration.fit import CurveFit, fit_curves, identity_fit
 from fbeta._calibration.odds import logit, sigmoid
 from fbeta._input.task import LabelledTask
-from fbeta._input.truth import LabelledItems
 from fbeta._objectives.objective import Confusion
 from fbeta._objectives.overlap import Overlap, require_overlap
 from fbeta._scoring.counts import count_marks
@@ -37,6 +38,8 @@ from fbeta._thresholds.shared import single_threshold_search
 _PLENTY = 2000
 # A label that a threshold separates perfectly keeps that threshold, given this many positives.
 _CONVINCING = 10
+# A label without a hit borrows as many items from all labels as hold this many positives.
+_BORROWED_POSITIVES = 1.0
 # How far, in calibrated log-odds, a threshold may move to become a short decimal.
 _LEEWAY = 0.005
 _MOST_STEPS = 100
@@ -53,18 +56,36 @@ def plugin_thresholds(task: LabelledTask, empirical: Thresholds) -> Thresholds:
     check_scores(task.values, task.logits)
     if task.method == "auto" and (_is_shared(task) or not task.values.is_in_memory):
         return empirical
-    keep = _keeps_empirical(task, empirical)
+    return _improved(task, empirical, objective, partial(fit_curves, by_column=task.per_label))
+
+
+def thresholds_of_probabilities(
+    task: LabelledTask, empirical: Thresholds, objective: Overlap
+) -> Thresholds:
+    """As under "auto", for scores that are calibrated already."""
+    if _is_shared(task):
+        return empirical
+    return _improved(task, empirical, objective, partial(identity_fit, by_column=task.per_label))
+
+
+def _improved(
+    task: LabelledTask,
+    empirical: Thresholds,
+    objective: Overlap,
+    calibrate: Callable[[LabelledTask], CurveFit],
+) -> Thresholds:
+    everything = _select_everything(task)
+    keep = _keeps_empirical(task, empirical, everything)
     if keep.all():
         return empirical
 
-    task.values.in_memory("calibration")
     task = task.with_boolean_truth()
-    fit = fit_curves(task, by_column=task.per_label)
+    fit = calibrate(task)
     if _is_shared(task):
         found = _simulated_threshold(task, fit.curves)
     else:
         found = _short_decimals(task, fit.curves, logit(_best_probabilities(task, fit, objective)))
-    keep |= _breaks_floors(task, found)
+    keep |= _breaks_floors(task, found, everything)
     return assess_thresholds(task, np.where(keep, empirical.values, found))
 
 
@@ -74,14 +95,17 @@ def _is_shared(task: LabelledTask) -> bool:
     return not task.per_label and (task.sets.count > 1 or weighs_sets)
 
 
-def _keeps_empirical(task: LabelledTask, empirical: Thresholds) -> Bools:
-    """The thresholds that calibration cannot improve or, under "auto", is unlikely to."""
-    everything = _select_everything(task, task.labelled_items())
+def _keeps_empirical(task: LabelledTask, empirical: Thresholds, everything: Confusion) -> Bools:
+    """The thresholds that calibration cannot improve or, but for "plugin", is unlikely to."""
     keep: Bools = (everything.positives == 0) | (everything.selected == 0)
+    if task.per_label and everything.tp.any() and not task.floors.given:
+        keep[:] = False  # They borrow from the other labels.
     if task.method == "plugin":
         return keep
-    unweighted = replace(task, truth=replace(task.truth, weights=None))
-    positives_seen = _select_everything(task, unweighted.labelled_items()).tp
+    positives_seen = everything.tp
+    if task.truth.weights is not None:
+        unweighted = replace(task, truth=replace(task.truth, weights=None))
+        positives_seen = _select_everything(unweighted).tp
     is_perfect = (empirical.precision == 1) & (empirical.recall == 1)
     convincing = _CONVINCING if task.per_label else 1
     keep |= positives_seen >= _PLENTY
@@ -89,8 +113,9 @@ def _keeps_empirical(task: LabelledTask, empirical: Thresholds) -> Bools:
     return keep
 
 
-def _select_everything(task: LabelledTask, data: LabelledItems) -> Confusion:
+def _select_everything(task: LabelledTask) -> Confusion:
     """For each threshold, the counts if it were -inf."""
+    data = task.labelled_items()
     counts = count_marks(data, task.values.mark_items(_everything, np.zeros(())))
     return for_each_threshold(task, data, counts.confusion)
 
@@ -99,14 +124,14 @@ def _everything(scores: Backend, _: Array) -> Bools:
     return np.ones(scores.items.shape, bool)
 
 
-def _breaks_floors(task: LabelledTask, thresholds: Floats) -> Bools:
+def _breaks_floors(task: LabelledTask, thresholds: Floats, everything: Confusion) -> Bools:
+    """Which thresholds break a floor on these rows."""
     if not task.floors.given:
         return np.zeros(len(thresholds), bool)
     data = task.labelled_items()
     counts = for_each_threshold(task, data, counts_at(task, data, thresholds).confusion)
     absent = sum_by_threshold(task, data, data.unscored.absent)
-    everything = _select_everything(task, data).selected + absent
-    return task.floors.broken_by(counts, counts.selected, everything)
+    return task.floors.broken_by(counts, counts.selected, everything.selected + absent)
 
 
 def _best_probabilities(task: LabelledTask, fit: CurveFit, objective: Overlap) -> Floats:
@@ -116,18 +141,30 @@ def _best_probabilities(task: LabelledTask, fit: CurveFit, objective: Overlap) -
     """
     data = task.labelled_items()
     sample = fit.sample
-    count = data.sets.count
-    proba = sigmoid(fit.curves.linked(sample.scores, sample.columns))
+    proba = sigmoid(fit.log_odds())
     missed = data.unscored.positives
     if data.items.weights is not None:  # The sample has rescaled the weights.
         missed = missed * (sample.weights.sum() / data.items.weights.sum(dtype=float))
-    positives = sample.totals(sample.weights * proba, count) + missed
+    expected = sample.weights * proba
+    positives = sample.totals(expected) + missed
 
-    best = np.zeros(count)
+    # The few low scores of a label without a hit would put its cut so low that it selects junk.
+    # It gets a share of all labels' items beside its own, which shows what a hit looks like.
+    has_no_hit = sample.totals(sample.positives) == 0
+    loans = has_no_hit * _BORROWED_POSITIVES / positives.sum()
+    positives = positives + loans * positives.sum()
+    order = np.argsort(-proba) if has_no_hit.any() else np.empty(0, np.intp)
+    descending = -proba[order]
+    all_selected = np.append(0, sample.weights[order].cumsum())
+    all_hits = np.append(0, expected[order].cumsum())
+
+    best = np.zeros(sample.count)
     for _ in range(_MOST_STEPS):
-        selected = sample.weights * (proba >= best[sample.columns])
-        denominator = sample.totals(selected, count) + objective.b * positives
-        value = ratio(sample.totals(selected * proba, count), denominator)
+        is_selected = proba >= sample.for_each_entry(best)
+        depth = np.searchsorted(descending, -best, side="right")
+        selected = sample.totals(sample.weights * is_selected) + loans * all_selected[depth]
+        hits = sample.totals(expected * is_selected) + loans * all_hits[depth]
+        value = ratio(hits, selected + objective.b * positives)
         if np.all(value <= best):
             break
         best = np.maximum(best, value)
@@ -140,14 +177,14 @@ def _short_decimals(task: LabelledTask, curves: Curves, log_odds: Floats) -> Flo
     lower = curves.scores_at(log_odds - _LEEWAY)
     upper = curves.scores_at(log_odds + _LEEWAY)
 
-    items = task.labelled_items().items
-    values = items.values.astype(np.float64).ravel()
-    columns = columns_of(task, task.per_label).reshape(-1)
-    near = (values >= lower[columns]) & (values <= upper[columns])
-    if items.weights is not None:
-        near &= items.weights.ravel() > 0
-    values = values[near]
-    columns = columns[near]
+    scores = task.values.in_memory("calibration")
+    numbers = np.arange(len(cut)) if task.per_label else np.zeros((), np.intp)
+    near = scores.items >= scores.for_each_column(np.asarray(lower[numbers]))
+    near &= scores.items <= scores.for_each_column(np.asarray(upper[numbers]))
+    if (weights := task.labelled_items().items.weights) is not None:
+        near &= weights > 0
+    values = scores.items[near].astype(np.float64)
+    columns = np.broadcast_to(scores.for_each_column(numbers), near.shape)[near]
     # The leeway ends at the nearest score on either side.
     above = values >= cut[columns]
     np.maximum.at(lower, columns[~above], values[~above])

@@ -1,0 +1,20 @@
+"""Where the stored items of a matrix lie. Whatever the storage, they come row by row."""
+
+import numpy as np
+
+from fbeta._backends.backend import InMemory
+from fbeta._base.types import Ints
+from fbeta._engine.sets import Grid
+
+
+def flat_columns(matrix: InMemory, numbers: Ints | None = None) -> Ints:
+    """The column of each item. The columns have these `numbers`, or else their positions."""
+    if numbers is None:
+        numbers = np.arange(matrix.shape[1])
+    columns = matrix.for_each_column(numbers.astype(np.int32))
+    return np.broadcast_to(columns, matrix.items.shape).flatten()
+
+
+def row_sizes(matrix: InMemory) -> Ints:
+    """How many items each row has."""
+    return matrix.item_sets(Grid(matrix.shape, (1,))).sizes

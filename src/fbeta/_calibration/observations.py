@@ -1,0 +1,50 @@
+"""A task's stored scores, flat and on the log-odds scale."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from fbeta._base.types import Bools, Floats, Ints
+from fbeta._calibration.calibration import check_scores
+from fbeta._calibration.layout import flat_columns
+from fbeta._calibration.odds import finite_range, on_log_odds_scale
+from fbeta._calibration.sample import Sample
+from fbeta._input.task import LabelledTask
+
+
+class Observations(NamedTuple):
+    """The items that have a weight above zero, row by row."""
+
+    scores: Floats
+    truth: Bools
+    weights: Floats | None  # In items: the priors are measured against them.
+    columns: Ints
+    column_count: int
+    clip: tuple[float, float] | None  # What the log-odds of probabilities were clipped to.
+
+    def sample(self) -> Sample:
+        """The same in few entries, column by column."""
+        positives = self.truth if self.weights is None else self.weights * self.truth
+        return Sample.of(self.scores, self.weights, positives, self.columns, self.column_count)
+
+
+def observe(task: LabelledTask, *, by_column: bool) -> Observations:
+    """Check the task's scores, and pair them with their truth."""
+    values = task.values.in_memory("calibration")
+    check_scores(values, task.logits)
+    items = task.with_boolean_truth().labelled_items().items.map(np.ravel)
+    columns = flat_columns(values) if by_column else np.zeros(len(items.values), np.int32)
+    weights = None
+    if items.weights is not None:
+        kept = items.weights > 0
+        items = items.at(kept)
+        columns = columns[kept]
+        weights = items.weights.astype(np.float64)
+        if 0 < weights.sum() < len(weights):  # They are shares, not counts.
+            weights /= weights.mean()
+    if not len(columns):
+        raise ValueError("there is nothing to calibrate on: no score has a weight above zero")
+    clip = None if task.logits else finite_range(items.values)
+    scores = on_log_odds_scale(items.values, clip)
+    count = values.shape[1] if by_column else 1
+    return Observations(scores, items.truth, weights, columns, count, clip)

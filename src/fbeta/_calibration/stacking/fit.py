@@ -1,0 +1,215 @@
+"""Fitting a stack to labelled scores. The method is set out in docs/many-labels.md."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from fbeta._base.arithmetic import ratio
+from fbeta._base.types import Bools, Floats, Ints
+from fbeta._calibration.fit import CurveFit, fit_observed
+from fbeta._calibration.layout import row_sizes
+from fbeta._calibration.links import Links
+from fbeta._calibration.observations import Observations, observe
+from fbeta._calibration.odds import sigmoid
+from fbeta._calibration.stacking import kernels
+from fbeta._calibration.stacking.ridge import (
+    Regressions,
+    fit_if_convincing,
+    residuals_and_variances,
+)
+from fbeta._calibration.stacking.rows import SUREST, Rows
+from fbeta._calibration.stacking.stack import Stack
+from fbeta._input.task import LabelledTask
+
+# benchmarks/many_labels.py chooses these two, leaving out each data set in turn.
+NEIGHBOURS = 16
+PENALTY_SHARE = 1.0
+# How firmly an intercept and a slope are held: those of all labels, and those of one.
+_SHARED_PRECISION = 1.0, 1.0
+_OWN_PRECISION = 5.0, 50.0
+# The regressions see about this share of a label's items, and more where the data are few.
+_DRAWN_SHARE = 1 / 16
+_FEWEST_DRAWN = 1 << 17
+_FEWEST_DRAWN_A_LABEL = 128
+_DECIMALS = 4  # Further ones would be noise, and lengthen the file.
+
+
+class _Labels(NamedTuple):
+    """What the plain calibration says of each label."""
+
+    centres: Floats  # The mean log-odds of its stored scores.
+    means: Floats  # Its mean probability, to which a row that does not store it adds 0.
+    rates: Floats  # The chance that an item is drawn, for each unit of its surprise.
+
+
+class _Drawn(NamedTuple):
+    """The items that the regressions see, row by row."""
+
+    positions: Ints
+    columns: Ints
+    truth: Bools
+    weights: Floats
+    bias: Floats  # What being drawn adds to an item's log-odds.
+
+
+class _Corrections(NamedTuple):
+    """Each label's coefficients. A neighbour whose weight is 0 is none."""
+
+    slopes: Floats
+    intercepts: Floats
+    neighbours: Ints
+    weights: Floats
+
+
+def fit_stack(task: LabelledTask) -> tuple[CurveFit, Stack]:
+    """The plain calibration of a matrix, and the stack upon it. Its sets must span the rows."""
+    items = observe(task, by_column=True)
+    fit = fit_observed(items, by_column=True)
+    plain = Links.of(fit.curves.links)(items.scores, items.columns, fit.curves.table())
+    rows = Rows.of(_offsets(task), items.columns, plain)
+    labels = _describe_labels(fit, items, rows)
+    drawn = _draw(items, rows, labels.rates)
+
+    context = rows.context(labels.centres, drawn.positions)
+    shared, intercept = _fit_shared(context, drawn)
+    own = _fit_each_label(rows, labels.means, drawn, shared @ context + intercept)
+    is_used = own.weights != 0
+    stack = Stack(
+        shared=shared,
+        centres=labels.centres,
+        slopes=own.slopes,
+        intercepts=np.round(own.intercepts + own.slopes * intercept, _DECIMALS),
+        edges=np.append(0, is_used.sum(axis=1).cumsum()),
+        neighbours=own.neighbours[is_used],
+        weights=own.weights[is_used],
+    )
+    return fit, stack
+
+
+def _offsets(task: LabelledTask) -> Ints:
+    """Those of the rows that have observations."""
+    sizes = row_sizes(task.values.in_memory("calibration"))
+    if task.truth.weights is not None:
+        sizes = sizes[task.truth.weights > 0]
+    return np.append(0, np.cumsum(sizes[sizes > 0], dtype=np.intp))
+
+
+def _describe_labels(fit: CurveFit, items: Observations, rows: Rows) -> _Labels:
+    sample = fit.sample
+    log_odds = np.clip(fit.log_odds(), -SUREST, SUREST)
+    proba = sigmoid(log_odds)
+    weights = sample.totals(sample.weights)
+    firsts = rows.offsets[:-1]
+    all_rows = len(firsts) if items.weights is None else items.weights[firsts].sum()
+
+    sizes = weights * (len(items.scores) / weights.sum())
+    least_share = max(_DRAWN_SHARE, _FEWEST_DRAWN / len(items.scores))
+    shares = np.maximum(least_share, ratio(_FEWEST_DRAWN_A_LABEL, sizes))
+    mean_surprise = ratio(sample.totals(2 * sample.weights * proba * (1 - proba)), weights)
+    return _Labels(
+        centres=np.round(ratio(sample.totals(sample.weights * log_odds), weights), _DECIMALS),
+        means=sample.totals(sample.weights * proba) / all_rows,
+        rates=np.where(shares < 1, ratio(shares, mean_surprise), np.inf),
+    )
+
+
+def _draw(items: Observations, rows: Rows, rates: Floats) -> _Drawn:
+    """Local case-control sampling: an item that the plain calibration foresaw teaches little.
+
+    The bias is known, so the likelihood of the drawn items is exact, and so is their evidence.
+    """
+    kept = np.empty(len(items.truth), bool)
+    kernels.draw_surprises(rows.columns, rows.proba, items.truth, rates, kept)
+    positions = np.flatnonzero(kept)
+    columns = rows.columns[positions]
+    proba = rows.proba[positions]
+    if_positive = np.minimum(1, rates[columns] * (1 - proba))
+    if_negative = np.minimum(1, rates[columns] * proba)
+    weights = np.ones(len(positions)) if items.weights is None else items.weights[positions]
+    bias = np.log(if_positive / if_negative)
+    return _Drawn(positions, columns, items.truth[positions], weights, bias)
+
+
+def _fit_shared(context: Floats, drawn: _Drawn) -> tuple[Floats, float]:
+    """The weights of the context, and an intercept, which all labels share."""
+    own_log_odds_alone = np.array([1.0, 0.0, 0.0, 0.0])
+    if not len(drawn.positions):
+        return own_log_odds_alone, 0.0
+    middle = context @ drawn.weights / drawn.weights.sum()
+    design = np.ones((len(drawn.positions), 1 + len(context)))
+    np.subtract(context.T, middle, out=design[:, 1:])
+    edges = np.array([0, len(design)])
+    problem = Regressions(design, context[0] + drawn.bias, drawn.truth, drawn.weights, edges)
+    found = fit_if_convincing(problem, _SHARED_PRECISION)
+    if found is None:
+        return own_log_odds_alone, 0.0
+    weights = np.round(own_log_odds_alone + found[0, 1:], _DECIMALS)
+    return weights, float(found[0, 0] - (weights - own_log_odds_alone) @ middle)
+
+
+def _fit_each_label(rows: Rows, means: Floats, drawn: _Drawn, log_odds: Floats) -> _Corrections:
+    """Correct the drawn items' shared `log_odds` by each label's neighbours."""
+    count = len(means)
+    width = min(NEIGHBOURS, count - 1)
+    corrections = _Corrections(
+        slopes=np.ones(count),
+        intercepts=np.zeros(count),
+        neighbours=np.zeros((count, width), np.int32),
+        weights=np.zeros((count, width)),
+    )
+    # A label with fewer items than neighbours would learn little, and cost more than its items.
+    sizes = np.bincount(drawn.columns, minlength=count)
+    is_fitted = sizes > width
+    if not width or not is_fitted.any():
+        return corrections
+    labels = np.flatnonzero(is_fitted)
+    kept = np.flatnonzero(is_fitted[drawn.columns])
+    groups = (np.cumsum(is_fitted) - 1)[drawn.columns[kept]]
+    order = np.argsort(groups.astype(np.min_scalar_type(count)), kind="stable")
+    by_label = kept[order]
+    problem = Regressions(
+        design=np.ones((len(kept), 2 + width)),
+        offsets=(log_odds + drawn.bias)[by_label],
+        truth=drawn.truth[by_label],
+        weights=drawn.weights[by_label],
+        edges=np.append(0, sizes[labels].cumsum()),
+    )
+    row_numbers = np.searchsorted(rows.offsets, drawn.positions, side="right") - 1
+    neighbours = _neighbours(rows, means, labels, problem, row_numbers[by_label], width)
+
+    means = np.append(means, 0)  # The column after the last stands for no neighbour.
+    places = np.empty_like(order)
+    places[order] = np.arange(len(order))
+    problem.design[:, 1] = log_odds[by_label]
+    wanted = drawn.positions[kept], groups, places
+    flat = rows.offsets, rows.columns, rows.proba
+    kernels.gather_neighbours(*flat, means, *wanted, neighbours, 2, problem.design)
+    found = fit_if_convincing(problem, _OWN_PRECISION, PENALTY_SHARE)
+    if found is not None:
+        weights = np.round(found[:, 2:], _DECIMALS)
+        corrections.slopes[labels] = np.round(1 + found[:, 1], _DECIMALS)
+        corrections.intercepts[labels] = found[:, 0] - (weights * means[neighbours]).sum(axis=1)
+        corrections.neighbours[labels] = neighbours
+        corrections.weights[labels] = weights
+    return corrections
+
+
+def _neighbours(
+    rows: Rows, means: Floats, labels: Ints, problem: Regressions, row_numbers: Ints, width: int
+) -> Ints:
+    """For each of the `labels`, the others that stand out in the rows where it is in doubt.
+
+    Only a few leaders of each row are looked at, so no step visits all pairs of labels.
+    """
+    offsets = np.append(0, np.minimum(np.diff(rows.offsets), width + 1).cumsum())
+    leaders = offsets, np.empty(offsets[-1], np.int32), np.empty(offsets[-1])
+    kernels.find_leaders(rows.offsets, rows.columns, rows.proba, means, *leaders)
+    errors = residuals_and_variances(problem.offsets, problem.truth, problem.weights)
+    count = len(means)
+    # Chance reaches this in hardly any of all the pairs, so such picks do not sway the evidence.
+    significant = 4 * np.log(count)
+    neighbours = np.full((len(labels), width), count, np.int32)
+    kernels.choose_neighbours(
+        labels, problem.edges, row_numbers, *errors, *leaders, count, significant, neighbours
+    )
+    return neighbours

@@ -1,0 +1,127 @@
+"""Many small logistic regressions, under one ridge penalty that their marginal likelihood picks."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from fbeta._base.types import Bools, Floats, Ints
+from fbeta._calibration.odds import sigmoid
+from fbeta._calibration.stacking.kernels import add_derivatives, apply_coefficients
+
+_PENALTIES = 2.0 ** np.arange(-3, 15, 0.5)
+# The log of the Bayes factor that the features must reach, or they are not used at all.
+_CONVINCING = 3.0
+_MOST_STEPS = 30
+_MOST_HALVINGS = 30
+_CONVERGED = 0.02  # In nats, for each group.
+
+
+class Regressions(NamedTuple):
+    """Groups of items, each between two `edges` and none empty.
+
+    An item's log-odds are its offset, plus its features times its group's coefficients.
+    """
+
+    design: Floats  # A row an item.
+    offsets: Floats
+    truth: Bools
+    weights: Floats
+    edges: Ints
+
+    def log_odds(self, coefficients: Floats) -> Floats:
+        """Each item's, given a row of coefficients for each group."""
+        products = np.empty(len(self.offsets))
+        apply_coefficients(self.design, self.edges, coefficients, products)
+        products += self.offsets
+        return products
+
+    def losses(self, log_odds: Floats) -> Floats:
+        """Each group's log loss."""
+        softplus = np.maximum(log_odds, 0) + np.log1p(np.exp(-np.abs(log_odds)))
+        return np.add.reduceat(self.weights * (softplus - self.truth * log_odds), self.edges[:-1])
+
+    def derivatives(self, log_odds: Floats) -> tuple[Floats, Floats]:
+        """The gradient and the Hessian of each group's log loss."""
+        residuals, variances = residuals_and_variances(log_odds, self.truth, self.weights)
+        width = self.design.shape[1]
+        gradients = np.zeros((len(self.edges) - 1, width))
+        hessians = np.zeros((len(gradients), width, width))
+        add_derivatives(self.design, self.edges, residuals, variances, gradients, hessians)
+        return gradients, hessians
+
+
+def residuals_and_variances(
+    log_odds: Floats, truth: Bools, weights: Floats
+) -> tuple[Floats, Floats]:
+    """The first two derivatives of each item's log loss."""
+    proba = sigmoid(log_odds)
+    return weights * (proba - truth), weights * proba * (1 - proba)
+
+
+def fit_if_convincing(
+    problem: Regressions, precision: tuple[float, ...], penalty_share: float = 1.0
+) -> Floats | None:
+    """Each group's coefficients; or None, if the data do not speak for the features on trial.
+
+    The first features have priors of the given `precision`. The rest are on trial, and get
+    `penalty_share` of the penalty with the highest marginal likelihood.
+    """
+    gradients, hessians = problem.derivatives(problem.offsets)
+    evidence = log_bayes_factors(gradients, hessians, precision, _PENALTIES)
+    if evidence.max() < _CONVINCING:
+        return None
+    pull = np.full(gradients.shape[1], penalty_share * _PENALTIES[evidence.argmax()])
+    pull[: len(precision)] = precision
+    return _newton(problem, pull, gradients, hessians)
+
+
+def log_bayes_factors(
+    gradients: Floats, hessians: Floats, precision: tuple[float, ...], penalties: Floats
+) -> Floats:
+    """For each penalty, the evidence for the features on trial, if the log loss is quadratic."""
+    given = slice(len(precision))
+    tried = slice(len(precision), None)
+    # The first features are integrated out, which leaves the Schur complement.
+    explained = np.linalg.solve(
+        hessians[:, given, given] + np.diag(precision), hessians[:, given, tried]
+    )
+    hessian = hessians[:, tried, tried] - hessians[:, tried, given] @ explained
+    gradient = gradients[:, None, tried] - gradients[:, None, given] @ explained
+    curvatures, directions = np.linalg.eigh(hessian)
+    curvatures = np.maximum(curvatures, 0).ravel()
+    squares = np.square(gradient @ directions).ravel()
+    terms = (
+        squares / (curvatures + penalty) - np.log1p(curvatures / penalty) for penalty in penalties
+    )
+    return np.array([each.sum() / 2 for each in terms])
+
+
+def _newton(problem: Regressions, pull: Floats, gradients: Floats, hessians: Floats) -> Floats:
+    """From coefficients of zero, where the derivatives are those given."""
+
+    def assess(coefficients: Floats) -> tuple[Floats, Floats]:
+        """Each item's log-odds, and each group's objective."""
+        log_odds = problem.log_odds(coefficients)
+        return log_odds, problem.losses(log_odds) + coefficients**2 @ pull / 2
+
+    coefficients = np.zeros_like(gradients)
+    value = problem.losses(problem.offsets)
+    for _ in range(_MOST_STEPS):
+        gradients = gradients + pull * coefficients
+        step = _solve(hessians, pull, gradients)
+        if np.all((step * gradients).sum(axis=1) / 2 <= _CONVERGED):
+            return coefficients - step
+        for _ in range(_MOST_HALVINGS):
+            log_odds, tried = assess(coefficients - step)
+            if not (worse := tried > value + _CONVERGED).any():
+                break
+            step[worse] /= 2
+        coefficients = coefficients - step
+        value = tried
+        gradients, hessians = problem.derivatives(log_odds)
+    return coefficients
+
+
+def _solve(hessians: Floats, pull: Floats, gradients: Floats) -> Floats:
+    damped = hessians + np.diag(pull)
+    return np.asarray(np.linalg.solve(damped, gradients[..., None])[..., 0])
