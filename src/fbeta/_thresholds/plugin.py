@@ -79,6 +79,7 @@ def _improved(
     if keep.all():
         return empirical
 
+    task.values.in_memory("calibration")
     task = task.with_boolean_truth()
     fit = calibrate(task)
     if _is_shared(task):
