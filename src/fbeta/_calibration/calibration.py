@@ -142,7 +142,7 @@ class Calibration:
         if self.class_axis is not None:
             added["class_axis"] = self.class_axis
         if self._stack:
-            added["stack"] = self._stack.to_fields()
+            added["stack"] = self._stack.to_entries()
         return fields | added, 2 if added else 1
 
     def _predict_classes(self, scores: Backend) -> Floats:
@@ -202,4 +202,4 @@ def calibration_from_fields(document: dict[str, Any]) -> Calibration:
     shows_logits = curves.clip is not None or any(not 0 <= knot <= 1 for knot in links[0].knots)
     if takes_logits and shows_logits:
         fields["_score_range"] = LOGITS
-    return Calibration(_curves=curves, _stack=stack and Stack.from_entry(stack), **fields)
+    return Calibration(_curves=curves, _stack=stack and Stack.from_entries(stack), **fields)

@@ -33,29 +33,18 @@ class LineEntry(Struct, forbid_unknown_fields=True):
     intercept: Finite
 
 
-class StackedLabelEntry(Struct, forbid_unknown_fields=True):
+class StackEntry(Struct, forbid_unknown_fields=True):
     """What one label draws from its row."""
 
     centre: Coefficient
-    slope: Coefficient
     intercept: Coefficient
+    context: tuple[Coefficient, Coefficient, Coefficient, Coefficient]
     neighbours: list[Index]
     weights: list[Coefficient]
 
     def __post_init__(self) -> None:
         are_paired = len(self.neighbours) == len(self.weights)
         _require(are_paired, "`neighbours` and `weights` differ in length")
-
-
-class StackEntry(Struct, forbid_unknown_fields=True):
-    """What stacking adds to the columns' curves."""
-
-    shared: tuple[Coefficient, Coefficient, Coefficient, Coefficient]
-    labels: Annotated[list[StackedLabelEntry], Meta(min_length=1)]
-
-    def __post_init__(self) -> None:
-        last = max(max(label.neighbours, default=0) for label in self.labels)
-        _require(last < len(self.labels), f"`neighbours` has {last}, beyond the `labels`")
 
 
 class CalibrationFile(Struct, forbid_unknown_fields=True):
@@ -71,7 +60,7 @@ class CalibrationFile(Struct, forbid_unknown_fields=True):
     # From version 2.
     lower_is_positive: bool = False
     class_axis: Annotated[int, Meta(ge=-64, le=64)] | None = None
-    stack: StackEntry | None = None
+    stack: Annotated[list[StackEntry], Meta(min_length=1)] | None = None
 
     def __post_init__(self) -> None:
         has_raw_knots = self.logits and self.class_axis is None
@@ -93,7 +82,9 @@ class CalibrationFile(Struct, forbid_unknown_fields=True):
         is_stacked = self.method == "stacked"
         _require(is_stacked == bool(self.stack), "`stack` must be there just if `method` says so")
         if self.stack:
-            _require(len(self.stack.labels) == len(lines), "`labels` and `lines` differ in length")
+            _require(len(self.stack) == len(lines), "`stack` and `lines` differ in length")
+            last = max(max(label.neighbours, default=0) for label in self.stack)
+            _require(last < len(lines), f"`neighbours` has {last}, beyond the labels")
 
 
 def _require(condition: bool, fault: str) -> None:

@@ -12,18 +12,20 @@ from fbeta._calibration.links import Links
 from fbeta._calibration.observations import Observations, observe
 from fbeta._calibration.odds import sigmoid
 from fbeta._calibration.stacking import kernels
-from fbeta._calibration.stacking.ridge import (
-    Regressions,
-    fit_if_convincing,
-    residuals_and_variances,
-)
+from fbeta._calibration.stacking.ridge import Regressions, Ridge, residuals_and_variances
 from fbeta._calibration.stacking.rows import SUREST, Rows
 from fbeta._calibration.stacking.stack import Stack
 from fbeta._input.task import LabelledTask
 
-# benchmarks/many_labels.py chooses these two, leaving out each data set in turn.
+# benchmarks/many_labels.py chooses the first three constants, leaving out each data set in turn.
 NEIGHBOURS = 16
-PENALTY_SHARE = 1.0
+# The neighbours' penalty starts here, and rises until the evidence against it is tolerable, in
+# nats a label. The likeliest penalty would be too strong for rare labels, which macro-F1 rewards.
+LEAST_PENALTY = 0.5
+TOLERATED = 1.0
+# The log Bayes factor at which labels count as related. Below it, the plain calibration stays.
+_CONVINCING = 3.0
+_PENALTY_STEPS = 2.0 ** np.arange(0, 15, 0.5)
 # How firmly an intercept and a slope are held: those of all labels, and those of one.
 _SHARED_PRECISION = 1.0, 1.0
 _OWN_PRECISION = 5.0, 50.0
@@ -31,6 +33,7 @@ _OWN_PRECISION = 5.0, 50.0
 _DRAWN_SHARE = 1 / 16
 _FEWEST_DRAWN = 1 << 17
 _FEWEST_DRAWN_A_LABEL = 128
+_MOST_FOR_SHARED = 1 << 16
 _DECIMALS = 4  # Further ones would be noise, and lengthen the file.
 
 
@@ -52,8 +55,16 @@ class _Drawn(NamedTuple):
     bias: Floats  # What being drawn adds to an item's log-odds.
 
 
+class _Shared(NamedTuple):
+    """The coefficients of the context, from one regression over all labels."""
+
+    intercept: float
+    weights: Floats
+    is_convincing: bool
+
+
 class _Corrections(NamedTuple):
-    """Each label's coefficients. A neighbour whose weight is 0 is none."""
+    """Each label's line through its shared log-odds, and its neighbours: none, at weight 0."""
 
     slopes: Floats
     intercepts: Floats
@@ -71,14 +82,14 @@ def fit_stack(task: LabelledTask) -> tuple[CurveFit, Stack]:
     drawn = _draw(items, rows, labels.rates)
 
     context = rows.context(labels.centres, drawn.positions)
-    shared, intercept = _fit_shared(context, drawn)
-    own = _fit_each_label(rows, labels.means, drawn, shared @ context + intercept)
+    shared = _fit_shared(context, drawn)
+    log_odds = shared.intercept + shared.weights @ context
+    own = _fit_each_label(rows, labels.means, drawn, log_odds, shared.is_convincing)
     is_used = own.weights != 0
     stack = Stack(
-        shared=shared,
         centres=labels.centres,
-        slopes=own.slopes,
-        intercepts=np.round(own.intercepts + own.slopes * intercept, _DECIMALS),
+        intercepts=np.round(own.intercepts + own.slopes * shared.intercept, _DECIMALS),
+        context_weights=np.round(own.slopes[:, None] * shared.weights, _DECIMALS),
         edges=np.append(0, is_used.sum(axis=1).cumsum()),
         neighbours=own.neighbours[is_used],
         weights=own.weights[is_used],
@@ -130,24 +141,30 @@ def _draw(items: Observations, rows: Rows, rates: Floats) -> _Drawn:
     return _Drawn(positions, columns, items.truth[positions], weights, bias)
 
 
-def _fit_shared(context: Floats, drawn: _Drawn) -> tuple[Floats, float]:
-    """The weights of the context, and an intercept, which all labels share."""
-    own_log_odds_alone = np.array([1.0, 0.0, 0.0, 0.0])
-    if not len(drawn.positions):
-        return own_log_odds_alone, 0.0
-    middle = context @ drawn.weights / drawn.weights.sum()
-    design = np.ones((len(drawn.positions), 1 + len(context)))
-    np.subtract(context.T, middle, out=design[:, 1:])
-    edges = np.array([0, len(design)])
-    problem = Regressions(design, context[0] + drawn.bias, drawn.truth, drawn.weights, edges)
-    found = fit_if_convincing(problem, _SHARED_PRECISION)
-    if found is None:
-        return own_log_odds_alone, 0.0
-    weights = np.round(own_log_odds_alone + found[0, 1:], _DECIMALS)
-    return weights, float(found[0, 0] - (weights - own_log_odds_alone) @ middle)
+def _fit_shared(context: Floats, drawn: _Drawn) -> _Shared:
+    plain = _Shared(0.0, np.array([1.0, 0.0, 0.0, 0.0]), is_convincing=False)
+    count = len(drawn.positions)
+    if not count:
+        return plain
+    # Five coefficients need no more items than these.
+    some = np.flatnonzero(np.random.default_rng(0).random(count) < _MOST_FOR_SHARED / count)
+    weights = drawn.weights[some]
+    middle = np.average(context[:, some], axis=1, weights=weights)
+    design = np.ones((len(some), 1 + len(context)))
+    design[:, 1:] = context[:, some].T - middle
+    offsets = context[0, some] + drawn.bias[some]
+    problem = Regressions(design, offsets, drawn.truth[some], weights, np.array([0, len(some)]))
+    ridge = Ridge(problem, _SHARED_PRECISION)
+    evidence = ridge.evidence(_PENALTY_STEPS)
+    if evidence.max() < _CONVINCING:
+        return plain
+    (found,) = ridge.fit(_PENALTY_STEPS[evidence.argmax()])
+    return _Shared(found[0] - found[1:] @ middle, plain.weights + found[1:], is_convincing=True)
 
 
-def _fit_each_label(rows: Rows, means: Floats, drawn: _Drawn, log_odds: Floats) -> _Corrections:
+def _fit_each_label(
+    rows: Rows, means: Floats, drawn: _Drawn, log_odds: Floats, are_related: bool
+) -> _Corrections:
     """Correct the drawn items' shared `log_odds` by each label's neighbours."""
     count = len(means)
     width = min(NEIGHBOURS, count - 1)
@@ -184,10 +201,14 @@ def _fit_each_label(rows: Rows, means: Floats, drawn: _Drawn, log_odds: Floats) 
     wanted = drawn.positions[kept], groups, places
     flat = rows.offsets, rows.columns, rows.proba
     kernels.gather_neighbours(*flat, means, *wanted, neighbours, 2, problem.design)
-    found = fit_if_convincing(problem, _OWN_PRECISION, PENALTY_SHARE)
-    if found is not None:
+    ridge = Ridge(problem, _OWN_PRECISION)
+    penalties = LEAST_PENALTY * _PENALTY_STEPS
+    evidence = ridge.evidence(penalties)
+    is_tolerable = evidence >= -TOLERATED * len(labels)
+    if (are_related or evidence.max() >= _CONVINCING) and is_tolerable.any():
+        found = ridge.fit(penalties[is_tolerable.argmax()])
         weights = np.round(found[:, 2:], _DECIMALS)
-        corrections.slopes[labels] = np.round(1 + found[:, 1], _DECIMALS)
+        corrections.slopes[labels] = 1 + found[:, 1]
         corrections.intercepts[labels] = found[:, 0] - (weights * means[neighbours]).sum(axis=1)
         corrections.neighbours[labels] = neighbours
         corrections.weights[labels] = weights

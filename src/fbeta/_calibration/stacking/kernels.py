@@ -53,6 +53,20 @@ def describe_rows(
 
 
 @kernel
+def add_context(columns: Ints, context: Floats, weights: Floats, log_odds: Floats) -> None:
+    """Add each item's context, under the weights of its column.
+
+    A matrix product would not do: its rounding may depend on the other items.
+    """
+    for at in range(len(columns)):
+        column = np.uintp(columns[at])
+        total = log_odds[at]
+        for feature in range(len(context)):
+            total += weights[column, feature] * context[feature, at]
+        log_odds[at] = total
+
+
+@kernel
 def add_neighbours(
     offsets: Ints,
     columns: Ints,

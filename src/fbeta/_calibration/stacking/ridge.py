@@ -1,4 +1,4 @@
-"""Many small logistic regressions, under one ridge penalty that their marginal likelihood picks."""
+"""Many small ridge logistic regressions at once, and the evidence for their features."""
 
 from typing import NamedTuple
 
@@ -8,9 +8,6 @@ from fbeta._base.types import Bools, Floats, Ints
 from fbeta._calibration.odds import sigmoid
 from fbeta._calibration.stacking.kernels import add_derivatives, apply_coefficients
 
-_PENALTIES = 2.0 ** np.arange(-3, 15, 0.5)
-# The log of the Bayes factor that the features must reach, or they are not used at all.
-_CONVINCING = 3.0
 _MOST_STEPS = 30
 _MOST_HALVINGS = 30
 _CONVERGED = 0.02  # In nats, for each group.
@@ -58,27 +55,29 @@ def residuals_and_variances(
     return weights * (proba - truth), weights * proba * (1 - proba)
 
 
-def fit_if_convincing(
-    problem: Regressions, precision: tuple[float, ...], penalty_share: float = 1.0
-) -> Floats | None:
-    """Each group's coefficients; or None, if the data do not speak for the features on trial.
+class Ridge:
+    """Regressions whose first features have priors of a given `precision`. The rest are on trial."""
 
-    The first features have priors of the given `precision`. The rest are on trial, and get
-    `penalty_share` of the penalty with the highest marginal likelihood.
-    """
-    gradients, hessians = problem.derivatives(problem.offsets)
-    evidence = log_bayes_factors(gradients, hessians, precision, _PENALTIES)
-    if evidence.max() < _CONVINCING:
-        return None
-    pull = np.full(gradients.shape[1], penalty_share * _PENALTIES[evidence.argmax()])
-    pull[: len(precision)] = precision
-    return _newton(problem, pull, gradients, hessians)
+    def __init__(self, problem: Regressions, precision: tuple[float, ...]) -> None:
+        self._problem = problem
+        self._precision = precision
+        self._at_zero = problem.derivatives(problem.offsets)
+
+    def evidence(self, penalties: Floats) -> Floats:
+        """The log Bayes factor of the features on trial, under each of these penalties."""
+        return _log_bayes_factors(*self._at_zero, self._precision, penalties)
+
+    def fit(self, penalty: float) -> Floats:
+        """A row of coefficients for each group."""
+        pull = np.full(self._problem.design.shape[1], penalty)
+        pull[: len(self._precision)] = self._precision
+        return _newton(self._problem, pull, *self._at_zero)
 
 
-def log_bayes_factors(
+def _log_bayes_factors(
     gradients: Floats, hessians: Floats, precision: tuple[float, ...], penalties: Floats
 ) -> Floats:
-    """For each penalty, the evidence for the features on trial, if the log loss is quadratic."""
+    """Exact if the log loss is quadratic in the coefficients."""
     given = slice(len(precision))
     tried = slice(len(precision), None)
     # The first features are integrated out, which leaves the Schur complement.

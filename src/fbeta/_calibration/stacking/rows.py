@@ -11,7 +11,7 @@ from fbeta._calibration.curves import Curves
 from fbeta._calibration.layout import flat_columns, row_sizes
 from fbeta._calibration.links import Links
 from fbeta._calibration.odds import logit, on_log_odds_scale, sigmoid
-from fbeta._calibration.stacking.kernels import add_neighbours, describe_rows
+from fbeta._calibration.stacking.kernels import add_context, add_neighbours, describe_rows
 from fbeta._calibration.stacking.stack import Stack
 
 # Log-odds beyond this are as good as certain, and must not outweigh the rest of their row.
@@ -69,10 +69,8 @@ def stacked_probabilities(curves: Curves, stack: Stack, scores: InMemory, known:
 
 def _stacked_log_odds(stack: Stack, rows: Rows) -> Floats:
     context = rows.context(stack.centres, np.arange(len(rows.columns)))
-    # Not a matrix product, whose rounding may depend on the other rows.
-    log_odds: Floats = (stack.shared[:, None] * context).sum(axis=0)
-    log_odds *= stack.slopes.take(rows.columns)
-    log_odds += stack.intercepts.take(rows.columns)
+    log_odds = stack.intercepts.take(rows.columns)
+    add_context(rows.columns, context, stack.context_weights, log_odds)
     if len(stack.weights):
         pairs = stack.edges, stack.neighbours, stack.weights
         add_neighbours(rows.offsets, rows.columns, rows.proba, *pairs, log_odds)
