@@ -39,55 +39,57 @@ def stacked(bags):
     return stack(bags), np.array([bag.shape[0] for bag in bags])
 
 
-def instance_scores(bags, Y, new, C):
+def instance_scores(bags, Y, new):
     """Logistic regression with each bag's labels on all its instances; a bag scores as its best."""
     (X, sizes), (new_X, new_sizes) = stacked(bags), stacked(new)
     scores = np.full((new_X.shape[0], Y.shape[1]), -100.0)
     for label in np.flatnonzero(Y.any(axis=0)):
-        model = LogisticRegression(C=C, max_iter=1000).fit(X, np.repeat(Y[:, label], sizes))
+        model = LogisticRegression(max_iter=1000).fit(X, np.repeat(Y[:, label], sizes))
         scores[:, label] = model.decision_function(new_X)
     return np.maximum.reduceat(scores, np.cumsum(new_sizes) - new_sizes)
 
 
-def baseline(bags, Y, new, C):
+def baseline(bags, Y, new):
     """The instance-level model with a threshold tuned out of fold, as ours has."""
     held_out = np.empty(Y.shape)
     for train, test in KFold(5, shuffle=True, random_state=0).split(Y):
-        held_out[test] = instance_scores(take(bags, train), Y[train], take(bags, test), C)
-    return fbeta.tune(Y, held_out, average="micro").predict(instance_scores(bags, Y, new, C))
+        held_out[test] = instance_scores(take(bags, train), Y[train], take(bags, test))
+    return fbeta.tune(Y, held_out, average="micro").predict(instance_scores(bags, Y, new))
 
 
 def take(bags, indices):
     return [bags[index] for index in indices]
 
 
-def one_label_fold(data, train, test):
-    """The truth of the test bags, and then each learner's prediction in the order of LEARNERS."""
+def pooled_rivals(data, train, test):
+    """Each rival's prediction, in the order of LEARNERS."""
     y = data["y"] == 1
-    raw = [data["X"][data["bag"] == bag].astype(float) for bag in range(len(y))]
-    ours = fbeta.LatentFBetaSVC(**RECOMMENDED).fit(take(raw, train), y[train])
-    guesses = [ours.predict(take(raw, test))]
-
     bags = scaled_bags(data, train)
     pooled = np.array([np.r_[bag.mean(axis=0), bag.max(axis=0)] for bag in bags])
     pooled = StandardScaler().fit(pooled[train]).transform(pooled)
+    guesses = []
     for model, candidates in RIVALS:
         rival = Rival(model, candidates, pooled[train], y[train])
         guesses += [predict(pooled[test]) for predict in (rival.for_f1(), rival.for_accuracy())]
-    return {"labels": [y[test], *guesses], "pooling": ours.pooling_}
+    return guesses
 
 
 def one_label(arguments, name):
     """Each learner's accuracy and F1, and the share of our fits that chose the mean."""
     data = load_dataset(arguments.data, name)
+    y = data["y"] == 1
+    bags = [data["X"][data["bag"] == bag].astype(float) for bag in range(len(y))]
     splitter = RepeatedStratifiedKFold(n_splits=10, n_repeats=2, random_state=0)
-    folds = [
-        cached(arguments.cache, f"bags-{name}-{number}", one_label_fold, data, *split)
-        for number, split in enumerate(splitter.split(data["y"], data["y"]))
-    ]
-    truth, *guesses = np.hstack([fold["labels"] for fold in folds])
+    folds = []
+    poolings = []
+    for number, (train, test) in enumerate(splitter.split(data["y"], data["y"])):
+        ours = fbeta.LatentFBetaSVC(**RECOMMENDED).fit(take(bags, train), y[train])
+        rivals = cached(arguments.cache, f"bags-{name}-{number}", pooled_rivals, data, train, test)
+        folds.append([y[test], ours.predict(take(bags, test)), *rivals])
+        poolings.append(ours.pooling_)
+    truth, *guesses = np.hstack(folds)
     scores = [[np.mean(truth == guess), fbeta.score(truth, guess)] for guess in guesses]
-    return scores, np.mean([fold["pooling"] == "mean" for fold in folds])
+    return scores, poolings.count("mean") / len(poolings)
 
 
 def bags_table(arguments):
@@ -101,24 +103,20 @@ def bags_table(arguments):
     publish("train.md", "bags", ["Data", *LEARNERS, "Chose the mean"], rows)
 
 
-def many_labels_fold(data, train, test):
-    Y = data["Y"] == 1
-    bags = scaled_bags(data, train)
-    known = take(bags, train)
-    new = take(bags, test)
-    ours = fbeta.LatentFBetaSVC(average="micro").fit(known, Y[train]).predict(new)
-    return [Y[test], ours, baseline(known, Y[train], new, 1.0)]
-
-
 def many_labels(arguments, name):
     data = load_dataset(arguments.data, name)
-    splits = KFold(3, shuffle=True, random_state=0).split(data["Y"])
+    Y = data["Y"] == 1
+    splits = KFold(3, shuffle=True, random_state=0).split(Y)
     if "is_train" in data:
         splits = [(np.flatnonzero(data["is_train"]), np.flatnonzero(data["is_train"] == 0))]
-    folds = [
-        cached(arguments.cache, f"relations-{name}-{number}", many_labels_fold, data, *split)
-        for number, split in enumerate(splits)
-    ]
+    folds = []
+    for number, (train, test) in enumerate(splits):
+        bags = scaled_bags(data, train)
+        known = take(bags, train)
+        new = take(bags, test)
+        ours = fbeta.LatentFBetaSVC(average="micro").fit(known, Y[train]).predict(new)
+        key = f"relations-{name}-{number}"
+        folds.append([Y[test], ours, cached(arguments.cache, key, baseline, known, Y[train], new)])
     truth, *guesses = np.concatenate(folds, axis=1)
     scores = [fbeta.score(truth, guess, average="micro") for guess in guesses]
     return [name, *data["Y"].shape, *(f"{score:.3f}" for score in scores)]

@@ -43,47 +43,46 @@ def binary_problem(folder, name):
     return data["X"].astype(float), labels[:, np.where(shares < 0.25, shares, 0).argmax()]
 
 
-def predictions(X, y, new):
-    """Each learner's prediction for `new`, in the order of LEARNERS."""
+def splits(X, y):
+    """Scaled training and test rows, with their labels. Small sets are split three times over."""
+    repeats = 3 if len(y) < 1000 else 1
+    splitter = RepeatedStratifiedKFold(n_splits=4, n_repeats=repeats, random_state=0)
+    for train, test in splitter.split(X, y):
+        scaler = StandardScaler() if isinstance(X, np.ndarray) else TfidfTransformer()
+        yield scaler.fit_transform(X[train]), y[train], scaler.transform(X[test]), y[test]
+
+
+def linear_rivals(known, y, new, truth):
+    """The F1 of the first four LEARNERS."""
+    guesses = []
     for peer in (LogisticRegression(max_iter=1000), LinearSVC(random_state=0)):
-        scores = clone(peer).fit(X, y).decision_function(new)
-        yield scores >= 0
-        yield fbeta.tune(y, held_out_scores(peer, X, y)).predict(scores)
-    svc = fbeta.FBetaSVC().fit(X, y)
-    yield svc.decision_function(new) + svc.threshold_ >= 0
-    yield svc.predict(new)
-    yield fbeta.FBetaLogisticRegression().fit(X, y).predict(new)
+        scores = clone(peer).fit(known, y).decision_function(new)
+        guesses += [scores >= 0, fbeta.tune(y, held_out_scores(peer, known, y)).predict(scores)]
+    return [fbeta.score(truth, guess) for guess in guesses]
 
 
-def linear_fold(known, y, new, truth):
-    return [fbeta.score(truth, guess) for guess in predictions(known, y, new)]
+def linear_learners(known, y, new, truth):
+    """The F1 of the other three."""
+    svc = fbeta.FBetaSVC().fit(known, y)
+    raw = svc.decision_function(new) + svc.threshold_ >= 0
+    smooth = fbeta.FBetaLogisticRegression().fit(known, y)
+    return [fbeta.score(truth, raw), svc.score(new, truth), smooth.score(new, truth)]
 
 
 def kernel_fold(known, y, new, truth):
     """The F1 of the recommended call and of a tuned RBF SVC, and then their seconds to fit."""
-    fbeta.FBetaSVC(kernel="rbf", n_components=20).fit(known, y)  # Loads the compiled code.
     ours, our_time = timed(fbeta.FBetaSVC(kernel="rbf", C="auto").fit, known, y)
     theirs, their_time = timed(Rival(SVC(), 4.0 ** np.arange(6), known, y).for_f1, 2)
     return [ours.score(new, truth), fbeta.score(truth, theirs(new)), our_time, their_time]
 
 
-def mean_over_folds(measure, X, y, repeats, cache, key):
-    splitter = RepeatedStratifiedKFold(n_splits=4, n_repeats=repeats, random_state=0)
-    results = []
-    for number, (train, test) in enumerate(splitter.split(X, y)):
-        scaler = StandardScaler() if isinstance(X, np.ndarray) else TfidfTransformer()
-        known = scaler.fit_transform(X[train])
-        new = scaler.transform(X[test])
-        results.append(cached(cache, f"{key}-{number}", measure, known, y[train], new, y[test]))
-    return np.mean(results, axis=0)
-
-
 def kernel(arguments):
+    """Nothing here is cached, since the times must come from one run."""
     scores = []
     for name in BINARY:
         X, y = binary_problem(arguments.data, name)
-        repeats = 3 if len(y) < 1000 else 1
-        results = mean_over_folds(kernel_fold, X, y, repeats, arguments.cache, f"kernel-{name}")
+        fbeta.FBetaSVC(kernel="rbf", n_components=20, tol=0.1).fit(X, y)  # Loads the compiled code.
+        results = np.mean([kernel_fold(*split) for split in splits(X, y)], axis=0)
         scores.append(results[:2])
         times = [f"{seconds:.1f} s" for seconds in results[2:]]
         yield [name, f"{len(y):,}", *(f"{score:.3f}" for score in scores[-1]), *times]
@@ -94,7 +93,11 @@ def quality(arguments):
     scores = []
     for name in DATASETS:
         X, y = binary_problem(arguments.data, name)
-        scores.append(mean_over_folds(linear_fold, X, y, 3, arguments.cache, f"quality-{name}"))
+        folds = []
+        for number, split in enumerate(splits(X, y)):
+            rivals = cached(arguments.cache, f"quality-{name}-{number}", linear_rivals, *split)
+            folds.append(rivals + linear_learners(*split))
+        scores.append(np.mean(folds, axis=0))
         yield [name, f"{y.mean():.1%}", *(f"{score:.3f}" for score in scores[-1])]
     yield ["**mean**", "", *(f"**{score:.3f}**" for score in np.mean(scores, axis=0))]
 

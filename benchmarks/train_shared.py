@@ -18,13 +18,13 @@ def parse_arguments(description, tables):
     parser = argparse.ArgumentParser(description=description)
     parser.add_argument("tables", nargs="*", default=tables, help=f"any of {', '.join(tables)}")
     parser.add_argument("--data", required=True, metavar="FOLDER")
-    parser.add_argument("--cache", type=Path, metavar="FOLDER", help="keep results, to resume")
+    parser.add_argument("--cache", type=Path, metavar="FOLDER", help="keep the rivals' results")
     warnings.simplefilter("ignore")
     return parser.parse_args()
 
 
 def cached(folder, key, compute, *arguments):
-    """``compute(*arguments)``, or what an earlier run left in `folder`."""
+    """``compute(*arguments)``, or what an earlier run left in `folder`. It is for rivals only."""
     if folder is None:
         return compute(*arguments)
     path = folder / f"{key}.json"

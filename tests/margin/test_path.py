@@ -12,6 +12,7 @@ from fbeta._margin.inference import FBetaSearch
 from fbeta._margin.linear import linear_path
 from fbeta._margin.matrices import column_variances, hinge_shares, overall_variance, row_products
 from fbeta._margin.penalty import Penalty
+from fbeta._margin.proximal import ProximalStep
 from fbeta._margin.row_space import row_space_path
 from tests.margin import twins
 
@@ -62,13 +63,67 @@ def test_the_row_space_has_the_optimum_of_the_feature_space(monkeypatch, few_spa
     X, y = documents(rng, 80, 20, share=rng.uniform(0.05, 0.6), labels=1 + seed % 2)
     X[:, :2] *= 4
     penalties = [Penalty(C, 1.5) for C in (0.3, 1.2)]
-    in_rows = row_space_path(sparse.csr_array(X), y, penalties, 1e-3, 1000)
+    form = sparse.csr_array if seed % 3 else np.asarray
+    in_rows = row_space_path(form(X), y, penalties, 1e-3, 1000)
     in_features = linear_path(X, y, penalties, 1e-3, 1000)
     for penalty, *both in zip(penalties, in_rows, in_features, strict=True):
         for best in both:
             assert best.meets(1e-3)
             assert best.objective == pytest.approx(true_objective(best, X, y, penalty))
         assert max(best.lower_bound for best in both) <= min(best.objective for best in both)
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_the_proximal_step_is_the_best_mixture_of_all_labellings(seed):
+    rng = np.random.default_rng(seed)
+    y = np.arange(5) < rng.integers(1, 5)
+    beta = rng.choice([0.5, 1, 2])
+    steps = 10 ** rng.uniform(-1, 1, 2)
+    step = ProximalStep()
+    for _ in range(2):  # The second call starts from the first one's mixture.
+        gains = rng.normal(-1, 1, 5).round(1)
+        guide = rng.random(5)
+        shares, loss = step(FBetaSearch(y, beta), gains, guide, steps, effort=30)
+        expected = twins.proximal_step(y, gains, guide, np.where(y, *steps), beta)
+        assert [*shares, loss] == pytest.approx([*expected[0], expected[1]], abs=1e-4)
+
+
+@given(SEEDS, st.integers(1, 3))
+def test_however_rough_the_step_its_plane_is_under_the_risk(seed, effort):
+    rng = np.random.default_rng(seed)
+    y = np.arange(12) < rng.integers(1, 12)
+    search = FBetaSearch(y, 1)
+    step = ProximalStep()
+    for gains in rng.normal(-1, 1, (3, 12)):
+        shares, loss = step(search, gains, rng.random(12), 10 ** rng.uniform(-1, 3, 2), effort)
+        assert loss + gains @ shares <= twins.worst_value_by_counts(y, gains, 1) + 1e-9
+
+
+def nearly_separable(rng):
+    y = np.arange(500)[:, None] < 50
+    return rng.normal(size=(500, 200)) + 0.18 * y, y
+
+
+@pytest.mark.compiled
+def test_a_hard_solve_passes_to_the_dual_and_ends_sooner(monkeypatch, rng):
+    X, y = nearly_separable(rng)
+    penalties = [Penalty(10, 1), Penalty(40, 1)]
+    solutions = list(linear_path(X, y, penalties, 1e-3, 300))
+    for best, penalty in zip(solutions, penalties, strict=True):
+        assert best.meets(1e-3)
+        assert best.objective == pytest.approx(true_objective(best, X, y, penalty))
+    monkeypatch.setattr(linear, "_NARROW", np.inf)
+    by_planes = next(linear_path(X, y, penalties, 1e-3, 300))
+    assert not by_planes.meets(1e-3)
+    assert by_planes.lower_bound <= solutions[0].objective <= by_planes.objective
+
+
+def test_a_solve_that_is_starved_in_the_dual_keeps_the_best_point_of_the_planes(rng):
+    X, y = nearly_separable(rng)
+    before, after = (next(linear_path(X, y, [Penalty(10, 1)], 1e-3, most)) for most in (100, 101))
+    assert after.n_iter == 101
+    assert after.objective <= before.objective
+    assert after.lower_bound >= before.lower_bound
 
 
 def test_a_warm_start_saves_planes(rng):
@@ -114,11 +169,12 @@ def test_row_products_equal_the_gram_matrix(seed):
     assert row_products(sparse.csr_array(X), weights) == pytest.approx((X @ X.T + 1) @ weights)
 
 
-@pytest.mark.parametrize("seed", range(4))
-def test_coordinate_ascent_reaches_the_dual_of_the_hinge(seed):
+@pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
+@pytest.mark.parametrize("seed", range(2))
+def test_coordinate_ascent_reaches_the_dual_of_the_hinge(form, seed):
     X, y = documents(np.random.default_rng(seed), 20, 30)
     signs = np.where(y[:, 0], -1.5, 1.0)
-    shares = hinge_shares(sparse.csr_array(X), signs, 0.5, passes=150)
+    shares = hinge_shares(form(X), signs, 0.5, rounds=60)
     assert shares == pytest.approx(twins.hinge_dual(X, signs, 0.5), abs=1e-4)
 
 

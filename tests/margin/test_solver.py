@@ -4,11 +4,10 @@ from scipy import sparse
 
 from fbeta._margin import bundle, linear
 from fbeta._margin.bundle import Bundle, Plane
-from fbeta._margin.inference import FBetaSearch
 from fbeta._margin.linear import linear_path
 from fbeta._margin.matrices import linear_scores, weighted_sum, without_empty_columns
 from fbeta._margin.penalty import Penalty
-from fbeta._margin.softening import soften
+from fbeta._margin.row_space import row_space_path
 from tests.margin import twins
 
 
@@ -27,13 +26,13 @@ def true_objective(best, X, y, penalty):
 
 
 @pytest.mark.parametrize("seed", range(24))
-def test_bounds_enclose_an_independent_qp_solution(monkeypatch, seed):
-    monkeypatch.setattr(linear, "_WIDE", 0 if seed % 2 else 1000)
+def test_bounds_enclose_an_independent_qp_solution(seed):
     rng = np.random.default_rng(seed)
     X, y = blobs(rng, 7, rng.integers(1, 6), share=rng.uniform(0.1, 0.8))
     C, beta, weight = rng.choice([0.05, 1, 20]), rng.choice([0.5, 1, 2]), rng.choice([1, 2.5])
     optimum = twins.quadratic_programme(np.c_[X, np.ones(7)], y[:, 0], C, beta, weight)
-    best = solve_linear(X, y, Penalty(C, beta, weight), 1e-6, 1000)
+    path = row_space_path if seed % 2 else linear_path
+    best = next(path(X, y, [Penalty(C, beta, weight)], 1e-6, 1000))
     assert best.meets(1e-6)
     assert best.lower_bound <= optimum * (1 + 1e-9)
     assert best.objective == pytest.approx(optimum, rel=3e-6, abs=2e-7 * best.at_zero)
@@ -52,7 +51,6 @@ def test_leaving_out_easy_rows_keeps_the_optimum(monkeypatch, seed):
     penalty = Penalty(1, 1)
     whole = solve_linear(X, y, penalty, 1e-4, 1000)
     monkeypatch.setattr(linear, "_FEWEST_VALUES", 0)
-    monkeypatch.setattr(linear, "_WIDE", 0 if seed % 2 else 1000)
     shrunk = solve_linear(X, y, penalty, 1e-4, 1000)
     assert shrunk.meets(1e-4)
     assert shrunk.objective == pytest.approx(true_objective(shrunk, X, y, penalty))
@@ -64,18 +62,6 @@ def test_collapse_is_found_although_a_sample_of_the_rows_would_not_collapse(monk
     best = solve_linear(*blobs(rng, 800, 3, share=0.04, distance=1), Penalty(1, 1), 1e-3, 500)
     assert best.meets(1e-3)
     assert not best.w.any()
-
-
-@pytest.mark.parametrize("seed", range(30))
-def test_softened_shares_are_the_projection_that_keeps_the_counts(seed):
-    rng = np.random.default_rng(seed)
-    y, guide = np.arange(20) < 6, rng.random(20)
-    gains, step = rng.normal(seed % 5 - 3, 1, 20).round(1), 10 ** rng.uniform(-2, 2)
-    flipped = FBetaSearch(y, 1)(gains).flipped
-    shares = soften(flipped, gains, y, guide, step)
-    for members in (y, ~y):
-        expected = twins.nearest_shares((guide + step * gains)[members], flipped[members].sum())
-        assert shares[members] == pytest.approx(expected, abs=1e-9)
 
 
 def test_a_starved_solve_reports_its_true_objective_and_gap(monkeypatch, rng):

@@ -3,7 +3,7 @@
 from itertools import product
 
 import numpy as np
-from scipy.optimize import brentq, minimize
+from scipy.optimize import minimize
 
 
 def labellings(n):
@@ -56,11 +56,26 @@ def quadratic_programme(features, y, C, beta, weight):
     return w @ w / 2 + C * np.max(losses + slopes @ w)
 
 
-def nearest_shares(values, total):
-    def shares(shift):
-        return np.clip(values - shift, 0, 1)
+def proximal_step(y, gains, guide, steps, beta):
+    """The shares and the mean loss of the best mixture of all the labellings, by SLSQP."""
+    flips = np.array(labellings(len(y)))
+    losses = np.array([scaled_loss(y, y ^ flipped, beta) for flipped in flips])
 
-    return shares(brentq(lambda s: shares(s).sum() - total, values.min() - 2, values.max() + 1))
+    def cost(weights):
+        moves = weights @ flips - guide
+        value = moves @ (moves / steps) / 2 - weights @ (losses + flips @ gains)
+        return value, flips @ (moves / steps - gains) - losses
+
+    weights = minimize(
+        cost,
+        np.full(len(flips), 1 / len(flips)),
+        jac=True,
+        bounds=[(0, 1)] * len(flips),
+        constraints={"type": "eq", "fun": lambda x: x.sum() - 1, "jac": np.ones_like},
+        method="SLSQP",
+        options={"ftol": 1e-12, "maxiter": 100},
+    ).x
+    return weights @ flips, weights @ losses
 
 
 def latent_objective(w, phi, y, C, beta, weight, loss=None):

@@ -11,7 +11,6 @@ from fbeta._margin.simplex import maximize_on_simplex
 _MOST_PLANES = 400
 _FEWEST_PLANES = 4
 _MOST_BYTES = 400 * 2**20
-_IDLE_SOLVES = 20
 # Planes that overflow the cache cost more than they save, until the solve proves to be a hard one.
 _CACHE_BYTES = 16 * 2**20
 _EARLY_PLANES = 24
@@ -45,16 +44,23 @@ Revision: TypeAlias = Callable[[Floats], Floats]
 
 
 class Bundle:
-    """Planes, their weights in the dual, and their heights at a centre."""
+    """Planes, their weights in the dual, and their heights at a centre.
 
-    def __init__(self, first: Plane, centre: Floats, inner: Inner = np.matmul) -> None:
+    A plane may be replaced once it has had no weight in `patience` blends.
+    """
+
+    def __init__(
+        self, first: Plane, centre: Floats, inner: Inner = np.matmul, patience: int = 20
+    ) -> None:
         plane_bytes = first.slope.nbytes + first.coefficients.nbytes
         capacity = int(np.clip(_MOST_BYTES // plane_bytes, _FEWEST_PLANES, _MOST_PLANES))
         self.size = 0
         self._added = 0
+        self._newest = 0
         self._inner = inner
+        self._patience = patience
         self._centre = centre
-        self._slopes = np.zeros((capacity, len(centre)))
+        self._slopes = np.empty((capacity, len(centre)))
         self._coefficients = np.zeros((capacity, len(first.coefficients)))
         self._offsets = np.zeros(capacity)
         self._heights = np.zeros(capacity)
@@ -68,6 +74,7 @@ class Bundle:
         slot = self._free_slot()
         slope = plane.slope
         self._added += 1
+        self._newest = slot
         self._live_slopes[slot] = slope
         self._offsets[slot] = plane.offset
         self._coefficients[slot] = plane.coefficients
@@ -92,10 +99,10 @@ class Bundle:
         self._heights *= factor
         self._gram *= factor**2
 
-    def in_use(self) -> list[Plane]:
-        """The planes that had weight in the last blend, or have come since."""
-        slots = np.flatnonzero(self._idle[: self.size] == 0)
-        return [Plane(self._slopes[at], self._offsets[at], self._coefficients[at]) for at in slots]
+    @property
+    def newest_weight(self) -> float:
+        """The weight that the last plane to be added has in the mean."""
+        return float(self._weights[self._newest])
 
     def blend(self, centre: Floats, stride: float, slack: float) -> Plane:
         """The mean of the planes that defines a proximal step from `centre`.
@@ -128,7 +135,7 @@ class Bundle:
         idlest = int(self._idle.argmax())
         worthwhile = max(_CACHE_BYTES // self._centre.nbytes, _EARLY_PLANES, self._added // 5)
         full = self.size >= min(len(self._slopes), worthwhile)
-        if self._idle[idlest] >= (1 if full else _IDLE_SOLVES):
+        if self._idle[idlest] >= (1 if full else self._patience):
             return idlest
         if not full:
             self.size += 1

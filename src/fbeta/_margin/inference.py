@@ -11,7 +11,7 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fbeta._base.types import Bools, Floats, Ints
+from fbeta._base.types import Bools, Data, Floats, Ints
 from fbeta._engine.jit import kernel
 from fbeta._objectives.overlap import FBeta
 
@@ -52,16 +52,24 @@ class FBetaSearch:
         # costs more than the loss can repay is surely not. Only the band between is sorted.
         flipped = (gains > 0) & self.is_negative
         sure = int(np.count_nonzero(flipped))
-        in_doubt = np.flatnonzero((gains > -self._reach(sure)) & ~flipped & self.is_negative)
+        in_doubt = np.flatnonzero((gains > -self.reach(sure)) & ~flipped & self.is_negative)
         band = _ranked(in_doubt, gains)
         positives = _ranked(self.positives, gains)
-        fn, taken = _walk(gains[positives], gains[band], self.total, sure, self.measure.b)
+        fn, taken = worst_counts(gains[positives], gains[band], self.total, sure, self.measure.b)
         flipped[positives[:fn]] = True
         flipped[band[:taken]] = True
-        score = float(self.measure.of_counts(self.total - fn, sure + taken, fn))
-        return Violation(flipped, sure + taken, self.scale * (1 - score))
+        return Violation(flipped, sure + taken, float(self.loss(fn, sure + taken)))
 
-    def _reach(self, fp: int) -> float:
+    def value(self, gains: Floats) -> float:
+        """The loss plus the gains of the worst labelling."""
+        flipped, _, loss = self(gains)
+        return loss + float(gains @ flipped)
+
+    def loss(self, fn: Data, fp: Data) -> Floats:
+        """The scaled loss of each pair of counts."""
+        return self.scale * (1 - self.measure.of_counts(self.total - fn, fp, fn))
+
+    def reach(self, fp: int) -> float:
         """The most that one more false positive can add to the scaled loss, after `fp` of them."""
         rest = self.measure.b * self.total + fp
         tp = min(self.total, rest)
@@ -73,11 +81,14 @@ def _ranked(items: Ints, gains: Floats) -> Ints:
 
 
 @kernel
-def _walk(positives: Floats, band: Floats, total: int, sure: int, b: float) -> tuple[int, int]:
+def worst_counts(
+    positives: Floats, band: Floats, total: int, sure: int, b: float
+) -> tuple[int, int]:
     """How many of `total` positives to flip, and how many of the band after `sure` negatives.
 
-    For each count of misses the value is concave in the false positives, and its peak moves out
-    and back at most once as the misses grow. One pointer follows it in linear time.
+    Both hold gains, in falling order. For each count of misses the value is concave in the false
+    positives, and its peak moves out and back at most once as the misses grow. One pointer follows
+    it in linear time.
     """
     taken = 0
     gained = 0.0

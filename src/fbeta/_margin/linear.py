@@ -2,18 +2,15 @@
 
 from collections import deque
 from collections.abc import Iterator, Sequence
-from functools import partial
-from itertools import pairwise
 
 import numpy as np
 
 from fbeta._base.types import Bools, Data, Floats, Ints
 from fbeta._margin.bundle import Plane
-from fbeta._margin.inference import FBetaSearch, Violation
-from fbeta._margin.matrices import is_sparse, linear_scores, weighted_sum
+from fbeta._margin.inference import FBetaSearch
+from fbeta._margin.matrices import linear_scores, weighted_sum
 from fbeta._margin.penalty import Penalty
 from fbeta._margin.row_space import row_space_path
-from fbeta._margin.softening import soften, softening_step
 from fbeta._margin.solver import Solution, Solver, Watcher
 
 # Iterations between looks at which rows are hard.
@@ -27,68 +24,45 @@ _EXTRA_SHARE = 0.07
 _LARGEST_SHARE = 0.6
 _FEWEST_VALUES = 200_000
 _MOST_COPIED_VALUES = 25_000_000
-# Softened planes halve the iterations on text, but add to them on a few hundred features.
+# Data are wide from this many features up, unless they store more values than this many squares.
 _WIDE = 1000
+_MOST_SQUARES = 5
+# A solve is hard if this many planes leave a gap of this share of the objective.
+_TRIAL_PLANES = 100
+_HARD_GAP = 0.1
+# With fewer features, the planes finish even a hard solve sooner than the dual would.
+_NARROW = 200
 
 
 class LinearRisk:
-    """C times the largest margin violation, under the F of all (row, label) pairs together.
+    """C times the largest margin violation, under the F of all (row, label) pairs together."""
 
-    Given `rows`, it leaves the others out. The coefficients still have an entry for every pair.
-    """
-
-    def __init__(self, X: Data, truth: Bools, penalty: Penalty, rows: Ints | None = None) -> None:
-        self._wide = X.shape[1] >= _WIDE
-        self._shape = truth.shape
-        self._rows: Ints | slice = slice(None)
+    def __init__(self, X: Data, truth: Bools, penalty: Penalty) -> None:
         self.X = X
-        if rows is not None:
-            self._rows = rows
-            self.X = X[rows]
-        self.truth = truth[self._rows]
+        self.truth = truth
         self.penalty = penalty
         self.C = penalty.C
         self.signs = penalty.signs(self.truth)
         self.search = FBetaSearch(self.truth.ravel(), penalty.beta)
         self.gains: Floats = np.zeros(self.truth.shape)
         self.recent_fp: deque[int] = deque(maxlen=_FULL_STAGE)
-        self._shares: Floats = np.zeros(self.truth.shape)
+        self._flipped: Floats = np.zeros(self.truth.shape)
         self._pull: Floats = np.zeros((X.shape[1] + 1) * truth.shape[1])
 
     def __call__(self, w: Floats) -> Plane:
         """The plane that touches the risk at `w`."""
-        violation = self._violation(w)
-        return self._plane(violation.flipped.astype(float), violation.loss)
-
-    def guided(self, w: Floats, mean: Plane, step: float) -> tuple[Plane, float]:
-        """A plane whose flips lean towards those of `mean`, and the objective at `w`."""
-        flipped, _, loss = self._violation(w)
-        gains = self.gains.ravel()
-        guide = mean.coefficients.reshape(self._shape)[self._rows].ravel()
-        shares = soften(flipped, gains, self.truth.ravel(), guide, step)
-        objective = float(w @ w / 2 + self.C * (loss + gains @ flipped))
-        return self._plane(shares, loss), objective
-
-    def _violation(self, w: Floats) -> Violation:
         self.gains = self.signs * linear_scores(self.X, w)
         violation = self.search(self.gains.ravel())
         self.recent_fp.append(violation.fp)
-        return violation
-
-    def _plane(self, shares: Floats, loss: float) -> Plane:
-        before = self._shares
-        self._shares = shares.reshape(self.truth.shape)
+        before = self._flipped
+        self._flipped = violation.flipped.reshape(self.truth.shape).astype(float)
         # Successive labellings mostly agree, so only the rows that differ are read again.
-        change = self._shares - before
-        if np.count_nonzero(change) < np.count_nonzero(shares):
+        change = self._flipped - before
+        if np.count_nonzero(change) < np.count_nonzero(self._flipped):
             self._pull += weighted_sum(self.X, self.signs * change)
         else:
-            self._pull = weighted_sum(self.X, self.signs * self._shares)
-        if not self._wide:
-            return Plane(self.C * self._pull, self.C * loss)
-        coefficients = np.zeros(self._shape)
-        coefficients[self._rows] = self._shares
-        return Plane(self.C * self._pull, self.C * loss, coefficients.ravel())
+            self._pull = weighted_sum(self.X, self.signs * self._flipped)
+        return Plane(self.C * self._pull, self.C * violation.loss)
 
 
 def linear_path(
@@ -103,23 +77,27 @@ def linear_path(
 
     The first solve starts from w = 0, and each other from the point and the planes of the last.
     """
-    if is_sparse(X) and X.shape[1] >= max(_WIDE, X.shape[0]):
+    width = X.shape[1]
+    if width >= _WIDE and X.size <= _MOST_SQUARES * width**2:
         yield from row_space_path(X, truth, penalties, tol, max_iter, watch)
         return
 
     whole = LinearRisk(X, truth, penalties[0])
-    start = np.zeros((X.shape[1] + 1) * truth.shape[1])
+    start = np.zeros((width + 1) * truth.shape[1])
     solver = Solver(whole, start, penalties[0].at_zero(truth), watch)
     # Until there are scores to judge by, a plain sample of the negatives will do.
     sampled = np.arange(len(truth)) % _FIRST_SAMPLE == 0
     rows: Ints = np.flatnonzero(truth.any(axis=1) | sampled)
-    yield _solve_in_stages(solver, whole, rows, tol, max_iter)
-
-    for before, penalty in pairwise(penalties):
-        whole = LinearRisk(X, truth, penalty)
-        solver.rescale(whole, penalty.C / before.C)
-        rows = _hard_rows(whole.gains, truth, _hard_count(whole, truth.size))
-        yield _solve_in_stages(solver, whole, rows, tol, max_iter)
+    for step, penalty in enumerate(penalties):
+        if step > 0:
+            whole = LinearRisk(X, truth, penalty)
+            solver.rescale(whole, penalty.C / penalties[step - 1].C)
+            rows = _hard_rows(whole.gains, truth, _hard_count(whole, truth.size))
+        best = _solve_in_stages(solver, whole, rows, tol, max_iter)
+        if not best.meets(tol) and best.n_iter < max_iter:
+            yield from row_space_path(X, truth, penalties[step:], tol, max_iter, watch, best)
+            return
+        yield best
 
 
 def _solve_in_stages(
@@ -128,21 +106,21 @@ def _solve_in_stages(
     """Alternate stages on the hard rows, at first `rows`, with a check on all of them.
 
     F ignores true negatives, so leaving out easy negatives only leaves out some labellings, and
-    the planes stay valid.
+    the planes stay valid. It gives up on a solve that is better left to the dual.
     """
     X = whole.X
-    step = softening_step(X, whole.C) if X.shape[1] >= _WIDE else None
 
     def run(risk: LinearRisk, iterations: int) -> None:
-        guided = partial(risk.guided, step=step) if step else None
-        solver.improve(risk, tol, min(solver.best.n_iter + iterations, max_iter), guided)
+        solver.improve(risk, tol, min(solver.best.n_iter + iterations, max_iter))
 
     iterations = _FIRST_STAGE
     caution = 1.0
     while not solver.best.meets(tol) and solver.best.n_iter < max_iter:
         checked = solver.best
+        if X.shape[1] >= _NARROW and _is_hard(checked):
+            break
         if _worth_copying(X, rows):
-            risk = LinearRisk(X, whole.truth, whole.penalty, rows)
+            risk = LinearRisk(X[rows], whole.truth[rows], whole.penalty)
             run(risk, iterations)
             if solver.confirm(whole, checked) > checked.gap / 10:
                 caution *= 1.5  # The rows that were left out mattered.
@@ -152,6 +130,11 @@ def _solve_in_stages(
         rows = _hard_rows(whole.gains, whole.truth, caution * _hard_count(risk, whole.truth.size))
         iterations = _SHRUNK_STAGE
     return solver.best
+
+
+def _is_hard(best: Solution) -> bool:
+    """Whether the planes crawl, as they do when many rows end exactly on their margin."""
+    return best.n_iter >= _TRIAL_PLANES and best.gap > _HARD_GAP * best.objective
 
 
 def _hard_count(risk: LinearRisk, pairs: int) -> float:

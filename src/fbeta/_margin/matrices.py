@@ -14,6 +14,8 @@ from fbeta._engine.memory import read_only
 _MOST_USED_SHARE = 0.75
 # How many neighbouring rows coordinate ascent visits together.
 _RUN = 16
+# After each pass over all the rows, it makes this many over those that have a share.
+_SHORT_PASSES = 2
 
 
 def is_sparse(X: Data) -> bool:
@@ -93,23 +95,35 @@ def weighted_sum(X: Data, weights: Floats) -> Floats:
 
 
 def row_products(X: Data, weights: Floats) -> Floats:
-    """``linear_scores(X, weighted_sum(X, weights))`` for a sparse `X`."""
-    products = np.empty(weights.shape)
-    _multiply_by_gram(*_parts(X), X.shape[1], weights, products)
-    return products
+    """The scores of the weighted sum of the rows: the Gram matrix times `weights`."""
+    if sparse.issparse(X):
+        return _multiply_by_gram(*_parts(X), X.shape[1], weights)
+    return linear_scores(X, weighted_sum(X, weights))
 
 
-def hinge_shares(X: Data, signs: Floats, C: float, passes: int) -> Floats:
-    """Rough dual shares, in [0, 1], of an ordinary SVM for one label of a sparse `X`.
+def hinge_shares(X: Data, signs: Floats, C: float, rounds: int) -> Floats:
+    """Rough dual shares, in [0, 1], of an ordinary SVM for one label.
 
     Row i loses ``max(0, 1 + signs[i] * score)``. The method is coordinate ascent.
     """
+    signs = np.ascontiguousarray(signs)
     shares = np.zeros(len(signs))
+    w = np.zeros(X.shape[1] + 1)
+
+    def visit(rows: Ints) -> None:
+        if sparse.issparse(X):
+            _ascend_sparse(*_parts(X), signs, C, rows, shares, w)
+        else:
+            _ascend_dense(read_only(X), signs, C, rows, shares, w)
+
     # Rows that are sorted by class must be mixed, but neighbours are quicker to read.
     runs = np.random.default_rng(0).permutation(-(-len(signs) // _RUN))
     order = (runs[:, None] * _RUN + np.arange(_RUN)).ravel()
-    visits = np.tile(order[order < len(signs)], passes)
-    _ascend(*_parts(X), X.shape[1], np.ascontiguousarray(signs), C, visits, shares)
+    order = order[order < len(signs)]
+    for _ in range(rounds):
+        visit(order)
+        for _ in range(_SHORT_PASSES):
+            visit(order[shares[order] > 0])
     return shares
 
 
@@ -175,8 +189,9 @@ def _dot(data: Floats, indices: Ints, w: Floats) -> float:
 
 @kernel
 def _multiply_by_gram(
-    data: Floats, indices: Ints, indptr: Ints, width: int, weights: Floats, products: Floats
-) -> None:
+    data: Floats, indices: Ints, indptr: Ints, width: int, weights: Floats
+) -> Floats:
+    products = np.empty(weights.shape)
     for label in range(weights.shape[1]):
         w = np.zeros(width)
         intercept = 0.0
@@ -189,36 +204,60 @@ def _multiply_by_gram(
         for row in range(weights.shape[0]):
             start, stop = indptr[row], indptr[row + 1]
             products[row, label] = intercept + _dot(data[start:stop], indices[start:stop], w)
+    return products
 
 
 @kernel
-def _ascend(
+def _ascend_sparse(
     data: Floats,
     indices: Ints,
     indptr: Ints,
-    width: int,
     signs: Floats,
     C: float,
-    visits: Ints,
+    rows: Ints,
     shares: Floats,
+    w: Floats,
 ) -> None:
-    w = np.zeros(width)
-    intercept = 0.0
-    for row in visits:
+    for row in rows:
         start, stop = indptr[row], indptr[row + 1]
-        score = intercept + _dot(data[start:stop], indices[start:stop], w)
+        score = w[-1] + _dot(data[start:stop], indices[start:stop], w)
         loss = 1 + signs[row] * score
         if loss <= 0 and shares[row] == 0:
             continue
         length = 1.0  # The row's squared length, with the intercept's constant.
         for at in range(start, stop):
             length += data[at] * data[at]
-        share = min(max(shares[row] + loss / (C * signs[row] ** 2 * length), 0.0), 1.0)
-        weight = C * signs[row] * (shares[row] - share)
-        shares[row] = share
-        intercept += weight
+        weight = _move_share(shares, row, loss, signs[row], C, length)
+        w[-1] += weight
         for at in range(start, stop):
             w[indices[at]] += weight * data[at]
+
+
+@vector_kernel
+def _ascend_dense(
+    X: Floats, signs: Floats, C: float, rows: Ints, shares: Floats, w: Floats
+) -> None:
+    for row in rows:
+        score = w[-1]
+        length = 1.0
+        for column in range(X.shape[1]):
+            score += X[row, column] * w[column]
+            length += X[row, column] ** 2
+        weight = _move_share(shares, row, 1 + signs[row] * score, signs[row], C, length)
+        if weight != 0:
+            w[-1] += weight
+            for column in range(X.shape[1]):
+                w[column] += weight * X[row, column]
+
+
+@kernel
+def _move_share(
+    shares: Floats, row: int, loss: float, sign: float, C: float, length: float
+) -> float:
+    """Give a row its best share, and return the multiple of the row that the weights gain."""
+    before = shares[row]
+    shares[row] = min(max(before + loss / (C * sign**2 * length), 0.0), 1.0)
+    return float(C * sign * (before - shares[row]))
 
 
 @vector_kernel

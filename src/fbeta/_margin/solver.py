@@ -7,7 +7,7 @@ from typing import TypeAlias
 import numpy as np
 
 from fbeta._base.types import Floats
-from fbeta._margin.bundle import Bundle, Inner, Plane, Revision
+from fbeta._margin.bundle import Bundle, Plane, Revision
 
 # Gaps below this share of J(0) count as closed: they are at the limit of the dual's precision.
 _GAP_FLOOR = 1e-7
@@ -17,8 +17,6 @@ _DAMPING = 0.5
 _GOOD_DECREASE = 0.3
 _LONGER = 2.0
 _SHORTER = 0.8
-# A step that leaves more than this share of the gap has stalled.
-_STALL = 0.99
 
 
 @dataclass(frozen=True)
@@ -45,6 +43,12 @@ class Solution:
         """Whether the gap is closed."""
         return self.gap <= self.allowed_gap(tol)
 
+    def or_point_of(self, other: "Solution") -> "Solution":
+        """The same bound and count, with the point of `other` if that is better."""
+        if self.objective <= other.objective:
+            return self
+        return replace(self, w=other.w, objective=other.objective)
+
 
 def is_collapse(objective: float, at_zero: float) -> bool:
     """Whether an objective is, to the solver's precision, no better than that of w = 0."""
@@ -52,8 +56,6 @@ def is_collapse(objective: float, at_zero: float) -> bool:
 
 
 Risk: TypeAlias = Callable[[Floats], Plane]
-# From a point and the dual's mean plane, to a plane and the objective there.
-Guided: TypeAlias = Callable[[Floats, Plane], tuple[Plane, float]]
 Watcher: TypeAlias = Callable[[Solution], None]
 
 
@@ -61,36 +63,22 @@ class Solver:
     """Holds the planes and the best point, which starts at `start` and never gets worse."""
 
     def __init__(
-        self,
-        risk: Risk,
-        start: Floats,
-        at_zero: float,
-        watch: Watcher | None = None,
-        inner: Inner = np.matmul,
+        self, risk: Risk, start: Floats, at_zero: float, watch: Watcher | None = None
     ) -> None:
         plane = risk(start)
-        self.best = Solution(start, plane.objective(start, inner), at_zero)
-        self._inner = inner
+        self.best = Solution(start, plane.objective(start), at_zero)
         self._watch = watch
-        self._stalled = False
-        self._bundle = Bundle(plane, start, inner)
+        self._bundle = Bundle(plane, start)
         # The first step is as long as would bring a linear objective down to zero.
         height = abs(self.best.objective)
         gradient = start + plane.slope
-        steepness = float(inner(gradient, gradient))
+        steepness = float(gradient @ gradient)
         self._stride = height / steepness if 0 < height < steepness else 1.0
 
-    def improve(
-        self, risk: Risk, tol: float, max_iter: int, guided: Guided | None = None
-    ) -> Solution:
-        """Cut until the gap meets `tol`, or until there have been `max_iter` iterations in all.
-
-        Planes from `guided` need not touch the risk, so they serve only while the gap falls.
-        """
+    def improve(self, risk: Risk, tol: float, max_iter: int) -> Solution:
+        """Cut until the gap meets `tol`, or until there have been `max_iter` iterations in all."""
         while self.best.n_iter < max_iter and not self.best.meets(tol):
-            gap = self.best.gap
-            self._step(risk, None if self._stalled else guided, self.best.allowed_gap(tol))
-            self._stalled = self.best.gap > _STALL * gap
+            self._step(risk, self.best.allowed_gap(tol))
             if self._watch:
                 self._watch(self.best)
         return self.best
@@ -102,15 +90,9 @@ class Solver:
         """
         plane = risk(self.best.w)
         self._bundle.add(plane)
-        return self.judge(plane.objective(self.best.w, self._inner), fallback)
-
-    def judge(self, objective: float, fallback: Solution) -> float:
-        """As `confirm`, given the true `objective` of the best point."""
+        objective = plane.objective(self.best.w)
         relaxed = self.best
-        if objective <= fallback.objective:
-            self.best = replace(relaxed, objective=objective)
-        else:
-            self.best = replace(relaxed, w=fallback.w, objective=fallback.objective)
+        self.best = replace(relaxed, objective=objective).or_point_of(fallback)
         return objective - relaxed.objective
 
     def switch(self, risk: Risk, revision: Revision) -> None:
@@ -123,44 +105,30 @@ class Solver:
         self._bundle.rescale(factor)
         self._restart(risk, factor * self.best.at_zero)
 
-    def embed(self, embedding: Callable[[Floats], Floats]) -> None:
-        """Go on in a larger space, with the planes in use. `embedding` keeps inner products."""
-        self.best = replace(self.best, w=embedding(self.best.w))
-        first, *others = (
-            plane._replace(slope=embedding(plane.slope)) for plane in self._bundle.in_use()
-        )
-        self._bundle = Bundle(first, self.best.w, self._inner)
-        for plane in others:
-            self._bundle.add(plane)
-
     def _restart(self, risk: Risk, at_zero: float) -> None:
         w = self.best.w
         plane = risk(w)
         self._bundle.add(plane)
-        self.best = Solution(w, plane.objective(w, self._inner), at_zero)
+        self.best = Solution(w, plane.objective(w), at_zero)
 
-    def _step(self, risk: Risk, guided: Guided | None, allowed_gap: float) -> None:
+    def _step(self, risk: Risk, allowed_gap: float) -> None:
         best = self.best
-        inner = self._inner
         model = self._bundle.blend(best.w, self._stride, slack=1e-3 * allowed_gap)
         step = -self._stride * (best.w + model.slope)
-        promised = _DAMPING * (best.objective - model.objective(best.w + step, inner))
+        promised = _DAMPING * (best.objective - model.objective(best.w + step))
         w = best.w + _DAMPING * step
-        if guided:
-            plane, objective = guided(w, model)
-        else:
-            plane = risk(w)
-            objective = plane.objective(w, inner)
+        plane = risk(w)
+        objective = plane.objective(w)
         self._bundle.add(plane)
 
         decrease = best.objective - objective
         if decrease > _GOOD_DECREASE * promised or promised < allowed_gap / 2:
             # Either the model can be trusted further out, or only far planes can raise the bound.
             self._stride = min(self._stride * _LONGER, 1.0)
-        elif decrease < 0 and best.objective - plane.objective(best.w, inner) > promised:
+        elif decrease < 0 and best.objective - plane.objective(best.w) > promised:
             # The plane was cut too far away to say much about the best point.
             self._stride *= _SHORTER
         if decrease > 0:
             best = replace(best, w=w, objective=objective)
-        lower_bound = max(best.lower_bound, model.lower_bound(inner))
+        lower_bound = max(best.lower_bound, model.lower_bound())
         self.best = replace(best, lower_bound=lower_bound, n_iter=best.n_iter + 1)

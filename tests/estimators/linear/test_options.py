@@ -234,11 +234,18 @@ def test_standardising_uses_the_training_instances_and_clips(rng, form):
     model.fit(list(map(form, bags)), Y[:, 0])
     new = np.array([[[1.0, 2.0]], [[1e3, -1e3]]])
     centre = bags.mean(axis=(0, 1)) if form is np.asarray else 0
-    standard = np.clip((new[:, 0] - centre) / bags.std(axis=(0, 1)), -5, 5)
+    spread = np.sqrt(np.mean((bags - centre) ** 2, axis=(0, 1)))
+    standard = np.clip((new[:, 0] - centre) / spread, -5, 5)
     expected = standard @ model.coef_[0] + model.intercept_
     assert model.decision_function(new) == pytest.approx(expected)
     assert model.decision_function(list(map(sparse.csr_array, new))) == pytest.approx(expected)
     assert new[1, 0, 0] == 1e3
+
+
+def test_standardising_keeps_a_sparse_feature_that_lies_far_from_zero(rng):
+    y = np.arange(20) % 2
+    bags = [sparse.csr_array(rng.normal(20 + 4 * label, 0.3, (2, 1))) for label in y]
+    assert LatentFBetaSVC(standardize=True, C=1e3).fit(bags, y).score(bags, y) == 1
 
 
 @pytest.mark.parametrize(

@@ -39,7 +39,8 @@ def test_scikit_learn_checks(estimator, check):
 @parametrize_with_checks([FBetaSVC(kernel="rbf", C="auto", n_components=10, tol=0.1)])
 def test_scikit_learn_checks_with_a_kernel_and_a_search(estimator, check):
     if "check_estimator_sparse_" in repr(check):
-        pytest.skip("searches 20 times over formats, all of which become CSR before the kernel")
+        # These fit 20 times over formats, all of which are CSR long before the search.
+        estimator = clone(estimator).set_params(C=1.0, tune_threshold=False)
     check(estimator)
 
 
@@ -193,6 +194,8 @@ def test_soft_decisions_agree_with_predictions(rng):
         ([[0], [np.nan]], [0, 1], r"X\[1, 0\] is nan"),
         (sparse.csr_array([[0], [-np.inf]]), [0, 1], r"X\[1, 0\] is -inf"),
         ([[0], [1e200]], [0, 1], r"X\[1, 0\] is 1e\+200"),
+        ([np.eye(2), np.eye(2)[:1]], [0, 1], "use LatentFBetaSVC"),
+        (np.ones((2, 2, 2)), [0, 1], "use LatentFBetaSVC"),
         ([[0], [1]], [0, 1, 1], "X has 2 and y 3"),
         ([[0], [1]], [0, np.nan], r"y\[1\] is nan"),
         ([[0], [1]], ["a", None], "missing label"),

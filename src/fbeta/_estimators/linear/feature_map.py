@@ -40,11 +40,7 @@ class FeatureMap:
     ) -> Self:
         """The map for these training examples."""
         X = examples.instances
-        scaler = None
-        if standardize:
-            # Centring would fill a sparse matrix.
-            scaler = StandardScaler(with_mean=not is_sparse(X))
-            scaler.set_output(transform="default").fit(X)
+        scaler = _fit_scaler(X) if standardize else None
         if kernel is None:
             return cls(scaler)
         chances = examples.shared_out(_equal_for_each_class(truth))
@@ -60,6 +56,16 @@ class FeatureMap:
         if self.nystroem is not None:
             X = self.nystroem.transform(X)
         return X
+
+
+def _fit_scaler(X: Data) -> StandardScaler:
+    """Centring would fill a sparse matrix, so its features are measured from zero."""
+    scaler = StandardScaler(with_mean=not is_sparse(X)).set_output(transform="default").fit(X)
+    if is_sparse(X):
+        # In deviations from its mean, a feature that lies far from zero would all be clipped.
+        root_mean_square = np.sqrt(scaler.var_ + scaler.mean_**2)
+        scaler.scale_ = np.where(root_mean_square > 0, root_mean_square, 1.0)
+    return scaler
 
 
 def _equal_for_each_class(truth: Bools) -> Floats:

@@ -48,7 +48,7 @@ class LatentFBetaSVC(MarginLearner):
         five folds. `witnesses` serves either way.
     standardize : bool, default False
         Whether to give each feature mean 0 and variance 1 over the training instances, and clip
-        it at ±5. Sparse bags are not centred.
+        it at ±5. Sparse bags are not centred, and get a mean square of 1.
     tol : float, default 1e-3
         The relative duality gap of the last round, and the relative gain at which rounds stop.
     max_iter : int, default 50

@@ -227,6 +227,11 @@ class Learner(ClassifierMixin, BaseEstimator, ABC):  # type: ignore[misc]
         return check_number(self.C, "C", 0, ends="()")
 
     def _examples(self, X: Data, *, reset: bool) -> Rows:
+        if _looks_like_bags(X):
+            raise ValueError(
+                f"{type(self).__name__} takes one row for each example, but X holds a matrix for "
+                "each; for bags of instances use LatentFBetaSVC"
+            )
         X = validate_data(
             self,
             X,
@@ -327,6 +332,12 @@ class Learner(ClassifierMixin, BaseEstimator, ABC):  # type: ignore[misc]
     def _say(self, message: str) -> None:
         if self.verbose:
             print(f"[{type(self).__name__}] {message}", flush=True)
+
+
+def _looks_like_bags(X: Data) -> bool:
+    if isinstance(X, list | tuple) and X:
+        return getattr(X[0], "ndim", None) == 2 and X[0].shape[0] > 1
+    return getattr(X, "ndim", None) == 3
 
 
 def _problems(targets: Targets) -> list[Bools]:

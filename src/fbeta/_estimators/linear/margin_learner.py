@@ -123,10 +123,14 @@ class MarginLearner(Learner):
         self, rows: Rows, truth: Bools, penalties: Sequence[Penalty], tol: float, max_iter: int
     ) -> Iterator[Trained]:
         """`_path` for examples that have no latent choice."""
+        shown = 0
 
         def watch(best: Solution) -> None:
-            if best.n_iter % _ITERATIONS_PER_LINE == 0:
+            nonlocal shown
+            line = best.n_iter // _ITERATIONS_PER_LINE
+            if line not in (0, shown):
                 self._say(_progress(best))
+            shown = line
 
         for best in linear_path(rows.instances, truth, penalties, tol, max_iter, watch):
             self._say(f"{_progress(best)}, done")
