@@ -61,7 +61,6 @@ CASES = {
         "2% positive": lambda: documents(50_000, 0.02, 0.1),
         "10% positive, nearly separable": lambda: documents(50_000, 0.1, 0.15),
     },
-    "large": {"Gaussians, 10% positive": lambda: gaussians(500_000, 0.1)},
 }
 
 
@@ -102,7 +101,7 @@ def reuters(folder):
     counts = Y.sum(axis=0)
     for low, high in REUTERS_BANDS:
         labels = Y.T[(low <= counts) & (counts <= high)]
-        _, ours, theirs = np.transpose([race(X, y, repeats=2) for y in labels])
+        _, ours, theirs = np.transpose([race(X, y, repeats=3) for y in labels])
         times = [f"{1000 * np.median(seconds):.0f} ms" for seconds in (ours, theirs)]
         ratios = [f"{summary(ours / theirs):.2f}" for summary in (np.median, np.max)]
         yield [f"{low:,} to {counts[counts <= high].max():,}", len(labels), *times, *ratios]
@@ -155,7 +154,7 @@ def memory():
 def load_compiled_code():
     X, y = gaussians(200, 0.3)
     LatentFBetaSVC().fit(X[:, None], y)
-    for X, y in (gaussians(5000, 0.1), documents(500, 0.1, 0.1), documents(6000, 0.1, 0.1, 5000)):
+    for X, y in (gaussians(5000, 0.1), gaussians(100, 0.1, 1000), documents(500, 0.1, 0.1)):
         FBetaSVC().fit(X, y)
 
 

@@ -36,7 +36,7 @@ def true_objective(best, X, y, penalty):
 @pytest.fixture
 def few_spare_rows(monkeypatch):
     """Leave rows out of even a small problem."""
-    monkeypatch.setattr(row_space, "_FEWEST_SPARE", 0)
+    monkeypatch.setattr(row_space, "_FEWEST_SPARE", 1)
     monkeypatch.setattr(row_space, "_SPARE_SHARE", 0)
 
 
@@ -108,12 +108,12 @@ def nearly_separable(rng):
 def test_a_hard_solve_passes_to_the_dual_and_ends_sooner(monkeypatch, rng):
     X, y = nearly_separable(rng)
     penalties = [Penalty(10, 1), Penalty(40, 1)]
-    solutions = list(linear_path(X, y, penalties, 1e-3, 300))
+    solutions = list(linear_path(X, y, penalties, 1e-3, 250))
     for best, penalty in zip(solutions, penalties, strict=True):
         assert best.meets(1e-3)
         assert best.objective == pytest.approx(true_objective(best, X, y, penalty))
     monkeypatch.setattr(linear, "_NARROW", np.inf)
-    by_planes = next(linear_path(X, y, penalties, 1e-3, 300))
+    by_planes = next(linear_path(X, y, penalties, 1e-3, 250))
     assert not by_planes.meets(1e-3)
     assert by_planes.lower_bound <= solutions[0].objective <= by_planes.objective
 

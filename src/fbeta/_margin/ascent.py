@@ -106,7 +106,7 @@ class Ascent:
         self._centre = self._vector(centre[rows].ravel())
         self._mean = Plane(self._vector(slope[rows].ravel()), offset)
         flips_nothing = Plane(np.zeros(len(self._centre)), 0.0)
-        self._bundle = Bundle(flips_nothing, self._centre, inner, _PATIENCE)
+        self._bundle: Bundle = Bundle(flips_nothing, self._centre, inner, _PATIENCE)
         self._bundle.add(self._mean)
 
     def _advance(self, slack: float) -> None:
@@ -148,7 +148,8 @@ class Ascent:
 
     def _minimiser(self) -> Floats:
         """The weights that the mean plane asks for, a stride of the way from the centre."""
-        return self._centre - self._stride * (self._centre + self._mean.slope)
+        distance: Floats = self._centre + self._mean.slope
+        return self._centre - self._stride * distance
 
     def _objective(self, multiple: float) -> float:
         """The objective at a multiple of the centre."""

@@ -24,7 +24,7 @@ _EXTRA_SHARE = 0.07
 _LARGEST_SHARE = 0.6
 _FEWEST_VALUES = 200_000
 _MOST_COPIED_VALUES = 25_000_000
-# Data are wide from this many features up, unless they store more values than this many squares.
+# Data are wide from this many features up, if they store at most this many features² values.
 _WIDE = 1000
 _MOST_SQUARES = 5
 # A solve is hard if this many planes leave a gap of this share of the objective.
@@ -109,10 +109,6 @@ def _solve_in_stages(
     the planes stay valid. It gives up on a solve that is better left to the dual.
     """
     X = whole.X
-
-    def run(risk: LinearRisk, iterations: int) -> None:
-        solver.improve(risk, tol, min(solver.best.n_iter + iterations, max_iter))
-
     iterations = _FIRST_STAGE
     caution = 1.0
     while not solver.best.meets(tol) and solver.best.n_iter < max_iter:
@@ -121,12 +117,12 @@ def _solve_in_stages(
             break
         if _worth_copying(X, rows):
             risk = LinearRisk(X[rows], whole.truth[rows], whole.penalty)
-            run(risk, iterations)
+            solver.improve(risk, tol, min(checked.n_iter + iterations, max_iter))
             if solver.confirm(whole, checked) > checked.gap / 10:
                 caution *= 1.5  # The rows that were left out mattered.
         else:
             risk = whole
-            run(risk, _FULL_STAGE)
+            solver.improve(risk, tol, min(checked.n_iter + _FULL_STAGE, max_iter))
         rows = _hard_rows(whole.gains, whole.truth, caution * _hard_count(risk, whole.truth.size))
         iterations = _SHRUNK_STAGE
     return solver.best

@@ -56,7 +56,7 @@ class _Problem:
         columns = [hinge_shares(X, signs, penalty.C, _HINGE_ROUNDS) for signs in self._signs.T]
         shares = np.column_stack(columns)
         gains = self._gains(weighted_sum(X, -penalty.C * self._signs * shares))
-        hard = self._with_spare(shares.any(axis=1), gains)
+        hard = self._with_spare(shares.sum(axis=1) > 0, gains)
         rows = np.union1d(hard, np.flatnonzero(truth.any(axis=1)))
         self._ascent = Ascent(X, truth, penalty, rows, shares)
 
@@ -101,7 +101,7 @@ class _Problem:
         count = np.count_nonzero(needed)
         spare = int(self._caution * (_SPARE_SHARE * count + _FEWEST_SPARE))
         urgency = np.where(needed, np.inf, gains.max(axis=1))
-        return np.sort(np.argsort(-urgency)[: count + spare + 1])
+        return np.sort(np.argsort(-urgency)[: count + spare])
 
     def _gains(self, weights: Floats) -> Floats:
         return self._signs * linear_scores(self._X, weights)

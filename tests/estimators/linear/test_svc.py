@@ -1,4 +1,5 @@
 import pickle
+import warnings
 
 import numpy as np
 import pandas as pd
@@ -10,6 +11,7 @@ from sklearn.metrics import fbeta_score
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from fbeta import FBetaLogisticRegression, FBetaSVC
+from fbeta._estimators.linear import held_out, selection
 from fbeta._estimators.linear.one_vs_rest import OneVsRestRule
 from tests.margin import twins
 
@@ -26,22 +28,27 @@ def tagged(rng, n=90):
     return 4 * Y + rng.normal(size=(n, 3)), Y.astype(np.int8)
 
 
+@pytest.mark.compiled
 # Many of the checks fit random labels, or features far from the origin.
-@pytest.mark.compiled
-@pytest.mark.filterwarnings("ignore:the model collapsed")
-@parametrize_with_checks([FBetaSVC(), FBetaLogisticRegression()])
-def test_scikit_learn_checks(estimator, check):
-    check(estimator)
-
-
-@pytest.mark.compiled
 @pytest.mark.filterwarnings("ignore:the model collapsed", "ignore:no fold can hold out")
-@parametrize_with_checks([FBetaSVC(kernel="rbf", C="auto", n_components=10, tol=0.1)])
-def test_scikit_learn_checks_with_a_kernel_and_a_search(estimator, check):
-    if "check_estimator_sparse_" in repr(check):
-        # These fit 20 times over formats, all of which are CSR long before the search.
-        estimator = clone(estimator).set_params(C=1.0, tune_threshold=False)
-    check(estimator)
+@parametrize_with_checks(
+    [
+        FBetaSVC(),
+        FBetaSVC(kernel="rbf", C="auto", n_components=10, tol=0.1),
+        FBetaLogisticRegression(),
+    ]
+)
+def test_scikit_learn_checks(monkeypatch, estimator, check):
+    # Fewer folds and values of C take the same way through the code, in a third of the solves.
+    monkeypatch.setattr(held_out, "FOLDS", 2)
+    monkeypatch.setattr(selection, "_STEPS", 3)
+    with warnings.catch_warnings():
+        if "check_estimator_sparse_" in repr(check):
+            # These fit once for each format, and look only at the shapes of the answers.
+            rough = {"tol": 0.5} if hasattr(estimator, "tol") else {"max_iter": 2}
+            estimator = clone(estimator).set_params(**rough)
+            warnings.simplefilter("ignore", ConvergenceWarning)
+        check(estimator)
 
 
 @pytest.mark.parametrize(("beta", "weight"), [(1, 1), (2, 1), (0.5, 3)])
