@@ -4,13 +4,13 @@ import numpy as np
 from scipy import special
 
 from fbeta._input.arguments import Arguments
-from fbeta._input.parsing import SCORING_AVERAGES, parse_scores
+from fbeta._input.parsing import parse_scores
 from fbeta._validation.held_out import held_out_of
 
 
 def held_out(y, scores, cv=5, random_state=0, **keywords):
     """What `fbeta tune` prints first."""
-    task = parse_scores(y, scores, Arguments(**keywords), SCORING_AVERAGES)
+    task = parse_scores(y, scores, Arguments(**keywords))
     return held_out_of(task, cv, random_state)
 
 

@@ -1,20 +1,23 @@
 """`load`."""
 
+from collections.abc import Mapping
+from typing import Any
+
 from fbeta._calibration.calibration import Calibration, calibration_from_fields
-from fbeta._saved.documents import read_document
+from fbeta._saved.documents import open_document, read_document
 from fbeta._saved.output import PathLike
 from fbeta._thresholds.rule import Rule
-from fbeta._thresholds.rule_file import decode_rule
+from fbeta._thresholds.rules.rule_file import decode_rule
 
 
-def load(path: PathLike) -> Rule | Calibration:
+def load(path: PathLike | Mapping[str, Any]) -> Rule | Calibration:
     """Read a saved rule or calibration. The file is JSON: loading it runs no code.
 
     Parameters
     ----------
-    path : str or path-like
+    path : str, path-like or dict
         A file from `Rule.save`, `Calibration.save` or the command line, of this release or an
-        earlier one.
+        earlier one; or the dict that `to_dict` gave.
 
     Returns
     -------
@@ -33,13 +36,13 @@ def load(path: PathLike) -> Rule | Calibration:
     ...     fbeta.load(pathlib.Path(folder, "rule.json")).threshold
     0.4
     """
-    return load_named(path, str(path))
+    return load_named(path, "this dict" if isinstance(path, Mapping) else str(path))
 
 
-def load_named(path: PathLike, name: str) -> Rule | Calibration:
+def load_named(path: PathLike | Mapping[str, Any], name: str) -> Rule | Calibration:
     """As `load`, for a file that messages call `name`, such as the copy of a pipe."""
     try:
-        kind, _, fields = read_document(path)
+        kind, fields = open_document(path if isinstance(path, Mapping) else read_document(path))
         if kind == "rule":
             return Rule(**decode_rule(fields))
         if kind == "calibration":

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from fbeta._expected.class_rule import follow_gradient
+from fbeta._expected.classes.class_rule import follow_gradient
 from fbeta._objectives.registry import parse_objective
 
 

@@ -97,7 +97,13 @@ def evaluate(
         if lower_is_positive:
             rule = turned_back(rule, probabilities=not logits)
         save_document(in_users_words(rule, data), output)
-    summary = Summary({name: value for name, value in asdict(found).items() if name != "rule"})
+    summary = Summary(
+        {
+            name: value
+            for name, value in asdict(found).items()
+            if name not in ("rule", "_has_classes")
+        }
+    )
     summary.blocks.append(found.reason)
     if output:
         summary.blocks.append(f"Saved the rule as {output}. Next: fbeta apply")

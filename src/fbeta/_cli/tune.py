@@ -81,7 +81,7 @@ def tune(
     search = {"method": method, "logits": logits, "threads": threads}
     keywords = measure.keywords | floors.keywords(data.labels) | search
     with computing("Tuning"):
-        task = task_of(data, keywords, tunes=True)
+        task = task_of(data, keywords)
         rule = best_rule(task)
         held_out = _cross_validate(data, keywords, cv, random_state)
     verdict = verdict_on_floors(task.floors, rule, held_out and held_out.outlook)
@@ -93,14 +93,13 @@ def tune(
     return _summarise(rule, held_out, verdict, measure.name, output)
 
 
-def task_of(data: "Dataset", keywords: dict[str, Any], *, tunes: bool = False) -> "LabelledTask":
+def task_of(data: "Dataset", keywords: dict[str, Any]) -> "LabelledTask":
     """The task of these flags and the data's own keywords. Its messages use the file's labels."""
     from fbeta._input.arguments import Arguments
-    from fbeta._input.grouping import AVERAGES
-    from fbeta._input.parsing import SCORING_AVERAGES, parse_scores
+    from fbeta._input.parsing import parse_scores
 
     arguments = Arguments(**keywords, **data.keywords)
-    task = parse_scores(data.truth, data.values, arguments, AVERAGES if tunes else SCORING_AVERAGES)
+    task = parse_scores(data.truth, data.values, arguments)
     if task.per_label and data.labels:
         return replace(task, values=task.values.named(tuple(data.labels)))
     return task

@@ -1,6 +1,7 @@
 """What makes one selection from a set better than another, and which are allowed."""
 
 import math
+from dataclasses import replace
 from typing import NamedTuple
 
 from fbeta._base.types import Floats
@@ -27,6 +28,10 @@ class Criterion(NamedTuple):
         return cls(
             require_overlap(task.objective, "an expected score"), task.logits, task.item_limits
         )
+
+    def never_empty(self) -> "Criterion":
+        """The same, except that selecting nothing never pays."""
+        return self._replace(objective=replace(self.objective, zero_division=0.0))
 
     @property
     def valid_range(self) -> tuple[float, float]:

@@ -1,11 +1,13 @@
 """`decide`."""
 
 from collections.abc import Hashable
+from dataclasses import replace
 
 from fbeta._base.types import Axis, Data
 from fbeta._expected.deciding import best_decision
 from fbeta._expected.decision import Decision
 from fbeta._input.arguments import Arguments
+from fbeta._input.cases import labels_of
 from fbeta._input.parsing import parse_probabilities
 
 
@@ -21,6 +23,8 @@ def decide(
     class_axis: int | None = None,
     classes: Data = None,
     ignore_class: Hashable = None,
+    presence: Data = None,
+    none_label: bool = False,
     min_items: int = 0,
     max_items: int | None = None,
     logits: bool = False,
@@ -37,9 +41,10 @@ def decide(
         Each item's probability of being positive. An absent sparse entry is never selected.
     beta, metric, zero_division
         The measure, as in `score`. Baskets and masks usually want ``zero_division=1``: under 0,
-        selecting nothing never pays.
-    average : {"binary", "macro", "samples", "micro"}, default "binary"
-        A set is the whole vector; or each column, each row or the whole of a matrix.
+        selecting nothing never pays. Under NaN the answer is not exact, and depends on the batch.
+    average : {"binary", "macro", "samples", "micro", "weighted"}, default "binary"
+        A set is the whole vector; or each column, each row or the whole of a matrix. "weighted"
+        is "macro" with each column or class weighted by its expected positives.
     axis, by
         Other ways to say what a set is, as in `score`.
     class_axis : int, optional
@@ -49,6 +54,13 @@ def decide(
         The labels along `class_axis`. By default a frame's column names, or 0, 1, 2...
     ignore_class : label, optional
         A class to leave out of the mean, such as the background.
+    presence : "peak", float or array-like with a value for each set, optional
+        Each set's chance of having any positive; "peak" takes its highest probability. Pass it for
+        a network's masks, whose pixels err together. By default it follows from independence.
+        With `class_axis` it has that axis too. Keyed sets also take a mapping or a series.
+    none_label : bool, default False
+        Whether "nothing" is a label, which is the truth of an empty set, and may be predicted
+        beside items. `Decision.set_none` says where it is.
     min_items, max_items : int, optional
         Limits on the items selected from each set. A set smaller than `min_items` is selected
         whole. Where a limit splits equal probabilities, the earlier items win.
@@ -82,5 +94,18 @@ def decide(
     >>> fbeta.decide([[0.7, 0.1], [0.2, 0.1]], average="samples", zero_division=1).selected
     array([[ True, False],
            [False, False]])
+
+    A faint haze over an image adds up to many positives, but is seldom any:
+
+    >>> haze = [[0.05] * 1000]
+    >>> fbeta.decide(haze, axis=1, zero_division=1, presence="peak").set_counts
+    array([0])
     """
-    return best_decision(parse_probabilities(proba, Arguments.among(locals())))
+    task, cases = parse_probabilities(proba, Arguments.among(locals()))
+    decision = best_decision(task)
+    if cases is None:
+        return decision
+    labels = decision.labels
+    if labels is not None:
+        labels = labels_of(cases, class_axis).unpad(labels)
+    return replace(decision, selected=cases.unpad(decision.selected), labels=labels)

@@ -1,11 +1,12 @@
 """The result of `decide`."""
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
 
 from fbeta._base.messages import argument, warn
-from fbeta._base.types import Array, Data, Floats, Ints
+from fbeta._base.types import Array, Bools, Data, Floats, Ints
 from fbeta._objectives.objective import Objective
 
 
@@ -16,16 +17,20 @@ class Decision:
     Attributes
     ----------
     selected : bool array shaped like the probabilities
-        The items to predict positive. Sparse for sparse input, and lazy for Dask input.
+        The items to predict positive. Sparse for sparse input, lazy for Dask input, and a list
+        for a list of cases of different sizes.
     labels : ndarray or None
-        With exclusive classes, each item's class.
+        With exclusive classes, each item's class. It too may be a list.
     expected : float
         The expected score, averaged over sets.
     exact : bool
-        Whether no other prediction can expect more. It is not known for exclusive classes.
+        Whether no other prediction can expect more. It is not known for most averages of exclusive
+        classes, for "weighted", or under ``zero_division=nan``.
     set_keys, set_expected, set_counts : ndarray of shape (n_sets,)
         For each set: its key, column name or number; its expected score; its selected items.
         With exclusive classes the key is the class, and classes vary fastest.
+    set_none : bool ndarray of shape (n_sets,), or None
+        With ``none_label``, whether each set's prediction includes the label for nothing.
 
     Examples
     --------
@@ -35,15 +40,17 @@ class Decision:
     """
 
     selected: Data
-    labels: Array | None
+    labels: Data
     expected: float
     exact: bool
     set_keys: Array
     set_expected: Floats
     set_counts: Ints
+    set_none: Bools | None = None
 
     def __repr__(self) -> str:
-        items = np.prod(self.selected.shape, dtype=np.int64)
+        cases = self.selected if isinstance(self.selected, list) else [self.selected]
+        items = sum(math.prod(case.shape) for case in cases)
         return (
             f"Decision(selected {self.set_counts.sum():,} of {items:,}, "
             f"expected={self.expected:.4g}, sets={len(self.set_keys):,}, exact={self.exact})"

@@ -8,18 +8,23 @@ from fbeta._arrays.conversion import as_numbers, dimensions
 from fbeta._arrays.names import check_same_index
 from fbeta._backends.backend import Backend
 from fbeta._backends.choice import open_array
+from fbeta._base.arithmetic import sums
 from fbeta._base.types import Array, Axis, Data, Floats, Ints
-from fbeta._expected.criterion import Criterion
-from fbeta._expected.exclusive import expected_of_classes
+from fbeta._expected.classes.exclusive import expected_of_classes
+from fbeta._expected.criterion import Criterion, Outcomes
+from fbeta._expected.marks import set_of_each_item
+from fbeta._expected.presence import mean_expected, presence_of, with_presence
 from fbeta._expected.probabilities import as_probabilities
 from fbeta._expected.sets.long_kernels import item_powers
 from fbeta._expected.sets.selection import expected_of_sets
 from fbeta._expected.sets.series import largest_small, series_scores
+from fbeta._expected.summaries import summarise_sets
 from fbeta._input.arguments import Arguments
+from fbeta._input.cases import is_list_of_cases, labels_of, pad_like
 from fbeta._input.checks import check_probabilities
-from fbeta._input.class_scores import classes_first
+from fbeta._input.class_tasks import with_class_axis
 from fbeta._input.classes import Classes, encode_classes
-from fbeta._input.parsing import parse_probabilities, with_class_axis
+from fbeta._input.parsing import parse_probabilities
 from fbeta._input.task import Task
 from fbeta._input.truth import as_booleans
 from fbeta._input.vectors import pair_as_vectors
@@ -38,6 +43,7 @@ def expected_score(
     class_axis: int | None = None,
     classes: Data = None,
     ignore_class: Hashable = None,
+    presence: Data = None,
     logits: bool = False,
 ) -> float:
     """The expected score of any selection, if labels are independent.
@@ -48,7 +54,8 @@ def expected_score(
         Each item's probability of being positive.
     selected : array-like or sparse matrix, shaped like `proba`
         The items predicted positive. With `class_axis`: each item's class, without that axis.
-    beta, metric, zero_division, average, axis, by, class_axis, classes, ignore_class, logits
+    beta, metric, zero_division, average, axis, by, class_axis, classes, ignore_class, presence, \
+logits
         As in `decide`.
 
     Returns
@@ -64,21 +71,22 @@ def expected_score(
     """
     arguments = Arguments.among(locals())
     check_same_index(proba=proba, selected=selected, by=by)
-    selected, proba = pair_as_vectors(selected, proba, "proba", arguments)
+    if not is_list_of_cases(proba, arguments):
+        selected, proba = pair_as_vectors(selected, proba, "proba", arguments)
     if dimensions(proba) > 1:
         arguments = with_class_axis(arguments, selected)
-    task = parse_probabilities(proba, arguments)
+    task, cases = parse_probabilities(proba, arguments)
+    if cases is not None:
+        has_every_axis = dimensions(selected) == len(task.values.shape)
+        of_selected = cases if has_every_axis else labels_of(cases, class_axis)
+        selected = pad_like(selected, "selected", of_selected)
     criterion = Criterion.of(task)
     given = open_array(selected, "selected", numeric=False)
     if task.classes is None:
-        expected = _of_marks(task, given, criterion)
-    else:
-        p = classes_first(task.values, task.classes.axis, logits=task.logits)
-        labels = _class_positions(task, task.classes, given.dense())
-        expected = expected_of_classes(
-            p, labels, task.classes.counted, task.sets, criterion.objective
-        )
-    return task.objective.mean(expected)
+        return _of_marks(task, given, criterion)
+    check_probabilities(task.values, "proba", logits=task.logits)
+    codes = _class_positions(task, task.classes, given.dense())
+    return expected_of_classes(task, task.classes, criterion.objective, codes)
 
 
 def expected_curve(
@@ -112,14 +120,14 @@ def expected_curve(
     values = as_numbers(proba, "proba")
     if values.ndim != 1:
         raise ValueError(f"proba must be one set, a vector, but has the shape {values.shape}")
-    criterion = Criterion.of(parse_probabilities(values, arguments))
+    criterion = Criterion.of(parse_probabilities(values, arguments)[0])
     check_probabilities(values, "proba", logits=criterion.logits)
     p = as_probabilities(np.sort(values)[::-1], criterion.logits)
     return series_scores(criterion.objective, item_powers(p), p * (p > largest_small(p.sum())))
 
 
-def _of_marks(task: Task, selected: Backend, criterion: Criterion) -> Floats:
-    """Each set's expected score, given which items are selected."""
+def _of_marks(task: Task, selected: Backend, criterion: Criterion) -> float:
+    """The expected mean over sets, given which items are selected."""
     values = task.values.in_memory("expected_score")
     selected = selected.in_memory("expected_score").in_order(values.columns)
     if selected.shape != values.shape:
@@ -129,13 +137,25 @@ def _of_marks(task: Task, selected: Backend, criterion: Criterion) -> Floats:
     if len(unstored[0]):
         index = ", ".join(str(along[0]) for along in unstored)
         raise ValueError(f"selected[{index}] is set, but absent from proba")
-    return expected_of_sets(values.items, marks, values.item_sets(task.sets), criterion)
+    sets = values.item_sets(task.real_sets)
+    expected = expected_of_sets(values.items, marks, sets, criterion)
+    is_plain = task.presence is None and not task.objective.skips_undefined
+    if is_plain and task.average != "weighted":
+        return task.objective.mean(expected)
+
+    summaries = summarise_sets(task)
+    presence = presence_of(task.presence, summaries)
+    counts = sums(set_of_each_item(sets).ravel(), marks.ravel(), sets.count + 1)[:-1]
+    if_empty = (1 - presence) * task.objective.empty
+    expected = np.where(counts > 0, with_presence(expected, presence, summaries), if_empty)
+    return mean_expected(task, Outcomes(counts, expected, 1 - presence), summaries.mass)
 
 
 def _class_positions(task: Task, classes: Classes, selected: Array) -> Ints:
     """Each item's position among the classes, from its label or from a decision's ``selected``."""
     if selected.dtype == bool and selected.shape == task.values.shape:
-        if np.any(selected.sum(axis=classes.axis) != 1):
+        is_wrong = selected.sum(axis=classes.axis) != 1
+        if np.any(is_wrong & (set_of_each_item(task.real_sets) < task.sets.count)):
             raise ValueError("selected must mark exactly one class for each item")
         return np.asarray(classes.as_given[selected.argmax(axis=classes.axis)])
     if selected.shape != task.sets.shape:

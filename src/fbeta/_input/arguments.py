@@ -13,6 +13,8 @@ class Arguments(NamedTuple):
     beta: object = 1.0
     metric: object = "fbeta"
     zero_division: object = "warn"
+    ignore_empty: object = False
+    none_label: object = False
     # What a set is.
     average: str = "binary"
     axis: Axis = None
@@ -22,11 +24,13 @@ class Arguments(NamedTuple):
     ignore_class: Hashable = None
     # The truth.
     pos_label: Hashable = None
+    ignore_index: Hashable = None
     sample_weight: Data = None
     missed_positives: Data = 0
     groups: Data = None
     # The search.
     method: object = "empirical"
+    presence: Data = None
     logits: object = False
     min_precision: object = None
     min_recall: object = None

@@ -55,7 +55,8 @@ def encode_classes(classes: Array | None, **labels: Array) -> tuple[Array, list[
                 fault = first_place(labels[name], name, np.asarray(key, object).__eq__)
                 raise ValueError(
                     f"{fault}, which is not one of the classes {listing(classes)}; list all the "
-                    f"labels in {argument('classes')} or, if it marks items to skip, leave them out"
+                    f"labels in {argument('classes')} or, if it marks true items to skip, pass "
+                    + argument("ignore_index", key)
                 )
         encoded.append(np.array([position[key] for key in keys.tolist()], np.intp)[codes])
     return classes, encoded

@@ -56,7 +56,7 @@ def check_certifiable(sets: Sets, per_label: bool, truth: Truth, method: str) ->
 
 def check_certifying_method(method: str) -> None:
     """Refuse a confidence for a threshold that is not read off the rows."""
-    if method == "plugin":
+    if method not in ("empirical", "auto"):
         raise ValueError(
             f"{confidence_name()} certifies a threshold by the rows beside it, which "
             f"{argument('method', method)} would move; use {argument('method', 'empirical')}"

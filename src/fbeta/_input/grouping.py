@@ -10,7 +10,7 @@ from fbeta._base.types import Array, Axis, Data, Floats, Ints, Rows
 from fbeta._engine.sets import Grid, Keyed, Sets
 from fbeta._input.keys import factorize
 
-AVERAGES = ("binary", "macro", "samples", "micro")
+AVERAGES = ("binary", "macro", "samples", "micro", "weighted")
 _ITEM_AXES = {"macro": (0,), "weighted": (0,), "samples": (1,)}
 
 

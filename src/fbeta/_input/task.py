@@ -7,10 +7,12 @@ import numpy as np
 
 from fbeta._backends.backend import Backend
 from fbeta._backends.choice import open_array
-from fbeta._base.types import Data, Rows
-from fbeta._engine.sets import Grid, Keyed
+from fbeta._base.types import Data, Ints, Rows
+from fbeta._engine.sets import Grid, Keyed, Sets
+from fbeta._input.cases import Unpadded
 from fbeta._input.classes import Classes
 from fbeta._input.grouping import take_sets
+from fbeta._input.presence import Presence
 from fbeta._input.truth import LabelledItems, Truth, pair_items
 from fbeta._objectives.constraints import NO_FLOORS, NO_ITEM_LIMITS, Floors, ItemLimits
 from fbeta._objectives.objective import Objective
@@ -30,6 +32,9 @@ class Task:
     floors: Floors = NO_FLOORS
     item_limits: ItemLimits = NO_ITEM_LIMITS
     method: str = "empirical"
+    presence: Presence = None
+    none_label: bool = False
+    sizes: Ints | None = None  # If the rows are padded cases, the real items in a set of each.
     logits: bool = False
     threads: int | None = None
 
@@ -42,6 +47,22 @@ class Task:
     def per_label(self) -> bool:
         """Whether each column is a label with a threshold of its own."""
         return self.classes is None and self.average in PER_LABEL_AVERAGES
+
+    @property
+    def real_sets(self) -> Sets:
+        """The sets without any padding. Where there is a truth, padding is also void."""
+        if self.sizes is not None and isinstance(self.sets, Grid):
+            return Unpadded(self.sets, self.sizes)
+        return self.sets
+
+    @property
+    def sets_a_case(self) -> int:
+        """How many neighbours in the mean are the classes or the channels of one case."""
+        if self.classes is not None:
+            return 1 if self.average == "micro" else max(1, int(self.classes.counted.sum()))
+        if self.sets.spans_rows:
+            return 1
+        return max(1, self.sets.count // max(1, self.sets.shape[0]))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -70,7 +91,12 @@ class LabelledTask(Task):
     def pooled(self) -> Self:
         """All the scored items as one set."""
         truth = replace(self.truth, missed=np.zeros(1))
-        return replace(self, sets=Grid.whole(self.sets.shape), average="micro", truth=truth)
+        whole = Grid.whole(self.sets.shape)
+        return replace(self, sets=whole, average="micro", truth=truth, sizes=None)
+
+    def item_weights(self) -> Data:
+        """Each item's weight, in the shape of the truth; None if all weigh 1."""
+        return self.truth.item_weights(self.truth.values, self.truth.weights)
 
     def take(self, rows: Rows) -> Self:
         """The task for some of the rows."""
@@ -80,8 +106,10 @@ class LabelledTask(Task):
             self.truth,
             values=self.truth.values.in_memory("taking rows").take(rows),
             weights=None if self.truth.weights is None else self.truth.weights[rows],
+            exists=None if self.truth.exists is None else self.truth.exists[rows],
             missed=missed.ravel(),
-            groups=None,
+            groups=None if self.truth.groups is None else self.truth.groups[rows],
         )
         values = self.values.in_memory("taking rows").take(rows)
-        return replace(self, values=values, sets=sets, truth=truth)
+        sizes = None if self.sizes is None else self.sizes[rows]
+        return replace(self, values=values, sets=sets, truth=truth, sizes=sizes)

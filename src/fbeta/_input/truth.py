@@ -14,9 +14,10 @@ from fbeta._base.messages import argument
 from fbeta._base.types import Data, Floats, Ints
 from fbeta._engine.items import Items
 from fbeta._engine.sets import Grid, Keyed, SetIds, Sets
+from fbeta._input.arguments import Arguments
 from fbeta._input.checks import check_non_negative
 from fbeta._input.keys import factorize
-from fbeta._input.labels import Labels, distinct_labels, is_positive, resolve_labels
+from fbeta._input.labels import Labels, binary_labels, distinct_labels, is_positive, resolve_labels
 from fbeta._input.vectors import as_vector
 
 
@@ -34,6 +35,7 @@ class Truth:
     labels: Labels | None = None  # The user's, if `values` has already been made boolean.
     weights: Data = None  # One a row.
     groups: Ints | None = None  # Each row's, numbered from 0.
+    exists: Data = None  # False for void items, which weigh nothing; None if there are none.
 
     def check_labels(self, found: Set[Any]) -> Labels:
         """The two labels, given the values that a pass has found."""
@@ -43,7 +45,17 @@ class Truth:
         """Which entries are positive, and the two labels."""
         if self.labels is not None:
             return self.values, self.labels
-        return as_booleans(self.values, self.pos_label)
+        positives, labels = as_booleans(self.values, self.pos_label)
+        if self.exists is not None:
+            positives = positives.holding(positives.array & self.exists)
+        return positives, labels
+
+    def item_weights(self, values: Backend, row_weights: Data) -> Data:
+        """The weight of each of the `values`' items; None if all weigh 1."""
+        weights = None if row_weights is None else values.for_each_item(row_weights)
+        if self.exists is None:
+            return weights
+        return self.exists.astype(np.float32) if weights is None else weights * self.exists
 
 
 class Unscored(NamedTuple):
@@ -79,7 +91,7 @@ def pair_items(values: Backend, truth: Truth, sets: Grid | Keyed) -> LabelledIte
         set_weights = np.repeat(np.asarray(row_weights, np.float64), sets_a_row)
         row_weights = None
     labels, left_out = values.align(truth.values)
-    weights = None if row_weights is None else values.for_each_item(row_weights)
+    weights = truth.item_weights(values, row_weights)
 
     absent = values.unstored_weight(sets, row_weights)
     unscored = Unscored(truth.missed, absent, absent)
@@ -89,6 +101,34 @@ def pair_items(values: Backend, truth: Truth, sets: Grid | Keyed) -> LabelledIte
         unscored = Unscored(truth.missed + positives, np.maximum(absent - positives, 0), absent)
     items = Items(values.items, labels, weights)
     return LabelledItems(values, truth, item_sets, items, set_weights, unscored)
+
+
+def parse_truth(labels: Backend, exists: Data, set_count: int, arguments: Arguments) -> Truth:
+    """The labels, with all that the user says of their rows."""
+    rows = labels.shape[0]
+    return Truth(
+        values=labels,
+        pos_label=arguments.pos_label,
+        weights=parse_weights(arguments.sample_weight, rows, labels),
+        missed=parse_missed(arguments.missed_positives, set_count),
+        groups=parse_groups(arguments.groups, rows),
+        exists=exists,
+    )
+
+
+def check_same_shape(labels: Backend, values: Backend, pos_label: Hashable) -> None:
+    """Refuse values that are not one for each label."""
+    if labels.shape == values.shape:
+        return
+    fault = f"y_true has the shape {labels.shape}, but {values.name} has {values.shape}"
+    if values.shape == (*labels.shape, 2) and len(values.shape) == 2:
+        # `predict_proba` puts the classes in sorted order.
+        column = 1
+        if pos_label is not None:
+            negative, positive = binary_labels(np.asarray(labels.array), pos_label)[1]
+            column = int(positive != 0 if negative is None else positive > negative)
+        fault += f"; for the positive class's column pass {values.name}[:, {column}]"
+    raise ValueError(fault)
 
 
 def as_booleans(values: Backend, pos_label: Hashable) -> tuple[Backend, Labels]:

@@ -1,15 +1,67 @@
-"""Refusing to take a label for a class when it seems to mark the items to skip."""
+"""Void items: those whose label says to skip them, and the padding of cases."""
 
 from collections.abc import Hashable
+from numbers import Real
 
 import numpy as np
 
+from fbeta._backends.backend import Backend
+from fbeta._backends.choice import open_array
 from fbeta._base.messages import argument, listing
-from fbeta._base.types import Array, Ints
+from fbeta._base.types import Array, Data, Ints
+from fbeta._engine.sets import Grid, Keyed
+from fbeta._input.arguments import Arguments
+from fbeta._input.cases import real_items
 
 # What segmentation data sets and PyTorch's losses use.
 _USUAL_VOID = (255, -100, 65535)
 _STANDARD_ERRORS = 3
+
+
+def existing_items(
+    labels: Backend, sets: Grid | Keyed, arguments: Arguments, sizes: Ints | None
+) -> Data:
+    """Which items are not void; None if none is."""
+    exists = None
+    if sizes is not None and isinstance(sets, Grid):
+        exists = real_items(sets, sizes)
+    void = arguments.ignore_index
+    if void is None:
+        return exists
+    _check_void_label(void, labels, arguments)
+    is_labelled = _differs(labels.array, void)
+    if exists is not None:
+        return exists & is_labelled
+    return None if labels.is_in_memory and is_labelled.all() else is_labelled
+
+
+def with_void_filled(labels: Backend, exists: Data) -> Backend:
+    """With a real item's label in each void place, so that only real labels are ever seen."""
+    if exists is None:
+        return labels
+    real = open_array(exists, labels.name).first(np.asarray)
+    filler = np.zeros((), labels.array.dtype) if real is None else labels.array[real.place]
+    return labels.holding(np.where(exists, labels.array, filler))
+
+
+def _check_void_label(void: object, labels: Backend, arguments: Arguments) -> None:
+    name = argument("ignore_index")
+    if not isinstance(void, str | Real):
+        raise TypeError(f"{name} must be one label, not {void!r}")
+    kind = labels.array.dtype.kind
+    if kind != "O" and isinstance(void, str) != (kind in "UT"):
+        raise TypeError(f"{name} is {void!r}, but y_true holds {labels.array.dtype}")
+    for other in ("pos_label", "ignore_class"):
+        if void == getattr(arguments, other):
+            raise ValueError(
+                f"{name} and {argument(other)} are both {void!r}, but items with that label do "
+                "not exist; pass only one of them"
+            )
+
+
+def _differs(labels: Data, void: object) -> Data:
+    is_nan = void != void
+    return labels == labels if is_nan else labels != void
 
 
 def check_no_void(
@@ -35,9 +87,8 @@ def check_no_void(
     if suspect or _fit_better_as_positions(labels, ranks, likeliest):
         raise ValueError(
             f"y_true has the labels {listing(labels)} for {len(labels)} classes, and {odd!r} "
-            f"looks like a void label. If so, leave those items out, and list the classes from 0 "
-            f"to {len(labels) - 1} in {argument('classes')}; if it is a class, list the "
-            "labels there"
+            f"looks like a void label. If so, pass {argument('ignore_index', odd)}; if it is a "
+            f"class, list the labels in {argument('classes')}"
         )
 
 

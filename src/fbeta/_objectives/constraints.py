@@ -71,6 +71,11 @@ class ItemLimits(NamedTuple):
             )
         return cls(least, most)
 
+    @property
+    def given(self) -> bool:
+        """Whether either is set."""
+        return self.min_items > 0 or self.max_items is not None
+
     def within(self, size: int) -> tuple[int, int]:
         """The two limits for a set of `size`."""
         most = size if self.max_items is None else min(self.max_items, size)

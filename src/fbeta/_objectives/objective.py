@@ -1,5 +1,6 @@
 """What every measure offers."""
 
+import math
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from typing import ClassVar, NamedTuple
@@ -49,7 +50,8 @@ class Objective(ABC):
     """A score of one set's confusion counts. Higher is better, and it may be negative."""
 
     beta: float = 1.0
-    zero_division: float | str = "warn"
+    zero_division: float | str = "warn"  # NaN leaves the undefined sets out of the mean.
+    ignore_empty: bool = False  # Whether the sets without a positive are left out.
 
     metric: ClassVar[str]  # What users pass.
     takes_beta: ClassVar[bool] = False
@@ -92,12 +94,31 @@ class Objective(ABC):
     @property
     def warns(self) -> bool:
         """Whether the user left the score of an empty set open, and wants to hear of it."""
-        return isinstance(self.zero_division, str)
+        return isinstance(self.zero_division, str) and not self.ignore_empty
 
     @property
     def empty(self) -> float:
-        """The score of an empty prediction on an empty truth."""
-        return 0.0 if isinstance(self.zero_division, str) else self.zero_division
+        """The score of an empty prediction on an empty truth; 0 if that is left out."""
+        if isinstance(self.zero_division, str) or self.skips_undefined:
+            return 0.0
+        return self.zero_division
+
+    @property
+    def skips_undefined(self) -> bool:
+        """Whether `zero_division` is NaN."""
+        return not isinstance(self.zero_division, str) and math.isnan(self.zero_division)
+
+    @property
+    def leaves_sets_out(self) -> bool:
+        """Whether some sets may have no part in the mean."""
+        return self.skips_undefined or self.ignore_empty
+
+    def is_left_out(self, counts: Confusion) -> Bools:
+        """Which sets have no part in the mean."""
+        left_out = self.ignore_empty & (counts.positives == 0)
+        if self.skips_undefined:
+            left_out |= self.is_undefined(counts)
+        return np.asarray(left_out)
 
     def mean(self, scores: Floats, weights: Floats | None = None) -> float:
         """The mean over sets. Having no sets counts as one empty set."""
@@ -106,5 +127,5 @@ class Objective(ABC):
             scores = scores * weights
             total = float(weights.sum())
         if total == 0:
-            return self.empty
+            return math.nan if self.leaves_sets_out else self.empty
         return float(np.add.reduce(scores)) / total

@@ -1,13 +1,16 @@
 """The measures that ``metric`` can name."""
 
+import math
 from collections.abc import Callable
+from dataclasses import replace
 from functools import cache
+from numbers import Real
 from pkgutil import resolve_name
 from typing import TYPE_CHECKING, Any
 
 from fbeta._base.forks import postponing_forks
 from fbeta._base.messages import argument
-from fbeta._base.scalars import check_choice, check_number
+from fbeta._base.scalars import check_choice, check_flag, check_number
 
 if TYPE_CHECKING:
     from fbeta._objectives.objective import Objective
@@ -25,16 +28,14 @@ CUSTOM_METRIC = "custom"  # What a rule calls a user's own measure, which it doe
 
 
 def parse_objective(
-    beta: object = 1.0, metric: object = "fbeta", zero_division: object = "warn"
+    beta: object = 1.0,
+    metric: object = "fbeta",
+    zero_division: object = "warn",
+    ignore_empty: object = False,
 ) -> "Objective":
     """Check a user's arguments."""
     beta = check_beta(beta)
-    if not isinstance(zero_division, str):
-        zero_division = check_number(zero_division, "zero_division", 0, 1)
-    elif zero_division != "warn":
-        raise ValueError(
-            f"{argument('zero_division')} must be 'warn' or in [0, 1], not {zero_division!r}"
-        )
+    zero_division = _check_zero_division(zero_division)
     if callable(metric):
         objective = _of_function(metric, zero_division)
     else:
@@ -43,12 +44,27 @@ def parse_objective(
         raise ValueError(
             f"{argument('metric', objective.metric)} takes no {argument('beta')}, which is {beta:g}"
         )
+    if check_flag(ignore_empty, "ignore_empty"):
+        return replace(objective, ignore_empty=True)
     return objective
 
 
 def metric_name(metric: str, beta: float) -> str:
     """What people call the measure of a rule."""
     return "score" if metric == CUSTOM_METRIC else parse_objective(beta, metric).name
+
+
+def _check_zero_division(given: object) -> float | str:
+    if isinstance(given, float | Real) and math.isnan(given):
+        return math.nan
+    if not isinstance(given, str):
+        return check_number(given, "zero_division", 0, 1)
+    if given != "warn":
+        raise ValueError(
+            f"{argument('zero_division')} must be 'warn', in [0, 1] or the number NaN, "
+            f"not {given!r}"
+        )
+    return given
 
 
 def _of_function(function: Callable[..., Any], zero_division: float | str) -> "Objective":

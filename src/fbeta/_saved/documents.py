@@ -27,26 +27,31 @@ def write_document(
         file.write(text.encode())
 
 
-def read_document(path: PathLike) -> tuple[str, int, dict[str, Any]]:
-    """The kind, the version and the fields of a file that `write_document` wrote."""
+def read_document(path: PathLike) -> object:
+    """The strict JSON in a file."""
     try:
-        document = json.loads(
+        return json.loads(
             Path(path).read_bytes(),
             parse_constant=_refuse_constant,
             object_pairs_hook=unique_fields,
         )
     except (ValueError, RecursionError) as error:
         raise ValueError(f"it is not valid JSON: {error}") from None
-    name = document.pop("format", None) if isinstance(document, dict) else None
+
+
+def open_document(document: object) -> tuple[str, dict[str, Any]]:
+    """The kind and the fields of what `make_document` made, if this release knows its version."""
+    fields = dict(document) if isinstance(document, Mapping) else {}
+    name = fields.pop("format", None)
     if not isinstance(name, str) or not name.startswith("fbeta."):
         raise ValueError("it has no 'format' field that names an fbeta file")
-    version = document.pop("version", None)
+    version = fields.pop("version", None)
     if type(version) is not int or not 1 <= version <= LATEST_VERSION:
         raise ValueError(
             f"its 'version' is {version!r}, and this release reads versions 1 to {LATEST_VERSION}; "
             "a file from a later release needs an upgrade of fbeta"
         )
-    return name.removeprefix("fbeta."), version, document
+    return name.removeprefix("fbeta."), fields
 
 
 def check_document(document: dict[str, Any], schema: type) -> dict[str, Any]:

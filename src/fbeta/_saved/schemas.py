@@ -2,7 +2,7 @@
 
 import sys
 from itertools import pairwise
-from typing import Annotated, Literal, TypeAlias
+from typing import Annotated, Any, Literal, TypeAlias
 
 from msgspec import Meta, Struct
 
@@ -11,11 +11,51 @@ from fbeta._objectives.registry import CUSTOM_METRIC, METRICS
 
 Finite: TypeAlias = Annotated[float, Meta(ge=-sys.float_info.max, le=sys.float_info.max)]
 Positive: TypeAlias = Annotated[float, Meta(gt=0, le=sys.float_info.max)]
+Count: TypeAlias = Annotated[int, Meta(ge=0)]
 Share: TypeAlias = Annotated[float, Meta(ge=0, le=1)]
 Numbers: TypeAlias = Annotated[tuple[Finite, ...], Meta(min_length=1)]
 Name: TypeAlias = str | bool | int | Finite | None
 Threshold: TypeAlias = Finite | Literal["inf", "-inf"]  # JSON has no infinity.
 Certified: TypeAlias = Literal["confidence", "min_precision", "min_recall", "max_rate"]
+
+
+class SetsEntry(Struct, forbid_unknown_fields=True):
+    """Where the sets lie in the scores."""
+
+    ndim: Annotated[int, Meta(ge=1, le=64)]
+    item_axes: Annotated[tuple[Count, ...], Meta(min_length=1)] | None
+
+    def __post_init__(self) -> None:
+        axes = (0, *(self.item_axes or ()), self.ndim)
+        _require(_rises(axes), "`item_axes` must be increasing, above 0 and below `ndim`")
+
+
+class GateEntry(Struct, forbid_unknown_fields=True):
+    """Which sets get a prediction."""
+
+    coefficients: Annotated[tuple[Finite, ...], Meta(min_length=6, max_length=6)]
+    offsets: Numbers
+
+
+class ScalingEntry(Struct, forbid_unknown_fields=True):
+    """A temperature, and shifts."""
+
+    slope: Positive
+    shifts: Numbers
+    axis: Count | None
+
+    def __post_init__(self) -> None:
+        _require(self.axis is not None or len(self.shifts) == 1, "several `shifts` need an `axis`")
+
+
+class SetRuleEntry(Struct, forbid_unknown_fields=True):
+    """A decision for each set."""
+
+    decides: bool
+    zero_division: Share
+    uncounted: tuple[Count, ...]
+    gate: GateEntry | None
+    scaling: ScalingEntry | None
 
 
 class RuleFile(Struct, forbid_unknown_fields=True, kw_only=True):
@@ -33,6 +73,25 @@ class RuleFile(Struct, forbid_unknown_fields=True, kw_only=True):
     lower_is_positive: bool = False
     unbounded: bool = False
     certificate: dict[Certified, Share | list[Share]] | None = None
+    min_items: Count = 0
+    max_items: Count | None = None
+    sets: SetsEntry | None = None
+    calibration: dict[str, Any] | None = None
+    set_rule: SetRuleEntry | None = None
+
+    def check_steps(self) -> None:
+        """Limits and a set rule need to know the sets, and nothing else does."""
+        is_limited = self.min_items > 0 or self.max_items is not None
+        needs_sets = is_limited or self.set_rule is not None
+        _require(needs_sets == (self.sets is not None), "`sets` goes with limits or a `set_rule`")
+        in_order = self.max_items is None or self.min_items <= self.max_items
+        _require(in_order, "`min_items` must not exceed `max_items`")
+        if self.set_rule is None or self.sets is None:
+            return
+        _require(self.metric in ("fbeta", "jaccard"), "a `set_rule` is for F-beta or Jaccard")
+        scaling = self.set_rule.scaling
+        has_axis = scaling is None or (scaling.axis or 0) < self.sets.ndim
+        _require(has_axis, "the `axis` of `scaling` must be below `ndim`")
 
     def check_lengths(self, count: int | None, labels: int) -> None:
         """`count` is that of the labels or classes with a rule each, or None for one threshold."""
@@ -53,69 +112,43 @@ class RuleFile(Struct, forbid_unknown_fields=True, kw_only=True):
 class ThresholdRuleFile(RuleFile, kw_only=True):
     """A rule for binary labels."""
 
-    threshold: Threshold | list[Threshold]
+    threshold: Threshold | list[Threshold] | None
+    # From version 2, for a rule without a threshold.
+    logits: bool = False
+    cuts: Threshold | list[Threshold] | None = None
 
     def __post_init__(self) -> None:
-        self.check_lengths(_length(self.threshold), labels=2)
+        ways = [each for each in (self.threshold, self.cuts, self.set_rule) if each is not None]
+        _require(len(ways) == 1, "a rule needs just one of `threshold`, `cuts` and `set_rule`")
+        is_calibrated = self.calibration is not None
+        _require(self.cuts is None or is_calibrated, "`cuts` need a `calibration`")
+        _require(
+            self.threshold is None or not is_calibrated, "a `threshold` takes no `calibration`"
+        )
+        self.check_lengths(_length(ways[0]), labels=2)
+        self.check_steps()
 
 
 class ClassRuleFile(RuleFile, kw_only=True):
     """A rule for exclusive classes."""
 
-    scale: Numbers
-    offset: Numbers
+    scale: Numbers | None
+    offset: Numbers | None
     class_axis: Annotated[int, Meta(ge=-64)]
     logits: bool
 
     def __post_init__(self) -> None:
-        count = len(self.scale)
-        _require(len(self.offset) == count, f"`offset` must be a list of {count} numbers")
+        if self.set_rule is None:
+            _require(self.scale is not None, "`scale` must be a list of numbers")
+            count = len(self.scale or ())
+            _require(len(self.offset or ()) == count, f"`offset` must be a list of {count} numbers")
+        else:
+            count = len(self.labels)
+            _require(self.scale is self.offset is None, "a `set_rule` takes no `scale` or `offset`")
+            uncounted = set(self.set_rule.uncounted)
+            _require(uncounted < set(range(count)), "`uncounted` must be some of the classes")
         self.check_lengths(count, labels=count)
-
-
-class LinkEntry(Struct, forbid_unknown_fields=True):
-    """A curve from scores to log-odds."""
-
-    knots: Numbers
-    log_odds: Numbers
-    slope: Positive
-
-    def __post_init__(self) -> None:
-        _require(len(self.knots) == len(self.log_odds), "`knots` and `log_odds` differ in length")
-        _require(_rises(self.knots), "`knots` must be increasing")
-        _require(_rises(self.log_odds), "`log_odds` must be increasing")
-
-
-class LineEntry(Struct, forbid_unknown_fields=True):
-    """One column's adjustment of a link."""
-
-    link: Annotated[int, Meta(ge=0)]
-    slope: Positive
-    intercept: Finite
-
-
-class CalibrationFile(Struct, forbid_unknown_fields=True):
-    """A calibration."""
-
-    method: Literal["platt", "isotonic", "mixed"]
-    logits: bool
-    columns: tuple[str | int, ...] | None
-    pos_label: str | None
-    clip: tuple[Finite, Finite] | None
-    links: Annotated[list[LinkEntry], Meta(min_length=1)]
-    lines: Annotated[list[LineEntry], Meta(min_length=1)] | None
-    # From version 2.
-    lower_is_positive: bool = False
-
-    def __post_init__(self) -> None:
-        _require(self.logits == (self.clip is None), "`clip` must be null just if `logits` is true")
-        _require(_rises(self.clip or ()), "`clip` must be increasing")
-        lines = self.lines or []
-        _require(bool(lines) or len(self.links) == 1, "`links` must hold one link without `lines`")
-        for line in lines:
-            _require(line.link < len(self.links), f"`link` is {line.link}, beyond the `links`")
-        if self.columns is not None:
-            _check_names(self.columns, "columns", len(lines))
+        self.check_steps()
 
 
 def _require(condition: bool, fault: str) -> None:

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fbeta._base.arithmetic import sums
+from fbeta._base.arithmetic import ratio, sums
 from fbeta._base.messages import argument, listing, warn
 from fbeta._base.types import Array, Bools, Data, Floats
 from fbeta._engine.items import Items
@@ -15,7 +15,7 @@ from fbeta._engine.sets import Keyed, SetIds
 from fbeta._engine.streams import Stream
 from fbeta._input.classes import Classes
 from fbeta._input.labels import distinct_labels, is_positive, resolve_labels
-from fbeta._input.task import LabelledTask
+from fbeta._input.task import LabelledTask, Task
 from fbeta._input.truth import LabelledItems
 from fbeta._objectives.objective import Confusion, Objective
 
@@ -43,11 +43,27 @@ def count_predictions(task: LabelledTask) -> SetCounts:
         counts = _count_labels(task)
     else:
         counts = count_classes(task, task.classes)
+    return as_averaged(task, counts)
+
+
+def as_averaged(task: Task, counts: SetCounts) -> SetCounts:
+    """The counts of a task's sets, pooled and weighted as its mean takes them."""
     if task.classes is not None and task.average == "micro":
-        return SetCounts(Confusion(*np.sum(counts.confusion, axis=1, keepdims=True)))
+        counts = SetCounts(Confusion(*np.sum(counts.confusion, axis=1, keepdims=True)))
     if task.average == "weighted" and (support := counts.confusion.positives).any():
-        return SetCounts(counts.confusion, support)
-    return counts
+        counts = SetCounts(counts.confusion, support)
+    if not task.objective.leaves_sets_out:
+        return counts
+    weights = weights_by_case(~task.objective.is_left_out(counts.confusion), task.sets_a_case)
+    if counts.weights is not None:
+        weights *= counts.weights
+    return SetCounts(counts.confusion, weights)
+
+
+def weights_by_case(is_kept: Array, sets_a_case: int) -> Floats:
+    """The weights of a mean over each case's kept sets, and then over the cases that have any."""
+    by_case = is_kept.reshape(-1, sets_a_case)
+    return ratio(by_case, by_case.sum(axis=1, keepdims=True)).reshape(-1)
 
 
 def set_scores_of(counts: SetCounts, objective: Objective) -> Floats:

@@ -2,6 +2,8 @@
 
 from collections.abc import Hashable
 
+import numpy as np
+
 from fbeta._base.types import Axis, Data, Floats, Metric
 from fbeta._input.arguments import Arguments
 from fbeta._input.parsing import parse_predictions
@@ -15,10 +17,12 @@ def score(
     beta: float = 1.0,
     metric: Metric = "fbeta",
     zero_division: float | str = "warn",
+    ignore_empty: bool = False,
     average: str = "binary",
     axis: Axis = None,
     by: Data = None,
     pos_label: Hashable = None,
+    ignore_index: Hashable = None,
     sample_weight: Data = None,
     missed_positives: Data = 0,
     classes: Data = None,
@@ -36,18 +40,25 @@ def score(
     metric : str or callable, default "fbeta"
         "fbeta", "jaccard", "precision", "recall", "mcc" or "balanced_accuracy"; or a function
         ``metric(tp, fp, fn, tn)`` of arrays, for which higher is better. Only F-beta takes `beta`.
-    zero_division : float in [0, 1] or "warn", default "warn"
-        The score of an empty prediction on an empty truth. "warn" is 0, with a warning.
+    zero_division : float in [0, 1], NaN or "warn", default "warn"
+        The score of an empty prediction on an empty truth. "warn" is 0, with a warning. NaN leaves
+        such a set out of the mean, as in scikit-learn.
+    ignore_empty : bool, default False
+        Leave every set with an empty truth out of the mean, as in MONAI. Where sets are left out,
+        the mean is over each case's classes or channels, and then over the cases.
     average : {"binary", "macro", "samples", "micro", "weighted"}, default "binary"
         A set is the whole vector; or each column, each row or the whole of a matrix. "weighted"
         is "macro" with each column weighted by its positives. On a vector of labels, "macro",
         "micro" and "weighted" treat the labels as exclusive classes.
     axis : int or tuple of int, optional
-        A set is the items along these axes: ``(-2, -1)`` is one image's mask.
+        A set is the items along these axes: ``(-2, -1)`` is one image's mask. A list of cases of
+        different sizes counts as if they were stacked.
     by : array-like shaped like `y_true`, optional
         A set is the items with the same key. Pass at most one of `average`, `axis` and `by`.
     pos_label : label, optional
         The positive label. Booleans, {0, 1}, {-1, 1} and {0, 255} need none.
+    ignore_index : label, optional
+        A void label, such as 255 or -100. Items with this truth do not exist.
     sample_weight : array-like of shape (n_rows,), optional
         A row of weight 2 counts as that row twice.
     missed_positives : float or array-like of shape (n_sets,), default 0
@@ -61,7 +72,8 @@ def score(
     Returns
     -------
     float
-        The mean of the sets' scores. Empty input scores `zero_division`.
+        The mean of the sets' scores. Empty input scores `zero_division`. It is NaN if every set is
+        left out.
 
     See Also
     --------
@@ -87,10 +99,12 @@ def set_scores(
     beta: float = 1.0,
     metric: Metric = "fbeta",
     zero_division: float | str = "warn",
+    ignore_empty: bool = False,
     average: str = "binary",
     axis: Axis = None,
     by: Data = None,
     pos_label: Hashable = None,
+    ignore_index: Hashable = None,
     sample_weight: Data = None,
     missed_positives: Data = 0,
     classes: Data = None,
@@ -102,7 +116,7 @@ def set_scores(
     -------
     ndarray of shape (n_sets,)
         In order of the keys' first appearance under `by`, and otherwise in C order of the axes
-        that remain. Classes vary fastest.
+        that remain. Classes vary fastest. A set that is left out of the mean has NaN.
 
     Examples
     --------
@@ -111,4 +125,6 @@ def set_scores(
     array([1., 0.])
     """
     (task,) = parse_predictions(y_true, Arguments.among(locals()), y_pred=y_pred)
-    return set_scores_of(count_predictions(task), task.objective)
+    counts = count_predictions(task)
+    scores = set_scores_of(counts, task.objective)
+    return np.where(task.objective.is_left_out(counts.confusion), np.nan, scores)

@@ -16,6 +16,7 @@ from fbeta._input.labels import distinct_labels
 from fbeta._input.parsing import parse_scores
 from fbeta._input.task import LabelledTask
 from fbeta._input.truth import LabelledItems, Unscored
+from fbeta._thresholds.by_sorting import needs_sorting, sorted_cuts
 from fbeta._thresholds.cuts.best import sort_rows
 from fbeta._thresholds.cuts.goals import Goal
 from fbeta._thresholds.cuts.histogram import SAMPLE_SIZE, ScoreGrid, grids_for, sum_into
@@ -95,10 +96,12 @@ def curve(
     beta: float = 1.0,
     metric: Metric = "fbeta",
     zero_division: float | str = "warn",
+    ignore_empty: bool = False,
     average: str = "binary",
     axis: Axis = None,
     by: Data = None,
     pos_label: Hashable = None,
+    ignore_index: Hashable = None,
     sample_weight: Data = None,
     missed_positives: Data = 0,
 ) -> Curve:
@@ -122,6 +125,9 @@ def curve(
 
 def curve_of(task: LabelledTask) -> Curve:
     """The curve of a task with binary labels."""
+    if needs_sorting(task):
+        cuts = sorted_cuts(task)
+        return Curve(cuts.upper, cuts.pooled.precision, cuts.pooled.recall, cuts.score)
     data = task.labelled_items()
     with locating_bad_scores(task.values):
         if task.values.can_be_sorted:

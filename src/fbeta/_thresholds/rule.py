@@ -2,26 +2,20 @@
 
 from collections.abc import Hashable
 from dataclasses import dataclass, fields
-from functools import partial
 from typing import Any
 
 import numpy as np
 
-from fbeta._arrays.conversion import as_array
-from fbeta._arrays.names import Names, are_unnamed, known_columns
-from fbeta._backends.backend import Backend
-from fbeta._backends.choice import open_array
-from fbeta._base.messages import advice, listing
-from fbeta._base.types import Array, Bools, Data, Floats
-from fbeta._expected.class_rule import ClassRule, assign
-from fbeta._input.checks import check_finite
-from fbeta._input.class_scores import classes_first, columns_of_classes, parse_class_axis
-from fbeta._input.direction import turn
+from fbeta._arrays.names import Names
+from fbeta._base.messages import listing
+from fbeta._base.types import Data, Floats
 from fbeta._input.score_range import ScoreRange
 from fbeta._objectives.registry import metric_name
-from fbeta._saved.documents import write_document
+from fbeta._saved.documents import make_document, write_document
 from fbeta._saved.output import PathLike
-from fbeta._thresholds.rule_file import encode_rule
+from fbeta._thresholds.rules.applying import predict
+from fbeta._thresholds.rules.rule_file import encode_rule
+from fbeta._thresholds.rules.steps import NO_STEPS, Steps
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -32,9 +26,10 @@ class Rule:
     ----------
     threshold : float, ndarray of shape (n_labels,) or None
         An item is positive when ``score >= threshold``; ``inf`` selects nothing. One a label
-        under ``average="macro"``, and None for exclusive classes.
+        under ``average="macro"``. None for exclusive classes, "stacked" and "expected".
     scale, offset : ndarray of shape (n_classes,) or None
-        For exclusive classes: an item gets the class with the highest ``scale * p - offset``.
+        For exclusive classes: an item gets the class with the highest ``scale * p - offset``, where
+        `p` is calibrated under "plugin". None under "expected".
     tuning_score : float
         The score on the tuning rows. It is optimistic: `evaluate` gives the score on new ones.
     precision, recall : float or ndarray
@@ -52,7 +47,9 @@ class Rule:
     class_axis : int or None
         For exclusive classes, their axis.
     logits : bool
-        For exclusive classes, whether scores go through a softmax first.
+        If `threshold` is None, whether the scores are taken for logits.
+    min_items, max_items : int, int or None
+        The limits on what is selected from each row or set.
     lower_is_positive : bool
         Whether it was tuned with ``--lower-is-positive``. Then ``score <= threshold`` is positive,
         ``-inf`` selects nothing, and the scores of exclusive classes are negated first.
@@ -82,16 +79,22 @@ class Rule:
     logits: bool = False
     lower_is_positive: bool = False
     certificate: dict[str, Any] | None = None
+    min_items: int = 0
+    max_items: int | None = None
     _score_range: ScoreRange | None = None  # Of the tuning scores, if it is known.
+    _steps: Steps = NO_STEPS
 
-    def predict(self, scores: Data) -> Data:
+    def predict(self, scores: Data, *, by: Data = None) -> Data:
         """Apply the rule.
 
         Parameters
         ----------
-        scores : array-like, sparse matrix or Dask array
+        scores : number, array-like, list of cases, sparse matrix or Dask array
             Any shape for one threshold; a column a label for several. A data frame's columns are
-            found by name.
+            found by name. A rule that decides each set takes a batch, or a single case.
+        by : array-like, optional
+            Each item's key, for a rule that decides or limits the keyed sets it was tuned on. A
+            plain threshold gives the same answer with any keys.
 
         Returns
         -------
@@ -109,17 +112,26 @@ class Rule:
         >>> import fbeta
         >>> fbeta.tune([-1, 1], [0.2, 0.6]).predict([0.9, 0.1])
         array([ 1, -1])
+        >>> fbeta.tune(["ok", "fraud"], [0.2, 0.6], pos_label="fraud").predict(0.9)
+        'fraud'
         """
-        values = open_array(scores, "scores")
-        if self.scale is not None and self.offset is not None:
-            predicted = self._classify(values, ClassRule(self.scale, self.offset))
-        else:
-            selects = np.less_equal if self.lower_is_positive else np.greater_equal
-            marks = values.mark_items(partial(_select, selects), self._thresholds_for(values))
-            predicted = values.labelled(marks, as_array(self.labels, "labels"))
-        if self._score_range:
-            self._score_range.check(values, "rule")
-        return predicted
+        return predict(self, scores, by)
+
+    def to_dict(self) -> dict[str, Any]:
+        """The JSON that `save` writes, to keep in a model's metadata. `load` takes it.
+
+        Returns
+        -------
+        dict
+
+        Examples
+        --------
+        >>> import fbeta
+        >>> document = fbeta.tune([0, 1], [0.2, 0.6]).to_dict()
+        >>> document["threshold"], fbeta.load(document).predict(0.5)
+        (0.4, 1)
+        """
+        return make_document("rule", *encode_rule(self._fields(), self._steps, self._score_range))
 
     def save(self, path: PathLike) -> None:
         """Write the rule as JSON, whole or not at all. `load` reads it back.
@@ -137,26 +149,35 @@ class Rule:
         ...     fbeta.load(pathlib.Path(folder, "rule.json")) == rule
         True
         """
-        version, document = encode_rule(self._fields(), self._score_range)
-        write_document(path, "rule", document, version)
+        write_document(path, "rule", *encode_rule(self._fields(), self._steps, self._score_range))
 
     def __eq__(self, other: object) -> bool:
         if not isinstance(other, Rule):
             return NotImplemented
         pairs = zip(self._fields().values(), other._fields().values(), strict=True)
-        return all(
+        return self._steps.encode() == other._steps.encode() and all(
             np.array_equal(a, b) if isinstance(a, np.ndarray) else np.all(a == b) for a, b in pairs
         )
 
     def __repr__(self) -> str:
         score = f"tuning {metric_name(self.metric, self.beta)}={self.tuning_score:.4g}"
-        if self.threshold is None:
+        if self.class_axis is not None:
             parts = [f"{len(self.labels)} exclusive classes", score]
+        elif self.threshold is None:
+            parts = [score]
         elif isinstance(self.threshold, np.ndarray):
             parts = [f"threshold=[{listing(self.threshold)}]", score]
         else:
             parts = [f"threshold={self.threshold!r}", score]
             parts += [f"precision={self.precision:.4g}", f"recall={self.recall:.4g}"]
+        if self._steps.set_rule is not None:
+            parts.insert(0, "decides each set")
+        if self._steps.calibration is not None:
+            parts.insert(0, f"{self._steps.calibration.method} calibration")
+        if self.min_items:
+            parts.append(f"min_items={self.min_items}")
+        if self.max_items is not None:
+            parts.append(f"max_items={self.max_items}")
         if self.lower_is_positive:
             parts.append("lower is positive")
         if self.certificate:
@@ -168,40 +189,3 @@ class Rule:
     def _fields(self) -> dict[str, Any]:
         names = [field.name for field in fields(self) if not field.name.startswith("_")]
         return {name: getattr(self, name) for name in names}
-
-    def _classify(self, scores: Backend, rule: ClassRule) -> Array:
-        by_class = columns_of_classes(scores.columns, list(self.labels))
-        if scores.columns and by_class is not None and are_unnamed(self.columns):
-            scores = scores.in_order(tuple(scores.columns[at] for at in by_class))
-        else:
-            scores = scores.in_order(self.columns)
-        axis = parse_class_axis(scores, self.class_axis)
-        if len(axis.order) != len(self.labels):
-            batch = advice(python="scores[None]", shell="a batch of one")
-            raise ValueError(
-                f"this rule has {len(self.labels)} classes on axis {self.class_axis}, but scores "
-                f"has the shape {scores.shape}; if that is a single case, pass {batch}"
-            )
-        if self.lower_is_positive:
-            scores = turn(scores, probabilities=False)
-        p = classes_first(scores, axis.position, logits=self.logits, any_scale=True)
-        codes = assign(p.reshape(len(p), p[0].size), *rule)
-        return as_array(self.labels, "labels")[codes.reshape(axis.item_shape(scores.shape))]
-
-    def _thresholds_for(self, scores: Backend) -> Floats:
-        """The thresholds in float64, in the order of the columns given."""
-        thresholds = np.asarray(self.threshold, np.float64)
-        if thresholds.ndim == 0:
-            return thresholds
-        known = known_columns(scores.shape, scores.columns, self.columns)
-        if scores.shape[1:] != thresholds.shape:
-            raise ValueError(
-                f"this rule has {len(thresholds)} labels, so scores needs the shape "
-                f"(rows, {len(thresholds)}), not {scores.shape}"
-            )
-        return thresholds[known]
-
-
-def _select(selects: np.ufunc, scores: Backend, thresholds: Array) -> Bools:
-    check_finite(scores, scores.name)
-    return np.asarray(selects(scores.items, thresholds))

@@ -16,6 +16,7 @@ def tune(
     beta: float = 1.0,
     metric: Metric = "fbeta",
     zero_division: float | str = "warn",
+    ignore_empty: bool = False,
     average: str = "binary",
     axis: Axis = None,
     by: Data = None,
@@ -23,6 +24,7 @@ def tune(
     classes: Data = None,
     ignore_class: Hashable = None,
     pos_label: Hashable = None,
+    ignore_index: Hashable = None,
     sample_weight: Data = None,
     missed_positives: Data = 0,
     method: str = "empirical",
@@ -32,6 +34,8 @@ def tune(
     max_rate: Data = None,
     confidence: float | None = None,
     infeasible: str = "raise",
+    min_items: int = 0,
+    max_items: int | None = None,
     threads: int | None = None,
 ) -> Rule:
     """The best rule for new scores, from labelled ones.
@@ -45,22 +49,26 @@ def tune(
     scores : array-like, sparse matrix or Dask array
         Higher means more likely positive. An absent sparse entry is never selected. Data frames
         are matched by column name.
-    beta, metric, zero_division
+    beta, metric, zero_division, ignore_empty
         The measure, as in `score`.
-    average : {"binary", "macro", "samples", "micro"}, default "binary"
-        What a set is, as in `score`. "macro" gives each column a threshold of its own, or treats
-        the columns as exclusive classes if `y_true` is a vector. All else gives one threshold.
+    average : {"binary", "macro", "samples", "micro", "weighted"}, default "binary"
+        What a set is, as in `score`. "macro" and "weighted" give each column a threshold of its
+        own, and all else gives one threshold. If `y_true` is a vector beside a matrix of scores,
+        the columns are exclusive classes.
     axis, by
         Other ways to say what a set is, as in `score`.
     class_axis, classes, ignore_class
         Exclusive classes, as in `decide`. They take probabilities or, with `logits`, their logs.
-        `classes` defaults to a frame's column names, or else to the sorted labels.
-    pos_label, sample_weight, missed_positives
+        `classes` defaults to a frame's column names; to 0, 1, 2... for label maps; or else to the
+        sorted labels.
+    pos_label, ignore_index, sample_weight, missed_positives
         The truth, as in `score`.
-    method : {"empirical", "plugin", "auto"}, default "empirical"
+    method : {"empirical", "plugin", "auto", "stacked", "expected"}, default "empirical"
         "empirical" is the exact best on these rows, for scores of any scale. "plugin" calibrates
         the scores and takes the threshold that is best in expectation. "auto" aims at the best
-        score on new rows. The last two take probabilities, or log-odds with `logits`.
+        score on new rows. "stacked" lets a row's other scores inform each label. "expected" learns
+        how to `decide` each row, image or key, and whether to leave it empty. All but the first
+        take probabilities, or log-odds with `logits`.
     logits : bool, default False
         Whether the scores are unbounded, with their natural cut at 0. An empirical threshold is
         the same either way.
@@ -73,6 +81,9 @@ def tune(
         about half the time. The rows must be independent and unweighted.
     infeasible : {"raise", "skip"}, default "raise"
         If a label cannot meet its constraints: an error, or the threshold ``inf`` and a warning.
+    min_items, max_items : int, optional
+        Limits on what is selected from each row, or each set of `axis` or `by`. The rule keeps
+        them, by adding or dropping items in order of score.
     threads : int, optional
         By default, all cores once the input is large. The result does not depend on it.
 

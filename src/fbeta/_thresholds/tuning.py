@@ -1,39 +1,62 @@
 """From a task to its rule."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from fbeta._arrays.names import Names
+from fbeta._base.messages import argument
 from fbeta._base.types import Floats
+from fbeta._input.floors import confidence_name
 from fbeta._input.labels import Labels
 from fbeta._input.score_range import ScoreRange, range_of
 from fbeta._input.task import LabelledTask
-from fbeta._objectives.constraints import Floors
+from fbeta._objectives.constraints import NO_FLOORS, Floors
 from fbeta._objectives.objective import Objective
+from fbeta._thresholds.by_set import deciding_rule, tune_by_set
+from fbeta._thresholds.by_sorting import best_sorted_threshold, needs_sorting
 from fbeta._thresholds.empirical import Thresholds, empirical_thresholds
 from fbeta._thresholds.exclusive import argmax_rule, tune_classes
 from fbeta._thresholds.fixed import assess_thresholds
 from fbeta._thresholds.plugin import plugin_thresholds
 from fbeta._thresholds.rule import Rule
+from fbeta._thresholds.rules.blank import untuned_rule, with_limits
+from fbeta._thresholds.rules.figures import with_figures
+from fbeta._thresholds.rules.layout import SetLayout
+from fbeta._thresholds.stacked import stacked_cuts
 
 
 def best_rule(task: LabelledTask) -> Rule:
     """The rule that the task's method finds."""
+    if task.method == "expected":
+        return tune_by_set(task)
     if task.classes is not None:
         return tune_classes(task, task.classes)
-    thresholds, labels = empirical_thresholds(task)
+    is_limited = task.item_limits.given
+    if is_limited:
+        _check_limits(task)
+    if task.method == "stacked":
+        return _stacked_rule(task)
+    # Only the sorted search knows the limits, and so whether the floors can be met within them.
+    found, labels = empirical_thresholds(replace(task, floors=NO_FLOORS) if is_limited else task)
+    if needs_sorting(task) and not task.per_label:
+        found = found._replace(values=best_sorted_threshold(task))
     if task.method != "empirical":
-        thresholds = plugin_thresholds(task, thresholds)
-    return _as_rule(task, thresholds, labels)
+        found = plugin_thresholds(task, found)
+    return _as_rule(task, found, labels)
 
 
 def default_rule(task: LabelledTask) -> Rule:
     """The rule that needs no tuning: even odds, or the likeliest class."""
     if task.classes is not None:
         return argmax_rule(task, task.classes)
-    even_odds = 0.0 if task.logits else 0.5
-    thresholds = np.full(task.sets.count if task.per_label else 1, even_odds)
+    return fixed_rule(task, 0.0 if task.logits else 0.5)
+
+
+def fixed_rule(task: LabelledTask, threshold: float) -> Rule:
+    """The rule with this threshold for every label."""
+    thresholds = np.full(task.sets.count if task.per_label else 1, threshold)
     _, labels = task.truth.positives()
     return _as_rule(task, assess_thresholds(task, thresholds), labels)
 
@@ -70,7 +93,7 @@ def threshold_rule(
 
 
 def _as_rule(task: LabelledTask, found: Thresholds, labels: Labels) -> Rule:
-    return threshold_rule(
+    rule = threshold_rule(
         found,
         per_label=task.per_label,
         objective=task.objective,
@@ -79,6 +102,31 @@ def _as_rule(task: LabelledTask, found: Thresholds, labels: Labels) -> Rule:
         score_range=range_of(task.values, logits=task.logits),
         floors=task.floors,
     )
+    has_plain_mean = task.average != "weighted" and not task.objective.leaves_sets_out
+    if has_plain_mean and not task.item_limits.given:
+        return rule
+    return with_figures(with_limits(rule, task), task)
+
+
+def _stacked_rule(task: LabelledTask) -> Rule:
+    found = stacked_cuts(task)
+    if found.probabilities is None:
+        return deciding_rule(task, found.calibration)
+    cuts = found.probabilities if task.per_label else float(found.probabilities[0])
+    rule = untuned_rule(task)
+    steps = rule._steps._replace(calibration=found.calibration, cuts=cuts)
+    return with_figures(replace(rule, _steps=steps), task)
+
+
+def _check_limits(task: LabelledTask) -> None:
+    SetLayout.of(task)  # It refuses a task with nothing to limit.
+    can_keep_floors = task.method == "empirical" and not task.per_label
+    if task.floors.given and not (can_keep_floors and task.floors.confidence is None):
+        raise ValueError(
+            f"{argument('min_items')} and {argument('max_items')} could break the floors; together "
+            f"they need one threshold for all labels, {argument('method', 'empirical')} and no "
+            f"{confidence_name()}"
+        )
 
 
 def _certificate(floors: Floors) -> dict[str, Any] | None:

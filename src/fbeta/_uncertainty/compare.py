@@ -10,7 +10,7 @@ from scipy import special
 
 from fbeta._base.messages import warn
 from fbeta._base.scalars import check_integer, check_number
-from fbeta._base.types import Axis, Data, Floats, Metric
+from fbeta._base.types import Axis, Data, Floats, Ints, Metric
 from fbeta._input.arguments import Arguments
 from fbeta._input.parsing import parse_predictions
 from fbeta._input.task import LabelledTask
@@ -77,10 +77,12 @@ def compare(
     beta: float = 1.0,
     metric: Metric = "fbeta",
     zero_division: float | str = "warn",
+    ignore_empty: bool = False,
     average: str = "binary",
     axis: Axis = None,
     by: Data = None,
     pos_label: Hashable = None,
+    ignore_index: Hashable = None,
     sample_weight: Data = None,
     missed_positives: Data = 0,
     classes: Data = None,
@@ -97,8 +99,8 @@ def compare(
     ----------
     y_true, pred_a, pred_b : array-like or sparse matrix, of one shape
         The true labels and the two predictions.
-    beta, metric, zero_division, average, axis, by, pos_label, missed_positives, classes, \
-ignore_class
+    beta, metric, zero_division, ignore_empty, average, axis, by, pos_label, ignore_index, \
+missed_positives, classes, ignore_class
         As in `score`. By default the classes are those that occur in any of the three arrays.
     sample_weight, confidence, groups
         As in `interval`.
@@ -133,28 +135,48 @@ ignore_class
 def compare_tasks(tasks: list[LabelledTask], confidence: float, seed: int) -> Comparison:
     """The comparison of two tasks that differ only in their predictions."""
     tasks = [with_safe_squares(task) for task in tasks]
-    objective = tasks[0].objective
     counts = [count_predictions(task) for task in tasks]
-    first, second = _scores_of_both(counts, objective)
-    weights = counts[0].weights
-    difference = objective.mean(first, weights) - objective.mean(second, weights)
+    objective = tasks[0].objective
+    units = units_of_sets(tasks[0], len(counts[0].shares))
+    if units is not None:
+        return compare_sets(counts, units, objective, confidence, seed)
+    difference = _difference(counts, _scores_of_both(counts, objective), objective)
+    if math.isnan(difference):
+        return _within_range(_test_nothing(difference, confidence), objective)
+    found = _across_units(tasks, counts, difference, partial(_test, confidence, seed))
+    return _within_range(replace(found, difference=difference), objective)
 
-    test = partial(_test, confidence, seed)
-    units = units_of_sets(tasks[0], len(first))
-    if units is None:
-        found = _across_units(tasks, counts, difference, test)
-    else:
-        found = test(terms_of_sets(units, counts[0].shares, first - second), difference)
+
+def compare_sets(
+    counts: list[SetCounts], units: Ints, objective: Objective, confidence: float, seed: int
+) -> Comparison:
+    """The comparison of two predictions' counts, where each set lies within one of the `units`."""
+    scores = _scores_of_both(counts, objective)
+    difference = _difference(counts, scores, objective)
+    found = _test(confidence, seed, terms_of_sets(units, counts, scores), difference)
+    return _within_range(found, objective)
+
+
+def _difference(counts: list[SetCounts], scores: Floats, objective: Objective) -> float:
+    first, second = map(objective.mean, scores, [each.weights for each in counts])
+    return first - second
+
+
+def _within_range(found: Comparison, objective: Objective) -> Comparison:
     widest = objective.limits[1] - objective.limits[0]
-    low = max(-widest, min(found.low, difference))
-    high = min(widest, max(found.high, difference))
-    return Comparison(difference, low, high, found.p_value, confidence)
+    low = max(-widest, min(found.low, found.difference))
+    high = min(widest, max(found.high, found.difference))
+    return replace(found, low=low, high=high)
+
+
+def _test_nothing(difference: float, confidence: float) -> Comparison:
+    return Comparison(difference, -math.inf, math.inf, 1.0, confidence)
 
 
 def _test(confidence: float, seed: int, terms: UnitTerms, difference: float) -> Comparison:
     total = terms.sizes @ terms.copies
-    if not total > 0:
-        return Comparison(difference, -math.inf, math.inf, 1.0, confidence)
+    if not total > 0 or math.isnan(difference):
+        return _test_nothing(difference, confidence)
     low, high, p_value = paired_test(
         terms.gains, terms.sizes / total, terms.copies, confidence, seed
     )
@@ -233,6 +255,5 @@ def _warn_of_few_positives(positives: float, counts: list[SetCounts]) -> None:
 def _scores_of_both(counts: list[SetCounts], objective: Objective) -> Floats:
     """A row of set scores for each prediction. They are scored together, to warn only once."""
     both = Confusion(*np.concatenate([each.confusion for each in counts], axis=1))
-    weights = counts[0].weights
-    tiled = None if weights is None else np.tile(weights, 2)
-    return set_scores_of(SetCounts(both, tiled), objective).reshape(2, -1)
+    shares = np.concatenate([each.shares for each in counts])
+    return set_scores_of(SetCounts(both, shares), objective).reshape(2, -1)

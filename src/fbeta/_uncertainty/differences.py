@@ -28,10 +28,16 @@ class UnitTerms(NamedTuple):
         return self._replace(gains=self.gains + amount * shares)
 
 
-def terms_of_sets(units: Ints, shares: Floats, differences: Floats) -> UnitTerms:
-    """Where each set lies within a unit, its term is its share of its own difference."""
-    gains = sums(units, shares * differences)
-    sizes = sums(units, shares)
+def terms_of_sets(units: Ints, counts: Sequence[SetCounts], scores: Floats) -> UnitTerms:
+    """Where each set lies within a unit, its term is its share of its own difference.
+
+    `scores` has a row for each prediction. Their shares differ if one leaves out more sets.
+    """
+    first, second = scores
+    shares, other_shares = (each.shares for each in counts)
+    centre = (shares @ first + other_shares @ second) / 2
+    gains = sums(units, shares * (first - second) + (shares - other_shares) * (second - centre))
+    sizes = sums(units, (shares + other_shares) / 2)
     one_item = 0.0 if gains.any() else float(sizes @ sizes)
     return UnitTerms(gains, sizes, np.ones(len(gains)), one_item)
 
@@ -44,12 +50,14 @@ def terms_of_items(
 ) -> UnitTerms:
     """Where sets span units, the terms are sums over the units' items."""
     units = int(max(each.units.max(initial=0) for each in items)) + 1
-    scores = [objective(each.confusion) for each in counts]
+    # A set that one prediction leaves out is as good as there, with that prediction's mean.
+    shares = _shares_of_either(counts)
+    scores = [_with_mean_where_left_out(each, objective) for each in counts]
     totals = [objective.denominator(each.confusion) for each in counts]
     # A set that is empty under one prediction has no items there to carry its score.
     common = np.select([total == 0 for total in totals], scores, (scores[0] + scores[1]) / 2)
     first, second = (
-        _terms_of_one(each, ratio(counts[0].shares, total), common, units, objective)
+        _terms_of_one(each, ratio(shares, total), common, units, objective)
         for each, total in zip(items, totals, strict=True)
     )
     gains = first.gains - second.gains
@@ -57,6 +65,21 @@ def terms_of_items(
         gains[:units] += support_effect(items[0], counts[0], scores[0] - scores[1], units)
     one_item = (first.one_item + second.one_item) / 2
     return UnitTerms(gains, first.sizes + second.sizes, first.copies, one_item)
+
+
+def _shares_of_either(counts: Sequence[SetCounts]) -> Floats:
+    first, second = counts
+    if first.weights is None or second.weights is None:
+        return first.shares
+    if np.array_equal(first.weights, second.weights):
+        return first.shares
+    is_kept = (first.weights > 0) | (second.weights > 0)
+    return ratio(is_kept, is_kept.sum())
+
+
+def _with_mean_where_left_out(counts: SetCounts, objective: Proportion) -> Floats:
+    scores = objective(counts.confusion)
+    return np.where(objective.is_left_out(counts.confusion), scores @ counts.shares, scores)
 
 
 def _terms_of_one(

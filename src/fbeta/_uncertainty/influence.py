@@ -37,6 +37,8 @@ def influence(task: LabelledTask, items: PositiveItems, counts: SetCounts) -> In
     """That of a task's predictions, whose sets span units."""
     confusion = counts.confusion
     weights = np.broadcast_to(row_weights(task), task.sets.shape[:1])
+    if task.truth.exists is not None:
+        weights = weights * task.truth.exists.reshape(len(weights), -1).any(axis=1)
     one_item = typical_size(weights) or 1.0
     table = np.array([confusion.tp, confusion.fp, confusion.fn, confusion.tn])
     smoothed = table + _IMAGINED_ITEMS * one_item
@@ -123,6 +125,13 @@ def _sum_over_each_row(task: LabelledTask, per_set: Floats) -> Floats | float:
     if task.classes is not None and task.average == "micro":
         per_set = per_set * task.classes.counted.sum()
     per_set = per_set.reshape(sets.count, -1).sum(axis=1)  # An item is in the set of every class.
+    exists = task.truth.exists
     if isinstance(sets, Keyed):
-        return np.asarray(per_set[sets.codes].reshape(sets.shape[0], -1).sum(axis=1))
-    return float(per_set.sum() * ratio(sets.size, sets.shape[0]))
+        per_item = per_set[sets.codes]
+    elif exists is None:
+        return float(per_set.sum() * ratio(sets.size, sets.shape[0]))
+    else:
+        per_item = per_set.reshape(sets.keepdims_shape)
+    if exists is not None:
+        per_item = per_item * exists
+    return np.asarray(per_item.reshape(sets.shape[0], -1).sum(axis=1))

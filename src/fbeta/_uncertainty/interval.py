@@ -4,10 +4,11 @@ from collections.abc import Hashable
 from dataclasses import dataclass
 
 from fbeta._base.scalars import check_integer, check_number
-from fbeta._base.types import Axis, Data, Floats, Metric
+from fbeta._base.types import Axis, Data, Ints, Metric
 from fbeta._input.arguments import Arguments
 from fbeta._input.parsing import parse_predictions
 from fbeta._input.task import LabelledTask
+from fbeta._objectives.objective import Objective
 from fbeta._objectives.proportion import Proportion
 from fbeta._scoring.counts import SetCounts, count_predictions, set_scores_of
 from fbeta._uncertainty.influence import limits_by_influence
@@ -57,10 +58,12 @@ def interval(
     beta: float = 1.0,
     metric: Metric = "fbeta",
     zero_division: float | str = "warn",
+    ignore_empty: bool = False,
     average: str = "binary",
     axis: Axis = None,
     by: Data = None,
     pos_label: Hashable = None,
+    ignore_index: Hashable = None,
     sample_weight: Data = None,
     missed_positives: Data = 0,
     classes: Data = None,
@@ -78,8 +81,8 @@ def interval(
     ----------
     y_true, y_pred : array-like or sparse matrix, of one shape
         True and predicted labels.
-    beta, metric, zero_division, average, axis, by, pos_label, missed_positives, classes, \
-ignore_class
+    beta, metric, zero_division, ignore_empty, average, axis, by, pos_label, ignore_index, \
+missed_positives, classes, ignore_class
         As in `score`.
     sample_weight : array-like of shape (n_rows,), optional
         Each row's weight in the score. A heavy row is still one observation.
@@ -122,28 +125,39 @@ def interval_of(task: LabelledTask, confidence: float = 0.95) -> Interval:
     """The score of a task's predictions, with its limits."""
     task = with_safe_squares(task)
     counts = count_predictions(task)
-    scores = set_scores_of(counts, task.objective)
-    estimate = task.objective.mean(scores, counts.weights)
-    low, high = _limits(task, counts, scores, confidence)
-    lowest, highest = task.objective.limits
-    low = max(lowest, min(low, estimate))
-    high = min(highest, max(high, estimate))
-    return Interval(estimate, low, high, confidence)
-
-
-def _limits(
-    task: LabelledTask, counts: SetCounts, scores: Floats, confidence: float
-) -> tuple[float, float]:
     objective = task.objective
-    if not counts.shares.any():
-        return objective.limits
-    units = units_of_sets(task, len(scores))
+    units = units_of_sets(task, len(counts.shares))
     if units is not None:
-        return limits_of_any_mean(scores, counts.shares, units, objective, confidence)
-    if is_plain(task) and isinstance(objective, Proportion):
+        return interval_of_sets(counts, units, objective, confidence)
+    estimate = objective.mean(set_scores_of(counts, objective), counts.weights)
+    if not counts.shares.any():
+        limits = objective.limits
+    elif is_plain(task) and isinstance(objective, Proportion):
         low, high = limits_of_counts(counts.confusion, objective, confidence)
-        return float(low[0]), float(high[0])
-    return _limits_across_units(task, counts, confidence)
+        limits = float(low[0]), float(high[0])
+    else:
+        limits = _limits_across_units(task, counts, confidence)
+    return _around(estimate, limits, objective, confidence)
+
+
+def interval_of_sets(
+    counts: SetCounts, units: Ints, objective: Objective, confidence: float = 0.95
+) -> Interval:
+    """The mean score with its limits, where each set lies within one of the `units`."""
+    scores = set_scores_of(counts, objective)
+    limits = objective.limits
+    if counts.shares.any():
+        limits = limits_of_any_mean(scores, counts.shares, units, objective, confidence)
+    return _around(objective.mean(scores, counts.weights), limits, objective, confidence)
+
+
+def _around(
+    estimate: float, limits: tuple[float, float], objective: Objective, confidence: float
+) -> Interval:
+    lowest, highest = objective.limits
+    low = max(lowest, min(limits[0], estimate))
+    high = min(highest, max(limits[1], estimate))
+    return Interval(estimate, low, high, confidence)
 
 
 def _limits_across_units(

@@ -127,12 +127,20 @@ def _positions(task: LabelledTask) -> tuple[Ints, Ints, int]:
     if task.classes is None:
         true = truth.flat_positions(is_positive(truth.items, task.truth.pos_label))
         predicted = values.flat_positions(is_positive(values.items, predicted_positive(task)))
-        return true, predicted, 1
+        return _existing(task, true, 1), _existing(task, predicted, 1), 1
     counted = task.classes.counted
     count = max(1, int(counted.sum()))
     rank = np.cumsum(counted) - 1
 
     def positions(labels: Ints) -> Ints:
-        return np.asarray((np.arange(len(labels)) * count + rank[labels])[counted[labels]])
+        flat = (np.arange(len(labels)) * count + rank[labels])[counted[labels]]
+        return _existing(task, flat, count)
 
     return positions(truth.items.ravel()), positions(values.items.ravel()), count
+
+
+def _existing(task: LabelledTask, positions: Ints, classes: int) -> Ints:
+    """Those of the `positions` whose items are not void."""
+    if task.truth.exists is None:
+        return positions
+    return np.asarray(positions[task.truth.exists.reshape(-1)[positions // classes]])

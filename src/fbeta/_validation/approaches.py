@@ -3,12 +3,27 @@
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
+
 from fbeta._base.types import Data
+from fbeta._engine.sets import Keyed
 from fbeta._input.task import LabelledTask
+from fbeta._objectives.constraints import ItemLimits
 from fbeta._objectives.overlap import Overlap
+from fbeta._set_rules.study import takes_set_rules
+from fbeta._thresholds.by_set import deciding_rule
 from fbeta._thresholds.rule import Rule
-from fbeta._thresholds.tuning import best_rule, default_rule
-from fbeta._validation.cross_prediction import cross_decide, cross_tune, decided, for_tuning
+from fbeta._thresholds.rules.applying import predict_task
+from fbeta._thresholds.top_k import best_top_k
+from fbeta._thresholds.tuning import best_rule, default_rule, fixed_rule
+from fbeta._validation.cross_prediction import (
+    cross_apply,
+    cross_decide,
+    cross_tune,
+    decided,
+    learn_calibration,
+)
+from fbeta._validation.folds import units_of_rows
 from fbeta._validation.splits import Splits
 
 # From the simplest to use to the most demanding.
@@ -17,61 +32,100 @@ DESCRIPTIONS = {
     "plugin": "the plug-in threshold",
     "empirical": "the empirical threshold",
     "shared": "one threshold for all labels",
+    "top_k": "the same number of items from every set",
     "decide": "decide on the raw probabilities",
     "decide_calibrated": "decide on calibrated probabilities",
+    "stacked": "stacked calibration",
+    "expected": "a learnt decision for each set",
 }
-_TUNE_KEYWORDS: dict[str, dict[str, Any]] = {
-    "plugin": {"method": "plugin"},
-    "empirical": {"method": "empirical"},
-    "shared": {"average": "binary", "axis": 0},
-}
+_METHODS = ("plugin", "empirical", "stacked", "expected")
 
 
-def applicable(task: LabelledTask) -> list[str]:
-    """The approaches that can aim at the task's measure, and keep to its floors."""
-    kept = set(DESCRIPTIONS)
+def descriptions_for(has_classes: bool) -> dict[str, str]:
+    """With exclusive classes, the default is argmax."""
+    return DESCRIPTIONS | {"default": "argmax"} if has_classes else DESCRIPTIONS
+
+
+def applicable(task: LabelledTask, splits: Splits) -> list[str]:
+    """The approaches that suit the task's sets, can aim at its measure, and keep to its floors."""
+    is_matrix = task.classes is None and len(task.values.shape) == 2
+    has_labels = is_matrix and task.average != "binary" and task.values.shape[1] > 1
+    is_by_set = takes_set_rules(task)
+    is_ranking = task.classes is None and (is_matrix or isinstance(task.sets, Keyed))
+    is_limited = task.item_limits.given
+    suits = {
+        "shared": task.per_label,
+        "top_k": is_by_set and is_ranking,
+        "decide": is_by_set or not is_limited,  # It would limit each set, and not each row.
+        "decide_calibrated": is_by_set or not is_limited,
+        "stacked": has_labels,
+        "expected": is_by_set and _has_cases_to_spare(task, splits),
+    }
+    kept = {approach for approach in DESCRIPTIONS if suits.get(approach, True)}
     if not isinstance(task.objective, Overlap):  # The others rest on expected scores.
-        kept &= {"default", "empirical", "shared"}
+        kept &= {"default", "empirical", "shared", "top_k"}
     if task.floors.given:
-        kept &= {"plugin", "empirical"}
-    if task.floors.confidence is not None:
+        kept &= {"plugin", "empirical", "stacked"}
+    if task.floors.confidence is not None or (task.floors.given and is_limited):
         kept &= {"empirical"}
-    if not task.per_label:
-        kept -= {"shared"}
     return [approach for approach in DESCRIPTIONS if approach in kept]
 
 
 def cross_predict(approach: str, task: LabelledTask, splits: Splits) -> Data:
     """The approach's prediction for the tested rows. It has not seen a row's own label."""
     if approach == "default":
-        return default_rule(for_tuning(task)).predict(splits.tested(task).values.array)
+        return predict_task(default_rule(task), splits.tested(task))
     if approach == "decide":
         return decided(splits.tested(task))
     if approach == "decide_calibrated":
         return cross_decide(task, splits)
+    if approach == "top_k":
+        return cross_apply(task, splits, _top_k_rule)
     # A split with too few rows to meet the floors selects nothing, and so lowers the score.
     lenient = replace(task, floors=task.floors._replace(skips_infeasible=True))
     return cross_tune(_task_of(approach, lenient if task.floors.given else task), splits)
 
 
 def final_rule(approach: str, task: LabelledTask) -> Rule | None:
-    """The approach fitted to all the rows; None for `decide`, which has no rule."""
+    """The approach fitted to all the rows; None for `decide`, if it needs a whole batch."""
     if approach == "default":
-        return default_rule(for_tuning(task))
-    if approach in _TUNE_KEYWORDS:
-        return best_rule(for_tuning(_task_of(approach, task)))
-    return None
-
-
-def tune_keywords(approach: str, logits: bool) -> dict[str, Any] | None:
-    """What a user adds to `tune`'s arguments for this approach, if it is a tuned one."""
-    if approach not in _TUNE_KEYWORDS:
+        return default_rule(task)
+    if approach == "top_k":
+        return _top_k_rule(task)
+    if approach not in ("decide", "decide_calibrated"):
+        return best_rule(_task_of(approach, task))
+    if not takes_set_rules(task) or task.objective.skips_undefined:
         return None
+    calibration = learn_calibration(task) if approach == "decide_calibrated" else None
+    return deciding_rule(task, calibration)
+
+
+def tune_keywords(approach: str, rule: Rule | None, logits: bool) -> dict[str, Any] | None:
+    """What a user adds to `tune`'s arguments for this approach, if it is a tuned one."""
     scale = {"logits": True} if logits else {}
-    return _TUNE_KEYWORDS[approach] | scale
+    if approach in _METHODS:
+        return {"method": approach} | scale
+    if approach == "shared":
+        return {"average": "binary", "axis": 0} | scale
+    if approach == "top_k" and rule is not None:
+        return {"min_items": rule.min_items, "max_items": rule.max_items} | scale
+    return None
 
 
 def _task_of(approach: str, task: LabelledTask) -> LabelledTask:
     if approach == "shared":  # The sets are still the columns, but no longer labels.
         return replace(task, method="empirical", average="binary")
     return replace(task, method=approach)
+
+
+def _top_k_rule(task: LabelledTask) -> Rule:
+    k = best_top_k(task)
+    return fixed_rule(replace(task, item_limits=ItemLimits(k, k)), np.inf)
+
+
+def _has_cases_to_spare(task: LabelledTask, splits: Splits) -> bool:
+    """Whether each split trains on enough for a cross-validation of its own."""
+    units = units_of_rows(task)
+    if units is None:
+        units = np.arange(task.values.shape[0])
+    return all(np.ptp(units[train]) > 0 for train, _ in splits.sides())

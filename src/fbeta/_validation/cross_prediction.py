@@ -2,18 +2,20 @@
 
 from collections.abc import Callable
 from dataclasses import replace
-from functools import partial
 
 import numpy as np
 
-from fbeta._base.types import Array, Data, Floats
+from fbeta._base.types import Data
 from fbeta._calibration.calibration import Calibration
-from fbeta._calibration.classes import calibrate_classes, calibrated_classes, class_probabilities
+from fbeta._calibration.classes import calibrated_classes, class_probabilities
 from fbeta._calibration.fit import fit_curves
 from fbeta._expected.deciding import best_decision
 from fbeta._input.checks import check_finite
 from fbeta._input.classes import Classes
 from fbeta._input.task import LabelledTask
+from fbeta._thresholds.rule import Rule
+from fbeta._thresholds.rules.applying import predict_task
+from fbeta._thresholds.rules.blank import calibrate_as_given
 from fbeta._thresholds.tuning import best_rule
 from fbeta._uncertainty.units import with_safe_squares
 from fbeta._validation.long_vectors import cross_tune_long, is_long_vector
@@ -32,55 +34,52 @@ def by_rows(task: LabelledTask) -> LabelledTask:
     return replace(task.with_values(scores), classes=classes)
 
 
-def for_tuning(task: LabelledTask) -> LabelledTask:
-    """With the nearest average that can be tuned for. Weighting labels moves no threshold."""
-    if task.average == "weighted" or task.classes is not None:
-        return replace(task, average="macro")
-    return task
-
-
 def cross_tune(task: LabelledTask, splits: Splits) -> Data:
     """Each tested row's prediction by the rule that the task's method finds on its split."""
     if splits.pairs is None and is_long_vector(task, splits.folds):
         return cross_tune_long(task, splits.folds)
+    return cross_apply(task, splits, best_rule)
 
-    def learn(part: LabelledTask) -> Callable[[Data], Data]:
-        return best_rule(part).predict
 
-    return _cross_predict(for_tuning(task), splits, learn)
+def cross_apply(task: LabelledTask, splits: Splits, learn: Callable[[LabelledTask], Rule]) -> Data:
+    """Each tested row's prediction by the rule that `learn` finds on its split."""
+    parts = [
+        predict_task(learn(task.take(train)), task.take(test)) for train, test in splits.sides()
+    ]
+    return task.values.in_memory("cross-validation").interleave(parts, splits.folds)
 
 
 def cross_decide(task: LabelledTask, splits: Splits) -> Data:
     """`decide` on all the tested rows at once, each calibrated within its split."""
-    proba = _cross_predict(task, splits, _learn_calibration)
+    values = task.values.in_memory("cross-validation")
+    parts = []
+    for train, test in splits.sides():
+        calibration = learn_calibration(task.take(train))
+        scores = values.take(test).array
+        if task.classes is None:
+            parts.append(calibration.predict(scores))
+        else:
+            parts.append(calibrated_classes(calibration, class_probabilities(scores, task.logits)))
+    proba = values.interleave(parts, splits.folds)
     return decided(replace(splits.tested(task).with_values(proba), logits=False))
 
 
 def decided(task: LabelledTask) -> Data:
     """What `decide` predicts, in the form of the truth."""
+    if task.objective.ignore_empty:  # An empty set does not count, so staying empty never pays.
+        task = replace(task, objective=replace(task.objective, zero_division=0.0))
     decision = best_decision(task)
     return decision.selected if decision.labels is None else decision.labels
 
 
-def _cross_predict(
-    task: LabelledTask, splits: Splits, learn: Callable[[LabelledTask], Callable[[Data], Data]]
-) -> Data:
-    values = task.values.in_memory("cross-validation")
-    parts = []
-    for train, test in splits.sides():
-        predict = learn(task.take(train))
-        parts.append(predict(values.take(test).array))
-    return values.interleave(parts, splits.folds)
-
-
-def _learn_calibration(task: LabelledTask) -> Callable[[Data], Data]:
+def learn_calibration(task: LabelledTask) -> Calibration:
+    """That of "decide_calibrated"."""
     if task.classes is not None:
-        return partial(_calibrate_classes, calibrate_classes(task, task.classes), task.logits)
+        return calibrate_as_given(task, task.classes)
     # Columns are labels if the user averages over them, or stores few. Pixels share one curve.
     are_labels = task.average != "binary" or not task.values.is_complete
-    fit = fit_curves(task.pooled(), by_column=len(task.values.shape) == 2 and are_labels)
-    return Calibration(fit.method, task.logits, None, fit.curves).predict
-
-
-def _calibrate_classes(calibration: Calibration, logits: bool, scores: Array) -> Floats:
-    return calibrated_classes(calibration, class_probabilities(scores, logits))
+    by_column = len(task.values.shape) == 2 and are_labels
+    fit = fit_curves(task.pooled(), by_column=by_column)
+    return Calibration(
+        fit.method, task.logits, task.values.columns if by_column else None, fit.curves
+    )

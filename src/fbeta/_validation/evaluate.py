@@ -8,14 +8,20 @@ from fbeta._base.messages import quietly
 from fbeta._base.types import Axis, Data, Metric
 from fbeta._calibration.calibration import check_scores
 from fbeta._input.arguments import Arguments
-from fbeta._input.parsing import SCORING_AVERAGES, parse_scores
+from fbeta._input.parsing import parse_scores
 from fbeta._input.score_range import warn_of_probabilities_as_logits
 from fbeta._input.task import LabelledTask
 from fbeta._thresholds.rule import Rule
 from fbeta._uncertainty.compare import compare_tasks
 from fbeta._uncertainty.interval import Interval, interval_of
 from fbeta._uncertainty.units import with_safe_squares
-from fbeta._validation.approaches import applicable, cross_predict, final_rule, tune_keywords
+from fbeta._validation.approaches import (
+    applicable,
+    cross_predict,
+    descriptions_for,
+    final_rule,
+    tune_keywords,
+)
 from fbeta._validation.cross_prediction import by_rows
 from fbeta._validation.miscalibration import Miscalibration, miscalibration
 from fbeta._validation.outlook import outlook_of, verdict_on_floors
@@ -30,9 +36,10 @@ class Evaluation:
     Attributes
     ----------
     held_out : dict of str to Interval
-        The cross-validated score of "default" (0.5, 0 for logits, or the likeliest class),
-        "plugin" and "empirical" (the methods of `tune`), "shared" (one threshold for all labels),
-        "decide" and "decide_calibrated". An approach that does not apply is absent.
+        The cross-validated score of "default" (0.5, 0 for logits, or argmax); of "plugin",
+        "empirical", "stacked" and "expected" (the methods of `tune`); of "shared" (one threshold
+        for all labels) and "top_k"; and of "decide" and "decide_calibrated". An approach that does
+        not apply is absent.
     recommended : str
         One of those keys.
     reason : str
@@ -48,7 +55,8 @@ class Evaluation:
         What to pass to `tune`, beside the measure and the sets, for the recommended rule; None if
         that is no tuned rule.
     rule : Rule or None
-        The recommended approach, fitted to all the rows. None if that is `decide`.
+        The recommended approach, fitted to all the rows. None if that is `decide`, and the answer
+        for a row depends on the others.
     precision, recall : Interval
         Of the recommended approach, on held-out rows: the mean over labels or classes that have
         thresholds of their own, and otherwise of all the items together.
@@ -73,13 +81,17 @@ class Evaluation:
     precision: Interval | None = None
     recall: Interval | None = None
     floors: str | None = None
+    _has_classes: bool = False
 
     def __repr__(self) -> str:
-        width = max(map(len, self.held_out))
+        names = {approach: approach for approach in self.held_out}
+        if self._has_classes and "default" in names:
+            names["default"] = "default (argmax)"
+        width = max(map(len, names.values()))
         lines = []
-        for name, result in self.held_out.items():
-            pointer = "  <- recommended" if name == self.recommended else ""
-            lines.append(f"  {name:{width}}  {result}{pointer}")
+        for approach, result in self.held_out.items():
+            pointer = "  <- recommended" if approach == self.recommended else ""
+            lines.append(f"  {names[approach]:{width}}  {result}{pointer}")
         title = f"Evaluation of held-out {self.measure}:"
         sentences = filter(None, [self.reason, self.floors, self.miscalibration.summary])
         return "\n".join([title, *lines, *sentences])
@@ -92,10 +104,12 @@ def evaluate(
     beta: float = 1.0,
     metric: Metric = "fbeta",
     zero_division: float | str = "warn",
+    ignore_empty: bool = False,
     average: str = "binary",
     axis: Axis = None,
     by: Data = None,
     pos_label: Hashable = None,
+    ignore_index: Hashable = None,
     sample_weight: Data = None,
     missed_positives: Data = 0,
     classes: Data = None,
@@ -107,6 +121,8 @@ def evaluate(
     max_rate: Data = None,
     confidence: float | None = None,
     infeasible: str = "raise",
+    min_items: int = 0,
+    max_items: int | None = None,
     cv: Any = 5,
     groups: Data = None,
     random_state: int = 0,
@@ -119,14 +135,14 @@ def evaluate(
     ----------
     y_true, scores : array-like or sparse matrix
         As in `tune`: probabilities that the model gave to rows it was not trained on.
-    beta, metric, zero_division, average, axis, by, pos_label, sample_weight, missed_positives, \
-classes, ignore_class
+    beta, metric, zero_division, ignore_empty, average, axis, by, pos_label, ignore_index, \
+sample_weight, missed_positives, classes, ignore_class
         As in `score`.
     class_axis : int, optional
         The axis of exclusive classes, as in `tune`.
     logits : bool, default False
         Whether the scores are unbounded, with their natural cut at 0.
-    min_precision, min_recall, max_rate, confidence, infeasible
+    min_precision, min_recall, max_rate, confidence, infeasible, min_items, max_items
         The constraints, as in `tune`. Only the approaches that can keep to them are compared.
     cv : int, splitter or iterable of splits, default 5
         The number of stratified folds; or any of scikit-learn's splitters, such as
@@ -153,7 +169,7 @@ classes, ignore_class
     ('plugin', 0.0)
     """
     arguments = Arguments.among(locals())._replace(floor_confidence=confidence)
-    given = parse_scores(y_true, scores, arguments, SCORING_AVERAGES)
+    given = parse_scores(y_true, scores, arguments)
     return evaluation_of(given, cv, groups, random_state)
 
 
@@ -164,7 +180,7 @@ def evaluation_of(given: LabelledTask, cv: Any, groups: Data, random_state: int)
     if task.logits:
         warn_of_probabilities_as_logits(task.values)
     splits = make_splits(task, cv, groups, random_state)
-    if task.floors.given:  # Says now which floors cannot be met, even with all the rows.
+    if task.floors.given or task.item_limits.given:  # Says now what all the rows cannot meet.
         final_rule("empirical", with_safe_squares(given))
     fault = miscalibration(task)
 
@@ -172,7 +188,7 @@ def evaluation_of(given: LabelledTask, cv: Any, groups: Data, random_state: int)
     with quietly():
         scored = {
             approach: tested.with_values(cross_predict(approach, task, splits))
-            for approach in applicable(task)
+            for approach in applicable(task, splits)
         }
         held_out = {approach: interval_of(each) for approach, each in scored.items()}
         verdict = recommend(
@@ -180,6 +196,7 @@ def evaluation_of(given: LabelledTask, cv: Any, groups: Data, random_state: int)
             lambda a, b: compare_tasks([scored[a], scored[b]], 0.95, random_state).p_value,
             task.objective,
             trust_raw=not fault.significant,
+            descriptions=descriptions_for(task.classes is not None),
         )
         rule = final_rule(verdict.approach, with_safe_squares(given))
     outlook = outlook_of(scored[verdict.approach], given.values.columns)
@@ -191,9 +208,10 @@ def evaluation_of(given: LabelledTask, cv: Any, groups: Data, random_state: int)
         decisive=verdict.decisive,
         measure=task.objective.name,
         miscalibration=fault,
-        tune_keywords=tune_keywords(verdict.approach, task.logits),
+        tune_keywords=tune_keywords(verdict.approach, rule, task.logits),
         rule=rule,
         precision=outlook.precision,
         recall=outlook.recall,
         floors=verdict_on_floors(task.floors, rule, outlook),
+        _has_classes=task.classes is not None,
     )

@@ -7,7 +7,7 @@ from fbeta._base.messages import quietly
 from fbeta._input.task import LabelledTask
 from fbeta._thresholds.tuning import best_rule
 from fbeta._uncertainty.interval import Interval, interval_of
-from fbeta._validation.cross_prediction import by_rows, cross_tune, for_tuning
+from fbeta._validation.cross_prediction import by_rows, cross_tune
 from fbeta._validation.folds import make_folds
 from fbeta._validation.outlook import Outlook, outlook_of
 from fbeta._validation.splits import Splits
@@ -30,10 +30,12 @@ def held_out_of(given: LabelledTask, cv: int, random_state: int) -> HeldOut | No
         try:
             predicted = task.with_values(cross_tune(task, Splits(folds)))
         except ValueError:
-            best_rule(for_tuning(task))  # Bad input fails here, at the user's own row.
+            best_rule(task)  # Bad input fails here, at the user's own row.
             return None
     # `tune` has already warned of empty sets, so only a long tail is news.
-    settled = replace(task.objective, zero_division=task.objective.empty)
+    settled = task.objective
+    if settled.warns:
+        settled = replace(settled, zero_division=0.0)
     return HeldOut(
         interval_of(replace(predicted, objective=settled)),
         outlook_of(predicted, given.values.columns),

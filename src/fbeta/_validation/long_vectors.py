@@ -30,7 +30,7 @@ _MOST_FOLDS = 100
 def is_long_vector(task: LabelledTask, folds: Ints) -> bool:
     """Whether `cross_tune_long` applies."""
     one_vector = isinstance(task.sets, Grid) and len(task.values.shape) == 1
-    is_unweighted = task.truth.weights is None and not task.truth.missed.any()
+    is_unweighted = task.item_weights() is None and not task.truth.missed.any()
     is_long = len(folds) > LONG and folds.max() < _MOST_FOLDS
     # A certificate would count the few weighted rows as items that all come at one score.
     has_a_band = task.objective.can_be_bounded and task.floors.confidence is None

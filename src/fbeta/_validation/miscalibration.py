@@ -58,10 +58,20 @@ class Miscalibration:
 
 def miscalibration(task: LabelledTask) -> Miscalibration:
     """Compare all probabilities of a task with its labels; warn if they run against them."""
+    return miscalibration_of(totals_by_bin(task))
+
+
+def totals_by_bin(task: LabelledTask) -> Floats:
+    """A row each of weights, squared weights, probabilities and positives. Those of parts add."""
     proba, truth, weights = _items(task)
     check_direction(proba, weights * truth, weights)
     bins = np.searchsorted(_EDGES, proba, side="right")
-    totals = np.array([sums(bins, weights * part) for part in (1, weights, proba, truth)])
+    parts = 1, weights, proba, truth
+    return np.array([sums(bins, weights * part, len(_EDGES) + 1) for part in parts])
+
+
+def miscalibration_of(totals: Floats) -> Miscalibration:
+    """From `totals_by_bin`."""
     size, squares, expected, observed = totals[:, totals[0] > 0]
     predicted, rate = expected / size, observed / size
 

@@ -1,5 +1,6 @@
 """The precision and recall to expect on new rows, and whether the floors will hold there."""
 
+import math
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -32,9 +33,11 @@ class Outlook(NamedTuple):
 def outlook_of(held_out: LabelledTask, names: Names | None = None) -> Outlook:
     """From a task whose values are held-out predictions."""
     task = held_out if held_out.per_label or held_out.classes is not None else _pooled(held_out)
+    # Most classes are absent from most images, and would drag both means towards 0.
+    undefined = math.nan if task.classes is not None and task.sets.count > 1 else 0.0
     with quietly():
-        precision = interval_of(replace(task, objective=Precision()))
-        recall = interval_of(replace(task, objective=Recall()))
+        precision = interval_of(replace(task, objective=Precision(zero_division=undefined)))
+        recall = interval_of(replace(task, objective=Recall(zero_division=undefined)))
     floors = task.floors
     if not floors.given or floors.confidence is not None:
         return Outlook(precision, recall, None)

@@ -4,7 +4,6 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from fbeta._objectives.objective import Objective
-from fbeta._validation.approaches import DESCRIPTIONS
 
 _LEVEL = 0.05
 # A simpler approach is recommended unless the best is ahead by more than this.
@@ -25,11 +24,12 @@ def recommend(
     objective: Objective,
     *,
     trust_raw: bool,
+    descriptions: dict[str, str],
 ) -> Recommendation:
     """Choose among `scores`, simplest first. Without `trust_raw`, `decide` is ruled out."""
     if len(scores) == 1:
         ((only, score),) = scores.items()
-        reason = f"Use {DESCRIPTIONS[only]}, the only approach that applies: it scores {score:.3f}"
+        reason = f"Use {descriptions[only]}, the only approach that applies: it scores {score:.3f}"
         return Recommendation(only, f"{reason} on held-out rows.", decisive=True)
     eligible = [key for key in scores if trust_raw or key != "decide"]
     best = max(eligible, key=scores.__getitem__)
@@ -43,30 +43,32 @@ def recommend(
     negligible = objective.tolerance(_NEGLIGIBLE, scores[best])
     chosen = next(key for key in eligible if scores[key] >= scores[best] - negligible)
     if not beaten:
-        return _without_evidence(chosen, scores)
+        return _without_evidence(chosen, scores, descriptions)
 
-    reason = f"Use {DESCRIPTIONS[chosen]}: it scores {scores[chosen]:.3f} on held-out rows"
+    reason = f"Use {descriptions[chosen]}: it scores {scores[chosen]:.3f} on held-out rows"
     if chosen != best:
         reason += f", within {negligible:.2g} of the best and simpler"
         beaten = beaten_by(chosen)
     if beaten:
-        losers = [f"{DESCRIPTIONS[key]} ({scores[key]:.3f})" for key in beaten]
+        losers = [f"{descriptions[key]} ({scores[key]:.3f})" for key in beaten]
         reason += f", clearly above {_in_words(losers, 'and')}"
-    if level_with := [DESCRIPTIONS[key] for key in eligible if key not in (*beaten, chosen, best)]:
+    if level_with := [descriptions[key] for key in eligible if key not in (*beaten, chosen, best)]:
         reason += f"; the data cannot tell it from {_in_words(level_with, 'or')}"
     return Recommendation(chosen, f"{reason}.", decisive=True)
 
 
-def _without_evidence(leader: str, scores: dict[str, float]) -> Recommendation:
+def _without_evidence(
+    leader: str, scores: dict[str, float], descriptions: dict[str, str]
+) -> Recommendation:
     """The lead is noise, so go by what does best in general."""
     chosen = leader
     why = "which is as good as any"
-    if leader != "default" and "plugin" in scores:
+    if leader not in ("default", "stacked", "expected") and "plugin" in scores:
         chosen = "plugin"
         why = "the steadiest on little data"
     spread = f"{min(scores.values()):.3f} to {max(scores.values()):.3f}"
     reason = f"The data cannot tell the approaches apart ({spread}), so use "
-    return Recommendation(chosen, f"{reason}{DESCRIPTIONS[chosen]}, {why}.", decisive=False)
+    return Recommendation(chosen, f"{reason}{descriptions[chosen]}, {why}.", decisive=False)
 
 
 def _in_words(phrases: list[str], conjunction: str) -> str:

@@ -27,6 +27,7 @@ from fbeta._estimators.wrapper.splits import make_splits
 from fbeta._estimators.wrapper.target import LabelledRows, Settings, Target, parse_target
 from fbeta._input.arguments import Arguments
 from fbeta._input.floors import check_certifying_method, check_independent
+from fbeta._input.parsing import TUNING_METHODS
 from fbeta._input.truth import parse_groups, parse_weights
 from fbeta._moved import with_current_names
 from fbeta._objectives.constraints import FLOOR_NAMES
@@ -45,11 +46,11 @@ class FBetaClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):  # ty
     estimator : classifier or pipeline
         With ``predict_proba`` or ``decision_function``. If it cannot fit a matrix of labels, it is
         copied for each. One in a `FrozenEstimator` is not fitted: pass rows that it has not seen.
-    beta, metric, zero_division
+    beta, metric, zero_division, ignore_empty
         The measure, as in `score`.
     average : {"auto", "binary", "macro", "micro", "samples"}, default "auto"
         "auto" is "binary" for two classes and "macro" otherwise. The last two need a matrix `y`.
-    method : {"auto", "empirical", "plugin", "expected"}, default "auto"
+    method : {"auto", "empirical", "plugin", "stacked", "expected"}, default "auto"
         As in `tune`; or "expected", where `predict` calibrates and then decides on each batch as a
         whole, so that a row's answer depends on the rows beside it.
     cv : int, splitter or iterable of splits, default 5
@@ -60,6 +61,8 @@ class FBetaClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):  # ty
     min_precision, min_recall, max_rate, confidence, infeasible
         Constraints on the out-of-fold predictions, as in `tune`. A certificate is about the model
         whose scores it saw, so it is strict only for a `FrozenEstimator`.
+    min_items, max_items : int, optional
+        Limits on the labels of each row, as in `tune`.
     n_jobs : int, optional
         How many splits to fit at once.
     random_state : int or RandomState, optional
@@ -102,6 +105,7 @@ class FBetaClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):  # ty
         beta: float = 1.0,
         metric: Metric = "fbeta",
         zero_division: float | str = "warn",
+        ignore_empty: bool = False,
         average: str = "auto",
         method: str = "auto",
         cv: Any = 5,
@@ -111,6 +115,8 @@ class FBetaClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):  # ty
         max_rate: Data = None,
         confidence: float | None = None,
         infeasible: str = "raise",
+        min_items: int = 0,
+        max_items: int | None = None,
         n_jobs: int | None = None,
         random_state: Any = None,
     ) -> None:
@@ -118,6 +124,7 @@ class FBetaClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):  # ty
         self.beta = beta
         self.metric = metric
         self.zero_division = zero_division
+        self.ignore_empty = ignore_empty
         self.average = average
         self.method = method
         self.cv = cv
@@ -127,6 +134,8 @@ class FBetaClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):  # ty
         self.max_rate = max_rate
         self.confidence = confidence
         self.infeasible = infeasible
+        self.min_items = min_items
+        self.max_items = max_items
         self.n_jobs = n_jobs
         self.random_state = random_state
 
@@ -161,6 +170,7 @@ class FBetaClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):  # ty
         if not count:
             raise ValueError("X has no rows")
         target, truth = parse_target(y, count, self.estimator, settings)
+        _check_suits_target(self.method, target)
         rows = _labelled_rows(truth, sample_weight, groups)
         if target.floors.confidence is not None:
             _check_certifiable(target, rows, self.method)
@@ -263,6 +273,7 @@ class FBetaClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):  # ty
             y,
             predicted,
             **self._target.measure,
+            ignore_empty=self._target.objective.ignore_empty,
             average=self._target.average,
             pos_label=self._target.pos_label,
             sample_weight=sample_weight,
@@ -288,7 +299,13 @@ class FBetaClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):  # ty
         return np.asarray(self._first_model().feature_names_in_)
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        since_the_first_release = {"confidence": None, "infeasible": "raise"}
+        since_the_first_release = {
+            "ignore_empty": False,
+            "confidence": None,
+            "infeasible": "raise",
+            "min_items": 0,
+            "max_items": None,
+        }
         super().__setstate__(since_the_first_release | with_current_names(state))
 
     def __sklearn_is_fitted__(self) -> bool:
@@ -304,7 +321,7 @@ class FBetaClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):  # ty
         return tags
 
     def _parse_parameters(self) -> Settings:
-        check_choice(self.method, "method", ("auto", "empirical", "plugin", "expected"))
+        check_choice(self.method, "method", TUNING_METHODS)
         if not any(
             hasattr(self.estimator, name) for name in ("predict_proba", "decision_function")
         ):
@@ -315,11 +332,11 @@ class FBetaClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):  # ty
             raise ValueError(
                 "cv cannot be 'prefit'; drop it, and wrap the fitted model in a FrozenEstimator"
             )
-        objective = parse_objective(self.beta, self.metric, self.zero_division)
+        objective = parse_objective(self.beta, self.metric, self.zero_division, self.ignore_empty)
         constraints = Arguments.among(vars(self))._replace(
             floor_confidence=self.confidence, pos_label=None
         )
-        if self.method in ("plugin", "expected"):
+        if self.method in ("plugin", "stacked", "expected"):
             require_overlap(objective, f"method={self.method!r}")
         floors = [name for name in FLOOR_NAMES if getattr(self, name) is not None]
         if floors and self.method == "expected":
@@ -365,6 +382,14 @@ def _labelled_rows(truth: Array, sample_weight: Data, groups: Data) -> LabelledR
     if rows.weights is not None and not rows.weights.any():
         raise ValueError("sample_weight is zero for every row; some weight must be above zero")
     return rows
+
+
+def _check_suits_target(method: str, target: Target) -> None:
+    """Before any model is fitted."""
+    if method == "stacked" and not target.response.multilabel:
+        raise ValueError("method='stacked' needs a matrix of labels, but y is a vector of classes")
+    if target.item_limits.given and method == "expected" and target.average != "samples":
+        raise ValueError("method='expected' limits rows only under average='samples'; use 'auto'")
 
 
 def _check_certifiable(target: Target, rows: LabelledRows, method: str) -> None:

@@ -28,11 +28,18 @@ class Decider:
     def __call__(self, scores: Floats) -> Ints:
         """Calibrate, then decide."""
         target = self.target
+        measure = target.measure
+        if (
+            target.objective.ignore_empty
+        ):  # An empty set does not count, so staying empty never pays.
+            measure["zero_division"] = 0
         if target.exclusive:
             proba = class_probabilities(scores, target.response.logits)
             with quietly():  # The scores are the model's own, so their scale is right.
                 proba = calibrated_classes(self.calibration, proba)
-            return np.asarray(decide(proba, class_axis=1, **target.measure).labels)
+            return np.asarray(decide(proba, class_axis=1, **measure).labels)
         with quietly():
             proba = self.calibration.predict(scores) * self.seen
-        return np.asarray(decide(proba, average=target.average, **target.measure).selected, np.intp)
+        limits = target.item_limits._asdict()
+        decision = decide(proba, average=target.average, **limits, **measure)
+        return np.asarray(decision.selected, np.intp)

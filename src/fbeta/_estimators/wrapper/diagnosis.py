@@ -60,7 +60,8 @@ def _as_columns(target: Target, truth: Array) -> Bools:
 
 def _warn_of_one_sided_labels(target: Target, rule: Rule, given: Bools, tested: Bools) -> None:
     """Tell a label that has no positives from one whose positives the splits never test."""
-    selects_nothing = np.isposinf(np.asarray(rule.threshold))
+    cuts = rule._steps.cuts if rule.threshold is None else rule.threshold
+    selects_nothing = np.isposinf(np.asarray(cuts, float))
     absent = selects_nothing & ~given.any(axis=0)
     if absent.any():
         warn(

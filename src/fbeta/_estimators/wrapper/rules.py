@@ -89,7 +89,9 @@ def _tuning_task(target: Target, method: str, tested: LabelledRows, scores: Data
     if target.exclusive:
         arguments = arguments._replace(class_axis=1, classes=np.arange(len(target.labels)))
     task = parse_scores(tested.truth, scores, arguments)
-    return replace(task, objective=target.objective, floors=target.floors)
+    return replace(
+        task, objective=target.objective, floors=target.floors, item_limits=target.item_limits
+    )
 
 
 def _held_out_score(task: LabelledTask, decides: bool, seed: int) -> float:

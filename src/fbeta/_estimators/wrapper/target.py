@@ -14,11 +14,11 @@ from fbeta._base.types import Array, Data, Ints
 from fbeta._estimators.targets import Targets, parse_targets
 from fbeta._estimators.wrapper.response import Response
 from fbeta._input.arguments import Arguments
+from fbeta._input.class_tasks import check_suits_classes
 from fbeta._input.classes import encode_classes
 from fbeta._input.floors import parse_floors
-from fbeta._input.parsing import check_suits_classes
 from fbeta._moved import with_current_names
-from fbeta._objectives.constraints import NO_FLOORS, Floors
+from fbeta._objectives.constraints import NO_FLOORS, NO_ITEM_LIMITS, Floors, ItemLimits
 from fbeta._objectives.custom import Custom
 from fbeta._objectives.objective import Objective
 from fbeta._objectives.registry import parse_objective
@@ -51,6 +51,7 @@ class Target:
     average: str
     objective: Objective
     floors: Floors
+    item_limits: ItemLimits = NO_ITEM_LIMITS
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         if "goal" in state:  # The first release kept the measure and the floors in one object.
@@ -84,6 +85,9 @@ def parse_target(y: Data, rows: int, estimator: Any, settings: Settings) -> tupl
     targets = parse_targets(y, "auto" if average == "samples" else average, rows)
     if settings.pos_label is not None and targets.average != "binary":
         raise ValueError("pos_label applies only to two classes under average='binary'")
+    limits = ItemLimits.parse(settings.constraints.min_items, settings.constraints.max_items)
+    if limits.given and targets.off_and_on is None:
+        raise ValueError("min_items and max_items limit a row's labels, but y is a vector")
     logits = not hasattr(estimator, "predict_proba")
 
     if targets.off_and_on is not None:
@@ -94,7 +98,7 @@ def parse_target(y: Data, rows: int, estimator: Any, settings: Settings) -> tupl
         response = Response(classes=targets.classes, logits=logits, multilabel=True)
         labels = len(targets.classes) if average == "macro" else None
         floors = parse_floors(settings.constraints, labels, column_names(y))
-        target = Target(response, targets.off_and_on, average, settings.objective, floors)
+        target = Target(response, targets.off_and_on, average, settings.objective, floors, limits)
         return target, targets.truth
 
     if average == "samples":

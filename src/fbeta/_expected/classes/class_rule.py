@@ -9,14 +9,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fbeta._base.types import Bools, Floats, Ints
-from fbeta._engine.jit import kernel
+from fbeta._base.types import Floats, Ints
+from fbeta._engine.memory import as_floats
+from fbeta._expected.classes.class_kernels import assign
 from fbeta._objectives.overlap import Overlap
 
 _STEP_SIZES = 0.5 ** np.arange(0, 12, 0.5)
 MOST_GRADIENT_STEPS = 40
 _CONVERGED = 1e-7
-_BLOCK = 512
 _GOLDEN_RATIO = (1 + 5**0.5) / 2
 
 
@@ -45,7 +45,7 @@ class Step(NamedTuple):
 def follow_gradient(
     count: Callable[[Floats, Floats], Floats],
     positives: Floats,
-    counted: Bools,
+    worth: Floats,
     objective: Overlap,
     start: Floats | None = None,
     most_steps: int = MOST_GRADIENT_STEPS,
@@ -53,6 +53,7 @@ def follow_gradient(
     """Rules that improve, on the whole, on argmax or on the counts at `start`.
 
     ``count(scale, offset)`` gives each class's true positives and predictions, as two rows.
+    `worth` is each class's weight in the mean.
     """
     hit = objective.hit
     overlap = float(objective.over_union)
@@ -65,10 +66,10 @@ def follow_gradient(
         return np.asarray(hit * counts[..., 0, :] / denominators(counts))
 
     def mean_score(counts: Floats) -> Floats:
-        return np.asarray(scores(counts) @ counted / counted.sum())
+        return np.asarray(scores(counts) @ worth / worth.sum())
 
     def gradient(counts: Floats) -> ClassRule:
-        slope = counted / denominators(counts)
+        slope = worth / denominators(counts)
         scale = slope * (hit + overlap * scores(counts))
         return ClassRule(scale / scale.max(), slope * scores(counts) / scale.max())
 
@@ -102,34 +103,6 @@ def assign_by_mixture(p: Floats, steps: Sequence[Step]) -> Ints:
     for step in reversed(steps):
         earlier = remaining * (1 - step.share)
         items = order[round(earlier) : round(remaining)]
-        labels[items] = assign(np.ascontiguousarray(p[:, items]), *step.rule)
+        labels[items] = assign(as_floats(p[:, items]), *step.rule)
         remaining = earlier
     return labels
-
-
-@kernel
-def assign(p: Floats, scale: Floats, offset: Floats) -> Ints:
-    """Each item's class under a rule; of equals, the first."""
-    labels = np.zeros(p.shape[1], np.int32)
-    best = np.empty(_BLOCK)
-    for start in range(0, p.shape[1], _BLOCK):
-        chosen = labels[start : start + _BLOCK]
-        for c in range(len(p)):
-            row = p[c, start : start + _BLOCK]
-            class_scale = scale[c]
-            class_offset = offset[c]
-            for i in range(len(chosen)):  # Selects, unlike branches, vectorise.
-                value = class_scale * row[i] - class_offset
-                better = (c == 0) | (value > best[i])
-                chosen[i], best[i] = c if better else chosen[i], value if better else best[i]
-    return labels
-
-
-@kernel
-def count_expected(p: Floats, weights: Floats, scale: Floats, offset: Floats) -> Floats:
-    """Each class's expected true positives, and its predictions, under a rule."""
-    counts = np.zeros((2, len(p)))
-    for i, label in enumerate(assign(p, scale, offset)):
-        counts[0, label] += weights[i] * p[label, i]
-        counts[1, label] += weights[i]
-    return counts

@@ -9,11 +9,19 @@ from fbeta._objectives.overlap import Overlap
 _WORTH_A_MOVE = 1e-12
 
 
-def improve_by_moves(p: Floats, labels: Ints, counted: Bools, objective: Overlap) -> Ints:
-    """Make the best single move until none helps. `p` has a row a class."""
+def improve_by_moves(
+    p: Floats, labels: Ints, worth: Floats, if_empty: Floats, objective: Overlap
+) -> Ints:
+    """Make the best single move until none helps. `p` has a row a class.
+
+    A class adds `worth` times its expected score under independence, or else `if_empty`.
+    """
     labels = labels.copy()
     items = np.arange(len(labels))
-    toggles = {c: _Toggles(p[c], objective) for c in np.flatnonzero(counted)}
+    toggles = {
+        c: _Toggles(p[c], worth[c], if_empty[c], objective)
+        for c in np.flatnonzero(worth + if_empty)
+    }
     changes = np.zeros(p.shape)
     stale = set(toggles)
     for _ in range(10 * len(labels)):
@@ -33,18 +41,18 @@ def improve_by_moves(p: Floats, labels: Ints, counted: Bools, objective: Overlap
 class _Toggles:
     """For one set: what adding or removing each item does (docs/math.md, "The expected score")."""
 
-    def __init__(self, p: Floats, objective: Overlap) -> None:
+    def __init__(self, p: Floats, worth: float, if_empty: float, objective: Overlap) -> None:
         nodes = nodes_for(objective, len(p))
         self.p = p
         self.t = nodes[T]
-        self.weight = nodes[WEIGHT]
+        self.weight = worth * nodes[WEIGHT]
         self.jaccard = objective.over_union
         # Each item's factor in the generating function of the positives, at each node.
         self.g = 1 - p[:, None] + p[:, None] * np.exp(-objective.b * self.t)
         self.log_g = np.log(self.g)
         self.inverse_g = 1 / self.g
         self.log_product = self.log_g.sum(axis=0)
-        self.empty = objective.empty * np.prod(1 - p)
+        self.empty = if_empty
 
     def changes(self, selected: Bools) -> Floats:
         size = selected.sum()

@@ -1,0 +1,1 @@
+"""Deciding among exclusive classes."""

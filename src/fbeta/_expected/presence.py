@@ -1,0 +1,104 @@
+"""Sets that may be empty (docs/math.md, "Presence").
+
+A set has a positive with some chance, its presence, and given that its items are independent. The
+best selection that is not empty is then as before, so all that is left is whether to make it.
+"""
+
+import numpy as np
+
+from fbeta._base.arithmetic import TIE, ratio
+from fbeta._base.messages import advice, argument, warn
+from fbeta._base.types import Bools, Floats
+from fbeta._engine.sets import Grid
+from fbeta._expected.criterion import Outcomes
+from fbeta._expected.summaries import Summaries
+from fbeta._input.presence import Presence
+from fbeta._input.task import Task
+from fbeta._objectives.objective import Objective
+
+_MOST_STEPS = 100
+# Sets of this many items along an axis are taken for masks.
+_FEWEST_PIXELS = 256
+_NOTABLE_SHARE = 0.1
+
+
+def presence_of(given: Presence, summaries: Summaries) -> Floats:
+    """Each set's chance of having any positive."""
+    if given is None:
+        return summaries.chance_of_any
+    if isinstance(given, str):
+        return summaries.peak
+    return given.reshape(summaries.peak.shape)
+
+
+def with_presence(expected: Floats, presence: Floats, summaries: Summaries) -> Floats:
+    """The expected scores of selections that are not empty, given those under independence."""
+    return presence * np.minimum(ratio(expected, summaries.chance_of_any), 1)
+
+
+def worth_predicting(
+    if_predicted: Floats, presence: Floats, objective: Objective, sets_a_case: int
+) -> Bools:
+    """Which sets do better with their selection, which expects `if_predicted`, than empty."""
+    if not objective.skips_undefined:
+        return np.asarray(if_predicted * (1 - TIE) > (1 - presence) * objective.empty)
+    # A set that is left out is as good as the mean of the rest: first of its case, then of all.
+    shape = -1, sets_a_case
+    within_case, case_means = _best_mean(if_predicted.reshape(shape), presence.reshape(shape))
+    case_presence = 1 - np.prod(1 - presence.reshape(shape), axis=1)
+    cases, _ = _best_mean(case_means[None], case_presence[None])
+    return np.asarray(within_case & cases.T).reshape(if_predicted.shape)
+
+
+def _best_mean(if_predicted: Floats, presence: Floats) -> tuple[Bools, Floats]:
+    """For each row, the sets to predict for the best expected total over the expected count.
+
+    A set counts if it is predicted or present. Dinkelbach's iteration rises to the best ratio.
+    """
+    mean = np.zeros(len(presence))
+    for _ in range(_MOST_STEPS):
+        predicted = if_predicted * (1 - TIE) > (1 - presence) * mean[:, None]
+        total = (if_predicted * predicted).sum(axis=1)
+        better = ratio(total, np.where(predicted, 1, presence).sum(axis=1))
+        if np.all(better <= mean):
+            break
+        mean = np.maximum(mean, better)
+    return predicted, mean
+
+
+def mean_expected(task: Task, outcomes: Outcomes, mass: Floats | None = None) -> float:
+    """The mean over sets. "weighted" goes by each set's `mass`, its expected positives."""
+    if task.average == "weighted" and mass is not None and mass.any():
+        return task.objective.mean(outcomes.expected, mass)
+    if not task.objective.skips_undefined:
+        return task.objective.mean(outcomes.expected)
+    shape = -1, task.sets_a_case
+    chance_to_count = np.where(outcomes.counts > 0, 1, 1 - outcomes.chance_of_none).reshape(shape)
+    case_means = ratio(outcomes.expected.reshape(shape).sum(axis=1), chance_to_count.sum(axis=1))
+    return task.objective.mean(case_means, 1 - np.prod(1 - chance_to_count, axis=1))
+
+
+def may_paint_absent_sets(task: Task) -> bool:
+    """Whether these look like masks that gain by staying empty, of which presence is unknown."""
+    sets = task.sets
+    rewards_empty = task.objective.empty > 0 or task.objective.skips_undefined
+    if task.presence is not None or task.item_limits.min_items or not rewards_empty:
+        return False
+    if not isinstance(sets, Grid) or task.average in ("samples", "micro"):
+        return False
+    is_image = len(sets.item_axes) > 1 or not sets.spans_rows
+    return is_image and sets.size >= _FEWEST_PIXELS
+
+
+def warn_of_painting(counts: Floats, peak: Floats) -> None:
+    """Say so if many masks get a selection although none of their pixels is likely."""
+    is_painted = (counts > 0) & (peak < 0.5)
+    painted = np.count_nonzero(is_painted)
+    if painted and painted >= _NOTABLE_SHARE * np.count_nonzero(counts):
+        learn = advice(python="tune(method='expected')", shell="fbeta tune --method expected")
+        warn(
+            f"{painted} of {counts.size} sets get a selection although no item in them reaches "
+            "0.5. That is best if items err independently, but a network's pixels err together, "
+            f"and such masks are mostly empty. Pass {argument('presence', 'peak')}, or let {learn} "
+            "learn it from a few labelled cases"
+        )

@@ -1,0 +1,82 @@
+"""From a user's ``presence`` to each set's chance of having any positive."""
+
+from collections.abc import Mapping
+from typing import Literal, TypeAlias
+
+import numpy as np
+
+from fbeta._arrays.conversion import as_numbers, dimensions, is_pandas
+from fbeta._arrays.names import Names, are_unnamed
+from fbeta._base.messages import listing, plain
+from fbeta._base.scalars import check_choice, check_number
+from fbeta._base.types import Data, Floats
+from fbeta._engine.sets import Grid, Keyed
+from fbeta._input.checks import first_place
+from fbeta._input.classes import Classes
+from fbeta._input.grouping import set_keys
+
+# A chance for each set; with exclusive classes, for each class within it, and classes vary fastest.
+Presence: TypeAlias = Literal["peak"] | Floats | None
+
+
+def parse_presence(
+    given: Data, sets: Grid | Keyed, classes: Classes | None, columns: Names | None
+) -> Presence:
+    """Check the argument, and put its chances in the order of the sets."""
+    if given is None:
+        return None
+    if isinstance(given, str):
+        check_choice(given, "presence", ("peak",))
+        return "peak"
+    count = sets.count * (1 if classes is None else len(classes.labels))
+    if not (isinstance(given, Mapping) or dimensions(given)):
+        return np.full(count, check_number(plain(given), "presence", 0, 1))
+    if classes is None and (isinstance(given, Mapping) or _has_keys(given, sets)):
+        given = _in_order_of(dict(given), set_keys(sets, columns).tolist())
+
+    chances = as_numbers(given, "presence").astype(np.float64)
+    if fault := first_place(chances, "presence", lambda q: ~((q >= 0) & (q <= 1))):
+        raise ValueError(f"presence must be chances in [0, 1], but {fault}")
+    shape, class_axis = _shape_of_sets(sets, classes)
+    flat = chances.shape == (count,)
+    if not (flat or _without_ones(chances.shape) == _without_ones(shape)):
+        raise ValueError(
+            f"presence needs a chance for each set, in the shape {shape}, but has {chances.shape}"
+        )
+    if classes is None:
+        return chances.reshape(-1)
+    by_class = np.moveaxis(chances.reshape(shape), class_axis, -1).reshape(sets.count, -1)
+    return np.asarray(by_class[:, classes.as_given.argsort()].reshape(-1))
+
+
+def _has_keys(given: Data, sets: Grid | Keyed) -> bool:
+    """Whether this is a pandas series whose index names the sets, rather than numbers its rows."""
+    if not is_pandas(given) or dimensions(given) != 1:
+        return False
+    index = tuple(given.index)
+    if isinstance(sets, Keyed):
+        return set(index) == set(sets.keys.tolist()) or not are_unnamed(index)
+    return sets.spans_rows and not are_unnamed(index)
+
+
+def _in_order_of(by_key: dict[object, object], keys: list[object]) -> list[object]:
+    if absent := [key for key in keys if key not in by_key]:
+        raise ValueError(f"presence has no chance for {listing(absent)}")
+    return [by_key[key] for key in keys]
+
+
+def _shape_of_sets(sets: Grid | Keyed, classes: Classes | None) -> tuple[tuple[int, ...], int]:
+    """The probabilities' shape without the items' axes, and where in it any classes are."""
+    if isinstance(sets, Keyed):
+        shape = [sets.count]
+        class_axis = 1
+    else:
+        shape = [sets.shape[axis] for axis in sets.set_axes]
+        class_axis = sum(classes is not None and axis < classes.axis for axis in sets.set_axes)
+    if classes is not None:
+        shape.insert(class_axis, len(classes.labels))
+    return tuple(shape), class_axis
+
+
+def _without_ones(shape: tuple[int, ...]) -> list[int]:
+    return [n for n in shape if n != 1]

@@ -1,0 +1,41 @@
+"""``method="expected"``: from a study of labelled cases to a `Rule`."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from fbeta._calibration.calibration import Calibration
+from fbeta._input.task import LabelledTask
+from fbeta._set_rules.set_rule import Selection, SetRule
+from fbeta._set_rules.study import Study
+from fbeta._set_rules.trials import shift_axis
+from fbeta._thresholds.rule import Rule
+from fbeta._thresholds.rules.blank import untuned_rule
+from fbeta._thresholds.rules.figures import with_figures
+from fbeta._thresholds.rules.layout import SetLayout
+from fbeta._thresholds.rules.steps import Steps
+
+
+def tune_by_set(task: LabelledTask) -> Rule:
+    """The rule that cross-validation over the task's cases prefers."""
+    return with_figures(rule_for_sets(Study([task]).best(), task), task)
+
+
+def deciding_rule(task: LabelledTask, calibration: Calibration | None) -> Rule:
+    """`decide` on each set, after any calibration, as a rule with its figures."""
+    zero_division = 0.0 if task.objective.ignore_empty else task.objective.empty
+    rule = rule_for_sets(SetRule(Selection(decides=True), zero_division=zero_division), task)
+    return with_figures(replace(rule, _steps=rule._steps._replace(calibration=calibration)), task)
+
+
+def rule_for_sets(set_rule: SetRule, task: LabelledTask) -> Rule:
+    """The set rule as a `Rule` for scores like this task's, as yet without figures."""
+    rule = untuned_rule(task)
+    uncounted: tuple[int, ...] = ()
+    if task.classes is not None:
+        as_given = task.classes.as_given
+        set_rule = set_rule.in_order(as_given)
+        uncounted = tuple(np.flatnonzero(~task.classes.counted[as_given]).tolist())
+    elif shift_axis(task) != 1:  # Nothing in the rule goes by column.
+        rule = replace(rule, columns=None)
+    return replace(rule, _steps=Steps(SetLayout.of(task), set_rule=set_rule, uncounted=uncounted))

@@ -1,0 +1,1 @@
+"""`Rule`: how it is applied, and how it is saved."""

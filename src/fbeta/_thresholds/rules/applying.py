@@ -1,0 +1,197 @@
+"""A rule's steps: any calibration; then thresholds, classes or a set rule; then any limits."""
+
+from functools import partial
+from numbers import Real
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from fbeta._arrays.conversion import as_array
+from fbeta._arrays.names import are_unnamed, check_same_index, known_columns
+from fbeta._backends.backend import Backend
+from fbeta._backends.choice import open_array
+from fbeta._base.messages import advice, argument, plain, quietly
+from fbeta._base.types import Array, Bools, Data, Floats, Ints
+from fbeta._calibration.classes import calibrated_classes
+from fbeta._engine.memory import as_floats
+from fbeta._expected.classes.class_kernels import assign
+from fbeta._input.cases import differ_in_size
+from fbeta._input.checks import check_finite
+from fbeta._input.class_scores import classes_first, columns_of_classes, parse_class_axis
+from fbeta._input.classes import Classes
+from fbeta._input.direction import turn
+from fbeta._input.task import Task
+from fbeta._objectives.constraints import ItemLimits
+from fbeta._objectives.overlap import FBeta
+from fbeta._objectives.registry import parse_objective
+from fbeta._thresholds.rules.layout import with_limited_sets
+from fbeta._thresholds.rules.limits import within_limits
+
+if TYPE_CHECKING:
+    from fbeta._set_rules.set_rule import SetRule
+    from fbeta._thresholds.rule import Rule
+
+
+def predict(rule: "Rule", scores: Data, by: Data) -> Data:
+    """For whatever a user may pass: a number, one case, a batch, or a list of cases."""
+    layout = rule._steps.layout
+    if by is not None:
+        if layout is not None and layout.item_axes is not None:
+            raise ValueError(f"this rule's sets lie along axes, so leave out {argument('by')}")
+        check_same_index(scores=scores, by=by)
+    if isinstance(scores, Real) or getattr(scores, "shape", None) == ():
+        return _of_number(rule, scores)
+    if differ_in_size(scores) and not isinstance(rule.threshold, np.ndarray) and by is None:
+        return [_of_case(rule, case, f"scores[{at}]") for at, case in enumerate(scores)]
+    values = open_array(scores, "scores")
+    if layout is not None and layout.is_one_case(values.shape):
+        return _of_case(rule, values.dense(), "scores")
+    return _of_batch(rule, values, by)
+
+
+def predict_task(rule: "Rule", task: Task) -> Data:
+    """For the scores of a task like the rule's own: booleans, or positions among the classes."""
+    if task.classes is None:
+        of_sets = rule._steps.layout and with_limited_sets(task)
+        return task.values.from_items(_mark_items(rule, task.values, of_sets))
+    order = task.classes.as_given
+    values = task.values
+    if not np.array_equal(order, np.arange(len(order))):  # The rule has the user's order.
+        values = values.holding(values.dense().take(order, task.classes.axis))
+    return order[_classify(rule, values.named(None), task)]
+
+
+def _of_number(rule: "Rule", score: Data) -> object:
+    if not isinstance(rule.threshold, float) or rule._steps.layout is not None:
+        raise ValueError("this rule takes the scores of a whole row or set, not a single number")
+    return plain(_of_batch(rule, open_array([score], "scores"), None)[0])
+
+
+def _of_case(rule: "Rule", scores: Data, name: str) -> Data:
+    case = open_array(scores, name)
+    return _of_batch(rule, case.holding(case.dense()[None]).named(None), None)[0]
+
+
+def _of_batch(rule: "Rule", values: Backend, by: Data) -> Data:
+    task = None
+    if rule._steps.layout is not None:
+        sets = rule._steps.layout.sets(values.shape, rule.class_axis, by)
+        task = Task(values=values, sets=sets, average="binary", objective=FBeta())
+    labels = as_array(rule.labels, "labels")
+    if rule.class_axis is None:
+        predicted = values.labelled(_mark_items(rule, values, task), labels)
+    else:
+        predicted = labels[_classify(rule, _in_class_order(rule, values), task)]
+    if rule._score_range:
+        rule._score_range.check(values, "rule")
+    return predicted
+
+
+def _by_set_rule(rule: "Rule", set_rule: "SetRule", values: Backend, task: Task) -> Data:
+    """`task` gives the sets, and the rule all else."""
+    classes = None
+    if rule.class_axis is not None:
+        counted = ~np.isin(np.arange(len(rule.labels)), rule._steps.uncounted)
+        classes = Classes(np.arange(len(counted)), counted, rule.class_axis % len(values.shape))
+    own = Task(
+        values=values,
+        sets=task.sets,
+        sizes=task.sizes,
+        threads=task.threads,
+        average="binary",
+        objective=parse_objective(rule.beta, rule.metric),
+        classes=classes,
+        item_limits=ItemLimits(rule.min_items, rule.max_items),
+        logits=rule.logits and rule._steps.calibration is None,
+    )
+    set_rule.check_fits(own)
+    if classes is None and rule.columns is not None:
+        set_rule = set_rule.in_order(known_columns(values.shape, values.columns, rule.columns))
+    return set_rule.predict(own)
+
+
+def _turned(rule: "Rule", values: Backend) -> Backend:
+    """The scores as a rule without a threshold of its own was tuned on them."""
+    if not rule.lower_is_positive:
+        return values
+    return turn(values, probabilities=rule.class_axis is None and not rule.logits)
+
+
+# Binary labels.
+
+
+def _mark_items(rule: "Rule", values: Backend, task: Task | None) -> Data:
+    """A boolean for each stored item. `task` gives the sets, if the rule has a layout."""
+    thresholds = rule.threshold
+    selects: np.ufunc = np.less_equal if rule.lower_is_positive else np.greater_equal
+    if thresholds is None:
+        values = _turned(rule, values)
+        thresholds = rule._steps.cuts
+        selects = np.greater_equal
+    if rule._steps.calibration is not None:
+        with quietly():  # The rule checks the scale itself.
+            values = values.holding(rule._steps.calibration.predict(values))
+    if rule._steps.set_rule is not None and task is not None:
+        selected = _by_set_rule(rule, rule._steps.set_rule, values, task)
+        return values.align(open_array(selected, "selected"))[0]
+
+    marks = values.mark_items(partial(_select, selects), _for_columns(rule, thresholds, values))
+    if task is None:
+        return marks
+    scores = values.in_memory("a rule with limits").items
+    if selects is np.less_equal:
+        scores = -scores.astype(np.float64)
+    limits = ItemLimits(rule.min_items, rule.max_items)
+    return within_limits(scores, marks, values.item_sets(task.real_sets), limits)
+
+
+def _for_columns(rule: "Rule", given: float | Floats | None, scores: Backend) -> Floats:
+    """The thresholds in float64, in the order of the columns given."""
+    thresholds = np.asarray(given, np.float64)
+    if thresholds.ndim == 0:
+        return thresholds
+    known = known_columns(scores.shape, scores.columns, rule.columns)
+    if scores.shape[1:] != thresholds.shape:
+        raise ValueError(
+            f"this rule has {len(thresholds)} labels, so scores needs the shape "
+            f"(rows, {len(thresholds)}), not {scores.shape}"
+        )
+    return thresholds[known]
+
+
+def _select(selects: np.ufunc, scores: Backend, thresholds: Array) -> Bools:
+    check_finite(scores, scores.name)
+    return np.asarray(selects(scores.items, thresholds))
+
+
+# Exclusive classes.
+
+
+def _in_class_order(rule: "Rule", scores: Backend) -> Backend:
+    by_class = columns_of_classes(scores.columns, list(rule.labels))
+    if scores.columns and by_class is not None and are_unnamed(rule.columns):
+        return scores.in_order(tuple(scores.columns[at] for at in by_class))
+    return scores.in_order(rule.columns)
+
+
+def _classify(rule: "Rule", scores: Backend, task: Task | None) -> Ints:
+    """Each item's position among the rule's classes."""
+    axis = parse_class_axis(scores, rule.class_axis)
+    if len(axis.order) != len(rule.labels):
+        batch = advice(python="scores[None]", shell="a batch of one")
+        raise ValueError(
+            f"this rule has {len(rule.labels)} classes on axis {rule.class_axis}, but scores "
+            f"has the shape {scores.shape}; if that is a single case, pass {batch}"
+        )
+    scores = _turned(rule, scores)
+    calibration = rule._steps.calibration
+    if calibration is not None:
+        p = np.moveaxis(classes_first(scores, axis.position, logits=rule.logits), 0, -1)
+        scores = scores.holding(np.moveaxis(calibrated_classes(calibration, p), -1, axis.position))
+    if rule._steps.set_rule is not None and task is not None:
+        return np.asarray(_by_set_rule(rule, rule._steps.set_rule, scores, task))
+    logits = rule.logits and calibration is None
+    p = classes_first(scores, axis.position, logits=logits, any_scale=True)
+    p = p.reshape(len(p), p[0].size)
+    codes = assign(as_floats(p), np.asarray(rule.scale), np.asarray(rule.offset))
+    return codes.reshape(axis.item_shape(scores.shape))

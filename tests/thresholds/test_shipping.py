@@ -1,0 +1,58 @@
+"""What a service needs of a rule."""
+
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import fbeta
+
+SAMPLES = Path(__file__).parent.parent / "samples"
+
+
+@pytest.mark.parametrize("path", sorted(SAMPLES.glob("*.json")), ids=lambda path: path.stem)
+def test_the_dict_is_the_saved_file(path):
+    document = json.loads(path.read_text())
+    loaded = fbeta.load(document)
+    assert loaded.to_dict() == fbeta.load(path).to_dict() == document
+    assert document == json.loads(path.read_text())
+
+
+@pytest.mark.parametrize("score", [0.7, np.float32(0.7), np.array(0.7), 1])
+def test_a_number_gets_a_label(score):
+    answer = fbeta.tune(["ok", "bad"], [0.2, 0.6], pos_label="bad").predict(score)
+    assert (answer, type(answer)) == ("bad", str)
+
+
+def test_a_number_is_refused_where_it_is_not_enough():
+    with pytest.raises(ValueError, match="must be finite"):
+        fbeta.tune([0, 1], [0.2, 0.6]).predict(np.nan)
+    with pytest.raises(ValueError, match="not a single number"):
+        fbeta.tune(np.eye(2), np.eye(2), average="macro").predict(0.5)
+
+
+def test_a_damaged_dict_names_its_fault():
+    document = fbeta.tune(np.eye(2), np.eye(2), average="samples", max_items=1).to_dict()
+    for change, fault in [
+        ({"threshold": float("nan")}, "threshold"),
+        ({"min_items": 2}, "must not exceed"),
+        ({"sets": None}, "`sets` goes with"),
+        ({"sets": {"ndim": 2, "item_axes": [2]}}, "below `ndim`"),
+        ({"version": 3}, "upgrade"),
+    ]:
+        with pytest.raises(ValueError, match=f"cannot load this dict.*{fault}"):
+            fbeta.load(document | change)
+
+
+def test_loading_and_applying_a_threshold_rule_imports_neither_numba_nor_scipy():
+    program = f"""
+import sys, fbeta
+for name in ("rule-1-binary", "rule-1-labels", "rule-2-limits"):
+    rule = fbeta.load({str(SAMPLES)!r} + f"/{{name}}.json")
+    rule.predict([[0.5] * len(rule.columns or "abc")])
+print(sorted({{"numba", "scipy", "sklearn"}} & sys.modules.keys()))
+"""
+    assert subprocess.check_output([sys.executable, "-c", program], text=True).strip() == "[]"
