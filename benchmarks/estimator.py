@@ -2,9 +2,12 @@
 
 import argparse
 import warnings
+from pathlib import Path
 
 import numpy as np
 from harness import fastest, load_dataset, publish
+from joblib import Memory
+from many_labels import CACHE, constants, left_out_constants
 from sklearn.base import clone
 from sklearn.ensemble import RandomForestClassifier
 from sklearn.linear_model import LogisticRegression
@@ -29,6 +32,21 @@ MODELS = {
 SPLITS = 10
 
 
+def fitted_attributes(X, y):
+    return vars(clone(LINEAR).fit(X, y))
+
+
+class Remembered(LogisticRegression):
+    """`LINEAR`, fitted only once to the same rows: the rivals share many of their fits."""
+
+    memory = Memory()
+
+    def fit(self, X, y):
+        vars(self).update(self.memory.cache(fitted_attributes)(X, y.astype(np.uint8)))
+        self.classes_ = np.unique(y)
+        return self
+
+
 @make_scorer
 def f1(y, predicted):
     """The scoring "f1" without its input checks, which take most of the peer's time."""
@@ -50,7 +68,7 @@ def ours(model, cv, X, y, new):
 
 
 def with_mean(labels, figures):
-    """Rows of the peer's figure and our two, then their means and our lead."""
+    """Rows of the peer's figure and ours, then their means and our lead."""
     mean = np.mean(figures, axis=0)
     rows = [
         [*label, *(f"{f:.1f}" for f in row)] for label, row in zip(labels, figures, strict=True)
@@ -59,7 +77,10 @@ def with_mean(labels, figures):
     return [*rows, ["**mean**", "", f"**{mean[0]:.2f}**", *leads]]
 
 
-def multilabel(folder):
+def multilabel(folder, cache):
+    Remembered.memory = Memory(cache, verbose=0)
+    model = Remembered(solver="liblinear")
+    chosen = left_out_constants(folder, cache)
     rows = []
     for folds, cv in FOLDS.items():
         figures = []
@@ -68,11 +89,16 @@ def multilabel(folder):
             train = data["is_train"].astype(bool) ^ (name == "medical")  # Its larger part.
             Y = data["Y"][:, data["Y"][train].any(axis=0) & data["Y"][~train].any(axis=0)]
             X, new = data["X"][train], data["X"][~train]
-            theirs = np.column_stack([peer(LINEAR, cv, X, y, new) for y in Y[train].T])
-            predictions = theirs, *ours(LINEAR, cv, X, Y[train], new)
+            theirs = np.column_stack([peer(model, cv, X, y, new) for y in Y[train].T])
+            stacked = FBetaClassifier(model, method="stacked", cv=cv)
+            predictions = [theirs, *ours(model, cv, X, Y[train], new)]
+            for setting in {}, chosen[name]:
+                with constants(setting):
+                    predictions.append(stacked.fit(X, Y[train]).predict(new))
             figures.append([100 * f1_score(Y[~train], p, average="macro") for p in predictions])
         rows += with_mean([(name, folds) for name in MULTILABEL], figures)
-    publish("estimator.md", "multilabel", ["Data", "Folds", "Peer", "auto", "expected"], rows)
+    header = ["Data", "Folds", "Peer", "auto", "expected", "stacked", "stacked, left out"]
+    publish("estimator.md", "multilabel", header, rows)
 
 
 def binary_problem(folder, name):
@@ -111,10 +137,13 @@ def speed(folder):
 
 
 if __name__ == "__main__":
-    tables = {table.__name__: table for table in (multilabel, binary, speed)}
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("table", choices=tables)
+    parser.add_argument("table", choices=["multilabel", "binary", "speed"])
     parser.add_argument("--data", required=True, metavar="FOLDER")
+    parser.add_argument("--cache", type=Path, default=CACHE, metavar="FOLDER")
     arguments = parser.parse_args()
     warnings.simplefilter("ignore")  # Both sides warn of rare labels.
-    tables[arguments.table](arguments.data)
+    if arguments.table == "multilabel":
+        multilabel(arguments.data, arguments.cache)
+    else:
+        {"binary": binary, "speed": speed}[arguments.table](arguments.data)

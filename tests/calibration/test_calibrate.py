@@ -154,6 +154,13 @@ def test_one_curve_takes_any_shape_and_pickles():
     assert fitted.predict(sparse.csr_array([[0, 0.3]])).data == fitted.predict([0.3])
 
 
+def test_a_single_number_gives_a_float():
+    fitted = calibrate([0, 1, 0, 1], [0.1, 0.4, 0.5, 0.9])
+    for number in 0.25, np.float32(0.25), np.array(0.25):
+        assert type(fitted.predict(number)) is float
+        assert fitted.predict(number) == fitted.predict([0.25])[0]
+
+
 def test_one_class_warns():
     with pytest.warns(UserWarning, match="one class only"):
         assert calibrate([0, 0, 0], [0.1, 0.2, 0.9]).predict([0.9])[0] < 0.25

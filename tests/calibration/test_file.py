@@ -10,6 +10,9 @@ from scipy.special import expit
 import fbeta
 
 SAMPLE = Path(__file__).parent.parent / "samples" / "calibration-1.json"
+STACKED = SAMPLE.with_name("calibration-2-stacked.json")
+CLASSES = SAMPLE.with_name("calibration-2-classes.json")
+LABEL = {"centre": 0, "intercept": 0, "context": [1, 0, 0, 0], "neighbours": [], "weights": []}
 LINK = {"knots": [0], "log_odds": [0], "slope": 1}
 LINE = {"link": 0, "slope": 1, "intercept": 0}
 
@@ -17,6 +20,18 @@ LINE = {"link": 0, "slope": 1, "intercept": 0}
 def test_format_1_keeps_its_meaning():
     found = fbeta.load(SAMPLE).predict(pd.DataFrame({"dog": [0.5, 1.0], "cat": [0.5, 0.0]}))
     assert_allclose(found, expit([[1, -0.25], [6, -5.25]]))
+
+
+def test_format_2_keeps_its_meaning():
+    found = fbeta.load(STACKED).predict(pd.DataFrame({"pet": [1], "cat": [0], "dog": [0]}))
+    assert_allclose(found, expit([[3, -0.5, 1.5]]))
+    each = expit([[1, -2]])
+    assert_allclose(fbeta.load(CLASSES).predict([[7, 7]]), each / each.sum())
+
+
+@pytest.mark.parametrize("path", [SAMPLE, STACKED, CLASSES])
+def test_the_dict_is_the_file(path):
+    assert fbeta.load(path).to_dict() == json.loads(path.read_text())
 
 
 @pytest.mark.parametrize("method", ["platt", "isotonic"])
@@ -30,6 +45,7 @@ def test_round_trip(tmp_path, rng, method, logits, shape):
     fitted.save(tmp_path / "c.json")
     loaded = fbeta.load(tmp_path / "c.json")
     assert loaded == fitted
+    assert fitted.to_dict()["version"] == 1
     assert np.array_equal(loaded.predict(scores), fitted.predict(scores))
 
 
@@ -59,5 +75,25 @@ def test_round_trip(tmp_path, rng, method, logits, shape):
 def test_a_damaged_field_is_named(tmp_path, change, field):
     path = tmp_path / "c.json"
     path.write_text(json.dumps(json.loads(SAMPLE.read_text()) | change))
+    with pytest.raises(ValueError, match=f"[`.]{field}"):
+        fbeta.load(path)
+
+
+@pytest.mark.parametrize(
+    ("change", "field"),
+    [
+        ({"stack": None}, "stack"),
+        ({"method": "platt"}, "stack"),
+        ({"stack": [LABEL]}, "stack"),
+        ({"stack": [LABEL | {"context": [1]}] * 3}, "context"),
+        ({"stack": [LABEL | {"neighbours": [1]}] * 3}, "weights"),
+        ({"stack": [LABEL | {"neighbours": [3], "weights": [1]}] * 3}, "neighbours"),
+        ({"stack": [LABEL | {"neighbours": [-1], "weights": [1]}] * 3}, "neighbours"),
+        ({"class_axis": 1, "clip": [-1, 1]}, "class_axis"),
+    ],
+)
+def test_a_damaged_stack_is_named(tmp_path, change, field):
+    path = tmp_path / "c.json"
+    path.write_text(json.dumps(json.loads(STACKED.read_text()) | change))
     with pytest.raises(ValueError, match=f"[`.]{field}"):
         fbeta.load(path)

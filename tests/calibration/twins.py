@@ -30,3 +30,58 @@ def plugin_selection(proba, beta):
     ordered = np.sort(proba)[::-1]
     values = [ordered[:k].sum() / (k + beta**2 * proba.sum()) for k in range(1, len(proba) + 1)]
     return proba >= ordered[np.argmax(values)]
+
+
+def isotonic_rates(found, size):
+    """SciPy's fit, which takes one column at a time."""
+    return optimize.isotonic_regression(found / size, weights=size).x
+
+
+def plain_log_odds(document, column, score):
+    """What a saved calibration's curves make of one score, by its documentation."""
+    if document["clip"]:
+        score = np.clip(special.logit(score), *document["clip"])
+    line = document["lines"][column]
+    link = document["links"][line["link"]]
+    inside = np.clip(score, link["knots"][0], link["knots"][-1])
+    linked = np.interp(inside, link["knots"], link["log_odds"]) + link["slope"] * (score - inside)
+    return line["slope"] * linked + line["intercept"]
+
+
+def stacked_row(document, row):
+    """A saved stack's probabilities for one row, which maps its stored columns to their scores."""
+    plain = {at: np.clip(plain_log_odds(document, at, row[at]), -20, 20) for at in row}
+    result = {}
+    for column, own in plain.items():
+        label = document["stack"][column]
+        others = {at: value for at, value in plain.items() if at != column}
+        excesses = [value - document["stack"][at]["centre"] for at, value in others.items()]
+        context = [
+            own,
+            max([*others.values(), special.logit(1e-4)]),
+            np.log(max(sum(map(special.expit, others.values())), 1e-4)),
+            np.mean(excesses or [0]),
+        ]
+        log_odds = label["intercept"] + np.dot(label["context"], context)
+        for neighbour, weight in zip(label["neighbours"], label["weights"], strict=True):
+            log_odds += weight * special.expit(plain.get(neighbour, -np.inf))
+        result[column] = special.expit(log_odds)
+    return result
+
+
+def ridge_logistic(X, y, offsets, weights, precision):
+    """The coefficients under a Gaussian prior, by a general-purpose optimiser."""
+
+    def loss(coefficients):
+        log_odds = offsets + X @ coefficients
+        fit = weights @ (np.logaddexp(0, log_odds) - y * log_odds)
+        return fit + precision @ coefficients**2 / 2
+
+    return optimize.minimize(loss, np.zeros(X.shape[1])).x
+
+
+def gaussian_evidence(gradient, hessian, precision):
+    """The log of the mean of exp(-quadratic loss) under a Gaussian prior."""
+    posterior = hessian + np.diag(precision)
+    volume = np.log(precision).sum() - np.linalg.slogdet(posterior)[1]
+    return (gradient @ np.linalg.solve(posterior, gradient) + volume) / 2

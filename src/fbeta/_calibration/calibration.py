@@ -1,6 +1,7 @@
 """A fitted calibration, and its file."""
 
 from dataclasses import asdict, dataclass, field
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -65,14 +66,14 @@ class Calibration:
 
         Parameters
         ----------
-        scores : array-like or sparse matrix
+        scores : number, array-like or sparse matrix
             On the scale that was fitted. A calibration of one vector takes any shape; one of a
             matrix takes the same columns, matched by name where both sides have names. One of
             exclusive classes takes any shape that has them on `class_axis`.
 
         Returns
         -------
-        ndarray, or a CSR matrix with the same stored entries
+        float, ndarray, or a CSR matrix with the same stored entries
             In the shape and the column order of `scores`. Those of exclusive classes sum to one.
 
         Examples
@@ -82,6 +83,8 @@ class Calibration:
         >>> calibration.predict([0, 9]).round(2)
         array([0.5 , 0.82])
         """
+        if isinstance(scores, Real) or getattr(scores, "shape", None) == ():
+            return float(self.predict(np.reshape(scores, 1))[0])
         values = open_array(scores, "scores").in_memory("a calibration")
         check_scores(values, self.logits)
         if self._score_range:

@@ -15,6 +15,7 @@ def flat_columns(matrix: InMemory, numbers: Ints | None = None) -> Ints:
     return np.broadcast_to(columns, matrix.items.shape).flatten()
 
 
-def row_sizes(matrix: InMemory) -> Ints:
-    """How many items each row has."""
-    return matrix.item_sets(Grid(matrix.shape, (1,))).sizes
+def row_offsets(matrix: InMemory) -> Ints:
+    """Where each row's items begin, and where the last row's end."""
+    sizes = matrix.item_sets(Grid(matrix.shape, (1,))).sizes
+    return np.append(0, np.cumsum(sizes, dtype=np.intp))

@@ -13,7 +13,7 @@ from fbeta._input.task import LabelledTask
 
 
 class Observations(NamedTuple):
-    """The items that have a weight above zero, row by row."""
+    """All the items, row by row. One of weight zero teaches nothing, but may inform its row."""
 
     scores: Floats
     truth: Bools
@@ -24,8 +24,14 @@ class Observations(NamedTuple):
 
     def sample(self) -> Sample:
         """The same in few entries, column by column."""
-        positives = self.truth if self.weights is None else self.weights * self.truth
-        return Sample.of(self.scores, self.weights, positives, self.columns, self.column_count)
+        if self.weights is None:
+            return Sample.of(self.scores, None, self.truth, self.columns, self.column_count)
+        kept = self.weights > 0
+        weights = self.weights[kept]
+        positives = weights * self.truth[kept]
+        return Sample.of(
+            self.scores[kept], weights, positives, self.columns[kept], self.column_count
+        )
 
 
 def observe(task: LabelledTask, *, by_column: bool) -> Observations:
@@ -34,17 +40,15 @@ def observe(task: LabelledTask, *, by_column: bool) -> Observations:
     check_scores(values, task.logits)
     items = task.with_boolean_truth().labelled_items().items.map(np.ravel)
     columns = flat_columns(values) if by_column else np.zeros(len(items.values), np.int32)
+    counted = items.values if items.weights is None else items.values[items.weights > 0]
+    if not len(counted):
+        raise ValueError("there is nothing to calibrate on: no score has a weight above zero")
     weights = None
     if items.weights is not None:
-        kept = items.weights > 0
-        items = items.at(kept)
-        columns = columns[kept]
         weights = items.weights.astype(np.float64)
-        if 0 < weights.sum() < len(weights):  # They are shares, not counts.
-            weights /= weights.mean()
-    if not len(columns):
-        raise ValueError("there is nothing to calibrate on: no score has a weight above zero")
-    clip = None if task.logits else finite_range(items.values)
+        if weights.sum() < len(counted):  # They are shares, not counts.
+            weights /= weights.sum() / len(counted)
+    clip = None if task.logits else finite_range(counted)
     scores = on_log_odds_scale(items.values, clip)
     count = values.shape[1] if by_column else 1
     return Observations(scores, items.truth, weights, columns, count, clip)

@@ -7,6 +7,7 @@ rows, and to all labels, so the threshold that it implies has less variance (doc
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -18,6 +19,7 @@ from fbeta._calibration.calibration import check_scores
 from fbeta._calibration.curves import Curves
 from fbeta._calibration.fit import CurveFit, fit_curves, identity_fit
 from fbeta._calibration.odds import logit, sigmoid
+from fbeta._calibration.sample import Sample
 from fbeta._input.task import LabelledTask
 from fbeta._objectives.objective import Confusion
 from fbeta._objectives.overlap import Overlap, require_overlap
@@ -47,6 +49,38 @@ _MOST_SIMULATIONS = 15
 _SIMULATED_ITEMS = 1 << 21
 
 
+class _Loan(NamedTuple):
+    """A share of all labels' items, which a label without a hit counts beside its own.
+
+    Its own few, low scores would put its cut so low that it selects junk. These show it what a hit
+    looks like.
+    """
+
+    shares: Floats  # For each label.
+    proba: Floats  # Ascending.
+    weights: Floats  # In all from each of those up, and then 0.
+    hits: Floats  # Likewise, as expected.
+
+    @classmethod
+    def of(cls, sample: Sample, proba: Floats, positives: float) -> Self:
+        """The loan from a sample with these probabilities, and so many positives in all."""
+        has_no_hit = sample.totals(sample.positives) == 0
+        order = np.argsort(proba) if has_no_hit.any() else np.empty(0, np.intp)
+        weights = np.append(sample.weights[order], 0)
+        hits = weights * np.append(proba[order], 0)
+        return cls(
+            shares=ratio(has_no_hit * _BORROWED_POSITIVES, positives),
+            proba=proba[order],
+            weights=weights[::-1].cumsum()[::-1],
+            hits=hits[::-1].cumsum()[::-1],
+        )
+
+    def from_cuts_up(self, cuts: Floats) -> tuple[Floats, Floats]:
+        """The weight and the expected hits that each label's cut selects of its loan."""
+        first = np.searchsorted(self.proba, cuts)
+        return self.shares * self.weights[first], self.shares * self.hits[first]
+
+
 def plugin_thresholds(task: LabelledTask, empirical: Thresholds) -> Thresholds:
     """The thresholds of the task's method. Where it has no better one, the `empirical` stays."""
     has_no_plugin = task.floors.confidence is not None or not isinstance(task.objective, Overlap)
@@ -57,6 +91,12 @@ def plugin_thresholds(task: LabelledTask, empirical: Thresholds) -> Thresholds:
     if task.method == "auto" and (_is_shared(task) or not task.values.is_in_memory):
         return empirical
     return _improved(task, empirical, objective, partial(fit_curves, by_column=task.per_label))
+
+
+def borrows(task: LabelledTask) -> bool:
+    """Whether a label without positives gets a threshold from the others, if any has a hit."""
+    can_calibrate = isinstance(task.objective, Overlap) and task.values.is_in_memory
+    return task.per_label and can_calibrate and not task.floors.given
 
 
 def thresholds_of_probabilities(
@@ -99,8 +139,8 @@ def _is_shared(task: LabelledTask) -> bool:
 def _keeps_empirical(task: LabelledTask, empirical: Thresholds, everything: Confusion) -> Bools:
     """The thresholds that calibration cannot improve or, but for "plugin", is unlikely to."""
     keep: Bools = (everything.positives == 0) | (everything.selected == 0)
-    if task.per_label and everything.tp.any() and not task.floors.given:
-        keep[:] = False  # They borrow from the other labels.
+    if borrows(task) and everything.tp.any():
+        keep[:] = False
     if task.method == "plugin":
         return keep
     positives_seen = everything.tp
@@ -149,22 +189,15 @@ def _best_probabilities(task: LabelledTask, fit: CurveFit, objective: Overlap) -
     expected = sample.weights * proba
     positives = sample.totals(expected) + missed
 
-    # The few low scores of a label without a hit would put its cut so low that it selects junk.
-    # It gets a share of all labels' items beside its own, which shows what a hit looks like.
-    has_no_hit = sample.totals(sample.positives) == 0
-    loans = has_no_hit * _BORROWED_POSITIVES / positives.sum()
-    positives = positives + loans * positives.sum()
-    order = np.argsort(-proba) if has_no_hit.any() else np.empty(0, np.intp)
-    descending = -proba[order]
-    all_selected = np.append(0, sample.weights[order].cumsum())
-    all_hits = np.append(0, expected[order].cumsum())
+    loan = _Loan.of(sample, proba, positives.sum())
+    positives = positives + loan.shares * positives.sum()
 
     best = np.zeros(sample.count)
     for _ in range(_MOST_STEPS):
         is_selected = proba >= sample.for_each_entry(best)
-        depth = np.searchsorted(descending, -best, side="right")
-        selected = sample.totals(sample.weights * is_selected) + loans * all_selected[depth]
-        hits = sample.totals(expected * is_selected) + loans * all_hits[depth]
+        lent_items, lent_hits = loan.from_cuts_up(best)
+        selected = sample.totals(sample.weights * is_selected) + lent_items
+        hits = sample.totals(expected * is_selected) + lent_hits
         value = ratio(hits, selected + objective.b * positives)
         if np.all(value <= best):
             break

@@ -7,7 +7,7 @@ import numpy as np
 from fbeta._base.arithmetic import ratio
 from fbeta._base.types import Bools, Floats, Ints
 from fbeta._calibration.fit import CurveFit, fit_observed
-from fbeta._calibration.layout import row_sizes
+from fbeta._calibration.layout import row_offsets
 from fbeta._calibration.links import Links
 from fbeta._calibration.observations import Observations, observe
 from fbeta._calibration.odds import sigmoid
@@ -77,7 +77,8 @@ def fit_stack(task: LabelledTask) -> tuple[CurveFit, Stack]:
     items = observe(task, by_column=True)
     fit = fit_observed(items, by_column=True)
     plain = Links.of(fit.curves.links)(items.scores, items.columns, fit.curves.table())
-    rows = Rows.of(_offsets(task), items.columns, plain)
+    offsets = np.unique(row_offsets(task.values.in_memory("calibration")))  # No empty rows.
+    rows = Rows.of(offsets, items.columns, plain)
     labels = _describe_labels(fit, items, rows)
     drawn = _draw(items, rows, labels.rates)
 
@@ -97,21 +98,15 @@ def fit_stack(task: LabelledTask) -> tuple[CurveFit, Stack]:
     return fit, stack
 
 
-def _offsets(task: LabelledTask) -> Ints:
-    """Those of the rows that have observations."""
-    sizes = row_sizes(task.values.in_memory("calibration"))
-    if task.truth.weights is not None:
-        sizes = sizes[task.truth.weights > 0]
-    return np.append(0, np.cumsum(sizes[sizes > 0], dtype=np.intp))
-
-
 def _describe_labels(fit: CurveFit, items: Observations, rows: Rows) -> _Labels:
     sample = fit.sample
     log_odds = np.clip(fit.log_odds(), -SUREST, SUREST)
     proba = sigmoid(log_odds)
     weights = sample.totals(sample.weights)
     firsts = rows.offsets[:-1]
-    all_rows = len(firsts) if items.weights is None else items.weights[firsts].sum()
+    all_rows = float(len(firsts))
+    if items.weights is not None:
+        all_rows = np.maximum.reduceat(items.weights, firsts).sum()
 
     sizes = weights * (len(items.scores) / weights.sum())
     least_share = max(_DRAWN_SHARE, _FEWEST_DRAWN / len(items.scores))
@@ -131,6 +126,8 @@ def _draw(items: Observations, rows: Rows, rates: Floats) -> _Drawn:
     """
     kept = np.empty(len(items.truth), bool)
     kernels.draw_surprises(rows.columns, rows.proba, items.truth, rates, kept)
+    if items.weights is not None:
+        kept &= items.weights > 0
     positions = np.flatnonzero(kept)
     columns = rows.columns[positions]
     proba = rows.proba[positions]

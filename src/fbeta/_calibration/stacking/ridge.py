@@ -56,7 +56,7 @@ def residuals_and_variances(
 
 
 class Ridge:
-    """Regressions whose first features have priors of a given `precision`. The rest are on trial."""
+    """Regressions whose first features have priors of this `precision`. The rest are on trial."""
 
     def __init__(self, problem: Regressions, precision: tuple[float, ...]) -> None:
         self._problem = problem

@@ -8,7 +8,7 @@ import numpy as np
 from fbeta._backends.backend import InMemory
 from fbeta._base.types import Floats, Ints
 from fbeta._calibration.curves import Curves
-from fbeta._calibration.layout import flat_columns, row_sizes
+from fbeta._calibration.layout import flat_columns, row_offsets
 from fbeta._calibration.links import Links
 from fbeta._calibration.odds import logit, on_log_odds_scale, sigmoid
 from fbeta._calibration.stacking.kernels import add_context, add_neighbours, describe_rows
@@ -50,7 +50,7 @@ class Rows(NamedTuple):
 
 def stacked_probabilities(curves: Curves, stack: Stack, scores: InMemory, known: Ints) -> Floats:
     """Those of the stored scores, whose columns are the `known` ones of the fit."""
-    offsets = np.append(0, np.cumsum(row_sizes(scores), dtype=np.intp))
+    offsets = row_offsets(scores)
     values = scores.items.reshape(-1)
     columns = flat_columns(scores, known)
     links = Links.of(curves.links)
