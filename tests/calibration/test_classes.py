@@ -39,6 +39,13 @@ def test_images_and_logits_are_the_same_items(rng, axis):
     assert fitted.class_axis == axis
 
 
+def test_void_items_are_not_there(rng):
+    y, scores, _ = draw(rng, 400)
+    voided = np.where(np.arange(400) < 300, y, 255)
+    found = fbeta.calibrate(voided, scores, class_axis=1, ignore_index=255)
+    assert found == fbeta.calibrate(y[:300], scores[:300], class_axis=1)
+
+
 def test_classes_and_columns_are_matched_by_name(rng):
     y, scores, _ = draw(rng, 400)
     expected = fbeta.calibrate(y, scores, class_axis=1).predict(scores)

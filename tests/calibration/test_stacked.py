@@ -103,6 +103,33 @@ def test_weights_count_as_rows_in_any_order(rng):
     assert_allclose(weighted, stacked(y[rows], scores[rows]).predict(scores), atol=2e-3)
 
 
+def test_a_label_of_unknown_truth_still_informs_its_row(rng):
+    y, scores = related(rng, 1000, 4)
+    voided = y.astype(int)
+    voided[:, 1] = -100
+    label = stacked(voided, scores, ignore_index=-100).to_dict()["stack"][0]
+    assert label["neighbours"][np.argmax(label["weights"])] == 1
+
+
+@pytest.mark.parametrize("average", ["macro", "micro", "samples"])
+def test_its_rule_beats_auto_on_new_rows(rng, average):
+    y, scores = related(rng, 600, 8)
+    new_y, new_scores = related(rng, 3000, 8)
+    measure = {"average": average, "zero_division": 1}
+    rules = (fbeta.tune(y, scores, method=method, **measure) for method in ("stacked", "auto"))
+    ours, auto = (fbeta.score(new_y, rule.predict(new_scores), **measure) for rule in rules)
+    assert ours > auto + 0.03
+
+
+@pytest.mark.parametrize("average", ["macro", "micro", "samples"])
+def test_its_rule_keeps_a_floor(rng, average):
+    y, scores = related(rng, 400, 4)
+    keywords = {"average": average, "zero_division": 1, "min_precision": 0.9}
+    predicted = fbeta.tune(y, scores, method="stacked", **keywords).predict(scores)
+    axis = 0 if average == "macro" else None
+    assert np.all((y & predicted).sum(axis) >= 0.9 * predicted.sum(axis))
+
+
 def test_columns_are_matched_by_name(rng):
     y, scores = (pd.DataFrame(each, columns=[*"abcd"]) for each in related(rng, 300, 4))
     fitted = stacked(y[[*"dcab"]], scores)

@@ -26,9 +26,9 @@ def one_against_rest(task: LabelledTask, classes: Classes) -> LabelledTask:
     scores = np.moveaxis(task.values.dense(), classes.axis, -1)
     proba = class_probabilities(scores, task.logits).reshape(-1, count)
     is_true = task.truth.values.array.reshape(-1, 1) == np.arange(count)
-    weights = task.truth.weights
+    weights = task.item_weights()
     if weights is not None:
-        weights = task.truth.values.for_each_item(weights).ravel()
+        weights = weights.ravel()
     return replace(
         task.with_values(proba),
         truth=Truth(open_array(is_true, "y_true"), missed=np.zeros(1), weights=weights),
@@ -36,6 +36,7 @@ def one_against_rest(task: LabelledTask, classes: Classes) -> LabelledTask:
         average="micro",
         classes=None,
         logits=False,
+        sizes=None,
     )
 
 
