@@ -31,6 +31,7 @@ def path(request, monkeypatch):
     """Send small input down each of the paths that sets of different sizes take."""
     if request.param != "short":
         monkeypatch.setattr("fbeta._engine.streams.LONGEST_SHORT_SET", 0)
+        monkeypatch.setattr("fbeta._thresholds.search._FEWEST_PRUNED", 1)
     if request.param == "long":
         monkeypatch.setattr("fbeta._engine.streams.LONGEST_MEDIUM_SET", -1)
         monkeypatch.setattr("fbeta._engine.narrowing._MOST_KEPT", 0)

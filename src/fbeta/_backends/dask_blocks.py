@@ -51,6 +51,7 @@ class LazyStream(NamedTuple):
     shape: tuple[int, ...]
     prepare: Callable[..., Items]
     is_short: bool = False
+    is_medium: bool = False
 
     def reduce(
         self, summarise: Callable[[Items], Summary], merge: Callable[[Summary, Summary], Summary]

@@ -19,7 +19,8 @@ INFINITE = 0x7FF0_0000_0000_0000
 def order_key(value: float, floor: int) -> int:
     """An integer that orders as `value` does. Magnitudes up to the key `floor` count as zero."""
     bits = int(np.float64(value).view(np.int64))
-    size = max((bits & MAGNITUDE) - floor, 0)
+    size = (bits & MAGNITUDE) - floor
+    size = size if size > 0 else 0
     return -size if bits < 0 else size
 
 

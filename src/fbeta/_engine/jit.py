@@ -66,6 +66,7 @@ class _Kernel:
         with postponing_forks():
             import numba
 
+            from fbeta._engine import lanes_llvm
             from fbeta._engine.kernel_cache import KernelCache
 
         if numba.config.DISABLE_JIT:
@@ -76,7 +77,8 @@ class _Kernel:
             dispatcher = numba.njit(**options)(self._function)
             with suppress(RuntimeError):  # Neither the package nor the home folder is writable.
                 # What `cache=True` does, with Numba's own.
-                dispatcher._cache = KernelCache(self._function, self._source_files())
+                sources = {lanes_llvm.__file__, *self._source_files()}
+                dispatcher._cache = KernelCache(self._function, sources)
         # A first call goes through these two, which import modules and take the compiler's lock.
         dispatcher.typeof_pyval = postponing_forks()(dispatcher.typeof_pyval)
         dispatcher._compile_for_args = postponing_forks()(dispatcher._compile_for_args)

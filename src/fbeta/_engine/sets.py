@@ -17,10 +17,11 @@ from fbeta._base.types import Array, Ints
 SetIds: TypeAlias = slice | Ints
 
 # Small enough for a batch's scratch arrays to stay in cache, large enough to hide Python's cost.
-BATCH_ITEMS = 1 << 17
+BATCH_ITEMS = 1 << 18
 # Interleaved sets up to this size are copied apart. Longer ones are read in shared passes.
 LONGEST_COPIED_SET = 1 << 19
-_COLUMNS_AT_ONCE = 16
+_COLUMNS_AT_ONCE = 32
+_MOST_COPIED = 1 << 23
 
 
 class Batch(NamedTuple):
@@ -105,7 +106,9 @@ class Grid(Sets):
         """Runs of neighbouring sets."""
         step = _sets_a_batch(self.size)
         if self.item_axes == (0,):  # Columns are interleaved: reading one reads its neighbours.
-            step = max(step, _COLUMNS_AT_ONCE if self.size <= LONGEST_COPIED_SET else self.count)
+            step = max(step, min(_COLUMNS_AT_ONCE, _MOST_COPIED // max(self.size, 1)))
+            if self.size > LONGEST_COPIED_SET:
+                step = max(self.count, 1)
         return [Batch(slice(at, at + step), self.size) for at in range(0, self.count, step)]
 
     def index(self, batch: Batch) -> slice | Ints:

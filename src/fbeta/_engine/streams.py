@@ -18,7 +18,7 @@ Summary = TypeVar("Summary")
 
 LONGEST_SHORT_SET = 1 << 13
 LONGEST_MEDIUM_SET = 1 << 21
-CHUNK_ITEMS = 1 << 19
+CHUNK_ITEMS = 1 << 20
 _NARROWEST_CHUNK = 1 << 14
 
 
@@ -32,6 +32,10 @@ class Stream(Protocol):
     @property
     def is_short(self) -> bool:
         """Whether these sets are best read whole and sorted. Longer ones are narrowed."""
+
+    @property
+    def is_medium(self) -> bool:
+        """Whether these sets are in memory, and a kernel can read each several times over."""
 
     def reduce(
         self, summarise: Callable[[Items], Summary], merge: Callable[[Summary, Summary], Summary]
@@ -65,9 +69,9 @@ class ArrayStream(NamedTuple):
     @property
     def is_medium(self) -> bool:
         """Whether a kernel can read each set several times over, from the cache."""
-        return self.shape[1] <= LONGEST_MEDIUM_SET and not (
-            self.shape[1] > LONGEST_COPIED_SET and _is_interleaved(self.items.values)
-        )
+        size = self.shape[1]
+        would_need_a_copy = size > LONGEST_COPIED_SET and _is_interleaved(self.items.values)
+        return size <= LONGEST_MEDIUM_SET and not would_need_a_copy
 
     def spans(self) -> list[slice]:
         """The chunks' columns. They do not depend on `threads`, so neither does any rounding."""
@@ -79,13 +83,18 @@ class ArrayStream(NamedTuple):
             step = max(CHUNK_ITEMS // count, _NARROWEST_CHUNK)
         return [slice(at, at + step) for at in range(0, size, step)]
 
+    def chunk(self, span: slice) -> Items:
+        """The items of a span: copied apart if they are interleaved, unless they are too many."""
+        items = self.items.at((slice(None), span))
+        return items.map(_apart) if items.values.size <= CHUNK_ITEMS else items
+
     def reduce(
         self, summarise: Callable[[Items], Summary], merge: Callable[[Summary, Summary], Summary]
     ) -> Summary:
         """One pass: the chunks' summaries, merged in order."""
 
         def summarise_span(span: slice) -> Summary:
-            return summarise(self.items.at((slice(None), span)))
+            return summarise(self.chunk(span))
 
         return reduce(merge, map_threads(summarise_span, self.spans(), self.threads))
 
@@ -106,6 +115,7 @@ class RowStream(NamedTuple):
     shape: tuple[int, ...]
     prepare: Callable[..., Items]
     is_short: bool = False
+    is_medium: bool = False
 
     def reduce(
         self, summarise: Callable[[Items], Summary], merge: Callable[[Summary, Summary], Summary]

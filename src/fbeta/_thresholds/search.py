@@ -1,4 +1,4 @@
-"""The best cut of each set: by sorting the short ones, and narrowing the long."""
+"""The best cut of each set: by pruning where that applies, or else by sorting or narrowing."""
 
 from collections.abc import Callable, Hashable
 from functools import partial
@@ -6,12 +6,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from fbeta._base.types import Floats
 from fbeta._engine.cells import Cells
 from fbeta._engine.narrowing import Narrowing, narrow
 from fbeta._engine.sets import SetIds
-from fbeta._engine.streams import Stream
+from fbeta._engine.streams import ArrayStream, Stream
 from fbeta._input.labels import Labels, distinct_labels
 from fbeta._input.truth import LabelledItems, Truth, Unscored
+from fbeta._objectives.overlap import Overlap
 from fbeta._thresholds.cuts.best import (
     Cuts,
     best_of_cells,
@@ -22,7 +24,14 @@ from fbeta._thresholds.cuts.best import (
 )
 from fbeta._thresholds.cuts.goals import Goal
 from fbeta._thresholds.cuts.histogram import count_into, grids_for, sum_into
-from fbeta._thresholds.cuts.totals import amounts_of
+from fbeta._thresholds.cuts.long_pruning import prune_long
+from fbeta._thresholds.cuts.pruning import NONE_ABOVE, Pruned, prune
+from fbeta._thresholds.cuts.totals import amounts_of, positives_of
+
+# Fewer items are sorted, so that a small call need not wait a second for Numba to start.
+_FEWEST_PRUNED = 500
+# Of a longer set, the buckets that stay would hold too many items to keep.
+_LONGEST_PRUNED = 1 << 28
 
 
 class Search(NamedTuple):
@@ -63,6 +72,49 @@ def best_cuts(search: Search, goal: Goal) -> tuple[Cuts, Labels]:
 
 
 def _cut_sets(
+    goal: Goal,
+    pos_label: Hashable,
+    unscored: Unscored,
+    is_weighted: bool,
+    ids: SetIds,
+    stream: Stream,
+) -> tuple[Cuts, frozenset[Any]]:
+    objective = goal.objective
+    if is_weighted or goal.floors.given or not isinstance(objective, Overlap):
+        return _cut_any_sets(goal, pos_label, unscored, is_weighted, ids, stream)
+    own = Unscored(*[amounts[ids] for amounts in unscored])
+    found = _pruned(stream, pos_label, objective, own.positives)
+    if found is None:
+        return _cut_any_sets(goal, pos_label, unscored, is_weighted, ids, stream)
+
+    pruned, labels = found
+    cuts = pruned.cuts(objective, own)
+    unsettled = pruned.unsettled()
+    if len(unsettled) == 0:
+        return cuts, labels
+    if not stream.is_medium:
+        return _cut_any_sets(goal, pos_label, unscored, is_weighted, ids, stream)
+    numbers = np.arange(len(unscored.positives))[ids][unsettled]
+    others = ArrayStream(stream.read().at(unsettled))
+    table = np.array(cuts)
+    table[:, unsettled], _ = _cut_any_sets(goal, pos_label, unscored, False, numbers, others)
+    return Cuts(*table), labels
+
+
+def _pruned(
+    stream: Stream, pos_label: Hashable, objective: Overlap, missed: Floats
+) -> tuple[Pruned, frozenset[Any]] | None:
+    count, size = stream.shape
+    if count * size < _FEWEST_PRUNED or size > _LONGEST_PRUNED:
+        return None
+    if not stream.is_medium:
+        return prune_long(stream, pos_label, objective, missed)
+    scores, truth = stream.read().arrays
+    pruned = prune(scores, positives_of(truth, pos_label), missed, NONE_ABOVE, objective)
+    return pruned, distinct_labels(truth)
+
+
+def _cut_any_sets(
     goal: Goal,
     pos_label: Hashable,
     unscored: Unscored,

@@ -10,15 +10,19 @@ from functools import partial
 import numpy as np
 
 from fbeta._base.messages import argument, warn
-from fbeta._base.types import Floats
+from fbeta._base.types import Bools, Floats, Ints
 from fbeta._engine.items import Items
+from fbeta._engine.jit import bare_kernel
+from fbeta._engine.memory import as_doubles, as_floats
 from fbeta._engine.sets import Batch, Sets
 from fbeta._engine.streams import ArrayStream, map_batches
 from fbeta._input.truth import LabelledItems, Unscored
 from fbeta._objectives.objective import Objective
+from fbeta._objectives.overlap import Overlap
 from fbeta._scoring.counts import count_truth
 from fbeta._thresholds.cuts.best import sort_rows
 from fbeta._thresholds.cuts.goals import Goal
+from fbeta._thresholds.cuts.totals import positives_of
 from fbeta._thresholds.search import Search, separate_search
 
 
@@ -74,10 +78,12 @@ def _with_steps(
     steps = sets.blank(np.float64)
 
     def fill_steps(batch: Batch, stream: ArrayStream) -> None:
-        rows = sort_rows(stream.items, pos_label)
-        scores = Goal(objective).at_edges(rows.sums, unscored.of(batch.ids))
-        changes = np.empty(stream.shape)
-        changes.reshape(-1)[rows.order] = np.diff(scores) * shares[batch.ids, None]
+        own = unscored.of(batch.ids)
+        if isinstance(objective, Overlap) and items.weights is None:
+            changes = _overlap_steps(stream.items, pos_label, objective, own)
+        else:
+            changes = _any_steps(stream.items, pos_label, objective, own)
+        changes *= shares[batch.ids, None]
         steps[sets.index(batch)] = changes
 
     map_batches(fill_steps, sets, items, threads)
@@ -85,6 +91,52 @@ def _with_steps(
     if items.weights is None:
         pooled = pooled._replace(weights=_for_each_item(set_weights, sets, steps.shape))
     return pooled.map(lambda array: array.reshape(1, steps.size))
+
+
+def _any_steps(
+    rows: Items, pos_label: Hashable, objective: Objective, unscored: Unscored
+) -> Floats:
+    """How each item changes its own set's score."""
+    ordered = sort_rows(rows, pos_label)
+    steps = np.empty(rows.values.shape)
+    steps.reshape(-1)[ordered.order] = np.diff(Goal(objective).at_edges(ordered.sums, unscored))
+    return steps
+
+
+def _overlap_steps(
+    rows: Items, pos_label: Hashable, objective: Overlap, unscored: Unscored
+) -> Floats:
+    """The same without weights, in a quarter of the time. Bad scores are left to the search."""
+    steps = np.empty(rows.values.shape)
+    _walk_down(
+        np.ascontiguousarray(as_floats(rows.values).argsort()),
+        positives_of(rows.truth, pos_label),
+        as_doubles(unscored.positives[:, 0]),
+        (float(objective.hit), float(objective.b), float(objective.empty)),
+        steps,
+    )
+    return steps
+
+
+@bare_kernel
+def _walk_down(
+    orders: Ints, truth: Bools, missed: Floats, measure: tuple[float, float, float], steps: Floats
+) -> None:
+    hit, b, empty = measure
+    size = orders.shape[1]
+    for r in range(len(orders)):
+        scored = 0
+        for i in range(size):
+            scored += truth[r, i]
+        positives = scored + missed[r]
+        before = 0.0 if positives else empty
+        tp = 0
+        for k in range(1, size + 1):
+            item = np.uint64(orders[r, size - k])
+            tp += truth[r, item]
+            score = hit * tp / (hit * tp + b * (positives - tp) + (k - tp))
+            steps[r, item] = score - before
+            before = score
 
 
 def _for_each_item(set_weights: Floats, sets: Sets, shape: tuple[int, ...]) -> Floats:

@@ -5,9 +5,12 @@ from typing import Self
 
 import numpy as np
 
-from fbeta._base.types import Floats, Ints
-from fbeta._engine.buckets import COUNT, HIGH, LOW, MAGNITUDE
+from fbeta._base.types import Array, Bools, Floats, Ints
+from fbeta._engine.buckets import COUNT, HIGH, LOW, MAGNITUDE, order_key
 from fbeta._engine.cells import Cells
+from fbeta._engine.jit import bare_kernel, subkernel
+from fbeta._engine.lanes import prefetch_one
+from fbeta._engine.memory import as_doubles, read_only
 
 # After LOW and HIGH, a cell has these two weights.
 POSITIVE = 2
@@ -17,6 +20,7 @@ _FRACTION_BITS = 52
 _OCTAVES = 1 << 12  # One for each sign and exponent.
 # The share of the cells that goes by all weight, in case positives turn up there later.
 _RESERVE = 0.1
+_BLOCK = 256
 
 
 @dataclass(frozen=True)
@@ -30,13 +34,42 @@ class Sketch:
     cells: Floats = field(default_factory=lambda: np.empty((0, 4)))
     dropped: Ints = field(default_factory=lambda: np.zeros(_OCTAVES, np.uint8))
 
-    @classmethod
-    def of(cls, scores: Floats, positive: Floats, negative: Floats) -> Self:
-        """A cell for each item that has any weight."""
+    def add(self, scores: Array, positive: Bools, weights: Array | None, capacity: int) -> Self:
+        """With these items too, in at most `capacity` cells."""
+        scores = as_doubles(scores)
+        sketch = self
+        if self.dropped.any():  # It has been full, so most items have a cell waiting.
+            sketch, strays = self._absorb(scores, positive, weights)
+            if len(strays) == 0:
+                return sketch
+            scores = scores[strays]
+            positive = positive[strays]
+            weights = None if weights is None else weights[strays]
+
+        amounts = np.ones(len(scores)) if weights is None else weights.astype(np.float64)
         order = scores.argsort()
-        order = order[(positive + negative)[order] > 0]
-        ordered = scores[order]
-        return cls(np.column_stack([ordered, ordered, positive[order], negative[order]]))
+        order = order[amounts[order] > 0]
+        cells = np.empty((len(order), 4))
+        cells[:, LOW] = cells[:, HIGH] = scores[order]
+        cells[:, POSITIVE] = (amounts * positive)[order]
+        cells[:, NEGATIVE] = (amounts * ~positive)[order]
+        return sketch.merge(type(self)(cells), capacity)
+
+    def _absorb(self, scores: Floats, positive: Bools, weights: Array | None) -> tuple[Self, Ints]:
+        """With the items that share a cell's bucket; and the positions of the others."""
+        cells = self.cells.copy()
+        strays = np.empty(len(scores), np.intp)
+        count = _add_to_cells(
+            scores,
+            read_only(np.ascontiguousarray(positive)),
+            as_doubles(np.empty(0) if weights is None else weights),
+            read_only(self.dropped),
+            *_index(cells, self.dropped),
+            np.empty((_BLOCK, 2), np.int32),
+            cells,
+            strays,
+        )
+        return type(self)(cells, self.dropped), strays[:count]
 
     def as_cells(self) -> Cells:
         """From high scores to low, with the amounts of `Totals`. Each cell counts as one item."""
@@ -44,38 +77,129 @@ class Sketch:
 
     def merge(self, other: Self, capacity: int) -> Self:
         """The items of both, in at most `capacity` cells (or one for each octave in use)."""
-        cells = np.concatenate([self.cells, other.cells])
-        cells = cells[cells[:, LOW].argsort(kind="stable")]
         dropped = np.maximum(self.dropped, other.dropped)
-        cells, octaves = _fuse(cells, dropped)
+        cells = _fuse(self.cells, other.cells, dropped)
         if len(cells) > capacity:
-            dropped = _coarsen(cells, octaves, dropped, capacity)
-            cells, _ = _fuse(cells, dropped)
+            dropped = _coarsen(cells, dropped, capacity)
+            cells = _fuse(cells, cells[:0], dropped).copy()
         return type(self)(cells, dropped)
 
 
 def _keys(scores: Floats) -> Ints:
-    """Integers that order as the scores do."""
-    bits = np.ascontiguousarray(scores).view(np.int64)
-    return np.where(bits < 0, -(bits & MAGNITUDE), bits)
+    """Integers that order as these ascending scores do."""
+    keys = scores.copy().view(np.int64)
+    signed = keys[: np.searchsorted(scores, 0, side="right")]
+    np.negative(signed & MAGNITUDE, out=signed)
+    return keys
 
 
-def _fuse(cells: Floats, dropped: Ints) -> tuple[Floats, Ints]:
-    """Join the neighbours that share a bucket; also return each result's octave."""
+def _index(cells: Floats, dropped: Ints) -> tuple[Ints, Ints]:
+    """Even slots over each octave's cells, about as many as those, to find a score's cell by.
+
+    The first array has each octave's shift, base, and lowest and highest slot. The second has each
+    slot's first cell.
+    """
     keys = _keys(cells[:, LOW])
-    octaves = (keys >> _FRACTION_BITS) + _OCTAVES // 2
-    shifts = dropped[octaves]
-    buckets = keys >> shifts << shifts
-    is_start = np.ones(len(buckets), bool)
-    is_start[1:] = buckets[1:] != buckets[:-1]
-    starts = np.flatnonzero(is_start)
-    fused = np.add.reduceat(cells, starts)
-    fused[:, LOW] = cells[starts, LOW]
-    fused[:, HIGH] = np.maximum.reduceat(cells[:, HIGH], starts)
-    return fused, octaves[starts]
+    edges = np.searchsorted(keys >> _FRACTION_BITS, np.arange(_OCTAVES + 1) - _OCTAVES // 2)
+    used = np.flatnonzero(np.diff(edges))
+    counts = np.diff(edges)[used]
+    lows = keys[edges[used]]
+    highs = keys[edges[used + 1] - 1]
+    shifts = np.maximum(np.frexp((highs - lows) // (4 * counts))[1], dropped[used]).astype(np.int64)
+    sizes = (highs >> shifts) - (lows >> shifts) + 1
+    ends = sizes.cumsum()
+    bases = (lows >> shifts) - (ends - sizes)
+    octaves = np.zeros((_OCTAVES, 4), np.int64)
+    octaves[used] = np.column_stack([shifts, bases, ends - sizes, ends - 1])
+    slots = (keys >> shifts.repeat(counts)) - bases.repeat(counts)
+    return octaves, np.append(0, np.bincount(slots).cumsum()).astype(np.int32)
 
 
-def _coarsen(cells: Floats, octaves: Ints, dropped: Ints, size: int) -> Ints:
+@bare_kernel
+def _add_to_cells(
+    scores: Floats,
+    positive: Bools,
+    weights: Floats,
+    dropped: Ints,
+    octaves: Ints,
+    starts: Ints,
+    ranges: Ints,
+    cells: Floats,
+    strays: Ints,
+) -> int:
+    """Add each item to the cell of its bucket, or else to the `strays`, and count those."""
+    count = 0
+    for first in range(0, len(scores), len(ranges)):
+        block = scores[first : first + len(ranges)]
+        # The look-ups come first, without a branch, so that their waits for memory overlap.
+        for i in range(len(block)):
+            key = order_key(block[i], 0)
+            octave = _octave(key)
+            slot = (key >> octaves[octave, 0]) - octaves[octave, 1]
+            slot = slot if slot > octaves[octave, 2] else octaves[octave, 2]
+            slot = slot if slot < octaves[octave, 3] else octaves[octave, 3]
+            ranges[i, 0] = starts[np.uint64(slot)]
+            ranges[i, 1] = starts[np.uint64(slot + 1)]
+            prefetch_one(cells[np.uint64(ranges[i, 0])], 0)
+        for i in range(len(block)):
+            score = block[i]
+            key = order_key(score, 0)
+            shift = np.int64(dropped[_octave(key)])
+            at, stop = ranges[i, 0], ranges[i, 1]
+            while stop - at > 1:
+                middle = (at + stop) >> 1
+                if order_key(cells[middle, LOW], 0) >> shift <= key >> shift:
+                    at = middle
+                else:
+                    stop = middle
+            cell = cells[np.uint64(at)]
+            weight = weights[first + i] if len(weights) else 1.0
+            if order_key(cell[LOW], 0) >> shift != key >> shift:
+                strays[count] = first + i
+                count += 1
+            elif weight:
+                cell[LOW] = score if score < cell[LOW] else cell[LOW]
+                cell[HIGH] = score if score > cell[HIGH] else cell[HIGH]
+                cell[NEGATIVE - positive[first + i]] += weight
+    return count
+
+
+@subkernel
+def _octave(key: int) -> np.uint64:
+    return np.uint64((key >> _FRACTION_BITS) + _OCTAVES // 2)
+
+
+def _fuse(first: Floats, second: Floats, dropped: Ints) -> Floats:
+    """The cells of two tables, with those joined that share a bucket."""
+    fused = np.empty((len(first) + len(second), 4))
+    return fused[: _merge_into(as_doubles(first), as_doubles(second), read_only(dropped), fused)]
+
+
+@bare_kernel
+def _merge_into(first: Floats, second: Floats, dropped: Ints, fused: Floats) -> int:
+    i = j = count = previous = 0
+    while i + j < len(fused):
+        is_first = j == len(second) or (i < len(first) and first[i, LOW] <= second[j, LOW])
+        cell = first[i] if is_first else second[j]
+        i += is_first
+        j += not is_first
+        key = order_key(cell[LOW], 0)
+        shift = np.int64(dropped[_octave(key)])
+        bucket = key >> shift << shift
+        if count and bucket == previous:
+            last = fused[count - 1]
+            last[HIGH] = cell[HIGH] if cell[HIGH] > last[HIGH] else last[HIGH]
+            last[POSITIVE] += cell[POSITIVE]
+            last[NEGATIVE] += cell[NEGATIVE]
+        else:
+            for column in range(4):
+                fused[count, column] = cell[column]
+            count += 1
+        previous = bucket
+    return count
+
+
+def _coarsen(cells: Floats, dropped: Ints, size: int) -> Ints:
     """The bits to drop to leave at most `size` cells, with about equal positive weight in each.
 
     That weight is what bounds the loss. Two neighbours fuse once the highest bit in which they
@@ -87,9 +211,12 @@ def _coarsen(cells: Floats, octaves: Ints, dropped: Ints, size: int) -> Ints:
 
     # For each octave and number of dropped bits: the boundaries that go, and the cells left.
     keys = _keys(cells[:, LOW])
+    octaves = (keys >> _FRACTION_BITS) + _OCTAVES // 2
     within = np.flatnonzero(octaves[1:] == octaves[:-1])
     bits = np.frexp(keys[within] ^ keys[within + 1])[1].astype(np.intp)
-    used, octave = np.unique(octaves[within], return_inverse=True)
+    is_used = np.bincount(octaves[within], minlength=_OCTAVES) > 0
+    used = np.flatnonzero(is_used)
+    octave = (is_used.cumsum() - 1)[octaves[within]]
     shape = len(used), _FRACTION_BITS + 1
     fused = np.bincount(octave * shape[1] + bits, minlength=np.prod(shape)).reshape(shape)
     left = np.bincount(octaves)[used, None] - fused.cumsum(axis=1)

@@ -18,7 +18,7 @@ from fbeta._engine.items import Items
 from fbeta._input.arguments import Arguments
 from fbeta._input.checks import check_exact_in_float64, check_finite
 from fbeta._input.floors import check_independent, parse_floors
-from fbeta._input.labels import distinct_labels, resolve_labels
+from fbeta._input.labels import distinct_labels, is_positive, resolve_labels
 from fbeta._input.parsing import parse_scores
 from fbeta._input.score_range import range_of
 from fbeta._input.truth import Unscored, parse_missed
@@ -37,7 +37,9 @@ from fbeta._thresholds.tuning import threshold_rule
 _CELLS = 104_000
 _FEWEST_CELLS = 1 << 12
 _MOST_PENDING = 1000
-_ROWS_AT_ONCE = 1 << 17
+# How many rows are added at once.
+_FIRST_ROWS = 1 << 17
+_MOST_ROWS = 1 << 20
 
 
 class Tally:
@@ -111,8 +113,12 @@ class Tally:
         self._admit(shape[1:], names, distinct_labels(items.truth), items.truth)
         self._precision = max(self._precision, task.values.precision)
         self._is_weighted |= sample_weight is not None
-        for start in range(0, shape[0], _ROWS_AT_ONCE):
-            self._add(items.at(slice(start, start + _ROWS_AT_ONCE)))
+        start = 0
+        while start < shape[0]:
+            # Rows that find no cell are sorted, and the more have come before, the fewer do not.
+            step = min(max(self._rows, _FIRST_ROWS), _MOST_ROWS)
+            self._add(items.at(slice(start, start + step)))
+            start += step
 
     def tune(
         self,
@@ -254,12 +260,20 @@ confidence, infeasible
         )
 
     def _add(self, items: Items) -> None:
-        amounts = Totals(amounts_of(None, items))
         rows = len(items.values)
+        self._rows += rows
+        if rows > self._capacity // 8:
+            columns = items._replace(truth=is_positive(items.truth, None))
+            columns = columns.map(lambda array: array.reshape(rows, -1).T)
+            self._sketches = [
+                sketch.add(*columns.at(label)[:3], self._capacity)
+                for label, sketch in enumerate(self._sketches)
+            ]
+            return
+        amounts = Totals(amounts_of(None, items))
         table = np.stack([items.values, amounts.tp, amounts.fp], dtype=np.float64)
         self._pending.append(table.reshape(3, rows, -1))
         self._waiting += rows
-        self._rows += rows
         if self._waiting > self._capacity // 8 or len(self._pending) > _MOST_PENDING:
             self._settle()
 
@@ -274,7 +288,10 @@ confidence, infeasible
             return self._sketches
         columns = np.concatenate(self._pending, axis=1).transpose(2, 0, 1)
         pairs = zip(self._sketches, columns, strict=True)
-        return [sketch.merge(Sketch.of(*items), self._capacity) for sketch, items in pairs]
+        return [
+            sketch.add(scores, positive > 0, positive + negative, self._capacity)
+            for sketch, (scores, positive, negative) in pairs
+        ]
 
 
 def _best_within_cells(cells: Cells, goal: Goal, unscored: Unscored) -> float:

@@ -6,6 +6,7 @@ from fbeta._base.arithmetic import TIE
 from fbeta._base.types import Bools, Floats, Ints
 from fbeta._engine.jit import bare_kernel, subkernel
 from fbeta._engine.lanes import (
+    AHEAD,
     LANES,
     bit_count,
     bits,
@@ -43,7 +44,6 @@ UNSETTLED = -1.0
 
 _SMALLEST_PEAK = 1e-280  # Any less, and the band's ends would lose digits.
 _ROUNDING = 1e-9  # Far more than any sum's relative error.
-_AHEAD = 512
 _SORTED_AT_ONCE = 48
 
 
@@ -89,8 +89,9 @@ def decide_rows(
         for side in range(len(sums)):
             for m in range(1 + POWERS):
                 sums[side, m] = outer[side, m]
-        large = SMALL * _larger(mass, 1.0)
-        lengths = _collect(row, low, high, large, sums, work, positions)
+        large = _least_large(mass)
+        marks = selected[r]
+        lengths = _collect(row, low, high, large, sums, work, positions, marks)
         distinct = lengths[2]
         if distinct < 0:
             continue
@@ -102,11 +103,11 @@ def decide_rows(
         cut = np.inf
         if edge >= 0:
             work[BAND, distinct] = low
-            cut = work[BAND, edge] if edge else high
+            cut = work[BAND, edge]
             count += sums[ABOVE, 0] + lengths[0]
-        marks = selected[r]
-        for at in range(0, len(row), LANES):
-            store(marks, at, load(row, at, 0.0) > cut)
+        if edge:  # At the first edge, the survey's marks stand.
+            for at in range(0, len(row), LANES):
+                store(marks, at, load(row, at, 0.0) > cut)
         results[COUNT, r] = count
         results[EXPECTED, r] = expected
         results[NONE, r] = none
@@ -125,6 +126,7 @@ def score_rows(
     sums: Floats,
     work: Floats,
     positions: Ints,
+    no_marks: Bools,
     expected: Floats,
 ) -> None:
     """Write the expected score of each row's selection."""
@@ -132,14 +134,14 @@ def score_rows(
         row = rows[r]
         marks = selected[r]
         mass = _totals(row)[0]
-        large = SMALL * _larger(mass, 1.0)
+        large = _least_large(mass)
         for side in range(len(sums)):
             for m in range(1 + POWERS):
                 sums[side, m] = 0.0
         chosen = others = 0
         for start in range(0, len(row), BLOCK):
-            limits = -1.0, 0.0, 0.0, 2.0, large
-            for i in range(survey_block(marks, row, start, limits, sums, positions)):
+            limits = -1.0, 0.0, 0.0, large
+            for i in range(survey_block(marks, row, start, limits, sums, positions, no_marks)):
                 p = row[positions[i]]
                 work[CHOSEN, chosen] = work[OTHERS, others] = p if p < 1 else 1.0
                 chosen += marks[positions[i]]
@@ -158,11 +160,18 @@ def _larger(first: float, second: float) -> float:
 
 
 @subkernel
+def _least_large(mass: float) -> float:
+    """The probability from which an item is listed. If none is too large, only bad values are."""
+    large = SMALL * mass if mass > 1 else SMALL
+    return large if large < 1 else ABOVE_VALID
+
+
+@subkernel
 def _totals(row: Floats) -> tuple[float, float, float]:
     """The sum of the probabilities, that of their squares, and the highest."""
     mass = squares = peak = spread(0.0)
     for at in range(0, len(row), LANES):
-        prefetch(row, at + _AHEAD)
+        prefetch(row, at + AHEAD)
         p = minimum(1.0, maximum(0.0, load(row, at, 0.0)))
         mass += p
         squares += p * p
@@ -184,7 +193,7 @@ def _bracket_threshold(
         count = 0
         excess = spread(0.0)
         for at in range(0, len(items), LANES):
-            prefetch(items, at + _AHEAD)
+            prefetch(items, at + AHEAD)
             over = minimum(1.0, load(items, at, 0.0)) - threshold
             count += bit_count(bits(over > 0.0))
             excess += where(over > 0.0, over, 0.0)
@@ -224,14 +233,21 @@ def _margin(threshold: float, peak: float, mass: float, b: float, jaccard: bool)
 
 @subkernel
 def _collect(
-    row: Floats, low: float, high: float, large: float, sums: Floats, work: Floats, positions: Ints
+    row: Floats,
+    low: float,
+    high: float,
+    large: float,
+    sums: Floats,
+    work: Floats,
+    positions: Ints,
+    marks: Bools,
 ) -> tuple[int, int, int]:
     """Fill in what `score_edges` needs, and return its lengths. The last is -1 on failure."""
-    limits = BELOW_VALID, low, high, ABOVE_VALID, large
+    limits = BELOW_VALID, low, high, large
     chosen = others = length = 0
     room = _SORTED_AT_ONCE
     for start in range(0, len(row), BLOCK):
-        for i in range(survey_block(row, row, start, limits, sums, positions)):
+        for i in range(survey_block(row, row, start, limits, sums, positions, marks)):
             value = 1.0 * row[positions[i]]
             if not (value > BELOW_VALID) & (value < ABOVE_VALID):
                 return 0, 0, -1

@@ -9,7 +9,7 @@ import math
 from fbeta._base.arithmetic import TIE
 from fbeta._base.types import Floats
 from fbeta._engine.jit import subkernel
-from fbeta._engine.lanes import LANES, Lanes, load, minimum, power_of_two, spread, total
+from fbeta._engine.lanes import LANES, Lanes, load, minimum, power_of_two, rounded, spread, total
 from fbeta._expected.sets.quadrature import REACH
 from fbeta._expected.sets.survey import ABOVE, BELOW, POWERS
 
@@ -23,7 +23,6 @@ COUNT, EXPECTED, NONE = range(3)
 
 _BELOW_ONE = 1 - 2.0**-53
 _LN2 = math.log(2)
-_WHOLE = 1.5 * 2.0**52  # Adding it rounds to a whole number.
 _TAYLOR = tuple(1 / math.factorial(m) for m in range(13, 0, -1))
 _STEPS_WITHOUT_DRIFT = 32
 
@@ -49,13 +48,13 @@ def score_edges(
     for edge in range(distinct):
         last += work[COPIES, edge]
 
-    # The range that the denominator leaves with a chance too small to show in float64.
-    deviation = 11 * math.sqrt(mass)
-    fewest = mass - deviation if mass - deviation > 1 else 1.0
+    # A range that the denominator seldom leaves, and then not so far that the rule's error shows.
+    deviation = math.sqrt(mass)
+    fewest = mass - 11 * deviation if mass - 11 * deviation > 1 else 1.0
     least = (first if first > 1 else 1.0) + b * fewest
     if jaccard:
         least = first if first > fewest else fewest
-    most = last + b * (mass + deviation + 26)
+    most = last + b * (mass + 5 * deviation + 8)
     rule = 0
     while rules[rule, REACH] * least < most:
         rule += 1
@@ -164,7 +163,7 @@ def _decay(x: Lanes) -> tuple[Lanes, Lanes]:
     """exp(-x) and 1 - exp(-x), each to the last digit or two."""
     x = minimum(x, 300.0)
     # exp(-x) = 2 ** twos * exp(r), with r small enough for Taylor's series.
-    twos = (_WHOLE - x * (1 / _LN2)) - _WHOLE
+    twos = rounded(x * (-1 / _LN2))
     r = twos * -_LN2 - x
     series = spread(0.0)
     for coefficient in _TAYLOR:

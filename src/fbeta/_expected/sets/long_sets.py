@@ -13,10 +13,11 @@ from fbeta._engine.memory import as_floats
 from fbeta._engine.narrowing import Buckets, Narrowing, Split, merge_buckets, narrow, room_for_items
 from fbeta._engine.streams import ArrayStream, Stream
 from fbeta._engine.threads import map_threads
-from fbeta._expected.criterion import Criterion
+from fbeta._expected.criterion import ABOVE_VALID, BELOW_VALID, Criterion
 from fbeta._expected.probabilities import as_probabilities
 from fbeta._expected.sets.edges import BestCut, CutFinder
 from fbeta._expected.sets.long_kernels import item_powers, mark_from
+from fbeta._expected.sets.medium_sets import kernel_probabilities
 from fbeta._expected.sets.sampled_sets import probable_threshold, sample_of
 from fbeta._expected.sets.survey import POWERS, survey
 from fbeta._input.checks import BadValueError
@@ -100,14 +101,13 @@ def _power_sums(logits: bool, items: Items) -> Floats:
 
 def _first_pass(guesses: list[Split], criterion: Criterion, chunk: Items) -> _FirstPass:
     found = _FirstPass(np.empty((len(guesses), 2, 1 + POWERS)), [])
-    least, greatest = criterion.valid_range
     for row, guess in enumerate(guesses):
         values = as_floats(chunk.values[row])
-        p = as_floats(as_probabilities(values, True)) if criterion.logits else values
-        below = np.nextafter(guess.lows[0], -np.inf)
-        limits = least, below, guess.highs[0], greatest, np.inf
-        found.outside[row], inside = survey(values, p, limits, None)
-        buckets = guess.run(partial(_power_sums, criterion.logits), Items(values[inside]))
+        limits = BELOW_VALID, np.nextafter(guess.lows[0], -np.inf), guess.highs[0], ABOVE_VALID
+        found.outside[row], _, inside = survey(
+            values, kernel_probabilities(values, criterion), limits
+        )
+        buckets = guess.run(partial(_power_sums, criterion.logits), Items(inside))
         found.buckets.append(buckets)
         if buckets.found != len(inside):  # The survey also lists NaN, and what is out of range.
             raise BadValueError

@@ -58,4 +58,4 @@ def workspace(size: int) -> tuple[Floats, Floats, Ints]:
     """The sums, the work array and the positions, for a set of `size`."""
     # The band is sorted in quadratic time, so a wider one would cost more than the passes.
     width = max(_MOST_LARGE, int(16 * size**0.5))
-    return np.empty(SUMS_SHAPE), np.empty((WORK_ROWS, width)), np.empty(BLOCK, np.uint32)
+    return np.empty(SUMS_SHAPE), np.empty((WORK_ROWS, width)), np.empty(BLOCK + 1, np.uint32)

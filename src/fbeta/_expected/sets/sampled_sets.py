@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fbeta._base.arithmetic import TIE
-from fbeta._base.types import Array, Bools, Floats, Ints
+from fbeta._base.types import Array, Bools, Floats
 from fbeta._engine.memory import as_floats
 from fbeta._engine.streams import ArrayStream, Stream
 from fbeta._engine.threads import map_threads
@@ -13,7 +13,7 @@ from fbeta._expected.criterion import ABOVE_VALID, BELOW_VALID, Criterion
 from fbeta._expected.sets.band_kernels import HIGH, LOW, UNSETTLED
 from fbeta._expected.sets.expectation import COUNT
 from fbeta._expected.sets.medium_sets import decide_by_band, kernel_probabilities
-from fbeta._expected.sets.survey import SMALL, SUMS_SHAPE, survey
+from fbeta._expected.sets.survey import SMALL, SUMS_SHAPE, Survey, survey
 
 _STANDARD_ERRORS = 4
 _MOST_STEPS = 20
@@ -32,14 +32,6 @@ class _Window(NamedTuple):
     large: float
 
 
-class _Part(NamedTuple):
-    """What the pass finds in one chunk of a set."""
-
-    sums: Floats
-    positions: Ints
-    listed: Floats
-
-
 def decide_sampled(stream: ArrayStream, criterion: Criterion, selected: Bools) -> Floats:
     """As `decide_medium`. A set whose sample misleads is left unsettled."""
     rows = stream.items.values
@@ -47,13 +39,13 @@ def decide_sampled(stream: ArrayStream, criterion: Criterion, selected: Bools) -
     guesses = (_window(sample, rows.shape[1], criterion.objective.b) for sample in samples)
     windows = {row: window for row, window in enumerate(guesses) if window is not None}
 
-    def survey_span(span: slice) -> list[_Part]:
+    def survey_span(span: slice) -> list[Survey]:
         parts = []
+        chunk = stream.chunk(span).values
         for row, (low, high, large) in windows.items():
-            p = kernel_probabilities(rows[row, span], criterion)
-            limits = BELOW_VALID, low, high, ABOVE_VALID, large
-            sums, positions = survey(p, p, limits, selected[row, span])
-            parts.append(_Part(sums, positions + np.intp(span.start), p[positions]))
+            p = kernel_probabilities(chunk[row], criterion)
+            part = survey(p, p, (BELOW_VALID, low, high, large), selected[row, span])
+            parts.append(part._replace(positions=part.positions + span.start))
         return parts
 
     by_span = list(map_threads(survey_span, stream.spans(), stream.threads))
@@ -103,15 +95,16 @@ def _window(sample: Floats, size: int, b: float) -> _Window | None:
         high = np.inf
     if np.mean((p > low) & (p <= high)) > _MOST_LISTED:
         return None
-    return _Window(max(low, 0.0), high, large=SMALL * max(mass / 4, 1))
+    large = SMALL * max(mass / 4, 1)
+    return _Window(max(low, 0.0), high, large if large < 1 else ABOVE_VALID)
 
 
-def _settle(parts: list[_Part], window: _Window, criterion: Criterion, marks: Bools) -> Floats:
+def _settle(parts: list[Survey], window: _Window, criterion: Criterion, marks: Bools) -> Floats:
     """Decide among the listed items, and check that the others could make no difference."""
     outer = np.zeros(SUMS_SHAPE)
     # NumPy sums along the last axis in pairs, which keeps the rounding error flat.
     outer[:2] = np.stack([part.sums for part in parts], axis=-1).sum(axis=-1)
-    listed = as_floats(np.concatenate([part.listed for part in parts])[None])
+    listed = as_floats(np.concatenate([part.keys for part in parts])[None])
     chosen = np.empty(listed.shape, bool)
     results: Floats = decide_by_band(listed, outer, criterion, chosen)[:, 0]
     if results[COUNT] == UNSETTLED:

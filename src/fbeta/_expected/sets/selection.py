@@ -28,6 +28,7 @@ def expected_of_sets(values: Array, selected: Bools, sets: Sets, criterion: Crit
             float(objective.empty),
             ladder(),
             *workspace(0),
+            np.empty(0, bool),
             scores,
         )
         return scores

@@ -16,7 +16,7 @@ from fbeta._expected.sets.sampled_sets import decide_sampled
 from fbeta._expected.sets.short_sets import decide_short
 
 # Up to this size, sorting a set takes less time than finding its band without.
-_LONGEST_SORTED = 256
+_LONGEST_SORTED = 400
 _OUTCOMES = len(Outcomes._fields)
 
 

@@ -5,7 +5,7 @@ import numpy as np
 from fbeta._base.arithmetic import TIE
 from fbeta._base.types import Bools, Floats
 from fbeta._engine.jit import bare_kernel, subkernel
-from fbeta._engine.lanes import LANES, load, store
+from fbeta._engine.lanes import LANES, load, maximum, minimum, spread, store, total
 from fbeta._expected.sets.expectation import (
     BAND,
     CHOSEN,
@@ -45,12 +45,12 @@ def decide_sorted(
     for r in range(len(rows)):
         if size and not (ordered[r, 0] > valid_range[0]) & (ordered[r, -1] < valid_range[1]):
             return False
-        mass = 0.0
-        for i in range(size):
-            p = 1.0 * probabilities[r, i]
-            p = p if p > 0 else 0.0
-            work[OTHERS, i] = p = p if p < 1 else 1.0
-            mass += p
+        masses = spread(0.0)
+        for at in range(0, size, LANES):
+            p = minimum(1.0, maximum(0.0, load(probabilities[r], at, 0.0)))
+            store(work[OTHERS], at, p)
+            masses += p
+        mass = total(masses)
         first, distinct = _find_band(work, size, mass, b, jaccard, least, most)
         lengths = first, size - first, distinct
         score_edges(no_sums, work, lengths, 0.0, mass, b, jaccard, rules)

@@ -1,12 +1,13 @@
 """One pass that sums up the items on either side of a band, and lists the others."""
 
-from typing import TypeAlias
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
 from fbeta._base.types import Bools, Floats, Ints
 from fbeta._engine.jit import bare_kernel, subkernel
 from fbeta._engine.lanes import (
+    AHEAD,
     LANES,
     bit_count,
     bits,
@@ -32,54 +33,71 @@ NO_SUMS = np.zeros(SUMS_SHAPE)
 # Few enough items to stay in the first cache, and for their plain sums not to drift.
 BLOCK = 1 << 11
 
-# Keys in (least, low] are below the band, and those in (high, greatest) above it. The fifth limit
-# is the probability from which an item is listed, wherever it lies.
-Limits: TypeAlias = tuple[float, float, float, float, float]
+# Keys up to `low` are below the band, and those beyond `high` above it; but an item is on neither
+# side unless its probability lies strictly between `least` and `greatest`.
+Limits: TypeAlias = tuple[float, float, float, float]  # least, low, high, greatest
 
-_AHEAD = 512
 _ALL_LANES = (1 << LANES) - 1
 
 
-def survey(keys: Floats, p: Floats, limits: Limits, above: Bools | None) -> tuple[Floats, Ints]:
-    """The power sums of `p` on each side, and the positions of the items on neither.
+class Survey(NamedTuple):
+    """The power sums on each side of a band, and the items that are on neither."""
 
-    The `keys` say where each item lies, so a NaN is listed. `above` is set to ``keys > high``.
-    """
+    sums: Floats
+    positions: Ints
+    keys: Floats
+
+
+def survey(keys: Floats, p: Floats, limits: Limits, above: Bools | None = None) -> Survey:
+    """Sum up `p`, by where the `keys` lie. If `above` is given, it is set to ``keys > high``."""
     sums = np.zeros(SUMS_SHAPE)
-    positions = np.empty(len(keys), np.uint32)
+    positions = np.empty(len(keys) + 1, np.uint32)
+    listed = np.empty(len(keys), keys.dtype)
     marks = np.empty(0, bool) if above is None else above
-    listed = _survey_blocks(keys, p, limits, sums, positions, marks)
-    return sums[:2], positions[:listed].copy()
+    count = _survey_blocks(keys, p, limits, sums, positions, listed, marks)
+    return Survey(sums[:2], positions[:count].astype(np.intp), listed[:count].copy())
 
 
 @bare_kernel
 def _survey_blocks(
-    keys: Floats, p: Floats, limits: Limits, sums: Floats, positions: Ints, marks: Bools
+    keys: Floats,
+    p: Floats,
+    limits: Limits,
+    sums: Floats,
+    positions: Ints,
+    listed: Floats,
+    marks: Bools,
 ) -> int:
-    listed = 0
+    count = 0
     for start in range(0, len(keys), BLOCK):
-        listed += survey_block(keys, p, start, limits, sums, positions[listed:])
-        if len(marks):
-            for at in range(start, start + BLOCK, LANES):
-                store(marks, at, load(keys, at, 0.0) > limits[2])
-    return listed
+        for _ in range(survey_block(keys, p, start, limits, sums, positions[count:], marks)):
+            listed[count] = keys[positions[count]]
+            count += 1
+    return count
 
 
 @subkernel
 def survey_block(
-    keys: Floats, p: Floats, start: int, limits: Limits, sums: Floats, positions: Ints
+    keys: Floats, p: Floats, start: int, limits: Limits, sums: Floats, positions: Ints, marks: Bools
 ) -> int:
-    """Add the block at `start` to the `sums`, and return how many `positions` it has listed."""
-    least, low, high, greatest, large = limits
+    """Add the block at `start` to the `sums`, and return how many `positions` it has listed.
+
+    It needs room for one position more. Unless `marks` is empty, it marks the keys beyond `high`.
+    """
+    least, low, high, greatest = limits
     stop = start + BLOCK if start + BLOCK < len(keys) else len(keys)
     listed = count = 0
     a1 = a2 = a3 = a4 = a5 = a6 = b1 = b2 = b3 = b4 = b5 = b6 = spread(0.0)
     for at in range(start, stop, LANES):
-        prefetch(p, at + _AHEAD)
-        key = load(keys, at, np.nan)
-        x = minimum(1.0, maximum(0.0, load(p, at, 0.0)))
-        is_above = (x < large) & (key > high) & (key < greatest)
-        is_below = (x < large) & (key > least) & (key <= low)
+        prefetch(p, at + AHEAD)
+        key = load(keys, at, 0.0)
+        x = load(p, at, np.nan)
+        is_plain = (x > least) & (x < greatest)
+        is_above = is_plain & (key > high)
+        is_below = is_plain & (key <= low)
+        if len(marks):
+            store(marks, at, key > high)
+        x = minimum(1.0, maximum(0.0, x))
         count += bit_count(bits(is_above))
         a = where(is_above, x, 0.0)
         square = a * a
@@ -95,6 +113,10 @@ def survey_block(
         others = bits(is_above | is_below) ^ _ALL_LANES
         if stop - at < LANES:
             others &= (1 << (stop - at)) - 1
+        # Most vectors list one item or none, and neither case should cost a mispredicted branch.
+        positions[listed] = at + first_bit(others | 1 << LANES)
+        listed += others != 0
+        others &= others - 1
         while others:
             positions[listed] = at + first_bit(others)
             listed += 1

@@ -6,18 +6,19 @@ from typing import NamedTuple
 import numpy as np
 
 from fbeta._base.arithmetic import first_best, least_tie
-from fbeta._base.types import Bools, Floats, Ints
+from fbeta._base.types import Array, Bools, Floats, Ints
 from fbeta._engine.buckets import running_sums
 from fbeta._engine.cells import Cells
 from fbeta._engine.items import Items
 from fbeta._input.checks import BadValueError
 from fbeta._input.direction import reversal
+from fbeta._input.labels import is_positive
 from fbeta._input.truth import Unscored
 from fbeta._thresholds.cuts.goals import Goal
 from fbeta._thresholds.cuts.totals import Totals, amounts_of
 
 # The ratio of recall to false-positive rate up to which a cut does no better than chance.
-_NO_LIFT = 1.1
+NO_LIFT = 1.1
 
 
 class Cuts(NamedTuple):
@@ -44,7 +45,7 @@ class SortedRows(NamedTuple):
 
 def sort_rows(chunk: Items, pos_label: Hashable) -> SortedRows:
     """Sort each row. Items of weight 0 go last, with the score -inf, so that they make no cut."""
-    scores = chunk.values.astype(np.float64)
+    scores = np.array(chunk.values, np.float64, order="C")
     if not np.isfinite(scores).all():
         raise BadValueError
     if chunk.weights is not None:
@@ -52,12 +53,25 @@ def sort_rows(chunk: Items, pos_label: Hashable) -> SortedRows:
     rows, size = scores.shape
     order = scores.argsort()[:, ::-1] + np.arange(rows)[:, None] * size
     ordered = chunk._replace(values=scores).map(lambda array: array.reshape(-1)[order])
+    if chunk.weights is None:
+        return SortedRows(order, ordered.values, _running_counts(ordered.truth, pos_label))
     amounts = amounts_of(pos_label, ordered)
     if rows == 1:  # It may be long enough for plain sums to drift.
         return SortedRows(order, ordered.values, Totals(running_sums(amounts[0])[None]))
     sums = np.zeros((rows, size + 1, amounts.shape[-1]))
     np.cumsum(amounts, axis=1, out=sums[:, 1:])
     return SortedRows(order, ordered.values, Totals(sums))
+
+
+def _running_counts(truth: Array, pos_label: Hashable) -> Totals:
+    """Stored a column after the other, which makes whatever reads them several times as fast."""
+    rows, size = truth.shape
+    sums = Totals(np.empty((3, rows, size + 1)).transpose(1, 2, 0))
+    sums.items[...] = np.arange(size + 1.0)
+    sums.tp[:, 0] = 0
+    sums.tp[:, 1:] = is_positive(truth, pos_label).cumsum(axis=1)
+    np.subtract(sums.items, sums.tp, out=sums.fp)
+    return sums
 
 
 def best_of_sorted(rows: SortedRows, goal: Goal, unscored: Unscored) -> Cuts:
@@ -115,7 +129,7 @@ def _best(lows: Floats, highs: Floats, sums: Totals, goal: Goal, unscored: Unsco
 
 def _reversal(chosen: Totals, whole: Totals, sums: Totals, is_edge: Bools) -> Floats:
     """How surely each set's scores point the wrong way. A cut with any lift is spared the test."""
-    suspects = chosen.tp * whole.fp <= _NO_LIFT * chosen.fp * whole.tp
+    suspects = chosen.tp * whole.fp <= NO_LIFT * chosen.fp * whole.tp
     reversals = np.zeros(len(suspects))
     if suspects.any():
         # Within a tie the order of the items means nothing, so the curve waits at the last edge.

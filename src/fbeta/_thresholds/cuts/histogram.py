@@ -6,22 +6,30 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from fbeta._base.types import Array, Floats, Ints
-from fbeta._engine.buckets import count_codes, grid_codes, order_key, shift_for, tabulate
+from fbeta._base.types import Array, Bools, Floats, Ints
+from fbeta._engine.buckets import COUNT, HIGH, LOW, count_codes, grid_codes, order_key, shift_for
 from fbeta._engine.cells import Cells
 from fbeta._engine.items import Items
-from fbeta._engine.memory import as_floats, read_only
+from fbeta._engine.jit import bare_kernel, subkernel
+from fbeta._engine.memory import as_doubles, as_floats
 from fbeta._engine.streams import Stream
 from fbeta._input.checks import BadValueError
-from fbeta._input.labels import distinct_labels, is_positive
+from fbeta._input.labels import distinct_labels
 from fbeta._objectives.objective import Confusion
 from fbeta._thresholds.cuts.best import sort_rows
 from fbeta._thresholds.cuts.goals import Goal
-from fbeta._thresholds.cuts.totals import Totals, amounts_of
+from fbeta._thresholds.cuts.totals import Totals, positives_of
 
 SAMPLE_SIZE = 256
 _FEWEST_POSITIVES = 16  # For a sample to say where the best cut is.
 _WIDEST = 1e250  # Leaves room for a bucket beyond it, among the keys.
+
+# The columns of a cell that `Totals` names, and after them what rounding took from those four.
+_TP = COUNT + 1
+_GAIN = _TP + 2
+_LOST = _GAIN + 2
+_ROW = _LOST + 4
+_NO_STEPS = np.empty(0)
 
 
 class ScoreGrid(NamedTuple):
@@ -72,15 +80,18 @@ class ScoreGrid(NamedTuple):
 
 def grids_for(stream: Stream, pos_label: Hashable, focus: Goal | None) -> list[ScoreGrid]:
     """A grid for each set: over all its scores, or only those where `focus` seems to need one."""
-    size = stream.shape[1]
-    sample = stream.sample(max(SAMPLE_SIZE, int(size**0.5)))
+    samples = sampled_scores(stream, pos_label, focus)
+    return [ScoreGrid.around(sample, stream.shape[1]) for sample in samples]
+
+
+def sampled_scores(stream: Stream, pos_label: Hashable, focus: Goal | None) -> list[Array]:
+    """A sample of each set's scores: of all, or of those among which `focus` may find its cut."""
+    sample = stream.sample(max(SAMPLE_SIZE, int(stream.shape[1] ** 0.5)))
     if focus is None:
-        return [ScoreGrid.around(row, size) for row in sample.values]
+        return list(sample.values)
     rows = sort_rows(sample, pos_label)
-    return [
-        ScoreGrid.around(_contenders(scores, Totals(sums), focus), size)
-        for scores, sums in zip(rows.scores, rows.sums.table, strict=True)
-    ]
+    pairs = zip(rows.scores, rows.sums.table, strict=True)
+    return [_contenders(scores, Totals(sums), focus) for scores, sums in pairs]
 
 
 def _contenders(scores: Floats, sums: Totals, goal: Goal) -> Floats:
@@ -127,7 +138,7 @@ def _count_chunk(pos_label: Hashable, grids: Sequence[ScoreGrid], chunk: Items) 
         truth = np.ascontiguousarray(given)
         codes = grid.codes(scores)
         labels |= distinct_labels(truth)
-        positive = read_only(is_positive(truth, pos_label))
+        positive = positives_of(truth, pos_label)
         counts.append(count_codes(codes, positive, grid.size).astype(np.int64))
     return counts, labels
 
@@ -144,8 +155,42 @@ def _sum_chunk(pos_label: Hashable, grids: Sequence[ScoreGrid], chunk: Items) ->
         scores = as_floats(items.values)
         codes = grid.codes(scores)
         labels |= distinct_labels(items.truth)
-        cells.append(Cells(tabulate(codes, scores, amounts_of(pos_label, items), grid.size)))
+        steps = _NO_STEPS if items.steps is None else items.steps
+        weights = np.ones(len(scores)) if items.weights is None else items.weights
+        table = np.zeros((grid.size, _ROW))
+        table[:, LOW] = np.inf
+        table[:, HIGH] = -np.inf
+        positive = positives_of(items.truth, pos_label)
+        _sum_items(codes, scores, positive, as_doubles(weights), as_doubles(steps), table)
+        cells.append(Cells(table[:, : _GAIN if items.steps is None else _LOST].copy()))
     return Histograms(cells, labels)
+
+
+@bare_kernel
+def _sum_items(
+    codes: Ints, scores: Floats, positive: Bools, weights: Floats, steps: Floats, cells: Floats
+) -> None:
+    """As `tabulate` with `amounts_of`, but each item touches only the columns that it adds to."""
+    for i in range(len(codes)):
+        if weights[i] == 0:
+            continue
+        cell = cells[codes[i]]
+        cell[LOW] = scores[i] if scores[i] < cell[LOW] else cell[LOW]
+        cell[HIGH] = scores[i] if scores[i] > cell[HIGH] else cell[HIGH]
+        cell[COUNT] += 1
+        _add_exactly(cell, _TP + (not positive[i]), weights[i])
+        if len(steps):
+            _add_exactly(cell, _GAIN + (steps[i] < 0), abs(steps[i]))
+
+
+@subkernel
+def _add_exactly(cell: Floats, column: int, amount: float) -> None:
+    """Kahan's sum: adding one value a million times would otherwise drift by 1e-11."""
+    lost = column + _LOST - _TP
+    step = amount - cell[lost]
+    before = cell[column]
+    cell[column] = before + step
+    cell[lost] = (cell[column] - before) - step
 
 
 def _merge_cells(first: Histograms, second: Histograms) -> Histograms:

@@ -5,8 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fbeta._base.types import Floats
+from fbeta._base.types import Array, Bools, Floats
 from fbeta._engine.items import Items
+from fbeta._engine.memory import read_only
 from fbeta._input.labels import is_positive
 from fbeta._input.truth import Unscored
 from fbeta._objectives.objective import Confusion
@@ -46,6 +47,11 @@ class Totals(NamedTuple):
     def whole(self) -> "Totals":
         """Of running sums: those with everything selected, in a shape that broadcasts."""
         return Totals(self.table[..., -1:, :])
+
+
+def positives_of(truth: Array, pos_label: Hashable) -> Bools:
+    """Which items are positive, in the form that kernels take."""
+    return read_only(np.ascontiguousarray(is_positive(truth, pos_label)))
 
 
 def amounts_of(pos_label: Hashable, items: Items) -> Floats:

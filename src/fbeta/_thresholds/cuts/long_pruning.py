@@ -1,0 +1,162 @@
+"""Pruning a long set: one pass counts buckets, and a second keeps those that may hold the cut."""
+
+from collections.abc import Hashable
+from functools import partial
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+
+from fbeta._base.arithmetic import TIE, ratio
+from fbeta._base.types import Array, Bools, Floats, Ints
+from fbeta._engine.items import Items
+from fbeta._engine.lanes import WORD
+from fbeta._engine.memory import as_floats, read_only
+from fbeta._engine.narrowing import room_for_items
+from fbeta._engine.streams import Stream
+from fbeta._input.checks import BadValueError
+from fbeta._input.labels import distinct_labels
+from fbeta._objectives.overlap import Overlap
+from fbeta._thresholds.cuts.goals import Goal
+from fbeta._thresholds.cuts.histogram import sampled_scores
+from fbeta._thresholds.cuts.pruning import Pruned, prune
+from fbeta._thresholds.cuts.pruning_kernels import count_long, keep_long
+from fbeta._thresholds.cuts.totals import positives_of
+
+_OUTLIERS = 200  # One sampled score in so many may lie above the buckets.
+_MOST_BUCKETS = 1 << 14
+
+
+class _Buckets(NamedTuple):
+    """Buckets of the width ``1 / scale``, from the score `top` down."""
+
+    top: float
+    scale: float
+    size: int
+
+    @classmethod
+    def around(cls, sample: Array, size: int) -> Self | None:
+        """Even buckets for `size` scores like these; or None, if these do not spread."""
+        if len(sample) == 0:
+            return None
+        scores = np.sort(sample)
+        outliers = len(scores) // _OUTLIERS
+        inner = min(int(size**0.5), _MOST_BUCKETS)
+        high = float(scores[-1 - outliers])
+        width = (high - float(scores[0])) / inner
+        if not 1e-300 < width < 1e300:
+            return None
+        return cls(high, 1 / width, inner + 1)
+
+
+class _Span(NamedTuple):
+    """The buckets that may hold a set's best cut, and what else their counts say."""
+
+    first: int
+    last: int
+    size: int
+    above: Floats  # The negatives and the positives in the earlier buckets.
+    whole: Floats  # The same in all.
+    least_area: float
+
+
+class _Kept(NamedTuple):
+    """The items of a span that one chunk holds, and its highest score below them."""
+
+    scores: Floats
+    positive: Bools
+    below: float
+
+
+def prune_long(
+    stream: Stream, pos_label: Hashable, objective: Overlap, missed: Floats
+) -> tuple[Pruned, frozenset[Any]] | None:
+    """Each set's best cut and the labels seen; or None, if even buckets do not suit the scores."""
+    samples = sampled_scores(stream, pos_label, Goal(objective))
+    around = (_Buckets.around(sample, stream.shape[1]) for sample in samples)
+    grids = [grid for grid in around if grid is not None]
+    if len(grids) < stream.shape[0]:
+        return None
+    counts, labels = stream.reduce(partial(_count_chunk, pos_label, grids), _add_counts)
+    spans = [_open_span(*each, objective) for each in zip(counts, missed, strict=True)]
+    if max(span.size for span in spans) > room_for_items(stream):
+        return None
+    by_chunk = stream.reduce(partial(_keep_chunk, pos_label, grids, spans), list.__add__)
+    sets = zip(spans, missed, *by_chunk, strict=True)
+    parts = [_finish(kept, span, lost, objective) for span, lost, *kept in sets]
+    return Pruned(*np.concatenate(parts, axis=1)), labels
+
+
+_Counts = tuple[list[Ints], frozenset[Any]]
+
+
+def _count_chunk(pos_label: Hashable, grids: list[_Buckets], chunk: Items) -> _Counts:
+    tables: list[Ints] = []
+    codes = np.empty(WORD, np.uint16)
+    for row, (top, scale, size) in enumerate(grids):
+        counts = np.zeros((size, 2), np.uint32)
+        scores = as_floats(chunk.values[row])
+        truth = positives_of(chunk.truth[row], pos_label)
+        positives = count_long(scores, truth, top, scale, codes, counts.reshape(-1))
+        if positives < 0:
+            raise BadValueError
+        counts[-1] = len(scores) - positives - counts[:, 0].sum(), positives - counts[:, 1].sum()
+        tables.append(counts)
+    return tables, distinct_labels(chunk.truth)
+
+
+def _add_counts(first: _Counts, second: _Counts) -> _Counts:
+    return list(map(np.add, first[0], second[0])), first[1] | second[1]
+
+
+def _open_span(counts: Ints, missed: float, objective: Overlap) -> _Span:
+    cells = counts.astype(np.float64)
+    sums = np.concatenate([np.zeros((1, 2)), cells.cumsum(axis=0)])
+    fp, tp = sums.T
+    fn = tp[-1] + missed - tp
+    is_open = cells.any(axis=1)
+    if tp[-1]:
+        best = objective.of_counts(tp, fp, fn).max()
+        bounds = objective.of_counts(tp[1:], fp[:-1], fn[1:])
+        is_open = (cells[:, 1] > 0) & (bounds >= best * (1 - 2 * TIE))
+    opened = is_open.nonzero()[0]
+    first = int(opened[0])
+    last = int(opened[-1]) if tp[-1] else first
+    return _Span(
+        first=first,
+        last=last,
+        size=int(cells[first : last + 1].sum()),
+        above=sums[first],
+        whole=sums[-1],
+        least_area=float(ratio(tp[:-1] @ cells[:, 0], tp[-1] * fp[-1], 0.5)),
+    )
+
+
+def _keep_chunk(
+    pos_label: Hashable, grids: list[_Buckets], spans: list[_Span], chunk: Items
+) -> list[list[_Kept]]:
+    kept = []
+    for row, (grid, span) in enumerate(zip(grids, spans, strict=True)):
+        scores = as_floats(chunk.values[row])
+        room = min(span.size, len(scores))
+        values = np.empty(room, scores.dtype)
+        positions = np.empty(room, np.intp)
+        buckets = span.first, span.last, grid.size - 1
+        found, below = keep_long(scores, grid.top, grid.scale, buckets, values, positions)
+        positive = positives_of(chunk.truth[row][positions[:found]], pos_label)
+        kept.append(_Kept(values[:found].copy(), positive, below))
+    return [kept]
+
+
+def _finish(kept: list[_Kept], span: _Span, missed: float, objective: Overlap) -> Pruned:
+    scores = np.concatenate([part.scores for part in kept])[None]
+    positive = np.concatenate([part.positive for part in kept])[None]
+    negatives, positives = span.whole[:, None]
+    elsewhere = missed + positives - np.count_nonzero(positive)
+    found = prune(scores, read_only(positive), elsewhere, span.above, objective)
+    return found._replace(
+        lower=np.maximum(found.lower, max(part.below for part in kept)),
+        positives=positives,
+        negatives=negatives,
+        is_constant=np.zeros(1),
+        least_area=np.where(found.least_area < 0, -1, span.least_area),
+    )

@@ -1,0 +1,303 @@
+"""The best cut of each row, by a bucket sort that drops hopeless buckets (docs/math.md, "Pruning").
+
+A part is a run of items between two scores, with the positives and negatives above it. Parts wait
+on a stack, and their items at the end of two arrays, so that the last one made is the first done.
+"""
+
+import math
+import sys
+
+import numpy as np
+
+from fbeta._base.arithmetic import TIE
+from fbeta._base.types import Bools, Floats, Ints
+from fbeta._engine.jit import bare_kernel, subkernel
+from fbeta._engine.lanes import (
+    AHEAD,
+    LANES,
+    WORD,
+    Lanes,
+    bit_count,
+    bits,
+    first_bit,
+    highest,
+    load,
+    lowest,
+    maximum,
+    minimum,
+    prefetch,
+    rounded,
+    spread,
+    store,
+    total,
+    where,
+)
+
+# The rows of the results. AREA is a lower bound on the area under the ROC curve, or -1 for a row
+# that is left to another method: its scores are not finite, or resist even buckets.
+UPPER, LOWER, TP, FP, POSITIVES, NEGATIVES, IS_CONSTANT, AREA = range(8)
+MOST_BUCKETS = 1 << 11
+# The columns of the stack.
+_START, _STOP, _TP, _FP = range(4)
+_LOWEST = -sys.float_info.max
+_FEW_ITEMS = 48  # So few are each compared with all the others.
+
+
+@bare_kernel
+def prune_rows(
+    rows: Floats,
+    truth: Bools,
+    elsewhere: Floats,
+    above: tuple[int, int],
+    slope: float,
+    b: float,
+    codes: Ints,
+    counts: Ints,
+    stack: Ints,
+    kept_scores: Floats,
+    kept_truth: Bools,
+    results: Floats,
+) -> None:
+    """Maximise ``tp / (slope * tp + fp + b * positives)``. Five arrays are room to work in."""
+    size = rows.shape[1]
+    for r in range(len(rows)):
+        scores = rows[r]
+        labels = truth[r]
+        positives = 0
+        for at in range(0, size, LANES):
+            positives += bit_count(bits(load(labels, at, 0.0) > 0.0))
+        offset = b * (positives + elsewhere[r])
+        best = value = 0.0
+        threshold = np.inf
+        area = -1.0
+        is_constant = False
+        fp, tp = above
+        best_tp = best_fp = stop = waiting = 0
+        budget = 4 * size + 4 * MOST_BUCKETS
+
+        while True:
+            length = len(scores)
+            low, high = _extremes(scores)
+            budget -= length
+            if budget < 0 or not high - low < np.inf:
+                area = -1.0
+                break
+            is_whole = area < 0
+            if low == high or (length <= _FEW_ITEMS and not is_whole):
+                for i in range(length):
+                    if not labels[i]:
+                        continue
+                    hits, misses = _count_from(scores, labels, scores[i])
+                    score = (tp + hits) / (slope * (tp + hits) + fp + misses + offset)
+                    best = score if score > best else best
+                    ties = best * (1 - TIE)
+                    if score >= ties and (value < ties or scores[i] > threshold):
+                        value, threshold = score, 1.0 * scores[i]
+                        best_tp, best_fp = tp + hits, fp + misses
+                    if low == high:
+                        break
+                if is_whole:
+                    is_constant = True
+                    area = 0.5
+            else:
+                buckets = _count_buckets(scores, labels, low, high, codes, counts)
+                best, pairs = _best_edge(counts, buckets, tp, fp, slope, offset, best)
+                if is_whole:
+                    area = pairs / (positives * (size - positives)) if 0 < positives < size else 0.5
+                if buckets == 0 or waiting + buckets > len(stack):
+                    area = -1.0
+                    break
+                # Each bucket's counts give way to where its next item goes, and the step from it.
+                first = buckets
+                last = 0
+                for bucket in range(buckets):
+                    misses, hits = counts[bucket, 0], counts[bucket, 1]
+                    tp += hits
+                    counts[bucket, 0] = len(kept_scores) - 1
+                    counts[bucket, 1] = 0
+                    if hits and tp >= best * (1 - 2 * TIE) * (slope * tp + fp + offset):
+                        counts[bucket, 0] = stack[waiting, _START] = stop
+                        counts[bucket, 1] = 1
+                        stack[waiting, _STOP] = stop = stop + hits + misses
+                        stack[waiting, _TP] = tp - hits
+                        stack[waiting, _FP] = fp
+                        waiting += 1
+                        first = bucket if bucket < first else first
+                        last = bucket
+                    fp += misses
+                if stop >= len(kept_scores):
+                    area = -1.0
+                    break
+                _keep(scores, labels, codes[:length], first, last, counts, kept_scores, kept_truth)
+            if waiting == 0:
+                break
+            waiting -= 1
+            start, stop = stack[waiting, _START], stack[waiting, _STOP]
+            tp, fp = stack[waiting, _TP], stack[waiting, _FP]
+            scores = kept_scores[start:stop]
+            labels = kept_truth[start:stop]
+
+        results[UPPER, r] = threshold
+        results[LOWER, r] = _highest_below(rows[r], threshold)
+        results[TP, r] = best_tp
+        results[FP, r] = best_fp
+        results[POSITIVES, r] = positives
+        results[NEGATIVES, r] = size - positives
+        results[IS_CONSTANT, r] = is_constant & (size > 1) & (best_tp > 0)
+        results[AREA, r] = area
+
+
+@bare_kernel
+def count_long(
+    scores: Floats, labels: Bools, top: float, scale: float, codes: Ints, counts: Ints
+) -> int:
+    """Count each bucket's negatives and then its positives, in all buckets but the last.
+
+    Return the number of all positives, or -1 if a score is not finite.
+    """
+    last = len(counts) // 2 - 1
+    positives = 0
+    zeros = spread(0.0)
+    for start in range(0, len(scores), WORD):
+        word = 0
+        for part in range(0, WORD, LANES):
+            prefetch(scores, start + part + AHEAD)
+            x = load(scores, start + part, _LOWEST)
+            label = load(labels, start + part, 0.0)
+            zeros += x * 0.0
+            positives += bit_count(bits(label > 0.0))
+            bucket = _bucket(x, top, scale, last)
+            store(codes, part, 2 * bucket + label)
+            word |= bits(bucket < last) << part
+        while word:  # Most items lie in the last bucket, and cost nothing here.
+            counts[codes[np.uint64(first_bit(word))]] += 1
+            word &= word - 1
+    return positives if total(zeros) == 0 else -1
+
+
+@bare_kernel
+def keep_long(
+    scores: Floats, top: float, scale: float, span: tuple[int, int, int], kept: Floats, at: Ints
+) -> tuple[int, float]:
+    """List the items of a span of buckets; return how many, and the highest score below them.
+
+    `span` has its first bucket, its last, and the last of all.
+    """
+    first, last, lowest_bucket = span
+    found = 0
+    below = spread(-np.inf)
+    for start in range(0, len(scores), WORD):
+        word = 0
+        for part in range(0, WORD, LANES):
+            prefetch(scores, start + part + AHEAD)
+            x = load(scores, start + part, np.nan)
+            bucket = _bucket(x, top, scale, lowest_bucket)
+            word |= bits((bucket >= first) & (bucket <= last)) << part
+            below = maximum(where(bucket > last, x, -np.inf), below)
+        while word and found < len(kept):
+            at[found] = start + first_bit(word)
+            kept[found] = scores[at[found]]
+            found += 1
+            word &= word - 1
+    return found, highest(below)
+
+
+@subkernel
+def _bucket(scores: Lanes, top: float, scale: float, last: int) -> Lanes:
+    """From 0 at the score `top`, downwards. The two outer buckets take all that lies beyond."""
+    return rounded(minimum(last, maximum(0.0, (top - scores) * scale)))
+
+
+@subkernel
+def _extremes(scores: Floats) -> tuple[float, float]:
+    """The lowest and the highest. The second is NaN if any score is not finite."""
+    low = high = spread(scores[0])
+    zeros = spread(0.0)
+    for at in range(0, len(scores), LANES):
+        prefetch(scores, at + AHEAD)
+        x = load(scores, at, scores[0])
+        low = minimum(x, low)
+        high = maximum(x, high)
+        zeros += x * 0.0
+    return lowest(low), highest(high) + total(zeros)
+
+
+@subkernel
+def _count_from(scores: Floats, labels: Bools, threshold: float) -> tuple[int, int]:
+    """The positives and the negatives that the threshold selects."""
+    hits = selected = 0
+    for at in range(0, len(scores), LANES):
+        chosen = bits(load(scores, at, np.nan) >= threshold)
+        selected += bit_count(chosen)
+        hits += bit_count(chosen & bits(load(labels, at, 0.0) > 0.0))
+    return hits, selected - hits
+
+
+@subkernel
+def _count_buckets(
+    scores: Floats, labels: Bools, low: float, high: float, codes: Ints, counts: Ints
+) -> int:
+    """Count the negatives and positives of even buckets, descending; return how many, or 0."""
+    # So many balance the cost of the buckets against that of the items in those that stay.
+    buckets = int(4 * math.sqrt(len(scores)))
+    buckets = buckets if buckets < MOST_BUCKETS else MOST_BUCKETS
+    scale = (buckets - 0.5) / (high - low)
+    if scale == np.inf:
+        return 0
+    for bucket in range(buckets):
+        counts[bucket, 0] = counts[bucket, 1] = 0
+    for at in range(0, len(scores), LANES):
+        store(codes, at, (high - load(scores, at, high)) * scale)
+    for i in range(len(scores)):
+        counts[codes[i], np.uint8(labels[i])] += 1
+    return buckets
+
+
+@subkernel
+def _best_edge(
+    counts: Ints, buckets: int, tp: int, fp: int, slope: float, offset: float, best: float
+) -> tuple[float, float]:
+    """The best score at a bucket's end, and the pairs that the buckets put in the right order."""
+    pairs = 0.0
+    for bucket in range(buckets):
+        pairs += tp * counts[bucket, 0]
+        fp += counts[bucket, 0]
+        tp += counts[bucket, 1]
+        score = tp / (slope * tp + fp + offset) if tp else 0.0
+        best = score if score > best else best
+    return best, pairs
+
+
+@subkernel
+def _keep(
+    scores: Floats,
+    labels: Bools,
+    codes: Ints,
+    first: int,
+    last: int,
+    places: Ints,
+    kept_scores: Floats,
+    kept_truth: Bools,
+) -> None:
+    """Copy the items of the buckets from `first` to `last` to their `places`."""
+    for start in range(0, len(codes), WORD):
+        word = 0
+        for part in range(0, WORD, LANES):
+            code = load(codes, start + part, -1.0)
+            word |= bits((code >= first) & (code <= last)) << part
+        while word:
+            i = start + first_bit(word)
+            word &= word - 1
+            place = places[codes[i], 0]
+            places[codes[i], 0] = place + places[codes[i], 1]
+            kept_scores[place] = scores[i]
+            kept_truth[place] = labels[i]
+
+
+@subkernel
+def _highest_below(scores: Floats, threshold: float) -> float:
+    below = spread(-np.inf)
+    for at in range(0, len(scores), LANES):
+        x = load(scores, at, np.nan)
+        below = maximum(where(x < threshold, x, -np.inf), below)
+    return highest(below)
