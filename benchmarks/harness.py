@@ -32,6 +32,14 @@ def load_dataset(folder, name):
     return data
 
 
+def gain_cells(scores):
+    """From scores by split and rival, in percent: the first's mean, then each gain over it."""
+    scores = 100 * np.array(scores)
+    gains = (scores[:, 1:] - scores[:, :1]).T
+    cells = [f"{gain.mean():+.1f} ± {gain.std(ddof=1) / len(gain) ** 0.5:.1f}" for gain in gains]
+    return [f"{scores[:, 0].mean():.1f}", *cells]
+
+
 def publish(page, name, header, rows):
     """Print a table, and put it between ``<!-- name -->`` and ``<!-- /name -->`` in a docs page."""
     lines = [header, ["---"] * len(header), *rows]

@@ -1,14 +1,13 @@
-"""Held-out gains on real data: tags for each row, exclusive classes and masks."""
+"""Held-out gains on real data: tags for each row, and masks from a model of single pixels."""
 
 import argparse
-import warnings
 
 import numpy as np
-from harness import load_dataset, publish
+from harness import gain_cells, load_dataset, publish
 from scipy import ndimage
 from scipy.special import xlogy
 from sklearn.linear_model import LogisticRegression
-from sklearn.model_selection import KFold, cross_val_predict, train_test_split
+from sklearn.model_selection import KFold
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
@@ -65,40 +64,6 @@ def tags(folder):
     publish("many-labels.md", "rows", header, rows)
 
 
-def summary(name, scores):
-    """The baseline's mean, then each gain over it with its standard error."""
-    scores = 100 * np.array(scores)
-    gains = (scores[:, 1:] - scores[:, :1]).T
-    cells = [f"{gain.mean():+.1f} ± {gain.std(ddof=1) / len(gain) ** 0.5:.1f}" for gain in gains]
-    return [name, f"{scores[:, 0].mean():.1f}", *cells]
-
-
-def classes(folder):
-    rows = []
-    for name in ("page_blocks", "wine_quality_white", "glass"):
-        data = load_dataset(folder, name)
-        for weights in (None, "balanced"):
-            model = make_pipeline(
-                StandardScaler(), LogisticRegression(class_weight=weights, max_iter=500)
-            )
-            scores = []
-            for seed in range(SPLITS):
-                split = train_test_split(
-                    data["X"], data["y"], test_size=0.4, stratify=data["y"], random_state=seed
-                )
-                X, new_X, y, new_y = split
-                held_out = cross_val_predict(model, X, y, cv=3, method="predict_proba")
-                p = model.fit(X, y).predict_proba(new_X)
-                predictions = [
-                    p.argmax(axis=1),
-                    fbeta.tune(y, held_out, average="macro").predict(p),
-                    fbeta.decide(p, class_axis=1, zero_division=0).labels,
-                ]
-                scores.append([fbeta.score(new_y, each, average="macro") for each in predictions])
-            rows.append(summary(name + ", class-weighted" * bool(weights), scores))
-    publish("classes.md", "classes", ["Data", "Argmax", "`tune`", "`decide`"], rows)
-
-
 def pixel_features(image):
     """How dark and how ridge-like each pixel is, at a few scales."""
     grey = image.astype(float).reshape(*image.shape[:2], -1).mean(axis=2)
@@ -126,16 +91,15 @@ def masks(folder):
         "masks.md",
         "masks",
         ["Data", "Cut at 0.5", "`tune`", "`decide`"],
-        [summary("CrackForest", scores)],
+        [["CrackForest", *gain_cells(scores)]],
     )
 
 
 if __name__ == "__main__":
-    parts = {"tags": tags, "classes": classes, "masks": masks}
+    parts = {"tags": tags, "masks": masks}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--data", required=True, help="a folder of data sets: see docs/data.md")
     parser.add_argument("--only", choices=parts)
     arguments = parser.parse_args()
-    warnings.filterwarnings("ignore", "The least populated class")
     for part in [arguments.only] if arguments.only else parts:
         parts[part](arguments.data)

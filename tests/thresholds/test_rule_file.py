@@ -48,7 +48,7 @@ def test_format_1_opens_whole(name, scores, predicted, tmp_path):
         (
             "classes",
             {"scale": 1, "offset": 1, "precision": 1, "recall": 1},
-            "`array`.* at `..scale",
+            "`array.* at `..scale",
         ),
         ("classes", {"logits": 1}, "`bool`.* at `..logits"),
     ],

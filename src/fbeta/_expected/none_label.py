@@ -1,6 +1,6 @@
 """Baskets in which "nothing" is a label, that may be predicted beside items.
 
-The truth of a set without positives is that label alone (docs/math.md, "The label for nothing").
+The truth of a set without positives is that label alone (docs/math-sets.md).
 """
 
 import numpy as np

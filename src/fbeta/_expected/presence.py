@@ -1,4 +1,4 @@
-"""Sets that may be empty (docs/math.md, "Presence").
+"""Sets that may be empty (docs/math-sets.md).
 
 A set has a positive with some chance, its presence, and given that its items are independent. The
 best selection that is not empty is then as before, so all that is left is whether to make it.

@@ -1,4 +1,4 @@
-"""Choosing a set rule by cross-validation over labelled cases (docs/math.md, "Presence")."""
+"""Choosing a set rule by cross-validation over labelled cases (docs/math-sets.md)."""
 
 from collections.abc import Iterator, Sequence
 

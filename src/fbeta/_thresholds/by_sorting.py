@@ -1,7 +1,7 @@
 """A shared threshold, where the mean score is no sum of fixed steps, or not every item is free.
 
 That is so if sets are left out of the mean, or if each has limits. All the items are sorted, and
-the mean is followed from one to the next (docs/math.md, "Thresholds").
+the mean is followed from one to the next (docs/math-sets.md).
 """
 
 from typing import NamedTuple

@@ -28,8 +28,8 @@ class Rule:
         An item is positive when ``score >= threshold``; ``inf`` selects nothing. One a label
         under ``average="macro"``. None for exclusive classes, "stacked" and "expected".
     scale, offset : ndarray of shape (n_classes,) or None
-        For exclusive classes: an item gets the class with the highest ``scale * p - offset``, where
-        `p` is calibrated under "plugin". None under "expected".
+        For exclusive classes: an item gets the class with the highest ``scale * p - offset``. None if
+        the rule decides each set.
     tuning_score : float
         The score on the tuning rows. It is optimistic: `evaluate` gives the score on new ones.
     precision, recall : float or ndarray

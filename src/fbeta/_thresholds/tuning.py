@@ -109,6 +109,11 @@ def _as_rule(task: LabelledTask, found: Thresholds, labels: Labels) -> Rule:
 
 
 def _stacked_rule(task: LabelledTask) -> Rule:
+    if task.average == "binary":
+        raise ValueError(
+            f"{argument('method', 'stacked')} needs a matrix with a column a label, and "
+            f"{argument('average')} to say how they are averaged"
+        )
     found = stacked_cuts(task)
     if found.probabilities is None:
         return deciding_rule(task, found.calibration)

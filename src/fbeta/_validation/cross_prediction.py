@@ -7,7 +7,7 @@ import numpy as np
 
 from fbeta._base.types import Data
 from fbeta._calibration.calibration import Calibration
-from fbeta._calibration.classes import calibrated_classes, class_probabilities
+from fbeta._calibration.classes import calibrate_classes, calibrated_classes, class_probabilities
 from fbeta._calibration.fit import fit_curves
 from fbeta._expected.deciding import best_decision
 from fbeta._input.checks import check_finite
@@ -15,7 +15,6 @@ from fbeta._input.classes import Classes
 from fbeta._input.task import LabelledTask
 from fbeta._thresholds.rule import Rule
 from fbeta._thresholds.rules.applying import predict_task
-from fbeta._thresholds.rules.blank import calibrate_as_given
 from fbeta._thresholds.tuning import best_rule
 from fbeta._uncertainty.units import with_safe_squares
 from fbeta._validation.long_vectors import cross_tune_long, is_long_vector
@@ -75,7 +74,7 @@ def decided(task: LabelledTask) -> Data:
 def learn_calibration(task: LabelledTask) -> Calibration:
     """That of "decide_calibrated"."""
     if task.classes is not None:
-        return calibrate_as_given(task, task.classes)
+        return _calibrate_as_given(task, task.classes)
     # Columns are labels if the user averages over them, or stores few. Pixels share one curve.
     are_labels = task.average != "binary" or not task.values.is_complete
     by_column = len(task.values.shape) == 2 and are_labels
@@ -83,3 +82,12 @@ def learn_calibration(task: LabelledTask) -> Calibration:
     return Calibration(
         fit.method, task.logits, task.values.columns if by_column else None, fit.curves
     )
+
+
+def _calibrate_as_given(task: LabelledTask, classes: Classes) -> Calibration:
+    """A calibration of exclusive classes in the user's order, which is the rule's."""
+    order = classes.as_given
+    scores = task.values.dense().take(order, classes.axis)
+    positions = task.truth.values.holding(order.argsort()[task.truth.values.array])
+    as_given = replace(task.with_values(scores), truth=replace(task.truth, values=positions))
+    return calibrate_classes(as_given, classes)

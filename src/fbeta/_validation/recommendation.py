@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from fbeta._objectives.objective import Objective
+from fbeta._validation.approaches import DESCRIPTIONS
 
 _LEVEL = 0.05
 # A simpler approach is recommended unless the best is ahead by more than this.
@@ -24,7 +25,7 @@ def recommend(
     objective: Objective,
     *,
     trust_raw: bool,
-    descriptions: dict[str, str],
+    descriptions: dict[str, str] = DESCRIPTIONS,
 ) -> Recommendation:
     """Choose among `scores`, simplest first. Without `trust_raw`, `decide` is ruled out."""
     if len(scores) == 1:

@@ -1,6 +1,6 @@
 """The micro average of exclusive classes, which is accuracy unless a background is left out.
 
-An item gets its likeliest counted class or the background (docs/math.md, "Class averages").
+An item gets its likeliest counted class or the background (docs/math-sets.md).
 """
 
 import numpy as np

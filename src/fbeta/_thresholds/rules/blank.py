@@ -3,9 +3,6 @@
 import math
 from dataclasses import replace
 
-from fbeta._calibration.calibration import Calibration
-from fbeta._calibration.classes import calibrate_classes
-from fbeta._input.classes import Classes
 from fbeta._input.score_range import range_of
 from fbeta._input.task import LabelledTask
 from fbeta._thresholds.rule import Rule
@@ -44,12 +41,3 @@ def with_limits(rule: Rule, task: LabelledTask) -> Rule:
         return rule
     least, most = task.item_limits
     return replace(rule, min_items=least, max_items=most, _steps=Steps(SetLayout.of(task)))
-
-
-def calibrate_as_given(task: LabelledTask, classes: Classes) -> Calibration:
-    """A calibration of exclusive classes in the user's order, which is the rule's."""
-    order = classes.as_given
-    scores = task.values.dense().take(order, classes.axis)
-    positions = task.truth.values.holding(order.argsort()[task.truth.values.array])
-    as_given = replace(task.with_values(scores), truth=replace(task.truth, values=positions))
-    return calibrate_classes(as_given, classes)
