@@ -32,7 +32,7 @@ def test_a_list_of_tensors_is_stacked():
 
 
 def test_tensors_that_numpy_cannot_see_are_refused():
-    with pytest.raises(TypeError, match=r"on the device meta; pass proba.cpu\(\)"):
+    with pytest.raises(TypeError, match="on the device meta, which holds no values"):
         fbeta.decide(torch.empty(3, device="meta"))
     with pytest.raises(TypeError, match=r"pass proba.to_dense\(\)"):
         fbeta.decide(torch.tensor(P).to_sparse())

@@ -56,7 +56,7 @@ def test_duplicate_sparse_entries_are_summed_in_a_copy():
         (pl.Series([0.5, None]), {}, r"proba\[1\] is nan"),
         ([0.5j], {}, "must hold numbers"),
         (np.ma.array([0.5], mask=[True]), {}, "masked"),
-        (torch.empty(2, device="meta"), {}, r"proba.cpu\(\)"),
+        (torch.empty(2, device="meta"), {}, "holds no values"),
         ([[0.5], [0.1, 0.2]], {}, "differ in length"),
         ([[0.5, 0.5]], {}, r"average='macro'.*the positive one's column"),
         ([0.5], {"average": "macro"}, "needs a matrix"),

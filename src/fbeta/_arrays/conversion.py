@@ -173,10 +173,11 @@ def _with_lists_stacked(column: Array, name: str) -> Array:
 
 
 def _from_tensor(tensor: Data, name: str) -> Array:
-    if tensor.device.type != "cpu":
-        raise TypeError(f"{name} is on the device {tensor.device}; pass {name}.cpu()")
+    if tensor.is_meta:
+        raise TypeError(f"{name} is on the device meta, which holds no values")
     if tensor.layout != sys.modules["torch"].strided:
         raise TypeError(f"{name} is a sparse tensor; pass {name}.to_dense()")
+    tensor = tensor.detach().cpu()  # Before any widening, so that fewer bytes travel.
     in_numpy = str(tensor.dtype) in ("torch.float16", "torch.float32", "torch.float64")
     if tensor.is_floating_point() and not in_numpy:
         tensor = tensor.float()

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from fbeta._arrays.devices import beside
 from fbeta._arrays.names import Names, known_columns
 from fbeta._backends.backend import Backend
 from fbeta._backends.choice import open_array
@@ -84,7 +85,7 @@ class Calibration:
         array([0.5 , 0.82])
         """
         if isinstance(scores, Real) or getattr(scores, "shape", None) == ():
-            return float(self.predict(np.reshape(scores, 1))[0])
+            return float(self.predict([scores])[0])
         values = open_array(scores, "scores").in_memory("a calibration")
         check_scores(values, self.logits)
         if self._score_range:
@@ -92,13 +93,13 @@ class Calibration:
         if self.lower_is_positive:
             values = turn(values, probabilities=not self.logits)
         if self.class_axis is not None:
-            return self._predict_classes(values)
+            return beside(scores, self._predict_classes(values))
         known = self._fitted_columns(values)
         if self._stack:
             proba = stacked_probabilities(self._curves, self._stack, values, known)
         else:
             proba = sigmoid(self._curves.log_odds(values.items, values.for_each_column(known)))
-        return values.from_items(proba)
+        return beside(scores, values.from_items(proba))
 
     def to_dict(self) -> dict[str, Any]:
         """The JSON that `save` writes, as a dict. `fbeta.load` takes it too.

@@ -6,6 +6,7 @@ from dataclasses import replace
 from fbeta._base.types import Axis, Data
 from fbeta._expected.deciding import best_decision
 from fbeta._expected.decision import Decision
+from fbeta._expected.on_device import decision_beside
 from fbeta._input.arguments import Arguments
 from fbeta._input.cases import labels_of
 from fbeta._input.parsing import parse_probabilities
@@ -104,8 +105,9 @@ def decide(
     task, cases = parse_probabilities(proba, Arguments.among(locals()))
     decision = best_decision(task)
     if cases is None:
-        return decision
+        return decision_beside(proba, decision)
     labels = decision.labels
     if labels is not None:
         labels = labels_of(cases, class_axis).unpad(labels)
-    return replace(decision, selected=cases.unpad(decision.selected), labels=labels)
+    decision = replace(decision, selected=cases.unpad(decision.selected), labels=labels)
+    return decision_beside(proba, decision)

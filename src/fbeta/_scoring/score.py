@@ -1,9 +1,11 @@
 """`score` and `set_scores`."""
 
 from collections.abc import Hashable
+from typing import cast
 
 import numpy as np
 
+from fbeta._arrays.devices import beside
 from fbeta._base.types import Axis, Data, Floats, Metric
 from fbeta._input.arguments import Arguments
 from fbeta._input.parsing import parse_predictions
@@ -127,4 +129,5 @@ def set_scores(
     (task,) = parse_predictions(y_true, Arguments.among(locals()), y_pred=y_pred)
     counts = count_predictions(task)
     scores = set_scores_of(counts, task.objective)
-    return np.where(task.objective.is_left_out(counts.confusion), np.nan, scores)
+    scores = np.where(task.objective.is_left_out(counts.confusion), np.nan, scores)
+    return cast(Floats, beside(y_pred, scores))

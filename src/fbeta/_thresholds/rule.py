@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from fbeta._arrays.devices import beside
 from fbeta._arrays.names import Names
 from fbeta._base.messages import listing
 from fbeta._base.types import Data, Floats
@@ -115,7 +116,7 @@ class Rule:
         >>> fbeta.tune(["ok", "fraud"], [0.2, 0.6], pos_label="fraud").predict(0.9)
         'fraud'
         """
-        return predict(self, scores, by)
+        return beside(scores, predict(self, scores, by))
 
     def to_dict(self) -> dict[str, Any]:
         """The JSON that `save` writes, to keep in a model's metadata. `load` takes it.
