@@ -21,6 +21,9 @@ def public_objects(module):
             yield f"{module.__name__}.{name}", value
 
 
+PUBLIC = [*public_objects(fbeta), *public_objects(fbeta.torch)]
+
+
 def describe_parameters(name, function):
     """A line a parameter, so that a new keyword adds a line and changes none."""
     yield name
@@ -32,7 +35,7 @@ def describe_parameters(name, function):
 
 
 def describe_library():
-    for name, value in public_objects(fbeta):
+    for name, value in PUBLIC:
         if dataclasses.is_dataclass(value):  # Results are read, not constructed.
             fields = [field.name for field in dataclasses.fields(value)]
             yield from (f"{name}.{field}" for field in fields if not field.startswith("_"))
@@ -67,4 +70,4 @@ def test_the_interface_is_the_pinned_one():
 
 
 def test_every_public_name_has_an_example():
-    assert [name for name, value in public_objects(fbeta) if ">>>" not in value.__doc__] == []
+    assert [name for name, value in PUBLIC if ">>>" not in value.__doc__] == []

@@ -60,3 +60,8 @@ def test_what_a_tensor_cannot_hold_is_refused():
         Apply("rule.json")
     with pytest.raises(TypeError, match="takes a tensor"):
         Decide()([0.5])
+
+
+def test_a_star_import_leaves_the_real_torch_alone():
+    assert "torch" not in fbeta.__all__
+    assert fbeta.torch.Decide is Decide

@@ -17,6 +17,12 @@ from fbeta._moved import keep_old_pickles_loading as _keep_old_pickles_loading
 __version__ = "0.1.0"
 
 # The names in __init__.pyi are imported on first use: scikit-learn alone takes seconds to load.
-__getattr__, __dir__, __all__ = _lazy_loader.attach_stub(__name__, __file__)
+__getattr__, _, __all__ = _lazy_loader.attach_stub(__name__, __file__)
 __getattr__ = _postponing_forks()(__getattr__)
+# `fbeta.torch` needs an extra, and a star import must not hide the real torch behind it.
+__all__.remove("torch")
 _keep_old_pickles_loading()
+
+
+def __dir__() -> list[str]:
+    return list(__all__)

@@ -1,4 +1,5 @@
 from . import bounds, optimize
+from . import torch as torch
 from ._calibration.calibrate import calibrate
 from ._calibration.calibration import Calibration
 from ._calibration.prior import adjust_prior, estimate_prevalence

@@ -18,6 +18,16 @@ COMMANDS, CALLS, PICKLES = (
 for call, recorded in CALLS["named classes"].items():
     if call.startswith(("tune", "plugin", "auto")):
         recorded["result"]["class_axis"] = -1
+# A corrected result: "plugin" took the probabilities of exclusive classes at their word.
+EVALUATIONS_OF_CLASSES = [COMMANDS["classes"]["evaluate classes.csv --average macro"]["printed"]]
+for name in ("classes", "named classes", "classes by key", "classes in images"):
+    for call, recorded in CALLS[name].items():
+        if call.startswith("plugin"):
+            recorded["result"] = {key: recorded["result"][key] for key in ("labels", "class_axis")}
+        elif call.startswith("evaluate"):
+            EVALUATIONS_OF_CLASSES.append(recorded["result"])
+for evaluation in EVALUATIONS_OF_CLASSES:
+    del evaluation["held_out"]["plugin"], evaluation["reason"]
 # A new warning: this rule was tuned on logits, and the file holds probabilities.
 COMMANDS["saved files"]["apply rule-1-classes.json arrays.npz -o classes.npy"]["warnings"] = 1
 
