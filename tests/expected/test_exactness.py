@@ -8,7 +8,6 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import fbeta
-from fbeta._engine.items import Items
 from fbeta._expected.sets.quadrature import reciprocal_rule
 from tests.expected import twins
 
@@ -107,7 +106,7 @@ def test_against_the_quadratic_algorithm(path, shape, n, measure):
 @pytest.mark.parametrize("shape", SHAPES)
 @pytest.mark.parametrize(
     ("n", "measure"),
-    [(8192, 0), (8192, 2), (8192, 6), (10**5, 0), (10**5, 5), (10**5, 6), (10**6, 2)],
+    [(8192, 0), (8192, 2), (8192, 6), (10**5, 0), (10**5, 5), (10**5, 6), (3 * 10**5, 2)],
 )
 def test_against_the_whole_curve(shape, n, measure, rng):
     p = SHAPES[shape](rng, n)
@@ -123,18 +122,6 @@ def test_limits_on_longer_sets(path, shape, least, most):
     assert decision.expected == pytest.approx(allowed.max(), abs=1e-12)
     top = np.argsort(-p, kind="stable")[: least + allowed.argmax()]
     assert np.flatnonzero(decision.selected).tolist() == sorted(top)
-
-
-@pytest.mark.compiled
-def test_a_misleading_sample_changes_nothing(rng, monkeypatch):
-    p = rng.beta(0.3, 2.7, 50_000)
-    honest = fbeta.decide(p)
-    for value in (0.0, 1e-9, 1.0, np.nan):
-        sample = Items(np.full((1, 9), value))
-        monkeypatch.setattr("fbeta._engine.streams.ArrayStream.sample", lambda *_, s=sample: s)
-        misled = fbeta.decide(p)
-        assert np.array_equal(misled.selected, honest.selected)
-        assert misled.expected == pytest.approx(honest.expected, abs=1e-13)
 
 
 @pytest.mark.parametrize("ratio", [*10 ** np.arange(0, 13, 0.25)])

@@ -67,6 +67,19 @@ def test_state_is_bounded_and_the_loss_is_small(rng):
     assert 0 <= fbeta.tune(y, s).tuning_score - rule.tuning_score <= rule.max_loss < 1e-4
 
 
+@pytest.mark.compiled
+@pytest.mark.parametrize("scale", SCALES)
+def test_a_full_tally_loses_no_weight_and_parts_no_cell(monkeypatch, scale, rng):
+    monkeypatch.setattr("fbeta._thresholds.tally._CELLS", 300)
+    monkeypatch.setattr("fbeta._thresholds.tally._FEWEST_CELLS", 300)
+    p = rng.random(6000)
+    y, s, w = rng.random(6000) < p, scale(p), rng.integers(0, 3, 6000)
+    (sketch,) = tally_of(y, s, w, batches=6)._settled()
+    inside = (sketch.cells[:, :1] <= s) & (s <= sketch.cells[:, 1:2])
+    assert np.all(inside.sum(axis=0)[w > 0] == 1)
+    assert np.array_equal(sketch.cells[:, 2:], inside @ np.column_stack([w * y, w * ~y]))
+
+
 def test_columns_are_matched_by_name_and_adding_changes_neither():
     y, s = (
         pd.DataFrame({"a": [1, 0], "b": [0, 1]}),

@@ -127,10 +127,10 @@ def narrow(stream: Stream, amounts: Amounts, sets: Sequence[Narrowing]) -> None:
             sets[row].absorb(split, buckets)
 
 
-def room_for_items(stream: Stream) -> int:
+def room_for_items(stream: Stream, share: float = 1 / 32) -> int:
     """How many items of each set may be kept between passes."""
     count, size = stream.shape
-    return min(max(size // 32, 1 << 15), _MOST_KEPT // max(count, 1))
+    return min(max(int(size * share), 1 << 15), _MOST_KEPT // max(count, 1))
 
 
 def merge_buckets(first: list[Buckets], second: list[Buckets]) -> list[Buckets]:

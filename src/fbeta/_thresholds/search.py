@@ -25,7 +25,7 @@ from fbeta._thresholds.cuts.best import (
 from fbeta._thresholds.cuts.goals import Goal
 from fbeta._thresholds.cuts.histogram import count_into, grids_for, sum_into
 from fbeta._thresholds.cuts.long_pruning import prune_long
-from fbeta._thresholds.cuts.pruning import NONE_ABOVE, Pruned, prune
+from fbeta._thresholds.cuts.pruning import Pruned, prune_medium
 from fbeta._thresholds.cuts.totals import amounts_of, positives_of
 
 # Fewer items are sorted, so that a small call need not wait a second for Numba to start.
@@ -110,7 +110,7 @@ def _pruned(
     if not stream.is_medium:
         return prune_long(stream, pos_label, objective, missed)
     scores, truth = stream.read().arrays
-    pruned = prune(scores, positives_of(truth, pos_label), missed, NONE_ABOVE, objective)
+    pruned = prune_medium(scores, positives_of(truth, pos_label), missed, objective)
     return pruned, distinct_labels(truth)
 
 

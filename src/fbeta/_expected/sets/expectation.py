@@ -25,6 +25,7 @@ _BELOW_ONE = 1 - 2.0**-53
 _LN2 = math.log(2)
 _TAYLOR = tuple(1 / math.factorial(m) for m in range(13, 0, -1))
 _STEPS_WITHOUT_DRIFT = 32
+_NEGLIGIBLE = 300.0  # A larger exponent could lead to subnormal numbers, which are slow.
 
 
 @subkernel
@@ -64,9 +65,9 @@ def score_edges(
         nodes = rules[tile]
         t = load(nodes, 0, 0.0) * (1 / least)
         weight = load(nodes, LANES, 0.0) * (1 / least)
-        z, u = _decay(b * t)
+        z, u = decay(b * t)
         u = minimum(u, _BELOW_ONE)  # So that no factor is 0.
-        _, v = _decay(t)
+        v = u if b == 1 else decay(t)[1]
 
         # Two products, so that neither waits for its last step.
         product = second = spread(1.0)
@@ -98,7 +99,7 @@ def score_edges(
                 factor -= factor * v
                 steps -= 1
             else:
-                factor = weight * _decay(size * t + log_small)[0]
+                factor = weight * decay(minimum(size * t + log_small, _NEGLIGIBLE))[0]
                 steps = _STEPS_WITHOUT_DRIFT
             before = work[SCORES, edge] if tile > rule else 0.0
             work[SCORES, edge] = before + total(factor * hits)
@@ -159,9 +160,9 @@ def best_edge(work: Floats, distinct: int, of_nothing: float) -> tuple[int, floa
 
 
 @subkernel
-def _decay(x: Lanes) -> tuple[Lanes, Lanes]:
-    """exp(-x) and 1 - exp(-x), each to the last digit or two."""
-    x = minimum(x, 300.0)
+def decay(x: Lanes) -> tuple[Lanes, Lanes]:
+    """exp(-x) and 1 - exp(-x), each to the last digit or two, for x up to 700."""
+    x = minimum(x, 700.0)
     # exp(-x) = 2 ** twos * exp(r), with r small enough for Taylor's series.
     twos = rounded(x * (-1 / _LN2))
     r = twos * -_LN2 - x

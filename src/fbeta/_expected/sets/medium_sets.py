@@ -3,17 +3,19 @@
 import numpy as np
 
 from fbeta._base.types import Array, Bools, Floats, Ints
+from fbeta._engine.jit import bare_kernel
+from fbeta._engine.lanes import AHEAD, LANES, load, maximum, prefetch, spread, store, total, where
 from fbeta._engine.memory import as_floats
 from fbeta._expected.criterion import Criterion
-from fbeta._expected.probabilities import as_probabilities
 from fbeta._expected.sets.band_kernels import HIGH, UNSETTLED, decide_rows
-from fbeta._expected.sets.expectation import COUNT, WORK_ROWS
+from fbeta._expected.sets.expectation import COUNT, WORK_ROWS, decay
 from fbeta._expected.sets.quadrature import ladder
 from fbeta._expected.sets.survey import BLOCK, NO_SUMS, SMALL, SUMS_SHAPE
 from fbeta._input.checks import BadValueError
 
 _MOST_LARGE = int(1 / SMALL) + 8
 _POOLED_SHARE = 16
+_HOPELESS = 700.0  # Odds of exp(-700) count as none.
 
 
 def decide_medium(rows: Array, criterion: Criterion, selected: Bools) -> Floats:
@@ -49,9 +51,24 @@ def kernel_probabilities(values: Array, criterion: Criterion) -> Floats:
     """Probabilities that a kernel has yet to check and clip. Only logits are copied."""
     if not criterion.logits:
         return as_floats(values)
-    if not np.isfinite(values).all():
+    p = np.empty(values.shape)
+    if not _sigmoid(as_floats(values).reshape(-1), p.reshape(-1)):
         raise BadValueError
-    return as_floats(as_probabilities(values, logits=True))
+    return as_floats(p)
+
+
+@bare_kernel
+def _sigmoid(logits: Floats, p: Floats) -> bool:
+    """Write the probabilities, and say whether all the logits are finite."""
+    zeros = spread(0.0)
+    for at in range(0, len(logits), LANES):
+        prefetch(logits, at + AHEAD)
+        x = load(logits, at, 0.0)
+        zeros += x * 0.0
+        size = maximum(x, 0.0 - x)
+        odds = where(size < _HOPELESS, decay(size)[0], 0.0)
+        store(p, at, where(x > 0.0, 1.0, odds) / (1.0 + odds))
+    return total(zeros) == 0
 
 
 def workspace(size: int) -> tuple[Floats, Floats, Ints]:

@@ -17,6 +17,8 @@ from fbeta._expected.sets.short_sets import decide_short
 
 # Up to this size, sorting a set takes less time than finding its band without.
 _LONGEST_SORTED = 400
+# Beyond this size, a plain product over the items would lose too many digits.
+_LONGEST_PRODUCT = 1 << 13
 _OUTCOMES = len(Outcomes._fields)
 
 
@@ -29,7 +31,7 @@ def _mark(criterion: Criterion, stream: ArrayStream, selected: Bools) -> Floats:
     """By the band where that settles a set, as it nearly always does."""
     size = stream.shape[1]
     least, most = criterion.item_limits.within(size)
-    if stream.is_short and (size <= _LONGEST_SORTED or least > 1 or most < size):
+    if _can_be_sorted(stream) and (size <= _LONGEST_SORTED or least > 1 or most < size):
         return decide_short(stream.items.values, criterion, selected)
     if stream.is_medium:
         outcomes = decide_medium(stream.items.values, criterion, selected)[:_OUTCOMES]
@@ -48,8 +50,12 @@ def _mark(criterion: Criterion, stream: ArrayStream, selected: Bools) -> Floats:
 
 def _mark_any(criterion: Criterion, stream: ArrayStream, selected: Bools) -> Floats:
     """By the slower methods, which settle every set and refuse a bad value."""
-    if stream.is_short:
+    if _can_be_sorted(stream):
         return decide_short(stream.items.values, criterion, selected)
     top = cut_long(criterion, stream)
     mark_long(stream, top, selected)
     return top.outcomes
+
+
+def _can_be_sorted(stream: ArrayStream) -> bool:
+    return stream.is_short and stream.shape[1] <= _LONGEST_PRODUCT

@@ -19,6 +19,7 @@ from fbeta._thresholds.cuts.totals import Totals, amounts_of
 
 # The ratio of recall to false-positive rate up to which a cut does no better than chance.
 NO_LIFT = 1.1
+_LONGEST_PLAIN_SUM = 1 << 9  # Longer ones could drift by more than a tie allows.
 
 
 class Cuts(NamedTuple):
@@ -56,8 +57,9 @@ def sort_rows(chunk: Items, pos_label: Hashable) -> SortedRows:
     if chunk.weights is None:
         return SortedRows(order, ordered.values, _running_counts(ordered.truth, pos_label))
     amounts = amounts_of(pos_label, ordered)
-    if rows == 1:  # It may be long enough for plain sums to drift.
-        return SortedRows(order, ordered.values, Totals(running_sums(amounts[0])[None]))
+    if size > _LONGEST_PLAIN_SUM:
+        sums = np.stack([running_sums(row) for row in amounts])
+        return SortedRows(order, ordered.values, Totals(sums))
     sums = np.zeros((rows, size + 1, amounts.shape[-1]))
     np.cumsum(amounts, axis=1, out=sums[:, 1:])
     return SortedRows(order, ordered.values, Totals(sums))

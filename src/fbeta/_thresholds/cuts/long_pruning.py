@@ -6,7 +6,7 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from fbeta._base.arithmetic import TIE, ratio
+from fbeta._base.arithmetic import TIE
 from fbeta._base.types import Array, Bools, Floats, Ints
 from fbeta._engine.items import Items
 from fbeta._engine.lanes import WORD
@@ -19,7 +19,7 @@ from fbeta._objectives.overlap import Overlap
 from fbeta._thresholds.cuts.goals import Goal
 from fbeta._thresholds.cuts.histogram import sampled_scores
 from fbeta._thresholds.cuts.pruning import Pruned, prune
-from fbeta._thresholds.cuts.pruning_kernels import count_long, keep_long
+from fbeta._thresholds.cuts.pruning_kernels import MOST_BUCKETS, count_long, keep_long, least_area
 from fbeta._thresholds.cuts.totals import positives_of
 
 _OUTLIERS = 200  # One sampled score in so many may lie above the buckets.
@@ -78,7 +78,7 @@ def prune_long(
         return None
     counts, labels = stream.reduce(partial(_count_chunk, pos_label, grids), _add_counts)
     spans = [_open_span(*each, objective) for each in zip(counts, missed, strict=True)]
-    if max(span.size for span in spans) > room_for_items(stream):
+    if max(span.size for span in spans) > room_for_items(stream, share=1 / 8):
         return None
     by_chunk = stream.reduce(partial(_keep_chunk, pos_label, grids, spans), list.__add__)
     sets = zip(spans, missed, *by_chunk, strict=True)
@@ -127,7 +127,7 @@ def _open_span(counts: Ints, missed: float, objective: Overlap) -> _Span:
         size=int(cells[first : last + 1].sum()),
         above=sums[first],
         whole=sums[-1],
-        least_area=float(ratio(tp[:-1] @ cells[:, 0], tp[-1] * fp[-1], 0.5)),
+        least_area=least_area(tp[:-1] @ cells[:, 0], cells[:, 1] @ cells[:, 0], tp[-1] * fp[-1]),
     )
 
 
@@ -152,7 +152,14 @@ def _finish(kept: list[_Kept], span: _Span, missed: float, objective: Overlap) -
     positive = np.concatenate([part.positive for part in kept])[None]
     negatives, positives = span.whole[:, None]
     elsewhere = missed + positives - np.count_nonzero(positive)
-    found = prune(scores, read_only(positive), elsewhere, span.above, objective)
+    found = prune(
+        scores,
+        read_only(positive),
+        elsewhere,
+        span.above,
+        objective,
+        room=2 * span.size + MOST_BUCKETS,
+    )
     return found._replace(
         lower=np.maximum(found.lower, max(part.below for part in kept)),
         positives=positives,

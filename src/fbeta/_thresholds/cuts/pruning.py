@@ -13,7 +13,7 @@ from fbeta._objectives.overlap import Overlap
 from fbeta._thresholds.cuts.best import NO_LIFT, Cuts
 from fbeta._thresholds.cuts.pruning_kernels import MOST_BUCKETS, prune_rows
 
-NONE_ABOVE = np.zeros(2)
+_NONE_ABOVE = np.zeros(2)
 _ROOM = 1 << 17  # A set that keeps many more items than this is better narrowed.
 
 
@@ -59,16 +59,22 @@ class Pruned(NamedTuple):
         return is_unsettled.nonzero()[0]
 
 
+def prune_medium(rows: Array, positive: Bools, missed: Floats, objective: Overlap) -> Pruned:
+    """The best cut of each row, which is a whole set but for the positives that were `missed`."""
+    size = rows.shape[1]
+    return prune(rows, positive, missed, _NONE_ABOVE, objective, min(3 * size, _ROOM + size // 4))
+
+
 def prune(
-    rows: Array, positive: Bools, elsewhere: Floats, above: Floats, objective: Overlap
+    rows: Array, positive: Bools, elsewhere: Floats, above: Floats, objective: Overlap, room: int
 ) -> Pruned:
     """Each row's best cut, if its set has so many positives `elsewhere`.
 
-    `above` counts the negatives and the positives that score higher than the row's items.
+    `above` counts the negatives and the positives that score higher than the row's items. A row
+    that would keep more than `room` items at once is left unsettled.
     """
     scores = as_floats(rows)
     count, size = scores.shape
-    room = min(3 * size, _ROOM + size // 4)
     results = np.empty((len(Pruned._fields), count))
     prune_rows(
         scores,

@@ -33,13 +33,14 @@ from fbeta._engine.lanes import (
     where,
 )
 
-# The rows of the results. AREA is a lower bound on the area under the ROC curve, or -1 for a row
-# that is left to another method: its scores are not finite, or resist even buckets.
+# The rows of the results. AREA is about the least area that the ROC curve could have, or -1 for a
+# row that is left to another method: its scores are not finite, or resist even buckets.
 UPPER, LOWER, TP, FP, POSITIVES, NEGATIVES, IS_CONSTANT, AREA = range(8)
 MOST_BUCKETS = 1 << 11
 # The columns of the stack.
 _START, _STOP, _TP, _FP = range(4)
 _LOWEST = -sys.float_info.max
+_FEW_TIED = 0.05
 _FEW_ITEMS = 48  # So few are each compared with all the others.
 
 
@@ -101,9 +102,9 @@ def prune_rows(
                     area = 0.5
             else:
                 buckets = _count_buckets(scores, labels, low, high, codes, counts)
-                best, pairs = _best_edge(counts, buckets, tp, fp, slope, offset, best)
+                best, pairs, tied = _best_edge(counts, buckets, tp, fp, slope, offset, best)
                 if is_whole:
-                    area = pairs / (positives * (size - positives)) if 0 < positives < size else 0.5
+                    area = least_area(pairs, tied, 1.0 * positives * (size - positives))
                 if buckets == 0 or waiting + buckets > len(stack):
                     area = -1.0
                     break
@@ -256,16 +257,25 @@ def _count_buckets(
 @subkernel
 def _best_edge(
     counts: Ints, buckets: int, tp: int, fp: int, slope: float, offset: float, best: float
-) -> tuple[float, float]:
-    """The best score at a bucket's end, and the pairs that the buckets put in the right order."""
-    pairs = 0.0
+) -> tuple[float, float, float]:
+    """The best score at a bucket's end; and the pairs in the right order, and in one bucket."""
+    pairs = tied = 0
     for bucket in range(buckets):
         pairs += tp * counts[bucket, 0]
+        tied += counts[bucket, 1] * counts[bucket, 0]
         fp += counts[bucket, 0]
         tp += counts[bucket, 1]
         score = tp / (slope * tp + fp + offset) if tp else 0.0
         best = score if score > best else best
-    return best, pairs
+    return best, 1.0 * pairs, 1.0 * tied
+
+
+@bare_kernel
+def least_area(ordered: float, tied: float, pairs: float) -> float:
+    """From the `pairs` of a positive and a negative. Those in one bucket count half, while few."""
+    if pairs == 0:
+        return 0.5
+    return ordered / pairs + (tied / pairs if tied < _FEW_TIED * pairs else _FEW_TIED) / 2
 
 
 @subkernel

@@ -1,0 +1,62 @@
+"""Pruned thresholds of many labels and of long sets, against sorting."""
+
+import numpy as np
+import pytest
+
+import fbeta
+from fbeta._arrays.precision import FLOAT64
+from fbeta._thresholds.cuts.decimals import readable_thresholds
+from tests.thresholds import twins
+from tests.thresholds.test_exactness import RESCALINGS
+
+pytestmark = [pytest.mark.compiled, pytest.mark.filterwarnings("ignore:the scores are all equal")]
+
+
+def check_columns(y, scores, beta):
+    rule = fbeta.tune(y, scores, average="macro", beta=beta)
+    best = [twins.best_by_sorting(*pair, beta=beta) for pair in zip(y.T, scores.T, strict=True)]
+    lowest_selected, values = np.transpose(best)
+    assert rule.tuning_score == pytest.approx(values.mean(), abs=1e-14)
+    assert np.array_equal(rule.predict(scores), scores >= lowest_selected)
+    return rule
+
+
+@pytest.mark.parametrize("rescaling", [*RESCALINGS, "one octave each"])
+@pytest.mark.parametrize("beta", [1, 0.001, 30])
+def test_many_labels(rescaling, beta, rng):
+    p = rng.beta(0.3, 2.7, (2000, 20))
+    y = rng.random(p.shape) < p
+    rescale = RESCALINGS.get(rescaling, lambda p: np.exp2(p.argsort().argsort() / 20 - 1000))
+    check_columns(y, rescale(p.ravel()).reshape(p.shape), beta)
+
+
+@pytest.mark.parametrize("rescaling", RESCALINGS)
+def test_long_sets_get_the_threshold_that_medium_ones_do(rescaling, rng, monkeypatch):
+    p = rng.beta(0.3, 2.7, (60_000, 2))
+    y = rng.random(p.shape) < p
+    scores = RESCALINGS[rescaling](p.ravel()).reshape(p.shape)
+    medium = fbeta.tune(y, scores, average="macro")
+    monkeypatch.setattr("fbeta._engine.streams.LONGEST_MEDIUM_SET", 0)
+    monkeypatch.setattr("fbeta._engine.streams.CHUNK_ITEMS", 1 << 15)
+    assert check_columns(y, scores, 1) == medium
+
+
+@pytest.mark.parametrize("longest", [0, 1 << 21])
+def test_reversed_and_bad_scores_are_still_named(longest, rng, monkeypatch):
+    monkeypatch.setattr("fbeta._engine.streams.LONGEST_MEDIUM_SET", longest)
+    p = rng.beta(0.3, 2.7, (40_000, 3))
+    y = rng.random(p.shape) < p
+    p[:, 1] = 1 - p[:, 1]
+    with pytest.warns(UserWarning, match=r"wrong way for 1 of 3 labels \(1\)"):
+        fbeta.tune(y, p, average="macro")
+    p[39_998, 2] = -np.inf
+    with pytest.raises(ValueError, match=r"scores\[39998, 2\] is -inf"):
+        fbeta.tune(y, p, average="macro")
+
+
+def test_one_gap_gets_the_decimal_that_it_would_among_many(rng):
+    lower = rng.normal(size=3000) * 10 ** rng.uniform(-8, 8, 3000)
+    lower[::2] = lower[::2].round(2)
+    upper = lower + rng.choice([0.01, 0.1, 1, np.pi], 3000) * 10.0 ** rng.integers(-6, 6, 3000)
+    each = [readable_thresholds(*gap, FLOAT64)[0] for gap in np.c_[lower, upper][..., None]]
+    assert each == readable_thresholds(lower, upper, FLOAT64).tolist()
