@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import fbeta
-from fbeta._arrays.precision import FLOAT64
+from fbeta._arrays.precision import format_of_dtype
 from fbeta._thresholds.cuts.decimals import readable_thresholds
 from tests.thresholds import twins
 from tests.thresholds.test_exactness import RESCALINGS
@@ -54,9 +54,11 @@ def test_reversed_and_bad_scores_are_still_named(longest, rng, monkeypatch):
         fbeta.tune(y, p, average="macro")
 
 
-def test_one_gap_gets_the_decimal_that_it_would_among_many(rng):
+@pytest.mark.parametrize("dtype", [np.float64, np.float32])
+def test_one_gap_gets_the_decimal_that_it_would_among_many(dtype, rng):
+    precision = format_of_dtype(np.dtype(dtype))
     lower = rng.normal(size=3000) * 10 ** rng.uniform(-8, 8, 3000)
     lower[::2] = lower[::2].round(2)
     upper = lower + rng.choice([0.01, 0.1, 1, np.pi], 3000) * 10.0 ** rng.integers(-6, 6, 3000)
-    each = [readable_thresholds(*gap, FLOAT64)[0] for gap in np.c_[lower, upper][..., None]]
-    assert each == readable_thresholds(lower, upper, FLOAT64).tolist()
+    each = [readable_thresholds(*gap, precision)[0] for gap in np.c_[lower, upper][..., None]]
+    assert each == readable_thresholds(lower, upper, precision).tolist()

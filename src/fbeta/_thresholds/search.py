@@ -101,11 +101,16 @@ def _cut_sets(
     return Cuts(*table), labels
 
 
+def is_worth_pruning(stream: Stream) -> bool:
+    """Whether these sets have neither too few items nor too many."""
+    count, size = stream.shape
+    return count * size >= _FEWEST_PRUNED and size <= _LONGEST_PRUNED
+
+
 def _pruned(
     stream: Stream, pos_label: Hashable, objective: Overlap, missed: Floats
 ) -> tuple[Pruned, frozenset[Any]] | None:
-    count, size = stream.shape
-    if count * size < _FEWEST_PRUNED or size > _LONGEST_PRUNED:
+    if not is_worth_pruning(stream):
         return None
     if not stream.is_medium:
         return prune_long(stream, pos_label, objective, missed)

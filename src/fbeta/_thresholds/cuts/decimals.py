@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from fbeta._arrays.precision import FLOAT64, FloatFormat
+from fbeta._arrays.precision import FloatFormat
 from fbeta._base.types import Floats
 
 _EXACT_POWERS = 22  # 10 ** 22 is the last power of ten that float64 holds exactly.
@@ -18,8 +18,8 @@ def readable_thresholds(lower: Floats, upper: Floats, precision: FloatFormat) ->
     round a Python float before comparing. Where the gap holds no other float, or has no end, it
     is the first float from `upper` on.
     """
-    if len(lower) == 1 and precision == FLOAT64:
-        threshold = _in_plain_gap(float(lower[0]), float(upper[0]))
+    if len(lower) == 1:
+        threshold = _in_plain_gap(float(lower[0]), float(upper[0]), precision)
         if threshold is not None:
             return np.array([threshold])
     with np.errstate(all="ignore"):
@@ -42,11 +42,12 @@ def readable_thresholds(lower: Floats, upper: Floats, precision: FloatFormat) ->
     return thresholds + 0.0  # No negative zero.
 
 
-def _in_plain_gap(lower: float, upper: float) -> float | None:
+def _in_plain_gap(lower: float, upper: float, precision: FloatFormat) -> float | None:
     """The same for one gap of an ordinary width, in a thirtieth of the time that arrays take."""
     middle = lower / 2 + upper / 2
     reach = upper / 4 - lower / 4
-    if not 1e-12 * max(abs(middle), 1) < reach < 1e12:
+    # Too wide for rounding to the scores' precision to carry the threshold out of it.
+    if not max(8 * precision.epsilon, 1e-12) * max(abs(middle), 1) < reach < 1e12:
         return None
     exponent = math.floor(math.log10(2 * reach))
     for power in (exponent + 1, exponent):
