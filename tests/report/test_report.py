@@ -13,6 +13,7 @@ import fbeta
 from fbeta._input.arguments import Arguments
 from fbeta._report import findings
 from fbeta._report.page import render
+from fbeta._validation.recommendation import Recommendation
 
 
 class Page(HTMLParser):
@@ -90,6 +91,36 @@ def test_exclusive_classes_have_no_threshold(rng):
     text, found, _ = report(y, p, average="macro", class_axis=1, classes=list("abc"))
     assert "Threshold" not in text
     assert {row.name: row.positives for row in found.labels} == {c: sum(y == c) for c in "abc"}
+
+
+def test_cases_are_shown_from_the_best_to_the_worst(rng):
+    y, p = draw(rng, (9, 3, 4, 5))
+    y = np.where(rng.random(y.shape) < 0.1, 255, y)
+    sets = {"axis": (1, 2, 3), "ignore_index": 255}
+    text, found, _ = report(y, p / 2, **sets)
+    masks = [p / 2 >= 0.5, found.rule.predict(p / 2)]
+    plain, tuned = (fbeta.set_scores(y, mask, zero_division=0, **sets) for mask in masks)
+    order = np.argsort(tuned - plain)[[8, 4, 0]]
+    assert [case.name for case in found.gallery.cases] == [f"Case {row}" for row in order]
+    for case, row in zip(found.gallery.cases, order, strict=True):
+        at = int(case.place.removesuffix(" of 3")) - 1
+        differences = (masks[0][row] != masks[1][row]).sum(axis=(1, 2))
+        assert differences[at] == differences.max()
+        pictures = [np.where(y == 255, -1, y)[row, at], *(mask[row, at] for mask in masks)]
+        assert np.array_equal([panel.picture for panel in case.panels], pictures)
+        assert [panel.score for panel in case.panels[1:]] == pytest.approx([plain[row], tuned[row]])
+    assert text.count("data:image/png") == 9
+
+
+@pytest.mark.parametrize("approach", ["top_k", "stacked", "expected", "decide_calibrated"])
+def test_rules_without_a_threshold_of_their_own(rng, monkeypatch, approach):
+    verdict = Recommendation(approach, "Because.", decisive=True)
+    monkeypatch.setattr("fbeta._validation.evaluate.recommend", lambda *_, **__: verdict)
+    y, p = draw(rng, (40, 3))
+    text, found, evaluation = report(y, p, average="samples")
+    scores = fbeta.set_scores(y, evaluation.rule.predict(p), average="macro", zero_division=0)
+    assert {row.name: row.score for row in found.labels} == dict(zip("012", scores, strict=True))
+    assert not re.search(r"None|\binf\b|nan", " ".join(Page(text).texts))
 
 
 def test_a_long_curve_is_drawn_with_few_points_and_its_best(rng):

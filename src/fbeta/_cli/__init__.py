@@ -36,7 +36,7 @@ def _fbeta(
     """Exact thresholds and exact decisions for F1, F-beta, Dice and Jaccard.
 
     Files may be CSV, TSV, Parquet, JSON Lines, xlsx, npy, npz or label:score lines, also gzipped;
-    "-" is standard input or output.
+    "-" is standard input or output. A folder of cases may hold npy, npz, NIfTI or PNG files.
 
     \b
     Example:

@@ -2,16 +2,21 @@
 
 from collections.abc import Sized
 from dataclasses import replace
+from functools import partial
 from typing import TYPE_CHECKING, Annotated
 
-from typer import Argument
+from typer import Argument, Option
 
 from fbeta._cli import flags
 from fbeta._cli.direction import check_saved_direction
 from fbeta._cli.saving import load_document
 from fbeta._cli.summary import Summary
+from fbeta._files.options import ReadOptions
 
 if TYPE_CHECKING:
+    from fbeta._base.types import Array
+    from fbeta._files.cases.folder import Case
+    from fbeta._files.output.decisions import Output
     from fbeta._thresholds.rule import Rule
 
 
@@ -19,8 +24,10 @@ def apply(
     rule: Annotated[str, Argument(metavar="RULE", help="A file from fbeta tune -o.")],
     file: flags.File,
     *,
-    output: flags.Decided = None,
-    lists: flags.Lists = False,
+    writing: flags.OutputFlags,
+    by: Annotated[
+        str | None, Option(metavar="COL", help="For a rule that decides each set: its keys.")
+    ] = None,
     lower_is_positive: flags.LowerIsPositive = False,
     reading: flags.FileFlags,
 ) -> Summary:
@@ -30,42 +37,99 @@ def apply(
     Examples:
       fbeta apply rule.json new.csv -o decided.csv
       fbeta apply rule.json test.parquet --lists -o submission.csv
+      fbeta apply rule.json probabilities/ -o masks/
     """
-    from fbeta._files.assemble.saved import predict
-    from fbeta._files.output.decisions import Output, write_decision
-    from fbeta._files.reading import read_scores
+    from fbeta._files.cases.listing import holds_cases
     from fbeta._thresholds.rule import Rule
 
-    target = Output.checked(output, lists, reading.list_separator, [rule, file])
+    is_folder = holds_cases(file)
+    target = None
+    if is_folder:
+        writing.check_for_cases()
+    else:
+        target = writing.checked(reading, [rule, file])
     saved = load_document(rule, Rule, file)
     check_saved_direction(rule, saved.lower_is_positive, lower_is_positive)
-    labels = _saved_labels(saved)
-    positive = None if saved.labels == (0, 1) else str(saved.labels[-1])
     logits = saved._score_range is not None and saved._score_range.declared
-    options = flags.read_options(
-        file, reading, saved_labels=labels, pos_label=positive, logits=logits
-    )
-    data = read_scores(options)
-
-    if saved.threshold is None:  # Exclusive classes.
-        decision = predict(saved.predict, data, labels)
-        count = int(decision.size)
-        done = ("Classified", f"{count:,}")
+    options = flags.read_options(file, reading, by=by, like=writing.like, logits=logits)
+    if is_folder:
+        count, items = _apply_to_cases(saved, options, writing.output)
     else:
-        decision = predict(replace(saved, labels=(False, True)).predict, data, labels)
-        count = int(decision.sum())
-        done = ("Selected", f"{count:,} of {data.values.size:,}")
-    if target:
-        write_decision(data, decision, target)
+        count, items = _apply_to_file(saved, options, target)
+
+    done = ("Selected", f"{count:,} of {items:,}")
+    if saved.class_axis is not None:
+        done = ("Classified", f"{count:,}")
     summary = Summary({"threshold": saved.threshold, "selected_count": count})
-    summary.add_table([done, ("Written", output or "nothing; say where with -o")])
+    summary.add_table([done, ("Written", writing.output or "nothing; say where with -o")])
     return summary
 
 
+def _apply_to_file(rule: "Rule", options: ReadOptions, target: "Output | None") -> tuple[int, int]:
+    """How many items were selected or classified, and of how many scores."""
+    from fbeta._files.assemble.saved import predict
+    from fbeta._files.output.decisions import write_decision
+    from fbeta._files.reading import read_scores
+
+    labels = _saved_labels(rule)
+    positive = None if rule.labels == (0, 1) else str(rule.labels[-1])
+    options = replace(_with_sets_of(rule, options), saved_labels=labels, pos_label=positive)
+    data = read_scores(options)
+    if rule.class_axis is None:
+        rule = replace(rule, labels=(False, True))
+    decision = predict(partial(rule.predict, by=data.sets.get("by")), data, labels)
+    if target:
+        write_decision(data, decision, target)
+    return int(decision.sum() if rule.class_axis is None else decision.size), data.values.size
+
+
+def _with_sets_of(rule: "Rule", options: ReadOptions) -> ReadOptions:
+    """The options that read the file into the sets that the rule was tuned on."""
+    layout = rule._steps.layout
+    if layout is None:  # Each item or row is judged alone, whatever its key.
+        return replace(options, by=None)
+    if layout.item_axes is None:
+        if options.by is None:
+            raise ValueError("this rule decides each set's items together: name its keys with --by")
+        return options
+    if layout.ndim != 2:
+        return options
+    if options.by is None:
+        return replace(options, average="samples")
+    return replace(options, groups_are_rows=True)
+
+
 def _saved_labels(rule: "Rule") -> tuple[str, ...]:
-    """The labels that the file must have. One threshold for all of them asks for none."""
-    if rule.threshold is None:
+    """The labels that the file must have. A rule that treats them all alike asks for none."""
+    if rule.class_axis is not None:
         return tuple(map(str, rule.columns or rule.labels))
-    if isinstance(rule.threshold, Sized):
-        return tuple(map(str, rule.columns or ()))
-    return ()
+    if rule.threshold is not None and not isinstance(rule.threshold, Sized):
+        return ()
+    calibration = rule._steps.calibration
+    return tuple(map(str, rule.columns or (calibration and calibration.columns) or ()))
+
+
+def _apply_to_cases(rule: "Rule", options: ReadOptions, output: str | None) -> tuple[int, int]:
+    """As `_apply_to_file`."""
+    import numpy as np
+
+    from fbeta._cli.cases import predict_cases
+    from fbeta._files.cases.opening import open_scores
+
+    options = replace(options, class_axis=rule.class_axis)
+    folder = open_scores(options, finds_classes=False)
+    are_numbers = all(type(label) is int for label in rule.labels)
+    if not are_numbers:  # A mask cannot hold names.
+        labels = (False, True) if rule.class_axis is None else tuple(range(len(rule.labels)))
+        rule = replace(rule, labels=labels)
+
+    def apply_to(case: "Case") -> tuple["Array", tuple[int, int]]:
+        scores = case.read_scores()
+        mask = rule.predict(scores)
+        count = mask.size
+        if rule.class_axis is None:
+            count = np.count_nonzero(mask == rule.labels[1])
+        return mask, (count, scores.size)
+
+    count, items = np.sum(predict_cases(folder, apply_to, output, "Applying"), axis=0).tolist()
+    return count, items

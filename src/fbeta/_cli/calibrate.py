@@ -1,28 +1,35 @@
 """`fbeta calibrate`."""
 
 from dataclasses import replace
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
 
-from fbeta._cli.direction import turned
-from fbeta._cli.flags import File, FileFlags, Logits, LowerIsPositive, TruthFlags, read_options
+from fbeta._cli import flags
+from fbeta._cli.direction import refuse_direction, turned
 from fbeta._cli.saving import check_document, save_document
 from fbeta._cli.summary import Summary
 from fbeta._files.feedback import step
 
+if TYPE_CHECKING:
+    from fbeta._calibration.calibration import Calibration
+    from fbeta._files.assemble.dataset import Dataset
+
 
 def calibrate(
-    file: File,
+    file: flags.File,
     *,
     output: Annotated[
         str, Option("-o", "--output", metavar="OUT", help="Where to save the calibration.")
     ],
-    method: Annotated[str, Option(metavar="NAME", help="platt, isotonic or auto.")] = "auto",
-    logits: Logits = False,
-    lower_is_positive: LowerIsPositive = False,
-    truth: TruthFlags,
-    reading: FileFlags,
+    method: Annotated[
+        str, Option(metavar="NAME", help="platt, isotonic, auto, or stacked for many labels.")
+    ] = "auto",
+    logits: flags.Logits = False,
+    lower_is_positive: flags.LowerIsPositive = False,
+    exclusive: flags.ClassFlags,
+    truth: flags.TruthFlags,
+    reading: flags.FileFlags,
 ) -> Summary:
     """Learn to turn scores into honest probabilities.
 
@@ -31,27 +38,43 @@ def calibrate(
       fbeta calibrate validation.csv -o calibration.json
       fbeta decide new.csv --calibration calibration.json
     """
-    from fbeta._calibration.calibrate import calibrate
     from fbeta._files.assemble.streamed import sample_rows
+    from fbeta._files.cases.gathering import sample_pixels
+    from fbeta._files.cases.listing import holds_cases
+    from fbeta._files.cases.opening import open_labelled
     from fbeta._files.reading import read_labelled
 
     check_document(output, [file, truth.truth])
-    data = read_labelled(
-        read_options(file, truth, reading, probabilities=not logits, logits=logits)
+    options = flags.read_options(
+        file, exclusive, truth, reading, probabilities=not logits, logits=logits
     )
-    data = sample_rows(data, "calibrated on")
-    if lower_is_positive:
-        data = turned(data, probabilities=not logits)
-    weighting = {k: v for k, v in data.weighting.items() if k != "missed_positives"}
-    with step("Calibrating"):
-        calibration = calibrate(data.truth, data.values, method=method, logits=logits, **weighting)
+    if holds_cases(file):
+        refuse_direction(lower_is_positive)
+        folder = open_labelled(options)
+        data = sample_pixels(folder)
+        calibration = replace(_fit(data, method, logits), class_axis=folder.axes.class_axis)
+    else:
+        data = sample_rows(read_labelled(options), "calibrated on")
+        if lower_is_positive:
+            data = turned(data, probabilities=not logits)
+        calibration = replace(_fit(data, method, logits), pos_label=truth.pos_label)
     if lower_is_positive:
         calibration = replace(calibration, lower_is_positive=True, _score_range=None)
     labels = None if data.labels is None else tuple(data.labels)
     if labels:
         calibration = replace(calibration, columns=labels)
-    save_document(replace(calibration, pos_label=truth.pos_label), output)
+    save_document(calibration, output)
     summary = Summary({"method": calibration.method, "logits": logits, "columns": labels})
     rows = [("Method", calibration.method), ("Rows", f"{data.rows:,}"), ("Saved", output)]
     summary.add_table(rows)
     return summary
+
+
+def _fit(data: "Dataset", method: str, logits: bool) -> "Calibration":
+    from fbeta._calibration.calibrate import calibrate
+
+    keywords = {name: value for name, value in data.weighting.items() if name != "missed_positives"}
+    if "class_axis" in data.sets:
+        keywords |= {name: data.sets.get(name) for name in ("class_axis", "classes")}
+    with step("Calibrating"):
+        return calibrate(data.truth, data.values, method=method, logits=logits, **keywords)

@@ -1,34 +1,50 @@
 """`fbeta decide`."""
 
+from contextlib import suppress
 from dataclasses import replace
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any, NamedTuple
 
 from typer import Option
 
 from fbeta._cli import flags
-from fbeta._cli.direction import check_saved_direction, turned
+from fbeta._cli.direction import check_saved_direction, refuse_direction, turned
 from fbeta._cli.running import computing, read_while_starting
 from fbeta._cli.saving import load_document
 from fbeta._cli.summary import Summary
 from fbeta._files.options import ReadOptions
 
 if TYPE_CHECKING:
+    from fbeta._base.types import Array, Bools, Data, Ints
+    from fbeta._calibration.calibration import Calibration
     from fbeta._expected.decision import Decision
     from fbeta._files.assemble.dataset import Dataset
+    from fbeta._files.cases.folder import Case
+
+
+class _Outcome(NamedTuple):
+    """What is printed of a decision. For a folder, each case counts as one set."""
+
+    expected: float
+    exact: bool
+    items: int
+    set_keys: "Data"
+    set_expected: "Data"
+    set_counts: "Data"
 
 
 def decide(
     file: flags.File,
     *,
-    output: flags.Decided = None,
-    lists: flags.Lists = False,
+    writing: flags.OutputFlags,
     calibration: Annotated[
         str | None, Option(metavar="FILE", help="First apply this file from fbeta calibrate.")
     ] = None,
-    min_items: Annotated[int, Option(metavar="N", help="Select at least N of each set.")] = 0,
-    max_items: Annotated[
-        int | None, Option(metavar="N", help="Select at most N of each set.")
+    presence: Annotated[
+        str | None,
+        Option(metavar="HOW", help="A set's chance of any positive: peak, a number or a column."),
     ] = None,
+    min_items: flags.MinItems = 0,
+    max_items: flags.MaxItems = None,
     logits: flags.Logits = False,
     lower_is_positive: flags.LowerIsPositive = False,
     measure: flags.MeasureFlags,
@@ -43,91 +59,194 @@ def decide(
     Examples:
       fbeta decide probabilities.csv -o decided.csv
       fbeta decide baskets.csv --by order --zero-division 1 --lists -o submission.csv
+      fbeta decide probabilities/ --presence peak --zero-division 1 -o masks/
     """
-    from fbeta._files.assemble.sets import require_sets
-    from fbeta._files.output.decisions import Output, write_decision
+    from fbeta._files.cases.listing import holds_cases
 
-    target = Output.checked(output, lists, reading.list_separator, [file, calibration])
     options = flags.read_options(
-        file, sets, exclusive, reading, probabilities=not logits, logits=logits
+        file, sets, exclusive, reading, like=writing.like, probabilities=not logits, logits=logits
     )
-    if calibration is None:
-        data = _read(options)
-        if lower_is_positive:
-            data = turned(data, probabilities=not logits)
-    else:
-        data = _read_calibrated(options, calibration, lower_is_positive)
-        logits = False
-    require_sets(data)
+    keywords = measure.with_none_label(reading.none_label).keywords | {
+        "min_items": min_items,
+        "max_items": max_items,
+        "none_label": reading.none_label is not None,
+        "presence": _plain_presence(presence),
+        "logits": logits and calibration is None,
+        "threads": threads,
+    }
+    if keywords["presence"] is None:
+        options = replace(options, presence=presence)
+    saved = None
+    if calibration is not None:
+        saved = _load_calibration(calibration, options, lower_is_positive)
+        options = _as_calibration_takes(options, saved)
 
-    from fbeta._expected.decide import decide
+    if holds_cases(file):
+        refuse_direction(lower_is_positive)
+        writing.check_for_cases()
+        outcome = _decide_cases(options, saved, keywords, writing.output)
+        return _summarise(outcome, measure.name, "Cases", writing.output)
 
-    with computing("Deciding"):
-        decision = decide(
-            data.values,
-            **measure.keywords,
-            **data.sets,
-            min_items=min_items,
-            max_items=max_items,
-            logits=logits,
-            threads=threads,
-        )
+    from fbeta._files.output.decisions import write_decision
+
+    target = writing.checked(reading, [file, calibration, options.presence])
+    data = _read(options, saved, lower_is_positive)
+    if target and target.none_label is not None:
+        _check_lists_are_sets(data, options)
+    decision = _decide(data, keywords)
     if target:
-        chosen = decision.selected if decision.labels is None else decision.labels
-        write_decision(data, chosen, target)
-    return _summarise(decision, data, measure.name, output)
+        write_decision(data, _chosen(decision), target, _says_none(decision, data))
+    outcome = _Outcome(
+        expected=decision.expected,
+        exact=decision.exact,
+        items=data.values.size,
+        set_keys=data.name_sets(decision.set_keys),
+        set_expected=decision.set_expected,
+        set_counts=decision.set_counts,
+    )
+    summary = _summarise(outcome, measure.name, "Sets", writing.output)
+    summary.fields["set_none"] = decision.set_none
+    return summary
 
 
-def _read(options: ReadOptions) -> "Dataset":
-    from fbeta._files.layout.plan import plan_scores
+def _plain_presence(text: str | None) -> str | float | None:
+    """The value of --presence, unless it names a column or an array."""
+    if text is None or text == "peak":
+        return text
+    with suppress(ValueError):
+        return float(text)
+    return None
 
-    return read_while_starting(plan_scores(options), "fbeta._expected.decide")
 
-
-def _read_calibrated(options: ReadOptions, name: str, lower_is_positive: bool) -> "Dataset":
-    """The scores, read as the calibration in the file `name` takes them, and calibrated."""
+def _load_calibration(name: str, options: ReadOptions, lower_is_positive: bool) -> "Calibration":
     from fbeta._calibration.calibration import Calibration
-    from fbeta._files.assemble.saved import predict
 
     calibration = load_document(name, Calibration, options.file)
     check_saved_direction(name, calibration.lower_is_positive, lower_is_positive)
     if options.logits and not calibration.logits:
         raise ValueError(f"{name} takes probabilities, so leave out --logits")
-    labels = tuple(map(str, calibration.columns or ()))
-    options = replace(
+    return calibration
+
+
+def _as_calibration_takes(options: ReadOptions, calibration: "Calibration") -> ReadOptions:
+    return replace(
         options,
-        saved_labels=labels,
+        saved_labels=tuple(map(str, calibration.columns or ())),
         pos_label=calibration.pos_label,
         probabilities=not calibration.logits,
         logits=calibration.logits,
     )
-    data = _read(options)
-    return replace(data, values=predict(calibration.predict, data, labels))
 
 
-def _summarise(decision: "Decision", data: "Dataset", measure: str, output: str | None) -> Summary:
-    selected = int(decision.set_counts.sum())
-    sets = len(decision.set_keys)
+def _chosen(decision: "Decision") -> "Data":
+    return decision.selected if decision.labels is None else decision.labels
+
+
+def _read(
+    options: ReadOptions, calibration: "Calibration | None", lower_is_positive: bool
+) -> "Dataset":
+    from fbeta._files.assemble.saved import predict
+    from fbeta._files.assemble.sets import require_sets
+    from fbeta._files.layout.plan import plan_scores
+
+    data = read_while_starting(plan_scores(options), "fbeta._expected.decide")
+    if calibration is not None:
+        data = replace(data, values=predict(calibration.predict, data, options.saved_labels))
+    elif lower_is_positive:
+        data = turned(data, probabilities=options.probabilities)
+    require_sets(data)
+    return data
+
+
+def _decide(data: "Dataset", keywords: dict[str, Any]) -> "Decision":
+    from fbeta._expected.decide import decide
+
+    if data.presence is not None:
+        keywords = keywords | {"presence": data.presence}
+    with computing("Deciding"):
+        return decide(data.values, **keywords, **data.sets)
+
+
+def _check_lists_are_sets(data: "Dataset", options: ReadOptions) -> None:
+    """Whether to say "nothing" is decided for a set, and written in a list."""
+    from fbeta._files.assemble.sets import lists_are_sets
+
+    if not lists_are_sets(data, options):
+        raise ValueError(
+            "with --none-label, each list must be one set: pass --average samples, or --by with "
+            "the column that the lists are for"
+        )
+
+
+def _says_none(decision: "Decision", data: "Dataset") -> "Bools | None":
+    """For each row of the values."""
+    if decision.set_none is None or "by" not in data.sets:
+        return decision.set_none
+    codes: Ints = data.sets["by"]
+    return decision.set_none[codes]
+
+
+def _decide_cases(
+    options: ReadOptions,
+    calibration: "Calibration | None",
+    keywords: dict[str, Any],
+    output: str | None,
+) -> _Outcome:
+    import numpy as np
+
+    from fbeta._cli.cases import predict_cases
+    from fbeta._expected.decide import decide
+    from fbeta._files.cases.opening import open_scores
+
+    if calibration is not None and options.class_axis is None:
+        options = replace(options, class_axis=calibration.class_axis)
+    folder = open_scores(options)
+
+    def decide_case(case: "Case") -> tuple["Array", tuple[float, bool, int, int]]:
+        scores = case.read_scores()
+        if calibration is not None:
+            scores = calibration.predict(scores)
+        own: dict[str, Any] = {} if case.presence is None else {"presence": case.read_presence()}
+        decision = decide(scores, **keywords | own, **folder.keywords)
+        count = int(decision.set_counts.sum())
+        return _chosen(decision), (decision.expected, decision.exact, count, scores.size)
+
+    with computing(None):
+        results = predict_cases(folder, decide_case, output, "Deciding")
+    expected, exact, counts, sizes = map(np.array, zip(*results, strict=True))
+    counted = expected[~np.isnan(expected)]
+    return _Outcome(
+        expected=float(counted.mean()) if len(counted) else np.nan,
+        exact=bool(exact.all()),
+        items=int(sizes.sum()),
+        set_keys=[case.name for case in folder.cases],
+        set_expected=expected,
+        set_counts=counts,
+    )
+
+
+def _summarise(outcome: _Outcome, measure: str, sets: str, output: str | None) -> Summary:
+    selected = int(outcome.set_counts.sum())
     summary = Summary(
         {
-            "expected": decision.expected,
-            "exact": decision.exact,
+            "expected": outcome.expected,
+            "exact": outcome.exact,
             "selected_count": selected,
-            "set_keys": data.name_sets(decision.set_keys),
-            "set_expected": decision.set_expected,
-            "set_counts": decision.set_counts,
+            "set_keys": outcome.set_keys,
+            "set_expected": outcome.set_expected,
+            "set_counts": outcome.set_counts,
         }
     )
-    claim = "the best possible" if decision.exact else "the best found"
+    claim = "the best possible" if outcome.exact else "the best found"
     rows = [
         (
             f"Expected {measure}",
-            f"{decision.expected:.4f}  ({claim}, if the probabilities are true)",
+            f"{outcome.expected:.4f}  ({claim}, if the probabilities are true)",
         ),
-        ("Selected", f"{selected:,} of {data.values.size:,}"),
+        ("Selected", f"{selected:,} of {outcome.items:,}"),
     ]
-    if sets > 1:
-        rows.append(("Sets", f"{sets:,}"))
+    if len(outcome.set_counts) > 1:
+        rows.append((sets, f"{len(outcome.set_counts):,}"))
     if output:
         rows.append(("Written", output))
     summary.add_table(rows)

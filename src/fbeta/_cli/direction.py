@@ -41,6 +41,12 @@ def turned_back(rule: "Rule", *, probabilities: bool) -> "Rule":
     return replace(rule, threshold=threshold, lower_is_positive=True, _score_range=None)
 
 
+def refuse_direction(flagged: bool) -> None:
+    """For a folder of cases."""
+    if flagged:
+        raise ValueError("--lower-is-positive does not apply to a folder of cases")
+
+
 def check_saved_direction(name: str, saved: bool, flagged: bool) -> None:
     """A saved file knows its direction: the flag may repeat it, but not contradict it."""
     if flagged and not saved:

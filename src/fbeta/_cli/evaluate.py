@@ -1,24 +1,41 @@
 """`fbeta evaluate`."""
 
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any, NamedTuple
 
 from typer import Option
 
 from fbeta._base.extras import require
 from fbeta._cli import flags
-from fbeta._cli.direction import turned, turned_back
+from fbeta._cli.direction import refuse_direction, turned, turned_back
 from fbeta._cli.running import computing
 from fbeta._cli.saving import check_document, save_document
 from fbeta._cli.summary import Summary, printable, with_interval
 from fbeta._cli.tune import in_users_words, task_of
+from fbeta._files.options import ReadOptions
+
+if TYPE_CHECKING:
+    from fbeta._report.findings import Findings
+    from fbeta._validation.evaluate import Evaluation
 
 _NEXT_STEPS = {
     "default": "nothing; the scores need no tuning",
     "decide": "fbeta decide",
     "decide_calibrated": "fbeta calibrate, and then fbeta decide --calibration",
 }
+_UNPRINTED = ("rule", "_has_classes")
+
+
+class _Request(NamedTuple):
+    """What the flags ask, beside how to read the files."""
+
+    keywords: dict[str, Any]
+    floors: flags.FloorFlags
+    cv: int
+    seed: int
+    output: str | None
+    report: str | None
 
 
 def evaluate(
@@ -31,9 +48,12 @@ def evaluate(
         str | None, Option(metavar="OUT.html", help="Write a page with plots, to send to others.")
     ] = None,
     floors: flags.FloorFlags,
+    min_items: flags.MinItems = 0,
+    max_items: flags.MaxItems = None,
     logits: flags.Logits = False,
     lower_is_positive: flags.LowerIsPositive = False,
     measure: flags.MeasureFlags,
+    ignore_empty: flags.IgnoreEmpty = False,
     sets: flags.SetFlags,
     exclusive: flags.ClassFlags,
     truth: flags.TruthFlags,
@@ -48,73 +68,127 @@ def evaluate(
     Examples:
       fbeta evaluate validation.csv -o rule.json
       fbeta evaluate validation.csv --report report.html
+      fbeta evaluate probabilities/ --truth labels/ --zero-division 1 --report report.html
     """
-    from fbeta._files.assemble.sets import require_sets
-    from fbeta._files.assemble.streamed import sample_rows
-    from fbeta._files.output.destination import check_output, opened
-    from fbeta._files.reading import read_labelled
-    from fbeta._validation.approaches import DESCRIPTIONS
-    from fbeta._validation.evaluate import evaluation_of
+    from fbeta._files.cases.listing import holds_cases
 
     check_document(output, [file, truth.truth])
-    if report and output and Path(report).resolve() == Path(output).resolve():
-        raise ValueError(f"-o and --report are both {report}; give each a file of its own")
     if report:
-        check_output(report, [file, truth.truth])
-        for module in ("jinja2", "matplotlib"):
-            require(module, "plot")
+        _check_report(report, output, [file, truth.truth])
     options = flags.read_options(
         file, sets, exclusive, truth, sampling, reading, probabilities=not logits, logits=logits
     )
+    keywords = measure.with_none_label(reading.none_label).keywords | {
+        "ignore_empty": ignore_empty,
+        "min_items": min_items,
+        "max_items": max_items,
+        "logits": logits,
+    }
+    request = _Request(keywords, floors, cv, random_state, output, report)
+    if holds_cases(file):
+        refuse_direction(lower_is_positive)
+        found = _evaluate_cases(options, request)
+    else:
+        found = _evaluate_file(options, request, lower_is_positive)
+    if output and found.rule:
+        save_document(found.rule, output)
+    return _summarise(found, output, report)
+
+
+def _check_report(report: str, output: str | None, inputs: list[str | None]) -> None:
+    from fbeta._files.output.destination import check_output
+
+    if output and Path(report).resolve() == Path(output).resolve():
+        raise ValueError(f"-o and --report are both {report}; give each a file of its own")
+    check_output(report, inputs)
+    for module in ("jinja2", "matplotlib"):
+        require(module, "plot")
+
+
+def _evaluate_file(
+    options: ReadOptions, request: _Request, lower_is_positive: bool
+) -> "Evaluation":
+    from fbeta._files.assemble.sets import require_sets
+    from fbeta._files.assemble.streamed import sample_rows
+    from fbeta._files.reading import read_labelled
+    from fbeta._input.arguments import Arguments
+    from fbeta._validation.evaluate import evaluation_of
+
     data = sample_rows(read_labelled(options), "evaluated on")
     require_sets(data)
     if lower_is_positive:
-        data = turned(data, probabilities=not logits)
-    keywords: dict[str, Any] = measure.keywords | {"logits": logits}
-    constraints = floors.keywords(data.labels)
+        data = turned(data, probabilities=options.probabilities)
+    constraints = request.floors.keywords(data.labels)
     with computing("Evaluating"):
-        task = task_of(data, keywords | constraints | {"groups": data.groups})
-        found = evaluation_of(task, cv, data.groups, random_state)
-        if output and found.rule is None:
+        task = task_of(data, request.keywords | constraints | {"groups": data.groups})
+        found = evaluation_of(task, request.cv, data.groups, request.seed)
+        if request.output and found.rule is None:
             raise ValueError(
-                f"there is no rule to save as {output}. {found.reason} Leave out -o and go on "
-                f"with {_NEXT_STEPS[found.recommended]}; or, for a rule all the same, fbeta tune -o"
+                f"there is no rule to save as {request.output}. {found.reason} Leave out -o and go "
+                f"on with {_NEXT_STEPS[found.recommended]}; or, for a rule all the same, "
+                "fbeta tune -o"
             )
-        if report:
-            from fbeta._input.arguments import Arguments
+        if request.report:
             from fbeta._report.findings import gather_findings
-            from fbeta._report.page import render
 
             labels = None if data.labels is None else list(data.labels)
-            findings = gather_findings(
-                found, data.truth, data.values, labels, Arguments(**keywords, **data.keywords)
-            )
-            page = render(Path(data.name).name, found, findings, cv)
-            with opened(report) as target:
-                target.write(page.encode(errors="replace"))
-    if output and found.rule:
-        rule = found.rule
-        if lower_is_positive:
-            rule = turned_back(rule, probabilities=not logits)
-        save_document(in_users_words(rule, data), output)
-    summary = Summary(
-        {
-            name: value
-            for name, value in asdict(found).items()
-            if name not in ("rule", "_has_classes")
-        }
-    )
+            arguments = Arguments(**request.keywords, **data.keywords)
+            findings = gather_findings(found, data.truth, data.values, labels, arguments)
+            _write_report(request.report, data.name, found, findings, request.cv)
+    if found.rule is None:
+        return found
+    rule = in_users_words(found.rule, data)
+    if lower_is_positive:
+        rule = turned_back(rule, probabilities=options.probabilities)
+    return replace(found, rule=rule)
+
+
+def _evaluate_cases(options: ReadOptions, request: _Request) -> "Evaluation":
+    from fbeta._cli.cases import case_tasks, in_labels_of
+    from fbeta._files.cases.opening import open_labelled
+    from fbeta._validation.by_case import evaluate_cases
+
+    if request.floors != flags.FloorFlags():
+        raise ValueError("for floors on a folder of cases, use fbeta tune --method empirical")
+    folder = open_labelled(options)
+    with computing(None), case_tasks(folder, request.keywords, "Evaluating") as tasks:
+        found = evaluate_cases(tasks, folder.groups, request.cv, request.seed)
+        if request.report:
+            from fbeta._report.findings import gather_findings_of_cases
+
+            findings = gather_findings_of_cases(found, tasks, [case.name for case in folder.cases])
+            _write_report(request.report, folder.name, found, findings, request.cv)
+    return replace(found, rule=found.rule and in_labels_of(folder, found.rule))
+
+
+def _write_report(
+    report: str, name: str, found: "Evaluation", findings: "Findings", folds: int
+) -> None:
+    from fbeta._files.output.destination import opened
+    from fbeta._report.page import render
+
+    page = render(Path(name).name or name, found, findings, folds)
+    with opened(report) as target:
+        target.write(page.encode(errors="replace"))
+
+
+def _summarise(found: "Evaluation", output: str | None, report: str | None) -> Summary:
+    from fbeta._validation.approaches import descriptions_for
+
+    fields = asdict(replace(found, rule=None))
+    summary = Summary({name: fields[name] for name in fields if name not in _UNPRINTED})
     summary.blocks.append(found.reason)
     if output:
         summary.blocks.append(f"Saved the rule as {output}. Next: fbeta apply")
-    elif found.tune_keywords:
-        summary.blocks.append("Next: the same command with -o rule.json, and then fbeta apply")
-    else:
+    elif found.recommended in _NEXT_STEPS:
         summary.blocks.append(f"Next: {_NEXT_STEPS[found.recommended]}")
+    else:
+        summary.blocks.append("Next: the same command with -o rule.json, and then fbeta apply")
+    descriptions = descriptions_for(found._has_classes)
     summary.add_table(
         [
-            ("Approach", f"Held-out {measure.name}", ""),
-            *((m, with_interval(score), DESCRIPTIONS[m]) for m, score in found.held_out.items()),
+            ("Approach", f"Held-out {found.measure}", ""),
+            *((m, with_interval(score), descriptions[m]) for m, score in found.held_out.items()),
         ]
     )
     if found.precision and found.recall:

@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import asdict, dataclass, replace
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
 
@@ -12,13 +12,17 @@ from fbeta._base.messages import argument, listing
 from fbeta._files.options import Dialect, ReadOptions
 from fbeta._objectives.registry import METRICS, parse_objective
 
+if TYPE_CHECKING:
+    from fbeta._files.output.decisions import Output
+
 
 def _flag(name: str, metavar: str, text: str) -> Any:
     return Option(name, metavar=metavar, help=text)
 
 
 File = Annotated[
-    str, Argument(metavar="FILE", help='A file, a folder or glob of Parquet files, or "-".')
+    str,
+    Argument(metavar="FILE", help='A file, a folder or glob of cases or Parquet files, or "-".'),
 ]
 Json = Annotated[bool, Option("--json", help="Print one JSON object instead of the summary.")]
 Logits = Annotated[
@@ -27,18 +31,64 @@ Logits = Annotated[
 LowerIsPositive = Annotated[
     bool, Option("--lower-is-positive", help="Low scores are the positives, as with distances.")
 ]
-Lists = Annotated[bool, Option("--lists", help="Write each id with a list of its chosen labels.")]
+MinItems = Annotated[int, _flag("--min-items", "N", "Select at least N of each set.")]
+MaxItems = Annotated[int | None, _flag("--max-items", "N", "Select at most N of each set.")]
+IgnoreEmpty = Annotated[
+    bool, Option("--ignore-empty", help="Leave sets with nothing true out of the mean.")
+]
 Beta = Annotated[float, _flag("--beta", "B", "How many times as much recall matters as precision.")]
 Confidence = Annotated[float, _flag("--confidence", "C", "The level of the interval.")]
 Folds = Annotated[int, _flag("--cv", "K", "Folds for the held-out score.")]
 Seed = Annotated[int, _flag("--random-state", "N", "The seed of folds and resamples.")]
 Threads = Annotated[int | None, _flag("--threads", "N", "Threads to use. Default: all cores.")]
-Decided = Annotated[
-    str | None,
-    Option(
-        "-o", "--output", metavar="OUT", help="Write the decision, in the format of its suffix."
-    ),
-]
+
+
+@dataclass(frozen=True)
+class OutputFlags:
+    """Where a decision goes."""
+
+    output: Annotated[
+        str | None,
+        Option(
+            "-o",
+            "--output",
+            metavar="OUT",
+            help="Write the decision, in the format of its suffix; for cases, a folder.",
+        ),
+    ] = None
+    lists: Annotated[
+        bool, Option("--lists", help="Write each id with a list of its chosen labels.")
+    ] = False
+    lists_column: Annotated[
+        str | None, _flag("--lists-column", "NAME", "The name of the column of lists.")
+    ] = None
+    like: Annotated[
+        str | None,
+        _flag("--like", "FOLDER", "Write masks with the format, geometry and palette of these."),
+    ] = None
+
+    def checked(self, reading: "FileFlags", inputs: list[str | None]) -> "Output | None":
+        """For one file; refused before any work if it cannot be written."""
+        from fbeta._files.output.decisions import Output
+
+        if self.lists_column is not None and not (self.lists and self.lists_column.strip()):
+            raise ValueError("--lists-column takes a name for the column that --lists writes")
+        if self.output is None:
+            if self.lists:
+                raise ValueError("--lists is a way to write the decision: say where with -o")
+            return None
+        target = Output(
+            self.output, self.lists, reading.list_separator, self.lists_column, reading.none_label
+        )
+        target.check(inputs)
+        return target
+
+    def check_for_cases(self) -> None:
+        """Refuse what does not suit a folder of masks."""
+        if self.lists or self.lists_column is not None:
+            raise ValueError("--lists is a table, but each case of a folder gets a mask")
+        if self.like is not None and self.output is None:
+            raise ValueError("--like is a way to write the masks: say where with -o")
 
 
 @dataclass(frozen=True)
@@ -55,7 +105,9 @@ class MeasureFlags:
     zero_division: Annotated[
         str | None,
         _flag(
-            "--zero-division", "Z", "The score of nothing on nothing. Default: 0, with a warning."
+            "--zero-division",
+            "Z",
+            "The score of nothing on nothing; nan leaves it out. Default: 0, with a warning.",
         ),
     ] = None
 
@@ -74,6 +126,12 @@ class MeasureFlags:
             raise ValueError("--costs is a measure of its own, so leave out --metric and --beta")
         metric = self.metric if self.costs is None else _parse_costs(self.costs)
         return {"beta": self.beta, "metric": metric, "zero_division": empty}
+
+    def with_none_label(self, text: str | None) -> "MeasureFlags":
+        """Where "nothing" is a label, it is right to predict nothing for an empty truth."""
+        if text is None or self.zero_division is not None:
+            return self
+        return replace(self, zero_division="1")
 
 
 @dataclass(frozen=True)
@@ -130,13 +188,16 @@ class TruthFlags:
     """Where the truth is."""
 
     truth: Annotated[
-        str | None, _flag("--truth", "FILE", "The truth, if it is in another file.")
+        str | None, _flag("--truth", "FILE", "The truth, if it is in another file or folder.")
     ] = None
     label: Annotated[
         list[str] | None, _flag("--label", "COL", "The truth's column; repeat it, or use a *.")
     ] = None
     pos_label: Annotated[
         str | None, _flag("--pos-label", "LABEL", "The positive label, unless it is 1 or yes.")
+    ] = None
+    ignore_index: Annotated[
+        str | None, _flag("--ignore-index", "LABEL", "Skip the items with this truth, such as 255.")
     ] = None
     sample_weight: Annotated[
         str | None, _flag("--sample-weight", "COL", "The column of weights.")
@@ -157,7 +218,8 @@ class SampleFlags:
         float, _flag("--missed-positives", "N", "Positives that are in neither file.")
     ] = 0
     groups: Annotated[
-        str | None, _flag("--groups", "COL", "Rows that stay together in folds and resamples.")
+        str | None,
+        _flag("--groups", "COL", "Rows that stay together in folds; for cases, a regex on names."),
     ] = None
 
 
@@ -190,6 +252,13 @@ class FileFlags:
     list_separator: Annotated[
         str | None, _flag("--list-separator", "CHAR", "What separates the labels in a list.")
     ] = None
+    none_label: Annotated[
+        str | None, _flag("--none-label", "TEXT", "In a list, this stands for no labels at all.")
+    ] = None
+    array_order: Annotated[
+        str | None,
+        _flag("--array-order", "ORDER", "How arrays hold NIfTI's voxels: xyz, zyx, ras or sar."),
+    ] = None
     scheduler: Annotated[
         str | None, _flag("--scheduler", "ADDRESS", "Read and compute on this Dask cluster.")
     ] = None
@@ -203,6 +272,8 @@ def read_options(file: str, *groups: Any, **fields: Any) -> ReadOptions:
     dialect = _checked_dialect(Dialect(**of_dialect))
     for name in ("score", "label", "id"):
         fields[name] = tuple(fields.get(name, ()))
+    if (none := fields.get("none_label")) is not None and (not none or none != none.strip()):
+        raise ValueError(f"--none-label takes a word such as None, not {none!r}")
     if "classes" in fields:
         fields["classes"] = tuple(name.strip() for name in fields["classes"].split(","))
     if "axis" in fields:

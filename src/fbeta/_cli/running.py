@@ -8,7 +8,7 @@ import threading
 import warnings
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import fields, is_dataclass
 from importlib import import_module
 from typing import TYPE_CHECKING, Any, NoReturn
@@ -40,6 +40,7 @@ def as_command(function: Callable[..., Summary]) -> Callable[..., None]:
     }
 
     def command(json: bool, **flags: Any) -> None:
+        written = [flags.get(name) for name in ("output", "report")]
         for name, group in groups.items():
             flags[name] = group(**{field.name: flags.pop(field.name) for field in fields(group)})
         with clean_exit(), addressing_a_shell():
@@ -49,7 +50,7 @@ def as_command(function: Callable[..., Summary]) -> Callable[..., None]:
             with _progress(), _notes() as notes, _short_warnings(), _cluster(scheduler):
                 summary = function(**flags)
             text = summary.as_json(notes) if json else summary.as_text(notes)
-            if any(_is_standard_output(flags.get(name)) for name in ("output", "report")):
+            if any(map(_is_standard_output, written)):
                 _print_aside(text)
             else:
                 _print(text)
@@ -93,8 +94,11 @@ def _load_kernels(module: str) -> None:
 
 
 @contextmanager
-def computing(description: str) -> Iterator[None]:
-    """Work that may call kernels. The first time, it has to wait for them, and says so."""
+def computing(description: str | None) -> Iterator[None]:
+    """Work that may call kernels. The first time, it has to wait for them, and says so.
+
+    Work that shows its own progress has no `description`.
+    """
     from numba.core import event
 
     class Notice(event.Listener):  # type: ignore[misc]
@@ -107,7 +111,8 @@ def computing(description: str) -> Iterator[None]:
         def on_end(self, _: object) -> None:
             pass
 
-    with step(description), event.install_listener("numba:compile", Notice()):
+    bar = nullcontext() if description is None else step(description)
+    with bar, event.install_listener("numba:compile", Notice()):
         yield
 
 

@@ -59,10 +59,15 @@ def printable(text: str) -> str:
 
 
 def _plain(value: Any) -> Any:
-    """JSON has no infinity, which is the threshold that selects nothing: it becomes "inf"."""
+    """JSON has no infinity, which is the threshold that selects nothing: it becomes "inf".
+
+    Nor has it NaN, the score of a set that is left out of the mean: that becomes null.
+    """
     value = value.tolist() if hasattr(value, "tolist") else value
     if isinstance(value, dict):
         return {str(key): _plain(each) for key, each in value.items()}
     if isinstance(value, list | tuple):
         return list(map(_plain, value))
-    return str(value) if isinstance(value, float) and not math.isfinite(value) else value
+    if not isinstance(value, float) or math.isfinite(value):
+        return value
+    return None if math.isnan(value) else str(value)

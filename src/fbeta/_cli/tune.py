@@ -2,15 +2,16 @@
 
 from collections.abc import Sized
 from dataclasses import asdict, replace
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any, NamedTuple
 
 from typer import Option
 
 from fbeta._cli import flags
-from fbeta._cli.direction import turned, turned_back
+from fbeta._cli.direction import refuse_direction, turned, turned_back
 from fbeta._cli.running import computing, read_while_starting
 from fbeta._cli.saving import check_document, save_document
 from fbeta._cli.summary import MOST_ROWS, Summary, printable, with_interval
+from fbeta._files.options import ReadOptions
 
 if TYPE_CHECKING:
     from fbeta._files.assemble.dataset import Dataset
@@ -30,7 +31,20 @@ _PRINTED_FIELDS = (
     "columns",
     "lower_is_positive",
     "certificate",
+    "min_items",
+    "max_items",
 )
+
+
+class _Folds(NamedTuple):
+    cv: int
+    seed: int
+
+
+class _Tuned(NamedTuple):
+    rule: "Rule"
+    held_out: "HeldOut | None"
+    verdict: str | None  # On the floors.
 
 
 def tune(
@@ -40,12 +54,20 @@ def tune(
         str | None, Option("-o", "--output", metavar="OUT", help="Save the rule, as JSON.")
     ] = None,
     method: Annotated[
-        str, Option(metavar="NAME", help="empirical (the exact best here), plugin or auto.")
-    ] = "empirical",
+        str | None,
+        Option(
+            metavar="NAME",
+            help="empirical (the exact best here; the default), plugin, auto, stacked, or expected "
+            "(the default for a folder of cases).",
+        ),
+    ] = None,
     floors: flags.FloorFlags,
+    min_items: flags.MinItems = 0,
+    max_items: flags.MaxItems = None,
     logits: flags.Logits = False,
     lower_is_positive: flags.LowerIsPositive = False,
     measure: flags.MeasureFlags,
+    ignore_empty: flags.IgnoreEmpty = False,
     sets: flags.SetFlags,
     exclusive: flags.ClassFlags,
     truth: flags.TruthFlags,
@@ -61,36 +83,86 @@ def tune(
     Examples:
       fbeta tune validation.csv -o rule.json
       fbeta tune scores.csv --truth truth.csv --average macro --beta 2
+      fbeta tune probabilities/ --truth labels/ --zero-division 1 -o rule.json
     """
-    from fbeta._files.assemble.sets import require_sets
-    from fbeta._files.layout.plan import plan_labelled
+    from fbeta._files.cases.listing import holds_cases
 
     check_document(output, [file, truth.truth])
+    is_folder = holds_cases(file)
+    if method is None:
+        method = "expected" if is_folder else "empirical"
     calibrates = method != "empirical" and not logits
     options = flags.read_options(
         file, sets, exclusive, truth, sampling, reading, probabilities=calibrates, logits=logits
     )
+    keywords = measure.with_none_label(reading.none_label).keywords | {
+        "ignore_empty": ignore_empty,
+        "method": method,
+        "min_items": min_items,
+        "max_items": max_items,
+        "logits": logits,
+        "threads": threads,
+    }
+    if is_folder:
+        refuse_direction(lower_is_positive)
+        tuned = _tune_cases(options, keywords, floors, _Folds(cv, random_state))
+    else:
+        data = _read(options, lower_is_positive)
+        tuned = _tune_dataset(data, keywords, floors, _Folds(cv, random_state))
+    if lower_is_positive:
+        tuned = tuned._replace(rule=turned_back(tuned.rule, probabilities=calibrates))
+    if output:
+        save_document(tuned.rule, output)
+    return _summarise(*tuned, measure.name, output)
+
+
+def _read(options: ReadOptions, lower_is_positive: bool) -> "Dataset":
+    from fbeta._files.assemble.sets import require_sets
+    from fbeta._files.layout.plan import plan_labelled
+
     data = read_while_starting(plan_labelled(options), "fbeta._validation.held_out")
     require_sets(data)
     if lower_is_positive:
-        data = turned(data, probabilities=calibrates)
+        return turned(data, probabilities=options.probabilities)
+    return data
 
+
+def _tune_dataset(
+    data: "Dataset", keywords: dict[str, Any], floors: flags.FloorFlags, folds: _Folds
+) -> _Tuned:
     from fbeta._thresholds.tuning import best_rule
     from fbeta._validation.outlook import verdict_on_floors
 
-    search = {"method": method, "logits": logits, "threads": threads}
-    keywords = measure.keywords | floors.keywords(data.labels) | search
+    keywords = keywords | floors.keywords(data.labels)
     with computing("Tuning"):
-        task = task_of(data, keywords)
+        task = task_of(data, keywords | _groups_for_tuning(data, keywords["method"]))
         rule = best_rule(task)
-        held_out = _cross_validate(data, keywords, cv, random_state)
+        held_out = _cross_validate(data, keywords, *folds)
     verdict = verdict_on_floors(task.floors, rule, held_out and held_out.outlook)
-    if lower_is_positive:
-        rule = turned_back(rule, probabilities=calibrates)
-    rule = in_users_words(rule, data)
-    if output:
-        save_document(rule, output)
-    return _summarise(rule, held_out, verdict, measure.name, output)
+    return _Tuned(in_users_words(rule, data), held_out, verdict)
+
+
+def _groups_for_tuning(data: "Dataset", method: str) -> dict[str, Any]:
+    """Only this method has a cross-validation within it."""
+    return {"groups": data.groups} if method == "expected" else {}
+
+
+def _tune_cases(
+    options: ReadOptions, keywords: dict[str, Any], floors: flags.FloorFlags, folds: _Folds
+) -> _Tuned:
+    from fbeta._cli.cases import case_tasks, in_labels_of
+    from fbeta._files.cases.gathering import gather_cases
+    from fbeta._files.cases.opening import open_labelled
+    from fbeta._validation.by_case import tune_cases
+
+    folder = open_labelled(options)
+    if keywords["method"] != "expected":
+        data = gather_cases(folder, f"--method {keywords['method']}")
+        return _tune_dataset(data, keywords, floors, folds)
+    keywords = keywords | floors.keywords(None)
+    with computing(None), case_tasks(folder, keywords, "Tuning") as tasks:
+        rule, held_out = tune_cases(tasks, folder.groups, *folds)
+    return _Tuned(in_labels_of(folder, rule), held_out, verdict=None)
 
 
 def task_of(data: "Dataset", keywords: dict[str, Any]) -> "LabelledTask":
@@ -119,9 +191,19 @@ def in_users_words(rule: "Rule", data: "Dataset") -> "Rule":
     """The library saw booleans and bare columns; the saved rule should know their names."""
     if data.binary_labels and None not in data.binary_labels:
         rule = replace(rule, labels=tuple(data.binary_labels))
-    if data.labels and isinstance(rule.threshold, Sized):
+    if data.labels and rule.class_axis is None and _tells_labels_apart(rule, data):
         rule = replace(rule, columns=tuple(data.labels))
     return rule
+
+
+def _tells_labels_apart(rule: "Rule", data: "Dataset") -> bool:
+    if rule.threshold is not None:
+        return isinstance(rule.threshold, Sized)
+    if (calibration := rule._steps.calibration) is not None:
+        return calibration._curves.lines is not None
+    set_rule = rule._steps.set_rule
+    has_scaling = set_rule is not None and set_rule.selection.scaling is not None
+    return has_scaling and data.sets.get("average") == "samples"
 
 
 def _summarise(
@@ -139,13 +221,9 @@ def _summarise(
         ),
     ]
     is_per_label = isinstance(rule.precision, Sized)
+    rows += _describe(rule)
     if not is_per_label:
-        comparison = "<=" if rule.lower_is_positive else ">="
-        rows += [
-            ("Threshold", f"{rule.threshold!r}  (select when score {comparison} threshold)"),
-            ("Precision", f"{rule.precision:.4f}"),
-            ("Recall", f"{rule.recall:.4f}"),
-        ]
+        rows += [("Precision", f"{rule.precision:.4f}"), ("Recall", f"{rule.recall:.4f}")]
     if output:
         rows.append(("Saved", output))
     summary.add_table(rows)
@@ -155,6 +233,27 @@ def _summarise(
     if is_per_label:
         _add_label_table(summary, rule)
     return summary
+
+
+def _describe(rule: "Rule") -> list[tuple[str, str]]:
+    """The rows that say how it selects, where the table of labels does not."""
+    rows = []
+    if rule._steps.calibration is not None:
+        rows.append(("Calibration", rule._steps.calibration.method))
+    if rule._steps.set_rule is not None:
+        rows.append(("Rule", "decides each set from its own scores"))
+    elif isinstance(rule.threshold, float):
+        comparison = "<=" if rule.lower_is_positive else ">="
+        rows.append(
+            ("Threshold", f"{rule.threshold!r}  (select when score {comparison} threshold)")
+        )
+    elif isinstance(rule._steps.cuts, float):
+        rows.append(("Cut", f"{rule._steps.cuts:.4f}  (on the calibrated probability)"))
+    if rule.max_items is not None:
+        rows.append(("Items", f"{rule.min_items} to {rule.max_items} of each set"))
+    elif rule.min_items:
+        rows.append(("Items", f"at least {rule.min_items} of each set"))
+    return rows
 
 
 def _add_outlook(summary: Summary, held_out: "HeldOut | None") -> None:
@@ -174,13 +273,17 @@ def _add_label_table(summary: Summary, rule: "Rule") -> None:
         return np.char.mod("%.4f", np.asarray(values)[:MOST_ROWS])
 
     columns: dict[str, Any] = {}
-    if rule.threshold is None:  # Exclusive classes.
+    if rule.class_axis is None:
+        columns["Label"] = rule.columns or range(np.size(rule.precision))
+    else:
         columns["Label"] = rule.labels
+    if rule.scale is not None:
         columns["Scale"] = rounded(rule.scale)
         columns["Offset"] = rounded(rule.offset)
-    else:
-        columns["Label"] = rule.columns or range(np.size(rule.precision))
+    if rule.threshold is not None:
         columns["Threshold"] = np.asarray(rule.threshold)
+    if isinstance(rule._steps.cuts, Sized):
+        columns["Cut"] = rounded(rule._steps.cuts)
     columns["Precision"] = rounded(rule.precision)
     columns["Recall"] = rounded(rule.recall)
     summary.add_long_table(list(columns), *columns.values())

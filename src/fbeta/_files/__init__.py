@@ -9,5 +9,7 @@ Stage      Takes                          Gives
 `output`   a `Dataset` and a decision     a file in the input's terms
 ========== ============================== ==============================================
 
+Folders of images and volumes take another way, through `cases`.
+
 Start at `reading`. Every choice made on the way is logged, for the command to print.
 """

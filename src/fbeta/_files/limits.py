@@ -36,6 +36,12 @@ def check_expansion(name: str, packed: int, expanded: int, factor: int = EXPANSI
     check_limit(name, expanded, limit, "bytes when decompressed, for a file of its size")
 
 
+def check_array_bytes(name: str, packed: int, expanded: int) -> None:
+    """Refuse arrays that are too large, or far larger than their file."""
+    check_limit(name, expanded, ARRAY_BYTES, "bytes of compressed arrays")
+    check_expansion(name, packed, expanded, ARRAY_EXPANSION)
+
+
 def check_sparse_length(name: str, size: int, length: int, what: str) -> None:
     """Refuse a declared number of rows or labels, each of which costs memory even if unused."""
     limit = min(LABELS, max(SPARSE_LENGTH, size))

@@ -46,10 +46,33 @@ def compress(values: Array, rows: Ints, columns: Ints, shape: tuple[int, int]) -
 
 def grown(matrix: Data, shape: tuple[int, int]) -> Data:
     """A matrix with empty rows and columns added."""
-    if matrix.shape != shape:
-        matrix = matrix.copy()
-        matrix.resize(shape)
+    if matrix.shape == shape:
+        return matrix
+    if not is_sparse(matrix):
+        return np.pad(matrix, [(0, more) for more in np.subtract(shape, matrix.shape)])
+    matrix = matrix.copy()
+    matrix.resize(shape)
     return matrix
+
+
+def as_dense(matrix: Data) -> Array:
+    """Every cell, in an array."""
+    return np.asarray(matrix.toarray() if is_sparse(matrix) else matrix)
+
+
+def with_true_cells(indicators: Data, rows: Ints, column: int) -> Data:
+    """Booleans in which these rows of one column are true as well."""
+    added = compress(np.ones(len(rows), bool), rows, np.full(len(rows), column), indicators.shape)
+    return indicators + added
+
+
+def without_entries(matrix: Data, dropped: Data) -> Data:
+    """A sparse matrix without its entries where another is true."""
+    entries = matrix.tocoo()
+    if not entries.nnz:
+        return matrix
+    kept = ~as_dense(dropped[entries.row, entries.col]).reshape(-1)
+    return compress(entries.data[kept], entries.row[kept], entries.col[kept], matrix.shape)
 
 
 def move_columns(matrix: Data, columns: Ints, width: int) -> Data:

@@ -28,7 +28,10 @@ class ReadOptions:
     by: str | None = None
     sample_weight: str | None = None
     groups: str | None = None
+    presence: str | None = None
     pos_label: str | None = None
+    ignore_index: str | None = None
+    none_label: str | None = None
     missed_positives: float = 0
     ignore_unscored: bool = False
     by_position: bool = False
@@ -38,10 +41,15 @@ class ReadOptions:
     classes: tuple[str, ...] = ()
     ignore_class: str | None = None
     scheduler: str | None = None
+    # For folders of cases: how arrays lie on NIfTI files, and what masks are written like.
+    array_order: str | None = None
+    like: str | None = None
     probabilities: bool = False  # Whether the scores must be that.
     logits: bool = False  # Whether the user says that they are logits.
     # The labels of a saved rule or calibration, which the file must then have.
     saved_labels: tuple[str, ...] = ()
+    # Whether a saved rule takes each of a long table's `by` groups as a row of a matrix.
+    groups_are_rows: bool = False
 
     @property
     def wants_matrix(self) -> bool:

@@ -1,15 +1,21 @@
-"""The report's plots, as SVG. No text of the user's is drawn in them."""
+"""The report's plots and pictures. No text of the user's is drawn in them."""
 
 import base64
 import io
 import math
+from itertools import cycle
 from typing import Any, cast
 
 import matplotlib as mpl
+import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.colors import to_hex, to_rgba_array
 from matplotlib.figure import Figure
+from matplotlib.image import imsave
 
+from fbeta._base.types import Ints
 from fbeta._report.findings import Findings
+from fbeta._report.gallery import VOID, Gallery
 from fbeta._thresholds.plot import plot_curve
 from fbeta._validation.evaluate import Evaluation
 
@@ -20,6 +26,7 @@ _STYLE: Any = {
     "svg.hashsalt": "fbeta",  # The same data gives the same page.
 }
 _BLUE = "#0b5cad"
+_INK = "#1b2129"
 _GREY = "#5c6670"
 
 
@@ -50,6 +57,27 @@ def calibration_figure(evaluation: Evaluation) -> str:
         axes.set(xlabel="Predicted probability", ylabel="Share that is positive")
         axes.set(xlim=(-0.02 * top, top), ylim=(-0.02 * top, top))
         return _finish(axes)
+
+
+def class_colours(gallery: Gallery) -> dict[int, str]:
+    """The colour of each position that the pictures hold."""
+    pictures = [panel.picture for case in gallery.cases for panel in case.panels]
+    present = sorted({position for picture in pictures for position in np.unique(picture).tolist()})
+    fixed = {VOID: "#ffffff", gallery.background: _INK}
+    # The strong colours of each scale come before its pale ones.
+    strong_first = (
+        to_hex(mpl.colormaps["tab20"](at)) for at in [*range(0, 20, 2), *range(1, 20, 2)]
+    )
+    colours = cycle([*strong_first, *map(to_hex, mpl.colormaps["tab20b"](range(20)))])
+    return {position: fixed.get(position) or next(colours) for position in present}
+
+
+def mask_figure(picture: Ints, colours: dict[int, str]) -> str:
+    """A PNG with a pixel for each of the picture's."""
+    table = to_rgba_array(list(colours.values()))
+    image = io.BytesIO()
+    imsave(image, table[np.searchsorted(list(colours), picture)], format="png")
+    return "data:image/png;base64," + base64.b64encode(image.getvalue()).decode()
 
 
 def _axes() -> Axes:

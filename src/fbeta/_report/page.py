@@ -5,9 +5,9 @@ from importlib.resources import files
 import jinja2
 
 from fbeta import __version__
-from fbeta._report.figures import calibration_figure, threshold_figure
+from fbeta._report.figures import calibration_figure, class_colours, mask_figure, threshold_figure
 from fbeta._report.findings import Findings
-from fbeta._validation.approaches import DESCRIPTIONS
+from fbeta._validation.approaches import descriptions_for
 from fbeta._validation.evaluate import Evaluation
 
 
@@ -31,9 +31,11 @@ def render(title: str, evaluation: Evaluation, findings: Findings, folds: int) -
         evaluation=evaluation,
         findings=findings,
         folds=folds,
-        descriptions=DESCRIPTIONS,
+        descriptions=descriptions_for(evaluation._has_classes),
         shared_threshold=isinstance(findings.rule.threshold, float),
         position=position,
+        colours=class_colours(findings.gallery) if findings.gallery else {},
+        mask_figure=mask_figure,
         threshold_figure=threshold_figure(findings, evaluation.measure),
         calibration_figure=calibration_figure(evaluation),
     )

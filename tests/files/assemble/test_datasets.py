@@ -166,7 +166,7 @@ def test_true_pairs_that_were_never_scored_are_missed(truth):
     pooled = labelled(LONG, truth)
     assert (dense(pooled.truth), pooled.weighting) == ([0, 0, 1], {"missed_positives": 2})
     grouped = labelled(LONG, truth, by="group")
-    assert (grouped.sets, grouped.labels) == ({"average": "samples"}, ["a", "b", "z"])
+    assert (grouped.sets, grouped.labels) == ({"axis": (1,)}, ["a", "b", "z"])
     assert dense(grouped.truth) == [[0, 1, 1], [0, 0, 0], [1, 0, 0]]
     assert grouped.values.nnz == 3, "a score of 0 is still a score"
     assert labelled(LONG, truth, ignore_unscored=True).weighting == {}

@@ -1,14 +1,14 @@
 """Columns of binary labels, in whatever words, as booleans."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import NoReturn
 
 import numpy as np
+import polars as pl
 
 from fbeta._base.messages import listing, warn
 from fbeta._base.types import Bools
 from fbeta._files.formats.cells import as_text
-from fbeta._files.formats.table import Table
 from fbeta._files.layout.columns import is_binary
 from fbeta._files.layout.layout import Layout
 from fbeta._files.names import MISSING, PREDICTION, as_value, bare, meaning, normalise
@@ -23,10 +23,13 @@ _PLAIN_LABELS = {"0": False, "0.0": False, "False": False, "1": True, "1.0": Tru
 _Refuse = Callable[[str, str], NoReturn]
 
 
-def binary_column(table: Table, column: str, pos_label: str | None) -> tuple[Bools, Labels]:
-    """Which rows are positive, and the two labels."""
+def binary_column(layout: Layout, column: str, pos_label: str | None) -> tuple[Bools, Labels]:
+    """Which rows are positive, and the two labels. A void row is not."""
+    table = layout.table
+    if layout.marks_void:
+        return is_void(as_text(table, column), layout).to_numpy(), Labels(0, 1)
     cells = table[column]
-    if cells.dtype.is_integer() and not cells.null_count() and pos_label is None:
+    if cells.dtype.is_integer() and not cells.null_count() and pos_label is layout.void is None:
         array = cells.to_numpy()
         if array.min() >= 0 and array.max() <= 1:
             return array.astype(bool), Labels(0, 1)
@@ -35,7 +38,10 @@ def binary_column(table: Table, column: str, pos_label: str | None) -> tuple[Boo
     def refuse(label: str, fault: str) -> NoReturn:
         table.refuse((labels == label).arg_true()[0], column, label, fault)
 
-    positives, pair = sort_labels(labels.unique(maintain_order=True).to_list(), pos_label, refuse)
+    found = labels.unique(maintain_order=True)
+    positives, pair = sort_labels(
+        found.filter(~is_void(found, layout)).to_list(), pos_label, refuse
+    )
     if normalise(pair.negative) in MISSING:
         warn(
             f"{table.name}: {pair.negative!r} in {column!r} counts as the negative label; "
@@ -44,28 +50,36 @@ def binary_column(table: Table, column: str, pos_label: str | None) -> tuple[Boo
     return labels.is_in(positives).to_numpy(), pair
 
 
+def is_void(labels: pl.Series, layout: Layout) -> pl.Series:
+    """Which of these texts are the label of the items to skip, however that is written."""
+    spellings = []
+    if layout.void is not None:
+        spellings = [text for text in labels.unique() if normalise(text) == normalise(layout.void)]
+    return labels.is_in(pl.Series(spellings, dtype=pl.String).implode()).fill_null(False)
+
+
 def read_binary(layout: Layout, pos_label: str | None) -> tuple[Bools, Labels]:
     """As `binary_column`, but predictions of 0 and 1 need not be in the truth's words."""
     (column,) = layout.columns
     predicted = bare(column) in PREDICTION.names and is_binary(layout.table, column)
     if predicted and (bare(column) == "selected" or meaning(pos_label) is None):
         pos_label = None
-    return binary_column(layout.table, column, pos_label)
+    return binary_column(layout, column, pos_label)
 
 
-def binary_columns(table: Table, columns: Sequence[str], pos_label: str | None) -> Bools:
-    """Which cells of these columns are positive."""
-    return np.column_stack([_positives(table, column, pos_label) for column in columns])
+def binary_columns(layout: Layout, pos_label: str | None) -> Bools:
+    """Which cells of the layout's columns are positive."""
+    return np.column_stack([_positives(layout, column, pos_label) for column in layout.columns])
 
 
-def _positives(table: Table, column: str, pos_label: str | None) -> Bools:
-    cells = table[column]
+def _positives(layout: Layout, column: str, pos_label: str | None) -> Bools:
+    cells = layout.table[column]
     # Each call to Polars has a fixed cost, which rules where the columns are many and short.
-    if pos_label is None and len(cells) <= _FEW_ROWS:
+    if pos_label is layout.void is None and len(cells) <= _FEW_ROWS:
         values = [_PLAIN_LABELS.get(str(cell)) for cell in cells.to_list()]
         if None not in values:
             return np.array(values, bool)
-    return binary_column(table, column, pos_label)[0]
+    return binary_column(layout, column, pos_label)[0]
 
 
 def sort_labels(

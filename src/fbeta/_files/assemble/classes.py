@@ -11,7 +11,7 @@ from fbeta._files.assemble.dataset import Dataset
 from fbeta._files.assemble.label_names import find_labels
 from fbeta._files.assemble.matrix import Matrix
 from fbeta._files.feedback import note
-from fbeta._files.layout.layout import Layout, may_be_classes
+from fbeta._files.layout.layout import Layout, has_one_label_a_row, may_be_classes
 from fbeta._files.names import as_value
 from fbeta._files.options import ReadOptions
 
@@ -34,6 +34,8 @@ def as_classes(data: Dataset, truth: Layout | None, options: ReadOptions) -> Dat
         note(f"{data.name}: each row has one true label, so the classes are exclusive")
     else:
         _refuse_class_flags(options, "pass --class-axis 1 and --average macro")
+        if options.average in ("micro", "weighted") and has_one_label_a_row(truth):
+            note(f"{data.name}: labels are selected one by one; --class-axis 1 gives each row one")
         return data
 
     classes = list(map(as_value, matrix.labels))
@@ -69,14 +71,8 @@ def without_class(data: Dataset, options: ReadOptions) -> Dataset:
     if options.ignore_class is None:
         return data
     labels = data.labels or []
-    kept = np.delete(np.arange(len(labels)), _ignored(labels, options.ignore_class))
-    against = None if data.against is None else data.against[:, kept]
-    return replace(
-        data,
-        values=data.values[:, kept],
-        truth=data.truth[:, kept],
-        against=against,
-        labels=[labels[at] for at in kept.tolist()],
+    return data.with_labels(
+        np.delete(np.arange(len(labels)), _ignored(labels, options.ignore_class))
     )
 
 

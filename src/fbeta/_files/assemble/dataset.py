@@ -1,13 +1,13 @@
 """What the files say, as the library's arguments."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 import polars as pl
 
-from fbeta._base.types import Array, Data
+from fbeta._base.types import Array, Data, Ints
 from fbeta._files.assemble.matrix import Matrix
 from fbeta._files.formats.cells import as_text
 from fbeta._files.layout.layout import Layout
@@ -23,6 +23,7 @@ class Dataset:
     truth: Data = None
     against: Data = None  # Other predictions, to compare with.
     groups: Data = None
+    presence: Data = None  # Each set's chance of having any positive.
     # The keywords that say what a set is, and those that go with the truth.
     sets: dict[str, Any]
     weighting: dict[str, Any]
@@ -50,6 +51,17 @@ class Dataset:
     def open_labels(self) -> bool:
         """Whether the file gives each row only some of the labels."""
         return self.matrix is not None and self.matrix.open_labels
+
+    def with_labels(self, kept: Ints) -> "Dataset":
+        """Hard predictions and their truth, in some of their columns."""
+        labels = self.labels or []
+        return replace(
+            self,
+            values=self.values[:, kept],
+            truth=self.truth[:, kept],
+            against=None if self.against is None else self.against[:, kept],
+            labels=[labels[at] for at in kept.tolist()],
+        )
 
     def name_sets(self, numbers: Array) -> Data:
         """The user's names for the sets that the library knows by these numbers."""

@@ -10,7 +10,7 @@ import numpy as np
 import polars as pl
 
 from fbeta._base.types import Bools, Data
-from fbeta._files.assemble.binary import binary_column, binary_columns
+from fbeta._files.assemble.binary import binary_column, binary_columns, is_void
 from fbeta._files.assemble.keys import read_keys, row_ids
 from fbeta._files.assemble.matrix import Matrix, given_matrix, pivot
 from fbeta._files.feedback import note
@@ -19,7 +19,7 @@ from fbeta._files.formats.table import MatrixTable, Table
 from fbeta._files.layout.columns import are_printed_lists, begins_empty, is_nested
 from fbeta._files.layout.layout import Layout
 from fbeta._files.matrices import compress, positions, split_lists, vocabulary
-from fbeta._files.names import LISTS, bare, normalise
+from fbeta._files.names import LISTS, as_value, bare, normalise
 from fbeta._files.numerals import as_label_set, name_columns
 from fbeta._input.labels import binary_labels
 
@@ -42,16 +42,18 @@ def indicator_matrix(
     """
     table = layout.table
     if isinstance(table, MatrixTable):
-        return replace(given_matrix(table), values=_given_indicators(table))
+        return replace(given_matrix(table), values=_given_indicators(table, layout))
     if layout.is_long and not layout.family:
         return pivot(layout, layout.keys, _positive_pairs(layout, pos_label))
     if layout.family:
         table.load([*layout.keys, *layout.columns] if joined else layout.columns)
-        values = binary_columns(table, layout.columns, pos_label)
+        values = binary_columns(layout, pos_label)
         matrix = Matrix(layout, values, list(layout.family))
     elif layout.column is None:
         raise ValueError(f"{table.name} has ids but no labels")
     elif joined and layout.keys and _are_pairs(layout):
+        if layout.void is not None:
+            raise ValueError(f"{table.name} lists only positives, so leave out --ignore-index")
         note(f"{table.name}: ids repeat, so each row is one pair of an id and a label")
         return pivot(layout, [*layout.keys, layout.column], np.ones(table.height, bool))
     else:
@@ -63,8 +65,8 @@ def indicator_matrix(
 
 def _positive_pairs(layout: Layout, pos_label: str | None) -> Bools:
     if layout.column is None:
-        return np.ones(layout.table.height, bool)
-    return binary_column(layout.table, layout.column, pos_label)[0]
+        return np.full(layout.table.height, not layout.marks_void)
+    return binary_column(layout, layout.column, pos_label)[0]
 
 
 def _from_lists(layout: Layout, known: Sequence[str], classes: Sequence[str]) -> Matrix:
@@ -72,17 +74,31 @@ def _from_lists(layout: Layout, known: Sequence[str], classes: Sequence[str]) ->
     (column,) = layout.columns
     lists = _label_lists(table, column, known)
     rows, names = split_lists(lists)
-    if layout.has_nested_cells and _are_indicators(lists, names):
+    void = is_void(names, layout)
+    if layout.has_nested_cells and _are_indicators(lists, names.filter(~void)):
         note(f"{table.name}: {column!r} read as a 0 or a 1 for each label")
-        values = names.str.starts_with("1").to_numpy().reshape(len(lists), -1)
+        marks = void if layout.marks_void else names.str.starts_with("1") & ~void
+        values = marks.to_numpy().reshape(len(lists), -1)
         return Matrix(layout, values, name_columns(table.name, values.shape[1], classes))
+    if void.any():  # Until they are taken out, void rows pass for ones of any known class.
+        names = names.clone().scatter(void.arg_true(), next(iter(known), layout.void))
+    if layout.marks_void:
+        rows = rows[void.to_numpy()]
+        names = names.filter(void)
     labels = vocabulary(names)
     shape = (table.height, len(labels))
     values = compress(np.ones(len(rows), bool), rows, positions(names, labels), shape)
     return Matrix(layout, values, labels, open_labels=True)
 
 
-def _given_indicators(table: MatrixTable) -> Data:
+def _given_indicators(table: MatrixTable, layout: Layout) -> Data:
+    if layout.void is not None:
+        if table.open_labels:
+            raise ValueError(f"{table.name} is sparse, so --ignore-index does not apply to it")
+        void = table.values == as_value(layout.void)
+        return (
+            void if layout.marks_void else binary_labels(table.values * ~void, None, table.name)[0]
+        )
     if not table.open_labels:
         return binary_labels(table.values, None, table.name)[0]
     stored = table.values.data

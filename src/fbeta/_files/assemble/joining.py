@@ -9,12 +9,13 @@ from fbeta._base.messages import warn
 from fbeta._base.types import Data
 from fbeta._files.assemble.binary import read_binary
 from fbeta._files.assemble.indicators import indicator_matrix
-from fbeta._files.assemble.join_checks import check_guessed_id, check_positional
 from fbeta._files.assemble.keys import row_ids
 from fbeta._files.assemble.matching import Extra, align, match_rows
 from fbeta._files.assemble.matrix import Matrix, Values, Vector, pivot
+from fbeta._files.assemble.none_label import with_none, without_none
 from fbeta._files.feedback import counted, note
 from fbeta._files.formats.table import Table
+from fbeta._files.layout.join_checks import check_guessed_id, check_positional
 from fbeta._files.layout.layout import Layout
 from fbeta._files.matrices import compress, stored_entries
 from fbeta._files.options import ReadOptions
@@ -67,7 +68,7 @@ def _join_ids(first: Vector, other: Layout, options: ReadOptions, extra: Extra) 
     if lists_positives:
         if not layout.keys:
             raise ValueError(f"{other.table.name} lists ids, but {layout.table.name} has none")
-        values = np.ones(other.table.height, bool)
+        values = np.full(other.table.height, not other.marks_void)
         labels = Labels(0, 1)
     else:
         values, labels = read_binary(other, options.pos_label)
@@ -103,6 +104,11 @@ def _join_matrix(first: Matrix, other: Layout, options: ReadOptions, extra: Extr
     theirs = indicator_matrix(
         other, options.pos_label, first.labels, classes=options.classes, joined=joined
     )
+    if (none := options.none_label) is not None:
+        if extra is not Extra.PREDICTIONS:
+            theirs = without_none(theirs, none)
+        if none in first.labels:
+            theirs = with_none(theirs, none)
     is_long = first.entries is not None
     if is_long and theirs.values.sum(axis=1).max() <= 1:
         theirs = replace(theirs, open_rows=theirs.ids is not None)  # Pairs, one a group.

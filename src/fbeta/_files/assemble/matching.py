@@ -120,7 +120,7 @@ def _warn_of_placeholders(unmatched: Iterable[str], name: str, lacking: str, ext
         finding = f"is never scored or selected in {lacking}, so it counts as missed"
     warn(
         f"{name}: {listing(found)} {finding}. If it stands for nothing, delete it from the file "
-        f"and leave its list empty{extra.remedy}"
+        f"and leave its list empty, or pass --none-label{extra.remedy}"
     )
 
 

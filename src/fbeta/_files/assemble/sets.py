@@ -48,7 +48,8 @@ def find_sets(first: Values, options: ReadOptions) -> SetKeywords:
         keys, codes = _numbered(table, named(table, options.by, "--by"))
         return SetKeywords({"by": codes}, keys)
     if first.entries is not None and grouped_pair(first.layout, options):
-        return SetKeywords({"average": "samples"})
+        # Not "samples": the columns are items, and no labels that a rule should tell apart.
+        return SetKeywords({"axis": (1,)})
     raise ValueError(
         f"--by groups rows that have one score each, but {table.name} has "
         f"{listing(first.labels)}: pass --average in place of --by{_or_one_column(first.layout)}"
@@ -60,7 +61,8 @@ def grouped_pair(layout: Layout, options: ReadOptions) -> tuple[str, ...]:
 
     A group may be in a file of truth alone, which only a matrix has room for.
     """
-    if not (options.by and options.truth) or options.by_position:
+    is_joined = options.truth and not options.by_position
+    if not (options.by and (is_joined or options.groups_are_rows)):
         return ()
     by = named(layout.table, options.by, "--by")
     if by not in layout.keys:
@@ -82,6 +84,16 @@ def require_sets(data: Dataset) -> None:
             f"{data.name} has {has}, so say what a set is: --average macro (each label), "
             f"samples (each row) or micro (the whole){other}"
         )
+
+
+def lists_are_sets(data: Dataset, options: ReadOptions) -> bool:
+    """Whether each list that --lists would write is of one set."""
+    if data.values.ndim == 2:
+        return data.sets.get("average") == "samples" or data.sets.get("axis") in ((1,), (-1,))
+    layout = data.layout
+    if layout is None or not layout.is_long or not options.by:
+        return False
+    return named(layout.table, options.by, "--by") == layout.keys[0]
 
 
 def _are_yes_and_no(labels: Sequence[str]) -> bool:
@@ -114,6 +126,28 @@ def row_groups(first: Values, options: ReadOptions) -> Array | None:
     return _per_row(first, column, codes, default=-1)
 
 
+def set_presence(first: Values, sets: SetKeywords, options: ReadOptions) -> Array | None:
+    """Each set's chance of having any positive, if a flag names its column."""
+    if not options.presence:
+        return None
+    table = first.layout.table
+    column = named(table, options.presence, "--presence")
+    chances = numbers(table, column)
+    for row in np.flatnonzero((chances < 0) | (chances > 1))[:1].tolist():
+        table.refuse(row, column, chances[row].item(), "is not a chance, from 0 to 1")
+    if isinstance(first, Vector):
+        codes = sets.keywords.get("by", np.zeros(len(chances), np.intp))
+        return _per_group(table, column, chances, codes, codes.max() + 1, default=0)
+    if options.class_axis is not None or not (
+        options.average == "samples" or options.axis in ((1,), (-1,))
+    ):
+        raise ValueError(
+            f"the column {column!r} has a chance for each row, so --presence needs --average "
+            "samples and no exclusive classes; or pass peak, or one number for all sets"
+        )
+    return _per_row(first, column, chances, default=0)
+
+
 def read_weights(table: Table, column: str) -> Array:
     """A column of numbers, none negative."""
     weights = numbers(table, column)
@@ -133,9 +167,14 @@ def _per_row(first: Values, column: str, values: Array, default: float) -> Array
     if isinstance(first, Vector) or first.entries is None:
         return values
     rows, _ = first.entries
-    result = np.full(first.values.shape[0], default, values.dtype)
-    result[rows[::-1]] = values[::-1]  # Backwards, so that a group's first line is written last.
-    table = first.table
-    for line in np.flatnonzero(result[rows] != values)[:1].tolist():
+    return _per_group(first.table, column, values, rows, first.values.shape[0], default)
+
+
+def _per_group(
+    table: Table, column: str, values: Array, groups: Ints, count: int, default: float
+) -> Array:
+    result = np.full(count, default, values.dtype)
+    result[groups[::-1]] = values[::-1]  # Backwards, so that a group's first line is written last.
+    for line in np.flatnonzero(result[groups] != values)[:1].tolist():
         table.refuse(line, column, table[column][line], "differs from the first of its group")
     return result

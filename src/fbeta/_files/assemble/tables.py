@@ -1,5 +1,7 @@
 """Tables in memory: read the values, join the truth to them, and say what a set is."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from fbeta._base.messages import warn
@@ -12,8 +14,16 @@ from fbeta._files.assemble.joining import Joined, join
 from fbeta._files.assemble.keys import repeated_key, unique_pairs
 from fbeta._files.assemble.matching import Extra, in_columns
 from fbeta._files.assemble.matrix import Matrix, Values, Vector, pivot
+from fbeta._files.assemble.none_label import refuse_as_item, scoring_none, with_none
 from fbeta._files.assemble.scores import require_probabilities, table_scores
-from fbeta._files.assemble.sets import find_sets, grouped_pair, row_groups, row_weights
+from fbeta._files.assemble.sets import (
+    find_sets,
+    grouped_pair,
+    row_groups,
+    row_weights,
+    set_presence,
+)
+from fbeta._files.assemble.void import without_void
 from fbeta._files.feedback import counted, note
 from fbeta._files.formats.cells import as_text
 from fbeta._files.formats.table import Table
@@ -33,7 +43,7 @@ _CHECKED_ROWS = 1_000_000
 def assemble_tables(plan: TablePlan) -> Dataset:
     """The dataset in the tables of a plan."""
     options = plan.options
-    first = _first_values(plan)
+    first = _ready_for_none(_first_values(plan), plan)
     truth_layout = plan.own_truth
     if plan.partner is None:
         _check_ids(first)
@@ -42,18 +52,35 @@ def assemble_tables(plan: TablePlan) -> Dataset:
 
     joined = Joined(first, indicators=None)
     if truth_layout is not None:
+        truth_layout = replace(truth_layout, void=options.ignore_index)
         joined = _join_truth(first, truth_layout, options)
     against = None
     if plan.against is not None:
         joined, against = _join_against(joined, plan.against, options)
 
     data = _dataset(joined, against, options)
-    if plan.role is PREDICTION:
-        return without_class(data, options)
-    data = as_classes(data, truth_layout, options)
+    if plan.role is SCORE:
+        data = as_classes(data, truth_layout, options)
     if options.probabilities:
         require_probabilities(joined.first)
-    return data
+    if truth_layout is not None and truth_layout.void is not None:
+        data = without_void(data, first, truth_layout, options)
+    if plan.role is SCORE:
+        return data
+    if options.none_label is not None:
+        data = scoring_none(data, options.none_label)
+    return without_class(data, options)
+
+
+def _ready_for_none(first: Values, plan: TablePlan) -> Values:
+    """Predictions get --none-label as a label, which scores must not have."""
+    text = plan.options.none_label
+    if text is None:
+        return first
+    if plan.role is PREDICTION and isinstance(first, Matrix):
+        return with_none(first, text)
+    refuse_as_item(first, text)
+    return first
 
 
 def _first_values(plan: TablePlan) -> Values:
@@ -156,6 +183,7 @@ def _dataset(truth: Joined, against: Data, options: ReadOptions) -> Dataset:
         truth=truth.indicators,
         against=against,
         groups=row_groups(first, options),
+        presence=set_presence(first, sets, options),
         sets=sets.keywords,
         weighting=weighting,
         labels=first.labels,

@@ -22,7 +22,7 @@ def _read_npy(probe: Probe) -> Arrays:
     """One array, mapped into memory rather than read."""
     source = probe.source
     with source.path.open("rb") as file:
-        shape, fortran_order, dtype = _read_header(source.name, file, source.size)
+        shape, fortran_order, dtype = read_header(source.name, file, source.size)
         order: Literal["C", "F"] = "F" if fortran_order else "C"
         if not source.temporary:
             array = np.memmap(file, dtype, "r", file.tell(), shape, order)
@@ -41,12 +41,11 @@ def _read_npz(probe: Probe) -> Arrays | Table:
     with reading_archive(source) as archive:
         members = archive.infolist()
         total = sum(member.file_size for member in members)
-        limits.check_limit(source.name, total, limits.ARRAY_BYTES, "bytes of compressed arrays")
-        limits.check_expansion(source.name, source.size, total, limits.ARRAY_EXPANSION)
+        limits.check_array_bytes(source.name, source.size, total)
         for member in members:
             key = member.filename.removesuffix(".npy")
             with archive.open(member) as file:
-                _read_header(f"{source.name}, array {key!r},", file, member.file_size, part=True)
+                read_header(f"{source.name}, array {key!r},", file, member.file_size, part=True)
                 file.seek(0)
                 arrays[key] = np.lib.format.read_array(file, allow_pickle=False)
     if {"format", "shape", "data"} <= arrays.keys():
@@ -76,7 +75,7 @@ def _read_sparse(source: Source, shape: Array) -> MatrixTable:
     return MatrixTable(source.name, matrix, labels, open_labels=True)
 
 
-def _read_header(
+def read_header(
     name: str, file: IO[bytes], size: int, *, part: bool = False
 ) -> tuple[tuple[int, ...], bool, np.dtype[Any]]:
     """An array's shape, Fortran order and type, checked before any memory is set aside for it."""

@@ -143,12 +143,7 @@ def parquet_files(name: str) -> list[Path] | None:
     """The files that a folder or a glob stands for; None if `name` is neither."""
     path = Path(name)
     if path.is_dir():
-        found = [
-            file
-            for file in path.rglob("*")
-            if file.suffix.lower() in (".parquet", ".parq", ".pq")
-            and not any(part[0] in "._" for part in file.relative_to(path).parts)
-        ]
+        found = parquet_files_within(path)
     elif not path.exists() and glob.escape(name) != name:
         found = list(map(Path, glob.glob(name, recursive=True)))  # noqa: PTH207
     else:
@@ -156,8 +151,20 @@ def parquet_files(name: str) -> list[Path] | None:
     # Numbered parts go by length first, so that part-10 follows part-9.
     files = sorted(filter(Path.is_file, found), key=lambda f: [(len(p), p) for p in f.parts])
     if not files:
-        raise FileNotFoundError(f"there is no Parquet file at {name}")
+        raise FileNotFoundError(
+            f"there is no Parquet file at {name}, and no .npy, .npz, .png or NIfTI file"
+        )
     return files
+
+
+def parquet_files_within(folder: Path) -> list[Path]:
+    """At any depth, but for hidden ones and those of a job's own bookkeeping."""
+    return [
+        file
+        for file in folder.rglob("*")
+        if file.suffix.lower() in (".parquet", ".parq", ".pq")
+        and not any(part[0] in "._" for part in file.relative_to(folder).parts)
+    ]
 
 
 def _folder_values(folder: str, file: str) -> dict[str, str | None]:

@@ -26,6 +26,12 @@ def _is_archive(probe: Probe) -> bool:
     return probe.starts_with(ZIP_SIGNATURE)
 
 
+def _is_image(probe: Probe) -> bool:
+    """PNG, and the two versions of NIfTI."""
+    head = probe.source.head(348)
+    return head.startswith(b"\x89PNG") or head[344:] == b"n+1\0" or head[4:8] == b"n+2\0"
+
+
 # The first that recognises a file reads it. Text comes last, since asking about it decodes it.
 FORMATS = (
     PARQUET,
@@ -35,6 +41,7 @@ FORMATS = (
     refused(_is_archive, "is an archive, but neither .xlsx nor .npz; unpack it first"),
     refused(_is_pickle, "is a pickle, which fbeta never loads; save a .npy file"),
     refused(_is_old_workbook, "is an old or encrypted workbook; save it as plain .xlsx"),
+    refused(_is_image, "is one case; give the folder of the cases, or a quoted glob"),
     JSON,
     WRAPPED_JSON,
     SCORED_LINES,

@@ -5,6 +5,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
+import polars as pl
+
 from fbeta._files.formats.table import Table
 from fbeta._files.layout.columns import (
     has_fractions,
@@ -22,6 +24,7 @@ from fbeta._files.names import (
     ID,
     ITEM,
     LABEL,
+    LISTS,
     OTHER_ID,
     PREDICTION,
     SCORE,
@@ -152,7 +155,22 @@ def _pair_in_partner(search: _KeySearch) -> Choice | None:
         return None
     if both[1] == search.by:
         both.reverse()
+    is_submission = len(search.table.columns) == 2
+    if is_submission and (_are_lists(search.table, *both) or _are_lists(search.partner, *both)):
+        return None
     return search.as_pair(*both)
+
+
+def _are_lists(table: Table, group: str, items: str) -> bool:
+    """Whether a table is only ids and their lists, as a submission `order_id,products` is."""
+    key = lookup(table, group)
+    column = lookup(table, items)
+    if len(table.columns) != 2 or key is None or column is None or not is_distinct(table, key):
+        return False
+    if bare(column) in LISTS or is_nested(table, column):
+        return True
+    cells = table.head[column].cast(pl.String).fill_null("")
+    return (cells == "").any() or (bare(column) not in ITEM.names and cells.str.contains(" ").any())
 
 
 def _named_item(search: _KeySearch) -> Choice | None:

@@ -28,6 +28,9 @@ class Layout:
     # Beside a column of lists, another that says what each entry is for.
     entry_labels: str | None = None
     key_evidence: Evidence = Evidence.FIRM
+    # For truth: the label of the items to skip, and whether to read where those are instead.
+    void: str | None = None
+    marks_void: bool = False
 
     @classmethod
     def of(cls, table: Table, keys: Choice, values: Choice) -> "Layout":
@@ -78,6 +81,7 @@ def unclaimed(table: Table, options: ReadOptions, label: Sequence[str]) -> list[
         "--by": options.by,
         "--sample-weight": options.sample_weight,
         "--groups": options.groups,
+        "--presence": options.presence,
     }
     claimed = {named(table, name, flag) for flag, name in flags.items() if name}
     claimed |= {
@@ -94,6 +98,14 @@ def may_be_classes(truth: Layout | None, options: ReadOptions) -> bool:
     """Whether the flags, or truth that could be one class a row, ask for exclusive classes."""
     if options.class_axis is not None:
         return True
-    if truth is None or truth.column is None or options.average != "macro":
+    asks_for_them = options.average == "macro" or (
+        options.ignore_class is not None and options.average != "samples"
+    )
+    return asks_for_them and has_one_label_a_row(truth)
+
+
+def has_one_label_a_row(truth: Layout | None) -> bool:
+    """Whether the truth is a column that could hold classes."""
+    if truth is None or truth.column is None:
         return False
     return bare(truth.column) not in LISTS and not truth.has_nested_cells

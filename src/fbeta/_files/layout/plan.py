@@ -76,6 +76,7 @@ class TablePlan(Plan):
 
 def plan_scores(options: ReadOptions) -> Plan:
     """Scores without truth."""
+    _refuse_case_flags(options)
     file = open_file(options.file, options.dialect)
     if isinstance(file, Arrays):
         return ArrayPlan(options, SCORE, file)
@@ -86,6 +87,7 @@ def plan_scores(options: ReadOptions) -> Plan:
 
 def plan_labelled(options: ReadOptions, role: Role = SCORE, against: str | None = None) -> Plan:
     """Scores or predictions, their truth, and perhaps other predictions to compare with."""
+    _refuse_case_flags(options)
     if [options.file, options.truth, against].count("-") > 1:
         raise ValueError("only one file can come from standard input")
     if options.by_position and not (options.truth or against):
@@ -108,6 +110,12 @@ def plan_labelled(options: ReadOptions, role: Role = SCORE, against: str | None 
     return _streamed_if_need_be(_plan_tables(options, role, file, truth, other))
 
 
+def _refuse_case_flags(options: ReadOptions) -> None:
+    for flag, value in {"--array-order": options.array_order, "--like": options.like}.items():
+        if value is not None:
+            raise ValueError(f"{flag} is for a folder of cases, which {options.file} is not")
+
+
 def _open_second(
     name: str | None, options: ReadOptions, first: Table | Arrays
 ) -> Table | Arrays | None:
@@ -125,6 +133,8 @@ def _plan_tables(
         layout = score_layout(table, options, partner, has_truth=partner is None)
     else:
         options = _with_lists_as_sets(table, options)
+        if options.none_label is not None and not (options.by or options.wants_matrix):
+            options = replace(options, average="samples")
         layout = prediction_layout(table, options, partner)
     layout.announce(role)
 

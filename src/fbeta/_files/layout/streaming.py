@@ -16,7 +16,8 @@ def should_stream(layout: Layout, truth: Layout | None, options: ReadOptions, jo
     needs_pivot = options.wants_matrix and not layout.is_matrix
     obstacles = {
         "a second file": joined,
-        "--by or --groups": options.by or options.groups,
+        "--by, --groups or --presence COL": options.by or options.groups or options.presence,
+        "--ignore-index or --none-label": options.ignore_index or options.none_label,
         "exclusive classes": may_be_classes(truth, options) or options.ignore_class,
         "a long table, label lists or maps": width is None or needs_pivot,
     }

@@ -9,7 +9,7 @@ import numpy as np
 import polars as pl
 
 from fbeta._base.messages import listing, warn
-from fbeta._base.types import Array, Data
+from fbeta._base.types import Array, Bools, Data
 from fbeta._files.assemble.dataset import Dataset
 from fbeta._files.feedback import note
 from fbeta._files.formats.cells import as_text, numbers
@@ -40,37 +40,40 @@ class Output:
     name: str
     lists: bool = False
     list_separator: str | None = None
+    lists_column: str | None = None
+    none_label: str | None = None
 
-    @classmethod
-    def checked(
-        cls, name: str | None, lists: bool, list_separator: str | None, inputs: list[str | None]
-    ) -> "Output | None":
-        """The user's flags, refused before any work if they cannot be met."""
-        if name is None:
-            if lists:
-                raise ValueError("--lists is a way to write the decision: say where with -o")
-            return None
-        check_output(name, inputs)
-        if output_format(name) in ("npy", "npz") and lists:
-            raise ValueError(f"--lists is a table, which {name} cannot hold")
-        return cls(name, lists, list_separator)
+    def check(self, inputs: list[str | None]) -> None:
+        """Refuse, before any work, what cannot be written."""
+        check_output(self.name, inputs)
+        if output_format(self.name) in ("npy", "npz") and self.lists:
+            raise ValueError(f"--lists is a table, which {self.name} cannot hold")
+        if self.none_label is not None and not self.lists:
+            raise ValueError("--none-label is written in lists: pass --lists too")
 
 
-def write_decision(data: Dataset, decision: Data, output: Output) -> None:
-    """Write booleans shaped like the values, or one class for each of its rows."""
+def write_decision(
+    data: Dataset, decision: Data, output: Output, says_none: Bools | None = None
+) -> None:
+    """Write booleans shaped like the values, or one class for each of its rows.
+
+    The lists that get the none label are the empty ones, or else those of the rows of the values
+    that `says_none` marks.
+    """
     if data.matrix and data.matrix.entries:
         decision = np.asarray(decision[data.matrix.entries]).reshape(-1)
+        says_none = None if says_none is None else says_none[data.matrix.entries[0]]
     layout = data.layout or Layout(MatrixTable(data.name, decision, []))
     if output_format(output.name) in ("npy", "npz"):
         write_array(output.name, decision)
     elif decision.ndim > 2:
         raise ValueError(f"the decision has the shape {decision.shape}: write it as .npy or .npz")
     elif decision.ndim == 2:
-        _write_matrix(data, layout, decision, output)
+        _write_matrix(data, layout, decision, output, says_none)
     elif decision.dtype != bool:
         _write_classes(layout, decision, output)
     elif output.lists:
-        _write_groups(layout, decision, output)
+        _write_groups(layout, decision, output, says_none)
     else:
         _write_column(layout, decision, output)
 
@@ -81,7 +84,10 @@ def _write_classes(layout: Layout, classes: Data, output: Output) -> None:
         _warn_of_formulas(cells, output)
         return [cells]
 
-    _write_rows(layout, ["label" if output.lists else "selected"], chosen, output)
+    if output.none_label is not None:
+        raise ValueError("each row gets one of the exclusive classes, so leave out --none-label")
+    column = output.lists_column or "label"
+    _write_rows(layout, [column if output.lists else "selected"], chosen, output)
 
 
 def _write_column(layout: Layout, selected: Data, output: Output) -> None:
@@ -99,7 +105,9 @@ def _write_column(layout: Layout, selected: Data, output: Output) -> None:
         _write_rows(layout, ["selected"], lambda rows: _as_digits(selected[rows, None]), output)
 
 
-def _write_matrix(data: Dataset, layout: Layout, selected: Data, output: Output) -> None:
+def _write_matrix(
+    data: Dataset, layout: Layout, selected: Data, output: Output, says_none: Bools | None
+) -> None:
     """A column for each label if the input has that, and otherwise a list for each row."""
     labels = list(data.labels or Numerals(selected.shape[1]))
     if not (output.lists or layout.column or data.open_labels):
@@ -111,10 +119,12 @@ def _write_matrix(data: Dataset, layout: Layout, selected: Data, output: Output)
     def lists(rows: slice) -> list[pl.Series]:
         owners, chosen = true_cells(selected, rows)
         height = len(range(selected.shape[0])[rows])
-        return [_as_cells(_gather(owners, names.gather(chosen), height), labels, output)]
+        gathered = _gather(owners, names.gather(chosen), height)
+        return [_as_cells(gathered, labels, output, None if says_none is None else says_none[rows])]
 
     beside_scores = layout.column and not output.lists
-    _write_rows(layout, ["selected" if beside_scores else "labels"], lists, output)
+    column = output.lists_column or "labels"
+    _write_rows(layout, ["selected" if beside_scores else column], lists, output)
 
 
 def _as_digits(selected: Data) -> list[pl.Series]:
@@ -172,7 +182,7 @@ def _parsed_scores(layout: Layout, output: Output) -> dict[str, Array]:
     return {column: numbers(table, column) for column in layout.columns if column in texts}
 
 
-def _write_groups(layout: Layout, selected: Data, output: Output) -> None:
+def _write_groups(layout: Layout, selected: Data, output: Output, says_none: Bools | None) -> None:
     """A long table's chosen items, one list for each group."""
     if len(layout.keys) != 2:
         raise ValueError(
@@ -182,9 +192,12 @@ def _write_groups(layout: Layout, selected: Data, output: Output) -> None:
     groups, items = (as_text(layout.table, key) for key in layout.keys)
     ids = groups.unique(maintain_order=True)
     chosen = pl.Series(np.asarray(selected))
-    lists = _gather(positions(groups, ids)[chosen], items.filter(chosen), len(ids))
-    header = [layout.keys[0], *_unused_names(["labels"], [layout.keys[0]])]
-    cells = _as_cells(lists, items.unique().to_list(), output)
+    owners = positions(groups, ids)
+    lists = _gather(owners[chosen], items.filter(chosen), len(ids))
+    if says_none is not None:
+        says_none = np.bincount(owners, says_none) > 0
+    header = [layout.keys[0], *_unused_names([output.lists_column or "labels"], [layout.keys[0]])]
+    cells = _as_cells(lists, items.unique().to_list(), output, says_none)
     frame = pl.DataFrame(dict(zip(header, (ids, cells), strict=True)))
     _write_like(layout.table, output, iter([frame]), header)
 
@@ -228,8 +241,15 @@ def _gather(rows: Data, labels: pl.Series, height: int) -> pl.Series:
     return every.join(lists, on="row", how="left", maintain_order="left")["labels"].fill_null([])
 
 
-def _as_cells(lists: pl.Series, labels: list[str], output: Output) -> pl.Series:
+def _as_cells(
+    lists: pl.Series, labels: list[str], output: Output, says_none: Bools | None
+) -> pl.Series:
     """Lists as they are where the format has lists, and otherwise as text."""
+    if output.none_label is not None:
+        labels = [*labels, output.none_label]
+        marked = lists.list.len() == 0 if says_none is None else pl.Series(says_none)
+        nones = pl.repeat(output.none_label, len(lists), eager=True)
+        lists = lists.list.concat(nones).zip_with(marked, lists)
     if output_format(output.name) not in _FLAT_FORMATS:
         return lists
     separators = [output.list_separator] if output.list_separator else list(" |;")

@@ -33,6 +33,12 @@ def output_format(name: str) -> str:
     return found
 
 
+def names_a_file(name: str) -> bool:
+    """Whether this is standard output, or has the suffix of one of the formats."""
+    suffix = Path(name.lower().removesuffix(".gz")).suffix
+    return name == "-" or (bool(suffix) and suffix in _FORMATS)
+
+
 def check_output(name: str, inputs: Iterable[str | None]) -> None:
     """Refuse, before any work is done, to write over an input or where no file can be."""
     if name != "-":

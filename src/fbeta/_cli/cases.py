@@ -1,0 +1,124 @@
+"""Going through a folder: one case in memory, a progress bar, and messages that name the case."""
+
+import re
+import warnings
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, nullcontext
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any, TypeVar, overload
+
+from fbeta._base.messages import warn
+from fbeta._base.types import Array
+from fbeta._files.cases.folder import Case, Folder
+from fbeta._files.cases.writing import writing_masks
+from fbeta._files.feedback import step
+
+if TYPE_CHECKING:
+    from fbeta._input.task import LabelledTask
+    from fbeta._thresholds.rule import Rule
+
+Result = TypeVar("Result")
+
+
+def predict_cases(
+    folder: Folder,
+    predict: Callable[[Case], tuple[Array, Result]],
+    output: str | None,
+    description: str,
+) -> list[Result]:
+    """`predict` gives a case's mask, which is written and forgotten, and a result to keep."""
+    results = []
+    told: set[str] = set()
+    writer = writing_masks(folder, output) if output else nullcontext(lambda *_: None)
+    with writer as write, step(description, len(folder.cases)) as advance:
+        for case in folder.cases:
+            with _naming(case), _warning_once(case, told):
+                mask, result = predict(case)
+                write(case, mask)
+            del mask
+            results.append(result)
+            advance(1)
+    return results
+
+
+@contextmanager
+def case_tasks(
+    folder: Folder, keywords: dict[str, Any], description: str, prediction: int | None = None
+) -> Iterator[Sequence["LabelledTask"]]:
+    """A task for each case: of its scores, or else of one of its predictions."""
+    from fbeta._input.arguments import Arguments
+    from fbeta._input.parsing import parse_predictions, parse_scores
+
+    arguments = Arguments(**keywords, **folder.keywords)
+
+    def parse(case: Case) -> "LabelledTask":
+        if prediction is None:
+            return parse_scores(case.read_truth(), case.read_scores(), arguments)
+        predicted = case.predictions[prediction].read()
+        (task,) = parse_predictions(case.read_truth(), arguments, y_pred=predicted)
+        return task
+
+    with step(description, len(folder.cases)) as advance:
+        yield _Tasks(folder.cases, parse, advance)
+
+
+def in_labels_of(folder: Folder, rule: "Rule") -> "Rule":
+    """The library saw booleans; the rule should answer as the masks do, with 1 or 255."""
+    if folder.binary_labels is None:
+        return rule
+    return replace(rule, labels=tuple(folder.binary_labels))
+
+
+class _Tasks(Sequence["LabelledTask"]):
+    """Each is read when it is asked for. The bar shows how far the current pass has come."""
+
+    def __init__(
+        self,
+        cases: list[Case],
+        parse: Callable[[Case], "LabelledTask"],
+        advance: Callable[[float], None],
+    ) -> None:
+        self._cases = cases
+        self._parse = parse
+        self._advance = advance
+        self._shown = 0
+
+    def __len__(self) -> int:
+        return len(self._cases)
+
+    @overload
+    def __getitem__(self, index: int) -> "LabelledTask": ...
+
+    @overload
+    def __getitem__(self, index: slice) -> "_Tasks": ...
+
+    def __getitem__(self, index: int | slice) -> "LabelledTask | _Tasks":
+        if isinstance(index, slice):
+            return _Tasks(self._cases[index], self._parse, self._advance)
+        case = self._cases[index]
+        self._advance(index - self._shown)
+        self._shown = index
+        with _naming(case):
+            return self._parse(case)
+
+
+@contextmanager
+def _naming(case: Case) -> Iterator[None]:
+    try:
+        yield
+    except ValueError as error:
+        if case.name in str(error).partition(" ")[0]:  # It begins with one of the case's files.
+            raise
+        raise ValueError(f"{case.file.path}: {error}") from None
+
+
+@contextmanager
+def _warning_once(case: Case, told: set[str]) -> Iterator[None]:
+    """Cases give the same warnings with other numbers in them, and the first of each is enough."""
+    with warnings.catch_warnings(record=True) as caught:
+        yield
+    for warning in caught:
+        kind = re.sub(r"\d[\d.,e+-]*", "", str(warning.message))
+        if kind not in told:
+            told.add(kind)
+            warn(f"{case.file.path}: {warning.message}", warning.category)

@@ -1,0 +1,98 @@
+"""A case as a NumPy array: a .npy file, or one member of an .npz."""
+
+import io
+import zipfile
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import IO
+
+import numpy as np
+
+from fbeta._base.messages import listing
+from fbeta._base.types import Array
+from fbeta._files import limits
+from fbeta._files.cases.file import CaseFile, in_native_order
+from fbeta._files.feedback import note
+from fbeta._files.formats.arrays import array_key
+from fbeta._files.formats.format import reading_archive
+from fbeta._files.formats.npy import read_header
+from fbeta._files.formats.source import Source
+from fbeta._files.names import Role
+
+# What nnU-Net calls its one array, in version 2 and in version 1.
+_NNUNET_KEYS = ("probabilities", "softmax")
+
+
+class ArrayFile(CaseFile):
+    """`key` names the array within an archive."""
+
+    def __init__(self, path: Path, key: str | None = None) -> None:
+        self.path = path
+        self.key = key
+        with self._opened() as (file, size):
+            shape, _, dtype = read_header(str(path), file, size, part=True)
+        if dtype.kind not in "biuf":
+            raise ValueError(f"{path} holds text, not numbers")
+        super().__init__(path, shape)
+
+    @property
+    def is_from_nnunet(self) -> bool:
+        """Whether it has nnU-Net's name and its axes: the classes, and then always three more."""
+        return self.key in _NNUNET_KEYS and len(self.shape) == 4
+
+    @property
+    def mask_suffix(self) -> str:
+        """As in `CaseFile`."""
+        return self.path.suffix.lower()
+
+    def read(self) -> Array:
+        """As in `CaseFile`."""
+        with self._opened() as (file, _):
+            return in_native_order(np.lib.format.read_array(file, allow_pickle=False))
+
+    def encode(self, mask: Array) -> bytes:
+        """As in `CaseFile`."""
+        if self.key is None:
+            return encode_npy(mask)
+        content = io.BytesIO()
+        np.savez_compressed(content, selected=mask)
+        return content.getvalue()
+
+    @contextmanager
+    def _opened(self) -> Iterator[tuple[IO[bytes], int]]:
+        """The array's bytes, and their number."""
+        source = Source(str(self.path), self.path)
+        if self.key is None:
+            with self.path.open("rb") as file:
+                yield file, source.size
+            return
+        with reading_archive(source) as archive:
+            members = _members(archive)
+            if self.key not in members:
+                raise ValueError(f"{self.path} has no array {self.key!r}, only {listing(members)}")
+            size = members[self.key].file_size
+            limits.check_array_bytes(source.name, source.size, size)
+            with archive.open(members[self.key]) as member:
+                yield member, size
+
+
+def choose_key(folder: str, path: Path, role: Role, given: Sequence[str], *, alone: bool) -> str:
+    """The array that plays a part in all the archives of a folder, going by the one at `path`."""
+    with reading_archive(Source(str(path), path)) as archive:
+        keys = list(_members(archive))
+    key = array_key(str(path), keys, role, given, alone=alone)
+    if len(keys) > 1 and not given:
+        note(f"{folder}: {role.noun}s from the array {key!r}")
+    return key
+
+
+def encode_npy(mask: Array) -> bytes:
+    """A .npy file."""
+    content = io.BytesIO()
+    np.save(content, mask, allow_pickle=False)
+    return content.getvalue()
+
+
+def _members(archive: zipfile.ZipFile) -> dict[str, zipfile.ZipInfo]:
+    return {member.filename.removesuffix(".npy"): member for member in archive.infolist()}

@@ -1,0 +1,165 @@
+"""What the axes of a case are: which holds classes or channels, and which lie within a set."""
+
+from collections.abc import Sequence
+from typing import NamedTuple, NoReturn
+
+import numpy as np
+
+from fbeta._files.cases.arrays import ArrayFile
+from fbeta._files.cases.file import CaseFile, Shape, squeezed
+from fbeta._files.cases.nifti import SPATIAL_AXES, NiftiFile
+from fbeta._files.feedback import counted
+from fbeta._files.options import ReadOptions
+from fbeta._input.grouping import parse_axes
+
+_SUM_TOLERANCE = 0.02  # Probabilities are often stored in half precision, or as bytes.
+
+
+class CaseAxes(NamedTuple):
+    """`channel_axis` counts the axes of one case, and holds the classes if they are `exclusive`."""
+
+    channel_axis: int | None = None
+    exclusive: bool = False
+
+    def mask_shape(self, shape: Shape) -> Shape:
+        """The shape of the labels, beside scores of this one."""
+        if not self.exclusive:
+            return shape
+        return tuple(shape[axis] for axis in self.pixel_axes(len(shape)))
+
+    def pixel_axes(self, ndim: int) -> list[int]:
+        """The axes of one case that hold neither classes nor channels."""
+        if self.channel_axis is None:
+            return list(range(ndim))
+        return [axis for axis in range(ndim) if axis != self.channel_axis % ndim]
+
+    def channels(self, shape: Shape) -> int:
+        """The number of classes or channels."""
+        return 1 if self.channel_axis is None else shape[self.channel_axis]
+
+    @property
+    def class_axis(self) -> int | None:
+        """For the library, which sees the cases stacked."""
+        if not self.exclusive or self.channel_axis is None:
+            return None
+        return self.channel_axis + (self.channel_axis >= 0)
+
+    def describe(self, shape: Shape) -> str:
+        """In words, for a case of this shape."""
+        if self.exclusive:
+            return f"{self.channels(shape)} exclusive classes (--class-axis {self.class_axis})"
+        if self.channel_axis is not None:
+            return f"{counted(self.channels(shape), 'channel')} that may overlap"
+        return f"one mask of {len(squeezed(shape))} dimensions"
+
+
+def score_axes(scores: CaseFile, mask: CaseFile | None, options: ReadOptions) -> CaseAxes:
+    """Going by the flags, or else by the first case and by a mask of it, if there is one."""
+    ndim = len(scores.shape)
+    if options.class_axis is not None:
+        (axis,) = _within_a_case(options.class_axis, ndim, "class_axis")
+        return CaseAxes(axis if options.class_axis > 0 else axis - ndim, exclusive=True)
+    if mask is not None and len(squeezed(scores.shape)) <= len(squeezed(mask.shape)):
+        return channel_axes(scores, options)
+
+    ends = [axis for axis in _channel_ends(scores) if ndim > 2 and scores.shape[axis] > 1]
+    if not options.logits:
+        ends = _summing_to_one(scores, ends, options)
+    elif mask is not None:
+        ends = [axis for axis in ends if _leaves_shape_of(mask, scores, axis)]
+        if len(ends) > 1:
+            _refuse_logits(scores)
+    elif options.axis or _is_plainly_one_mask(scores):
+        ends = []
+    else:
+        _refuse_logits(scores)
+    if ends:
+        return CaseAxes(ends[0], exclusive=True)
+    return channel_axes(scores, options)
+
+
+def channel_axes(file: CaseFile, options: ReadOptions) -> CaseAxes:
+    """For a case without an axis of classes. More than a volume has channels."""
+    ndim = len(file.shape)
+    if len(squeezed(file.shape)) <= SPATIAL_AXES and not _is_from_nnunet(file):
+        return CaseAxes()
+    ends = _channel_ends(file)
+    if options.axis:
+        within_sets = _within_a_case(options.axis, ndim, "axis")
+        ends = [axis for axis in ends if axis % ndim not in within_sets] or ends
+    return CaseAxes(ends[0])
+
+
+def set_axes(axes: CaseAxes, ndim: int, options: ReadOptions) -> tuple[int, ...]:
+    """The library's ``axis``. By default, a set is one channel or class of one case."""
+    within = axes.pixel_axes(ndim)
+    if options.axis:
+        within = _within_a_case(options.axis, ndim, "axis")
+    return tuple(axis - ndim for axis in within)
+
+
+def check_alike(files: Sequence[CaseFile], axes: CaseAxes) -> None:
+    """Cases may differ in size, but not in their number of axes, classes or channels."""
+    first = files[0]
+    for file in files:
+        if len(file.shape) != len(first.shape):
+            differing = "axes"
+        elif axes.channels(file.shape) != axes.channels(first.shape):
+            differing = "classes" if axes.exclusive else "channels"
+        else:
+            continue
+        raise ValueError(
+            f"{file.path} has the shape {file.shape}, but {first.path} has {first.shape}: "
+            f"all cases need the same number of {differing}"
+        )
+
+
+def _within_a_case(stacked: object, ndim: int, name: str) -> list[int]:
+    axes = parse_axes(stacked, ndim + 1, name)
+    if 0 in axes:
+        raise ValueError(
+            f"--{name.replace('_', '-')} counts as if the cases were stacked, so 0 is the cases "
+            "themselves, which are read one at a time; the first axis of a file is 1"
+        )
+    return [axis - 1 for axis in axes]
+
+
+def _channel_ends(file: CaseFile) -> list[int]:
+    """Where channels may be, the likelier end first."""
+    return [-1, 0] if isinstance(file, NiftiFile) else [0, -1]
+
+
+def _summing_to_one(scores: CaseFile, axes: list[int], options: ReadOptions) -> list[int]:
+    if not axes:
+        return []
+    values = scores.read_scores(probabilities=options.probabilities)
+    found = []
+    for axis in axes:
+        sums = values.sum(axis=axis, dtype=np.float32)
+        if _is_from_nnunet(scores):  # Early versions left zeros outside their crop.
+            sums = sums[sums != 0]
+        if sums.size and np.abs(sums - 1).max() <= _SUM_TOLERANCE:
+            found.append(axis)
+    return found
+
+
+def _refuse_logits(scores: CaseFile) -> NoReturn:
+    raise ValueError(
+        f"{scores.path} has the shape {scores.shape}, and logits do not show what its axes are: "
+        "pass --class-axis 1 if exclusive classes come first, or the axes of one mask, such as "
+        "--axis -2,-1"
+    )
+
+
+def _leaves_shape_of(mask: CaseFile, scores: CaseFile, axis: int) -> bool:
+    rest = CaseAxes(axis, exclusive=True).mask_shape(scores.shape)
+    return sorted(squeezed(rest)) == sorted(squeezed(mask.shape))
+
+
+def _is_plainly_one_mask(file: CaseFile) -> bool:
+    most = SPATIAL_AXES if isinstance(file, NiftiFile) else 2
+    return len(squeezed(file.shape)) <= most
+
+
+def _is_from_nnunet(file: CaseFile) -> bool:
+    return isinstance(file, ArrayFile) and file.is_from_nnunet
