@@ -34,7 +34,7 @@ def bin_columns(
     lowest = np.full(count, np.inf)
     highest = np.full(count, -np.inf)
     for part in chunks(len(scores)):
-        survey_columns(scores[part].copy(), columns[part], sizes, lowest, highest)
+        survey_columns(scores[part], columns[part], sizes, lowest, highest)
     bin_counts = np.minimum(_bins_for(sizes, count), _ITEMS_A_BIN * sizes)
     edges = np.append(0, bin_counts.cumsum())
     low = spread(lowest)
@@ -42,11 +42,12 @@ def bin_columns(
 
     totals = np.zeros((edges[-1], 3))
     for part in chunks(len(scores)):
-        # Fresh copies have one type, whatever the user's arrays are, and so compile once.
-        amounts = [np.array(each[part], np.float64) for each in (scores, weights, positives)]
-        bins = np.empty(len(amounts[0]), np.intp)
-        find_bins(spread(amounts[0]), columns[part], low, density, edges, bins)
-        add_to_bins(bins, amounts[0], amounts[1], amounts[2], totals)
+        some = scores[part]
+        bins = np.empty(len(some), np.intp)
+        find_bins(spread(some), columns[part], low, density, edges, bins)
+        # In one type, so that the kernel compiles once.
+        amounts = weights[part].copy(), positives[part].astype(np.float64)
+        add_to_bins(bins, some, *amounts, totals)
     is_occupied = totals[:, 0] > 0
     weights, moments, positives = np.ascontiguousarray(totals[is_occupied].T)
     owners = np.repeat(np.arange(count, dtype=columns.dtype), bin_counts)

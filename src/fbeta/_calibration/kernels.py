@@ -3,10 +3,10 @@
 import numpy as np
 
 from fbeta._base.types import Bools, Floats, Ints
-from fbeta._engine.jit import kernel
+from fbeta._engine.jit import bare_kernel, kernel, vector_kernel
 
 
-@kernel
+@bare_kernel
 def survey_columns(scores: Floats, columns: Ints, sizes: Ints, low: Floats, high: Floats) -> None:
     """Count each column's scores, and find the lowest and the highest."""
     for at in range(len(scores)):
@@ -16,7 +16,7 @@ def survey_columns(scores: Floats, columns: Ints, sizes: Ints, low: Floats, high
         high[column] = max(high[column], scores[at])
 
 
-@kernel
+@bare_kernel
 def find_bins(
     spread: Floats, columns: Ints, low: Floats, density: Floats, edges: Ints, bins: Ints
 ) -> None:
@@ -27,7 +27,7 @@ def find_bins(
         bins[at] = min(edges[column] + max(within, 0), edges[column + 1] - 1)
 
 
-@kernel
+@bare_kernel
 def add_to_bins(
     bins: Ints, scores: Floats, weights: Floats, positives: Floats, totals: Floats
 ) -> None:
@@ -37,6 +37,32 @@ def add_to_bins(
         totals[row, 0] += weights[at]
         totals[row, 1] += weights[at] * scores[at]
         totals[row, 2] += positives[at]
+
+
+@vector_kernel
+def sum_derivatives(
+    edges: Ints, scores: Floats, weights: Floats, positives: Floats, proba: Floats, sums: Floats
+) -> None:
+    """The gradient and the Hessian of each column's log loss, in a slope and an intercept.
+
+    The rows of `sums` are the gradient, and then the Hessian's upper triangle.
+    """
+    for column in range(len(edges) - 1):
+        by_slope = by_intercept = squares = cross = ones = 0.0
+        for at in range(np.uintp(edges[column]), np.uintp(edges[column + 1])):
+            expected = weights[at] * proba[at]
+            residual = expected - positives[at]
+            variance = expected * (1 - proba[at])
+            by_slope += residual * scores[at]
+            by_intercept += residual
+            squares += variance * scores[at] * scores[at]
+            cross += variance * scores[at]
+            ones += variance
+        sums[0, column] = by_slope
+        sums[1, column] = by_intercept
+        sums[2, column] = squares
+        sums[3, column] = cross
+        sums[4, column] = ones
 
 
 @kernel
@@ -64,7 +90,7 @@ def pool_violators(
         last = block
 
 
-@kernel
+@bare_kernel
 def follow_links(
     scores: Floats,
     columns: Ints,

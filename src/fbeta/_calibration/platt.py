@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from fbeta._base.types import Floats
+from fbeta._calibration.kernels import sum_derivatives
 from fbeta._calibration.links import Links
 from fbeta._calibration.odds import logit, sigmoid
 from fbeta._calibration.sample import Sample
@@ -70,17 +71,13 @@ def _newton_step(
     sample: Sample, log_odds: Floats, lines: Floats, prior_gradient: Floats, pull: Floats
 ) -> tuple[Floats, Floats]:
     """What to take off each line, and its product with the gradient."""
-    proba = sigmoid(log_odds)
-    expected = sample.weights * proba
-    residuals = expected - sample.positives
-    variances = expected * (1 - proba)
-    moments = variances * sample.scores
+    sums = np.empty((5, sample.count))
+    entries = sample.scores, sample.weights, sample.positives
+    sum_derivatives(sample.edges, *entries, sigmoid(log_odds), sums)
     # The gradient, and the Hessian [[squares, cross], [cross, ones]], of each column.
-    by_slope = sample.totals(residuals * sample.scores) + prior_gradient[0]
-    by_intercept = sample.totals(residuals) + prior_gradient[1]
-    squares = sample.totals(moments * sample.scores) + pull[0]
-    cross = sample.totals(moments)
-    ones = sample.totals(variances) + pull[1]
+    by_slope, by_intercept = sums[:2] + prior_gradient
+    squares, ones = sums[2::2] + pull
+    cross = sums[3]
 
     # The intercept is solved for whatever step the slope may take.
     curvature = np.maximum(squares - cross**2 / ones, pull[0])

@@ -8,6 +8,7 @@ import numpy as np
 
 from fbeta._base.types import Array, Bools, Floats, Ints
 from fbeta._calibration.binning import bin_columns, is_worth_binning
+from fbeta._calibration.odds import softplus
 
 
 @dataclass(frozen=True)
@@ -67,6 +68,8 @@ class Sample:
 
     def totals(self, values: Floats) -> Floats:
         """The sum of `values` in each column."""
+        if self.sizes.all():
+            return np.add.reduceat(values, self.edges[:-1])
         totals = np.zeros(self.count)
         is_occupied = self.sizes > 0
         totals[is_occupied] = np.add.reduceat(values, self.edges[:-1][is_occupied])
@@ -74,8 +77,7 @@ class Sample:
 
     def losses(self, log_odds: Floats) -> Floats:
         """Each column's log loss."""
-        softplus = np.maximum(log_odds, 0) + np.log1p(np.exp(-np.abs(log_odds)))
-        return self.totals(self.weights * softplus - self.positives * log_odds)
+        return self.totals(self.weights * softplus(log_odds) - self.positives * log_odds)
 
     def quantiles(self, share: float) -> Floats:
         """The score of the entry that lies this far through each column. None may be empty."""

@@ -31,9 +31,9 @@ _SHARED_PRECISION = 1.0, 1.0
 _OWN_PRECISION = 5.0, 50.0
 # The regressions see about this share of a label's items, and more where the data are few.
 _DRAWN_SHARE = 1 / 16
-_FEWEST_DRAWN = 1 << 17
+_FEWEST_DRAWN = 1 << 16
 _FEWEST_DRAWN_A_LABEL = 128
-_MOST_FOR_SHARED = 1 << 16
+_MOST_FOR_SHARED = 1 << 15
 _DECIMALS = 4  # Further ones would be noise, and lengthen the file.
 
 

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fbeta._base.types import Bools, Floats, Ints
-from fbeta._calibration.odds import sigmoid
+from fbeta._calibration.odds import sigmoid, softplus
 from fbeta._calibration.stacking.kernels import add_derivatives, apply_coefficients
 
 _MOST_STEPS = 30
@@ -34,8 +34,8 @@ class Regressions(NamedTuple):
 
     def losses(self, log_odds: Floats) -> Floats:
         """Each group's log loss."""
-        softplus = np.maximum(log_odds, 0) + np.log1p(np.exp(-np.abs(log_odds)))
-        return np.add.reduceat(self.weights * (softplus - self.truth * log_odds), self.edges[:-1])
+        each = self.weights * (softplus(log_odds) - self.truth * log_odds)
+        return np.add.reduceat(each, self.edges[:-1])
 
     def derivatives(self, log_odds: Floats) -> tuple[Floats, Floats]:
         """The gradient and the Hessian of each group's log loss."""
