@@ -91,7 +91,7 @@ class Calibration:
         if self._score_range:
             self._score_range.check(values, "calibration")
         if self.lower_is_positive:
-            values = turn(values, probabilities=not self.logits)
+            values = turn(values, probabilities=not self.logits).in_memory("a calibration")
         if self.class_axis is not None:
             return beside(scores, self._predict_classes(values))
         known = self._fitted_columns(values)
@@ -152,7 +152,7 @@ class Calibration:
     def _predict_classes(self, scores: Backend) -> Floats:
         axis = parse_class_axis(scores, self.class_axis).position
         count = len(self._curves.lines or ())
-        known = np.arange(count)
+        known: Ints = np.arange(count)
         if scores.columns and axis == 1:
             known = known_columns(scores.shape, scores.columns, self.columns)
         if scores.shape[axis] != count:

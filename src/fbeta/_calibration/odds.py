@@ -63,7 +63,8 @@ def finite_range(proba: Array) -> tuple[float, float]:
 def on_log_odds_scale(scores: Array, clip: tuple[float, float] | None) -> Floats:
     """Probabilities as log-odds within `clip`; without one, `scores` are raw and stay so."""
     if clip is None:
-        return np.require(scores, np.float64, "CW")  # Kernels compile anew for other arrays.
+        # Kernels would compile anew for an array that is strided or read-only.
+        return np.require(scores, np.float64, ["C", "W"])
     flat = scores.reshape(-1)
     log_odds = np.empty(len(flat))
     for part in chunks(len(flat)):

@@ -81,4 +81,5 @@ class Sample:
 
     def quantiles(self, share: float) -> Floats:
         """The score of the entry that lies this far through each column. None may be empty."""
-        return self.scores[self.edges[:-1] + np.rint(share * (self.sizes - 1)).astype(np.intp)]
+        places = np.rint(share * (self.sizes - 1)).astype(np.intp)
+        return np.asarray(self.scores[self.edges[:-1] + places])
