@@ -125,9 +125,24 @@ def test_its_rule_beats_auto_on_new_rows(rng, average):
 def test_its_rule_keeps_a_floor(rng, average):
     y, scores = related(rng, 400, 4)
     keywords = {"average": average, "zero_division": 1, "min_precision": 0.9}
-    predicted = fbeta.tune(y, scores, method="stacked", **keywords).predict(scores)
+    rule = fbeta.tune(y, scores, method="stacked", **keywords)
+    predicted = rule.predict(scores)
     axis = 0 if average == "macro" else None
     assert np.all((y & predicted).sum(axis) >= 0.9 * predicted.sum(axis))
+    assert_allclose(rule.recall, (y & predicted).sum(axis) / y.sum(axis))
+    del keywords["min_precision"]
+    assert rule.tuning_score == pytest.approx(fbeta.score(y, predicted, **keywords))
+
+
+@pytest.mark.parametrize("average", ["macro", "micro"])
+def test_evaluate_scores_what_tune_gives_on_each_split(rng, average):
+    y, scores = related(rng, 400, 4)
+    split = np.arange(300), np.arange(300, 400)
+    held_out = fbeta.evaluate(y, scores, average=average, cv=[split]).held_out
+    for method in "plugin", "stacked":
+        rule = fbeta.tune(y[:300], scores[:300], average=average, method=method)
+        expected = fbeta.score(y[300:], rule.predict(scores[300:]), average=average)
+        assert held_out[method].estimate == pytest.approx(expected)
 
 
 def test_columns_are_matched_by_name(rng):

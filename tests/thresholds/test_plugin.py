@@ -106,25 +106,26 @@ def test_auto_is_empirical_where_that_is_safe(rng):
 
 
 @BOTH
-@pytest.mark.filterwarnings("ignore:y_true has no positives")
 @pytest.mark.parametrize("is_scored", [True, False])
 def test_a_label_without_positives_borrows_a_threshold(rng, method, is_scored):
     y, scores = draw(rng, (300, 6))
     y[:, 0] = False
     scores[:, 0] *= 0.1 * is_scored
-    rule = tune(y, sparse.csr_array(scores), average="macro", method=method)
+    with pytest.warns(UserWarning, match="no positives for 1 of 6 labels .* borrows"):
+        rule = tune(y, sparse.csr_array(scores), average="macro", method=method)
     # It is like the others', however low its own scores have been.
     assert abs(rule.threshold[0] - np.median(rule.threshold[1:])) < 0.15
 
 
 @BOTH
-@pytest.mark.filterwarnings("ignore:y_true has no positives")
 def test_nothing_is_borrowed_from_nothing_or_under_a_floor(rng, method):
     y, scores = draw(rng, (100, 2))
     y[:, 0] = False
     keywords = {"average": "macro", "method": method}
-    assert tune(y, scores, max_rate=0.5, **keywords).threshold[0] == np.inf
-    assert np.all(tune(np.zeros_like(y), scores, **keywords).threshold == np.inf)
+    with pytest.warns(UserWarning, match="nothing is selected"):
+        assert tune(y, scores, max_rate=0.5, **keywords).threshold[0] == np.inf
+    with pytest.warns(UserWarning, match="nothing is selected"):
+        assert np.all(tune(np.zeros_like(y), scores, **keywords).threshold == np.inf)
 
 
 def test_useless_scores_select_everything():

@@ -85,15 +85,15 @@ def calibrate(
     return replace(calibration, pos_label=None if pos_label is None else str(pos_label))
 
 
-def calibrate_stacked(task: LabelledTask) -> Calibration:
-    """The stacked calibration of a matrix of labels, whatever the task's average."""
+def calibrate_stacked(task: LabelledTask, curves: CurveFit | None = None) -> Calibration:
+    """The stacked calibration of a matrix of labels, upon their `curves` if those are at hand."""
     if task.classes is not None or len(task.values.shape) != 2:
         found = "exclusive classes" if task.classes else f"the shape {task.values.shape}"
         raise ValueError(
             f"{argument('method', 'stacked')} needs a matrix with a column for each label, "
             f"not {found}"
         )
-    fit, stack = fit_stack(task.pooled())
+    fit, stack = fit_stack(task.pooled(), curves)
     return replace(_calibration(task, fit), method="stacked", _stack=stack)
 
 

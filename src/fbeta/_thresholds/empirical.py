@@ -34,8 +34,11 @@ class Thresholds(NamedTuple):
     recall: Floats
 
 
-def empirical_thresholds(task: LabelledTask) -> tuple[Thresholds, Labels]:
-    """The best threshold for each label, or else the best for all sets; and the two labels."""
+def empirical_thresholds(task: LabelledTask, *, borrows: bool = False) -> tuple[Thresholds, Labels]:
+    """The best threshold for each label, or else the best for all sets; and the two labels.
+
+    `borrows` only words the warning of labels without positives.
+    """
     with locating_bad_scores(task.values):
         if cut := plain_cut(task):
             return _thresholds_of_plain_cut(cut, task.values.precision), cut.labels
@@ -51,7 +54,7 @@ def empirical_thresholds(task: LabelledTask) -> tuple[Thresholds, Labels]:
     checked = feasible_cuts(goal, lambda other: best_cuts(search, other)[0], cuts, names)
     if cuts.positives.any():
         warn_of_sets_without_positives(search.undefined, task.objective)
-    warn_of_poor_cuts(cuts, names)
+    warn_of_poor_cuts(cuts, names, borrows=borrows)
     warn_of_undefined_best(cuts, goal.objective, names)
     if not task.values.is_complete:
         checked = _above_absent_entries(checked, search.unscored)

@@ -81,8 +81,13 @@ class _Loan(NamedTuple):
         return self.shares * self.weights[first], self.shares * self.hits[first]
 
 
-def plugin_thresholds(task: LabelledTask, empirical: Thresholds) -> Thresholds:
-    """The thresholds of the task's method. Where it has no better one, the `empirical` stays."""
+def plugin_thresholds(
+    task: LabelledTask, empirical: Thresholds, curves: CurveFit | None = None
+) -> Thresholds:
+    """The thresholds of the task's method. Where it has no better one, the `empirical` stays.
+
+    `curves` are those of the task's labels, if they are at hand.
+    """
     has_no_plugin = task.floors.confidence is not None or not isinstance(task.objective, Overlap)
     if task.method == "auto" and has_no_plugin:
         return empirical
@@ -90,13 +95,17 @@ def plugin_thresholds(task: LabelledTask, empirical: Thresholds) -> Thresholds:
     check_scores(task.values, task.logits)
     if task.method == "auto" and (_is_shared(task) or not task.values.is_in_memory):
         return empirical
-    return _improved(task, empirical, objective, partial(fit_curves, by_column=task.per_label))
+
+    def calibrate(checked: LabelledTask) -> CurveFit:
+        return curves or fit_curves(checked, by_column=task.per_label)
+
+    return _improved(task, empirical, objective, calibrate)
 
 
 def borrows(task: LabelledTask) -> bool:
     """Whether a label without positives gets a threshold from the others, if any has a hit."""
     can_calibrate = isinstance(task.objective, Overlap) and task.values.is_in_memory
-    return task.per_label and can_calibrate and not task.floors.given
+    return task.method != "empirical" and task.per_label and can_calibrate and not task.floors.given
 
 
 def thresholds_of_probabilities(

@@ -4,36 +4,35 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from fbeta._base.messages import argument, quietly
-from fbeta._base.types import Floats
 from fbeta._calibration.calibrate import calibrate_stacked
 from fbeta._calibration.calibration import Calibration
+from fbeta._calibration.fit import CurveFit
 from fbeta._input.task import LabelledTask
 from fbeta._objectives.overlap import require_overlap
 from fbeta._thresholds.empirical import Thresholds, empirical_thresholds
-from fbeta._thresholds.plugin import thresholds_of_probabilities
+from fbeta._thresholds.plugin import borrows, thresholds_of_probabilities
 
 
 class StackedCuts(NamedTuple):
     """A stacked calibration, and where to cut the probabilities that it gives."""
 
     calibration: Calibration
-    # One cut for each label, or one for all. None if `decide` is to pick each row's labels.
-    probabilities: Floats | None
-    # The task with the stacked probabilities in place of the scores, and the cuts' figures on it.
-    calibrated: LabelledTask
-    thresholds: Thresholds | None
+    # One for each label, or one for all. None if `decide` is to pick each row's labels.
+    cuts: Thresholds | None
 
 
-def stacked_cuts(task: LabelledTask) -> StackedCuts:
-    """Calibrate a matrix of labels, and cut it for the task's average and floors."""
+def stacked_cuts(task: LabelledTask, curves: CurveFit | None = None) -> StackedCuts:
+    """Calibrate a matrix of labels, and cut it for the task's average and floors.
+
+    `curves` are those of the task's labels, if they are at hand.
+    """
     objective = require_overlap(task.objective, argument("method", "stacked"))
-    calibration = calibrate_stacked(task)
+    calibration = calibrate_stacked(task, curves)
+    if task.average == "samples" and not task.floors.given:
+        return StackedCuts(calibration, None)
     with quietly():  # These are the very scores that it was made for.
         proba = calibration.predict(task.values.array)
     values = task.with_values(proba).values.named(task.values.columns)
     calibrated = replace(task, values=values, logits=False)
-    if task.average == "samples" and not task.floors.given:
-        return StackedCuts(calibration, None, calibrated, None)
-    empirical, _ = empirical_thresholds(calibrated)
-    thresholds = thresholds_of_probabilities(calibrated, empirical, objective)
-    return StackedCuts(calibration, thresholds.values, calibrated, thresholds)
+    empirical, _ = empirical_thresholds(calibrated, borrows=borrows(calibrated))
+    return StackedCuts(calibration, thresholds_of_probabilities(calibrated, empirical, objective))

@@ -8,6 +8,7 @@ import numpy as np
 from fbeta._arrays.names import Names
 from fbeta._base.messages import argument
 from fbeta._base.types import Floats
+from fbeta._calibration.fit import CurveFit
 from fbeta._input.floors import confidence_name
 from fbeta._input.labels import Labels
 from fbeta._input.score_range import ScoreRange, range_of
@@ -19,7 +20,7 @@ from fbeta._thresholds.by_sorting import best_sorted_threshold, needs_sorting
 from fbeta._thresholds.empirical import Thresholds, empirical_thresholds
 from fbeta._thresholds.exclusive import argmax_rule, tune_classes
 from fbeta._thresholds.fixed import assess_thresholds
-from fbeta._thresholds.plugin import plugin_thresholds
+from fbeta._thresholds.plugin import borrows, plugin_thresholds
 from fbeta._thresholds.rule import Rule
 from fbeta._thresholds.rules.blank import untuned_rule, with_limits
 from fbeta._thresholds.rules.figures import with_figures
@@ -27,8 +28,8 @@ from fbeta._thresholds.rules.layout import SetLayout
 from fbeta._thresholds.stacked import stacked_cuts
 
 
-def best_rule(task: LabelledTask) -> Rule:
-    """The rule that the task's method finds."""
+def best_rule(task: LabelledTask, curves: CurveFit | None = None) -> Rule:
+    """The rule that the task's method finds. It may use the `curves` of the task's labels."""
     if task.method == "expected":
         return tune_by_set(task)
     if task.classes is not None:
@@ -37,13 +38,14 @@ def best_rule(task: LabelledTask) -> Rule:
     if is_limited:
         _check_limits(task)
     if task.method == "stacked":
-        return _stacked_rule(task)
+        return _stacked_rule(task, curves)
     # Only the sorted search knows the limits, and so whether the floors can be met within them.
-    found, labels = empirical_thresholds(replace(task, floors=NO_FLOORS) if is_limited else task)
+    unlimited = replace(task, floors=NO_FLOORS) if is_limited else task
+    found, labels = empirical_thresholds(unlimited, borrows=borrows(task))
     if needs_sorting(task) and not task.per_label:
         found = found._replace(values=best_sorted_threshold(task))
     if task.method != "empirical":
-        found = plugin_thresholds(task, found)
+        found = plugin_thresholds(task, found, curves)
     return _as_rule(task, found, labels)
 
 
@@ -73,15 +75,11 @@ def threshold_rule(
     max_loss: float = 0.0,
 ) -> Rule:
     """The rule with these thresholds."""
-
-    def shaped(values: Floats) -> float | Floats:
-        return values if per_label else float(values[0])
-
     return Rule(
-        threshold=shaped(found.values),
+        threshold=_shaped(found.values, per_label),
         tuning_score=found.score,
-        precision=shaped(found.precision),
-        recall=shaped(found.recall),
+        precision=_shaped(found.precision, per_label),
+        recall=_shaped(found.recall, per_label),
         max_loss=max_loss,
         beta=objective.beta,
         metric=objective.metric,
@@ -102,25 +100,39 @@ def _as_rule(task: LabelledTask, found: Thresholds, labels: Labels) -> Rule:
         score_range=range_of(task.values, logits=task.logits),
         floors=task.floors,
     )
+    return rule if _has_plain_figures(task) else with_figures(with_limits(rule, task), task)
+
+
+def _has_plain_figures(task: LabelledTask) -> bool:
+    """Whether the figures that come with `Thresholds` are the rule's."""
     has_plain_mean = task.average != "weighted" and not task.objective.leaves_sets_out
-    if has_plain_mean and not task.item_limits.given:
-        return rule
-    return with_figures(with_limits(rule, task), task)
+    return has_plain_mean and not task.item_limits.given
 
 
-def _stacked_rule(task: LabelledTask) -> Rule:
+def _shaped(values: Floats, per_label: bool) -> float | Floats:
+    return values if per_label else float(values[0])
+
+
+def _stacked_rule(task: LabelledTask, curves: CurveFit | None) -> Rule:
     if task.average == "binary":
         raise ValueError(
             f"{argument('method', 'stacked')} needs a matrix with a column a label, and "
             f"{argument('average')} to say how they are averaged"
         )
-    found = stacked_cuts(task)
-    if found.probabilities is None:
-        return deciding_rule(task, found.calibration)
-    cuts = found.probabilities if task.per_label else float(found.probabilities[0])
+    calibration, found = stacked_cuts(task, curves)
+    if found is None:
+        return deciding_rule(task, calibration)
     rule = untuned_rule(task)
-    steps = rule._steps._replace(calibration=found.calibration, cuts=cuts)
-    return with_figures(replace(rule, _steps=steps), task)
+    cuts = _shaped(found.values, task.per_label)
+    rule = replace(rule, _steps=rule._steps._replace(calibration=calibration, cuts=cuts))
+    if not _has_plain_figures(task):
+        return with_figures(rule, task)
+    return replace(
+        rule,
+        tuning_score=found.score,
+        precision=_shaped(found.precision, task.per_label),
+        recall=_shaped(found.recall, task.per_label),
+    )
 
 
 def _check_limits(task: LabelledTask) -> None:

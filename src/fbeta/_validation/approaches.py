@@ -6,6 +6,8 @@ from typing import Any
 import numpy as np
 
 from fbeta._base.types import Data
+from fbeta._calibration.calibration import Calibration
+from fbeta._calibration.fit import fit_curves
 from fbeta._engine.sets import Keyed
 from fbeta._input.task import LabelledTask
 from fbeta._objectives.constraints import ItemLimits
@@ -21,6 +23,7 @@ from fbeta._validation.cross_prediction import (
     cross_decide,
     cross_tune,
     decided,
+    decided_on,
     learn_calibration,
 )
 from fbeta._validation.folds import units_of_rows
@@ -71,8 +74,41 @@ def applicable(task: LabelledTask, splits: Splits) -> list[str]:
     return [approach for approach in DESCRIPTIONS if approach in kept]
 
 
-def cross_predict(approach: str, task: LabelledTask, splits: Splits) -> Data:
-    """The approach's prediction for the tested rows. It has not seen a row's own label."""
+def cross_predictions(task: LabelledTask, splits: Splits) -> dict[str, Data]:
+    """Each applicable approach's prediction for the tested rows. None saw a row's own label."""
+    approaches = applicable(task, splits)
+    found = _on_shared_curves(approaches, task, splits) if "stacked" in approaches else {}
+    for approach in approaches:
+        if approach not in found:
+            found[approach] = _cross_predict(approach, task, splits)
+    return {approach: found[approach] for approach in approaches}
+
+
+def _on_shared_curves(approaches: list[str], task: LabelledTask, splits: Splits) -> dict[str, Data]:
+    """The predictions that start from a curve for each label. A split fits those only once."""
+    sharing = {"stacked", "decide_calibrated", "plugin"} & set(approaches)
+    if not task.per_label:  # One threshold comes from one curve.
+        sharing.discard("plugin")
+    parts: dict[str, list[Data]] = {approach: [] for approach in sharing}
+    for train, test in splits.sides():
+        known = _lenient(task).take(train)
+        new = task.take(test)
+        fit = fit_curves(known.pooled(), by_column=True)
+        for approach, own in parts.items():
+            if approach == "decide_calibrated":
+                own.append(
+                    Calibration(fit.method, task.logits, None, fit.curves).predict(new.values)
+                )
+            else:
+                own.append(predict_task(best_rule(_task_of(approach, known), fit), new))
+    values = task.values.in_memory("cross-validation")
+    found = {approach: values.interleave(own, splits.folds) for approach, own in parts.items()}
+    if "decide_calibrated" in found:
+        found["decide_calibrated"] = decided_on(found["decide_calibrated"], splits.tested(task))
+    return found
+
+
+def _cross_predict(approach: str, task: LabelledTask, splits: Splits) -> Data:
     if approach == "default":
         return predict_task(default_rule(task), splits.tested(task))
     if approach == "decide":
@@ -81,9 +117,14 @@ def cross_predict(approach: str, task: LabelledTask, splits: Splits) -> Data:
         return cross_decide(task, splits)
     if approach == "top_k":
         return cross_apply(task, splits, _top_k_rule)
-    # A split with too few rows to meet the floors selects nothing, and so lowers the score.
-    lenient = replace(task, floors=task.floors._replace(skips_infeasible=True))
-    return cross_tune(_task_of(approach, lenient if task.floors.given else task), splits)
+    return cross_tune(_task_of(approach, _lenient(task)), splits)
+
+
+def _lenient(task: LabelledTask) -> LabelledTask:
+    """A split with too few rows to meet the floors selects nothing, and so lowers the score."""
+    if not task.floors.given:
+        return task
+    return replace(task, floors=task.floors._replace(skips_infeasible=True))
 
 
 def final_rule(approach: str, task: LabelledTask) -> Rule | None:

@@ -59,8 +59,12 @@ def cross_decide(task: LabelledTask, splits: Splits) -> Data:
             parts.append(calibration.predict(scores))
         else:
             parts.append(calibrated_classes(calibration, class_probabilities(scores, task.logits)))
-    proba = values.interleave(parts, splits.folds)
-    return decided(replace(splits.tested(task).with_values(proba), logits=False))
+    return decided_on(values.interleave(parts, splits.folds), splits.tested(task))
+
+
+def decided_on(proba: Data, task: LabelledTask) -> Data:
+    """What `decide` predicts from these probabilities, in place of the task's scores."""
+    return decided(replace(task.with_values(proba), logits=False))
 
 
 def decided(task: LabelledTask) -> Data:

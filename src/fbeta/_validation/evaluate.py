@@ -16,8 +16,7 @@ from fbeta._uncertainty.compare import compare_tasks
 from fbeta._uncertainty.interval import Interval, interval_of
 from fbeta._uncertainty.units import with_safe_squares
 from fbeta._validation.approaches import (
-    applicable,
-    cross_predict,
+    cross_predictions,
     descriptions_for,
     final_rule,
     tune_keywords,
@@ -187,8 +186,8 @@ def evaluation_of(given: LabelledTask, cv: Any, groups: Data, random_state: int)
     tested = splits.tested(task)
     with quietly():
         scored = {
-            approach: tested.with_values(cross_predict(approach, task, splits))
-            for approach in applicable(task, splits)
+            approach: tested.with_values(predicted)
+            for approach, predicted in cross_predictions(task, splits).items()
         }
         held_out = {approach: interval_of(each) for approach, each in scored.items()}
         verdict = recommend(

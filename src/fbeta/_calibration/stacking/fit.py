@@ -14,7 +14,7 @@ from fbeta._calibration.odds import sigmoid
 from fbeta._calibration.stacking import kernels
 from fbeta._calibration.stacking.ridge import Regressions, Ridge, residuals_and_variances
 from fbeta._calibration.stacking.rows import SUREST, Rows
-from fbeta._calibration.stacking.stack import Stack
+from fbeta._calibration.stacking.stack import OWN_LOG_ODDS_ALONE, Stack
 from fbeta._input.task import LabelledTask
 
 # benchmarks/many_labels.py chooses the first three constants, leaving out each data set in turn.
@@ -72,10 +72,13 @@ class _Corrections(NamedTuple):
     weights: Floats
 
 
-def fit_stack(task: LabelledTask) -> tuple[CurveFit, Stack]:
-    """The plain calibration of a matrix, and the stack upon it. Its sets must span the rows."""
+def fit_stack(task: LabelledTask, fit: CurveFit | None) -> tuple[CurveFit, Stack]:
+    """The plain `fit` of a matrix, made here if need be, and the stack upon it.
+
+    The task's sets must span the rows, so that its weights are those of the items.
+    """
     items = observe(task, by_column=True)
-    fit = fit_observed(items, by_column=True)
+    fit = fit or fit_observed(items, by_column=True)
     plain = Links.of(fit.curves.links)(items.scores, items.columns, fit.curves.table())
     offsets = np.unique(row_offsets(task.values.in_memory("calibration")))  # No empty rows.
     rows = Rows.of(offsets, items.columns, plain)
@@ -139,7 +142,7 @@ def _draw(items: Observations, rows: Rows, rates: Floats) -> _Drawn:
 
 
 def _fit_shared(context: Floats, drawn: _Drawn) -> _Shared:
-    plain = _Shared(0.0, np.array([1.0, 0.0, 0.0, 0.0]), is_convincing=False)
+    plain = _Shared(0.0, np.array(OWN_LOG_ODDS_ALONE), is_convincing=False)
     count = len(drawn.positions)
     if not count:
         return plain

@@ -55,6 +55,7 @@ def stacked_probabilities(curves: Curves, stack: Stack, scores: InMemory, known:
     columns = flat_columns(scores, known)
     links = Links.of(curves.links)
     lines = curves.table()
+    is_plain = stack.is_plain
     proba = np.empty(len(values))
     # A block is worth the work that its calls do for each label.
     step = max(_BLOCK_ITEMS, 4 * len(known), 4 * len(links.knots))
@@ -63,7 +64,7 @@ def stacked_probabilities(curves: Curves, stack: Stack, scores: InMemory, known:
         block = slice(offsets[first], offsets[last])
         plain = links(on_log_odds_scale(values[block], curves.clip), columns[block], lines)
         rows = Rows.of(offsets[first : last + 1] - offsets[first], columns[block], plain)
-        proba[block] = sigmoid(_stacked_log_odds(stack, rows))
+        proba[block] = rows.proba if is_plain else sigmoid(_stacked_log_odds(stack, rows))
     return proba.reshape(scores.items.shape)
 
 

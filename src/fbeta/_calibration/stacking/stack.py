@@ -9,6 +9,9 @@ import numpy as np
 from fbeta._base.types import Floats, Ints
 from fbeta._saved.calibration_schema import StackEntry
 
+# The weights of the context that change nothing.
+OWN_LOG_ODDS_ALONE = (1.0, 0.0, 0.0, 0.0)
+
 
 @dataclass(frozen=True, eq=False)
 class Stack:
@@ -51,6 +54,12 @@ class Stack:
             }
             for label, (start, stop) in enumerate(pairwise(self.edges))
         ]
+
+    @property
+    def is_plain(self) -> bool:
+        """Whether it leaves the plain calibration as it is."""
+        is_own_alone = np.all(self.context_weights == OWN_LOG_ODDS_ALONE)
+        return bool(is_own_alone and not self.intercepts.any() and not self.weights.size)
 
     def __eq__(self, other: object) -> bool:
         if not isinstance(other, Stack):

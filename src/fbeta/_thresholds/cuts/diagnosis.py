@@ -21,12 +21,18 @@ def label_names(columns: Names | None, count: int) -> LabelNames:
     return columns or range(count)
 
 
-def warn_of_poor_cuts(cuts: Cuts, names: LabelNames) -> None:
-    """Warn of labels without positives, and of scores that are constant or reversed."""
+def warn_of_poor_cuts(cuts: Cuts, names: LabelNames, *, borrows: bool = False) -> None:
+    """Warn of labels without positives, and of scores that are constant or reversed.
+
+    If the caller `borrows`, such a label will get a threshold from those that have hits.
+    """
     faults = []
     if (hopeless := (cuts.positives == 0) & (cuts.upper == np.inf) & (cuts.value > -np.inf)).any():
         where = for_labels(hopeless, names)
-        faults.append(f"y_true has no positives{where}, so nothing is selected (threshold inf)")
+        outcome = "nothing is selected (threshold inf)"
+        if borrows and cuts.tp.any():
+            outcome = "each borrows its threshold from the other labels"
+        faults.append(f"y_true has no positives{where}, so {outcome}")
     if cuts.is_constant.any():
         where = for_labels(cuts.is_constant > 0, names)
         faults.append(f"the scores are all equal{where}, so everything is selected")
