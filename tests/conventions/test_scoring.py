@@ -180,3 +180,23 @@ def test_compare_allows_for_sets_that_only_one_prediction_leaves_out(keywords):
     apart = fbeta.score(truth, careful, **keywords) - fbeta.score(truth, careless, **keywords)
     assert found.difference == pytest.approx(apart)
     assert 0 < found.low < apart < found.high
+
+
+def test_a_real_item_that_is_predicted_void_is_missed():
+    keywords = {"classes": range(2), "ignore_index": 255}
+    assert fbeta.set_scores([0, 1, 1], [0, 1, 255], **keywords) == pytest.approx([1, 2 / 3])
+
+
+def test_a_key_with_only_void_items_is_not_there():
+    keywords = {"by": [0, 0, 1, 1], "ignore_index": 9, "zero_division": 1}
+    np.testing.assert_array_equal(
+        fbeta.set_scores([1, 0, 9, 9], [0, 1, 1, 1], **keywords), [0, np.nan]
+    )
+
+
+def test_evaluate_refuses_a_truth_in_which_nothing_counts():
+    proba = np.tile([0.9, 0.1], (10, 1))
+    with pytest.raises(ValueError, match="nothing to evaluate"), quietly():
+        fbeta.evaluate(
+            [0] * 10, proba, average="macro", classes=[0, 1], ignore_class=0, ignore_empty=True
+        )

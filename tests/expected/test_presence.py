@@ -130,7 +130,8 @@ def test_the_peak_keeps_absent_classes_unpainted_and_its_lack_is_warned_of(
 def test_under_nan_a_set_is_left_empty_if_the_others_are_worth_more():
     found = fbeta.decide([[0.9, 0.9], [0.1, 0.0]], axis=1, zero_division=np.nan)
     assert found.set_counts.tolist() == [2, 0]
-    assert fbeta.decide([0.1, 0.0], zero_division=np.nan).set_counts.tolist() == [1]
+    alone = [fbeta.decide([p, 0.0], zero_division=np.nan).set_counts.item() for p in (0.1, 0.45)]
+    assert alone == [0, 1]
 
 
 @pytest.mark.parametrize(
@@ -184,3 +185,12 @@ def test_the_label_for_nothing_may_stand_beside_items():
         fbeta.decide([0.35], none_label=True, zero_division=0)
     with pytest.raises(ValueError, match="does not apply to exclusive classes"):
         fbeta.decide([[0.4, 0.6]], class_axis=1, none_label=True)
+
+
+def test_a_series_of_presence_goes_by_its_names():
+    frame = pd.DataFrame({"a": [0.6, 0.6], "b": [0.4, 0.4]}, index=["u", "v"])
+    for presence in ({"b": 0, "a": 1}, pd.Series({"b": 0, "a": 1})):
+        found = fbeta.decide(frame, class_axis=1, zero_division=1, presence=presence)
+        assert found.labels.tolist() == ["a", "a"]
+    with pytest.raises(ValueError, match="different pandas indexes"):
+        fbeta.decide(frame, average="samples", presence=pd.Series({"v": 0, "u": 1}))

@@ -165,3 +165,22 @@ def test_cases_read_one_at_a_time_give_the_rule_of_the_batch():
     argmax = fbeta.interval(TUNING[0], TUNING[1].argmax(axis=1), classes=range(4), **MASKS)
     assert found.held_out["default"].low == pytest.approx(argmax.low)
     assert found.held_out["expected"] == held_out.score
+
+
+def test_the_default_zero_division_is_warned_of():
+    with pytest.warns(UserWarning, match="will not learn to leave them empty"):
+        fbeta.tune(*baskets(0), average="samples", method="expected")
+
+
+def test_a_row_that_is_a_series_goes_by_its_names():
+    truth, proba = baskets(0)
+    frame = pd.DataFrame(proba, columns=list("abcdef"))
+    rule = fbeta.tune(truth, frame, average="macro", max_items=2)
+    backwards = [rule.predict(row[::-1]) for _, row in frame[:20].iterrows()]
+    np.testing.assert_array_equal(backwards, rule.predict(frame[:20])[:, ::-1])
+
+
+def test_monais_label_maps_are_taken():
+    truth = np.minimum(TUNING[0], 2)
+    rule = fbeta.tune(truth[:, None].astype(np.float32), TUNING[1], class_axis=1, **MASKS)
+    assert rule == fbeta.tune(truth, TUNING[1], class_axis=1, **MASKS)

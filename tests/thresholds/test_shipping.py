@@ -1,5 +1,6 @@
 """What a service needs of a rule."""
 
+import functools
 import json
 import subprocess
 import sys
@@ -56,3 +57,37 @@ for name in ("rule-1-binary", "rule-1-labels", "rule-2-limits"):
 print(sorted({{"numba", "scipy", "sklearn"}} & sys.modules.keys()))
 """
     assert subprocess.check_output([sys.executable, "-c", program], text=True).strip() == "[]"
+
+
+@pytest.mark.parametrize(
+    ("path", "value", "fault"),
+    [
+        (["class_axis"], 0, "leaves free"),
+        (["class_axis"], 9, "leaves free"),
+        (["min_items"], 2, "no limits"),
+        (["sets", "item_axes"], [1, 2, 3], "leaves free"),
+        (["set_rule", "uncounted"], [7], "some of the classes"),
+        (["set_rule", "gate", "offsets"], [0, 0], "1 or 3 numbers"),
+        (["set_rule", "scaling", "axis"], 2, "along the `axis` 1"),
+        (["set_rule", "scaling", "slope"], 1e308, "slope"),
+    ],
+)
+def test_a_damaged_set_rule_is_refused(path, value, fault):
+    document = json.loads((SAMPLES / "rule-2-expected.json").read_text())
+    functools.reduce(dict.get, path[:-1], document)[path[-1]] = value
+    with pytest.raises(ValueError, match=fault):
+        fbeta.load(document)
+
+
+def test_a_stacked_rule_needs_a_cut_for_each_label():
+    document = json.loads((SAMPLES / "rule-2-stacked.json").read_text())
+    shortened = {name: document[name][:2] for name in ("cuts", "precision", "recall")}
+    with pytest.raises(ValueError, match="must have 2 columns, not 3"):
+        fbeta.load(document | shortened)
+
+
+def test_a_rule_without_a_tuning_score_is_saved():
+    with pytest.warns(UserWarning, match="no positives"):
+        rule = fbeta.tune([0, 0], [0.1, 0.2], zero_division=np.nan)
+    assert np.isnan(rule.tuning_score)
+    assert fbeta.load(rule.to_dict()) == rule

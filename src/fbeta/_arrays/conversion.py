@@ -125,7 +125,7 @@ def _from_list(data: Sequence[Data], name: str) -> Array:
     except ValueError:
         raise ValueError(
             f"the rows of {name} differ in length; for sets of different sizes, "
-            "pass one flat array and by="
+            "pass axis, or one flat array and by="
         ) from None
     # Given values of several types, NumPy turns numbers into text, and integers into floats.
     if array.dtype.kind == "U":

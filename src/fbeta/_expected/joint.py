@@ -70,7 +70,7 @@ def decide_joint(
         selected=selected if draws.ndim == 3 else selected[0],
         labels=None,
         expected=objective.mean(expected),
-        exact=True,
+        exact=not objective.skips_undefined,
         set_keys=np.arange(row_count),
         set_expected=expected,
         set_counts=selected.sum(axis=1),

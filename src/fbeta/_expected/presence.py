@@ -17,6 +17,7 @@ from fbeta._input.task import Task
 from fbeta._objectives.objective import Objective
 
 _MOST_STEPS = 100
+_TYPICAL_SCORE = 0.5
 # Sets of this many items along an axis are taken for masks.
 _FEWEST_PIXELS = 256
 _NOTABLE_SHARE = 0.1
@@ -46,20 +47,21 @@ def worth_predicting(
     shape = -1, sets_a_case
     within_case, case_means = _best_mean(if_predicted.reshape(shape), presence.reshape(shape))
     case_presence = 1 - np.prod(1 - presence.reshape(shape), axis=1)
-    cases, _ = _best_mean(case_means[None], case_presence[None])
+    cases, _ = _best_mean(case_means[None], case_presence[None], imagined=1)
     return np.asarray(within_case & cases.T).reshape(if_predicted.shape)
 
 
-def _best_mean(if_predicted: Floats, presence: Floats) -> tuple[Bools, Floats]:
+def _best_mean(if_predicted: Floats, presence: Floats, imagined: int = 0) -> tuple[Bools, Floats]:
     """For each row, the sets to predict for the best expected total over the expected count.
 
-    A set counts if it is predicted or present. Dinkelbach's iteration rises to the best ratio.
+    A set counts if it is predicted or present. Dinkelbach's iteration rises to the best ratio. The
+    `imagined` sets stand for the rest of the data, as a lone case would always be painted.
     """
     mean = np.zeros(len(presence))
     for _ in range(_MOST_STEPS):
         predicted = if_predicted * (1 - TIE) > (1 - presence) * mean[:, None]
-        total = (if_predicted * predicted).sum(axis=1)
-        better = ratio(total, np.where(predicted, 1, presence).sum(axis=1))
+        total = (if_predicted * predicted).sum(axis=1) + imagined * _TYPICAL_SCORE
+        better = ratio(total, np.where(predicted, 1, presence).sum(axis=1) + imagined)
         if np.all(better <= mean):
             break
         mean = np.maximum(mean, better)

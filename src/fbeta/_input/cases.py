@@ -35,8 +35,9 @@ class Cases(NamedTuple):
         """The cases as one array. The padding repeats a real value, so that it passes any check."""
         shape = [1 if axis in self.item_axes else n for axis, n in enumerate(self.shapes[0])]
         shape[self.item_axes[-1]] = int(self.sizes.max())
-        dtype = np.result_type(*{array.dtype for array in arrays if array.size})
-        filler = next(array.flat[0] for array in arrays if array.size)
+        with_items = [array for array in arrays if array.size]  # NumPy makes an empty list float.
+        dtype = np.result_type(*{array.dtype for array in with_items or arrays})
+        filler = with_items[0].flat[0] if with_items else 0
         padded = np.full((len(arrays), *shape), filler, dtype)
         for row, array in zip(padded, arrays, strict=True):
             items = Grid(array.shape, self.item_axes).arrange(array)

@@ -1,6 +1,6 @@
 """The tasks of exclusive classes."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Hashable
 from typing import Any
 
 import numpy as np
@@ -73,6 +73,8 @@ def scores_of_classes(
     values, axis, named = _open_classes(open_array(scores, "scores"), arguments)
     sets = _sets_of_scores(values, axis, arguments)
     given = as_array(y_true, "y_true")
+    if given.shape == (*sets.shape[: axis.position], 1, *sets.shape[axis.position :]):
+        given = given.reshape(sets.shape)  # MONAI's label maps have one channel.
     if given.shape != sets.shape:
         raise ValueError(
             f"y_true needs a class for each item, in the shape {sets.shape}, but has {given.shape}"
@@ -111,6 +113,8 @@ def predictions_of_classes(
         check_same_shape(given, values, arguments.pos_label)
         arrays[name] = with_void_filled(values, exists).dense()
     named = None if arguments.classes is None else parse_classes(arguments.classes)
+    if named is not None:
+        named = _with_predicted_void(named, list(arrays.values()), arguments.ignore_index)
     labels, (positions, *predicted) = encode_classes(named, **arrays)
     classes = Classes(labels, _counted(labels, arguments))
     truth = _truth(positions, exists, sets, classes, arguments)
@@ -149,9 +153,16 @@ def _open_classes(values: Backend, arguments: Arguments) -> tuple[Backend, Class
 def _are_positions(labels: Array, count: int, arguments: Arguments) -> bool:
     """Whether these are label maps, which number their classes from 0, and may lack some."""
     are_maps = labels.ndim > 1 or arguments.ignore_index is not None
-    if not are_maps or labels.dtype.kind not in "iu":
+    if not are_maps or labels.dtype.kind not in "iuf":
         return False
     return bool(labels.min(initial=0) >= 0 and labels.max(initial=0) < count)
+
+
+def _with_predicted_void(classes: Array, labels: list[Array], void: Hashable) -> Array:
+    """A real item that is predicted void is just missed: void is then a class of no account."""
+    if void is None or void in classes.tolist() or not any(np.any(y == void) for y in labels):
+        return classes
+    return as_array([*classes.tolist(), void], "classes")
 
 
 def _counted(labels: Array, arguments: Arguments) -> Bools:

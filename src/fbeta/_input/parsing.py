@@ -48,6 +48,8 @@ def parse_probabilities(proba: Data, arguments: Arguments) -> tuple[Task, Cases 
         task = Task(values=values, sets=_sets_of_probabilities(values, arguments), **settings)
     if arguments.presence is None:
         return task, cases
+    if isinstance(task.sets, Grid) and not task.sets.spans_rows:
+        check_same_index(proba=proba, presence=arguments.presence)
     presence = parse_presence(arguments.presence, task.sets, task.classes, task.values.columns)
     return replace(task, presence=presence), cases
 

@@ -6,7 +6,7 @@ from typing import Literal, TypeAlias
 import numpy as np
 
 from fbeta._arrays.conversion import as_numbers, dimensions, is_pandas
-from fbeta._arrays.names import Names, are_unnamed
+from fbeta._arrays.names import Names, are_unnamed, column_names, match_columns
 from fbeta._base.messages import listing, plain
 from fbeta._base.scalars import check_choice, check_number
 from fbeta._base.types import Data, Floats
@@ -31,8 +31,15 @@ def parse_presence(
     count = sets.count * (1 if classes is None else len(classes.labels))
     if not (isinstance(given, Mapping) or dimensions(given)):
         return np.full(count, check_number(plain(given), "presence", 0, 1))
-    if classes is None and (isinstance(given, Mapping) or _has_keys(given, sets)):
-        given = _in_order_of(dict(given), set_keys(sets, columns).tolist())
+    if isinstance(given, Mapping) or _has_keys(given, sets):
+        if classes is not None and sets.count > 1:
+            raise ValueError("presence needs an array here, with a row a set and a column a class")
+        keys = set_keys(sets, columns) if classes is None else classes.labels[classes.as_given]
+        given = _in_order_of(dict(given), keys.tolist())
+    elif classes is not None:
+        given = match_columns(
+            as_numbers(given, "presence"), column_names(given), _names(classes), "presence"
+        )
 
     chances = as_numbers(given, "presence").astype(np.float64)
     if fault := first_place(chances, "presence", lambda q: ~((q >= 0) & (q <= 1))):
@@ -57,6 +64,12 @@ def _has_keys(given: Data, sets: Grid | Keyed) -> bool:
     if isinstance(sets, Keyed):
         return set(index) == set(sets.keys.tolist()) or not are_unnamed(index)
     return sets.spans_rows and not are_unnamed(index)
+
+
+def _names(classes: Classes) -> Names:
+    """The classes in the user's order, as a frame's columns are named."""
+    labels = classes.labels[classes.as_given].tolist()
+    return tuple(label if type(label) is int else str(label) for label in labels)
 
 
 def _in_order_of(by_key: dict[object, object], keys: list[object]) -> list[object]:

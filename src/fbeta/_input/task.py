@@ -1,6 +1,7 @@
 """What a call asks for, checked. Algorithms take a task, and never keywords."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -48,7 +49,7 @@ class Task:
         """Whether each column is a label with a threshold of its own."""
         return self.classes is None and self.average in PER_LABEL_AVERAGES
 
-    @property
+    @cached_property
     def real_sets(self) -> Sets:
         """The sets without any padding. Where there is a truth, padding is also void."""
         if self.sizes is not None and isinstance(self.sets, Grid):

@@ -16,6 +16,7 @@ Share: TypeAlias = Annotated[float, Meta(ge=0, le=1)]
 Numbers: TypeAlias = Annotated[tuple[Finite, ...], Meta(min_length=1)]
 Name: TypeAlias = str | bool | int | Finite | None
 Threshold: TypeAlias = Finite | Literal["inf", "-inf"]  # JSON has no infinity.
+Cut: TypeAlias = Share | Literal["inf"]
 Certified: TypeAlias = Literal["confidence", "min_precision", "min_recall", "max_rate"]
 
 
@@ -40,7 +41,7 @@ class GateEntry(Struct, forbid_unknown_fields=True):
 class ScalingEntry(Struct, forbid_unknown_fields=True):
     """A temperature, and shifts."""
 
-    slope: Positive
+    slope: Annotated[float, Meta(gt=0, le=1e30)]  # Its products must fit in float32.
     shifts: Numbers
     axis: Count | None
 
@@ -61,7 +62,7 @@ class SetRuleEntry(Struct, forbid_unknown_fields=True):
 class RuleFile(Struct, forbid_unknown_fields=True, kw_only=True):
     """What every rule has."""
 
-    tuning_score: Finite
+    tuning_score: Finite | None  # Null from version 2, if every set was left out.
     precision: Share | list[Share]
     recall: Share | list[Share]
     max_loss: Annotated[float, Meta(ge=0, le=sys.float_info.max)] | Literal["inf"]
@@ -115,7 +116,7 @@ class ThresholdRuleFile(RuleFile, kw_only=True):
     threshold: Threshold | list[Threshold] | None
     # From version 2, for a rule without a threshold.
     logits: bool = False
-    cuts: Threshold | list[Threshold] | None = None
+    cuts: Cut | list[Cut] | None = None
 
     def __post_init__(self) -> None:
         ways = [each for each in (self.threshold, self.cuts, self.set_rule) if each is not None]
@@ -125,6 +126,7 @@ class ThresholdRuleFile(RuleFile, kw_only=True):
         _require(
             self.threshold is None or not is_calibrated, "a `threshold` takes no `calibration`"
         )
+        _require(not (self.set_rule and self.set_rule.uncounted), "`uncounted` is for classes")
         self.check_lengths(_length(ways[0]), labels=2)
         self.check_steps()
 
@@ -145,10 +147,27 @@ class ClassRuleFile(RuleFile, kw_only=True):
         else:
             count = len(self.labels)
             _require(self.scale is self.offset is None, "a `set_rule` takes no `scale` or `offset`")
-            uncounted = set(self.set_rule.uncounted)
-            _require(uncounted < set(range(count)), "`uncounted` must be some of the classes")
+            self._check_set_rule(self.set_rule, count)
+        _require(not self.min_items and self.max_items is None, "classes take no limits")
         self.check_lengths(count, labels=count)
         self.check_steps()
+
+    def _check_set_rule(self, set_rule: SetRuleEntry, count: int) -> None:
+        is_some = set(set_rule.uncounted) < set(range(count))
+        _require(is_some, "`uncounted` must be some of the classes")
+        if self.sets is None:
+            return
+        ndim = self.sets.ndim
+        axis = self.class_axis % ndim
+        taken = () if self.sets.item_axes is None else (0, *self.sets.item_axes)
+        is_free = -ndim <= self.class_axis < ndim and axis not in taken
+        _require(is_free, "`class_axis` must be an axis of the scores that `sets` leaves free")
+        if set_rule.gate is not None:
+            fits = len(set_rule.gate.offsets) in (1, count)
+            _require(fits, f"`offsets` must be a list of 1 or {count} numbers")
+        if set_rule.scaling is not None:
+            fits = (set_rule.scaling.axis, len(set_rule.scaling.shifts)) == (axis, count)
+            _require(fits, f"`scaling` must have {count} `shifts`, along the `axis` {axis}")
 
 
 def _require(condition: bool, fault: str) -> None:

@@ -129,5 +129,8 @@ def set_scores(
     (task,) = parse_predictions(y_true, Arguments.among(locals()), y_pred=y_pred)
     counts = count_predictions(task)
     scores = set_scores_of(counts, task.objective)
-    scores = np.where(task.objective.is_left_out(counts.confusion), np.nan, scores)
+    is_left_out = task.objective.is_left_out(counts.confusion)
+    if by is not None and task.truth.exists is not None:  # A key with only void items is not there.
+        is_left_out |= counts.shares == 0
+    scores = np.where(is_left_out, np.nan, scores)
     return cast(Floats, beside(y_pred, scores))

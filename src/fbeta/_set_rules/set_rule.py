@@ -77,9 +77,10 @@ class SetRule(NamedTuple):
             if task.classes is not None:
                 return self._classes(task, task.classes, objective)
             summaries = summarise_sets(task)
+            marks = self.selection.marks(task)
         by_case = Summaries(*(each.reshape(-1, task.sets_a_case) for each in summaries))
         is_kept = self._is_kept(by_case, objective).ravel()
-        return keep_sets(self.selection.marks(task), task.real_sets, is_kept)
+        return keep_sets(marks, task.real_sets, is_kept)
 
     def check_fits(self, task: Task) -> None:
         """Refuse scores with other channels or labels than the rule has learnt."""

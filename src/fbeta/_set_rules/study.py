@@ -1,11 +1,12 @@
 """Choosing a set rule by cross-validation over labelled cases (docs/math-sets.md)."""
 
 from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
 from fbeta._base.arithmetic import first_best, ratio
-from fbeta._base.messages import argument
+from fbeta._base.messages import argument, warn
 from fbeta._base.types import Bools, Floats, Ints
 from fbeta._engine.sets import Keyed
 from fbeta._expected.deciding import locating_bad_probabilities
@@ -33,6 +34,25 @@ _SMOOTHING = 1.5
 _SAMPLED_SCORES = 1 << 18
 
 
+class _Lessons(NamedTuple):
+    """What the first pass learns. The first four arrays have an entry for each case."""
+
+    features: Floats
+    is_present: Bools
+    weights: Floats
+    units: Ints
+    starts: Ints  # Where each part's cases begin, and where the last one's end.
+    counted: Bools  # For each class or channel.
+    selections: list[Selection]
+    cuts: Floats
+
+    def gate(self, cases: Bools) -> Gate:
+        """The one that these cases teach."""
+        arrays = self.features, self.is_present, self.weights, self.units
+        features, is_present, weights, units = (array[cases] for array in arrays)
+        return learn_gate(features, is_present, weights, units, self.counted)
+
+
 class Study:
     """Every candidate's score in each fold. It reads the parts twice, and holds one at a time.
 
@@ -47,11 +67,10 @@ class Study:
         folds: int = 5,
         seed: int = 0,
     ) -> None:
-        self._learn(parts, groups)
-        self.folds = _folds(self.units, folds, seed)  # Of each case.
-        self._gates = [self._learn_gate(self.folds != fold) for fold in range(self.fold_count)]
+        self._lessons = _learn(parts, groups)
+        self._folds = _folds(self._lessons.units, folds, seed)  # Of each case.
         # By fold, selection and gate: the sum of the cases' scores, and of their weights.
-        shape = self.fold_count, len(self._selections), 2 * len(self._cuts)
+        shape = self.fold_count, len(self._lessons.selections), 2 * len(self._lessons.cuts)
         self._totals = np.zeros(shape)
         self._weights = np.zeros(shape)
         self._try_candidates(parts)
@@ -59,68 +78,38 @@ class Study:
     @property
     def fold_count(self) -> int:
         """Fewer than were asked for, if the independent cases are."""
-        return int(self.folds.max()) + 1
+        return int(self._folds.max()) + 1
+
+    def fold_of(self, part: int) -> int:
+        """That of a part's first case."""
+        return int(self._folds[self._lessons.starts[part]])
 
     def best(self, without_fold: int | None = None) -> SetRule:
         """The best candidate, fitted to all the cases or to all but a fold."""
+        lessons = self._lessons
         is_used = np.arange(self.fold_count) != without_fold
         means = ratio(self._totals[is_used].sum(axis=0), self._weights[is_used].sum(axis=0))
-        smoothed = means.reshape(len(means), 2, -1) @ _smoother(len(self._cuts))
+        smoothed = means.reshape(len(means), 2, -1) @ _smoother(len(lessons.cuts))
         selection, is_learnt, cut = np.unravel_index(first_best(smoothed.ravel()), smoothed.shape)
         if cut == 0:
-            return SetRule(self._selections[selection])
-        gate = self._learn_gate(is_used[self.folds]) if is_learnt else Gate.on_the_peak()
-        return SetRule(self._selections[selection], gate.cut_at(float(self._cuts[cut])))
-
-    def _learn(self, parts: Sequence[LabelledTask], groups: Ints | None) -> None:
-        """The first pass."""
-        found = []
-        units = []
-        for number in range(len(parts)):
-            part = _checked(parts[number])
-            found.append(_evidence(part, _SAMPLED_SCORES // len(parts)))
-            own = _units_of_cases(part)
-            if len(parts) > 1:
-                own = np.full(len(own), number if groups is None else groups[number])
-            units.append(own)
-        features, is_present, weights, samples = zip(*found, strict=True)
-        self._features = np.concatenate(features)
-        self._is_present = np.concatenate(is_present)
-        self._case_weights = np.concatenate(weights)
-        self.units = np.unique(np.concatenate(units), return_inverse=True)[1]  # Of each case.
-        self.starts = np.append(0, np.cumsum([len(each) for each in units]))  # Of parts' cases.
-
-        self._counted = np.ones(part.sets_a_case, bool)
-        if part.classes is not None:
-            self._counted = part.classes.counted
-        self._cuts = _CUTS[:1] if part.item_limits.min_items else _CUTS
-        scaling = _fit_scaling(part, ItemSample.joined(list(samples)))
-        # From the simplest, which wins a tie. Even odds alone could break a limit.
-        self._selections = [Selection(True), Selection(True, scaling)]
-        if not part.item_limits.given:
-            self._selections.insert(0, Selection(False))
-
-    def _learn_gate(self, cases: Bools) -> Gate:
-        return learn_gate(
-            self._features[cases],
-            self._is_present[cases],
-            self._case_weights[cases],
-            self.units[cases],
-            self._counted,
-        )
+            return SetRule(lessons.selections[selection])
+        gate = lessons.gate(is_used[self._folds]) if is_learnt else Gate.on_the_peak()
+        return SetRule(lessons.selections[selection], gate.cut_at(float(lessons.cuts[cut])))
 
     def _try_candidates(self, parts: Sequence[LabelledTask]) -> None:
         """The second pass. Each case meets the gate that was learnt without its fold."""
-        learnt = np.empty(self._is_present.shape)
-        for fold, gate in enumerate(self._gates):
-            learnt[self.folds == fold] = gate(self._features[self.folds == fold])
-        log_odds = np.array([Gate.on_the_peak()(self._features), learnt])
+        lessons = self._lessons
+        learnt = np.empty(lessons.is_present.shape)
+        for fold in range(self.fold_count):
+            is_held_out = self._folds == fold
+            learnt[is_held_out] = lessons.gate(~is_held_out)(lessons.features[is_held_out])
+        log_odds = np.array([Gate.on_the_peak()(lessons.features), learnt])
         for number in range(len(parts)):
             part = parts[number].with_boolean_truth()
-            cases = slice(*self.starts[number : number + 2])
-            in_fold = self.folds[cases, None] == np.arange(self.fold_count)
-            in_fold = in_fold * self._case_weights[cases, None]
-            for trial in _trials(part, self._selections, log_odds[:, cases], self._cuts):
+            cases = slice(*lessons.starts[number : number + 2])
+            is_in_fold = self._folds[cases, None] == np.arange(self.fold_count)
+            in_fold = is_in_fold * lessons.weights[cases, None]
+            for trial in _trials(part, lessons.selections, log_odds[:, cases], lessons.cuts):
                 self._record(trial, part.objective, in_fold[trial.cases])
 
     def _record(self, trial: Trial, objective: Objective, in_fold: Floats) -> None:
@@ -134,6 +123,55 @@ class Study:
 def takes_set_rules(task: Task) -> bool:
     """Whether each set lies within one row or key, so that it can be decided alone."""
     return isinstance(task.sets, Keyed) or not task.sets.spans_rows
+
+
+def _learn(parts: Sequence[LabelledTask], groups: Ints | None) -> _Lessons:
+    """The first pass."""
+    found = []
+    units = []
+    for number in range(len(parts)):
+        part = _checked(parts[number])
+        found.append(_evidence(part, _SAMPLED_SCORES // len(parts)))
+        own = _units_of_cases(part)
+        if len(parts) > 1:
+            own = np.full(len(own), number if groups is None else groups[number])
+        units.append(own)
+    return _lessons_of(found, units, like=part)
+
+
+def _lessons_of(found: list[Evidence], units: list[Ints], like: Task) -> _Lessons:
+    """From what each part has shown. All of them are `like` one task, but for their cases."""
+    is_present = np.concatenate([each.is_present for each in found])
+    counted = np.ones(like.sets_a_case, bool) if like.classes is None else like.classes.counted
+    _warn_of_empty_sets(is_present[:, counted], like.objective)
+    scaling = _fit_scaling(like, ItemSample.joined([each.sample for each in found]))
+    # From the simplest, which wins a tie. Even odds alone could break a limit.
+    selections = [Selection(decides=True), Selection(decides=True, scaling=scaling)]
+    if not like.item_limits.given:
+        selections.insert(0, Selection(decides=False))
+    return _Lessons(
+        features=np.concatenate([each.features for each in found]),
+        is_present=is_present,
+        weights=np.concatenate([each.weights for each in found]),
+        units=np.unique(np.concatenate(units), return_inverse=True)[1],
+        starts=np.append(0, np.cumsum([len(each) for each in units])),
+        counted=counted,
+        selections=selections,
+        cuts=_CUTS[:1] if like.item_limits.min_items else _CUTS,
+    )
+
+
+def _warn_of_empty_sets(is_present: Bools, objective: Objective) -> None:
+    empty = np.count_nonzero(~is_present)
+    if empty == is_present.size:
+        warn("y_true has no positives that count, so the rule means little")
+    elif empty and objective.warns:
+        warn(
+            f"{empty} of {is_present.size} sets have no positives, and by default score 0 whatever "
+            "is selected, so the rule will not learn to leave them empty. Masks and baskets "
+            f"usually want {argument('zero_division', 1)}; {argument('zero_division', 0)} keeps "
+            "this result without the warning"
+        )
 
 
 def _checked(task: LabelledTask) -> LabelledTask:

@@ -2,6 +2,7 @@
 
 from collections.abc import Hashable
 from dataclasses import dataclass, fields
+from itertools import starmap
 from typing import Any
 
 import numpy as np
@@ -29,10 +30,11 @@ class Rule:
         An item is positive when ``score >= threshold``; ``inf`` selects nothing. One a label
         under ``average="macro"``. None for exclusive classes, "stacked" and "expected".
     scale, offset : ndarray of shape (n_classes,) or None
-        For exclusive classes: an item gets the class with the highest ``scale * p - offset``. None if
-        the rule decides each set.
+        For exclusive classes: an item gets the class with the highest ``scale * p - offset``. None
+        if the rule decides each set.
     tuning_score : float
-        The score on the tuning rows. It is optimistic: `evaluate` gives the score on new ones.
+        The score on the tuning rows. It is optimistic: `evaluate` gives the score on new ones. It
+        is NaN if every set was left out.
     precision, recall : float or ndarray
         On the tuning rows: for each label or class if they have a rule each, and otherwise of the
         pooled counts. They are 0 where they would divide by zero.
@@ -156,9 +158,7 @@ class Rule:
         if not isinstance(other, Rule):
             return NotImplemented
         pairs = zip(self._fields().values(), other._fields().values(), strict=True)
-        return self._steps.encode() == other._steps.encode() and all(
-            np.array_equal(a, b) if isinstance(a, np.ndarray) else np.all(a == b) for a, b in pairs
-        )
+        return self._steps.encode() == other._steps.encode() and all(starmap(_are_equal, pairs))
 
     def __repr__(self) -> str:
         score = f"tuning {metric_name(self.metric, self.beta)}={self.tuning_score:.4g}"
@@ -190,3 +190,9 @@ class Rule:
     def _fields(self) -> dict[str, Any]:
         names = [field.name for field in fields(self) if not field.name.startswith("_")]
         return {name: getattr(self, name) for name in names}
+
+
+def _are_equal(first: Any, second: Any) -> bool:
+    if isinstance(first, np.ndarray | float) and second is not None:
+        return np.array_equal(first, second, equal_nan=True)
+    return bool(np.all(first == second))

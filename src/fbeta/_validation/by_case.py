@@ -5,6 +5,7 @@ to score them.
 """
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
@@ -35,32 +36,31 @@ def tune_cases(
     cases: Sequence[LabelledTask], groups: Ints | None = None, cv: int = 5, seed: int = 0
 ) -> tuple[Rule, HeldOut]:
     """The rule, and how such a rule does on new cases. `groups` numbers the cases from 0."""
-    trial = _Trial(cases, groups, cv, seed)
+    rules = _StudiedRules(cases, groups, cv, seed)
     for number in range(len(cases)):
-        objective = trial.score(number, cases[number])
-    held_out = CountedCases(trial.held_out, objective, groups)
-    return trial.rule(objective), HeldOut(held_out.interval(), _outlook(held_out))
+        rules.score(number, cases[number].with_boolean_truth())
+    held_out = rules.held_out.counted(groups)
+    return rules.tuning.rule(), HeldOut(held_out.interval(), _outlook(held_out))
 
 
 def evaluate_cases(
     cases: Sequence[LabelledTask], groups: Ints | None = None, cv: int = 5, seed: int = 0
 ) -> Evaluation:
     """The tuned rule beside the default, which is argmax or even odds."""
-    trial = _Trial(cases, groups, cv, seed)
-    default = _Figures()
+    rules = _StudiedRules(cases, groups, cv, seed)
+    default = _Scorecard()
     totals = []
     for number in range(len(cases)):
         case = cases[number].with_boolean_truth()
-        objective = trial.score(number, case)
+        rules.score(number, case)
         with quietly():
-            plain_rule = default_rule(case)
-        default.add(case.with_values(predict_task(plain_rule, case)))
+            default.add(default_rule(case), case)
         totals.append(totals_by_bin(case))
 
-    scored = {
-        "default": CountedCases(default.counts, objective, groups),
-        "expected": CountedCases(trial.held_out, objective, groups),
-    }
+    scored = {"default": default.counted(groups), "expected": rules.held_out.counted(groups)}
+    objective = scored["default"].objective
+    tuned = rules.tuning.rule()
+    has_classes = tuned.class_axis is not None
     with quietly():
         held_out = {approach: each.interval() for approach, each in scored.items()}
         verdict = recommend(
@@ -68,10 +68,9 @@ def evaluate_cases(
             lambda a, b: scored[a].compare(scored[b], seed=seed).p_value,
             objective,
             trust_raw=False,
-            descriptions=descriptions_for(case.classes is not None),
+            descriptions=descriptions_for(has_classes),
         )
-    is_tuned = verdict.approach == "expected"
-    rule = trial.rule(objective) if is_tuned else default.given_to(plain_rule, objective)
+    rule = tuned if verdict.approach == "expected" else default.rule()
     outlook = _outlook(scored[verdict.approach])
     return Evaluation(
         held_out=held_out,
@@ -80,53 +79,61 @@ def evaluate_cases(
         decisive=verdict.decisive,
         measure=objective.name,
         miscalibration=miscalibration_of(np.sum(totals, axis=0)),
-        tune_keywords=tune_keywords(verdict.approach, rule, case.logits),
+        tune_keywords=tune_keywords(verdict.approach, rule, tuned.logits),
         rule=rule,
         precision=outlook.precision,
         recall=outlook.recall,
-        _has_classes=case.classes is not None,
+        _has_classes=has_classes,
     )
 
 
-class _Figures:
-    """One rule's counts, gathered case by case."""
+class _Result(NamedTuple):
+    """How a rule did on one case."""
+
+    rule: Rule
+    objective: Objective
+    counts: SetCounts
+    pooled: Confusion
+
+
+class _Scorecard:
+    """Results, gathered case by case."""
 
     def __init__(self) -> None:
-        self.counts: list[SetCounts] = []
-        self._pooled: list[Confusion] = []
+        self._results: list[_Result] = []
 
-    def add(self, predicted: LabelledTask) -> None:
-        self.counts.append(count_predictions(predicted))
-        self._pooled.append(pooled_counts(predicted))
+    def add(self, rule: Rule, case: LabelledTask) -> None:
+        predicted = case.with_values(predict_task(rule, case))
+        counts = count_predictions(predicted)
+        self._results.append(_Result(rule, case.objective, counts, pooled_counts(predicted)))
 
-    def given_to(self, rule: Rule, objective: Objective) -> Rule:
+    def counted(self, groups: Ints | None) -> CountedCases:
+        counts = [result.counts for result in self._results]
+        return CountedCases(counts, self._results[0].objective, groups)
+
+    def rule(self) -> Rule:
+        """The one rule that all the cases met, with its figures on them."""
         with quietly():
-            score = CountedCases(self.counts, objective).interval().estimate
-        return with_counts(rule, score, Confusion(*np.sum(self._pooled, axis=0)))
+            score = self.counted(None).interval().estimate
+        pooled = np.sum([result.pooled for result in self._results], axis=0)
+        return with_counts(self._results[0].rule, score, Confusion(*pooled))
 
 
-class _Trial:
-    """A study's rules, and their counts in the cases that have been scored so far."""
+class _StudiedRules:
+    """A study's best rule, and for each fold the best without it."""
 
     def __init__(self, cases: Sequence[LabelledTask], groups: Ints | None, cv: int, seed: int):
         folds = check_integer(cv, "cv", 2)
         self._study = Study(cases, groups, folds, check_integer(seed, "random_state"))
         self._best = self._study.best()
         self._by_fold = [self._study.best(fold) for fold in range(self._study.fold_count)]
-        self._tuning = _Figures()
-        self.held_out: list[SetCounts] = []
+        self.tuning = _Scorecard()
+        self.held_out = _Scorecard()
 
-    def score(self, number: int, case: LabelledTask) -> Objective:
-        case = case.with_boolean_truth()
-        self._rule = rule_for_sets(self._best, case)
-        self._tuning.add(case.with_values(predict_task(self._rule, case)))
-        fold = self._study.folds[self._study.starts[number]]
-        unseen = rule_for_sets(self._by_fold[fold], case)
-        self.held_out.append(count_predictions(case.with_values(predict_task(unseen, case))))
-        return case.objective
-
-    def rule(self, objective: Objective) -> Rule:
-        return self._tuning.given_to(self._rule, objective)
+    def score(self, number: int, case: LabelledTask) -> None:
+        self.tuning.add(rule_for_sets(self._best, case), case)
+        unseen = self._by_fold[self._study.fold_of(number)]
+        self.held_out.add(rule_for_sets(unseen, case), case)
 
 
 def _outlook(counted: CountedCases) -> Outlook:

@@ -1,5 +1,6 @@
 """Which approach to recommend, given their held-out scores."""
 
+import math
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -28,6 +29,8 @@ def recommend(
     descriptions: dict[str, str] = DESCRIPTIONS,
 ) -> Recommendation:
     """Choose among `scores`, simplest first. Without `trust_raw`, `decide` is ruled out."""
+    if any(map(math.isnan, scores.values())):
+        raise ValueError("there is nothing to evaluate: y_true has no positives that count")
     if len(scores) == 1:
         ((only, score),) = scores.items()
         reason = f"Use {descriptions[only]}, the only approach that applies: it scores {score:.3f}"
@@ -64,8 +67,9 @@ def _without_evidence(
     """The lead is noise, so go by what does best in general."""
     chosen = leader
     why = "which is as good as any"
-    if leader not in ("default", "stacked", "expected") and "plugin" in scores:
-        chosen = "plugin"
+    steady = [approach for approach in ("expected", "plugin") if approach in scores]
+    if steady and leader not in ("default", "stacked"):
+        chosen = steady[0]
         why = "the steadiest on little data"
     spread = f"{min(scores.values()):.3f} to {max(scores.values()):.3f}"
     reason = f"The data cannot tell the approaches apart ({spread}), so use "

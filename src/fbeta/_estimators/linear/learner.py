@@ -56,7 +56,7 @@ class Learner(ClassifierMixin, BaseEstimator, ABC):  # type: ignore[misc]
     # Like a group splitter, it takes any groups that are routed: folds that ignore them leak.
     __metadata_request__fit: ClassVar = {"groups": True}
 
-    def fit(self, X: Data, y: Data, groups: Data = None) -> Self:
+    def fit(self, X: Data, y: Data, *, groups: Data = None) -> Self:
         """Train, then tune the threshold.
 
         Parameters

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from fbeta._arrays.conversion import as_array
+from fbeta._arrays.conversion import as_array, is_pandas
 from fbeta._arrays.names import are_unnamed, check_same_index, known_columns
 from fbeta._backends.backend import Backend
 from fbeta._backends.choice import open_array
@@ -45,6 +45,8 @@ def predict(rule: "Rule", scores: Data, by: Data) -> Data:
         return [_of_case(rule, case, f"scores[{at}]") for at, case in enumerate(scores)]
     values = open_array(scores, "scores")
     if layout is not None and layout.is_one_case(values.shape):
+        if is_pandas(scores) and layout.ndim == 2:  # One row, whose index names its columns.
+            return _of_batch(rule, open_array(scores.to_frame().T, "scores"), None)[0]
         return _of_case(rule, values.dense(), "scores")
     return _of_batch(rule, values, by)
 
@@ -69,6 +71,7 @@ def _of_number(rule: "Rule", score: Data) -> object:
 
 def _of_case(rule: "Rule", scores: Data, name: str) -> Data:
     case = open_array(scores, name)
+    check_finite(case, name)  # While a fault's place still has no axis of cases.
     return _of_batch(rule, case.holding(case.dense()[None]).named(None), None)[0]
 
 

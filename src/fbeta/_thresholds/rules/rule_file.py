@@ -32,6 +32,8 @@ def encode_rule(
         added["max_items"] = fields["max_items"]
     if score_range and score_range.declared and not _shows_unbounded(fields):
         added["unbounded"] = True
+    if math.isnan(fields["tuning_score"]):
+        added["tuning_score"] = None
     added |= steps.encode()
     is_new = added or fields["metric"] not in _METRICS_OF_VERSION_1
     return document | added, 2 if is_new else 1
@@ -43,11 +45,27 @@ def decode_rule(document: dict[str, Any]) -> dict[str, Any]:
     fields = check_document(document, ClassRuleFile if is_for_classes else ThresholdRuleFile)
     for name in ("threshold", "scale", "offset", "precision", "recall"):
         fields[name] = None if fields.get(name) is None else from_json(fields[name])
+    if fields["tuning_score"] is None:
+        fields["tuning_score"] = math.nan
     fields["max_loss"] = float(fields["max_loss"])
     if fields.pop("unbounded") or _shows_unbounded(fields):
         fields["_score_range"] = LOGITS
     parts = [fields.pop(name, None) for name in ("sets", "calibration", "cuts", "set_rule")]
-    return fields | {"_steps": Steps.decode(*parts)}
+    steps = Steps.decode(*parts)
+    _check_calibration(steps, fields)
+    return fields | {"_steps": steps}
+
+
+def _check_calibration(steps: Steps, fields: dict[str, Any]) -> None:
+    """Each of the rule's cuts or classes needs a column of the calibration."""
+    if steps.calibration is None:
+        return
+    columns = len(steps.calibration._curves.lines or ())
+    needed = len(fields["labels"]) if "class_axis" in fields else None
+    if isinstance(steps.cuts, np.ndarray):
+        needed = len(steps.cuts)
+    if needed not in (None, columns):
+        raise ValueError(f"`calibration` must have {needed} columns, not {columns}")
 
 
 def _shows_unbounded(fields: dict[str, Any]) -> bool:
