@@ -16,7 +16,7 @@ def every_operation(values, flags, doubles, codes, marks):
         x = lanes.load(values, at, 0.5)
         chosen = ((x > 1) & (x <= 6.0)) | (lanes.load(flags, at, 0.0) >= 1.0)
         y = lanes.where(chosen, lanes.minimum(3.0, x), lanes.maximum(x, 2.0)) / 4 - 1.0
-        y += lanes.power_of_two(lanes.rounded(lanes.maximum(x, lanes.spread(0.0))))
+        y += lanes.power_of_two(lanes.floor(lanes.maximum(x, lanes.spread(0.0))))
         lanes.store(doubles, at, y)
         lanes.store(codes, at, lanes.maximum(2 * x, 0.0))
         lanes.store(marks, at, chosen)

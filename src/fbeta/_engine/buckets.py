@@ -3,7 +3,7 @@
 import numpy as np
 
 from fbeta._base.types import Array, Bools, Floats, Ints
-from fbeta._engine.jit import kernel
+from fbeta._engine.jit import bare_kernel, kernel
 
 # The columns of a table of cells, which `Cells` names for all but kernels. A cell sums up all
 # items with a score in [LOW, HIGH]. COUNT is its first amount, and each algorithm adds its own.
@@ -142,14 +142,12 @@ def locate(
     return positions[:kept], inside[:kept], codes[:kept]
 
 
-@kernel
-def tabulate(codes: Ints, values: Floats, amounts: Floats, size: int) -> Floats:
-    """A cell for each of `size` buckets. `amounts` has a row an item; a count of 0 skips it."""
-    cells = np.zeros((size, COUNT + amounts.shape[1]))
-    lost = np.zeros((size, amounts.shape[1]))
-    for code in range(size):
-        cells[code, LOW] = np.inf
-        cells[code, HIGH] = -np.inf
+@bare_kernel
+def tabulate(codes: Ints, values: Floats, amounts: Floats, cells: Floats, lost: Floats) -> None:
+    """Add items to their buckets' cells. `amounts` has a row an item; a count of 0 skips it.
+
+    `lost` keeps what rounding has taken from each of the cells' amounts.
+    """
     for i in range(len(codes)):
         if amounts[i, 0] == 0:
             continue
@@ -162,7 +160,6 @@ def tabulate(codes: Ints, values: Floats, amounts: Floats, size: int) -> Floats:
             step = amounts[i, j] - lost[code, j]
             cells[code, COUNT + j] = before + step
             lost[code, j] = (cells[code, COUNT + j] - before) - step
-    return cells
 
 
 @kernel

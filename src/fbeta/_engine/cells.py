@@ -22,6 +22,13 @@ class Cells:
         return cls(np.column_stack([ranges, amounts]))
 
     @classmethod
+    def empty(cls, count: int, amounts: int) -> "Cells":
+        """So many cells without an item, each with room for so many amounts."""
+        cells = cls(np.zeros((count, COUNT + amounts)))
+        cells.ranges[:] = np.inf, -np.inf
+        return cells
+
+    @classmethod
     def concatenate(cls, parts: Sequence["Cells"]) -> "Cells":
         """The rows of several tables."""
         return cls(np.concatenate([part.table for part in parts]))

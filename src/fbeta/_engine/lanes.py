@@ -23,12 +23,12 @@ WORD = 64
 AHEAD = 512
 
 
-class _Values(np.ndarray):  # type: ignore[type-arg]
+class _Values(np.ndarray):
     """Lanes are values, as numbers are: ``a += b`` makes new ones."""
 
-    __iadd__ = np.ndarray.__add__
-    __isub__ = np.ndarray.__sub__
-    __imul__ = np.ndarray.__mul__
+    __iadd__ = np.ndarray.__add__  # type: ignore[assignment]
+    __isub__ = np.ndarray.__sub__  # type: ignore[assignment]
+    __imul__ = np.ndarray.__mul__  # type: ignore[assignment]
     __itruediv__ = np.ndarray.__truediv__  # type: ignore[assignment]
 
 
@@ -67,7 +67,7 @@ def spread(value: float) -> Lanes:
 
 def where(mask: Mask, if_set: Lanes, otherwise: Lanes) -> Lanes:
     """As NumPy's."""
-    return np.where(mask, if_set, otherwise).astype(np.float64).view(_Values)
+    return np.array(np.where(mask, if_set, otherwise), np.float64).view(_Values)
 
 
 def maximum(first: Lanes, second: Lanes) -> Lanes:
@@ -80,9 +80,9 @@ def minimum(first: Lanes, second: Lanes) -> Lanes:
     return where(first < second, first, second)
 
 
-def rounded(lanes: Lanes) -> Lanes:
-    """The nearest whole numbers."""
-    return np.rint(lanes)
+def floor(lanes: Lanes) -> Lanes:
+    """The whole numbers at or below them."""
+    return np.floor(lanes)
 
 
 def power_of_two(exponents: Lanes) -> Lanes:

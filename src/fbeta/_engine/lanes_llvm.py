@@ -7,6 +7,7 @@ from typing import Any
 
 from llvmlite import ir
 from numba.core import cgutils, types
+from numba.core.types.misc import VarArg
 from numba.extending import lower_builtin, models, register_model, type_callable
 
 from fbeta._engine import lanes
@@ -17,7 +18,7 @@ _WORD = ir.IntType(64)
 _CACHE_LINE = 64
 
 
-class _VectorType(types.Type):  # type: ignore[misc]
+class _VectorType(types.Type):
     def __init__(self, element: str) -> None:
         self.element = element
         super().__init__(f"lanes({element})")
@@ -104,7 +105,7 @@ def _define_function(function: Any, result: Any, emit: Callable[[_Code], Any]) -
 
     result_type.__wrapped__ = function  # type: ignore[attr-defined]  # Numba reads its signature.
     type_callable(function)(lambda _: result_type)
-    lower_builtin(function, types.VarArg(types.Any))(_lowering(emit))
+    lower_builtin(function, VarArg(types.Any))(_lowering(emit))
 
 
 def _define_operator(operation: Any, result: Any, emit: Callable[[_Code], Any]) -> None:
@@ -181,13 +182,13 @@ def _emit_prefetch(items: int, code: _Code) -> None:
         code.call("llvm.prefetch.p0", ir.VoidType(), line, *to_read_into_level_two)
 
 
-def _emit_rounded(code: _Code) -> Any:
-    return code.call(f"llvm.rint.v{LANES}f64", code.values[0].type, code.values[0])
+def _emit_floor(code: _Code) -> Any:
+    return code.call(f"llvm.floor.v{LANES}f64", code.values[0].type, code.values[0])
 
 
 def _emit_power_of_two(code: _Code) -> Any:
     builder = code.builder
-    # Beside 2 ** 52, a number is rounded to a whole one, which stands in the lowest bits.
+    # Beside 2 ** 52, a number is floor to a whole one, which stands in the lowest bits.
     biased = builder.fadd(code.values[0], code.broadcast(ir.DoubleType()(2.0**52 + 1023)))
     exponents = builder.shl(builder.bitcast(biased, _vector_of(_WORD)), code.broadcast(_WORD(52)))
     return builder.bitcast(exponents, biased.type)
@@ -210,7 +211,7 @@ _define_function(
 _define_function(
     lanes.minimum, _LANES, lambda code: code.prefer("<", code.vector(0), code.vector(1))
 )
-_define_function(lanes.rounded, _LANES, _emit_rounded)
+_define_function(lanes.floor, _LANES, _emit_floor)
 _define_function(lanes.power_of_two, _LANES, _emit_power_of_two)
 _define_function(lanes.total, types.float64, lambda code: code.fold(code.builder.fadd))
 _define_function(lanes.highest, types.float64, lambda code: code.fold(partial(code.prefer, ">")))

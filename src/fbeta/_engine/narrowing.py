@@ -26,6 +26,7 @@ Amounts: TypeAlias = Callable[[Items], Floats]
 _MOST_KEPT = 1 << 23
 _FEW_BUCKETS = 1 << 8
 _MANY_BUCKETS = 1 << 13
+_ITEMS_AT_ONCE = 1 << 13  # Few enough for their amounts to stay in cache.
 
 
 class Split(NamedTuple):
@@ -54,7 +55,11 @@ class Split(NamedTuple):
         scores = as_floats(items.values)
         positions, values, codes = locate(scores, self.lows, self.highs, shifts, bases)
         inside = Items(values, *[array[positions] for array in items.arrays[1:]])
-        cells = Cells(tabulate(codes, values, amounts(inside), size))
+        cells = Cells.empty(size, amounts(inside.at(slice(0))).shape[1])
+        lost = np.zeros(cells.amounts.shape)
+        for start in range(0, len(codes), _ITEMS_AT_ONCE):
+            some = slice(start, start + _ITEMS_AT_ONCE)
+            tabulate(codes[some], values[some], amounts(inside.at(some)), cells.table, lost)
         return Buckets.of(cells, [inside], len(positions), self.room)
 
     def covers(self, other: "Split") -> bool:

@@ -185,7 +185,7 @@ def _merge_into(first: Floats, second: Floats, dropped: Ints, fused: Floats) -> 
         j += not is_first
         key = order_key(cell[LOW], 0)
         shift = np.int64(dropped[_octave(key)])
-        bucket = key >> shift << shift
+        bucket = int(key >> shift << shift)
         if count and bucket == previous:
             last = fused[count - 1]
             last[HIGH] = cell[HIGH] if cell[HIGH] > last[HIGH] else last[HIGH]

@@ -245,7 +245,7 @@ def _collect(
     """Fill in what `score_edges` needs, and return its lengths. The last is -1 on failure."""
     limits = BELOW_VALID, low, high, large
     chosen = others = 0
-    length = np.int64(0)  # A literal would have `_sort_band` compiled twice.
+    length = len(row) * 0  # A literal would have `_sort_band` compiled twice.
     room = _SORTED_AT_ONCE
     for start in range(0, len(row), BLOCK):
         for i in range(survey_block(row, row, start, limits, sums, positions, marks)):

@@ -9,7 +9,7 @@ import math
 from fbeta._base.arithmetic import TIE
 from fbeta._base.types import Floats
 from fbeta._engine.jit import subkernel
-from fbeta._engine.lanes import LANES, Lanes, load, minimum, power_of_two, rounded, spread, total
+from fbeta._engine.lanes import LANES, Lanes, floor, load, minimum, power_of_two, spread, total
 from fbeta._expected.sets.quadrature import REACH
 from fbeta._expected.sets.survey import ABOVE, BELOW, POWERS
 
@@ -164,7 +164,7 @@ def decay(x: Lanes) -> tuple[Lanes, Lanes]:
     """exp(-x) and 1 - exp(-x), each to the last digit or two, for x up to 700."""
     x = minimum(x, 700.0)
     # exp(-x) = 2 ** twos * exp(r), with r small enough for Taylor's series.
-    twos = rounded(x * (-1 / _LN2))
+    twos = floor(0.5 - x * (1 / _LN2))
     r = twos * -_LN2 - x
     series = spread(0.0)
     for coefficient in _TAYLOR:

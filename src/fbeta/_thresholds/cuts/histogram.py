@@ -21,7 +21,7 @@ from fbeta._thresholds.cuts.goals import Goal
 from fbeta._thresholds.cuts.totals import Totals, positives_of
 
 SAMPLE_SIZE = 256
-_FEWEST_POSITIVES = 16  # For a sample to say where the best cut is.
+FEWEST_POSITIVES = 16  # For a sample to say where the best cut is.
 _WIDEST = 1e250  # Leaves room for a bucket beyond it, among the keys.
 
 # The columns of a cell that `Totals` names, and after them what rounding took from those four.
@@ -80,24 +80,26 @@ class ScoreGrid(NamedTuple):
 
 def grids_for(stream: Stream, pos_label: Hashable, focus: Goal | None) -> list[ScoreGrid]:
     """A grid for each set: over all its scores, or only those where `focus` seems to need one."""
-    samples = sampled_scores(stream, pos_label, focus)
-    return [ScoreGrid.around(sample, stream.shape[1]) for sample in samples]
-
-
-def sampled_scores(stream: Stream, pos_label: Hashable, focus: Goal | None) -> list[Array]:
-    """A sample of each set's scores: of all, or of those among which `focus` may find its cut."""
-    sample = stream.sample(max(SAMPLE_SIZE, int(stream.shape[1] ** 0.5)))
+    size = stream.shape[1]
+    sample = sample_of(stream)
     if focus is None:
-        return list(sample.values)
+        return [ScoreGrid.around(row, size) for row in sample.values]
     rows = sort_rows(sample, pos_label)
-    pairs = zip(rows.scores, rows.sums.table, strict=True)
-    return [_contenders(scores, Totals(sums), focus) for scores, sums in pairs]
+    return [
+        ScoreGrid.around(contenders(scores, Totals(sums), focus), size)
+        for scores, sums in zip(rows.scores, rows.sums.table, strict=True)
+    ]
 
 
-def _contenders(scores: Floats, sums: Totals, goal: Goal) -> Floats:
+def sample_of(stream: Stream) -> Items:
+    """Enough items of each set to place its buckets by."""
+    return stream.sample(max(SAMPLE_SIZE, int(stream.shape[1] ** 0.5)))
+
+
+def contenders(scores: Floats, sums: Totals, goal: Goal) -> Floats:
     """The sampled scores, less the low ones that a single bucket should be enough to rule out."""
     whole = sums.whole
-    if whole.tp[0] < _FEWEST_POSITIVES or goal.floors.given:
+    if whole.tp[0] < FEWEST_POSITIVES or goal.floors.given:
         return scores
     values = goal.objective(Confusion(sums.tp, sums.fp, whole.tp - sums.tp, whole.fp))
     best = values.argmax()
@@ -157,9 +159,7 @@ def _sum_chunk(pos_label: Hashable, grids: Sequence[ScoreGrid], chunk: Items) ->
         labels |= distinct_labels(items.truth)
         steps = _NO_STEPS if items.steps is None else items.steps
         weights = np.ones(len(scores)) if items.weights is None else items.weights
-        table = np.zeros((grid.size, _ROW))
-        table[:, LOW] = np.inf
-        table[:, HIGH] = -np.inf
+        table = Cells.empty(grid.size, _ROW - COUNT).table
         positive = positives_of(items.truth, pos_label)
         _sum_items(codes, scores, positive, as_doubles(weights), as_doubles(steps), table)
         cells.append(Cells(table[:, : _GAIN if items.steps is None else _LOST].copy()))

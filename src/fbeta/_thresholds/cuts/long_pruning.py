@@ -1,5 +1,6 @@
 """Pruning a long set: one pass counts buckets, and a second keeps those that may hold the cut."""
 
+import math
 from collections.abc import Hashable
 from functools import partial
 from typing import Any, NamedTuple, Self
@@ -7,7 +8,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from fbeta._base.arithmetic import TIE
-from fbeta._base.types import Array, Bools, Floats, Ints
+from fbeta._base.types import Bools, Floats, Ints
 from fbeta._engine.items import Items
 from fbeta._engine.lanes import WORD
 from fbeta._engine.memory import as_floats, read_only
@@ -16,11 +17,12 @@ from fbeta._engine.streams import Stream
 from fbeta._input.checks import BadValueError
 from fbeta._input.labels import distinct_labels
 from fbeta._objectives.overlap import Overlap
+from fbeta._thresholds.cuts.best import sort_rows
 from fbeta._thresholds.cuts.goals import Goal
-from fbeta._thresholds.cuts.histogram import sampled_scores
+from fbeta._thresholds.cuts.histogram import FEWEST_POSITIVES, contenders, sample_of
 from fbeta._thresholds.cuts.pruning import Pruned, prune
 from fbeta._thresholds.cuts.pruning_kernels import MOST_BUCKETS, count_long, keep_long, least_area
-from fbeta._thresholds.cuts.totals import positives_of
+from fbeta._thresholds.cuts.totals import Totals, positives_of
 
 _OUTLIERS = 200  # One sampled score in so many may lie above the buckets.
 _MOST_BUCKETS = 1 << 14
@@ -34,25 +36,25 @@ class _Buckets(NamedTuple):
     size: int
 
     @classmethod
-    def around(cls, sample: Array, size: int) -> Self | None:
-        """Even buckets for `size` scores like these; or None, if these do not spread."""
-        if len(sample) == 0:
+    def around(cls, sample: Floats, sums: Totals, objective: Overlap, size: int) -> Self | None:
+        """Those for `size` items like this sorted sample; or None, if too many would stay open."""
+        scores = contenders(sample, sums, Goal(objective))
+        is_flat = len(scores) == len(sample) and sums.tp[-1] >= FEWEST_POSITIVES
+        if is_flat or len(scores) == 0:
             return None
-        scores = np.sort(sample)
         outliers = len(scores) // _OUTLIERS
         inner = min(int(size**0.5), _MOST_BUCKETS)
-        high = float(scores[-1 - outliers])
-        width = (high - float(scores[0])) / inner
+        high = float(scores[outliers])
+        width = (high - float(scores[-1])) / inner
         if not 1e-300 < width < 1e300:
             return None
-        return cls(high, 1 / width, inner + 1)
+        return cls(high, 1 / width, inner)
 
 
 class _Span(NamedTuple):
     """The buckets that may hold a set's best cut, and what else their counts say."""
 
-    first: int
-    last: int
+    depths: tuple[float, float]  # The least and the greatest.
     size: int
     above: Floats  # The negatives and the positives in the earlier buckets.
     whole: Floats  # The same in all.
@@ -71,8 +73,11 @@ def prune_long(
     stream: Stream, pos_label: Hashable, objective: Overlap, missed: Floats
 ) -> tuple[Pruned, frozenset[Any]] | None:
     """Each set's best cut and the labels seen; or None, if even buckets do not suit the scores."""
-    samples = sampled_scores(stream, pos_label, Goal(objective))
-    around = (_Buckets.around(sample, stream.shape[1]) for sample in samples)
+    rows = sort_rows(sample_of(stream), pos_label)
+    around = (
+        _Buckets.around(scores, Totals(sums), objective, stream.shape[1])
+        for scores, sums in zip(rows.scores, rows.sums.table, strict=True)
+    )
     grids = [grid for grid in around if grid is not None]
     if len(grids) < stream.shape[0]:
         return None
@@ -118,16 +123,19 @@ def _open_span(counts: Ints, missed: float, objective: Overlap) -> _Span:
         best = objective.of_counts(tp, fp, fn).max()
         bounds = objective.of_counts(tp[1:], fp[:-1], fn[1:])
         is_open = (cells[:, 1] > 0) & (bounds >= best * (1 - 2 * TIE))
-    opened = is_open.nonzero()[0]
+    opened = np.flatnonzero(is_open)
     first = int(opened[0])
     last = int(opened[-1]) if tp[-1] else first
+    least_depth = float(first) if first else -np.inf
+    greatest_depth = math.nextafter(last + 1, 0) if last + 1 < len(cells) else np.inf
+    ordered = float(tp[:-1] @ cells[:, 0])
+    tied = float(cells[:, 1] @ cells[:, 0])
     return _Span(
-        first=first,
-        last=last,
+        depths=(least_depth, greatest_depth),
         size=int(cells[first : last + 1].sum()),
         above=sums[first],
         whole=sums[-1],
-        least_area=least_area(tp[:-1] @ cells[:, 0], cells[:, 1] @ cells[:, 0], tp[-1] * fp[-1]),
+        least_area=least_area(ordered, tied, tp[-1] * fp[-1]),
     )
 
 
@@ -140,8 +148,7 @@ def _keep_chunk(
         room = min(span.size, len(scores))
         values = np.empty(room, scores.dtype)
         positions = np.empty(room, np.intp)
-        buckets = span.first, span.last, grid.size - 1
-        found, below = keep_long(scores, grid.top, grid.scale, buckets, values, positions)
+        found, below = keep_long(scores, grid.top, grid.scale, span.depths, values, positions)
         positive = positives_of(chunk.truth[row][positions[:found]], pos_label)
         kept.append(_Kept(values[:found].copy(), positive, below))
     return [kept]

@@ -16,17 +16,16 @@ from fbeta._engine.lanes import (
     AHEAD,
     LANES,
     WORD,
-    Lanes,
     bit_count,
     bits,
     first_bit,
+    floor,
     highest,
     load,
     lowest,
     maximum,
     minimum,
     prefetch,
-    rounded,
     spread,
     store,
     total,
@@ -154,6 +153,7 @@ def count_long(
 ) -> int:
     """Count each bucket's negatives and then its positives, in all buckets but the last.
 
+    A score's bucket is the whole part of its depth, ``(top - score) * scale``, or else the first.
     Return the number of all positives, or -1 if a score is not finite.
     """
     last = len(counts) // 2 - 1
@@ -167,9 +167,10 @@ def count_long(
             label = load(labels, start + part, 0.0)
             zeros += x * 0.0
             positives += bit_count(bits(label > 0.0))
-            bucket = _bucket(x, top, scale, last)
-            store(codes, part, 2 * bucket + label)
-            word |= bits(bucket < last) << part
+            depth = (top - x) * scale
+            is_counted = depth < last
+            store(codes, part, 2 * floor(where(is_counted, maximum(depth, 0.0), 0.0)) + label)
+            word |= bits(is_counted) << part
         while word:  # Most items lie in the last bucket, and cost nothing here.
             counts[codes[np.uint64(first_bit(word))]] += 1
             word &= word - 1
@@ -178,13 +179,10 @@ def count_long(
 
 @bare_kernel
 def keep_long(
-    scores: Floats, top: float, scale: float, span: tuple[int, int, int], kept: Floats, at: Ints
+    scores: Floats, top: float, scale: float, span: tuple[float, float], kept: Floats, at: Ints
 ) -> tuple[int, float]:
-    """List the items of a span of buckets; return how many, and the highest score below them.
-
-    `span` has its first bucket, its last, and the last of all.
-    """
-    first, last, lowest_bucket = span
+    """List the items in a span of depths; return how many, and the highest score below them."""
+    first, end = span
     found = 0
     below = spread(-np.inf)
     for start in range(0, len(scores), WORD):
@@ -192,21 +190,16 @@ def keep_long(
         for part in range(0, WORD, LANES):
             prefetch(scores, start + part + AHEAD)
             x = load(scores, start + part, np.nan)
-            bucket = _bucket(x, top, scale, lowest_bucket)
-            word |= bits((bucket >= first) & (bucket <= last)) << part
-            below = maximum(where(bucket > last, x, -np.inf), below)
+            depth = (top - x) * scale
+            is_below = depth > end
+            word |= (bits(depth >= first) & ~bits(is_below)) << part
+            below = where(is_below, maximum(x, below), below)
         while word and found < len(kept):
             at[found] = start + first_bit(word)
             kept[found] = scores[at[found]]
             found += 1
             word &= word - 1
     return found, highest(below)
-
-
-@subkernel
-def _bucket(scores: Lanes, top: float, scale: float, last: int) -> Lanes:
-    """From 0 at the score `top`, downwards. The two outer buckets take all that lies beyond."""
-    return rounded(minimum(last, maximum(0.0, (top - scores) * scale)))
 
 
 @subkernel
