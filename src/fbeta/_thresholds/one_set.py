@@ -35,7 +35,8 @@ def plain_cut(task: LabelledTask) -> PlainCut | None:
     objective = task.objective
     if len(values.shape) != 1 or task.sets.count != 1 or not values.is_in_memory:
         return None
-    if truth.weights is not None or task.floors.given or not isinstance(objective, Overlap):
+    is_weighted = truth.weights is not None or truth.exists is not None
+    if is_weighted or task.floors.given or not isinstance(objective, Overlap):
         return None
     stream = ArrayStream(Items(values.array[None], truth.values.array[None]))
     if not (stream.is_medium and is_worth_pruning(stream)):
