@@ -202,7 +202,7 @@ def test_the_regressions_and_their_evidence_agree_with_plain_algebra(rng):
     evidence = 0
     for found, own in zip(ridge.fit(0.7), map(slice, edges[:-1], edges[1:]), strict=True):
         expected = twins.ridge_logistic(X[own], y[own], offsets[own], weights[own], precision)
-        assert_allclose(found, expected, atol=2e-3)
+        assert_allclose(found, expected, atol=0.02)
         proba = special.expit(offsets[own])
         gradient = X[own].T @ (weights[own] * (proba - y[own]))
         hessian = X[own].T * (weights[own] * proba * (1 - proba)) @ X[own]

@@ -30,7 +30,7 @@ _PENALTY_STEPS = 2.0 ** np.arange(0, 15, 0.5)
 _SHARED_PRECISION = 1.0, 1.0
 _OWN_PRECISION = 5.0, 50.0
 # The regressions see about this share of a label's items, and more where the data are few.
-_DRAWN_SHARE = 1 / 16
+_DRAWN_SHARE = 1 / 20
 _FEWEST_DRAWN = 1 << 16
 _FEWEST_DRAWN_A_LABEL = 128
 _MOST_FOR_SHARED = 1 << 15
@@ -185,19 +185,20 @@ def _fit_each_label(
     order = np.argsort(groups.astype(np.min_scalar_type(count)), kind="stable")
     by_label = kept[order]
     problem = Regressions(
-        design=np.ones((len(kept), 2 + width)),
+        design=np.empty((len(kept), 2 + width)),
         offsets=(log_odds + drawn.bias)[by_label],
         truth=drawn.truth[by_label],
         weights=drawn.weights[by_label],
         edges=np.append(0, sizes[labels].cumsum()),
     )
-    row_numbers = np.searchsorted(rows.offsets, drawn.positions, side="right") - 1
+    drawn_a_row = np.diff(np.searchsorted(drawn.positions, rows.offsets))
+    row_numbers = np.repeat(np.arange(len(drawn_a_row)), drawn_a_row)
     neighbours = _neighbours(rows, means, labels, problem, row_numbers[by_label], width)
 
     means = np.append(means, 0)  # The column after the last stands for no neighbour.
     places = np.empty_like(order)
     places[order] = np.arange(len(order))
-    problem.design[:, 1] = log_odds[by_label]
+    problem.design[:, :2] = np.column_stack([np.ones(len(kept)), log_odds[by_label]])
     wanted = drawn.positions[kept], groups, places
     flat = rows.offsets, rows.columns, rows.proba
     kernels.gather_neighbours(*flat, means, *wanted, neighbours, 2, problem.design)

@@ -6,12 +6,12 @@ Scores lie flat, row by row, each row between two `offsets`.
 import numpy as np
 
 from fbeta._base.types import Array, Bools, Floats, Ints
-from fbeta._engine.jit import kernel, vector_kernel
+from fbeta._engine.jit import bare_kernel, kernel, subkernel, vector_kernel
 
 _TILE = 128
 
 
-@kernel
+@bare_kernel
 def describe_rows(
     offsets: Ints,
     columns: Ints,
@@ -52,7 +52,7 @@ def describe_rows(
             done += 1
 
 
-@kernel
+@bare_kernel
 def add_context(columns: Ints, context: Floats, weights: Floats, log_odds: Floats) -> None:
     """Add each item's context, under the weights of its column.
 
@@ -97,12 +97,13 @@ def draw_surprises(columns: Ints, proba: Floats, truth: Bools, rates: Floats, ke
     owed = np.full(len(rates), 0.5)
     for at in range(len(columns)):
         column = np.uintp(columns[at])
-        due = owed[column] + min(1.0, rates[column] * abs(truth[at] - proba[at]))
-        kept[at] = due >= 1
-        owed[column] = due - (due >= 1)
+        due = owed[column] + min(1.0, rates[column] * abs(np.float64(truth[at]) - proba[at]))
+        whole = np.floor(due)  # A comparison would compile to a branch, which is a coin toss.
+        kept[at] = whole > 0
+        owed[column] = due - whole
 
 
-@kernel
+@subkernel
 def _enter(merit: float, entrant: int, merits: Floats, entrants: Array) -> None:
     """Put an entrant in a ranking, whose last it beats and pushes out."""
     place = len(merits) - 1
@@ -114,7 +115,7 @@ def _enter(merit: float, entrant: int, merits: Floats, entrants: Array) -> None:
     entrants[place] = entrant
 
 
-@kernel
+@bare_kernel
 def find_leaders(
     offsets: Ints,
     columns: Ints,
@@ -129,7 +130,9 @@ def find_leaders(
         first = leader_offsets[row]
         merits = deviations[first : leader_offsets[row + 1]]
         entrants = leaders[first : leader_offsets[row + 1]]
-        merits[:] = least = -1.0
+        least = -1.0
+        for place in range(len(merits)):
+            merits[place] = least
         for at in range(np.uintp(offsets[row]), np.uintp(offsets[row + 1])):
             distance = abs(proba[at] - means[np.uintp(columns[at])])
             if distance > least:

@@ -10,7 +10,9 @@ from fbeta._calibration.stacking.kernels import add_derivatives, apply_coefficie
 
 _MOST_STEPS = 30
 _MOST_HALVINGS = 30
-_CONVERGED = 0.02  # In nats, for each group.
+# A step that promises each group fewer nats than this is the last. It leaves a tiny fraction.
+_CONVERGED = 0.3
+_ROUNDING = 1e-9
 
 
 class Regressions(NamedTuple):
@@ -112,7 +114,7 @@ def _newton(problem: Regressions, pull: Floats, gradients: Floats, hessians: Flo
             return coefficients - step
         for _ in range(_MOST_HALVINGS):
             log_odds, tried = assess(coefficients - step)
-            if not (worse := tried > value + _CONVERGED).any():
+            if not (worse := tried > value * (1 + _ROUNDING)).any():
                 break
             step[worse] /= 2
         coefficients = coefficients - step

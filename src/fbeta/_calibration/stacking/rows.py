@@ -10,7 +10,7 @@ from fbeta._base.types import Floats, Ints
 from fbeta._calibration.curves import Curves
 from fbeta._calibration.layout import flat_columns, row_offsets
 from fbeta._calibration.links import Links
-from fbeta._calibration.odds import logit, on_log_odds_scale, sigmoid
+from fbeta._calibration.odds import chunks, logit, on_log_odds_scale, sigmoid
 from fbeta._calibration.stacking.kernels import add_context, add_neighbours, describe_rows
 from fbeta._calibration.stacking.stack import Stack
 
@@ -32,8 +32,10 @@ class Rows(NamedTuple):
     @classmethod
     def of(cls, offsets: Ints, columns: Ints, log_odds: Floats) -> Self:
         """The rows with these plain log-odds, which are clipped in place."""
-        np.clip(log_odds, -SUREST, SUREST, out=log_odds)
-        return cls(offsets, columns, log_odds, sigmoid(log_odds))
+        proba = np.empty(len(log_odds))
+        for part in chunks(len(log_odds)):
+            proba[part] = sigmoid(log_odds[part].clip(-SUREST, SUREST, out=log_odds[part]))
+        return cls(offsets, columns, log_odds, proba)
 
     def context(self, centres: Floats, wanted: Ints) -> Floats:
         """Four rows of features for the `wanted` items, which are in ascending order.
