@@ -34,6 +34,7 @@ def path(request, monkeypatch):
         monkeypatch.setattr("fbeta._thresholds.search._FEWEST_PRUNED", 1)
     if request.param == "long":
         monkeypatch.setattr("fbeta._engine.streams.LONGEST_MEDIUM_SET", -1)
+        monkeypatch.setattr("fbeta._expected.sets.selector._LONGEST_RETRIED", -1)
         monkeypatch.setattr("fbeta._engine.narrowing._MOST_KEPT", 0)
         monkeypatch.setattr("fbeta._engine.narrowing._MANY_BUCKETS", 8)
         monkeypatch.setattr("fbeta._engine.streams.CHUNK_ITEMS", 200)

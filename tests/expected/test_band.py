@@ -62,6 +62,7 @@ def test_one_pass_gives_what_several_do(only_the_band, shape, logits, rng, monke
     several = fbeta.decide(p, **options)
     monkeypatch.setattr("fbeta._engine.streams.LONGEST_MEDIUM_SET", 0)
     monkeypatch.setattr("fbeta._engine.streams.CHUNK_ITEMS", 1 << 16)
+    monkeypatch.setattr("fbeta._expected.sets.selector._LONGEST_RETRIED", 0)
     one = fbeta.decide(p, **options)
     assert np.array_equal(one.selected, several.selected)
     np.testing.assert_allclose(one.set_expected, several.set_expected, rtol=1e-13)

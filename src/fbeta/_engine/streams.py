@@ -17,7 +17,7 @@ from fbeta._engine.threads import map_threads
 Summary = TypeVar("Summary")
 
 LONGEST_SHORT_SET = 1 << 15
-LONGEST_MEDIUM_SET = 1 << 21
+LONGEST_MEDIUM_SET = 1 << 20
 CHUNK_ITEMS = 1 << 20
 _NARROWEST_CHUNK = 1 << 14
 

@@ -15,6 +15,7 @@ from fbeta._engine.memory import as_doubles, read_only
 # After LOW and HIGH, a cell has these two weights.
 POSITIVE = 2
 NEGATIVE = 3
+_CELLS = 0  # In an octave's totals, beside those two.
 
 _FRACTION_BITS = 52
 _OCTAVES = 1 << 12  # One for each sign and exponent.
@@ -205,29 +206,41 @@ def _coarsen(cells: Floats, dropped: Ints, size: int) -> Ints:
     That weight is what bounds the loss. Two neighbours fuse once the highest bit in which they
     differ is dropped, so each boundary has a price, and the cheapest go.
     """
-    positive = cells[:, POSITIVE]
-    weight = cells[:, POSITIVE] + cells[:, NEGATIVE]
-    worth = positive / (positive.sum() or 1) + _RESERVE * weight / weight.sum()
-
     # For each octave and number of dropped bits: the boundaries that go, and the cells left.
-    keys = _keys(cells[:, LOW])
-    octaves = (keys >> _FRACTION_BITS) + _OCTAVES // 2
-    within = np.flatnonzero(octaves[1:] == octaves[:-1])
-    bits = np.frexp(keys[within] ^ keys[within + 1])[1].astype(np.intp)
-    is_used = np.bincount(octaves[within], minlength=_OCTAVES) > 0
-    used = np.flatnonzero(is_used)
-    octave = (is_used.cumsum() - 1)[octaves[within]]
-    shape = len(used), _FRACTION_BITS + 1
-    fused = np.bincount(octave * shape[1] + bits, minlength=np.prod(shape)).reshape(shape)
-    left = np.bincount(octaves)[used, None] - fused.cumsum(axis=1)
+    boundaries = np.zeros((_OCTAVES, _FRACTION_BITS + 1), np.int32)
+    totals = np.zeros((_OCTAVES, 4))
+    _survey_octaves(as_doubles(cells), boundaries, totals)
+    used = np.flatnonzero(totals[:, _CELLS] > 1)
+    fused = boundaries[used]
+    left = totals[used, _CELLS, None] - fused.cumsum(axis=1)
 
     # The price is the mean worth of a cell that is left. Pay the lowest until enough have gone.
-    prices = np.bincount(octaves, worth)[used, None] / left
+    positive = totals[:, POSITIVE]
+    weight = positive + totals[:, NEGATIVE]
+    worth = positive / (positive.sum() or 1) + _RESERVE * weight / weight.sum()
+    prices = worth[used, None] / left
     order = prices.argsort(axis=None)
     enough = np.searchsorted(fused.ravel()[order].cumsum(), len(cells) - size)
     highest_price = prices.ravel()[order[: enough + 1]].max(initial=0)
     paid = (prices <= highest_price) & (fused > 0)
-    most_bits = np.where(paid, np.arange(shape[1]), 0).max(axis=1)
+    most_bits = np.where(paid, np.arange(_FRACTION_BITS + 1), 0).max(axis=1)
     coarser = dropped.copy()
     coarser[used] = np.maximum(dropped[used], most_bits)
     return coarser
+
+
+@bare_kernel
+def _survey_octaves(cells: Floats, boundaries: Ints, totals: Floats) -> None:
+    """For each octave: its boundaries, by the bits that part them; its cells; and their weights."""
+    previous = 0
+    for i in range(len(cells)):
+        key = order_key(cells[i, LOW], 0)
+        octave = _octave(key)
+        if totals[octave, _CELLS]:
+            # As a float, the difference has its highest bit for an exponent.
+            exponent = np.float64(key ^ previous).view(np.int64) >> _FRACTION_BITS
+            boundaries[octave, exponent - 1022] += 1
+        totals[octave, _CELLS] += 1
+        totals[octave, POSITIVE] += cells[i, POSITIVE]
+        totals[octave, NEGATIVE] += cells[i, NEGATIVE]
+        previous = key

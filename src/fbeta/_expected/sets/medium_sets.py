@@ -13,7 +13,7 @@ from fbeta._expected.sets.quadrature import ladder
 from fbeta._expected.sets.survey import BLOCK, NO_SUMS, SMALL, SUMS_SHAPE
 from fbeta._input.checks import BadValueError
 
-_MOST_LARGE = int(1 / SMALL) + 8
+_LEAST_WIDTH = int(1.5 / SMALL)  # More than the items that can be too large for the series.
 _POOLED_SHARE = 16
 _HOPELESS = 700.0  # Odds of exp(-700) count as none.
 
@@ -74,5 +74,5 @@ def _sigmoid(logits: Floats, p: Floats) -> bool:
 def workspace(size: int) -> tuple[Floats, Floats, Ints]:
     """The sums, the work array and the positions, for a set of `size`."""
     # The band is sorted in quadratic time, so a wider one would cost more than the passes.
-    width = max(_MOST_LARGE, int(16 * size**0.5))
+    width = max(_LEAST_WIDTH, int(16 * size**0.5))
     return np.empty(SUMS_SHAPE), np.empty((WORK_ROWS, width)), np.empty(BLOCK + 1, np.uint32)

@@ -19,6 +19,8 @@ from fbeta._expected.sets.short_sets import decide_short
 _LONGEST_SORTED = 400
 # Beyond this size, a plain product over the items would lose too many digits.
 _LONGEST_PRODUCT = 1 << 13
+# A second try may copy a set whole, which narrowing never does.
+_LONGEST_RETRIED = 1 << 22
 _OUTCOMES = len(Outcomes._fields)
 
 
@@ -36,7 +38,7 @@ def _mark(criterion: Criterion, stream: ArrayStream, selected: Bools) -> Floats:
     if stream.is_medium:
         outcomes = decide_medium(stream.items.values, criterion, selected)[:_OUTCOMES]
     else:
-        outcomes = decide_sampled(stream, criterion, selected)[:_OUTCOMES]
+        outcomes = _decide_long(stream, criterion, selected)[:_OUTCOMES]
 
     unsettled = np.flatnonzero(outcomes[COUNT] == UNSETTLED)
     if len(unsettled) == len(selected):
@@ -46,6 +48,16 @@ def _mark(criterion: Criterion, stream: ArrayStream, selected: Bools) -> Floats:
         alone = stream._replace(items=stream.items.at(one))
         outcomes[:, one] = _mark_any(criterion, alone, selected[one])
     return outcomes
+
+
+def _decide_long(stream: ArrayStream, criterion: Criterion, selected: Bools) -> Floats:
+    """In one pass; or, where the sample misleads, in the several passes of a medium set."""
+    results = decide_sampled(stream, criterion, selected)
+    if stream.shape[1] <= _LONGEST_RETRIED:
+        for row in np.flatnonzero(results[COUNT] == UNSETTLED):
+            one = slice(row, row + 1)
+            results[:, one] = decide_medium(stream.items.values[one], criterion, selected[one])
+    return results
 
 
 def _mark_any(criterion: Criterion, stream: ArrayStream, selected: Bools) -> Floats:

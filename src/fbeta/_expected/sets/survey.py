@@ -24,7 +24,7 @@ from fbeta._engine.lanes import (
 
 POWERS = 6
 # At most 1 / SMALL items are too large for the series, whose error is then 6! * SMALL ** 6.
-SMALL = 1e-3
+SMALL = 1.5e-3
 # The rows of a table of sums, whose column m holds the sum of ``p ** m``. The last two rows keep
 # what rounding took from the first two.
 ABOVE, BELOW = range(2)
