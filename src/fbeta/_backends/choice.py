@@ -10,6 +10,7 @@ from fbeta._arrays.conversion import as_array, as_numbers, is_lazy, is_sparse
 from fbeta._arrays.names import Names, column_names
 from fbeta._arrays.precision import FloatFormat, float_format, format_of_dtype
 from fbeta._backends.backend import Backend
+from fbeta._backends.cuda import Cuda, suits_kernels
 from fbeta._backends.dask_input import as_lazy, as_lazy_numbers
 from fbeta._backends.dense import Dense, Mapped, is_mapped
 from fbeta._backends.lazy import Lazy
@@ -31,6 +32,11 @@ def open_array(data: Data, name: str, *, numeric: bool = True, lazy: bool = Fals
         return Lazy(array, name, column_names(data), float_format(data, array.dtype))
     array = as_numbers(data, name) if numeric else as_array(data, name)
     return _in_numpy(array, name, column_names(data), float_format(data, array.dtype))
+
+
+def open_in_place(data: Data, name: str) -> Backend:
+    """As `open_array`, for a caller that has kernels: a CUDA tensor is not copied to the host."""
+    return Cuda(data, name) if suits_kernels(data) else open_array(data, name)
 
 
 def open_pair(

@@ -4,7 +4,7 @@ from collections.abc import Hashable
 from dataclasses import replace
 
 from fbeta._base.types import Axis, Data
-from fbeta._expected.deciding import best_decision
+from fbeta._expected.deciding import best_decision, decision_on_device
 from fbeta._expected.decision import Decision
 from fbeta._expected.on_device import decision_beside
 from fbeta._input.arguments import Arguments
@@ -103,7 +103,7 @@ def decide(
     array([0])
     """
     task, cases = parse_probabilities(proba, Arguments.among(locals()))
-    decision = best_decision(task)
+    decision = decision_on_device(task) or best_decision(task)
     if cases is None:
         return decision_beside(proba, decision)
     labels = decision.labels

@@ -1,17 +1,20 @@
 """From a task to its decision."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import partial
 
 import numpy as np
 
-from fbeta._base.types import Data
+from fbeta._base.types import Bools, Data
 from fbeta._expected.classes.exclusive import decide_classes
+from fbeta._expected.classes.on_device import decide_classes_on_device
 from fbeta._expected.criterion import Criterion, Outcomes
 from fbeta._expected.decision import Decision, warn_of_empty_sets
 from fbeta._expected.independent import best_selections
 from fbeta._expected.marks import keep_sets
 from fbeta._expected.none_label import decide_with_none
+from fbeta._expected.on_device import DeviceSets
 from fbeta._expected.presence import (
     may_paint_absent_sets,
     mean_expected,
@@ -20,7 +23,7 @@ from fbeta._expected.presence import (
     with_presence,
     worth_predicting,
 )
-from fbeta._expected.summaries import summarise_sets
+from fbeta._expected.summaries import Summaries, summarise_sets
 from fbeta._input.checks import BadValueError, check_probabilities
 from fbeta._input.grouping import set_keys
 from fbeta._input.score_range import warn_of_probabilities_as_logits
@@ -40,6 +43,22 @@ def best_decision(task: Task) -> Decision:
         return _decide_sets(task, criterion)
 
 
+def decision_on_device(task: Task) -> Decision | None:
+    """The same by the kernels of the values' device; None if it has none for this task."""
+    device = DeviceSets.of(task)
+    if device is None:
+        return None
+    criterion = Criterion.of(task)
+    with locating_bad_probabilities(task):
+        if task.classes is None:
+            decision = _decide_sets_on_device(task, device, criterion)
+        else:
+            decision = decide_classes_on_device(task, device, task.classes, criterion.objective)
+    if decision is not None and task.logits:
+        warn_of_probabilities_as_logits(task.values)
+    return decision
+
+
 @contextmanager
 def locating_bad_probabilities(task: Task) -> Iterator[None]:
     """Give a bad value that the block runs into its place in the user's array."""
@@ -51,37 +70,68 @@ def locating_bad_probabilities(task: Task) -> Iterator[None]:
 
 
 def _decide_sets(task: Task, criterion: Criterion) -> Decision:
-    objective = task.objective
-    if task.presence is None and not objective.skips_undefined:
+    if not _weighs_presence(task):
         selected, outcomes = best_selections(task, criterion)
-    else:
-        selected, outcomes = _with_presence(task, criterion)
-    warn_of_empty_sets(objective, outcomes.chance_of_none)
-    if may_paint_absent_sets(task) and np.any((outcomes.counts > 0) & (outcomes.expected < 0.5)):
-        warn_of_painting(outcomes.counts, summarise_sets(task).peak)
-    is_weighted = task.average == "weighted"
-    return Decision(
-        selected=selected,
-        labels=None,
-        expected=mean_expected(task, outcomes, summarise_sets(task).mass if is_weighted else None),
-        exact=not (is_weighted or objective.skips_undefined),
-        set_keys=set_keys(task.sets, task.values.columns),
-        set_expected=outcomes.expected,
-        set_counts=outcomes.counts.astype(np.int64),
-    )
-
-
-def _with_presence(task: Task, criterion: Criterion) -> tuple[Data, Outcomes]:
-    """Each set's best selection that is not empty, where that beats leaving it empty."""
+        return _decision(task, selected, outcomes, partial(summarise_sets, task))
     selected, outcomes = best_selections(task, criterion.never_empty())
     summaries = summarise_sets(task)
+    is_kept, outcomes = _with_presence(task, outcomes, summaries)
+    selected = keep_sets(selected, task.real_sets, is_kept)
+    return _decision(task, selected, outcomes, lambda: summaries)
+
+
+def _decide_sets_on_device(task: Task, device: DeviceSets, criterion: Criterion) -> Decision | None:
+    """None if some set is beyond the kernels."""
+    least_peak = 0.0
+    if isinstance(task.presence, str):  # Up to this peak, not even a score of 1 would pay.
+        least_peak = task.objective.empty / (1 + task.objective.empty)
+    if _weighs_presence(task):
+        criterion = criterion.never_empty()
+    rows = device.rows()
+    search = device.search(rows, criterion, least_peak)
+    if not search.is_settled:
+        return None
+    outcomes = search.outcomes
+    is_kept = outcomes.counts > 0
+    if _weighs_presence(task):
+        is_kept, outcomes = _with_presence(task, outcomes, search.summaries)
+    selected = device.marks(rows, search.cuts, is_kept, logits=task.logits)
+    return _decision(task, selected, outcomes, lambda: search.summaries)
+
+
+def _weighs_presence(task: Task) -> bool:
+    return task.presence is not None or task.objective.skips_undefined
+
+
+def _with_presence(task: Task, outcomes: Outcomes, summaries: Summaries) -> tuple[Bools, Outcomes]:
+    """Where a set's best selection that is not empty beats leaving it empty, and what follows."""
     presence = presence_of(task.presence, summaries)
     if_predicted = with_presence(outcomes.expected, presence, summaries)
     is_kept = outcomes.counts > 0
     if not task.item_limits.min_items:
         is_kept &= worth_predicting(if_predicted, presence, task.objective, task.sets_a_case)
-    return keep_sets(selected, task.real_sets, is_kept), Outcomes(
+    return is_kept, Outcomes(
         counts=outcomes.counts * is_kept,
         expected=np.where(is_kept, if_predicted, (1 - presence) * task.objective.empty),
         chance_of_none=1 - presence,
+    )
+
+
+def _decision(
+    task: Task, selected: Data, outcomes: Outcomes, summarise: Callable[[], Summaries]
+) -> Decision:
+    """The decision and its warnings. The summaries may cost a pass, and are seldom needed."""
+    objective = task.objective
+    warn_of_empty_sets(objective, outcomes.chance_of_none)
+    if may_paint_absent_sets(task) and np.any((outcomes.counts > 0) & (outcomes.expected < 0.5)):
+        warn_of_painting(outcomes.counts, summarise().peak)
+    is_weighted = task.average == "weighted"
+    return Decision(
+        selected=selected,
+        labels=None,
+        expected=mean_expected(task, outcomes, summarise().mass if is_weighted else None),
+        exact=not (is_weighted or objective.skips_undefined),
+        set_keys=set_keys(task.sets, task.values.columns),
+        set_expected=outcomes.expected,
+        set_counts=outcomes.counts.astype(np.int64),
     )

@@ -17,7 +17,7 @@ from fbeta._input.task import Task
 from fbeta._objectives.objective import Objective
 
 _MOST_STEPS = 100
-_TYPICAL_SCORE = 0.5
+TYPICAL_SCORE = 0.5
 # Sets of this many items along an axis are taken for masks.
 _FEWEST_PIXELS = 256
 _NOTABLE_SHARE = 0.1
@@ -60,7 +60,7 @@ def _best_mean(if_predicted: Floats, presence: Floats, imagined: int = 0) -> tup
     mean = np.zeros(len(presence))
     for _ in range(_MOST_STEPS):
         predicted = if_predicted * (1 - TIE) > (1 - presence) * mean[:, None]
-        total = (if_predicted * predicted).sum(axis=1) + imagined * _TYPICAL_SCORE
+        total = (if_predicted * predicted).sum(axis=1) + imagined * TYPICAL_SCORE
         better = ratio(total, np.where(predicted, 1, presence).sum(axis=1) + imagined)
         if np.all(better <= mean):
             break

@@ -7,6 +7,7 @@ import numpy as np
 from fbeta._arrays.conversion import as_array
 from fbeta._arrays.names import Names, are_unnamed
 from fbeta._backends.backend import Backend
+from fbeta._backends.dense import Dense
 from fbeta._base.messages import argument
 from fbeta._base.scalars import check_integer
 from fbeta._base.types import Array, Axis, Data, Floats, Ints
@@ -44,7 +45,9 @@ def parse_class_axis(scores: Backend, class_axis: object) -> ClassAxis:
     """Check that the scores have items, and at least two classes on this axis."""
     if isinstance(class_axis, tuple | list):
         raise TypeError(f"class_axis must be one axis, not {class_axis!r}")
-    ndim = scores.dense().ndim
+    if not isinstance(scores, Dense):
+        scores.dense()  # It refuses, with a remedy.
+    ndim = len(scores.shape)
     (position,) = parse_axes(class_axis, ndim, "class_axis")
     if ndim < 2 or scores.shape[position] < 2:
         raise ValueError(

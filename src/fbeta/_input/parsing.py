@@ -6,7 +6,7 @@ from typing import Any
 from fbeta._arrays.conversion import dimensions, has_method, is_column
 from fbeta._arrays.names import Names, are_unnamed, check_same_index, column_names
 from fbeta._backends.backend import Backend
-from fbeta._backends.choice import open_array, open_pair
+from fbeta._backends.choice import open_array, open_in_place, open_pair
 from fbeta._base.messages import advice, argument, listing, warn
 from fbeta._base.scalars import check_choice, check_flag, check_integer
 from fbeta._base.types import Data
@@ -41,7 +41,7 @@ def parse_probabilities(proba: Data, arguments: Arguments) -> tuple[Task, Cases 
     settings = _settings(arguments, cases)
     if arguments.by is not None:
         check_same_index(proba=proba, by=arguments.by)
-    values = open_array(proba, "proba")
+    values = open_in_place(proba, "proba")
     if arguments.names_classes:
         task = probabilities_of_classes(values, arguments, settings)
     else:

@@ -9,7 +9,9 @@ from fbeta._arrays.devices import beside
 from fbeta._base.types import Axis, Data, Floats, Metric
 from fbeta._input.arguments import Arguments
 from fbeta._input.parsing import parse_predictions
-from fbeta._scoring.counts import count_predictions, set_scores_of
+from fbeta._input.task import Task
+from fbeta._scoring.counts import SetCounts, count_predictions, set_scores_of
+from fbeta._scoring.on_device import count_on_device
 
 
 def score(
@@ -89,8 +91,7 @@ def score(
     >>> fbeta.score([[1, 1], [0, 1]], [[1, 1], [1, 0]], average="samples")
     0.5
     """
-    (task,) = parse_predictions(y_true, Arguments.among(locals()), y_pred=y_pred)
-    counts = count_predictions(task)
+    task, counts = _count(y_true, y_pred, Arguments.among(locals()))
     return task.objective.mean(set_scores_of(counts, task.objective), counts.weights)
 
 
@@ -126,11 +127,17 @@ def set_scores(
     >>> fbeta.set_scores([1, 1, 0, 1], [1, 1, 1, 0], by=["b", "b", "a", "a"])
     array([1., 0.])
     """
-    (task,) = parse_predictions(y_true, Arguments.among(locals()), y_pred=y_pred)
-    counts = count_predictions(task)
+    task, counts = _count(y_true, y_pred, Arguments.among(locals()))
     scores = set_scores_of(counts, task.objective)
     is_left_out = task.objective.is_left_out(counts.confusion)
     if by is not None and task.truth.exists is not None:  # A key with only void items is not there.
         is_left_out |= counts.shares == 0
     scores = np.where(is_left_out, np.nan, scores)
     return cast(Floats, beside(y_pred, scores))
+
+
+def _count(y_true: Data, y_pred: Data, arguments: Arguments) -> tuple[Task, SetCounts]:
+    if counted := count_on_device(y_true, y_pred, arguments):
+        return counted
+    (task,) = parse_predictions(y_true, arguments, y_pred=y_pred)
+    return task, count_predictions(task)

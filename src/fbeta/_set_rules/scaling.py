@@ -14,7 +14,7 @@ from fbeta._expected.classes.class_sets import softmax
 from fbeta._set_rules.fitting import minimise
 
 # About the last digit of a float32 near 1. Probabilities are held this far from 0 and 1.
-_EDGE = 1e-7
+EDGE = 1e-7
 # A normal prior on the shifts, which matters only for channels with a handful of positives.
 _SHIFT_PENALTY = 2.0
 _WEAK_PENALTY = 0.1
@@ -61,13 +61,13 @@ def log_odds_of(scores: Array, logits: bool) -> Floats:
     floats = as_floats(scores)
     if logits:
         return floats.copy()
-    p = np.clip(floats, _EDGE, 1 - _EDGE)
+    p = np.clip(floats, EDGE, 1 - EDGE)
     return np.asarray(np.log(p / (1 - p)))
 
 
 def logs_of(p: Floats) -> Floats:
     """In a new array."""
-    return np.asarray(np.log(np.maximum(p, _EDGE)))
+    return np.asarray(np.log(np.maximum(p, EDGE)))
 
 
 def along_axis(scores: InMemory, per_channel: Array, axis: int | None) -> Array:

@@ -70,8 +70,7 @@ class SetRule(NamedTuple):
 
     def predict(self, task: Task) -> Data:
         """Booleans in the form of the scores, or each item's position among the classes."""
-        objective = require_overlap(task.objective, "this rule")
-        objective = replace(objective, zero_division=self.zero_division)
+        objective = self.objective_for(task)
         task = replace(task, objective=objective)
         with locating_bad_probabilities(task):
             if task.classes is not None:
@@ -79,8 +78,13 @@ class SetRule(NamedTuple):
             summaries = summarise_sets(task)
             marks = self.selection.marks(task)
         by_case = Summaries(*(each.reshape(-1, task.sets_a_case) for each in summaries))
-        is_kept = self._is_kept(by_case, objective).ravel()
+        is_kept = self.is_kept(by_case, objective).ravel()
         return keep_sets(marks, task.real_sets, is_kept)
+
+    def objective_for(self, task: Task) -> Overlap:
+        """The task's measure, with the rule's own `zero_division`."""
+        objective = require_overlap(task.objective, "this rule")
+        return replace(objective, zero_division=self.zero_division)
 
     def check_fits(self, task: Task) -> None:
         """Refuse scores with other channels or labels than the rule has learnt."""
@@ -109,7 +113,8 @@ class SetRule(NamedTuple):
         scaling = scaling and scaling._replace(shifts=moved(scaling.shifts))
         return self._replace(gate=gate, selection=self.selection._replace(scaling=scaling))
 
-    def _is_kept(self, summaries: Summaries, objective: Overlap) -> Bools:
+    def is_kept(self, summaries: Summaries, objective: Overlap) -> Bools:
+        """Which sets get a prediction, by case and channel."""
         if self.gate is None:
             return np.ones(summaries.peak.shape, bool)
         return self.gate(features_of(summaries, objective)) > 0
@@ -121,7 +126,7 @@ class SetRule(NamedTuple):
         def predict_set(number: int) -> None:
             p = class_sets.probabilities(number)
             summaries = summarise_rows(p)
-            is_kept = self._is_kept(summaries, objective)
+            is_kept = self.is_kept(summaries, objective)
             is_kept, _ = with_fallback(is_kept, summaries.mass, classes.counted)
             labels = self.selection.classes(p, is_kept, classes.counted, summaries.mass, objective)
             codes[class_sets.place(number)] = labels

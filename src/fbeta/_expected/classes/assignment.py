@@ -24,9 +24,9 @@ from fbeta._expected.criterion import Criterion
 from fbeta._expected.sets.selection import expected_of_sets
 from fbeta._objectives.overlap import Overlap
 
-_MOST_FOR_MOVES = 1 << 14  # Items times classes.
+MOST_FOR_MOVES = 1 << 14  # Items times classes.
 _SAMPLE_SIZE = 1 << 15
-_WORTH_MIXING = 1e-4
+WORTH_MIXING = 1e-4
 _MIXING_STEPS = 1000  # A mixture converges far more slowly than the best single rule.
 
 
@@ -53,7 +53,7 @@ class Assignment(NamedTuple):
     @classmethod
     def of(cls, p: Floats, stakes: Stakes, objective: Overlap) -> "Assignment":
         """A small set is widened, since single moves turn on small differences."""
-        if p.size <= _MOST_FOR_MOVES:
+        if p.size <= MOST_FOR_MOVES:
             p = as_floats(p.astype(np.float64, copy=False))
         return cls(p, stakes, objective)
 
@@ -62,7 +62,7 @@ class Assignment(NamedTuple):
 
         `is_kept` has the classes that are probably present, if presence is known.
         """
-        is_small = self.p.size <= _MOST_FOR_MOVES
+        is_small = self.p.size <= MOST_FOR_MOVES
         if is_kept is not None and (self.objective.skips_undefined or not is_small):
             labels = self._shared(is_kept)
             return labels, self.expected(labels)
@@ -131,7 +131,7 @@ class Assignment(NamedTuple):
     def _assignments(self, best: Step, is_tied: bool) -> Iterator[Ints]:
         """By the best rule; and by a mixture, if there are ties that no single moves will split."""
         yield assign(self.p, *best.rule)
-        if is_tied and self.p.size > _MOST_FOR_MOVES:
+        if is_tied and self.p.size > MOST_FOR_MOVES:
             steps = self._sample()._steps(most_steps=_MIXING_STEPS)
             yield assign_by_mixture(self.p, steps)
 
@@ -140,7 +140,7 @@ class Assignment(NamedTuple):
         if self.p.shape[1] <= 4 * _SAMPLE_SIZE:
             steps = self._steps()
             best = max(steps, key=lambda step: step.value)
-            return best, steps[-1].mixture_value > best.value + _WORTH_MIXING
+            return best, steps[-1].mixture_value > best.value + WORTH_MIXING
         # A long input is first solved on a sample, so that few steps read all of it.
         sample = self._sample()
         first, is_tied = sample._best_rule()

@@ -4,7 +4,7 @@ import numpy as np
 
 from fbeta._base.arithmetic import ratio
 from fbeta._base.messages import argument
-from fbeta._base.types import Bools, Floats, Ints
+from fbeta._base.types import Bools, Data, Floats, Ints
 from fbeta._engine.threads import map_threads
 from fbeta._expected.classes.assignment import Assignment, Stakes
 from fbeta._expected.classes.class_sets import ClassSets
@@ -49,17 +49,36 @@ def decide_classes(task: Task, classes: Classes, objective: Overlap) -> Decision
         codes[class_sets.place(number)] = labels
 
     list(map_threads(decide_set, range(sets.count), task.thread_count))
-    outcomes = Outcomes(*(each[:, counted].ravel() for each in (counts, expected, 1 - presence)))
-    warn_of_empty_sets(objective, outcomes.chance_of_none)
+    codes = sets.restore(codes)
+    selected = _one_hot(codes, classes)
+    return class_decision(
+        task, classes, summaries, counts, expected, selected=selected, labels=classes.labels[codes]
+    )
+
+
+def class_decision(
+    task: Task,
+    classes: Classes,
+    summaries: Summaries,
+    counts: Floats,
+    expected: Floats,
+    *,
+    selected: Data,
+    labels: Data,
+) -> Decision:
+    """The decision and its warnings, from arrays with a row a set and a column a class."""
+    counted = classes.counted
+    absence = 1 - presence_of(task.presence, summaries)
+    outcomes = Outcomes(*(each[:, counted].ravel() for each in (counts, expected, absence)))
+    warn_of_empty_sets(task.objective, outcomes.chance_of_none)
     if may_paint_absent_sets(task):
         warn_of_painting(outcomes.counts, summaries.peak[:, counted].ravel())
-    codes = sets.restore(codes)
     return Decision(
-        selected=_one_hot(codes, classes),
-        labels=classes.labels[codes],
+        selected=selected,
+        labels=labels,
         expected=mean_expected(task, outcomes, summaries.mass[:, counted].ravel()),
         exact=False,
-        set_keys=np.tile(classes.labels[counted], sets.count),
+        set_keys=np.tile(classes.labels[counted], len(counts)),
         set_expected=outcomes.expected,
         set_counts=outcomes.counts.astype(np.int64),
     )

@@ -1,5 +1,6 @@
 """A rule's steps: any calibration; then thresholds, classes or a set rule; then any limits."""
 
+from contextlib import suppress
 from functools import partial
 from numbers import Real
 from typing import TYPE_CHECKING
@@ -9,7 +10,8 @@ import numpy as np
 from fbeta._arrays.conversion import as_array, is_pandas
 from fbeta._arrays.names import are_unnamed, check_same_index, known_columns
 from fbeta._backends.backend import Backend
-from fbeta._backends.choice import open_array
+from fbeta._backends.choice import open_array, open_in_place
+from fbeta._backends.cuda import Cuda
 from fbeta._base.messages import advice, argument, plain, quietly
 from fbeta._base.types import Array, Bools, Data, Floats, Ints
 from fbeta._calibration.classes import calibrated_classes
@@ -17,7 +19,7 @@ from fbeta._engine.memory import as_floats
 from fbeta._expected.classes.class_kernels import assign
 from fbeta._input.cases import differ_in_size
 from fbeta._input.checks import check_finite
-from fbeta._input.class_scores import classes_first, columns_of_classes, parse_class_axis
+from fbeta._input.class_scores import ClassAxis, classes_first, columns_of_classes, parse_class_axis
 from fbeta._input.classes import Classes
 from fbeta._input.direction import turn
 from fbeta._input.task import Task
@@ -26,6 +28,7 @@ from fbeta._objectives.overlap import FBeta
 from fbeta._objectives.registry import parse_objective
 from fbeta._thresholds.rules.layout import with_limited_sets
 from fbeta._thresholds.rules.limits import within_limits
+from fbeta._thresholds.rules.on_device import classify_on_device, mark_on_device
 
 if TYPE_CHECKING:
     from fbeta._set_rules.set_rule import SetRule
@@ -43,11 +46,11 @@ def predict(rule: "Rule", scores: Data, by: Data) -> Data:
         return _of_number(rule, scores)
     if differ_in_size(scores) and not isinstance(rule.threshold, np.ndarray) and by is None:
         return [_of_case(rule, case, f"scores[{at}]") for at, case in enumerate(scores)]
-    values = open_array(scores, "scores")
+    values = open_in_place(scores, "scores")
     if layout is not None and layout.is_one_case(values.shape):
         if is_pandas(scores) and layout.ndim == 2:  # One row, whose index names its columns.
             return _of_batch(rule, open_array(scores.to_frame().T, "scores"), None)[0]
-        return _of_case(rule, values.dense(), "scores")
+        return _of_case(rule, values, "scores")
     return _of_batch(rule, values, by)
 
 
@@ -70,7 +73,10 @@ def _of_number(rule: "Rule", score: Data) -> object:
 
 
 def _of_case(rule: "Rule", scores: Data, name: str) -> Data:
-    case = open_array(scores, name)
+    case = open_in_place(scores, name)
+    if isinstance(case, Cuda):
+        with suppress(ValueError):  # The host then finds the fault, and names its place.
+            return _of_batch(rule, Cuda(case.tensor[None], name), None)[0]
     check_finite(case, name)  # While a fault's place still has no axis of cases.
     return _of_batch(rule, case.holding(case.dense()[None]).named(None), None)[0]
 
@@ -81,7 +87,9 @@ def _of_batch(rule: "Rule", values: Backend, by: Data) -> Data:
         sets = rule._steps.layout.sets(values.shape, rule.class_axis, by)
         task = Task(values=values, sets=sets, average="binary", objective=FBeta())
     labels = as_array(rule.labels, "labels")
-    if rule.class_axis is None:
+    if isinstance(values, Cuda) and (codes := _on_device(rule, values, task)) is not None:
+        predicted = values.look_up(labels, codes)
+    elif rule.class_axis is None:
         predicted = values.labelled(_mark_items(rule, values, task), labels)
     else:
         predicted = labels[_classify(rule, _in_class_order(rule, values), task)]
@@ -90,7 +98,32 @@ def _of_batch(rule: "Rule", values: Backend, by: Data) -> Data:
     return predicted
 
 
+def _on_device(rule: "Rule", values: Cuda, task: Task | None) -> Data:
+    """A tensor of booleans, or of positions among the classes; None if it takes the host."""
+    if rule._steps.calibration is not None or rule.lower_is_positive:
+        return None
+    if rule.class_axis is not None:
+        axis = _class_axis(rule, values)
+    if rule._steps.set_rule is not None and task is not None:
+        from fbeta._set_rules.on_device import predict_on_device
+
+        own = _task_of_set_rule(rule, rule._steps.set_rule, values, task)
+        return predict_on_device(rule._steps.set_rule, own)
+    if rule.class_axis is not None:
+        return classify_on_device(rule, values, axis)
+    if task is not None:
+        return None
+    return mark_on_device(values, _for_columns(rule, rule.threshold, values))
+
+
 def _by_set_rule(rule: "Rule", set_rule: "SetRule", values: Backend, task: Task) -> Data:
+    own = _task_of_set_rule(rule, set_rule, values, task)
+    if own.classes is None and rule.columns is not None:
+        set_rule = set_rule.in_order(known_columns(values.shape, values.columns, rule.columns))
+    return set_rule.predict(own)
+
+
+def _task_of_set_rule(rule: "Rule", set_rule: "SetRule", values: Backend, task: Task) -> Task:
     """`task` gives the sets, and the rule all else."""
     classes = None
     if rule.class_axis is not None:
@@ -108,9 +141,7 @@ def _by_set_rule(rule: "Rule", set_rule: "SetRule", values: Backend, task: Task)
         logits=rule.logits and rule._steps.calibration is None,
     )
     set_rule.check_fits(own)
-    if classes is None and rule.columns is not None:
-        set_rule = set_rule.in_order(known_columns(values.shape, values.columns, rule.columns))
-    return set_rule.predict(own)
+    return own
 
 
 def _turned(rule: "Rule", values: Backend) -> Backend:
@@ -177,8 +208,7 @@ def _in_class_order(rule: "Rule", scores: Backend) -> Backend:
     return scores.in_order(rule.columns)
 
 
-def _classify(rule: "Rule", scores: Backend, task: Task | None) -> Ints:
-    """Each item's position among the rule's classes."""
+def _class_axis(rule: "Rule", scores: Backend) -> ClassAxis:
     axis = parse_class_axis(scores, rule.class_axis)
     if len(axis.order) != len(rule.labels):
         batch = advice(python="scores[None]", shell="a batch of one")
@@ -186,6 +216,12 @@ def _classify(rule: "Rule", scores: Backend, task: Task | None) -> Ints:
             f"this rule has {len(rule.labels)} classes on axis {rule.class_axis}, but scores "
             f"has the shape {scores.shape}; if that is a single case, pass {batch}"
         )
+    return axis
+
+
+def _classify(rule: "Rule", scores: Backend, task: Task | None) -> Ints:
+    """Each item's position among the rule's classes."""
+    axis = _class_axis(rule, scores)
     scores = _turned(rule, scores)
     calibration = rule._steps.calibration
     if calibration is not None:

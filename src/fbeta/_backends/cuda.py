@@ -1,0 +1,99 @@
+"""Tensors on a CUDA device, where some algorithms have kernels of their own (docs/gpu.md)."""
+
+import sys
+from functools import cache, cached_property
+from importlib.metadata import PackageNotFoundError, version
+from typing import Any, Self, cast
+
+import numpy as np
+
+from fbeta._arrays.conversion import as_array
+from fbeta._arrays.devices import accelerator_of, upload
+from fbeta._arrays.names import Names
+from fbeta._arrays.precision import float_format
+from fbeta._backends.dense import Dense
+from fbeta._base.types import Array, Data
+
+SCORE_DTYPES = frozenset({"float32", "float16", "bfloat16"})
+LABEL_DTYPES = SCORE_DTYPES | {"bool", "uint8", "int8", "int16", "int32", "int64"}
+_OLDEST_TRITON = (3, 6)
+_OLDEST_CARD = (8, 0)
+_SAMPLE_SIZE = 256
+
+
+class Cuda(Dense):
+    """The `tensor` is for the kernels. To anything else this is a NumPy array, copied on demand."""
+
+    def __init__(self, tensor: Data, name: str) -> None:
+        self.tensor = tensor.detach().as_subclass(sys.modules["torch"].Tensor)
+        super().__init__(tensor, name, None, float_format(tensor, np.dtype(np.float32)))
+        del self.array
+        self.shape = tuple(tensor.shape)
+        self._sample: Array | None = None
+
+    @cached_property
+    def array(self) -> Array:
+        """The copy on the host."""
+        return as_array(self.tensor, self.name)
+
+    def holding(self, array: Data) -> Self:
+        """What is made from the copy is on the host too."""
+        return cast(Self, Dense(array, self.name, None, self.precision))
+
+    def named(self, columns: Names | None) -> Self:
+        """Itself, unless there are names."""
+        return self if columns is None else self.holding(self.array).named(columns)
+
+    def sample(self, size: int) -> Array:
+        """The one that came with the kernels' results, if one did."""
+        return super().sample(size) if self._sample is None else self._sample
+
+    def upload(self, array: Array) -> Any:
+        """A small array, as a tensor beside this one."""
+        return upload(array, self.tensor.device)
+
+    def look_up(self, labels: Array, codes: Any) -> Data:
+        """``labels[codes]``, for a tensor of codes. No tensor holds text, so that is in NumPy."""
+        if labels.dtype.kind not in "biuf":
+            return labels.take(as_array(codes, "codes"))
+        if labels.dtype == np.int64 and np.array_equal(labels, np.arange(len(labels))):
+            return codes.long()
+        # As bits of the same width, since torch cannot index most unsigned types.
+        bits = self.upload(labels.view(f"i{labels.itemsize}"))
+        dtype = sys.modules["torch"].from_numpy(np.empty(0, labels.dtype)).dtype
+        return bits[codes.int()].view(dtype)
+
+    def fetch(self, *tensors: Any, with_sample: bool = False) -> list[Array]:
+        """Wait for the device, once a call, and bring these results to the host."""
+        from fbeta._cuda import fetch
+
+        if not with_sample:
+            return fetch(*tensors)
+        size = self.tensor.numel()
+        step = size // _SAMPLE_SIZE | 1
+        places = sys.modules["torch"].arange(0, size, step, device=self.tensor.device)
+        *results, self._sample = fetch(*tensors, self.tensor.take(places).float())
+        return results
+
+
+def suits_kernels(data: Data, dtypes: frozenset[str] = SCORE_DTYPES) -> bool:
+    """Whether this is a dense tensor with some items, on a device that can run the kernels."""
+    device = accelerator_of(data)
+    if device is None or isinstance(data, list | tuple):
+        return False
+    is_dense = data.layout == sys.modules["torch"].strided and not data.is_nested
+    has_dtype = str(data.dtype).removeprefix("torch.") in dtypes
+    return is_dense and has_dtype and data.ndim > 0 and data.numel() > 0 and has_kernels(device)
+
+
+@cache
+def has_kernels(device: Any) -> bool:
+    """Whether this is an NVIDIA card that Triton supports, and a recent Triton is installed."""
+    torch = sys.modules["torch"]
+    if device.type != "cuda" or torch.version.hip:
+        return False
+    try:
+        triton = tuple(int(part) for part in version("triton").split(".")[:2])
+    except PackageNotFoundError:
+        return False
+    return triton >= _OLDEST_TRITON and torch.cuda.get_device_capability(device) >= _OLDEST_CARD

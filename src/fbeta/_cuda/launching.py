@@ -1,0 +1,72 @@
+"""Cutting work into programs, queueing them, and the one wait for their results."""
+
+from typing import Any, NamedTuple
+
+import torch
+from torch import Tensor
+
+from fbeta._base.types import Array
+
+# Places within a set are int32, and a pass may step a whole span beyond the last.
+MOST_ITEMS = 1 << 30
+
+
+class Tiling(NamedTuple):
+    """Sizes that bear on speed and room, and never on an answer."""
+
+    longest_short_set: int = 1024
+    tile: int = 512  # The items that a program loads at once: four for each of its threads.
+    fewest_tiles: int = 8  # In a part of a set, so that a program's start is a small share.
+    most_parts: int = 128  # Of a set. Each program of the next pass adds up all their results.
+    programs: int = 2048  # Enough to fill the largest card twice.
+    class_tile: int = 4096  # Classes times items.
+    band_slots: int = 4096
+    least_workspace: int = 1 << 25  # In bytes.
+
+
+TILING = Tiling()
+
+
+class Parts(NamedTuple):
+    """Each set is cut into parts of `span` items, and each part is one program's."""
+
+    grid: tuple[int, int]  # The sets, and the parts of each.
+    span: int
+
+
+def parts_of(sets: int, size: int, tile: int, most_parts: int) -> Parts:
+    """Parts of whole tiles, and enough of them to keep the device busy."""
+    tiles = ceil_div(size, tile)
+    wanted = min(ceil_div(TILING.programs, sets), ceil_div(tiles, TILING.fewest_tiles), most_parts)
+    span = ceil_div(tiles, wanted) * tile
+    return Parts((sets, ceil_div(size, span)), span)
+
+
+def parts_of_rows(rows: Tensor) -> Parts:
+    """The parts for a pass over a matrix with a set a row."""
+    sets, size = rows.shape
+    return parts_of(sets, size, TILING.tile, TILING.most_parts)
+
+
+def launch(kernel: Any, grid: tuple[int, ...], first: Tensor, *others: Any, **options: Any) -> None:
+    """Queue a kernel on the device of its first argument; Triton would take the current one."""
+    with torch.cuda.device_of(first):
+        kernel[grid](first, *others, enable_fp_fusion=True, **options)
+
+
+def fetch(*tensors: Tensor) -> list[Array]:
+    """Copies on the host, after one wait for the stream that they are computed on."""
+    copies = [tensor.to("cpu", non_blocking=True) for tensor in tensors]
+    if tensors[0].is_cuda:
+        torch.cuda.current_stream(tensors[0].device).synchronize()
+    return [copy.numpy() for copy in copies]
+
+
+def ceil_div(amount: int, step: int) -> int:
+    """Triton's own takes microseconds, being made for kernels too."""
+    return -(-amount // step)
+
+
+def power_of_two(least: int) -> int:
+    """The first that is at least this, and at least 2."""
+    return 1 << max(least - 1, 1).bit_length()

@@ -1,0 +1,41 @@
+"""From a user's tensor to the contiguous rows that kernels read, and back.
+
+A tensor in another order is copied once, since every pass would pay for its strides.
+"""
+
+from torch import Tensor
+
+from fbeta._engine.sets import Grid
+
+
+def set_rows(tensor: Tensor, sets: Grid) -> Tensor:
+    """One set a row."""
+    return tensor.permute(sets.set_axes + sets.item_axes).contiguous().view(sets.count, sets.size)
+
+
+def unrow(rows: Tensor, sets: Grid) -> Tensor:
+    """Undo `set_rows`, as a view."""
+    return _restore(rows, sets.shape, sets.set_axes + sets.item_axes)
+
+
+def class_rows(tensor: Tensor, class_axis: int, sets: Grid) -> Tensor:
+    """By set, class and item. `sets` are over the axes other than the classes'."""
+    moved = tensor.permute(_class_order(class_axis, sets)).contiguous()
+    return moved.view(sets.count, tensor.shape[class_axis], sets.size)
+
+
+def unrow_classes(rows: Tensor, class_axis: int, sets: Grid) -> Tensor:
+    """Undo `class_rows`, as a view."""
+    shape = (*sets.shape[:class_axis], rows.shape[1], *sets.shape[class_axis:])
+    return _restore(rows, shape, _class_order(class_axis, sets))
+
+
+def _class_order(class_axis: int, sets: Grid) -> tuple[int, ...]:
+    set_axes = [axis + (axis >= class_axis) for axis in sets.set_axes]
+    item_axes = [axis + (axis >= class_axis) for axis in sets.item_axes]
+    return *set_axes, class_axis, *item_axes
+
+
+def _restore(rows: Tensor, shape: tuple[int, ...], order: tuple[int, ...]) -> Tensor:
+    moved = rows.view([shape[axis] for axis in order])
+    return moved.permute([order.index(axis) for axis in range(len(order))])

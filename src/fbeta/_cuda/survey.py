@@ -1,0 +1,117 @@
+"""All that a long set's expected score needs, in fixed room (docs/math.md, "Long sets").
+
+Small items leave their power sums, apart for those that are selected. Large ones are listed, and
+those that are not selected with a minus sign.
+"""
+
+from typing import NamedTuple
+
+import torch
+import triton
+import triton.language as tl
+from torch import Tensor
+
+from fbeta._cuda.expectation import include
+from fbeta._cuda.table import own_set
+
+_POWERS = tl.constexpr(6)
+_SMALL = tl.constexpr(1e-3)
+_LIST_ROOM = tl.constexpr(1024)  # At most 1 / `_SMALL` items are large.
+# A part's sums: how many items are selected, their power sums, and those of the others.
+_SUMS = tl.constexpr(1 + 2 * _POWERS.value)
+# Each thread adds up so many neighbours first, and so keeps one of each sum in its registers.
+NEIGHBOURS = tl.constexpr(4)
+LIST_BYTES = 8 * _LIST_ROOM.value
+
+
+class Survey(NamedTuple):
+    """Room for each set's findings. Kernels take it whole."""
+
+    sums: Tensor
+    listed: Tensor
+    lengths: Tensor
+
+    @classmethod
+    def blank(cls, rows: Tensor, parts: int) -> "Survey":
+        """For a pass over these rows."""
+        return cls(
+            sums=rows.new_empty((len(rows), parts, _SUMS.value), dtype=torch.float64),
+            listed=rows.new_empty((len(rows), _LIST_ROOM.value), dtype=torch.float64),
+            lengths=rows.new_zeros(len(rows), dtype=torch.int32),
+        )
+
+
+@triton.jit
+def least_large(mass):
+    """The probability from which an item is too large for the series."""
+    return tl.maximum(mass, 1.0) * _SMALL
+
+
+@triton.jit
+def tile_places(TILE: tl.constexpr):
+    """0 to `TILE`, with a row for each thread."""
+    return (
+        tl.arange(0, TILE // NEIGHBOURS)[:, None] * NEIGHBOURS + tl.arange(0, NEIGHBOURS)[None, :]
+    )
+
+
+@triton.jit
+def no_sums(TILE: tl.constexpr):
+    """What `add_powers` starts from."""
+    sums = (tl.zeros([TILE // NEIGHBOURS], tl.int32),)
+    for _ in tl.static_range(2 * _POWERS):
+        sums += (tl.zeros([TILE // NEIGHBOURS], tl.float64),)
+    return sums
+
+
+@triton.jit
+def add_powers(sums, p, is_selected, is_large):
+    """The sums, with those of one more tile."""
+    chosen = tl.where(is_selected & ~is_large, p, 0.0)
+    others = tl.where(is_selected | is_large, 0.0, p)
+    of_chosen = ()
+    of_others = ()
+    power = tl.full(p.shape, 1.0, tl.float64)
+    for m in tl.static_range(_POWERS):
+        of_chosen += (sums[1 + m] + tl.sum(chosen * power, 1),)
+        of_others += (sums[1 + _POWERS + m] + tl.sum(others * power, 1),)
+        power *= p
+    return (sums[0] + tl.sum(is_selected.to(tl.int32), 1),) + of_chosen + of_others  # noqa: RUF005
+
+
+@triton.jit
+def store_sums(survey, part, sums):
+    """At the end of a part."""
+    for index in tl.static_range(_SUMS):
+        tl.store(survey.sums + part * _SUMS + index, tl.sum(sums[index]))
+
+
+@triton.jit
+def list_large(survey, p, is_selected, is_large):
+    """Their order varies from run to run, and with it the last digit of an expected score."""
+    length = survey.lengths + own_set() + tl.zeros(p.shape, tl.int32)
+    places = tl.atomic_add(length, 1, is_large, sem="relaxed")
+    signed = tl.where(is_selected, p, -p)
+    fits = is_large & (places < _LIST_ROOM)
+    tl.store(survey.listed + own_set() * _LIST_ROOM + places, signed, fits)
+
+
+@triton.jit
+def read_survey(survey, parts, u, JACCARD: tl.constexpr, MOST_PARTS: tl.constexpr):
+    """The size of the selection, and its `product` and `hits` at each node."""
+    part = tl.arange(0, MOST_PARTS)
+    sums = survey.sums + (own_set() * parts + part) * _SUMS
+    size = tl.sum(tl.load(sums, part < parts, other=0.0))
+    exponent = tl.zeros_like(u)
+    hits = tl.zeros_like(u)
+    for m in tl.static_range(_POWERS, 0, -1):
+        chosen = tl.sum(tl.load(sums + m, part < parts, other=0.0))
+        others = tl.sum(tl.load(sums + _POWERS + m, part < parts, other=0.0))
+        exponent = u * (exponent + (others if JACCARD else others + chosen) / m)
+        hits = chosen + hits * (0.0 if JACCARD else u)
+    product = tl.exp(-exponent)
+    hits *= product
+    for place in range(tl.minimum(tl.load(survey.lengths + own_set()), _LIST_ROOM)):
+        signed = tl.load(survey.listed + own_set() * _LIST_ROOM + place)
+        product, hits = include(product, hits, tl.abs(signed), signed > 0, u, JACCARD)
+    return size, product, hits

@@ -1,0 +1,48 @@
+"""Thresholds, and scales with offsets, for a tensor on a CUDA device. Both compare in float64."""
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from fbeta._backends.cuda import Cuda
+from fbeta._base.types import Data, Floats
+from fbeta._engine.sets import Grid
+from fbeta._input.checks import check_finite
+from fbeta._input.class_scores import ClassAxis
+
+if TYPE_CHECKING:
+    from fbeta._thresholds.rule import Rule
+
+
+def mark_on_device(scores: Cuda, thresholds: Floats) -> Data:
+    """The items from their threshold up."""
+    # Without an axis, the thresholds would be rounded to the precision of the scores.
+    marks = scores.tensor >= scores.upload(np.atleast_1d(thresholds))
+    _check_finite(scores)
+    return marks
+
+
+def classify_on_device(rule: "Rule", scores: Cuda, axis: ClassAxis) -> Data:
+    """Each item's position among the classes; None if the scores are too large for the kernels."""
+    from fbeta import _cuda
+
+    # The items after the class axis are already contiguous for each class; but not if they are few.
+    shape = axis.item_shape(scores.shape)
+    sets = Grid(shape, tuple(range(axis.position, len(shape))))
+    if sets.size < _cuda.FEWEST_ITEMS:
+        sets = Grid.whole(shape)
+    if sets.size > _cuda.MOST_ITEMS or len(rule.labels) > _cuda.MOST_CLASSES:
+        return None
+    rows = _cuda.class_rows(scores.tensor, axis.position, sets)
+    pairs = np.column_stack([np.asarray(rule.scale), np.asarray(rule.offset)])
+    for_each_set = scores.upload(pairs.astype(np.float64)).repeat(sets.count, 1, 1)
+    codes = _cuda.apply_rule(rows, for_each_set, exactly=True, logits=rule.logits)
+    _check_finite(scores)
+    return _cuda.unrow(codes, sets)
+
+
+def _check_finite(scores: Cuda) -> None:
+    from fbeta import _cuda
+
+    if not np.isfinite(scores.fetch(*_cuda.extremes(scores.tensor), with_sample=True)).all():
+        check_finite(scores, scores.name)

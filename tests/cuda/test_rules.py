@@ -1,0 +1,77 @@
+"""`Rule.predict` on the device, against the host's answers."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import torch
+
+import fbeta
+from fbeta._set_rules.gate import Gate
+from fbeta._set_rules.scaling import Scaling
+from fbeta._set_rules.set_rule import Selection, SetRule
+from fbeta._thresholds.rules.layout import SetLayout
+from fbeta._thresholds.rules.steps import Steps
+from tests.networks import network
+
+PROBA = np.random.default_rng(0).dirichlet([2, 1, 0.4], (2, 2, 3)).transpose(0, 3, 1, 2)
+GATE = Gate((1.0, 0.2, 0.1, 0.1, 0.0, 0.5), (0.0, -0.5, 0.3))
+SCALING = Scaling(0.8, (0.1, -0.2, 0.4), 1)
+
+
+def assert_as_on_the_host(device, rule, tensor):
+    ours = device.get(device.in_one_wait(rule.predict, tensor))
+    np.testing.assert_array_equal(ours, rule.predict(device.get(tensor)), strict=True)
+    return ours
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float16, torch.bfloat16])
+def test_a_threshold_is_not_rounded_to_the_scores_precision(device, dtype):
+    rule = replace(fbeta.tune(np.uint8([0, 255]), [0.2, 0.6]), threshold=0.5 + 1e-12)
+    predicted = assert_as_on_the_host(device, rule, device.put([0.5, 0.6], dtype))
+    assert predicted.tolist() == [0, 255]
+
+
+def test_a_threshold_for_each_label(device, rng):
+    scores = rng.random((40, 3))
+    rule = fbeta.tune(scores + rng.random((40, 3)) > [0.7, 1, 1.3], scores, average="macro")
+    assert_as_on_the_host(device, rule, device.put(scores, torch.float32))
+
+
+@pytest.mark.parametrize(("shape", "logits"), [((50, 3), False), ((2, 3, 40), True)])
+def test_scales_and_offsets(device, rng, shape, logits):
+    rule = fbeta.tune([4, 5, 9], np.eye(3), average="macro")
+    rule = replace(rule, scale=np.array([1, 0.7, 2]), offset=np.array([0, -0.1, 0.5]))
+    scores = device.put(rng.random(shape), torch.bfloat16)
+    predicted = assert_as_on_the_host(device, replace(rule, logits=logits), scores)
+    assert set(predicted.flat) == {4, 5, 9}
+
+
+@pytest.mark.parametrize("class_axis", [None, 1])
+@pytest.mark.parametrize(
+    "selection", [Selection(False), Selection(True, SCALING)], ids=["cut", "scaled and decided"]
+)
+def test_set_rules(device, class_axis, selection):
+    rule = replace(
+        fbeta.tune([0, 1], [0.2, 0.6]),
+        threshold=None,
+        labels=(0, 1, 2) if class_axis else (False, True),
+        class_axis=class_axis,
+        _steps=Steps(layout=SetLayout(4, (2, 3)), set_rule=SetRule(selection, GATE)),
+    )
+    predicted = assert_as_on_the_host(device, rule, device.put(PROBA, torch.float32))
+    assert len(np.unique(predicted)) > 1
+
+
+def test_a_tuned_set_rule_takes_one_case(device):
+    truth, proba = network(8, 3, (4, 5))
+    rule = fbeta.tune(truth, proba, class_axis=1, axis=(2, 3), zero_division=1, method="expected")
+    assert_as_on_the_host(device, rule, device.put(proba[0]))
+
+
+def test_bad_scores_and_another_scale_are_noticed(device):
+    rule = fbeta.tune([0, 1], [0.2, 0.6])
+    with pytest.raises(ValueError, match=r"scores\[1\] is nan"):
+        rule.predict(device.put([0.5, np.nan], torch.float32))
+    with pytest.warns(UserWarning, match="run from -3 to 4"):
+        device.in_one_wait(rule.predict, device.put([-3, 4], torch.float16))
