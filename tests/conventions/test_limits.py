@@ -98,3 +98,11 @@ def test_evaluate_finds_a_top_k_where_the_scores_of_queries_have_no_common_scale
     assert found.recommended == "top_k"
     assert found.tune_keywords == {"min_items": 3, "max_items": 3}
     assert fbeta.tune(truth, scores, average="samples", **found.tune_keywords) == found.rule
+
+
+def test_stacking_leaves_rows_empty_where_they_are_left_out_of_the_mean():
+    truth, scores = rows(0, (300, 3))
+    truth[100:] = False
+    scores[100:] *= 0.05
+    rule = fbeta.tune(truth, scores, average="samples", method="stacked", zero_division=np.nan)
+    assert rule.predict(scores[100:]).any(axis=1).mean() < 0.05

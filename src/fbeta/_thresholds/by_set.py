@@ -15,6 +15,8 @@ from fbeta._thresholds.rules.figures import with_figures
 from fbeta._thresholds.rules.layout import SetLayout
 from fbeta._thresholds.rules.steps import Steps
 
+_ROUNDS = 3
+
 
 def tune_by_set(task: LabelledTask) -> Rule:
     """The rule that cross-validation over the task's cases prefers."""
@@ -23,9 +25,20 @@ def tune_by_set(task: LabelledTask) -> Rule:
 
 def deciding_rule(task: LabelledTask, calibration: Calibration | None) -> Rule:
     """`decide` on each set, after any calibration, as a rule with its figures."""
-    zero_division = 0.0 if task.objective.ignore_empty else task.objective.empty
-    rule = rule_for_sets(SetRule(Selection(decides=True), zero_division=zero_division), task)
-    return with_figures(replace(rule, _steps=rule._steps._replace(calibration=calibration)), task)
+
+    def rule_with(zero_division: float) -> Rule:
+        rule = rule_for_sets(SetRule(Selection(decides=True), zero_division=zero_division), task)
+        steps = rule._steps._replace(calibration=calibration)
+        return with_figures(replace(rule, _steps=steps), task)
+
+    objective = task.objective
+    if objective.ignore_empty:  # An empty set does not count, so staying empty never pays.
+        return rule_with(0.0)
+    rule = rule_with(objective.empty)
+    # A set that is left out is as good as the mean, which each round raises towards its best.
+    for _ in range(_ROUNDS if objective.skips_undefined else 0):
+        rule = rule_with(float(np.nan_to_num(rule.tuning_score)))
+    return rule
 
 
 def rule_for_sets(set_rule: SetRule, task: LabelledTask) -> Rule:

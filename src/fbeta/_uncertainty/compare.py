@@ -13,10 +13,9 @@ from fbeta._base.scalars import check_integer, check_number
 from fbeta._base.types import Axis, Data, Floats, Ints, Metric
 from fbeta._input.arguments import Arguments
 from fbeta._input.parsing import parse_predictions
-from fbeta._input.task import LabelledTask
 from fbeta._objectives.objective import Confusion, Objective
 from fbeta._objectives.proportion import Proportion
-from fbeta._scoring.counts import SetCounts, count_predictions, set_scores_of
+from fbeta._scoring.counts import SetCounts, set_scores_of
 from fbeta._uncertainty.differences import (
     UnitTerms,
     terms_by_influence,
@@ -27,7 +26,11 @@ from fbeta._uncertainty.influence import influence
 from fbeta._uncertainty.limits import bias_of_mean
 from fbeta._uncertainty.sign_flips import paired_test
 from fbeta._uncertainty.tails import Tail
-from fbeta._uncertainty.units import PositiveItems, positive_items, units_of_sets, with_safe_squares
+from fbeta._uncertainty.units import (
+    PositiveItems,
+    Prediction,
+    units_of_sets,
+)
 
 # As a share of the interval's width. A smaller bias changes little, and is mostly noise.
 _NOTABLE_BIAS = 0.1
@@ -129,21 +132,21 @@ missed_positives, classes, ignore_class
     """
     tasks = parse_predictions(y_true, Arguments.among(locals()), pred_a=pred_a, pred_b=pred_b)
     confidence = check_number(confidence, "confidence", 0, 1, ends="()")
-    return compare_tasks(tasks, confidence, check_integer(random_state, "random_state"))
+    seed = check_integer(random_state, "random_state")
+    return compare_predictions(list(map(Prediction, tasks)), confidence, seed)
 
 
-def compare_tasks(tasks: list[LabelledTask], confidence: float, seed: int) -> Comparison:
-    """The comparison of two tasks that differ only in their predictions."""
-    tasks = [with_safe_squares(task) for task in tasks]
-    counts = [count_predictions(task) for task in tasks]
-    objective = tasks[0].objective
-    units = units_of_sets(tasks[0], len(counts[0].shares))
+def compare_predictions(pair: list[Prediction], confidence: float, seed: int) -> Comparison:
+    """The comparison of two predictions for one task."""
+    counts = [each.counts for each in pair]
+    objective = pair[0].task.objective
+    units = units_of_sets(pair[0].task, len(counts[0].shares))
     if units is not None:
         return compare_sets(counts, units, objective, confidence, seed)
     difference = _difference(counts, _scores_of_both(counts, objective), objective)
     if math.isnan(difference):
         return _within_range(_test_nothing(difference, confidence), objective)
-    found = _across_units(tasks, counts, difference, partial(_test, confidence, seed))
+    found = _across_units(pair, difference, partial(_test, confidence, seed))
     return _within_range(replace(found, difference=difference), objective)
 
 
@@ -190,14 +193,15 @@ def _test(confidence: float, seed: int, terms: UnitTerms, difference: float) -> 
 
 
 def _across_units(
-    tasks: list[LabelledTask],
-    counts: list[SetCounts],
+    pair: list[Prediction],
     difference: float,
     test: Callable[[UnitTerms, float], Comparison],
 ) -> Comparison:
     """Where sets span units. The two scores are then biased, and need not be so alike."""
+    tasks = [each.task for each in pair]
+    counts = [each.counts for each in pair]
+    items = [each.items for each in pair]
     objective = tasks[0].objective
-    items = list(map(positive_items, tasks, counts))
     tail = Tail.of(items[0], counts[0], objective)
     by_support = tasks[0].average == "weighted"
     if isinstance(objective, Proportion):

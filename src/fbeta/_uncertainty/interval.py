@@ -10,7 +10,7 @@ from fbeta._input.parsing import parse_predictions
 from fbeta._input.task import LabelledTask
 from fbeta._objectives.objective import Objective
 from fbeta._objectives.proportion import Proportion
-from fbeta._scoring.counts import SetCounts, count_predictions, set_scores_of
+from fbeta._scoring.counts import SetCounts, set_scores_of
 from fbeta._uncertainty.influence import limits_by_influence
 from fbeta._uncertainty.limits import (
     limits_of_any_mean,
@@ -18,7 +18,12 @@ from fbeta._uncertainty.limits import (
     limits_of_items,
 )
 from fbeta._uncertainty.tails import Tail
-from fbeta._uncertainty.units import is_plain, positive_items, units_of_sets, with_safe_squares
+from fbeta._uncertainty.units import (
+    PositiveItems,
+    Prediction,
+    is_plain,
+    units_of_sets,
+)
 
 
 @dataclass(frozen=True)
@@ -123,8 +128,13 @@ missed_positives, classes, ignore_class
 
 def interval_of(task: LabelledTask, confidence: float = 0.95) -> Interval:
     """The score of a task's predictions, with its limits."""
-    task = with_safe_squares(task)
-    counts = count_predictions(task)
+    return interval_of_prediction(Prediction(task), confidence)
+
+
+def interval_of_prediction(prediction: Prediction, confidence: float = 0.95) -> Interval:
+    """As `interval_of`."""
+    task = prediction.task
+    counts = prediction.counts
     objective = task.objective
     units = units_of_sets(task, len(counts.shares))
     if units is not None:
@@ -136,7 +146,7 @@ def interval_of(task: LabelledTask, confidence: float = 0.95) -> Interval:
         low, high = limits_of_counts(counts.confusion, objective, confidence)
         limits = float(low[0]), float(high[0])
     else:
-        limits = _limits_across_units(task, counts, confidence)
+        limits = _limits_across_units(task, counts, prediction.items, confidence)
     return _around(estimate, limits, objective, confidence)
 
 
@@ -161,10 +171,9 @@ def _around(
 
 
 def _limits_across_units(
-    task: LabelledTask, counts: SetCounts, confidence: float
+    task: LabelledTask, counts: SetCounts, items: PositiveItems, confidence: float
 ) -> tuple[float, float]:
     objective = task.objective
-    items = positive_items(task, counts)
     tail = Tail.of(items, counts, objective)
     if tail.is_long:
         tail.warn()

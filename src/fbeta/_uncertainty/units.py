@@ -6,6 +6,7 @@ terms. Where sets span units, as a label spans rows, each set's score is a ratio
 """
 
 from dataclasses import replace
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -17,7 +18,7 @@ from fbeta._engine.sets import Grid, Keyed
 from fbeta._input.labels import is_positive
 from fbeta._input.task import LabelledTask
 from fbeta._objectives.proportion import Proportion
-from fbeta._scoring.counts import SetCounts, predicted_positive
+from fbeta._scoring.counts import SetCounts, count_predictions, predicted_positive
 
 _LIGHTEST = 1e-50
 
@@ -41,6 +42,19 @@ class PositiveItems(NamedTuple):
         return self.weights * (
             objective.miss * ~self.is_predicted + objective.false_alarm * ~self.is_true
         )
+
+
+class Prediction:
+    """A task whose values are predictions. It is counted once, however often it is compared."""
+
+    def __init__(self, task: LabelledTask) -> None:
+        self.task = with_safe_squares(task)
+        self.counts = count_predictions(self.task)
+
+    @cached_property
+    def items(self) -> PositiveItems:
+        """Needed only where sets span units."""
+        return positive_items(self.task, self.counts)
 
 
 def is_plain(task: LabelledTask) -> bool:
@@ -72,11 +86,9 @@ def units_of_sets(task: LabelledTask, count: int) -> Ints | None:
 def positive_items(task: LabelledTask, counts: SetCounts) -> PositiveItems:
     """The items behind the `counts` of a task's predictions."""
     true, predicted, classes = _positions(task)
-    false = predicted[~np.isin(predicted, true, assume_unique=True)]
+    false = predicted[~_are_among(predicted, true)]
     is_true = np.arange(len(true) + len(false)) < len(true)
-    is_predicted = np.append(
-        np.isin(true, predicted, assume_unique=True), np.ones(len(false), bool)
-    )
+    is_predicted = np.append(_are_among(true, predicted), np.ones(len(false), bool))
 
     flat, label = np.divmod(np.concatenate([true, false]), classes)
     shape = task.sets.shape
@@ -92,6 +104,10 @@ def positive_items(task: LabelledTask, counts: SetCounts) -> PositiveItems:
     missed = np.where(np.isclose(fn, seen, rtol=1e-6, atol=0), 0, fn - seen)
     units = rows if task.truth.groups is None else task.truth.groups[rows]
     return PositiveItems(units, sets, is_true, is_predicted, weights, missed)
+
+
+def _are_among(positions: Ints, ascending: Ints) -> Bools:
+    return np.asarray(np.append(ascending, -1)[np.searchsorted(ascending, positions)] == positions)
 
 
 def row_weights(task: LabelledTask) -> Floats:

@@ -12,9 +12,9 @@ from fbeta._input.parsing import parse_scores
 from fbeta._input.score_range import warn_of_probabilities_as_logits
 from fbeta._input.task import LabelledTask
 from fbeta._thresholds.rule import Rule
-from fbeta._uncertainty.compare import compare_tasks
-from fbeta._uncertainty.interval import Interval, interval_of
-from fbeta._uncertainty.units import with_safe_squares
+from fbeta._uncertainty.compare import compare_predictions
+from fbeta._uncertainty.interval import Interval, interval_of_prediction
+from fbeta._uncertainty.units import Prediction, with_safe_squares
 from fbeta._validation.approaches import (
     cross_predictions,
     descriptions_for,
@@ -186,20 +186,20 @@ def evaluation_of(given: LabelledTask, cv: Any, groups: Data, random_state: int)
     tested = splits.tested(task)
     with quietly():
         scored = {
-            approach: tested.with_values(predicted)
+            approach: Prediction(tested.with_values(predicted))
             for approach, predicted in cross_predictions(task, splits).items()
         }
-        held_out = {approach: interval_of(each) for approach, each in scored.items()}
+        held_out = {approach: interval_of_prediction(each) for approach, each in scored.items()}
         verdict = recommend(
             {approach: result.estimate for approach, result in held_out.items()},
-            lambda a, b: compare_tasks([scored[a], scored[b]], 0.95, random_state).p_value,
+            lambda a, b: compare_predictions([scored[a], scored[b]], 0.95, random_state).p_value,
             task.objective,
             trust_raw=not fault.significant,
             descriptions=descriptions_for(task.classes is not None),
         )
         rule = final_rule(verdict.approach, with_safe_squares(given))
-    outlook = outlook_of(scored[verdict.approach], given.values.columns)
-    interval_of(scored[verdict.approach])  # For its warnings.
+    outlook = outlook_of(scored[verdict.approach].task, given.values.columns)
+    interval_of_prediction(scored[verdict.approach])  # For its warnings.
     return Evaluation(
         held_out=held_out,
         recommended=verdict.approach,
