@@ -66,7 +66,7 @@ class Sketch:
             as_doubles(np.empty(0) if weights is None else weights),
             read_only(self.dropped),
             *_index(cells, self.dropped),
-            np.empty((_BLOCK, 2), np.int32),
+            np.empty(_BLOCK, np.uint32),
             cells,
             strays,
         )
@@ -97,8 +97,8 @@ def _keys(scores: Floats) -> Ints:
 def _index(cells: Floats, dropped: Ints) -> tuple[Ints, Ints]:
     """Even slots over each octave's cells, about as many as those, to find a score's cell by.
 
-    The first array has each octave's shift, base, and lowest and highest slot. The second has each
-    slot's first cell.
+    The first array has each octave's shift and base, and the second each slot's first cell. A score
+    beyond its octave's cells gets some other slot, which does no harm.
     """
     keys = _keys(cells[:, LOW])
     edges = np.searchsorted(keys >> _FRACTION_BITS, np.arange(_OCTAVES + 1) - _OCTAVES // 2)
@@ -110,10 +110,10 @@ def _index(cells: Floats, dropped: Ints) -> tuple[Ints, Ints]:
     sizes = (highs >> shifts) - (lows >> shifts) + 1
     ends = sizes.cumsum()
     bases = (lows >> shifts) - (ends - sizes)
-    octaves = np.zeros((_OCTAVES, 4), np.int64)
-    octaves[used] = np.column_stack([shifts, bases, ends - sizes, ends - 1])
+    octaves = np.zeros((_OCTAVES, 2), np.int64)
+    octaves[used] = np.column_stack([shifts, bases])
     slots = (keys >> shifts.repeat(counts)) - bases.repeat(counts)
-    return octaves, np.append(0, np.bincount(slots).cumsum()).astype(np.int32)
+    return octaves, np.append(0, np.bincount(slots).cumsum()).astype(np.uint32)
 
 
 @bare_kernel
@@ -124,45 +124,58 @@ def _add_to_cells(
     dropped: Ints,
     octaves: Ints,
     starts: Ints,
-    ranges: Ints,
+    slots: Ints,
     cells: Floats,
     strays: Ints,
 ) -> int:
     """Add each item to the cell of its bucket, or else to the `strays`, and count those."""
     count = 0
-    for first in range(0, len(scores), len(ranges)):
-        block = scores[first : first + len(ranges)]
+    last_slot = np.uint64(len(starts) - 2)
+    for first in range(0, len(scores), len(slots)):
+        block = scores[first : first + len(slots)]
         # The look-ups come first, without a branch, so that their waits for memory overlap.
         for i in range(len(block)):
             key = order_key(block[i], 0)
             octave = _octave(key)
-            slot = (key >> octaves[octave, 0]) - octaves[octave, 1]
-            slot = slot if slot > octaves[octave, 2] else octaves[octave, 2]
-            slot = slot if slot < octaves[octave, 3] else octaves[octave, 3]
-            ranges[i, 0] = starts[np.uint64(slot)]
-            ranges[i, 1] = starts[np.uint64(slot + 1)]
-            prefetch_one(cells[np.uint64(ranges[i, 0])], 0)
+            slot = np.uint64((key >> (octaves[octave, 0] & 63)) - octaves[octave, 1])
+            slots[i] = slot if slot < last_slot else last_slot
+            prefetch_one(cells[starts[slots[i]]], 0)
         for i in range(len(block)):
             score = block[i]
-            key = order_key(score, 0)
-            shift = np.int64(dropped[_octave(key)])
-            at, stop = ranges[i, 0], ranges[i, 1]
-            while stop - at > 1:
-                middle = (at + stop) >> 1
-                if order_key(cells[middle, LOW], 0) >> shift <= key >> shift:
-                    at = middle
-                else:
-                    stop = middle
-            cell = cells[np.uint64(at)]
-            weight = weights[first + i] if len(weights) else 1.0
-            if order_key(cell[LOW], 0) >> shift != key >> shift:
-                strays[count] = first + i
-                count += 1
-            elif weight:
+            item = np.uint64(first + i)
+            weight = weights[item] if len(weights) else 1.0
+            cell = cells[starts[slots[i]]]
+            if not (cell[LOW] <= score) & (score <= cell[HIGH]):
+                at = _cell_of(score, starts[np.int64(slots[i]) :], cells, dropped)
+                if at < 0:
+                    strays[count] = item
+                    count += 1
+                if at < 0 or weight == 0:
+                    continue
+                cell = cells[at]
                 cell[LOW] = score if score < cell[LOW] else cell[LOW]
                 cell[HIGH] = score if score > cell[HIGH] else cell[HIGH]
-                cell[NEGATIVE - positive[first + i]] += weight
+            cell[np.uint64(NEGATIVE - positive[item])] += weight
     return count
+
+
+@subkernel
+def _cell_of(score: float, starts: Ints, cells: Floats, dropped: Ints) -> int:
+    """Which cell between the first two `starts` is in the score's bucket; or -1."""
+    start = int(np.int64(starts[0]))
+    stop = int(np.int64(starts[1]))
+    key = order_key(score, 0)
+    shift = np.int64(dropped[_octave(key)])
+    while start < stop:
+        middle = (start + stop) >> 1
+        bucket = order_key(cells[middle, LOW], 0) >> shift
+        if bucket == key >> shift:
+            return middle
+        if bucket < key >> shift:
+            start = middle + 1
+        else:
+            stop = middle
+    return -1
 
 
 @subkernel
