@@ -2,6 +2,7 @@
 
 import re
 import time
+import timeit
 from pathlib import Path
 
 import numpy as np
@@ -20,6 +21,24 @@ def fastest(*calls, repeats=5):
             if turn:
                 best[index] = min(best[index], time.perf_counter() - start)
     return best
+
+
+def cuts(call, scores, repeats=7, warm=True):
+    """The call's time as a multiple of ``scores >= 0.2``: the median of runs of each in turn."""
+    if warm:
+        call()
+    ratios = []
+    for _ in range(repeats):
+        cut = min(timeit.repeat(lambda: scores >= 0.2, number=1, repeat=2))
+        ratios.append(timeit.timeit(call, number=1) / cut)
+    return float(np.median(ratios))
+
+
+def draw_scores(n):
+    """Boolean labels, and the Beta(0.3, 2.7) scores that they are drawn from."""
+    rng = np.random.default_rng(0)
+    p = rng.beta(0.3, 2.7, n)
+    return rng.random(n) < p, p
 
 
 def load_dataset(folder, name):

@@ -9,6 +9,7 @@ import timeit
 import warnings
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -17,8 +18,11 @@ from harness import DOCS, fastest, publish
 
 import fbeta
 
-SIZES = [10**exponent for exponent in range(1, 9)]
+SIZES = [10**exponent for exponent in range(1, 8)]
 MEMORY_SIZE = 10**7
+SECONDS_A_SIZE = 0.3
+MOST_TURNS = 9
+DRAWS = 100
 
 
 def rankseg_decide(y, p):
@@ -47,6 +51,13 @@ def xcolumns_decide(y, p):
     from xcolumns.block_coordinate import predict_optimizing_macro_f1_score_using_bc as predict
 
     return predict(p[:, None], k=0, seed=0).ravel() > 0
+
+
+def numpy_tune(y, p):
+    """It checks nothing, and may cut within a tie."""
+    order = np.argsort(-p)
+    tp = np.cumsum(y[order])
+    return p[order[np.argmax(2 * tp / (np.arange(1, len(p) + 1) + tp[-1]))]]
 
 
 def scikit_learn_tune(y, p):
@@ -78,13 +89,14 @@ class Runner(NamedTuple):
 
 
 RUNNERS = [
-    Runner("decide", "fbeta", "fbeta", 10**8, lambda y, p: fbeta.decide(p, threads=1).selected),
-    Runner("decide", "rankseg", "rankseg", 10**8, rankseg_decide),
+    Runner("decide", "fbeta", "fbeta", 10**7, lambda y, p: fbeta.decide(p, threads=1).selected),
+    Runner("decide", "rankseg", "rankseg", 10**7, rankseg_decide),
     Runner("decide", "xcolumns", "xcolumns", 10**4, xcolumns_decide),
     Runner("decide", "quadratic algorithm", "numpy", 10**4, quadratic_decide),
-    Runner("tune", "fbeta", "fbeta", 10**8, lambda y, p: fbeta.tune(y, p, threads=1).threshold),
-    Runner("tune", "scikit-learn", "sklearn", 10**8, scikit_learn_tune),
-    Runner("tune", "rapidstats", "rapidstats", 10**8, rapidstats_tune),
+    Runner("tune", "fbeta", "fbeta", 10**7, lambda y, p: fbeta.tune(y, p, threads=1).threshold),
+    Runner("tune", "argsort and cumsum", "numpy", 10**7, numpy_tune),
+    Runner("tune", "scikit-learn", "sklearn", 10**7, scikit_learn_tune),
+    Runner("tune", "rapidstats", "rapidstats", 10**7, rapidstats_tune),
     Runner("tune", "optimal-classification-cutoffs", "optimal_cutoffs", 10**7, cutoffs_tune),
 ]
 
@@ -114,23 +126,43 @@ def with_peak(call):
     return call(), status("VmHWM") - before
 
 
-def measure(index):
-    """One runner's time at each size, its worst loss on short and on long sets, and its memory."""
+def measure_times(index):
+    """One runner's time at each size, and its time as a multiple of ours. They take turns."""
     warnings.simplefilter("ignore")
-    runner, times, losses, memory = RUNNERS[index], {}, {True: [], False: []}, None
-    runner.run(*draw(min(runner.largest, 10**5)))
+    runner = RUNNERS[index]
+    ours = next(each for each in RUNNERS if each.verb == runner.verb)
+    for each in (runner, ours):
+        each.run(*draw(1000))
+    times = {}
+    ratios = {}
     for n in (n for n in SIZES if n <= runner.largest):
         y, p = draw(n)
-        start = timeit.default_timer()
-        answer, peak = with_peak(lambda y=y, p=p: runner.run(y, p))
-        first = timeit.default_timer() - start
-        repeats = min(int(0.7 / first), 300)
-        again = timeit.repeat(lambda y=y, p=p: runner.run(y, p), number=1, repeat=repeats)
-        times[n], memory = min([first, *again]), peak / p.nbytes if n == MEMORY_SIZE else memory
-        losses[n <= 1000].append(loss(runner.verb, y, p, answer))
-        for y, p in (draw(n, seed) for seed in range(1, 200 * (n <= 1000))):
-            losses[True].append(loss(runner.verb, y, p, runner.run(y, p)))
-    return times, max(losses[True]), max(losses[False]), memory
+        calls = [partial(each.run, y, p) for each in (runner, ours)]
+        calls[1]()
+        turns = []
+        while np.sum(turns) < SECONDS_A_SIZE and len(turns) < MOST_TURNS:
+            # Short calls are repeated, so that each tool has the caches to itself.
+            number = 20 if turns and turns[0][0] < 5e-3 else 1
+            turns.append([timeit.timeit(call, number=number) / number for call in calls])
+        times[n] = np.median([theirs for theirs, _ in turns])
+        ratios[n] = np.median([theirs / own for theirs, own in turns])
+    return times, ratios
+
+
+def measure_loss(index):
+    """One runner's worst loss on short and on long sets, and its memory."""
+    warnings.simplefilter("ignore")
+    runner = RUNNERS[index]
+    losses = {True: [], False: []}
+    memory = None
+    for n in (n for n in SIZES if n <= runner.largest):
+        for seed in range(DRAWS if n <= 1000 else 1):
+            y, p = draw(n, seed)
+            answer = runner.run(y, p)
+            losses[n <= 1000].append(loss(runner.verb, y, p, answer))
+        if n == MEMORY_SIZE:
+            memory = with_peak(partial(runner.run, y, p))[1] / p.nbytes
+    return max(losses[True]), max(losses[False]), memory
 
 
 def in_a_fresh_process(function, *arguments):
@@ -155,28 +187,32 @@ def plot(results):
     figure.savefig(DOCS / "images" / "race.png", dpi=110)
 
 
-def one_set():
+def of_installed(measure):
     installed = [i for i, runner in enumerate(RUNNERS) if importlib.util.find_spec(runner.module)]
-    results = {RUNNERS[index]: in_a_fresh_process(measure, index) for index in installed}
-    ours = {runner.verb: found[0] for runner, found in results.items() if runner.name == "fbeta"}
-    speeds, losses = [], []
-    for runner, (times, short, long, memory) in results.items():
+    return {RUNNERS[index]: in_a_fresh_process(measure, index) for index in installed}
+
+
+def on_time():
+    results = of_installed(measure_times)
+    rows = []
+    for runner, (times, ratios) in results.items():
+        cells = [f"{float(f'{ratios[n]:.2g}'):g}" if n in ratios else "" for n in SIZES]
         if runner.name == "fbeta":
-            cells = [f"{1e3 * times[n]:.3g} ms" for n in SIZES]
-        else:
-            cells = [
-                f"{float(f'{times[n] / ours[runner.verb][n]:.2g}'):g}" if n in times else ""
-                for n in SIZES
-            ]
-        name = [f"`{runner.verb}`", runner.name]
-        worst = ["none" if value < 1e-12 else f"{value:.1e}" for value in (short, long)]
-        speeds.append([*name, *cells])
-        losses.append([*name, *worst, "" if memory is None else f"{memory:.2f}"])
-    powers = ["10", *(f"10{digit}" for digit in "²³⁴⁵⁶⁷⁸")]
-    publish("speed.md", "race-time", ["Job", "Tool", *powers], speeds)
-    header = ["Job", "Tool", "Loss, up to 1,000 items", "Loss, longer", "Memory at 10⁷"]
-    publish("speed.md", "race-loss", header, losses)
+            cells = [f"{1e3 * times[n]:.2g} ms" for n in SIZES]
+        rows.append([f"`{runner.verb}`", runner.name, *cells])
+    powers = ["10", *(f"10{digit}" for digit in "²³⁴⁵⁶⁷")]
+    publish("speed.md", "race-time", ["Job", "Tool", *powers], rows)
     plot(results)
+
+
+def on_loss():
+    rows = []
+    for runner, (short, long, memory) in of_installed(measure_loss).items():
+        worst = ["none" if value < 1e-12 else f"{value:.1e}" for value in (short, long)]
+        share = "" if memory is None else f"{memory:.2f}"
+        rows.append([f"`{runner.verb}`", runner.name, *worst, share])
+    header = ["Job", "Tool", "Loss, up to 1,000 items", "Loss, longer", "Memory at 10⁷"]
+    publish("speed.md", "race-loss", header, rows)
 
 
 def rankseg_classes(p):
@@ -224,6 +260,6 @@ def classes():
 if __name__ == "__main__":
     limits = ["OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "POLARS_MAX_THREADS", "RAYON_NUM_THREADS"]
     os.environ |= dict.fromkeys(limits, "1")
-    parts = {"sets": one_set, "classes": classes}
+    parts = {"time": on_time, "loss": on_loss, "classes": classes}
     for part in sys.argv[1:] or parts:
         parts[part]()

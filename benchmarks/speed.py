@@ -1,107 +1,84 @@
-"""`decide` and `tune` as multiples of `np.sort`, on one thread and two; and their memory."""
+"""Each kind of work in cuts, on one thread and two; its memory; and the first call."""
 
 import os
 import subprocess
 import sys
+import tempfile
 import tracemalloc
 import warnings
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
 import numpy as np
-from harness import fastest, publish
-from scipy import sparse
+from harness import cuts, draw_scores, fastest, publish
+from scipy import sparse, special
 
 import fbeta
 
 N = 10**7
-LONG = ("flat", "masks", "classes")  # The sorts that are too slow to repeat often.
 decide = partial(fbeta.decide, zero_division=0, threads=1)
-tune = partial(fbeta.tune, threads=1)
+tune = partial(fbeta.tune, zero_division=0, threads=1)
 
 
-def draw(n=N):
+def in_figures(value):
+    return f"{value:.1f}" if value < 10 else f"{value:.0f}"
+
+
+def in_ten_batches(y, p):
+    tally = fbeta.Tally()
+    for batch in zip(np.split(y, 10), np.split(p, 10), strict=True):
+        tally.update(*batch)
+    return tally.tune()
+
+
+def draw_masks():
+    """Discs of any size in float32, as a network in half precision gives them. Half are absent."""
     rng = np.random.default_rng(0)
-    p = rng.beta(0.3, 2.7, n)
-    return (rng.random(n) < p).astype(np.int64), p
+    distance = np.hypot(*np.ogrid[-256:256, -256:256])
+    radii = rng.uniform(-200, 200, (38, 1, 1))
+    logits = np.clip((radii - distance) / 2, -11, 8) + rng.normal(size=(38, 512, 512))
+    return special.expit(logits.astype(np.float16).astype(np.float32))
 
 
-def sorts(p, classes):
-    masks = p[: 32 * 512 * 512].astype(np.float32)
-    return {
-        "flat": partial(np.sort, p),
-        "rows": partial(np.sort, p.reshape(-1, 100)),
-        "masks": partial(np.sort, masks),
-        "classes": partial(np.sort, classes, axis=None),
-        "one": lambda: [np.sort(row) for row in [p[:100]] * 1000],
-    }
+def kinds_of_work():
+    y, p = draw_scores(N)
+    masks = draw_masks()
 
+    def by_labels(count, **options):
+        return partial(tune, y.reshape(-1, count), p.reshape(-1, count), **options)
 
-def draw_classes():
-    return np.random.default_rng(0).dirichlet(2 * 0.5 ** np.arange(10), N // 10)
-
-
-def sorts_without_avx512():
-    """NumPy's AVX-512 sort is far slower than its AVX2 one on some processors, AMD's Zen 4 too."""
-    features = "X86_V4 AVX512F AVX512CD AVX512_SKX AVX512_CLX AVX512_CNL AVX512_ICL AVX512_SPR"
-    environment = os.environ | {"NPY_DISABLE_CPU_FEATURES": features}
-    output = subprocess.check_output([sys.executable, __file__, "sorts"], env=environment)
-    return map(float, output.split())
-
-
-def against_sort():
-    (y, p), classes = draw(), draw_classes()
-    baselines = sorts(p, classes)
-    narrow = dict(zip(baselines, sorts_without_avx512(), strict=True))
-
-    def cells(call, baseline="flat"):
-        seconds, usual = fastest(call, baselines[baseline], repeats=3 if baseline in LONG else 15)
-        return [
-            f"{seconds / usual:.3g}",
-            f"{seconds / narrow[baseline]:.3g}",
-            f"{1e3 * seconds:.0f}",
-        ]
-
-    table, truth = p.reshape(-1, 100), y.reshape(-1, 100)
-    masks = p[: 32 * 512 * 512].astype(np.float32).reshape(32, 512, 512)
+    macro = partial(by_labels, average="macro")
     cases = [
-        ("`decide`, 10⁷ items", partial(decide, p), "flat"),
-        ("`tune`, 10⁷ items, int64 labels", partial(tune, y, p), "flat"),
-        ("`tune`, 10⁷ items, boolean labels", partial(tune, y > 0, p), "flat"),
-        (
-            "`decide`, 10⁵ rows of 100 (sort by rows)",
-            partial(decide, table, average="samples"),
-            "rows",
-        ),
-        (
-            "`decide`, one set of 100, 1,000 times",
-            lambda: [fbeta.decide(row) for row in [p[:100]] * 1000],
-            "one",
-        ),
-        ("macro `decide`, 10⁵ × 100", partial(decide, table, average="macro"), "flat"),
-        ("macro `tune`, 10⁵ × 100", partial(tune, truth, table, average="macro"), "flat"),
-        (
-            "samples `tune`, 10⁵ × 100",
-            partial(tune, truth, table, average="samples", zero_division=0),
-            "flat",
-        ),
-        ("`decide`, 32 float32 masks of 512 × 512", partial(decide, masks, axis=(1, 2)), "masks"),
-        ("`decide`, 10⁶ × 10 exclusive classes", partial(decide, classes, class_axis=1), "classes"),
+        ("`decide`, one set", partial(decide, p), p, 21),
+        ("`tune`, one set", partial(tune, y, p), p, 21),
+        ("the same, int64 labels", partial(tune, y.astype(np.int64), p), p, 7),
+        ("the same, MCC", partial(fbeta.tune, y, p, metric="mcc", threads=1), p, 5),
+        ("`decide`, 38 float32 masks of 512 × 512", partial(decide, masks, axis=(1, 2)), masks, 7),
+        ("macro `decide`, 10⁵ × 100", partial(decide, p.reshape(-1, 100), average="macro"), p, 5),
+        ('macro `tune`, 10⁴ × 1,000, `method="auto"`', macro(1000, method="auto"), p, 1),
+        ("macro `tune`, 10⁴ × 1,000, `min_recall=0.9`", macro(1000, min_recall=0.9), p, 1),
+        ("samples `tune`, 10⁵ × 100", by_labels(100, average="samples"), p, 3),
+        ("`Tally`, ten batches", partial(in_ten_batches, y, p), p, 9),
     ]
-    header = ["Work", "× sort", "× AVX2 sort", "ms"]
-    publish("speed.md", "sort", header, [[name, *cells(*rest)] for name, *rest in cases])
+    rows = [[name, in_figures(cuts(*case))] for name, *case in cases]
+    publish("speed.md", "work", ["Work", "Cuts"], rows)
 
-    order, noise = np.argsort(p), np.random.default_rng(1).random(N)
+
+def distributions():
+    y, p = draw_scores(N)
+    order = np.argsort(p)
+    noise = np.random.default_rng(1).random(N)
     shapes = {
         "constant": lambda: (y, np.full(N, 0.1), {}),
         "nearly constant": lambda: (y, 0.1 + 1e-9 * noise, {}),
         "two decimals": lambda: (y, p.round(2), {}),
         "sorted": lambda: (y[order], p[order], {}),
+        "unrelated to the labels": lambda: (noise < 0.1, p, {}),
         "very rare positives (10 expected)": lambda: (noise < 1e-5 * p, 1e-5 * p, {}),
         "rare and nearly constant": lambda: (noise < 1e-6, 1e-7 + 1e-13 * p, {}),
         "raw scores, one of them 10³⁰⁰": lambda: (
             y,
-            np.append(1e300, np.log(p[1:] / (1 - p[1:]))),
+            np.append(1e300, special.logit(p[1:])),
             {"logits": True},
         ),
         "float32": lambda: (y, p.astype(np.float32), {}),
@@ -109,15 +86,30 @@ def against_sort():
     rows = []
     for name, make in shapes.items():
         labels, scores, options = make()
-        rows.append(
-            [
-                name,
-                *cells(partial(decide, scores, **options))[:2],
-                *cells(partial(tune, labels, scores))[:2],
-            ]
-        )
-    header = ["10⁷ scores", "`decide` × sort", "× AVX2 sort", "`tune` × sort", "× AVX2 sort"]
-    publish("speed.md", "distributions", header, rows)
+        calls = partial(decide, scores, **options), partial(tune, labels, scores)
+        rows.append([name, *(in_figures(cuts(call, scores, repeats=3)) for call in calls)])
+    publish("speed.md", "distributions", ["One set of 10⁷ scores", "`decide`", "`tune`"], rows)
+
+
+def first_call_seconds(call, size, cache):
+    program = (
+        f"import time, numpy as np, fbeta; rng = np.random.default_rng(0); n = {size}\n"
+        "p = rng.beta(0.3, 2.7, n); y = rng.random(n) < p; start = time.perf_counter()\n"
+        f"fbeta.{call}; print(time.perf_counter() - start)"
+    )
+    environment = os.environ | {"NUMBA_CACHE_DIR": cache}
+    return float(subprocess.check_output([sys.executable, "-c", program], env=environment))
+
+
+def first_calls():
+    rows = []
+    for call in ("decide(p)", "tune(y, p)"):
+        for size in (100, N):
+            with tempfile.TemporaryDirectory() as cache:
+                seconds = [f"{first_call_seconds(call, size, cache):.1f}" for _ in range(2)]
+            rows.append([f"`{call}`", f"{size:,}", *seconds])
+    header = ["First call", "Items", "Seconds, new installation", "Seconds, later processes"]
+    publish("speed.md", "first-calls", header, rows)
 
 
 def extra_memory(call):
@@ -131,50 +123,56 @@ def extra_memory(call):
 def control(p):
     """What a second thread gives a plain read of the array, on this machine at this moment."""
     with ThreadPoolExecutor(2) as pool:
-        one, two = fastest(p.max, lambda: list(pool.map(np.max, np.split(p, 2))), repeats=25)
+        one, two = fastest(p.max, lambda: list(pool.map(np.max, np.split(p, 2))), repeats=9)
     return one / two
 
 
 def growth():
-    y, p = draw(10 * N)
+    y, p = draw_scores(10 * N)
+
+    def of_labels(n, **options):
+        return tune(y[:n].reshape(10**4, -1), p[:n].reshape(10**4, -1), average="macro", **options)
+
+    def of_sets(size, n, **options):
+        return decide(p[:n].reshape(-1, size), axis=1, **options)
+
     calls = {
-        "`decide`": lambda n, **options: decide(p[:n], **options),
-        "`tune`": lambda n, **options: tune(y[:n], p[:n], **options),
-        "`decide`, rows of 100": lambda n, **options: decide(
-            p[:n].reshape(-1, 100), axis=1, **options
-        ),
+        "`decide`, one set": lambda n, **options: decide(p[:n], **options),
+        "`tune`, one set": lambda n, **options: tune(y[:n], p[:n], **options),
+        "`decide`, sets of 100": partial(of_sets, 100),
+        "`decide`, sets of 10⁴": partial(of_sets, 10**4),
+        "macro `tune`, 10⁴ rows": of_labels,
     }
     rows = []
     for name, call in calls.items():
-        small = fastest(partial(call, N), partial(call, N, threads=2), repeats=25)
-        large = fastest(partial(call, 10 * N), partial(call, 10 * N, threads=2), repeats=7)
-        result, peak = extra_memory(partial(call, 10 * N))
-        output = sum(getattr(value, "nbytes", 0) for value in vars(result).values())
-        speedups = [f"{one / two:.2f}" for one, two in (small, large)]
-        rows.append(
-            [
-                name,
-                *speedups,
-                f"{large[0] / small[0] / 10:.2f}",
-                f"{(peak - output) / p.nbytes:.1%}",
-            ]
-        )
-    rows.append(
-        ["control: `np.max` of two halves", *(f"{control(p[:n]):.2f}" for n in (N, 10 * N)), "", ""]
-    )
-    header = ["Work", "Two threads at 10⁷", "at 10⁸", "Time an item, 10⁸ ÷ 10⁷", "Memory at 10⁸"]
-    publish("speed.md", "growth", header, rows)
+        times = [
+            fastest(partial(call, n), partial(call, n, threads=2), repeats=repeats)
+            for n, repeats in ((N, 7), (10 * N, 2))
+        ]
+        small, large = (working_memory(partial(call, n)) for n in (N, 10 * N))
+        speedups = [f"{one / two:.2f}" for one, two in times]
+        tenfold = [f"{times[1][0] / times[0][0]:.1f}", f"{large / small:.1f}"]
+        rows.append([name, *speedups, *tenfold, f"{large / p.nbytes:.1%}"])
+    controls = [f"{control(p[:n]):.2f}" for n in (N, 10 * N)]
+    rows.append(["control: `np.max` of two halves", *controls, "", "", ""])
+    header = ["Work", "Two threads at 10⁷", "at 10⁸", "Time, 10⁸ ÷ 10⁷", "Memory, 10⁸ ÷ 10⁷"]
+    publish("speed.md", "growth", [*header, "Memory at 10⁸"], rows)
+
+
+def working_memory(call):
+    result, peak = extra_memory(call)
+    return peak - sum(getattr(value, "nbytes", 0) for value in vars(result).values())
 
 
 def sparse_memory(size=10**6, entries=20):
-    y, p = draw(size * entries)
+    y, p = draw_scores(size * entries)
     width = size // entries
     columns = np.random.default_rng(0).integers(0, width, (size, entries)) + width * np.arange(
         entries
     )
     structure = columns.ravel().astype(np.int32), np.arange(0, len(p) + 1, entries, dtype=np.int32)
     scores = sparse.csr_array((p, *structure), shape=(size, size))
-    truth = sparse.csr_array((y > 0, *structure), shape=(size, size), copy=True)
+    truth = sparse.csr_array((y, *structure), shape=(size, size), copy=True)
     truth.eliminate_zeros()
     own = scores.data.nbytes + scores.indices.nbytes + scores.indptr.nbytes
     rows = []
@@ -190,10 +188,13 @@ def sparse_memory(size=10**6, entries=20):
 
 
 if __name__ == "__main__":
-    warnings.filterwarnings("ignore", "y_true has no positives|the scores are all equal")
-    parts = {"sort": against_sort, "growth": growth, "sparse": sparse_memory}
-    if sys.argv[1:] == ["sorts"]:
-        print(*fastest(*sorts(draw()[1], draw_classes()).values()))
-    else:
-        for part in sys.argv[1:] or parts:
-            parts[part]()
+    warnings.simplefilter("ignore")
+    parts = {
+        "work": kinds_of_work,
+        "distributions": distributions,
+        "growth": growth,
+        "sparse": sparse_memory,
+        "first": first_calls,
+    }
+    for part in sys.argv[1:] or parts:
+        parts[part]()
