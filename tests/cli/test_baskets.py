@@ -95,8 +95,10 @@ def test_an_empty_prediction_scores_as_none(run, baskets):
 def test_lists_under_one_name_in_both_files_are_no_pairs(run, column):
     write_lists("ours.csv", {"1": {"7", "8"}, "2": {"9"}}, f"order_id,{column}")
     write_lists("truth.csv", {"1": {"7"}, "2": {"9"}}, f"order_id,{column}")
-    score = run("score ours.csv --truth truth.csv --average samples --json").json["score"]
-    assert score == pytest.approx((2 / 3 + 1) / 2)
+    pl.read_csv("ours.csv")[:, ::-1].write_csv("reversed.csv")
+    for name in ("ours.csv", "reversed.csv"):
+        score = run(f"score {name} --truth truth.csv --average samples --json").json["score"]
+        assert score == pytest.approx((2 / 3 + 1) / 2)
 
 
 def test_none_in_a_wide_table(run):

@@ -86,8 +86,8 @@ def _apply_to_file(rule: "Rule", options: ReadOptions, target: "Output | None") 
 def _with_sets_of(rule: "Rule", options: ReadOptions) -> ReadOptions:
     """The options that read the file into the sets that the rule was tuned on."""
     layout = rule._steps.layout
-    if layout is None:  # Each item or row is judged alone, whatever its key.
-        return replace(options, by=None)
+    if layout is None:  # Each item or row is judged alone.
+        return options
     if layout.item_axes is None:
         if options.by is None:
             raise ValueError("this rule decides each set's items together: name its keys with --by")

@@ -219,7 +219,7 @@ def test_axes_count_as_if_the_cases_were_stacked(rng, shape, flags, class_axis, 
 def test_classes_are_found_at_either_end_of_a_cube(rng):
     truth, p = draw_case(rng, (3, 3))
     save("t/a.png", truth)
-    for values, class_axis in (p, 1), (np.moveaxis(p, 0, -1), -1):
+    for values, class_axis in (p, 1), (p[None], 2), (np.moveaxis(p, 0, -1), -1):
         save("p/a.npy", values)
         assert labelled().keywords["class_axis"] == class_axis
     save("p/a.npy", np.log(p))
@@ -236,6 +236,15 @@ def test_names_may_differ_by_an_ending(rng, ours, theirs):
         save(f"t/{name}{theirs}.png", np.zeros((2, 3)))
     found = [case.truth.placement.file.path.name for case in labelled().cases]
     assert sorted(found) == sorted(f"{name}{theirs}.png" for name in ("case_1", "case_11"))
+
+
+def test_one_hot_truth_is_not_taken_for_a_volume(rng):
+    truth, p = draw_case(rng, (4, 5))
+    save("p/a.npy", p)
+    save("t/a.npy", np.moveaxis(np.eye(3)[truth], -1, 0))
+    with pytest.raises(ValueError, match="a mask holds each pixel's class"):
+        labelled()
+    assert labelled(axis=(-2, -1)).keywords == {"pos_label": 1, "axis": (-2, -1)}
 
 
 def cut_short(name):

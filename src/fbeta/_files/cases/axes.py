@@ -59,10 +59,13 @@ def score_axes(scores: CaseFile, mask: CaseFile | None, options: ReadOptions) ->
     if options.class_axis is not None:
         (axis,) = _within_a_case(options.class_axis, ndim, "class_axis")
         return CaseAxes(axis if options.class_axis > 0 else axis - ndim, exclusive=True)
-    if mask is not None and len(squeezed(scores.shape)) <= len(squeezed(mask.shape)):
+    is_like_mask = mask is not None and len(squeezed(scores.shape)) <= len(squeezed(mask.shape))
+    if is_like_mask and (options.axis or options.logits):
         return channel_axes(scores, options)
 
-    ends = [axis for axis in _channel_ends(scores) if ndim > 2 and scores.shape[axis] > 1]
+    ends = []
+    if len(squeezed(scores.shape)) > 2:
+        ends = [axis for axis in _channel_ends(scores) if scores.shape[axis] > 1]
     if not options.logits:
         ends = _summing_to_one(scores, ends, options)
     elif mask is not None:
@@ -125,8 +128,12 @@ def _within_a_case(stacked: object, ndim: int, name: str) -> list[int]:
 
 
 def _channel_ends(file: CaseFile) -> list[int]:
-    """Where channels may be, the likelier end first."""
-    return [-1, 0] if isinstance(file, NiftiFile) else [0, -1]
+    """Where channels may be, the likelier end first. An axis of 1, as of a batch, is no end."""
+    if _is_from_nnunet(file) and len(squeezed(file.shape)) <= SPATIAL_AXES:
+        return [0]
+    long_axes = [axis for axis, length in enumerate(file.shape) if length > 1]
+    ends = [long_axes[0], long_axes[-1] - len(file.shape)]
+    return ends[::-1] if isinstance(file, NiftiFile) else ends
 
 
 def _summing_to_one(scores: CaseFile, axes: list[int], options: ReadOptions) -> list[int]:

@@ -300,6 +300,11 @@ def _misfit_hint(file: CaseFile, mask: CaseFile, axes: CaseAxes) -> str:
             "; for channels that may overlap, a mask needs a channel for each, and for scores of "
             "exclusive classes that do not sum to 1, pass --logits or --class-axis"
         )
+    if axes.exclusive and squeezed(file.shape) == squeezed(mask.shape):
+        return (
+            "; the classes are exclusive, so a mask holds each pixel's class as a number; to take "
+            "its channels one by one, pass the axes of one with --axis"
+        )
     return ""
 
 

@@ -71,7 +71,8 @@ def place(
 
     turn = Turn(tuple(range(len(squeezed(shape)))))
     if isinstance(file, NiftiFile) and not isinstance(case, NiftiFile):
-        turn = _to_array(file, file_shape, order, channels_first=axes.channel_axis != -1)
+        channels_first = axes.channel_axis is None or axes.channel_axis >= 0
+        turn = _to_array(file, file_shape, order, channels_first=channels_first)
     elif isinstance(case, NiftiFile) and not isinstance(file, NiftiFile):
         channels_first = file.shape[0] == axes.channels(case.shape)
         turn = _to_array(case, shape, order, channels_first=channels_first).inverse()

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import permutations
 
 import polars as pl
 
@@ -155,22 +156,30 @@ def _pair_in_partner(search: _KeySearch) -> Choice | None:
         return None
     if both[1] == search.by:
         both.reverse()
-    is_submission = len(search.table.columns) == 2
-    if is_submission and (_are_lists(search.table, *both) or _are_lists(search.partner, *both)):
+    if _is_submission(search.table, search.partner, both):
         return None
     return search.as_pair(*both)
 
 
-def _are_lists(table: Table, group: str, items: str) -> bool:
-    """Whether a table is only ids and their lists, as a submission `order_id,products` is."""
-    key = lookup(table, group)
-    column = lookup(table, items)
-    if len(table.columns) != 2 or key is None or column is None or not is_distinct(table, key):
+def _is_submission(table: Table, partner: Table, shared: list[str]) -> bool:
+    """Whether the two columns are ids and their lists, as in `order_id,products`."""
+    if any(has_fractions(table, column) for column in table.columns):
+        return False
+    return any(
+        is_distinct(table, key) and (_are_lists(table, other) or _are_lists(partner, other))
+        for key, other in permutations(shared)
+    )
+
+
+def _are_lists(table: Table, name: str) -> bool:
+    column = lookup(table, name)
+    if column is None:
         return False
     if bare(column) in LISTS or is_nested(table, column):
         return True
     cells = table.head[column].cast(pl.String).fill_null("")
-    return (cells == "").any() or (bare(column) not in ITEM.names and cells.str.contains(" ").any())
+    names_one = bare(column) in ITEM.names | GROUP.names or is_id_name(column)
+    return not names_one and cells.str.contains("^$| ").any()
 
 
 def _named_item(search: _KeySearch) -> Choice | None:
