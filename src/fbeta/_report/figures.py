@@ -27,6 +27,7 @@ _STYLE: Any = {
 }
 _BLUE = "#0b5cad"
 _INK = "#1b2129"
+_YELLOW = "#ffc20a"
 _GREY = "#5c6670"
 
 
@@ -64,6 +65,8 @@ def class_colours(gallery: Gallery) -> dict[int, str]:
     pictures = [panel.picture for case in gallery.cases for panel in case.panels]
     present = sorted({position for picture in pictures for position in np.unique(picture).tolist()})
     fixed = {VOID: "#ffffff", gallery.background: _INK}
+    if len(gallery.classes) == 2 and gallery.background == 0:  # A few pixels must stand out.
+        fixed[1] = _YELLOW
     # The strong colours of each scale come before its pale ones.
     strong_first = (
         to_hex(mpl.colormaps["tab20"](at)) for at in [*range(0, 20, 2), *range(1, 20, 2)]
