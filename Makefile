@@ -5,7 +5,7 @@ else
 BIN := .venv/bin
 endif
 
-.PHONY: demo test lint coverage
+.PHONY: demo test lint coverage gpu
 
 demo: .venv/installed
 	$(BIN)/fbeta tune examples/digits.csv
@@ -24,6 +24,12 @@ lint: .venv/installed-dev
 coverage: .venv/installed-dev
 	NUMBA_DISABLE_JIT=1 $(BIN)/pytest -q -n auto --cov
 
+# On a machine with a CUDA card: check the kernels against the host, and then time them.
+gpu: .venv/installed-gpu
+	$(BIN)/python -c "import torch; assert torch.cuda.is_available(), 'torch finds no CUDA card'"
+	$(BIN)/pytest -q tests/cuda
+	$(BIN)/python benchmarks/gpu.py
+
 .venv/pyvenv.cfg:
 	$(PYTHON) -m venv .venv
 
@@ -34,3 +40,7 @@ coverage: .venv/installed-dev
 .venv/installed-dev: pyproject.toml | .venv/pyvenv.cfg
 	$(BIN)/pip install --quiet --editable ".[dev]"
 	touch $@ .venv/installed
+
+.venv/installed-gpu: .venv/installed-dev
+	$(BIN)/pip install --quiet rankseg
+	touch $@

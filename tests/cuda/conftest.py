@@ -1,17 +1,15 @@
 """These tests run on a card if there is one, and otherwise under Triton's interpreter."""
 
 import os
-import sys
 import warnings
-from importlib.util import find_spec
+from contextlib import contextmanager
 
 import numpy as np
 import pytest
 import torch
 
 ON_A_CARD = torch.cuda.is_available()
-if not ON_A_CARD:
-    assert "triton" not in sys.modules, "Triton chooses its interpreter when it is imported"
+if not ON_A_CARD:  # Triton reads this when it is imported.
     os.environ["TRITON_INTERPRET"] = "1"
 
 
@@ -38,20 +36,16 @@ class Device:
     def in_one_wait(self, call, *arguments, **keywords):
         """The result of a call that must run in the kernels."""
         self.fetches = self.copies = 0
-        if ON_A_CARD:  # Any wait but that of `fetch` is then an error.
-            self._set_sync_mode("error")
-        try:
+        with _waits("error"):
             result = call(*arguments, **keywords)
-        finally:
-            if ON_A_CARD:
-                self._set_sync_mode("default")
         assert (self.fetches, self.copies) == (1, 0)
         return result
 
     def use_kernels(self):
         self._count("fbeta._cuda", "fetch", "fetches")
         if ON_A_CARD:
-            self._monkeypatch.setattr(torch.cuda.Stream, "synchronize", _wait_unnoticed)
+            allowed = _waits("default")(torch.cuda.Stream.synchronize)  # That of `fetch`.
+            self._monkeypatch.setattr(torch.cuda.Stream, "synchronize", allowed)
         else:
             self._monkeypatch.setattr("fbeta._backends.cuda.has_kernels", lambda _: True)
         self.tile()
@@ -73,14 +67,24 @@ class Device:
 
         self._monkeypatch.setattr(f"{module}.{name}", counted)
 
-    @staticmethod
-    def _set_sync_mode(mode):
+
+@contextmanager
+def _waits(mode):
+    """What torch does when the host waits for a card: "error", or by "default" nothing."""
+    if not ON_A_CARD:
+        yield
+        return
+
+    def set_mode(mode):
         with warnings.catch_warnings(action="ignore"):  # It calls itself a prototype.
             torch.cuda.set_sync_debug_mode(mode)
 
-
-def _wait_unnoticed(stream):
-    stream.record_event().synchronize()
+    before = torch.cuda.get_sync_debug_mode()
+    set_mode(mode)
+    try:
+        yield
+    finally:
+        set_mode(before)
 
 
 @pytest.fixture
@@ -96,8 +100,8 @@ def accelerator(monkeypatch):
 @pytest.fixture
 def device(monkeypatch):
     """One with kernels."""
-    if find_spec("triton") is None:
-        pytest.skip("needs Triton")
+    # Earlier interpreters fail with NumPy 2.4.
+    pytest.importorskip("triton", minversion="3.6" if ON_A_CARD else "3.9")
     if not ON_A_CARD:
         monkeypatch.setattr("fbeta._arrays.devices.HOSTS", frozenset())
         _tame_interpreter(monkeypatch)

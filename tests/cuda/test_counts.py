@@ -12,6 +12,7 @@ import fbeta
     [
         ([False, True], [False, True], (9000,), {"metric": "mcc"}),
         ([-1.0, 1.0], [0, 1], (7, 2), {"average": "weighted", "missed_positives": [1, 2]}),
+        ([0, 255], [0, 255], (7, 2), {"average": "micro"}),
         ([0, 1, 255], [False, True], (2, 3, 4), {"axis": (0, 2), "ignore_index": 255}),
         ([0, 2, 5], [0, 2, 7], (30,), {"average": "macro", "metric": "jaccard"}),
         ([0, 2, 5], [0, 2, 7], (30,), {"average": "micro", "ignore_class": 0}),

@@ -8,6 +8,7 @@ import pytest
 import torch
 
 import fbeta
+from fbeta.torch import Apply, Decide
 
 Y = [0, 0, 1, 0, 1, 1]
 P = [0.1, 0.3, 0.4, 0.6, 0.7, 0.9]
@@ -23,6 +24,8 @@ def test_an_accelerator_without_kernels(accelerator):
         np.testing.assert_array_equal(accelerator.get(call(p)), call(on_host), strict=True)
         assert accelerator.copies == 1
     assert fbeta.tune(accelerator.put(Y), p).tuning_score == rule.tuning_score
+    assert fbeta.decide(p).selected.equal(Decide()(p))
+    assert rule.predict(p).equal(Apply(rule)(p))
     assert isinstance(calibration.predict(p[0]), float)
 
 
@@ -48,6 +51,11 @@ def test_what_the_kernels_lack(device, dtype, keywords):
     assert (device.fetches, device.copies) == (0, 1)
     hosts = fbeta.decide(device.get(p), zero_division=1, **keywords)
     np.testing.assert_array_equal(device.get(ours.selected), hosts.selected)
+
+
+def test_a_function_without_kernels_gives_the_hosts_answer(device):
+    expected = fbeta.expected_score(device.put(P, torch.float32), device.put(Y))
+    assert expected == fbeta.expected_score(np.float32(P), Y)
 
 
 def test_labels_that_are_text_stay_in_numpy(device):

@@ -32,6 +32,13 @@ def test_a_threshold_is_not_rounded_to_the_scores_precision(device, dtype):
     assert predicted.tolist() == [0, 255]
 
 
+def test_a_barred_class_still_has_its_part_in_the_softmax(device):
+    rule = fbeta.tune([0, 1, 2], np.eye(3), average="macro")
+    rule = replace(rule, logits=True, scale=np.ones(3), offset=np.array([0, -0.1, np.inf]))
+    scores = device.put([[2, 0, 9], [2, 0, 0]], torch.float32)
+    assert assert_as_on_the_host(device, rule, scores).tolist() == [1, 0]
+
+
 def test_a_threshold_for_each_label(device, rng):
     scores = rng.random((40, 3))
     rule = fbeta.tune(scores + rng.random((40, 3)) > [0.7, 1, 1.3], scores, average="macro")
@@ -67,6 +74,9 @@ def test_a_tuned_set_rule_takes_one_case(device):
     truth, proba = network(8, 3, (4, 5))
     rule = fbeta.tune(truth, proba, class_axis=1, axis=(2, 3), zero_division=1, method="expected")
     assert_as_on_the_host(device, rule, device.put(proba[0]))
+    proba[0, 2, 1, 3] = np.nan
+    with pytest.raises(ValueError, match=r"scores\[2, 1, 3\] is nan"):
+        rule.predict(device.put(proba[0]))
 
 
 def test_bad_scores_and_another_scale_are_noticed(device):

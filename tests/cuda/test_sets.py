@@ -79,10 +79,9 @@ def test_ties_are_counted_in_little_room(device, rng):
     assert_as_on_the_host(device, tensor, axis=1, zero_division=0, metric="jaccard")
 
 
-def test_a_band_that_overflows_is_decided_on_the_host(device, rng, monkeypatch):
-    device.tile(band_slots=2, tile=4096)
-    monkeypatch.setattr("fbeta._cuda.ties._MOST_PROBES.value", 4)
-    haze = (rng.random(LONG) * 1e-4).astype(np.float32)
+def test_a_band_that_overflows_is_decided_on_the_host(device, rng):
+    device.tile(band_slots=2, tile=128)
+    haze = (rng.random(128) * 1e-4).astype(np.float32)
     decision = fbeta.decide(device.put(haze), zero_division=0)
     assert (device.fetches, device.copies) == (1, 1)
     assert decision.expected == fbeta.decide(haze, zero_division=0).expected

@@ -59,9 +59,10 @@ class Cuda(Dense):
         if labels.dtype == np.int64 and np.array_equal(labels, np.arange(len(labels))):
             return codes.long()
         # As bits of the same width, since torch cannot index most unsigned types.
+        torch = sys.modules["torch"]
         bits = self.upload(labels.view(f"i{labels.itemsize}"))
-        dtype = sys.modules["torch"].from_numpy(np.empty(0, labels.dtype)).dtype
-        return bits[codes.int()].view(dtype)
+        found = torch.where(codes, bits[1], bits[0]) if codes.dtype == torch.bool else bits[codes]
+        return found.view(torch.from_numpy(np.empty(0, labels.dtype)).dtype)
 
     def fetch(self, *tensors: Any, with_sample: bool = False) -> list[Array]:
         """Wait for the device, once a call, and bring these results to the host."""

@@ -8,6 +8,8 @@ import triton
 import triton.language as tl
 
 INFINITY = tl.constexpr(float("inf"))
+# The tiles that a pass has on their way from memory, so that it computes while they travel.
+STAGES = tl.constexpr(3)
 # In float64, a logit beyond it stands for exactly 0 or 1.
 _LARGEST_LOGIT = tl.constexpr(1024.0)
 

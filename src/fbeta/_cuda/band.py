@@ -12,7 +12,7 @@ from torch import Tensor
 
 from fbeta._base import arithmetic
 from fbeta._cuda import launching
-from fbeta._cuda.arithmetic import INFINITY, load_values, probability
+from fbeta._cuda.arithmetic import INFINITY, STAGES, load_values, probability
 from fbeta._cuda.launching import launch, parts_of_rows
 from fbeta._cuda.problem import LEAST_PEAK, B, Problem
 from fbeta._cuda.table import MASS, PEAK, SQUARES, WIDTH, own_part, own_set
@@ -167,7 +167,8 @@ def _tally(
     for run in range(start, stop, _TILES_IN_FLOAT32 * TILE):
         run_counts = tl.zeros([_TRIALS, TILE], tl.float32)
         run_excess = tl.zeros([_TRIALS, TILE], tl.float32)
-        for first in range(run, tl.minimum(run + _TILES_IN_FLOAT32 * TILE, stop), TILE):
+        run_stop = tl.minimum(run + _TILES_IN_FLOAT32 * TILE, stop)
+        for first in tl.range(run, run_stop, TILE, num_stages=STAGES):
             p = probability(load_values(row, first + tl.arange(0, TILE), stop, LOGITS), LOGITS)
             over = p[None, :] - points[:, None]
             run_counts += (over > 0).to(tl.float32)

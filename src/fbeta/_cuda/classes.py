@@ -50,7 +50,7 @@ def apply_rule(
 ) -> Tensor:
     """Each item's class; of equals, the first. `marks` gets the same as booleans by class.
 
-    `exactly` computes in float64. With `logits`, no class may be barred.
+    `exactly` computes in float64. `logits` takes the softmax first.
     """
     tiles = _Tiles.of(scores)
     labels = scores.new_empty((len(scores), scores.shape[2]), dtype=torch.int64)
@@ -93,10 +93,12 @@ def _apply_rule(
     own, numbers, scale, offset = _load_rule(rule, classes, HEIGHT)
     start, stop, _ = own_part(size, span)
     for first in range(start, stop, WIDTH):
-        places = first + tl.arange(0, WIDTH)
+        # With longer runs for the marks' bytes, a thread would hold fewer of an item's classes.
+        places = tl.max_contiguous(first + tl.arange(0, WIDTH), 4)
         cells = numbers * size + places[None, :]
         is_inside = places[None, :] < stop
-        p = tl.load(scores + cells, is_inside & (offset < INFINITY), other=0.0)
+        is_needed = own < classes if LOGITS else offset < INFINITY
+        p = tl.load(scores + cells, is_inside & is_needed, other=0.0)
         p = p.to(tl.float32).to(precision)
         if LOGITS:
             p = tl.where(own < classes, p, -INFINITY)

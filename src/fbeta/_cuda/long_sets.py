@@ -6,7 +6,7 @@ import triton.language as tl
 from torch import Tensor
 
 from fbeta._cuda import launching
-from fbeta._cuda.arithmetic import INFINITY, load_values, probability
+from fbeta._cuda.arithmetic import INFINITY, STAGES, load_values, probability
 from fbeta._cuda.band import band_of_long_set, tally_thresholds
 from fbeta._cuda.expectation import expected_score, store_best_cut, store_outcome
 from fbeta._cuda.launching import launch, parts_of_rows
@@ -84,7 +84,7 @@ def _survey_band(
     row = rows + own_set() * size
     start, stop, part = own_part(size, span)
     sums = no_sums(TILE)
-    for first in range(start, stop, TILE):
+    for first in tl.range(start, stop, TILE, num_stages=STAGES):
         places = first + tile_places(TILE)
         values = load_values(row, places, stop, LOGITS)
         p = probability(values.to(tl.float64), LOGITS)
@@ -136,7 +136,7 @@ def _survey_marks(rows, marks, table, may_have_marks, survey, size, span, TILE: 
     large = least_large(tl.load(table + own_set() * WIDTH + MASS))
     start, stop, part = own_part(size, span)
     sums = no_sums(TILE)
-    for first in range(start, stop, TILE):
+    for first in tl.range(start, stop, TILE, num_stages=STAGES):
         places = first + tile_places(TILE)
         p = load_values(rows + own_set() * size, places, stop, False).to(tl.float64)
         is_marked = tl.load(marks + own_set() * size + places, places < stop, other=0) != 0

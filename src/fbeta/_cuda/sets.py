@@ -8,7 +8,7 @@ import triton.language as tl
 from torch import Tensor
 
 from fbeta._cuda import launching
-from fbeta._cuda.arithmetic import load_values
+from fbeta._cuda.arithmetic import INFINITY, clipped
 from fbeta._cuda.launching import ceil_div, launch, power_of_two
 from fbeta._cuda.long_sets import cut_long, score_long
 from fbeta._cuda.problem import Problem
@@ -65,8 +65,8 @@ def _mark(
     tiles = tl.cdiv(size, ITEMS)
     sets = (tl.program_id(0) // tiles).to(tl.int64) * SETS + tl.arange(0, SETS)[:, None]
     places = tl.program_id(0) % tiles * ITEMS + tl.arange(0, ITEMS)[None, :]
-    cut = tl.load(cuts + sets, sets < count, other=float("inf"))
-    # A set from which nothing is selected is not read.
-    values = load_values(rows + sets * size, places, tl.where(cut < float("inf"), size, 0), LOGITS)
+    cut = tl.load(cuts + sets, sets < count, other=INFINITY)
     is_inside = (sets < count) & (places < size)
+    is_read = is_inside & (cut < INFINITY)
+    values = clipped(tl.load(rows + sets * size + places, is_read, other=0.0), is_read, LOGITS)
     tl.store(marks + sets * size + places, values.to(tl.float64) >= cut, is_inside)

@@ -6,7 +6,14 @@ import triton.language as tl
 from torch import Tensor
 
 from fbeta._cuda import launching
-from fbeta._cuda.arithmetic import clipped, complement_of_exp, double, log_complement, probability
+from fbeta._cuda.arithmetic import (
+    STAGES,
+    clipped,
+    complement_of_exp,
+    double,
+    log_complement,
+    probability,
+)
 from fbeta._cuda.launching import launch, parts_of_rows
 from fbeta._cuda.problem import ABOVE_VALID, BELOW_VALID, Problem
 from fbeta._cuda.table import (
@@ -73,7 +80,7 @@ def _summarise(rows, constants, of_parts, size, span, LOGITS: tl.constexpr, TILE
     chance = tl.zeros([TILE], tl.float64)
     likely = tl.zeros([TILE], tl.int32)
     faults = tl.zeros([TILE], tl.int32)
-    for first in range(start, stop, TILE):
+    for first in tl.range(start, stop, TILE, num_stages=STAGES):
         places = first + tl.arange(0, TILE)
         raw = tl.load(row + places, places < stop, other=0.0)
         p = probability(clipped(raw, places < stop, LOGITS).to(tl.float64), LOGITS)

@@ -95,6 +95,6 @@ def _count(
 def _miniature(labels: Ints, length: int, sets: Grid) -> Array:
     """Each set has `length` items, among which are all these labels."""
     along_items = [1] * len(sets.shape)
-    along_items[sets.item_axes[0]] = length
+    along_items[sets.item_axes[-1]] = length  # On the first, it could make a column.
     items = np.resize(labels, length).reshape(along_items)
     return np.asarray(items + np.zeros(sets.keepdims_shape, np.int16))
