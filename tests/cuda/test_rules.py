@@ -34,7 +34,8 @@ def test_a_threshold_is_not_rounded_to_the_scores_precision(device, dtype):
 
 def test_a_barred_class_still_has_its_part_in_the_softmax(device):
     rule = fbeta.tune([0, 1, 2], np.eye(3), average="macro")
-    rule = replace(rule, logits=True, scale=np.ones(3), offset=np.array([0, -0.1, np.inf]))
+    offset = np.array([0, -0.1, np.inf])
+    rule = replace(rule, logits=True, scale=np.ones(3), offset=offset, _score_range=None)
     scores = device.put([[2, 0, 9], [2, 0, 0]], torch.float32)
     assert assert_as_on_the_host(device, rule, scores).tolist() == [1, 0]
 
