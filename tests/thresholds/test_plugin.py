@@ -117,6 +117,14 @@ def test_a_label_without_positives_borrows_a_threshold(rng, method, is_scored):
     assert abs(rule.threshold[0] - np.median(rule.threshold[1:])) < 0.15
 
 
+def test_a_label_whose_positives_were_missed_keeps_a_low_cut(rng):
+    y, scores = draw(rng, (300, 6))
+    y[:, 0] = False
+    scores[:, 0] *= 0.1
+    rule = tune(y, scores, average="macro", method="auto", missed_positives=[1, 0, 0, 0, 0, 0])
+    assert rule.predict(scores)[:, 0].any()
+
+
 @BOTH
 def test_nothing_is_borrowed_from_nothing_or_under_a_floor(rng, method):
     y, scores = draw(rng, (100, 2))

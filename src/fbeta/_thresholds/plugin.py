@@ -40,7 +40,7 @@ from fbeta._thresholds.shared import single_threshold_search
 _PLENTY = 2000
 # A label that a threshold separates perfectly keeps that threshold, given this many positives.
 _CONVINCING = 10
-# A label without a hit borrows as many items from all labels as hold this many positives.
+# A label without positives borrows as many items from all labels as hold this many positives.
 _BORROWED_POSITIVES = 1.0
 # How far, in calibrated log-odds, a threshold may move to become a short decimal.
 _LEEWAY = 0.005
@@ -50,10 +50,10 @@ _SIMULATED_ITEMS = 1 << 21
 
 
 class _Loan(NamedTuple):
-    """A share of all labels' items, which a label without a hit counts beside its own.
+    """A share of all labels' items, for a label without positives or scores to count as its own.
 
     Its own few, low scores would put its cut so low that it selects junk. These show it what a hit
-    looks like.
+    looks like. A label whose positives were all missed gets none: its cut should be low.
     """
 
     shares: Floats  # For each label.
@@ -62,14 +62,15 @@ class _Loan(NamedTuple):
     hits: Floats  # Likewise, as expected.
 
     @classmethod
-    def of(cls, sample: Sample, proba: Floats, positives: float) -> Self:
-        """The loan from a sample with these probabilities, and so many positives in all."""
-        has_no_hit = sample.totals(sample.positives) == 0
-        order = np.argsort(proba) if has_no_hit.any() else np.empty(0, np.intp)
+    def of(cls, sample: Sample, proba: Floats, missed: Floats) -> Self:
+        """The loan from a sample with these probabilities, whose labels `missed` so many."""
+        is_needy = (sample.totals(sample.positives) + missed == 0) | (sample.sizes == 0)
+        positives = sample.weights @ proba + missed.sum()
+        order = np.argsort(proba) if is_needy.any() else np.empty(0, np.intp)
         weights = np.append(sample.weights[order], 0)
         hits = weights * np.append(proba[order], 0)
         return cls(
-            shares=ratio(has_no_hit * _BORROWED_POSITIVES, positives),
+            shares=ratio(is_needy * _BORROWED_POSITIVES, positives),
             proba=proba[order],
             weights=weights[::-1].cumsum()[::-1],
             hits=hits[::-1].cumsum()[::-1],
@@ -198,7 +199,7 @@ def _best_probabilities(task: LabelledTask, fit: CurveFit, objective: Overlap) -
     expected = sample.weights * proba
     positives = sample.totals(expected) + missed
 
-    loan = _Loan.of(sample, proba, positives.sum())
+    loan = _Loan.of(sample, proba, missed)
     positives = positives + loan.shares * positives.sum()
 
     best = np.zeros(sample.count)
