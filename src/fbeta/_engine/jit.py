@@ -11,6 +11,8 @@ from contextlib import suppress
 from functools import update_wrapper
 from typing import Any, TypeVar, cast
 
+import numpy as np
+
 from fbeta._base.forks import postponing_forks
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -70,7 +72,8 @@ class _Kernel:
             from fbeta._engine.kernel_cache import KernelCache
 
         if numba.config.DISABLE_JIT:
-            self._dispatcher = self._function
+            # Compiled code overflows in silence, and kernels count on that.
+            self._dispatcher = np.errstate(all="ignore")(self._function)
             return self._dispatcher
         options = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True} | self._options
         with postponing_forks():

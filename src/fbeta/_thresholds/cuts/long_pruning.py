@@ -46,7 +46,7 @@ class _Buckets(NamedTuple):
         inner = min(int(size**0.5), _MOST_BUCKETS)
         high = float(scores[outliers])
         width = (high - float(scores[-1])) / inner
-        if not 1e-300 < width < 1e300:
+        if not (1e-300 < width < 1e300 and abs(high) < 1e300):
             return None
         return cls(high, 1 / width, inner)
 
