@@ -2,7 +2,6 @@
 
 import sys
 from functools import cache, cached_property
-from importlib.metadata import PackageNotFoundError, version
 from typing import Any, Self, cast
 
 import numpy as np
@@ -90,6 +89,8 @@ def suits_kernels(data: Data, dtypes: frozenset[str] = SCORE_DTYPES) -> bool:
 @cache
 def has_kernels(device: Any) -> bool:
     """Whether this is an NVIDIA card that Triton supports, and a recent Triton is installed."""
+    from importlib.metadata import PackageNotFoundError, version  # It is slow to import.
+
     torch = sys.modules["torch"]
     if device.type != "cuda" or torch.version.hip:
         return False

@@ -26,7 +26,7 @@ _VALUES_A_WARP = 512
 
 class _Tiles(NamedTuple):
     grid: tuple[int, int]
-    arguments: tuple[int, ...]  # The last of both kernels.
+    arguments: tuple[int, ...]  # That both kernels take after their tensors.
     warps: int
 
     @classmethod
@@ -54,16 +54,16 @@ def apply_rule(
     """
     tiles = _Tiles.of(scores)
     labels = scores.new_empty((len(scores), scores.shape[2]), dtype=torch.int64)
-    given = scores, rule, labels, marks, *tiles.arguments
-    launch(_apply_rule, tiles.grid, *given, exactly, logits, num_warps=tiles.warps)
+    form = *tiles.arguments, exactly, logits
+    launch(_apply_rule, tiles.grid, scores, rule, labels, marks, *form, num_warps=tiles.warps)
     return labels
 
 
 def count_expected(p: Tensor, rule: Tensor, counts: Tensor, is_done: Tensor | None = None) -> None:
     """Add each class's expected true positives and its predictions to the int64 `counts`."""
     tiles = _Tiles.of(p)
-    given = p, rule, counts, is_done, *tiles.arguments
-    launch(_count_expected, tiles.grid, *given, num_warps=tiles.warps)
+    others = rule, counts, is_done, *tiles.arguments
+    launch(_count_expected, tiles.grid, p, *others, num_warps=tiles.warps)
 
 
 @triton.jit

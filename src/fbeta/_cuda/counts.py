@@ -16,7 +16,7 @@ _STRANGE = tl.constexpr(2.0**64)
 _LONGEST_TILE = 4096
 
 
-def count_labels(truth: Tensor, predicted: Tensor, known: Tensor, void: int | None) -> Tensor:
+def count_labels(truth: Tensor, predicted: Tensor, known: Tensor, void: object) -> Tensor:
     """By set, label and kind, for matrices with a set a row, less the items whose truth is `void`.
 
     `known` has the labels in float32. One more at the end stands for all others.

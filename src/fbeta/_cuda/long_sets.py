@@ -129,7 +129,7 @@ def _walk_band(
     )
 
 
-@triton.jit
+@triton.jit(do_not_specialize_on_alignment=["table"])
 def _survey_marks(rows, marks, table, may_have_marks, survey, size, span, TILE: tl.constexpr):
     if not tl.load(may_have_marks + own_set()):
         return
@@ -147,7 +147,7 @@ def _survey_marks(rows, marks, table, may_have_marks, survey, size, span, TILE: 
     store_sums(survey, part, sums)
 
 
-@triton.jit(do_not_specialize=["parts"])
+@triton.jit(do_not_specialize=["parts"], do_not_specialize_on_alignment=["table"])
 def _score_marks(
     constants,
     table,

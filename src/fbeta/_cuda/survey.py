@@ -1,4 +1,4 @@
-"""All that a long set's expected score needs, in fixed room (docs/math.md, "Long sets").
+"""All that a long set's expected score needs, in fixed room (docs/math.md, "Power sums").
 
 Small items leave their power sums, apart for those that are selected. Large ones are listed, and
 those that are not selected with a minus sign.
@@ -60,7 +60,7 @@ def no_sums(TILE: tl.constexpr):
     """What `add_powers` starts from."""
     sums = (tl.zeros([TILE // NEIGHBOURS], tl.int32),)
     for _ in tl.static_range(2 * _POWERS):
-        sums += (tl.zeros([TILE // NEIGHBOURS], tl.float64),)
+        sums += (tl.zeros([TILE // NEIGHBOURS], tl.float64),)  # type: ignore[assignment]
     return sums
 
 
@@ -73,8 +73,8 @@ def add_powers(sums, p, is_selected, is_large):
     of_others = ()
     power = tl.full(p.shape, 1.0, tl.float64)
     for m in tl.static_range(_POWERS):
-        of_chosen += (sums[1 + m] + tl.sum(chosen * power, 1),)
-        of_others += (sums[1 + _POWERS + m] + tl.sum(others * power, 1),)
+        of_chosen += (sums[1 + m] + tl.sum(chosen * power, 1),)  # type: ignore[assignment]
+        of_others += (sums[1 + _POWERS + m] + tl.sum(others * power, 1),)  # type: ignore[assignment]
         power *= p
     return (sums[0] + tl.sum(is_selected.to(tl.int32), 1),) + of_chosen + of_others  # noqa: RUF005
 

@@ -9,7 +9,7 @@ from fbeta._arrays.devices import beside
 from fbeta._base.types import Axis, Data, Floats, Metric
 from fbeta._input.arguments import Arguments
 from fbeta._input.parsing import parse_predictions
-from fbeta._input.task import Task
+from fbeta._input.task import LabelledTask
 from fbeta._scoring.counts import SetCounts, count_predictions, set_scores_of
 from fbeta._scoring.on_device import count_on_device
 
@@ -136,7 +136,7 @@ def set_scores(
     return cast(Floats, beside(y_pred, scores))
 
 
-def _count(y_true: Data, y_pred: Data, arguments: Arguments) -> tuple[Task, SetCounts]:
+def _count(y_true: Data, y_pred: Data, arguments: Arguments) -> tuple[LabelledTask, SetCounts]:
     if counted := count_on_device(y_true, y_pred, arguments):
         return counted
     (task,) = parse_predictions(y_true, arguments, y_pred=y_pred)

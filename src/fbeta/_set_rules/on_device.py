@@ -10,6 +10,7 @@ from fbeta._expected.classes.sharing import with_fallback
 from fbeta._expected.criterion import Criterion
 from fbeta._expected.deciding import locating_bad_probabilities
 from fbeta._expected.on_device import DeviceSets, Search, problem_of
+from fbeta._expected.summaries import Summaries
 from fbeta._input.classes import Classes
 from fbeta._input.task import Task
 from fbeta._objectives.overlap import Overlap
@@ -46,8 +47,7 @@ def _marks(rule: SetRule, task: Task, device: DeviceSets) -> Data:
         tables.append(_cuda.cut_sets(rows, problem_of(criterion)))
 
     searches = [Search.read(table) for table in device.values.fetch(*tables, with_sample=True)]
-    summaries = searches[0].summaries
-    by_case = summaries._make(each.reshape(-1, task.sets_a_case) for each in summaries)
+    by_case = Summaries(*(each.reshape(-1, task.sets_a_case) for each in searches[0].summaries))
     is_kept = rule.is_kept(by_case, criterion.objective).ravel()
     cuts = np.array(0.0 if criterion.logits else 0.5)
     if decides:

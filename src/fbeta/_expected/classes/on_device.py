@@ -13,6 +13,7 @@ from fbeta._expected.criterion import Criterion
 from fbeta._expected.decision import Decision
 from fbeta._expected.on_device import DeviceSets, Search, problem_of
 from fbeta._expected.presence import TYPICAL_SCORE
+from fbeta._expected.summaries import Summaries
 from fbeta._input.checks import BadValueError
 from fbeta._input.classes import Classes
 from fbeta._input.task import Task
@@ -41,14 +42,14 @@ def decide_classes_on_device(
         gaps = p.new_zeros(1).float()
     else:
         rules, gaps = _cuda.find_by_gradient(contenders, MOST_GRADIENT_STEPS)
-    tables, codes, marks = contenders.score(rules)
+    scored, codes, marks = contenders.score(rules)
 
-    tables, gaps, *extremes = device.values.fetch(tables, gaps, *extremes, with_sample=task.logits)
+    tables, gap, *extremes = device.values.fetch(scored, gaps, *extremes, with_sample=task.logits)
     check_extremes(extremes)
     search = Search.read(tables)
-    if gaps.max() > WORTH_MIXING:
+    if gap.max() > WORTH_MIXING:
         return None
-    summaries = search.summaries._make(each[0] for each in search.summaries)
+    summaries = Summaries(*(each[0] for each in search.summaries))
     stakes = stakes_of(task, classes, summaries)
     counts = search.outcomes.counts
     if_predicted = np.minimum(search.outcomes.expected * stakes.boost, 1)
