@@ -22,7 +22,7 @@ SIZES = [10**exponent for exponent in range(1, 8)]
 MEMORY_SIZE = 10**7
 SECONDS_A_SIZE = 0.3
 MOST_TURNS = 9
-DRAWS = 100
+DRAWS = 200
 
 
 def rankseg_decide(y, p):
