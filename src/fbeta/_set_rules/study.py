@@ -31,6 +31,8 @@ from fbeta._set_rules.trials import (
 _CUTS = np.append(-np.inf, np.arange(-4, 10, 0.5))
 # The scores of neighbouring cuts are averaged over about this many, since each alone is noisy.
 _SMOOTHING = 1.5
+# In standard errors. It is the best of many candidates that must reach it.
+_CLEAR_LEAD = 2.0
 _SAMPLED_SCORES = 1 << 18
 
 
@@ -45,6 +47,7 @@ class _Lessons(NamedTuple):
     counted: Bools  # For each class or channel.
     selections: list[Selection]
     cuts: Floats
+    ignores_empty: bool
 
     def gate(self, cases: Bools) -> Gate:
         """The one that these cases teach."""
@@ -69,10 +72,12 @@ class Study:
     ) -> None:
         self._lessons = _learn(parts, groups)
         self._folds = _folds(self._lessons.units, folds, seed)  # Of each case.
-        # By fold, selection and gate: the sum of the cases' scores, and of their weights.
+        # By fold, selection and gate, sums over the cases: of their scores, of their weights, and
+        # of their squared gains over the simplest candidate.
         shape = self.fold_count, len(self._lessons.selections), 2 * len(self._lessons.cuts)
         self._totals = np.zeros(shape)
         self._weights = np.zeros(shape)
+        self._squared_gains = np.zeros(shape)
         self._try_candidates(parts)
 
     @property
@@ -91,10 +96,20 @@ class Study:
         means = ratio(self._totals[is_used].sum(axis=0), self._weights[is_used].sum(axis=0))
         smoothed = means.reshape(len(means), 2, -1) @ _smoother(len(lessons.cuts))
         selection, is_learnt, cut = np.unravel_index(first_best(smoothed.ravel()), smoothed.shape)
+        gate_number = int(is_learnt * len(lessons.cuts) + cut)
+        # Where a false class is free there is little to gain, and most leads are noise.
+        if lessons.ignores_empty and not self._leads_clearly(is_used, int(selection), gate_number):
+            return SetRule(lessons.selections[0])
         if cut == 0:
             return SetRule(lessons.selections[selection])
         gate = lessons.gate(is_used[self._folds]) if is_learnt else Gate.on_the_peak()
         return SetRule(lessons.selections[selection], gate.cut_at(float(lessons.cuts[cut])))
+
+    def _leads_clearly(self, is_used: Bools, selection: int, gate: int) -> bool:
+        """Whether a candidate beats the simplest by enough standard errors, case by case."""
+        gain = np.sum(self._totals[is_used, selection, gate] - self._totals[is_used, 0, 0])
+        noise = np.sqrt(self._squared_gains[is_used, selection, gate].sum())
+        return bool(gain > _CLEAR_LEAD * noise)
 
     def _try_candidates(self, parts: Sequence[LabelledTask]) -> None:
         """The second pass. Each case meets the gate that was learnt without its fold."""
@@ -109,13 +124,21 @@ class Study:
             cases = slice(*lessons.starts[number : number + 2])
             is_in_fold = self._folds[cases, None] == np.arange(self.fold_count)
             in_fold = is_in_fold * lessons.weights[cases, None]
+            simplest = np.empty(len(in_fold))
             for trial in _trials(part, lessons.selections, log_odds[:, cases], lessons.cuts):
-                self._record(trial, part.objective, in_fold[trial.cases])
+                self._record(trial, part.objective, in_fold[trial.cases], simplest[trial.cases])
 
-    def _record(self, trial: Trial, objective: Objective, in_fold: Floats) -> None:
+    def _record(
+        self, trial: Trial, objective: Objective, in_fold: Floats, simplest: Floats
+    ) -> None:
+        """The first trial of any case is of the simplest candidate, and fills in its scores."""
         is_kept = ~objective.is_left_out(trial.counts)
         sets = is_kept.sum(axis=-1)
         case_means = ratio((objective(trial.counts) * is_kept).sum(axis=-1), sets)
+        if trial.selection == 0 and not trial.gates.start:
+            simplest[:] = case_means[0]
+        squared_gains = (case_means - simplest) ** 2 @ in_fold**2
+        self._squared_gains[:, trial.selection, trial.gates] += squared_gains.T
         self._totals[:, trial.selection, trial.gates] += (case_means @ in_fold).T
         self._weights[:, trial.selection, trial.gates] += ((sets > 0) @ in_fold).T
 
@@ -158,6 +181,7 @@ def _lessons_of(found: list[Evidence], units: list[Ints], like: Task) -> _Lesson
         counted=counted,
         selections=selections,
         cuts=_CUTS[:1] if like.item_limits.min_items else _CUTS,
+        ignores_empty=like.objective.ignore_empty,
     )
 
 
