@@ -200,3 +200,18 @@ def test_evaluate_refuses_a_truth_in_which_nothing_counts():
         fbeta.evaluate(
             [0] * 10, proba, average="macro", classes=[0, 1], ignore_class=0, ignore_empty=True
         )
+
+
+@pytest.mark.parametrize("convention", [{"zero_division": np.nan}, {"ignore_empty": True}], ids=str)
+@pytest.mark.parametrize("rows", [50, 6000])
+def test_a_tally_keeps_to_the_conventions(convention, rows):
+    rng = np.random.default_rng(5)
+    scores = rng.random((rows, 3))
+    truth = np.where(rng.random((rows, 3)) < 0.2, -100, rng.random((rows, 3)) < scores * [1, 1, 0])
+    tally = fbeta.Tally()
+    tally.update(truth, scores, ignore_index=-100)
+    with quietly():
+        streamed = tally.tune(average="macro", **convention)
+        whole = fbeta.tune(truth, scores, average="macro", ignore_index=-100, **convention)
+    np.testing.assert_array_equal(streamed.threshold, whole.threshold)
+    assert streamed.tuning_score == pytest.approx(whole.tuning_score)

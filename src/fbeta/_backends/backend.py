@@ -95,7 +95,7 @@ class Backend(ABC):
         """The second label for the marked items and the first for the rest, in the user's form."""
         return np.where(marks, labels[1:], labels[:1])
 
-    def item_sets(self, sets: Grid | Keyed) -> Sets:
+    def item_sets(self, sets: Sets) -> Sets:
         """The sets over `items`, given those over the whole array."""
         return sets
 
@@ -167,7 +167,7 @@ class Backend(ABC):
         """A stream of the one set that ``prepare(sets, items, *per_set)`` makes of whole sets."""
 
     @abstractmethod
-    def select(self, selector: Selector, sets: Grid | Keyed, threads: int) -> tuple[Data, Floats]:
+    def select(self, selector: Selector, sets: Sets, threads: int) -> tuple[Data, Floats]:
         """Each set's top items, in the user's form; and the outcomes, a column a set."""
 
     # For the algorithms that cannot work on every storage.
@@ -222,7 +222,7 @@ class InMemory(Backend):
         """Prepared once, and kept."""
         return ArrayStream(prepare(sets, items, *per_set), threads)
 
-    def select(self, selector: Selector, sets: Grid | Keyed, threads: int) -> tuple[Data, Floats]:
+    def select(self, selector: Selector, sets: Sets, threads: int) -> tuple[Data, Floats]:
         """Each batch is marked while it is still in cache."""
         item_sets = self.item_sets(sets)
         if item_sets.count == 1 and isinstance(item_sets, Grid):

@@ -21,14 +21,14 @@ from fbeta._backends.dense import Dense, first_in_rows, prepare_block
 from fbeta._base.messages import advice, argument
 from fbeta._base.types import Array, Bools, Data, Floats
 from fbeta._engine.items import Items
-from fbeta._engine.sets import Batch, Grid, Keyed, SetIds, Sets
+from fbeta._engine.sets import Batch, Grid, SetIds, Sets
 from fbeta._engine.streams import Stream, Summary, map_batches
 
 
 class Lazy(Backend):
     """A Dask array whose chunk sizes are known. It is read a block of rows at a time."""
 
-    def item_sets(self, sets: Grid | Keyed) -> Sets:
+    def item_sets(self, sets: Sets) -> Sets:
         """The same sets, unless they would need a shuffle."""
         return _as_grid(sets)
 
@@ -115,7 +115,7 @@ class Lazy(Backend):
         prepare_rows = partial(prepare_block, prepare, grid.item_axes, len(per_set))
         return LazyStream([*spread, *arrays], (1, self.array.size), prepare_rows)
 
-    def select(self, selector: Selector, sets: Grid | Keyed, threads: int) -> tuple[Data, Floats]:
+    def select(self, selector: Selector, sets: Sets, threads: int) -> tuple[Data, Floats]:
         """The outcomes are computed, and the selection stays lazy."""
         grid = _as_grid(sets)
         if self.array.size == 0:

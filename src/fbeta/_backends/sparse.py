@@ -55,10 +55,10 @@ class Sparse(InMemory):
         """Booleans: an absent entry can stand for no other label."""
         return self.from_items(marks)
 
-    def item_sets(self, sets: Grid | Keyed) -> Sets:
+    def item_sets(self, sets: Sets) -> Sets:
         """The entries of each row, of each column or of the whole."""
         shape = (self.array.nnz,)
-        if isinstance(sets, Keyed):
+        if not isinstance(sets, Grid):
             refuse_keys("a sparse matrix")
         if sets.item_axes == (1,):
             return Ragged(shape, self.array.indptr, None)

@@ -4,7 +4,7 @@ from collections.abc import Sized
 from dataclasses import asdict, replace
 from typing import TYPE_CHECKING, Annotated, Any, NamedTuple
 
-from typer import Option
+from typer import Context, Option
 
 from fbeta._cli import flags
 from fbeta._cli.direction import refuse_direction, turned, turned_back
@@ -47,6 +47,12 @@ class _Tuned(NamedTuple):
     verdict: str | None  # On the floors.
 
 
+def _unless_default(context: Context, method: str) -> str | None:
+    """None if the user named no method, since a folder has a default of its own."""
+    source = context.get_parameter_source("method")
+    return None if source is None or source.name == "DEFAULT" else method
+
+
 def tune(
     file: flags.File,
     *,
@@ -56,11 +62,13 @@ def tune(
     method: Annotated[
         str | None,
         Option(
+            callback=_unless_default,
+            show_default=False,
             metavar="NAME",
             help="empirical (the exact best here; the default), plugin, auto, stacked, or expected "
             "(the default for a folder of cases).",
         ),
-    ] = None,
+    ] = "empirical",
     floors: flags.FloorFlags,
     min_items: flags.MinItems = 0,
     max_items: flags.MaxItems = None,

@@ -31,8 +31,6 @@ from fbeta._set_rules.trials import (
 _CUTS = np.append(-np.inf, np.arange(-4, 10, 0.5))
 # The scores of neighbouring cuts are averaged over about this many, since each alone is noisy.
 _SMOOTHING = 1.5
-# In standard errors. It is the best of many candidates that must reach it.
-_CLEAR_LEAD = 2.0
 _SAMPLED_SCORES = 1 << 18
 
 
@@ -51,9 +49,13 @@ class _Lessons(NamedTuple):
 
     def gate(self, cases: Bools) -> Gate:
         """The one that these cases teach."""
-        arrays = self.features, self.is_present, self.weights, self.units
-        features, is_present, weights, units = (array[cases] for array in arrays)
-        return learn_gate(features, is_present, weights, units, self.counted)
+        return learn_gate(
+            self.features[cases],
+            self.is_present[cases],
+            self.weights[cases],
+            self.units[cases],
+            self.counted,
+        )
 
 
 class Study:
@@ -106,10 +108,10 @@ class Study:
         return SetRule(lessons.selections[selection], gate.cut_at(float(lessons.cuts[cut])))
 
     def _leads_clearly(self, is_used: Bools, selection: int, gate: int) -> bool:
-        """Whether a candidate beats the simplest by enough standard errors, case by case."""
+        """Whether a candidate beats the simplest by a standard error, case by case."""
         gain = np.sum(self._totals[is_used, selection, gate] - self._totals[is_used, 0, 0])
         noise = np.sqrt(self._squared_gains[is_used, selection, gate].sum())
-        return bool(gain > _CLEAR_LEAD * noise)
+        return bool(gain > noise)
 
     def _try_candidates(self, parts: Sequence[LabelledTask]) -> None:
         """The second pass. Each case meets the gate that was learnt without its fold."""

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fbeta._base.arithmetic import first_best, ratio
+from fbeta._base.arithmetic import first_best, ratio, sums
 from fbeta._base.types import Bools, Floats, Ints
 from fbeta._expected.classes.class_kernels import count_expected
 from fbeta._expected.classes.class_rule import ClassRule, Step, follow_gradient
@@ -46,7 +46,7 @@ def candidate_rules(task: LabelledTask, counted: Bools, items: ClassItems) -> It
     if task.average == "micro":
         yield from _micro_candidates(task, counted, items)
         return
-    support = items.at_least_one(np.bincount(items.truth, items.weights, len(counted)))
+    support = items.at_least_one(sums(items.truth, items.weights, len(counted)))
     rarity = support.max() / support
     argmax = ClassRule.argmax(len(counted))
     if not items.are_probabilities:

@@ -22,6 +22,7 @@ from fbeta._input.labels import distinct_labels, is_positive, resolve_labels
 from fbeta._input.parsing import parse_scores
 from fbeta._input.score_range import range_of
 from fbeta._input.truth import Unscored, parse_missed
+from fbeta._objectives.objective import Confusion, Objective
 from fbeta._objectives.registry import parse_objective
 from fbeta._thresholds.cuts.best import Cuts, best_of_cells, join_cuts
 from fbeta._thresholds.cuts.diagnosis import label_names, warn_of_poor_cuts, warn_of_undefined_best
@@ -79,7 +80,14 @@ class Tally:
                 np.any(amounts % 1) or amounts.sum() != self._rows for amounts in weights
             )
 
-    def update(self, y_true: Data, scores: Data, sample_weight: Data = None) -> None:
+    def update(
+        self,
+        y_true: Data,
+        scores: Data,
+        sample_weight: Data = None,
+        *,
+        ignore_index: Hashable = None,
+    ) -> None:
         """Add a batch. One that is refused leaves the tally as it was.
 
         Parameters
@@ -89,6 +97,8 @@ class Tally:
         scores : array-like, shaped like `y_true`
             Of any scale. Flatten masks first.
         sample_weight : array-like of shape (n_rows,), optional
+        ignore_index : label, optional
+            A void label. Items with this truth do not exist.
 
         Examples
         --------
@@ -98,7 +108,9 @@ class Tally:
         >>> tally
         Tally(2 rows, 2 labels)
         """
-        arguments = Arguments(average="micro", sample_weight=sample_weight)
+        arguments = Arguments(
+            average="micro", sample_weight=sample_weight, ignore_index=ignore_index
+        )
         task = parse_scores(y_true, scores, arguments, allows_classes=False)
         if not (task.values.is_in_memory and task.values.is_complete):
             raise TypeError("scores must be dense and in memory; tune itself takes the others")
@@ -126,6 +138,7 @@ class Tally:
         beta: float = 1.0,
         metric: Metric = "fbeta",
         zero_division: float | str = "warn",
+        ignore_empty: bool = False,
         average: str = "binary",
         missed_positives: Data = 0,
         min_precision: Data = None,
@@ -138,8 +151,8 @@ class Tally:
 
         Parameters
         ----------
-        beta, metric, zero_division, missed_positives, min_precision, min_recall, max_rate, \
-confidence, infeasible
+        beta, metric, zero_division, ignore_empty, missed_positives, min_precision, min_recall, \
+max_rate, confidence, infeasible
             As in `fbeta.tune`.
         average : {"binary", "macro", "micro"}, default "binary"
             With many labels: a threshold for each, or one for all.
@@ -160,7 +173,7 @@ confidence, infeasible
         array([0.4, 0.7])
         """
         arguments = Arguments.among(locals())._replace(floor_confidence=confidence)
-        objective = parse_objective(beta, metric, zero_division)
+        objective = parse_objective(beta, metric, zero_division, ignore_empty)
         averages = ("macro", "micro") if self._row_shape else ("binary", "micro")
         per_label = check_choice(average, "average", averages) == "macro"
         sketches = self._settled()
@@ -189,8 +202,9 @@ confidence, infeasible
             [_best_within_cells(cells, goal.of(at), own) for at, (cells, own) in enumerate(sets)]
         )
         edges = np.concatenate([cells.low for cells, _ in sets])
+        found = thresholds_of_cuts(checked, objective, self._precision)
         return threshold_rule(
-            thresholds_of_cuts(checked, objective, self._precision),
+            found._replace(score=_mean_score(checked, objective)),
             per_label=per_label,
             objective=objective,
             labels=resolve_labels(self._labels, None, np.array(list(self._labels))),
@@ -292,6 +306,12 @@ confidence, infeasible
             sketch.add(scores, positive > 0, positive + negative, self._capacity)
             for sketch, (scores, positive, negative) in pairs
         ]
+
+
+def _mean_score(cuts: Cuts, objective: Objective) -> float:
+    """Over the labels that are not left out."""
+    counts = Confusion(cuts.tp, cuts.fp, cuts.positives - cuts.tp, cuts.negatives)
+    return objective.mean(cuts.value[~objective.is_left_out(counts)])
 
 
 def _best_within_cells(cells: Cells, goal: Goal, unscored: Unscored) -> float:
