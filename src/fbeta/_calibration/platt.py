@@ -13,6 +13,7 @@ from fbeta._calibration.sample import Sample
 # A calibration never reorders scores, so a slope that wants to be negative stops here.
 FLATTEST = 1e-6
 _RIDGE = 1e-6
+_SUREST = 1 - 1e-15
 _MOST_STEPS = 100
 _CONVERGED = 1e-12
 
@@ -29,7 +30,8 @@ def fit_platt(sample: Sample) -> Links:
     middle = sample.quantiles(0.5)
     scale = _scales(sample)
     scores = (sample.scores - each(middle)) / each(scale)
-    flat = np.array([np.full(sample.count, FLATTEST), logit(sample.totals(targets) / total)])
+    rates = np.minimum(sample.totals(targets) / total, _SUREST)  # Huge weights can round it to 1.
+    flat = np.array([np.full(sample.count, FLATTEST), logit(rates)])
     standard = replace(sample, scores=scores, positives=targets)
     slopes, intercepts = fit_lines(standard, flat, (_RIDGE, _RIDGE))
     return Links(np.arange(sample.count + 1), middle, intercepts, slopes / scale)

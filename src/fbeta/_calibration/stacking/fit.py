@@ -30,7 +30,7 @@ _PENALTY_STEPS = 2.0 ** np.arange(0, 15, 0.5)
 _SHARED_PRECISION = 1.0, 1.0
 _OWN_PRECISION = 5.0, 50.0
 # The regressions see about this share of a label's items, and more where the data are few.
-_DRAWN_SHARE = 1 / 20
+_DRAWN_SHARE = 1 / 24
 _FEWEST_DRAWN = 1 << 16
 _FEWEST_DRAWN_A_LABEL = 128
 _MOST_FOR_SHARED = 1 << 15
@@ -150,7 +150,7 @@ def _fit_shared(context: Floats, drawn: _Drawn) -> _Shared:
     some = np.flatnonzero(np.random.default_rng(0).random(count) < _MOST_FOR_SHARED / count)
     weights = drawn.weights[some]
     middle = np.average(context[:, some], axis=1, weights=weights)
-    design = np.ones((len(some), 1 + len(context)))
+    design = np.ones((len(some), 1 + len(context)), np.float32)
     design[:, 1:] = context[:, some].T - middle
     offsets = context[0, some] + drawn.bias[some]
     problem = Regressions(design, offsets, drawn.truth[some], weights, np.array([0, len(some)]))
@@ -185,7 +185,7 @@ def _fit_each_label(
     order = np.argsort(groups.astype(np.min_scalar_type(count)), kind="stable")
     by_label = kept[order]
     problem = Regressions(
-        design=np.empty((len(kept), 2 + width)),
+        design=np.empty((len(kept), 2 + width), np.float32),
         offsets=(log_odds + drawn.bias)[by_label],
         truth=drawn.truth[by_label],
         weights=drawn.weights[by_label],

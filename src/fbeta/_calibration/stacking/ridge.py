@@ -21,7 +21,7 @@ class Regressions(NamedTuple):
     An item's log-odds are its offset, plus its features times its group's coefficients.
     """
 
-    design: Floats  # A row an item.
+    design: Floats  # A row an item. Single precision is enough, as the sums are in double.
     offsets: Floats
     truth: Bools
     weights: Floats
@@ -46,6 +46,9 @@ class Regressions(NamedTuple):
         gradients = np.zeros((len(self.edges) - 1, width))
         hessians = np.zeros((len(gradients), width, width))
         add_derivatives(self.design, self.edges, residuals, variances, gradients, hessians)
+        # Huge weights would round the priors away, and leave collinear features singular.
+        diagonal = np.arange(width)
+        hessians[:, diagonal, diagonal] *= 1 + _ROUNDING
         return gradients, hessians
 
 
