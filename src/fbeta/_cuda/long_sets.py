@@ -14,6 +14,7 @@ from fbeta._cuda.problem import EMPTY, LEAST_PEAK, Problem, load_nodes
 from fbeta._cuda.survey import (
     Survey,
     add_powers,
+    is_aligned,
     least_large,
     list_large,
     no_sums,
@@ -35,9 +36,8 @@ def cut_long(rows: Tensor, table: Tensor, problem: Problem) -> None:
     findings = Survey.blank(rows, grid[1]), Ties.blank(rows, tiling.band_slots), tops
     form = problem.objective.over_union, problem.logits, tiling.most_parts, tiling.band_slots
     sizes = rows.shape[1], span
-    launch(
-        _survey_band, grid, rows, table, constants, tallies, *findings, *sizes, *form, tiling.tile
-    )
+    tiles = tiling.tile, is_aligned(rows)
+    launch(_survey_band, grid, rows, table, constants, tallies, *findings, *sizes, *form, *tiles)
     launch(_walk_band, grid[:1], table, constants, *findings, grid[1], *form, nodes)
 
 
@@ -50,7 +50,8 @@ def score_long(
     constants, nodes = problem.constants(rows)
     survey = Survey.blank(rows, grid[1])
     shared = table, may_have_marks, survey
-    launch(_survey_marks, grid, rows, marks, *shared, rows.shape[1], span, tiling.tile)
+    tiles = tiling.tile, is_aligned(rows)
+    launch(_survey_marks, grid, rows, marks, *shared, rows.shape[1], span, *tiles)
     form = problem.objective.over_union, tiling.most_parts, nodes
     launch(_score_marks, grid[:1], constants, *shared, grid[1], *form, num_warps=1)
 
@@ -71,6 +72,7 @@ def _survey_band(
     MOST_PARTS: tl.constexpr,
     SLOTS: tl.constexpr,
     TILE: tl.constexpr,
+    ALIGNED: tl.constexpr,
 ):
     """Survey each set as if the items above its band were selected, and count those within."""
     entry = table + own_set() * WIDTH
@@ -85,7 +87,7 @@ def _survey_band(
     start, stop, part = own_part(size, span)
     sums = no_sums(TILE)
     for first in tl.range(start, stop, TILE, num_stages=STAGES):
-        places = first + tile_places(TILE)
+        places = first + tile_places(TILE, ALIGNED)
         values = load_values(row, places, stop, LOGITS)
         p = probability(values.to(tl.float64), LOGITS)
         is_above = (values > top) & (p > 0)
@@ -130,14 +132,24 @@ def _walk_band(
 
 
 @triton.jit(do_not_specialize_on_alignment=["table"])
-def _survey_marks(rows, marks, table, may_have_marks, survey, size, span, TILE: tl.constexpr):
+def _survey_marks(
+    rows,
+    marks,
+    table,
+    may_have_marks,
+    survey,
+    size,
+    span,
+    TILE: tl.constexpr,
+    ALIGNED: tl.constexpr,
+):
     if not tl.load(may_have_marks + own_set()):
         return
     large = least_large(tl.load(table + own_set() * WIDTH + MASS))
     start, stop, part = own_part(size, span)
     sums = no_sums(TILE)
     for first in tl.range(start, stop, TILE, num_stages=STAGES):
-        places = first + tile_places(TILE)
+        places = first + tile_places(TILE, ALIGNED)
         p = load_values(rows + own_set() * size, places, stop, False).to(tl.float64)
         is_marked = tl.load(marks + own_set() * size + places, places < stop, other=0) != 0
         is_large = p >= large

@@ -1,4 +1,4 @@
-"""Sets that fit in the registers of one warp, which decides each in one kernel, without a sort."""
+"""Sets that fit in the registers of one program, which decides each without a sort."""
 
 import triton
 import triton.language as tl
@@ -14,12 +14,13 @@ from fbeta._cuda.arithmetic import (
 )
 from fbeta._cuda.band import band_ends, first_bracket, offset_of
 from fbeta._cuda.expectation import include, store_best_cut, store_outcome
-from fbeta._cuda.launching import launch, power_of_two
+from fbeta._cuda.launching import ceil_div, launch, power_of_two
 from fbeta._cuda.problem import EMPTY, LEAST_PEAK, B, Problem, load_nodes
 from fbeta._cuda.summaries import are_faults, log_of_none, store_summaries
 from fbeta._cuda.table import WIDTH, blank_table, own_set
 
 _A_WARP = 32
+_ITEMS_A_WARP = 512  # More would not fit its registers.
 _ROUNDING = tl.constexpr(1e-9)  # Far more than any sum's relative error.
 
 
@@ -28,8 +29,18 @@ def cut_short(rows: Tensor, problem: Problem) -> Tensor:
     count, size = rows.shape
     constants, nodes = problem.constants(rows)
     table = blank_table(rows)
-    form = problem.objective.over_union, problem.logits, max(power_of_two(size), _A_WARP), nodes
-    launch(_cut_short, (count,), rows, constants, table, size, *form, num_warps=1)
+    items = max(power_of_two(size), _A_WARP)
+    form = problem.objective.over_union, problem.logits, items, nodes
+    launch(
+        _cut_short,
+        (count,),
+        rows,
+        constants,
+        table,
+        size,
+        *form,
+        num_warps=ceil_div(items, _ITEMS_A_WARP),
+    )
     return table
 
 

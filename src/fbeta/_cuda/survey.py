@@ -21,6 +21,7 @@ _LIST_ROOM = tl.constexpr(1024)  # At most 1 / `_SMALL` items are large.
 _SUMS = tl.constexpr(1 + 2 * _POWERS.value)
 # Each thread adds up so many neighbours first, and so keeps one of each sum in its registers.
 NEIGHBOURS = tl.constexpr(4)
+_ALIGNMENT = 16
 LIST_BYTES = 8 * _LIST_ROOM.value
 
 
@@ -47,12 +48,17 @@ def least_large(mass):
     return tl.maximum(mass, 1.0) * _SMALL
 
 
+def is_aligned(rows: Tensor) -> bool:
+    """Whether Triton knows that a thread can load its neighbours from these rows at once."""
+    return rows.shape[1] % _ALIGNMENT == 0 and rows.data_ptr() % _ALIGNMENT == 0
+
+
 @triton.jit
-def tile_places(TILE: tl.constexpr):
-    """0 to `TILE`, with a row for each thread."""
-    return (
-        tl.arange(0, TILE // NEIGHBOURS)[:, None] * NEIGHBOURS + tl.arange(0, NEIGHBOURS)[None, :]
-    )
+def tile_places(TILE: tl.constexpr, ALIGNED: tl.constexpr):
+    """0 to `TILE`, with a row for each thread. Single loads must be a warp's neighbours."""
+    threads = tl.arange(0, TILE // NEIGHBOURS)[:, None]
+    own = tl.arange(0, NEIGHBOURS)[None, :]
+    return threads * NEIGHBOURS + own if ALIGNED else threads + own * (TILE // NEIGHBOURS)
 
 
 @triton.jit
