@@ -18,7 +18,7 @@ class Decision:
     ----------
     selected : bool array shaped like the probabilities
         The items to predict positive. Sparse for sparse input, lazy for Dask input, and a list
-        for a list of cases of different sizes.
+        for a list of cases of different sizes. A tensor on an accelerator gives one on its device.
     labels : ndarray or None
         With exclusive classes, each item's class. It too may be a list.
     expected : float
