@@ -79,6 +79,7 @@ def measure(p, *, exclusive):
     """The figures of one row."""
     classes = {"class_axis": 1} if exclusive else {}
     check(p, PRUNED | classes)
+    check(p, MASKS | classes)
     mode = "multiclass" if exclusive else "multilabel"
     ours = partial(fbeta.decide, p, **PRUNED, **classes)
     unpruned = partial(fbeta.decide, p, **MASKS, **classes)

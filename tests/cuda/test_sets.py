@@ -45,6 +45,16 @@ def test_every_kind_of_set(device, rng, size, dtype, measure):
     assert_as_on_the_host(device, device.put(kinds_of_set(rng, size), dtype), axis=1, **measure)
 
 
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="too large for the interpreter")
+@pytest.mark.parametrize("dtype", DTYPES)
+def test_many_programs_at_once(device, rng, dtype, monkeypatch):
+    from fbeta._cuda import launching
+
+    monkeypatch.setattr(launching, "TILING", launching.Tiling())
+    tensor = device.put(kinds_of_set(rng, 1 << 20), dtype)
+    assert_as_on_the_host(device, tensor, axis=1, zero_division=0)
+
+
 @pytest.mark.parametrize("size", [SHORT, LONG])
 def test_logits(device, rng, size):
     logits = special.logit(kinds_of_set(rng, size)[:2])

@@ -6,6 +6,7 @@ from scipy import sparse
 
 import fbeta
 from fbeta._base.messages import quietly
+from fbeta._validation import approaches
 from fbeta._validation import evaluate as evaluating
 from fbeta._validation.recommendation import Recommendation
 from tests.networks import network
@@ -47,7 +48,7 @@ def test_every_approach_can_be_followed(problem, monkeypatch):
         for approach in fbeta.evaluate(truth, scores, cv=2, **keywords).held_out:
             verdict = Recommendation(approach, "", decisive=True)
             with monkeypatch.context() as patch:
-                patch.setattr(evaluating, "applicable", lambda *_, only=approach: [only])
+                patch.setattr(approaches, "applicable", lambda *_, only=approach: [only])
                 patch.setattr(evaluating, "recommend", lambda *_, found=verdict, **__: found)
                 follow(fbeta.evaluate(truth, scores, cv=2, **keywords), truth, scores, keywords)
 

@@ -2,6 +2,7 @@
 
 import sys
 from functools import cache, cached_property
+from importlib import import_module
 from typing import Any, Self, cast
 
 import numpy as np
@@ -11,6 +12,7 @@ from fbeta._arrays.devices import accelerator_of, upload
 from fbeta._arrays.names import Names
 from fbeta._arrays.precision import float_format
 from fbeta._backends.dense import Dense
+from fbeta._base.messages import warn
 from fbeta._base.types import Array, Data
 
 SCORE_DTYPES = frozenset({"float32", "float16", "bfloat16"})
@@ -98,4 +100,16 @@ def has_kernels(device: Any) -> bool:
         triton = tuple(int(part) for part in version("triton").split(".")[:2])
     except PackageNotFoundError:
         return False
-    return triton >= _OLDEST_TRITON and torch.cuda.get_device_capability(device) >= _OLDEST_CARD
+    if triton < _OLDEST_TRITON or torch.cuda.get_device_capability(device) < _OLDEST_CARD:
+        return False
+    return _triton_starts()
+
+
+def _triton_starts() -> bool:
+    """It builds a launcher on first use, for which many containers have no C compiler."""
+    try:
+        import_module("triton").runtime.driver.active.get_current_target()
+    except Exception as error:
+        warn(f"Triton cannot start ({error}), so tensors are copied to the host")
+        return False
+    return True

@@ -66,7 +66,9 @@ class Contenders(NamedTuple):
         constants, _ = self.problem.constants(self.p)
         sets, classes, _ = self.p.shape
         height = power_of_two(classes)
-        launch(kernel, (sets,), self.table, constants, *arguments, HEIGHT=height, num_warps=1)
+        # Fused, a sum could differ between lanes in its last digit, and they would branch apart.
+        options = {"HEIGHT": height, "num_warps": 1, "enable_fp_fusion": False}
+        launch(kernel, (sets,), self.table, constants, *arguments, **options)
 
     def start(self, is_kept: Tensor | None) -> tuple[Tensor, Tensor]:
         """The stakes, and the rule of argmax among the kept classes and any fallback."""

@@ -55,7 +55,9 @@ def apply_rule(
     tiles = _Tiles.of(scores)
     labels = scores.new_empty((len(scores), scores.shape[2]), dtype=torch.int64)
     form = *tiles.arguments, exactly, logits
-    launch(_apply_rule, tiles.grid, scores, rule, labels, marks, *form, num_warps=tiles.warps)
+    # The host rounds the product before it subtracts, and a tie must fall the same way.
+    options = {"num_warps": tiles.warps, "enable_fp_fusion": not exactly}
+    launch(_apply_rule, tiles.grid, scores, rule, labels, marks, *form, **options)
     return labels
 
 

@@ -50,8 +50,9 @@ def parts_of_rows(rows: Tensor) -> Parts:
 
 def launch(kernel: Any, grid: tuple[int, ...], first: Tensor, *others: Any, **options: Any) -> None:
     """Queue a kernel on the device of its first argument; Triton would take the current one."""
+    options = {"enable_fp_fusion": True} | options
     with torch.cuda.device_of(first):
-        kernel[grid](first, *others, enable_fp_fusion=True, **options)
+        kernel[grid](first, *others, **options)
 
 
 def fetch(*tensors: Tensor) -> list[Array]:
@@ -59,7 +60,8 @@ def fetch(*tensors: Tensor) -> list[Array]:
     copies = [tensor.to("cpu", non_blocking=True) for tensor in tensors]
     if tensors[0].is_cuda:
         torch.cuda.current_stream(tensors[0].device).synchronize()
-    return [copy.numpy() for copy in copies]
+    # Out of pinned memory: torch could reuse it while an upload of a part is still queued.
+    return [copy.numpy().copy() for copy in copies]
 
 
 def ceil_div(amount: int, step: int) -> int:

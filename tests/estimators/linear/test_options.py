@@ -144,7 +144,7 @@ def test_groups_stop_the_folds_from_leaking(rng, model):
     new = rng.normal(size=(200, 60))
     model = clone(model).set_params(beta=3)
     assert model.fit(X, y).predict(new).mean() < 0.7
-    assert model.fit(X, y, groups.astype(str)).predict(new).mean() > 0.8
+    assert model.fit(X, y, groups=groups.astype(str)).predict(new).mean() > 0.8
 
 
 def test_routed_groups_reach_the_folds(rng):
@@ -160,7 +160,7 @@ def test_routed_groups_reach_the_folds(rng):
             return_indices=True,
         )
     train = results["indices"]["train"][0]
-    direct = FBetaSVC().fit(X[train], y[train], groups[train])
+    direct = FBetaSVC().fit(X[train], y[train], groups=groups[train])
     assert results["estimator"][0].threshold_ == direct.threshold_
 
 
@@ -184,7 +184,7 @@ def test_a_class_that_cannot_be_held_out_is_reported():
 )
 def test_bad_groups(groups, message):
     with pytest.raises(ValueError, match=message):
-        FBetaSVC().fit(np.eye(3), pd.Series([0, 1, 1]), groups)
+        FBetaSVC().fit(np.eye(3), pd.Series([0, 1, 1]), groups=groups)
 
 
 @pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])

@@ -68,6 +68,12 @@ def _warn_of_one_sided_labels(target: Target, rule: Rule, given: Bools, tested: 
             f"y has no positives{_where(target, rule.columns, absent)}, "
             "so nothing is selected (threshold inf)"
         )
+    unlearnt = ~selects_nothing & ~given.any(axis=0)
+    if target.response.multilabel and target.average == "macro" and unlearnt.any():
+        warn(
+            f"y has no positives{_where(target, rule.columns, unlearnt)}, so the model cannot "
+            "learn them, and their thresholds are borrowed from the other labels"
+        )
     remedy = "it takes at least two, and splits that spread them, as an integer cv does"
     untested = selects_nothing & given.any(axis=0) & ~tested.any(axis=0)
     if untested.any():
