@@ -1,4 +1,4 @@
-"""FBetaClassifier against scikit-learn's TunedThresholdClassifierCV, for docs/estimator.md."""
+"""FBetaClassifier against scikit-learn's TunedThresholdClassifierCV."""
 
 import argparse
 import warnings

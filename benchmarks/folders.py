@@ -84,7 +84,7 @@ def main():
     header = ["Command"]
     for kind in KINDS:
         header += [*(f"{count} {kind}, MB" for count in COUNTS), "Ratio"]
-    publish("folders.md", "memory", header, rows.values())
+    publish("command-line.md", "memory", header, rows.values())
 
 
 if __name__ == "__main__":

@@ -1,6 +1,6 @@
 """`decide` on a CUDA card against rankseg, argmax and the cut at 0.5: time and extra memory.
 
-Run with ``make gpu``. It writes its table into docs/gpu.md.
+Run with ``make gpu``. It writes its table into the manual.
 """
 
 import sys
@@ -103,7 +103,7 @@ def main():
         if shape[1] > 1:
             rows.append([name, "exclusive classes", *measure(p, exclusive=True)])
     card = f"{torch.cuda.get_device_name()}, torch {torch.__version__}"
-    publish("gpu.md", "gpu", [f"Input ({card})", *HEADER[1:]], rows)
+    publish("scale.md", "gpu", [f"Input ({card})", *HEADER[1:]], rows)
 
 
 if __name__ == "__main__":

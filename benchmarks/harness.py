@@ -9,6 +9,7 @@ import numpy as np
 from scipy import sparse
 
 DOCS = Path(__file__).resolve().parent.parent / "docs"
+MEASUREMENTS = DOCS / "measurements"
 
 
 def fastest(*calls, repeats=5):
@@ -64,7 +65,7 @@ def publish(page, name, header, rows):
     lines = [header, ["---"] * len(header), *rows]
     table = "\n".join("| " + " | ".join(map(str, line)) + " |" for line in lines)
     print(table, end="\n\n", flush=True)
-    path = DOCS / page
+    path = MEASUREMENTS / page
     text, found = re.subn(
         f"<!-- {name} -->.*?<!-- /{name} -->",
         lambda _: f"<!-- {name} -->\n{table}\n<!-- /{name} -->",

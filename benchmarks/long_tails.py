@@ -1,4 +1,4 @@
-"""`interval` and `compare` on macro means over many rare labels, for docs/uncertainty.md."""
+"""`interval` and `compare` on macro means over many rare labels."""
 
 import argparse
 import itertools

@@ -1,6 +1,6 @@
 """Stacking, labels without positives and exclusive classes on new rows; and calibration's speed.
 
-For docs/many-labels.md and docs/calibration.md. The base models take about 20 minutes, so their
+The base models take about 20 minutes, so their
 scores are kept in the --cache folder.
 """
 
@@ -232,7 +232,7 @@ def classes(folder, _):
         losses = f"{raw[0]:.3f}", f"{calibrated[0]:.3f}"
         rows.append([name, *losses, f"{raw[1]:.1f}", f"{calibrated[1]:.1f}"])
     header = ["Data", "Log loss", "calibrated", "Macro-F1 of `decide`", "calibrated"]
-    publish("calibration.md", "classes", header, rows)
+    publish("classes.md", "calibrated", header, rows)
 
 
 def speed_cases(rng):

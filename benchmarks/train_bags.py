@@ -100,7 +100,7 @@ def bags_table(arguments):
     rows = [[name, *cells(scores), f"{share:.0%}"] for name, (scores, share) in results.items()]
     means = np.mean([scores for scores, _ in results.values()], axis=0)
     rows.append(["**mean**", *(f"**{cell}**" for cell in cells(means)), ""])
-    publish("train.md", "bags", ["Data", *LEARNERS, "Chose the mean"], rows)
+    publish("training.md", "bags", ["Data", *LEARNERS, "Chose the mean"], rows)
 
 
 def many_labels(arguments, name):
@@ -130,7 +130,7 @@ def main():
         bags_table(arguments)
     if "relations" in arguments.tables:
         rows = [many_labels(arguments, name) for name in MULTI_LABEL]
-        publish("train.md", "relations", ["Data", "Bags", "Labels", "Micro-F1", "baseline"], rows)
+        publish("training.md", "relations", ["Data", "Bags", "Labels", "Micro-F1", "baseline"], rows)
 
 
 if __name__ == "__main__":

@@ -121,7 +121,7 @@ def main():
     arguments = parse_arguments(__doc__, list(TABLES))
     for name in arguments.tables:
         rows, header = TABLES[name]
-        publish("train.md", name, header, rows(arguments))
+        publish("training.md", name, header, rows(arguments))
 
 
 if __name__ == "__main__":

@@ -185,7 +185,7 @@ def main():
     warnings.simplefilter("ignore")
     load_compiled_code()
     for name in arguments.tables:
-        publish("train.md", name, *table(name, arguments.data))
+        publish("training.md", name, *table(name, arguments.data))
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""Coverage, size, power, bias and speed of the intervals and tests, for docs/uncertainty.md."""
+"""Coverage, size, power, bias and speed of the intervals and tests."""
 
 import argparse
 import functools
