@@ -17,7 +17,7 @@ def every_operation(values, flags, doubles, codes, marks):
         chosen = ((x > 1) & (x <= 6.0)) | (lanes.load(flags, at, 0.0) >= 1.0)
         y = lanes.where(chosen, lanes.minimum(3.0, x), lanes.maximum(x, 2.0)) / 4 - 1.0
         y += lanes.power_of_two(lanes.floor(lanes.maximum(x, lanes.spread(0.0))))
-        lanes.store(doubles, at, y)
+        lanes.store(doubles, at, y + lanes.load(flags, at, 0.0))
         lanes.store(codes, at, lanes.maximum(2 * x, 0.0))
         lanes.store(marks, at, chosen)
         word = lanes.bits(chosen) | 1 << lanes.LANES
@@ -34,7 +34,7 @@ compiled = bare_kernel(every_operation)
 def test_compiled_and_plain_agree(size, rng):
     values = (rng.integers(-16, 64, size) / 8).astype(np.float32)
     values[3::7] = np.nan
-    flags = rng.random(size) < 0.3
+    flags = rng.choice(np.uint8([0, 0, 0, 0, 1, 2, 255]), size).view(bool)
     results = []
     for function in (every_operation, compiled):
         outputs = [np.ones(size + 20, dtype) for dtype in (np.float64, np.uint16, bool)]

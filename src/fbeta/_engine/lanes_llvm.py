@@ -73,6 +73,15 @@ class _Code:
         positions = _vector_of(_WORD)(list(range(LANES)))
         return self.builder.icmp_signed("<", positions, self.broadcast(count))
 
+    def widen(self, stored: Any, dtype: Any) -> Any:
+        """Floats, unsigned integers or booleans as they lie in memory, in float64."""
+        doubles = _vector_of(ir.DoubleType())
+        if isinstance(dtype, types.Float):
+            return self.builder.fpext(stored, doubles)
+        if isinstance(dtype, types.Boolean):  # Any byte but 0 is True. Pillow's is 255.
+            stored = self.builder.icmp_unsigned("!=", stored, stored.type(None))
+        return self.builder.uitofp(stored, doubles)
+
     def fold(self, combine: Callable[[Any, Any], Any]) -> Any:
         """The first argument's lanes, combined in pairs until one is left."""
         vector = self.values[0]
@@ -143,17 +152,15 @@ def _emit_load(code: _Code) -> Any:
     dtype = code.kinds[0].dtype
     stored = _vector_of(code.context.get_data_type(dtype))
     address = builder.bitcast(address, stored.as_pointer())
-    widen = builder.fpext if isinstance(dtype, types.Float) else builder.uitofp
-    doubles = _vector_of(ir.DoubleType())
-    result = cgutils.alloca_once(builder, doubles)
+    result = cgutils.alloca_once(builder, _vector_of(ir.DoubleType()))
     with builder.if_else(builder.icmp_signed(">=", left, _WORD(LANES)), likely=True) as branches:
         with branches[0]:
-            builder.store(widen(builder.load(address, align=1), doubles), result)
+            builder.store(code.widen(builder.load(address, align=1), dtype), result)
         with branches[1]:
             inside = code.first_lanes(left)
             name = f"llvm.masked.load.v{LANES}{stored.element.intrinsic_name}.p0"
             tail = code.call(name, stored, address, _INDEX(1), inside, stored(None))
-            builder.store(builder.select(inside, widen(tail, doubles), code.vector(2)), result)
+            builder.store(builder.select(inside, code.widen(tail, dtype), code.vector(2)), result)
     return builder.load(result)
 
 
