@@ -107,7 +107,9 @@ def nearness(_):
 if __name__ == "__main__":
     parts = {"held-out": held_out, "nearness": nearness}
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--data", required=True, help="a folder of data sets: see docs/measurements/data.md")
+    parser.add_argument(
+        "--data", required=True, help="a folder of data sets: see docs/measurements/data.md"
+    )
     parser.add_argument("--only", choices=parts)
     arguments = parser.parse_args()
     warnings.filterwarnings("ignore", "The least populated class")

@@ -1,7 +1,6 @@
 """Stacking, labels without positives and exclusive classes on new rows; and calibration's speed.
 
-The base models take about 20 minutes, so their
-scores are kept in the --cache folder.
+The base models take many minutes, so their scores are kept in the --cache folder.
 """
 
 import argparse

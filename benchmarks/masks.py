@@ -145,7 +145,9 @@ def cost(arguments):
 if __name__ == "__main__":
     parts = {"quality": quality, "cost": cost}
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--data", required=True, help="a folder of data sets: see docs/measurements/data.md")
+    parser.add_argument(
+        "--data", required=True, help="a folder of data sets: see docs/measurements/data.md"
+    )
     parser.add_argument("--only", choices=parts)
     parser.add_argument("--splits", type=int, default=20)
     arguments = parser.parse_args()

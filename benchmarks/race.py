@@ -173,7 +173,7 @@ def in_a_fresh_process(function, *arguments):
 def plot(results):
     import matplotlib.pyplot as plt
 
-    figure, axes = plt.subplots(1, 2, figsize=(10, 4), sharey=True, layout="constrained")
+    figure, axes = plt.subplots(1, 2, figsize=(10, 4.6), sharey=True, layout="constrained")
     titles = {"decide": "Best expected F1", "tune": "Best threshold"}
     for ax, (verb, title) in zip(axes, titles.items(), strict=True):
         for runner, (times, *_) in results.items():
@@ -182,7 +182,7 @@ def plot(results):
                 ax.loglog(list(times), list(times.values()), "o-", ms=4, label=runner.name, **style)
         ax.set(title=title, xlabel="items")
         ax.grid(alpha=0.3)
-        ax.legend(frameon=False)
+        ax.legend(frameon=False, ncols=2, loc="upper center", bbox_to_anchor=(0.5, -0.15))
     axes[0].set_ylabel("seconds, one thread")
     figure.savefig(DOCS / "images" / "race.png", dpi=110)
 

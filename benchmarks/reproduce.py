@@ -222,7 +222,8 @@ if __name__ == "__main__":
     }
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument(
-        "--data", help="a folder of data sets, for the real-data table: see docs/measurements/data.md"
+        "--data",
+        help="a folder of data sets, for the real-data table: see docs/measurements/data.md",
     )
     parser.add_argument("--seeds", type=int, default=20)
     parser.add_argument("--only", nargs="+", choices=[*parts, "real_data"])

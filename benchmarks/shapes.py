@@ -98,7 +98,9 @@ def masks(folder):
 if __name__ == "__main__":
     parts = {"tags": tags, "masks": masks}
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--data", required=True, help="a folder of data sets: see docs/measurements/data.md")
+    parser.add_argument(
+        "--data", required=True, help="a folder of data sets: see docs/measurements/data.md"
+    )
     parser.add_argument("--only", choices=parts)
     arguments = parser.parse_args()
     for part in [arguments.only] if arguments.only else parts:

@@ -130,7 +130,9 @@ def main():
         bags_table(arguments)
     if "relations" in arguments.tables:
         rows = [many_labels(arguments, name) for name in MULTI_LABEL]
-        publish("training.md", "relations", ["Data", "Bags", "Labels", "Micro-F1", "baseline"], rows)
+        publish(
+            "training.md", "relations", ["Data", "Bags", "Labels", "Micro-F1", "baseline"], rows
+        )
 
 
 if __name__ == "__main__":

@@ -1,5 +1,6 @@
 """The keywords that public functions share, as the user gave them."""
 
+import operator
 from collections.abc import Hashable, Mapping
 from typing import Any, NamedTuple
 
@@ -51,5 +52,11 @@ class Arguments(NamedTuple):
         """Whether a keyword describes exclusive classes."""
         return not (self.class_axis is None and self.classes is None and self.ignore_class is None)
 
+    @property
+    def is_plain(self) -> bool:
+        """Whether all is left at its default but `beta`, `metric`, `zero_division`, `threads`."""
+        return all(map(operator.is_, self[_BEYOND_PLAIN], _DEFAULTS[_BEYOND_PLAIN]))
+
 
 _DEFAULTS = tuple(Arguments())
+_BEYOND_PLAIN = slice(Arguments._fields.index("ignore_empty"), Arguments._fields.index("threads"))

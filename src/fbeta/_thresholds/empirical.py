@@ -20,7 +20,6 @@ from fbeta._thresholds.cuts.decimals import readable_thresholds
 from fbeta._thresholds.cuts.diagnosis import label_names, warn_of_poor_cuts, warn_of_undefined_best
 from fbeta._thresholds.cuts.feasibility import feasible_cuts
 from fbeta._thresholds.cuts.goals import Goal
-from fbeta._thresholds.one_set import PlainCut, plain_cut
 from fbeta._thresholds.search import best_cuts, separate_search
 from fbeta._thresholds.shared import single_threshold_search, warn_of_sets_without_positives
 
@@ -40,8 +39,6 @@ def empirical_thresholds(task: LabelledTask, *, borrows: bool = False) -> tuple[
     `borrows` only words the warning of labels without positives.
     """
     with locating_bad_scores(task.values):
-        if cut := plain_cut(task):
-            return _thresholds_of_plain_cut(cut, task.values.precision), cut.labels
         data = task.labelled_items()
         if task.per_label:
             search = separate_search(data, task.thread_count)
@@ -68,15 +65,6 @@ def thresholds_of_cuts(cuts: Cuts, objective: Objective, precision: FloatFormat)
         score=objective.mean(cuts.value),
         precision=ratio(cuts.tp, cuts.tp + cuts.fp),
         recall=ratio(cuts.tp, cuts.positives),
-    )
-
-
-def _thresholds_of_plain_cut(cut: PlainCut, precision: FloatFormat) -> Thresholds:
-    return Thresholds(
-        values=readable_thresholds(np.array([cut.lower]), np.array([cut.upper]), precision),
-        score=cut.score,
-        precision=np.array([cut.precision]),
-        recall=np.array([cut.recall]),
     )
 
 

@@ -1,53 +1,67 @@
-"""The commonest call of all, in plain floats: one unweighted set that has a useful cut.
+"""The commonest call of all: two NumPy vectors and a measure, with nothing to warn of.
 
-The general search works on arrays with an entry a set. For one set of a few thousand items, those
-little arrays cost several times as much as finding the cut does.
+The general way builds a task, and works on arrays with an entry a set. For one set of a few
+thousand items, that costs several times as much as finding the cut does.
 """
 
-from typing import NamedTuple
+import numpy as np
 
+from fbeta._backends.choice import open_array
+from fbeta._base.scalars import check_integer
+from fbeta._base.types import Data
 from fbeta._engine.items import Items
 from fbeta._engine.streams import ArrayStream
-from fbeta._input.labels import Labels, distinct_labels
-from fbeta._input.task import LabelledTask
+from fbeta._input.arguments import Arguments
+from fbeta._input.labels import distinct_labels, resolve_labels
+from fbeta._input.score_range import range_of
 from fbeta._objectives.overlap import Overlap
+from fbeta._objectives.registry import parse_objective
 from fbeta._thresholds.cuts.best import NO_LIFT
+from fbeta._thresholds.cuts.decimals import readable_thresholds
 from fbeta._thresholds.cuts.pruning import prune_medium
 from fbeta._thresholds.cuts.totals import positives_of
+from fbeta._thresholds.rule import Rule
 from fbeta._thresholds.search import is_worth_pruning
 
-
-class PlainCut(NamedTuple):
-    """A cut above the score `lower` and at or below `upper`, and how it does."""
-
-    lower: float
-    upper: float
-    score: float
-    precision: float
-    recall: float
-    labels: Labels
+_NONE_MISSED = np.zeros(1)
 
 
-def plain_cut(task: LabelledTask) -> PlainCut | None:
-    """The best cut; or None, if the task is of another kind or there is anything to warn of."""
-    values = task.values
-    truth = task.truth
-    objective = task.objective
-    if len(values.shape) != 1 or task.sets.count != 1 or not values.is_in_memory:
+def plain_rule(y_true: Data, scores: Data, arguments: Arguments) -> Rule | None:
+    """The best rule; or None if the call is of another kind, and must go the general way."""
+    if not (arguments.is_plain and _are_plain_vectors(y_true, scores)):
         return None
-    is_weighted = truth.weights is not None or truth.exists is not None
-    if is_weighted or task.floors.given or not isinstance(objective, Overlap):
-        return None
-    stream = ArrayStream(Items(values.array[None], truth.values.array[None]))
-    if not (stream.is_medium and is_worth_pruning(stream)):
+    if arguments.threads is not None:
+        check_integer(arguments.threads, "threads", 1)
+    objective = parse_objective(arguments.beta, arguments.metric, arguments.zero_division)
+    stream = ArrayStream(Items(scores[None], y_true[None]))
+    if not (isinstance(objective, Overlap) and stream.is_medium and is_worth_pruning(stream)):
         return None
 
-    scores, given = stream.items.arrays
-    rows = prune_medium(scores, positives_of(given, truth.pos_label), truth.missed, objective)
-    upper, lower, tp, fp, scored, negatives, _, area = [row.item() for row in rows]
-    if area < 0 or tp * negatives <= NO_LIFT * fp * scored:
+    pruned = prune_medium(scores[None], positives_of(y_true[None], None), _NONE_MISSED, objective)
+    tp = pruned.tp.item()
+    fp = pruned.fp.item()
+    positives = pruned.positives.item()
+    has_lift = tp * pruned.negatives.item() > NO_LIFT * fp * positives
+    if pruned.least_area.item() < 0 or not has_lift:
         return None
-    labels = truth.check_labels(distinct_labels(given))
-    positives = scored + truth.missed.item()
-    score = objective.hit * tp / (objective.hit * tp + objective.b * (positives - tp) + fp)
-    return PlainCut(lower, upper, score, tp / (tp + fp), tp / positives, labels)
+
+    values = open_array(scores, "scores")
+    hits = objective.hit * tp
+    return Rule(
+        threshold=readable_thresholds(pruned.lower, pruned.upper, values.precision).item(),
+        tuning_score=hits / (hits + objective.b * (positives - tp) + fp),
+        precision=tp / (tp + fp),
+        recall=tp / positives,
+        beta=objective.beta,
+        metric=objective.metric,
+        labels=tuple(resolve_labels(distinct_labels(y_true), None, y_true)),
+        _score_range=range_of(values),
+    )
+
+
+def _are_plain_vectors(y_true: Data, scores: Data) -> bool:
+    """Subclasses, such as masked and mapped arrays, are not."""
+    if type(y_true) is not np.ndarray or type(scores) is not np.ndarray:
+        return False
+    are_numbers = y_true.dtype.kind in "biuf" and scores.dtype.char in "fd"
+    return are_numbers and scores.ndim == 1 and y_true.shape == scores.shape

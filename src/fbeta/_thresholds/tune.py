@@ -5,6 +5,7 @@ from collections.abc import Hashable
 from fbeta._base.types import Axis, Data, Metric
 from fbeta._input.arguments import Arguments
 from fbeta._input.parsing import parse_scores
+from fbeta._thresholds.one_set import plain_rule
 from fbeta._thresholds.rule import Rule
 from fbeta._thresholds.tuning import best_rule
 
@@ -109,4 +110,6 @@ def tune(
     array([0, 1])
     """
     arguments = Arguments.among(locals())._replace(floor_confidence=confidence)
+    if rule := plain_rule(y_true, scores, arguments):
+        return rule
     return best_rule(parse_scores(y_true, scores, arguments))

@@ -199,15 +199,18 @@ def _design_effect(
     if not sizes.any():
         return 1.0
 
-    # A part is the items that one unit has in one set.
-    set_count = len(counts.confusion.tp)
-    parts, part = np.unique(items.units * set_count + items.sets, return_inverse=True)
-    part_units, part_sets = np.divmod(parts, set_count)
-    by_part = _fall_without(part_sets, sums(part, hits), sums(part, errors), counts, objective)
-    by_unit = sums(part_units, by_part)
+    by_item = _fall_without(items.sets, hits, errors, counts, objective)
+    if items.are_alone:
+        by_unit = sums(items.units, by_item)
+    else:
+        # A part is the items that one unit has in one set.
+        set_count = len(counts.confusion.tp)
+        parts, part = np.unique(items.units * set_count + items.sets, return_inverse=True)
+        part_units, part_sets = np.divmod(parts, set_count)
+        by_part = _fall_without(part_sets, sums(part, hits), sums(part, errors), counts, objective)
+        by_unit = sums(part_units, by_part)
     if by_support:
         by_unit += support_effect(items, counts, objective(counts.confusion), len(by_unit))
-    by_item = _fall_without(items.sets, hits, errors, counts, objective)
 
     unit_count = effective_count(sums(items.units, sizes))
     item_count = effective_count(sizes)

@@ -32,6 +32,7 @@ class PositiveItems(NamedTuple):
     is_predicted: Bools
     weights: Floats
     missed: Floats  # For each set, positives without a row. Each is a unit of its own.
+    are_alone: bool = False  # Whether it is known that no unit has two items in one set.
 
     def hits(self, objective: Proportion) -> Floats:
         """What each item adds to the first term of ``score = hits / (hits + errors)``."""
@@ -86,9 +87,12 @@ def units_of_sets(task: LabelledTask, count: int) -> Ints | None:
 def positive_items(task: LabelledTask, counts: SetCounts) -> PositiveItems:
     """The items behind the `counts` of a task's predictions."""
     true, predicted, classes = _positions(task)
-    false = predicted[~_are_among(predicted, true)]
+    place = np.searchsorted(true, predicted)
+    is_hit = np.append(true, -1)[place] == predicted
+    false = predicted[~is_hit]
     is_true = np.arange(len(true) + len(false)) < len(true)
-    is_predicted = np.append(_are_among(true, predicted), np.ones(len(false), bool))
+    is_predicted = ~is_true
+    is_predicted[place[is_hit]] = True
 
     flat, label = np.divmod(np.concatenate([true, false]), classes)
     shape = task.sets.shape
@@ -103,11 +107,8 @@ def positive_items(task: LabelledTask, counts: SetCounts) -> PositiveItems:
     seen = sums(sets, weights * ~is_predicted, len(fn))
     missed = np.where(np.isclose(fn, seen, rtol=1e-6, atol=0), 0, fn - seen)
     units = rows if task.truth.groups is None else task.truth.groups[rows]
-    return PositiveItems(units, sets, is_true, is_predicted, weights, missed)
-
-
-def _are_among(positions: Ints, ascending: Ints) -> Bools:
-    return np.asarray(np.append(ascending, -1)[np.searchsorted(ascending, positions)] == positions)
+    are_alone = task.per_label and task.classes is None and task.truth.groups is None
+    return PositiveItems(units, sets, is_true, is_predicted, weights, missed, are_alone)
 
 
 def row_weights(task: LabelledTask) -> Floats:
