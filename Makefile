@@ -5,7 +5,7 @@ else
 BIN := .venv/bin
 endif
 
-.PHONY: demo test lint coverage gpu
+.PHONY: demo test lint docs coverage gpu
 
 demo: .venv/installed
 	$(BIN)/fbeta tune examples/digits.csv
@@ -19,6 +19,11 @@ lint: .venv/installed-dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+# A warning, such as that of a broken link, fails the build. Open build/html/index.html.
+docs: .venv/installed-docs
+	rm -rf build/html docs/generated
+	$(BIN)/sphinx-build --quiet --fail-on-warning docs build/html
 
 # Coverage cannot see inside compiled kernels, so they run as Python here.
 coverage: .venv/installed-dev
@@ -39,6 +44,10 @@ gpu: .venv/installed-gpu
 
 .venv/installed-dev: pyproject.toml | .venv/pyvenv.cfg
 	$(BIN)/pip install --quiet --editable ".[dev]"
+	touch $@ .venv/installed .venv/installed-docs
+
+.venv/installed-docs: pyproject.toml | .venv/pyvenv.cfg
+	$(BIN)/pip install --quiet --editable ".[docs]"
 	touch $@ .venv/installed
 
 .venv/installed-gpu: .venv/installed-dev

@@ -13,11 +13,15 @@ import matplotlib.pyplot as plt
 import pytest
 
 ROOT = Path(__file__).parent.parent
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-BLOCK = re.compile(r"^```(\w*)\n(.*?)^```$", re.MULTILINE | re.DOTALL)
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
+BLOCK = re.compile(r"^```(\S*).*?\n(.*?)^```$", re.MULTILINE | re.DOTALL)
 # Ours and Python's. Standard error also carries the summary of a command whose output is piped.
 TOLD = re.compile(r"^(?:fbeta: (?:warning|error): |.*Warning: ).*\n", re.MULTILINE)
 FLAGS = doctest.ELLIPSIS | doctest.NORMALIZE_WHITESPACE
+
+
+def name_of(page):
+    return page.relative_to(ROOT).as_posix()
 
 
 def run_commands(block):
@@ -63,11 +67,12 @@ def test_a_block_may_show_a_warning():
 
 
 @pytest.mark.compiled
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+@pytest.mark.parametrize("page", PAGES, ids=name_of)
 def test_code_blocks_run(page, tmp_path, monkeypatch):
     matplotlib.use("agg")
     shutil.copytree(ROOT / "examples", tmp_path / "examples")
     monkeypatch.chdir(tmp_path)
+    monkeypatch.syspath_prepend(tmp_path)
     namespace = {"__name__": "__main__"}
     for language, block in BLOCK.findall(page.read_text(encoding="utf-8")):
         if language == "python":
@@ -82,11 +87,11 @@ def test_code_blocks_run(page, tmp_path, monkeypatch):
             script = (ROOT / ".ci" / "run").read_text().splitlines()
             assert all(line.partition("#")[0].strip() in script for line in block.splitlines())
         else:
-            assert language in ("text", "json")
+            assert language in ("text", "json", "math", "{include}", "{toctree}")
     plt.close("all")
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+@pytest.mark.parametrize("page", PAGES, ids=name_of)
 def test_links_lead_somewhere(page):
     prose = BLOCK.sub("", page.read_text(encoding="utf-8"))
     for file, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", prose):

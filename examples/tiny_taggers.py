@@ -1,0 +1,84 @@
+"""Stand-ins for fine-tuned Transformers models: very small BERTs, trained on simulated text.
+
+Each function returns a `Trainer`, a validation set and a test set. Nothing is downloaded.
+"""
+
+import tempfile
+
+import numpy as np
+import transformers
+from tokenizers import Tokenizer, models, pre_tokenizers
+
+TAGS = ["billing", "delivery", "login", "refund"]
+ENTITIES = ["O", "PER", "ORG", "LOC"]
+WORDS = [f"w{number}" for number in range(40)]
+LENGTH = 8
+
+
+def document_tagger():
+    """Each tag has a word of its own, which makes it likelier."""
+    rng = np.random.default_rng(0)
+    rows = []
+    for words in rng.integers(len(WORDS), size=(2000, LENGTH)):
+        has_word = np.isin(range(len(TAGS)), words)
+        marks = rng.random(len(TAGS)) < np.where(has_word, 0.45, 0.02)
+        rows.append(
+            {
+                "text": " ".join(WORDS[word] for word in words),
+                "tags": [tag for tag, mark in zip(TAGS, marks, strict=True) if mark],
+                "input_ids": words.tolist(),
+                "labels": marks.astype(float).tolist(),
+            }
+        )
+    kind = transformers.BertForSequenceClassification
+    return trained(kind, TAGS, rows, problem_type="multi_label_classification")
+
+
+def token_tagger():
+    """Some words are entities, though not every time."""
+    rng = np.random.default_rng(0)
+    words = rng.integers(len(WORDS), size=(2000, LENGTH))
+    is_entity = rng.random(words.shape) < np.where(words < 9, 0.45, 0.01)
+    labels = np.where(is_entity, 1 + words % 3, 0)
+    labels[:, 0] = -100
+    pairs = zip(words.tolist(), labels.tolist(), strict=True)
+    rows = [{"input_ids": ids, "labels": classes} for ids, classes in pairs]
+    return trained(transformers.BertForTokenClassification, ENTITIES, rows)
+
+
+def trained(kind, names, rows, **options):
+    transformers.set_seed(0)
+    config = transformers.BertConfig(
+        vocab_size=len(WORDS) + 1,
+        pad_token_id=len(WORDS),
+        hidden_size=32,
+        intermediate_size=32,
+        num_hidden_layers=1,
+        num_attention_heads=4,
+        initializer_range=0.1,
+        id2label=dict(enumerate(names)),
+        label2id={name: number for number, name in enumerate(names)},
+        **options,
+    )
+    arguments = transformers.TrainingArguments(
+        tempfile.gettempdir(),
+        learning_rate=0.01,
+        num_train_epochs=5,
+        per_device_train_batch_size=50,
+        per_device_eval_batch_size=500,
+        save_strategy="no",
+        disable_tqdm=True,
+        use_cpu=True,
+    )
+    trainer = transformers.Trainer(
+        kind(config), arguments, train_dataset=rows[:1000], processing_class=tokenizer()
+    )
+    trainer.train()
+    return trainer, rows[1000:1500], rows[1500:]
+
+
+def tokenizer():
+    vocabulary = {word: number for number, word in enumerate([*WORDS, "[PAD]"])}
+    by_word = Tokenizer(models.WordLevel(vocabulary))
+    by_word.pre_tokenizer = pre_tokenizers.Whitespace()
+    return transformers.PreTrainedTokenizerFast(tokenizer_object=by_word, pad_token="[PAD]")
