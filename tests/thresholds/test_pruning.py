@@ -54,6 +54,45 @@ def test_reversed_and_bad_scores_are_still_named(longest, rng, monkeypatch):
         fbeta.tune(y, p, average="macro")
 
 
+@pytest.fixture
+def long_set(rng, monkeypatch):
+    monkeypatch.setattr("fbeta._engine.streams.LONGEST_MEDIUM_SET", 0)
+    monkeypatch.setattr("fbeta._engine.streams.CHUNK_ITEMS", 1 << 14)
+    p = rng.random(70_001) ** 4
+    return rng.random(len(p)) < p, p
+
+
+@pytest.mark.parametrize("dtype", ["i8", "i4", ">i8", "i2"])
+@pytest.mark.parametrize(
+    ("labels", "pos_label"), [((0, 1), None), ((0, 1), 1), ((1, 0), 0), ((-1, 1), None)]
+)
+def test_integer_labels_of_a_long_set(dtype, labels, pos_label, long_set):
+    y, p = long_set
+    rule = fbeta.tune(np.array(labels, dtype).take(y), p, pos_label=pos_label)
+    lowest_selected, value = twins.best_by_sorting(y, p, beta=1)
+    assert rule.tuning_score == pytest.approx(value, abs=1e-14)
+    assert np.array_equal(p >= rule.threshold, p >= lowest_selected)
+    assert repr(tuple(rule.labels)) == repr(labels)
+
+
+@pytest.mark.parametrize("stray", [2, -1, 1 << 32, -(1 << 63)])
+@pytest.mark.parametrize("at", [1, 70_000])
+def test_a_third_label_that_the_sample_misses_is_named(stray, at, long_set):
+    y, p = long_set
+    y = y.astype(np.int64)
+    y[at] = stray
+    p[at] = 1
+    with pytest.raises(ValueError, match=rf"y_true\[{at}\] is {stray}"):
+        fbeta.tune(y, p)
+
+
+def test_a_bad_score_beside_integer_labels_is_named(long_set):
+    y, p = long_set
+    p[70_000] = np.nan
+    with pytest.raises(ValueError, match=r"scores\[70000\] is (nan|NaN)"):
+        fbeta.tune(y.astype(np.int64), p)
+
+
 @pytest.mark.parametrize("dtype", [np.float64, np.float32])
 def test_one_gap_gets_the_decimal_that_it_would_among_many(dtype, rng):
     precision = format_of_dtype(np.dtype(dtype))

@@ -36,7 +36,7 @@ class _Values(np.ndarray):
 
 
 def load(array: Array, at: int, fill: float) -> Lanes:
-    """The floats or booleans from `at` on, and `fill` beyond the array's end."""
+    """The floats, unsigned integers or booleans from `at` on, and `fill` beyond the end."""
     lanes = spread(fill)
     part = array[at : at + LANES]
     lanes[: len(part)] = part

@@ -1,14 +1,15 @@
 """Pruning a long set: one pass counts buckets, and a second keeps those that may hold the cut."""
 
 import math
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterable
+from contextlib import suppress
 from functools import partial
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 
 from fbeta._base.arithmetic import TIE
-from fbeta._base.types import Bools, Floats, Ints
+from fbeta._base.types import Array, Bools, Floats, Ints
 from fbeta._engine.items import Items
 from fbeta._engine.lanes import WORD
 from fbeta._engine.memory import as_floats, read_only
@@ -73,7 +74,8 @@ def prune_long(
     stream: Stream, pos_label: Hashable, objective: Overlap, missed: Floats
 ) -> tuple[Pruned, frozenset[Any]] | None:
     """Each set's best cut and the labels seen; or None, if even buckets do not suit the scores."""
-    rows = sort_rows(sample_of(stream), pos_label)
+    sample = sample_of(stream)
+    rows = sort_rows(sample, pos_label)
     around = (
         _Buckets.around(scores, Totals(sums), objective, stream.shape[1])
         for scores, sums in zip(rows.scores, rows.sums.table, strict=True)
@@ -81,7 +83,8 @@ def prune_long(
     grids = [grid for grid in around if grid is not None]
     if len(grids) < stream.shape[0]:
         return None
-    counts, labels = stream.reduce(partial(_count_chunk, pos_label, grids), _add_counts)
+    count = _count_integers if _are_wide_bits(sample.truth, pos_label) else _count_chunk
+    counts, labels = stream.reduce(partial(count, pos_label, grids), _add_counts)
     spans = [_open_span(*each, objective) for each in zip(counts, missed, strict=True)]
     if max(span.size for span in spans) > room_for_items(stream, share=1 / 8):
         return None
@@ -94,19 +97,40 @@ def prune_long(
 _Counts = tuple[list[Ints], frozenset[Any]]
 
 
+def _are_wide_bits(truth: Array, pos_label: Hashable) -> bool:
+    """Whether these are 0 and 1 for the positive, in integers that are slow to read thrice."""
+    is_wide = truth.dtype in (np.int32, np.int64)
+    return is_wide and pos_label in (None, 1) and distinct_labels(truth) <= {0, 1}
+
+
+def _count_integers(pos_label: Hashable, grids: list[_Buckets], chunk: Items) -> _Counts:
+    """The kernel reads the labels as they are. If it finds a fault, the plain way says which."""
+    with suppress(BadValueError):
+        unsigned = chunk.truth.view(f"u{chunk.truth.itemsize}")  # A negative label is then large.
+        rows = (read_only(np.ascontiguousarray(row)) for row in unsigned)
+        tables = _count_rows(grids, chunk.values, rows)
+        by_label = sum(table.sum(axis=0) for table in tables)
+        return tables, frozenset(np.flatnonzero(by_label).tolist())
+    return _count_chunk(pos_label, grids, chunk)
+
+
 def _count_chunk(pos_label: Hashable, grids: list[_Buckets], chunk: Items) -> _Counts:
+    rows = (positives_of(row, pos_label) for row in chunk.truth)
+    return _count_rows(grids, chunk.values, rows), distinct_labels(chunk.truth)
+
+
+def _count_rows(grids: list[_Buckets], rows: Array, labels: Iterable[Array]) -> list[Ints]:
     tables: list[Ints] = []
     codes = np.empty(WORD, np.uint16)
-    for row, (top, scale, size) in enumerate(grids):
+    for (top, scale, size), row, truth in zip(grids, rows, labels, strict=True):
         counts = np.zeros((size, 2), np.uint32)
-        scores = as_floats(chunk.values[row])
-        truth = positives_of(chunk.truth[row], pos_label)
+        scores = as_floats(row)
         positives = count_long(scores, truth, top, scale, codes, counts.reshape(-1))
         if positives < 0:
             raise BadValueError
         counts[-1] = len(scores) - positives - counts[:, 0].sum(), positives - counts[:, 1].sum()
         tables.append(counts)
-    return tables, distinct_labels(chunk.truth)
+    return tables
 
 
 def _add_counts(first: _Counts, second: _Counts) -> _Counts:

@@ -10,7 +10,7 @@ import sys
 import numpy as np
 
 from fbeta._base.arithmetic import TIE
-from fbeta._base.types import Bools, Floats, Ints
+from fbeta._base.types import Array, Bools, Floats, Ints
 from fbeta._engine.jit import bare_kernel, subkernel
 from fbeta._engine.lanes import (
     AHEAD,
@@ -149,23 +149,28 @@ def prune_rows(
 
 @bare_kernel
 def count_long(
-    scores: Floats, labels: Bools, top: float, scale: float, codes: Ints, counts: Ints
+    scores: Floats, labels: Array, top: float, scale: float, codes: Ints, counts: Ints
 ) -> int:
     """Count each bucket's negatives and then its positives, in all buckets but the last.
 
     A score's bucket is the whole part of its depth, ``(top - score) * scale``, or else the first.
-    Return the number of all positives, or -1 if a score is not finite.
+    The labels are booleans or wider unsigned integers. Return the number of all positives; or -1,
+    if a score is not finite or a label is above 1.
     """
     last = len(counts) // 2 - 1
     positives = 0
-    zeros = spread(0.0)
+    faults = spread(0.0)
     for start in range(0, len(scores), WORD):
         word = 0
         for part in range(0, WORD, LANES):
             prefetch(scores, start + part + AHEAD)
             x = load(scores, start + part, _LOWEST)
             label = load(labels, start + part, 0.0)
-            zeros += x * 0.0
+            faults += x * 0.0
+            if labels.itemsize > 1:
+                prefetch(labels, start + part + AHEAD)
+                faults += maximum(label - 1.0, 0.0)
+                label = minimum(label, 1.0)
             positives += bit_count(bits(label > 0.0))
             depth = (top - x) * scale
             is_counted = depth < last
@@ -174,7 +179,7 @@ def count_long(
         while word:  # Most items lie in the last bucket, and cost nothing here.
             counts[codes[np.uint64(first_bit(word))]] += 1
             word &= word - 1
-    return positives if total(zeros) == 0 else -1
+    return positives if total(faults) == 0 else -1
 
 
 @bare_kernel
