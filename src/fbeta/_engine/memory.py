@@ -1,5 +1,7 @@
 """Arrays in the memory layout that kernels want."""
 
+from functools import cache
+
 import numpy as np
 from numpy.typing import DTypeLike
 
@@ -7,12 +9,31 @@ from fbeta._base.types import Array
 
 _TILE = 256
 _FEWEST_AT_ONCE = 1 << 13  # To hide Python's cost.
+_HALVES = 1 << 16  # How many float16 values there are.
 
 
 def as_floats(array: Array) -> Array:
     """Numbers in the form that kernels take: contiguous, read-only, float32 or float64."""
+    if array.dtype == np.float16 and array.size >= _HALVES:
+        return read_only(_widen_halves(array))
     narrow = array.dtype.kind == "f" and array.dtype.itemsize <= 4
     return read_only(np.ascontiguousarray(array, np.float32 if narrow else np.float64))
+
+
+def _widen_halves(array: Array) -> Array:
+    """By a table. NumPy converts bit by bit, which is slowest for the many scores near zero."""
+    codes = np.ascontiguousarray(array).view(np.uint16).reshape(-1)
+    wide = np.empty(len(codes), np.float32)
+    for at in range(0, len(codes), _HALVES):  # `take` copies its indices, which then stay in cache.
+        part = slice(at, at + _HALVES)
+        _every_half().take(codes[part], out=wide[part], mode="clip")
+    return wide.reshape(array.shape)
+
+
+@cache
+def _every_half() -> Array:
+    with np.errstate(invalid="ignore"):  # Some are signalling NaNs.
+        return np.arange(_HALVES, dtype=np.uint16).view(np.float16).astype(np.float32)
 
 
 def as_doubles(array: Array) -> Array:
