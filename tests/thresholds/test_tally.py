@@ -1,4 +1,5 @@
 import pickle
+import tracemalloc
 
 import numpy as np
 import pandas as pd
@@ -78,6 +79,30 @@ def test_a_full_tally_loses_no_weight_and_parts_no_cell(monkeypatch, scale, rng)
     inside = (sketch.cells[:, :1] <= s) & (s <= sketch.cells[:, 1:2])
     assert np.all(inside.sum(axis=0)[w > 0] == 1)
     assert np.array_equal(sketch.cells[:, 2:], inside @ np.column_stack([w * y, w * ~y]))
+
+
+@pytest.mark.compiled
+@pytest.mark.parametrize("scale", SCALES)
+def test_repeated_scores_keep_it_exact(scale, rng):
+    p = rng.random(60_000).round(4)
+    y, s, w = rng.random(len(p)) < p, scale(p), rng.integers(0, 3, len(p))
+    (sketch,) = tally_of(y, s, w, batches=4)._settled()
+    distinct, cell = np.unique(s[w > 0], return_inverse=True)
+    weights = [np.bincount(cell, (w * side)[w > 0]) for side in (y, ~y)]
+    assert np.array_equal(sketch.cells, np.column_stack([distinct, distinct, *weights]))
+
+
+@pytest.mark.compiled
+def test_repeated_scores_keep_no_room_for_each_row(rng):
+    s = rng.random((100_000, 5)).round(2)
+    y = rng.random(s.shape) < s
+    tally_of(y, s)  # What the compiler keeps is not the tally's.
+    tracemalloc.start()
+    tally = tally_of(y, s)
+    kept, _ = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    assert repr(tally) == "Tally(100,000 rows, 5 labels)"
+    assert kept < 4e6
 
 
 def test_columns_are_matched_by_name_and_adding_changes_neither():

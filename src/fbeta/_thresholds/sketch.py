@@ -22,6 +22,7 @@ _OCTAVES = 1 << 12  # One for each sign and exponent.
 # The share of the cells that goes by all weight, in case positives turn up there later.
 _RESERVE = 0.1
 _BLOCK = 256
+_WORTH_AN_INDEX = 1 << 13  # Fewer items are sorted in about the time that it takes to make.
 
 
 @dataclass(frozen=True)
@@ -39,7 +40,8 @@ class Sketch:
         """With these items too, in at most `capacity` cells."""
         scores = as_doubles(scores)
         sketch = self
-        if self.dropped.any():  # It has been full, so most items have a cell waiting.
+        # Most items have a cell waiting if the sketch has been full, or if the scores repeat.
+        if self.dropped.any() or (len(self.cells) and len(scores) >= _WORTH_AN_INDEX):
             sketch, strays = self._absorb(scores, positive, weights)
             if len(strays) == 0:
                 return sketch
@@ -82,8 +84,8 @@ class Sketch:
         cells = _fuse(self.cells, other.cells, dropped)
         if len(cells) > capacity:
             dropped = _coarsen(cells, dropped, capacity)
-            cells = _fuse(cells, cells[:0], dropped).copy()
-        return type(self)(cells, dropped)
+            cells = _fuse(cells, cells[:0], dropped)
+        return type(self)(cells.copy(), dropped)  # A view would keep a row for each item alive.
 
 
 def _keys(scores: Floats) -> Ints:
