@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from sklearn.linear_model import LogisticRegression
 
 import fbeta
 from tests.thresholds import twins
@@ -58,3 +59,14 @@ def test_a_long_mask_gets_its_best_cut(rng):
     rule = fbeta.tune(as_pillow_does(y), p)
     assert rule.tuning_score == pytest.approx(value, abs=1e-14)
     assert np.array_equal(rule.predict(p), p >= lowest_selected)
+
+
+@pytest.mark.parametrize(
+    "model",
+    [fbeta.FBetaLogisticRegression(), fbeta.FBetaClassifier(LogisticRegression(), random_state=0)],
+)
+def test_estimators_learn_the_same(model, rng):
+    X = rng.random((600, 3)) ** 2
+    y = rng.random(600) < X[:, 0]
+    expected = model.fit(X, y).decision_function(X)
+    assert np.array_equal(model.fit(X, as_pillow_does(y)).decision_function(X), expected)

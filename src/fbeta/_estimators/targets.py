@@ -75,6 +75,8 @@ def _check_class_labels(labels: Array) -> None:
 def _from_vector(labels: Array, average: str) -> Targets:
     _check_class_labels(labels)
     classes = np.unique(labels)
+    if classes.dtype == bool:  # NumPy miscompares with a broadcast True whose byte is not 1.
+        classes = classes.view(np.uint8) > 0
     if len(classes) == 1:
         raise ValueError(
             f"y has only one class, {plain(classes[0])!r}; training needs positives and negatives"
