@@ -5,9 +5,10 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from scipy import sparse
 
 from fbeta import optimize
-from fbeta._margin import latent
+from fbeta._margin import latent, wide_bags
 from fbeta._margin.bags import Bags
 from fbeta._margin.penalty import Penalty
 from fbeta._margin.surrogate import BagSurrogate, LatentObjective, Surrogate
@@ -86,6 +87,25 @@ def test_the_true_objective_never_rises_however_starved_the_solver(monkeypatch, 
         values.append(twins.linear_objective(w, scores, y, 1, 1, 1))
         w = rounds(w)
     assert (np.diff(values) <= 1e-10).all()
+
+
+@pytest.mark.parametrize(
+    ("form", "labels"), [(np.asarray, 2), (sparse.csr_array, 1), (sparse.csr_array, 3)]
+)
+def test_wide_bags_descend_as_they_would_on_the_features(monkeypatch, rng, form, labels):
+    X = rng.normal(size=(24, 80)) * (rng.random((24, 80)) < 0.2)
+    bags = Bags(form(X), np.arange(0, 25, 3))
+    y = rng.random(8 * labels) < 0.4
+    w0 = rng.normal(size=81 * labels)  # Outside the span of the instances.
+    on_features = optimize.latent_svm(bags, y, w0, tol=1e-6)
+    monkeypatch.setattr(wide_bags, "_FEWEST_WEIGHTS", 0)
+    assert wide_bags.is_wide(bags, len(w0))
+    wide = optimize.latent_svm(bags, y, w0, tol=1e-6)
+    assert wide.converged
+    assert wide.w == pytest.approx(on_features.w, abs=5e-3)
+    for w, objective in zip((w0, wide.w), wide.objectives[[0, -1]], strict=True):
+        scores = (np.c_[X, np.ones(24)] @ w.reshape(81, -1)).reshape(8, 3, -1).max(axis=1)
+        assert objective == pytest.approx(twins.linear_objective(w, scores.ravel(), y, 1, 1, 1))
 
 
 def test_a_starved_solver_does_not_claim_convergence(monkeypatch, rng):

@@ -161,11 +161,11 @@ def test_sure_hits_are_positives_that_never_flip(seed, beta):
     assert loss + gains[2:] @ flipped == pytest.approx(twins.worst_value_by_counts(y, gains, beta))
 
 
-@given(SEEDS)
-def test_row_products_equal_the_gram_matrix(seed):
+@given(SEEDS, st.integers(1, 2))
+def test_row_products_equal_the_gram_matrix(seed, labels):
     rng = np.random.default_rng(seed)
     X, _ = documents(rng, 6, 11, density=rng.random())
-    weights = rng.normal(size=(6, 2)) * (rng.random((6, 2)) < 0.7)
+    weights = rng.normal(size=(6, labels)) * (rng.random((6, labels)) < 0.7)
     assert row_products(sparse.csr_array(X), weights) == pytest.approx((X @ X.T + 1) @ weights)
 
 
@@ -185,3 +185,8 @@ def test_variances_and_means_equal_numpys(rng, form):
     assert overall_variance(form(X)) == pytest.approx(X.var())
     means = sparse.csr_array(Bags(form(X), np.array([0, 1, 4, 6])).means()).toarray()
     assert means == pytest.approx(np.array([part.mean(axis=0) for part in np.split(X, [1, 4])]))
+
+
+def test_a_sparse_column_far_from_zero_keeps_its_variance():
+    X = np.column_stack([np.full(40, 0.7), 1e9 + np.arange(40) % 2])
+    assert column_variances(sparse.csr_array(X)) == pytest.approx([0, 0.25], abs=1e-25, rel=1e-9)

@@ -1,8 +1,6 @@
 """Ascent in the dual, on a working set of rows. See "Wide data" in docs/math-training.md.
 
-The weights are a combination of those rows. A vector here holds the coefficients of such a
-combination, and then the scores that it gives the rows. So the planes take no longer to store and
-compare for there being many features.
+The weights, and every other vector here, are `combinations` of those rows.
 """
 
 from dataclasses import replace
@@ -11,6 +9,7 @@ import numpy as np
 
 from fbeta._base.types import Bools, Data, Floats, Ints
 from fbeta._margin.bundle import Bundle, Plane
+from fbeta._margin.combinations import halves, inner
 from fbeta._margin.inference import FBetaSearch
 from fbeta._margin.matrices import row_products, stored_values, weighted_sum, without_empty_columns
 from fbeta._margin.penalty import Penalty
@@ -113,7 +112,7 @@ class Ascent:
         pace = _pace(self._age)
         self._age += 1
         C = self._penalty.C
-        coefficients, _ = _halves(self._mean.slope)
+        coefficients, _ = halves(self._mean.slope)
         step = self._step / (C * self._squared_row_length * self._stride)
         shares, loss = self._proximal(
             self._search,
@@ -154,10 +153,11 @@ class Ascent:
     def _objective(self, multiple: float) -> float:
         """The objective at a multiple of the centre."""
         w = multiple * self._centre
-        return _squared_norm(w) / 2 + self._penalty.C * self._search.value(self._gains(w))
+        gains = self._gains(w)
+        return _squared_norm(w) / 2 + self._penalty.C * self._search(gains).value(gains)
 
     def _gains(self, vector: Floats) -> Floats:
-        _, scores = _halves(vector)
+        _, scores = halves(vector)
         return self._signs * scores
 
     def _vector(self, coefficients: Floats) -> Floats:
@@ -166,16 +166,10 @@ class Ascent:
 
     def _spread(self, vector: Floats) -> Floats:
         """A vector's coefficients, with a place for each of all the rows."""
-        coefficients, _ = _halves(vector)
+        coefficients, _ = halves(vector)
         spread = np.zeros(self._truth.shape)
         spread[self.rows] = coefficients.reshape(len(self.rows), -1)
         return spread
-
-
-def inner(vectors: Floats, other: Floats) -> Floats:
-    """The inner product of the weights: the coefficients of one times the scores of the other."""
-    half = len(other) // 2
-    return vectors[..., :half] @ other[half:]
 
 
 def _squared_norm(vector: Floats) -> float:
@@ -191,12 +185,6 @@ def _with_whole_counts(shares: Floats, truth: Bools) -> tuple[Floats, list[int]]
         counts.append(int(total))
         shares[members] *= int(total) / max(total, 1)
     return shares, counts
-
-
-def _halves(vector: Floats) -> tuple[Floats, Floats]:
-    """A vector's coefficients and its scores."""
-    half = len(vector) // 2
-    return vector[:half], vector[half:]
 
 
 def _pace(age: int) -> float:

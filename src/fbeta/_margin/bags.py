@@ -45,13 +45,13 @@ class Bags(Rows):
 
     def best(self, w: Floats, label: int) -> tuple[Floats, Ints]:
         """Each pair's highest score, and the row of the first instance that has it."""
-        scores = linear_scores(self.instances, w)
+        scores = self._instance_scores(w)
         rows = _highest_rows(scores, self.starts)
         return label * np.take_along_axis(scores, rows, axis=0).ravel(), rows.ravel()
 
     def best_unless_fixed(self, w: Floats, latent: Ints, fixed: Bools) -> tuple[Floats, Ints]:
         """As `best` under label 1, but the `fixed` pairs keep their `latent` rows."""
-        scores = linear_scores(self.instances, w)
+        scores = self._instance_scores(w)
         rows = np.where(fixed, latent, _highest_rows(scores, self.starts).ravel())
         return np.take_along_axis(scores, rows.reshape(len(self), -1), axis=0).ravel(), rows
 
@@ -60,7 +60,13 @@ class Bags(Rows):
         rows = latent.reshape(len(self), -1)
         spread = np.zeros((self.instances.shape[0], rows.shape[1]))
         np.put_along_axis(spread, rows, label * weights.reshape(rows.shape), axis=0)
-        return weighted_sum(self.instances, spread)
+        return self._instance_sum(spread)
+
+    def _instance_scores(self, w: Floats) -> Floats:
+        return linear_scores(self.instances, w)
+
+    def _instance_sum(self, weights: Floats) -> Floats:
+        return weighted_sum(self.instances, weights)
 
 
 @kernel

@@ -89,7 +89,7 @@ class Bundle:
         """Tilt every plane so that it lies under a new risk."""
         for slot in range(self.size):
             self._live_slopes[slot] += revision(self._coefficients[slot])
-        self._gram[: self.size, : self.size] = self._live_slopes @ self._live_slopes.T
+        self._gram[: self.size, : self.size] = self._inner(self._live_slopes, self._live_slopes.T)
         self._recentre(self._centre)
 
     def rescale(self, factor: float) -> None:

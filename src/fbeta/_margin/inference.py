@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from fbeta._base.types import Bools, Data, Floats, Ints
-from fbeta._engine.jit import kernel
+from fbeta._engine.jit import bare_kernel
 from fbeta._objectives.overlap import FBeta
 
 CountLoss: TypeAlias = Callable[[Floats, Floats, Floats, Floats], ArrayLike]
@@ -26,6 +26,10 @@ class Violation(NamedTuple):
     flipped: Bools
     fp: int
     loss: float
+
+    def value(self, gains: Floats) -> float:
+        """The loss plus the gains of the flipped items."""
+        return self.loss + float(gains @ self.flipped)
 
 
 def loss_scale(truth: Bools, beta: float) -> float:
@@ -60,14 +64,11 @@ class FBetaSearch:
         flipped[band[:taken]] = True
         return Violation(flipped, sure + taken, float(self.loss(fn, sure + taken)))
 
-    def value(self, gains: Floats) -> float:
-        """The loss plus the gains of the worst labelling."""
-        flipped, _, loss = self(gains)
-        return loss + float(gains @ flipped)
-
     def loss(self, fn: Data, fp: Data) -> Floats:
         """The scaled loss of each pair of counts."""
-        return self.scale * (1 - self.measure.of_counts(self.total - fn, fp, fn))
+        # `FBeta.of_counts` would double the time, to guard a denominator that is never zero here.
+        hits = self.measure.hit * (self.total - fn)
+        return np.asarray(self.scale * (1 - hits / (hits + self.measure.b * fn + fp)))
 
     def reach(self, fp: int) -> float:
         """The most that one more false positive can add to the scaled loss, after `fp` of them."""
@@ -80,7 +81,7 @@ def _ranked(items: Ints, gains: Floats) -> Ints:
     return items[np.argsort(-gains[items])]
 
 
-@kernel
+@bare_kernel
 def worst_counts(
     positives: Floats, band: Floats, total: int, sure: int, b: float
 ) -> tuple[int, int]:

@@ -10,11 +10,13 @@ from fbeta._base.scalars import check_number
 from fbeta._base.types import Data, Floats
 from fbeta._input.labels import binary_labels
 from fbeta._margin.bags import Bags
+from fbeta._margin.combinations import inner
 from fbeta._margin.descent import Descent, as_point, check_callables, majorize_minimize
 from fbeta._margin.inference import CountLoss
 from fbeta._margin.penalty import Penalty
 from fbeta._margin.solver import Solver
 from fbeta._margin.surrogate import BagSurrogate, LatentObjective, Surrogate
+from fbeta._margin.wide_bags import WideBags, is_wide
 from fbeta._objectives.registry import check_beta
 
 _PLANES_PER_ROUND = 2000
@@ -133,7 +135,15 @@ def latent_svm(
     if truth.all() or not truth.any():
         raise ValueError("y has only one class; training needs positives and negatives")
 
-    objective = LatentObjective(model, truth, penalty, loss)
+    if isinstance(model, Bags) and is_wide(model, len(start)):
+        wide = WideBags.of(model, start)
+        objective = LatentObjective(wide, truth, penalty, loss, inner)
+        descent = _descend(objective, wide.first_point(), tol, max_iter)
+        return replace(descent, w=wide.weights(descent.w))
+    return _descend(LatentObjective(model, truth, penalty, loss), start, tol, max_iter)
+
+
+def _descend(objective: LatentObjective, start: Floats, tol: float, max_iter: int) -> Descent:
     rounds = _Rounds(objective, start, tol)
     descent = majorize_minimize(objective, rounds, start, tol=tol, max_iter=max_iter)
     return replace(descent, converged=descent.converged and rounds.solver.best.meets(tol))
@@ -149,7 +159,7 @@ class _Rounds:
             self.bound = BagSurrogate(objective, model, start)
         else:
             self.bound = Surrogate(objective, start)
-        self.solver = Solver(self.bound, start, objective.at_zero)
+        self.solver = Solver(self.bound, start, objective.at_zero, inner=objective.inner)
         self.tol = tol
         self.started = False
 

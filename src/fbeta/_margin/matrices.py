@@ -6,8 +6,9 @@ Weights travel as one flat vector: a (features + 1, labels) table with the inter
 import numpy as np
 from scipy import sparse
 
+from fbeta._base.arithmetic import sums
 from fbeta._base.types import Bools, Data, Floats, Ints
-from fbeta._engine.jit import kernel, vector_kernel
+from fbeta._engine.jit import bare_kernel, subkernel, vector_kernel
 from fbeta._engine.memory import read_only
 
 # Dropping columns copies the indices, which pays only if it drops a good many.
@@ -37,6 +38,18 @@ def densified(X: Data) -> Data:
     return X
 
 
+def with_single_entries(X: Data) -> Data:
+    """`X`, or a copy in which entries at the same place are summed.
+
+    Lengths, variances and clipping all take a stored value for a whole entry.
+    """
+    if not sparse.issparse(X) or X.has_canonical_format:
+        return X
+    X = X.copy()
+    X.sum_duplicates()
+    return X
+
+
 def clip_in_place(X: Data, limit: float) -> None:
     """Bring the entries of `X` within ±`limit`."""
     values = X.data if sparse.issparse(X) else X
@@ -45,9 +58,15 @@ def clip_in_place(X: Data, limit: float) -> None:
 
 def column_variances(X: Data) -> Floats:
     """The variance of each column."""
-    if sparse.issparse(X):
-        return np.maximum(_column_means(X.multiply(X)) - _column_means(X) ** 2, 0.0)
-    return np.asarray(X.var(axis=0))
+    if not sparse.issparse(X):
+        return np.asarray(X.var(axis=0))
+    # The mean square less the squared mean would leave a constant column its rounding error.
+    X = with_single_entries(X)
+    count, width = X.shape
+    means = _column_means(X)
+    zeros = count - np.bincount(X.indices, minlength=width)
+    of_stored = sums(X.indices, (X.data - means[X.indices]) ** 2, width)
+    return np.asarray((of_stored + zeros * means**2) / count)
 
 
 def overall_variance(X: Data) -> float:
@@ -96,8 +115,11 @@ def weighted_sum(X: Data, weights: Floats) -> Floats:
 
 def row_products(X: Data, weights: Floats) -> Floats:
     """The scores of the weighted sum of the rows: the Gram matrix times `weights`."""
-    if sparse.issparse(X):
-        return _multiply_by_gram(*_parts(X), X.shape[1], weights)
+    # SciPy's product serves several labels in one pass, but is the slower for one.
+    if sparse.issparse(X) and weights.shape[1] == 1:
+        products = np.empty(len(weights))
+        _multiply_by_gram(*_parts(X), weights.ravel(), np.zeros(X.shape[1]), products)
+        return products[:, None]
     return linear_scores(X, weighted_sum(X, weights))
 
 
@@ -172,7 +194,7 @@ def _add_sparse(data: Floats, indices: Ints, indptr: Ints, weights: Floats, tota
                     total[indices[at], label] += weight * data[at]
 
 
-@kernel
+@subkernel
 def _dot(data: Floats, indices: Ints, w: Floats) -> float:
     """One sparse row times `w`. Four sums beat both a single one and the vector gathers."""
     first = second = third = fourth = 0.0
@@ -187,27 +209,24 @@ def _dot(data: Floats, indices: Ints, w: Floats) -> float:
     return first + second + third + fourth
 
 
-@kernel
+@bare_kernel
 def _multiply_by_gram(
-    data: Floats, indices: Ints, indptr: Ints, width: int, weights: Floats
-) -> Floats:
-    products = np.empty(weights.shape)
-    for label in range(weights.shape[1]):
-        w = np.zeros(width)
-        intercept = 0.0
-        for row in range(weights.shape[0]):
-            weight = weights[row, label]
-            if weight != 0:
-                intercept += weight
-                for at in range(indptr[row], indptr[row + 1]):
-                    w[indices[at]] += weight * data[at]
-        for row in range(weights.shape[0]):
-            start, stop = indptr[row], indptr[row + 1]
-            products[row, label] = intercept + _dot(data[start:stop], indices[start:stop], w)
-    return products
+    data: Floats, indices: Ints, indptr: Ints, weights: Floats, w: Floats, products: Floats
+) -> None:
+    """Sum the rows into `w`, which starts at zero, and score them under it."""
+    intercept = 0.0
+    for row in range(len(weights)):
+        weight = weights[row]
+        if weight != 0:
+            intercept += weight
+            for at in range(indptr[row], indptr[row + 1]):
+                w[indices[at]] += weight * data[at]
+    for row in range(len(weights)):
+        start, stop = indptr[row], indptr[row + 1]
+        products[row] = intercept + _dot(data[start:stop], indices[start:stop], w)
 
 
-@kernel
+@bare_kernel
 def _ascend_sparse(
     data: Floats,
     indices: Ints,
@@ -250,7 +269,7 @@ def _ascend_dense(
                 w[column] += weight * X[row, column]
 
 
-@kernel
+@subkernel
 def _move_share(
     shares: Floats, row: int, loss: float, sign: float, C: float, length: float
 ) -> float:

@@ -7,7 +7,7 @@ import numpy as np
 
 from fbeta._base.types import Bools, Data, Floats, Ints
 from fbeta._margin.ascent import Ascent
-from fbeta._margin.inference import FBetaSearch
+from fbeta._margin.inference import FBetaSearch, Violation
 from fbeta._margin.matrices import hinge_shares, linear_scores, weighted_sum
 from fbeta._margin.penalty import Penalty
 from fbeta._margin.solver import Solution, Watcher
@@ -76,18 +76,19 @@ class _Problem:
         while not best.meets(tol) and best.n_iter < max_iter:
             relaxed = self._ascent.improve(best, _AIM * tol, min(best.n_iter + _STAGE, max_iter))
             gains = self._gains(relaxed.w)
-            risk = self._search.value(gains.ravel())
+            worst = self._search(gains.ravel())
+            risk = worst.value(gains.ravel())
             objective = float(relaxed.w @ relaxed.w) / 2 + self._penalty.C * risk
             best = replace(relaxed, objective=objective).or_point_of(best)
             if not best.meets(tol):
-                self._update_rows(gains, objective - relaxed.objective > relaxed.gap / 10)
+                self._update_rows(gains, worst, objective - relaxed.objective > relaxed.gap / 10)
             if watch:
                 watch(best)
         return best
 
-    def _update_rows(self, gains: Floats, others_mattered: bool) -> None:
-        """Take in the rows that the worst labelling flips, and drop those that have become easy."""
-        flipped = self._search(gains.ravel()).flipped.reshape(gains.shape).any(axis=1)
+    def _update_rows(self, gains: Floats, worst: Violation, others_mattered: bool) -> None:
+        """Take in the rows that the `worst` labelling flips, and drop those that are now easy."""
+        flipped = worst.flipped.reshape(gains.shape).any(axis=1)
         present = self._ascent.rows
         must_grow = others_mattered and np.delete(flipped, present).any()
         if must_grow:

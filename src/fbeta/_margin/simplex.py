@@ -38,7 +38,7 @@ def maximize_on_simplex(gram: Floats, offsets: Floats, weights: Floats, slack: f
         if at_face_optimum and weights[steepest] == 0:
             face[count] = steepest
             count += 1
-        _factor(gram, face[:count], factor, factored)
+        _factor(gram, face[:count], factor, max(factored, 1))
         _newton_step(factor, slopes, face[:count], step)
         # The step stops at the first weight that reaches zero, and that plane leaves the face.
         length = 1.0
@@ -77,9 +77,9 @@ def _slopes(gram: Floats, offsets: Floats, weights: Floats, slopes: Floats) -> t
 
 @vector_kernel
 def _factor(gram: Floats, face: Ints, factor: Floats, first: int) -> None:
-    """Cholesky rows, from `first` on, of the Gram matrix of each plane minus the face's first."""
+    """Cholesky rows, from `first` ≥ 1, of the Gram matrix of each plane minus the face's first."""
     base = face[0]
-    for row in range(max(first, 1), len(face)):
+    for row in range(first, len(face)):
         plane = face[row]
         factor[row, 0] = 0.0
         for column in range(1, row + 1):

@@ -7,7 +7,7 @@ from typing import TypeAlias
 import numpy as np
 
 from fbeta._base.types import Floats
-from fbeta._margin.bundle import Bundle, Plane, Revision
+from fbeta._margin.bundle import Bundle, Inner, Plane, Revision
 
 # Gaps below this share of J(0) count as closed: they are at the limit of the dual's precision.
 _GAP_FLOOR = 1e-7
@@ -63,16 +63,22 @@ class Solver:
     """Holds the planes and the best point, which starts at `start` and never gets worse."""
 
     def __init__(
-        self, risk: Risk, start: Floats, at_zero: float, watch: Watcher | None = None
+        self,
+        risk: Risk,
+        start: Floats,
+        at_zero: float,
+        watch: Watcher | None = None,
+        inner: Inner = np.matmul,
     ) -> None:
         plane = risk(start)
-        self.best = Solution(start, plane.objective(start), at_zero)
+        self.best = Solution(start, plane.objective(start, inner), at_zero)
         self._watch = watch
-        self._bundle = Bundle(plane, start)
+        self._inner = inner
+        self._bundle = Bundle(plane, start, inner)
         # The first step is as long as would bring a linear objective down to zero.
         height = abs(self.best.objective)
         gradient = start + plane.slope
-        steepness = float(gradient @ gradient)
+        steepness = float(inner(gradient, gradient))
         self._stride = height / steepness if 0 < height < steepness else 1.0
 
     def improve(self, risk: Risk, tol: float, max_iter: int) -> Solution:
@@ -90,7 +96,7 @@ class Solver:
         """
         plane = risk(self.best.w)
         self._bundle.add(plane)
-        objective = plane.objective(self.best.w)
+        objective = plane.objective(self.best.w, self._inner)
         relaxed = self.best
         self.best = replace(relaxed, objective=objective).or_point_of(fallback)
         return objective - relaxed.objective
@@ -109,26 +115,26 @@ class Solver:
         w = self.best.w
         plane = risk(w)
         self._bundle.add(plane)
-        self.best = Solution(w, plane.objective(w), at_zero)
+        self.best = Solution(w, plane.objective(w, self._inner), at_zero)
 
     def _step(self, risk: Risk, allowed_gap: float) -> None:
         best = self.best
         model = self._bundle.blend(best.w, self._stride, slack=1e-3 * allowed_gap)
         step = -self._stride * (best.w + model.slope)
-        promised = _DAMPING * (best.objective - model.objective(best.w + step))
+        promised = _DAMPING * (best.objective - model.objective(best.w + step, self._inner))
         w = best.w + _DAMPING * step
         plane = risk(w)
-        objective = plane.objective(w)
+        objective = plane.objective(w, self._inner)
         self._bundle.add(plane)
 
         decrease = best.objective - objective
         if decrease > _GOOD_DECREASE * promised or promised < allowed_gap / 2:
             # Either the model can be trusted further out, or only far planes can raise the bound.
             self._stride = min(self._stride * _LONGER, 1.0)
-        elif decrease < 0 and best.objective - plane.objective(best.w) > promised:
+        elif decrease < 0 and best.objective - plane.objective(best.w, self._inner) > promised:
             # The plane was cut too far away to say much about the best point.
             self._stride *= _SHORTER
         if decrease > 0:
             best = replace(best, w=w, objective=objective)
-        lower_bound = max(best.lower_bound, model.lower_bound())
+        lower_bound = max(best.lower_bound, model.lower_bound(self._inner))
         self.best = replace(best, lower_bound=lower_bound, n_iter=best.n_iter + 1)

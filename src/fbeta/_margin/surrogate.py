@@ -6,7 +6,7 @@ import numpy as np
 
 from fbeta._base.types import Bools, Floats
 from fbeta._margin.bags import Bags
-from fbeta._margin.bundle import Plane, Revision
+from fbeta._margin.bundle import Inner, Plane, Revision
 from fbeta._margin.descent import as_point
 from fbeta._margin.inference import CountLoss, CountScan, FBetaSearch, loss_scale
 from fbeta._margin.penalty import Penalty
@@ -27,10 +27,16 @@ class LatentObjective:
     """J(w) for a model and its true labels."""
 
     def __init__(
-        self, model: "LatentModel", truth: Bools, penalty: Penalty, loss: CountLoss | None
+        self,
+        model: "LatentModel",
+        truth: Bools,
+        penalty: Penalty,
+        loss: CountLoss | None,
+        inner: Inner = np.matmul,
     ) -> None:
         self.model = model
         self.truth = truth
+        self.inner = inner
         self.C = penalty.C
         self.signs = penalty.signs(truth)
         self.search: FBetaSearch | CountScan
@@ -44,7 +50,8 @@ class LatentObjective:
         """The true objective, with every latent choice free."""
         gains = self.signs * (self.best(w, 1).scores - self.best(w, 0).scores)
         violation = self.search(gains)
-        return float(w @ w / 2 + self.C * (violation.loss + gains[violation.flipped].sum()))
+        risk = self.C * (violation.loss + gains[violation.flipped].sum())
+        return float(self.inner(w, w) / 2 + risk)
 
     def best(self, w: Floats, label: int) -> _Choices:
         """The model's best choices under a label, checked."""
