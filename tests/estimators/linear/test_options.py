@@ -65,9 +65,21 @@ def test_a_rare_class_has_landmarks(rng):
     assert model.score(X, y) == 1
 
 
-def test_a_kernel_on_constant_features_reports_no_signal():
+@pytest.mark.parametrize("X", [np.ones((10, 2)), 1e-160 * np.eye(10)], ids=["equal", "tiny"])
+def test_a_kernel_on_constant_features_reports_no_signal(X):
     with pytest.warns(UserWarning, match="may carry no signal"):
-        FBetaSVC(kernel="rbf", C="auto").fit(np.ones((10, 2)), [0, 1] * 5)
+        FBetaSVC(kernel="rbf", C="auto").fit(X, [0, 1] * 5)
+
+
+@pytest.mark.parametrize("options", [{"kernel": "rbf"}, {"standardize": True}, {"C": "auto"}])
+def test_sparse_entries_at_the_same_place_count_as_their_sum(rng, options):
+    X, y = blobs(rng, 12, distance=4)
+    whole = [sparse.csr_array(row[None]) for row in X]
+    halved = [sparse.csr_array((np.tile(row / 2, 2), [0, 1, 2] * 2, [0, 6])) for row in X]
+    model = LatentFBetaSVC(tune_threshold=False, tol=1e-6, **options)
+    expected = clone(model).fit(whole, y).decision_function(whole)
+    assert model.fit(halved, y).decision_function(halved) == pytest.approx(expected, abs=0.01)
+    assert halved[0].nnz == 6
 
 
 @pytest.mark.parametrize("tune_threshold", [True, False])

@@ -1,4 +1,5 @@
 import pickle
+import re
 import warnings
 
 import numpy as np
@@ -39,14 +40,14 @@ def tagged(rng, n=90):
     ]
 )
 def test_scikit_learn_checks(monkeypatch, estimator, check):
-    # Fewer folds and values of C take the same way through the code, in a third of the solves.
+    # Fewer folds and values of C take the same way through the code, in a quarter of the solves.
     monkeypatch.setattr(held_out, "FOLDS", 2)
-    monkeypatch.setattr(selection, "_STEPS", 3)
+    monkeypatch.setattr(selection, "_STEPS", 2)
     with warnings.catch_warnings():
-        if "check_estimator_sparse_" in repr(check):
-            # These fit once for each format, and look only at the shapes of the answers.
-            rough = {"tol": 0.5} if hasattr(estimator, "tol") else {"max_iter": 2}
-            estimator = clone(estimator).set_params(**rough)
+        if not re.search("check_classifiers_(train|classes)", repr(check)):
+            # The others look at shapes, errors and repeatability, which a few iterations show.
+            is_sparse = "check_estimator_sparse_" in repr(check)  # These fit once for each format.
+            estimator = clone(estimator).set_params(max_iter=1 if is_sparse else 6)
             warnings.simplefilter("ignore", ConvergenceWarning)
         check(estimator)
 
@@ -111,6 +112,13 @@ def test_features_without_signal_are_reported():
 def test_stopping_short_warns(rng, learner):
     with pytest.warns(ConvergenceWarning, match="stopped short"):
         assert learner(max_iter=2).fit(*blobs(rng)).n_iter_ == 2
+
+
+def test_a_solve_that_stops_at_zero_does_not_blame_the_features(rng):
+    with pytest.warns(ConvergenceWarning) as caught:
+        model = FBetaSVC(max_iter=1).fit(*blobs(rng, share=0.1, distance=1))
+    assert not model.coef_.any()
+    assert len(caught) == 1
 
 
 @BOTH

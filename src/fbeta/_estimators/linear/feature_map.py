@@ -8,11 +8,19 @@ from sklearn.kernel_approximation import Nystroem
 from sklearn.preprocessing import StandardScaler
 
 from fbeta._base.types import Bools, Data, Floats
-from fbeta._margin.matrices import clip_in_place, densified, is_sparse, overall_variance
+from fbeta._margin.matrices import (
+    clip_in_place,
+    densified,
+    is_sparse,
+    overall_variance,
+    with_single_entries,
+)
 from fbeta._margin.rows import Rows
 
 # A feature that is nearly always zero would otherwise decide every distance in which it is not.
 _MOST_DEVIATIONS = 5.0
+# The reciprocal of a smaller variance could overflow.
+_LEAST_VARIANCE = 1e-300
 
 
 class Rbf(NamedTuple):
@@ -39,7 +47,9 @@ class FeatureMap:
         random: np.random.RandomState,
     ) -> Self:
         """The map for these training examples."""
-        X = examples.instances
+        if not standardize and kernel is None:
+            return cls()
+        X = with_single_entries(examples.instances)
         scaler = _fit_scaler(X) if standardize else None
         if kernel is None:
             return cls(scaler)
@@ -48,6 +58,8 @@ class FeatureMap:
 
     def __call__(self, X: Data) -> Data:
         """The mapped rows."""
+        if self.scaler is not None or self.nystroem is not None:
+            X = with_single_entries(X)
         if self.scaler is not None:
             if self.scaler.with_mean:
                 X = densified(X)
@@ -87,6 +99,6 @@ def _fit_nystroem(X: Data, chances: Floats, kernel: Rbf, random: np.random.Rando
 def _suitable_gamma(X: Data) -> float:
     """What ``gamma="scale"`` means in scikit-learn's `SVC`."""
     variance = overall_variance(X)
-    if variance == 0:
+    if variance < _LEAST_VARIANCE:
         return 1.0
     return float(1 / (X.shape[1] * variance))

@@ -269,7 +269,7 @@ class Learner(ClassifierMixin, BaseEstimator, ABC):  # type: ignore[misc]
         if fold_scores is None or whole.recovered:
             fold_scores = self._fold_scores(examples, folds, choice, whole)
         scores = folds.held_out_scores(fold_scores, examples.scores(whole.w))
-        if np.ptp(scores) == 0:
+        if np.ptp(scores) == 0 and whole.converged:  # A starved solve has its own warning.
             warn("the scores are all equal, so everything is selected: X needs features that vary")
         rule = best_rule(truth, scores, self.beta, smooth=plan.has_choices)
         threshold = cast(float, rule.threshold)
