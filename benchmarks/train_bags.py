@@ -107,8 +107,6 @@ def many_labels(arguments, name):
     data = load_dataset(arguments.data, name)
     Y = data["Y"] == 1
     splits = list(KFold(3, shuffle=True, random_state=0).split(Y))
-    if name == "riedel_nyt_subset":  # A million weights: each fit takes minutes.
-        splits = splits[:1]
     if "is_train" in data:
         splits = [(np.flatnonzero(data["is_train"]), np.flatnonzero(data["is_train"] == 0))]
     folds = []

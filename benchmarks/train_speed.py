@@ -67,6 +67,7 @@ CASES = {
 # From a number of features to data; and the least number.
 WIDENING = {
     "5,000 dense rows": (lambda width: gaussians(5000, 0.1, width), 20),
+    "5,000 dense rows, hardest at 500": (lambda width: gaussians(5000, 0.1, width), 50),
     "10,000 documents of 120 words": (lambda width: documents(10_000, 0.1, 0.06, width), 10**4),
     "2,000 documents, a word for every 500 features": (
         lambda width: documents(2000, 0.1, 0.06, width, length=width // 500),
