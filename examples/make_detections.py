@@ -13,7 +13,9 @@ rng = np.random.default_rng(0)
 def draw_boxes(count):
     """Each box's category, and its left, top, width and height."""
     categories = rng.choice(list(CATEGORIES), count, p=[0.7, 0.25, 0.05]).tolist()
-    return zip(categories, rng.uniform([0, 0, 30, 30], [500, 400, 120, 120], (count, 4)), strict=True)
+    return zip(
+        categories, rng.uniform([0, 0, 30, 30], [500, 400, 120, 120], (count, 4)), strict=True
+    )
 
 
 def record(image, category, box, **more):

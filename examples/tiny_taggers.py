@@ -7,6 +7,7 @@ import tempfile
 
 import numpy as np
 import transformers
+from scipy import special
 from tokenizers import Tokenizer, models, pre_tokenizers
 
 TAGS = ["billing", "delivery", "login", "refund"]
@@ -16,12 +17,12 @@ LENGTH = 8
 
 
 def document_tagger():
-    """Each tag has a word of its own, which makes it likelier."""
+    """Each tag has four words of its own, which make it likelier."""
     rng = np.random.default_rng(0)
     rows = []
     for words in rng.integers(len(WORDS), size=(2000, LENGTH)):
-        has_word = np.isin(range(len(TAGS)), words)
-        marks = rng.random(len(TAGS)) < np.where(has_word, 0.45, 0.02)
+        own_words = np.bincount(words // 4, minlength=len(TAGS))[: len(TAGS)]
+        marks = rng.random(len(TAGS)) < special.expit(1.5 * own_words - 4)
         rows.append(
             {
                 "text": " ".join(WORDS[word] for word in words),

@@ -71,6 +71,10 @@ def test_keys_and_sparse_rows_are_limited_like_dense_rows():
         keyed.predict(scores.ravel())
     with pytest.raises(ValueError, match="leave out by"):
         dense.predict(scores, by=keys)
+    np.testing.assert_array_equal(dense.predict(scores.ravel(), by=keys), expected.ravel())
+    by_label = fbeta.tune(truth, scores, average="macro", max_items=2)
+    with pytest.raises(ValueError, match="leave out by"):
+        by_label.predict(scores.ravel(), by=keys)
 
 
 def test_floors_hold_within_the_limits():

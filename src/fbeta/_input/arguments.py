@@ -55,8 +55,9 @@ class Arguments(NamedTuple):
     @property
     def is_plain(self) -> bool:
         """Whether all is left at its default but `beta`, `metric`, `zero_division`, `threads`."""
-        return all(map(operator.is_, self[_BEYOND_PLAIN], _DEFAULTS[_BEYOND_PLAIN]))
+        given: tuple[object, ...] = self[_BEYOND_PLAIN]
+        return all(map(operator.is_, given, _DEFAULTS[_BEYOND_PLAIN]))
 
 
-_DEFAULTS = tuple(Arguments())
+_DEFAULTS: tuple[object, ...] = tuple(Arguments())
 _BEYOND_PLAIN = slice(Arguments._fields.index("ignore_empty"), Arguments._fields.index("threads"))

@@ -79,8 +79,10 @@ def learn_calibration(task: LabelledTask) -> Calibration:
     """That of "decide_calibrated"."""
     if task.classes is not None:
         return _calibrate_as_given(task, task.classes)
-    # Columns are labels if the user averages over them, or stores few. Pixels share one curve.
-    are_labels = task.average != "binary" or not task.values.is_complete
+    # Columns are labels under an average, or as the sets of a sparse matrix. Pixels share one
+    # curve, and so do a query's documents, which the next query will not have.
+    are_sparse_sets = task.sets.spans_rows and not task.values.is_complete
+    are_labels = task.average != "binary" or are_sparse_sets
     by_column = len(task.values.shape) == 2 and are_labels
     fit = fit_curves(task.pooled(), by_column=by_column)
     return Calibration(

@@ -1,6 +1,7 @@
 """A rule's steps: any calibration; then thresholds, classes or a set rule; then any limits."""
 
 from contextlib import suppress
+from dataclasses import replace
 from functools import partial
 from numbers import Real
 from typing import TYPE_CHECKING
@@ -26,7 +27,7 @@ from fbeta._input.task import Task
 from fbeta._objectives.constraints import ItemLimits
 from fbeta._objectives.overlap import FBeta
 from fbeta._objectives.registry import parse_objective
-from fbeta._thresholds.rules.layout import with_limited_sets
+from fbeta._thresholds.rules.layout import SetLayout, with_limited_sets
 from fbeta._thresholds.rules.limits import within_limits
 from fbeta._thresholds.rules.on_device import classify_on_device, mark_on_device
 
@@ -37,11 +38,10 @@ if TYPE_CHECKING:
 
 def predict(rule: "Rule", scores: Data, by: Data) -> Data:
     """For whatever a user may pass: a number, one case, a batch, or a list of cases."""
-    layout = rule._steps.layout
     if by is not None:
-        if layout is not None and layout.item_axes is not None:
-            raise ValueError(f"this rule's sets lie along axes, so leave out {argument('by')}")
+        rule = _for_keys(rule, scores)
         check_same_index(scores=scores, by=by)
+    layout = rule._steps.layout
     if isinstance(scores, Real) or getattr(scores, "shape", None) == ():
         return _of_number(rule, scores)
     if differ_in_size(scores) and not isinstance(rule.threshold, np.ndarray) and by is None:
@@ -64,6 +64,21 @@ def predict_task(rule: "Rule", task: Task) -> Data:
     if not np.array_equal(order, np.arange(len(order))):  # The rule has the user's order.
         values = values.holding(values.dense().take(order, task.classes.axis))
     return order[_classify(rule, values.named(None), task)]
+
+
+def _for_keys(rule: "Rule", scores: Data) -> "Rule":
+    """A rule for a matrix's rows takes each key as a row, unless it tells the columns apart.
+
+    The commands read a long table as such a matrix, if its truth is in another file.
+    """
+    steps = rule._steps
+    if steps.layout is None or steps.layout.item_axes is None:
+        return rule
+    is_for_rows = steps.layout == SetLayout(2, (1,)) and rule.class_axis is None
+    goes_by_column = steps.goes_by_column or isinstance(rule.threshold, np.ndarray)
+    if not is_for_rows or goes_by_column or np.ndim(scores) != 1:
+        raise ValueError(f"this rule's sets lie along axes, so leave out {argument('by')}")
+    return replace(rule, columns=None, _steps=steps._replace(layout=SetLayout(1, None)))
 
 
 def _of_number(rule: "Rule", score: Data) -> object:

@@ -27,6 +27,14 @@ class Steps(NamedTuple):
     set_rule: "SetRule | None" = None
     uncounted: tuple[int, ...] = ()  # For a set rule: the classes left out of the mean.
 
+    @property
+    def goes_by_column(self) -> bool:
+        """Whether some step treats a matrix's columns differently."""
+        scaling = self.set_rule and self.set_rule.selection.scaling
+        has_shifts = scaling is not None and scaling.axis is not None
+        has_curves = self.calibration is not None and self.calibration._curves.lines is not None
+        return has_shifts or has_curves or isinstance(self.cuts, np.ndarray)
+
     def encode(self) -> dict[str, Any]:
         """The steps that are there, as the fields of a document."""
         fields: dict[str, Any] = {}
