@@ -61,6 +61,8 @@ def trained(kind, names, rows, **options):
         label2id={name: number for number, name in enumerate(names)},
         **options,
     )
+    model = kind(config)
+    model.classifier.bias.data.fill_(-2)  # Starting near the base rate saves many epochs.
     arguments = transformers.TrainingArguments(
         tempfile.gettempdir(),
         learning_rate=0.01,
@@ -72,7 +74,7 @@ def trained(kind, names, rows, **options):
         use_cpu=True,
     )
     trainer = transformers.Trainer(
-        kind(config), arguments, train_dataset=rows[:1000], processing_class=tokenizer()
+        model, arguments, train_dataset=rows[:1000], processing_class=tokenizer()
     )
     trainer.train()
     return trainer, rows[1000:1500], rows[1500:]

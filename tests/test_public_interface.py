@@ -2,6 +2,7 @@
 
 import dataclasses
 import inspect
+import re
 from pathlib import Path
 
 import typer.main
@@ -71,3 +72,9 @@ def test_the_interface_is_the_pinned_one():
 
 def test_every_public_name_has_an_example():
     assert [name for name, value in PUBLIC if ">>>" not in value.__doc__] == []
+
+
+def test_the_manual_lists_every_public_name():
+    page = (PINNED.parent.parent / "docs" / "api.rst").read_text(encoding="utf-8")
+    listed = re.findall(r"^   ([\w.]+)$", page, re.MULTILINE)
+    assert {f"fbeta.{name}" for name in listed} == {name for name, _ in PUBLIC}

@@ -199,19 +199,9 @@ def in_users_words(rule: "Rule", data: "Dataset") -> "Rule":
     """The library saw booleans and bare columns; the saved rule should know their names."""
     if data.binary_labels and None not in data.binary_labels:
         rule = replace(rule, labels=tuple(data.binary_labels))
-    if data.labels and rule.class_axis is None and _tells_labels_apart(rule, data):
+    if data.labels and rule.class_axis is None and rule._tells_columns_apart:
         rule = replace(rule, columns=tuple(data.labels))
     return rule
-
-
-def _tells_labels_apart(rule: "Rule", data: "Dataset") -> bool:
-    if rule.threshold is not None:
-        return isinstance(rule.threshold, Sized)
-    if (calibration := rule._steps.calibration) is not None:
-        return calibration._curves.lines is not None
-    set_rule = rule._steps.set_rule
-    has_scaling = set_rule is not None and set_rule.selection.scaling is not None
-    return has_scaling and data.sets.get("average") == "samples"
 
 
 def _summarise(

@@ -120,6 +120,10 @@ class Rule:
         """
         return beside(scores, predict(self, scores, by))
 
+    @property
+    def _tells_columns_apart(self) -> bool:
+        return isinstance(self.threshold, np.ndarray) or self._steps.goes_by_column
+
     def to_dict(self) -> dict[str, Any]:
         """The JSON that `save` writes, to keep in a model's metadata. `load` takes it.
 

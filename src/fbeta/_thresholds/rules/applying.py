@@ -75,8 +75,7 @@ def _for_keys(rule: "Rule", scores: Data) -> "Rule":
     if steps.layout is None or steps.layout.item_axes is None:
         return rule
     is_for_rows = steps.layout == SetLayout(2, (1,)) and rule.class_axis is None
-    goes_by_column = steps.goes_by_column or isinstance(rule.threshold, np.ndarray)
-    if not is_for_rows or goes_by_column or np.ndim(scores) != 1:
+    if not is_for_rows or rule._tells_columns_apart or np.ndim(scores) != 1:
         raise ValueError(f"this rule's sets lie along axes, so leave out {argument('by')}")
     return replace(rule, columns=None, _steps=steps._replace(layout=SetLayout(1, None)))
 
