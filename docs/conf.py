@@ -21,6 +21,7 @@ extensions = [
 templates_path = ["_templates"]
 exclude_patterns = ["_templates"]
 
+myst_enable_extensions = ["dollarmath"]
 myst_fence_as_directive = ["math"]
 myst_heading_anchors = 3
 smartquotes = False  # It would turn the dashes of a flag into one.

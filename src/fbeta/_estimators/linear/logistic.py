@@ -22,7 +22,7 @@ class FBetaLogisticRegression(Learner):
     beta : float, default 1.0
         How many times as much recall matters as precision.
     C : float, default 1.0
-        The weight of the loss against ½|w|². The intercept is not regularised.
+        The weight of the loss against ½‖w‖². The intercept is not regularised.
     max_iter : int, default 1000
         The most L-BFGS iterations. Reaching it gives a ``ConvergenceWarning``.
     random_state : int, RandomState or None, default 0

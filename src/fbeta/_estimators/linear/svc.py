@@ -23,10 +23,10 @@ class FBetaSVC(MarginLearner):
     beta : float, default 1.0
         How many times as much recall matters as precision.
     C : float or "auto", default 1.0
-        The weight of the loss against ½|w|², on the scale of an ordinary SVM's. "auto" tries up
+        The weight of the loss against ½‖w‖², on the scale of an ordinary SVM's. "auto" tries up
         to six values that suit the features, and takes the best F-beta over five folds.
     kernel : {"linear", "rbf"}, default "linear"
-        "rbf" trains on the Nyström features of exp(-gamma·|x - x'|²). It needs ``C="auto"``, or a
+        "rbf" trains on the Nyström features of exp(-gamma·‖x - x'‖²). It needs ``C="auto"``, or a
         searched `C`, to do well.
     gamma : float or "scale", default "scale"
         For "rbf". "scale" is ``1 / (n_features * X.var())``.
