@@ -1,5 +1,6 @@
 """Sphinx's settings for the manual. Build it with ``make docs``."""
 
+import dataclasses
 import sys
 from pathlib import Path
 
@@ -44,3 +45,14 @@ html_copy_source = False
 copybutton_prompt_text = r">>> |\.\.\. |\$ "
 copybutton_prompt_is_regexp = True
 copybutton_line_continuation_character = "\\"
+
+
+def without_fields(app, kind, name, value, options, signature, returns):
+    """Users get results from functions and never construct them, so the fields are left out."""
+    if kind == "class" and dataclasses.is_dataclass(value):
+        return "", None
+    return None
+
+
+def setup(app):
+    app.connect("autodoc-process-signature", without_fields)

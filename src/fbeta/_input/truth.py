@@ -180,6 +180,6 @@ def parse_groups(groups: Data, rows: int) -> Ints | None:
     keys, codes = factorize(given, "groups")
     if len(keys) == 1:
         raise ValueError(
-            f"{argument('groups')} has a single key, so there is nothing to tell how groups vary"
+            f"{argument('groups')} has a single key, but folds and intervals need at least two"
         )
     return codes

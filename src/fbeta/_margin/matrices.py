@@ -69,6 +69,11 @@ def column_variances(X: Data) -> Floats:
     return np.asarray((of_stored + zeros * means**2) / count)
 
 
+def are_constant(X: Data) -> bool:
+    """Whether no column varies by more than the rounding of its own mean."""
+    return bool((column_variances(X) <= (1e-12 * _column_means(X)) ** 2).all())
+
+
 def overall_variance(X: Data) -> float:
     """The variance of all the entries together."""
     return float(column_variances(X).mean() + _column_means(X).var())

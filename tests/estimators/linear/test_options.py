@@ -71,6 +71,17 @@ def test_a_kernel_on_constant_features_reports_no_signal(X):
         FBetaSVC(kernel="rbf", C="auto").fit(X, [0, 1] * 5)
 
 
+@pytest.mark.parametrize("kernel", ["linear", "rbf"])
+@pytest.mark.parametrize("stored", [np.asarray, sparse.csr_array])
+@pytest.mark.parametrize("value", [3.3, 1e3 + 0.1])
+def test_rounding_in_constant_features_is_no_signal(kernel, stored, value):
+    X = stored(np.full((33, 50), value))
+    with pytest.warns(UserWarning, match="may carry no signal"):
+        model = FBetaSVC(kernel=kernel, C="auto").fit(X, np.arange(33) % 3 == 0)
+    assert model.C_ < 1000
+    assert np.ptp(model.decision_function(X)) < 1e-9
+
+
 @pytest.mark.parametrize("options", [{"kernel": "rbf"}, {"standardize": True}, {"C": "auto"}])
 def test_sparse_entries_at_the_same_place_count_as_their_sum(rng, options):
     X, y = blobs(rng, 12, distance=4)

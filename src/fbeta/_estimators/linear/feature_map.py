@@ -9,6 +9,7 @@ from sklearn.preprocessing import StandardScaler
 
 from fbeta._base.types import Bools, Data, Floats
 from fbeta._margin.matrices import (
+    are_constant,
     clip_in_place,
     densified,
     is_sparse,
@@ -89,6 +90,8 @@ def _equal_for_each_class(truth: Bools) -> Floats:
 
 def _fit_nystroem(X: Data, chances: Floats, kernel: Rbf, random: np.random.RandomState) -> Nystroem:
     """Nyström features. Its own even draw of landmarks would miss a rare class."""
+    if are_constant(X):  # Any other kernel would take their rounding for a signal.
+        return Nystroem(gamma=0.0, n_components=1).set_output(transform="default").fit(X[:1])
     count = min(kernel.n_components, X.shape[0])
     landmarks = random.choice(X.shape[0], count, replace=False, p=chances / chances.sum())
     gamma = kernel.gamma or _suitable_gamma(X)

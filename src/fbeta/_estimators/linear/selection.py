@@ -8,7 +8,7 @@ import numpy as np
 from fbeta._base.types import Bools, Data
 from fbeta._estimators.linear.held_out import Folds, FoldScores, best_rule
 from fbeta._estimators.linear.results import Trained
-from fbeta._margin.matrices import column_variances
+from fbeta._margin.matrices import are_constant, column_variances
 from fbeta._margin.penalty import Penalty
 from fbeta._margin.rows import Rows
 from fbeta._scoring.score import score
@@ -17,7 +17,7 @@ _FACTOR = 4.0
 _STEPS = 6
 # The path ends after this many steps in a row that score below the best.
 _PATIENCE = 2
-# Features that vary less than this are constant but for rounding.
+# Features that vary less than this would need a C that the solver cannot work with.
 _LEAST_VARIANCE = 1e-20
 
 # From examples, their truth and some penalties, to a model for each penalty in turn.
@@ -36,7 +36,7 @@ class Trial(NamedTuple):
 def candidates(X: Data, positive_weight: float) -> list[float]:
     """The values of C to try. Under the first, a row at fault moves its own score by about 1."""
     variance = float(column_variances(X).sum())
-    if variance < _LEAST_VARIANCE:
+    if variance < _LEAST_VARIANCE or are_constant(X):
         variance = 1.0
     first = 2.0 ** -round(np.log2(variance * positive_weight))
     return [first * _FACTOR**step for step in range(_STEPS)]

@@ -109,7 +109,7 @@ def prune_rows(
                     break
                 # Each bucket's counts give way to where its next item goes, and the step from it.
                 first = buckets
-                last = 0
+                last = np.int64(0)  # A plain 0 is a type of its own, and would compile twice.
                 for bucket in range(buckets):
                     misses, hits = counts[bucket, 0], counts[bucket, 1]
                     tp += hits
@@ -238,7 +238,7 @@ def _count_buckets(
 ) -> int:
     """Count the negatives and positives of even buckets, descending; return how many, or 0."""
     # So many balance the cost of the buckets against that of the items in those that stay.
-    buckets = int(4 * math.sqrt(len(scores)))
+    buckets = math.floor(4 * math.sqrt(len(scores)))
     buckets = buckets if buckets < MOST_BUCKETS else MOST_BUCKETS
     scale = (buckets - 0.5) / (high - low)
     if scale == np.inf:
