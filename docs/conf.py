@@ -1,8 +1,12 @@
 """Sphinx's settings for the manual. Build it with ``make docs``."""
 
 import dataclasses
+import functools
+import inspect
 import sys
 from pathlib import Path
+
+from sphinx.util.inspect import stringify_signature
 
 import fbeta
 
@@ -47,12 +51,17 @@ copybutton_prompt_is_regexp = True
 copybutton_line_continuation_character = "\\"
 
 
-def without_fields(app, kind, name, value, options, signature, returns):
-    """Users get results from functions and never construct them, so the fields are left out."""
-    if kind == "class" and dataclasses.is_dataclass(value):
+def users_signature(app, kind, name, value, options, signature, returns):
+    """What a user passes to a class, where autodoc would show something else."""
+    if kind != "class":
+        return None
+    if dataclasses.is_dataclass(value):  # A result, which only our functions construct.
         return "", None
+    if name.startswith("fbeta.torch"):  # The mock of torch takes anything.
+        own = inspect.signature(functools.partial(value.__init__, None))
+        return stringify_signature(own, show_annotation=False), None
     return None
 
 
 def setup(app):
-    app.connect("autodoc-process-signature", without_fields)
+    app.connect("autodoc-process-signature", users_signature)

@@ -381,3 +381,18 @@ def test_spark_vectors(run, vectors, expected):
 def test_bad_spark_vectors(run, change, message):
     Path("s.jsonl").write_text(json.dumps({"probability": SPARSE | change}))
     assert message in run("decide s.jsonl", 2).err
+
+
+def test_apply_notes_scores_that_may_be_on_another_scale(run):
+    Path("old.csv").write_text("label,score\n0,0.1\n0,0.2\n1,0.6\n1,0.9\n")
+    Path("logits.csv").write_text("score\n-3\n0.2\n4\n")
+    run("tune old.csv -o rule.json")
+    assert "sigmoid" not in run("apply rule.json old.csv").out
+    assert (
+        "run from -3 to 4; if the rule was tuned on prob" in run("apply rule.json logits.csv").out
+    )
+
+
+def test_lists_of_one_label_are_said_to_be_no_classes(run):
+    Path("one.csv").write_text("labels,a,b\n" + "a,0.9,0.1\nb,0.3,0.7\n" * 5)
+    assert "--class-axis 1 gives each row one" in run("tune one.csv --average macro").out

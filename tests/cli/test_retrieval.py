@@ -29,7 +29,9 @@ def test_the_shell_and_python_select_the_same_new_documents(run, monkeypatch, ap
     monkeypatch.setattr("fbeta._validation.evaluate.recommend", lambda *_, **__: verdict)
     write_run("old", 0)
     new = write_run("new", 1)
-    run("evaluate old.csv --truth old-relevant.csv --by query --zero-division 1 -o rule.json")
+    files = "old.csv --truth old-relevant.csv"
+    told = run(f"evaluate {files} --by query --zero-division 1 -o rule.json").out
+    assert ("That is the top 4." in told) == (approach == "top_k")
     assert "warning" not in run("apply rule.json new.csv --by query -o out.csv").err
 
     selected = pl.read_csv("out.csv")["selected"].to_numpy()

@@ -15,6 +15,7 @@ from fbeta._files.options import ReadOptions
 
 if TYPE_CHECKING:
     from fbeta._base.types import Array
+    from fbeta._files.assemble.dataset import Dataset
     from fbeta._files.cases.folder import Case
     from fbeta._files.output.decisions import Output
     from fbeta._thresholds.rule import Rule
@@ -75,12 +76,23 @@ def _apply_to_file(rule: "Rule", options: ReadOptions, target: "Output | None") 
     positive = None if rule.labels == (0, 1) else str(rule.labels[-1])
     options = replace(_with_sets_of(rule, options), saved_labels=labels, pos_label=positive)
     data = read_scores(options)
+    _note_scale(rule, data)
     if rule.class_axis is None:
         rule = replace(rule, labels=(False, True))
     decision = predict(partial(rule.predict, by=data.sets.get("by")), data, labels)
     if target:
         write_decision(data, decision, target)
     return int(decision.sum() if rule.class_axis is None else decision.size), data.values.size
+
+
+def _note_scale(rule: "Rule", data: "Dataset") -> None:
+    """A threshold in [0, 1] may be for raw scores too, so this is no warning."""
+    from fbeta._backends.choice import open_array
+    from fbeta._files.feedback import note
+    from fbeta._input.score_range import doubt_of_scale
+
+    if rule._score_range is None and (doubt := doubt_of_scale(open_array(data.values, "scores"))):
+        note(f"{data.name}: {doubt}")
 
 
 def _with_sets_of(rule: "Rule", options: ReadOptions) -> ReadOptions:

@@ -221,7 +221,8 @@ def _summarise(
     is_per_label = isinstance(rule.precision, Sized)
     rows += _describe(rule)
     if not is_per_label:
-        rows += [("Precision", f"{rule.precision:.4f}"), ("Recall", f"{rule.recall:.4f}")]
+        rows.append(("Precision", f"{rule.precision:.4f}  (on the tuning rows)"))
+        rows.append(("Recall", f"{rule.recall:.4f}  (on the tuning rows)"))
     if output:
         rows.append(("Saved", output))
     summary.add_table(rows)

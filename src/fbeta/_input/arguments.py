@@ -55,8 +55,8 @@ class Arguments(NamedTuple):
     @property
     def is_plain(self) -> bool:
         """Whether all is left at its default but `beta`, `metric`, `zero_division`, `threads`."""
-        given: tuple[object, ...] = self[_BEYOND_PLAIN]
-        return all(map(operator.is_, given, _DEFAULTS[_BEYOND_PLAIN]))
+        given: tuple[object, ...] = self
+        return all(map(operator.is_, given[_BEYOND_PLAIN], _DEFAULTS[_BEYOND_PLAIN]))
 
 
 _DEFAULTS: tuple[object, ...] = tuple(Arguments())

@@ -63,7 +63,7 @@ def check_probabilities(data: Data, name: str, *, logits: bool = False) -> None:
     if fault := first_place(data, name, lambda p: (p < low) | (p > high)):
         raise ValueError(
             f"{name} must be probabilities in [0, 1], but {fault}; "
-            f"for log-odds pass {argument('logits', True)}"
+            f"for log-odds pass {argument('logits', True)} when you tune, calibrate or decide"
         ) from None
 
 

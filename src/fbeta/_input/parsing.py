@@ -1,5 +1,6 @@
 """The three doors: for probabilities alone, for labelled scores, and for labelled predictions."""
 
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -168,6 +169,9 @@ def _binary_task(
 
 def _check_missed_in_order(missed_positives: Data, sets: Sets, columns: Names | None) -> None:
     """Amounts are taken by position, so a pandas index must not say otherwise."""
+    if isinstance(missed_positives, Mapping):
+        keys = set_keys(sets, columns)
+        raise TypeError(f"missed_positives must be a list, in the sets' order ({listing(keys)})")
     if not has_method(missed_positives, "iloc"):
         return
     index = tuple(missed_positives.index)

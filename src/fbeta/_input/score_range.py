@@ -15,6 +15,7 @@ _STRAYS = 0.1
 _MOSTLY = 0.5
 _FEWEST_VALUES = 4
 _BY_CHANCE = 0.005
+_SQUASH = "apply the sigmoid or the softmax first"
 
 
 class ScoreRange(NamedTuple):
@@ -35,11 +36,10 @@ class ScoreRange(NamedTuple):
                     "all lie within it; if they are probabilities, pass the scores from before "
                     "the sigmoid or the softmax"
                 )
-        elif 1 - _unit_share(sample) > _STRAYS:
+        elif span := _span_if_unbounded(sample):
             warn(
-                f"this {owner} was made for scores in [0, 1], but these run from "
-                f"{sample.min():.3g} to {sample.max():.3g}; if they are logits, apply the sigmoid "
-                "or the softmax first"
+                f"this {owner} was made for scores in [0, 1], but these run {span}; "
+                f"if they are logits, {_SQUASH}"
             )
 
 
@@ -63,6 +63,18 @@ def warn_of_probabilities_as_logits(scores: Backend) -> None:
             f"{argument('logits', True)} reads the scores as log-odds, but they all lie in "
             "[0, 1]; if they are probabilities, leave it out"
         )
+
+
+def doubt_of_scale(scores: Backend) -> str | None:
+    """What to say of unbounded scores, to a rule whose file does not tell its scale."""
+    span = _span_if_unbounded(scores.sample(_SAMPLE_SIZE))
+    return span and f"the scores run {span}; if the rule was tuned on probabilities, {_SQUASH}"
+
+
+def _span_if_unbounded(sample: Array) -> str | None:
+    if sample.size == 0 or 1 - _unit_share(sample) <= _STRAYS:
+        return None
+    return f"from {sample.min():.3g} to {sample.max():.3g}"
 
 
 def _look_like_probabilities(sample: Array, unit_share: float) -> bool:

@@ -128,7 +128,15 @@ def check_same_shape(labels: Backend, values: Backend, pos_label: Hashable) -> N
             negative, positive = binary_labels(np.asarray(labels.array), pos_label)[1]
             column = int(positive != 0 if negative is None else positive > negative)
         fault += f"; for the positive class's column pass {values.name}[:, {column}]"
+    elif len(labels.shape) > 1 and (axis := _extra_axis(values.shape, labels.shape)) is not None:
+        fault += f"; if axis {axis} has exclusive classes, pass {argument('class_axis', axis)}"
     raise ValueError(fault)
+
+
+def _extra_axis(shape: tuple[int, ...], wanted: tuple[int, ...]) -> int | None:
+    """The first axis without which `shape` is the `wanted` one."""
+    fits = (axis for axis in range(len(shape)) if shape[:axis] + shape[axis + 1 :] == wanted)
+    return next(fits, None)
 
 
 def as_booleans(values: Backend, pos_label: Hashable) -> tuple[Backend, Labels]:

@@ -108,7 +108,8 @@ class Rule:
         Warns
         -----
         UserWarning
-            If scores in memory cannot be on the scale that the rule was tuned on.
+            If scores in memory cannot be on the scale that the rule was tuned on. A loaded rule
+            notices only probabilities in place of logits.
 
         Examples
         --------

@@ -198,12 +198,15 @@ def evaluation_of(given: LabelledTask, cv: Any, groups: Data, random_state: int)
             descriptions=descriptions_for(task.classes is not None),
         )
         rule = final_rule(verdict.approach, with_safe_squares(given))
+    reason = verdict.reason
+    if verdict.approach == "top_k" and rule is not None:
+        reason += f" That is the top {rule.max_items}."
     outlook = outlook_of(scored[verdict.approach].task, given.values.columns)
     interval_of_prediction(scored[verdict.approach])  # For its warnings.
     return Evaluation(
         held_out=held_out,
         recommended=verdict.approach,
-        reason=verdict.reason,
+        reason=reason,
         decisive=verdict.decisive,
         measure=task.objective.name,
         miscalibration=fault,

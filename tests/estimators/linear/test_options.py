@@ -76,7 +76,7 @@ def test_a_kernel_on_constant_features_reports_no_signal(X):
 @pytest.mark.parametrize("value", [3.3, 1e3 + 0.1])
 def test_rounding_in_constant_features_is_no_signal(kernel, stored, value):
     X = stored(np.full((33, 50), value))
-    with pytest.warns(UserWarning, match="may carry no signal"):
+    with pytest.warns(UserWarning, match=r"may carry no (linear )?signal"):
         model = FBetaSVC(kernel=kernel, C="auto").fit(X, np.arange(33) % 3 == 0)
     assert model.C_ < 1000
     assert np.ptp(model.decision_function(X)) < 1e-9

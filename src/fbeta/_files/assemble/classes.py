@@ -11,7 +11,7 @@ from fbeta._files.assemble.dataset import Dataset
 from fbeta._files.assemble.label_names import find_labels
 from fbeta._files.assemble.matrix import Matrix
 from fbeta._files.feedback import note
-from fbeta._files.layout.layout import Layout, has_one_label_a_row, may_be_classes
+from fbeta._files.layout.layout import Layout, may_be_classes
 from fbeta._files.names import as_value
 from fbeta._files.options import ReadOptions
 
@@ -34,7 +34,8 @@ def as_classes(data: Dataset, truth: Layout | None, options: ReadOptions) -> Dat
         note(f"{data.name}: each row has one true label, so the classes are exclusive")
     else:
         _refuse_class_flags(options, "pass --class-axis 1 and --average macro")
-        if options.average in ("micro", "weighted") and has_one_label_a_row(truth):
+        is_one_column = truth is not None and truth.column is not None
+        if options.average in ("macro", "micro", "weighted") and is_one_column:
             note(f"{data.name}: labels are selected one by one; --class-axis 1 gives each row one")
         return data
 

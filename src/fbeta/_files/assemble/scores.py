@@ -138,7 +138,7 @@ def require_probabilities(scores: Values) -> None:
             rows, columns = scores.entries
             row = int(((rows == row) & (columns == column[0])).argmax())
     fault = (
-        "is not a probability; for log-odds pass --logits, and for other scores make a "
-        "calibration with fbeta calibrate --logits (fbeta evaluate --logits takes any scale)"
+        "is not a probability; for log-odds pass --logits; do so for any other scale too, but "
+        "run fbeta calibrate --logits before fbeta decide"
     )
     layout.table.refuse(row, layout.column or layout.family.get(label, label), worst.item(), fault)

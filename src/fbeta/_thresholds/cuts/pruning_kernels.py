@@ -109,7 +109,7 @@ def prune_rows(
                     break
                 # Each bucket's counts give way to where its next item goes, and the step from it.
                 first = buckets
-                last = np.int64(0)  # A plain 0 is a type of its own, and would compile twice.
+                last = 0 * buckets  # To Numba a plain 0 is another type, and would compile twice.
                 for bucket in range(buckets):
                     misses, hits = counts[bucket, 0], counts[bucket, 1]
                     tp += hits
