@@ -5,6 +5,11 @@ else
 BIN := .venv/bin
 endif
 
+# Compiling every installed module takes most of pip's time. Python instead compiles the few that
+# are imported, and must be allowed to keep them.
+INSTALL := $(BIN)/pip install --quiet --no-compile
+unexport PYTHONDONTWRITEBYTECODE
+
 .PHONY: demo test lint docs coverage gpu
 
 demo: .venv/installed
@@ -39,17 +44,17 @@ gpu: .venv/installed-gpu
 	$(PYTHON) -m venv .venv
 
 .venv/installed: pyproject.toml | .venv/pyvenv.cfg
-	$(BIN)/pip install --quiet --editable .
+	$(INSTALL) --editable .
 	touch $@
 
 .venv/installed-dev: pyproject.toml | .venv/pyvenv.cfg
-	$(BIN)/pip install --quiet --editable ".[dev]"
+	$(INSTALL) --editable ".[dev]"
 	touch $@ .venv/installed .venv/installed-docs
 
 .venv/installed-docs: pyproject.toml | .venv/pyvenv.cfg
-	$(BIN)/pip install --quiet --editable ".[docs]"
+	$(INSTALL) --editable ".[docs]"
 	touch $@ .venv/installed
 
 .venv/installed-gpu: .venv/installed-dev
-	$(BIN)/pip install --quiet rankseg
+	$(INSTALL) rankseg
 	touch $@
