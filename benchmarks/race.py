@@ -150,19 +150,28 @@ def measure_times(index):
 
 
 def measure_loss(index):
-    """One runner's worst loss on short and on long sets, and its memory."""
+    """One runner's worst loss on short and on long sets."""
     warnings.simplefilter("ignore")
     runner = RUNNERS[index]
     losses = {True: [], False: []}
-    memory = None
     for n in (n for n in SIZES if n <= runner.largest):
         for seed in range(DRAWS if n <= 1000 else 1):
             y, p = draw(n, seed)
             answer = runner.run(y, p)
             losses[n <= 1000].append(loss(runner.verb, y, p, answer))
-        if n == MEMORY_SIZE:
-            memory = with_peak(partial(runner.run, y, p))[1] / p.nbytes
-    return max(losses[True]), max(losses[False]), memory
+    return max(losses[True]), max(losses[False])
+
+
+def measure_memory(index):
+    """One runner's peak memory, as a multiple of the scores' size, if it can take that many."""
+    warnings.simplefilter("ignore")
+    runner = RUNNERS[index]
+    if runner.largest < MEMORY_SIZE:
+        return None
+    # A smaller call loads the code. After one of full size, an allocator would reuse its pages.
+    runner.run(*draw(MEMORY_SIZE // 10))
+    y, p = draw(MEMORY_SIZE)
+    return with_peak(partial(runner.run, y, p))[1] / p.nbytes
 
 
 def in_a_fresh_process(function, *arguments):
@@ -207,9 +216,10 @@ def on_time():
 
 def on_loss():
     rows = []
-    for runner, (short, long, memory) in of_installed(measure_loss).items():
+    peaks = of_installed(measure_memory)
+    for runner, (short, long) in of_installed(measure_loss).items():
         worst = ["none" if value < 1e-12 else f"{value:.1e}" for value in (short, long)]
-        share = "" if memory is None else f"{memory:.2f}"
+        share = "" if peaks[runner] is None else f"{peaks[runner]:.2f}"
         rows.append([f"`{runner.verb}`", runner.name, *worst, share])
     header = ["Job", "Tool", "Loss, up to 1,000 items", "Loss, longer", "Memory at 10⁷"]
     publish("speed.md", "race-loss", header, rows)
