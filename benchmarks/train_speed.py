@@ -148,6 +148,7 @@ def memory():
     tracemalloc.start()
     FBetaSVC().fit(X, y)
     peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()  # Tracing would slow the tables that follow.
     data = X.data.nbytes + X.indices.nbytes + X.indptr.nbytes
     return [f"{len(np.unique(X.indices)):,}", f"{data / 1e6:.0f} MB", f"{peak / 1e6:.0f} MB"]
 
