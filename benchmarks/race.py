@@ -201,11 +201,16 @@ def of_installed(measure):
     return {RUNNERS[index]: in_a_fresh_process(measure, index) for index in installed}
 
 
+def two_figures(ratio):
+    """Rounded, and with no exponent: 120, not 1.2e+02."""
+    return np.format_float_positional(ratio, precision=2, fractional=False, trim="-")
+
+
 def on_time():
     results = of_installed(measure_times)
     rows = []
     for runner, (times, ratios) in results.items():
-        cells = [f"{float(f'{ratios[n]:.2g}'):g}" if n in ratios else "" for n in SIZES]
+        cells = [two_figures(ratios[n]) if n in ratios else "" for n in SIZES]
         if runner.name == "fbeta":
             cells = [f"{1e3 * times[n]:.2g} ms" for n in SIZES]
         rows.append([f"`{runner.verb}`", runner.name, *cells])
@@ -257,7 +262,7 @@ def measure_classes():
         )
         found[name] = seconds, np.mean([fbeta.score(y, labels[0], average="macro") for y in truths])
     return [
-        [name, f"{time / found['fbeta'][0]:.2g}", f"{100 * f1:.3f}"]
+        [name, two_figures(time / found["fbeta"][0]), f"{100 * f1:.3f}"]
         for name, (time, f1) in found.items()
     ]
 
