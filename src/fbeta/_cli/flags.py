@@ -170,7 +170,8 @@ class SetFlags:
     by: Annotated[str | None, _flag("--by", "COL", "A set is the rows that agree in COL.")] = None
     axis: Annotated[str | None, _flag("--axis", "A,B", "A set lies along these axes.")] = None
     ignore_class: Annotated[
-        str | None, _flag("--ignore-class", "NAME", "Leave this class out of the mean.")
+        list[str] | None,
+        _flag("--ignore-class", "NAME", "Leave this class out of the mean; repeat it for more."),
     ] = None
 
 
@@ -197,7 +198,11 @@ class TruthFlags:
         str | None, _flag("--pos-label", "LABEL", "The positive label, unless it is 1 or yes.")
     ] = None
     ignore_index: Annotated[
-        str | None, _flag("--ignore-index", "LABEL", "Skip the items with this truth, such as 255.")
+        list[str] | None,
+        _flag("--ignore-index", "LABEL", "Skip the items with this truth; repeat it for more."),
+    ] = None
+    binarize: Annotated[
+        float | None, _flag("--binarize", "LEVEL", "A grey mask is positive from this level up.")
     ] = None
     sample_weight: Annotated[
         str | None, _flag("--sample-weight", "COL", "The column of weights.")
@@ -270,7 +275,7 @@ def read_options(file: str, *groups: Any, **fields: Any) -> ReadOptions:
         fields |= {name: value for name, value in asdict(group).items() if value is not None}
     of_dialect = {name: fields.pop(name) for name in Dialect.__annotations__ if name in fields}
     dialect = _checked_dialect(Dialect(**of_dialect))
-    for name in ("score", "label", "id"):
+    for name in ("score", "label", "id", "ignore_index", "ignore_class"):
         fields[name] = tuple(fields.get(name, ()))
     if (none := fields.get("none_label")) is not None and (not none or none != none.strip()):
         raise ValueError(f"--none-label takes a word such as None, not {none!r}")

@@ -6,12 +6,15 @@ import os
 import sys
 import threading
 import warnings
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import fields, is_dataclass
 from importlib import import_module
 from typing import TYPE_CHECKING, Any, NoReturn
+
+from typer.core import TyperCommand
 
 from fbeta._base.extras import MissingExtraError, require
 from fbeta._base.messages import addressing_a_shell
@@ -30,6 +33,17 @@ INTERRUPTED = 130
 CLOSED_PIPE = 141
 _QUIET_SECONDS = 0.5
 _STANDARD_OUTPUT = 1
+
+
+class StrictCommand(TyperCommand):
+    """A command that refuses a second value for a flag that takes one, instead of dropping one."""
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        _, _, given = self.make_parser(ctx).parse_args(list(args))
+        for flag, count in Counter(given).items():
+            if count > 1 and not flag.multiple and not getattr(flag, "is_flag", False):
+                ctx.fail(f"{flag.opts[-1]} is given {count} times, but takes one value.")
+        return super().parse_args(ctx, args)
 
 
 def as_command(function: Callable[..., Summary]) -> Callable[..., None]:

@@ -30,7 +30,7 @@ class ReadOptions:
     groups: str | None = None
     presence: str | None = None
     pos_label: str | None = None
-    ignore_index: str | None = None
+    ignore_index: tuple[str, ...] = ()
     none_label: str | None = None
     missed_positives: float = 0
     ignore_unscored: bool = False
@@ -39,11 +39,12 @@ class ReadOptions:
     axis: tuple[int, ...] = ()
     class_axis: int | None = None
     classes: tuple[str, ...] = ()
-    ignore_class: str | None = None
+    ignore_class: tuple[str, ...] = ()
     scheduler: str | None = None
-    # For folders of cases: how arrays lie on NIfTI files, and what masks are written like.
-    array_order: str | None = None
-    like: str | None = None
+    # These three are for images and volumes.
+    array_order: str | None = None  # How an array's axes lie on a NIfTI file's.
+    like: str | None = None  # The folder whose format the written masks take.
+    binarize: float | None = None  # The grey level from which a mask is positive.
     probabilities: bool = False  # Whether the scores must be that.
     logits: bool = False  # Whether the user says that they are logits.
     # The labels of a saved rule or calibration, which the file must then have.

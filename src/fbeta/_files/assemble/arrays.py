@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from fbeta._base.types import Array
-from fbeta._files.assemble.dataset import Dataset, given_keywords
+from fbeta._files.assemble.dataset import Dataset, given_keywords, one_or_many
 from fbeta._files.assemble.scores import binary_scores, worst_probability
 from fbeta._files.assemble.sets import flagged_sets
 from fbeta._files.formats.arrays import Arrays
@@ -52,11 +52,11 @@ def assemble_arrays(plan: ArrayPlan) -> Dataset:
         by=array(options.by, "--by"),
         class_axis=options.class_axis,
         classes=list(map(label, options.classes)) or None,
-        ignore_class=label(options.ignore_class),
+        ignore_class=one_or_many(list(map(label, options.ignore_class))),
     )
     weighting = given_keywords(
         pos_label=label(options.pos_label) if options.pos_label and plan.truth else None,
-        ignore_index=label(options.ignore_index),
+        ignore_index=one_or_many(list(map(label, options.ignore_index))),
         sample_weight=array(options.sample_weight, "--sample-weight"),
         missed_positives=options.missed_positives or None,
     )

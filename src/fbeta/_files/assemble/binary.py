@@ -29,7 +29,12 @@ def binary_column(layout: Layout, column: str, pos_label: str | None) -> tuple[B
     if layout.marks_void:
         return is_void(as_text(table, column), layout).to_numpy(), Labels(0, 1)
     cells = table[column]
-    if cells.dtype.is_integer() and not cells.null_count() and pos_label is layout.void is None:
+    if (
+        cells.dtype.is_integer()
+        and not cells.null_count()
+        and pos_label is None
+        and not layout.void
+    ):
         array = cells.to_numpy()
         if array.min() >= 0 and array.max() <= 1:
             return array.astype(bool), Labels(0, 1)
@@ -53,8 +58,9 @@ def binary_column(layout: Layout, column: str, pos_label: str | None) -> tuple[B
 def is_void(labels: pl.Series, layout: Layout) -> pl.Series:
     """Which of these texts are the label of the items to skip, however that is written."""
     spellings = []
-    if layout.void is not None:
-        spellings = [text for text in labels.unique() if normalise(text) == normalise(layout.void)]
+    if layout.void:
+        void = set(map(normalise, layout.void))
+        spellings = [text for text in labels.unique() if normalise(text) in void]
     return labels.is_in(pl.Series(spellings, dtype=pl.String).implode()).fill_null(False)
 
 
@@ -75,7 +81,7 @@ def binary_columns(layout: Layout, pos_label: str | None) -> Bools:
 def _positives(layout: Layout, column: str, pos_label: str | None) -> Bools:
     cells = layout.table[column]
     # Each call to Polars has a fixed cost, which rules where the columns are many and short.
-    if pos_label is layout.void is None and len(cells) <= _FEW_ROWS:
+    if pos_label is None and not layout.void and len(cells) <= _FEW_ROWS:
         values = [_PLAIN_LABELS.get(str(cell)) for cell in cells.to_list()]
         if None not in values:
             return np.array(values, bool)

@@ -7,7 +7,7 @@ import numpy as np
 
 from fbeta._base.messages import listing
 from fbeta._base.types import Array
-from fbeta._files.assemble.dataset import Dataset
+from fbeta._files.assemble.dataset import Dataset, one_or_many
 from fbeta._files.assemble.label_names import find_labels
 from fbeta._files.assemble.matrix import Matrix
 from fbeta._files.feedback import note
@@ -43,8 +43,9 @@ def as_classes(data: Dataset, truth: Layout | None, options: ReadOptions) -> Dat
     if not all(isinstance(name, int) for name in classes):
         classes = list(matrix.labels)
     sets = data.sets | {"class_axis": 1, "classes": classes}
-    if options.ignore_class is not None:
-        sets["ignore_class"] = classes[_ignored(matrix.labels, options.ignore_class)]
+    if options.ignore_class:
+        ignored = _ignored(matrix.labels, options.ignore_class)
+        sets["ignore_class"] = one_or_many([classes[at] for at in ignored])
     if data.truth is None:
         return replace(data, sets=sets)
     return replace(data, sets=sets, truth=np.array(classes)[data.truth.argmax(axis=1)])
@@ -63,13 +64,13 @@ def _refuse_class_flags(
 ) -> None:
     if options.class_axis is not None:
         raise ValueError(_CLASS_AXIS)
-    if options.ignore_class is not None:
+    if options.ignore_class:
         raise ValueError(f"--ignore-class is for exclusive classes: {remedy}")
 
 
 def without_class(data: Dataset, options: ReadOptions) -> Dataset:
     """Hard predictions without the label of --ignore-class."""
-    if options.ignore_class is None:
+    if not options.ignore_class:
         return data
     labels = data.labels or []
     return data.with_labels(
@@ -77,7 +78,9 @@ def without_class(data: Dataset, options: ReadOptions) -> Dataset:
     )
 
 
-def _ignored(labels: Sequence[str], name: str) -> int:
-    if (at := int(find_labels([name], labels)[0])) < 0:
-        raise ValueError(f"--ignore-class is {name!r}, but the classes are [{listing(labels)}]")
-    return at
+def _ignored(labels: Sequence[str], names: Sequence[str]) -> list[int]:
+    found = {name: int(find_labels([name], labels)[0]) for name in names}
+    for name, at in found.items():
+        if at < 0:
+            raise ValueError(f"--ignore-class is {name!r}, but the classes are [{listing(labels)}]")
+    return list(found.values())

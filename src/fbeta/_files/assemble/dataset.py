@@ -85,6 +85,11 @@ class Dataset:
         return self.matrix.ids
 
 
+def one_or_many(values: list[Any]) -> Any:
+    """A flag's values as a keyword takes them."""
+    return values[0] if len(values) == 1 else values or None
+
+
 def given_keywords(**keywords: Any) -> dict[str, Any]:
     """The keywords that have a value, so that the library's defaults stand for the rest."""
     return {name: value for name, value in keywords.items() if value is not None}

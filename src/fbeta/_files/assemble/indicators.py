@@ -52,7 +52,7 @@ def indicator_matrix(
     elif layout.column is None:
         raise ValueError(f"{table.name} has ids but no labels")
     elif joined and layout.keys and _are_pairs(layout):
-        if layout.void is not None:
+        if layout.void:
             raise ValueError(f"{table.name} lists only positives, so leave out --ignore-index")
         note(f"{table.name}: ids repeat, so each row is one pair of an id and a label")
         return pivot(layout, [*layout.keys, layout.column], np.ones(table.height, bool))
@@ -81,7 +81,7 @@ def _from_lists(layout: Layout, known: Sequence[str], classes: Sequence[str]) ->
         values = marks.to_numpy().reshape(len(lists), -1)
         return Matrix(layout, values, name_columns(table.name, values.shape[1], classes))
     if void.any():  # Until they are taken out, void rows pass for ones of any known class.
-        names = names.clone().scatter(void.arg_true(), next(iter(known), layout.void))
+        names = names.clone().scatter(void.arg_true(), next(iter(known), layout.void[0]))
     if layout.marks_void:
         rows = rows[void.to_numpy()]
         names = names.filter(void)
@@ -92,10 +92,10 @@ def _from_lists(layout: Layout, known: Sequence[str], classes: Sequence[str]) ->
 
 
 def _given_indicators(table: MatrixTable, layout: Layout) -> Data:
-    if layout.void is not None:
+    if layout.void:
         if table.open_labels:
             raise ValueError(f"{table.name} is sparse, so --ignore-index does not apply to it")
-        void = table.values == as_value(layout.void)
+        void = np.isin(table.values, list(map(as_value, layout.void)))
         return (
             void if layout.marks_void else binary_labels(table.values * ~void, None, table.name)[0]
         )

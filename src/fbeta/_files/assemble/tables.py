@@ -63,7 +63,7 @@ def assemble_tables(plan: TablePlan) -> Dataset:
         data = as_classes(data, truth_layout, options)
     if options.probabilities:
         require_probabilities(joined.first)
-    if truth_layout is not None and truth_layout.void is not None:
+    if truth_layout is not None and truth_layout.void:
         data = without_void(data, first, truth_layout, options)
     if plan.role is SCORE:
         return data

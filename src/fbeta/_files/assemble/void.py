@@ -26,7 +26,7 @@ def without_void(data: Dataset, first: Values, truth: Layout, options: ReadOptio
         note(f"{truth.table.name}: left out {counted(int(rows.sum()), 'void row')}")
         return _without_rows(data, np.pad(rows, (0, data.rows - len(rows))))
     note(f"{truth.table.name}: left out {counted(int(void.sum()), 'void label')}")
-    if "class_axis" in data.sets or options.ignore_class is not None:
+    if "class_axis" in data.sets or options.ignore_class:
         raise ValueError("with exclusive classes, --ignore-index needs one column of true classes")
     return _without_cells(data, grown(void, data.values.shape), has_every_cell=truth.is_matrix)
 

@@ -29,7 +29,7 @@ class Layout:
     entry_labels: str | None = None
     key_evidence: Evidence = Evidence.FIRM
     # For truth: the label of the items to skip, and whether to read where those are instead.
-    void: str | None = None
+    void: tuple[str, ...] = ()
     marks_void: bool = False
 
     @classmethod
@@ -99,7 +99,7 @@ def may_be_classes(truth: Layout | None, options: ReadOptions) -> bool:
     if options.class_axis is not None:
         return True
     asks_for_them = options.average == "macro" or (
-        options.ignore_class is not None and options.average != "samples"
+        bool(options.ignore_class) and options.average != "samples"
     )
     return asks_for_them and has_one_label_a_row(truth)
 

@@ -111,9 +111,14 @@ def plan_labelled(options: ReadOptions, role: Role = SCORE, against: str | None 
 
 
 def _refuse_case_flags(options: ReadOptions) -> None:
-    for flag, value in {"--array-order": options.array_order, "--like": options.like}.items():
+    flags = {
+        "--array-order": options.array_order,
+        "--like": options.like,
+        "--binarize": options.binarize,
+    }
+    for flag, value in flags.items():
         if value is not None:
-            raise ValueError(f"{flag} is for a folder of cases, which {options.file} is not")
+            raise ValueError(f"{flag} is for images and volumes, which {options.file} is not")
 
 
 def _open_second(
