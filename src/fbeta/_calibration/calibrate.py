@@ -28,7 +28,7 @@ def calibrate(
     sample_weight: Data = None,
     class_axis: int | None = None,
     classes: Data = None,
-    ignore_index: Hashable = None,
+    ignore_index: Data = None,
 ) -> Calibration:
     """Learn the probability that goes with each score.
 
@@ -56,7 +56,7 @@ def calibrate(
         The axis of `scores` that holds exclusive classes. Their probabilities will sum to one.
     classes : array-like, optional
         The classes in the order of that axis. By default a frame's columns, or the sorted labels.
-    ignore_index : label, optional
+    ignore_index : label or list of labels, optional
         Items whose truth is this, such as 255, teach nothing.
 
     Returns

@@ -5,11 +5,13 @@ from numbers import Real
 from typing import Any
 
 import numpy as np
+from msgspec.structs import astuple
 
 from fbeta._arrays.devices import beside
 from fbeta._arrays.names import Names, known_columns
 from fbeta._backends.backend import Backend
 from fbeta._backends.choice import open_array
+from fbeta._base.scalars import check_flag
 from fbeta._base.types import Array, Data, Floats, Ints
 from fbeta._calibration.curves import Curves, Line, Link
 from fbeta._calibration.odds import sigmoid, softmax, summing_to_one
@@ -41,7 +43,7 @@ class Calibration:
     pos_label : str or None
         The ``pos_label`` that it was fitted for, as text, if one was given.
     lower_is_positive : bool
-        Whether it was fitted with ``--lower-is-positive``, and so is a decreasing map.
+        Whether it was fitted with ``lower_is_positive``, and so is a decreasing map.
     class_axis : int or None
         For exclusive classes, their axis.
 
@@ -62,7 +64,7 @@ class Calibration:
     class_axis: int | None = field(default=None, repr=False)
     _stack: Stack | None = field(default=None, repr=False)
 
-    def predict(self, scores: Data) -> Any:
+    def predict(self, scores: Data, *, check_scale: bool = True) -> Any:
         """The calibrated probabilities of new scores.
 
         Parameters
@@ -71,6 +73,8 @@ class Calibration:
             On the scale that was fitted. A calibration of one vector takes any shape; one of a
             matrix takes the same columns, matched by name where both sides have names. One of
             exclusive classes takes any shape that has them on `class_axis`.
+        check_scale : bool, default True
+            Whether to refuse probabilities, if it was fitted to logits.
 
         Returns
         -------
@@ -85,10 +89,10 @@ class Calibration:
         array([0.5 , 0.82])
         """
         if isinstance(scores, Real) or getattr(scores, "shape", None) == ():
-            return float(self.predict([scores])[0])
+            return float(self.predict([scores], check_scale=check_scale)[0])
         values = open_array(scores, "scores").in_memory("a calibration")
         check_scores(values, self.logits)
-        if self._score_range:
+        if check_flag(check_scale, "check_scale") and self._score_range:
             self._score_range.check(values, "calibration")
         if self.lower_is_positive:
             values = turn(values, probabilities=not self.logits).in_memory("a calibration")
@@ -114,9 +118,26 @@ class Calibration:
         >>> calibration = fbeta.calibrate([0, 0, 1, 0, 1, 1], [-9, -4, -1, 1, 4, 9], logits=True)
         >>> document = calibration.to_dict()
         >>> document["format"], document["version"], document["method"]
-        ('fbeta.calibration', 1, 'platt')
+        ('fbeta.calibration', 3, 'platt')
         """
-        return make_document("calibration", *self._fields_and_version())
+        lines = self._curves.lines
+        fields: dict[str, Any] = {
+            "method": self.method,
+            "logits": self.logits,
+            "columns": self.columns,
+            "pos_label": self.pos_label,
+            "clip": self._curves.clip,
+            "links": [asdict(link) for link in self._curves.links],
+            "lines": lines and [line._asdict() for line in lines],
+            "score_range": self._score_range and self._score_range._asdict(),
+        }
+        if self.lower_is_positive:
+            fields["lower_is_positive"] = True
+        if self.class_axis is not None:
+            fields["class_axis"] = self.class_axis
+        if self._stack:
+            fields["stack"] = self._stack.to_entries()
+        return make_document("calibration", fields)
 
     def save(self, path: PathLike) -> None:
         """Write the calibration as JSON, for `fbeta.load`.
@@ -126,28 +147,7 @@ class Calibration:
         path : str or path-like
             The file to write, whole or not at all.
         """
-        write_document(path, "calibration", *self._fields_and_version())
-
-    def _fields_and_version(self) -> tuple[dict[str, Any], int]:
-        """The file's fields, and the first version of the format that has them all."""
-        lines = self._curves.lines
-        fields = {
-            "method": self.method,
-            "logits": self.logits,
-            "columns": self.columns,
-            "pos_label": self.pos_label,
-            "clip": self._curves.clip,
-            "links": [asdict(link) for link in self._curves.links],
-            "lines": lines and [line._asdict() for line in lines],
-        }
-        added: dict[str, Any] = {}
-        if self.lower_is_positive:
-            added["lower_is_positive"] = True
-        if self.class_axis is not None:
-            added["class_axis"] = self.class_axis
-        if self._stack:
-            added["stack"] = self._stack.to_entries()
-        return fields | added, 2 if added else 1
+        write_document(path, self.to_dict())
 
     def _predict_classes(self, scores: Backend) -> Floats:
         axis = parse_class_axis(scores, self.class_axis).position
@@ -201,9 +201,11 @@ def calibration_from_fields(document: dict[str, Any]) -> Calibration:
     lines = saved and tuple(Line(line.link, line.slope, line.intercept) for line in saved)
     curves = Curves(fields.pop("clip"), links, lines)
     stack = fields.pop("stack")
-    # The knots of raw scores are scores, and so may show that those were no probabilities.
+    # Before version 3, only the knots of raw scores can show that those were no probabilities.
     takes_logits = fields["logits"] and not fields["lower_is_positive"]
     shows_logits = curves.clip is not None or any(not 0 <= knot <= 1 for knot in links[0].knots)
-    if takes_logits and shows_logits:
+    if entry := fields.pop("score_range"):
+        fields["_score_range"] = ScoreRange(*astuple(entry))
+    elif takes_logits and shows_logits and "score_range" not in document:
         fields["_score_range"] = LOGITS
     return Calibration(_curves=curves, _stack=stack and Stack.from_entries(stack), **fields)

@@ -1,10 +1,15 @@
 """The keywords that public functions share, as the user gave them."""
 
 import operator
-from collections.abc import Hashable, Mapping
+from collections.abc import Hashable, Mapping, Set
+from numbers import Real
 from typing import Any, NamedTuple
 
+import numpy as np
+
+from fbeta._base.messages import argument, plain
 from fbeta._base.types import Axis, Data
+from fbeta._objectives.constraints import FLOOR_CONFIDENCE
 
 
 class Arguments(NamedTuple):
@@ -22,10 +27,10 @@ class Arguments(NamedTuple):
     by: Data = None
     class_axis: object = None
     classes: Data = None
-    ignore_class: Hashable = None
+    ignore_class: Data = None
     # The truth.
     pos_label: Hashable = None
-    ignore_index: Hashable = None
+    ignore_index: Data = None
     sample_weight: Data = None
     missed_positives: Data = 0
     groups: Data = None
@@ -33,10 +38,11 @@ class Arguments(NamedTuple):
     method: object = "empirical"
     presence: Data = None
     logits: object = False
+    lower_is_positive: object = None
     min_precision: object = None
     min_recall: object = None
     max_rate: object = None
-    floor_confidence: object = None  # Called ``confidence``, which is also an interval's.
+    floor_confidence: object = FLOOR_CONFIDENCE  # Users call it ``confidence``.
     infeasible: object = "raise"
     min_items: object = 0
     max_items: object = None
@@ -50,13 +56,33 @@ class Arguments(NamedTuple):
     @property
     def names_classes(self) -> bool:
         """Whether a keyword describes exclusive classes."""
-        return not (self.class_axis is None and self.classes is None and self.ignore_class is None)
+        return self.class_axis is not None or self.classes is not None or bool(self.ignored_classes)
+
+    @property
+    def void_labels(self) -> tuple[Hashable, ...]:
+        """The labels in `ignore_index`."""
+        return _one_or_several(self.ignore_index, "ignore_index")
+
+    @property
+    def ignored_classes(self) -> tuple[Hashable, ...]:
+        """The labels in `ignore_class`."""
+        return _one_or_several(self.ignore_class, "ignore_class")
 
     @property
     def is_plain(self) -> bool:
         """Whether all is left at its default but `beta`, `metric`, `zero_division`, `threads`."""
         given: tuple[object, ...] = self
         return all(map(operator.is_, given[_BEYOND_PLAIN], _DEFAULTS[_BEYOND_PLAIN]))
+
+
+def _one_or_several(given: Data, name: str) -> tuple[Hashable, ...]:
+    if given is None:
+        return ()
+    is_several = isinstance(given, Set) or np.ndim(given) > 0
+    labels = tuple(map(plain, given if is_several else [given]))
+    if not all(isinstance(label, str | bytes | Real) for label in labels):
+        raise TypeError(f"{argument(name)} must be a label or a list of labels, not {given!r}")
+    return labels
 
 
 _DEFAULTS: tuple[object, ...] = tuple(Arguments())

@@ -8,7 +8,7 @@ import numpy as np
 from fbeta._arrays.conversion import as_array, dimensions
 from fbeta._backends.backend import Backend
 from fbeta._backends.choice import open_array
-from fbeta._base.messages import argument, listing
+from fbeta._base.messages import advice, argument, listing
 from fbeta._base.types import Array, Axis, Bools, Data, Ints
 from fbeta._engine.sets import Grid, Keyed, Sets
 from fbeta._input.arguments import Arguments
@@ -18,11 +18,13 @@ from fbeta._input.floors import parse_floors
 from fbeta._input.grouping import parse_sets
 from fbeta._input.task import LabelledTask, Task
 from fbeta._input.truth import Truth, check_same_shape, parse_truth
-from fbeta._input.void import check_no_void, existing_items, with_void_filled
+from fbeta._input.void import check_no_void, check_void_is_named, existing_items, with_void_filled
 from fbeta._objectives.constraints import FLOOR_NAMES, ItemLimits
 from fbeta._objectives.registry import parse_objective
 
 CLASS_AVERAGES = ("macro", "micro", "weighted")
+# Fewer zeros and ones could sum to one along an axis by chance.
+_FEWEST_ONE_HOT = 16
 
 
 def are_exclusive(labels: Data, arguments: Arguments) -> bool:
@@ -92,7 +94,7 @@ def scores_of_classes(
             f"a label that marks items to skip as {argument('ignore_index')}"
         )
     if named is None and exists is None:
-        check_no_void(labels, positions, values.dense(), axis.position, arguments.ignore_class)
+        check_no_void(labels, positions, values.dense(), axis.position, arguments.ignored_classes)
     classes = _classes(labels, axis, arguments)
     truth = _truth(positions, exists, sets, classes, arguments)
     return LabelledTask(values=values, truth=truth, sets=sets, classes=classes, **settings)
@@ -108,14 +110,17 @@ def predictions_of_classes(
     sets = _sets(given.shape, arguments.axis, arguments.by)
     exists = existing_items(given, sets, arguments, settings["sizes"])
     arrays = {"y_true": with_void_filled(given, exists).dense()}
+    _check_not_channels(arrays["y_true"], sets, arguments)
     for name, prediction in predictions.items():
         values = open_array(prediction, name, numeric=False).in_order(given.columns)
         check_same_shape(given, values, arguments.pos_label)
         arrays[name] = with_void_filled(values, exists).dense()
     named = None if arguments.classes is None else parse_classes(arguments.classes)
     if named is not None:
-        named = _with_predicted_void(named, list(arrays.values()), arguments.ignore_index)
+        named = _with_predicted_void(named, list(arrays.values()), arguments.void_labels)
     labels, (positions, *predicted) = encode_classes(named, **arrays)
+    if named is None:
+        check_void_is_named(labels, predicted, (*arguments.ignored_classes, *arguments.void_labels))
     classes = Classes(labels, _counted(labels, arguments))
     truth = _truth(positions, exists, sets, classes, arguments)
     return [
@@ -152,24 +157,48 @@ def _open_classes(values: Backend, arguments: Arguments) -> tuple[Backend, Class
 
 def _are_positions(labels: Array, count: int, arguments: Arguments) -> bool:
     """Whether these are label maps, which number their classes from 0, and may lack some."""
-    are_maps = labels.ndim > 1 or arguments.ignore_index is not None
+    are_maps = labels.ndim > 1 or bool(arguments.void_labels)
     if not are_maps or labels.dtype.kind not in "iuf":
         return False
     return bool(labels.min(initial=0) >= 0 and labels.max(initial=0) < count)
 
 
-def _with_predicted_void(classes: Array, labels: list[Array], void: Hashable) -> Array:
+def _with_predicted_void(classes: Array, labels: list[Array], void: Collection[Hashable]) -> Array:
     """A real item that is predicted void is just missed: void is then a class of no account."""
-    if void is None or void in classes.tolist() or not any(np.any(y == void) for y in labels):
-        return classes
-    return as_array([*classes.tolist(), void], "classes")
+    unlisted = [label for label in void if label not in classes.tolist()]
+    predicted = [label for label in unlisted if any(np.any(y == label) for y in labels)]
+    return as_array([*classes.tolist(), *predicted], "classes") if predicted else classes
 
 
 def _counted(labels: Array, arguments: Arguments) -> Bools:
     """A void label among the classes has no true items, so it is not one of those that count."""
-    counted = counted_classes(labels, arguments.ignore_class)
-    counted[[label == arguments.ignore_index for label in labels.tolist()]] = False
+    counted = counted_classes(labels, arguments.ignored_classes)
+    void = arguments.void_labels
+    counted[[label in void for label in labels.tolist()]] = False
     return counted
+
+
+def _check_not_channels(labels: Array, sets: Grid | Keyed, arguments: Arguments) -> None:
+    """Refuse masks with a channel for each class, whose zeros and ones are not the classes."""
+    if not isinstance(sets, Grid) or labels.ndim < 2 or labels.size < _FEWEST_ONE_HOT:
+        return
+    if labels.dtype.kind not in "biuf" or labels.min() < 0 or labels.max() > 1:
+        return
+    axes = range(labels.ndim) if arguments.axis is None else sets.set_axes
+    channels = [axis for axis in axes if labels.shape[axis] > 1]
+    one_hot = [axis for axis in channels if np.all(labels.sum(axis=axis) == 1)]
+    has_spare_axis = arguments.axis is not None and len(axes) > 1 and labels.shape[axes[-1]] > 1
+    if one_hot:
+        remedy = f"pass label maps, such as y.argmax(axis={one_hot[-1]})"
+    elif has_spare_axis and arguments.classes is None:
+        remedy = "slice the unwanted channels off; if they are label maps, pass classes=[0, 1]"
+    else:
+        return
+    raise ValueError(
+        f"y_true seems to have a channel of zeros and ones for each class, but "
+        f"{argument('ignore_class')} and {argument('classes')} name the values of label maps; "
+        + advice(python=remedy, shell="save label maps, or leave them out to score each channel")
+    )
 
 
 def _classes(labels: Array, axis: ClassAxis, arguments: Arguments) -> Classes:

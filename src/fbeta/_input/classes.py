@@ -1,6 +1,6 @@
 """Exclusive classes: class labels as positions on an axis of classes."""
 
-from collections.abc import Hashable
+from collections.abc import Collection, Hashable
 from typing import NamedTuple
 
 import numpy as np
@@ -62,19 +62,18 @@ def encode_classes(classes: Array | None, **labels: Array) -> tuple[Array, list[
     return classes, encoded
 
 
-def counted_classes(classes: Array, ignore_class: Hashable) -> Bools:
+def counted_classes(classes: Array, ignored: Collection[Hashable]) -> Bools:
     """Which classes count towards the mean."""
-    if ignore_class is None:
-        return np.ones(len(classes), bool)
-    counted = np.array([label != ignore_class for label in classes.tolist()], bool)
+    labels = classes.tolist()
     name = argument("ignore_class")
-    if counted.all():
+    if unknown := [label for label in ignored if label not in labels]:
         raise ValueError(
-            f"{name} is {ignore_class!r}, but the classes are {listing(classes)}; if it is a class "
-            f"that does not occur here, list it in {argument('classes')} or leave {name} out"
+            f"{name} is {listing(unknown)}, but the classes are {listing(classes)}; if it is a "
+            f"class that does not occur here, list it in {argument('classes')} or leave {name} out"
         )
-    if not counted.any():
-        raise ValueError(f"{name} is {ignore_class!r}, the only class: nothing is left")
+    counted = np.array([label not in ignored for label in labels], bool)
+    if ignored and not counted.any():
+        raise ValueError(f"{name} is {listing(ignored)}, and no other class is left")
     return counted
 
 

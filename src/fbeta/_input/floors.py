@@ -14,7 +14,7 @@ from fbeta._engine.sets import Grid, Sets
 from fbeta._input.arguments import Arguments
 from fbeta._input.checks import first_place
 from fbeta._input.truth import Truth
-from fbeta._objectives.constraints import FLOOR_NAMES, NO_FLOORS, Floor, Floors
+from fbeta._objectives.constraints import FLOOR_CONFIDENCE, FLOOR_NAMES, NO_FLOORS, Floor, Floors
 
 
 def confidence_name(value: float | None = None) -> str:
@@ -28,7 +28,7 @@ def parse_floors(arguments: Arguments, labels: int | None, columns: Names | None
     given = [getattr(arguments, name) for name in FLOOR_NAMES]
     skips = check_choice(arguments.infeasible, "infeasible", ("raise", "skip")) == "skip"
     if all(floor is None for floor in given):
-        if arguments.floor_confidence is not None:
+        if arguments.floor_confidence not in (None, FLOOR_CONFIDENCE):
             floors = " or ".join(map(argument, FLOOR_NAMES))
             raise ValueError(f"{confidence_name()} is that of a floor: pass {floors} too")
         return NO_FLOORS

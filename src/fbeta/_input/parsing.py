@@ -149,7 +149,7 @@ def _binary_task(
     sets = parse_sets(values.shape, arguments.average, arguments.axis, arguments.by, values.name)
     _check_missed_in_order(arguments.missed_positives, sets, values.columns)
     is_complete = labels.is_complete and values.is_complete
-    if arguments.ignore_index is not None and not is_complete:
+    if arguments.void_labels and not is_complete:
         raise ValueError(f"{argument('ignore_index')} needs dense arrays; pass them as .toarray()")
     exists = existing_items(labels, sets, arguments, settings["sizes"])
     if are_predictions:

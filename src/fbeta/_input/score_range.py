@@ -1,20 +1,25 @@
-"""Noticing probabilities where logits are due, and the reverse."""
+"""Refusing probabilities where logits are due, and the reverse."""
 
 from typing import NamedTuple
 
 import numpy as np
 
 from fbeta._backends.backend import Backend
-from fbeta._base.messages import argument, warn
+from fbeta._base.messages import advice, argument, warn
 from fbeta._base.types import Array
+from fbeta._engine.items import Items
+from fbeta._engine.sets import Grid
 from fbeta._input.checks import SLACK
 
 _SAMPLE_SIZE = 256
+_FEWEST_TO_JUDGE = 10
+_UNSEEN = 4
 # Similarities stray from [0, 1] now and then, whereas logits mostly lie outside.
 _STRAYS = 0.1
 _MOSTLY = 0.5
-_FEWEST_VALUES = 4
-_BY_CHANCE = 0.005
+# Scores are refused only if chance would give their like less often than this.
+_BY_CHANCE = 1e-6
+_SUSPICIOUS = 0.005
 _SQUASH = "apply the sigmoid or the softmax first"
 
 
@@ -23,24 +28,40 @@ class ScoreRange(NamedTuple):
 
     unit_share: float  # The share of them that lie in [0, 1].
     declared: bool = False  # Whether the user called them logits.
+    sample_size: int = _SAMPLE_SIZE  # How many scores the share was measured on.
 
     def check(self, scores: Backend, owner: str) -> None:
-        """Warn if new scores cannot be on this scale."""
+        """Refuse new scores that cannot be on this scale. The `owner` names what holds it."""
         sample = scores.sample(_SAMPLE_SIZE)
-        if sample.size == 0:
-            return
-        if self.unit_share < 1:
-            if _look_like_probabilities(sample, self.unit_share):
-                warn(
-                    f"this {owner} was made for scores beyond [0, 1], such as logits, but these "
-                    "all lie within it; if they are probabilities, pass the scores from before "
-                    "the sigmoid or the softmax"
-                )
-        elif span := _span_if_unbounded(sample):
-            warn(
-                f"this {owner} was made for scores in [0, 1], but these run {span}; "
-                f"if they are logits, {_SQUASH}"
+        if self.unit_share == 1 and self._cannot_be_bounded(sample):
+            fault = (
+                f"scores in [0, 1], but these run {_span(sample)}. If they are logits, {_SQUASH}"
             )
+        elif self.unit_share <= _MOSTLY and self._cannot_be_unbounded(sample):
+            fault = (
+                "scores beyond [0, 1], such as logits, but these all lie within it. If they are "
+                "probabilities, pass the scores from before the sigmoid or the softmax"
+            )
+        else:
+            return
+        unchecked = advice(python="check_scale=False", shell="--no-check-scale")
+        raise ValueError(f"this {owner} was made for {fault}; if they are right, pass {unchecked}")
+
+    def _cannot_be_bounded(self, sample: Array) -> bool:
+        """Whether the scores lie too far outside [0, 1], or too often, to be like the old ones."""
+        strays = sample.size - _count_within(sample, SLACK)
+        if strays <= _STRAYS * sample.size:
+            return False
+        if sample.size - _count_within(sample, 1) > _STRAYS * sample.size:
+            return True
+        # If both samples are on one scale, each stray is as likely to be in either.
+        return bool((sample.size / (sample.size + self.sample_size)) ** strays < _BY_CHANCE)
+
+    def _cannot_be_unbounded(self, sample: Array) -> bool:
+        """Whether too many scores lie in [0, 1], without exception, to be like the old ones."""
+        # The old sample may have missed some such scores, so a few are imagined.
+        most_share = self.unit_share + _UNSEEN / self.sample_size
+        return _chance_of_unit(sample, min(most_share, 1)) < _BY_CHANCE
 
 
 # For logits of which we know nothing more. Standard normal ones have a share of 0.34.
@@ -48,43 +69,58 @@ LOGITS = ScoreRange(0.25, declared=True)
 
 
 def range_of(scores: Backend, *, logits: bool = False) -> ScoreRange | None:
-    """The range of these scores, by a sample; None if nothing is known of it."""
-    sample = scores.sample(_SAMPLE_SIZE)
-    if sample.size == 0:
-        return LOGITS if logits else None
-    share = _unit_share(sample)
-    return LOGITS if logits and share < _MOSTLY else ScoreRange(share)
+    """The range of these scores, by a sample; None if there are too few to tell."""
+    sample = _sample_of_any(scores)
+    if sample.size < _FEWEST_TO_JUDGE:
+        return LOGITS if logits and _count_within(sample, SLACK) < sample.size else None
+    within = _count_within(sample, SLACK)
+    share = within / sample.size
+    return ScoreRange(share, logits and share < _MOSTLY, sample.size)
 
 
 def warn_of_probabilities_as_logits(scores: Backend) -> None:
-    """Warn if scores that the user calls logits all lie in [0, 1]."""
-    if _look_like_probabilities(scores.sample(_SAMPLE_SIZE), _MOSTLY):
-        warn(
-            f"{argument('logits', True)} reads the scores as log-odds, but they all lie in "
-            "[0, 1]; if they are probabilities, leave it out"
-        )
+    """Refuse probabilities that the user calls logits.
+
+    The logits of a weak model may all lie in [0, 1]. But they would not crowd against its ends
+    without ever crossing them, as probabilities do.
+    """
+    sample = scores.sample(_SAMPLE_SIZE)
+    if _chance_of_unit(sample, _MOSTLY) >= _SUSPICIOUS:
+        return
+    fault = f"{argument('logits', True)} reads the scores as log-odds, but they all lie in [0, 1]"
+    at_the_ends = sample[np.minimum(sample, 1 - sample) < _STRAYS * np.ptp(sample)]
+    if _chance_of_unit(at_the_ends, _MOSTLY) < _BY_CHANCE:
+        raise ValueError(f"{fault} and crowd its ends, as probabilities do; leave it out")
+    warn(f"{fault}; if they are probabilities, leave it out")
 
 
 def doubt_of_scale(scores: Backend) -> str | None:
     """What to say of unbounded scores, to a rule whose file does not tell its scale."""
-    span = _span_if_unbounded(scores.sample(_SAMPLE_SIZE))
-    return span and f"the scores run {span}; if the rule was tuned on probabilities, {_SQUASH}"
-
-
-def _span_if_unbounded(sample: Array) -> str | None:
-    if sample.size == 0 or 1 - _unit_share(sample) <= _STRAYS:
+    sample = scores.sample(_SAMPLE_SIZE)
+    if _count_within(sample, SLACK) >= (1 - _STRAYS) * sample.size:
         return None
+    return f"the scores run {_span(sample)}; if the rule was tuned on probabilities, {_SQUASH}"
+
+
+def _sample_of_any(scores: Backend) -> Array:
+    """A few hundred of the scores. Of a Dask array, a few blocks are computed for it."""
+    if scores.is_in_memory or scores.items.size == 0:
+        return scores.sample(_SAMPLE_SIZE)
+    stream = scores.stream(Grid.whole(scores.shape), Items(scores.items))
+    return np.ravel(stream.sample(_SAMPLE_SIZE).values)
+
+
+def _chance_of_unit(sample: Array, unit_share: float) -> float:
+    """The chance that all the scores lie in [0, 1] on a scale of this share; 1 if they do not."""
+    if _count_within(sample, SLACK) < sample.size:
+        return 1.0
+    return float(unit_share ** len(np.unique(sample)))
+
+
+def _count_within(sample: Array, margin: float) -> int:
+    """How many scores lie in [0, 1], or outside it by at most the `margin`."""
+    return np.count_nonzero(np.abs(sample.astype(np.float64) - 0.5) <= 0.5 + margin)
+
+
+def _span(sample: Array) -> str:
     return f"from {sample.min():.3g} to {sample.max():.3g}"
-
-
-def _look_like_probabilities(sample: Array, unit_share: float) -> bool:
-    """Whether too many scores lie in [0, 1], without exception, for a scale of this share."""
-    if sample.size < _FEWEST_VALUES or _unit_share(sample) < 1:
-        return False
-    distinct = len(np.unique(sample))
-    return distinct >= _FEWEST_VALUES and unit_share**distinct < _BY_CHANCE
-
-
-def _unit_share(sample: Array) -> float:
-    distance = np.abs(sample.astype(np.float64) - 0.5)
-    return np.count_nonzero(distance <= 0.5 + SLACK) / sample.size

@@ -1,13 +1,14 @@
 """Void items: those whose label says to skip them, and the padding of cases."""
 
-from collections.abc import Hashable
-from numbers import Real
+import operator
+from collections.abc import Collection, Hashable
+from functools import reduce
 
 import numpy as np
 
 from fbeta._backends.backend import Backend
 from fbeta._backends.choice import open_array
-from fbeta._base.messages import argument, listing
+from fbeta._base.messages import advice, argument, listing
 from fbeta._base.types import Array, Data, Ints
 from fbeta._engine.sets import Grid, Keyed
 from fbeta._input.arguments import Arguments
@@ -15,6 +16,8 @@ from fbeta._input.cases import real_items
 
 # What segmentation data sets and PyTorch's losses use.
 _USUAL_VOID = (255, -100, 65535)
+# Pairs of labels in which these values are ordinary classes.
+_BINARY_PAIRS = ({-1, 1}, {0, 255})
 _STANDARD_ERRORS = 3
 
 
@@ -25,11 +28,12 @@ def existing_items(
     exists = None
     if sizes is not None and isinstance(sets, Grid):
         exists = real_items(sets, sizes)
-    void = arguments.ignore_index
-    if void is None:
+    if not arguments.void_labels:
         return exists
-    _check_void_label(void, labels, arguments)
-    is_labelled = _differs(labels.array, void)
+    for void in arguments.void_labels:
+        _check_void_label(void, labels, arguments)
+    differences = (_differs(labels.array, void) for void in arguments.void_labels)
+    is_labelled = reduce(operator.and_, differences)
     if exists is not None:
         return exists & is_labelled
     return None if labels.is_in_memory and is_labelled.all() else is_labelled
@@ -46,13 +50,12 @@ def with_void_filled(labels: Backend, exists: Data) -> Backend:
 
 def _check_void_label(void: object, labels: Backend, arguments: Arguments) -> None:
     name = argument("ignore_index")
-    if not isinstance(void, str | Real):
-        raise TypeError(f"{name} must be one label, not {void!r}")
     kind = labels.array.dtype.kind
     if kind != "O" and isinstance(void, str) != (kind in "UT"):
         raise TypeError(f"{name} is {void!r}, but y_true holds {labels.array.dtype}")
-    for other in ("pos_label", "ignore_class"):
-        if void == getattr(arguments, other):
+    others = {"pos_label": [arguments.pos_label], "ignore_class": arguments.ignored_classes}
+    for other, named in others.items():
+        if void in named:
             raise ValueError(
                 f"{name} and {argument(other)} are both {void!r}, but items with that label do "
                 "not exist; pass only one of them"
@@ -64,8 +67,45 @@ def _differs(labels: Data, void: object) -> Data:
     return labels == labels if is_nan else labels != void
 
 
+def check_void_is_named(
+    labels: Array, predicted: Collection[Ints], ignored: Collection[Hashable]
+) -> None:
+    """Refuse to score a usual void label as a class, if no prediction ever has it.
+
+    `labels` are the sorted classes, and each of the `predicted` holds positions among them.
+    """
+    classes = labels.tolist()
+    if labels.dtype.kind not in "iuf" or any(set(classes) <= pair for pair in _BINARY_PAIRS):
+        return
+    void = [label for label in (-1, *_USUAL_VOID) if label in classes and label not in ignored]
+    others = [label for label in classes if label not in void]
+    # A label that continues the range of the others, as 255 does among 1,000, is one of them.
+    lowest = min(others, default=0)
+    highest = max(others, default=0)
+    apart = [label for label in void if label < 0 <= lowest or label > highest + 1]
+    unpredicted = [
+        label
+        for label in apart
+        if not any(np.any(positions == classes.index(label)) for positions in predicted)
+    ]
+    if unpredicted:
+        raise ValueError(
+            f"y_true has {listing(unpredicted)}, which is never predicted and usually marks items "
+            f"to skip. If so, pass {_ignoring(unpredicted)}; if it is a class, list all the labels "
+            f"in {argument('classes')}"
+        )
+
+
+def _ignoring(void: list[object]) -> str:
+    """The argument that makes these labels void, as the reader would type it."""
+    return advice(
+        python=argument("ignore_index", void if len(void) > 1 else void[0]),
+        shell=" ".join(argument("ignore_index", label) for label in void),
+    )
+
+
 def check_no_void(
-    labels: Array, ranks: Ints, scores: Array, axis: int, ignore_class: Hashable
+    labels: Array, ranks: Ints, scores: Array, axis: int, ignored: Collection[Hashable]
 ) -> None:
     """Refuse to pair the sorted `labels` with the scores' classes, if one of them seems void.
 
@@ -76,10 +116,10 @@ def check_no_void(
     outside = labels[(labels < 0) | (labels >= len(labels))].tolist()
     if not outside or labels.tolist() == [0, 255]:
         return
-    odd = max(outside, key=lambda label: (label == ignore_class, label in _USUAL_VOID))
+    odd = max(outside, key=lambda label: (label in ignored, label in _USUAL_VOID))
     likeliest = scores.argmax(axis=axis)
     has_gap = labels[-1] - labels[0] >= len(labels)
-    are_named_void = all(label == ignore_class or label in _USUAL_VOID for label in outside)
+    are_named_void = all(label in ignored or label in _USUAL_VOID for label in outside)
     suspect = has_gap and are_named_void
     if suspect and odd > 0 and odd not in _USUAL_VOID:  # It may be a class that is not counted.
         is_odd = labels[ranks] == odd
@@ -102,6 +142,7 @@ def _fit_better_as_positions(labels: Array, ranks: Ints, likeliest: Ints) -> boo
     by_rank = np.count_nonzero(telling & (likeliest == ranks))
     # A weak model gives most items its commonest class, whichever way the labels are read.
     by_chance = np.bincount(likeliest.ravel(), minlength=len(labels)) / likeliest.size
-    expected = by_chance[values[telling].astype(np.intp)].sum()
-    rival = max(by_rank, expected)
-    return bool(by_value - rival > _STANDARD_ERRORS * np.sqrt(by_value + rival))
+    chances = by_chance[values[telling].astype(np.intp)]
+    beats_chance = by_value - chances.sum() > _STANDARD_ERRORS * np.sqrt(chances @ (1 - chances))
+    beats_ranks = by_value - by_rank > _STANDARD_ERRORS * np.sqrt(by_value + by_rank)
+    return bool(beats_chance and beats_ranks)

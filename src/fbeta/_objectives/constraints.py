@@ -11,6 +11,7 @@ from fbeta._base.types import Bools, Floats, Ints
 from fbeta._objectives.objective import Confusion
 
 FLOOR_NAMES = ("min_precision", "min_recall", "max_rate")
+FLOOR_CONFIDENCE = 0.9  # The default chance that the floors hold on new rows.
 
 # One for all the labels, or one for each.
 Floor: TypeAlias = float | Floats | None

@@ -5,7 +5,7 @@ from typing import Annotated, Literal, TypeAlias
 
 from msgspec import Meta, Struct
 
-from fbeta._saved.schemas import Finite, Numbers, Positive
+from fbeta._saved.schemas import Finite, Numbers, Positive, RangeEntry
 
 Index: TypeAlias = Annotated[int, Meta(ge=0)]
 # So bounded that no sum of their products overflows.
@@ -61,6 +61,8 @@ class CalibrationFile(Struct, forbid_unknown_fields=True):
     lower_is_positive: bool = False
     class_axis: Annotated[int, Meta(ge=-64, le=64)] | None = None
     stack: Annotated[list[StackEntry], Meta(min_length=1)] | None = None
+    # From version 3.
+    score_range: RangeEntry | None = None
 
     def __post_init__(self) -> None:
         has_raw_knots = self.logits and self.class_axis is None

@@ -9,20 +9,18 @@ import msgspec
 
 from fbeta._saved.output import PathLike, writing
 
-LATEST_VERSION = 2
+LATEST_VERSION = 3
 
 
-def make_document(kind: str, fields: Mapping[str, object], version: int = 1) -> dict[str, Any]:
+def make_document(kind: str, fields: Mapping[str, object]) -> dict[str, Any]:
     """`fields` under the format's name and version, as JSON's own types."""
-    document = {"format": f"fbeta.{kind}", "version": version, **fields}
+    document = {"format": f"fbeta.{kind}", "version": LATEST_VERSION, **fields}
     return dict(json.loads(json.dumps(document, allow_nan=False)))
 
 
-def write_document(
-    path: PathLike, kind: str, fields: Mapping[str, object], version: int = 1
-) -> None:
-    """Save `fields` as strict JSON, under the format's name and version."""
-    text = json.dumps(make_document(kind, fields, version), indent=2) + "\n"
+def write_document(path: PathLike, document: Mapping[str, object]) -> None:
+    """Save what `make_document` made."""
+    text = json.dumps(document, indent=2) + "\n"
     with writing(path) as file:
         file.write(text.encode())
 

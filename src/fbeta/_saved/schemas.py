@@ -8,6 +8,7 @@ from msgspec import Meta, Struct
 
 from fbeta._base.messages import listing
 from fbeta._objectives.registry import CUSTOM_METRIC, METRICS
+from fbeta._saved.file_layout import FileLayout
 
 Finite: TypeAlias = Annotated[float, Meta(ge=-sys.float_info.max, le=sys.float_info.max)]
 Positive: TypeAlias = Annotated[float, Meta(gt=0, le=sys.float_info.max)]
@@ -17,7 +18,7 @@ Numbers: TypeAlias = Annotated[tuple[Finite, ...], Meta(min_length=1)]
 Name: TypeAlias = str | bool | int | Finite | None
 Threshold: TypeAlias = Finite | Literal["inf", "-inf"]  # JSON has no infinity.
 Cut: TypeAlias = Share | Literal["inf"]
-Certified: TypeAlias = Literal["confidence", "min_precision", "min_recall", "max_rate"]
+Certified: TypeAlias = Literal["confidence", "exact", "min_precision", "min_recall", "max_rate"]
 
 
 class SetsEntry(Struct, forbid_unknown_fields=True):
@@ -29,6 +30,14 @@ class SetsEntry(Struct, forbid_unknown_fields=True):
     def __post_init__(self) -> None:
         axes = (0, *(self.item_axes or ()), self.ndim)
         _require(_rises(axes), "`item_axes` must be increasing, above 0 and below `ndim`")
+
+
+class RangeEntry(Struct, forbid_unknown_fields=True):
+    """The scale of the tuning scores."""
+
+    unit_share: Share
+    declared: bool
+    sample_size: Annotated[int, Meta(ge=1)]
 
 
 class GateEntry(Struct, forbid_unknown_fields=True):
@@ -72,13 +81,17 @@ class RuleFile(Struct, forbid_unknown_fields=True, kw_only=True):
     columns: tuple[Name, ...] | None
     # From version 2.
     lower_is_positive: bool = False
-    unbounded: bool = False
-    certificate: dict[Certified, Share | list[Share]] | None = None
+    unbounded: bool = False  # Version 3 has `score_range` instead.
+    certificate: dict[Certified, bool | Share | list[Share]] | None = None
     min_items: Count = 0
     max_items: Count | None = None
     sets: SetsEntry | None = None
     calibration: dict[str, Any] | None = None
     set_rule: SetRuleEntry | None = None
+    # From version 3.
+    rate: Share | list[Share] | None = None
+    score_range: RangeEntry | None = None
+    layout: FileLayout | None = None
 
     def check_steps(self) -> None:
         """Limits and a set rule need to know the sets, and nothing else does."""
@@ -102,7 +115,7 @@ class RuleFile(Struct, forbid_unknown_fields=True, kw_only=True):
         )
         is_stated = self.certificate is None or "confidence" in self.certificate
         _require(is_stated, "`certificate` must have a `confidence`")
-        for name in ("precision", "recall"):
+        for name in ["precision", "recall"] + ["rate"] * (self.rate is not None):
             wanted = "one number" if count is None else f"a list of {count} numbers"
             _require(_length(getattr(self, name)) == count, f"`{name}` must be {wanted}")
         _check_names(self.labels, "labels", labels)

@@ -26,11 +26,11 @@ def score(
     axis: Axis = None,
     by: Data = None,
     pos_label: Hashable = None,
-    ignore_index: Hashable = None,
+    ignore_index: Data = None,
     sample_weight: Data = None,
     missed_positives: Data = 0,
     classes: Data = None,
-    ignore_class: Hashable = None,
+    ignore_class: Data = None,
 ) -> float:
     """The score of hard predictions, averaged over sets.
 
@@ -61,8 +61,9 @@ def score(
         A set is the items with the same key. Pass at most one of `average`, `axis` and `by`.
     pos_label : label, optional
         The positive label. Booleans, {0, 1}, {-1, 1} and {0, 255} need none.
-    ignore_index : label, optional
-        A void label, such as 255 or -100. Items with this truth do not exist.
+    ignore_index : label or list of labels, optional
+        A void label, such as 255 or -100. Items with this truth do not exist. Among exclusive
+        classes, a -100, -1 or 255 that is never predicted must be named here or in `classes`.
     sample_weight : array-like of shape (n_rows,), optional
         A row of weight 2 counts as that row twice.
     missed_positives : float or array-like of shape (n_sets,), default 0
@@ -70,7 +71,7 @@ def score(
     classes : array-like, optional
         Treat the labels as these exclusive classes. A set is then one class, within each `axis`
         or `by` set.
-    ignore_class : label, optional
+    ignore_class : label or list of labels, optional
         A class to leave out of the mean, such as the background.
 
     Returns
@@ -107,11 +108,11 @@ def set_scores(
     axis: Axis = None,
     by: Data = None,
     pos_label: Hashable = None,
-    ignore_index: Hashable = None,
+    ignore_index: Data = None,
     sample_weight: Data = None,
     missed_positives: Data = 0,
     classes: Data = None,
-    ignore_class: Hashable = None,
+    ignore_class: Data = None,
 ) -> Floats:
     """The score of each set. The parameters are those of `score`.
 

@@ -101,7 +101,7 @@ def curve(
     axis: Axis = None,
     by: Data = None,
     pos_label: Hashable = None,
-    ignore_index: Hashable = None,
+    ignore_index: Data = None,
     sample_weight: Data = None,
     missed_positives: Data = 0,
 ) -> Curve:

@@ -1,7 +1,7 @@
 """`Rule`: what tuning found, ready for new scores."""
 
 from collections.abc import Hashable
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from itertools import starmap
 from typing import Any
 
@@ -10,10 +10,12 @@ import numpy as np
 from fbeta._arrays.devices import beside
 from fbeta._arrays.names import Names
 from fbeta._base.messages import listing
+from fbeta._base.scalars import check_flag
 from fbeta._base.types import Data, Floats
 from fbeta._input.score_range import ScoreRange
 from fbeta._objectives.registry import metric_name
 from fbeta._saved.documents import make_document, write_document
+from fbeta._saved.file_layout import FileLayout
 from fbeta._saved.output import PathLike
 from fbeta._thresholds.rules.applying import predict
 from fbeta._thresholds.rules.rule_file import encode_rule
@@ -38,6 +40,9 @@ class Rule:
     precision, recall : float or ndarray
         On the tuning rows: for each label or class if they have a rule each, and otherwise of the
         pooled counts. They are 0 where they would divide by zero.
+    rate : float, ndarray or None
+        Likewise, the weighted share of the tuning items that it selects. None for a rule that was
+        stored before version 0.2.
     max_loss : float
         For a rule from a `Tally`, the most that `tuning_score` can be below the exact best.
     beta, metric : float, str
@@ -54,11 +59,11 @@ class Rule:
     min_items, max_items : int, int or None
         The limits on what is selected from each row or set.
     lower_is_positive : bool
-        Whether it was tuned with ``--lower-is-positive``. Then ``score <= threshold`` is positive,
+        Whether it was tuned with ``lower_is_positive``. Then ``score <= threshold`` is positive,
         ``-inf`` selects nothing, and the scores of exclusive classes are negated first.
     certificate : dict or None
-        If it was tuned with ``confidence``: that, and the floors that hold with it on the
-        population. It says nothing of a label whose threshold is ``inf``.
+        The floors that hold on new rows, the "confidence" with which they do, and whether that
+        bound is "exact". It says nothing of a label whose threshold is ``inf``.
 
     Examples
     --------
@@ -73,6 +78,7 @@ class Rule:
     tuning_score: float
     precision: float | Floats
     recall: float | Floats
+    rate: float | Floats | None = None
     max_loss: float = 0.0
     beta: float
     metric: str
@@ -86,8 +92,9 @@ class Rule:
     max_items: int | None = None
     _score_range: ScoreRange | None = None  # Of the tuning scores, if it is known.
     _steps: Steps = NO_STEPS
+    _file_layout: FileLayout | None = None  # If the command tuned it.
 
-    def predict(self, scores: Data, *, by: Data = None) -> Data:
+    def predict(self, scores: Data, *, by: Data = None, check_scale: bool = True) -> Data:
         """Apply the rule.
 
         Parameters
@@ -98,6 +105,8 @@ class Rule:
         by : array-like, optional
             Each item's key, for a rule that decides or limits the keyed sets it was tuned on. A
             plain threshold gives the same answer with any keys.
+        check_scale : bool, default True
+            Whether to refuse scores that cannot be on the scale that the rule was tuned on.
 
         Returns
         -------
@@ -105,11 +114,11 @@ class Rule:
             In the tuning labels' own values, with the shape and column order of `scores` (less
             the axis of exclusive classes). Lazy for Dask input; sparse and boolean for sparse.
 
-        Warns
-        -----
-        UserWarning
-            If scores in memory cannot be on the scale that the rule was tuned on. A loaded rule
-            notices only probabilities in place of logits.
+        Raises
+        ------
+        ValueError
+            If the scores are logits and the rule is for probabilities, or the reverse. For Dask
+            input, each block is checked when it is computed.
 
         Examples
         --------
@@ -119,7 +128,8 @@ class Rule:
         >>> fbeta.tune(["ok", "fraud"], [0.2, 0.6], pos_label="fraud").predict(0.9)
         'fraud'
         """
-        return beside(scores, predict(self, scores, by))
+        rule = self if check_flag(check_scale, "check_scale") else replace(self, _score_range=None)
+        return beside(scores, predict(rule, scores, by))
 
     @property
     def _tells_columns_apart(self) -> bool:
@@ -139,7 +149,7 @@ class Rule:
         >>> document["threshold"], fbeta.load(document).predict(0.5)
         (0.4, 1)
         """
-        return make_document("rule", *encode_rule(self._fields(), self._steps, self._score_range))
+        return make_document("rule", encode_rule(self))
 
     def save(self, path: PathLike) -> None:
         """Write the rule as JSON, whole or not at all. `load` reads it back.
@@ -157,7 +167,7 @@ class Rule:
         ...     fbeta.load(pathlib.Path(folder, "rule.json")) == rule
         True
         """
-        write_document(path, "rule", *encode_rule(self._fields(), self._steps, self._score_range))
+        write_document(path, self.to_dict())
 
     def __eq__(self, other: object) -> bool:
         if not isinstance(other, Rule):

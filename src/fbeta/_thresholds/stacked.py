@@ -3,7 +3,7 @@
 from dataclasses import replace
 from typing import NamedTuple
 
-from fbeta._base.messages import argument, quietly
+from fbeta._base.messages import argument
 from fbeta._calibration.calibrate import calibrate_stacked
 from fbeta._calibration.calibration import Calibration
 from fbeta._calibration.fit import CurveFit
@@ -30,8 +30,7 @@ def stacked_cuts(task: LabelledTask, curves: CurveFit | None = None) -> StackedC
     calibration = calibrate_stacked(task, curves)
     if task.average == "samples" and not task.floors.given:
         return StackedCuts(calibration, None)
-    with quietly():  # These are the very scores that it was made for.
-        proba = calibration.predict(task.values.array)
+    proba = calibration.predict(task.values.array, check_scale=False)
     values = task.with_values(proba).values.named(task.values.columns)
     calibrated = replace(task, values=values, logits=False)
     empirical, _ = empirical_thresholds(calibrated, borrows=borrows(calibrated))

@@ -22,6 +22,7 @@ from fbeta._input.labels import distinct_labels, is_positive, resolve_labels
 from fbeta._input.parsing import parse_scores
 from fbeta._input.score_range import range_of
 from fbeta._input.truth import Unscored, parse_missed
+from fbeta._objectives.constraints import FLOOR_CONFIDENCE
 from fbeta._objectives.objective import Confusion, Objective
 from fbeta._objectives.registry import parse_objective
 from fbeta._thresholds.cuts.best import Cuts, best_of_cells, join_cuts
@@ -86,7 +87,7 @@ class Tally:
         scores: Data,
         sample_weight: Data = None,
         *,
-        ignore_index: Hashable = None,
+        ignore_index: Data = None,
     ) -> None:
         """Add a batch. One that is refused leaves the tally as it was.
 
@@ -97,7 +98,7 @@ class Tally:
         scores : array-like, shaped like `y_true`
             Of any scale. Flatten masks first.
         sample_weight : array-like of shape (n_rows,), optional
-        ignore_index : label, optional
+        ignore_index : label or list of labels, optional
             A void label. Items with this truth do not exist.
 
         Examples
@@ -144,7 +145,7 @@ class Tally:
         min_precision: Data = None,
         min_recall: Data = None,
         max_rate: Data = None,
-        confidence: float | None = None,
+        confidence: float | None = FLOOR_CONFIDENCE,
         infeasible: str = "raise",
     ) -> Rule:
         """The best rule for the rows so far.
@@ -181,7 +182,7 @@ max_rate, confidence, infeasible
             sketches = [reduce(partial(Sketch.merge, capacity=_CELLS), sketches, Sketch())]
         missed = parse_missed(missed_positives, len(sketches))
         floors = parse_floors(arguments, len(sketches) if per_label else None, self._names)
-        if confidence is not None:
+        if floors.confidence is not None:
             self._check_certifiable(per_label, missed)
         goal = Goal(objective, floors)
         unscored = Unscored(missed, np.zeros(len(missed)), np.zeros(len(missed)))

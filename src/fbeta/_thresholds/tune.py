@@ -5,6 +5,7 @@ from collections.abc import Hashable
 from fbeta._base.types import Axis, Data, Metric
 from fbeta._input.arguments import Arguments
 from fbeta._input.parsing import parse_scores
+from fbeta._objectives.constraints import FLOOR_CONFIDENCE
 from fbeta._thresholds.one_set import plain_rule
 from fbeta._thresholds.rule import Rule
 from fbeta._thresholds.tuning import best_rule
@@ -23,9 +24,9 @@ def tune(
     by: Data = None,
     class_axis: int | None = None,
     classes: Data = None,
-    ignore_class: Hashable = None,
+    ignore_class: Data = None,
     pos_label: Hashable = None,
-    ignore_index: Hashable = None,
+    ignore_index: Data = None,
     sample_weight: Data = None,
     missed_positives: Data = 0,
     method: str = "empirical",
@@ -33,7 +34,7 @@ def tune(
     min_precision: Data = None,
     min_recall: Data = None,
     max_rate: Data = None,
-    confidence: float | None = None,
+    confidence: float | None = FLOOR_CONFIDENCE,
     infeasible: str = "raise",
     min_items: int = 0,
     max_items: int | None = None,

@@ -11,6 +11,7 @@ from fbeta._input.arguments import Arguments
 from fbeta._input.parsing import parse_scores
 from fbeta._input.score_range import warn_of_probabilities_as_logits
 from fbeta._input.task import LabelledTask
+from fbeta._objectives.constraints import FLOOR_CONFIDENCE
 from fbeta._thresholds.rule import Rule
 from fbeta._uncertainty.compare import compare_predictions
 from fbeta._uncertainty.interval import Interval, interval_of_prediction
@@ -108,17 +109,17 @@ def evaluate(
     axis: Axis = None,
     by: Data = None,
     pos_label: Hashable = None,
-    ignore_index: Hashable = None,
+    ignore_index: Data = None,
     sample_weight: Data = None,
     missed_positives: Data = 0,
     classes: Data = None,
-    ignore_class: Hashable = None,
+    ignore_class: Data = None,
     class_axis: int | None = None,
     logits: bool = False,
     min_precision: Data = None,
     min_recall: Data = None,
     max_rate: Data = None,
-    confidence: float | None = None,
+    confidence: float | None = FLOOR_CONFIDENCE,
     infeasible: str = "raise",
     min_items: int = 0,
     max_items: int | None = None,

@@ -13,7 +13,7 @@ from fbeta._arrays.names import are_unnamed, check_same_index, known_columns
 from fbeta._backends.backend import Backend
 from fbeta._backends.choice import open_array, open_in_place
 from fbeta._backends.cuda import Cuda
-from fbeta._base.messages import advice, argument, plain, quietly
+from fbeta._base.messages import advice, argument, plain
 from fbeta._base.types import Array, Bools, Data, Floats, Ints
 from fbeta._calibration.classes import calibrated_classes
 from fbeta._engine.memory import as_floats
@@ -23,6 +23,7 @@ from fbeta._input.checks import check_finite
 from fbeta._input.class_scores import ClassAxis, classes_first, columns_of_classes, parse_class_axis
 from fbeta._input.classes import Classes
 from fbeta._input.direction import turn
+from fbeta._input.score_range import ScoreRange
 from fbeta._input.task import Task
 from fbeta._objectives.constraints import ItemLimits
 from fbeta._objectives.overlap import FBeta
@@ -107,7 +108,7 @@ def _of_batch(rule: "Rule", values: Backend, by: Data) -> Data:
         predicted = values.labelled(_mark_items(rule, values, task), labels)
     else:
         predicted = labels[_classify(rule, _in_class_order(rule, values), task)]
-    if rule._score_range:
+    if rule._score_range:  # Last, since a device sends its sample along with its results.
         rule._score_range.check(values, "rule")
     return predicted
 
@@ -177,13 +178,15 @@ def _mark_items(rule: "Rule", values: Backend, task: Task | None) -> Data:
         thresholds = rule._steps.cuts
         selects = np.greater_equal
     if rule._steps.calibration is not None:
-        with quietly():  # The rule checks the scale itself.
-            values = values.holding(rule._steps.calibration.predict(values))
+        values = values.holding(rule._steps.calibration.predict(values, check_scale=False))
     if rule._steps.set_rule is not None and task is not None:
         selected = _by_set_rule(rule, rule._steps.set_rule, values, task)
         return values.align(open_array(selected, "selected"))[0]
 
-    marks = values.mark_items(partial(_select, selects), _for_columns(rule, thresholds, values))
+    # Scores in memory are checked as a whole, but Dask's can be only as each block is computed.
+    scale = None if values.is_in_memory else rule._score_range
+    select = partial(_select, selects, scale)
+    marks = values.mark_items(select, _for_columns(rule, thresholds, values))
     if task is None:
         return marks
     scores = values.in_memory("a rule with limits").items
@@ -207,8 +210,12 @@ def _for_columns(rule: "Rule", given: float | Floats | None, scores: Backend) ->
     return thresholds[known]
 
 
-def _select(selects: np.ufunc, scores: Backend, thresholds: Array) -> Bools:
+def _select(
+    selects: np.ufunc, scale: ScoreRange | None, scores: Backend, thresholds: Array
+) -> Bools:
     check_finite(scores, scores.name)
+    if scale:
+        scale.check(scores, "rule")
     return np.asarray(selects(scores.items, thresholds))
 
 

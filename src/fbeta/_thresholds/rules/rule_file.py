@@ -1,9 +1,11 @@
 """A rule's fields as JSON values, and back (docs/saved-files.md)."""
 
 import math
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
+import msgspec
 import numpy as np
+from msgspec.structs import astuple
 
 from fbeta._input.checks import SLACK
 from fbeta._input.score_range import LOGITS, ScoreRange
@@ -11,45 +13,54 @@ from fbeta._saved.documents import check_document
 from fbeta._saved.schemas import ClassRuleFile, ThresholdRuleFile
 from fbeta._thresholds.rules.steps import Steps, as_json, from_json
 
+if TYPE_CHECKING:
+    from fbeta._thresholds.rule import Rule
+
 _COMMON = ("tuning_score", "precision", "recall", "max_loss", "beta", "metric", "labels", "columns")
-_METRICS_OF_VERSION_1 = ("fbeta", "jaccard")
-# What version 2 adds. Each is written only where it is set.
-_OPTIONAL = ("certificate", "lower_is_positive", "min_items")
+# These are written only where they differ from their defaults.
+_OPTIONAL = {
+    "rate": None,
+    "certificate": None,
+    "lower_is_positive": False,
+    "min_items": 0,
+    "max_items": None,
+}
 
 
-def encode_rule(
-    fields: dict[str, Any], steps: Steps, score_range: ScoreRange | None
-) -> tuple[dict[str, Any], int]:
-    """The fields that this rule uses, and the first version of the format that has them all."""
-    _check_labels(fields["labels"])
-    if fields["class_axis"] is not None:
+def encode_rule(rule: "Rule") -> dict[str, Any]:
+    """The fields that this rule uses."""
+    _check_labels(rule.labels)
+    if rule.class_axis is not None:
         names = ["scale", "offset", "class_axis", "logits"]
     else:
-        names = ["threshold", "logits"] if fields["threshold"] is None else ["threshold"]
-    document = {name: as_json(fields[name]) for name in [*names, *_COMMON]}
-    added = {name: fields[name] for name in _OPTIONAL if fields[name]}
-    if fields["max_items"] is not None:
-        added["max_items"] = fields["max_items"]
-    if score_range and score_range.declared and not _shows_unbounded(fields):
-        added["unbounded"] = True
-    if math.isnan(fields["tuning_score"]):
-        added["tuning_score"] = None
-    added |= steps.encode()
-    is_new = added or fields["metric"] not in _METRICS_OF_VERSION_1
-    return document | added, 2 if is_new else 1
+        names = ["threshold", "logits"] if rule.threshold is None else ["threshold"]
+    optional = [
+        name for name, unset in _OPTIONAL.items() if not np.array_equal(getattr(rule, name), unset)
+    ]
+    document = {name: as_json(getattr(rule, name)) for name in [*names, *_COMMON, *optional]}
+    if math.isnan(rule.tuning_score):
+        document["tuning_score"] = None
+    document["score_range"] = rule._score_range and rule._score_range._asdict()
+    if rule._file_layout is not None:
+        document["layout"] = msgspec.to_builtins(rule._file_layout)
+    return document | rule._steps.encode()
 
 
 def decode_rule(document: dict[str, Any]) -> dict[str, Any]:
     """The checked arguments for a `Rule`."""
     is_for_classes = "threshold" not in document and "scale" in document
     fields = check_document(document, ClassRuleFile if is_for_classes else ThresholdRuleFile)
-    for name in ("threshold", "scale", "offset", "precision", "recall"):
+    for name in ("threshold", "scale", "offset", "precision", "recall", "rate"):
         fields[name] = None if fields.get(name) is None else from_json(fields[name])
     if fields["tuning_score"] is None:
         fields["tuning_score"] = math.nan
     fields["max_loss"] = float(fields["max_loss"])
-    if fields.pop("unbounded") or _shows_unbounded(fields):
+    is_unbounded = fields.pop("unbounded") or _shows_unbounded(fields)
+    if entry := fields.pop("score_range"):
+        fields["_score_range"] = ScoreRange(*astuple(entry))
+    elif is_unbounded and "score_range" not in document:
         fields["_score_range"] = LOGITS
+    fields["_file_layout"] = fields.pop("layout")
     parts = [fields.pop(name, None) for name in ("sets", "calibration", "cuts", "set_rule")]
     steps = Steps.decode(*parts)
     _check_calibration(steps, fields)
@@ -69,7 +80,7 @@ def _check_calibration(steps: Steps, fields: dict[str, Any]) -> None:
 
 
 def _shows_unbounded(fields: dict[str, Any]) -> bool:
-    """Whether the fields of version 1 tell that the tuning scores were no probabilities."""
+    """Whether a file from before version 3 tells that the tuning scores were no probabilities."""
     if fields["threshold"] is None:
         return bool(fields["logits"])
     thresholds = np.atleast_1d(fields["threshold"])
