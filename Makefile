@@ -10,7 +10,13 @@ endif
 INSTALL := $(BIN)/pip install --quiet --no-compile
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test lint docs coverage gpu
+# The instruction sets that NumPy would use on this processor, beyond those that it always needs.
+WIDER_INSTRUCTIONS = $(shell $(BIN)/python -c \
+	"import numpy; print(*numpy.show_config('dicts')['SIMD Extensions'].get('found', []))")
+OLDEST ?= build/oldest
+OLDEST_BIN := $(OLDEST)/$(notdir $(BIN))
+
+.PHONY: demo test portable oldest lint docs coverage gpu
 
 demo: .venv/installed
 	$(BIN)/fbeta tune examples/digits.csv
@@ -18,6 +24,15 @@ demo: .venv/installed
 
 test: .venv/installed-dev
 	$(BIN)/pytest -q -n auto
+
+# Recorded digits must also hold on a processor without this one's wider instructions.
+portable: .venv/installed-dev
+	NPY_DISABLE_CPU_FEATURES="$(WIDER_INSTRUCTIONS)" NUMBA_CPU_NAME=generic \
+		$(BIN)/pytest -q -n auto -m digits
+
+# The tests again, on the oldest version that pyproject.toml admits of each package that it names.
+oldest: $(OLDEST)/installed
+	$(OLDEST_BIN)/pytest -q -n auto
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .
@@ -57,4 +72,12 @@ gpu: .venv/installed-gpu
 
 .venv/installed-gpu: .venv/installed-dev
 	$(INSTALL) rankseg
+	touch $@
+
+# Only uv can choose the oldest versions. It keeps the torch that pip finds for this machine.
+$(OLDEST)/installed: pyproject.toml
+	$(PYTHON) -m venv --clear $(OLDEST)
+	$(OLDEST_BIN)/pip install --quiet --no-compile uv $(shell grep -o 'torch==[0-9.]*' $<)
+	$(OLDEST_BIN)/uv pip install --quiet --python $(OLDEST) --resolution lowest-direct \
+		--editable ".[dev]"
 	touch $@

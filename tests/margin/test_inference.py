@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from fbeta._margin import inference
-from fbeta._margin.inference import CountScan, FBetaSearch, loss_scale
+from fbeta._margin.inference import CountScan, FBetaSearch, falling_order, loss_scale
 from tests.margin import twins
 
 BETAS = st.sampled_from([0.001, 0.3, 1.0, 2.0, np.pi, 1000.0])
@@ -50,3 +50,11 @@ def test_scan_equals_enumeration_for_any_loss(monkeypatch, items, cells):
     y, gains = unzip(items)
     violation = CountScan(y, erratic, loss_scale(y, 1))(gains)
     check(violation, y, gains, 1, twins.worst_value(y, gains, 1, erratic), erratic)
+
+
+@pytest.mark.digits
+@pytest.mark.parametrize("size", [0, 1, 20, 5000])
+@pytest.mark.parametrize("distinct", [1, 7, 10**9])
+def test_equal_gains_keep_their_order(rng, size, distinct):
+    gains = rng.integers(distinct, size=size) / 2
+    assert falling_order(gains).tolist() == sorted(range(size), key=lambda at: -gains[at])

@@ -140,7 +140,7 @@ class Bundle:
         if not full:
             self.size += 1
             return self.size - 1
-        freed, kept = np.argsort(self._weights[: self.size])[:2]
+        freed, kept = np.argsort(self._weights[: self.size], kind="stable")[:2]
         self._merge(freed, kept)
         return int(freed)
 

@@ -78,7 +78,22 @@ class FBetaSearch:
 
 
 def _ranked(items: Ints, gains: Floats) -> Ints:
-    return items[np.argsort(-gains[items])]
+    return items[falling_order(gains[items])]
+
+
+def falling_order(values: Floats) -> Ints:
+    """The positions of the values from the highest down, with ties in their own order.
+
+    NumPy's default sort breaks ties by the processor's instruction set, and its stable sort is
+    several times slower. So the ties are put right afterwards, by a sort of distinct integers.
+    """
+    order = np.argsort(-values)
+    ordered = values[order]
+    falls = ordered[1:] != ordered[:-1]
+    if falls.all():
+        return order
+    first_keys = np.append(0, np.cumsum(falls)) * len(values)
+    return np.asarray(np.sort(first_keys + order) - first_keys)
 
 
 @bare_kernel

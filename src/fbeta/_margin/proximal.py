@@ -11,7 +11,7 @@ import numpy as np
 
 from fbeta._base.types import Floats, Ints
 from fbeta._engine.jit import kernel
-from fbeta._margin.inference import FBetaSearch, worst_counts
+from fbeta._margin.inference import FBetaSearch, falling_order, worst_counts
 from fbeta._margin.simplex import maximize_on_simplex
 
 _NEWTON_LENGTHS = 0.25 ** np.arange(6)
@@ -118,7 +118,7 @@ def _rankings(
     rankings = []
     for items, step in zip(classes, steps, strict=True):
         targets = gains[items] + guide[items] / step
-        order = np.argsort(-targets)
+        order = falling_order(targets)
         rankings.append(_Ranking(items[order], targets[order], step))
     return rankings
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from fbeta._base.types import Bools, Data, Floats, Ints
 from fbeta._margin.ascent import Ascent
-from fbeta._margin.inference import FBetaSearch, Violation
+from fbeta._margin.inference import FBetaSearch, Violation, falling_order
 from fbeta._margin.matrices import hinge_shares, linear_scores, weighted_sum
 from fbeta._margin.penalty import Penalty
 from fbeta._margin.solver import Solution, Watcher
@@ -102,7 +102,7 @@ class _Problem:
         count = np.count_nonzero(needed)
         spare = int(self._caution * (_SPARE_SHARE * count + _FEWEST_SPARE))
         urgency = np.where(needed, np.inf, gains.max(axis=1))
-        return np.sort(np.argsort(-urgency)[: count + spare])
+        return np.sort(falling_order(urgency)[: count + spare])
 
     def _gains(self, weights: Floats) -> Floats:
         return self._signs * linear_scores(self._X, weights)

@@ -49,10 +49,9 @@ def _subsample_sums(terms: Floats, copies: Floats, draws: int, rng: np.random.Ge
     gains, shares = terms
     size = np.abs(gains) + np.abs(gains @ copies) * shares + _ROUNDING * shares
     size[copies != 1] = 0  # An entry that stands for several units cannot be drawn singly.
-    count = min(_DRAWN_SINGLY, int(np.count_nonzero(size)))
-    largest = np.sort(np.argpartition(-size, min(count, len(size) - 1))[:count])
+    largest = np.flatnonzero(size > _largest_of_the_rest(size))
     singly = np.zeros((2, draws))
-    for start in range(0, count, 8):  # A random byte picks a subset of eight units.
+    for start in range(0, len(largest), 8):  # A random byte picks a subset of eight units.
         eight = terms[:, largest[start : start + 8]]
         subsets = eight @ _BITS[: eight.shape[1]]
         singly += subsets.take(rng.integers(256, size=draws, dtype=np.uint8), axis=1)
@@ -66,3 +65,13 @@ def _subsample_sums(terms: Floats, copies: Floats, draws: int, rng: np.random.Ge
     factor = np.array([[spread, 0], [along, math.sqrt(max(0, share_squares - along**2))]])
     mean = terms @ rest / 2
     return np.asarray(singly + mean[:, None] + factor @ rng.normal(size=(2, draws)))
+
+
+def _largest_of_the_rest(size: Floats) -> float:
+    """The size above which units are drawn singly.
+
+    Units of equal size fall on one side. Choosing among them by a partition would make the answer
+    depend on the processor, whose instruction set decides how NumPy breaks ties.
+    """
+    rest = len(size) - _DRAWN_SINGLY
+    return float(np.partition(size, rest - 1)[rest - 1]) if rest > 0 else 0.0
