@@ -62,7 +62,10 @@ def _subsample_sums(terms: Floats, copies: Floats, draws: int, rng: np.random.Ge
     (gain_squares, cross), (_, share_squares) = (terms * rest) @ terms.T / 4
     spread = math.sqrt(gain_squares)
     along = cross / spread if spread else 0
-    factor = np.array([[spread, 0], [along, math.sqrt(max(0, share_squares - along**2))]])
+    across = share_squares - along**2
+    if across < _ROUNDING * share_squares:  # The root would magnify the rounding error.
+        across = 0
+    factor = np.array([[spread, 0], [along, math.sqrt(across)]])
     mean = terms @ rest / 2
     return np.asarray(singly + mean[:, None] + factor @ rng.normal(size=(2, draws)))
 
