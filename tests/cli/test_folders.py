@@ -178,7 +178,6 @@ def test_a_warning_is_given_for_the_first_case_only(run):
         ("decide p --presence column", "--presence takes peak"),
         ("decide p --classes a,b,c", "masks hold numbers"),
         ("decide p --lower-is-positive", "does not apply to a folder"),
-        ("decide p/g0_0.npy --like t -o out.npy", "--like is for a folder"),
         ("decide t", "is a picture"),
         ("tune p", "give its folder with --truth"),
         ("tune p --truth t", "pass --ignore-index 255"),

@@ -25,11 +25,15 @@ def predict_cases(
     predict: Callable[[Case], tuple[Array, Result]],
     output: str | None,
     description: str,
+    saved: str | None = None,
 ) -> list[Result]:
-    """`predict` gives a case's mask, which is written and forgotten, and a result to keep."""
+    """`predict` gives a case's mask, which is written and forgotten, and a result to keep.
+
+    `saved` names the file of the rule or the calibration, which no mask may replace.
+    """
     results = []
     told: set[str] = set()
-    writer = writing_masks(folder, output) if output else nullcontext(lambda *_: None)
+    writer = writing_masks(folder, output, saved) if output else nullcontext(lambda *_: None)
     with writer as write, step(description, len(folder.cases)) as advance:
         for case in folder.cases:
             with _naming(case), _warning_once(case, told):

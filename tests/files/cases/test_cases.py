@@ -179,7 +179,7 @@ def test_white_is_a_class_or_void(rng):
     save("p/a.npy", p)
     save("t/a.png", 255 * truth)
     assert labelled().classes == [0, 255]
-    assert labelled(ignore_index="255").classes == [0, 1]
+    assert labelled(ignore_index=("255",)).classes == [0, 1]
 
 
 def test_predictions_are_read_in_the_labels_of_the_truth():
@@ -187,7 +187,7 @@ def test_predictions_are_read_in_the_labels_of_the_truth():
     save("t/a.png", [[1, 0, 255]] * 2)
     with pytest.raises(ValueError, match=r"a\.png has the label 255"):
         predicted(classes=("0", "1"))
-    (case,) = predicted(ignore_index="255").cases
+    (case,) = predicted(ignore_index=("255",)).cases
     assert case.predictions[0].read().tolist() == [[[1, 0, 1]] * 2]
 
 
@@ -195,7 +195,7 @@ def test_the_classes_of_masks_are_those_of_all_cases():
     for name, label in zip("abc", (1, 4, 2), strict=True):
         save(f"m/{name}.png", [[0, label]] * 2)
         save(f"t/{name}.png", [[255, label]] * 2)
-    assert predicted(ignore_index="255").classes == [0, 1, 2, 4]
+    assert predicted(ignore_index=("255",)).classes == [0, 1, 2, 4]
     with pytest.raises(ValueError, match=r"never predicted: .* pass --ignore-index 255"):
         predicted()
 

@@ -52,9 +52,9 @@ def whole_number(text: str, flag: str) -> int:
 
 def void_label(options: ReadOptions) -> int | None:
     """That of the pixels to skip."""
-    if options.ignore_index is None:
+    if not options.ignore_index:
         return None
-    return whole_number(options.ignore_index, "--ignore-index")
+    return whole_number(*options.ignore_index, "--ignore-index")
 
 
 def binary_pair(found: Found, pos_label: str | None) -> Labels | None:

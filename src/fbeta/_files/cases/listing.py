@@ -22,7 +22,7 @@ _SEPARATOR = re.compile(r"[-_. ]")
 Listing = dict[str, Path]
 
 
-def holds_cases(name: str) -> bool:
+def holds_cases(name: str, *partners: str | None) -> bool:
     """Whether this is a folder or a glob of cases, rather than one file or Parquet's parts."""
     if name == "-" or Path(name).is_file():
         return False

@@ -345,8 +345,8 @@ def _with_classes(classes: list[int], options: ReadOptions) -> dict[str, Any]:
     if options.pos_label is not None:
         raise ValueError(f"--pos-label is for binary masks, not the classes {listing(classes)}")
     keywords: dict[str, Any] = {"classes": classes}
-    if options.ignore_class is not None:
-        keywords["ignore_class"] = labels.whole_number(options.ignore_class, "--ignore-class")
+    if options.ignore_class:
+        keywords["ignore_class"] = labels.whole_number(*options.ignore_class, "--ignore-class")
     return keywords
 
 
@@ -355,7 +355,7 @@ def _folder(
 ) -> Folder:
     shape = cases[0].file.shape
     keywords = keywords | {"axis": set_axes(axes, len(shape), options)}
-    if options.ignore_index is not None:
+    if options.ignore_index:
         keywords["ignore_index"] = labels.void_label(options)
     held = axes.describe(shape)
     if not axes.exclusive and (classes := keywords.get("classes")):

@@ -22,7 +22,9 @@ _MOST_TEMPLATES_READ = 20
 
 
 @contextmanager
-def writing_masks(folder: Folder, output: str) -> Iterator[Callable[[Case, Array], None]]:
+def writing_masks(
+    folder: Folder, output: str, saved: str | None = None
+) -> Iterator[Callable[[Case, Array], None]]:
     """A function that takes a case and its labels or booleans, as a batch of one."""
     if names_a_file(output) or suffix_of(Path(output)):
         raise ValueError(f"each case gets a file of its own, so -o names a folder, not {output}")

@@ -1,5 +1,6 @@
 """Where output goes: in the format that its name asks for, and whole or not at all."""
 
+import glob
 import gzip
 import os
 import stat
@@ -9,7 +10,6 @@ from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import IO, Any
 
-from fbeta._files.formats.parquet import parquet_files
 from fbeta._saved.output import check_writable, writing, writing_to
 
 _FORMATS = {
@@ -41,35 +41,44 @@ def names_a_file(name: str) -> bool:
 
 def check_output(name: str, inputs: Iterable[str | None]) -> None:
     """Refuse, before any work is done, to write over an input or where no file can be."""
+    given = list(filter(None, inputs))
     if name != "-":
         check_writable(name)
-    written = _regular_file(name)
-    for given in filter(None, inputs):
-        if name != "-" and _is_within(name, given):
+        parents = Path(os.path.realpath(name)).parents
+        if any(Path(os.path.realpath(folder)) in parents for folder in given):
             raise ValueError(f"{name} is within an input; write somewhere else")
-        if written and any(os.path.samestat(written, read) for read in _stats(given)):
-            raise ValueError(f"{_shown(name)} is an input; write somewhere else")
+    refuse_inputs([name], given)
 
 
-def _regular_file(output: str) -> os.stat_result | None:
-    """The file that is there already, also if the shell has sent standard output to it."""
+def refuse_inputs(outputs: Iterable[str], inputs: Iterable[str]) -> None:
+    """Refuse to write any file that is an input, or that an input folder or glob has.
+
+    Files are compared by their inodes, so it does not matter by which links they were reached.
+    """
+    # Writing resolves the path first, which makes "absent/../input" an input too.
+    written = {_inode(sys.stdout if n == "-" else os.path.realpath(n)): n for n in outputs}
+    written.pop(None, None)
+    if not written:
+        return
+    for given in inputs:
+        for file in [sys.stdin] if given == "-" else _files_of(given):
+            if output := written.get(_inode(file)):
+                raise ValueError(f"{_shown(output)} is an input; write somewhere else")
+
+
+def _files_of(name: str) -> Iterator[str]:
+    pattern = glob.escape(name) if Path(name).exists() else name
+    for each in (pattern, f"{pattern}/**"):
+        yield from glob.iglob(each, recursive=True)  # noqa: PTH207
+
+
+def _inode(file: str | IO[str]) -> tuple[int, int] | None:
+    """None for a file that is missing, and for a pipe or a device, which is never replaced."""
     with suppress(OSError):
-        status = os.fstat(sys.stdout.fileno()) if output == "-" else Path(output).stat()
+        status = Path(file).stat() if isinstance(file, str) else os.fstat(file.fileno())
         if stat.S_ISREG(status.st_mode):
-            return status
+            return status.st_dev, status.st_ino
     return None
-
-
-def _is_within(name: str, folder: str) -> bool:
-    return Path(folder).is_dir() and Path(folder).resolve() in Path(name).resolve().parents
-
-
-def _stats(name: str) -> Iterator[os.stat_result]:
-    with suppress(OSError):  # Reading will report it.
-        if name == "-":
-            yield os.fstat(sys.stdin.fileno())
-        else:
-            yield from (file.stat() for file in parquet_files(name) or [Path(name)])
 
 
 def _shown(output: str) -> str:
