@@ -36,7 +36,8 @@ def _fbeta(
     """Exact thresholds and exact decisions for F1, F-beta, Dice and Jaccard.
 
     Files may be CSV, TSV, Parquet, JSON Lines, xlsx, npy, npz or label:score lines, also gzipped;
-    "-" is standard input or output. A folder of cases may hold npy, npz, NIfTI or PNG files.
+    "-" is standard input or output. A folder of cases may hold npy, npz, NIfTI, PNG, TIFF, GIF,
+    BMP or JPEG files.
 
     \b
     Example:

@@ -15,7 +15,6 @@ from fbeta._files.options import ReadOptions
 
 if TYPE_CHECKING:
     from fbeta._base.types import Array
-    from fbeta._files.assemble.dataset import Dataset
     from fbeta._files.cases.folder import Case
     from fbeta._files.output.decisions import Output
     from fbeta._thresholds.rule import Rule
@@ -29,7 +28,8 @@ def apply(
     by: Annotated[
         str | None, Option(metavar="COL", help="For a rule that decides each set: its keys.")
     ] = None,
-    lower_is_positive: flags.LowerIsPositive = False,
+    lower_is_positive: flags.LowerIsPositive = None,
+    check_scale: flags.CheckScale = True,
     reading: flags.FileFlags,
 ) -> Summary:
     """Apply a saved rule to new scores.
@@ -50,8 +50,10 @@ def apply(
     else:
         target = writing.checked(reading, [rule, file])
     saved = load_document(rule, Rule, file)
-    check_saved_direction(rule, saved.lower_is_positive, lower_is_positive)
+    check_saved_direction(rule, saved.lower_is_positive, bool(lower_is_positive))
     logits = saved._score_range is not None and saved._score_range.declared
+    if not check_scale:
+        saved = replace(saved, _score_range=None)
     options = flags.read_options(file, reading, by=by, like=writing.like, logits=logits)
     if is_folder:
         count, items = _apply_to_cases(saved, options, writing.output)
@@ -76,23 +78,12 @@ def _apply_to_file(rule: "Rule", options: ReadOptions, target: "Output | None") 
     positive = None if rule.labels == (0, 1) else str(rule.labels[-1])
     options = replace(_with_sets_of(rule, options), saved_labels=labels, pos_label=positive)
     data = read_scores(options)
-    _note_scale(rule, data)
     if rule.class_axis is None:
         rule = replace(rule, labels=(False, True))
     decision = predict(partial(rule.predict, by=data.sets.get("by")), data, labels)
     if target:
         write_decision(data, decision, target)
     return int(decision.sum() if rule.class_axis is None else decision.size), data.values.size
-
-
-def _note_scale(rule: "Rule", data: "Dataset") -> None:
-    """A threshold in [0, 1] may be for raw scores too, so this is no warning."""
-    from fbeta._backends.choice import open_array
-    from fbeta._files.feedback import note
-    from fbeta._input.score_range import doubt_of_scale
-
-    if rule._score_range is None and (doubt := doubt_of_scale(open_array(data.values, "scores"))):
-        note(f"{data.name}: {doubt}")
 
 
 def _with_sets_of(rule: "Rule", options: ReadOptions) -> ReadOptions:

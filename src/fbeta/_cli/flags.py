@@ -29,7 +29,18 @@ Logits = Annotated[
     bool, Option("--logits", help="Scores are unbounded, with 0 as their even odds.")
 ]
 LowerIsPositive = Annotated[
-    bool, Option("--lower-is-positive", help="Low scores are the positives, as with distances.")
+    bool | None,
+    Option(
+        "--lower-is-positive/--no-lower-is-positive",
+        show_default=False,
+        help="Whether low scores are the positives, as with distances.",
+    ),
+]
+CheckScale = Annotated[
+    bool,
+    Option(
+        "--check-scale/--no-check-scale", help="Refuse scores that cannot be on the tuning scale."
+    ),
 ]
 MinItems = Annotated[int, _flag("--min-items", "N", "Select at least N of each set.")]
 MaxItems = Annotated[int | None, _flag("--max-items", "N", "Select at most N of each set.")]
@@ -144,8 +155,9 @@ class FloorFlags:
     min_recall: Annotated[str | None, _flag("--min-recall", "R", "Require this much.")] = None
     max_rate: Annotated[str | None, _flag("--max-rate", "S", "Select at most this share.")] = None
     floor_confidence: Annotated[
-        float | None, _flag("--floor-confidence", "C", "Make them hold on new rows, this surely.")
-    ] = None
+        str,
+        _flag("--floor-confidence", "C", "Make them hold on new rows, this surely; or none."),
+    ] = "0.9"
     infeasible: Annotated[
         str, _flag("--infeasible", "HOW", "If a label cannot meet them: raise, or skip it.")
     ] = "raise"
@@ -154,7 +166,8 @@ class FloorFlags:
         """For the library, on data with these labels."""
         texts = {name: getattr(self, name) for name in ("min_precision", "min_recall", "max_rate")}
         floors = {name: _parse_floor(name, text, labels) for name, text in texts.items()}
-        return floors | {"floor_confidence": self.floor_confidence, "infeasible": self.infeasible}
+        confidence = _parse_confidence(self.floor_confidence)
+        return floors | {"floor_confidence": confidence, "infeasible": self.infeasible}
 
 
 @dataclass(frozen=True)
@@ -331,6 +344,17 @@ def _parse_floor(name: str, text: str | None, labels: Sequence[str] | None) -> A
         found = f"the labels are {listing(names)}" if names else "the file has only one score"
         raise ValueError(f"{argument(name)} must name each label once, and {found}")
     return [by_label[label] for label in names]
+
+
+def _parse_confidence(text: str) -> float | None:
+    if text.casefold() == "none":
+        return None
+    try:
+        return float(text)
+    except ValueError:
+        raise ValueError(
+            f"--floor-confidence takes a number such as 0.9, or none, not {text!r}"
+        ) from None
 
 
 def _parse_axes(text: str) -> tuple[int, ...]:

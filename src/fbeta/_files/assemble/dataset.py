@@ -12,6 +12,7 @@ from fbeta._files.assemble.matrix import Matrix
 from fbeta._files.formats.cells import as_text
 from fbeta._files.layout.layout import Layout
 from fbeta._input.labels import Labels
+from fbeta._saved.file_layout import FileLayout
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -36,6 +37,8 @@ class Dataset:
     matrix: Matrix | None = None
     # Whether the arrays are Dask's, with a block for each piece of the files.
     streamed: bool = False
+    # What a rule that is tuned on these scores keeps, so as to read new ones alike.
+    file_layout: FileLayout | None = None
 
     @property
     def keywords(self) -> dict[str, Any]:
