@@ -8,6 +8,8 @@ import pytest
 
 from tests.released import calls, commands
 
+pytestmark = pytest.mark.digits
+
 HERE = Path(__file__).parent
 COMMANDS, CALLS, PICKLES = (
     json.loads((HERE / f"{name}.json").read_text()) for name in ("commands", "calls", "pickles")

@@ -12,9 +12,9 @@ from fbeta._calibration.fit import CurveFit, fit_curves
 from fbeta._calibration.stacking.fit import fit_stack
 from fbeta._input.arguments import Arguments
 from fbeta._input.classes import Classes
-from fbeta._input.direction import check_direction
+from fbeta._input.direction import check_direction, upright
 from fbeta._input.parsing import parse_scores
-from fbeta._input.score_range import ScoreRange, range_of
+from fbeta._input.score_range import range_of
 from fbeta._input.task import LabelledTask
 
 
@@ -24,6 +24,7 @@ def calibrate(
     *,
     method: str = "auto",
     logits: bool = False,
+    lower_is_positive: bool | None = None,
     pos_label: Hashable = None,
     sample_weight: Data = None,
     class_axis: int | None = None,
@@ -48,6 +49,8 @@ def calibrate(
         "auto", each label also draws on the other scores in its row, as far as the data warrant.
     logits : bool, default False
         Whether the scores are unbounded, such as logits or an SVM's margins.
+    lower_is_positive : bool, optional
+        Whether low scores are the positives, as in `tune`.
     pos_label : label, optional
         The positive label. Booleans, {0, 1}, {-1, 1} and {0, 255} need none.
     sample_weight : array-like of shape (n_rows,), optional
@@ -75,14 +78,20 @@ def calibrate(
     arguments = Arguments.among(locals())._replace(method="empirical")
     if not arguments.names_classes:
         arguments = arguments._replace(average="micro")
-    task = parse_scores(y_true, scores, arguments, allows_classes=arguments.names_classes)
+    given = parse_scores(y_true, scores, arguments, allows_classes=arguments.names_classes)
+    task = upright(given, probabilities=not given.logits)
     if method == "stacked":
         calibration = calibrate_stacked(task)
     elif task.classes is None:
         calibration = _calibrate_columns(task, method)
     else:
         calibration = _calibrate_class_axis(task, task.classes, method)
-    return replace(calibration, pos_label=None if pos_label is None else str(pos_label))
+    return replace(
+        calibration,
+        pos_label=None if pos_label is None else str(pos_label),
+        lower_is_positive=given.lower_is_positive,
+        _score_range=range_of(given.values) if given.logits else None,
+    )
 
 
 def calibrate_stacked(task: LabelledTask, curves: CurveFit | None = None) -> Calibration:
@@ -127,16 +136,10 @@ def _calibration(task: LabelledTask, fit: CurveFit) -> Calibration:
     sample = fit.sample
     if not 0 < sample.positives.sum() < sample.weights.sum():
         warn("y_true has one class only, so the calibration says little; use more rows")
-    check_direction(sample.scores, sample.positives, sample.weights)
+    check_direction(task)
     return Calibration(
         method=fit.method,
         logits=task.logits,
         columns=task.values.columns,
         _curves=fit.curves,
-        _score_range=_range_beyond_unit(task),
     )
-
-
-def _range_beyond_unit(task: LabelledTask) -> ScoreRange | None:
-    score_range = range_of(task.values)
-    return score_range if score_range and score_range.unit_share < 1 else None

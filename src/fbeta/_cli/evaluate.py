@@ -8,7 +8,7 @@ from typer import Option
 
 from fbeta._base.extras import require
 from fbeta._cli import flags
-from fbeta._cli.direction import refuse_direction, turned, turned_back
+from fbeta._cli.direction import refuse_direction
 from fbeta._cli.running import computing
 from fbeta._cli.saving import check_document, save_document
 from fbeta._cli.summary import Summary, printable, with_interval
@@ -51,7 +51,7 @@ def evaluate(
     min_items: flags.MinItems = 0,
     max_items: flags.MaxItems = None,
     logits: flags.Logits = False,
-    lower_is_positive: flags.LowerIsPositive = False,
+    lower_is_positive: flags.LowerIsPositive = None,
     measure: flags.MeasureFlags,
     ignore_empty: flags.IgnoreEmpty = False,
     sets: flags.SetFlags,
@@ -83,13 +83,14 @@ def evaluate(
         "min_items": min_items,
         "max_items": max_items,
         "logits": logits,
+        "lower_is_positive": lower_is_positive,
     }
     request = _Request(keywords, floors, cv, random_state, output, report)
-    if holds_cases(file):
+    if holds_cases(file, truth.truth):
         refuse_direction(lower_is_positive)
         found = _evaluate_cases(options, request)
     else:
-        found = _evaluate_file(options, request, lower_is_positive)
+        found = _evaluate_file(options, request)
     if output and found.rule:
         save_document(found.rule, output)
     return _summarise(found, output, report)
@@ -105,9 +106,7 @@ def _check_report(report: str, output: str | None, inputs: list[str | None]) -> 
         require(module, "plot")
 
 
-def _evaluate_file(
-    options: ReadOptions, request: _Request, lower_is_positive: bool
-) -> "Evaluation":
+def _evaluate_file(options: ReadOptions, request: _Request) -> "Evaluation":
     from fbeta._files.assemble.sets import require_sets
     from fbeta._files.assemble.streamed import sample_rows
     from fbeta._files.reading import read_labelled
@@ -116,11 +115,9 @@ def _evaluate_file(
 
     data = sample_rows(read_labelled(options), "evaluated on")
     require_sets(data)
-    if lower_is_positive:
-        data = turned(data, probabilities=options.probabilities)
     constraints = request.floors.keywords(data.labels)
     with computing("Evaluating"):
-        task = task_of(data, request.keywords | constraints | {"groups": data.groups})
+        task = task_of(data, request.keywords | constraints)
         found = evaluation_of(task, request.cv, data.groups, request.seed)
         if request.output and found.rule is None:
             raise ValueError(
@@ -135,12 +132,7 @@ def _evaluate_file(
             arguments = Arguments(**request.keywords, **data.keywords)
             findings = gather_findings(found, data.truth, data.values, labels, arguments)
             _write_report(request.report, data.name, found, findings, request.cv)
-    if found.rule is None:
-        return found
-    rule = in_users_words(found.rule, data)
-    if lower_is_positive:
-        rule = turned_back(rule, probabilities=options.probabilities)
-    return replace(found, rule=rule)
+    return replace(found, rule=found.rule and in_users_words(found.rule, data))
 
 
 def _evaluate_cases(options: ReadOptions, request: _Request) -> "Evaluation":

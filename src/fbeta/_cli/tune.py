@@ -4,10 +4,10 @@ from collections.abc import Sized
 from dataclasses import asdict, replace
 from typing import TYPE_CHECKING, Annotated, Any, NamedTuple
 
-from typer import Context, Option
+from typer import Option
 
 from fbeta._cli import flags
-from fbeta._cli.direction import refuse_direction, turned, turned_back
+from fbeta._cli.direction import refuse_direction
 from fbeta._cli.running import computing, read_while_starting
 from fbeta._cli.saving import check_document, save_document
 from fbeta._cli.summary import MOST_ROWS, Summary, printable, with_interval
@@ -24,6 +24,7 @@ _PRINTED_FIELDS = (
     "tuning_score",
     "precision",
     "recall",
+    "rate",
     "max_loss",
     "scale",
     "offset",
@@ -47,12 +48,6 @@ class _Tuned(NamedTuple):
     verdict: str | None  # On the floors.
 
 
-def _unless_default(context: Context, method: str) -> str | None:
-    """None if the user named no method, since a folder has a default of its own."""
-    source = context.get_parameter_source("method")
-    return None if source is None or source.name == "DEFAULT" else method
-
-
 def tune(
     file: flags.File,
     *,
@@ -62,18 +57,16 @@ def tune(
     method: Annotated[
         str | None,
         Option(
-            callback=_unless_default,
-            show_default=False,
             metavar="NAME",
             help="empirical (the exact best here; the default), plugin, auto, stacked, or expected "
-            "(the default for a folder of cases).",
+            "(the default for a folder of cases, and for classes within images).",
         ),
-    ] = "empirical",
+    ] = None,
     floors: flags.FloorFlags,
     min_items: flags.MinItems = 0,
     max_items: flags.MaxItems = None,
     logits: flags.Logits = False,
-    lower_is_positive: flags.LowerIsPositive = False,
+    lower_is_positive: flags.LowerIsPositive = None,
     measure: flags.MeasureFlags,
     ignore_empty: flags.IgnoreEmpty = False,
     sets: flags.SetFlags,
@@ -96,10 +89,10 @@ def tune(
     from fbeta._files.cases.listing import holds_cases
 
     check_document(output, [file, truth.truth])
-    is_folder = holds_cases(file)
-    if method is None:
-        method = "expected" if is_folder else "empirical"
-    calibrates = method != "empirical" and not logits
+    is_folder = holds_cases(file, truth.truth)
+    if method is None and is_folder:
+        method = "expected"
+    calibrates = method not in (None, "empirical") and not logits
     options = flags.read_options(
         file, sets, exclusive, truth, sampling, reading, probabilities=calibrates, logits=logits
     )
@@ -109,50 +102,44 @@ def tune(
         "min_items": min_items,
         "max_items": max_items,
         "logits": logits,
+        "lower_is_positive": lower_is_positive,
         "threads": threads,
     }
     if is_folder:
         refuse_direction(lower_is_positive)
         tuned = _tune_cases(options, keywords, floors, _Folds(cv, random_state))
     else:
-        data = _read(options, lower_is_positive)
+        data = _read(options)
         tuned = _tune_dataset(data, keywords, floors, _Folds(cv, random_state))
-    if lower_is_positive:
-        tuned = tuned._replace(rule=turned_back(tuned.rule, probabilities=calibrates))
     if output:
         save_document(tuned.rule, output)
     return _summarise(*tuned, measure.name, output)
 
 
-def _read(options: ReadOptions, lower_is_positive: bool) -> "Dataset":
+def _read(options: ReadOptions) -> "Dataset":
     from fbeta._files.assemble.sets import require_sets
     from fbeta._files.layout.plan import plan_labelled
 
     data = read_while_starting(plan_labelled(options), "fbeta._validation.held_out")
     require_sets(data)
-    if lower_is_positive:
-        return turned(data, probabilities=options.probabilities)
     return data
 
 
 def _tune_dataset(
     data: "Dataset", keywords: dict[str, Any], floors: flags.FloorFlags, folds: _Folds
 ) -> _Tuned:
-    from fbeta._thresholds.tuning import best_rule
+    from fbeta._thresholds.tuning import users_rule, with_default_method
     from fbeta._validation.outlook import verdict_on_floors
 
     keywords = keywords | floors.keywords(data.labels)
     with computing("Tuning"):
-        task = task_of(data, keywords | _groups_for_tuning(data, keywords["method"]))
-        rule = best_rule(task)
-        held_out = _cross_validate(data, keywords, *folds)
+        task = task_of(data, keywords)
+        if keywords["method"] is None:
+            task = with_default_method(task)
+        rule = users_rule(task)
+        held_out = _cross_validate(data, keywords | {"method": task.method}, *folds)
     verdict = verdict_on_floors(task.floors, rule, held_out and held_out.outlook)
     return _Tuned(in_users_words(rule, data), held_out, verdict)
-
-
-def _groups_for_tuning(data: "Dataset", method: str) -> dict[str, Any]:
-    """Only this method has a cross-validation within it."""
-    return {"groups": data.groups} if method == "expected" else {}
 
 
 def _tune_cases(
@@ -178,7 +165,7 @@ def task_of(data: "Dataset", keywords: dict[str, Any]) -> "LabelledTask":
     from fbeta._input.arguments import Arguments
     from fbeta._input.parsing import parse_scores
 
-    arguments = Arguments(**keywords, **data.keywords)
+    arguments = Arguments(**keywords, **data.keywords, groups=data.groups)
     task = parse_scores(data.truth, data.values, arguments)
     if task.per_label and data.labels:
         return replace(task, values=task.values.named(tuple(data.labels)))
@@ -192,7 +179,7 @@ def _cross_validate(
     from fbeta._validation.held_out import held_out_of
 
     sample = sample_rows(data, "the held-out score is from")
-    return held_out_of(task_of(sample, keywords | {"groups": sample.groups}), cv, random_state)
+    return held_out_of(task_of(sample, keywords), cv, random_state)
 
 
 def in_users_words(rule: "Rule", data: "Dataset") -> "Rule":
@@ -201,7 +188,7 @@ def in_users_words(rule: "Rule", data: "Dataset") -> "Rule":
         rule = replace(rule, labels=tuple(data.binary_labels))
     if data.labels and rule.class_axis is None and rule._tells_columns_apart:
         rule = replace(rule, columns=tuple(data.labels))
-    return rule
+    return replace(rule, _file_layout=data.file_layout)
 
 
 def _summarise(

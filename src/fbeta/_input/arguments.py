@@ -35,7 +35,7 @@ class Arguments(NamedTuple):
     missed_positives: Data = 0
     groups: Data = None
     # The search.
-    method: object = "empirical"
+    method: object = None
     presence: Data = None
     logits: object = False
     lower_is_positive: object = None

@@ -9,11 +9,9 @@ from fbeta._arrays.conversion import as_numbers, dimensions, is_pandas
 from fbeta._arrays.names import Names, are_unnamed
 from fbeta._base.messages import advice, argument, listing
 from fbeta._base.scalars import check_choice, check_number
-from fbeta._base.types import Data, Floats
-from fbeta._engine.sets import Grid, Sets
+from fbeta._base.types import Data
 from fbeta._input.arguments import Arguments
 from fbeta._input.checks import first_place
-from fbeta._input.truth import Truth
 from fbeta._objectives.constraints import FLOOR_CONFIDENCE, FLOOR_NAMES, NO_FLOORS, Floor, Floors
 
 
@@ -42,46 +40,17 @@ def parse_floors(arguments: Arguments, labels: int | None, columns: Names | None
     return Floors(precision, recall, rate, confidence, skips)
 
 
-def check_certifiable(sets: Sets, per_label: bool, truth: Truth, method: str) -> None:
-    """Refuse a confidence wherever the items under a threshold are not independent draws."""
-    is_one_vector = isinstance(sets, Grid) and sets.count == 1 and sets.size == sets.shape[0]
-    check_independent(
-        is_pooled=not (per_label or is_one_vector),
-        is_weighted=truth.weights is not None,
-        is_grouped=truth.groups is not None,
-        missed=truth.missed,
+def refuse_certificate(reason: str, remedy: str) -> NoReturn:
+    """Refuse floors that cannot be made to hold on new rows, and say how to do without that."""
+    raise ValueError(
+        f"the floors cannot be certified for new rows: {reason}. {remedy}, or {waiver()}"
     )
-    check_certifying_method(method)
 
 
-def check_certifying_method(method: str) -> None:
-    """Refuse a confidence for a threshold that is not read off the rows."""
-    if method not in ("empirical", "auto"):
-        raise ValueError(
-            f"{confidence_name()} certifies a threshold by the rows beside it, which "
-            f"{argument('method', method)} would move; use {argument('method', 'empirical')}"
-        )
-
-
-def check_independent(
-    *, is_pooled: bool, is_weighted: bool, is_grouped: bool = False, missed: Floats | float = 0
-) -> None:
-    """Refuse a confidence for counts that are not those of independent items."""
-    if is_pooled:
-        _refuse(
-            "items that share a row or a key may err together; give each label its own "
-            f"threshold with {argument('average', 'macro')}, or pass one score a row"
-        )
-    if is_weighted:
-        _refuse(f"weighted rows are not; leave out {argument('sample_weight')}")
-    if np.any(missed % 1):
-        _refuse(f"a fraction of one is none; round {argument('missed_positives')}")
-    if is_grouped:
-        _refuse("the rows of a group may err together; keep one row of each group")
-
-
-def _refuse(reason: str) -> NoReturn:
-    raise ValueError(f"{confidence_name()} counts independent draws, and {reason}")
+def waiver() -> str:
+    """How to ask for floors on the tuning rows alone."""
+    without = advice(python="confidence=None", shell="--floor-confidence none")
+    return f"pass {without} to meet them on these rows alone"
 
 
 def _parse_floor(given: Data, name: str, labels: int | None, columns: Names | None) -> Floor:

@@ -21,7 +21,7 @@ from fbeta._input.class_tasks import (
     probabilities_of_classes,
     scores_of_classes,
 )
-from fbeta._input.floors import check_certifiable, parse_floors
+from fbeta._input.floors import parse_floors
 from fbeta._input.grouping import AVERAGES, parse_sets, set_keys
 from fbeta._input.presence import parse_presence
 from fbeta._input.task import PER_LABEL_AVERAGES, LabelledTask, Task
@@ -108,14 +108,18 @@ def parse_predictions(
 def _settings(arguments: Arguments, cases: Cases | None) -> dict[str, Any]:
     """The fields of a task that do not depend on its arrays."""
     threads = arguments.threads
+    method = arguments.method
+    turns = arguments.lower_is_positive
     return {
         "threads": None if threads is None else check_integer(threads, "threads", 1),
         "objective": parse_objective(
             arguments.beta, arguments.metric, arguments.zero_division, arguments.ignore_empty
         ),
         "item_limits": ItemLimits.parse(arguments.min_items, arguments.max_items),
-        "method": check_choice(arguments.method, "method", TUNING_METHODS),
+        "method": "empirical" if method is None else check_choice(method, "method", TUNING_METHODS),
         "logits": check_flag(arguments.logits, "logits"),
+        "lower_is_positive": turns is not None and check_flag(turns, "lower_is_positive"),
+        "checks_direction": turns is None or bool(turns),
         "none_label": check_flag(arguments.none_label, "none_label"),
         "average": check_choice(arguments.average, "average", AVERAGES),
         "sizes": None if cases is None else cases.sizes,
@@ -148,9 +152,11 @@ def _binary_task(
     check_same_shape(labels, values, arguments.pos_label)
     sets = parse_sets(values.shape, arguments.average, arguments.axis, arguments.by, values.name)
     _check_missed_in_order(arguments.missed_positives, sets, values.columns)
+    if arguments.void_labels and not values.is_complete:
+        raise ValueError(f"{argument('ignore_index')} needs dense {values.name}; pass .toarray()")
+    if arguments.void_labels and not labels.is_complete:
+        labels = open_array(labels.completed(), labels.name)
     is_complete = labels.is_complete and values.is_complete
-    if arguments.void_labels and not is_complete:
-        raise ValueError(f"{argument('ignore_index')} needs dense arrays; pass them as .toarray()")
     exists = existing_items(labels, sets, arguments, settings["sizes"])
     if are_predictions:
         values = with_void_filled(values, exists)
@@ -162,8 +168,6 @@ def _binary_task(
         truth = replace(truth, values=positives, pos_label=None, labels=both_labels)
     per_label = arguments.average in PER_LABEL_AVERAGES
     floors = parse_floors(arguments, sets.count if per_label else None, values.columns)
-    if floors.confidence is not None:
-        check_certifiable(sets, per_label, truth, settings["method"])
     return LabelledTask(values=values, truth=truth, sets=sets, floors=floors, **settings)
 
 

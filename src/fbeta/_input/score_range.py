@@ -119,7 +119,7 @@ def _chance_of_unit(sample: Array, unit_share: float) -> float:
 
 def _count_within(sample: Array, margin: float) -> int:
     """How many scores lie in [0, 1], or outside it by at most the `margin`."""
-    return np.count_nonzero(np.abs(sample.astype(np.float64) - 0.5) <= 0.5 + margin)
+    return int(np.count_nonzero(np.abs(sample.astype(np.float64) - 0.5) <= 0.5 + margin))
 
 
 def _span(sample: Array) -> str:

@@ -8,13 +8,13 @@ import numpy as np
 
 from fbeta._backends.backend import Backend
 from fbeta._backends.choice import open_array
-from fbeta._base.types import Data, Ints, Rows
+from fbeta._base.types import Data, Floats, Ints, Rows
 from fbeta._engine.sets import Grid, Keyed, Sets
 from fbeta._input.cases import Unpadded
 from fbeta._input.classes import Classes
 from fbeta._input.grouping import take_sets
 from fbeta._input.presence import Presence
-from fbeta._input.truth import LabelledItems, Truth, pair_items
+from fbeta._input.truth import LabelledItems, Truth, pair_items, weights_of_sets
 from fbeta._objectives.constraints import NO_FLOORS, NO_ITEM_LIMITS, Floors, ItemLimits
 from fbeta._objectives.objective import Objective
 
@@ -37,6 +37,8 @@ class Task:
     none_label: bool = False
     sizes: Ints | None = None  # If the rows are padded cases, the real items in a set of each.
     logits: bool = False
+    lower_is_positive: bool = False
+    checks_direction: bool = False  # Whether to refuse scores that run against the truth.
     threads: int | None = None
 
     @property
@@ -74,7 +76,32 @@ class LabelledTask(Task):
 
     def labelled_items(self) -> LabelledItems:
         """The stored values, each beside its truth and its weight."""
-        return pair_items(self.values, self.truth, self.sets)
+        return pair_items(self.values, self.truth, self.sets, self._uneven_set_weights)
+
+    @cached_property
+    def _uneven_set_weights(self) -> Floats | None:
+        return weights_of_sets(self.truth, self.sets, self.sizes)
+
+    @property
+    def set_weights(self) -> Floats:
+        """What each set weighs in pooled counts: as much as its row, if it lies within one."""
+        weights = self._uneven_set_weights
+        return np.ones(self.sets.count) if weights is None else weights
+
+    @property
+    def pooled_missed(self) -> Floats:
+        """For each threshold of binary labels, the weight of the positives that have no score."""
+        missed = self.truth.missed
+        return missed if self.per_label else np.array([missed @ self.set_weights])
+
+    @property
+    def has_independent_items(self) -> bool:
+        """Whether the counts under each threshold are of independent draws of equal weight."""
+        truth = self.truth
+        sets = self.sets
+        is_one_vector = isinstance(sets, Grid) and sets.count == 1 and sets.size == sets.shape[0]
+        are_plain_rows = truth.weights is None and truth.groups is None
+        return (self.per_label or is_one_vector) and are_plain_rows and not np.any(truth.missed % 1)
 
     def with_values(self, values: Data) -> Self:
         """The same task for other scores, or for a prediction in the form of the truth."""
@@ -100,7 +127,7 @@ class LabelledTask(Task):
         return self.truth.item_weights(self.truth.values, self.truth.weights)
 
     def take(self, rows: Rows) -> Self:
-        """The task for some of the rows."""
+        """The task for some of the rows. Only the whole can tell which way the scores point."""
         sets, kept, share = take_sets(self.sets, rows)
         missed = self.truth.missed.reshape(self.sets.count, -1)[kept] * share[:, None]
         truth = replace(
@@ -113,4 +140,6 @@ class LabelledTask(Task):
         )
         values = self.values.in_memory("taking rows").take(rows)
         sizes = None if self.sizes is None else self.sizes[rows]
-        return replace(self, values=values, sets=sets, truth=truth, sizes=sizes)
+        return replace(
+            self, values=values, sets=sets, truth=truth, sizes=sizes, checks_direction=False
+        )

@@ -20,6 +20,8 @@ from fbeta._input.keys import factorize
 from fbeta._input.labels import Labels, binary_labels, distinct_labels, is_positive, resolve_labels
 from fbeta._input.vectors import as_vector
 
+_ROWS_TO_JUDGE = 100
+
 
 @dataclass(frozen=True)
 class Truth:
@@ -81,15 +83,34 @@ class LabelledItems(NamedTuple):
     unscored: Unscored
 
 
-def pair_items(values: Backend, truth: Truth, sets: Grid | Keyed) -> LabelledItems:
+def weights_of_sets(truth: Truth, sets: Grid | Keyed, sizes: Ints | None) -> Floats | None:
+    """Each set's weight in the mean, if every set lies within a row; None if all weigh 1.
+
+    A set whose items are all void is not there. A padded case of the size 0 is, and is empty.
+    """
+    if sets.spans_rows or not isinstance(sets, Grid) or sets.count == 0:
+        return None
+    sets_a_row = sets.count // sets.shape[0]
+    weights = None
+    if truth.weights is not None:
+        weights = np.repeat(np.asarray(truth.weights, np.float64), sets_a_row)
+    if truth.exists is None or sets.size == 0:
+        return weights
+    is_there = np.ravel(np.asarray(truth.exists.any(axis=sets.item_axes)))
+    is_there = is_there | truth.missed.reshape(sets.count, -1).any(axis=1)
+    if sizes is not None:
+        is_there |= np.repeat(sizes == 0, sets_a_row)
+    if is_there.all():
+        return weights
+    return np.where(is_there, 1.0 if weights is None else weights, 0.0)
+
+
+def pair_items(
+    values: Backend, truth: Truth, sets: Grid | Keyed, set_weights: Floats | None
+) -> LabelledItems:
     """Put each value beside its truth and its weight."""
     item_sets = values.item_sets(sets)
-    row_weights = truth.weights
-    set_weights = None
-    if row_weights is not None and not sets.spans_rows:
-        sets_a_row = sets.count // max(1, len(row_weights))
-        set_weights = np.repeat(np.asarray(row_weights, np.float64), sets_a_row)
-        row_weights = None
+    row_weights = truth.weights if sets.spans_rows else None
     labels, left_out = values.align(truth.values)
     weights = truth.item_weights(values, row_weights)
 
@@ -121,16 +142,30 @@ def check_same_shape(labels: Backend, values: Backend, pos_label: Hashable) -> N
     if labels.shape == values.shape:
         return
     fault = f"y_true has the shape {labels.shape}, but {values.name} has {values.shape}"
+    raise ValueError(fault + _remedy_for_shape(labels, values, pos_label))
+
+
+def _remedy_for_shape(labels: Backend, values: Backend, pos_label: Hashable) -> str:
+    name = values.name
+    axis = _extra_axis(values.shape, labels.shape)
+    if axis is None:
+        return ""
+    if values.shape[axis] == 1:
+        return f"; drop its axis {axis}, which has one entry"
+    if name != "scores":
+        return f"; if its axis {axis} has a score for each class, take the argmax along it"
     if values.shape == (*labels.shape, 2) and len(values.shape) == 2:
         # `predict_proba` puts the classes in sorted order.
         column = 1
         if pos_label is not None:
             negative, positive = binary_labels(np.asarray(labels.array), pos_label)[1]
             column = int(positive != 0 if negative is None else positive > negative)
-        fault += f"; for the positive class's column pass {values.name}[:, {column}]"
-    elif len(labels.shape) > 1 and (axis := _extra_axis(values.shape, labels.shape)) is not None:
-        fault += f"; if axis {axis} has exclusive classes, pass {argument('class_axis', axis)}"
-    raise ValueError(fault)
+        own = f"{name}[:, {column}]"
+        if np.allclose(np.asarray(values.array[:_ROWS_TO_JUDGE].sum(axis=1)), 1, atol=0.01):
+            return f"; for the positive class's column pass {own}"
+        return f"; if these are the logits of two classes, pass {own} - {name}[:, {1 - column}]"
+    classes = argument("class_axis", axis)
+    return f"; if axis {axis} has exclusive classes, tune, evaluate and calibrate take {classes}"
 
 
 def _extra_axis(shape: tuple[int, ...], wanted: tuple[int, ...]) -> int | None:

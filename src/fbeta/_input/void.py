@@ -96,7 +96,7 @@ def check_void_is_named(
         )
 
 
-def _ignoring(void: list[object]) -> str:
+def _ignoring(void: list[int]) -> str:
     """The argument that makes these labels void, as the reader would type it."""
     return advice(
         python=argument("ignore_index", void if len(void) > 1 else void[0]),

@@ -12,6 +12,7 @@ from fbeta._engine.sets import Grid
 from fbeta._input.arguments import Arguments
 from fbeta._input.parsing import parse_scores
 from fbeta._input.task import LabelledTask
+from fbeta._objectives.constraints import NO_ITEM_LIMITS
 from fbeta._objectives.objective import Confusion, Objective
 from fbeta._objectives.overlap import FBeta
 from fbeta._report.gallery import Gallery, choose_cases, has_masks
@@ -20,7 +21,7 @@ from fbeta._thresholds.curve import Curve, curve_of
 from fbeta._thresholds.rule import Rule
 from fbeta._thresholds.rules.applying import predict_task
 from fbeta._thresholds.rules.figures import pooled_counts
-from fbeta._thresholds.tuning import best_rule
+from fbeta._thresholds.tuning import users_rule
 from fbeta._validation.evaluate import Evaluation
 
 _NEAR_BEST = 0.01
@@ -70,7 +71,8 @@ def gather_findings(
     arguments: Arguments,
 ) -> Findings:
     """Look at the recommended rule or, if that is no tuned one, at the empirical rule."""
-    task = parse_scores(truth, scores, arguments)
+    # The evaluation has judged the direction of the scores.
+    task = replace(parse_scores(truth, scores, arguments), checks_direction=False)
     sets = _sets_in_words(task, arguments)
     with quietly():  # The evaluation has given the warnings.
         if evaluation.rule and evaluation.recommended != "default":
@@ -78,8 +80,8 @@ def gather_findings(
             rule = evaluation.rule
         else:
             method = "empirical"
-            rule = best_rule(task)
-        points = _curve(task, truth, scores, arguments)
+            rule = users_rule(task)
+        points = _curve(task)
         rows = _label_rows(rule, task, labels)
         gallery = _gallery_of_rows(task, rule) if has_masks(task) else None
     tolerance = task.objective.tolerance(_NEAR_BEST, rule.tuning_score)
@@ -122,13 +124,11 @@ def gather_findings_of_cases(
     )
 
 
-def _curve(task: LabelledTask, truth: Data, scores: Data, arguments: Arguments) -> Curve | None:
+def _curve(task: LabelledTask) -> Curve | None:
     """Of one plain threshold, where that can be had."""
     if task.classes is not None:
         return None
-    average = "macro" if task.average == "weighted" else task.average
-    plain = arguments._replace(average=average, min_items=0, max_items=None)
-    return curve_of(parse_scores(truth, scores, plain))
+    return curve_of(replace(task, item_limits=NO_ITEM_LIMITS))
 
 
 def _gallery_of_rows(task: LabelledTask, rule: Rule) -> Gallery | None:
@@ -160,7 +160,8 @@ def _near_best(points: Curve, tolerance: float) -> tuple[float, float] | None:
     worse = np.flatnonzero(points.score < points.score[best] - tolerance)
     first = max(1, worse[worse < best].max(initial=0) + 1)
     last = worse[worse > best].min(initial=len(points.score)) - 1
-    return float(points.thresholds[last]), float(points.thresholds[first])
+    low, high = sorted(points.thresholds[[first, last]].tolist())
+    return low, high
 
 
 def _label_rows(rule: Rule, task: LabelledTask, labels: list[str] | None) -> list[LabelRow]:
@@ -189,7 +190,7 @@ def _label_counts(rule: Rule, task: LabelledTask) -> Confusion:
         if not task.per_label:  # Those that were missed have no label.
             missed = np.zeros(predicted.sets.count)
     else:
-        missed = missed.sum(keepdims=True)
+        missed = np.array([task.pooled_missed.sum()])
     predicted = replace(predicted, truth=replace(predicted.truth, missed=missed))
     return count_predictions(predicted).confusion
 

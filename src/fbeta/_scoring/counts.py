@@ -50,14 +50,20 @@ def as_averaged(task: Task, counts: SetCounts) -> SetCounts:
     """The counts of a task's sets, pooled and weighted as its mean takes them."""
     if task.classes is not None and task.average == "micro":
         counts = SetCounts(Confusion(*np.sum(counts.confusion, axis=1, keepdims=True)))
-    if task.average == "weighted" and (support := counts.confusion.positives).any():
-        counts = SetCounts(counts.confusion, support)
+    counts = weighted_by_support(task, counts)
     if not task.objective.leaves_sets_out:
         return counts
     weights = weights_by_case(~task.objective.is_left_out(counts.confusion), task.sets_a_case)
     if counts.weights is not None:
         weights *= counts.weights
     return SetCounts(counts.confusion, weights)
+
+
+def weighted_by_support(task: Task, counts: SetCounts) -> SetCounts:
+    """Under ``average="weighted"``, each label weighs as much as its positives."""
+    if task.average == "weighted" and (support := counts.confusion.positives).any():
+        return SetCounts(counts.confusion, support)
+    return counts
 
 
 def weights_by_case(is_kept: Array, sets_a_case: int) -> Floats:

@@ -131,8 +131,9 @@ def set_scores(
     task, counts = _count(y_true, y_pred, Arguments.among(locals()))
     scores = set_scores_of(counts, task.objective)
     is_left_out = task.objective.is_left_out(counts.confusion)
-    if by is not None and task.truth.exists is not None:  # A key with only void items is not there.
-        is_left_out |= counts.shares == 0
+    if task.truth.exists is not None:  # A row or a key with only void items is not there.
+        has_no_items = counts.confusion.positives + counts.confusion.negatives == 0
+        is_left_out |= has_no_items & (counts.shares == 0)
     scores = np.where(is_left_out, np.nan, scores)
     return cast(Floats, beside(y_pred, scores))
 

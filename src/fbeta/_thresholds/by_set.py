@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from fbeta._calibration.calibration import Calibration
+from fbeta._input.direction import check_direction
 from fbeta._input.task import LabelledTask
 from fbeta._set_rules.set_rule import Selection, SetRule
 from fbeta._set_rules.study import Study
@@ -20,7 +21,9 @@ _ROUNDS = 3
 
 def tune_by_set(task: LabelledTask) -> Rule:
     """The rule that cross-validation over the task's cases prefers."""
-    return with_figures(rule_for_sets(Study([task]).best(), task), task)
+    study = Study([task])
+    check_direction(task)
+    return with_figures(rule_for_sets(study.best(), task), task)
 
 
 def deciding_rule(task: LabelledTask, calibration: Calibration | None) -> Rule:

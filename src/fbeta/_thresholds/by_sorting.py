@@ -1,85 +1,239 @@
-"""A shared threshold, where the mean score is no sum of fixed steps, or not every item is free.
+"""The search that sorts all the items under a threshold, and follows the cut from one to the next.
 
-That is so if sets are left out of the mean, or if each has limits. All the items are sorted, and
-the mean is followed from one to the next (docs/math-sets.md).
+It serves where cells of items will not: if sets are left out of the mean, if they have limits
+(docs/math-sets.md), or if a certificate must know which items err together.
 """
 
+from functools import cached_property, lru_cache
 from typing import NamedTuple
 
 import numpy as np
 
-from fbeta._base.arithmetic import first_best, ratio
-from fbeta._base.messages import argument, warn
-from fbeta._base.types import Floats, Ints
+from fbeta._base.arithmetic import first_best, ratio, sums
+from fbeta._base.types import Bools, Floats, Ints
+from fbeta._engine.sets import Keyed
 from fbeta._expected.marks import set_of_each_item
 from fbeta._input.checks import check_finite
 from fbeta._input.task import LabelledTask
-from fbeta._objectives.constraints import Floors
+from fbeta._input.truth import Unscored
 from fbeta._objectives.objective import Confusion
-from fbeta._scoring.counts import count_truth
+from fbeta._scoring.counts import SetCounts, count_truth, weighted_by_support
+from fbeta._thresholds.cuts.best import Cuts, join_cuts
+from fbeta._thresholds.cuts.certificates import Evidence, certified_edges
 from fbeta._thresholds.cuts.decimals import readable_thresholds
+from fbeta._thresholds.cuts.diagnosis import LabelNames
+from fbeta._thresholds.cuts.feasibility import feasible_cuts
+from fbeta._thresholds.cuts.goals import Goal
+from fbeta._thresholds.effective_counts import Sample, effective_evidence
 from fbeta._thresholds.rules.layout import with_limited_sets
 from fbeta._thresholds.rules.limits import ranks_within
+from fbeta._thresholds.running import Members, running_total
+
+_MOST_FURTHER_UNITS = 1 << 20
+
+
+def needs_sorting(task: LabelledTask, *, per_label: bool) -> bool:
+    """Whether the search by cells would miss the best threshold, for each label or for all."""
+    leaves_sets_out = task.objective.leaves_sets_out and task.sets.count > 1 and not per_label
+    is_approximate = task.floors.confidence is not None and not task.has_independent_items
+    return task.item_limits.given or leaves_sets_out or is_approximate
+
+
+def sorted_thresholds(task: LabelledTask, names: LabelNames) -> Floats:
+    """The threshold of the best cut that meets the floors, for each label or for all."""
+    items = TaskItems(task, per_label=task.per_label)
+    ranking_of = lru_cache(maxsize=1)(items.ranking)
+
+    def solve(goal: Goal, label: int) -> Cuts:
+        return ranking_of(label).best(goal.of(label))
+
+    goal = Goal(task.objective, task.floors)
+    cuts = join_cuts([solve(goal, label) for label in range(items.threshold_count)])
+    limits = " within the limits on items" if task.item_limits.given else ""
+    cuts = feasible_cuts(goal, lambda *which: solve(*which).value.item(), cuts, names, limits)
+    lower = cuts.lower
+    if not task.values.is_complete:  # The dense matrix, with its zeros, should get the same.
+        lower = np.where(cuts.upper > 0, np.maximum(lower, 0), lower)
+    return readable_thresholds(lower, cuts.upper, task.values.precision)
+
+
+def meet_floors(task: LabelledTask, thresholds: Floats) -> Bools:
+    """Which of these thresholds meet the task's floors, as surely as it asks."""
+    items = TaskItems(task, per_label=task.per_label)
+    goal = Goal(task.objective, task.floors)
+
+    def is_allowed(label: int) -> bool:
+        ranking = items.ranking(label)
+        selected = np.count_nonzero(ranking.scores >= thresholds[label])
+        return bool(ranking.allowed(goal.of(label))[selected])
+
+    return np.array([is_allowed(label) for label in range(len(thresholds))])
 
 
 class SortedCuts(NamedTuple):
-    """Every cut, from that of the threshold ``inf`` down. A cut is in the gap (lower, upper]."""
+    """Every cut, from that of the threshold ``inf`` down."""
 
-    lower: Floats
-    upper: Floats
+    thresholds: Floats
     score: Floats
     pooled: Confusion
 
 
-def needs_sorting(task: LabelledTask) -> bool:
-    """Whether the search by steps would miss the best threshold that the task's sets can share."""
-    return task.item_limits.given or (task.objective.leaves_sets_out and task.sets.count > 1)
-
-
-def best_sorted_threshold(task: LabelledTask) -> Floats:
-    """That of the best cut that meets the floors."""
-    cuts = sorted_cuts(task)
-    pooled = cuts.pooled
-    everything = pooled.positives + pooled.negatives - task.truth.missed.sum()
-    is_broken = task.floors.broken_by(pooled, pooled.selected, everything)
-    if is_broken.all():
-        return _infeasible(task.floors)
-    best = [first_best(np.where(is_broken, -np.inf, cuts.score))]
-    lower = cuts.lower[best]
-    upper = cuts.upper[best]
-    if not task.values.is_complete:  # The dense matrix, with its zeros, should get the same.
-        lower = np.where(upper > 0, np.maximum(lower, 0), lower)
-    return readable_thresholds(lower, upper, task.values.precision)
-
-
 def sorted_cuts(task: LabelledTask) -> SortedCuts:
-    """The mean score, and the pooled counts, at each distinct score."""
-    values = task.values.in_memory("leaving sets out of the mean, or limiting them,")
-    check_finite(values, values.name)
-    data = task.with_boolean_truth().labelled_items()
-    nothing = count_truth(data)
-    set_weights = np.ones(data.sets.count) if nothing.weights is None else nothing.weights
+    """The mean score, and the pooled counts, at each value of one threshold for all the sets."""
+    ranking = TaskItems(task, per_label=False).ranking(0)
+    edges = ranking.is_edge
+    pooled = Confusion(*(np.broadcast_to(each, edges.shape)[edges] for each in ranking.pooled))
+    return SortedCuts(ranking.upper[edges], ranking.mean_score[edges], pooled)
 
-    keys = _keys(task).ravel()
-    owners = set_of_each_item(data.sets).ravel()
-    weights = np.ones(len(keys)) if data.items.weights is None else data.items.weights.ravel()
-    order = np.flatnonzero((keys > -np.inf) & (weights * set_weights[owners] > 0))
-    order = order[np.argsort(-keys[order], kind="stable")]
-    keys = keys[order]
-    owners = owners[order]
-    hits = weights[order] * data.items.truth.ravel()[order].astype(np.float64)
-    alarms = weights[order] - hits
 
-    score = _running_mean(task, nothing.confusion, set_weights, owners, hits, alarms)
-    tp = _running_total(0.0, hits * set_weights[owners])
-    fp = _running_total(0.0, alarms * set_weights[owners])
-    upper = np.append(np.inf, keys)
-    lower = np.append(keys, -np.inf)
-    edges = np.flatnonzero(upper > lower)
-    fn = np.maximum(nothing.confusion.positives @ set_weights - tp[edges], 0)
-    negatives = np.full(len(edges), nothing.confusion.negatives @ set_weights)
-    pooled = Confusion(tp[edges], fp[edges], fn, negatives)
-    return SortedCuts(lower[edges], upper[edges], score[edges], pooled)
+class TaskItems:
+    """A task's items as flat arrays, from which those of each threshold are ranked."""
+
+    def __init__(self, task: LabelledTask, *, per_label: bool) -> None:
+        values = task.values.in_memory("leaving sets out of the mean, or limiting them,")
+        check_finite(values, values.name)
+        self.task = task
+        self.per_label = per_label
+        self.threshold_count = task.sets.count if per_label else 1
+        self.data = task.with_boolean_truth().labelled_items()
+        items = self.data.items.map(np.ravel)
+        self.scores = _keys(task).ravel()
+        self.owners = set_of_each_item(self.data.sets).ravel()
+        self.is_positive: Bools = items.truth
+        # Within its set. In pooled counts an item weighs that, times the weight of its set.
+        self.weights = np.ones(len(self.scores)) if items.weights is None else items.weights
+        self.set_weights = task.set_weights
+
+        existing = np.flatnonzero(self.weights * self.set_weights[self.owners] > 0)
+        self._of_threshold = [existing]
+        if per_label:
+            labels = self.owners[existing].astype(np.min_scalar_type(task.sets.count))
+            ends = np.bincount(labels, minlength=task.sets.count).cumsum()
+            self._of_threshold = np.split(existing[np.argsort(labels, kind="stable")], ends[:-1])
+
+    def ranking(self, number: int) -> "Ranking":
+        """The items under one threshold."""
+        own = self._of_threshold[number]
+        sets = slice(number, number + 1) if self.per_label else slice(None)
+        return Ranking(self, own[np.argsort(-self.scores[own], kind="stable")], sets)
+
+    @cached_property
+    def units(self) -> Ints:
+        """The independent draw that each item belongs to: its group, or else its key or row."""
+        task = self.task
+        groups = task.truth.groups
+        if groups is None and isinstance(task.sets, Keyed):
+            return self.owners
+        of_rows = np.arange(task.values.shape[0]) if groups is None else groups
+        return np.ravel(task.values.for_each_item(of_rows))
+
+    def units_of_sets(self) -> Ints | None:
+        """The same for each set; None if the sets run across the units."""
+        sets = self.task.sets
+        if isinstance(sets, Keyed):
+            units = np.empty(sets.count, np.intp)
+            units[self.owners] = self.units
+            return units
+        if sets.spans_rows:
+            return None
+        rows = np.arange(sets.count) // (sets.count // sets.shape[0])
+        return rows if self.task.truth.groups is None else self.task.truth.groups[rows]
+
+
+class Ranking:
+    """The items under one threshold, from the highest score down.
+
+    Its arrays of cuts have an entry for selecting nothing, and then one for each item.
+    """
+
+    def __init__(self, items: TaskItems, order: Ints, sets: slice) -> None:
+        self._items = items
+        self._order = order
+        self._sets = sets
+        self.scores = items.scores[order]
+        self._is_positive = items.is_positive[order]
+        self._weights = items.weights[order] * items.set_weights[items.owners[order]]
+        # A cut lies in the gap (lower, upper], and none falls within a tie.
+        self.upper = np.append(np.inf, self.scores)
+        self._lower = np.append(self.scores, -np.inf)
+        self.is_edge = self.upper > self._lower
+
+        # For each of the sets, as it weighs in pooled counts.
+        self._unscored = Unscored(
+            *(amounts[sets] * items.set_weights[sets] for amounts in items.data.unscored)
+        )
+        tp = running_total(0.0, self._weights * self._is_positive)
+        fp = running_total(0.0, self._weights * ~self._is_positive)
+        positives = tp[-1:] + self._unscored.positives.sum()
+        self.pooled = Confusion(tp, fp, positives - tp, fp[-1:] + self._unscored.negatives.sum())
+
+    def best(self, goal: Goal) -> Cuts:
+        """The best allowed cut. Any measure but the task's own is that of the pooled counts."""
+        is_own = goal.objective is self._items.task.objective
+        values = self.mean_score if is_own else goal.objective(self.pooled)
+        values = np.where(self.allowed(goal), values, -np.inf)
+        at = [first_best(values) if values.max() > -np.inf else self.is_edge.argmax()]
+        pooled = self.pooled
+        return Cuts(
+            value=values[at],
+            upper=self.upper[at],
+            lower=self._lower[at],
+            tp=pooled.tp[at],
+            fp=pooled.fp[at],
+            positives=pooled.positives[at],
+            negatives=pooled.negatives,
+            is_constant=np.zeros(1),
+            reversal=np.zeros(1),
+        )
+
+    def allowed(self, goal: Goal) -> Bools:
+        """Which cuts a threshold can make, within the floors."""
+        floors = goal.floors
+        if floors.confidence is not None:
+            evidence = self._evidence.times(goal.copies)
+            return self.is_edge & certified_edges(floors, evidence, self.is_edge)
+        selected = self.pooled.selected
+        everything = selected[-1:] + self._unscored.absent.sum()
+        return self.is_edge & ~floors.broken_by(self.pooled, selected, everything)
+
+    @cached_property
+    def mean_score(self) -> Floats:
+        """The task's measure at each cut."""
+        items = self._items
+        task = items.task
+        if items.per_label or (task.sets.count == 1 and items.data.set_weights is None):
+            return task.objective(self.pooled)
+        weights = items.weights[self._order].astype(np.float64)
+        hits = weights * self._is_positive
+        nothing = weighted_by_support(task, count_truth(items.data))
+        return _running_mean(task, nothing, items.owners[self._order], hits, weights - hits)
+
+    @cached_property
+    def _evidence(self) -> Evidence:
+        units = self._items.units[self._order]
+        count = int(units.max(initial=-1)) + 1
+        unscored = [self._unscored.positives, self._unscored.absent]
+        units_of_sets = self._items.units_of_sets()
+        if units_of_sets is None:
+            amounts = [self._weights * self._is_positive, self._weights]
+            by_unit = [
+                _further_units(each.sum(), sums(units, scored, count))
+                for each, scored in zip(unscored, amounts, strict=True)
+            ]
+        else:
+            count = max(count, int(units_of_sets.max(initial=-1)) + 1)
+            by_unit = [sums(units_of_sets, each, count) for each in unscored]
+        return effective_evidence(
+            Sample(self.scores, self._is_positive, self._weights, units, *by_unit)
+        )
+
+
+def _further_units(unscored: float, sizes: Floats) -> Floats:
+    """An amount whose units are unknown, as further units like those of these `sizes`."""
+    shares = ratio(sizes, sizes.sum())
+    typical = shares @ sizes or 1.0
+    count = int(np.clip(np.ceil(unscored / typical), 1, _MOST_FURTHER_UNITS))
+    return np.append(np.zeros(len(sizes)), np.full(count, unscored / count))
 
 
 def _keys(task: LabelledTask) -> Floats:
@@ -96,12 +250,7 @@ def _keys(task: LabelledTask) -> Floats:
 
 
 def _running_mean(
-    task: LabelledTask,
-    nothing: Confusion,
-    set_weights: Floats,
-    owners: Ints,
-    hits: Floats,
-    alarms: Floats,
+    task: LabelledTask, unselected: SetCounts, owners: Ints, hits: Floats, alarms: Floats
 ) -> Floats:
     """The mean score before any of the items, and after each. They are in the sets `owners`."""
 
@@ -113,7 +262,8 @@ def _running_mean(
         is_kept = totals[1] > 0.5
         return np.array([ratio(totals[0], totals[1] * is_kept), is_kept])
 
-    sets = _Members(owners)
+    nothing = unselected.confusion
+    sets = Members(owners)
     tp = sets.running(hits)
     fn = np.maximum(nothing.positives[owners] - tp, 0)
     after = Confusion(tp, sets.running(alarms), fn, nothing.negatives[owners])
@@ -121,53 +271,15 @@ def _running_mean(
     set_steps = sets.steps(score_and_count(after), sets_at_first)
 
     width = task.sets_a_case
-    cases = _Members(owners // width)
+    cases = Members(owners // width)
     cases_at_first = sets_at_first.reshape(2, -1, width).sum(axis=2)
     cases_after = cases_at_first[:, cases.groups] + [cases.running(each) for each in set_steps]
     means_at_first = mean_and_count(cases_at_first)
     case_steps = cases.steps(mean_and_count(cases_after), means_at_first)
 
-    case_weights = set_weights[::width]
+    case_weights = unselected.shares[::width]
     weighted_steps = case_steps * case_weights[cases.groups]
-    total, count = map(_running_total, means_at_first @ case_weights, weighted_steps)
-    return ratio(total, count)
-
-
-def _running_total(start: float, steps: Floats) -> Floats:
-    return np.append(start, steps).cumsum()
-
-
-class _Members:
-    """Items that belong to groups, and come in one order that mixes the groups."""
-
-    def __init__(self, groups: Ints) -> None:
-        self.groups = groups
-        narrow = groups.astype(np.min_scalar_type(groups.max(initial=0)))
-        self._order = np.argsort(narrow, kind="stable")
-        self._starts = np.flatnonzero(np.diff(groups[self._order], prepend=-1))
-
-    def running(self, amounts: Floats) -> Floats:
-        """For each item, the total of its group up to and including it."""
-        totals = _running_total(0.0, amounts[self._order])
-        sizes = np.diff(self._starts, append=len(amounts))
-        running = np.empty(len(amounts))
-        running[self._order] = totals[1:] - np.repeat(totals[self._starts], sizes)
-        return running
-
-    def steps(self, after: Floats, at_first: Floats) -> Floats:
-        """What each item changes in some rows of figures, given them after it and before any."""
-        grouped = after[:, self._order]
-        before = np.roll(grouped, 1, axis=1)
-        before[:, self._starts] = at_first[:, self.groups[self._order[self._starts]]]
-        steps = np.empty(after.shape)
-        steps[:, self._order] = grouped - before
-        return steps
-
-
-def _infeasible(floors: Floors) -> Floats:
-    asked = " and ".join(argument(name, floor) for name, floor in floors.given.items())
-    fault = f"no threshold meets {asked} within {argument('min_items')} and {argument('max_items')}"
-    if not floors.skips_infeasible:
-        raise ValueError(f"{fault}; loosen the floors or the limits")
-    warn(f"{fault}, so the threshold is inf")
-    return np.array([np.inf])
+    total, count = map(running_total, means_at_first @ case_weights, weighted_steps)
+    # Where no case is kept, rounding can leave a trace of a count.
+    least = case_weights[case_weights > 0].min(initial=1) / 2
+    return ratio(total, count * (count > least))

@@ -1,7 +1,7 @@
 """`curve`: precision, recall and score at each threshold."""
 
 from collections.abc import Callable, Hashable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import reduce
 from typing import TYPE_CHECKING
 
@@ -12,6 +12,7 @@ from fbeta._base.types import Axis, Data, Floats, Metric
 from fbeta._engine.cells import Cells
 from fbeta._engine.sets import Grid
 from fbeta._input.arguments import Arguments
+from fbeta._input.direction import upright
 from fbeta._input.labels import distinct_labels
 from fbeta._input.parsing import parse_scores
 from fbeta._input.task import LabelledTask
@@ -36,7 +37,8 @@ class Curve:
     Attributes
     ----------
     thresholds : ndarray of shape (n_points,)
-        ``inf``, then each distinct score in descending order.
+        ``inf``, then each distinct score in descending order. Under ``lower_is_positive`` they
+        rise from ``-inf``.
     precision, recall : ndarray of shape (n_points,)
         Of the pooled counts; 0 where they would divide by zero.
     score : ndarray of shape (n_points,)
@@ -104,6 +106,7 @@ def curve(
     ignore_index: Data = None,
     sample_weight: Data = None,
     missed_positives: Data = 0,
+    lower_is_positive: bool = False,
 ) -> Curve:
     """Precision, recall and score at each value of one threshold that all sets share.
 
@@ -125,9 +128,12 @@ def curve(
 
 def curve_of(task: LabelledTask) -> Curve:
     """The curve of a task with binary labels."""
-    if needs_sorting(task):
+    if task.lower_is_positive:
+        turned = curve_of(upright(task, probabilities=False))
+        return replace(turned, thresholds=-turned.thresholds)
+    if needs_sorting(task, per_label=False):
         cuts = sorted_cuts(task)
-        return Curve(cuts.upper, cuts.pooled.precision, cuts.pooled.recall, cuts.score)
+        return Curve(cuts.thresholds, cuts.pooled.precision, cuts.pooled.recall, cuts.score)
     data = task.labelled_items()
     with locating_bad_scores(task.values):
         if task.values.can_be_sorted:
@@ -144,7 +150,7 @@ def _shared_curve(
     *,
     thinned: bool,
 ) -> Curve:
-    search = single_threshold_search(data, task.objective, threads=1)
+    search = single_threshold_search(task, data, threads=1)
     goal = Goal(task.objective, baseline=search.baseline)
     thresholds, sums = find_cuts(search, goal)
     warn_of_sets_without_positives(search.undefined, task.objective)
@@ -191,8 +197,10 @@ def _on_one_grid(task: LabelledTask, data: LabelledItems) -> Curve:
     used = pooled.count > 0
     sums = Totals(np.array([cells[used].cumulative() for cells in histograms.cells]))
 
-    without_positives = sums.tp[:, -1] + data.unscored.positives == 0
-    warn_of_sets_without_positives(int(without_positives.sum()), task.objective)
-    score = Goal(task.objective).at_edges(sums, data.unscored.of(slice(None))).mean(axis=0)
+    positives = sums.tp[:, -1] + data.unscored.positives
+    warn_of_sets_without_positives(int(np.sum(positives == 0)), task.objective)
+    support = positives if task.average == "weighted" and positives.any() else None
+    of_each_set = Goal(task.objective).at_edges(sums, data.unscored.of(slice(None)))
+    score = np.average(of_each_set, axis=0, weights=support)
     unscored = Unscored(*np.sum(data.unscored, axis=1))
     return _curve(pooled.low[used], Totals(sums.table.sum(axis=0)), unscored, score, thinned=True)

@@ -2,35 +2,34 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import NamedTuple
+from functools import partial
 
 import numpy as np
 
 from fbeta._arrays.precision import FloatFormat
 from fbeta._backends.backend import Backend
-from fbeta._base.arithmetic import ratio
 from fbeta._base.types import Floats
 from fbeta._input.checks import BadValueError, check_exact_in_float64, check_finite
 from fbeta._input.labels import Labels
 from fbeta._input.task import LabelledTask
 from fbeta._input.truth import Unscored
-from fbeta._objectives.objective import Objective
+from fbeta._objectives.constraints import NO_FLOORS
+from fbeta._objectives.objective import Confusion, Objective
+from fbeta._thresholds.by_sorting import needs_sorting, sorted_thresholds
 from fbeta._thresholds.cuts.best import Cuts
 from fbeta._thresholds.cuts.decimals import readable_thresholds
-from fbeta._thresholds.cuts.diagnosis import label_names, warn_of_poor_cuts, warn_of_undefined_best
+from fbeta._thresholds.cuts.diagnosis import (
+    LabelNames,
+    check_direction_of_cuts,
+    label_names,
+    warn_of_poor_cuts,
+    warn_of_undefined_best,
+)
 from fbeta._thresholds.cuts.feasibility import feasible_cuts
 from fbeta._thresholds.cuts.goals import Goal
-from fbeta._thresholds.search import best_cuts, separate_search
+from fbeta._thresholds.fixed import Thresholds, assess_thresholds
+from fbeta._thresholds.search import Search, best_cuts, separate_search
 from fbeta._thresholds.shared import single_threshold_search, warn_of_sets_without_positives
-
-
-class Thresholds(NamedTuple):
-    """One threshold, or one for each label, and how each does on the tuning rows."""
-
-    values: Floats
-    score: float
-    precision: Floats
-    recall: Floats
 
 
 def empirical_thresholds(task: LabelledTask, *, borrows: bool = False) -> tuple[Thresholds, Labels]:
@@ -38,34 +37,64 @@ def empirical_thresholds(task: LabelledTask, *, borrows: bool = False) -> tuple[
 
     `borrows` only words the warning of labels without positives.
     """
+    sorts = needs_sorting(task, per_label=task.per_label)
     with locating_bad_scores(task.values):
         data = task.labelled_items()
         if task.per_label:
             search = separate_search(data, task.thread_count)
         else:
-            search = single_threshold_search(data, task.objective, task.thread_count)
-        goal = Goal(task.objective, task.floors, search.baseline)
+            search = single_threshold_search(task, data, task.thread_count)
+        # If the items must be sorted, this search still checks the labels and the scores.
+        goal = Goal(task.objective, NO_FLOORS if sorts else task.floors, search.baseline)
         cuts, labels = best_cuts(search, goal)
 
     names = label_names(task.values.columns, len(cuts.value)) if task.per_label else None
-    checked = feasible_cuts(goal, lambda other: best_cuts(search, other)[0], cuts, names)
+    if task.checks_direction:
+        check_direction_of_cuts(cuts, names)
+    if sorts:
+        found = _by_sorting(task, cuts, names)
+    else:
+        checked = feasible_cuts(goal, partial(_best_value, search), cuts, names)
+        if not task.values.is_complete:
+            checked = _above_absent_entries(checked, search.unscored)
+        found = thresholds_of_cuts(
+            checked, task.objective, task.values.precision, task.pooled_missed
+        )
+        if task.average == "weighted":
+            found = assess_thresholds(task, found.values)
     if cuts.positives.any():
         warn_of_sets_without_positives(search.undefined, task.objective)
     warn_of_poor_cuts(cuts, names, borrows=borrows)
     warn_of_undefined_best(cuts, goal.objective, names)
-    if not task.values.is_complete:
-        checked = _above_absent_entries(checked, search.unscored)
-    return thresholds_of_cuts(checked, task.objective, task.values.precision), labels
+    return found, labels
 
 
-def thresholds_of_cuts(cuts: Cuts, objective: Objective, precision: FloatFormat) -> Thresholds:
+def thresholds_of_cuts(
+    cuts: Cuts, objective: Objective, precision: FloatFormat, missed: Floats
+) -> Thresholds:
     """The thresholds that make these cuts in scores of this `precision`."""
-    return Thresholds(
-        values=readable_thresholds(cuts.lower, cuts.upper, precision),
-        score=objective.mean(cuts.value),
-        precision=ratio(cuts.tp, cuts.tp + cuts.fp),
-        recall=ratio(cuts.tp, cuts.positives),
-    )
+    counts = Confusion(cuts.tp, cuts.fp, cuts.positives - cuts.tp, cuts.negatives)
+    values = cuts.value[~objective.is_left_out(counts)] if objective.leaves_sets_out else cuts.value
+    thresholds = readable_thresholds(cuts.lower, cuts.upper, precision)
+    return Thresholds(thresholds, objective.mean(values), counts, missed)
+
+
+def _best_value(search: Search, goal: Goal, label: int) -> float:
+    cuts, _ = best_cuts(search, goal)
+    return float(cuts.value[label])
+
+
+def _by_sorting(task: LabelledTask, unlimited: Cuts, names: LabelNames) -> Thresholds:
+    """With limits on a row's labels, which of them stay depends on all the thresholds at once.
+
+    The sorted search supposes that the highest scores do. The cuts that know nothing of the limits
+    may then be better, and neither is proven best.
+    """
+    found = assess_thresholds(task, sorted_thresholds(task, names))
+    if not (task.per_label and task.item_limits.given):
+        return found
+    thresholds = readable_thresholds(unlimited.lower, unlimited.upper, task.values.precision)
+    return max(assess_thresholds(task, thresholds), found, key=lambda each: each.score)
 
 
 @contextmanager

@@ -10,7 +10,7 @@ import numpy as np
 
 from fbeta._base.arithmetic import first_best
 from fbeta._base.messages import argument
-from fbeta._base.types import Floats, Ints
+from fbeta._base.types import Floats
 from fbeta._calibration.classes import calibrate_classes, calibrated_classes
 from fbeta._engine.memory import as_floats
 from fbeta._engine.threads import map_threads
@@ -26,8 +26,6 @@ from fbeta._thresholds.rule import Rule
 from fbeta._thresholds.rules.blank import untuned_rule
 from fbeta._thresholds.rules.figures import pooled_counts, with_counts
 
-_MOST_CHECKED = 1 << 12
-
 
 def tune_classes(task: LabelledTask, classes: Classes) -> Rule:
     """The best of the candidate rules on these rows."""
@@ -40,18 +38,21 @@ def tune_classes(task: LabelledTask, classes: Classes) -> Rule:
     truth = task.truth.values.array.reshape(-1)
     weights = task.item_weights()
     weights = np.ones(len(truth)) if weights is None else weights.astype(np.float64).ravel()
-    _check_direction(p, truth, weights)
+    check_direction(task)
 
     def mean_score(candidate: ClassRule) -> float:
         return _mean_score(_predicted(task, p, candidate), classes)
 
     candidates = [ClassRule.argmax(len(p))]
     if weights.any():
-        calibrated = None
-        if task.method == "plugin":
+        items = ClassItems(p, truth, weights, calibrated=None)
+        if task.method != "plugin":
+            candidates += candidate_rules(task, classes.counted, items)
+        # No candidate of the micro average's own undoes class weights, so it borrows the plug-in's.
+        if task.method == "plugin" or (task.average == "micro" and items.are_probabilities):
             calibrated = as_floats(calibrated_classes(calibrate_classes(task, classes), p.T).T)
-        items = ClassItems(p, truth, weights, calibrated)
-        candidates += candidate_rules(task, classes.counted, items)
+            items = items._replace(calibrated=calibrated)
+            candidates += candidate_rules(task, classes.counted, items)
     scores = np.nan_to_num(list(map_threads(mean_score, candidates, task.thread_count)))
     return _as_rule(task, classes, p, candidates[int(first_best(scores))])
 
@@ -80,11 +81,3 @@ def _as_rule(task: LabelledTask, classes: Classes, p: Floats, chosen: ClassRule)
     as_given = classes.as_given
     rule = replace(untuned_rule(task), scale=chosen.scale[as_given], offset=chosen.offset[as_given])
     return with_counts(rule, _mean_score(predicted, classes), pooled_counts(predicted))
-
-
-def _check_direction(p: Floats, truth: Ints, weights: Floats) -> None:
-    """Warn if the true classes score lower than the others, judging by some of the items."""
-    some = slice(None, None, p.size // _MOST_CHECKED | 1)
-    is_true = truth[some] == np.arange(len(p))[:, None]
-    each = np.broadcast_to(weights[some], is_true.shape)
-    check_direction(p[:, some].ravel(), (each * is_true).ravel(), each.ravel())

@@ -1,43 +1,60 @@
-"""How thresholds that were not searched for do on the rows given."""
+"""How given thresholds do on a task's rows."""
+
+from typing import NamedTuple
 
 import numpy as np
 
 from fbeta._backends.backend import Backend
-from fbeta._base.types import Array, Bools, Floats
+from fbeta._base.arithmetic import ratio
+from fbeta._base.types import Array, Bools, Data, Floats
 from fbeta._input.task import LabelledTask
-from fbeta._input.truth import LabelledItems
 from fbeta._objectives.objective import Confusion
-from fbeta._scoring.counts import SetCounts, count_marks
-from fbeta._thresholds.empirical import Thresholds
+from fbeta._scoring.counts import as_averaged, count_marks
+from fbeta._thresholds.rules.layout import with_limited_sets
+from fbeta._thresholds.rules.limits import within_limits
+
+
+class Thresholds(NamedTuple):
+    """One threshold, or one for each label, and how each does on the tuning rows."""
+
+    values: Floats
+    score: float
+    counts: Confusion  # Of the items under each threshold.
+    missed: Floats  # The part of their positives that was never scored.
+
+    @property
+    def items(self) -> Floats:
+        """The weight of the items under each threshold."""
+        return self.counts.positives + self.counts.negatives - self.missed
+
+    @property
+    def rate(self) -> Floats:
+        """The share of them that is selected."""
+        return np.minimum(ratio(self.counts.selected, self.items), 1)
 
 
 def assess_thresholds(task: LabelledTask, thresholds: Floats) -> Thresholds:
-    """These thresholds with their figures."""
-    data = task.labelled_items()
-    counts = counts_at(task, data, thresholds)
-    pooled = for_each_threshold(task, data, counts.confusion)
-    return Thresholds(
-        thresholds, counts.mean_score(task.objective), pooled.precision, pooled.recall
-    )
+    """These thresholds with their figures, within any limits on items."""
+    counts = count_marks(task.labelled_items(), _selection(task, thresholds))
+    score = as_averaged(task, counts).mean_score(task.objective)
+    return Thresholds(thresholds, score, by_threshold(task, counts.confusion), task.pooled_missed)
 
 
-def counts_at(task: LabelledTask, data: LabelledItems, thresholds: Floats) -> SetCounts:
-    """Each set's counts, given one threshold or one for each label."""
-    per_column = thresholds if task.per_label else thresholds.reshape(())
-    return count_marks(data, task.values.mark_items(_reaches, per_column))
-
-
-def for_each_threshold(task: LabelledTask, data: LabelledItems, counts: Confusion) -> Confusion:
+def by_threshold(task: LabelledTask, counts: Confusion) -> Confusion:
     """The counts of each set, summed over the sets that share a threshold."""
-    return Confusion(*[sum_by_threshold(task, data, amounts) for amounts in counts])
-
-
-def sum_by_threshold(task: LabelledTask, data: LabelledItems, per_set: Floats) -> Floats:
-    """An amount of each set, summed over the sets that share a threshold."""
     if task.per_label:
-        return per_set
-    weighted = per_set if data.set_weights is None else per_set * data.set_weights
-    return np.asarray(weighted.sum(keepdims=True))
+        return counts
+    return Confusion(*np.array(counts).dot(task.set_weights)[:, None])
+
+
+def _selection(task: LabelledTask, thresholds: Floats) -> Data:
+    values = task.values
+    marks = values.mark_items(_reaches, thresholds if task.per_label else thresholds.reshape(()))
+    if not task.item_limits.given:
+        return marks
+    sets = values.item_sets(with_limited_sets(task).real_sets)
+    scores = values.in_memory("a rule with limits").items
+    return within_limits(scores, marks, sets, task.item_limits)
 
 
 def _reaches(scores: Backend, thresholds: Array) -> Bools:

@@ -52,6 +52,7 @@ def plain_rule(y_true: Data, scores: Data, arguments: Arguments) -> Rule | None:
         tuning_score=hits / (hits + objective.b * (positives - tp) + fp),
         precision=tp / (tp + fp),
         recall=tp / positives,
+        rate=(tp + fp) / len(scores),
         beta=objective.beta,
         metric=objective.metric,
         labels=tuple(resolve_labels(distinct_labels(y_true), None, y_true)),

@@ -46,10 +46,10 @@ def plot_curve(curve: "Curve", ax: "Axes | None" = None) -> "Axes":
 
 def _points_to_draw(curve: "Curve") -> Ints:
     """The best point, and others spread evenly along the threshold, the ranks and the recall."""
-    last = len(curve.thresholds) - 1  # Point 0 is the threshold inf.
+    last = len(curve.thresholds) - 1  # Point 0 selects nothing, and has an infinite threshold.
     if last <= _POINTS:
         return np.arange(1, last + 1)
-    rising = curve.thresholds[:0:-1]
+    rising = curve.thresholds[:0:-1] * np.sign(curve.thresholds[0])
     share = np.linspace(0, 1, _POINTS)
     points = (
         last - np.searchsorted(rising, rising[0] * (1 - share) + rising[-1] * share),

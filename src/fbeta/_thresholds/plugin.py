@@ -11,28 +11,22 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from fbeta._backends.backend import Backend
 from fbeta._base.arithmetic import ratio
 from fbeta._base.messages import argument
-from fbeta._base.types import Array, Bools, Floats
+from fbeta._base.types import Bools, Floats
 from fbeta._calibration.calibration import check_scores
 from fbeta._calibration.curves import Curves
 from fbeta._calibration.fit import CurveFit, fit_curves, identity_fit
 from fbeta._calibration.odds import logit, sigmoid
 from fbeta._calibration.sample import Sample
 from fbeta._input.task import LabelledTask
+from fbeta._objectives.constraints import NO_ITEM_LIMITS
 from fbeta._objectives.objective import Confusion
 from fbeta._objectives.overlap import Overlap, require_overlap
-from fbeta._scoring.counts import count_marks
+from fbeta._thresholds.by_sorting import meet_floors
 from fbeta._thresholds.cuts.decimals import readable_thresholds
 from fbeta._thresholds.cuts.goals import Goal
-from fbeta._thresholds.empirical import Thresholds
-from fbeta._thresholds.fixed import (
-    assess_thresholds,
-    counts_at,
-    for_each_threshold,
-    sum_by_threshold,
-)
+from fbeta._thresholds.fixed import Thresholds, assess_thresholds
 from fbeta._thresholds.search import best_cuts
 from fbeta._thresholds.shared import single_threshold_search
 
@@ -44,6 +38,8 @@ _CONVINCING = 10
 _BORROWED_POSITIVES = 1.0
 # How far, in calibrated log-odds, a threshold may move to become a short decimal.
 _LEEWAY = 0.005
+# Limits on items change what a cut is worth, so all labels' cuts then try these moves in log-odds.
+_SHIFTS = (-0.5, 0.5, -1, 1, -2, 2, -4, -8)
 _MOST_STEPS = 100
 _MOST_SIMULATIONS = 15
 _SIMULATED_ITEMS = 1 << 21
@@ -124,20 +120,37 @@ def _improved(
     objective: Overlap,
     calibrate: Callable[[LabelledTask], CurveFit],
 ) -> Thresholds:
-    everything = _select_everything(task)
-    keep = _keeps_empirical(task, empirical, everything)
+    keep = _keeps_empirical(task, empirical)
     if keep.all():
         return empirical
 
     task.values.in_memory("calibration")
     task = task.with_boolean_truth()
     fit = calibrate(task)
+
+    def assess(found: Floats) -> Thresholds:
+        return assess_thresholds(task, np.where(keep, empirical.values, found))
+
     if _is_shared(task):
-        found = _simulated_threshold(task, fit.curves)
+        found = assess(_simulated_threshold(task, fit.curves))
     else:
-        found = _short_decimals(task, fit.curves, logit(_best_probabilities(task, fit, objective)))
-    keep |= _breaks_floors(task, found, everything)
-    return assess_thresholds(task, np.where(keep, empirical.values, found))
+        log_odds = logit(_best_probabilities(task, fit, objective))
+        found = assess(_short_decimals(task, fit.curves, log_odds))
+        if _is_bound_by_limits(task, found):
+            moved = (assess(_short_decimals(task, fit.curves, log_odds + by)) for by in _SHIFTS)
+            found = max(found, *moved, key=lambda each: each.score)
+    breaks_floors = _breaks_floors(task, found)
+    if not breaks_floors.any():
+        return found
+    return assess(np.where(breaks_floors, empirical.values, found.values))
+
+
+def _is_bound_by_limits(task: LabelledTask, found: Thresholds) -> bool:
+    """Whether limits on items change what these thresholds select."""
+    if not task.item_limits.given:
+        return False
+    unlimited = assess_thresholds(replace(task, item_limits=NO_ITEM_LIMITS), found.values)
+    return not np.array_equal(unlimited.counts, found.counts)
 
 
 def _is_shared(task: LabelledTask) -> bool:
@@ -146,8 +159,12 @@ def _is_shared(task: LabelledTask) -> bool:
     return not task.per_label and (task.sets.count > 1 or weighs_sets)
 
 
-def _keeps_empirical(task: LabelledTask, empirical: Thresholds, everything: Confusion) -> Bools:
+def _keeps_empirical(task: LabelledTask, empirical: Thresholds) -> Bools:
     """The thresholds that calibration cannot improve or, but for "plugin", is unlikely to."""
+    if task.item_limits.given and not task.per_label:
+        # The calibration is of all items, whereas the threshold decides only those within limits.
+        return np.ones(1, bool)
+    everything = _select_everything(task)
     keep: Bools = (everything.positives == 0) | (everything.selected == 0)
     if borrows(task) and everything.tp.any():
         keep[:] = False
@@ -155,9 +172,10 @@ def _keeps_empirical(task: LabelledTask, empirical: Thresholds, everything: Conf
         return keep
     positives_seen = everything.tp
     if task.truth.weights is not None:
-        unweighted = replace(task, truth=replace(task.truth, weights=None))
+        is_drawn = (task.truth.weights > 0).astype(np.float64)
+        unweighted = replace(task, truth=replace(task.truth, weights=is_drawn))
         positives_seen = _select_everything(unweighted).tp
-    is_perfect = (empirical.precision == 1) & (empirical.recall == 1)
+    is_perfect = (empirical.counts.precision == 1) & (empirical.counts.recall == 1)
     convincing = _CONVINCING if task.per_label else 1
     keep |= positives_seen >= _PLENTY
     keep |= is_perfect & (positives_seen >= convincing)
@@ -165,24 +183,16 @@ def _keeps_empirical(task: LabelledTask, empirical: Thresholds, everything: Conf
 
 
 def _select_everything(task: LabelledTask) -> Confusion:
-    """For each threshold, the counts if it were -inf."""
-    data = task.labelled_items()
-    counts = count_marks(data, task.values.mark_items(_everything, np.zeros(())))
-    return for_each_threshold(task, data, counts.confusion)
+    """For each threshold, the counts if it were -inf and there were no limits."""
+    thresholds = np.full(task.sets.count if task.per_label else 1, -np.inf)
+    return assess_thresholds(replace(task, item_limits=NO_ITEM_LIMITS), thresholds).counts
 
 
-def _everything(scores: Backend, _: Array) -> Bools:
-    return np.ones(scores.items.shape, bool)
-
-
-def _breaks_floors(task: LabelledTask, thresholds: Floats, everything: Confusion) -> Bools:
-    """Which thresholds break a floor on these rows."""
-    if not task.floors.given:
-        return np.zeros(len(thresholds), bool)
-    data = task.labelled_items()
-    counts = for_each_threshold(task, data, counts_at(task, data, thresholds).confusion)
-    absent = sum_by_threshold(task, data, data.unscored.absent)
-    return task.floors.broken_by(counts, counts.selected, everything.selected + absent)
+def _breaks_floors(task: LabelledTask, found: Thresholds) -> Bools:
+    """Which thresholds break a floor on these rows, or are not certified."""
+    if task.floors.confidence is not None:
+        return ~meet_floors(task, found.values)
+    return task.floors.broken_by(found.counts, found.counts.selected, found.items)
 
 
 def _best_probabilities(task: LabelledTask, fit: CurveFit, objective: Overlap) -> Floats:
@@ -251,7 +261,7 @@ def _simulated_threshold(task: LabelledTask, curves: Curves) -> Floats:
     for _ in range(min(_MOST_SIMULATIONS, _SIMULATED_ITEMS // proba.size | 1)):
         draws.flat[order] = rng.random(proba.size)  # By rank, so the order of rows is no matter.
         simulated = data._replace(items=data.items._replace(truth=draws < proba))
-        search = single_threshold_search(simulated, task.objective, task.thread_count)
+        search = single_threshold_search(task, simulated, task.thread_count)
         cuts, _ = best_cuts(search, Goal(task.objective, baseline=search.baseline))
         found.append(readable_thresholds(cuts.lower, cuts.upper, task.values.precision)[0])
     return np.sort(found)[[len(found) // 2]]

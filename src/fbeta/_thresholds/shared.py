@@ -16,24 +16,26 @@ from fbeta._engine.jit import bare_kernel
 from fbeta._engine.memory import as_doubles, as_floats
 from fbeta._engine.sets import Batch, Sets
 from fbeta._engine.streams import ArrayStream, map_batches
+from fbeta._input.task import LabelledTask
 from fbeta._input.truth import LabelledItems, Unscored
 from fbeta._objectives.objective import Objective
 from fbeta._objectives.overlap import Overlap
-from fbeta._scoring.counts import count_truth
+from fbeta._scoring.counts import count_truth, weighted_by_support
 from fbeta._thresholds.cuts.best import sort_rows
 from fbeta._thresholds.cuts.goals import Goal
 from fbeta._thresholds.cuts.totals import positives_of
 from fbeta._thresholds.search import Search, separate_search
 
 
-def single_threshold_search(data: LabelledItems, objective: Objective, threads: int) -> Search:
-    """The search for one threshold, whether there is one set or many."""
+def single_threshold_search(task: LabelledTask, data: LabelledItems, threads: int) -> Search:
+    """The search for one threshold, whether the task has one set or many."""
     if data.sets.count == 1 and data.set_weights is None:
         return separate_search(data, threads)
-    nothing_selected = count_truth(data)
+    objective = task.objective
+    nothing_selected = weighted_by_support(task, count_truth(data))
     counts = nothing_selected.confusion
     shares = nothing_selected.shares
-    set_weights = np.ones(data.sets.count) if data.set_weights is None else data.set_weights
+    set_weights = task.set_weights
 
     prepare = partial(_with_steps, data.truth.pos_label, objective, threads)
     per_set = [data.unscored.positives, data.unscored.negatives, set_weights, shares]
@@ -87,9 +89,11 @@ def _with_steps(
         steps[sets.index(batch)] = changes
 
     map_batches(fill_steps, sets, items, threads)
-    pooled = items.map(sets.arrange)._replace(steps=steps)
-    if items.weights is None:
-        pooled = pooled._replace(weights=_for_each_item(set_weights, sets, steps.shape))
+    pooled = items.map(sets.arrange)
+    weights = _for_each_item(set_weights, sets, steps.shape)
+    if pooled.weights is not None:
+        weights = weights * pooled.weights
+    pooled = pooled._replace(weights=weights, steps=steps)
     return pooled.map(lambda array: array.reshape(1, steps.size))
 
 

@@ -9,7 +9,8 @@ from fbeta._calibration.calibration import Calibration
 from fbeta._calibration.fit import CurveFit
 from fbeta._input.task import LabelledTask
 from fbeta._objectives.overlap import require_overlap
-from fbeta._thresholds.empirical import Thresholds, empirical_thresholds
+from fbeta._thresholds.empirical import empirical_thresholds
+from fbeta._thresholds.fixed import Thresholds
 from fbeta._thresholds.plugin import borrows, thresholds_of_probabilities
 
 
@@ -32,6 +33,6 @@ def stacked_cuts(task: LabelledTask, curves: CurveFit | None = None) -> StackedC
         return StackedCuts(calibration, None)
     proba = calibration.predict(task.values.array, check_scale=False)
     values = task.with_values(proba).values.named(task.values.columns)
-    calibrated = replace(task, values=values, logits=False)
+    calibrated = replace(task, values=values, logits=False, checks_direction=False)
     empirical, _ = empirical_thresholds(calibrated, borrows=borrows(calibrated))
     return StackedCuts(calibration, thresholds_of_probabilities(calibrated, empirical, objective))

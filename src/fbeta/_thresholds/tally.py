@@ -11,29 +11,34 @@ import numpy as np
 from fbeta._arrays.names import Names, match_columns
 from fbeta._arrays.precision import FLOAT64, format_of_dtype
 from fbeta._backends.choice import open_array
-from fbeta._base.scalars import check_choice
+from fbeta._base.scalars import check_choice, check_flag
 from fbeta._base.types import Array, Data, Floats, Metric
 from fbeta._engine.cells import Cells
 from fbeta._engine.items import Items
 from fbeta._input.arguments import Arguments
 from fbeta._input.checks import check_exact_in_float64, check_finite
-from fbeta._input.floors import check_independent, parse_floors
+from fbeta._input.floors import parse_floors, refuse_certificate
 from fbeta._input.labels import distinct_labels, is_positive, resolve_labels
 from fbeta._input.parsing import parse_scores
 from fbeta._input.score_range import range_of
 from fbeta._input.truth import Unscored, parse_missed
 from fbeta._objectives.constraints import FLOOR_CONFIDENCE
-from fbeta._objectives.objective import Confusion, Objective
 from fbeta._objectives.registry import parse_objective
 from fbeta._thresholds.cuts.best import Cuts, best_of_cells, join_cuts
-from fbeta._thresholds.cuts.diagnosis import label_names, warn_of_poor_cuts, warn_of_undefined_best
+from fbeta._thresholds.cuts.diagnosis import (
+    check_direction_of_cuts,
+    label_names,
+    warn_of_poor_cuts,
+    warn_of_undefined_best,
+)
 from fbeta._thresholds.cuts.feasibility import feasible_cuts
 from fbeta._thresholds.cuts.goals import Goal
 from fbeta._thresholds.cuts.totals import Totals, amounts_of
 from fbeta._thresholds.empirical import thresholds_of_cuts
 from fbeta._thresholds.rule import Rule
+from fbeta._thresholds.rules.turning import reversed_rule
 from fbeta._thresholds.sketch import Sketch
-from fbeta._thresholds.tuning import threshold_rule
+from fbeta._thresholds.tuning import threshold_rule, with_certificate
 
 # Cells take 32 bytes. Labels share the budget, down to the least that is of any use.
 _CELLS = 104_000
@@ -142,6 +147,7 @@ class Tally:
         ignore_empty: bool = False,
         average: str = "binary",
         missed_positives: Data = 0,
+        lower_is_positive: bool | None = None,
         min_precision: Data = None,
         min_recall: Data = None,
         max_rate: Data = None,
@@ -152,8 +158,8 @@ class Tally:
 
         Parameters
         ----------
-        beta, metric, zero_division, ignore_empty, missed_positives, min_precision, min_recall, \
-max_rate, confidence, infeasible
+        beta, metric, zero_division, ignore_empty, missed_positives, lower_is_positive, \
+min_precision, min_recall, max_rate, confidence, infeasible
             As in `fbeta.tune`.
         average : {"binary", "macro", "micro"}, default "binary"
             With many labels: a threshold for each, or one for all.
@@ -186,34 +192,42 @@ max_rate, confidence, infeasible
             self._check_certifiable(per_label, missed)
         goal = Goal(objective, floors)
         unscored = Unscored(missed, np.zeros(len(missed)), np.zeros(len(missed)))
-        sets = [(sketch.as_cells(), unscored.of(at)) for at, sketch in enumerate(sketches)]
+        turns = lower_is_positive is not None and check_flag(lower_is_positive, "lower_is_positive")
+        tables = [sketch.as_cells() for sketch in sketches]
+        score_range = range_of(open_array(np.concatenate([each.low for each in tables]), "scores"))
+        if turns:
+            tables = [Cells.of(-each.ranges[::-1, ::-1], each.amounts[::-1]) for each in tables]
 
-        def solve(goal: Goal) -> Cuts:
-            return join_cuts(
-                [best_of_cells(cells, goal.of(at), own) for at, (cells, own) in enumerate(sets)]
-            )
+        def solve(goal: Goal, label: int) -> Cuts:
+            return best_of_cells(tables[label], goal.of(label), unscored.of(label))
 
-        cuts = solve(goal)
-        names = label_names(self._names, len(sets)) if per_label else None
+        cuts = join_cuts([solve(goal, label) for label in range(len(tables))])
+        names = label_names(self._names, len(tables)) if per_label else None
+        if turns or lower_is_positive is None:
+            check_direction_of_cuts(cuts, names)
         caveat = " (among the cuts that this tally has kept)"
-        checked = feasible_cuts(goal, solve, cuts, names, caveat)
+        checked = feasible_cuts(
+            goal, lambda *which: solve(*which).value.item(), cuts, names, caveat
+        )
         warn_of_poor_cuts(cuts, names)
         warn_of_undefined_best(cuts, goal.objective, names)
         bounds = np.array(
-            [_best_within_cells(cells, goal.of(at), own) for at, (cells, own) in enumerate(sets)]
+            [
+                _best_within_cells(cells, goal.of(at), unscored.of(at))
+                for at, cells in enumerate(tables)
+            ]
         )
-        edges = np.concatenate([cells.low for cells, _ in sets])
-        found = thresholds_of_cuts(checked, objective, self._precision)
-        return threshold_rule(
-            found._replace(score=_mean_score(checked, objective)),
+        rule = threshold_rule(
+            thresholds_of_cuts(checked, objective, self._precision, missed),
             per_label=per_label,
             objective=objective,
             labels=resolve_labels(self._labels, None, np.array(list(self._labels))),
             columns=self._names,
-            score_range=range_of(open_array(edges, "scores")),
-            floors=floors,
+            score_range=score_range,
             max_loss=float(np.maximum(bounds - checked.value, 0).mean()),
         )
+        rule = with_certificate(rule, floors, exact=True)
+        return reversed_rule(rule, probabilities=False) if turns else rule
 
     def __add__(self, other: "Tally") -> "Tally":
         if not isinstance(other, Tally):
@@ -270,9 +284,11 @@ max_rate, confidence, infeasible
 
     def _check_certifiable(self, per_label: bool, missed: Floats) -> None:
         is_vector = math.prod(self._row_shape or ()) == 1
-        check_independent(
-            is_pooled=not (per_label or is_vector), is_weighted=self._is_weighted, missed=missed
-        )
+        if self._is_weighted or np.any(missed % 1) or not (per_label or is_vector):
+            refuse_certificate(
+                "with weights or pooled labels that takes the rows, which a tally does not keep",
+                remedy="Call fbeta.tune on a sample of them",
+            )
 
     def _add(self, items: Items) -> None:
         rows = len(items.values)
@@ -307,12 +323,6 @@ max_rate, confidence, infeasible
             sketch.add(scores, positive > 0, positive + negative, self._capacity)
             for sketch, (scores, positive, negative) in pairs
         ]
-
-
-def _mean_score(cuts: Cuts, objective: Objective) -> float:
-    """Over the labels that are not left out."""
-    counts = Confusion(cuts.tp, cuts.fp, cuts.positives - cuts.tp, cuts.negatives)
-    return objective.mean(cuts.value[~objective.is_left_out(counts)])
 
 
 def _best_within_cells(cells: Cells, goal: Goal, unscored: Unscored) -> float:

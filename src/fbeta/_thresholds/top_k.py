@@ -14,6 +14,6 @@ def best_top_k(task: LabelledTask) -> int:
     values = task.values.in_memory("a top k")
     ranks = ranks_within(values.items, values.item_sets(task.real_sets))
     by_rank = task.with_values(values.from_items(1 / (1 + ranks)))
-    rule = best_rule(replace(by_rank, method="empirical", logits=False))
+    rule = best_rule(replace(by_rank, method="empirical", logits=False, checks_direction=False))
     reached = 1 / (1 + np.arange(ranks.max(initial=0) + 1)) >= np.asarray(rule.threshold)
     return int(np.clip(reached.sum(), *task.item_limits.within(len(reached))))

@@ -8,7 +8,7 @@ from fbeta._input.parsing import parse_scores
 from fbeta._objectives.constraints import FLOOR_CONFIDENCE
 from fbeta._thresholds.one_set import plain_rule
 from fbeta._thresholds.rule import Rule
-from fbeta._thresholds.tuning import best_rule
+from fbeta._thresholds.tuning import users_rule, with_default_method
 
 
 def tune(
@@ -29,8 +29,10 @@ def tune(
     ignore_index: Data = None,
     sample_weight: Data = None,
     missed_positives: Data = 0,
-    method: str = "empirical",
+    groups: Data = None,
+    method: str | None = None,
     logits: bool = False,
+    lower_is_positive: bool | None = None,
     min_precision: Data = None,
     min_recall: Data = None,
     max_rate: Data = None,
@@ -65,22 +67,29 @@ def tune(
         sorted labels.
     pos_label, ignore_index, sample_weight, missed_positives
         The truth, as in `score`.
-    method : {"empirical", "plugin", "auto", "stacked", "expected"}, default "empirical"
+    groups : array-like of shape (n_rows,), optional
+        Rows with the same key, such as a patient's, may err together. They count as one draw
+        behind a floor, and stay in one fold under "expected".
+    method : {"empirical", "plugin", "auto", "stacked", "expected"}, optional
         "empirical" is the exact best on these rows, for scores of any scale. "plugin" calibrates
         the scores and takes the threshold that is best in expectation. "auto" aims at the best
         score on new rows. "stacked" lets a row's other scores inform each label. "expected" learns
         how to `decide` each row, image or key, and whether to leave it empty. All but the first
-        take probabilities, or log-odds with `logits`.
+        take probabilities, or log-odds with `logits`. The default is "empirical", but "expected"
+        for the probabilities of exclusive classes within images.
     logits : bool, default False
         Whether the scores are unbounded, with their natural cut at 0. An empirical threshold is
         the same either way.
+    lower_is_positive : bool, optional
+        True if low scores are the positives, as with distances. By default high ones are, and
+        scores that clearly point the other way are refused; False takes them as they are.
     min_precision, min_recall, max_rate : float in [0, 1], or one for each label, optional
         Constraints: for each label under "macro", and otherwise on the pooled counts. `max_rate`
         is the weighted share of items selected. Selecting nothing never meets `min_precision`.
-    confidence : float in [0.5, 1), optional
-        Make the constraints hold on the population that the rows were drawn from, all of a label's
-        together, with this probability. Without it they hold on these rows, and on new ones only
-        about half the time. The rows must be independent and unweighted.
+    confidence : float in [0.5, 1) or None, default 0.9
+        The chance that the constraints, all of a label's together, hold on the population that the
+        rows were drawn from. With weights, groups or pooled sets the bound is approximate. With
+        None they hold on these rows, and on new ones only about half the time.
     infeasible : {"raise", "skip"}, default "raise"
         If a label cannot meet its constraints: an error, or the threshold ``inf`` and a warning.
     min_items, max_items : int, optional
@@ -98,8 +107,7 @@ def tune(
     Raises
     ------
     ValueError
-        If the constraints cannot be met. The message gives the nearest attainable figure, or
-        roughly how many more rows a certificate would take.
+        If the constraints cannot be met or certified. The message gives the nearest that can.
 
     Examples
     --------
@@ -113,4 +121,5 @@ def tune(
     arguments = Arguments.among(locals())._replace(floor_confidence=confidence)
     if rule := plain_rule(y_true, scores, arguments):
         return rule
-    return best_rule(parse_scores(y_true, scores, arguments))
+    task = parse_scores(y_true, scores, arguments)
+    return users_rule(with_default_method(task) if method is None else task)

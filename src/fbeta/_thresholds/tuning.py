@@ -9,23 +9,49 @@ from fbeta._arrays.names import Names
 from fbeta._base.messages import argument
 from fbeta._base.types import Floats
 from fbeta._calibration.fit import CurveFit
-from fbeta._input.floors import confidence_name
+from fbeta._input.checks import are_probabilities
+from fbeta._input.direction import upright
+from fbeta._input.floors import refuse_certificate
 from fbeta._input.labels import Labels
 from fbeta._input.score_range import ScoreRange, range_of
 from fbeta._input.task import LabelledTask
-from fbeta._objectives.constraints import NO_FLOORS, Floors
+from fbeta._objectives.constraints import Floors
 from fbeta._objectives.objective import Objective
+from fbeta._objectives.overlap import Overlap
 from fbeta._thresholds.by_set import deciding_rule, tune_by_set
-from fbeta._thresholds.by_sorting import best_sorted_threshold, needs_sorting
-from fbeta._thresholds.empirical import Thresholds, empirical_thresholds
+from fbeta._thresholds.empirical import empirical_thresholds
 from fbeta._thresholds.exclusive import argmax_rule, tune_classes
-from fbeta._thresholds.fixed import assess_thresholds
+from fbeta._thresholds.fixed import Thresholds, assess_thresholds
 from fbeta._thresholds.plugin import borrows, plugin_thresholds
 from fbeta._thresholds.rule import Rule
 from fbeta._thresholds.rules.blank import untuned_rule, with_limits
-from fbeta._thresholds.rules.figures import with_figures
 from fbeta._thresholds.rules.layout import SetLayout
+from fbeta._thresholds.rules.turning import turned_back
 from fbeta._thresholds.stacked import stacked_cuts
+
+
+def with_default_method(task: LabelledTask) -> LabelledTask:
+    """The task with the method that suits it, for a user who has named none."""
+    return replace(task, method="expected") if _are_label_maps(task) else task
+
+
+def users_rule(given: LabelledTask) -> Rule:
+    """What `tune` answers: the best rule, for scores that may point either way."""
+    probabilities = given.method != "empirical" and not given.logits
+    rule = best_rule(upright(given, probabilities=probabilities))
+    return turned_back(rule, given, probabilities=probabilities)
+
+
+def _are_label_maps(task: LabelledTask) -> bool:
+    """Whether exclusive classes lie within images, and ``method="expected"`` can take them."""
+    if task.classes is None or task.sets.spans_rows or task.sets.shape[0] < 2:
+        return False
+    if not isinstance(task.objective, Overlap) or task.values.items.size == 0:
+        return False
+    if task.logits:
+        return True
+    scores = task.values.dense()
+    return not task.lower_is_positive and are_probabilities(scores.min(), scores.max())
 
 
 def best_rule(task: LabelledTask, curves: CurveFit | None = None) -> Rule:
@@ -34,16 +60,13 @@ def best_rule(task: LabelledTask, curves: CurveFit | None = None) -> Rule:
         return tune_by_set(task)
     if task.classes is not None:
         return tune_classes(task, task.classes)
-    is_limited = task.item_limits.given
-    if is_limited:
+    if task.item_limits.given:
         _check_limits(task)
+    if task.floors.confidence is not None:
+        _check_certifiable(task)
     if task.method == "stacked":
         return _stacked_rule(task, curves)
-    # Only the sorted search knows the limits, and so whether the floors can be met within them.
-    unlimited = replace(task, floors=NO_FLOORS) if is_limited else task
-    found, labels = empirical_thresholds(unlimited, borrows=borrows(task))
-    if needs_sorting(task) and not task.per_label:
-        found = found._replace(values=best_sorted_threshold(task))
+    found, labels = empirical_thresholds(task, borrows=borrows(task))
     if task.method != "empirical":
         found = plugin_thresholds(task, found, curves)
     return _as_rule(task, found, labels)
@@ -71,23 +94,27 @@ def threshold_rule(
     labels: Labels,
     columns: Names | None,
     score_range: ScoreRange | None,
-    floors: Floors,
     max_loss: float = 0.0,
 ) -> Rule:
     """The rule with these thresholds."""
     return Rule(
         threshold=_shaped(found.values, per_label),
-        tuning_score=found.score,
-        precision=_shaped(found.precision, per_label),
-        recall=_shaped(found.recall, per_label),
+        **_figures(found, per_label),
         max_loss=max_loss,
         beta=objective.beta,
         metric=objective.metric,
         labels=tuple(labels),
         columns=columns,
-        certificate=_certificate(floors) if np.isfinite(found.values).any() else None,
         _score_range=score_range,
     )
+
+
+def with_certificate(rule: Rule, floors: Floors, *, exact: bool) -> Rule:
+    """The rule with a record of its floors, if they hold on new rows and it selects anything."""
+    if floors.confidence is None or not np.any(rule.rate):
+        return rule
+    given = {name: np.asarray(floor).tolist() for name, floor in floors.given.items()}
+    return replace(rule, certificate={"confidence": floors.confidence, **given, "exact": exact})
 
 
 def _as_rule(task: LabelledTask, found: Thresholds, labels: Labels) -> Rule:
@@ -98,15 +125,18 @@ def _as_rule(task: LabelledTask, found: Thresholds, labels: Labels) -> Rule:
         labels=labels,
         columns=task.values.columns,
         score_range=range_of(task.values, logits=task.logits),
-        floors=task.floors,
     )
-    return rule if _has_plain_figures(task) else with_figures(with_limits(rule, task), task)
+    return with_certificate(with_limits(rule, task), task.floors, exact=task.has_independent_items)
 
 
-def _has_plain_figures(task: LabelledTask) -> bool:
-    """Whether the figures that come with `Thresholds` are the rule's."""
-    has_plain_mean = task.average != "weighted" and not task.objective.leaves_sets_out
-    return has_plain_mean and not task.item_limits.given
+def _figures(found: Thresholds, per_label: bool) -> dict[str, Any]:
+    """The fields of a rule that say how it does on the tuning rows."""
+    return {
+        "tuning_score": found.score,
+        "precision": _shaped(found.counts.precision, per_label),
+        "recall": _shaped(found.counts.recall, per_label),
+        "rate": _shaped(found.rate, per_label),
+    }
 
 
 def _shaped(values: Floats, per_label: bool) -> float | Floats:
@@ -124,30 +154,29 @@ def _stacked_rule(task: LabelledTask, curves: CurveFit | None) -> Rule:
         return deciding_rule(task, calibration)
     rule = untuned_rule(task)
     cuts = _shaped(found.values, task.per_label)
-    rule = replace(rule, _steps=rule._steps._replace(calibration=calibration, cuts=cuts))
-    if not _has_plain_figures(task):
-        return with_figures(rule, task)
-    return replace(
-        rule,
-        tuning_score=found.score,
-        precision=_shaped(found.precision, task.per_label),
-        recall=_shaped(found.recall, task.per_label),
-    )
+    steps = rule._steps._replace(calibration=calibration, cuts=cuts)
+    return replace(rule, _steps=steps, **_figures(found, task.per_label))
 
 
 def _check_limits(task: LabelledTask) -> None:
     SetLayout.of(task)  # It refuses a task with nothing to limit.
-    can_keep_floors = task.method == "empirical" and not task.per_label
-    if task.floors.given and not (can_keep_floors and task.floors.confidence is None):
+    if task.floors.given and (task.per_label or task.method == "stacked"):
         raise ValueError(
             f"{argument('min_items')} and {argument('max_items')} could break the floors; together "
-            f"they need one threshold for all labels, {argument('method', 'empirical')} and no "
-            f"{confidence_name()}"
+            f"they need one threshold on the scores of all labels, as under "
+            f"{argument('average', 'micro')} with {argument('method', 'empirical')}"
         )
 
 
-def _certificate(floors: Floors) -> dict[str, Any] | None:
-    if floors.confidence is None:
-        return None
-    given = {name: np.asarray(floor).tolist() for name, floor in floors.given.items()}
-    return {"confidence": floors.confidence, **given}
+def _check_certifiable(task: LabelledTask) -> None:
+    if task.method == "stacked":
+        refuse_certificate(
+            f"{argument('method', 'stacked')} fits its probabilities to the very rows that would "
+            "test them",
+            remedy=f"Use {argument('method', 'empirical')}",
+        )
+    if not (task.has_independent_items or task.values.is_in_memory):
+        refuse_certificate(
+            "with weights, groups or pooled sets, that takes all the scores in memory",
+            remedy="Tune on a sample of the rows",
+        )

@@ -57,7 +57,7 @@ def applicable(task: LabelledTask, splits: Splits) -> list[str]:
     is_ranking = task.classes is None and (is_matrix or isinstance(task.sets, Keyed))
     is_limited = task.item_limits.given
     suits = {
-        "shared": task.per_label,
+        "shared": task.per_label and task.average == "macro",  # `tune` has no weighted one.
         "top_k": is_by_set and is_ranking,
         "decide": is_by_set or not is_limited,  # It would limit each set, and not each row.
         "decide_calibrated": is_by_set or not is_limited,
@@ -144,6 +144,8 @@ def final_rule(approach: str, task: LabelledTask) -> Rule | None:
 def tune_keywords(approach: str, rule: Rule | None, logits: bool) -> dict[str, Any] | None:
     """What a user adds to `tune`'s arguments for this approach, if it is a tuned one."""
     scale = {"logits": True} if logits else {}
+    if rule is not None and rule.lower_is_positive:
+        scale["lower_is_positive"] = True
     if approach in _METHODS:
         return {"method": approach} | scale
     if approach == "shared":

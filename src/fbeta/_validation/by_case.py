@@ -11,7 +11,8 @@ import numpy as np
 
 from fbeta._base.messages import quietly
 from fbeta._base.scalars import check_integer
-from fbeta._base.types import Ints
+from fbeta._base.types import Bools, Floats, Ints
+from fbeta._input.direction import judge_direction, sampled_reversals
 from fbeta._input.task import LabelledTask
 from fbeta._objectives.objective import Confusion, Objective
 from fbeta._objectives.proportion import Precision, Recall
@@ -39,6 +40,7 @@ def tune_cases(
     rules = _StudiedRules(cases, groups, cv, seed)
     for number in range(len(cases)):
         rules.score(number, cases[number].with_boolean_truth())
+    rules.check_direction()
     held_out = rules.held_out.counted(groups)
     return rules.tuning.rule(), HeldOut(held_out.interval(), _outlook(held_out))
 
@@ -56,6 +58,7 @@ def evaluate_cases(
         with quietly():
             default.add(default_rule(case), case)
         totals.append(totals_by_bin(case))
+    rules.check_direction()
 
     scored = {"default": default.counted(groups), "expected": rules.held_out.counted(groups)}
     objective = scored["default"].objective
@@ -129,8 +132,20 @@ class _StudiedRules:
         self._by_fold = [self._study.best(fold) for fold in range(self._study.fold_count)]
         self.tuning = _Scorecard()
         self.held_out = _Scorecard()
+        self._reversals: list[tuple[Floats, Bools]] = []
+
+    def check_direction(self) -> None:
+        """Refuse scores that were reversed in most of the cases."""
+        if not self._reversals:
+            return
+        reversals, can_tell = map(np.concatenate, zip(*self._reversals, strict=True))
+        # A model may fail on a few cases, which says nothing of its direction.
+        if 2 * np.count_nonzero(reversals) > can_tell.sum():
+            judge_direction(reversals, can_tell)
 
     def score(self, number: int, case: LabelledTask) -> None:
+        if case.checks_direction:
+            self._reversals.append(sampled_reversals(case))
         self.tuning.add(rule_for_sets(self._best, case), case)
         unseen = self._by_fold[self._study.fold_of(number)]
         self.held_out.add(rule_for_sets(unseen, case), case)

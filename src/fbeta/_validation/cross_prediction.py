@@ -24,7 +24,7 @@ from fbeta._validation.splits import Splits
 def by_rows(task: LabelledTask) -> LabelledTask:
     """The task ready to be cut into folds: rows first, any classes last, and plain labels."""
     task.values.in_memory("cross-validation")
-    task = with_safe_squares(task).with_boolean_truth()
+    task = replace(with_safe_squares(task).with_boolean_truth(), checks_direction=False)
     if task.classes is None:
         return replace(task, values=task.values.named(None))
     check_finite(task.values, task.values.name)  # While a fault still has the user's own place.

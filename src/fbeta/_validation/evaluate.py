@@ -1,18 +1,20 @@
 """`evaluate`."""
 
 from collections.abc import Hashable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from fbeta._base.messages import quietly
 from fbeta._base.types import Axis, Data, Metric
 from fbeta._calibration.calibration import check_scores
 from fbeta._input.arguments import Arguments
+from fbeta._input.direction import check_direction, upright
 from fbeta._input.parsing import parse_scores
 from fbeta._input.score_range import warn_of_probabilities_as_logits
 from fbeta._input.task import LabelledTask
 from fbeta._objectives.constraints import FLOOR_CONFIDENCE
 from fbeta._thresholds.rule import Rule
+from fbeta._thresholds.rules.turning import turned_back
 from fbeta._uncertainty.compare import compare_predictions
 from fbeta._uncertainty.interval import Interval, interval_of_prediction
 from fbeta._uncertainty.units import Prediction, with_safe_squares
@@ -116,6 +118,7 @@ def evaluate(
     ignore_class: Data = None,
     class_axis: int | None = None,
     logits: bool = False,
+    lower_is_positive: bool | None = None,
     min_precision: Data = None,
     min_recall: Data = None,
     max_rate: Data = None,
@@ -142,6 +145,8 @@ sample_weight, missed_positives, classes, ignore_class
         The axis of exclusive classes, as in `tune`.
     logits : bool, default False
         Whether the scores are unbounded, with their natural cut at 0.
+    lower_is_positive : bool, optional
+        Whether low scores are the positives, as in `tune`.
     min_precision, min_recall, max_rate, confidence, infeasible, min_items, max_items
         The constraints, as in `tune`. Only the approaches that can keep to them are compared.
     cv : int, splitter or iterable of splits, default 5
@@ -175,13 +180,18 @@ sample_weight, missed_positives, classes, ignore_class
 
 def evaluation_of(given: LabelledTask, cv: Any, groups: Data, random_state: int) -> Evaluation:
     """That of a task. The `groups` are the user's own, for a splitter."""
-    task = by_rows(given)
-    check_scores(given.values, task.logits)
-    if task.logits:
-        warn_of_probabilities_as_logits(task.values)
+    given.values.in_memory("cross-validation")
+    check_scores(given.values, given.logits)
+    if given.logits:
+        warn_of_probabilities_as_logits(given.values)
+    probabilities = not given.logits
+    whole = with_safe_squares(upright(given, probabilities=probabilities))
+    check_direction(whole)
+    whole = replace(whole, checks_direction=False)
+    task = by_rows(whole)
     splits = make_splits(task, cv, groups, random_state)
     if task.floors.given or task.item_limits.given:  # Says now what all the rows cannot meet.
-        final_rule("empirical", with_safe_squares(given))
+        final_rule("empirical", whole)
     fault = miscalibration(task)
 
     tested = splits.tested(task)
@@ -198,12 +208,13 @@ def evaluation_of(given: LabelledTask, cv: Any, groups: Data, random_state: int)
             trust_raw=not fault.significant,
             descriptions=descriptions_for(task.classes is not None),
         )
-        rule = final_rule(verdict.approach, with_safe_squares(given))
+        rule = final_rule(verdict.approach, whole)
+    rule = rule and turned_back(rule, given, probabilities=probabilities)
     reason = verdict.reason
     if verdict.approach == "top_k" and rule is not None:
         reason += f" That is the top {rule.max_items}."
     outlook = outlook_of(scored[verdict.approach].task, given.values.columns)
-    interval_of_prediction(scored[verdict.approach])  # For its warnings.
+    interval_of_prediction(scored[verdict.approach])  # It warns if empty sets bear on it.
     return Evaluation(
         held_out=held_out,
         recommended=verdict.approach,
@@ -211,7 +222,7 @@ def evaluation_of(given: LabelledTask, cv: Any, groups: Data, random_state: int)
         decisive=verdict.decisive,
         measure=task.objective.name,
         miscalibration=fault,
-        tune_keywords=tune_keywords(verdict.approach, rule, task.logits),
+        tune_keywords=tune_keywords(verdict.approach, rule, given.logits),
         rule=rule,
         precision=outlook.precision,
         recall=outlook.recall,

@@ -8,9 +8,10 @@ from fbeta._engine.sets import Keyed
 from fbeta._input.keys import factorize
 from fbeta._input.task import LabelledTask
 
-# Beyond this many rows, short runs of them go together: shuffling each would cost more than tuning.
-_MOST_SINGLE_ROWS = 1 << 18
-_RUNS = 1 << 14
+# Beyond this many rows, shuffling all would cost more than tuning. Only the rare kinds are then
+# dealt, since chance alone spreads the common ones evenly.
+_MOST_DEALT = 1 << 18
+_MOST_RARE = 1 << 15
 
 
 def make_folds(task: LabelledTask, cv: object, random_state: object) -> Ints | None:
@@ -39,20 +40,24 @@ def stratified_folds(truth: Data, units: Ints | None, count: int, seed: int) -> 
     `truth` is a vector of class numbers, or else is not zero where an item is positive.
     """
     rng = np.random.default_rng(seed)
-    rows = truth.shape[0]
-    numbers = np.arange(count, dtype=np.min_scalar_type(count))
-    if units is None and rows > _MOST_SINGLE_ROWS:
-        length = max(1, rows // max(_RUNS, count))
-        runs = -(-rows // length)
-        return np.repeat(rng.permutation(np.resize(numbers, runs)), length)[:rows]
     kinds = strata(truth)
     if units is not None:
-        kinds = np.bincount(units, kinds)
+        return _dealt(np.bincount(units, kinds), count, rng)[units]
+    if len(kinds) <= _MOST_DEALT:
+        return _dealt(kinds, count, rng)
+    folds = rng.integers(count, size=len(kinds), dtype=np.min_scalar_type(count))
+    rare = np.flatnonzero((np.bincount(kinds) <= max(_MOST_RARE, 100 * count))[kinds])
+    folds[rare] = _dealt(kinds[rare], count, rng)
+    return folds
+
+
+def _dealt(kinds: Array, count: int, rng: np.random.Generator) -> Ints:
+    """The folds that come of shuffling each kind, and dealing it out like cards."""
     shuffled = rng.permutation(len(kinds))
     by_kind = shuffled[np.argsort(kinds[shuffled], kind="stable")]
-    folds = np.empty(len(kinds), numbers.dtype)
-    folds[by_kind] = np.resize(numbers, len(kinds))
-    return folds if units is None else folds[units]
+    folds = np.empty(len(kinds), np.min_scalar_type(count))
+    folds[by_kind] = np.resize(np.arange(count), len(kinds))
+    return folds
 
 
 def strata(truth: Data) -> Array:

@@ -4,6 +4,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from fbeta._base.messages import quietly
+from fbeta._input.direction import upright
 from fbeta._input.task import LabelledTask
 from fbeta._thresholds.tuning import best_rule
 from fbeta._uncertainty.interval import Interval, interval_of
@@ -22,7 +23,8 @@ class HeldOut(NamedTuple):
 
 def held_out_of(given: LabelledTask, cv: int, random_state: int) -> HeldOut | None:
     """None if the data are too few to hold any out, or a fold cannot meet the floors."""
-    task = by_rows(given)
+    probabilities = given.method != "empirical" and not given.logits
+    task = by_rows(upright(given, probabilities=probabilities))
     folds = make_folds(task, cv, random_state)
     if folds is None:
         return None
@@ -32,7 +34,7 @@ def held_out_of(given: LabelledTask, cv: int, random_state: int) -> HeldOut | No
         except ValueError:
             best_rule(task)  # Bad input fails here, at the user's own row.
             return None
-    # `tune` has already warned of empty sets, so only a long tail is news.
+    # `tune` has already warned of empty sets.
     settled = task.objective
     if settled.warns:
         settled = replace(settled, zero_division=0.0)

@@ -9,7 +9,6 @@ from fbeta._base.arithmetic import sums
 from fbeta._base.types import Bools, Floats
 from fbeta._calibration.classes import one_against_rest
 from fbeta._calibration.odds import sigmoid
-from fbeta._input.direction import check_direction
 from fbeta._input.task import LabelledTask
 
 # Narrow at the ends, where most probabilities of a rare class lie.
@@ -57,14 +56,13 @@ class Miscalibration:
 
 
 def miscalibration(task: LabelledTask) -> Miscalibration:
-    """Compare all probabilities of a task with its labels; warn if they run against them."""
+    """Compare all probabilities of a task with its labels."""
     return miscalibration_of(totals_by_bin(task))
 
 
 def totals_by_bin(task: LabelledTask) -> Floats:
     """A row each of weights, squared weights, probabilities and positives. Those of parts add."""
     proba, truth, weights = _items(task)
-    check_direction(proba, weights * truth, weights)
     bins = np.searchsorted(_EDGES, proba, side="right")
     parts = 1, weights, proba, truth
     return np.array([sums(bins, weights * part, len(_EDGES) + 1) for part in parts])

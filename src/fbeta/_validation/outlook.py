@@ -49,7 +49,7 @@ def outlook_of(held_out: LabelledTask, names: Names | None = None) -> Outlook:
         if floors.max_rate is not None:
             found["max_rate"] = _rate(task)
         sentences = [_of_one(name, floor, found[name]) for name, floor in floors.given.items()]
-    remedy = f"To make sure of a floor, pass {confidence_name(0.9)}."
+    remedy = f"To make sure of a floor, leave {confidence_name()} at its default."
     return Outlook(precision, recall, " ".join([*sentences, remedy]))
 
 
@@ -62,10 +62,11 @@ def verdict_on_floors(floors: Floors, rule: Rule | None, outlook: Outlook | None
             "With rows held out, too few are left to meet the floors, so they may well fail."
         )
         return outlook.floors if outlook else unchecked
-    is_skipped = np.isinf(np.atleast_1d(np.asarray(rule.threshold, float)))
+    is_skipped = np.atleast_1d(rule.rate == 0)
     if is_skipped.all():
         return "Nothing is selected, so no floor is certified."
-    promise = f"hold on new rows like these, with confidence {floors.confidence:g}."
+    about = "" if rule.certificate and rule.certificate["exact"] else "about "
+    promise = f"hold on new rows like these, with confidence {about}{floors.confidence:g}."
     if len(is_skipped) == 1:
         return f"The floors {promise}"
     if not is_skipped.any():
@@ -77,7 +78,7 @@ def verdict_on_floors(floors: Floors, rule: Rule | None, outlook: Outlook | None
 def _pooled(task: LabelledTask) -> LabelledTask:
     """One set, as the floors count it. The rows of a key are still one draw."""
     groups = units_of_rows(task)
-    truth = replace(task.truth, missed=task.truth.missed.sum(keepdims=True), groups=groups)
+    truth = replace(task.truth, missed=task.pooled_missed, groups=groups)
     return replace(task, sets=Grid.whole(task.sets.shape), average="micro", truth=truth)
 
 

@@ -26,7 +26,6 @@ from fbeta._estimators.wrapper.rules import learn_rule
 from fbeta._estimators.wrapper.splits import make_splits
 from fbeta._estimators.wrapper.target import LabelledRows, Settings, Target, parse_target
 from fbeta._input.arguments import Arguments
-from fbeta._input.floors import check_certifying_method, check_independent
 from fbeta._input.parsing import TUNING_METHODS
 from fbeta._input.truth import parse_groups, parse_weights
 from fbeta._moved import with_current_names
@@ -172,8 +171,6 @@ class FBetaClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):  # ty
         target, truth = parse_target(y, count, self.estimator, settings)
         _check_suits_target(self.method, target)
         rows = _labelled_rows(truth, sample_weight, groups)
-        if target.floors.confidence is not None:
-            _check_certifiable(target, rows, self.method)
         seed = self._draw_seed()
 
         if isinstance(self.estimator, FrozenEstimator):
@@ -390,15 +387,6 @@ def _check_suits_target(method: str, target: Target) -> None:
         raise ValueError("method='stacked' needs a matrix of labels, but y is a vector of classes")
     if target.item_limits.given and method == "expected" and target.average != "samples":
         raise ValueError("method='expected' limits rows only under average='samples'; use 'auto'")
-
-
-def _check_certifiable(target: Target, rows: LabelledRows, method: str) -> None:
-    check_independent(
-        is_pooled=target.average in ("micro", "samples"),
-        is_weighted=rows.weights is not None,
-        is_grouped=rows.groups is not None,
-    )
-    check_certifying_method(method)
 
 
 def _as_routed(rows: LabelledRows, routed: Routed) -> LabelledRows:

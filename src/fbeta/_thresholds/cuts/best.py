@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fbeta._base.arithmetic import first_best, least_tie
+from fbeta._base.arithmetic import first_best, least_tie, ratio
 from fbeta._base.types import Array, Bools, Floats, Ints
 from fbeta._engine.buckets import running_sums
 from fbeta._engine.cells import Cells
@@ -138,5 +138,20 @@ def _reversal(chosen: Totals, whole: Totals, sums: Totals, is_edge: Bools) -> Fl
         at_edges = sums.table[suspects] * is_edge[suspects, :, None]
         at_edges[:, -1] = whole.table[suspects]
         curves = Totals(np.maximum.accumulate(at_edges, axis=1))
-        reversals[suspects] = reversal(curves.tp, curves.fp, whole.items[suspects])
+        recall = ratio(curves.tp, curves.whole.tp)
+        area = np.asarray(np.trapezoid(recall, ratio(curves.fp, curves.whole.fp)))
+        reversals[suspects] = reversal(area, *_class_sizes(Totals(sums.table[suspects])))
     return reversals
+
+
+def _class_sizes(sums: Totals) -> Floats:
+    """How many positives and negatives each set has; with weights, their effective number.
+
+    That is Kish's, and errs on the low side, since a cell's weight is taken for one item's.
+    """
+    steps = Totals(np.diff(sums.table, axis=1))
+    weights = np.array([steps.tp, steps.fp])
+    totals = weights.sum(axis=-1)
+    is_unweighted = np.all(weights.sum(axis=0) == steps.items, axis=-1)
+    shares = ratio(weights, totals[..., None])
+    return np.where(is_unweighted, totals, ratio(1, np.sum(shares**2, axis=-1)))

@@ -4,7 +4,7 @@ Each floor is a binomial test. Recall and the rate only grow as the threshold fa
 each cut is enough. Precision may do anything, so its tests are made in a fixed sequence.
 """
 
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -28,26 +28,64 @@ class Certified(NamedTuple):
     unsettled: Bools  # Whether splitting it could change which cuts are.
 
 
-def certified_edges(floors: Floors, counts: Confusion, items: Floats, is_edge: Bools) -> Bools:
-    """Which cuts are certified. The last axis runs from selecting none of the `items` to all."""
-    certified = _one_sided(floors, counts.tp, counts.selected, counts.positives, items)
+class Trials(NamedTuple):
+    """A binomial count at each cut. It need not be whole."""
+
+    hits: Floats
+    draws: Floats
+
+
+class Evidence(NamedTuple):
+    """What the tests rest on. The last axis runs from selecting nothing to selecting all."""
+
+    precision: Trials
+    recall: Trials
+    left_out: Trials
+    sizes: Floats  # How many independent draws each cut selects. It never falls.
+    most: Floats  # How many there are to select.
+
+    @classmethod
+    def of_draws(cls, counts: Confusion, items: Floats) -> Self:
+        """The evidence of so many independent `items`, of equal weight."""
+        selected = counts.selected
+        return cls(
+            precision=Trials(counts.tp, selected),
+            recall=Trials(counts.tp, counts.positives),
+            # If not even one item can be certified, selecting none is a failure, and no answer.
+            left_out=Trials(items - np.maximum(selected, 1), items),
+            sizes=selected,
+            most=items,
+        )
+
+    def times(self, copies: float) -> "Evidence":
+        """As if each row had come so many times."""
+        precision, recall, left_out = (
+            Trials(copies * hits, copies * draws) for hits, draws in self[:3]
+        )
+        return Evidence(precision, recall, left_out, copies * self.sizes, copies * self.most)
+
+
+def certified_edges(floors: Floors, evidence: Evidence, is_edge: Bools) -> Bools:
+    """Which cuts are certified."""
+    certified = _one_sided(floors, evidence.recall, evidence.left_out)
     if floors.min_precision is not None:
-        levels = _sequence(floors, counts, items, is_edge).levels
-        certified &= levels > 0
+        certified &= _sequence(floors, evidence, is_edge).levels > 0
     return certified
 
 
 def certified_cells(floors: Floors, counts: Confusion, items: Floats) -> Certified:
-    """The same for one set's cells, given the counts at their edges."""
+    """The same for one set's cells of independent items, given the counts at their edges."""
     tp = counts.tp
     selected = counts.selected
-    edges = _one_sided(floors, tp, selected, counts.positives, items)
+    evidence = Evidence.of_draws(counts, items)
+    edges = _one_sided(floors, evidence.recall, evidence.left_out)
     # A cut within a cell has at most the hits of its end, and at least the size of its start.
-    cells = _one_sided(floors, tp[1:], selected[:-1], counts.positives[1:], items)
+    most_hits = Trials(tp[1:], counts.positives[1:])
+    cells = _one_sided(floors, most_hits, Trials(evidence.left_out.hits[:-1], items))
     if floors.min_precision is None:
         return Certified(edges, cells, np.zeros(len(cells), bool))
 
-    levels, starts = _sequence(floors, counts, items, np.ones(len(tp), bool))
+    levels, starts = _sequence(floors, evidence, np.ones(len(tp), bool))
     is_alive = levels[:-1] > 0
     budget = _budget(floors)
     holds_a_start = np.diff(starts.searchsorted(selected)) > 0
@@ -69,18 +107,14 @@ def _budget(floors: Floors) -> float:
     return (1 - floors.confidence) / len(floors.given)
 
 
-def _one_sided(
-    floors: Floors, tp: Floats, selected: Floats, positives: Floats, items: Floats
-) -> Bools:
+def _one_sided(floors: Floors, recall: Trials, left_out: Trials) -> Bools:
     """Whether the tests of recall and of the rate pass."""
     budget = _budget(floors)
-    passes = np.ones(tp.shape, bool)
+    passes = np.ones(recall.hits.shape, bool)
     if floors.min_recall is not None:
-        passes &= _tail(tp, positives, floors.min_recall, budget) <= budget
+        passes &= _tail(*recall, floors.min_recall, budget) <= budget
     if floors.max_rate is not None:
-        # If not even one item can be certified, selecting none is a failure, and no answer.
-        left_out = items - np.maximum(selected, 1)
-        passes &= _tail(left_out, items, 1 - floors.max_rate, budget) <= budget
+        passes &= _tail(*left_out, 1 - floors.max_rate, budget) <= budget
     return passes
 
 
@@ -89,12 +123,12 @@ class _Sequence(NamedTuple):
     starts: Floats
 
 
-def _sequence(floors: Floors, counts: Confusion, items: Floats, is_edge: Bools) -> _Sequence:
+def _sequence(floors: Floors, evidence: Evidence, is_edge: Bools) -> _Sequence:
     """Walk down the cuts from each start, until a test fails."""
     assert floors.min_precision is not None
-    selected = counts.selected
-    starts, shares = _starts(floors.min_precision, _budget(floors), items)
-    p_values = _tail(counts.tp, selected, floors.min_precision, shares[shares > 0].min())
+    selected = evidence.sizes
+    starts, shares = _starts(floors.min_precision, _budget(floors), evidence.most)
+    p_values = _tail(*evidence.precision, floors.min_precision, shares[shares > 0].min())
 
     levels = np.zeros(selected.shape)
     level = np.zeros(1)

@@ -1,13 +1,14 @@
 """What a user should hear about the best cuts: that they are trivial or reversed."""
 
 from collections.abc import Hashable, Sequence
+from functools import partial
 
 import numpy as np
 
 from fbeta._arrays.names import Names
 from fbeta._base.messages import listing, warn
 from fbeta._base.types import Bools
-from fbeta._input.direction import reversed_labels, warn_of_reversal
+from fbeta._input.direction import judge_direction
 from fbeta._objectives.custom import Custom
 from fbeta._objectives.objective import Confusion, Objective
 from fbeta._thresholds.cuts.best import Cuts
@@ -21,8 +22,15 @@ def label_names(columns: Names | None, count: int) -> LabelNames:
     return columns or range(count)
 
 
+def check_direction_of_cuts(cuts: Cuts, names: LabelNames) -> None:
+    """Refuse scores that the search has found to be reversed."""
+    if cuts.reversal.any():
+        can_tell = (cuts.positives > 0) & (cuts.negatives > 0)
+        judge_direction(cuts.reversal, can_tell, partial(for_labels, names=names))
+
+
 def warn_of_poor_cuts(cuts: Cuts, names: LabelNames, *, borrows: bool = False) -> None:
-    """Warn of labels without positives, and of scores that are constant or reversed.
+    """Warn of labels without positives, and of scores that are constant.
 
     If the caller `borrows`, such a label will get a threshold from those that have hits.
     """
@@ -38,8 +46,6 @@ def warn_of_poor_cuts(cuts: Cuts, names: LabelNames, *, borrows: bool = False) -
         faults.append(f"the scores are all equal{where}, so everything is selected")
     if faults:
         warn("; ".join(faults))
-    if cuts.reversal.any() and (turned := reversed_labels(cuts.reversal)).any():
-        warn_of_reversal(for_labels(turned, names))
 
 
 def warn_of_undefined_best(cuts: Cuts, objective: Objective, names: LabelNames) -> None:

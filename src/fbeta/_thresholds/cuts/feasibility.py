@@ -9,7 +9,7 @@ import numpy as np
 from fbeta._base.arithmetic import TIE
 from fbeta._base.messages import argument, warn
 from fbeta._base.types import Floats
-from fbeta._input.floors import confidence_name
+from fbeta._input.floors import confidence_name, waiver
 from fbeta._objectives.constraints import Floors
 from fbeta._objectives.objective import Confusion
 from fbeta._objectives.proportion import Precision, Recall
@@ -19,8 +19,11 @@ from fbeta._thresholds.cuts.goals import Goal
 
 # How many times as many rows a certificate might take.
 _MULTIPLES = (1.1, 1.25, 1.5, 2, 3, 4, 6, 10, 15, 25, 50, 100, 300, 1000, 10_000)
+# The floors that are offered in place of one that cannot be certified.
+_SHARES = [step / 1000 for step in range(1, 1000)]
 
-Solver = Callable[[Goal], Cuts]
+# The best value of a goal for one label, or -inf if none of its cuts meets the floors.
+Solver = Callable[[Goal, int], float]
 
 
 def feasible_cuts(
@@ -39,18 +42,43 @@ def feasible_cuts(
 
     first = int(failed.argmax())
     which = f"for {names[first]!r} " if names and failed.sum() > 1 else ""
-    on_these_rows = goal._replace(floors=goal.floors._replace(confidence=None))
     if goal.floors.confidence is None:
-        reason = _nearest(on_these_rows.floors, solve, first)
+        reason = _nearest(goal.floors, solve, first)
     elif not cuts.positives[first]:
         reason = "y_true has no positives"
-    elif solve(on_these_rows).value[first] == -np.inf:
-        nearest = _nearest(on_these_rows.floors, solve, first)
-        reason = f"more rows are unlikely to help, since even on these {nearest}"
     else:
-        reason = _rows_needed(goal, solve, first, cuts.positives[first] + cuts.negatives[first])
+        reason = _why_uncertified(goal, solve, first)
     remedy = f"; {argument('infeasible', 'skip')} selects nothing for such labels" if names else ""
     raise ValueError(f"{fault}: {which}{reason}{caveat}{remedy}")
+
+
+def _why_uncertified(goal: Goal, solve: Solver, label: int) -> str:
+    """Words for the nearest floor that can be certified, and for what else the user can do."""
+    nearest = f"with {confidence_name(goal.floors.confidence)}, {_certifiable(goal, solve, label)}"
+    on_these_rows = goal.floors._replace(confidence=None)
+    if solve(goal._replace(floors=on_these_rows), label) == -np.inf:
+        return (
+            f"{nearest}. More rows are unlikely to help, and nor would it to {waiver()}: "
+            f"{_nearest(on_these_rows, solve, label)}"
+        )
+    return f"{nearest}. {_rows_needed(goal, solve, label)}; or {waiver()}"
+
+
+def _certifiable(goal: Goal, solve: Solver, label: int) -> str:
+    """Words for the strictest value of one floor that can be certified beside the others."""
+    for name in goal.floors.given:
+
+        def passes(share: float, name: str = name) -> bool:
+            eased = goal.floors._replace(**{name: share})  # type: ignore[arg-type]
+            return solve(goal._replace(floors=eased), label) > -np.inf
+
+        is_ceiling = name == "max_rate"
+        from_strictest = _SHARES if is_ceiling else _SHARES[::-1]
+        at = bisect_left(from_strictest, True, key=passes)
+        if at < len(from_strictest):
+            extreme = "lowest" if is_ceiling else "highest"
+            return f"the {extreme} that can is {argument(name, from_strictest[at])}"
+    return "no easier value of one floor can be"
 
 
 def _in_words(name: str, floor: float | Floats) -> str:
@@ -64,26 +92,22 @@ def _score_of_nothing(goal: Goal, cuts: Cuts) -> Floats:
     return goal.objective(Confusion(nothing, nothing, cuts.positives, cuts.negatives))
 
 
-def _rows_needed(goal: Goal, solve: Solver, label: int, rows: float) -> str:
+def _rows_needed(goal: Goal, solve: Solver, label: int) -> str:
     def is_enough(multiple: float) -> bool:
-        return bool(solve(goal._replace(copies=multiple)).value[label] > -np.inf)
+        return solve(goal._replace(copies=multiple), label) > -np.inf
 
-    level = f"with {confidence_name(goal.floors.confidence)}"
     at = bisect_left(_MULTIPLES, True, key=is_enough)
     if at == len(_MULTIPLES):
-        times = f"{_MULTIPLES[-1]:,} times"
-        return f"{level}, even {times} as many labelled rows would not do; ease the floor"
-    more = float(f"{(_MULTIPLES[at] - 1) * rows:.2g}")
-    return (
-        f"{level}, it would take roughly {max(more, 1):,.0f} more labelled rows like these "
-        f"{rows:,.0f}; or ease the floor or the confidence"
-    )
+        return f"Even {_MULTIPLES[-1]:,} times as many labelled rows would not do"
+    # Under sampling weights, the doubt about recall comes from the few labels among the low scores.
+    low = ", most of all among the low scores" if goal.floors.min_recall is not None else ""
+    return f"It would take roughly {_MULTIPLES[at]:,} times as many labelled rows{low}"
 
 
 def _nearest(floors: Floors, solve: Solver, label: int) -> str:
     """Words for the best figure that this label can reach."""
     for nearest in _relaxations(floors):
-        best = solve(nearest).value[label]
+        best = solve(nearest, label)
         if best >= 0:
             break
     words = f"the highest attainable {nearest.objective.metric}"

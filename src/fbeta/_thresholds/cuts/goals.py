@@ -9,7 +9,7 @@ from fbeta._engine.sets import SetIds
 from fbeta._input.truth import Unscored
 from fbeta._objectives.constraints import NO_FLOORS, Floors
 from fbeta._objectives.objective import Confusion, Objective
-from fbeta._thresholds.cuts.certificates import certified_cells, certified_edges
+from fbeta._thresholds.cuts.certificates import Evidence, certified_cells, certified_edges
 from fbeta._thresholds.cuts.totals import Totals, confusion_at
 
 
@@ -46,8 +46,8 @@ class Goal(NamedTuple):
         values = self._value(counts, sums, sums)
         if self.floors.confidence is not None:
             is_edge = np.ones(values.shape, bool) if is_edge is None else is_edge
-            is_met = certified_edges(self.floors, *self._evidence(counts, sums, unscored), is_edge)
-            values[~is_met] = -np.inf
+            evidence = Evidence.of_draws(*self._draws(counts, sums, unscored))
+            values[~certified_edges(self.floors, evidence, is_edge)] = -np.inf
         elif self.floors.given:
             everything = _everything(sums, unscored)
             values[self.floors.broken_by(counts, counts.selected, everything)] = -np.inf
@@ -65,7 +65,7 @@ class Goal(NamedTuple):
 
         if self.floors.confidence is not None:
             counts = confusion_at(sums.tp, sums.fp, sums.whole, unscored)
-            certified = certified_cells(self.floors, *self._evidence(counts, sums, unscored))
+            certified = certified_cells(self.floors, *self._draws(counts, sums, unscored))
             values = np.where(certified.edges, self._value(counts, sums, sums), -np.inf)
             return CellValues(
                 values, np.where(certified.cells, bounds, -np.inf), certified.unsettled
@@ -83,7 +83,7 @@ class Goal(NamedTuple):
         # Rounding can carry a long sum beyond the limits.
         return np.asarray(np.clip(self.baseline + helps.gain - harms.loss, *self.objective.limits))
 
-    def _evidence(
+    def _draws(
         self, counts: Confusion, sums: Totals, unscored: Unscored
     ) -> tuple[Confusion, Floats]:
         """The counts that a certificate rests on, and the number of items."""

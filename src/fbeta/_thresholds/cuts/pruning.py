@@ -50,12 +50,8 @@ class Pruned(NamedTuple):
         is_unsettled = self.least_area < 0
         lacks_lift = self.tp * self.negatives <= NO_LIFT * self.fp * self.positives
         if np.count_nonzero(lacks_lift):
-            # A curve of the least area, which looks the most reversed.
-            none = np.zeros(len(lacks_lift))
-            step = self.least_area * self.positives
-            tp = np.column_stack([none, step, step, self.positives])
-            fp = np.column_stack([none, none, self.negatives, self.negatives])
-            is_unsettled |= lacks_lift & (reversal(tp, fp, self.positives + self.negatives) > 0)
+            at_worst = reversal(self.least_area, self.positives, self.negatives)
+            is_unsettled |= lacks_lift & (at_worst > 0)
         return is_unsettled.nonzero()[0]
 
 

@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 
 _COMMON = ("tuning_score", "precision", "recall", "max_loss", "beta", "metric", "labels", "columns")
 # These are written only where they differ from their defaults.
-_OPTIONAL = {
+_OPTIONAL: dict[str, Any] = {
     "rate": None,
     "certificate": None,
     "lower_is_positive": False,
