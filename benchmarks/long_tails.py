@@ -2,15 +2,15 @@
 
 import argparse
 import itertools
-import warnings
 
 import numpy as np
 from harness import publish
+from scipy import optimize
 
 import fbeta
 
 ROWS = 300
-HEADER = ["`interval` covers", "Covers or warns", "`compare` rejects", "Rejects quietly", "Warns"]
+HEADER = ["`interval` covers", "Its width", "`compare` rejects a true null"]
 
 
 def zipf_classes(count, rows):
@@ -24,6 +24,27 @@ def zipf_classes(count, rows):
         return y, first, (first, second)
 
     return draw, np.mean(0.7 + 0.3 * frequency)
+
+
+def uneven_classes(count, rows):
+    """The rare classes are the easier. The rival has the same score, and finds them the harder."""
+    frequency = 1 / np.arange(1, count + 1)
+    frequency /= frequency.sum()
+
+    def true_score(right):
+        recall = right + (1 - right) * frequency
+        return np.mean(2 * recall / (1 + right + frequency @ (1 - right)))
+
+    rising = np.linspace(0.4, 0.95, count)
+    falling = np.linspace(0.75, 0.25, count)
+    falling += optimize.brentq(lambda by: true_score(falling + by) - true_score(rising), 0, 0.25)
+
+    def draw(rng):
+        y, guess = rng.choice(count, (2, rows), p=frequency)
+        pair = [np.where(rng.random(rows) < right[y], y, guess) for right in (rising, falling)]
+        return y, pair[0], pair
+
+    return draw, true_score(rising)
 
 
 def rare_labels(count, fewest, most, recall, alarms):
@@ -46,21 +67,20 @@ def rare_labels(count, fewest, most, recall, alarms):
 
 
 def simulate(design, draws, rng, zero_division=0):
-    """The shares of draws that `HEADER` names."""
+    """The means over the draws that `HEADER` names."""
     draw, truth = design
     keywords = {"average": "macro", "zero_division": zero_division}
     outcomes = []
     for seed in range(draws):
         y, predicted, pair = draw(rng)
-        with warnings.catch_warnings(record=True) as caught:
-            warnings.simplefilter("always")
-            found = fbeta.interval(y, predicted, **keywords)
-            warns = bool(caught)
-            caught.clear()
-            rejects = fbeta.compare(y, *pair, **keywords, random_state=seed).p_value < 0.05
-        covers = found.low <= truth <= found.high
-        outcomes.append((covers, covers or warns, rejects, rejects and not caught, warns))
+        found = fbeta.interval(y, predicted, **keywords)
+        rejects = fbeta.compare(y, *pair, **keywords, random_state=seed).p_value < 0.05
+        outcomes.append((found.low <= truth <= found.high, found.high - found.low, rejects))
     return np.mean(outcomes, axis=0)
+
+
+def cells(covers, width, rejects):
+    return f"{covers:.1%}", f"{width:.2f}", f"{rejects:.1%}"
 
 
 def tails(rng):
@@ -68,12 +88,11 @@ def tails(rng):
         "1,000 classes of frequency 1/rank, 5,000 rows": zipf_classes(1000, 5000),
         "200 such classes, 1,000 rows": zipf_classes(200, 1000),
         "100 such classes, 5,000 rows": zipf_classes(100, 5000),
+        "1,000 such classes, the rare ones easier, 2,000 rows": uneven_classes(1000, 2000),
+        "200 such classes, the rare ones easier, 2,000 rows": uneven_classes(200, 2000),
         "100 labels with 0.3 to 3 positives expected": rare_labels(100, 0.3, 3, 0.7, 0.3),
     }
-    rows = [
-        [name, *(f"{share:.1%}" for share in simulate(design, 1000, rng))]
-        for name, design in designs.items()
-    ]
+    rows = [[name, *cells(*simulate(design, 1000, rng))] for name, design in designs.items()]
     publish("uncertainty.md", "tails", ["Design", *HEADER], rows)
 
 
@@ -88,8 +107,8 @@ def grid(rng):
                 for recall, alarms, empty in models
             ]
         )
-        worst = [*shares[:, :2].min(axis=0), *shares[:, 2:].max(axis=0)]
-        rows.append([count, "{} to {}".format(*span), *(f"{share:.1%}" for share in worst)])
+        worst = cells(shares[:, 0].min(), *shares[:, 1:].max(axis=0))
+        rows.append([count, "{} to {}".format(*span), *worst])
         print(rows[-1], flush=True)
     publish("uncertainty.md", "grid", ["Labels", "Positives expected", *HEADER], rows)
 

@@ -3,10 +3,9 @@
 import argparse
 import functools
 import itertools
-import warnings
 
 import numpy as np
-from harness import fastest, publish
+from harness import fastest, load_dataset, publish
 from scipy import special
 
 import fbeta
@@ -114,12 +113,11 @@ def designs(rng):
         truth, outcomes = fbeta.score(y, a, **keywords, zero_division=0), []
         for seed in range(DRAWS // 10):
             y, a, b, keywords = draw(1)
-            with warnings.catch_warnings(record=True, action="always") as caught:
-                found = fbeta.interval(y, a, **keywords, zero_division=0)
-                test = fbeta.compare(y, a, b, **keywords, zero_division=0, random_state=seed)
-            outcomes.append((found.low <= truth <= found.high, test.p_value < 0.05, bool(caught)))
+            found = fbeta.interval(y, a, **keywords, zero_division=0)
+            test = fbeta.compare(y, a, b, **keywords, zero_division=0, random_state=seed)
+            outcomes.append((found.low <= truth <= found.high, test.p_value < 0.05))
         rows.append([name, *(f"{rate:.1%}" for rate in np.mean(outcomes, axis=0))])
-    header = ["Design", "`interval` covers", "`compare` rejects a true null", "Either warns"]
+    header = ["Design", "`interval` covers", "`compare` rejects a true null"]
     publish(PAGE, "designs", header, rows)
 
 
@@ -214,6 +212,75 @@ def bias(rng):
     publish(PAGE, "bias", [*header, "Interval covers"], rows)
 
 
+POOLS = {
+    "flights, weak": ("pool_flights", "weak"),
+    "flights, strong": ("pool_flights", "strong"),
+    "Reuters": ("pool_reuters", "p"),
+    "Bibtex": ("pool_bibtex", "p"),
+}
+MEASURES = {
+    "Recall": {"metric": "recall"},
+    "Precision": {"metric": "precision"},
+    "F1": {},
+    "F2": {"beta": 2},
+    "MCC": {"metric": "mcc"},
+}
+
+
+def draw_strata(rng, strata, sizes):
+    """So many rows from each stratum, and the number of rows that each stands for."""
+    pairs = list(zip(strata, sizes, strict=True))
+    rows = np.concatenate([rng.choice(stratum, size, replace=False) for stratum, size in pairs])
+    return rows, np.repeat([len(stratum) / size for stratum, size in pairs], sizes)
+
+
+def sampling_designs(y, scores, selected):
+    """For each design, its strata and the rows to draw from each."""
+    sides = np.flatnonzero(selected), np.flatnonzero(~selected)
+    classes = np.flatnonzero(y), np.flatnonzero(~y)
+    order = np.argsort(scores, kind="stable")
+    mass = np.cumsum(np.sqrt(scores[order], dtype=float))
+    bands = np.split(order, np.searchsorted(mass, np.linspace(0, mass[-1], 21)[1:-1]))
+    return {
+        "audit": (sides, [250, 250]),
+        "250 of each class": (classes, [250, 250]),
+        "1% of negatives": (classes, [len(classes[0]), len(classes[1]) // 100]),
+        "by score": (bands, [25] * 20),
+    }
+
+
+def weights(rng, folder):
+    """Weighted samples of real pools, whose true scores are those of all their rows."""
+    table = []
+    for name, (file, column) in POOLS.items():
+        pool = load_dataset(folder, file)
+        y, scores = pool["y"], pool[column]
+        selected = fbeta.tune(y, scores).predict(scores)
+        rival = fbeta.tune(y, scores, beta=2).predict(scores)
+        truths = [fbeta.score(y, selected, **measure) for measure in MEASURES.values()]
+        gap = fbeta.score(y, selected) - fbeta.score(y, rival)
+        for design, (strata, sizes) in sampling_designs(y, scores, selected).items():
+            covered, widths = [], []
+            for seed in range(DRAWS // 10):
+                rows, weight = draw_strata(rng, strata, sizes)
+                pair = y[rows], selected[rows]
+                keywords = {"sample_weight": weight, "zero_division": 0}
+                found = [fbeta.interval(*pair, **each, **keywords) for each in MEASURES.values()]
+                found.append(fbeta.compare(*pair, rival[rows], **keywords, random_state=seed))
+                limits = np.array([(each.low, each.high) for each in found]).T
+                covered.append((limits[0] <= [*truths, gap]) & ([*truths, gap] <= limits[1]))
+                unweighted = fbeta.interval(*pair, metric="precision", zero_division=0)
+                widths.append([*(limits[1] - limits[0]), unweighted.high - unweighted.low])
+            *means, plain = np.mean(widths, axis=0)
+            shares = np.mean(covered, axis=0)
+            cells = [f"{share:.1%} ({mean:.2f})" for share, mean in zip(shares, means, strict=True)]
+            widening = f"{means[1] / plain:.2f}" if design == "audit" else ""
+            table.append([name, design, *cells, widening])
+            print(table[-1], flush=True)
+    header = ["Pool", "Sample", *MEASURES, "`compare`", "Precision's width over unweighted"]
+    publish(PAGE, "weights", header, table)
+
+
 def speed(rng):
     scores = rng.beta(0.3, 2.7, 10**7)
     y, predicted = rng.random(10**7) < scores, scores >= 0.3
@@ -231,5 +298,8 @@ def speed(rng):
 if __name__ == "__main__":
     tables = {table.__name__: table for table in (coverage, designs, compare, bias, speed)}
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("table", choices=tables)
-    tables[parser.parse_args().table](np.random.default_rng(0))
+    parser.add_argument("table", choices=[*tables, "weights"])
+    parser.add_argument("--data", help="the folder of data sets, which only weights needs")
+    arguments = parser.parse_args()
+    tables["weights"] = functools.partial(weights, folder=arguments.data)
+    tables[arguments.table](np.random.default_rng(0))

@@ -24,6 +24,12 @@ def name_of(page):
     return page.relative_to(ROOT).as_posix()
 
 
+def with_marks(page):
+    """The digits of a comparison come from resampling, which would magnify any difference."""
+    compares = re.search(r"\bcompare\(|--against", page.read_text(encoding="utf-8"))
+    return pytest.param(page, marks=[pytest.mark.digits] if compares else [])
+
+
 def run_commands(block):
     """Run each `$ ` line. Any output that the page shows after it must be what it prints.
 
@@ -67,7 +73,7 @@ def test_a_block_may_show_a_warning():
 
 
 @pytest.mark.compiled
-@pytest.mark.parametrize("page", PAGES, ids=name_of)
+@pytest.mark.parametrize("page", [with_marks(page) for page in PAGES], ids=name_of)
 def test_code_blocks_run(page, tmp_path, monkeypatch):
     matplotlib.use("agg")
     shutil.copytree(ROOT / "examples", tmp_path / "examples")

@@ -51,7 +51,7 @@ def test_groups_keep_its_size(rng):
     assert naive > 0.3
 
 
-@pytest.mark.filterwarnings("ignore:y_true is a matrix of one column", "ignore:the p-value may be")
+@pytest.mark.filterwarnings("ignore:y_true is a matrix of one column")
 @given(
     arrays(bool, st.tuples(st.just(3), st.integers(0, 25), st.integers(1, 3)), fill=st.nothing()),
     st.sampled_from(["macro", "micro", "weighted", "samples"]),

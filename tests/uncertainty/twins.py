@@ -6,10 +6,15 @@ import numpy as np
 from scipy import stats
 
 
+def binomial_low(heads, tails, confidence=0.95):
+    """The lower limit of the chance of heads, with one more toss that is 0.7 tails."""
+    return stats.beta.ppf((1 - confidence) / 2, heads + 0.3, tails + 0.7) if heads else 0
+
+
 def f1_limits(tp, errors, confidence=0.95):
     """A binomial interval for the Jaccard index, carried over to F1."""
-    low = stats.beta.ppf((1 - confidence) / 2, tp + 0.3, errors + 0.7) if tp else 0
-    high = stats.beta.ppf((1 + confidence) / 2, tp + 0.7, errors + 0.3) if errors else 1
+    low = binomial_low(tp, errors, confidence)
+    high = 1 - binomial_low(errors, tp, confidence)
     return 2 * low / (1 + low), 2 * high / (1 + high)
 
 

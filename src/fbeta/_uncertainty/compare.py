@@ -8,7 +8,6 @@ from functools import partial
 import numpy as np
 from scipy import special
 
-from fbeta._base.messages import warn
 from fbeta._base.scalars import check_integer, check_number
 from fbeta._base.types import Axis, Data, Floats, Ints, Metric
 from fbeta._input.arguments import Arguments
@@ -21,9 +20,10 @@ from fbeta._uncertainty.differences import (
     terms_by_influence,
     terms_of_items,
     terms_of_sets,
+    unseen_noise,
 )
 from fbeta._uncertainty.influence import influence
-from fbeta._uncertainty.limits import bias_of_mean
+from fbeta._uncertainty.limits import bias_of_mean, extreme_scores
 from fbeta._uncertainty.sign_flips import paired_test
 from fbeta._uncertainty.tails import Tail
 from fbeta._uncertainty.units import (
@@ -35,7 +35,6 @@ from fbeta._uncertainty.units import (
 # As a share of the interval's width. A smaller bias changes little, and is mostly noise.
 _NOTABLE_BIAS = 0.1
 _STANDARD_ERRORS = 3
-_FEW_POSITIVES = 10
 
 
 @dataclass(frozen=True)
@@ -85,11 +84,11 @@ def compare(
     axis: Axis = None,
     by: Data = None,
     pos_label: Hashable = None,
-    ignore_index: Hashable = None,
+    ignore_index: Data = None,
     sample_weight: Data = None,
     missed_positives: Data = 0,
     classes: Data = None,
-    ignore_class: Hashable = None,
+    ignore_class: Data = None,
     confidence: float = 0.95,
     groups: Data = None,
     random_state: int = 0,
@@ -116,12 +115,6 @@ missed_positives, classes, ignore_class
         With ``difference`` (a minus b), ``low``, ``high`` and ``p_value``. The p-value comes
         from 10,000 draws, so it is never below 0.0002 at the usual confidence.
 
-    Warns
-    -----
-    UserWarning
-        On a long tail of labels, as `interval` does; or if a difference rests on under ten
-        positives, and one prediction selects more freely.
-
     Examples
     --------
     >>> import fbeta
@@ -133,11 +126,17 @@ missed_positives, classes, ignore_class
     tasks = parse_predictions(y_true, Arguments.among(locals()), pred_a=pred_a, pred_b=pred_b)
     confidence = check_number(confidence, "confidence", 0, 1, ends="()")
     seed = check_integer(random_state, "random_state")
-    return compare_predictions(list(map(Prediction, tasks)), confidence, seed)
+    return compare_predictions(list(map(Prediction, tasks)), confidence, seed, all_labels=True)
 
 
-def compare_predictions(pair: list[Prediction], confidence: float, seed: int) -> Comparison:
-    """The comparison of two predictions for one task."""
+def compare_predictions(
+    pair: list[Prediction], confidence: float, seed: int, *, all_labels: bool = False
+) -> Comparison:
+    """The comparison of two predictions for one task.
+
+    With `all_labels`, it also answers for the labels of a long tail that have no positive here.
+    A choice between two rules needs no such promise, since it can only go by the others.
+    """
     counts = [each.counts for each in pair]
     objective = pair[0].task.objective
     units = units_of_sets(pair[0].task, len(counts[0].shares))
@@ -146,7 +145,7 @@ def compare_predictions(pair: list[Prediction], confidence: float, seed: int) ->
     difference = _difference(counts, _scores_of_both(counts, objective), objective)
     if math.isnan(difference):
         return _within_range(_test_nothing(difference, confidence), objective)
-    found = _across_units(pair, difference, partial(_test, confidence, seed))
+    found = _across_units(pair, difference, partial(_test, confidence, seed), all_labels)
     return _within_range(replace(found, difference=difference), objective)
 
 
@@ -189,13 +188,18 @@ def _test(confidence: float, seed: int, terms: UnitTerms, difference: float) -> 
         low = difference - math.hypot(difference - low, unseen)
     if high >= 0:
         high = difference + math.hypot(difference - high, unseen)
-    return Comparison(difference, low, high, p_value, confidence)
+    found = Comparison(difference, low, high, p_value, confidence)
+    if terms.noise == 0:
+        return found
+    # Both must hold, since noise alone would split the ties that count against a difference.
+    return _either(found, _test(confidence, seed, terms.with_imagined_unit(), difference))
 
 
 def _across_units(
     pair: list[Prediction],
     difference: float,
     test: Callable[[UnitTerms, float], Comparison],
+    all_labels: bool,
 ) -> Comparison:
     """Where sets span units. The two scores are then biased, and need not be so alike."""
     tasks = [each.task for each in pair]
@@ -212,21 +216,31 @@ def _across_units(
         terms = terms_by_influence(first, second, difference)
         biases = [first.bias, second.bias]
 
+    terms = terms._replace(noise=unseen_noise(pair[0], pair[1], tail.positives.sum()))
     found = test(terms, difference)
     bias = biases[0] - biases[1]
     if abs(bias) > _NOTABLE_BIAS * (found.high - found.low) and _are_unlike(items):
         found = _either(found, test(terms.shifted(-bias), difference - bias))
     if not tail.is_long:
-        if found.p_value < 1 - found.confidence:
-            _warn_of_few_positives(tail.positives.sum(), counts)
         return found
-    tail.warn()
     if isinstance(objective, Proportion):
         pooled_items, pooled = zip(*map(tail.pooled, items, counts), strict=True)
         of_pooled = pooled[0].mean_score(objective) - pooled[1].mean_score(objective)
-        terms = terms_of_items(pooled_items, pooled, objective, by_support)
-        found = _either(found, test(terms, of_pooled))
+        pooled_terms = terms_of_items(pooled_items, pooled, objective, by_support)
+        found = _either(found, test(pooled_terms, of_pooled))
+    if all_labels:
+        for shift in _shifts_by_unseen_labels(counts, tail, objective):
+            found = _either(found, test(terms.shifted(shift), difference + shift))
     return found
+
+
+def _shifts_by_unseen_labels(counts: list[SetCounts], tail: Tail, objective: Objective) -> Floats:
+    """How far the difference moves if either prediction alone gets the unseen labels right."""
+    is_unseen = tail.positives == 0
+    worst, best = extreme_scores(counts[0].confusion, objective)
+    first, second = (each.shares * is_unseen for each in counts)
+    seen = first @ objective(counts[0].confusion) - second @ objective(counts[1].confusion)
+    return np.array([first @ worst - second @ best - seen, first @ best - second @ worst - seen])
 
 
 def _are_unlike(items: list[PositiveItems]) -> bool:
@@ -242,18 +256,6 @@ def _either(first: Comparison, second: Comparison) -> Comparison:
         p_value = 1.0
     low = min(first.low, second.low)
     return replace(first, low=low, high=max(first.high, second.high), p_value=p_value)
-
-
-def _warn_of_few_positives(positives: float, counts: list[SetCounts]) -> None:
-    first, second = (each.confusion for each in counts)
-    more_hits = first.tp.sum() - second.tp.sum()
-    more_alarms = first.fp.sum() - second.fp.sum()
-    if positives < _FEW_POSITIVES and more_alarms and more_hits * more_alarms >= 0:
-        warn(
-            f"the p-value may be too low: one prediction selects more freely, and {positives:g} "
-            "positives are too few to show what recall that buys. The limits are about rows with "
-            "positives like these; label more of them"
-        )
 
 
 def _scores_of_both(counts: list[SetCounts], objective: Objective) -> Floats:

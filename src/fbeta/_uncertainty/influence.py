@@ -10,13 +10,9 @@ from fbeta._engine.sets import Keyed
 from fbeta._input.task import LabelledTask
 from fbeta._objectives.objective import Confusion, Objective
 from fbeta._scoring.counts import SetCounts
-from fbeta._uncertainty.limits import (
-    effective_count,
-    student_quantile,
-    support_effect,
-    typical_size,
-)
-from fbeta._uncertainty.units import PositiveItems, row_weights
+from fbeta._uncertainty.limits import student_quantile, support_effect
+from fbeta._uncertainty.units import PositiveItems, effective_count, row_weights, typical_size
+from fbeta._uncertainty.unseen import UnseenWeights
 
 # Added to each of a set's four counts, so that a kind of item that was not seen still has a say.
 _IMAGINED_ITEMS = 0.5
@@ -39,9 +35,9 @@ def influence(task: LabelledTask, items: PositiveItems, counts: SetCounts) -> In
     weights = np.broadcast_to(row_weights(task), task.sets.shape[:1])
     if task.truth.exists is not None:
         weights = weights * task.truth.exists.reshape(len(weights), -1).any(axis=1)
-    one_item = typical_size(weights) or 1.0
+    unseen = np.array(UnseenWeights.of(task, items))[:, None]
     table = np.array([confusion.tp, confusion.fp, confusion.fn, confusion.tn])
-    smoothed = table + _IMAGINED_ITEMS * one_item
+    smoothed = table + _IMAGINED_ITEMS * unseen
     slopes = _gradient(task.objective, smoothed) * counts.shares
     by_tp, by_fp, by_fn, by_tn = slopes
 
@@ -58,14 +54,14 @@ def influence(task: LabelledTask, items: PositiveItems, counts: SetCounts) -> In
         pulls += support_effect(items, counts, task.objective(confusion), len(pulls))
 
     from_the_mean = slopes - np.average(slopes, axis=0, weights=smoothed)
-    imagined = _IMAGINED_ITEMS * one_item**2 * np.sum(from_the_mean**2)
+    imagined = _IMAGINED_ITEMS * np.sum((unseen * from_the_mean) ** 2)
     sizes = sums(units, weights)
     return Influence(
         of_units=pulls - ratio(pulls.sum(), len(pulls)),
         unit_shares=ratio(sizes, sizes.sum()),
         further_variance=float(imagined + items.missed @ by_fn**2),
         smoothed_score=float(_score(task.objective, smoothed) @ counts.shares),
-        bias=_bias(task.objective, table, counts.shares, one_item),
+        bias=_bias(task.objective, table, counts.shares, typical_size(weights) or 1.0),
     )
 
 

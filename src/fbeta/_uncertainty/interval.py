@@ -3,6 +3,8 @@
 from collections.abc import Hashable
 from dataclasses import dataclass
 
+import numpy as np
+
 from fbeta._base.scalars import check_integer, check_number
 from fbeta._base.types import Axis, Data, Ints, Metric
 from fbeta._input.arguments import Arguments
@@ -13,6 +15,7 @@ from fbeta._objectives.proportion import Proportion
 from fbeta._scoring.counts import SetCounts, set_scores_of
 from fbeta._uncertainty.influence import limits_by_influence
 from fbeta._uncertainty.limits import (
+    extreme_scores,
     limits_of_any_mean,
     limits_of_counts,
     limits_of_items,
@@ -68,11 +71,11 @@ def interval(
     axis: Axis = None,
     by: Data = None,
     pos_label: Hashable = None,
-    ignore_index: Hashable = None,
+    ignore_index: Data = None,
     sample_weight: Data = None,
     missed_positives: Data = 0,
     classes: Data = None,
-    ignore_class: Hashable = None,
+    ignore_class: Data = None,
     confidence: float = 0.95,
     groups: Data = None,
     random_state: int = 0,
@@ -90,7 +93,8 @@ def interval(
 missed_positives, classes, ignore_class
         As in `score`.
     sample_weight : array-like of shape (n_rows,), optional
-        Each row's weight in the score. A heavy row is still one observation.
+        Each row's weight in the score, such as the number of rows that it stands for in an audit
+        or after downsampling. A heavy row is still one observation.
     confidence : float in (0, 1), default 0.95
         How often the interval should hold the population's score.
     groups : array-like of shape (n_rows,), optional
@@ -103,11 +107,6 @@ missed_positives, classes, ignore_class
     -------
     Interval
         With ``estimate``, ``low`` and ``high``.
-
-    Warns
-    -----
-    UserWarning
-        If so many labels have under two positives that their mean score is biased.
 
     See Also
     --------
@@ -157,7 +156,7 @@ def interval_of_sets(
     scores = set_scores_of(counts, objective)
     limits = objective.limits
     if counts.shares.any():
-        limits = limits_of_any_mean(scores, counts.shares, units, objective, confidence)
+        limits = limits_of_any_mean(scores, counts, units, objective, confidence)
     return _around(objective.mean(scores, counts.weights), limits, objective, confidence)
 
 
@@ -173,14 +172,23 @@ def _around(
 def _limits_across_units(
     task: LabelledTask, counts: SetCounts, items: PositiveItems, confidence: float
 ) -> tuple[float, float]:
+    """Where sets span units. The scarce labels of a long tail may have any score."""
     objective = task.objective
     tail = Tail.of(items, counts, objective)
-    if tail.is_long:
-        tail.warn()
-    if not isinstance(objective, Proportion):
-        return limits_by_influence(task, items, counts, confidence)
-    low, high = limits_of_items(task, items, counts, objective, confidence)
     if not tail.is_long:
-        return low, high
-    pooled = limits_of_items(task, *tail.pooled(items, counts), objective, confidence)
-    return min(low, pooled[0]), max(high, pooled[1])
+        return _limits_of_labels(task, counts, items, confidence)
+    scarce_shares = tail.shares * tail.is_scarce
+    limits = np.array(extreme_scores(counts.confusion, objective)) @ scarce_shares
+    other_shares = tail.shares - scarce_shares
+    if other_shares.any():
+        others = SetCounts(counts.confusion, other_shares)
+        limits += other_shares.sum() * np.array(_limits_of_labels(task, others, items, confidence))
+    return float(limits[0]), float(limits[1])
+
+
+def _limits_of_labels(
+    task: LabelledTask, counts: SetCounts, items: PositiveItems, confidence: float
+) -> tuple[float, float]:
+    if isinstance(task.objective, Proportion):
+        return limits_of_items(task, items, counts, task.objective, confidence)
+    return limits_by_influence(task, items, counts, confidence)

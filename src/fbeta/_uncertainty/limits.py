@@ -6,19 +6,20 @@ import numpy as np
 from scipy import special
 
 from fbeta._base.arithmetic import ratio, sums
-from fbeta._base.messages import warn
 from fbeta._base.types import Floats, Ints
 from fbeta._input.task import LabelledTask
 from fbeta._objectives.objective import Confusion, Objective
 from fbeta._objectives.proportion import Proportion
 from fbeta._scoring.counts import SetCounts
-from fbeta._uncertainty.units import PositiveItems, row_weights
+from fbeta._uncertainty.units import PositiveItems, effective_count
+from fbeta._uncertainty.unseen import UnseenWeights, unseen_share
 
 # Each limit imagines one more item, this much of it unfavourable. Jeffreys' interval has 0.5 and
 # covers too seldom at small counts; Clopper and Pearson's has 1 and covers too often.
 _UNFAVOURABLE = 0.7
 _ROUNDING = 1e-12
 _FEWEST_UNUSUAL_SETS = 5
+_NEARLY_NONE = 1e-6
 
 
 class _Total(NamedTuple):
@@ -37,16 +38,16 @@ class _Total(NamedTuple):
 
 def _ratio_limits(hits: _Total, errors: _Total, confidence: float) -> tuple[Floats, Floats]:
     """Limits of ``hits / (hits + errors)``, for each set."""
+    return _lower_limit(hits, errors, confidence), 1 - _lower_limit(errors, hits, confidence)
 
-    def quantile(level: float, unseen_errors: float) -> Floats:
-        hit_shape, hit_scale = hits.gamma(1 - unseen_errors)
-        error_shape, error_scale = errors.gamma(unseen_errors)
-        share = special.betaincinv(hit_shape, error_shape, level)
-        return np.asarray(share * hit_scale / (share * hit_scale + (1 - share) * error_scale))
 
-    low = quantile((1 - confidence) / 2, _UNFAVOURABLE)
-    high = quantile((1 + confidence) / 2, 1 - _UNFAVOURABLE)
-    return np.where(hits.total > 0, low, 0), np.where(errors.total > 0, high, 1)
+def _lower_limit(part: _Total, rest: _Total, confidence: float) -> Floats:
+    """The lower limit of ``part / (part + rest)``, for each set."""
+    part_shape, part_scale = part.gamma(1 - _UNFAVOURABLE)
+    rest_shape, rest_scale = rest.gamma(_UNFAVOURABLE)
+    share = special.betaincinv(part_shape, rest_shape, (1 - confidence) / 2)
+    low = share * part_scale / (share * part_scale + (1 - share) * rest_scale)
+    return np.where(part.total > 0, low, 0)
 
 
 def limits_of_counts(
@@ -78,30 +79,49 @@ def limits_of_mean(
         tosses = max(count, mean * (1 - mean) / variance / _widening(count, np.inf, confidence))
     heads = np.array([mean * tosses])
     tails = np.array([max(0, 1 - mean) * tosses])
-    low, high = _ratio_limits(_Total(heads, heads, 1), _Total(tails, tails, 1), confidence)
+    deviations = sums(units, shares * (scores - mean))
+    one = max(1.0, tosses * unseen_share(sums(units, shares), deviations))
+    low = _lower_limit(_Total(heads, heads, 1), _Total(tails, tails, one), confidence)
+    high = 1 - _lower_limit(_Total(tails, tails, 1), _Total(heads, heads, one), confidence)
     return float(low[0]), float(high[0])
 
 
 def limits_of_any_mean(
-    scores: Floats, shares: Floats, units: Ints, objective: Objective, confidence: float
+    scores: Floats, counts: SetCounts, units: Ints, objective: Objective, confidence: float
 ) -> tuple[float, float]:
     """As `limits_of_mean`, for scores in any range. Without limits to it, they are Student's."""
-    lowest, highest = objective.limits
-    width = highest - lowest
-    if width < np.inf:
-        low, high = limits_of_mean((scores - lowest) / width, shares, units, confidence)
-        return lowest + width * low, lowest + width * high
+    shares = counts.shares
     count, variance = _jackknife(scores, shares, units)
     if count <= 1 + _ROUNDING:
-        return lowest, highest
-    if np.count_nonzero(scores != np.median(scores)) < _FEWEST_UNUSUAL_SETS:
-        warn(
-            "nearly all the sets have one score, and this measure has no known range, so the "
-            "interval may be too narrow: it cannot allow for errors that these rows lack"
+        return objective.limits
+    # Where nearly all the sets have one score, its variance says nothing of the errors they lack.
+    unusual_sets = np.count_nonzero(scores != np.median(scores))
+    if not objective.has_finite_range and unusual_sets >= _FEWEST_UNUSUAL_SETS:
+        mean = float(scores @ shares)
+        margin = student_quantile(count, confidence) * variance**0.5
+        return mean - margin, mean + margin
+    worst, best = extreme_scores(counts.confusion, objective)
+    lowest = float(worst.min())
+    width = float(best.max()) - lowest
+    low, high = limits_of_mean(ratio(scores - lowest, width), shares, units, confidence)
+    return lowest + width * low, lowest + width * high
+
+
+def extreme_scores(counts: Confusion, objective: Objective) -> tuple[Floats, Floats]:
+    """The range of each set's score. If none is known, that from all wrong to all right."""
+    if objective.has_finite_range:
+        lowest, highest = objective.limits
+        return np.full(len(counts.tp), lowest), np.full(len(counts.tp), highest)
+    # No count is quite zero, since a user's function may divide by any of them.
+    positives = np.maximum(counts.positives, _NEARLY_NONE)
+    negatives = np.maximum(counts.negatives, _NEARLY_NONE)
+    scores = [objective(counts)]
+    for right in (_NEARLY_NONE, 1 - _NEARLY_NONE):
+        wrong = 1 - right
+        scores.append(
+            objective(Confusion(right * positives, wrong * negatives, wrong * positives, negatives))
         )
-    margin = student_quantile(count, confidence) * variance**0.5
-    mean = float(scores @ shares)
-    return mean - margin, mean + margin
+    return np.min(scores, axis=0), np.max(scores, axis=0)
 
 
 def _jackknife(scores: Floats, shares: Floats, units: Ints) -> tuple[float, float]:
@@ -125,8 +145,8 @@ def limits_of_items(
     if not is_seen.any():
         return 0.0, 1.0
     effect = _design_effect(items, counts, objective, confidence, task.average == "weighted")
-    any_row = typical_size(row_weights(task)) or 1.0
-    low, high = _limits_of_sets(items, confusion, objective, effect, any_row, confidence)
+    unseen = UnseenWeights.of(task, items)
+    low, high = _limits_of_sets(items, confusion, objective, effect, unseen, confidence)
 
     scores = objective(confusion)
     shares = counts.shares
@@ -155,23 +175,25 @@ def _limits_of_sets(
     counts: Confusion,
     objective: Proportion,
     design_effect: float,
-    any_row: float,
+    unseen: UnseenWeights,
     confidence: float,
 ) -> tuple[Floats, Floats]:
     """As `limits_of_counts`, for weighted items that vary `design_effect` times as much."""
     hit = objective.hit
     miss = objective.miss
     sets = len(counts.tp)
-    a_positive = typical_size(items.weights[items.is_true]) or any_row
     hit_squares = design_effect * sums(items.sets, items.hits(objective) ** 2, sets)
     error_squares = design_effect * sums(items.sets, items.errors(objective) ** 2, sets)
-    hits = _Total(hit * counts.tp, hit_squares, design_effect * hit * a_positive)
+    hits = _Total(hit * counts.tp, hit_squares, design_effect * hit * unseen.tp)
     errors = _Total(
         total=objective.false_alarm * counts.fp + miss * counts.fn,
         squares=error_squares + miss**2 * items.missed,
-        one=design_effect * max(objective.false_alarm * any_row, miss * a_positive),
+        one=design_effect * max(objective.false_alarm * unseen.fp, miss * unseen.fn),
     )
-    return _ratio_limits(hits, errors, confidence)
+    # A heavy imagined error would raise the upper limit too, by blurring the errors that are known.
+    light_error = design_effect * max(objective.false_alarm, miss) * min(unseen.fp, unseen.fn)
+    high = 1 - _lower_limit(errors._replace(one=light_error), hits, confidence)
+    return _lower_limit(hits, errors, confidence), high
 
 
 def _fall_without(
@@ -226,16 +248,6 @@ def support_effect(items: PositiveItems, counts: SetCounts, scores: Floats, unit
     """Each unit's pull on a "weighted" mean of `scores`, through the weights of the sets."""
     centred = ratio(scores - scores @ counts.shares, counts.confusion.positives.sum())
     return sums(items.units, items.weights * items.is_true * centred[items.sets], units)
-
-
-def effective_count(sizes: Floats) -> float:
-    """How many parts of equal size would vary as these do (Kish)."""
-    return float(ratio(sizes.sum(), typical_size(sizes)))
-
-
-def typical_size(sizes: Floats) -> float:
-    """The size of the part in which a random piece of the total lies."""
-    return float(ratio(sizes @ sizes, sizes.sum()))
 
 
 def student_quantile(terms: float, confidence: float) -> float:

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fbeta._base.arithmetic import sums
+from fbeta._base.arithmetic import ratio, sums
 from fbeta._base.messages import argument
 from fbeta._base.types import Bools, Floats, Ints
 from fbeta._engine.sets import Grid, Keyed
@@ -26,6 +26,7 @@ _LIGHTEST = 1e-50
 class PositiveItems(NamedTuple):
     """The items that are positive in truth or prediction. True negatives change no score."""
 
+    positions: Ints  # Flat, with the true items first. Exclusive classes are a further last axis.
     units: Ints
     sets: Ints
     is_true: Bools
@@ -94,7 +95,8 @@ def positive_items(task: LabelledTask, counts: SetCounts) -> PositiveItems:
     is_predicted = ~is_true
     is_predicted[place[is_hit]] = True
 
-    flat, label = np.divmod(np.concatenate([true, false]), classes)
+    positions = np.concatenate([true, false])
+    flat, label = np.divmod(positions, classes)
     shape = task.sets.shape
     index = np.unravel_index(flat, shape) if len(flat) else (flat,) * len(shape)
     sets = task.sets.owners(index)
@@ -108,13 +110,23 @@ def positive_items(task: LabelledTask, counts: SetCounts) -> PositiveItems:
     missed = np.where(np.isclose(fn, seen, rtol=1e-6, atol=0), 0, fn - seen)
     units = rows if task.truth.groups is None else task.truth.groups[rows]
     are_alone = task.per_label and task.classes is None and task.truth.groups is None
-    return PositiveItems(units, sets, is_true, is_predicted, weights, missed, are_alone)
+    return PositiveItems(positions, units, sets, is_true, is_predicted, weights, missed, are_alone)
 
 
 def row_weights(task: LabelledTask) -> Floats:
     """The weight of each row, or of the typical one."""
     weights = task.truth.weights
     return np.ones(1) if weights is None else np.asarray(weights, np.float64)
+
+
+def effective_count(sizes: Floats) -> float:
+    """How many parts of equal size would vary as these do (Kish)."""
+    return float(ratio(sizes.sum(), typical_size(sizes)))
+
+
+def typical_size(sizes: Floats) -> float:
+    """The size of the part in which a random piece of the total lies."""
+    return float(ratio(sizes @ sizes, sizes.sum()))
 
 
 def with_safe_squares(task: LabelledTask) -> LabelledTask:
