@@ -149,7 +149,7 @@ def test_frames_are_matched_by_column_name():
         ([0, 1], [0, 5], {"classes": [0, 1]}, r"y_pred\[1\] is 5, which is not one of the classes"),
         ([0, 1], [0, 1], {"classes": [0, 1, 1]}, "distinct labels"),
         ([0, 1], [0, 1], {"ignore_class": 4}, "ignore_class is 4"),
-        ([0, 0], [0, 0], {"ignore_class": 0}, "the only class"),
+        ([0, 0], [0, 0], {"ignore_class": 0}, "no other class is left"),
         ([0, 1], [0.5, 1], {"average": "macro"}, r"y_pred\[0\] is 0.5"),
         ([0, 1], ["a", "b"], {"average": "macro"}, "mix types"),
         ([0, 1], [0, 1], {"average": "macro", "pos_label": 1}, "pos_label does not apply"),

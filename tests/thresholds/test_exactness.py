@@ -1,5 +1,7 @@
 """`tune` and `curve` against exhaustive search, down every path."""
 
+from functools import partial
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -10,9 +12,7 @@ import fbeta
 from tests.thresholds import twins
 
 pytestmark = pytest.mark.filterwarnings(
-    "ignore:the scores point the wrong way",
-    "ignore:y_true has no positives",
-    "ignore:the scores are all",
+    "ignore:y_true has no positives", "ignore:the scores are all"
 )
 
 scores = st.sampled_from([0.0, -0.0, 0.1, 0.2, 0.5, 1.0, -3.0]) | st.floats(
@@ -31,6 +31,7 @@ shares = st.sampled_from([0.0, 0.2, 0.5, 0.7, 1.0])
 constraints = st.just({}) | st.fixed_dictionaries(
     {}, optional={"min_precision": shares, "min_recall": shares, "max_rate": shares}
 )
+tune = partial(fbeta.tune, confidence=None, lower_is_positive=False)
 
 
 def columns(rows):
@@ -61,7 +62,7 @@ def test_one_set(path, rows, options, limits, weighted, missed):
     weights = w if weighted else None
     best = twins.best_cut(y, s, weights=weights, missed=[missed], **limits, **options)
     given = {"sample_weight": weights, "missed_positives": missed, **limits, **options}
-    check(best, s[w > 0] if weighted else s, lambda: fbeta.tune(y, s, **given))
+    check(best, s[w > 0] if weighted else s, lambda: tune(y, s, **given))
 
 
 @given(
@@ -76,14 +77,14 @@ def test_one_threshold_for_many_sets(path, rows, options, limits, weighted, data
     weights, missed = w if weighted else None, [data.draw(st.integers(0, 1)) for _ in set(keys)]
     best = twins.best_cut(y, s, keys=keys, weights=weights, missed=missed, **limits, **options)
     given = {"by": keys, "sample_weight": weights, "missed_positives": missed, **limits, **options}
-    check(best, s[w > 0] if weighted else s, lambda: fbeta.tune(y, s, **given))
+    check(best, s[w > 0] if weighted else s, lambda: tune(y, s, **given))
 
 
 @given(rows=items, options=measures, keyed=st.booleans())
 def test_curve(rows, options, keyed):
     y, s, w, keys = columns(rows)
     keys = keys if keyed else None
-    found = fbeta.curve(y, s, by=keys, sample_weight=w, **options)
+    found = fbeta.curve(y, s, by=keys, sample_weight=w, lower_is_positive=False, **options)
     slow = [[x or 0 for x in cut[:4]] for cut in twins.every_cut(y, s, keys, w, **options)]
     fast = np.column_stack([found.thresholds, found.score, found.precision, found.recall])
     np.testing.assert_allclose(fast, np.array(slow, float), atol=1e-13, rtol=0)
@@ -103,15 +104,15 @@ def test_sparse_matrices(path, seed, options, limits, weighted):
         best = twins.best_cut(
             y.ravel(), s.ravel(), keys=keys, stored=stored.ravel(), **limits, **options
         )
-        check(best, s[stored], lambda a=average: fbeta.tune(truth, matrix, average=a, **given))
+        check(best, s[stored], lambda a=average: tune(truth, matrix, average=a, **given))
 
     cuts = [
         twins.best_cut(y[:, j], s[:, j], stored=stored[:, j], **limits, **options) for j in range(3)
     ]
     if None in cuts:
-        check(None, s, lambda: fbeta.tune(truth, matrix, average="macro", **given))
+        check(None, s, lambda: tune(truth, matrix, average="macro", **given))
     else:
-        rule = fbeta.tune(truth, matrix, average="macro", **given)
+        rule = tune(truth, matrix, average="macro", **given)
         assert np.array_equal((s >= rule.threshold)[stored], (s >= [c[0] for c in cuts])[stored])
         assert rule.tuning_score == pytest.approx(float(sum(c[1] for c in cuts) / 3), abs=1e-13)
 
@@ -139,7 +140,7 @@ def test_long_sets(rescaling, beta, weighted, rng):
     y, s = rng.random(len(p)) < p, RESCALINGS[rescaling](p)
     weights = rng.choice([0.1, 0.7], len(p)) if weighted else None
     threshold, score = twins.best_by_sorting(y, s, weights, beta)
-    rule = fbeta.tune(y, s, beta=beta, sample_weight=weights)
+    rule = tune(y, s, beta=beta, sample_weight=weights)
     assert rule.tuning_score == pytest.approx(score, abs=1e-14)
     assert np.array_equal(s >= rule.threshold, s >= threshold)
     assert np.array_equal(rule.predict(s), s >= threshold)

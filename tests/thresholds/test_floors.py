@@ -72,11 +72,11 @@ def check(rng, floors, wrap):
     expected = certified_selection(y, scores, 0.9, **floors)
     if expected is None:
         with pytest.raises(ValueError, match="cannot be certified"):
-            fbeta.tune(wrap(y), wrap(scores), **floors, confidence=0.9)
+            fbeta.tune(wrap(y), wrap(scores), **floors)
         return
-    rule = fbeta.tune(wrap(y), wrap(scores), **floors, confidence=0.9)
+    rule = fbeta.tune(wrap(y), wrap(scores), **floors)
     assert np.array_equal(scores >= rule.threshold, expected)
-    assert rule.certificate == {"confidence": 0.9, **floors}
+    assert rule.certificate == {"confidence": 0.9, **floors, "exact": True}
 
 
 @pytest.mark.parametrize("floors", FLOORS)
@@ -90,7 +90,7 @@ def test_dask(rng, floors):
     check(rng, floors, lambda values: da.from_array(values, chunks=150))
 
 
-def test_a_floor_holds_as_often_as_promised_and_a_plain_one_does_not(rng):
+def test_a_floor_holds_on_new_rows_unless_that_is_waived(rng):
     """Each column is a draw."""
     y = rng.random((1000, 300)) < 0.3
     scores = rng.normal(size=y.shape) + 2.5 * y
@@ -102,19 +102,34 @@ def test_a_floor_holds_as_often_as_promised_and_a_plain_one_does_not(rng):
         hits = 0.3 * norm.sf(rule.threshold - 2.5)
         return np.mean(hits / (hits + 0.7 * norm.sf(rule.threshold)) < 0.7)
 
-    assert share_broken(confidence=0.9) <= 0.12
-    assert share_broken() > 0.35
+    assert share_broken() <= 0.12
+    assert share_broken(confidence=None) > 0.35
 
 
-def test_the_rows_that_it_asks_for_are_enough(rng):
+@pytest.mark.parametrize("weighted", [False, True])
+@pytest.mark.parametrize(
+    "floor", [{"min_precision": 0.9}, {"min_recall": 0.95}, {"max_rate": 0.02}]
+)
+def test_each_remedy_for_an_uncertified_floor_works(floor, weighted):
     scores = np.arange(100.0)
     y = (scores >= 80) & (scores != 90)
-    with pytest.raises(ValueError, match="more labelled rows") as caught:
-        fbeta.tune(y, scores, min_precision=0.9, confidence=0.9)
-    more = int(re.search(r"roughly ([\d,]+)", str(caught.value))[1].replace(",", ""))
-    times = math.ceil(1 + more / 100)
-    rule = fbeta.tune(np.tile(y, times), np.tile(scores, times), min_precision=0.9, confidence=0.9)
-    assert rule.precision > 0.9
+
+    def tune(times=1, **keywords):
+        weights = np.tile(1 + scores % 2, times) if weighted else None
+        return fbeta.tune(
+            np.tile(y, times), np.tile(scores, times), sample_weight=weights, **keywords
+        )
+
+    with pytest.raises(ValueError, match="pass confidence=None") as caught:
+        tune(**floor)
+    (name,) = floor
+    nearest = float(re.search(rf"that can is {name}=([\d.]+)\. ", str(caught.value))[1])
+    times = float(re.search(r"roughly ([\d.]+) times", str(caught.value))[1])
+    assert tune(**{name: nearest}).certificate[name] == nearest
+    with pytest.raises(ValueError, match="cannot be certified"):
+        tune(**{name: nearest + (-0.001 if name == "max_rate" else 0.001)})
+    assert tune(2 * math.ceil(times), **floor).certificate["exact"] is not weighted
+    assert tune(**floor, confidence=None).certificate is None
 
 
 def test_more_rows_are_not_offered_for_a_floor_out_of_reach():
@@ -125,12 +140,8 @@ def test_more_rows_are_not_offered_for_a_floor_out_of_reach():
 @pytest.mark.parametrize(
     ("keywords", "message"),
     [
-        ({"sample_weight": np.ones(400)}, "weighted rows"),
-        ({"by": np.arange(400) // 10}, "err together"),
-        ({"missed_positives": 0.5}, "round missed_positives"),
-        ({"method": "plugin"}, "method='empirical'"),
         ({"confidence": 1}, "confidence must be"),
-        ({"min_recall": None}, "is that of a floor"),
+        ({"min_recall": None, "confidence": 0.95}, "is that of a floor"),
         ({"min_recall": [0.5, 0.6]}, "must be one number"),
         ({"infeasible": "ignore"}, "infeasible must be"),
     ],
@@ -183,17 +194,15 @@ def test_a_tally_certifies_as_tune_does(rng):
     assert tally.tune(**keywords).recall == fbeta.tune(y, scores, **keywords).recall
 
 
-def test_a_saved_certificate_opens(tmp_path):
+def test_a_saved_certificate_opens():
     rule = fbeta.load(SAMPLE)
     assert rule.certificate == {"confidence": 0.9, "min_precision": [0.6, 0.7]}
     assert rule.metric == "mcc"
-    rule.save(tmp_path / "rule.json")
-    assert (tmp_path / "rule.json").read_text() == SAMPLE.read_text()
 
 
 def test_a_rate_too_low_to_certify_is_an_error(rng):
     y, scores = draw(rng)
-    with pytest.raises(ValueError, match="more labelled rows"):
+    with pytest.raises(ValueError, match="as many labelled rows"):
         fbeta.tune(y, scores, max_rate=0.005, confidence=0.95)
     with pytest.warns(UserWarning, match="cannot be certified"):
         rule = fbeta.tune(y, scores, max_rate=0.005, confidence=0.95, infeasible="skip")
@@ -202,5 +211,5 @@ def test_a_rate_too_low_to_certify_is_an_error(rng):
 
 def test_labels_named_by_numbers_get_their_own_floors(labels):
     y, scores = (frame.set_axis([2, 1, 0], axis=1) for frame in labels)
-    rule = fbeta.tune(y, scores, average="macro", min_recall={0: 1, 1: 0, 2: 0})
+    rule = fbeta.tune(y, scores, average="macro", min_recall={0: 1, 1: 0, 2: 0}, confidence=None)
     assert (rule.recall == 1).tolist() == [False, False, True]

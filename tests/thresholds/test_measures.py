@@ -82,7 +82,7 @@ def draw(rng, rows=90):
 def check(rng, metric, floors, wrap):
     y, scores, weights = draw(rng)
     best = best_by_trying(y, scores, weights, MEASURES[metric], **floors)
-    keywords = {"metric": metric, "zero_division": 0, **floors}
+    keywords = {"metric": metric, "zero_division": 0, "confidence": None, **floors}
     if (weights != 1).any():
         keywords["sample_weight"] = wrap(weights)
     if best is None:

@@ -72,7 +72,8 @@ def test_constraints_hold_on_the_rows(rng, method, average):
     y[scores.argmax(axis=0), np.arange(3)] = True
 
     def fit(**constraint):
-        return tune(y, scores, method=method, average=average, zero_division=0, **constraint)
+        keywords = {"average": average, "zero_division": 0, "confidence": None}
+        return tune(y, scores, method=method, **keywords, **constraint)
 
     assert np.all(fit(min_precision=0.9).precision >= 0.9)
     assert np.all(fit(min_recall=0.95).recall >= 0.95)

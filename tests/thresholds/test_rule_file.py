@@ -19,19 +19,18 @@ SAMPLES = Path(__file__).parent.parent / "samples"
         ("rule-1-classes.json", [[3, 0, 0], [2, 1.8, 0], [2, 0, 1.8]], ["a", "b", "c"]),
     ],
 )
-def test_format_1_opens_whole(name, scores, predicted, tmp_path):
+def test_format_1_predicts_as_it_did(name, scores, predicted, tmp_path):
     rule = fbeta.load(SAMPLES / name)
     assert rule.predict(scores).tolist() == predicted
     rule.save(tmp_path / name)
-    assert json.loads((tmp_path / name).read_text(), parse_constant=pytest.fail) == json.loads(
-        (SAMPLES / name).read_text()
-    )
+    assert json.loads((tmp_path / name).read_text(), parse_constant=pytest.fail)["version"] == 3
+    assert fbeta.load(tmp_path / name).predict(scores).tolist() == predicted
 
 
 @pytest.mark.parametrize(
     ("sample", "change", "message"),
     [
-        ("binary", {"version": 3}, "'version' is 3"),
+        ("binary", {"version": 4}, "'version' is 4"),
         ("binary", {"format": "other"}, "'format'"),
         ("binary", {"format": "fbeta.other"}, "does not know"),
         ("binary", {"threshold": "0.5"}, "'0.5' - at `..threshold`"),

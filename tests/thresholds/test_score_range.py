@@ -1,7 +1,8 @@
-"""A rule or a calibration notices scores that cannot be on the scale it was made for."""
+"""A rule or a calibration refuses scores that cannot be on the scale it was made for."""
 
 import json
 
+import dask.array as da
 import numpy as np
 import pytest
 from scipy import sparse
@@ -28,9 +29,9 @@ def test_logits_and_probabilities_are_not_mistaken_for_each_other(logits, method
     y, z = logits
     of_logits = fbeta.tune(y, z, logits=True, method=method)
     of_probabilities = fbeta.tune(y, expit(z), method=method)
-    with pytest.warns(UserWarning, match=BEYOND):
+    with pytest.raises(ValueError, match=BEYOND):
         of_logits.predict(expit(z))
-    with pytest.warns(UserWarning, match=WITHIN):
+    with pytest.raises(ValueError, match=WITHIN):
         of_probabilities.predict(z)
     assert (of_logits.predict(z) == of_probabilities.predict(expit(z))).mean() > 0.99
 
@@ -41,48 +42,69 @@ def test_the_scale_is_known_without_the_flag_and_in_other_shapes(logits):
     tally.update(y, z)
     labels = fbeta.tune(y.reshape(-1, 2), z.reshape(-1, 2), average="macro")
     for rule in (fbeta.tune(y, z), tally.tune(), labels):
-        with pytest.warns(UserWarning, match=BEYOND):
+        with pytest.raises(ValueError, match=BEYOND):
             rule.predict(sparse.csr_array(expit(z).reshape(-1, 2)))
-    with pytest.warns(UserWarning, match=WITHIN):
+    with pytest.raises(ValueError, match=WITHIN):
         fbeta.tune(y, expit(z)).predict(100 * expit(z))
 
 
 def test_exclusive_classes(rng, tmp_path):
     z = rng.normal(0, 2, (200, 3))
     y = (z + rng.gumbel(size=z.shape)).argmax(axis=1)
-    saved, document = reloaded(fbeta.tune(y, z, average="macro", logits=True), tmp_path)
-    assert document["version"] == 1
-    with pytest.warns(UserWarning, match=BEYOND):
+    saved, _ = reloaded(fbeta.tune(y, z, average="macro", logits=True), tmp_path)
+    with pytest.raises(ValueError, match=BEYOND):
         saved.predict(softmax(z, axis=1))
-    with pytest.warns(UserWarning, match=WITHIN):
+    with pytest.raises(ValueError, match=WITHIN):
         fbeta.tune(y, softmax(z, axis=1), average="macro").predict(z)
 
 
-@pytest.mark.parametrize(("shift", "version"), [(-3, 1), (1.2, 2)])
-def test_a_saved_rule_for_logits_keeps_its_scale(logits, tmp_path, shift, version):
+@pytest.mark.parametrize("shift", [-3, 1.2])
+def test_a_saved_rule_for_logits_keeps_its_scale(logits, tmp_path, shift):
     y, z = logits
     rule = fbeta.tune(y, z + shift, logits=True)
-    assert (0 < rule.threshold < 1) == (version == 2)
     saved, document = reloaded(rule, tmp_path)
-    assert (saved, document["version"]) == (rule, version)
-    with pytest.warns(UserWarning, match=BEYOND):
+    assert saved == rule
+    with pytest.raises(ValueError, match=BEYOND):
         saved.predict(expit(z))
     assert reloaded(saved, tmp_path)[1] == document
+
+
+def test_a_saved_rule_for_probabilities_keeps_its_scale(logits, tmp_path):
+    y, z = logits
+    saved, _ = reloaded(fbeta.tune(y, expit(z)), tmp_path)
+    with pytest.raises(ValueError, match=f"{WITHIN}.*logits.*check_scale=False"):
+        saved.predict(z)
+    assert np.array_equal(saved.predict(z, check_scale=False), z >= saved.threshold)
+
+
+def test_a_rule_tuned_on_dask_knows_its_scale(logits):
+    y, z = logits
+    with pytest.raises(ValueError, match=WITHIN):
+        fbeta.tune(y, da.from_array(expit(z), 100)).predict(z)
+
+
+@pytest.mark.parametrize("size", [1, 2, 5, 20, 400])
+def test_no_batch_on_the_scale_is_refused(rng, size):
+    for center, spread in (0, 2), (0.5, 0.2), (0.5, 0.4), (-4, 1), (0.1, 0.1):
+        scores = rng.normal(center, spread, 300)
+        rule = fbeta.tune(scores > center, scores)
+        for batch in rng.normal(center, spread, (40, size)):
+            assert np.array_equal(rule.predict(batch), batch >= rule.threshold)
 
 
 def test_a_calibration_of_logits(logits, tmp_path):
     y, z = logits
     calibration = fbeta.calibrate(y, z - 2, logits=True)
     for each in (calibration, reloaded(calibration, tmp_path)[0]):
-        with pytest.warns(UserWarning, match=f"calibration was {BEYOND}"):
+        with pytest.raises(ValueError, match=f"calibration was {BEYOND}"):
             each.predict(expit(z))
 
 
 def test_probabilities_that_are_called_logits(logits):
     y, z = logits
-    with pytest.warns(UserWarning, match="if they are probabilities, leave it out"):
+    with pytest.raises(ValueError, match="as probabilities do; leave it out"):
         fbeta.decide(expit(z), logits=True)
-    with pytest.warns(UserWarning, match="if they are probabilities, leave it out"):
+    with pytest.raises(ValueError, match="as probabilities do; leave it out"):
         fbeta.evaluate(y, expit(z), logits=True)
     assert fbeta.decide(expit(z)).set_counts == fbeta.decide(z, logits=True).set_counts
 

@@ -14,11 +14,19 @@ import fbeta
 SAMPLES = Path(__file__).parent.parent / "samples"
 
 
+def holds_all_of(new, old):
+    if not isinstance(old, dict):
+        return new == old
+    return all(holds_all_of(new[name], old[name]) for name in old.keys() - {"version"})
+
+
 @pytest.mark.parametrize("path", sorted(SAMPLES.glob("*.json")), ids=lambda path: path.stem)
-def test_the_dict_is_the_saved_file(path):
+def test_a_file_of_any_format_opens_whole_and_is_written_in_the_newest(path):
     document = json.loads(path.read_text())
-    loaded = fbeta.load(document)
-    assert loaded.to_dict() == fbeta.load(path).to_dict() == document
+    written = fbeta.load(document).to_dict()
+    assert written == fbeta.load(path).to_dict() == fbeta.load(written).to_dict()
+    assert written["version"] == 3
+    assert holds_all_of(written, document)
     assert document == json.loads(path.read_text())
 
 
@@ -42,7 +50,7 @@ def test_a_damaged_dict_names_its_fault():
         ({"min_items": 2}, "must not exceed"),
         ({"sets": None}, "`sets` goes with"),
         ({"sets": {"ndim": 2, "item_axes": [2]}}, "below `ndim`"),
-        ({"version": 3}, "upgrade"),
+        ({"version": 4}, "upgrade"),
     ]:
         with pytest.raises(ValueError, match=f"cannot load this dict.*{fault}"):
             fbeta.load(document | change)

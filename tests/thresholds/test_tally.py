@@ -42,7 +42,7 @@ def test_max_loss_holds(monkeypatch, seed, scale, options, cells):
     p = np.sort(rng.random(60)) if seed % 2 else rng.random(60)
     y, s, w = rng.random(60) < p, scale(p), rng.integers(0, 3, 60)
     parts = [tally_of(y[part], s[part], w[part], batches=3) for part in (slice(25), slice(25, 60))]
-    rule = pickle.loads(pickle.dumps(sum(parts))).tune(**options)
+    rule = pickle.loads(pickle.dumps(sum(parts))).tune(**options, confidence=None)
     measure = {name: options[name] for name in options.keys() & {"beta", "metric"}}
     attained = fbeta.score(y, rule.predict(s), sample_weight=w, **measure)
     assert rule.tuning_score == pytest.approx(attained, abs=1e-14)
@@ -54,7 +54,7 @@ def test_max_loss_holds(monkeypatch, seed, scale, options, cells):
 def test_exact_until_it_is_full(rng, average):
     s = rng.random((200, 3), np.float32)
     y = np.where(rng.random(s.shape) < s, 1, -1)
-    options = {"average": average, "min_precision": 0.8}
+    options = {"average": average, "min_precision": 0.8, "confidence": None}
     assert tally_of(y, s, batches=7).tune(**options) == fbeta.tune(y, s, **options)
 
 
