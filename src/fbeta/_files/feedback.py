@@ -1,6 +1,7 @@
-"""Telling the user what was chosen, and how far the work has come."""
+"""Telling the user what was chosen and how far the work has come, and asking what is open."""
 
 import logging
+import shlex
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -12,11 +13,25 @@ if TYPE_CHECKING:
 
 NOTES = logging.getLogger("fbeta.files")
 BARS: ContextVar["Progress | None"] = ContextVar("bars", default=None)
+SILENT = ContextVar("silent", default=False)
+_MOST_ANSWERS = 8
 
 
 def note(message: str) -> None:
     """Record a choice that was made for the user."""
-    NOTES.info(message)
+    if not SILENT.get():
+        NOTES.info(message)
+
+
+def question(doubt: str, *answers: str) -> ValueError:
+    """The refusal of something that the files leave open. Each answer is flags that settle it."""
+    return ValueError(f"{doubt}: pass {' or '.join(answers[:_MOST_ANSWERS])}")
+
+
+def flag(name: str, *values: object, means: str | None = None) -> str:
+    """A flag with each of these values, ready to paste into a shell, and what that would mean."""
+    words = " ".join(f"{name} {shlex.quote(str(value))}" for value in values)
+    return f"{words} ({means})" if means else words
 
 
 @contextmanager

@@ -1,6 +1,10 @@
 """What the user has said about their files."""
 
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from fbeta._saved.file_layout import FileLayout
 
 
 @dataclass(frozen=True)
@@ -47,10 +51,14 @@ class ReadOptions:
     binarize: float | None = None  # The grey level from which a mask is positive.
     probabilities: bool = False  # Whether the scores must be that.
     logits: bool = False  # Whether the user says that they are logits.
+    # Whether what is selected in a set depends on its other items, as under --max-items.
+    whole_sets: bool = False
     # The labels of a saved rule or calibration, which the file must then have.
     saved_labels: tuple[str, ...] = ()
     # Whether a saved rule takes each of a long table's `by` groups as a row of a matrix.
     groups_are_rows: bool = False
+    # How the file that a saved rule was tuned on was read.
+    tuned_on: "FileLayout | None" = None
 
     @property
     def wants_matrix(self) -> bool:
