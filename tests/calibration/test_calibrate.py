@@ -75,8 +75,7 @@ def test_any_calibration_is_an_increasing_probability(rows, method, scale):
 
 def test_reversed_scores_get_the_base_rate(rng):
     y, scores, _ = draw(rng, 2000)
-    with pytest.warns(UserWarning, match="wrong way"):
-        calibration = calibrate(y, -scores, logits=True)
+    calibration = calibrate(y, -scores, logits=True, lower_is_positive=False)
     assert_allclose(calibration.predict([-2, 2]), y.mean(), atol=0.01)
 
 

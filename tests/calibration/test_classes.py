@@ -67,12 +67,11 @@ def test_a_class_without_rows_must_be_named(rng):
 
 
 @pytest.mark.parametrize("logits", [False, True])
-def test_it_is_saved_as_format_2(rng, tmp_path, logits):
+def test_it_is_saved_whole(rng, tmp_path, logits):
     y, scores, _ = draw(rng, 200)
     scores = np.log(scores) if logits else scores
     fitted = fbeta.calibrate(y, scores, class_axis=-1, logits=logits)
     fitted.save(tmp_path / "c.json")
-    assert fitted.to_dict()["version"] == 2
     assert fbeta.load(tmp_path / "c.json") == fitted
 
 

@@ -29,11 +29,6 @@ def test_format_2_keeps_its_meaning():
     assert_allclose(fbeta.load(CLASSES).predict([[7, 7]]), each / each.sum())
 
 
-@pytest.mark.parametrize("path", [SAMPLE, STACKED, CLASSES])
-def test_the_dict_is_the_file(path):
-    assert fbeta.load(path).to_dict() == json.loads(path.read_text())
-
-
 @pytest.mark.parametrize("method", ["platt", "isotonic"])
 @pytest.mark.parametrize("logits", [False, True])
 @pytest.mark.parametrize("shape", [(200,), (200, 2)])
@@ -45,7 +40,7 @@ def test_round_trip(tmp_path, rng, method, logits, shape):
     fitted.save(tmp_path / "c.json")
     loaded = fbeta.load(tmp_path / "c.json")
     assert loaded == fitted
-    assert fitted.to_dict()["version"] == 1
+    assert fitted.to_dict()["version"] == 3
     assert np.array_equal(loaded.predict(scores), fitted.predict(scores))
 
 

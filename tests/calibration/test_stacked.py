@@ -125,7 +125,9 @@ def test_its_rule_beats_auto_on_new_rows(rng, average):
 def test_its_rule_keeps_a_floor(rng, average):
     y, scores = related(rng, 400, 4)
     keywords = {"average": average, "zero_division": 1, "min_precision": 0.9}
-    rule = fbeta.tune(y, scores, method="stacked", **keywords)
+    with pytest.raises(ValueError, match=r"cannot be certified.*confidence=None"):
+        fbeta.tune(y, scores, method="stacked", **keywords)
+    rule = fbeta.tune(y, scores, method="stacked", confidence=None, **keywords)
     predicted = rule.predict(scores)
     axis = 0 if average == "macro" else None
     assert np.all((y & predicted).sum(axis) >= 0.9 * predicted.sum(axis))

@@ -1,6 +1,5 @@
 """`--lower-is-positive`, and the rule that `fbeta evaluate -o` saves."""
 
-import json
 from pathlib import Path
 
 import numpy as np
@@ -29,8 +28,16 @@ def test_the_warning_names_the_flag(run):
     for flag in ("", "--lower-is-positive"):
         run(f"apply rule.json d.csv -o out.npy {flag}")
         assert np.load("out.npy").tolist() == [1, 1, 0, 0, 0, 0]
-    assert json.loads(Path("rule.json").read_text())["version"] == 2
     assert fbeta.load("rule.json").predict([3.9, 4.0, 4.1]).tolist() == [1, 1, 0]
+
+
+@pytest.mark.parametrize("command", ["tune", "evaluate", "calibrate"])
+def test_no_rule_is_saved_for_scores_that_are_clearly_reversed(run, turned, command):
+    refusal = run(f"{command} turned.csv -o saved.json", 2).err
+    assert "pass --lower-is-positive" in refusal
+    assert "pass --no-lower-is-positive" in refusal
+    assert not Path("saved.json").exists()
+    run(f"{command} turned.csv --no-lower-is-positive -o saved.json")
 
 
 @pytest.mark.parametrize("command", ["tune", "tune --method plugin", "evaluate --beta 3"])
@@ -92,11 +99,13 @@ def test_evaluate_says_when_there_is_no_rule(run, binary, monkeypatch):
     assert "Next: fbeta decide" in run("evaluate binary.csv").out
 
 
-def test_p_values_that_would_tie_get_a_warning_whose_remedy_works(run):
+def test_p_values_that_would_tie_are_refused_with_a_remedy_that_works(run):
     exponents = np.arange(120) / 2 - 60
     labels = (np.arange(120) < 40).astype(int)
     pl.DataFrame({"label": labels, "score": 10**exponents}).write_csv("p.csv")
-    assert "give their logarithms, with --logits" in run("evaluate p.csv --lower-is-positive").err
+    assert (
+        "give their logarithms, with --logits" in run("evaluate p.csv --lower-is-positive", 2).err
+    )
     pl.DataFrame({"label": labels, "score": exponents}).write_csv("p.csv")
     found = run("evaluate p.csv --lower-is-positive --logits --json").json
     assert found["held_out"]["empirical"]["estimate"] > 0.95

@@ -8,8 +8,8 @@ import fbeta
 
 
 def test_a_certified_floor(run, binary):
-    flags = "--metric recall --min-precision 0.4 --floor-confidence 0.9"
-    rule = fbeta.tune(*binary, metric="recall", min_precision=0.4, confidence=0.9)
+    flags = "--metric recall --min-precision 0.4"
+    rule = fbeta.tune(*binary, metric="recall", min_precision=0.4)
     assert (
         run(f"tune binary.csv {flags} -o rule.json --json").json["certificate"] == rule.certificate
     )
@@ -19,10 +19,10 @@ def test_a_certified_floor(run, binary):
 
 
 def test_every_summary_says_whether_a_floor_will_hold(run, binary):
-    found = fbeta.evaluate(*binary, metric="recall", min_precision=0.6)
-    flags = "binary.csv --metric recall --min-precision 0.6"
+    found = fbeta.evaluate(*binary, metric="recall", min_precision=0.6, confidence=None)
+    flags = "binary.csv --metric recall --min-precision 0.6 --floor-confidence none"
     verdict = run(f"tune {flags} --json").json["floors"]
-    assert "--floor-confidence 0.9" in verdict
+    assert "--floor-confidence at its default" in verdict
     for text in (run(f"tune {flags}").out, run(f"evaluate {flags} --report report.html").out):
         assert f"Held-out precision  {found.precision.estimate:.4f}" in text
         assert verdict in text
@@ -42,9 +42,9 @@ def test_costs(run, binary):
 
 
 def test_a_floor_for_each_label(run, wide):
-    flags = "wide.csv --truth truth.csv --average macro --json"
+    flags = "wide.csv --truth truth.csv --average macro --floor-confidence none --json"
     found = run(f"tune {flags} --min-recall c=0.9,a=0.5,b=1").json
-    rule = fbeta.tune(*wide, average="macro", min_recall=[0.5, 1, 0.9])
+    rule = fbeta.tune(*wide, average="macro", min_recall=[0.5, 1, 0.9], confidence=None)
     assert found["threshold"] == rule.threshold.tolist()
     skipped = run(f"tune {flags} --min-recall c=1,a=0,b=0 --max-rate 0.2 --infeasible skip")
     assert skipped.json["threshold"][2] == "inf"
@@ -59,9 +59,8 @@ def test_a_floor_for_each_label(run, wide):
         ("--costs 1,2 --beta 2", "leave out --metric and --beta"),
         ("--min-precision high", "takes a number"),
         ("--min-precision a=0.5", "must name each label once"),
-        ("--floor-confidence 0.9", "--floor-confidence is that of a floor"),
-        ("--min-recall 0.999 --floor-confidence 0.9", "more labelled rows"),
-        ("--min-recall 0.5 --floor-confidence 0.9 --groups id", "rows of a group"),
+        ("--floor-confidence 0.95", "--floor-confidence is that of a floor"),
+        ("--min-recall 0.999", "pass --floor-confidence none"),
     ],
 )
 def test_refusals(run, binary, flags, message):
@@ -70,7 +69,9 @@ def test_refusals(run, binary, flags, message):
 
 
 def test_the_report_names_labels_and_their_floors(run, wide):
-    flags = "--average macro --min-recall a=0.5,b=0.5,c=1 --report report.html"
+    flags = (
+        "--average macro --min-recall a=0.5,b=0.5,c=1 --floor-confidence none --report report.html"
+    )
     found = run(f"evaluate wide.csv --truth truth.csv {flags} --json").json
     assert "('c')" in found["floors"]
     assert "is unlikely to hold" in Path("report.html").read_text(encoding="utf-8")
@@ -78,4 +79,5 @@ def test_the_report_names_labels_and_their_floors(run, wide):
 
 def test_floors_that_a_fold_cannot_meet(run):
     rows = "label,score\n" + "".join(f"{int(n in (0, 1, 9))},{n}\n" for n in range(10))
-    assert "may well fail" in run("tune - --min-precision 1", stdin=rows.encode()).out
+    done = run("tune - --min-precision 1 --floor-confidence none", stdin=rows.encode())
+    assert "may well fail" in done.out

@@ -79,11 +79,11 @@ def test_keys_and_sparse_rows_are_limited_like_dense_rows():
 
 def test_floors_hold_within_the_limits():
     truth, scores = rows(3, (200, 5))
-    keywords = {"average": "micro", "min_items": 1}
+    keywords = {"average": "micro", "min_items": 1, "confidence": None}
     free = fbeta.tune(truth, scores, **keywords)
     rule = fbeta.tune(truth, scores, min_precision=free.precision + 0.03, **keywords)
     assert rule.precision >= free.precision + 0.03
-    with pytest.raises(ValueError, match=r"no threshold meets min_precision=0\.99 within"):
+    with pytest.raises(ValueError, match=r"min_precision=0\.99 cannot be met within"):
         fbeta.tune(truth, scores, min_precision=0.99, **keywords)
     with pytest.raises(ValueError, match="could break the floors"):
         fbeta.tune(truth, scores, average="macro", min_recall=0.5, max_items=1)
@@ -110,3 +110,14 @@ def test_stacking_leaves_rows_empty_where_they_are_left_out_of_the_mean():
     scores[100:] *= 0.05
     rule = fbeta.tune(truth, scores, average="samples", method="stacked", zero_division=np.nan)
     assert rule.predict(scores[100:]).any(axis=1).mean() < 0.05
+
+
+@pytest.mark.parametrize("average", ["micro", "macro"])
+@pytest.mark.parametrize("method", ["auto", "plugin"])
+def test_a_calibrated_cut_knows_of_the_limits(rng, method, average):
+    """Rows differ so much in level that, without the limit, the best cut is far higher."""
+    truth = np.eye(10, dtype=int)[rng.integers(10, size=1500)]
+    scores = 2 * truth + rng.normal(size=truth.shape) + 2 * rng.normal(size=(1500, 1))
+    keywords = {"average": average, "max_items": 1, "logits": True}
+    best = fbeta.tune(truth, scores, **keywords).tuning_score
+    assert fbeta.tune(truth, scores, method=method, **keywords).tuning_score > best - 0.02

@@ -133,7 +133,7 @@ def test_void_labels_of_any_type_and_storage():
     ("keywords", "fault"),
     [
         ({"ignore_index": "255"}, "y_true holds int"),
-        ({"ignore_index": [255]}, "must be one label"),
+        ({"ignore_index": [[255]]}, "label"),
         ({"ignore_index": 1, "pos_label": 1}, "are both 1"),
         ({"ignore_empty": 1}, "True or False"),
     ],

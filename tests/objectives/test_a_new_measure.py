@@ -82,7 +82,7 @@ def test_curves_tallies_files_and_commands_know_it(labelled, tmp_path, capsys):
         app(["tune", str(tmp_path / "rows.npz"), "--metric", "shortfall", "-o", str(saved)])
     assert "Tuning shortfall" in capsys.readouterr().out
     assert fbeta.load(saved).threshold == rule.threshold
-    assert json.loads(saved.read_text())["version"] == 2
+    assert json.loads(saved.read_text())["metric"] == "shortfall"
 
 
 def test_methods_for_overlap_alone_refuse_it(labelled):

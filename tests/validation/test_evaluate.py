@@ -22,7 +22,7 @@ def test_each_figure_is_that_of_its_approach(rng, name):
     found = evaluate(y, proba, **keywords)
     assert found.held_out["default"] == interval(y, proba >= 0.5, **keywords)
     assert found.held_out["empirical"] == held_out(y, proba, **keywords).score
-    assert ("shared" in found.held_out) == (name in ("macro", "weighted"))
+    assert ("shared" in found.held_out) == (name == "macro")
     assert found.recommended in found.held_out
     if name not in ("weights", "weighted"):
         selected = decide(proba, **keywords).selected
@@ -129,3 +129,18 @@ def test_groups_widen_the_intervals(rng):
 def test_bad_input(y, scores, keywords, message):
     with pytest.raises(ValueError, match=message):
         evaluate(y, scores, **keywords)
+
+
+def test_the_rule_has_the_score_that_it_claims_under_the_weighted_average():
+    measure = {"average": "weighted", "metric": "mcc", "zero_division": 0}
+    for seed in range(10):
+        rng = np.random.default_rng(seed)
+        y = rng.random((60, 8)) < np.linspace(0.1, 0.6, 8)
+        scores = np.clip(0.1 + 0.15 * y + 0.04 * rng.normal(size=y.shape), 0, 1)
+        rule = evaluate(y, scores, **measure).rule
+        assert rule.tuning_score == pytest.approx(score(y, rule.predict(scores), **measure))
+
+
+def test_long_sorted_rows_have_their_positives_in_every_fold():
+    y = np.arange(2**18 + 1) < 15
+    assert held_out(y, np.where(y, 0.3, 0.01)).score.estimate == 1

@@ -31,7 +31,7 @@ def rows():
     ],
 )
 def test_verdicts(rows, floor, verdict):
-    found = fbeta.evaluate(*rows, cv=HALVES, **floor)
+    found = fbeta.evaluate(*rows, cv=HALVES, **{"confidence": None} | floor)
     y, scores = (each[200:] for each in rows)
     assert found.precision == fbeta.interval(y, scores > 0.5, metric="precision")
     assert found.recall == fbeta.interval(y, scores > 0.5, metric="recall")
@@ -45,16 +45,32 @@ def test_the_rule_keeps_to_the_floors(rng):
     found = fbeta.evaluate(y, proba, **keywords)
     assert list(found.held_out) == ["empirical"]
     assert found.rule == fbeta.tune(y, proba, **keywords)
-    assert list(fbeta.evaluate(y, proba, min_recall=0.9).held_out) == ["plugin", "empirical"]
-    with pytest.raises(ValueError, match="cannot be met"):
+    assert list(fbeta.evaluate(y, proba, min_recall=0.9, confidence=None).held_out) == [
+        "plugin",
+        "empirical",
+    ]
+    with pytest.raises(ValueError, match="cannot be certified"):
         fbeta.evaluate(y, proba, min_recall=1, max_rate=0.01)
-    with pytest.raises(ValueError, match="rows of a group"):
-        fbeta.evaluate(y, proba, **keywords, groups=np.arange(600) // 2)
+    grouped = fbeta.evaluate(y, proba, **keywords, groups=np.arange(600) // 2)
+    assert grouped.rule == fbeta.tune(y, proba, **keywords, groups=np.arange(600) // 2)
+    assert "with confidence about 0.9" in grouped.floors
+
+
+@pytest.mark.parametrize("shape", [(600,), (600, 2)])
+def test_a_floor_that_only_all_the_rows_can_certify_has_held_out_figures(rng, shape):
+    scores = rng.permuted(np.indices(shape)[0], axis=0) / 600
+    y = scores >= 0.95
+    keywords = {"min_precision": 0.88, "average": "macro" if len(shape) == 2 else "binary"}
+    with pytest.raises(ValueError, match="cannot be certified"):
+        fbeta.tune(y[:480], scores[:480], **keywords)
+    assert fbeta.evaluate(y, scores, **keywords).held_out["empirical"].estimate > 0.95
 
 
 def test_the_labels_that_break_their_floors_are_named(rows):
     y, scores = (pd.DataFrame({"a": each, "b": each}) for each in rows)
-    found = fbeta.evaluate(y, scores, average="macro", cv=HALVES, min_precision=[0.5, 0.75])
+    found = fbeta.evaluate(
+        y, scores, average="macro", cv=HALVES, min_precision=[0.5, 0.75], confidence=None
+    )
     assert "unlikely to hold for 1 of 2 labels ('b')" in found.floors
 
 

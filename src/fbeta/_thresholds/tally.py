@@ -205,7 +205,7 @@ min_precision, min_recall, max_rate, confidence, infeasible
         names = label_names(self._names, len(tables)) if per_label else None
         if turns or lower_is_positive is None:
             check_direction_of_cuts(cuts, names)
-        caveat = " (among the cuts that this tally has kept)"
+        caveat = " by the cuts that this tally has kept"
         checked = feasible_cuts(
             goal, lambda *which: solve(*which).value.item(), cuts, names, caveat
         )

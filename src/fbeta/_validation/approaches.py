@@ -122,7 +122,7 @@ def _cross_predict(approach: str, task: LabelledTask, splits: Splits) -> Data:
 
 def _lenient(task: LabelledTask) -> LabelledTask:
     """A split with too few rows to meet the floors selects nothing, and so lowers the score."""
-    if not task.floors.given:
+    if not task.floors.given or task.floors.confidence is not None:
         return task
     return replace(task, floors=task.floors._replace(skips_infeasible=True))
 

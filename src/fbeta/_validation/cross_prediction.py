@@ -20,6 +20,8 @@ from fbeta._uncertainty.units import with_safe_squares
 from fbeta._validation.long_vectors import cross_tune_long, is_long_vector
 from fbeta._validation.splits import Splits
 
+_EASINGS = 4  # The steps by which a split's confidence may fall to a half.
+
 
 def by_rows(task: LabelledTask) -> LabelledTask:
     """The task ready to be cut into folds: rows first, any classes last, and plain labels."""
@@ -37,7 +39,38 @@ def cross_tune(task: LabelledTask, splits: Splits) -> Data:
     """Each tested row's prediction by the rule that the task's method finds on its split."""
     if splits.pairs is None and is_long_vector(task, splits.folds):
         return cross_tune_long(task, splits.folds)
+    if task.floors.confidence is not None and not task.floors.skips_infeasible:
+        return cross_apply(task, splits, _surest_rule)
     return cross_apply(task, splits, best_rule)
+
+
+def _surest_rule(task: LabelledTask) -> Rule:
+    """The rule of a split, with each label's floors as sure as its rows can make them.
+
+    A split has fewer rows than the whole, so it may not certify what the whole does. If it then
+    selected nothing, the held-out figures would say little about the final rule.
+    """
+
+    def rule_at(confidence: float | None) -> Rule:
+        floors = task.floors._replace(confidence=confidence, skips_infeasible=True)
+        return best_rule(replace(task, floors=floors))
+
+    asked = task.floors.confidence
+    assert asked is not None
+    rule = rule_at(asked)
+    if task.floors.given.keys() == {"max_rate"}:  # Selecting nothing is then an answer.
+        return rule
+    for confidence in [*np.linspace(asked, 0.5, _EASINGS + 1)[1:].tolist(), None]:
+        is_settled = np.greater(np.asarray(rule.rate), 0)
+        if is_settled.all():
+            break
+        eased = rule_at(confidence)
+        threshold, rate = (
+            np.where(is_settled, getattr(rule, name), getattr(eased, name))[()]
+            for name in ("threshold", "rate")
+        )
+        rule = replace(rule, threshold=threshold, rate=rate)
+    return rule
 
 
 def cross_apply(task: LabelledTask, splits: Splits, learn: Callable[[LabelledTask], Rule]) -> Data:

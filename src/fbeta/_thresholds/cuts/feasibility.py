@@ -35,7 +35,7 @@ def feasible_cuts(
         return cuts
     asked = " with ".join(_in_words(*floor) for floor in goal.floors.given.items())
     verb = "met" if goal.floors.confidence is None else "certified"
-    fault = f"{asked} cannot be {verb}{for_labels(failed, names)}"
+    fault = f"{asked} cannot be {verb}{for_labels(failed, names)}{caveat}"
     if goal.floors.skips_infeasible:
         warn(f"{fault}, so nothing is selected (threshold inf)")
         return cuts._replace(value=np.where(failed, _score_of_nothing(goal, cuts), cuts.value))
@@ -49,7 +49,7 @@ def feasible_cuts(
     else:
         reason = _why_uncertified(goal, solve, first)
     remedy = f"; {argument('infeasible', 'skip')} selects nothing for such labels" if names else ""
-    raise ValueError(f"{fault}: {which}{reason}{caveat}{remedy}")
+    raise ValueError(f"{fault}: {which}{reason}{remedy}")
 
 
 def _why_uncertified(goal: Goal, solve: Solver, label: int) -> str:
