@@ -8,7 +8,7 @@ from harness import load_dataset, publish
 from sklearn.base import clone
 from sklearn.feature_extraction.text import TfidfTransformer
 from sklearn.linear_model import LogisticRegression
-from sklearn.model_selection import RepeatedStratifiedKFold
+from sklearn.model_selection import RepeatedStratifiedKFold, cross_val_score
 from sklearn.preprocessing import StandardScaler
 from sklearn.svm import SVC, LinearSVC
 from train_shared import Rival, cached, held_out_scores, parse_arguments, timed
@@ -33,6 +33,12 @@ DATASETS = [
 BINARY = DATASETS[:4]
 # On mammography, from an independent cutting-plane solver. SVM-perf agrees at beta = 1.
 REFERENCE_OPTIMA = {0.5: "296.650", 1: "475.049", 2: "1191.985"}
+DENSE = [*BINARY, "page_blocks", "wine_quality_white", "yeast", "scene", "emotions"]
+UNITS_LEARNERS = {
+    "FBetaSVC": fbeta.FBetaSVC(),
+    "with the kernel": fbeta.FBetaSVC(kernel="rbf"),
+    "smooth F": fbeta.FBetaLogisticRegression(),
+}
 LEARNERS = ["logistic", "tuned", "LinearSVC", "tuned", "FBetaSVC, raw", "FBetaSVC", "smooth F"]
 
 
@@ -71,7 +77,7 @@ def linear_learners(known, y, new, truth):
 
 def kernel_fold(known, y, new, truth):
     """The F1 of the recommended call and of a tuned RBF SVC, and then their seconds to fit."""
-    ours, our_time = timed(fbeta.FBetaSVC(kernel="rbf", C="auto").fit, known, y)
+    ours, our_time = timed(fbeta.FBetaSVC(kernel="rbf").fit, known, y)
     theirs, their_time = timed(Rival(SVC(), 4.0 ** np.arange(6), known, y).for_f1, 2)
     return [ours.score(new, truth), fbeta.score(truth, theirs(new)), our_time, their_time]
 
@@ -102,6 +108,29 @@ def quality(arguments):
     yield ["**mean**", "", *(f"**{score:.3f}**" for score in np.mean(scores, axis=0))]
 
 
+def units(arguments):
+    """The features as they come, under each setting of `standardize`."""
+    scores = []
+    for name in DENSE:
+        X, y = binary_problem(arguments.data, name)
+        splitter = RepeatedStratifiedKFold(n_splits=4, n_repeats=1, random_state=0)
+        folds = list(splitter.split(X, y))
+        models = [
+            clone(model).set_params(standardize=standardize)
+            for model in UNITS_LEARNERS.values()
+            for standardize in (False, "auto", True)
+        ]
+        scores.append([cross_val_score(model, X, y, cv=folds).mean() for model in models])
+        yield [name, *in_threes(scores[-1])]
+    yield ["**mean**", *(f"**{cell}**" for cell in in_threes(np.mean(scores, axis=0)))]
+
+
+def in_threes(scores):
+    return [
+        " / ".join(f"{100 * each:.1f}" for each in three) for three in np.reshape(scores, (-1, 3))
+    ]
+
+
 def optima(arguments):
     X, y = binary_problem(arguments.data, "mammography")
     X = StandardScaler().fit_transform(X)
@@ -111,6 +140,7 @@ def optima(arguments):
 
 
 TABLES = {
+    "units": (units, ["Data", *UNITS_LEARNERS]),
     "kernel": (kernel, ["Data", "Rows", "FBetaSVC", "SVC", "FBetaSVC's fit", "SVC's fit"]),
     "optima": (optima, ["beta", "Reference", "Objective", "Gap"]),
     "quality": (quality, ["Data", "Positive", *LEARNERS]),

@@ -18,11 +18,22 @@ first, second = y ^ (rng.random((2, 1800)) < 0.03)
 scores = (0.3 * y + 0.7 * rng.random(1800)).round(1)
 weights = rng.lognormal(size=1800)
 X = (y[:, None] + rng.normal(size=(1800, 3))).round()
+Y, S = y.reshape(-1, 6), scores.reshape(-1, 6)
+classes = (S + rng.normal(0, 0.2, S.shape)).argmax(axis=1)
+proba = (S + 0.1) / (S + 0.1).sum(axis=1, keepdims=True)
+tally = fbeta.Tally()
+tally.update(y, scores, sample_weight=weights)
 comparison = fbeta.compare(y, first, second)
 answers = {
     "compare": [comparison.low, comparison.high, comparison.p_value],
     "tune": [fbeta.tune(y, scores, sample_weight=weights).threshold],
     "calibrate": fbeta.calibrate(y, scores, sample_weight=weights).predict(scores[:20]).tolist(),
+    "rows": fbeta.tune(Y, S, average="samples", zero_division=1).predict(S).sum(axis=0).tolist(),
+    "labels": fbeta.tune(Y, S, average="macro", method="auto").threshold.tolist(),
+    "classes": fbeta.tune(classes, proba, average="micro", ignore_class=0).offset.tolist(),
+    "tally": [tally.tune().threshold],
+    "decide": np.flatnonzero(fbeta.decide(S, average="samples", max_items=2).selected).tolist(),
+    "evaluate": [each.low for each in fbeta.evaluate(y, scores).held_out.values()],
     "train": fbeta.FBetaSVC().fit(X, y).decision_function(X[:20]).tolist(),
 }
 print(json.dumps(answers))

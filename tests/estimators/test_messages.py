@@ -13,6 +13,7 @@ from sklearn.dummy import DummyClassifier
 from sklearn.exceptions import ConvergenceWarning, DataConversionWarning
 from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import LogisticRegression
+from sklearn.metrics import f1_score
 from sklearn.multioutput import MultiOutputClassifier
 from sklearn.naive_bayes import GaussianNB
 from sklearn.neighbors import KNeighborsClassifier
@@ -63,18 +64,18 @@ def test_a_constant_model_is_reported_when_each_split_tests_one_row():
 
 
 @pytest.mark.parametrize("inner", [LogisticRegression(), LinearSVC()])
-def test_reversed_scores_are_reported(inner):
+def test_reversed_scores_are_refused(inner):
     model = FBetaClassifier(FrozenEstimator(inner.fit(X, 1 - y)))
-    message = the_warning(model, X, y)
-    assert "point the wrong way" in message
-    assert "fitted to the same labels" in message
+    with pytest.raises(ValueError, match=r"point the wrong way.*fitted to the same labels"):
+        model.fit(X, y)
     model.set_params(estimator=FrozenEstimator(inner.fit(X, y)))
     assert model.fit(X, y).score(X, y) > 0.8
 
 
-def test_folds_of_sorted_classes_are_reported():
+def test_folds_of_sorted_classes_are_refused():
     model = FBetaClassifier(GaussianNB(), cv=ms.KFold(3))
-    assert "cv shuffles rows that are sorted" in the_warning(model, IRIS, SPECIES)
+    with pytest.raises(ValueError, match="shuffles rows that are sorted"):
+        model.fit(IRIS, SPECIES)
     model.set_params(cv=ms.KFold(3, shuffle=True, random_state=0))
     assert model.fit(IRIS, SPECIES).held_out_score_ > 0.9
 
@@ -85,6 +86,40 @@ def test_noise_is_not_taken_for_reversed_scores(rng, rows):
         labels = rng.permutation(rows) < rows // 4
         model = FBetaClassifier(GaussianNB(), method="empirical")
         assert model.fit(rng.normal(size=(rows, 3)), labels).rule_.tuning_score < 0.8
+
+
+def test_one_negative_is_reported():
+    assert "no split of cv tests a negative" in the_warning(
+        FBetaClassifier(LINEAR), X, X[:, 0] > X[:, 0].min()
+    )
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+@pytest.mark.parametrize(
+    "model",
+    [
+        FBetaClassifier(LINEAR),
+        FBetaClassifier(LINEAR, method="expected"),
+        FBetaSVC(kernel="rbf", n_components=10),
+        FBetaLogisticRegression(),
+    ],
+    ids=repr,
+)
+@pytest.mark.parametrize("classes", [2, 3])
+def test_a_weak_model_is_not_refused(rng, model, classes):
+    for rows in 12, 40:
+        labels = rng.permutation(rows) % classes
+        noise = rng.normal(size=(rows, 3))
+        assert set(model.fit(noise, labels).predict(noise)) <= set(labels)
+
+
+@pytest.mark.parametrize("rare", [-100, -1, 255])
+@pytest.mark.parametrize("model", [FBetaClassifier(GaussianNB()), FBetaLogisticRegression()])
+def test_a_class_that_looks_void_is_scored_as_any_other(model, rare):
+    model.fit(IRIS, np.array([rare, 1, 2])[SPECIES])
+    truth = np.r_[rare, SPECIES[51:]]
+    expected = f1_score(truth, model.predict(IRIS[50:]), average="macro")
+    assert model.score(IRIS[50:], truth) == pytest.approx(expected)
 
 
 def test_one_positive_is_not_called_none():
@@ -100,10 +135,11 @@ def test_one_positive_is_not_called_none():
 
 
 @pytest.mark.parametrize(("pos_label", "kind"), [(1, "positive"), (0, "negative")])
-def test_a_class_that_no_split_tests_is_reported(pos_label, kind):
+def test_a_class_that_no_split_tests_is_refused(pos_label, kind):
     order = np.argsort(y)
     model = FBetaClassifier(LINEAR, cv=ms.KFold(3), pos_label=pos_label)
-    assert f"no split of cv tests a {kind}" in the_warning(model, X[order], y[order])
+    with pytest.raises(ValueError, match=f"no split of cv tests a {kind}"):
+        model.fit(X[order], y[order])
     assert model.set_params(cv=3).fit(X[order], y[order]).score(X, y) > 0.8
 
 
@@ -202,7 +238,7 @@ def test_the_classes_of_a_one_column_frame_are_named_as_classes():
 
 
 def test_each_remedy_for_stopping_short_works():
-    model = FBetaSVC(max_iter=40, tune_threshold=False)
+    model = FBetaSVC(max_iter=40, tune_threshold=False, standardize=False)
     with pytest.warns(ConvergenceWarning, match="scale the features, lower C or raise max_iter"):
         model.fit(XM * 3, Y[:, 0])
     assert model.fit(XM / 300, Y[:, 0]).n_iter_ < 40

@@ -56,6 +56,16 @@ def aligned(y: Data, predicted: Array, label_names: Names | None) -> tuple[Data,
     return y, match_columns(predicted, label_names, column_names(y), "the model")
 
 
+def classes_to_score(y: Data, predicted: Array, average: str) -> Array | None:
+    """The exclusive classes that occur. An estimator has no void label, so -1 or 255 is a class."""
+    if predicted.ndim > 1 or average == "binary" or predicted.dtype.kind not in "iuf":
+        return None
+    labels = _dense(y)
+    if labels.dtype.kind not in "iuf" or not np.isfinite(labels).all():
+        return None  # `score` names the fault.
+    return np.union1d(labels, predicted)
+
+
 def _dense(y: Data) -> Array:
     return as_array(densified(y), "y")
 

@@ -56,6 +56,11 @@ def clip_in_place(X: Data, limit: float) -> None:
     np.clip(values, -limit, limit, out=values)
 
 
+def column_means(X: Data) -> Floats:
+    """The mean of each column."""
+    return np.asarray(X.mean(axis=0)).ravel()
+
+
 def column_variances(X: Data) -> Floats:
     """The variance of each column."""
     if not sparse.issparse(X):
@@ -63,20 +68,25 @@ def column_variances(X: Data) -> Floats:
     # The mean square less the squared mean would leave a constant column its rounding error.
     X = with_single_entries(X)
     count, width = X.shape
-    means = _column_means(X)
+    means = column_means(X)
     zeros = count - np.bincount(X.indices, minlength=width)
     of_stored = sums(X.indices, (X.data - means[X.indices]) ** 2, width)
     return np.asarray((of_stored + zeros * means**2) / count)
 
 
 def are_constant(X: Data) -> bool:
-    """Whether no column varies by more than the rounding of its own mean."""
-    return bool((column_variances(X) <= (1e-12 * _column_means(X)) ** 2).all())
+    """Whether no column varies."""
+    return not varying_columns(X, column_variances(X)).any()
+
+
+def varying_columns(X: Data, variances: Floats) -> Bools:
+    """Which columns vary by more than the rounding of their own means."""
+    return np.asarray(variances > (1e-12 * column_means(X)) ** 2)
 
 
 def overall_variance(X: Data) -> float:
     """The variance of all the entries together."""
-    return float(column_variances(X).mean() + _column_means(X).var())
+    return float(column_variances(X).mean() + column_means(X).var())
 
 
 def run_means(X: Data, starts: Ints) -> Data:
@@ -167,10 +177,6 @@ def without_empty_columns(X: Data) -> tuple[Data, Ints]:
     new_numbers = (np.cumsum(used) - 1).astype(X.indices.dtype)
     entries = X.data, new_numbers[X.indices], X.indptr
     return sparse.csr_array(entries, shape=(row_count, len(columns))), columns
-
-
-def _column_means(X: Data) -> Floats:
-    return np.asarray(X.mean(axis=0)).ravel()
 
 
 def _parts(X: Data) -> tuple[Floats, Ints, Ints]:

@@ -105,11 +105,10 @@ def test_scikit_learn_checks(check):
     )
 
 
-def test_collapse_is_reported_and_recovered_from(rng):
+def test_collapse_is_recovered_from(rng):
     y = np.arange(300) < 15
     bags = rng.normal(size=(300, 1, 2)) + y[:, None, None] * 0.8
-    with pytest.warns(UserWarning, match="trained again"):
-        model = LatentFBetaSVC(tune_threshold=False).fit(bags, y)
+    model = LatentFBetaSVC(tune_threshold=False).fit(bags, y)
     assert model.positive_weight_ == 19
     assert (model.coef_ > 0).all()
 

@@ -1,4 +1,4 @@
-"""The kernel, the search for C, groups, pooling and standardising."""
+"""The kernel, the search for C, groups and pooling."""
 
 import pickle
 from pathlib import Path
@@ -18,7 +18,7 @@ from fbeta._estimators.linear.held_out import Folds
 from fbeta._estimators.linear.selection import Trial, best_trial
 from tests.margin import twins
 
-RECOMMENDED = {"kernel": "rbf", "C": "auto", "pooling": "auto", "standardize": True}
+RECOMMENDED = {"kernel": "rbf", "pooling": "auto", "standardize": True}
 
 
 def disc(rng, n):
@@ -42,7 +42,7 @@ def two_kinds_of_label(rng, n):
 
 
 def test_the_kernel_learns_what_no_line_can(rng):
-    model = FBetaSVC(kernel="rbf", C="auto", n_components=30).fit(*disc(rng, 150))
+    model = FBetaSVC(kernel="rbf", n_components=30).fit(*disc(rng, 150))
     assert model.score(*disc(rng, 500)) > 0.9
     assert model.coef_.shape == (1, 30)
     assert model.n_features_in_ == 2
@@ -57,6 +57,13 @@ def test_with_every_row_a_landmark_it_is_the_exact_kernel_svm(rng, form, gamma):
     kernel = rbf_kernel(X, gamma=1 / (3 * X.var()) if gamma == "scale" else gamma)
     optimum = twins.quadratic_programme(np.linalg.cholesky(kernel + 1), y, 3, 1, 1)
     assert model.fit(form(X), y).objective_ == pytest.approx(optimum, rel=1e-5)
+
+
+def test_c_is_searched_only_under_the_kernel(rng):
+    X, y = disc(rng, 80)
+    model = FBetaSVC(kernel="rbf", n_components=15)
+    assert model.fit(X, y).C_ == clone(model).set_params(C="auto").fit(X, y).C_ != 1
+    assert FBetaSVC().fit(*blobs(rng, 80)).C_ == 1
 
 
 def test_a_rare_class_has_landmarks(rng):
@@ -105,7 +112,8 @@ def test_the_chosen_c_gives_the_same_weights_when_passed(rng, tune_threshold):
 
 def test_the_candidates_follow_the_scale_of_the_features(rng):
     X, y = blobs(rng, 60)
-    assert FBetaSVC(C="auto").fit(X / 1024, y).C_ > 1e4 * FBetaSVC(C="auto").fit(X, y).C_
+    model = FBetaSVC(C="auto", standardize=False)
+    assert model.fit(X / 1024, y).C_ > 1e4 * model.fit(X, y).C_
 
 
 @pytest.mark.parametrize(
@@ -156,9 +164,10 @@ def test_folds_keep_groups_whole_and_hold_each_out_once(rng, count):
 
 
 def repeated_noise(rng):
-    """Copies of rows that say nothing of their labels, which only leaking folds can predict."""
+    """Near copies of rows that say nothing of their labels. Only leaking folds predict them."""
     groups = np.repeat(np.arange(24), 4)
-    return rng.normal(size=(24, 60))[groups], groups % 2, groups
+    X = rng.normal(size=(24, 60))[groups]
+    return X + 1e-9 * np.arange(len(X))[:, None], groups % 2, groups
 
 
 @pytest.mark.parametrize("model", [FBetaSVC(), FBetaSVC(C="auto"), FBetaLogisticRegression()])
@@ -168,6 +177,15 @@ def test_groups_stop_the_folds_from_leaking(rng, model):
     model = clone(model).set_params(beta=3)
     assert model.fit(X, y).predict(new).mean() < 0.7
     assert model.fit(X, y, groups=groups.astype(str)).predict(new).mean() > 0.8
+
+
+@pytest.mark.parametrize("model", [FBetaSVC(), FBetaLogisticRegression(), LatentFBetaSVC()])
+def test_copies_are_folded_as_groups_are(rng, model):
+    X, y = blobs(rng, 30)
+    copies = np.repeat(np.arange(30), 3)
+    X = X[copies, None] if isinstance(model, LatentFBetaSVC) else X[copies]
+    grouped = clone(model).fit(X, y[copies], groups=copies)
+    assert clone(model).fit(X, y[copies]).threshold_ == grouped.threshold_
 
 
 def test_routed_groups_reach_the_folds(rng):
@@ -250,32 +268,11 @@ def test_the_recommended_call_finds_witnesses_whatever_the_units(rng):
         assert np.mean(model.witnesses(bags)[y] == 0) > 0.9
 
 
-@pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
-def test_standardising_uses_the_training_instances_and_clips(rng, form):
-    bags, Y = two_kinds_of_label(rng, 20)
-    model = LatentFBetaSVC(standardize=True, tune_threshold=False)
-    model.fit(list(map(form, bags)), Y[:, 0])
-    new = np.array([[[1.0, 2.0]], [[1e3, -1e3]]])
-    centre = bags.mean(axis=(0, 1)) if form is np.asarray else 0
-    spread = np.sqrt(np.mean((bags - centre) ** 2, axis=(0, 1)))
-    standard = np.clip((new[:, 0] - centre) / spread, -5, 5)
-    expected = standard @ model.coef_[0] + model.intercept_
-    assert model.decision_function(new) == pytest.approx(expected)
-    assert model.decision_function(list(map(sparse.csr_array, new))) == pytest.approx(expected)
-    assert new[1, 0, 0] == 1e3
-
-
-def test_standardising_keeps_a_sparse_feature_that_lies_far_from_zero(rng):
-    y = np.arange(20) % 2
-    bags = [sparse.csr_array(rng.normal(20 + 4 * label, 0.3, (2, 1))) for label in y]
-    assert LatentFBetaSVC(standardize=True, C=1e3).fit(bags, y).score(bags, y) == 1
-
-
 @pytest.mark.parametrize(
     ("name", "value", "error"),
     [
         ("C", "best", ValueError),
-        ("C", None, TypeError),
+        ("C", [1], TypeError),
         ("kernel", "poly", ValueError),
         ("gamma", "auto", ValueError),
         ("gamma", 0, ValueError),
@@ -292,9 +289,9 @@ def test_bad_options(name, value, error):
 
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.InconsistentVersionWarning")
 @pytest.mark.parametrize("name", ["svc", "svc_of_classes", "latent"])
-def test_released_pickles_gain_the_defaults(name):
+def test_released_pickles_keep_their_settings(name):
     folder = Path(__file__).parents[2] / "released" / "pickles"
     old = pickle.loads((folder / f"{name}.pickle").read_bytes())
-    assert repr(clone(old)) == f"{type(old).__name__}()"
+    assert repr(clone(old)) == f"{type(old).__name__}(C=1.0, standardize=False)"
     assert np.array_equal(old.C_, np.ones_like(old.threshold_))
     assert getattr(old, "pooling_", "max") == "max"

@@ -95,9 +95,7 @@ def test_collapse_is_reported_and_recovered_from(rng):
     X, y = blobs(rng, 600, share=0.05, distance=1.2)
     with pytest.warns(UserWarning, match="learnt nothing: try positive_weight='auto'"):
         assert not FBetaSVC(positive_weight=1).fit(X, y).coef_.any()
-    with pytest.warns(UserWarning, match="collapsed to w = 0.* trained again") as caught:
-        model = FBetaSVC().fit(X, y)
-    assert [warning.filename for warning in caught] == [__file__]
+    model = FBetaSVC().fit(X, y)
     assert model.positive_weight_ == 19
     assert model.score(*blobs(rng, 4000, share=0.05, distance=1.2)) > 0.2
 

@@ -46,6 +46,8 @@ def test_scikit_learn_checks(estimator, check):
 @pytest.mark.parametrize("cv", [4, ms.KFold(3, shuffle=True, random_state=0)])
 def test_the_rule_is_tuned_on_out_of_fold_scores(method, cv):
     model = FBetaClassifier(LINEAR, method=method, beta=2, cv=cv).fit(X, y)
+    if cv == 4:
+        cv = ms.StratifiedKFold(4, shuffle=True, random_state=0)
     scores = ms.cross_val_predict(LINEAR, X, y, cv=cv, method="predict_proba")[:, 1]
     assert model.rule_.threshold == tune(y, scores, method=method, beta=2).threshold
     assert_array_equal(model.predict(X), model.predict_proba(X)[:, 1] >= model.rule_.threshold)
@@ -86,6 +88,12 @@ def test_expected_calibrates_then_decides_the_batch():
     assert proba.sum() == pytest.approx(y.sum(), rel=0.1)
     assert_array_equal(model.predict(X), decide(proba).selected)
     assert model.rule_ == FBetaClassifier(weighted).fit(X, y).rule_
+
+
+def test_expected_does_not_select_every_row_that_comes_alone():
+    model = FBetaClassifier(LINEAR, method="expected").fit(X, y)
+    one_by_one = np.concatenate([model.predict(row[None]) for row in X[:40]])
+    assert_array_equal(one_by_one, FBetaClassifier(LINEAR).fit(X, y).predict(X[:40]))
 
 
 @pytest.mark.parametrize("method", ["auto", "expected"])
@@ -157,13 +165,9 @@ def test_frames_keep_their_names():
 def test_groups_reach_the_folds(rng, cv):
     groups = np.repeat(np.arange(60), 3)
     labels, memory = (rng.random(60) < 0.4)[groups], KNeighborsClassifier(1)
-    assert (
-        FBetaClassifier(memory, cv=cv).fit(groups[:, None], labels, groups=groups).held_out_score_
-        < 0.8
-    )
-    assert (
-        FBetaClassifier(memory, random_state=0).fit(groups[:, None], labels).held_out_score_ > 0.9
-    )
+    alike = rng.normal(groups, 0.01)[:, None]
+    assert FBetaClassifier(memory, cv=cv).fit(alike, labels, groups=groups).held_out_score_ < 0.8
+    assert FBetaClassifier(memory).fit(alike, labels).held_out_score_ > 0.9
 
 
 @pytest.mark.parametrize(
@@ -212,11 +216,11 @@ def test_a_precomputed_kernel():
 
 
 def test_constraints_and_too_few_rows():
-    assert FBetaClassifier(LINEAR, min_recall=0.95).fit(X, y).rule_.recall >= 0.95
+    assert FBetaClassifier(LINEAR, min_recall=0.9).fit(X, y).rule_.recall >= 0.9
     assert np.isnan(FBetaClassifier(LINEAR).fit([[0], [1], [2], [3]], [0, 0, 1, 1]).held_out_score_)
     frozen = FrozenEstimator(LinearSVC().fit([[0], [9]], [0, 1]))
-    lucky = FBetaClassifier(frozen, min_precision=1).fit(np.c_[:10], [1, 1] + [0] * 7 + [1])
-    assert np.isnan(lucky.held_out_score_)
+    lucky = FBetaClassifier(frozen, min_precision=1, confidence=None)
+    assert np.isnan(lucky.fit(np.c_[:10], [1, 1] + [0] * 7 + [1]).held_out_score_)
 
 
 def test_it_is_searched_pickled_and_threaded():

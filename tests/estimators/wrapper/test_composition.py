@@ -125,9 +125,9 @@ def test_labels_one_and_two_are_tuned_rightly_around_or_within_a_vote():
     ],
 )
 def test_a_wrapper_that_reads_scores_goes_inside(wrap):
-    outside = wrap(FBetaClassifier(LINEAR, min_recall=0.95, cv=2)).fit(X, y)
+    outside = wrap(FBetaClassifier(LINEAR, min_recall=0.95, confidence=None, cv=2)).fit(X, y)
     assert_array_equal(outside.predict(X), wrap(LINEAR).fit(X, y).predict(X))
-    inside = FBetaClassifier(wrap(LINEAR), min_recall=0.95, cv=2).fit(X, y)
+    inside = FBetaClassifier(wrap(LINEAR), min_recall=0.95, confidence=None, cv=2).fit(X, y)
     assert inside.predict(X)[y == 1].mean() > outside.predict(X)[y == 1].mean() + 0.2
 
 

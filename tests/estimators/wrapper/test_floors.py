@@ -17,9 +17,7 @@ def cost(tp, fp, fn, tn):
     return -fp - 5 * fn
 
 
-@pytest.mark.parametrize(
-    "keywords", [{"metric": "mcc"}, {"metric": cost}, {"min_precision": 0.8, "confidence": 0.9}]
-)
+@pytest.mark.parametrize("keywords", [{"metric": "mcc"}, {"metric": cost}, {"min_precision": 0.8}])
 def test_a_frozen_model_gets_the_rule_of_tune(keywords):
     frozen = FrozenEstimator(LogisticRegression().fit(X[:100], y[:100]))
     model = FBetaClassifier(frozen, method="empirical", **keywords).fit(X[100:], y[100:])
@@ -38,16 +36,32 @@ def test_a_label_out_of_reach_is_skipped():
 
 
 @pytest.mark.parametrize(
-    ("parameters", "arguments", "message"),
+    ("parameters", "arguments"),
     [
-        ({}, {"groups": np.arange(400) // 2}, "rows of a group"),
-        ({}, {"sample_weight": np.ones(400)}, "weighted rows"),
-        ({"method": "plugin"}, {}, "method='empirical'"),
-        ({"cv": RepeatedKFold(n_splits=2, n_repeats=2)}, {}, "twice"),
-        ({"metric": "mcc", "method": "expected"}, {}, "not MCC"),
+        ({}, {}),
+        ({}, {"groups": np.arange(400) // 2}),
+        ({}, {"sample_weight": 1.0 + np.arange(400) % 3}),
+        ({"method": "plugin"}, {}),
+        ({"cv": RepeatedKFold(n_splits=2, n_repeats=2, random_state=0)}, {}),
     ],
 )
-def test_refusals(parameters, arguments, message):
-    model = FBetaClassifier(LogisticRegression(), min_recall=0.5, confidence=0.9, **parameters)
-    with pytest.raises(ValueError, match=message):
-        model.fit(X, y, **arguments)
+def test_floors_are_certified_by_default(parameters, arguments):
+    model = FBetaClassifier(LogisticRegression(), min_recall=0.96, **parameters)
+    rule = model.fit(X, y, **arguments).rule_
+    assert rule.certificate == {"confidence": 0.9, "min_recall": 0.96, "exact": False}
+    bare = model.set_params(confidence=None).fit(X, y, **arguments).rule_
+    assert bare.certificate is None
+    assert rule.recall > bare.recall >= 0.96
+
+
+def test_copies_are_no_further_evidence():
+    copies = np.repeat(np.arange(40), 9)
+    model = FBetaClassifier(LogisticRegression(), min_recall=0.96)
+    with pytest.raises(ValueError, match=r"cannot be certified.*confidence=None"):
+        model.fit(X[copies], y[copies])
+    assert model.set_params(confidence=None).fit(X[copies], y[copies]).rule_.recall >= 0.96
+
+
+def test_expected_takes_only_overlaps():
+    with pytest.raises(ValueError, match="not MCC"):
+        FBetaClassifier(LogisticRegression(), metric="mcc", method="expected").fit(X, y)

@@ -1,4 +1,4 @@
-"""What the SVMs do to the features first: standardise them, and map them through a kernel."""
+"""The SVMs' kernel, as a map of the features, which it may standardise first."""
 
 from dataclasses import dataclass
 from typing import NamedTuple, Self
@@ -44,16 +44,12 @@ class FeatureMap:
         examples: Rows,
         truth: Bools,
         standardize: bool,
-        kernel: Rbf | None,
+        kernel: Rbf,
         random: np.random.RandomState,
     ) -> Self:
         """The map for these training examples."""
-        if not standardize and kernel is None:
-            return cls()
         X = with_single_entries(examples.instances)
         scaler = _fit_scaler(X) if standardize else None
-        if kernel is None:
-            return cls(scaler)
         chances = examples.shared_out(_equal_for_each_class(truth))
         return cls(scaler, _fit_nystroem(cls(scaler)(X), chances, kernel, random))
 

@@ -40,7 +40,7 @@ def best_rule(truth: Bools, scores: Floats, beta: float, *, smooth: bool) -> Rul
         truth = np.repeat(truth, _COPIES)
         scores = np.add.outer(scores, offsets).ravel()
     with quietly():  # Its warnings are about scores that the user never handles.
-        return tune(truth, scores, beta=beta)
+        return tune(truth, scores, beta=beta, lower_is_positive=False)
 
 
 @dataclass
@@ -50,11 +50,12 @@ class Folds:
     truth: Bools
     groups: Ints | None
     random: np.random.RandomState
+    copies: Ints | None = None  # What to keep whole, if the user gave no groups.
 
     @cached_property
     def seen(self) -> dict[int, Bools]:
         """The training examples of each fold, unless they are all of one class."""
-        groups = self.groups
+        groups = self.copies if self.groups is None else self.groups
         if groups is None:
             groups = np.arange(len(self.truth))
         positives = np.bincount(groups, self.truth.sum(axis=1))

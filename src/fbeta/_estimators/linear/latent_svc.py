@@ -7,7 +7,7 @@ import numpy as np
 from sklearn.preprocessing import normalize
 
 from fbeta._arrays.names import Names
-from fbeta._base.scalars import check_choice, check_flag
+from fbeta._base.scalars import check_choice
 from fbeta._base.types import Bools, Data, Floats, Ints
 from fbeta._estimators.linear.bags import parse_bags
 from fbeta._estimators.linear.held_out import one_class
@@ -25,7 +25,7 @@ _POOLINGS = ("max", "mean")
 # Mean pooling has no rounds, so `max_iter` buys it planes at this rate.
 _PLANES_FOR_A_ROUND = 100
 # The parameters that the first release's pickles lack.
-_LATER_PARAMETERS = {"pooling": "max", "standardize": False}
+_LATER_PARAMETERS = {"pooling": "max"}
 
 
 class LatentFBetaSVC(MarginLearner):
@@ -36,19 +36,18 @@ class LatentFBetaSVC(MarginLearner):
     instances, and runs `fbeta.optimize.latent_svm` to a local optimum.
 
     For dense bags the recommended call is
-    ``LatentFBetaSVC(kernel="rbf", C="auto", pooling="auto", standardize=True)``.
+    ``LatentFBetaSVC(kernel="rbf", pooling="auto", standardize=True)``.
 
     Parameters
     ----------
-    beta, C, kernel, gamma, n_components, average, positive_weight, tune_threshold, random_state
-        As in `FBetaSVC`. Relation extraction is usually judged by ``average="micro"``.
+    beta, C, kernel, gamma, n_components, standardize, average, positive_weight, tune_threshold, \
+random_state
+        As in `FBetaSVC`, for the instances. Relation extraction is usually judged by
+        ``average="micro"``.
     pooling : {"max", "mean", "auto"}, default "max"
         Whether a bag scores as its best instance or as its mean one. Under "rbf" the mean is of
         the kernel's features, and is scaled to unit length. "auto" takes the better F-beta over
         five folds. `witnesses` serves either way.
-    standardize : bool, default False
-        Whether to give each feature mean 0 and variance 1 over the training instances, and clip
-        it at ±5. Sparse bags are not centred, and get a mean square of 1.
     tol : float, default 1e-3
         The relative duality gap of the last round, and the relative gain at which rounds stop.
     max_iter : int, default 50
@@ -67,8 +66,7 @@ class LatentFBetaSVC(MarginLearner):
     n_iter_ : int
         The rounds of the longest descent, or its planes under "mean", leaving out the folds.
     coef_, intercept_, threshold_, objective_, C_, positive_weight_, classes_, average_
-        As in `FBetaSVC`, with `coef_` and `intercept_` scoring an instance once it is
-        standardised and mapped.
+        As in `FBetaSVC`, with `coef_` and `intercept_` scoring an instance.
     n_features_in_ : int
         The features of an instance.
 
@@ -92,12 +90,12 @@ class LatentFBetaSVC(MarginLearner):
         self,
         *,
         beta: float = 1.0,
-        C: float | str = 1.0,
+        C: float | str | None = None,
         kernel: str = "linear",
         gamma: float | str = "scale",
         n_components: int = 500,
         pooling: str = "max",
-        standardize: bool = False,
+        standardize: bool | str = "auto",
         average: str = "auto",
         tol: float = 1e-3,
         positive_weight: float | str = "auto",
@@ -167,10 +165,10 @@ class LatentFBetaSVC(MarginLearner):
     def _parse_parameters(self) -> Plan:
         pooling = check_choice(self.pooling, "pooling", (*_POOLINGS, "auto"))
         plan = super()._parse_parameters()
-        return plan._replace(
-            standardize=check_flag(self.standardize, "standardize"),
-            poolings=_POOLINGS if pooling == "auto" else (pooling,),
-        )
+        return plan._replace(poolings=_POOLINGS if pooling == "auto" else (pooling,))
+
+    def _one_row_each(self, examples: Bags) -> Data:
+        return examples.means()
 
     def _pooled(self, examples: Bags, pooling: str) -> Rows:
         if pooling == "max":

@@ -15,12 +15,14 @@ from fbeta._arrays.names import Names, check_same_index, column_names
 from fbeta._base.messages import warn
 from fbeta._base.scalars import check_integer, check_number
 from fbeta._base.types import Array, Bools, Data, Floats, Ints
+from fbeta._estimators.copies import find_copies
 from fbeta._estimators.features import check_features
 from fbeta._estimators.linear.feature_map import FeatureMap, Rbf
 from fbeta._estimators.linear.held_out import FOLDS, Folds, FoldScores, best_rule, one_class
 from fbeta._estimators.linear.one_vs_rest import OneVsRestRule
 from fbeta._estimators.linear.results import Choice, Thresholded, Trained, for_labels
-from fbeta._estimators.targets import Targets, aligned, parse_targets
+from fbeta._estimators.linear.units import StandardUnits, are_badly_scaled
+from fbeta._estimators.targets import Targets, aligned, classes_to_score, parse_targets
 from fbeta._input.truth import parse_groups
 from fbeta._margin.matrices import without_empty_columns
 from fbeta._margin.rows import Rows
@@ -35,7 +37,7 @@ class Plan(NamedTuple):
     C: float | None  # None if it is to be chosen.
     average: str = "auto"
     tune_threshold: bool = True
-    standardize: bool = False
+    standardize: bool | None = None  # None if it is left to the features.
     kernel: Rbf | None = None
     poolings: tuple[str, ...] = ("max",)  # Those to choose among.
 
@@ -67,6 +69,7 @@ class Learner(ClassifierMixin, BaseEstimator, ABC):  # type: ignore[misc]
             Classes, of which the later in sorted order is the positive of two; or a 0/1 matrix.
         groups : array-like of shape (n_samples,), optional
             Examples with the same key stay in one fold, wherever folds tune or choose anything.
+            Without them, copies of an example do.
 
         Returns
         -------
@@ -78,10 +81,10 @@ class Learner(ClassifierMixin, BaseEstimator, ABC):  # type: ignore[misc]
         examples = self._examples(X, reset=True)
         targets = parse_targets(y, plan.average, len(examples))
         groups = parse_groups(groups, len(examples))
-        self._feature_map = FeatureMap.fit(
-            examples, targets.truth, plan.standardize, plan.kernel, random
-        )
-        mapped = self._feature_map(examples.instances)
+        copies = None
+        if groups is None and (plan.tune_threshold or plan.has_choices):
+            copies = find_copies(self._one_row_each(examples), targets.truth)
+        mapped, units = self._fit_features(examples, targets.truth, plan, random)
         instances, used_columns = without_empty_columns(mapped)
         examples = replace(examples, instances=instances)
 
@@ -90,10 +93,10 @@ class Learner(ClassifierMixin, BaseEstimator, ABC):  # type: ignore[misc]
         for number, truth in enumerate(problems, start=1):
             if targets.average == "macro":
                 self._say(f"label {number} of {len(problems)}")
-            results.append(self._learn(examples, Folds(truth, groups, random), plan))
+            results.append(self._learn(examples, Folds(truth, groups, random, copies), plan))
 
         models = [result.model for result in results]
-        self._set_weights(models, used_columns, mapped.shape[1])
+        self._set_weights(models, used_columns, mapped.shape[1], units)
         self.classes_ = targets.classes
         self.average_ = targets.average
         self.threshold_ = self._each([result.threshold for result in results])
@@ -179,9 +182,11 @@ class Learner(ClassifierMixin, BaseEstimator, ABC):  # type: ignore[misc]
             zero_division=0.0,
             pos_label=self.classes_[1] if self.average_ == "binary" else None,
             sample_weight=sample_weight,
+            classes=classes_to_score(y, predicted, self.average_),
         )
 
     def __setstate__(self, state: dict[str, Any]) -> None:
+        state = {"standardize": False} | state  # Models were trained so before they had it.
         if "coef_" in state:  # The first release's pickles have no map.
             state = {"_feature_map": FeatureMap()} | state
         super().__setstate__(with_current_names(state))
@@ -207,6 +212,10 @@ class Learner(ClassifierMixin, BaseEstimator, ABC):  # type: ignore[misc]
         """The examples as a model with this pooling scores them."""
         return cast(Rows, examples)
 
+    def _one_row_each(self, examples: Any) -> Data:
+        """A matrix in which the copies of an example have the same row."""
+        return examples.instances
+
     def _scores(self, examples: Any, w: Floats) -> Floats:
         """The fitted model's score of each example for each label."""
         return cast(Rows, examples).scores(w)
@@ -221,7 +230,7 @@ class Learner(ClassifierMixin, BaseEstimator, ABC):  # type: ignore[misc]
         check_integer(self.max_iter, "max_iter", 1)
         if not isinstance(self.verbose, bool):
             check_integer(self.verbose, "verbose")
-        return Plan(self._parse_C())
+        return Plan(self._parse_C(), standardize=_parse_standardize(self.standardize))
 
     def _parse_C(self) -> float | None:
         return check_number(self.C, "C", 0, ends="()")
@@ -243,6 +252,23 @@ class Learner(ClassifierMixin, BaseEstimator, ABC):  # type: ignore[misc]
         )
         check_features(X, "X")
         return Rows(X)
+
+    def _fit_features(
+        self, examples: Rows, truth: Bools, plan: Plan, random: np.random.RandomState
+    ) -> tuple[Data, StandardUnits | None]:
+        """The features to train on, and their units if the weights must be changed back."""
+        X = examples.instances
+        standardize = plan.standardize
+        if standardize is None:
+            standardize = are_badly_scaled(X, has_kernel=plan.kernel is not None)
+        if plan.kernel is not None:
+            self._feature_map = FeatureMap.fit(examples, truth, standardize, plan.kernel, random)
+            return self._feature_map(X), None
+        self._feature_map = FeatureMap()
+        if not standardize:
+            return X, None
+        units = StandardUnits.of(X)
+        return units(X), units
 
     def _mapped_examples(self, X: Data) -> Any:
         """New examples, with the features that the weights multiply."""
@@ -286,12 +312,16 @@ class Learner(ClassifierMixin, BaseEstimator, ABC):  # type: ignore[misc]
             fold_scores[fold] = model.scores(examples)
         return fold_scores
 
-    def _set_weights(self, models: Sequence[Trained], used_columns: Ints, width: int) -> None:
+    def _set_weights(
+        self, models: Sequence[Trained], used_columns: Ints, width: int, units: StandardUnits | None
+    ) -> None:
         table = np.hstack([model.w.reshape(len(used_columns) + 1, -1) for model in models])
         # Stored a feature a row, which is how `_weights` reads it.
         self.coef_ = np.zeros((width, table.shape[1])).T
         self.coef_[:, used_columns] = table[:-1].T
         self.intercept_ = table[-1]
+        if units is not None:
+            self.coef_, self.intercept_ = units.in_given_units(self.coef_, self.intercept_)
 
     def _problem_names(self) -> list[object]:
         if self.average_ != "macro":
@@ -332,6 +362,14 @@ class Learner(ClassifierMixin, BaseEstimator, ABC):  # type: ignore[misc]
     def _say(self, message: str) -> None:
         if self.verbose:
             print(f"[{type(self).__name__}] {message}", flush=True)
+
+
+def _parse_standardize(value: object) -> bool | None:
+    if isinstance(value, str) and value == "auto":
+        return None
+    if not isinstance(value, bool | np.bool_):
+        raise TypeError(f"standardize must be True, False or 'auto', not {value!r}")
+    return bool(value)
 
 
 def _looks_like_bags(X: Data) -> bool:

@@ -23,6 +23,8 @@ class FBetaLogisticRegression(Learner):
         How many times as much recall matters as precision.
     C : float, default 1.0
         The weight of the loss against ½‖w‖². The intercept is not regularised.
+    standardize : bool or "auto", default "auto"
+        As in `FBetaSVC`.
     max_iter : int, default 1000
         The most L-BFGS iterations. Reaching it gives a ``ConvergenceWarning``.
     random_state : int, RandomState or None, default 0
@@ -50,12 +52,14 @@ class FBetaLogisticRegression(Learner):
         *,
         beta: float = 1.0,
         C: float = 1.0,
+        standardize: bool | str = "auto",
         max_iter: int = 1000,
         random_state: int | np.random.RandomState | None = 0,
         verbose: int = 0,
     ) -> None:
         self.beta = beta
         self.C = C
+        self.standardize = standardize
         self.max_iter = max_iter
         self.random_state = random_state
         self.verbose = verbose

@@ -62,6 +62,8 @@ class MarginLearner(Learner):
         )
 
     def _parse_C(self) -> float | None:
+        if self.C is None:  # No one value suits a kernel's features.
+            return None if self.kernel == "rbf" else 1.0
         return _positive_or(self.C, "C", "auto")
 
     def _choose(self, examples: Rows, folds: Folds, plan: Plan) -> tuple[Choice, FoldScores | None]:
@@ -149,13 +151,6 @@ class MarginLearner(Learner):
     ) -> None:
         self.C_ = self._each([choice.C for choice in choices])
         self.positive_weight_ = self._each([model.positive_weight for model in models])
-        recovered = [model.recovered and not model.collapsed for model in models]
-        if any(recovered):
-            where = for_labels(recovered, names)
-            warn(
-                f"the model collapsed to w = 0{where}, as it can on hard imbalanced data, and was "
-                "trained again with positive_weight = negatives / positives (see positive_weight_)"
-            )
         collapsed = [model.collapsed for model in models]
         if any(collapsed):
             where = for_labels(collapsed, names)

@@ -27,7 +27,14 @@ class OneVsRestRule:
         spreads = np.where(np.ptp(margins, axis=0) > 0, margins.std(axis=0), 1.0)
         labels = truth.argmax(axis=1)
         with quietly():  # Its warnings are about scores that the user never handles.
-            rule = tune(labels, margins / spreads, beta=beta, average="macro", logits=True)
+            rule = tune(
+                labels,
+                margins / spreads,
+                beta=beta,
+                average="macro",
+                logits=True,
+                lower_is_positive=False,
+            )
         return cls(spreads, rule)
 
     def class_scores(self, margins: Floats) -> Floats:

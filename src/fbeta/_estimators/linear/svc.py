@@ -14,24 +14,27 @@ from fbeta._margin.rows import Rows
 class FBetaSVC(MarginLearner):
     """An SVM whose loss is 1 - F-beta of the whole training set.
 
-    This is Joachims' multivariate SVM. Standardise dense features and normalise sparse rows:
-    as in any SVM, their scale acts as a factor on `C`. For dense rows the recommended call is
-    ``FBetaSVC(kernel="rbf", C="auto")``.
+    This is Joachims' multivariate SVM. For dense rows the recommended call is
+    ``FBetaSVC(kernel="rbf")``. Give sparse rows unit length, as tf-idf does.
 
     Parameters
     ----------
     beta : float, default 1.0
         How many times as much recall matters as precision.
-    C : float or "auto", default 1.0
+    C : float or "auto", optional
         The weight of the loss against ½‖w‖², on the scale of an ordinary SVM's. "auto" tries up
-        to six values that suit the features, and takes the best F-beta over five folds.
+        to six values that suit the features, and takes the best F-beta over five folds. By
+        default it is 1 for a linear model, and "auto" under "rbf".
     kernel : {"linear", "rbf"}, default "linear"
-        "rbf" trains on the Nyström features of exp(-gamma·‖x - x'‖²). It needs ``C="auto"``, or a
-        searched `C`, to do well.
+        "rbf" trains on the Nyström features of exp(-gamma·‖x - x'‖²).
     gamma : float or "scale", default "scale"
         For "rbf". "scale" is ``1 / (n_features * X.var())``.
     n_components : int, default 500
         For "rbf": the most training rows to take as landmarks. Each gives a feature.
+    standardize : bool or "auto", default "auto"
+        Whether to train on features of mean 0 and variance 1, to which `C` and `gamma` then
+        refer. "auto" does so for dense features that are badly scaled or far from zero. Sparse
+        ones are not centred, and get a mean square of 1. Under "rbf" they are clipped at ±5.
     average : {"auto", "binary", "macro", "micro"}, default "auto"
         "macro" trains and tunes each label or class by itself. "micro" trains all the labels of
         a matrix together, with one threshold. "auto" is "binary" for two classes, else "macro".
@@ -40,8 +43,7 @@ class FBetaSVC(MarginLearner):
         that is less. A gap under 1e-7 of the objective of w = 0 always counts as closed.
     positive_weight : float or "auto", default "auto"
         Scales the positives' scores in the objective. "auto" is 1, unless the optimum is then
-        w = 0: it warns, and trains again with negatives / positives. With ``C="auto"``
-        the folds settle it beforehand, and without a warning.
+        w = 0: it trains again with negatives / positives.
     tune_threshold : bool, default True
         Whether to tune the threshold on five folds' held-out scores. Otherwise it is 0.
     max_iter : int, default 2000
@@ -54,14 +56,14 @@ class FBetaSVC(MarginLearner):
     Attributes
     ----------
     coef_ : ndarray of shape (1, n_features) or (n_labels, n_features)
-        The weights. Under "rbf" they are those of the Nyström features, not of the columns of X.
+        The weights, in the units of X. Under "rbf" they are those of the Nyström features.
     intercept_ : ndarray of shape (1,) or (n_labels,)
-        The solver's own intercept, which is regularised like a weight.
+        The intercept, which the solver regularises like a weight.
     threshold_ : float or ndarray of shape (n_labels,)
         A row is positive when ``x @ coef_ + intercept_ >= threshold_``. This and the next four
         have a value for each label under "macro".
     objective_ : float or ndarray
-        The objective at `coef_` and `intercept_`.
+        The objective at the solver's weights, on the features that it was trained on.
     duality_gap_ : float or ndarray
         The most by which `objective_` can exceed the minimum.
     C_ : float or ndarray
@@ -88,7 +90,7 @@ class FBetaSVC(MarginLearner):
 
     >>> import numpy as np
     >>> X = np.linspace(-3, 3, 40)[:, None]
-    >>> model = FBetaSVC(kernel="rbf", C="auto").fit(X, abs(X[:, 0]) < 1)
+    >>> model = FBetaSVC(kernel="rbf").fit(X, abs(X[:, 0]) < 1)
     >>> model.predict([[-2.0], [0.0], [2.0]])
     array([False,  True, False])
     """
@@ -97,10 +99,11 @@ class FBetaSVC(MarginLearner):
         self,
         *,
         beta: float = 1.0,
-        C: float | str = 1.0,
+        C: float | str | None = None,
         kernel: str = "linear",
         gamma: float | str = "scale",
         n_components: int = 500,
+        standardize: bool | str = "auto",
         average: str = "auto",
         tol: float = 1e-3,
         positive_weight: float | str = "auto",
@@ -114,6 +117,7 @@ class FBetaSVC(MarginLearner):
         self.kernel = kernel
         self.gamma = gamma
         self.n_components = n_components
+        self.standardize = standardize
         self.average = average
         self.tol = tol
         self.positive_weight = positive_weight

@@ -14,9 +14,9 @@ from fbeta._arrays.names import check_same_index, column_names
 from fbeta._base.messages import quietly
 from fbeta._base.scalars import check_choice
 from fbeta._base.types import Array, Data, Metric
-from fbeta._estimators.targets import aligned
+from fbeta._estimators.targets import aligned, classes_to_score
 from fbeta._estimators.wrapper.cross_fitting import CrossFitter
-from fbeta._estimators.wrapper.diagnosis import warn_of_faults
+from fbeta._estimators.wrapper.diagnosis import Diagnosis
 from fbeta._estimators.wrapper.introspection import inner_has, row_count
 from fbeta._estimators.wrapper.one_per_label import OnePerLabel
 from fbeta._estimators.wrapper.out_of_fold import OutOfFold
@@ -29,10 +29,11 @@ from fbeta._input.arguments import Arguments
 from fbeta._input.parsing import TUNING_METHODS
 from fbeta._input.truth import parse_groups, parse_weights
 from fbeta._moved import with_current_names
-from fbeta._objectives.constraints import FLOOR_NAMES
+from fbeta._objectives.constraints import FLOOR_CONFIDENCE, FLOOR_NAMES
 from fbeta._objectives.overlap import require_overlap
 from fbeta._objectives.registry import parse_objective
 from fbeta._scoring.score import score
+from fbeta._validation.splits import TrainTest
 
 
 class FBetaClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):  # type: ignore[misc]
@@ -51,21 +52,22 @@ class FBetaClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):  # ty
         "auto" is "binary" for two classes and "macro" otherwise. The last two need a matrix `y`.
     method : {"auto", "empirical", "plugin", "stacked", "expected"}, default "auto"
         As in `tune`; or "expected", where `predict` calibrates and then decides on each batch as a
-        whole, so that a row's answer depends on the rows beside it.
+        whole, so that a row's answer depends on the rows beside it. A row alone gets `rule_`.
     cv : int, splitter or iterable of splits, default 5
-        An integer makes stratified folds, which keep `groups` whole. A frozen estimator needs none.
+        An integer makes shuffled, stratified folds. They keep `groups` whole, or else the copies
+        of a row. A frozen estimator needs none.
     pos_label : label, optional
         The positive one of two classes; by default the later in sorted order. Within an ensemble
         that renumbers the classes, such as `VotingClassifier`, give its position: 0 or 1.
     min_precision, min_recall, max_rate, confidence, infeasible
-        Constraints on the out-of-fold predictions, as in `tune`. A certificate is about the model
-        whose scores it saw, so it is strict only for a `FrozenEstimator`.
+        Floors that are to hold on new rows, as in `tune`. They are certified on the out-of-fold
+        scores, so ``rule_.certificate["exact"]`` can be True only for a `FrozenEstimator`.
     min_items, max_items : int, optional
         Limits on the labels of each row, as in `tune`.
     n_jobs : int, optional
         How many splits to fit at once.
     random_state : int or RandomState, optional
-        Shuffles the folds of an integer `cv`. Without it, they are the same on every fit.
+        The seed of the folds of an integer `cv`. Without it, they are the same on every fit.
 
     Attributes
     ----------
@@ -112,7 +114,7 @@ class FBetaClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):  # ty
         min_precision: Data = None,
         min_recall: Data = None,
         max_rate: Data = None,
-        confidence: float | None = None,
+        confidence: float | None = FLOOR_CONFIDENCE,
         infeasible: str = "raise",
         min_items: int = 0,
         max_items: int | None = None,
@@ -173,19 +175,27 @@ class FBetaClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):  # ty
         rows = _labelled_rows(truth, sample_weight, groups)
         seed = self._draw_seed()
 
-        if isinstance(self.estimator, FrozenEstimator):
+        is_frozen = isinstance(self.estimator, FrozenEstimator)
+        if is_frozen:
             model = self.estimator
             found = _score_frozen(model, target.response, X, params)
         else:
             routed = route(self, rows.weights, groups, params)
             rows = _as_routed(rows, routed)
-            model, found = self._cross_fit(target.response, X, truth, routed, seed)
+            splits, copies = make_splits(self.cv, X, truth, routed.splitter, seed)
+            if copies is not None:
+                rows = rows._replace(groups=copies)
+            model, found = self._cross_fit(target.response, X, truth, routed, splits)
 
-        with quietly():  # `warn_of_faults` says the same in this user's terms.
-            tuned = learn_rule(target, self.method, rows, found, seed or 0)
         label_names = column_names(y) if target.response.multilabel else None
+        diagnosis = Diagnosis(target, label_names, rows, found)
+        diagnosis.refuse_misleading_scores(is_frozen=is_frozen)
+        with quietly():  # The diagnosis says the same in this user's terms.
+            tuned = learn_rule(target, self.method, rows, found, seed)
         rule = replace(tuned.rule, columns=label_names)
-        warn_of_faults(target, rule, rows, found)
+        if rule.certificate and not is_frozen:  # It saw the scores of the folds' models.
+            rule = replace(rule, certificate={**rule.certificate, "exact": False})
+        diagnosis.warn_of_faults(rule)
 
         self.estimator_ = model
         self.classes_ = target.response.classes
@@ -211,11 +221,10 @@ class FBetaClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):  # ty
         check_is_fitted(self)
         target = self._target
         scores = target.response(self.estimator_, X)
-        if self._decider:
+        if self._decider and self._decider.suits(scores):
             return np.asarray(target.labels[self._decider(scores)])
         rule = replace(self.rule_, labels=tuple(range(len(target.labels))))
-        with quietly():  # The scores are the model's own, so their scale is right.
-            positions = rule.predict(scores)
+        positions = rule.predict(scores, check_scale=False)  # They are the model's own.
         return np.asarray(target.labels[positions])
 
     @inner_has("predict_proba")
@@ -274,6 +283,7 @@ class FBetaClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):  # ty
             average=self._target.average,
             pos_label=self._target.pos_label,
             sample_weight=sample_weight,
+            classes=classes_to_score(y, predicted, self._target.average),
         )
 
     def get_metadata_routing(self) -> Any:
@@ -340,16 +350,15 @@ class FBetaClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):  # ty
             raise ValueError(f"method='expected' takes no {floors[0]}; use 'auto'")
         return Settings(objective, constraints, self.average, self.pos_label)
 
-    def _draw_seed(self) -> int | None:
+    def _draw_seed(self) -> int:
         if self.random_state is None:
-            return None
+            return 0
         return int(check_random_state(self.random_state).randint(2**31 - 1))
 
     def _cross_fit(
-        self, response: Response, X: Data, truth: Array, routed: Routed, seed: int | None
+        self, response: Response, X: Data, truth: Array, routed: Routed, splits: list[TrainTest]
     ) -> tuple[Any, OutOfFold]:
         """The model of all rows, and the out-of-fold scores."""
-        splits = make_splits(self.cv, X, truth, routed.splitter, seed)
         y = truth.astype(int) if response.multilabel else response.classes[truth]
         fitter = CrossFitter(self.estimator, response, X, y, routed.model)
         model, scores = fitter.run(splits, self.n_jobs)

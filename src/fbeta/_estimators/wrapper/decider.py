@@ -5,7 +5,6 @@ from typing import Any
 
 import numpy as np
 
-from fbeta._base.messages import quietly
 from fbeta._base.types import Bools, Floats, Ints
 from fbeta._calibration.calibration import Calibration
 from fbeta._calibration.classes import calibrated_classes, class_probabilities
@@ -25,21 +24,23 @@ class Decider:
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(with_current_names(state))
 
+    def suits(self, scores: Floats) -> bool:
+        """Whether they are a batch. Alone, any row would be selected, having nothing to lose."""
+        target = self.target
+        return len(scores) > 1 or target.average == "samples" or target.objective.empty > 0
+
     def __call__(self, scores: Floats) -> Ints:
         """Calibrate, then decide."""
         target = self.target
         measure = target.measure
-        if (
-            target.objective.ignore_empty
-        ):  # An empty set does not count, so staying empty never pays.
+        # An empty set does not count, so staying empty never pays.
+        if target.objective.ignore_empty:
             measure["zero_division"] = 0
         if target.exclusive:
             proba = class_probabilities(scores, target.response.logits)
-            with quietly():  # The scores are the model's own, so their scale is right.
-                proba = calibrated_classes(self.calibration, proba)
+            proba = calibrated_classes(self.calibration, proba)
             return np.asarray(decide(proba, class_axis=1, **measure).labels)
-        with quietly():
-            proba = self.calibration.predict(scores) * self.seen
+        proba = self.calibration.predict(scores, check_scale=False) * self.seen
         limits = target.item_limits._asdict()
         decision = decide(proba, average=target.average, **limits, **measure)
         return np.asarray(decision.selected, np.intp)

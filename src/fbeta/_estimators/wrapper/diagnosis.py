@@ -1,6 +1,6 @@
 """What the user of `FBetaClassifier` should know of its out-of-fold scores.
 
-The warnings of `tune` speak of scores and arguments that this user never handles.
+The messages of `tune` speak of scores and arguments that this user never handles.
 """
 
 import numpy as np
@@ -14,39 +14,135 @@ from fbeta._estimators.wrapper.target import LabelledRows, Target
 from fbeta._thresholds.rule import Rule
 
 # Out-of-fold scores of mere noise lean below an AUC of 0.5, and vary more than a test assumes,
-# because a fold that gains a positive takes it from its own model. So both bounds are wide.
+# because a fold that gains a positive takes it from its own model. So these bounds are wide.
 _REVERSED_AUC = 0.3
 _STANDARD_ERRORS = 3.5
+_STANDARD_ERRORS_ACROSS_FOLDS = 6.0
+# If no split tests a class of so many rows, the fault is the splits', and not its rarity.
+_PLENTY_OF_ROWS = 10
+_SPREAD_THEM = "it takes at least two, in different groups, and a cv that spreads them, such as 5"
 
 
-def warn_of_faults(target: Target, rule: Rule, rows: LabelledRows, found: OutOfFold) -> None:
-    """Warn of whatever leaves `rule` with little meaning."""
-    positives = _as_columns(target, rows.truth)
-    counted = np.ones(len(positives), bool)
-    if rows.weights is not None:
-        counted = rows.weights > 0
-    found = found.once_each(counted)
-    tested = positives[found.rows]
-    scores = found.scores.reshape(tested.shape)
+class Diagnosis:
+    """The out-of-fold scores beside their truth, with a column for each class or label."""
 
-    if not target.exclusive:
-        _warn_of_one_sided_labels(target, rule, positives[counted], tested)
-    if target.average == "samples" and target.objective.warns:
-        _warn_of_empty_rows(tested)
+    def __init__(
+        self, target: Target, names: Names | None, rows: LabelledRows, found: OutOfFold
+    ) -> None:
+        positives = _as_columns(target, rows.truth)
+        counted = np.ones(len(positives), bool) if rows.weights is None else rows.weights > 0
+        found = found.once_each(counted)
+        self._target = target
+        self._names = names
+        self._given = positives[counted]
+        self._tested = positives[found.rows]
+        self._scores = found.scores.reshape(self._tested.shape)
+        self._two_sided = np.asarray(self._tested.any(axis=0) & ~self._tested.all(axis=0))
+        self._constant = self._two_sided & _constant_in_each_split(self._scores, found.splits)
+        self._reversals = np.zeros(len(self._constant))
+        for column in np.flatnonzero(self._two_sided & ~self._constant):
+            self._reversals[column] = _reversal(self._tested[:, column], self._scores[:, column])
 
-    two_sided = np.asarray(tested.any(axis=0) & ~tested.all(axis=0))
-    constant = two_sided & _constant_in_each_split(scores, found.splits)
-    _warn_of_constant_scores(target, rule, scores, constant, two_sided)
-    backwards = np.zeros_like(constant)
-    for column in np.flatnonzero(two_sided & ~constant):
-        backwards[column] = _runs_backwards(tested[:, column], scores[:, column])
-    if backwards.any():
-        warn(
-            f"the estimator's scores point the wrong way{_where(target, rule.columns, backwards)}: "
-            "on rows that it has not seen, positives score lower than negatives, so the rule "
-            "means little. Check that a higher score means a likelier class, that a frozen model "
-            "was fitted to the same labels, and that cv shuffles rows that are sorted"
+    def refuse_misleading_scores(self, *, is_frozen: bool) -> None:
+        """Refuse scores on which any rule would be wrong for the model."""
+        limit = _STANDARD_ERRORS if is_frozen else _STANDARD_ERRORS_ACROSS_FOLDS
+        is_reversed = self._reversals > limit
+        if 2 * is_reversed.sum() > self._two_sided.sum():
+            raise ValueError(self._of_reversal(is_reversed))
+        if self._target.response.positive is None:
+            return
+        for kind, is_positive in (("positive", True), ("negative", False)):
+            count = np.count_nonzero(self._given == is_positive)
+            if count >= _PLENTY_OF_ROWS and not (self._tested == is_positive).any():
+                raise ValueError(
+                    f"no split of cv tests a {kind} after training on another, though y has "
+                    f"{count}; {_SPREAD_THEM}"
+                )
+
+    def warn_of_faults(self, rule: Rule) -> None:
+        """Warn of whatever leaves `rule` with little meaning, though no other would do better."""
+        target = self._target
+        if not target.exclusive:
+            self._warn_of_one_sided_labels(rule)
+        if target.average == "samples" and target.objective.warns:
+            self._warn_of_empty_rows()
+        self._warn_of_constant_scores(rule)
+        seems_reversed = self._reversals > _STANDARD_ERRORS
+        if seems_reversed.any():
+            warn(self._of_reversal(seems_reversed))
+
+    def _of_reversal(self, flagged: Bools) -> str:
+        return (
+            f"the estimator's scores point the wrong way{self._where(flagged)}: on rows that it "
+            "has not seen, positives score lower than negatives. Check that a higher score means "
+            "a likelier class, that a frozen model was fitted to the same labels, and that cv is "
+            "stratified and shuffles rows that are sorted, as an integer does"
         )
+
+    def _warn_of_one_sided_labels(self, rule: Rule) -> None:
+        """Tell a label that has no positives from one whose positives the splits never test."""
+        target = self._target
+        cuts = rule._steps.cuts if rule.threshold is None else rule.threshold
+        selects_nothing = np.isposinf(np.asarray(cuts, float))
+        has_positives = self._given.any(axis=0)
+        is_tested = self._tested.any(axis=0)
+        nothing = "so nothing is selected (threshold inf)"
+
+        absent = selects_nothing & ~has_positives
+        if absent.any():
+            warn(f"y has no positives{self._where(absent)}, {nothing}")
+        unlearnt = ~selects_nothing & ~has_positives
+        if target.response.multilabel and target.average == "macro" and unlearnt.any():
+            warn(
+                f"y has no positives{self._where(unlearnt)}, so the model cannot learn them, and "
+                "their thresholds are borrowed from the other labels"
+            )
+        untested = selects_nothing & has_positives & ~is_tested
+        if untested.any():
+            warn(
+                f"no split of cv tests a positive after training on another"
+                f"{self._where(untested)}, {nothing}; {_SPREAD_THEM}"
+            )
+        skipped = selects_nothing & is_tested
+        if target.floors.skips_infeasible and skipped.any():
+            warn(f"the floors cannot be met{self._where(skipped)}, {nothing}")
+        if not target.response.multilabel and self._tested.all() and not self._given.all():
+            warn(
+                "no split of cv tests a negative after training on another, so the rule selects "
+                f"too much; {_SPREAD_THEM}"
+            )
+
+    def _warn_of_empty_rows(self) -> None:
+        if empty := np.count_nonzero(~self._tested.any(axis=1)):
+            warn(
+                f"{empty} of the sets have no positives, and score 0 whatever is selected; "
+                "pass zero_division=1 to reward leaving them empty, or zero_division=0"
+            )
+
+    def _warn_of_constant_scores(self, rule: Rule) -> None:
+        constant = self._constant
+        if not np.array_equal(constant, self._two_sided):
+            # A model often has nothing to say of one rare class or label. That does harm only if
+            # the rule then selects it.
+            if rule.threshold is None:
+                return
+            constant = constant & (self._scores >= rule.threshold).any(axis=0)
+        if constant.any():
+            warn(
+                f"the estimator's scores are all equal{self._where(constant)} within each split: "
+                "it is constant, so every row gets the same answer. Use a model that learns from "
+                "X, or regularise this one less"
+            )
+
+    def _where(self, flagged: Bools) -> str:
+        """Words for the flagged labels or classes; none for a single positive class."""
+        share = f"{np.count_nonzero(flagged)} of {len(flagged)}"
+        if self._target.exclusive:
+            return f" for {share} classes ({listing(self._target.labels[flagged])})"
+        if self._target.response.multilabel:
+            labels = self._names or range(len(flagged))
+            return f" for {share} labels ({listing(labels[at] for at in np.flatnonzero(flagged))})"
+        return ""
 
 
 def _as_columns(target: Target, truth: Array) -> Bools:
@@ -58,68 +154,6 @@ def _as_columns(target: Target, truth: Array) -> Bools:
     return np.asarray(truth[:, None] == target.response.positive)
 
 
-def _warn_of_one_sided_labels(target: Target, rule: Rule, given: Bools, tested: Bools) -> None:
-    """Tell a label that has no positives from one whose positives the splits never test."""
-    cuts = rule._steps.cuts if rule.threshold is None else rule.threshold
-    selects_nothing = np.isposinf(np.asarray(cuts, float))
-    absent = selects_nothing & ~given.any(axis=0)
-    if absent.any():
-        warn(
-            f"y has no positives{_where(target, rule.columns, absent)}, "
-            "so nothing is selected (threshold inf)"
-        )
-    unlearnt = ~selects_nothing & ~given.any(axis=0)
-    if target.response.multilabel and target.average == "macro" and unlearnt.any():
-        warn(
-            f"y has no positives{_where(target, rule.columns, unlearnt)}, so the model cannot "
-            "learn them, and their thresholds are borrowed from the other labels"
-        )
-    remedy = "it takes at least two, and splits that spread them, as an integer cv does"
-    untested = selects_nothing & given.any(axis=0) & ~tested.any(axis=0)
-    if untested.any():
-        warn(
-            "no split of cv tests a positive after training on another"
-            f"{_where(target, rule.columns, untested)}, so nothing is selected (threshold inf); "
-            f"{remedy}"
-        )
-    skipped = selects_nothing & tested.any(axis=0)
-    if target.floors.skips_infeasible and skipped.any():
-        warn(
-            f"the floors cannot be met{_where(target, rule.columns, skipped)}, "
-            "so nothing is selected (threshold inf)"
-        )
-    if not target.response.multilabel and tested.all() and not given.all():
-        warn(
-            "no split of cv tests a negative after training on another, so the rule selects "
-            f"too much; {remedy}"
-        )
-
-
-def _warn_of_empty_rows(tested: Bools) -> None:
-    if empty := np.count_nonzero(~tested.any(axis=1)):
-        warn(
-            f"{empty} of the sets have no positives, and score 0 whatever is selected; "
-            "pass zero_division=1 to reward leaving them empty, or zero_division=0"
-        )
-
-
-def _warn_of_constant_scores(
-    target: Target, rule: Rule, scores: Floats, constant: Bools, two_sided: Bools
-) -> None:
-    if not np.array_equal(constant, two_sided):
-        # A model often has nothing to say of one rare class or label. That does harm only if the
-        # rule then selects it.
-        if rule.threshold is None:
-            return
-        constant = constant & (scores >= rule.threshold).any(axis=0)
-    if constant.any():
-        warn(
-            f"the estimator's scores are all equal{_where(target, rule.columns, constant)} within "
-            "each split: it is constant, so every row gets the same answer. Use a model that "
-            "learns from X, or regularise this one less"
-        )
-
-
 def _constant_in_each_split(scores: Floats, splits: Array) -> Bools:
     """For each column. Across splits even a constant model varies, with the share of positives."""
     same_split = splits[1:] == splits[:-1]
@@ -127,21 +161,10 @@ def _constant_in_each_split(scores: Floats, splits: Array) -> Bools:
     return np.asarray(same_split.any() & ~changes.any(axis=0))
 
 
-def _runs_backwards(truth: Bools, scores: Floats) -> bool:
-    """Whether the AUC is far below 0.5, and further than chance allows (Mann-Whitney)."""
+def _reversal(truth: Bools, scores: Floats) -> float:
+    """By how many standard errors the AUC is below 0.5 (Mann-Whitney), if it is far below."""
     positives = np.count_nonzero(truth)
     pairs = positives * float(len(truth) - positives)
     auc = (rankdata(scores)[truth].sum() - positives * (positives + 1) / 2) / pairs
     standard_error = np.sqrt((len(truth) + 1) / (12 * pairs))
-    return bool(auc < min(_REVERSED_AUC, 0.5 - _STANDARD_ERRORS * standard_error))
-
-
-def _where(target: Target, names: Names | None, flagged: Bools) -> str:
-    """Words for the flagged labels or classes; none for a single positive class."""
-    share = f"{np.count_nonzero(flagged)} of {len(flagged)}"
-    if target.exclusive:
-        return f" for {share} classes ({listing(target.labels[flagged])})"
-    if target.response.multilabel:
-        labels = names or range(len(flagged))
-        return f" for {share} labels ({listing(labels[at] for at in np.flatnonzero(flagged))})"
-    return ""
+    return float((0.5 - auc) / standard_error) if auc < _REVERSED_AUC else 0.0

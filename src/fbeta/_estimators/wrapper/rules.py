@@ -43,11 +43,6 @@ def learn_rule(
     if target.response.positive is not None:
         truth = truth == target.response.positive
     tested = _tested_rows(rows._replace(truth=truth), found)
-    if target.floors.confidence is not None and tested.groups is not None:
-        raise ValueError(
-            "confidence counts independent draws, so rows must not come in groups, and cv must not "
-            "test any twice"
-        )
     scores = found.scores
     if method != "empirical" and target.average == "macro" and not target.floors.given:
         scores = found.informative()  # These scores get calibrated, which constants would skew.
@@ -58,7 +53,11 @@ def learn_rule(
     if decides:
         if task.classes is None:
             calibration = calibrate(
-                tested.truth, scores, logits=task.logits, sample_weight=tested.weights
+                tested.truth,
+                scores,
+                logits=task.logits,
+                lower_is_positive=False,
+                sample_weight=tested.weights,
             )
         else:
             calibration = calibrate_classes(task, task.classes)
@@ -85,6 +84,7 @@ def _tuning_task(target: Target, method: str, tested: LabelledRows, scores: Data
         groups=tested.groups,
         method=method,
         logits=target.response.logits,
+        lower_is_positive=False,  # `Diagnosis` judges the direction, allowing for the folds.
     )
     if target.exclusive:
         arguments = arguments._replace(class_axis=1, classes=np.arange(len(target.labels)))
