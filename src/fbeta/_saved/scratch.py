@@ -2,11 +2,14 @@
 
 import secrets
 import shutil
+import signal
+import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
 _IN_USE: set[Path] = set()
+_STOP_SIGNALS = ("SIGINT", "SIGTERM", "SIGHUP", "SIGQUIT")
 
 
 @contextmanager
@@ -27,6 +30,30 @@ def scratch_folder(parent: Path) -> Iterator[Path]:
     with scratch_path(parent) as folder:
         folder.mkdir(mode=0o700)
         yield folder
+
+
+@contextmanager
+def uninterrupted() -> Iterator[None]:
+    """Keep the signals that would stop the process waiting until the block is over.
+
+    Masking them would not do, since the system would hand them to another thread.
+    """
+    if threading.current_thread() is not threading.main_thread():  # No other may set handlers.
+        yield
+        return
+    waiting: list[int] = []
+    handlers = {
+        number: signal.signal(number, lambda arrived, _: waiting.append(arrived))
+        for number in signal.Signals
+        if number.name in _STOP_SIGNALS and signal.getsignal(number) is not None
+    }
+    try:
+        yield
+    finally:
+        for number, handler in handlers.items():
+            signal.signal(number, handler)
+        for arrived in waiting:
+            signal.raise_signal(arrived)
 
 
 def remove_all_scratch() -> None:
