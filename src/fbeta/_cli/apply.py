@@ -43,7 +43,7 @@ def apply(
     from fbeta._files.cases.listing import holds_cases
     from fbeta._thresholds.rule import Rule
 
-    is_folder = holds_cases(file)
+    is_folder = holds_cases(file, writing.like)
     target = None
     if is_folder:
         writing.check_for_cases()
@@ -56,7 +56,7 @@ def apply(
         saved = replace(saved, _score_range=None)
     options = flags.read_options(file, reading, by=by, like=writing.like, logits=logits)
     if is_folder:
-        count, items = _apply_to_cases(saved, options, writing.output)
+        count, items = _apply_to_cases(saved, options, writing.output, rule)
     else:
         count, items = _apply_to_file(saved, options, target)
 
@@ -112,15 +112,15 @@ def _saved_labels(rule: "Rule") -> tuple[str, ...]:
     return tuple(map(str, rule.columns or (calibration and calibration.columns) or ()))
 
 
-def _apply_to_cases(rule: "Rule", options: ReadOptions, output: str | None) -> tuple[int, int]:
+def _apply_to_cases(
+    rule: "Rule", options: ReadOptions, output: str | None, rule_file: str
+) -> tuple[int, int]:
     """As `_apply_to_file`."""
     import numpy as np
 
-    from fbeta._cli.cases import predict_cases
-    from fbeta._files.cases.opening import open_scores
+    from fbeta._cli.cases import open_for_rule, predict_cases
 
-    options = replace(options, class_axis=rule.class_axis)
-    folder = open_scores(options, finds_classes=False)
+    folder = open_for_rule(rule, options)
     are_numbers = all(type(label) is int for label in rule.labels)
     if not are_numbers:  # A mask cannot hold names.
         labels = (False, True) if rule.class_axis is None else tuple(range(len(rule.labels)))
@@ -134,5 +134,6 @@ def _apply_to_cases(rule: "Rule", options: ReadOptions, output: str | None) -> t
             count = np.count_nonzero(mask == rule.labels[1])
         return mask, (count, scores.size)
 
-    count, items = np.sum(predict_cases(folder, apply_to, output, "Applying"), axis=0).tolist()
+    results = predict_cases(folder, apply_to, output, "Applying", rule_file)
+    count, items = np.sum(results, axis=0).tolist()
     return count, items

@@ -48,7 +48,7 @@ def calibrate(
     options = flags.read_options(
         file, exclusive, truth, reading, probabilities=not logits, logits=logits
     )
-    if holds_cases(file):
+    if holds_cases(file, truth.truth):
         refuse_direction(lower_is_positive)
         folder = open_labelled(options)
         data = sample_pixels(folder)

@@ -7,11 +7,16 @@ from contextlib import contextmanager, nullcontext
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any, TypeVar, overload
 
+import numpy as np
+
 from fbeta._base.messages import warn
 from fbeta._base.types import Array
 from fbeta._files.cases.folder import Case, Folder
+from fbeta._files.cases.opening import open_scores
 from fbeta._files.cases.writing import writing_masks
 from fbeta._files.feedback import step
+from fbeta._files.options import ReadOptions
+from fbeta._saved.file_layout import FileLayout
 
 if TYPE_CHECKING:
     from fbeta._input.task import LabelledTask
@@ -67,10 +72,22 @@ def case_tasks(
 
 
 def in_labels_of(folder: Folder, rule: "Rule") -> "Rule":
-    """The library saw booleans; the rule should answer as the masks do, with 1 or 255."""
-    if folder.binary_labels is None:
-        return rule
-    return replace(rule, labels=tuple(folder.binary_labels))
+    """The rule, made to answer as the masks do (with 1 or 255) and to read new cases alike."""
+    labels = tuple(folder.binary_labels or rule.labels)
+    return replace(rule, labels=labels, _file_layout=folder.layout)
+
+
+def open_for_rule(rule: "Rule", options: ReadOptions) -> Folder:
+    """New cases, read as those were that the rule was tuned on."""
+    layout = rule._file_layout or FileLayout()
+    options = replace(options, class_axis=rule.class_axis, axis=layout.axis, tuned_on=layout)
+    thresholds = np.atleast_1d(0.5 if rule.threshold is None else rule.threshold)
+    divides = None
+    if layout.integer_scores:
+        divides = True
+    elif (thresholds[np.isfinite(thresholds)] > 1).any():  # It was tuned on undivided integers.
+        divides = False
+    return open_scores(options, finds_classes=False, divides=divides)
 
 
 class _Tasks(Sequence["LabelledTask"]):

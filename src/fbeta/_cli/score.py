@@ -1,7 +1,7 @@
 """`fbeta score`."""
 
 from dataclasses import asdict
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any, NamedTuple
 
 from typer import Option
 
@@ -11,8 +11,16 @@ from fbeta._files.feedback import step
 from fbeta._files.options import ReadOptions
 
 if TYPE_CHECKING:
+    from fbeta._cli.class_scores import ClassCounts
     from fbeta._uncertainty.compare import Comparison
     from fbeta._uncertainty.interval import Interval
+
+
+class _Scored(NamedTuple):
+    score: float
+    intervals: list["Interval"]  # One for each file of predictions, unless the rows are streamed.
+    paired: "Comparison | None" = None
+    classes: "ClassCounts | None" = None
 
 
 def score(
@@ -30,7 +38,7 @@ def score(
     random_state: flags.Seed = 0,
     reading: flags.FileFlags,
 ) -> Summary:
-    """Score hard predictions, with an interval.
+    """Score hard predictions, with an interval and each class's own score.
 
     The predictions are the column "selected" or one like it; --score names another.
 
@@ -40,77 +48,83 @@ def score(
       fbeta score ours.csv --truth truth.csv --against theirs.csv --average macro
       fbeta score masks/ --truth labels/ --ignore-index 255 --zero-division 1
     """
-    from fbeta._files.assemble.sets import require_sets
     from fbeta._files.cases.listing import holds_cases
+
+    options = flags.read_options(file, sets, truth, sampling, reading)
+    keywords: dict[str, Any] = measure.keywords | {"ignore_empty": ignore_empty}
+    scoring = _score_cases if holds_cases(file, truth.truth, against) else _score_file
+    scored = scoring(options, against, keywords, confidence, random_state)
+    names = [measure.name]
+    if against is not None:
+        names = [f"{measure.name} of {name}" for name in (file, against)]
+    summary = _summarise(names, scored)
+    if scored.classes is not None:
+        scored.classes.add_to(summary, names[0])
+    return summary
+
+
+def _score_file(
+    options: ReadOptions, against: str | None, keywords: dict[str, Any], level: float, seed: int
+) -> _Scored:
+    from fbeta._cli.class_scores import classes_of_dataset
+    from fbeta._files.assemble.sets import require_sets
     from fbeta._files.reading import read_predictions
     from fbeta._scoring.score import score
     from fbeta._uncertainty.compare import compare
     from fbeta._uncertainty.interval import interval
 
-    options = flags.read_options(file, sets, truth, sampling, reading)
-    keywords: dict[str, Any] = measure.keywords | {"ignore_empty": ignore_empty}
-    names = [measure.name]
-    if against is not None:
-        names = [f"{measure.name} of {name}" for name in (file, against)]
-    if holds_cases(file):
-        return _summarise(
-            names, *_score_cases(options, against, keywords, confidence, random_state)
-        )
-
     data = read_predictions(options, against)
     require_sets(data)
-    keywords |= data.keywords
-    if data.streamed and data.keywords:  # Its interval would need every row.
-        with step("Scoring"):
-            exact = score(data.truth, data.values, **keywords)
-        text = f"{measure.name}  {exact:.4f}  (no interval, since the rows are streamed)"
-        return Summary({"score": exact, "estimate": exact, "low": None, "high": None}, [text])
-    keywords |= {"confidence": confidence, "groups": data.groups, "random_state": random_state}
+    keywords = keywords | data.keywords
+    sampling = {"confidence": level, "groups": data.groups, "random_state": seed}
     with step("Scoring"):
-        intervals = [interval(data.truth, data.values, **keywords)]
-        if against is None:
-            return _summarise(names, intervals, None)
-        intervals.append(interval(data.truth, data.against, **keywords))
-        paired = compare(data.truth, data.values, data.against, **keywords)
-    return _summarise(names, intervals, paired)
+        if data.streamed and data.keywords:  # Its interval would need every row.
+            scored = _Scored(score(data.truth, data.values, **keywords), [])
+        else:
+            sides = [data.values] if against is None else [data.values, data.against]
+            intervals = [interval(data.truth, side, **keywords, **sampling) for side in sides]
+            paired = None
+            if against is not None:
+                paired = compare(data.truth, data.values, data.against, **keywords, **sampling)
+            scored = _Scored(intervals[0].estimate, intervals, paired)
+        return scored._replace(classes=classes_of_dataset(data, keywords))
 
 
 def _score_cases(
-    options: ReadOptions,
-    against: str | None,
-    keywords: dict[str, Any],
-    confidence: float,
-    random_state: int,
-) -> tuple[list["Interval"], "Comparison | None"]:
+    options: ReadOptions, against: str | None, keywords: dict[str, Any], level: float, seed: int
+) -> _Scored:
     from fbeta._base.scalars import check_integer, check_number
     from fbeta._cli.cases import case_tasks
+    from fbeta._cli.class_scores import classes_of_cases
     from fbeta._files.cases.opening import open_predictions
     from fbeta._scoring.counts import count_predictions
     from fbeta._uncertainty.by_case import CountedCases
 
-    check_number(confidence, "confidence", 0, 1, ends="()")
-    check_integer(random_state, "random_state")
+    check_number(level, "confidence", 0, 1, ends="()")
+    check_integer(seed, "random_state")
     folder = open_predictions(options, against)
     sides = []
     for side in range(len(folder.cases[0].predictions)):
         with case_tasks(folder, keywords, "Scoring", prediction=side) as tasks:
             counts = list(map(count_predictions, tasks))
             sides.append(CountedCases(counts, tasks[0].objective, folder.groups))
-    paired = None if against is None else sides[0].compare(sides[1], confidence, random_state)
-    return [side.interval(confidence) for side in sides], paired
+    intervals = [side.interval(level) for side in sides]
+    paired = None if against is None else sides[0].compare(sides[1], level, seed)
+    return _Scored(intervals[0].estimate, intervals, paired, classes_of_cases(folder, sides[0]))
 
 
-def _summarise(
-    names: list[str], intervals: list["Interval"], paired: "Comparison | None"
-) -> Summary:
-    ours = intervals[0]
+def _summarise(names: list[str], scored: _Scored) -> Summary:
+    score, intervals, paired, _ = scored
+    if not intervals:
+        text = f"{names[0]}  {score:.4f}  (no interval, since the rows are streamed)"
+        return Summary({"score": score, "estimate": score, "low": None, "high": None}, [text])
     rows = list(zip(names, map(with_interval, intervals), strict=True))
     if paired is None:
-        summary = Summary({"score": ours.estimate, **asdict(ours)})
+        summary = Summary({"score": score, **asdict(intervals[0])})
     else:
-        theirs = intervals[1]
-        summary = Summary({"score": ours.estimate, "against": theirs.estimate, **asdict(paired)})
-        span = f"{100 * ours.confidence:g}% interval {paired.low:+.4f} to {paired.high:+.4f}"
+        summary = Summary({"score": score, "against": intervals[1].estimate, **asdict(paired)})
+        level = f"{100 * intervals[0].confidence:g}%"
+        span = f"{level} interval {paired.low:+.4f} to {paired.high:+.4f}"
         rows.append(("Difference", f"{paired.difference:+.4f} ({span}, p = {paired.p_value:.2g})"))
     summary.add_table(rows)
     return summary

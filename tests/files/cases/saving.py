@@ -23,7 +23,7 @@ def save(name, values, key="probabilities", affine=AFFINE, palette=None):
         np.save(name, values)
     elif name.endswith(".npz"):
         np.savez_compressed(name, **{key: values})
-    elif name.endswith(".png"):
+    elif ".nii" not in name:
         image = Image.fromarray(values if values.dtype in (bool, np.uint16) else np.uint8(values))
         if palette:
             image.putpalette(palette)
@@ -35,7 +35,7 @@ def save(name, values, key="probabilities", affine=AFFINE, palette=None):
 def load(name):
     if name.endswith(".npy"):
         return np.load(name)
-    if name.endswith(".png"):
+    if ".nii" not in name:
         with Image.open(name) as image:
             return np.asarray(image)
     return np.asarray(nibabel.load(name).dataobj)

@@ -14,7 +14,7 @@ from fbeta._files.cases.listing import holds_cases
 from fbeta._files.cases.opening import open_labelled, open_predictions, open_scores
 from fbeta._files.cases.writing import writing_masks
 from tests.files.cases.saving import AFFINE, PALETTE, draw_case, load, new, save
-from tests.files.helpers import options, scores
+from tests.files.helpers import options
 
 
 def labelled(**flags):
@@ -56,32 +56,43 @@ def in_order(values, order):
 @pytest.mark.parametrize("shape", [(6, 6, 6), (4, 5, 6), (6, 1, 6)])
 @pytest.mark.parametrize("order", ["xyz", "zyx", "ras", "sar"])
 @pytest.mark.parametrize("suffix", ["npy", "npz"])
-def test_arrays_find_their_place_on_volumes(rng, shape, order, suffix):
+def test_arrays_lie_on_volumes_in_the_given_order(rng, shape, order, suffix):
     truth, p = draw_case(rng, shape)
     save(f"p/a.{suffix}", in_order(p, order))
     save("t/a.nii.gz", truth)
-    (case,) = labelled().cases
+    (case,) = labelled(array_order=order).cases
     assert np.array_equal(case.read_truth()[0], in_order(truth, order))
-    write_likeliest(like="t")
+    write_likeliest(like="t", array_order=order)
     assert np.array_equal(load("out/a.nii.gz"), p.argmax(0))
+
+
+@pytest.mark.parametrize("shape", [(6, 6, 6), (4, 5, 6)])
+@pytest.mark.parametrize("order", ["xyz", "zyx", "ras", "sar"])
+def test_the_segmentation_beside_an_array_shows_its_order(rng, shape, order):
+    truth, p = draw_case(rng, shape)
+    save("p/a.npz", in_order(p, order))
+    save("p/a.nii.gz", np.uint8([7, 0, 3])[p.argmax(0)])
+    stored = nibabel.Nifti1Image(truth, AFFINE).as_reoriented([[1, -1], [2, 1], [0, 1]])
+    nibabel.save(stored, new("t/a.nii.gz"))
+    assert np.array_equal(labelled().cases[0].read_truth()[0], in_order(truth, order))
+    write_likeliest(like="t")
+    assert score_of_volumes("out", p.argmax(0)) == 1
+
+
+def score_of_volumes(folder, labels):
+    """The share of voxels that agree, once nibabel has turned both to face one way."""
+    ours = nibabel.load(f"{folder}/a.nii.gz")
+    theirs = nibabel.Nifti1Image(np.uint8(labels), AFFINE)
+    return np.mean(np.equal(*(nibabel.as_closest_canonical(v).get_fdata() for v in (ours, theirs))))
 
 
 def test_an_array_of_truth_finds_its_place_on_a_volume(rng):
     truth, p = draw_case(rng, (6, 6, 6))
     save("p/a.nii", np.moveaxis(p, 0, -1))
     save("t/a.npy", in_order(truth, "sar"))
-    folder = labelled()
-    assert folder.keywords == {"class_axis": -1, "classes": [0, 1, 2], "axis": (-4, -3, -2)}
+    folder = labelled(array_order="sar")
+    assert (folder.keywords["class_axis"], folder.keywords["axis"]) == (-1, (-4, -3, -2))
     assert np.array_equal(folder.cases[0].read_truth()[0], truth)
-
-
-def test_an_order_that_nothing_shows_is_warned_of(rng):
-    truth, _ = draw_case(rng, (5, 5, 5), classes=3)
-    save("p/a.npy", np.full((3, 5, 5, 5), 1 / 3))
-    save("t/a.nii.gz", truth)
-    with pytest.warns(UserWarning, match="xyz is taken, and --array-order settles it"):
-        assert np.array_equal(labelled().cases[0].read_truth()[0], truth)
-    assert np.array_equal(labelled(array_order="zyx").cases[0].read_truth()[0], truth.T)
 
 
 @pytest.mark.parametrize("key", ["probabilities", "softmax"])
@@ -121,7 +132,7 @@ def test_a_cropped_softmax_is_refused(rng):
 def test_overlapping_channels_go_last_in_a_volume(rng):
     p = rng.random((2, 4, 5, 6))
     save("p/a.npz", in_order(p, "zyx"))
-    save("p/a.nii.gz", np.uint8(p[0] > 0.5))
+    save("p/a.nii.gz", np.uint8(np.where(p[1] > 0.5, 2, p[0] > 0.5)))
     write_likeliest()
     assert np.array_equal(load("out/a.nii.gz"), np.moveaxis(p > 0.5, 0, -1))
     folder = open_labelled(options("p", "out"))
@@ -147,7 +158,7 @@ def test_scaled_volumes_are_read_and_the_scaling_is_not_inherited(rng):
 
 @pytest.mark.parametrize(
     ("mode", "positive", "written"),
-    [("1", 1, "1"), ("L", 1, "L"), ("L", 255, "L"), ("I;16", 1, "I;16"), ("P", 1, "P")]
+    [("1", 1, "1"), ("L", 1, "L"), ("L", 255, "L"), ("I;16", 1, "I;16"), ("P", 1, "L")]
     + [(grey, 255, "L") for grey in ("LA", "RGB", "RGBA")],
 )
 def test_binary_pictures_of_every_kind(rng, mode, positive, written):
@@ -157,7 +168,7 @@ def test_binary_pictures_of_every_kind(rng, mode, positive, written):
     image.convert(mode).save(new("t/a.png"))
     folder = labelled()
     assert folder.binary_labels == (0, positive)
-    assert np.array_equal(folder.cases[0].read_truth()[0], truth * positive)
+    assert np.array_equal(folder.cases[0].read_truth()[0], truth)
     write_likeliest(like="t")
     with Image.open("out/a.png") as result:
         assert result.mode == written
@@ -196,7 +207,7 @@ def test_the_classes_of_masks_are_those_of_all_cases():
         save(f"m/{name}.png", [[0, label]] * 2)
         save(f"t/{name}.png", [[255, label]] * 2)
     assert predicted(ignore_index=("255",)).classes == [0, 1, 2, 4]
-    with pytest.raises(ValueError, match=r"never predicted: .* pass --ignore-index 255"):
+    with pytest.raises(ValueError, match=r"never predicted: pass --ignore-index 255"):
         predicted()
 
 
@@ -244,7 +255,7 @@ def test_one_hot_truth_is_not_taken_for_a_volume(rng):
     save("t/a.npy", np.moveaxis(np.eye(3)[truth], -1, 0))
     with pytest.raises(ValueError, match="a mask holds each pixel's class"):
         labelled()
-    assert labelled(axis=(-2, -1)).keywords == {"pos_label": 1, "axis": (-2, -1)}
+    assert labelled(axis=(-2, -1)).keywords == {"axis": (-2, -1)}
 
 
 def cut_short(name):
@@ -267,14 +278,14 @@ def as_colour(name):
         (lambda: save("p/b.npy", np.zeros((4, 5, 7))), "same number of classes"),
         (lambda: save("p/b.npy", np.zeros((5, 7))), "same number of axes"),
         (lambda: save("p/b.npy", np.zeros((3, 0, 7))), "b.npy has no pixels"),
-        (lambda: save("p/b.npy", np.array([{}])), "b.npy holds object"),
-        (lambda: save("p/b.npy", ["a"]), "b.npy holds text"),
+        (lambda: save("p/b.npy", np.array([{}])), "it holds object"),
+        (lambda: save("p/b.npy", ["a"]), "b.npy cannot be read as an array"),
         (lambda: save("p/d.png", np.zeros((5, 7))), "d.png has no array of probabilities"),
         (lambda: save("p/a.png", np.zeros((5, 6))), "b.npy has no segmentation beside it"),
-        (lambda: cut_short("p/b.npy"), "b.npy declares the shape"),
+        (lambda: cut_short("p/b.npy"), "too short for its shape"),
         (lambda: cut_short("t/b.png"), "b.png cannot be read"),
-        (lambda: Path("t/b.png").write_text("words"), "b.png is not a PNG file"),
-        (lambda: as_colour("t/b.png"), "b.png is in colour"),
+        (lambda: Path("t/b.png").write_text("words"), "b.png is damaged"),
+        (lambda: as_colour("t/b.png"), "b.png cannot be read: it is in colour"),
     ],
 )
 def test_a_fault_names_its_case_before_any_work(pictures, spoil, message):
@@ -310,13 +321,6 @@ def test_a_small_volume_cannot_claim_much_memory():
         open_scores(options("p"))
 
 
-def test_volumes_in_different_places_are_warned_of(rng):
-    save("p/a.nii", rng.random((3, 4, 5)), affine=np.eye(4))
-    save("t/a.nii", np.zeros((3, 4, 5)))
-    with pytest.warns(UserWarning, match="lie in different places"):
-        labelled()
-
-
 def test_scores_and_truth_may_share_an_archive(rng):
     truth, p = draw_case(rng, (4, 5))
     np.savez(new("p/a.npz"), probs=p, mask=truth, image=p[0])
@@ -329,8 +333,8 @@ def test_what_counts_as_a_folder_of_cases(pictures):
     Path("p/._a.npy").write_text("a Mac's fork")
     assert len(labelled().cases) == 3
     assert list(map(holds_cases, ["p", "p/[ab].npy", "p/a.npy", "x", "-"])) == [1, 1, 0, 0, 0]
-    with pytest.raises(ValueError, match="is one case; give the folder"):
-        scores("t/a.png")
+    assert holds_cases("t/a.png")
+    assert holds_cases("p/a.npy", "t/a.png")
     pl.DataFrame({"score": [0.5]}).write_parquet(new("p/day=1/part.parquet"))
     assert not holds_cases("p")
 
@@ -366,8 +370,8 @@ def test_a_folder_appears_whole_or_not_at_all(pictures, exists):
 @pytest.mark.parametrize(
     ("output", "message"),
     [
-        ("t", "holds an input"),
-        ("p", "holds an input"),
+        ("t", "is an input"),
+        ("p", "holds other files"),
         (".", "holds other files"),
         ("out.npy", "-o names a folder"),
         ("-", "-o names a folder"),

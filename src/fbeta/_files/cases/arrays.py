@@ -1,13 +1,16 @@
 """A case as a NumPy array: a .npy file, or one member of an .npz."""
 
 import io
+import math
+import tokenize
 import zipfile
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import IO
 
 import numpy as np
+from numpy.lib import format as npy
 
 from fbeta._base.messages import listing
 from fbeta._base.types import Array
@@ -16,7 +19,6 @@ from fbeta._files.cases.file import CaseFile, in_native_order
 from fbeta._files.feedback import note
 from fbeta._files.formats.arrays import array_key
 from fbeta._files.formats.format import reading_archive
-from fbeta._files.formats.npy import read_header
 from fbeta._files.formats.source import Source
 from fbeta._files.names import Role
 
@@ -30,10 +32,15 @@ class ArrayFile(CaseFile):
     def __init__(self, path: Path, key: str | None = None) -> None:
         self.path = path
         self.key = key
+        self.mask_suffix = path.suffix.lower()
         with self._opened() as (file, size):
-            shape, _, dtype = read_header(str(path), file, size, part=True)
-        if dtype.kind not in "biuf":
-            raise ValueError(f"{path} holds text, not numbers")
+            is_first_version = npy.read_magic(file) == (1, 0)
+            header = npy.read_array_header_1_0 if is_first_version else npy.read_array_header_2_0
+            shape, _, dtype = header(file)
+            if dtype.kind not in "biuf":
+                raise ValueError(f"it holds {dtype}, not numbers")
+            if min(shape, default=0) < 0 or math.prod(shape) * dtype.itemsize > size - file.tell():
+                raise ValueError(f"it is too short for its shape, {shape}")
         super().__init__(path, shape)
 
     @property
@@ -41,15 +48,10 @@ class ArrayFile(CaseFile):
         """Whether it has nnU-Net's name and its axes: the classes, and then always three more."""
         return self.key in _NNUNET_KEYS and len(self.shape) == 4
 
-    @property
-    def mask_suffix(self) -> str:
-        """As in `CaseFile`."""
-        return self.path.suffix.lower()
-
     def read(self) -> Array:
         """As in `CaseFile`."""
         with self._opened() as (file, _):
-            return in_native_order(np.lib.format.read_array(file, allow_pickle=False))
+            return in_native_order(npy.read_array(file, allow_pickle=False))
 
     def encode(self, mask: Array) -> bytes:
         """As in `CaseFile`."""
@@ -63,18 +65,22 @@ class ArrayFile(CaseFile):
     def _opened(self) -> Iterator[tuple[IO[bytes], int]]:
         """The array's bytes, and their number."""
         source = Source(str(self.path), self.path)
-        if self.key is None:
-            with self.path.open("rb") as file:
-                yield file, source.size
-            return
-        with reading_archive(source) as archive:
-            members = _members(archive)
-            if self.key not in members:
-                raise ValueError(f"{self.path} has no array {self.key!r}, only {listing(members)}")
-            size = members[self.key].file_size
-            limits.check_array_bytes(source.name, source.size, size)
-            with archive.open(members[self.key]) as member:
-                yield member, size
+        with ExitStack() as stack:
+            if self.key is None:
+                file: IO[bytes] = stack.enter_context(self.path.open("rb"))
+                size = source.size
+            else:
+                archive = stack.enter_context(reading_archive(source))
+                members = _members(archive)
+                if self.key not in members:
+                    raise ValueError(f"{self.path} has no {self.key!r}, only {listing(members)}")
+                size = members[self.key].file_size
+                limits.check_array_bytes(source.name, source.size, size)
+                file = stack.enter_context(archive.open(members[self.key]))
+            try:
+                yield file, size
+            except (ValueError, SyntaxError, tokenize.TokenError) as error:
+                raise ValueError(f"{self.path} cannot be read as an array: {error}") from None
 
 
 def choose_key(folder: str, path: Path, role: Role, given: Sequence[str], *, alone: bool) -> str:

@@ -1,18 +1,18 @@
 """What the axes of a case are: which holds classes or channels, and which lie within a set."""
 
-from collections.abc import Sequence
 from typing import NamedTuple, NoReturn
 
 import numpy as np
 
 from fbeta._files.cases.arrays import ArrayFile
-from fbeta._files.cases.file import CaseFile, Shape, squeezed
+from fbeta._files.cases.file import CaseFile, Files, Shape, squeezed
 from fbeta._files.cases.nifti import SPATIAL_AXES, NiftiFile
-from fbeta._files.feedback import counted
+from fbeta._files.cases.scale import Scale
+from fbeta._files.feedback import counted, question
 from fbeta._files.options import ReadOptions
 from fbeta._input.grouping import parse_axes
 
-_SUM_TOLERANCE = 0.02  # Probabilities are often stored in half precision, or as bytes.
+_SUM_TOLERANCE = 0.02  # Probabilities are often stored in half precision.
 
 
 class CaseAxes(NamedTuple):
@@ -53,7 +53,9 @@ class CaseAxes(NamedTuple):
         return f"one mask of {len(squeezed(shape))} dimensions"
 
 
-def score_axes(scores: CaseFile, mask: CaseFile | None, options: ReadOptions) -> CaseAxes:
+def score_axes(
+    scores: CaseFile, scale: Scale, mask: CaseFile | None, options: ReadOptions
+) -> CaseAxes:
     """Going by the flags, or else by the first case and by a mask of it, if there is one."""
     ndim = len(scores.shape)
     if options.class_axis is not None:
@@ -63,34 +65,49 @@ def score_axes(scores: CaseFile, mask: CaseFile | None, options: ReadOptions) ->
     if is_like_mask and (options.axis or options.logits):
         return channel_axes(scores, options)
 
-    ends = []
-    if len(squeezed(scores.shape)) > 2:
-        ends = [axis for axis in _channel_ends(scores) if scores.shape[axis] > 1]
+    ends = _channel_ends(scores)
     if not options.logits:
-        ends = _summing_to_one(scores, ends, options)
+        ends = [axis for axis in ends if _sums_to_one(scores, scale, axis)]
     elif mask is not None:
         ends = [axis for axis in ends if _leaves_shape_of(mask, scores, axis)]
         if len(ends) > 1:
             _refuse_logits(scores)
-    elif options.axis or _is_plainly_one_mask(scores):
+    elif options.axis or not ends or (isinstance(scores, NiftiFile) and ndim <= SPATIAL_AXES):
         ends = []
     else:
         _refuse_logits(scores)
-    if ends:
-        return CaseAxes(ends[0], exclusive=True)
-    return channel_axes(scores, options)
+    return CaseAxes(ends[0], exclusive=True) if ends else channel_axes(scores, options)
 
 
 def channel_axes(file: CaseFile, options: ReadOptions) -> CaseAxes:
     """For a case without an axis of classes. More than a volume has channels."""
     ndim = len(file.shape)
-    if len(squeezed(file.shape)) <= SPATIAL_AXES and not _is_from_nnunet(file):
-        return CaseAxes()
     ends = _channel_ends(file)
+    if _is_from_nnunet(file):
+        return CaseAxes(0)
+    if isinstance(file, NiftiFile):
+        return CaseAxes(ends[0] if ends and squeezed(file.shape[SPATIAL_AXES:]) else None)
+    if len(squeezed(file.shape)) <= SPATIAL_AXES:
+        return CaseAxes()
     if options.axis:
         within_sets = _within_a_case(options.axis, ndim, "axis")
-        ends = [axis for axis in ends if axis % ndim not in within_sets] or ends
+        return CaseAxes(next((end for end in ends if end % ndim not in within_sets), ends[0]))
+    if file.shape[ends[0]] > file.shape[ends[1]]:
+        first, last = (",".join(str(a + 1) for a in CaseAxes(e).pixel_axes(ndim)) for e in ends)
+        raise question(
+            f"{file.path} has the shape {file.shape}, which does not show where its channels are",
+            f"--axis {last} (they come last)",
+            f"--axis {first} (they come first)",
+        )
     return CaseAxes(ends[0])
+
+
+def one_hot_axes(mask: CaseFile) -> CaseAxes | None:
+    """The axes of a mask that has a channel for each class, and just one class at each pixel."""
+    for axis in _channel_ends(mask):
+        if (np.count_nonzero(mask.read(), axis=axis) == 1).all():
+            return CaseAxes(axis)
+    return None
 
 
 def set_axes(axes: CaseAxes, ndim: int, options: ReadOptions) -> tuple[int, ...]:
@@ -101,7 +118,7 @@ def set_axes(axes: CaseAxes, ndim: int, options: ReadOptions) -> tuple[int, ...]
     return tuple(axis - ndim for axis in within)
 
 
-def check_alike(files: Sequence[CaseFile], axes: CaseAxes) -> None:
+def check_alike(files: Files, axes: CaseAxes) -> None:
     """Cases may differ in size, but not in their number of axes, classes or channels."""
     first = files[0]
     for file in files:
@@ -129,43 +146,37 @@ def _within_a_case(stacked: object, ndim: int, name: str) -> list[int]:
 
 def _channel_ends(file: CaseFile) -> list[int]:
     """Where channels may be, the likelier end first. An axis of 1, as of a batch, is no end."""
-    if _is_from_nnunet(file) and len(squeezed(file.shape)) <= SPATIAL_AXES:
-        return [0]
     long_axes = [axis for axis, length in enumerate(file.shape) if length > 1]
+    if len(long_axes) <= 2:
+        return []
     ends = [long_axes[0], long_axes[-1] - len(file.shape)]
     return ends[::-1] if isinstance(file, NiftiFile) else ends
 
 
-def _summing_to_one(scores: CaseFile, axes: list[int], options: ReadOptions) -> list[int]:
-    if not axes:
-        return []
-    values = scores.read_scores(probabilities=options.probabilities)
-    found = []
-    for axis in axes:
-        sums = values.sum(axis=axis, dtype=np.float32)
-        if _is_from_nnunet(scores):  # Early versions left zeros outside their crop.
-            sums = sums[sums != 0]
-        if sums.size and np.abs(sums - 1).max() <= _SUM_TOLERANCE:
-            found.append(axis)
-    return found
+def _sums_to_one(scores: CaseFile, scale: Scale, axis: int) -> bool:
+    sums = scale.read(scores).sum(axis=axis, dtype=np.float32)
+    if _is_from_nnunet(scores):  # Early versions left zeros outside their crop.
+        sums = sums[sums != 0]
+    # Each class may have lost a step in being cut down to a byte.
+    tolerance = _SUM_TOLERANCE + scale.divides * min(scores.shape[axis] / 255, 0.25)
+    return bool(sums.size and np.abs(sums - 1).max() <= tolerance)
 
 
 def _refuse_logits(scores: CaseFile) -> NoReturn:
-    raise ValueError(
-        f"{scores.path} has the shape {scores.shape}, and logits do not show what its axes are: "
-        "pass --class-axis 1 if exclusive classes come first, or the axes of one mask, such as "
-        "--axis -2,-1"
+    first, last = sorted(axis % len(scores.shape) + 1 for axis in _channel_ends(scores))
+    whole = ",".join(map(str, range(first, last + 1)))
+    raise question(
+        f"{scores.path} has the shape {scores.shape}, and logits do not show what its axes are",
+        f"--class-axis {first} (exclusive classes come first)",
+        f"--class-axis {last} (they come last)",
+        f"--axis {whole.partition(',')[2]} (channels that may overlap come first)",
+        f"--axis {whole} (it is one mask)",
     )
 
 
 def _leaves_shape_of(mask: CaseFile, scores: CaseFile, axis: int) -> bool:
     rest = CaseAxes(axis, exclusive=True).mask_shape(scores.shape)
     return sorted(squeezed(rest)) == sorted(squeezed(mask.shape))
-
-
-def _is_plainly_one_mask(file: CaseFile) -> bool:
-    most = SPATIAL_AXES if isinstance(file, NiftiFile) else 2
-    return len(squeezed(file.shape)) <= most
 
 
 def _is_from_nnunet(file: CaseFile) -> bool:

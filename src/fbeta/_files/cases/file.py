@@ -1,33 +1,31 @@
 """One file of one case. Opening it reads only its header."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
 
 from fbeta._base.types import Array
-from fbeta._input.checks import are_probabilities, check_probabilities
 
 Shape = tuple[int, ...]
 
-# A NIfTI file may store whole numbers as scaled bytes, in which 1 comes back as 1.004.
-_ROUNDING = 0.02
-_LARGEST_LABEL = 2**31 - 1
+_LARGEST_LABEL = np.float64(2**31 - 1)
 
 
 class CaseFile(ABC):
     """An array on disk, and the way to write a mask like it."""
+
+    mask_suffix: str  # The end of the name of what `encode` gives.
+    rounding = 0.02  # How far a label that is stored as a float may be from a whole number.
+    palette: Array | None = None  # The colour of each label, if the labels are a palette's indices.
+    starts_with_white = False  # Whether it is read as greys, though its index 0 is the white one.
 
     def __init__(self, path: Path, shape: Shape) -> None:
         if 0 in shape:
             raise ValueError(f"{path} has no pixels: its shape is {shape}")
         self.path = path
         self.shape = shape
-
-    @property
-    @abstractmethod
-    def mask_suffix(self) -> str:
-        """The end of the name of what `encode` gives."""
 
     @abstractmethod
     def read(self) -> Array:
@@ -36,13 +34,6 @@ class CaseFile(ABC):
     @abstractmethod
     def encode(self, mask: Array) -> bytes:
         """A file of these labels, in this one's format and with its geometry or palette."""
-
-    def read_scores(self, *, probabilities: bool) -> Array:
-        """The values, which must be finite, and perhaps probabilities."""
-        values = self.read()
-        if not are_probabilities(float(values.min()), float(values.max())):
-            check_probabilities(values, str(self.path), logits=not probabilities)
-        return values
 
     def read_labels(self) -> Array:
         """The values, which must be whole numbers."""
@@ -53,15 +44,16 @@ class CaseFile(ABC):
             return values
         whole = np.rint(values)
         with np.errstate(invalid="ignore"):
-            is_label = (np.abs(values - whole) <= _ROUNDING) & (
-                np.abs(whole) <= np.float64(_LARGEST_LABEL)
-            )
+            is_label = (np.abs(values - whole) <= self.rounding) & (np.abs(whole) <= _LARGEST_LABEL)
         if not is_label.all():
             raise ValueError(
                 f"{self.path} holds {values[~is_label][0]:g}, but a mask holds whole numbers; "
-                "fbeta decide and fbeta apply make masks from probabilities"
+                "fbeta decide makes masks from probabilities, and --binarize cuts a soft mask"
             )
         return compact(whole)
+
+
+Files = Sequence[CaseFile]
 
 
 def compact(labels: Array) -> Array:

@@ -29,13 +29,14 @@ def gather_cases(folder: Folder, why: str) -> Dataset:
         sets=folder.keywords,
         weighting={},
         binary_labels=folder.binary_labels,
+        file_layout=folder.layout,
     )
 
 
 def sample_pixels(folder: Folder) -> Dataset:
     """Random pixels that are not void: a row for each, with a column for each exclusive class."""
     share = min(1.0, SAMPLED_VALUES / sum(math.prod(case.file.shape) for case in folder.cases))
-    void = folder.keywords.get("ignore_index")
+    void = folder.keywords.get("ignore_index", [])
     rng = np.random.default_rng(0)
     scores = []
     truth = []
@@ -45,7 +46,7 @@ def sample_pixels(folder: Folder) -> Dataset:
             if folder.axes.class_axis is not None:
                 values = np.moveaxis(values, folder.axes.class_axis, -1)
             labels = case.read_truth()
-            kept = (rng.random(labels.shape, np.float32) < share) & (labels != void)
+            kept = (rng.random(labels.shape, np.float32) < share) & ~np.isin(labels, void)
             scores.append(values[kept])
             truth.append(labels[kept])
             advance(1)
@@ -57,5 +58,5 @@ def sample_pixels(folder: Folder) -> Dataset:
         values=np.concatenate(scores),
         truth=np.concatenate(truth),
         sets={"class_axis": 1, "classes": folder.classes} if folder.classes else {},
-        weighting={"pos_label": folder.keywords.get("pos_label")},
+        weighting={},
     )

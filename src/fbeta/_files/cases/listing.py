@@ -1,9 +1,10 @@
 """Which files of a folder are cases, what each is called, and whose partner it is."""
 
 import glob
+import os
 import re
 import unicodedata
-from collections.abc import Collection, Sequence
+from collections.abc import Collection
 from pathlib import Path
 
 import numpy as np
@@ -14,21 +15,23 @@ from fbeta._files.feedback import counted, note
 from fbeta._files.formats.parquet import parquet_files_within
 
 ARRAY_SUFFIXES = (".npy", ".npz")
-IMAGE_SUFFIXES = (".nii.gz", ".nii", ".png")
-_SUFFIXES = (*ARRAY_SUFFIXES, *IMAGE_SUFFIXES)
-_SEPARATOR = re.compile(r"[-_. ]")
+NIFTI_SUFFIXES = (".nii.gz", ".nii")
+_IMAGE_SUFFIXES = (*NIFTI_SUFFIXES, ".png", ".tif", ".tiff", ".gif", ".bmp")
+_JPEG_SUFFIXES = (".jpg", ".jpeg")
+_SUFFIXES = (*ARRAY_SUFFIXES, *_IMAGE_SUFFIXES, *_JPEG_SUFFIXES)
+_SEPARATOR = re.compile(r"[-_. /]")
 
-# The file of each case, by its name.
+# The file of each case, by its name. The name of a case in a subfolder is like "video/frame".
 Listing = dict[str, Path]
 
 
 def holds_cases(name: str, *partners: str | None) -> bool:
-    """Whether this is a folder or a glob of cases, rather than one file or Parquet's parts."""
-    if name == "-" or Path(name).is_file():
+    """Whether this is a folder or a glob of cases, an image, or an array with such a partner."""
+    if Path(name).is_file() and suffix_of(Path(name)) in ARRAY_SUFFIXES:
+        return any(map(holds_cases, filter(None, partners)))
+    if name == "-" or (Path(name).is_dir() and parquet_files_within(Path(name))):
         return False
-    if not any(map(suffix_of, _entries(name))):
-        return False
-    return not (Path(name).is_dir() and parquet_files_within(Path(name)))
+    return any(map(suffix_of, _entries(name)))
 
 
 def suffix_of(path: Path) -> str:
@@ -39,17 +42,9 @@ def suffix_of(path: Path) -> str:
 def list_scores(name: str) -> Listing:
     """The files of probabilities. An image beside an array is its segmentation, as nnU-Net's is."""
     arrays, images = _list(name)
-    if arrays:
-        for case in images.keys() - arrays.keys():
-            raise ValueError(f"{images[case]} has no array of probabilities, as the others have")
-        return arrays
-    for path in images.values():
-        if suffix_of(path) == ".png":
-            raise ValueError(
-                f"{path} is a picture; probabilities are read from .npy, .npz and NIfTI files, "
-                "and fbeta score takes masks"
-            )
-    return images
+    if arrays and (alone := images.keys() - arrays.keys()):
+        raise ValueError(f"{images[min(alone)]} has no array of probabilities, as the others have")
+    return arrays or images
 
 
 def list_masks(name: str) -> Listing:
@@ -62,16 +57,15 @@ def image_beside(path: Path) -> Path | None:
     """The segmentation that was saved with an array, if one was."""
     if suffix_of(path) not in ARRAY_SUFFIXES:
         return None
-    return next(filter(Path.is_file, map(path.with_suffix, IMAGE_SUFFIXES)), None)
+    return next(filter(Path.is_file, map(path.with_suffix, _IMAGE_SUFFIXES)), None)
 
 
-def find_partners(
-    cases: Listing, others: Listing, folder: str, *, extra_remedy: str | None
-) -> list[Path]:
-    """Each case's file among the `others`. Without a remedy to name, some may be left over."""
-    names = list(cases)
-    if cases.keys().isdisjoint(others):
-        names, others = _without_endings(cases, others, folder)
+def find_partners(cases: Listing, folder: str, *, extra_remedy: str | None) -> list[Path]:
+    """Each case's mask in a folder. Without a remedy to name, some masks may be left over."""
+    others = list_masks(folder)
+    if len(cases) == 1 and Path(folder).is_file():
+        return list(others.values())
+    names, others = _comparable_names(cases, others, folder)
     lacking = [case for case, name in zip(cases, names, strict=True) if name not in others]
     if lacking:
         raise ValueError(
@@ -89,14 +83,21 @@ def find_partners(
     return [others[name] for name in names]
 
 
-def groups_by_name(names: Sequence[str], pattern: str, folder: str) -> Ints:
-    """Cases are in one group if a regular expression finds the same text in their names."""
+def groups_by_name(cases: Listing, pattern: str | None, folder: str) -> Ints | None:
+    """Cases are in one group if a regular expression finds the same text in their names.
+
+    Without one, subfolders whose files repeat each other's names are videos, and each is a group.
+    """
+    if pattern is None:
+        if _without_folders(cases) != cases or not all("/" in name for name in cases):
+            return None
+        pattern = ".*/"
     try:
         compiled = re.compile(pattern)
     except re.error as error:
         raise ValueError(f"for a folder, --groups is a regular expression: {error}") from None
     keys = []
-    for name in names:
+    for name in cases:
         found = compiled.search(name)
         if found is None:
             raise ValueError(
@@ -109,19 +110,27 @@ def groups_by_name(names: Sequence[str], pattern: str, folder: str) -> Ints:
     return groups
 
 
-def _without_endings(cases: Listing, others: Listing, folder: str) -> tuple[list[str], Listing]:
-    """Names such as "a_prob" and "a_mask" agree, once each folder's common ending is gone."""
-    first_channels = {name: path for name, path in others.items() if name.endswith("_0000")}
-    if all(f"{case}_0000" in first_channels for case in cases):  # nnU-Net's input images.
-        return [f"{case}_0000" for case in cases], first_channels
-    ours = _common_ending(cases)
-    theirs = _common_ending(others)
-    names = [name.removesuffix(ours) for name in cases]
-    renamed = {name.removesuffix(theirs): path for name, path in others.items()}
-    if renamed.keys().isdisjoint(names):
-        return list(cases), others
-    note(f"{folder}: names matched without the ending {listing(filter(None, [ours, theirs]))}")
-    return names, renamed
+def _comparable_names(cases: Listing, others: Listing, folder: str) -> tuple[list[str], Listing]:
+    """The names of both sides, with no more set aside than it takes for some to agree."""
+    for ours, theirs in (cases, others), (_without_folders(cases), _without_folders(others)):
+        if not ours.keys().isdisjoint(theirs):
+            return list(ours), theirs
+        first_channels = {name: path for name, path in theirs.items() if name.endswith("_0000")}
+        if all(f"{case}_0000" in first_channels for case in ours):  # nnU-Net's input images.
+            return [f"{case}_0000" for case in ours], first_channels
+        endings = [_common_ending(ours), _common_ending(theirs)]
+        names = [name.removesuffix(endings[0]) for name in ours]
+        renamed = {name.removesuffix(endings[1]): path for name, path in theirs.items()}
+        if not renamed.keys().isdisjoint(names):
+            note(f"{folder}: names matched without the ending {listing(filter(None, endings))}")
+            return names, renamed
+    return list(cases), others
+
+
+def _without_folders(cases: Listing) -> Listing:
+    """The cases by the names of their files alone, if those all differ."""
+    short = {name.rpartition("/")[2]: path for name, path in cases.items()}
+    return short if len(short) == len(cases) else cases
 
 
 def _common_ending(names: Collection[str]) -> str:
@@ -134,33 +143,40 @@ def _common_ending(names: Collection[str]) -> str:
 
 def _list(name: str) -> tuple[Listing, Listing]:
     """The arrays, and the images."""
+    entries = _entries(name)
+    files = [path for path in entries if suffix_of(path) and not path.is_dir()]
+    # Beside other files, a JPEG is the photograph, and not its mask.
+    files = [path for path in files if suffix_of(path) not in _JPEG_SUFFIXES] or files
+    skipped = {"folders" if p.is_dir() else p.suffix or p.name for p in set(entries) - set(files)}
+    kinds = ", ".join(sorted(skipped))
+    if not files:
+        only = f", only {kinds}" if skipped else ""
+        raise ValueError(f"there is no .npy, .npz, NIfTI file or picture at {name}{only}")
+    if skipped:
+        note(f"{name}: skipped {kinds}")
+
+    is_folder = Path(name).is_dir()
+    root = name if is_folder else os.path.commonpath([path.parent for path in files])
     arrays: Listing = {}
     images: Listing = {}
-    skipped = []
-    for path in _entries(name):
+    for path in files:
         suffix = suffix_of(path)
-        if not suffix or path.is_dir():
-            skipped.append("folders" if path.is_dir() else path.suffix or path.name)
-            continue
-        case = unicodedata.normalize("NFC", path.name[: -len(suffix)])
+        case = unicodedata.normalize("NFC", path.relative_to(root).as_posix()[: -len(suffix)])
         found = arrays if suffix in ARRAY_SUFFIXES else images
         if found.setdefault(case, path) != path:
             raise ValueError(f"{found[case]} and {path} are both the case {case!r}; keep one")
-    kinds = ", ".join(sorted(set(skipped)))
-    if not (arrays or images):
-        only = f", only {kinds}" if skipped else ""
-        raise ValueError(f"there is no .npy, .npz, .png or NIfTI file at {name}{only}")
-    if skipped:
-        note(f"{name}: skipped {kinds}")
-    return arrays, images
+    return (arrays, images) if is_folder else (_without_folders(arrays), _without_folders(images))
 
 
 def _entries(name: str) -> list[Path]:
-    path = Path(name)
-    if path.is_dir():
-        found = list(path.iterdir())
-    elif path.exists():
-        found = [path]
-    else:
-        found = list(map(Path, glob.glob(name, recursive=True)))  # noqa: PTH207
-    return sorted(entry for entry in found if not entry.name.startswith("."))
+    """What is not hidden. A folder's subfolders are entered only if it has no cases itself."""
+    if not Path(name).is_dir():
+        return [Path(name)] if Path(name).exists() else _matching(name)
+    own = _matching(f"{glob.escape(name)}/*")
+    if any(map(suffix_of, own)):
+        return own
+    return [path for path in _matching(f"{glob.escape(name)}/**/*") if not path.is_dir()]
+
+
+def _matching(pattern: str) -> list[Path]:
+    return sorted(map(Path, glob.glob(pattern, recursive=True)))  # noqa: PTH207

@@ -1,6 +1,8 @@
 """A case as a NIfTI file, whose first three axes are x, y and z."""
 
 import gzip
+import io
+import itertools
 import logging
 import math
 import zlib
@@ -14,9 +16,14 @@ import numpy as np
 from fbeta._base.extras import require
 from fbeta._base.types import Array, Floats
 from fbeta._files import limits
-from fbeta._files.cases.file import CaseFile, in_native_order
+from fbeta._files.cases.file import CaseFile, in_native_order, squeezed
 
 SPATIAL_AXES = 3
+_GRID_TOLERANCE = 0.1  # In voxels, at the corners of the volume. Headers hold single precision.
+
+# A way to turn a volume: for each new axis, the old axis that it is, and whether that is flipped.
+Moves = list[tuple[int, bool]]
+UNMOVED: Moves = [(axis, False) for axis in range(SPATIAL_AXES)]
 
 
 class NiftiFile(CaseFile):
@@ -27,23 +34,29 @@ class NiftiFile(CaseFile):
             shape = tuple(map(int, image.shape))
             dtype = image.get_data_dtype()
             self.affine: Floats = image.affine
+            is_placed = bool(image.header["sform_code"] or image.header["qform_code"])
+            slope = abs(image.dataobj.slope)
         super().__init__(path, shape)
         if dtype.kind not in "iuf":
             raise ValueError(f"{path} holds colours or complex numbers, not one number a voxel")
         limits.check_array_bytes(str(path), path.stat().st_size, math.prod(shape) * dtype.itemsize)
-
-    @property
-    def mask_suffix(self) -> str:
-        """As in `CaseFile`."""
-        return ".nii.gz" if self.path.suffix.lower() == ".gz" else ".nii"
+        self.mask_suffix = ".nii.gz" if path.suffix.lower() == ".gz" else ".nii"
+        # Tools write the identity, perhaps flipped, for an array that came with no geometry.
+        self.has_geometry = is_placed and not np.array_equal(np.abs(self.affine), np.eye(4))
+        if dtype.kind != "f" and slope < 1:  # Scaled into integers, labels are off by half a step.
+            self.rounding += slope / 2
 
     def read(self) -> Array:
         """As in `CaseFile`, after the header's scaling."""
-        with _opened(self.path) as image:
-            return in_native_order(np.asarray(image.dataobj))
+        opener: Any = gzip.open if self.mask_suffix == ".nii.gz" else open
+        with _opened(self.path) as image, opener(self.path, "rb") as stream:
+            values = np.asarray(type(image).from_stream(stream).dataobj).copy()
+            stream.seek(0, io.SEEK_END)  # Only at its end does gzip compare its checksum.
+        return in_native_order(values)
 
     def encode(self, mask: Array) -> bytes:
         """As in `CaseFile`."""
+        mask = mask.reshape(mask.shape[:SPATIAL_AXES] + squeezed(mask.shape[SPATIAL_AXES:]))
         with _opened(self.path) as template:
             # Given no affine, nibabel leaves both of the header's transforms as they are.
             image = type(template)(mask, None, template.header, dtype=mask.dtype)
@@ -56,15 +69,35 @@ class NiftiFile(CaseFile):
             return content
         return gzip.compress(content, compresslevel=3, mtime=0)
 
-    def anatomical_axes(self) -> list[tuple[int, bool]]:
-        """The axes that run to the right, the front and the top; and whether each runs back."""
-        plain = [(axis, False) for axis in range(SPATIAL_AXES)]
-        if not np.isfinite(self.affine).all():
-            return plain
-        directions, signs = require("nibabel", "images").io_orientation(self.affine).T
-        if np.isnan(directions).any():  # The affine is singular.
-            return plain
-        return [(axis, bool(signs[axis] < 0)) for axis in directions.argsort().tolist()]
+    def anatomical_moves(self) -> Moves:
+        """The moves after which the axes run to the right, the front and the top."""
+        return _nearest_moves(self.affine) or UNMOVED
+
+    def moves_onto(self, other: "NiftiFile") -> Moves | None:
+        """The moves that put each voxel on the other file's at the same place, if any do."""
+        if np.allclose(self.affine, other.affine, rtol=0, equal_nan=True):
+            return UNMOVED
+        if _nearest_moves(other.affine) is None:
+            return None
+        to_other = np.linalg.solve(other.affine, self.affine)
+        moves = _nearest_moves(to_other)
+        if moves is None:
+            return None
+        last = np.array((*self.shape, 1, 1)[:SPATIAL_AXES]) - 1
+        corners = np.array(list(itertools.product((0, 1), repeat=SPATIAL_AXES))) * last
+        moved = [last[a] - corners[:, a] if flipped else corners[:, a] for a, flipped in moves]
+        actual = to_other[:3, :3] @ corners.T + to_other[:3, 3:]
+        return moves if np.abs(actual - moved).max() <= _GRID_TOLERANCE else None
+
+
+def _nearest_moves(affine: Floats) -> Moves | None:
+    """The swaps and flips that come nearest to an affine, unless it is singular."""
+    if not np.isfinite(affine).all():
+        return None
+    directions, signs = require("nibabel", "images").io_orientation(affine).T
+    if np.isnan(directions).any():
+        return None
+    return [(axis, bool(signs[axis] < 0)) for axis in directions.argsort().tolist()]
 
 
 @contextmanager

@@ -2,18 +2,29 @@
 
 from collections.abc import Sequence
 from dataclasses import asdict, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from fbeta._base.messages import argument, listing, warn
+from fbeta._base.messages import argument, listing
 from fbeta._files.cases import labels
+from fbeta._files.cases.alignment import Aligner
 from fbeta._files.cases.arrays import ArrayFile, choose_key
-from fbeta._files.cases.axes import CaseAxes, channel_axes, check_alike, score_axes, set_axes
-from fbeta._files.cases.file import CaseFile, squeezed
+from fbeta._files.cases.axes import (
+    CaseAxes,
+    channel_axes,
+    check_alike,
+    one_hot_axes,
+    score_axes,
+    set_axes,
+)
+from fbeta._files.cases.file import CaseFile, Files, squeezed
 from fbeta._files.cases.folder import Case, Folder, Mask
 from fbeta._files.cases.listing import (
+    ARRAY_SUFFIXES,
+    NIFTI_SUFFIXES,
     Listing,
     find_partners,
     groups_by_name,
@@ -23,12 +34,14 @@ from fbeta._files.cases.listing import (
     suffix_of,
 )
 from fbeta._files.cases.nifti import NiftiFile
-from fbeta._files.cases.order import find_order
-from fbeta._files.cases.placement import ORDERS, Placement, place
-from fbeta._files.cases.png import PngFile
+from fbeta._files.cases.picture import PictureFile
+from fbeta._files.cases.placement import Placement, Turn
+from fbeta._files.cases.scale import Scale, find_scale
 from fbeta._files.feedback import counted, note, step
 from fbeta._files.names import LABEL, PREDICTION, SCORE, Role
 from fbeta._files.options import ReadOptions
+from fbeta._input.classes import counted_classes
+from fbeta._saved.file_layout import FileLayout
 
 _FOR_TABLES = (
     "id",
@@ -39,58 +52,61 @@ _FOR_TABLES = (
     "none_label",
     "scheduler",
 )
-_AFFINE_TOLERANCE = 1e-2  # In millimetres. Headers hold single precision.
 
 
-def open_scores(options: ReadOptions, *, finds_classes: bool = True) -> Folder:
+def open_scores(
+    options: ReadOptions, *, finds_classes: bool = True, divides: bool | None = None
+) -> Folder:
     """Scores, each with what its mask is to be written like.
 
     Without `finds_classes`, there are exclusive classes only if the options say where.
+    A saved rule may know whether it `divides` integers by their type's maximum.
     """
     named, files = _open_first(options)
-    templates = _open_templates(named, options) or _open_beside(files)
-    axes = channel_axes(files[0], options)
+    scale = find_scale(files, options) if divides is None else Scale(divides=divides)
+    if options.tuned_on is not None and isinstance(files[0], ArrayFile):
+        options = replace(options, array_order=options.array_order or options.tuned_on.array_order)
     if finds_classes or options.class_axis is not None:
-        axes = score_axes(files[0], None, options)
+        axes = score_axes(files[0], scale, None, options)
+    else:
+        axes = channel_axes(files[0], options)
     check_alike(files, axes)
-    placements = _place_templates(files, templates, axes, options)
+    beside = _open_beside(files)
+    templates = _templates(named, Aligner(files, axes, options.array_order, beside, scale), options)
     cases = [
-        Case(
-            name,
-            file,
-            has_probabilities=options.probabilities,
-            template=template,
-            presence=_open_presence(file, options),
-        )
-        for name, file, template in zip(named, files, placements, strict=True)
+        Case(name, file, scale=scale, template=template, presence=_open_presence(file, options))
+        for name, file, template in zip(named, files, templates, strict=True)
     ]
-    return _folder(cases, axes, _class_keywords(files[0], axes, None, options), options)
+    classes = (
+        labels.scored_classes(axes.channels(files[0].shape), options) if axes.exclusive else []
+    )
+    return _folder(named, cases, axes, classes, options)
 
 
 def open_labelled(options: ReadOptions) -> Folder:
     """Scores and their truth."""
     named, files = _open_first(options)
     masks = _open_truth(named, options)
-    axes = score_axes(files[0], masks[0], options)
+    scale = find_scale(files, options)
+    axes = score_axes(files[0], scale, masks[0], options)
     check_alike(files, axes)
-    # A segmentation that was saved with the scores shows their order beyond doubt.
-    beside = _open_beside(files)
-    _compare_geometry(beside or files, masks)
-    order = find_order(files, beside or masks, axes, options.array_order)
-    placements = _place(files, masks, axes, order)
-
-    found = labels.find_labels(masks, labels.void_label(options))
-    keywords = _class_keywords(files[0], axes, found, options)
-    pair = None
-    if not axes.exclusive:
-        why = f"but each case of {options.file} is {axes.describe(files[0].shape)}"
-        pair = labels.require_pair(found, options.pos_label, why)
-        keywords["pos_label"] = pair.positive
+    aligned = Aligner(files, axes, options.array_order, _open_beside(files), scale).align(masks)
+    count = axes.channels(files[0].shape) if axes.exclusive else None
+    classes, (binary,) = labels.meaning_of_truth(masks, count, options)
     cases = [
-        Case(name, file, truth=Mask(placement), has_probabilities=options.probabilities)
-        for name, file, placement in zip(named, files, placements, strict=True)
+        Case(name, file, Mask(placement, binary), scale=scale)
+        for name, file, placement in zip(named, files, *aligned.sides, strict=True)
     ]
-    return replace(_folder(cases, axes, keywords, options), binary_labels=pair)
+    key = files[0].key if isinstance(files[0], ArrayFile) else None
+    layout = FileLayout(
+        score=(key,) if key and options.score else (),
+        logits=options.logits,
+        array_order=aligned.order,
+        axis=options.axis,
+        integer_scores=scale.divides,
+    )
+    folder = _folder(named, cases, axes, classes, options)
+    return replace(folder, binary_labels=None if classes else binary and binary.pair, layout=layout)
 
 
 def open_predictions(options: ReadOptions, against: str | None) -> Folder:
@@ -98,43 +114,31 @@ def open_predictions(options: ReadOptions, against: str | None) -> Folder:
     _refuse_flags(options)
     named = list_masks(options.file)
     files = _open_all(options.file, list(named.values()), PREDICTION, options.score, options)
-    truth = _open_truth(named, options)
-    sides = [files]
+    sides = [_open_truth(named, options), files]
     if against is not None:
-        paths = find_partners(named, list_masks(against), against, extra_remedy="")
+        paths = find_partners(named, against, extra_remedy="")
         sides.append(_open_all(against, paths, PREDICTION, options.score, options))
-    axes = channel_axes(files[0], options)
+    alike = [side[0] for side in sides if side[0].shape == files[0].shape]
+    one_hot = next(filter(None, map(one_hot_axes, alike)), None)
+    axes = one_hot or channel_axes(files[0], options)
     check_alike(files, axes)
-    true_placements, *placements = (
-        _place_masks(files, masks, axes, options) for masks in [truth, *sides]
-    )
+    aligned = Aligner(files, axes, options.array_order).align(*sides)
 
-    true_labels = labels.find_labels(truth, labels.void_label(options))
-    predicted_labels = list(map(labels.find_labels, sides))
-    pair = labels.binary_pair(true_labels, options.pos_label)
-    pairs = [
-        labels.binary_pair(found, None) or labels.binary_pair(found, options.pos_label)
-        for found in predicted_labels
-    ]
-    names_classes = options.classes or options.ignore_class or options.average == "macro"
-    keywords: dict[str, Any]
-    if pair and all(pairs) and not names_classes:
-        keywords = {"pos_label": pair.positive}
-        predictions = [
-            [Mask(placement, own.positive, pair) for placement in side]
-            for side, own in zip(placements, filter(None, pairs), strict=True)
-        ]
-    else:
-        classes = labels.predicted_classes(true_labels, predicted_labels, options)
-        keywords = _with_classes(classes, options)
-        predictions = [list(map(Mask, side)) for side in placements]
-    cases = [
-        Case(name, file, Mask(placement), tuple(masks))
-        for name, file, placement, *masks in zip(
-            named, files, true_placements, *predictions, strict=True
-        )
-    ]
-    return _folder(cases, axes, keywords, options)
+    count = axes.channels(files[0].shape)
+    channels, left_out = list(range(count)), None
+    if one_hot:  # The flags that name classes then mean channels, each of which is a binary mask.
+        every = np.array(labels.scored_classes(count, options))
+        counts = counted_classes(every, labels.numbers(options.ignore_class, "--ignore-class"))
+        channels, left_out = every[counts].tolist(), (np.flatnonzero(~counts), one_hot.channel_axis)
+        options = replace(options, classes=(), ignore_class=(), average="binary")
+    classes, binaries = labels.meaning_of_masks(sides, options)
+    cases = []
+    for name, file, *placements in zip(named, files, *aligned.sides, strict=True):
+        truth, *predictions = map(partial(Mask, left_out=left_out), placements, binaries)
+        cases.append(Case(name, file, truth, tuple(predictions)))
+    return replace(
+        _folder(named, cases, axes, classes, options), channels=channels if count > 1 else None
+    )
 
 
 def _refuse_flags(options: ReadOptions) -> None:
@@ -154,7 +158,10 @@ def _refuse_flags(options: ReadOptions) -> None:
 def _open_first(options: ReadOptions) -> tuple[Listing, list[CaseFile]]:
     _refuse_flags(options)
     named = list_scores(options.file)
-    files = _open_all(options.file, list(named.values()), SCORE, options.score, options)
+    key = options.score
+    if options.tuned_on is not None and all(suffix_of(path) == ".npz" for path in named.values()):
+        key = key or options.tuned_on.score
+    files = _open_all(options.file, list(named.values()), SCORE, key, options)
     if not files[0].shape:
         raise ValueError(f"{files[0].path} holds a single number, not an image or a volume")
     return named, files
@@ -166,24 +173,34 @@ def _open_truth(named: Listing, options: ReadOptions) -> list[CaseFile]:
             raise ValueError(f"{options.file} holds no truth: give its folder with --truth")
         return _open_all(options.file, list(named.values()), LABEL, options.label, options)
     remedy = f" in {options.file}; --ignore-unscored leaves such truth out"
-    paths = find_partners(
-        named,
-        list_masks(options.truth),
-        options.truth,
-        extra_remedy=None if options.ignore_unscored else remedy,
-    )
+    extra_remedy = None if options.ignore_unscored else remedy
+    paths = find_partners(named, options.truth, extra_remedy=extra_remedy)
     return _open_all(options.truth, paths, LABEL, options.label, options)
 
 
-def _open_templates(named: Listing, options: ReadOptions) -> list[CaseFile]:
-    if options.like is None:
-        return []
-    found = list_masks(options.like)
-    if Path(options.like).is_file():
-        paths = list(found.values()) * len(named)
-    else:
-        paths = find_partners(named, found, options.like, extra_remedy=None)
-    return _open_all(options.like, paths, LABEL, (), options)
+def _templates(
+    named: Listing, aligner: Aligner, options: ReadOptions
+) -> Sequence[Placement | None]:
+    """What each case's mask is to be written like."""
+    files = aligner.cases
+    templates = aligner.beside
+    if options.like is not None and Path(options.like).is_file():
+        paths = list(list_masks(options.like).values())
+        templates = _open_all(options.like, paths, LABEL, (), options) * len(files)
+        if not isinstance(templates[0], NiftiFile):  # It gives the format, whatever its own size.
+            return [_for_format(templates[0], file, aligner.axes) for file in files]
+    elif options.like is not None:
+        paths = find_partners(named, options.like, extra_remedy=None)
+        templates = _open_all(options.like, paths, LABEL, (), options)
+    if templates:
+        return aligner.align(templates, as_templates=True).sides[0]
+    return [_for_format(f, f, aligner.axes) if isinstance(f, NiftiFile) else None for f in files]
+
+
+def _for_format(template: CaseFile, file: CaseFile, axes: CaseAxes) -> Placement:
+    """The mask keeps the shape and the order that it has."""
+    shape = axes.mask_shape(file.shape)
+    return Placement(template, shape, Turn(tuple(range(len(squeezed(shape))))), shape)
 
 
 def _open_presence(scores: CaseFile, options: ReadOptions) -> CaseFile | None:
@@ -197,7 +214,7 @@ def _open_presence(scores: CaseFile, options: ReadOptions) -> CaseFile | None:
     return ArrayFile(scores.path, options.presence)
 
 
-def _open_beside(files: Sequence[CaseFile]) -> list[CaseFile]:
+def _open_beside(files: Files) -> list[CaseFile]:
     """The segmentations that were saved with the scores."""
     paths = [image_beside(file.path) for file in files]
     if not any(paths):
@@ -227,141 +244,36 @@ def _open_all(
 
 
 def _open(path: Path, key: str | None) -> CaseFile:
-    match suffix_of(path):
-        case ".npy":
-            return ArrayFile(path)
-        case ".npz":
-            return ArrayFile(path, key)
-        case ".png":
-            return PngFile(path)
-        case _:
-            return NiftiFile(path)
-
-
-# How they lie on each other.
-
-
-def _place_masks(
-    files: list[CaseFile], masks: list[CaseFile], axes: CaseAxes, options: ReadOptions
-) -> list[Placement]:
-    _compare_geometry(files, masks)
-    return _place(files, masks, axes, find_order(files, masks, axes, options.array_order))
-
-
-def _place_templates(
-    files: list[CaseFile], templates: list[CaseFile], axes: CaseAxes, options: ReadOptions
-) -> list[Placement | None]:
-    if not templates:
-        return [_for_format(f, f, axes) if isinstance(f, NiftiFile) else None for f in files]
-    if not all(isinstance(template, NiftiFile) for template in templates):
-        if Path(options.like or "").is_file():  # It gives the format, whatever its own size.
-            return [_for_format(templates[0], file, axes) for file in files]
-        return list(_place(files, templates, axes, options.array_order or ORDERS[0], True))
-    order = find_order(files, _open_beside(files) or templates, axes, options.array_order)
-    return list(_place(files, templates, axes, order, True))
-
-
-def _for_format(template: CaseFile, file: CaseFile, axes: CaseAxes) -> Placement:
-    """The mask keeps the shape and the order that it has."""
-    unturned = place(file, file, axes, ORDERS[0])
-    return unturned._replace(file=template, file_shape=unturned.shape)
-
-
-def _place(
-    files: list[CaseFile],
-    masks: list[CaseFile],
-    axes: CaseAxes,
-    order: str,
-    as_templates: bool = False,
-) -> list[Placement]:
-    placements = [
-        place(mask, file, axes, order, as_template=as_templates)
-        for file, mask in zip(files, masks, strict=True)
-    ]
-    misfits = [pair for pair in zip(files, placements, strict=True) if not pair[1].fits]
-    for file, placement in misfits:
-        mask = placement.file
-        raise ValueError(
-            f"{mask.path} has the shape {mask.shape}, which does not fit {file.path}, with "
-            f"{file.shape} ({len(misfits):,} of {counted(len(files), 'case')})"
-            f"{_misfit_hint(file, mask, axes)}"
-        )
-    return placements
-
-
-def _misfit_hint(file: CaseFile, mask: CaseFile, axes: CaseAxes) -> str:
-    if isinstance(file, ArrayFile) and file.is_from_nnunet and file.key == "softmax":
-        return (
-            "; version 1 of nnU-Net crops its probabilities, and keeps the box in a pickle, which "
-            "fbeta never loads: pad them to the size of the image"
-        )
-    if not axes.exclusive and len(squeezed(file.shape)) > len(squeezed(mask.shape)):
-        return (
-            "; for channels that may overlap, a mask needs a channel for each, and for scores of "
-            "exclusive classes that do not sum to 1, pass --logits or --class-axis"
-        )
-    if axes.exclusive and squeezed(file.shape) == squeezed(mask.shape):
-        return (
-            "; the classes are exclusive, so a mask holds each pixel's class as a number; to take "
-            "its channels one by one, pass the axes of one with --axis"
-        )
-    return ""
-
-
-def _compare_geometry(files: Sequence[CaseFile], masks: Sequence[CaseFile]) -> None:
-    moved = [
-        (file, mask)
-        for file, mask in zip(files, masks, strict=True)
-        if isinstance(file, NiftiFile)
-        and isinstance(mask, NiftiFile)
-        and not np.allclose(file.affine, mask.affine, atol=_AFFINE_TOLERANCE, equal_nan=True)
-    ]
-    for file, mask in moved[:1]:
-        warn(
-            f"{file.path} and {mask.path} lie in different places, by their affines "
-            f"({len(moved):,} of {counted(len(files), 'case')}); they are compared voxel by voxel"
-        )
+    suffix = suffix_of(path)
+    if suffix in ARRAY_SUFFIXES:
+        return ArrayFile(path, key if suffix == ".npz" else None)
+    return NiftiFile(path) if suffix in NIFTI_SUFFIXES else PictureFile(path)
 
 
 # The library's keywords.
 
 
-def _class_keywords(
-    first: CaseFile, axes: CaseAxes, truth: labels.Found | None, options: ReadOptions
-) -> dict[str, Any]:
-    if axes.exclusive:
-        classes = labels.scored_classes(axes.channels(first.shape), truth, options)
-        return {"class_axis": axes.class_axis} | _with_classes(classes, options)
-    given = {"classes": options.classes, "ignore_class": options.ignore_class}
-    for name in filter(given.get, given):
-        raise ValueError(
-            f"{argument(name)} is for exclusive classes, but each case of {options.file} is "
-            f"{axes.describe(first.shape)}; --class-axis says where the classes are"
-        )
-    return {}
-
-
-def _with_classes(classes: list[int], options: ReadOptions) -> dict[str, Any]:
-    if options.pos_label is not None:
-        raise ValueError(f"--pos-label is for binary masks, not the classes {listing(classes)}")
-    keywords: dict[str, Any] = {"classes": classes}
-    if options.ignore_class:
-        keywords["ignore_class"] = labels.whole_number(*options.ignore_class, "--ignore-class")
-    return keywords
-
-
 def _folder(
-    cases: list[Case], axes: CaseAxes, keywords: dict[str, Any], options: ReadOptions
+    named: Listing, cases: list[Case], axes: CaseAxes, classes: list[int], options: ReadOptions
 ) -> Folder:
-    shape = cases[0].file.shape
-    keywords = keywords | {"axis": set_axes(axes, len(shape), options)}
-    if options.ignore_index:
-        keywords["ignore_index"] = labels.void_label(options)
-    held = axes.describe(shape)
-    if not axes.exclusive and (classes := keywords.get("classes")):
+    first = cases[0]
+    held = axes.describe(first.file.shape)
+    keywords: dict[str, Any] = {"axis": set_axes(axes, len(first.file.shape), options)}
+    if axes.exclusive:
+        keywords["class_axis"] = axes.class_axis
+    elif classes:
         held = f"a mask of the {len(classes)} classes {listing(classes)}"
+    if classes:
+        keywords["classes"] = classes
+        keywords["ignore_class"] = labels.numbers(options.ignore_class, "--ignore-class") or None
+    elif options.classes or options.ignore_class:
+        raise ValueError(
+            f"--classes and --ignore-class are for exclusive classes, but each case of "
+            f"{options.file} is {held}; --class-axis says where the classes are"
+        )
+    if first.truth and (void := labels.numbers(options.ignore_index, "--ignore-index")):
+        keywords["ignore_index"] = [labels.VOID] if first.truth.binary else void
     note(f"{options.file}: {counted(len(cases), 'case')}, each with {held}")
-    groups = None
-    if options.groups is not None:
-        groups = groups_by_name([case.name for case in cases], options.groups, options.file)
-    return Folder(options.file, cases, axes, keywords, groups)
+    return Folder(
+        options.file, cases, axes, keywords, groups_by_name(named, options.groups, options.file)
+    )

@@ -7,13 +7,16 @@ import numpy as np
 from fbeta._base.types import Array
 from fbeta._files.cases.axes import CaseAxes
 from fbeta._files.cases.file import CaseFile, Shape, squeezed
-from fbeta._files.cases.nifti import SPATIAL_AXES, NiftiFile
+from fbeta._files.cases.nifti import SPATIAL_AXES, UNMOVED, Moves, NiftiFile
 
-# The ways in which an array may hold a NIfTI file's voxels: as nibabel reads them, or turned to
-# face right, anterior and superior; and each backwards, as SimpleITK and nnU-Net have them.
-ORDERS = ("xyz", "ras", "zyx", "sar")
-REVERSED_ORDERS = ("zyx", "sar")
-_ANATOMICAL_ORDERS = ("ras", "sar")
+# The ways in which an array may hold a NIfTI file's voxels: as the file does, or turned to face
+# right, anterior and superior; and each of those backwards.
+ORDERS = {
+    "xyz": "as nibabel reads the file",
+    "zyx": "as SimpleITK and nnU-Net read it",
+    "ras": "after as_closest_canonical, or MONAI's Orientation to RAS",
+    "sar": "as nnU-Net's NibabelIOWithReorient reads it",
+}
 
 
 class Turn(NamedTuple):
@@ -58,9 +61,18 @@ class Placement(NamedTuple):
 
 
 def place(
-    file: CaseFile, case: CaseFile, axes: CaseAxes, order: str, *, as_template: bool = False
+    file: CaseFile,
+    case: CaseFile,
+    axes: CaseAxes,
+    order: str = "xyz",
+    *,
+    grid: CaseFile | None = None,
+    as_template: bool = False,
 ) -> Placement:
-    """The `order` matters only if one of the two files is NIfTI, and the other is not."""
+    """Where two affines do not say how the files lie on each other, the `order` does.
+
+    `grid` is the NIfTI file whose voxels the case holds in that order, if that is not `file`.
+    """
     shape = axes.mask_shape(case.shape)
     file_shape = file.shape
     if as_template and isinstance(file, NiftiFile):
@@ -70,21 +82,26 @@ def place(
             file_shape = (*volume, axes.channels(case.shape))
 
     turn = Turn(tuple(range(len(squeezed(shape)))))
-    if isinstance(file, NiftiFile) and not isinstance(case, NiftiFile):
-        channels_first = axes.channel_axis is None or axes.channel_axis >= 0
-        turn = _to_array(file, file_shape, order, channels_first=channels_first)
-    elif isinstance(case, NiftiFile) and not isinstance(file, NiftiFile):
-        channels_first = file.shape[0] == axes.channels(case.shape)
-        turn = _to_array(case, shape, order, channels_first=channels_first).inverse()
+    if isinstance(file, NiftiFile) and isinstance(case, NiftiFile):
+        moves = file.moves_onto(case) or _moves(file, order)
+        turn = _turn(moves, file_shape, channels_first=False)
+    elif isinstance(file, NiftiFile):
+        moves = _moves(file, order)
+        if isinstance(grid, NiftiFile) and (onto := file.moves_onto(grid)):
+            moves = [(onto[a][0], onto[a][1] != flipped) for a, flipped in _moves(grid, order)]
+        turn = _turn(moves, file_shape, channels_first=(axes.channel_axis or 0) >= 0)
+    elif isinstance(case, NiftiFile):
+        channels_first = file.shape[:1] == (axes.channels(case.shape),)
+        turn = _turn(_moves(case, order), shape, channels_first=channels_first).inverse()
     return Placement(file, file_shape, turn, shape)
 
 
-def _to_array(nifti: NiftiFile, shape: Shape, order: str, *, channels_first: bool) -> Turn:
-    spatial = [(axis, False) for axis in range(SPATIAL_AXES)]
-    if order in _ANATOMICAL_ORDERS:
-        spatial = nifti.anatomical_axes()
-    if order in REVERSED_ORDERS:
-        spatial.reverse()
+def _moves(nifti: NiftiFile, order: str) -> Moves:
+    moves = nifti.anatomical_moves() if order in ("ras", "sar") else UNMOVED
+    return moves[::-1] if order in ("zyx", "sar") else moves
+
+
+def _turn(spatial: Moves, shape: Shape, *, channels_first: bool) -> Turn:
     channels = [(axis, False) for axis in range(SPATIAL_AXES, len(shape))]
     moves = channels + spatial if channels_first else spatial + channels
 

@@ -6,17 +6,17 @@ from pathlib import Path
 
 import numpy as np
 
-from fbeta._base.extras import require
 from fbeta._base.types import Array
 from fbeta._files.cases.arrays import encode_npy
+from fbeta._files.cases.census import WHITE
 from fbeta._files.cases.file import compact, squeezed
 from fbeta._files.cases.folder import Case, Folder
-from fbeta._files.cases.labels import WHITE
-from fbeta._files.cases.listing import suffix_of
-from fbeta._files.cases.png import PngFile, encode_png
+from fbeta._files.cases.listing import ARRAY_SUFFIXES, NIFTI_SUFFIXES, suffix_of
+from fbeta._files.cases.picture import PictureFile, encode_picture
 from fbeta._files.feedback import note
-from fbeta._files.output.destination import names_a_file
+from fbeta._files.output.destination import names_a_file, refuse_inputs
 from fbeta._saved.folders import writing_folder
+from fbeta._saved.output import writing
 
 _MOST_TEMPLATES_READ = 20
 
@@ -25,58 +25,60 @@ _MOST_TEMPLATES_READ = 20
 def writing_masks(
     folder: Folder, output: str, saved: str | None = None
 ) -> Iterator[Callable[[Case, Array], None]]:
-    """A function that takes a case and its labels or booleans, as a batch of one."""
-    if names_a_file(output) or suffix_of(Path(output)):
-        raise ValueError(f"each case gets a file of its own, so -o names a folder, not {output}")
-    _refuse_inputs(folder, Path(output))
-    suffixes = {case.name: _suffix(folder, case) for case in folder.cases}
-    if ".png" in suffixes.values():
-        require("PIL.Image", "images")
-    note(f"{output}: masks as {', '.join(sorted(set(suffixes.values())))} (--like overrides)")
-    positive = np.uint8(_positive_level(folder, suffixes[folder.cases[0].name]))
+    """A function that takes a case and its labels or booleans, as a batch of one.
 
-    with writing_folder(output, [name + suffix for name, suffix in suffixes.items()]) as write:
+    `saved` names the file of a rule or a calibration, which is an input too.
+    """
+    names = {case.name: case.name + _suffix(folder, case) for case in folder.cases}
+    suffixes = sorted({suffix_of(Path(name)) for name in names.values()})
+    inputs = [*map(str, folder.paths), *filter(None, [saved])]
+    positive = np.uint8(_positive_level(folder))
+    is_one_file = names_a_file(output) or bool(suffix_of(Path(output)))
+    if is_one_file and not Path(folder.name).is_file():
+        raise ValueError(f"each case gets a file of its own, so -o names a folder, not {output}")
+    if is_one_file and [suffix_of(Path(output))] != suffixes:
+        raise ValueError(f"end -o in {suffixes[0]}, or name a file of another format with --like")
+    refuse_inputs([output, *(str(Path(output, name)) for name in names.values())], inputs)
+    with _writing_file(output) if is_one_file else writing_folder(output, names.values()) as write:
+        note(f"{output}: masks as {', '.join(suffixes)} (--like overrides)")
 
         def write_mask(case: Case, batch: Array) -> None:
             labels = batch[0] * positive if batch.dtype == bool else compact(batch[0])
-            write(case.name + suffixes[case.name], _encode(case, labels, suffixes[case.name]))
+            write(names[case.name], _encode(case, labels, _suffix(folder, case)))
 
         yield write_mask
 
 
-def _refuse_inputs(folder: Folder, output: Path) -> None:
-    files = [case.file for case in folder.cases]
-    files += [case.template.file for case in folder.cases if case.template]
-    if output.is_dir() and any(map(output.samefile, {file.path.parent for file in files})):
-        raise ValueError(f"{output} holds an input; write somewhere else")
+@contextmanager
+def _writing_file(output: str) -> Iterator[Callable[[str, bytes], object]]:
+    with writing(output) as file:
+        yield lambda _, content: file.write(content)
 
 
 def _suffix(folder: Folder, case: Case) -> str:
-    shape = folder.axes.mask_shape(case.file.shape)
-    is_picture = len(squeezed(shape)) == 2
-    if case.template is None:
-        return ".png" if is_picture else ".npy"
-    if isinstance(case.template.file, PngFile) and not is_picture:
-        raise ValueError(f"the mask of {case.file.path} has the shape {shape}, which no PNG has")
-    return case.template.file.mask_suffix
+    if case.template is not None:
+        return case.template.file.mask_suffix
+    if len(squeezed(folder.axes.mask_shape(case.file.shape))) == 2:
+        return ".png"
+    return case.file.mask_suffix if isinstance(case.file, PictureFile) else ".npy"
 
 
 def _encode(case: Case, labels: Array, suffix: str) -> bytes:
     if case.template is None:
-        return encode_png(labels.squeeze()) if suffix == ".png" else encode_npy(labels)
-    labels = case.template.onto_file(labels)
-    return case.template.file.encode(labels.squeeze() if suffix == ".png" else labels)
+        return encode_npy(labels) if suffix == ".npy" else encode_picture(labels, suffix)
+    return case.template.file.encode(case.template.onto_file(labels))
 
 
-def _positive_level(folder: Folder, suffix: str) -> int:
-    """In a grey picture, 1 cannot be seen; so it is white, unless the templates have 1."""
-    if suffix != ".png" or folder.axes.exclusive:
+def _positive_level(folder: Folder) -> int:
+    """In a grey picture, 1 cannot be seen; so it is white, unless the templates are labels."""
+    if _suffix(folder, folder.cases[0]) in (*ARRAY_SUFFIXES, *NIFTI_SUFFIXES):
         return 1
     templates = [case.template.file for case in folder.cases if case.template]
     for template in templates[:_MOST_TEMPLATES_READ]:
-        if not isinstance(template, PngFile) or template.mode not in ("1", "L", "P", "I;16"):
+        if not isinstance(template, PictureFile) or template.mode not in ("1", "L", "P", "I;16"):
             break
-        values = template.read()
-        if values.any() or template.mode == "1":
-            return 1 if (values == 1).any() or template.mode == "1" else WHITE
+        if template.mode == "1":
+            return 1
+        if found := set(np.unique(template.read_labels()).tolist()) - {0}:
+            return 1 if 1 in found and max(found - {WHITE}) < WHITE / 2 else WHITE
     return WHITE

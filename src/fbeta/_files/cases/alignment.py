@@ -1,0 +1,162 @@
+"""Putting masks on their cases, where affines, shapes or a flag leave only one way to do it."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from fbeta._base.scalars import check_choice
+from fbeta._base.types import Array
+from fbeta._files.cases.arrays import ArrayFile
+from fbeta._files.cases.axes import CaseAxes
+from fbeta._files.cases.file import CaseFile, Files, squeezed
+from fbeta._files.cases.nifti import NiftiFile
+from fbeta._files.cases.placement import ORDERS, Placement, place
+from fbeta._files.cases.scale import Scale
+from fbeta._files.feedback import note, question
+from fbeta._input.checks import are_probabilities
+
+_MOST_CASES_READ = 20
+# A segmentation was made from its scores, so the right order makes next to no errors. One that
+# makes this many times the errors of the best is wrong.
+_CLEARLY_WORSE = 10
+
+
+class Aligned(NamedTuple):
+    """The placements of each side's masks, and the order of the arrays if only one is possible."""
+
+    sides: list[list[Placement]]
+    order: str | None
+
+
+class Aligner(NamedTuple):
+    """The files of the cases, and what is known of how masks lie on them."""
+
+    cases: Files
+    axes: CaseAxes
+    given: str | None  # The order, from a flag or a saved rule.
+    beside: Files = ()  # The segmentations that were saved with the scores.
+    scale: Scale = Scale()
+
+    def align(self, *sides: Files, as_templates: bool = False) -> Aligned:
+        """Put the masks of each side, such as the truth, on the cases."""
+        orders = [] if self.given is None else [check_choice(self.given, "array_order", ORDERS)]
+        unlike = [side for side in sides if _has_affines(side) != _has_affines(self.cases)]
+        if unlike:
+            orders = self._possible_orders(self.beside if _has_affines(self.beside) else unlike[0])
+        order = orders[0] if orders else "xyz"
+        grids = next(filter(_has_affines, (self.cases, self.beside, *sides)), self.cases)
+        placed = []
+        for side in sides:
+            placements = []
+            for mask, case, grid in zip(side, self.cases, grids, strict=True):
+                _check_grid(mask, grid, self.given, None if grid is case else order)
+                placement = place(mask, case, self.axes, order, grid=grid, as_template=as_templates)
+                _check_shape(placement, case, self.axes)
+                placements.append(placement)
+            placed.append(placements)
+        return Aligned(placed, order if len(orders) == 1 and not _has_affines(self.cases) else None)
+
+    def _possible_orders(self, masks: Files) -> list[str]:
+        """The orders that are left, all of which put the masks on the cases in the same way."""
+        # A volume has one value a voxel, even beside channels that may overlap.
+        axes = self.axes._replace(exclusive=True) if _has_affines(masks) else self.axes
+        pairs = list(zip(masks, self.cases, strict=True))
+        placed = {o: [place(*pair, axes, o, as_template=True) for pair in pairs] for o in ORDERS}
+        fitting = {order: sum(each.fits for each in placed[order]) for order in ORDERS}
+        orders = [order for order in ORDERS if fitting[order] == len(pairs)]
+        if not orders:  # The nearest order leads to an error that names a case of the wrong shape.
+            return [self.given or max(fitting, key=fitting.__getitem__)]
+        if masks is self.beside:
+            orders = self._reproducing({order: placed[order] for order in orders})
+
+        files = f"{self.cases[0].path} and {masks[0].path}"
+        answers = [f"--array-order {order} ({ORDERS[order]})" for order in orders]
+        if self.given is not None:
+            if self.given not in orders:
+                raise question(f"files such as {files} are not in the order {self.given}", *answers)
+            orders = [self.given]
+        if any(placed[order] != placed[orders[0]] for order in orders):
+            raise question(f"nothing shows how the axes of {files} lie on each other", *answers)
+        note(f"{masks[0].path.parent}: arrays hold the volumes' voxels in the order {orders[0]}")
+        return orders
+
+    def _reproducing(self, placed: dict[str, list[Placement]]) -> list[str]:
+        """The orders under which the scores give the segmentations that were saved with them."""
+        errors = dict.fromkeys(placed, 0)
+        for at, case in enumerate(self.cases[:_MOST_CASES_READ]):
+            first, *rivals = (placed[order] for order in errors)
+            if all(rival == first for rival in rivals) or squeezed(self.beside[at].shape[3:]):
+                break
+            likeliest = self._likeliest(self.scale.read(case))
+            labels = self.beside[at].read()
+            for order in errors:
+                errors[order] += _count_errors(likeliest, placed[order][at].onto_case(labels))
+            limit = _CLEARLY_WORSE * min(errors.values())
+            errors = {order: count for order, count in errors.items() if count <= limit}
+        return list(errors)
+
+    def _likeliest(self, scores: Array) -> Array:
+        """A number for each voxel's likeliest class, or for the last channel that is likely."""
+        axis = self.axes.channel_axis
+        if self.axes.exclusive:
+            return np.asarray(scores.argmax(axis=axis))
+        is_likely = scores > (0.5 if are_probabilities(scores.min(), scores.max()) else 0)
+        if axis is None:
+            return is_likely
+        numbers = np.arange(1, scores.shape[axis] + 1, dtype=np.uint16)
+        return np.asarray((np.moveaxis(is_likely, axis, -1) * numbers).max(axis=-1))
+
+
+def _count_errors(likeliest: Array, labels: Array) -> int:
+    """The voxels that lack the commonest label of their class, whatever the classes are called."""
+    counts = (
+        np.unique(labels[likeliest == k], return_counts=True)[1] for k in np.unique(likeliest)
+    )
+    return int(labels.size - sum(map(np.max, counts)))
+
+
+def _has_affines(files: Files) -> bool:
+    return any(isinstance(file, NiftiFile) for file in files)
+
+
+def _check_grid(mask: CaseFile, grid: CaseFile, given: str | None, of_arrays: str | None) -> None:
+    """Where no array needs it, a `given` order is the user's word that the affines are wrong."""
+    if not (isinstance(mask, NiftiFile) and isinstance(grid, NiftiFile)) or mask.moves_onto(grid):
+        return
+    fault = f"by their affines, {grid.path} and {mask.path} differ by more than flips and swaps"
+    are_placed = mask.has_geometry and grid.has_geometry
+    if given and not (of_arrays and are_placed):
+        return
+    if are_placed:
+        raise ValueError(f"{fault} of axes; resample one onto the grid of the other")
+    answers = [f"--array-order {of_arrays or 'xyz'} (both hold their voxels alike)"]
+    if of_arrays is None and mask.shape[:3] == grid.shape[:3][::-1]:
+        backwards = "--array-order zyx (their axes are in reverse order)"
+        answers = [*answers, backwards] if mask.shape[:3] == grid.shape[:3] else [backwards]
+    raise question(f"{fault}, but one was saved with no geometry", *answers)
+
+
+def _check_shape(placement: Placement, case: CaseFile, axes: CaseAxes) -> None:
+    if placement.fits:
+        return
+    mask = placement.file
+    hint = ""
+    if isinstance(case, ArrayFile) and case.is_from_nnunet and case.key == "softmax":
+        hint = (
+            "; version 1 of nnU-Net crops its probabilities, and keeps the box in a pickle, which "
+            "fbeta never loads: pad them to the size of the image"
+        )
+    elif not axes.exclusive and len(squeezed(case.shape)) > len(squeezed(mask.shape)):
+        hint = (
+            "; for channels that may overlap, a mask needs a channel for each, and for scores of "
+            "exclusive classes that do not sum to 1, pass --logits or --class-axis"
+        )
+    elif axes.exclusive and squeezed(case.shape) == squeezed(mask.shape):
+        hint = (
+            "; the classes are exclusive, so a mask holds each pixel's class as a number; to take "
+            "its channels one by one, pass the axes of one with --axis"
+        )
+    raise ValueError(
+        f"{mask.path} has the shape {mask.shape}, which does not fit {case.path}, with "
+        f"{case.shape}{hint}"
+    )
