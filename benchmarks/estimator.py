@@ -10,9 +10,15 @@ from joblib import Memory
 from many_labels import CACHE, constants, left_out_constants
 from sklearn.base import clone
 from sklearn.ensemble import RandomForestClassifier
+from sklearn.feature_selection import r_regression
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import f1_score, make_scorer
-from sklearn.model_selection import KFold, TunedThresholdClassifierCV, train_test_split
+from sklearn.model_selection import (
+    KFold,
+    StratifiedKFold,
+    TunedThresholdClassifierCV,
+    train_test_split,
+)
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
@@ -30,6 +36,7 @@ MODELS = {
     "forest": RandomForestClassifier(50, random_state=0),
 }
 SPLITS = 10
+SHUFFLED = StratifiedKFold(5, shuffle=True, random_state=0)
 
 
 def fitted_attributes(X, y):
@@ -115,11 +122,35 @@ def binary(folder):
             train, new, known, unknown = train_test_split(
                 X, y, test_size=0.3, stratify=y, random_state=seed
             )
-            problem = MODELS[kind], 5, train, known, new
-            scores.append([100 * f1_score(unknown, p) for p in (peer(*problem), *ours(*problem))])
+            model, rows = MODELS[kind], (train, known, new)
+            predictions = peer(model, SHUFFLED, *rows), *ours(model, 5, *rows)
+            scores.append([100 * f1_score(unknown, p) for p in predictions])
         figures.append(np.mean(scores, axis=0))
     header = ["Data", "Model", "Peer", "auto", "expected"]
     publish("estimator.md", "binary", header, with_mean(labels, figures))
+
+
+def folds(folder):
+    """The score that the wrapper reports and the true one, when its rows are sorted or copied."""
+    rows = []
+    for name in BINARY:
+        X, y = binary_problem(folder, name)
+        train, new, known, unknown = train_test_split(
+            X, y, test_size=0.5, stratify=y, random_state=0
+        )
+        telling = np.argmax(np.abs(r_regression(train, known)))
+        orders = {
+            "sorted": np.argsort(train[:, telling], kind="stable"),
+            "copied": np.random.default_rng(0).permutation(np.tile(np.arange(len(known)), 3)),
+        }
+        for kind, order in orders.items():
+            cells = []
+            for cv in StratifiedKFold(5), 5:
+                model = FBetaClassifier(MODELS["forest"], cv=cv).fit(train[order], known[order])
+                cells += [model.held_out_score_, model.score(new, unknown)]
+            rows.append([name, kind, *(f"{100 * cell:.1f}" for cell in cells)])
+    header = ["Data", "Rows", "`StratifiedKFold(5)` reports", "scores", "`cv=5` reports", "scores"]
+    publish("estimator.md", "folds", header, rows)
 
 
 def speed(folder):
@@ -138,7 +169,7 @@ def speed(folder):
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("table", choices=["multilabel", "binary", "speed"])
+    parser.add_argument("table", choices=["multilabel", "binary", "folds", "speed"])
     parser.add_argument("--data", required=True, metavar="FOLDER")
     parser.add_argument("--cache", type=Path, default=CACHE, metavar="FOLDER")
     arguments = parser.parse_args()
@@ -146,4 +177,4 @@ if __name__ == "__main__":
     if arguments.table == "multilabel":
         multilabel(arguments.data, arguments.cache)
     else:
-        {"binary": binary, "speed": speed}[arguments.table](arguments.data)
+        {"binary": binary, "folds": folds, "speed": speed}[arguments.table](arguments.data)

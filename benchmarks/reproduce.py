@@ -104,6 +104,11 @@ def cells(results, published=None):
     )
 
 
+def smooth_learner():
+    """On the features as they are, like the likelihood's fit beside it."""
+    return fbeta.FBetaLogisticRegression(standardize=False)
+
+
 def gaussian(seeds):
     learners, truths = [], []
     for name, (setting, figures) in GAUSSIAN.items():
@@ -117,7 +122,7 @@ def gaussian(seeds):
             for kind, results in enumerate(by_features):
                 expand = PolynomialFeatures(2 if kind == 2 else 1, include_bias=False).fit_transform
                 A, new_A = expand(X), expand(new_X)
-                smooth = f1(new_y, fbeta.FBetaLogisticRegression().fit(A, y).predict(new_A))
+                smooth = f1(new_y, smooth_learner().fit(A, y).predict(new_A))
                 results.append(
                     [*likelihood_both_ways(A, y, new_A, new_y, fit_intercept=kind > 0), smooth]
                 )
@@ -208,7 +213,7 @@ def real_data(folder):
         for y in Y.T[Y[train].any(axis=0) & Y[~train].any(axis=0)]:
             split = X[train], y[train], X[~train], y[~train]
             decided, tuned = likelihood_both_ways(*split, solver="liblinear", random_state=0)
-            smooth = fbeta.FBetaLogisticRegression().fit(*split[:2]).predict(split[2])
+            smooth = smooth_learner().fit(*split[:2]).predict(split[2])
             results.append([tuned, decided, f1(split[3], smooth)])
         pairs = zip(np.mean(results, axis=0), published, strict=True)
         rows.append([name, len(results), *(f"{ours:.1f} ({theirs})" for ours, theirs in pairs)])

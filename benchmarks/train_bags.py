@@ -17,7 +17,7 @@ import fbeta
 
 ONE_LABEL = ("musk1", "musk2", "elephant", "fox", "tiger")
 MULTI_LABEL = ("gids_subset", "riedel_nyt_subset", "miml_birds")
-RECOMMENDED = {"kernel": "rbf", "C": "auto", "pooling": "auto", "standardize": True}
+RECOMMENDED = {"kernel": "rbf", "pooling": "auto", "standardize": True}
 # Six values a factor of 4 apart, as ours are.
 RIVALS = [
     (LogisticRegression(max_iter=1000), 4.0 ** np.arange(-4, 2)),

@@ -317,7 +317,7 @@ class Learner(ClassifierMixin, BaseEstimator, ABC):  # type: ignore[misc]
     ) -> None:
         table = np.hstack([model.w.reshape(len(used_columns) + 1, -1) for model in models])
         # Stored a feature a row, which is how `_weights` reads it.
-        self.coef_ = np.zeros((width, table.shape[1])).T
+        self.coef_: Floats = np.zeros((width, table.shape[1])).T
         self.coef_[:, used_columns] = table[:-1].T
         self.intercept_ = table[-1]
         if units is not None:
