@@ -39,7 +39,7 @@ def calibrate(
       fbeta decide new.csv --calibration calibration.json
     """
     from fbeta._files.assemble.streamed import sample_rows
-    from fbeta._files.cases.gathering import sample_pixels
+    from fbeta._files.cases.folder import sample_pixels
     from fbeta._files.cases.listing import holds_cases
     from fbeta._files.cases.opening import open_labelled
     from fbeta._files.reading import read_labelled

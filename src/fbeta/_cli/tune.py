@@ -146,7 +146,7 @@ def _tune_cases(
     options: ReadOptions, keywords: dict[str, Any], floors: flags.FloorFlags, folds: _Folds
 ) -> _Tuned:
     from fbeta._cli.cases import case_tasks, in_labels_of
-    from fbeta._files.cases.gathering import gather_cases
+    from fbeta._files.cases.folder import gather_cases
     from fbeta._files.cases.opening import open_labelled
     from fbeta._validation.by_case import tune_cases
 

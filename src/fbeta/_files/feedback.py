@@ -2,14 +2,16 @@
 
 import logging
 import shlex
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from functools import partial
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TypeVar
 
 if TYPE_CHECKING:
     from rich.progress import Progress
+
+Item = TypeVar("Item")
 
 NOTES = logging.getLogger("fbeta.files")
 BARS: ContextVar["Progress | None"] = ContextVar("bars", default=None)
@@ -45,6 +47,14 @@ def step(description: str, total: float | None = None) -> Iterator[Callable[[flo
         yield partial(bars.advance, task)
     finally:
         bars.remove_task(task)
+
+
+def in_turn(description: str, items: Sequence[Item]) -> Iterator[Item]:
+    """The items, under a progress bar."""
+    with step(description, len(items)) as advance:
+        for item in items:
+            yield item
+            advance(1)
 
 
 def counted(count: int, noun: str) -> str:

@@ -46,9 +46,10 @@ class CaseFile(ABC):
         with np.errstate(invalid="ignore"):
             is_label = (np.abs(values - whole) <= self.rounding) & (np.abs(whole) <= _LARGEST_LABEL)
         if not is_label.all():
+            level = 0.5 if values.max() <= 1 else "LEVEL"
             raise ValueError(
                 f"{self.path} holds {values[~is_label][0]:g}, but a mask holds whole numbers; "
-                "fbeta decide makes masks from probabilities, and --binarize cuts a soft mask"
+                f"fbeta decide makes masks of probabilities, and --binarize {level} cuts soft ones"
             )
         return compact(whole)
 

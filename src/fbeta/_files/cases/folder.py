@@ -1,5 +1,6 @@
 """A folder whose headers have been checked, and whose cases are ready to be read."""
 
+import math
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -7,14 +8,17 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fbeta._base.types import Array, Ints
-from fbeta._files.cases.axes import CaseAxes
+from fbeta._files.assemble.dataset import Dataset
+from fbeta._files.cases.alignment import Placement
 from fbeta._files.cases.file import CaseFile
 from fbeta._files.cases.labels import Binary
 from fbeta._files.cases.listing import image_beside
-from fbeta._files.cases.placement import Placement
-from fbeta._files.cases.scale import Scale
+from fbeta._files.cases.scores import CaseAxes, Scale
+from fbeta._files.feedback import counted, in_turn, note
 from fbeta._input.labels import Labels
 from fbeta._saved.file_layout import FileLayout
+
+SAMPLED_VALUES = 2_000_000
 
 
 class Mask(NamedTuple):
@@ -83,3 +87,44 @@ class Folder:
     def classes(self) -> list[int] | None:
         """The labels of exclusive classes."""
         return self.keywords.get("classes")
+
+
+def gather_cases(folder: Folder, why: str) -> Dataset:
+    """Every case in memory, for the work that cannot go one case at a time."""
+    note(f"{folder.name}: all cases are held in memory, for {why}")
+    return Dataset(
+        name=folder.name,
+        values=[case.read_scores()[0] for case in in_turn("Reading the scores", folder.cases)],
+        truth=[case.read_truth()[0] for case in in_turn("Reading the truth", folder.cases)],
+        groups=folder.groups,
+        sets=folder.keywords,
+        weighting={},
+        binary_labels=folder.binary_labels,
+        file_layout=folder.layout,
+    )
+
+
+def sample_pixels(folder: Folder) -> Dataset:
+    """Random pixels that are not void: a row for each, with a column for each exclusive class."""
+    share = min(1.0, SAMPLED_VALUES / sum(math.prod(case.file.shape) for case in folder.cases))
+    void = folder.keywords.get("ignore_index", [])
+    rng = np.random.default_rng(0)
+    scores, truth = [], []
+    for case in in_turn(f"Reading {folder.name}", folder.cases):
+        values = case.read_scores()
+        if folder.axes.class_axis is not None:
+            values = np.moveaxis(values, folder.axes.class_axis, -1)
+        labels = case.read_truth()
+        kept = (rng.random(labels.shape, np.float32) < share) & ~np.isin(labels, void)
+        scores.append(values[kept])
+        truth.append(labels[kept])
+    if share < 1:
+        pixels = counted(sum(map(len, truth)), "pixel")
+        note(f"{folder.name}: calibrated on a random sample of {pixels}")
+    return Dataset(
+        name=folder.name,
+        values=np.concatenate(scores),
+        truth=np.concatenate(truth),
+        sets={"class_axis": 1, "classes": folder.classes} if folder.classes else {},
+        weighting={},
+    )

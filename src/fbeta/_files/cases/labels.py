@@ -1,23 +1,116 @@
 """What the numbers in masks mean: two classes, many, or grey levels to be cut."""
 
-from collections.abc import Sequence
-from typing import NamedTuple
+from collections.abc import Collection, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from fbeta._base.messages import listing
 from fbeta._base.types import Array
-from fbeta._files.cases.census import USUAL_VOID, WHITE, WHITES, Census, skipping, take_census
 from fbeta._files.cases.file import CaseFile, Files
-from fbeta._files.feedback import note, question
+from fbeta._files.cases.nifti import NiftiFile
+from fbeta._files.feedback import flag, in_turn, note, question
 from fbeta._files.options import ReadOptions
 from fbeta._input.checks import check_finite
 from fbeta._input.labels import Labels
 
+WHITE = 255
+_WHITES = {WHITE, 65535}  # In 8 bits and in 16.
+_USUAL_VOID = {*_WHITES, -100, -1}
 VOID = 2  # In a binary mask, as the library gets it.
+# Blurring a white shape leaves levels above this share of white, which few classes reach.
+_BRIGHT = 0.72
 _USUAL_PAIRS = (Labels(0, 1), Labels(0, WHITE), Labels(0, 65535), Labels(-1, 1))
 # Sides with no label in common may just be wrong, if their classes are numbered below this.
 _FEW_CLASSES = 32
+
+
+class _Census(NamedTuple):
+    """The labels of one side's masks."""
+
+    first_files: dict[int, CaseFile]  # The first mask that has each label.
+    mixes_one_and_white: bool  # Whether any one mask has both.
+
+    @property
+    def labels(self) -> set[int]:
+        """All of them."""
+        return set(self.first_files)
+
+    @property
+    def is_grey(self) -> bool:
+        """Whether they are like the levels of a picture that was resized or compressed."""
+        if len(self.labels) <= 3:
+            return False
+        top = max(self.labels)
+        if isinstance(file := self.first_files[top], NiftiFile) or file.palette is not None:
+            return False
+        white = WHITE if top <= WHITE else max(_WHITES)
+        return any(_BRIGHT * white < label < white for label in self.labels)
+
+    @property
+    def has_two_positives(self) -> bool:
+        """Whether some masks may be saying with 1 what others say with white."""
+        return self.labels - {0} == {1, WHITE} and not self.mixes_one_and_white
+
+    def describe(self, label: int | None = None) -> str:
+        """The start of an error, which names a case that has this label, or else the highest."""
+        label = max(self.labels) if label is None else label
+        every = listing(sorted(self.labels))
+        return f"{self.first_files[label].path} has the label {label} (in all there are {every})"
+
+    def ways_to_be_binary(self, *, is_truth: bool) -> list[str]:
+        """The flags that would make two classes of the labels, the likeliest first."""
+        top = max(self.labels)
+        cut = flag("--binarize", (top + 1) // 2, means="they are greys, and bright is positive")
+        if self.is_grey:
+            return [cut]
+        void = self.labels & _USUAL_VOID if is_truth else set()
+        rest = sorted(self.labels - void)
+        if void and set(rest) <= {0, 1}:
+            return [_skipping(void)] + ["--binarize 1 (1 is positive too)"] * self.has_two_positives
+        if void & _WHITES and len(rest) == 2:  # A grey between black and white, as in a trimap.
+            return [cut, _skipping(rest[1:])]
+        lowest = min(rest[1:], default=top)
+        union = flag("--binarize", lowest, means=f"all labels from {lowest} up are positive")
+        if void:
+            union = f"{flag('--ignore-index', *sorted(void))} {union}"
+        return [cut, union] if top in _WHITES and not self.has_two_positives else [union]
+
+
+def _skipping(labels: Collection[int]) -> str:
+    """The flags that name these labels as void."""
+    return flag("--ignore-index", *sorted(labels), means="such pixels are to be skipped")
+
+
+def _take_census(sides: Sequence[Files], void: Collection[int]) -> list[_Census]:
+    """Read every mask of each side. The first side is the truth, whose `void` is left out."""
+    found = []
+    painted: dict[Any, Any] = {}
+    for side, masks in enumerate(sides):
+        first_files: dict[int, CaseFile] = {}
+        mixes = False
+        for mask in in_turn(f"Checking {masks[0].path.parent}", masks):
+            labels = set(np.unique(mask.read_labels()).tolist()) - set(() if side else void)
+            mixes |= {1, WHITE} <= labels
+            first_files = dict.fromkeys(labels, mask) | first_files
+            if mask.palette is not None:
+                _check_palette(mask, labels, side, painted)
+        found.append(_Census(first_files, mixes))
+    return found
+
+
+def _check_palette(mask: CaseFile, labels: set[int], side: int, painted: dict[Any, Any]) -> None:
+    """Indices are labels only if a colour has one index, and on each side an index one colour."""
+    colours = list(map(bytes, np.asarray(mask.palette)))
+    pairs: list[Any] = [((side, label), colours[label]) for label in labels]
+    pairs += [(colours[label], label) for label in labels if colours.count(colours[label]) == 1]
+    for key, value in pairs:
+        earlier, other = painted.setdefault(key, (value, mask))
+        if earlier != value:
+            raise ValueError(
+                f"the palettes of {other.path} and {mask.path} number their colours differently; "
+                "save all masks with one palette, or with each pixel's class as a grey level"
+            )
 
 
 class Binary(NamedTuple):
@@ -48,7 +141,7 @@ def meaning_of_truth(masks: Files, class_count: int | None, options: ReadOptions
         if class_count not in (None, 2):
             raise ValueError(f"--binarize gives 2 classes, but {options.file} has {class_count}")
         return Meaning([0, 1] if class_count else [], [_binarized(masks, void, options)])
-    (truth,) = take_census([masks], void)
+    (truth,) = _take_census([masks], void)
     if class_count is not None:
         classes = scored_classes(class_count, options)
         if class_count == 2 and not options.classes and truth.labels - {0} == {WHITE}:
@@ -72,27 +165,30 @@ def meaning_of_masks(sides: Sequence[Files], options: ReadOptions) -> Meaning:
     if options.binarize is not None:
         cuts = [_binarized(*each, options) for each in zip(sides, voids, strict=True)]
         return Meaning([0, 1] if counts_classes else [], cuts)
-    truth, *predictions = take_census(sides, void)
+    truth, *predictions = _take_census(sides, void)
     if classes := numbers(options.classes, "--classes"):
         _check_truth_among(truth, classes, options)
         for found in predictions:
             if strays := found.labels - {*classes, *void}:
                 raise ValueError(f"{found.describe(max(strays))}, which --classes does not list")
-    else:
-        pairs = [_binary_pair(truth.labels, options.pos_label)] + [
-            _binary_pair(found.labels) or _binary_pair(found.labels - set(void), options.pos_label)
-            for found in predictions
-        ]
-        if all(pairs) and (not counts_classes or len(set(pairs)) > 1):
-            if WHITE not in predictions[0].labels:
-                _check_which_is_positive(sides[0], options)
-            binaries = list(map(Binary, filter(None, pairs), voids))
-            return Meaning([0, 1] if counts_classes else [], binaries)
-        predicted = set().union(*(found.labels for found in predictions))
-        classes = sorted(truth.labels | (predicted - set(void)))
-        for found in () if all(pairs) else predictions:
-            _check_are_classes(truth, found, classes, options)
+        _refuse_pos_label(classes, options)
+        return Meaning(classes, [None] * len(sides))
+
+    pairs = [_binary_pair(truth.labels, options.pos_label)]
+    for found in predictions:
+        usual = _binary_pair(found.labels)
+        pairs.append(usual or _binary_pair(found.labels - set(void), options.pos_label))
+    keeps_own_labels = counts_classes and len(set(pairs)) == 1
+    if all(pairs) and not keeps_own_labels:
+        if WHITE not in predictions[0].labels:  # They are not a picture like the truth.
+            _check_which_is_positive(sides[0], options)
+        binaries = list(map(Binary, filter(None, pairs), voids))
+        return Meaning([0, 1] if counts_classes else [], binaries)
+
+    classes = sorted(truth.labels.union(*(found.labels - set(void) for found in predictions)))
     _refuse_pos_label(classes, options)
+    for found in predictions:
+        _check_are_classes(truth, found, classes, options)
     return Meaning(classes, [None] * len(sides))
 
 
@@ -145,29 +241,29 @@ def _check_which_is_positive(truth: Files, options: ReadOptions) -> None:
         raise question(doubt, "--pos-label 255 (white is positive)", "--pos-label 0 (black is)")
 
 
-def _check_truth_among(truth: Census, classes: list[int], options: ReadOptions) -> None:
+def _check_truth_among(truth: _Census, classes: list[int], options: ReadOptions) -> None:
     strays = truth.labels - set(classes)
     if not strays:
         return
     doubt = f"{truth.describe(max(strays))}, which is none of the classes {listing(classes)}"
-    may_be_void = strays <= USUAL_VOID or (options.classes and len(truth.labels - strays) > 1)
-    answers = [skipping(strays)] if may_be_void and truth.labels != {0, WHITE} else []
+    may_be_void = strays <= _USUAL_VOID or (options.classes and len(truth.labels - strays) > 1)
+    answers = [_skipping(strays)] if may_be_void and truth.labels != {0, WHITE} else []
     if truth.is_grey:
         answers = truth.ways_to_be_binary(is_truth=True) if len(classes) == 2 else answers
     elif not options.classes and not answers:
-        for labels in truth.labels, truth.labels - USUAL_VOID:
+        for labels in truth.labels, truth.labels - _USUAL_VOID:
             if len(labels) == len(classes):
                 answers = [_as_classes(sorted(labels), "the scores are in this order")]
-        answers += [skipping(strays)] * (len(strays) == 1)
+        answers += [_skipping(strays)] * (len(strays) == 1)
     raise question(doubt, *answers or ["the label of each score, in order, as --classes"])
 
 
 def _check_are_classes(
-    truth: Census, predicted: Census, classes: list[int], options: ReadOptions
+    truth: _Census, predicted: _Census, classes: list[int], options: ReadOptions
 ) -> None:
     """Refuse labels that are more likely greys, void, or other names for the same thing."""
     as_classes = _as_classes(classes, "each is a class")
-    true_labels, predicted_labels = truth.labels - USUAL_VOID - {0}, predicted.labels - {0}
+    true_labels, predicted_labels = truth.labels - _USUAL_VOID - {0}, predicted.labels - {0}
     are_unrelated = (
         bool(true_labels and predicted_labels)
         and true_labels.isdisjoint(predicted_labels)
@@ -175,7 +271,9 @@ def _check_are_classes(
     )
     for side, other in (truth, predicted), (predicted, truth):
         marks = other.labels - {0}
-        is_beside_binary = len(marks) == 1 and (marks <= WHITES or (are_unrelated and marks == {1}))
+        is_beside_binary = len(marks) == 1 and (
+            marks <= _WHITES or (are_unrelated and marks == {1})
+        )
         is_odd = is_beside_binary and not _binary_pair(side.labels)
         if side.is_grey or side.has_two_positives or is_odd:
             answers = side.ways_to_be_binary(is_truth=side is truth)
@@ -185,9 +283,10 @@ def _check_are_classes(
     if are_unrelated:
         raise ValueError(f"{truth.describe()}, but {predicted.describe()}; number them alike")
     named = numbers(options.ignore_class, "--ignore-class")
-    if void := (truth.labels & USUAL_VOID) - predicted.labels - set(named):
+    void = (truth.labels & _USUAL_VOID) - predicted.labels - set(named)
+    if void and not _binary_pair(truth.labels):
         doubt = f"{truth.describe(max(void))}, which is never predicted"
-        raise question(doubt, skipping(void), as_classes)
+        raise question(doubt, _skipping(void), as_classes)
 
 
 def _as_classes(labels: list[int], meaning: str) -> str:

@@ -83,13 +83,14 @@ def find_partners(cases: Listing, folder: str, *, extra_remedy: str | None) -> l
     return [others[name] for name in names]
 
 
-def groups_by_name(cases: Listing, pattern: str | None, folder: str) -> Ints | None:
+def groups_by_name(cases: list[str], pattern: str | None, folder: str) -> Ints | None:
     """Cases are in one group if a regular expression finds the same text in their names.
 
     Without one, subfolders whose files repeat each other's names are videos, and each is a group.
     """
     if pattern is None:
-        if _without_folders(cases) != cases or not all("/" in name for name in cases):
+        frames = {name.rpartition("/")[2] for name in cases}
+        if len(frames) == len(cases) or not all("/" in name for name in cases):
             return None
         pattern = ".*/"
     try:

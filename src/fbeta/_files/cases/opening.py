@@ -1,6 +1,6 @@
 """From flags to a `Folder`. Whatever a header or a mask can show to be wrong is refused here."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import asdict, replace
 from functools import partial
 from pathlib import Path
@@ -8,50 +8,23 @@ from typing import Any
 
 import numpy as np
 
-from fbeta._base.messages import argument, listing
-from fbeta._files.cases import labels
-from fbeta._files.cases.alignment import Aligner
+from fbeta._base import messages
+from fbeta._files.cases import labels, listing, scores
+from fbeta._files.cases.alignment import Aligner, Placement, Turn
 from fbeta._files.cases.arrays import ArrayFile, choose_key
-from fbeta._files.cases.axes import (
-    CaseAxes,
-    channel_axes,
-    check_alike,
-    one_hot_axes,
-    score_axes,
-    set_axes,
-)
 from fbeta._files.cases.file import CaseFile, Files, squeezed
 from fbeta._files.cases.folder import Case, Folder, Mask
-from fbeta._files.cases.listing import (
-    ARRAY_SUFFIXES,
-    NIFTI_SUFFIXES,
-    Listing,
-    find_partners,
-    groups_by_name,
-    image_beside,
-    list_masks,
-    list_scores,
-    suffix_of,
-)
+from fbeta._files.cases.listing import ARRAY_SUFFIXES, NIFTI_SUFFIXES, Listing, suffix_of
 from fbeta._files.cases.nifti import NiftiFile
 from fbeta._files.cases.picture import PictureFile
-from fbeta._files.cases.placement import Placement, Turn
-from fbeta._files.cases.scale import Scale, find_scale
-from fbeta._files.feedback import counted, note, step
+from fbeta._files.cases.scores import CaseAxes, Scale
+from fbeta._files.feedback import counted, in_turn, note
 from fbeta._files.names import LABEL, PREDICTION, SCORE, Role
 from fbeta._files.options import ReadOptions
 from fbeta._input.classes import counted_classes
 from fbeta._saved.file_layout import FileLayout
 
-_FOR_TABLES = (
-    "id",
-    "by",
-    "by_position",
-    "sample_weight",
-    "missed_positives",
-    "none_label",
-    "scheduler",
-)
+_FOR_ROWS = ("id", "by", "by_position", "sample_weight", "missed_positives", "none_label")
 
 
 def open_scores(
@@ -63,33 +36,32 @@ def open_scores(
     A saved rule may know whether it `divides` integers by their type's maximum.
     """
     named, files = _open_first(options)
-    scale = find_scale(files, options) if divides is None else Scale(divides=divides)
+    scale = scores.find_scale(files, options) if divides is None else Scale(divides=divides)
     if options.tuned_on is not None and isinstance(files[0], ArrayFile):
         options = replace(options, array_order=options.array_order or options.tuned_on.array_order)
     if finds_classes or options.class_axis is not None:
-        axes = score_axes(files[0], scale, None, options)
+        axes = scores.score_axes(files[0], scale, None, options)
     else:
-        axes = channel_axes(files[0], options)
-    check_alike(files, axes)
+        axes = scores.channel_axes(files[0], options)
+    scores.check_alike(files, axes)
     beside = _open_beside(files)
     templates = _templates(named, Aligner(files, axes, options.array_order, beside, scale), options)
     cases = [
         Case(name, file, scale=scale, template=template, presence=_open_presence(file, options))
         for name, file, template in zip(named, files, templates, strict=True)
     ]
-    classes = (
-        labels.scored_classes(axes.channels(files[0].shape), options) if axes.exclusive else []
-    )
-    return _folder(named, cases, axes, classes, options)
+    count = axes.channels(files[0].shape)
+    classes = labels.scored_classes(count, options) if axes.exclusive else []
+    return _folder(cases, axes, classes, options)
 
 
 def open_labelled(options: ReadOptions) -> Folder:
     """Scores and their truth."""
     named, files = _open_first(options)
     masks = _open_truth(named, options)
-    scale = find_scale(files, options)
-    axes = score_axes(files[0], scale, masks[0], options)
-    check_alike(files, axes)
+    scale = scores.find_scale(files, options)
+    axes = scores.score_axes(files[0], scale, masks[0], options)
+    scores.check_alike(files, axes)
     aligned = Aligner(files, axes, options.array_order, _open_beside(files), scale).align(masks)
     count = axes.channels(files[0].shape) if axes.exclusive else None
     classes, (binary,) = labels.meaning_of_truth(masks, count, options)
@@ -105,23 +77,23 @@ def open_labelled(options: ReadOptions) -> Folder:
         axis=options.axis,
         integer_scores=scale.divides,
     )
-    folder = _folder(named, cases, axes, classes, options)
+    folder = _folder(cases, axes, classes, options)
     return replace(folder, binary_labels=None if classes else binary and binary.pair, layout=layout)
 
 
 def open_predictions(options: ReadOptions, against: str | None) -> Folder:
     """Masks, their truth, and perhaps other masks to compare with."""
     _refuse_flags(options)
-    named = list_masks(options.file)
-    files = _open_all(options.file, list(named.values()), PREDICTION, options.score, options)
+    named = listing.list_masks(options.file)
+    files = _open_all(options.file, named.values(), PREDICTION, options.score)
     sides = [_open_truth(named, options), files]
     if against is not None:
-        paths = find_partners(named, against, extra_remedy="")
-        sides.append(_open_all(against, paths, PREDICTION, options.score, options))
+        paths = listing.find_partners(named, against, extra_remedy="")
+        sides.append(_open_all(against, paths, PREDICTION, options.score))
     alike = [side[0] for side in sides if side[0].shape == files[0].shape]
-    one_hot = next(filter(None, map(one_hot_axes, alike)), None)
-    axes = one_hot or channel_axes(files[0], options)
-    check_alike(files, axes)
+    one_hot = next(filter(None, map(scores.one_hot_axes, alike)), None)
+    axes = one_hot or scores.channel_axes(files[0], options)
+    scores.check_alike(files, axes)
     aligned = Aligner(files, axes, options.array_order).align(*sides)
 
     count = axes.channels(files[0].shape)
@@ -136,46 +108,40 @@ def open_predictions(options: ReadOptions, against: str | None) -> Folder:
     for name, file, *placements in zip(named, files, *aligned.sides, strict=True):
         truth, *predictions = map(partial(Mask, left_out=left_out), placements, binaries)
         cases.append(Case(name, file, truth, tuple(predictions)))
-    return replace(
-        _folder(named, cases, axes, classes, options), channels=channels if count > 1 else None
-    )
+    folder = _folder(cases, axes, classes, options)
+    return replace(folder, channels=channels if count > 1 else None)
 
 
 def _refuse_flags(options: ReadOptions) -> None:
-    given = {name: getattr(options, name) for name in _FOR_TABLES} | asdict(options.dialect)
+    given = {name: getattr(options, name) for name in (*_FOR_ROWS, "scheduler")}
+    given |= asdict(options.dialect)
     for name in filter(given.get, given):
-        raise ValueError(f"{argument(name)} does not apply to a folder of cases")
+        raise ValueError(f"{messages.argument(name)} does not apply to a folder of cases")
     if options.average not in ("binary", "macro"):
-        raise ValueError(
-            f"in a folder, the mean is over the cases and their classes, so leave out "
-            f"--average {options.average}"
-        )
+        raise ValueError(f"the mean is over the cases, so leave out --average {options.average}")
 
 
-# The files.
-
-
-def _open_first(options: ReadOptions) -> tuple[Listing, list[CaseFile]]:
+def _open_first(options: ReadOptions) -> tuple[Listing, Files]:
     _refuse_flags(options)
-    named = list_scores(options.file)
+    named = listing.list_scores(options.file)
     key = options.score
     if options.tuned_on is not None and all(suffix_of(path) == ".npz" for path in named.values()):
         key = key or options.tuned_on.score
-    files = _open_all(options.file, list(named.values()), SCORE, key, options)
+    files = _open_all(options.file, named.values(), SCORE, key)
     if not files[0].shape:
         raise ValueError(f"{files[0].path} holds a single number, not an image or a volume")
     return named, files
 
 
-def _open_truth(named: Listing, options: ReadOptions) -> list[CaseFile]:
+def _open_truth(named: Listing, options: ReadOptions) -> Files:
     if options.truth is None:
         if any(suffix_of(path) != ".npz" for path in named.values()):
             raise ValueError(f"{options.file} holds no truth: give its folder with --truth")
-        return _open_all(options.file, list(named.values()), LABEL, options.label, options)
+        return _open_all(options.file, named.values(), LABEL, options.label, alone=False)
     remedy = f" in {options.file}; --ignore-unscored leaves such truth out"
     extra_remedy = None if options.ignore_unscored else remedy
-    paths = find_partners(named, options.truth, extra_remedy=extra_remedy)
-    return _open_all(options.truth, paths, LABEL, options.label, options)
+    paths = listing.find_partners(named, options.truth, extra_remedy=extra_remedy)
+    return _open_all(options.truth, paths, LABEL, options.label, options.truth != options.file)
 
 
 def _templates(
@@ -185,13 +151,13 @@ def _templates(
     files = aligner.cases
     templates = aligner.beside
     if options.like is not None and Path(options.like).is_file():
-        paths = list(list_masks(options.like).values())
-        templates = _open_all(options.like, paths, LABEL, (), options) * len(files)
-        if not isinstance(templates[0], NiftiFile):  # It gives the format, whatever its own size.
-            return [_for_format(templates[0], file, aligner.axes) for file in files]
+        (template,) = _open_all(options.like, listing.list_masks(options.like).values(), LABEL)
+        templates = [template] * len(files)
+        if not isinstance(template, NiftiFile):  # It gives the format, whatever its own size.
+            return [_for_format(template, file, aligner.axes) for file in files]
     elif options.like is not None:
-        paths = find_partners(named, options.like, extra_remedy=None)
-        templates = _open_all(options.like, paths, LABEL, (), options)
+        paths = listing.find_partners(named, options.like, extra_remedy=None)
+        templates = _open_all(options.like, paths, LABEL)
     if templates:
         return aligner.align(templates, as_templates=True).sides[0]
     return [_for_format(f, f, aligner.axes) if isinstance(f, NiftiFile) else None for f in files]
@@ -203,44 +169,36 @@ def _for_format(template: CaseFile, file: CaseFile, axes: CaseAxes) -> Placement
     return Placement(template, shape, Turn(tuple(range(len(squeezed(shape))))), shape)
 
 
-def _open_presence(scores: CaseFile, options: ReadOptions) -> CaseFile | None:
+def _open_presence(file: CaseFile, options: ReadOptions) -> CaseFile | None:
     if options.presence is None:
         return None
-    if suffix_of(scores.path) != ".npz":
+    if suffix_of(file.path) != ".npz":
         raise ValueError(
-            f"--presence takes peak, a number, or the name of an array in each case's .npz file, "
-            f"not {options.presence!r}"
+            f"--presence takes peak, independent, a number, or the name of an array in each "
+            f"case's .npz file, not {options.presence!r}"
         )
-    return ArrayFile(scores.path, options.presence)
+    return ArrayFile(file.path, options.presence)
 
 
-def _open_beside(files: Files) -> list[CaseFile]:
+def _open_beside(files: Files) -> Files:
     """The segmentations that were saved with the scores."""
-    paths = [image_beside(file.path) for file in files]
-    if not any(paths):
-        return []
-    for file, path in zip(files, paths, strict=True):
-        if path is None:
-            raise ValueError(f"{file.path} has no segmentation beside it, as the others have")
+    paths = [listing.image_beside(file.path) for file in files]
+    if any(paths) and not all(paths):
+        lacking = files[paths.index(None)]
+        raise ValueError(f"{lacking.path} has no segmentation beside it, as the others have")
     return [_open(path, None) for path in filter(None, paths)]
 
 
 def _open_all(
-    folder: str, paths: list[Path], role: Role, given: Sequence[str], options: ReadOptions
-) -> list[CaseFile]:
+    folder: str, paths: Iterable[Path], role: Role, given: Sequence[str] = (), alone: bool = True
+) -> Files:
+    """An array is `alone` if its archive is not also that of the other side."""
+    paths = list(paths)
     archives = [path for path in paths if suffix_of(path) == ".npz"]
     if given and not archives:
         raise ValueError(f"{role.flag} names an array in .npz files, and {folder} has none")
-    key = None
-    if archives:
-        alone = role is not LABEL or folder != options.file
-        key = choose_key(folder, archives[0], role, given, alone=alone)
-    files = []
-    with step(f"Opening {folder}", len(paths)) as advance:
-        for path in paths:
-            files.append(_open(path, key))
-            advance(1)
-    return files
+    key = choose_key(folder, archives[0], role, given, alone=alone) if archives else None
+    return [_open(path, key) for path in in_turn(f"Opening {folder}", paths)]
 
 
 def _open(path: Path, key: str | None) -> CaseFile:
@@ -250,19 +208,14 @@ def _open(path: Path, key: str | None) -> CaseFile:
     return NiftiFile(path) if suffix in NIFTI_SUFFIXES else PictureFile(path)
 
 
-# The library's keywords.
-
-
-def _folder(
-    named: Listing, cases: list[Case], axes: CaseAxes, classes: list[int], options: ReadOptions
-) -> Folder:
+def _folder(cases: list[Case], axes: CaseAxes, classes: list[int], options: ReadOptions) -> Folder:
     first = cases[0]
     held = axes.describe(first.file.shape)
-    keywords: dict[str, Any] = {"axis": set_axes(axes, len(first.file.shape), options)}
+    keywords: dict[str, Any] = {"axis": scores.set_axes(axes, len(first.file.shape), options)}
     if axes.exclusive:
         keywords["class_axis"] = axes.class_axis
     elif classes:
-        held = f"a mask of the {len(classes)} classes {listing(classes)}"
+        held = f"a mask of the {len(classes)} classes {messages.listing(classes)}"
     if classes:
         keywords["classes"] = classes
         keywords["ignore_class"] = labels.numbers(options.ignore_class, "--ignore-class") or None
@@ -274,6 +227,5 @@ def _folder(
     if first.truth and (void := labels.numbers(options.ignore_index, "--ignore-index")):
         keywords["ignore_index"] = [labels.VOID] if first.truth.binary else void
     note(f"{options.file}: {counted(len(cases), 'case')}, each with {held}")
-    return Folder(
-        options.file, cases, axes, keywords, groups_by_name(named, options.groups, options.file)
-    )
+    groups = listing.groups_by_name([case.name for case in cases], options.groups, options.file)
+    return Folder(options.file, cases, axes, keywords, groups)

@@ -8,9 +8,9 @@ import numpy as np
 
 from fbeta._base.types import Array
 from fbeta._files.cases.arrays import encode_npy
-from fbeta._files.cases.census import WHITE
 from fbeta._files.cases.file import compact, squeezed
 from fbeta._files.cases.folder import Case, Folder
+from fbeta._files.cases.labels import WHITE
 from fbeta._files.cases.listing import ARRAY_SUFFIXES, NIFTI_SUFFIXES, suffix_of
 from fbeta._files.cases.picture import PictureFile, encode_picture
 from fbeta._files.feedback import note
