@@ -16,6 +16,14 @@ settings.register_profile(
 settings.load_profile("seeded")
 
 
+def pytest_addoption(parser):
+    parser.addoption(
+        "--every-layout",
+        action="store_true",
+        help="Hold each pair of options to the contracts on every layout, and not on one.",
+    )
+
+
 def pytest_runtest_setup(item):
     if os.environ.get("NUMBA_DISABLE_JIT") == "1" and item.get_closest_marker("compiled"):
         pytest.skip("needs the JIT")
