@@ -123,6 +123,10 @@ class Backend(ABC):
     def first(self, test: Test) -> Entry | None:
         """The first item that passes `test`, if any does, found in bounded memory."""
 
+    def map_parts(self, function: Callable[[Array], Summary]) -> list[Summary]:
+        """What `function` finds in each of some parts of the items that fit in memory."""
+        return [function(self.items)]
+
     @abstractmethod
     def sample(self, size: int) -> Array:
         """About `size` items, flat; or none, if reading them would be costly."""

@@ -47,6 +47,10 @@ class Lazy(Backend):
                 return first_in_rows(np.asarray(rows[start:stop]), start, test)
         return None
 
+    def map_parts(self, function: Callable[[Array], Summary]) -> list[Summary]:
+        """Each block of rows is a part."""
+        return list(compute(map_blocks(function, row_chunked([self.array]))))
+
     def sample(self, size: int) -> Array:
         """None: even one block may take the whole of a user's computation."""
         return np.empty(0)

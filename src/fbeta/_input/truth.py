@@ -180,9 +180,10 @@ def as_booleans(values: Backend, pos_label: Hashable) -> tuple[Backend, Labels]:
         raise ValueError(
             f"pos_label cannot be 0 for a sparse {values.name}, whose absent entries are 0"
         )
-    found = distinct_labels(values.items) | values.implicit_values
+    found = values.implicit_values.union(*values.map_parts(distinct_labels))
     labels = resolve_labels(found, pos_label, values, values.name)
-    return values.holding(values.from_items(is_positive(values.items, pos_label))), labels
+    marks = values.mark_items(lambda part, _: is_positive(part.items, pos_label), np.zeros(()))
+    return values.holding(values.from_items(marks)), labels
 
 
 def parse_weights(sample_weight: Data, rows: int, beside: Backend | None = None) -> Data:
