@@ -92,6 +92,37 @@ def test_binary_masks_come_out_in_the_levels_of_their_truth(run, rng):
     )
 
 
+@pytest.fixture
+def maps(run, rng):
+    """Binary truth in t/, its probabilities in p/, and those of the background in q/."""
+    proba = rng.beta(0.4, 1, (8, 12, 12)).round(2)
+    for at, p in enumerate(proba):
+        save(f"t/{at}.png", rng.random(p.shape) < p)
+        save(f"p/{at}.npy", p)
+        save(f"q/{at}.npy", 1 - p)
+    return proba
+
+
+@pytest.mark.parametrize("command", ["tune", "tune --method empirical", "evaluate", "calibrate"])
+def test_maps_of_the_background_are_refused_and_then_turned(run, maps, command):
+    line = f"{command} q --truth t -o turned.json"
+    assert "pass --lower-is-positive" in run(line, status=2).err
+    run(f"{line} --lower-is-positive")
+    run(f"{command} p --truth t -o plain.json")
+    turned, plain = (
+        fbeta.load("turned.json").predict(1 - maps),
+        fbeta.load("plain.json").predict(maps),
+    )
+    assert turned == pytest.approx(plain, abs=1e-6)
+    run(f"{line} --no-lower-is-positive")
+
+
+def test_a_floor_needs_no_method(run, maps):
+    printed = run("tune p --truth t --min-recall 0.7 --json").json
+    assert printed["recall"] > 0.7
+    assert printed["certificate"]["confidence"] == 0.9
+
+
 def test_calibrate_classes_that_come_last(run, cases):
     truth, proba = cases
     for path, p in zip(sorted(Path("p").iterdir()), proba, strict=True):
@@ -177,13 +208,12 @@ def test_a_warning_is_given_for_the_first_case_only(run):
         ("decide p --average micro", "leave out --average micro"),
         ("decide p --presence column", "--presence takes peak"),
         ("decide p --classes a,b,c", "masks hold numbers"),
-        ("decide p --lower-is-positive", "does not apply to a folder"),
         ("decide t", "has a palette, so it is a mask"),
         ("tune p", "give its folder with --truth"),
         ("tune p --truth t", "pass --ignore-index 255"),
         ("tune p --truth nowhere", "there is no .npy, .npz, NIfTI file or picture at nowhere"),
         (f"tune p --truth t {VOID} --groups x", "finds nothing in the name 'g0_0'"),
-        (f"evaluate p --truth t {VOID} --min-recall 0.5", "use fbeta tune --method empirical"),
+        (f"evaluate p --truth t {VOID} --min-recall 0.5", "use fbeta tune"),
         ("score p --truth t", "g0_0"),
     ],
 )

@@ -1,12 +1,11 @@
 """`fbeta calibrate`."""
 
 from dataclasses import replace
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Option
 
 from fbeta._cli import flags
-from fbeta._cli.direction import refuse_direction, turned
 from fbeta._cli.saving import check_document, save_document
 from fbeta._cli.summary import Summary
 from fbeta._files.feedback import step
@@ -26,7 +25,7 @@ def calibrate(
         str, Option(metavar="NAME", help="platt, isotonic, auto, or stacked for many labels.")
     ] = "auto",
     logits: flags.Logits = False,
-    lower_is_positive: flags.LowerIsPositive = False,
+    lower_is_positive: flags.LowerIsPositive = None,
     exclusive: flags.ClassFlags,
     truth: flags.TruthFlags,
     reading: flags.FileFlags,
@@ -48,18 +47,14 @@ def calibrate(
     options = flags.read_options(
         file, exclusive, truth, reading, probabilities=not logits, logits=logits
     )
+    keywords = {"method": method, "logits": logits, "lower_is_positive": lower_is_positive}
     if holds_cases(file, truth.truth):
-        refuse_direction(lower_is_positive)
         folder = open_labelled(options)
         data = sample_pixels(folder)
-        calibration = replace(_fit(data, method, logits), class_axis=folder.axes.class_axis)
+        calibration = replace(_fit(data, keywords), class_axis=folder.axes.class_axis)
     else:
         data = sample_rows(read_labelled(options), "calibrated on")
-        if lower_is_positive:
-            data = turned(data, probabilities=not logits)
-        calibration = replace(_fit(data, method, logits), pos_label=truth.pos_label)
-    if lower_is_positive:
-        calibration = replace(calibration, lower_is_positive=True, _score_range=None)
+        calibration = replace(_fit(data, keywords), pos_label=truth.pos_label)
     labels = None if data.labels is None else tuple(data.labels)
     if labels:
         calibration = replace(calibration, columns=labels)
@@ -70,11 +65,11 @@ def calibrate(
     return summary
 
 
-def _fit(data: "Dataset", method: str, logits: bool) -> "Calibration":
+def _fit(data: "Dataset", flagged: dict[str, Any]) -> "Calibration":
     from fbeta._calibration.calibrate import calibrate
 
     keywords = {name: value for name, value in data.weighting.items() if name != "missed_positives"}
     if "class_axis" in data.sets:
         keywords |= {name: data.sets.get(name) for name in ("class_axis", "classes")}
     with step("Calibrating"):
-        return calibrate(data.truth, data.values, method=method, logits=logits, **keywords)
+        return calibrate(data.truth, data.values, **flagged, **keywords)

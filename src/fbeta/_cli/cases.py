@@ -54,15 +54,17 @@ def predict_cases(
 def case_tasks(
     folder: Folder, keywords: dict[str, Any], description: str, prediction: int | None = None
 ) -> Iterator[Sequence["LabelledTask"]]:
-    """A task for each case: of its scores, or else of one of its predictions."""
+    """A task for each case: of its scores, turned upright, or else of a prediction."""
     from fbeta._input.arguments import Arguments
+    from fbeta._input.direction import upright
     from fbeta._input.parsing import parse_predictions, parse_scores
 
     arguments = Arguments(**keywords, **folder.keywords)
 
     def parse(case: Case) -> "LabelledTask":
         if prediction is None:
-            return parse_scores(case.read_truth(), case.read_scores(), arguments)
+            given = parse_scores(case.read_truth(), case.read_scores(), arguments)
+            return upright(given, probabilities=not given.logits)
         predicted = case.predictions[prediction].read()
         (task,) = parse_predictions(case.read_truth(), arguments, y_pred=predicted)
         return task
@@ -71,8 +73,12 @@ def case_tasks(
         yield _Tasks(folder.cases, parse, advance)
 
 
-def in_labels_of(folder: Folder, rule: "Rule") -> "Rule":
-    """The rule, made to answer as the masks do (with 1 or 255) and to read new cases alike."""
+def rule_for_files(rule: "Rule", folder: Folder, keywords: dict[str, Any]) -> "Rule":
+    """From a rule for the `case_tasks`, one with the files' own direction, labels and layout."""
+    from fbeta._thresholds.rules.turning import reversed_rule
+
+    if keywords["lower_is_positive"]:
+        rule = reversed_rule(rule, probabilities=not keywords["logits"])
     labels = tuple(folder.binary_labels or rule.labels)
     return replace(rule, labels=labels, _file_layout=folder.layout)
 

@@ -8,7 +8,6 @@ from typer import Option
 
 from fbeta._base.extras import require
 from fbeta._cli import flags
-from fbeta._cli.direction import refuse_direction
 from fbeta._cli.running import computing
 from fbeta._cli.saving import check_document, save_document
 from fbeta._cli.summary import Summary, printable, with_interval
@@ -87,7 +86,6 @@ def evaluate(
     }
     request = _Request(keywords, floors, cv, random_state, output, report)
     if holds_cases(file, truth.truth):
-        refuse_direction(lower_is_positive)
         found = _evaluate_cases(options, request)
     else:
         found = _evaluate_file(options, request)
@@ -136,12 +134,12 @@ def _evaluate_file(options: ReadOptions, request: _Request) -> "Evaluation":
 
 
 def _evaluate_cases(options: ReadOptions, request: _Request) -> "Evaluation":
-    from fbeta._cli.cases import case_tasks, in_labels_of
+    from fbeta._cli.cases import case_tasks, rule_for_files
     from fbeta._files.cases.opening import open_labelled
     from fbeta._validation.by_case import evaluate_cases
 
     if request.floors != flags.FloorFlags():
-        raise ValueError("for floors on a folder of cases, use fbeta tune --method empirical")
+        raise ValueError("for floors on a folder of cases, use fbeta tune")
     folder = open_labelled(options)
     with computing(None), case_tasks(folder, request.keywords, "Evaluating") as tasks:
         found = evaluate_cases(tasks, folder.groups, request.cv, request.seed)
@@ -150,7 +148,7 @@ def _evaluate_cases(options: ReadOptions, request: _Request) -> "Evaluation":
 
             findings = gather_findings_of_cases(found, tasks, [case.name for case in folder.cases])
             _write_report(request.report, folder.name, found, findings, request.cv)
-    return replace(found, rule=found.rule and in_labels_of(folder, found.rule))
+    return replace(found, rule=found.rule and rule_for_files(found.rule, folder, request.keywords))
 
 
 def _write_report(

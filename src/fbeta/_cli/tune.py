@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING, Annotated, Any, NamedTuple
 from typer import Option
 
 from fbeta._cli import flags
-from fbeta._cli.direction import refuse_direction
 from fbeta._cli.running import computing, read_while_starting
 from fbeta._cli.saving import check_document, save_document
 from fbeta._cli.summary import MOST_ROWS, Summary, printable, with_interval
@@ -91,7 +90,7 @@ def tune(
     check_document(output, [file, truth.truth])
     is_folder = holds_cases(file, truth.truth)
     if method is None and is_folder:
-        method = "expected"
+        method = "expected" if floors == flags.FloorFlags() else "empirical"
     calibrates = method not in (None, "empirical") and not logits
     options = flags.read_options(
         file, sets, exclusive, truth, sampling, reading, probabilities=calibrates, logits=logits
@@ -106,7 +105,6 @@ def tune(
         "threads": threads,
     }
     if is_folder:
-        refuse_direction(lower_is_positive)
         tuned = _tune_cases(options, keywords, floors, _Folds(cv, random_state))
     else:
         data = _read(options)
@@ -145,7 +143,7 @@ def _tune_dataset(
 def _tune_cases(
     options: ReadOptions, keywords: dict[str, Any], floors: flags.FloorFlags, folds: _Folds
 ) -> _Tuned:
-    from fbeta._cli.cases import case_tasks, in_labels_of
+    from fbeta._cli.cases import case_tasks, rule_for_files
     from fbeta._files.cases.folder import gather_cases
     from fbeta._files.cases.opening import open_labelled
     from fbeta._validation.by_case import tune_cases
@@ -157,7 +155,7 @@ def _tune_cases(
     keywords = keywords | floors.keywords(None)
     with computing(None), case_tasks(folder, keywords, "Tuning") as tasks:
         rule, held_out = tune_cases(tasks, folder.groups, *folds)
-    return _Tuned(in_labels_of(folder, rule), held_out, verdict=None)
+    return _Tuned(rule_for_files(rule, folder, keywords), held_out, verdict=None)
 
 
 def task_of(data: "Dataset", keywords: dict[str, Any]) -> "LabelledTask":

@@ -56,7 +56,7 @@ class _Census(NamedTuple):
         """The start of an error, which names a case that has this label, or else the highest."""
         label = max(self.labels) if label is None else label
         every = listing(sorted(self.labels))
-        return f"{self.first_files[label].path} has the label {label} (in all there are {every})"
+        return f"{self.first_files[label].path} has the label {label} (one of {every})"
 
     def ways_to_be_binary(self, *, is_truth: bool) -> list[str]:
         """The flags that would make two classes of the labels, the likeliest first."""
@@ -279,7 +279,7 @@ def _check_are_classes(
             answers = side.ways_to_be_binary(is_truth=side is truth)
             if not are_unrelated:
                 answers.append(as_classes)
-            raise question(f"{side.describe()}, which may not be classes", *answers)
+            raise question(f"{side.describe()}, which may be no class", *answers)
     if are_unrelated:
         raise ValueError(f"{truth.describe()}, but {predicted.describe()}; number them alike")
     named = numbers(options.ignore_class, "--ignore-class")

@@ -227,5 +227,7 @@ def _folder(cases: list[Case], axes: CaseAxes, classes: list[int], options: Read
     if first.truth and (void := labels.numbers(options.ignore_index, "--ignore-index")):
         keywords["ignore_index"] = [labels.VOID] if first.truth.binary else void
     note(f"{options.file}: {counted(len(cases), 'case')}, each with {held}")
+    if first.scale and first.scale.divides:
+        note(f"{options.file}: integers are divided by their type's maximum")
     groups = listing.groups_by_name([case.name for case in cases], options.groups, options.file)
     return Folder(options.file, cases, axes, keywords, groups)

@@ -8,7 +8,7 @@ from fbeta._base.types import Array
 from fbeta._files.cases.arrays import ArrayFile
 from fbeta._files.cases.file import CaseFile, Files, Shape, squeezed
 from fbeta._files.cases.nifti import SPATIAL_AXES, NiftiFile
-from fbeta._files.feedback import counted, note, question
+from fbeta._files.feedback import counted, question
 from fbeta._files.options import ReadOptions
 from fbeta._input.checks import are_probabilities, check_probabilities
 from fbeta._input.grouping import parse_axes
@@ -59,10 +59,7 @@ def find_scale(files: Files, options: ReadOptions) -> Scale:
         peak = max(peak, int(values.max()))
         if peak > most / 2:
             break
-    divides = peak >= _LEAST_PEAK * most and peak != _PER_CENT
-    if divides:
-        note(f"{options.file}: integers were divided by their type's maximum, {most:,}")
-    return Scale(options.probabilities, divides)
+    return Scale(options.probabilities, divides=peak >= _LEAST_PEAK * most and peak != _PER_CENT)
 
 
 class CaseAxes(NamedTuple):
