@@ -34,7 +34,7 @@ class ClassCounts(NamedTuple):
         summary.fields["class_mean"] = mean
         summary.add_long_table(["Class", measure], self.names, np.char.mod("%.4f", scores))
         if len(self.counts.confusion.tp) > len(self.names):
-            convention = "nnU-Net's mean, under --ignore-class 0 --zero-division nan"
+            convention = "nnU-Net's mean, given --ignore-class 0 --zero-division nan"
             summary.add_table([("Mean of the classes", f"{mean:.4f}  ({convention})")])
 
         tp, fp, fn, _ = (self._by_class(each).sum(axis=0) for each in self.counts.confusion)
