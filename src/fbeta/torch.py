@@ -32,7 +32,7 @@ class Decide(torch.nn.Module):
     --------
     >>> import torch
     >>> from fbeta.torch import Decide
-    >>> Decide(axis=-1, zero_division=1, presence="peak")(torch.tensor([[0.9, 0.7], [0.2, 0.1]]))
+    >>> Decide(axis=-1, zero_division=1)(torch.tensor([[0.9, 0.7], [0.2, 0.1]]))
     tensor([[ True,  True],
             [False, False]])
     """

@@ -55,6 +55,18 @@ def test_the_presence_of_independent_items_changes_nothing(size):
     np.testing.assert_allclose(found.set_expected, plain.set_expected, 1e-10)
 
 
+@pytest.mark.parametrize("metric", ["fbeta", "jaccard"])
+@pytest.mark.parametrize("scale", [1e-200, 1e-295, 1e-312])
+@pytest.mark.parametrize("size", [1, 3000])
+def test_tiny_probabilities_still_say_where_the_positive_is(metric, scale, size):
+    p = np.eye(1, size)[0] * scale
+    keywords = {"presence": 0.8, "metric": metric}
+    assert fbeta.decide(p, zero_division=0, **keywords).expected == pytest.approx(0.8)
+    assert fbeta.decide(p, none_label=True, **keywords).expected == pytest.approx(0.8)
+    classes = {"class_axis": 0, "ignore_class": 0, "zero_division": 0}
+    assert fbeta.decide([1 - p, p], **classes, **keywords).expected == pytest.approx(0.8)
+
+
 def test_every_storage_gives_the_same():
     p, presence = small_sets(1)
     keywords = {"zero_division": 1, "presence": presence}
@@ -106,17 +118,14 @@ def test_presence_follows_the_class_axis_wherever_it_is():
 
 @pytest.mark.parametrize("zero_division", [1, np.nan])
 @pytest.mark.parametrize("exclusive", [False, True])
-def test_the_peak_keeps_absent_classes_unpainted_and_its_lack_is_warned_of(
-    zero_division, exclusive
-):
+def test_the_peak_keeps_absent_classes_unpainted(zero_division, exclusive):
     truth, proba = network(12, 5, (60, 60))
     proba[:, 1:] *= np.where(proba[:, 1:].max(axis=(2, 3), keepdims=True) < 0.8, 0.5, 1)
     proba[:, 0] = 1 - proba[:, 1:].sum(axis=1)
     keywords = MASKS | {"zero_division": zero_division}
     if exclusive:
         keywords["class_axis"] = 1
-    with pytest.warns(UserWarning, match="pixels err together.*presence='peak'"):
-        trapped = fbeta.decide(proba, **keywords)
+    trapped = fbeta.decide(proba, presence="independent", **keywords)
     found = fbeta.decide(proba, presence="peak", **keywords)
     one_hot = truth[:, None] == np.arange(5)[:, None, None]
     scores = [

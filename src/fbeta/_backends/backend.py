@@ -15,6 +15,7 @@ from fbeta._engine.streams import ArrayStream, Stream, Summary, map_batches
 from fbeta._engine.threads import thread_count
 
 Test: TypeAlias = Callable[[Array], Bools]
+Index: TypeAlias = tuple[int | slice | Ints, ...]
 
 
 class Entry(NamedTuple):
@@ -130,6 +131,10 @@ class Backend(ABC):
     @abstractmethod
     def sample(self, size: int) -> Array:
         """About `size` items, flat; or none, if reading them would be costly."""
+
+    def excerpts(self, places: list[Index]) -> list[Array]:
+        """Small parts of the array, with every entry stored, read in one go."""
+        return [self.array[place] for place in places]
 
     # Running algorithms. Their functions must pickle, and return what they find.
 

@@ -11,6 +11,7 @@ from fbeta._arrays.conversion import as_array
 from fbeta._arrays.devices import accelerator_of, upload
 from fbeta._arrays.names import Names
 from fbeta._arrays.precision import float_format
+from fbeta._backends.backend import Index
 from fbeta._backends.dense import Dense
 from fbeta._base.messages import warn
 from fbeta._base.types import Array, Data
@@ -48,6 +49,10 @@ class Cuda(Dense):
     def sample(self, size: int) -> Array:
         """The one that came with the kernels' results, if one did."""
         return super().sample(size) if self._sample is None else self._sample
+
+    def excerpts(self, places: list[Index]) -> list[Array]:
+        """They cost a wait, but no copy of the whole."""
+        return self.fetch(*(self.tensor[place].float() for place in places))
 
     def upload(self, array: Array) -> Any:
         """A small array, as a tensor beside this one."""

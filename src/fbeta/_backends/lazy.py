@@ -8,7 +8,7 @@ from typing import Any, NoReturn
 import numpy as np
 
 from fbeta._arrays.conversion import as_array
-from fbeta._backends.backend import Backend, Entry, Selector, Test, TopItems, refuse_keys
+from fbeta._backends.backend import Backend, Entry, Index, Selector, Test, TopItems, refuse_keys
 from fbeta._backends.dask_blocks import (
     LazyStream,
     compute,
@@ -54,6 +54,10 @@ class Lazy(Backend):
     def sample(self, size: int) -> Array:
         """None: even one block may take the whole of a user's computation."""
         return np.empty(0)
+
+    def excerpts(self, places: list[Index]) -> list[Array]:
+        """Only the blocks that hold them are computed."""
+        return compute([self.array[place] for place in places])
 
     @property
     def can_be_sorted(self) -> bool:

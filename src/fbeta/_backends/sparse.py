@@ -6,7 +6,7 @@ import numpy as np
 
 from fbeta._arrays.conversion import as_array
 from fbeta._arrays.precision import format_of_dtype
-from fbeta._backends.backend import Backend, Entry, InMemory, Test, refuse_keys
+from fbeta._backends.backend import Backend, Entry, Index, InMemory, Test, refuse_keys
 from fbeta._base.arithmetic import sums
 from fbeta._base.forks import postponing_forks
 from fbeta._base.types import Array, Bools, Data, Floats, Ints, Rows
@@ -114,6 +114,15 @@ class Sparse(InMemory):
         at = found.argmax()
         rows, columns = self._index()
         return Entry((int(rows[at]), int(columns[at])), self.items[at])
+
+    def excerpts(self, places: list[Index]) -> list[Array]:
+        """With their zeros."""
+        return [
+            self.array[rows, columns].toarray()
+            if isinstance(rows, slice)
+            else self.array[[rows], columns].toarray()[0]
+            for rows, columns in places
+        ]
 
     def dense(self) -> Array:
         """Refused, as it might not fit in memory."""

@@ -41,7 +41,11 @@ def decide(
     ] = None,
     presence: Annotated[
         str | None,
-        Option(metavar="HOW", help="A set's chance of any positive: peak, a number or a column."),
+        Option(
+            metavar="HOW",
+            help="A set's chance of any positive: peak (the default for masks), independent, "
+            "a number or a column.",
+        ),
     ] = None,
     min_items: flags.MinItems = 0,
     max_items: flags.MaxItems = None,
@@ -59,7 +63,7 @@ def decide(
     Examples:
       fbeta decide probabilities.csv -o decided.csv
       fbeta decide baskets.csv --by order --zero-division 1 --lists -o submission.csv
-      fbeta decide probabilities/ --presence peak --zero-division 1 -o masks/
+      fbeta decide probabilities/ --zero-division 1 -o masks/
     """
     from fbeta._files.cases.listing import holds_cases
 
@@ -111,7 +115,9 @@ def decide(
 
 def _plain_presence(text: str | None) -> str | float | None:
     """The value of --presence, unless it names a column or an array."""
-    if text is None or text == "peak":
+    from fbeta._input.presence import NAMED_PRESENCES
+
+    if text is None or text in NAMED_PRESENCES:
         return text
     with suppress(ValueError):
         return float(text)

@@ -4,7 +4,7 @@ from collections.abc import Hashable
 from dataclasses import replace
 
 from fbeta._base.types import Axis, Data
-from fbeta._expected.deciding import best_decision, decision_on_device
+from fbeta._expected.deciding import best_decision
 from fbeta._expected.decision import Decision
 from fbeta._expected.on_device import decision_beside
 from fbeta._input.arguments import Arguments
@@ -41,8 +41,9 @@ def decide(
     proba : array-like, sparse matrix or Dask array
         Each item's probability of being positive. An absent sparse entry is never selected.
     beta, metric, zero_division
-        The measure, as in `score`. Baskets and masks usually want ``zero_division=1``: under 0,
-        selecting nothing never pays. Under NaN the answer is not exact, and depends on the batch.
+        The measure, as in `score`. Under ``zero_division=0`` selecting nothing never pays, and
+        under NaN the answer is not exact, and depends on the batch. If it is not given it is 0,
+        except that a mask stays empty if its presence is at most 0.5.
     average : {"binary", "macro", "samples", "micro", "weighted"}, default "binary"
         A set is the whole vector; or each column, each row or the whole of a matrix. "weighted"
         is "macro" with each column or class weighted by its expected positives.
@@ -55,10 +56,11 @@ def decide(
         The labels along `class_axis`. By default a frame's column names, or 0, 1, 2...
     ignore_class : label, optional
         A class to leave out of the mean, such as the background.
-    presence : "peak", float or array-like with a value for each set, optional
-        Each set's chance of having any positive; "peak" takes its highest probability. Pass it for
-        a network's masks, whose pixels err together. By default it follows from independence.
-        With `class_axis` it has that axis too. Keyed sets also take a mapping or a series.
+    presence : "peak", "independent", float or array-like with a value for each set, optional
+        Each set's chance of having any positive. "peak" takes its highest probability, and is the
+        default for masks, whose pixels err together: sets of 256 items or more that lie along two
+        axes or more, or look like flattened images. "independent" is the default for all others.
+        With `class_axis` an array has that axis too. Keyed sets also take a mapping or a series.
     none_label : bool, default False
         Whether "nothing" is a label, which is the truth of an empty set, and may be predicted
         beside items. `Decision.set_none` says where it is.
@@ -98,12 +100,12 @@ def decide(
 
     A faint haze over an image adds up to many positives, but is seldom any:
 
-    >>> haze = [[0.05] * 1000]
-    >>> fbeta.decide(haze, axis=1, zero_division=1, presence="peak").set_counts
+    >>> haze = [[0.05] * 32] * 32
+    >>> fbeta.decide(haze, axis=(0, 1)).set_counts
     array([0])
     """
     task, cases = parse_probabilities(proba, Arguments.among(locals()))
-    decision = decision_on_device(task) or best_decision(task)
+    decision = best_decision(task)
     if cases is None:
         return decision_beside(proba, decision)
     labels = decision.labels

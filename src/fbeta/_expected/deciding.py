@@ -13,16 +13,10 @@ from fbeta._expected.criterion import Criterion, Outcomes
 from fbeta._expected.decision import Decision, warn_of_empty_sets
 from fbeta._expected.independent import best_selections
 from fbeta._expected.marks import keep_sets
+from fbeta._expected.masks import least_presence, with_default_presence
 from fbeta._expected.none_label import decide_with_none
 from fbeta._expected.on_device import DeviceSets
-from fbeta._expected.presence import (
-    may_paint_absent_sets,
-    mean_expected,
-    presence_of,
-    warn_of_painting,
-    with_presence,
-    worth_predicting,
-)
+from fbeta._expected.presence import mean_expected, presence_of, with_presence, worth_predicting
 from fbeta._expected.summaries import Summaries, summarise_sets
 from fbeta._input.checks import BadValueError, check_probabilities
 from fbeta._input.grouping import set_keys
@@ -31,32 +25,32 @@ from fbeta._input.task import Task
 
 
 def best_decision(task: Task) -> Decision:
-    """The prediction with the highest expected score."""
+    """The prediction with the highest expected score, by the values' device if it has kernels."""
     criterion = Criterion.of(task)
+    task = with_default_presence(task)
+    with locating_bad_probabilities(task):
+        decision = _decide_on_device(task, criterion) or _decide_on_host(task, criterion)
     if task.logits:
         warn_of_probabilities_as_logits(task.values)
-    with locating_bad_probabilities(task):
-        if task.classes is not None:
-            return decide_classes(task, task.classes, criterion.objective)
-        if task.none_label:
-            return decide_with_none(task, criterion)
-        return _decide_sets(task, criterion)
+    return decision
 
 
-def decision_on_device(task: Task) -> Decision | None:
-    """The same by the kernels of the values' device; None if it has none for this task."""
+def _decide_on_host(task: Task, criterion: Criterion) -> Decision:
+    if task.classes is not None:
+        return decide_classes(task, task.classes, criterion.objective)
+    if task.none_label:
+        return decide_with_none(task, criterion)
+    return _decide_sets(task, criterion)
+
+
+def _decide_on_device(task: Task, criterion: Criterion) -> Decision | None:
+    """None if the device has no kernels for this task."""
     device = DeviceSets.of(task)
     if device is None:
         return None
-    criterion = Criterion.of(task)
-    with locating_bad_probabilities(task):
-        if task.classes is None:
-            decision = _decide_sets_on_device(task, device, criterion)
-        else:
-            decision = decide_classes_on_device(task, device, task.classes, criterion.objective)
-    if decision is not None and task.logits:
-        warn_of_probabilities_as_logits(task.values)
-    return decision
+    if task.classes is None:
+        return _decide_sets_on_device(task, device, criterion)
+    return decide_classes_on_device(task, device, task.classes, criterion.objective)
 
 
 @contextmanager
@@ -84,7 +78,7 @@ def _decide_sets_on_device(task: Task, device: DeviceSets, criterion: Criterion)
     """None if some set is beyond the kernels."""
     least_peak = 0.0
     if isinstance(task.presence, str):  # Up to this peak, not even a score of 1 would pay.
-        least_peak = task.objective.empty / (1 + task.objective.empty)
+        least_peak = max(task.objective.empty / (1 + task.objective.empty), least_presence(task))
     if _weighs_presence(task):
         criterion = criterion.never_empty()
     rows = device.rows()
@@ -106,10 +100,11 @@ def _weighs_presence(task: Task) -> bool:
 def _with_presence(task: Task, outcomes: Outcomes, summaries: Summaries) -> tuple[Bools, Outcomes]:
     """Where a set's best selection that is not empty beats leaving it empty, and what follows."""
     presence = presence_of(task.presence, summaries)
-    if_predicted = with_presence(outcomes.expected, presence, summaries)
+    if_predicted = with_presence(outcomes.expected, presence, summaries.chance_of_any)
     is_kept = outcomes.counts > 0
     if not task.item_limits.min_items:
         is_kept &= worth_predicting(if_predicted, presence, task.objective, task.sets_a_case)
+        is_kept &= presence > least_presence(task)
     return is_kept, Outcomes(
         counts=outcomes.counts * is_kept,
         expected=np.where(is_kept, if_predicted, (1 - presence) * task.objective.empty),
@@ -122,15 +117,17 @@ def _decision(
 ) -> Decision:
     """The decision and its warnings. The summaries may cost a pass, and are seldom needed."""
     objective = task.objective
-    warn_of_empty_sets(objective, outcomes.chance_of_none)
-    if may_paint_absent_sets(task) and np.any((outcomes.counts > 0) & (outcomes.expected < 0.5)):
-        warn_of_painting(outcomes.counts, summarise().peak)
+    # Masks that stay empty for want of a convention would expect a little more if painted.
+    is_cautious = least_presence(task) > 0
+    forgoes_some = is_cautious and np.any((outcomes.counts == 0) & (outcomes.chance_of_none < 1))
+    if not is_cautious:
+        warn_of_empty_sets(objective, outcomes.chance_of_none)
     is_weighted = task.average == "weighted"
     return Decision(
         selected=selected,
         labels=None,
         expected=mean_expected(task, outcomes, summarise().mass if is_weighted else None),
-        exact=not (is_weighted or objective.skips_undefined),
+        exact=not (is_weighted or objective.skips_undefined or forgoes_some),
         set_keys=set_keys(task.sets, task.values.columns),
         set_expected=outcomes.expected,
         set_counts=outcomes.counts.astype(np.int64),

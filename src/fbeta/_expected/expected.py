@@ -13,6 +13,7 @@ from fbeta._base.types import Array, Axis, Data, Floats, Ints
 from fbeta._expected.classes.exclusive import expected_of_classes
 from fbeta._expected.criterion import Criterion, Outcomes
 from fbeta._expected.marks import set_of_each_item
+from fbeta._expected.masks import with_default_presence
 from fbeta._expected.presence import mean_expected, presence_of, with_presence
 from fbeta._expected.probabilities import as_probabilities
 from fbeta._expected.sets.long_kernels import item_powers
@@ -46,7 +47,7 @@ def expected_score(
     presence: Data = None,
     logits: bool = False,
 ) -> float:
-    """The expected score of any selection, if labels are independent.
+    """The expected score of any selection, under the assumptions of `decide`.
 
     Parameters
     ----------
@@ -81,6 +82,7 @@ logits
         of_selected = cases if has_every_axis else labels_of(cases, class_axis)
         selected = pad_like(selected, "selected", of_selected)
     criterion = Criterion.of(task)
+    task = with_default_presence(task)
     given = open_array(selected, "selected", numeric=False)
     if task.classes is None:
         return _of_marks(task, given, criterion)
@@ -147,7 +149,8 @@ def _of_marks(task: Task, selected: Backend, criterion: Criterion) -> float:
     presence = presence_of(task.presence, summaries)
     counts = sums(set_of_each_item(sets).ravel(), marks.ravel(), sets.count + 1)[:-1]
     if_empty = (1 - presence) * task.objective.empty
-    expected = np.where(counts > 0, with_presence(expected, presence, summaries), if_empty)
+    if_predicted = with_presence(expected, presence, summaries.chance_of_any)
+    expected = np.where(counts > 0, if_predicted, if_empty)
     return mean_expected(task, Outcomes(counts, expected, 1 - presence), summaries.mass)
 
 

@@ -5,7 +5,7 @@ The truth of a set without positives is that label alone (docs/math-sets.md).
 
 import numpy as np
 
-from fbeta._base.arithmetic import first_best, ratio
+from fbeta._base.arithmetic import first_best
 from fbeta._base.messages import argument
 from fbeta._base.types import Floats
 from fbeta._engine.items import Items
@@ -14,7 +14,7 @@ from fbeta._engine.sets import Batch
 from fbeta._engine.streams import ArrayStream, map_batches
 from fbeta._expected.criterion import Criterion
 from fbeta._expected.decision import Decision
-from fbeta._expected.presence import presence_of
+from fbeta._expected.presence import presence_of, with_presence
 from fbeta._expected.probabilities import as_probabilities
 from fbeta._expected.sets.quadrature import WEIGHT, T, nodes_for
 from fbeta._expected.summaries import summarise_sets
@@ -42,8 +42,8 @@ def decide_with_none(task: Task, criterion: Criterion) -> Decision:
         ids = batch.ids
         p = as_probabilities(stream.items.values, criterion.logits)
         order = np.argsort(-p, axis=1, kind="stable")
-        boost = ratio(presence[ids], summaries.chance_of_any[ids])
-        scores = _scores(np.take_along_axis(p, order, 1), boost, 1 - presence[ids], criterion)
+        ranked = np.take_along_axis(p, order, 1)
+        scores = _scores(ranked, presence[ids], summaries.chance_of_any[ids], criterion)
         flat = scores.reshape(len(p), -1)
         best = first_best(flat)
         counts[ids], says_none[ids] = np.divmod(best, 2)
@@ -65,15 +65,16 @@ def decide_with_none(task: Task, criterion: Criterion) -> Decision:
     )
 
 
-def _scores(p: Floats, boost: Floats, absence: Floats, criterion: Criterion) -> Floats:
+def _scores(p: Floats, presence: Floats, chance_of_any: Floats, criterion: Criterion) -> Floats:
     """By set, by size and by whether the label is predicted; -1 where that is not allowed."""
     objective = criterion.objective
     size = p.shape[1]
     nodes = nodes_for(objective, size + 1)
     top_scores = _top_jaccard if objective.over_union else _top_fbeta
-    scores = top_scores(p, nodes[T], nodes[WEIGHT], objective.b) * boost[:, None, None]
+    scores = top_scores(p, nodes[T], nodes[WEIGHT], objective.b)
+    scores = with_presence(scores, presence[:, None, None], chance_of_any[:, None, None])
     # If the set is empty, the label is the one hit, and each item a false alarm.
-    scores[:, :, 1] += np.outer(absence, objective.of_counts(1.0, np.arange(size + 1.0), 0.0))
+    scores[:, :, 1] += np.outer(1 - presence, objective.of_counts(1.0, np.arange(size + 1.0), 0.0))
 
     least, most = criterion.item_limits.within(size)
     scores[:, :least] = -1

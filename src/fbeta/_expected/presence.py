@@ -7,9 +7,7 @@ best selection that is not empty is then as before, so all that is left is wheth
 import numpy as np
 
 from fbeta._base.arithmetic import TIE, ratio
-from fbeta._base.messages import advice, argument, warn
 from fbeta._base.types import Bools, Floats
-from fbeta._engine.sets import Grid
 from fbeta._expected.criterion import Outcomes
 from fbeta._expected.summaries import Summaries
 from fbeta._input.presence import Presence
@@ -18,9 +16,6 @@ from fbeta._objectives.objective import Objective
 
 _MOST_STEPS = 100
 TYPICAL_SCORE = 0.5
-# Sets of this many items along an axis are taken for masks.
-_FEWEST_PIXELS = 256
-_NOTABLE_SHARE = 0.1
 
 
 def presence_of(given: Presence, summaries: Summaries) -> Floats:
@@ -32,9 +27,9 @@ def presence_of(given: Presence, summaries: Summaries) -> Floats:
     return given.reshape(summaries.peak.shape)
 
 
-def with_presence(expected: Floats, presence: Floats, summaries: Summaries) -> Floats:
+def with_presence(expected: Floats, presence: Floats, chance_of_any: Floats) -> Floats:
     """The expected scores of selections that are not empty, given those under independence."""
-    return presence * np.minimum(ratio(expected, summaries.chance_of_any), 1)
+    return presence * np.minimum(ratio(expected, chance_of_any), 1)
 
 
 def worth_predicting(
@@ -78,29 +73,3 @@ def mean_expected(task: Task, outcomes: Outcomes, mass: Floats | None = None) ->
     chance_to_count = np.where(outcomes.counts > 0, 1, 1 - outcomes.chance_of_none).reshape(shape)
     case_means = ratio(outcomes.expected.reshape(shape).sum(axis=1), chance_to_count.sum(axis=1))
     return task.objective.mean(case_means, 1 - np.prod(1 - chance_to_count, axis=1))
-
-
-def may_paint_absent_sets(task: Task) -> bool:
-    """Whether these look like masks that gain by staying empty, of which presence is unknown."""
-    sets = task.sets
-    rewards_empty = task.objective.empty > 0 or task.objective.skips_undefined
-    if task.presence is not None or task.item_limits.min_items or not rewards_empty:
-        return False
-    if not isinstance(sets, Grid) or task.average in ("samples", "micro"):
-        return False
-    is_image = len(sets.item_axes) > 1 or not sets.spans_rows
-    return is_image and sets.size >= _FEWEST_PIXELS
-
-
-def warn_of_painting(counts: Floats, peak: Floats) -> None:
-    """Say so if many masks get a selection although none of their pixels is likely."""
-    is_painted = (counts > 0) & (peak < 0.5)
-    painted = np.count_nonzero(is_painted)
-    if painted and painted >= _NOTABLE_SHARE * np.count_nonzero(counts):
-        learn = advice(python="tune(method='expected')", shell="fbeta tune --method expected")
-        warn(
-            f"{painted} of {counts.size} sets get a selection although no item in them reaches "
-            "0.5. That is best if items err independently, but a network's pixels err together, "
-            f"and such masks are mostly empty. Pass {argument('presence', 'peak')}, or let {learn} "
-            "learn it from a few labelled cases"
-        )

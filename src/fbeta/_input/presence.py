@@ -16,7 +16,8 @@ from fbeta._input.classes import Classes
 from fbeta._input.grouping import set_keys
 
 # A chance for each set; with exclusive classes, for each class within it, and classes vary fastest.
-Presence: TypeAlias = Literal["peak"] | Floats | None
+Presence: TypeAlias = Literal["peak", "independent"] | Floats | None
+NAMED_PRESENCES = ("peak", "independent")
 
 
 def parse_presence(
@@ -26,8 +27,8 @@ def parse_presence(
     if given is None:
         return None
     if isinstance(given, str):
-        check_choice(given, "presence", ("peak",))
-        return "peak"
+        check_choice(given, "presence", NAMED_PRESENCES)
+        return "peak" if given == "peak" else "independent"
     count = sets.count * (1 if classes is None else len(classes.labels))
     if not (isinstance(given, Mapping) or dimensions(given)):
         return np.full(count, check_number(plain(given), "presence", 0, 1))

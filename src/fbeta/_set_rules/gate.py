@@ -1,5 +1,6 @@
 """Which sets are worth a prediction, judged from their summaries."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -32,6 +33,12 @@ class Gate(NamedTuple):
     def on_the_peak(cls) -> "Gate":
         """The log-odds of a set's highest probability."""
         return cls(tuple(np.eye(len(FEATURES))[_PEAK].tolist()), (0.0,))
+
+    @classmethod
+    def against(cls, empty: float) -> "Gate":
+        """Open where a prediction may beat a score of `empty`, if the peak is the presence."""
+        coefficients = np.eye(len(FEATURES))[[_PEAK, _SCORE]].sum(axis=0)
+        return cls(tuple(coefficients.tolist()), (-math.log(empty),))
 
     def __call__(self, features: Floats) -> Floats:
         """From features by case, channel and kind, to log-odds by case and channel."""

@@ -13,6 +13,7 @@ from fbeta._expected.criterion import Criterion
 from fbeta._expected.deciding import locating_bad_probabilities
 from fbeta._expected.independent import best_selections
 from fbeta._expected.marks import keep_sets
+from fbeta._expected.masks import least_presence, with_default_presence
 from fbeta._expected.summaries import Summaries, summarise_rows, summarise_sets
 from fbeta._input.classes import Classes
 from fbeta._input.task import Task
@@ -67,6 +68,17 @@ class SetRule(NamedTuple):
     selection: Selection
     gate: Gate | None = None
     zero_division: float = 0.0  # Within the selection. Beside a gate, staying empty never pays.
+
+    @classmethod
+    def like_decide(cls, task: Task, zero_division: float) -> "SetRule":
+        """The rule that follows `decide` on such sets, if an empty one scores `zero_division`."""
+        task = with_default_presence(task)
+        selection = Selection(decides=True)
+        if least_presence(task):
+            return cls(selection, Gate.on_the_peak())
+        if task.presence is None or not zero_division or task.item_limits.min_items:
+            return cls(selection, zero_division=zero_division)
+        return cls(selection, Gate.against(zero_division))
 
     def predict(self, task: Task) -> Data:
         """Booleans in the form of the scores, or each item's position among the classes."""

@@ -259,7 +259,7 @@ def _folds(units: Ints, count: int, seed: int) -> Ints:
     if unit_count < 2:
         raise ValueError(
             f"{argument('method', 'expected')} cross-validates over cases, so it needs at least "
-            f"two; without labels, decide takes {argument('presence', 'peak')}"
+            "two; decide needs no labels"
         )
     return np.asarray(np.random.default_rng(seed).permutation(unit_count)[units] % count)
 

@@ -21,11 +21,13 @@ from fbeta._expected.classes.class_rule import (
 from fbeta._expected.classes.local_moves import improve_by_moves
 from fbeta._expected.classes.sharing import UNWEIGHTED, share_among, with_fallback
 from fbeta._expected.criterion import Criterion
+from fbeta._expected.presence import with_presence
 from fbeta._expected.sets.selection import expected_of_sets
 from fbeta._objectives.overlap import Overlap
 
 MOST_FOR_MOVES = 1 << 14  # Items times classes.
 _SAMPLE_SIZE = 1 << 15
+_LEAST_CHANCE = 1e-300  # Dividing by any less could overflow.
 WORTH_MIXING = 1e-4
 _MIXING_STEPS = 1000  # A mixture converges far more slowly than the best single rule.
 
@@ -34,9 +36,15 @@ class Stakes(NamedTuple):
     """What each class stands to gain. Classes run along the last axis."""
 
     shares: Floats  # In the average, up to a factor; 0 for a class that does not count.
-    boost: Floats  # What presence does to the expected score of a selection that is not empty.
     presence: Floats
+    chance_of_any: Floats  # If the items were independent.
     mass: Floats
+
+    @property
+    def boost(self) -> Floats:
+        """What presence does to the expected score of a selection that is not empty."""
+        boost = self.presence / np.maximum(self.chance_of_any, _LEAST_CHANCE)
+        return np.where(self.chance_of_any > 0, boost, 1.0)
 
     def at(self, index: int | Bools) -> "Stakes":
         """Those of one set among many, or of some classes of one set."""
@@ -57,13 +65,14 @@ class Assignment(NamedTuple):
             p = as_floats(p.astype(np.float64, copy=False))
         return cls(p, stakes, objective)
 
-    def solve(self, is_kept: Bools | None) -> tuple[Ints, Floats]:
+    def solve(self, is_kept: Bools | None, *, is_final: bool = False) -> tuple[Ints, Floats]:
         """Each item's class, and each class's expected score.
 
-        `is_kept` has the classes that are probably present, if presence is known.
+        `is_kept` has the classes that are probably present, if presence is known. If that
+        `is_final`, no other class is tried.
         """
         is_small = self.p.size <= MOST_FOR_MOVES
-        if is_kept is not None and (self.objective.skips_undefined or not is_small):
+        if is_kept is not None and (is_final or not is_small):
             labels = self._shared(is_kept)
             return labels, self.expected(labels)
         scored = ((labels, self.expected(labels)) for labels in self._candidates(is_kept))
@@ -83,7 +92,9 @@ class Assignment(NamedTuple):
             is_selected = labels == c
             if is_selected.any():
                 (independent,) = expected_of_sets(self.p[c], is_selected, one_set, criterion)
-                expected[c] = min(independent * self.stakes.boost[c], 1)
+                expected[c] = with_presence(
+                    independent, self.stakes.presence[c], self.stakes.chance_of_any[c]
+                )
         return expected
 
     def _if_empty(self) -> Floats:

@@ -2,7 +2,6 @@
 
 import numpy as np
 
-from fbeta._base.arithmetic import ratio
 from fbeta._base.messages import argument
 from fbeta._base.types import Bools, Data, Floats, Ints
 from fbeta._engine.threads import map_threads
@@ -11,13 +10,8 @@ from fbeta._expected.classes.class_sets import ClassSets
 from fbeta._expected.classes.micro import best_micro, expected_micro
 from fbeta._expected.criterion import Outcomes
 from fbeta._expected.decision import Decision, warn_of_empty_sets
-from fbeta._expected.presence import (
-    may_paint_absent_sets,
-    mean_expected,
-    presence_of,
-    warn_of_painting,
-    worth_predicting,
-)
+from fbeta._expected.masks import least_presence
+from fbeta._expected.presence import mean_expected, presence_of, worth_predicting
 from fbeta._expected.summaries import Summaries
 from fbeta._input.classes import Classes
 from fbeta._input.task import Task
@@ -34,9 +28,12 @@ def decide_classes(task: Task, classes: Classes, objective: Overlap) -> Decision
     summaries = class_sets.summaries(task.thread_count)
     presence = presence_of(task.presence, summaries)
     stakes = stakes_of(task, classes, summaries)
+    least = least_presence(task)
     is_kept = None
     if task.presence is not None or objective.skips_undefined:
-        is_kept = _probably_present(summaries, presence, counted, objective)
+        is_kept = _probably_present(summaries, presence, counted, objective) & (presence > least)
+    # The search weighs what an empty class scores, which would undo these two ways to drop one.
+    is_final = objective.skips_undefined or least > 0
 
     codes = sets.blank(np.int32)
     counts = np.empty(presence.shape)
@@ -44,7 +41,8 @@ def decide_classes(task: Task, classes: Classes, objective: Overlap) -> Decision
 
     def decide_set(number: int) -> None:
         problem = Assignment.of(class_sets.probabilities(number), stakes.at(number), objective)
-        labels, expected[number] = problem.solve(None if is_kept is None else is_kept[number])
+        kept = None if is_kept is None else is_kept[number]
+        labels, expected[number] = problem.solve(kept, is_final=is_final)
         counts[number] = np.bincount(labels, minlength=len(counted))
         codes[class_sets.place(number)] = labels
 
@@ -70,9 +68,8 @@ def class_decision(
     counted = classes.counted
     absence = 1 - presence_of(task.presence, summaries)
     outcomes = Outcomes(*(each[:, counted].ravel() for each in (counts, expected, absence)))
-    warn_of_empty_sets(task.objective, outcomes.chance_of_none)
-    if may_paint_absent_sets(task):
-        warn_of_painting(outcomes.counts, summaries.peak[:, counted].ravel())
+    if not least_presence(task):
+        warn_of_empty_sets(task.objective, outcomes.chance_of_none)
     return Decision(
         selected=selected,
         labels=labels,
@@ -113,8 +110,8 @@ def stakes_of(task: Task, classes: Classes, summaries: Summaries) -> Stakes:
         shares *= summaries.mass / summaries.mass.max()
     return Stakes(
         shares=shares,
-        boost=ratio(presence, summaries.chance_of_any, 1.0),
         presence=presence,
+        chance_of_any=summaries.chance_of_any,
         mass=summaries.mass,
     )
 

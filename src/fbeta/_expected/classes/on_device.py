@@ -11,8 +11,9 @@ from fbeta._expected.classes.class_rule import MOST_GRADIENT_STEPS
 from fbeta._expected.classes.exclusive import class_decision, stakes_of
 from fbeta._expected.criterion import Criterion
 from fbeta._expected.decision import Decision
+from fbeta._expected.masks import least_presence
 from fbeta._expected.on_device import DeviceSets, Search, problem_of
-from fbeta._expected.presence import TYPICAL_SCORE
+from fbeta._expected.presence import TYPICAL_SCORE, with_presence
 from fbeta._expected.summaries import Summaries
 from fbeta._input.checks import BadValueError
 from fbeta._input.classes import Classes
@@ -38,7 +39,9 @@ def decide_classes_on_device(
     problem = problem_of(Criterion(objective))
     contenders = _cuda.Contenders.of(p, problem, classes.counted, task.presence)
     if task.presence is not None or objective.skips_undefined:
-        rules = [shared_rule(contenders, _cuda.probably_present(contenders, TYPICAL_SCORE))]
+        is_kept = _cuda.probably_present(contenders, TYPICAL_SCORE)
+        is_kept &= contenders.presence.view_as(is_kept) > least_presence(task)
+        rules = [shared_rule(contenders, is_kept)]
         gaps = p.new_zeros(1).float()
     else:
         rules, gaps = _cuda.find_by_gradient(contenders, MOST_GRADIENT_STEPS)
@@ -52,7 +55,7 @@ def decide_classes_on_device(
     summaries = Summaries(*(each[0] for each in search.summaries))
     stakes = stakes_of(task, classes, summaries)
     counts = search.outcomes.counts
-    if_predicted = np.minimum(search.outcomes.expected * stakes.boost, 1)
+    if_predicted = with_presence(search.outcomes.expected, stakes.presence, stakes.chance_of_any)
     expected = np.where(counts > 0, if_predicted, objective.empty * (1 - stakes.presence))
     best = (expected * stakes.shares).sum(axis=2).argmax(axis=0)
     if np.any(best != len(rules) - 1):  # The last rule's labels are in hand.

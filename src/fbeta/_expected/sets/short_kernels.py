@@ -91,7 +91,9 @@ def _find_band(
     for k in range(most):
         p = work[OTHERS, size - 1 - k]
         is_tied = k > least and p == work[OTHERS, size - k]  # Only a limit may part a tie.
-        if k >= least and p * (k + offset) <= top and not is_tied:
+        # The first item always adds something, though its product here may underflow.
+        adds_nothing = p * (k + offset) <= top if k else p == 0
+        if k >= least and adds_nothing and not is_tied:
             break
         # The item adds at least p / mean - top * harm (docs/math.md, "The band").
         mean = k + offset + 1
