@@ -6,13 +6,15 @@ import numpy as np
 
 from fbeta._arrays.conversion import as_numbers
 from fbeta._arrays.names import Names, column_names, match_columns
-from fbeta._base.messages import warn
+from fbeta._base.messages import listing, warn
 from fbeta._base.types import Data, Floats
 from fbeta._calibration.odds import logit, sigmoid
+from fbeta._calibration.shift import chance_of_fit, is_pinned_implausibly
 from fbeta._input.checks import SLACK, first_place
 
 _MOST_STEPS = 100
 _CONVERGED = 1e-12
+_FALSE_ALARMS = 1e-4
 
 
 def adjust_prior(proba: Data, train_prevalence: Data, prevalence: Data) -> Floats:
@@ -41,7 +43,7 @@ def adjust_prior(proba: Data, train_prevalence: Data, prevalence: Data) -> Float
     >>> fbeta.adjust_prior([0.5, 0.9], train_prevalence=0.5, prevalence=0.1).round(3)
     array([0.1, 0.5])
     """
-    log_odds, names = _parse_proba(proba)
+    log_odds, names = _parse_proba(proba, "proba")
     before = _parse_prevalence(train_prevalence, "train_prevalence", log_odds, names, ends=False)
     after = _parse_prevalence(prevalence, "prevalence", log_odds, names, ends=True)
     # A certainty is not shifted: opposite infinities would give NaN.
@@ -49,12 +51,12 @@ def adjust_prior(proba: Data, train_prevalence: Data, prevalence: Data) -> Float
     return sigmoid(log_odds + shift)
 
 
-def estimate_prevalence(proba: Data, train_prevalence: Data) -> Any:
+def estimate_prevalence(proba: Data, train_prevalence: Data, *, reference: Data = None) -> Any:
     """Estimate the share of positives among unlabelled rows, from their probabilities.
 
     This is the maximum-likelihood estimate, the fixed point of the EM algorithm of Saerens,
     Latinne and Decaestecker (2002): the prevalence at which the adjusted probabilities average
-    to that prevalence. It is only as good as the calibration of `proba`.
+    to that prevalence. It assumes that each class still scores as it did, and tests that.
 
     Parameters
     ----------
@@ -62,11 +64,19 @@ def estimate_prevalence(proba: Data, train_prevalence: Data) -> Any:
         Calibrated probabilities of the positive class. Each column is a label of its own.
     train_prevalence : float in (0, 1), or one for each column
         The share of positives for which `proba` is calibrated.
+    reference : array-like with the columns of `proba`, optional
+        The same model's probabilities for earlier rows that it was not trained on, such as those
+        of the calibration. Without them, only some estimates of 0 or 1 can be seen to be wrong.
 
     Returns
     -------
     float, or ndarray of shape (n_labels,)
         The estimate for each column.
+
+    Raises
+    ------
+    ValueError
+        If the probabilities have clearly moved in a way that no change of prevalence explains.
 
     Examples
     --------
@@ -74,15 +84,41 @@ def estimate_prevalence(proba: Data, train_prevalence: Data) -> Any:
     >>> round(fbeta.estimate_prevalence([0.9, 0.1, 0.1, 0.1], train_prevalence=0.5), 4)
     0.1875
     """
-    log_odds, names = _parse_proba(proba)
-    if log_odds.ndim > 2 or not log_odds.size:
-        raise ValueError(f"proba must be a vector or a matrix with rows, not {log_odds.shape}")
+    log_odds, names = _parse_rows(proba, "proba")
     before = _parse_prevalence(train_prevalence, "train_prevalence", log_odds, names, ends=False)
     evidence = log_odds - logit(before)
     if np.any(np.all(np.abs(evidence) < _CONVERGED, axis=0)):
         warn("proba equals train_prevalence throughout a column, so it cannot show a shift")
-    estimate = _fixed_point(sigmoid(evidence), np.broadcast_to(before, log_odds.shape[1:]))
-    return estimate if log_odds.ndim == 2 else float(estimate)
+    columns = evidence.reshape(len(evidence), -1)
+    starts = np.broadcast_to(before, columns.shape[1])
+    estimate = _fixed_point(sigmoid(columns), starts)
+
+    if reference is None:
+        fails = list(map(is_pinned_implausibly, columns.T, starts, estimate))
+        fault = "have moved so far to one side that the estimate would be 0 or 1"
+    else:
+        old = _parse_reference(reference, log_odds.shape, names) - logit(before)
+        fails = _differ_from(old.reshape(len(old), -1), columns, starts, estimate)
+        fault = "differ from those of reference"
+    if any(fails):
+        failing = [names[at] if names else at for at in np.flatnonzero(fails)]
+        where = f" (columns {listing(failing)})" if log_odds.ndim == 2 else ""
+        raise ValueError(
+            f"the values of proba{where} {fault}, in a way that no change of prevalence explains: "
+            "the classes no longer score as they did. Keep your threshold, or decide on proba "
+            "as it is; or label some new rows, and calibrate again"
+        )
+    return estimate if log_odds.ndim == 2 else float(estimate[0])
+
+
+def _differ_from(old: Floats, new: Floats, starts: Floats, estimate: Floats) -> list[bool]:
+    """For each column of log-likelihood ratios, whether it clearly fails the test."""
+    # The old rows have a prevalence of their own, if the model was trained on balanced classes.
+    old_prevalence = _fixed_point(sigmoid(old), starts)
+    is_pinned = (old_prevalence == 0) | (old_prevalence == 1)
+    old_proba = sigmoid(old + logit(np.where(is_pinned, starts, old_prevalence)))
+    chances = map(chance_of_fit, new.T, old.T, old_proba.T, estimate)
+    return [chance < _FALSE_ALARMS / len(estimate) for chance in chances]
 
 
 def _fixed_point(even: Floats, start: Floats) -> Floats:
@@ -111,11 +147,31 @@ def _fixed_point(even: Floats, start: Floats) -> Floats:
     return np.select([share < 2 * _CONVERGED, share > 1 - 2 * _CONVERGED], [0, 1], share)
 
 
-def _parse_proba(proba: Data) -> tuple[Floats, Names | None]:
-    values = as_numbers(proba, "proba")
-    if fault := first_place(values, "proba", lambda p: ~((p >= -SLACK) & (p <= 1 + SLACK))):
-        raise ValueError(f"proba must be in [0, 1], but {fault}; calibrate raw scores first")
+def _parse_proba(proba: Data, name: str) -> tuple[Floats, Names | None]:
+    """The log-odds, and the names of their columns."""
+    values = as_numbers(proba, name)
+    if fault := first_place(values, name, lambda p: ~((p >= -SLACK) & (p <= 1 + SLACK))):
+        raise ValueError(f"{name} must be in [0, 1], but {fault}; calibrate raw scores first")
     return logit(values), column_names(proba)
+
+
+def _parse_rows(proba: Data, name: str) -> tuple[Floats, Names | None]:
+    log_odds, names = _parse_proba(proba, name)
+    if log_odds.ndim > 2 or not log_odds.size:
+        raise ValueError(f"{name} must be a vector or a matrix with rows, not {log_odds.shape}")
+    return log_odds, names
+
+
+def _parse_reference(reference: Data, shape: tuple[int, ...], names: Names | None) -> Floats:
+    """Its log-odds, in the columns of probabilities that have this shape and these names."""
+    log_odds, own_names = _parse_rows(reference, "reference")
+    log_odds = match_columns(log_odds, own_names, names, "reference")
+    if log_odds.shape[1:] != shape[1:]:
+        raise ValueError(
+            f"reference needs the columns of proba, but has the shape {log_odds.shape} "
+            f"and proba {shape}"
+        )
+    return log_odds
 
 
 def _parse_prevalence(

@@ -1,0 +1,96 @@
+"""The drift recipe beside a fixed threshold: on real months, and when only the share changes."""
+
+import argparse
+
+import numpy as np
+from harness import load_dataset, publish
+
+import fbeta
+
+MODELS = ("weak", "strong")
+SPANS = ((1, 6), (5, 6), (7, 12), (9, 11))
+SHARES = (0.003, 0.05, 0.3)
+BATCH_ROWS = 20_000
+DAY_ROWS, WEEK_ROWS = 700, 4900
+FEWEST_POSITIVES = 30
+RIVALS = ["Fixed threshold", "`decide`", "Always adjusted", "The recipe", "Refused"]
+
+
+class Past:
+    """What is learnt from the labelled rows."""
+
+    def __init__(self, y, scores):
+        self.fixed = fbeta.tune(y, scores)
+        self.calibration = fbeta.calibrate(y, scores)
+        self.reference = self.calibration.predict(scores)
+        self.before = y.mean()
+
+    def estimate(self, proba, reference):
+        """None if it is refused."""
+        try:
+            return fbeta.estimate_prevalence(proba, self.before, reference=reference)
+        except ValueError:
+            return None
+
+    def select(self, scores):
+        """Each rival's selection from a batch, and whether the estimate was refused."""
+        proba = self.calibration.predict(scores)
+        tested = self.estimate(proba, self.reference)
+        # A reference of one row can show nothing, so this estimate is never refused.
+        untested = self.estimate(proba, [self.before])
+        fixed = self.fixed.predict(scores)
+        plain = fbeta.decide(proba, zero_division=0).selected
+        adjusted = fbeta.adjust_prior(proba, self.before, untested)
+        always = fbeta.decide(adjusted, zero_division=0).selected
+        is_trusted = tested and self.before * len(scores) >= FEWEST_POSITIVES
+        return [fixed, plain, always, always if is_trusted else fixed], tested is None
+
+    def cells(self, periods, batch_rows=None):
+        """The mean F1 over periods of labels and scores, each decided whole or in batches."""
+        f1 = []
+        refusals = []
+        for y, scores in periods:
+            batches = np.array_split(scores, len(y) // (batch_rows or len(y)))
+            selections, refused = zip(*map(self.select, batches), strict=True)
+            f1.append([100 * fbeta.score(y, each) for each in np.hstack(selections)])
+            refusals += refused
+        fixed, *others = np.mean(f1, axis=0)
+        gains = [f"{other - fixed:+.1f}" for other in others]
+        return [f"{fixed:.1f}", *gains, f"{sum(refusals)} of {len(refusals)}"]
+
+
+def real_months(data, batch_rows=None):
+    y, month = data["y"], data["month"]
+    for model in MODELS:
+        for first, last in SPANS:
+            is_past = (month >= first) & (month <= last)
+            past = Past(y[is_past], data[model][is_past])
+            others = [month == each for each in np.unique(month[~is_past])]
+            periods = [(y[rows], data[model][rows]) for rows in others]
+            yield [model, f"{first} to {last}", *past.cells(periods, batch_rows)]
+
+
+def pure_shifts(data, draws=20):
+    rng = np.random.default_rng(0)
+    is_past = rng.random(len(data["y"])) < 0.5
+    y = data["y"][~is_past]
+    for model in MODELS:
+        past = Past(data["y"][is_past], data[model][is_past])
+        scores = data[model][~is_past]
+        for share in SHARES:
+            chance = np.where(y, share / y.sum(), (1 - share) / (~y).sum())
+            batches = rng.choice(len(y), (draws, BATCH_ROWS), p=chance)
+            yield [model, f"{share:.1%}", *past.cells((y[rows], scores[rows]) for rows in batches)]
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument(
+        "--data", required=True, help="a folder of data sets: see docs/measurements/data.md"
+    )
+    flights = load_dataset(parser.parse_args().data, "pool_flights")
+    by_span = ["Model", "Labelled months", *RIVALS]
+    publish("drift.md", "months", by_span, real_months(flights))
+    small = [[rows, *row] for rows in (DAY_ROWS, WEEK_ROWS) for row in real_months(flights, rows)]
+    publish("drift.md", "small", ["Rows", *by_span], small)
+    publish("drift.md", "shifts", ["Model", "New share", *RIVALS], pure_shifts(flights))
