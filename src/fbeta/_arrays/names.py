@@ -6,6 +6,7 @@ from typing import TypeAlias
 import numpy as np
 
 from fbeta._arrays.conversion import dimensions, has_method, is_pandas
+from fbeta._arrays.dask_order import check_same_order
 from fbeta._base.messages import listing, plain
 from fbeta._base.types import Array, Data, Ints
 
@@ -59,7 +60,7 @@ def known_columns(shape: tuple[int, ...], have: Names | None, known: Names | Non
 
 
 def check_same_index(**arguments: Data) -> None:
-    """Refuse pandas objects whose rows are labelled differently: position would mispair them."""
+    """Refuse pandas or Dask objects whose rows position would mispair."""
     indexes = [(name, data.index) for name, data in arguments.items() if is_pandas(data)]
     for name, index in indexes[1:]:
         first, reference = indexes[0]
@@ -68,3 +69,4 @@ def check_same_index(**arguments: Data) -> None:
                 f"{first} and {name} have different pandas indexes; align them with "
                 f"{name}.loc[{first}.index], or pass {name}.to_numpy() to pair rows by position"
             )
+    check_same_order(arguments)

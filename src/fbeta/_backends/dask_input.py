@@ -1,14 +1,17 @@
 """A user's Dask collections as arrays whose chunk sizes are known."""
 
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
 
-from fbeta._arrays.conversion import LARGEST_EXACT_INTEGER, as_array, has_method, is_lazy
+from fbeta._arrays.conversion import LARGEST_EXACT_INTEGER, as_array, is_lazy
+from fbeta._arrays.dask_order import check_steady, is_lazy_frame, shuffles_of
 from fbeta._arrays.precision import is_ml_float
 from fbeta._backends.dask_blocks import compute
 from fbeta._base.extras import require
-from fbeta._base.types import Data
+from fbeta._base.types import Array, Data
 
 
 def as_lazy(data: Data, name: str) -> Any:
@@ -16,16 +19,38 @@ def as_lazy(data: Data, name: str) -> Any:
     dask_array = require("dask.array", "dask")
     if not is_lazy(data):
         return dask_array.from_array(as_array(data, name), name=False)
-    if has_method(data, "to_dask_array"):
+    if is_lazy_frame(data):
         data = _frame_as_array(_in_steady_order(_with_numpy_dtypes(data)))
-    elif isinstance(data._meta, np.ma.MaskedArray):
-        raise ValueError(f"{name} is a masked array; fill it, or leave the masked items out")
-    elif np.isnan(data.size):
-        data = data.copy().compute_chunk_sizes()
+    else:
+        data = _with_known_chunks(data, name)
     if data.size == 0:
         return dask_array.empty(data.shape, dtype=data.dtype, chunks=-1)
     # Dask broadcasts an axis of length 1 wrongly if it has empty chunks.
     return data.rechunk(tuple(tuple(filter(None, sizes)) for sizes in data.chunks))
+
+
+def map_rows(function: Callable[[Data], Array], frame: Data) -> Data:
+    """A function of each row, as a series or a frame that Dask keeps beside these rows.
+
+    An array would be put beside them by position, in an order that may not come again.
+    """
+    in_partition = partial(_map_rows_of_partition, function)
+    return frame.map_partitions(in_partition, meta=in_partition(frame._meta))
+
+
+def _map_rows_of_partition(function: Callable[[Data], Array], rows: Data) -> Data:
+    pandas = require("pandas", "dask")
+    results = function(rows)
+    if results.ndim == 1:
+        return pandas.Series(results, rows.index)
+    return pandas.DataFrame(results, rows.index, rows.columns)
+
+
+def _with_known_chunks(array: Data, name: str) -> Any:
+    if isinstance(array._meta, np.ma.MaskedArray):
+        raise ValueError(f"{name} is a masked array; fill it, or leave the masked items out")
+    check_steady(array, name)
+    return array.copy().compute_chunk_sizes() if np.isnan(array.size) else array
 
 
 def _frame_as_array(frame: Data) -> Any:
@@ -46,12 +71,13 @@ def _in_steady_order(frame: Data) -> Data:
 
     Each column is computed by itself. After a merge or a sort, the order of its rows would depend
     on the timing of the shuffle on disk, and on the partitions that the optimiser picks for it.
+    Those would also decide which rows a random sample draws.
     """
     expressions = require("dask.dataframe.dask_expr", "dask")
     shuffles = expressions._shuffle
     plan = frame.expr.lower_completely()
-    steps = [type(step).__name__ for step in plan.walk()]
-    if not any("Shuffle" in step or "Join" in step for step in steps):
+    is_sampled = any(type(step).__name__ in ("Sample", "Split") for step in plan.walk())
+    if not (is_sampled or shuffles_of(frame)):
         return frame.optimize()
     while (on_disk := next(plan.find_operations(shuffles.DiskShuffle), None)) is not None:
         plan = plan.substitute(on_disk, shuffles.TaskShuffle(*on_disk.operands))

@@ -112,7 +112,8 @@ class Rule:
         -------
         array
             In the tuning labels' own values, with the shape and column order of `scores` (less
-            the axis of exclusive classes). Lazy for Dask input; sparse and boolean for sparse.
+            the axis of exclusive classes). Sparse and boolean for sparse input. Lazy for Dask input,
+            and a series or a frame if that is one whose rows were shuffled or sorted.
 
         Raises
         ------

@@ -9,10 +9,12 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from fbeta._arrays.conversion import as_array, is_pandas
+from fbeta._arrays.dask_order import is_rearranged
 from fbeta._arrays.names import are_unnamed, check_same_index, known_columns
 from fbeta._backends.backend import Backend
 from fbeta._backends.choice import open_array, open_in_place
 from fbeta._backends.cuda import Cuda
+from fbeta._backends.dask_input import map_rows
 from fbeta._base.messages import advice, argument, plain
 from fbeta._base.types import Array, Bools, Data, Floats, Ints
 from fbeta._calibration.classes import calibrated_classes
@@ -47,6 +49,8 @@ def predict(rule: "Rule", scores: Data, by: Data) -> Data:
         return _of_number(rule, scores)
     if differ_in_size(scores) and not isinstance(rule.threshold, np.ndarray) and by is None:
         return [_of_case(rule, case, f"scores[{at}]") for at, case in enumerate(scores)]
+    if is_rearranged(scores) and layout is None and rule.class_axis is None:
+        return map_rows(partial(predict, rule, by=None), scores)
     values = open_in_place(scores, "scores")
     if layout is not None and layout.is_one_case(values.shape):
         if is_pandas(scores) and layout.ndim == 2:  # One row, whose index names its columns.
