@@ -9,6 +9,7 @@ import re
 import subprocess
 import sys
 import tempfile
+import warnings
 from pathlib import Path
 
 import numpy as np
@@ -58,6 +59,7 @@ def compile_launches():
     triton.runtime.driver.set_active(Driver())
     triton.JITFunction.__getitem__ = compiler
     fbeta._backends.cuda.has_kernels = lambda _: True
+    fbeta._backends.cuda.Cuda.check_kernels = lambda *_: None
     fbeta._cuda.fetch = lambda *tensors: [np.zeros(each.shape) for each in tensors]
     return compiled
 
@@ -71,7 +73,7 @@ def call_each_kernel(dtype=torch.float32, **measure):
     masks = {"axis": (2, 3), "zero_division": 1, **measure}
     fbeta.decide(frame, **masks)
     fbeta.decide(blank(1000, 100, dtype=dtype), axis=1, zero_division=1, **measure)
-    fbeta.decide(frame, class_axis=1, **masks)
+    fbeta.decide(frame, class_axis=1, presence="independent", **masks)
     fbeta.decide(frame, class_axis=1, **masks | {"zero_division": np.nan})
     labels = blank(4, 512, 512, dtype=torch.int64)
     arguments = fbeta._input.arguments.Arguments(axis=(1, 2), classes=range(3), ignore_index=255)
@@ -94,6 +96,7 @@ def call_other_forms():
 if __name__ == "__main__":
     import fbeta._scoring.on_device
 
+    warnings.filterwarnings("error", "the kernels failed")
     kernels = compile_launches()
     call_each_kernel()
     if "--all" in sys.argv:

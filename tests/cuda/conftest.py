@@ -8,6 +8,8 @@ import numpy as np
 import pytest
 import torch
 
+from fbeta._backends import cuda
+
 ON_A_CARD = torch.cuda.is_available()
 if not ON_A_CARD:  # Triton reads this when it is imported.
     os.environ["TRITON_INTERPRET"] = "1"
@@ -98,13 +100,22 @@ def accelerator(monkeypatch):
 
 
 @pytest.fixture
-def device(monkeypatch):
-    """One with kernels."""
+def device(new_device, monkeypatch):
+    """One whose kernels count as checked, so that a test sees the waits of its own call alone."""
+    monkeypatch.setattr("fbeta._backends.cuda.Cuda.check_kernels", lambda *_: None)
+    return new_device
+
+
+@pytest.fixture
+def new_device(monkeypatch):
+    """One with kernels, which have never been used."""
     # Earlier interpreters fail with NumPy 2.4.
     pytest.importorskip("triton", minversion="3.6" if ON_A_CARD else "3.9")
     if not ON_A_CARD:
         monkeypatch.setattr("fbeta._arrays.devices.HOSTS", frozenset())
         _tame_interpreter(monkeypatch)
+    monkeypatch.setattr("fbeta._backends.cuda._distrusted", set())
+    cuda._check_once.cache_clear()
     device = Device(monkeypatch)
     device.use_kernels()
     return device

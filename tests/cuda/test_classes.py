@@ -29,10 +29,12 @@ def few_tiles(device):
         (torch.float16, 1, {"presence": [[1, 0.9, 0.99]], "zero_division": 0, "ignore_class": 0}),
         (torch.bfloat16, 2, {"zero_division": np.nan, "metric": "jaccard"}),
         (torch.float32, 1, {"zero_division": 1, "beta": 2}),
+        (torch.float32, 1, {"presence": "peak"}),
     ],
 )
 def test_they_reach_the_hosts_expected_score(device, rng, dtype, cases, keywords, monkeypatch):
     monkeypatch.setattr("fbeta._expected.classes.on_device.MOST_GRADIENT_STEPS", 6)
+    keywords = {"presence": "independent"} | keywords
     tensor = device.put(probabilities(rng, cases), dtype)
     ours = device.in_one_wait(fbeta.decide, tensor, **MASKS, **keywords)
     p = device.get(tensor)

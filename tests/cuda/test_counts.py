@@ -52,3 +52,14 @@ def test_bad_labels_give_the_hosts_error(device, predicted, keywords):
     with pytest.raises(ValueError, match="y_pred") as ours:
         fbeta.score(*map(device.put, arrays), **keywords)
     assert str(ours.value) == str(hosts.value)
+
+
+@pytest.mark.parametrize("voids", [255, [255], [255, -100]])
+@pytest.mark.parametrize("classes", [{}, {"classes": [0, 1, 2], "ignore_class": [0, 2]}])
+def test_a_set_that_is_all_void_is_no_set(device, voids, classes):
+    true = np.array([[1, 1, 0], [255, 255, 255], [1, 0, np.ravel(voids)[-1]]])
+    tensors = device.put(true), device.put([[1, 0, 0], [1, 0, 0], [1, 0, 1]])
+    keywords = {"axis": 1, "ignore_index": voids, "zero_division": 0, **classes}
+    scores = device.get(fbeta.set_scores(*tensors, **keywords))
+    np.testing.assert_allclose(scores, [2 / 3, np.nan, 1])
+    assert fbeta.score(*tensors, **keywords) == pytest.approx(5 / 6)

@@ -81,8 +81,8 @@ def test_a_tuned_set_rule_takes_one_case(device):
 
 
 def test_bad_scores_and_another_scale_are_noticed(device):
-    rule = fbeta.tune([0, 1], [0.2, 0.6])
+    rule = fbeta.tune([0, 1] * 10, [0.2, 0.6] * 10)
     with pytest.raises(ValueError, match=r"scores\[1\] is nan"):
         rule.predict(device.put([0.5, np.nan], torch.float32))
-    with pytest.warns(UserWarning, match="run from -3 to 4"):
-        device.in_one_wait(rule.predict, device.put([-3, 4], torch.float16))
+    with pytest.raises(ValueError, match="run from -3 to 4"):
+        rule.predict(device.put([-3, 4], torch.float16))

@@ -4,26 +4,17 @@ import dask.array as da
 import numpy as np
 import pytest
 import torch
-from scipy import ndimage, signal, sparse, special
+from scipy import signal, sparse, special
 
 import fbeta
 from fbeta._input.arguments import Arguments
 from fbeta._input.parsing import parse_probabilities
 from fbeta._set_rules.set_rule import SetRule
 from fbeta.torch import Decide
+from tests.expected.hazes import hazy_masks
 from tests.networks import network
 
 IMAGES = {"axis": (-2, -1)}
-
-
-def hazy_masks():
-    """Every other image has a square. The rest are empty, under a faint haze."""
-    truth = np.zeros((6, 24, 30), bool)
-    truth[::2, 5:12, 8:17] = True
-    noise = ndimage.gaussian_filter(np.random.default_rng(1).normal(size=truth.shape), (0, 2, 2))
-    return truth, special.expit(7 * truth - 4.5 + 4 * noise)
-
-
 TRUTH, PROBA = hazy_masks()
 ROWS = PROBA.reshape(6, -1)
 KEYS = np.arange(6).repeat(ROWS.shape[1])
@@ -147,3 +138,23 @@ def test_the_rule_that_stands_for_decide_follows_it(zero_division):
     rule = SetRule.like_decide(task, task.objective.empty)
     decision = fbeta.decide(PROBA, zero_division=zero_division, **IMAGES)
     np.testing.assert_array_equal(rule.predict(task), decision.selected)
+
+
+@pytest.mark.parametrize(("proba", "keywords"), [(PROBA, {}), (CLASSES, FOREGROUND)])
+def test_a_rule_tuned_without_a_convention_leaves_empty_images_empty(proba, keywords):
+    rule = fbeta.tune(TRUTH.astype(int), proba, method="expected", **IMAGES, **keywords)
+    np.testing.assert_array_equal(rule.predict(proba), TRUTH)
+
+
+@pytest.mark.parametrize("form", ["stack", "logits", "list", "rows", "Dask"])
+def test_probabilities_of_being_negative(form):
+    proba, keywords = FORMS[form]
+    if form == "list":
+        turned = [1 - image for image in proba]
+    else:
+        turned = -proba if form == "logits" else 1 - proba
+    found = fbeta.decide(turned, lower_is_positive=True, **keywords)
+    np.testing.assert_array_equal(found.set_counts, TRUTH.sum(axis=(1, 2)))
+    if form != "Dask":
+        again = fbeta.expected_score(turned, found.selected, lower_is_positive=True, **keywords)
+        assert again == pytest.approx(fbeta.decide(proba, **keywords).expected)

@@ -1,6 +1,9 @@
 """Tensors on a CUDA device, where some algorithms have kernels of their own (docs/gpu.md)."""
 
+import os
 import sys
+from collections.abc import Callable, Hashable, Iterator
+from contextlib import contextmanager
 from functools import cache, cached_property
 from importlib import import_module
 from typing import Any, Self, cast
@@ -13,7 +16,7 @@ from fbeta._arrays.names import Names
 from fbeta._arrays.precision import float_format
 from fbeta._backends.backend import Index
 from fbeta._backends.dense import Dense
-from fbeta._base.messages import warn
+from fbeta._base.messages import quietly, warn
 from fbeta._base.types import Array, Data
 
 SCORE_DTYPES = frozenset({"float32", "float16", "bfloat16"})
@@ -21,6 +24,8 @@ LABEL_DTYPES = SCORE_DTYPES | {"bool", "uint8", "int8", "int16", "int32", "int64
 _OLDEST_TRITON = (3, 6)
 _OLDEST_CARD = (8, 0)
 _SAMPLE_SIZE = 256
+# The devices on which a kernel has failed. None of their kernels runs again in this process.
+_distrusted: set[Any] = set()
 
 
 class Cuda(Dense):
@@ -32,6 +37,11 @@ class Cuda(Dense):
         del self.array
         self.shape = tuple(tensor.shape)
         self._sample: Array | None = None
+
+    @classmethod
+    def made_of(cls, array: Array, device: Any, dtype: Any) -> Self:
+        """A host's array on a device, rounded to a dtype of torch's."""
+        return cls(upload(array, device).to(dtype), "trial")
 
     @cached_property
     def array(self) -> Array:
@@ -82,11 +92,44 @@ class Cuda(Dense):
         *results, self._sample = fetch(*tensors, self.tensor.take(places).float())
         return results
 
+    def check_kernels(self, agree: Callable[..., bool], *form: Hashable) -> None:
+        """Raise unless ``agree(device, *form)``, which tries a small problem on device and host.
+
+        Triton compiles a kernel anew for each dtype, measure and kind of shape. So the `form` names
+        those, and each form is tried once.
+        """
+        _check_once(agree, self.tensor.device, *form)
+
+    @contextmanager
+    def falling_back(self) -> Iterator[None]:
+        """If a kernel fails, leave the block and say so. The caller then turns to the host."""
+        try:
+            yield
+        except (ValueError, TypeError, Warning, sys.modules["torch"].cuda.OutOfMemoryError):
+            raise  # These are about the call, and not about the kernels.
+        except Exception as error:
+            device = self.tensor.device
+            _distrusted.add(device)
+            warn(f"the kernels failed on {device}, so its tensors are copied to the host: {error}")
+
+
+@cache
+def _check_once(agree: Callable[..., bool], device: Any, *form: Hashable) -> None:
+    try:
+        with quietly():
+            is_right = agree(device, *form)
+    except (ValueError, IndexError):  # The problem is sound, so the kernels' output was not.
+        is_right = False
+    if not is_right:
+        raise RuntimeError("their answer to a small problem differs from the host's")
+
 
 def suits_kernels(data: Data, dtypes: frozenset[str] = SCORE_DTYPES) -> bool:
-    """Whether this is a dense tensor with some items, on a device that can run the kernels."""
+    """Whether this is a dense tensor with some items, on a device that may run the kernels."""
     device = accelerator_of(data)
     if device is None or isinstance(data, list | tuple):
+        return False
+    if os.environ.get("FBETA_CUDA") == "0" or device in _distrusted:
         return False
     is_dense = data.layout == sys.modules["torch"].strided and not data.is_nested
     has_dtype = str(data.dtype).removeprefix("torch.") in dtypes

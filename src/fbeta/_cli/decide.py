@@ -1,13 +1,15 @@
 """`fbeta decide`."""
 
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from typing import TYPE_CHECKING, Annotated, Any, NamedTuple
 
 from typer import Option
 
 from fbeta._cli import flags
-from fbeta._cli.direction import check_saved_direction, refuse_direction, turned
+from fbeta._cli.direction import check_saved_direction
 from fbeta._cli.running import computing, read_while_starting
 from fbeta._cli.saving import load_document
 from fbeta._cli.summary import Summary
@@ -19,6 +21,8 @@ if TYPE_CHECKING:
     from fbeta._expected.decision import Decision
     from fbeta._files.assemble.dataset import Dataset
     from fbeta._files.cases.folder import Case
+
+_Calibrate = Callable[["Data"], "Data"]
 
 
 class _Outcome(NamedTuple):
@@ -50,7 +54,8 @@ def decide(
     min_items: flags.MinItems = 0,
     max_items: flags.MaxItems = None,
     logits: flags.Logits = False,
-    lower_is_positive: flags.LowerIsPositive = False,
+    lower_is_positive: flags.LowerIsPositive = None,
+    check_scale: flags.CheckScale = True,
     measure: flags.MeasureFlags,
     sets: flags.SetFlags,
     exclusive: flags.ClassFlags,
@@ -76,25 +81,30 @@ def decide(
         "none_label": reading.none_label is not None,
         "presence": _plain_presence(presence),
         "logits": logits and calibration is None,
+        "lower_is_positive": bool(lower_is_positive) and calibration is None,
         "threads": threads,
     }
     if keywords["presence"] is None:
         options = replace(options, presence=presence)
-    saved = None
+    calibrate = None
     if calibration is not None:
         saved = _load_calibration(calibration, options, lower_is_positive)
         options = _as_calibration_takes(options, saved)
+        calibrate = partial(saved.predict, check_scale=check_scale)
+        if holds_cases(file, writing.like) and options.class_axis is None:
+            options = replace(options, class_axis=saved.class_axis)
+    elif not check_scale:
+        raise ValueError("--no-check-scale is for the scale of a --calibration; leave it out")
 
-    if holds_cases(file):
-        refuse_direction(lower_is_positive)
+    if holds_cases(file, writing.like):
         writing.check_for_cases()
-        outcome = _decide_cases(options, saved, keywords, writing.output)
+        outcome = _decide_cases(options, calibrate, keywords, writing.output, calibration)
         return _summarise(outcome, measure.name, "Cases", writing.output)
 
     from fbeta._files.output.decisions import write_decision
 
     target = writing.checked(reading, [file, calibration, options.presence])
-    data = _read(options, saved, lower_is_positive)
+    data = _read(options, calibrate)
     if target and target.none_label is not None:
         _check_lists_are_sets(data, options)
     decision = _decide(data, keywords)
@@ -124,7 +134,9 @@ def _plain_presence(text: str | None) -> str | float | None:
     return None
 
 
-def _load_calibration(name: str, options: ReadOptions, lower_is_positive: bool) -> "Calibration":
+def _load_calibration(
+    name: str, options: ReadOptions, lower_is_positive: bool | None
+) -> "Calibration":
     from fbeta._calibration.calibration import Calibration
 
     calibration = load_document(name, Calibration, options.file)
@@ -148,18 +160,14 @@ def _chosen(decision: "Decision") -> "Data":
     return decision.selected if decision.labels is None else decision.labels
 
 
-def _read(
-    options: ReadOptions, calibration: "Calibration | None", lower_is_positive: bool
-) -> "Dataset":
+def _read(options: ReadOptions, calibrate: _Calibrate | None) -> "Dataset":
     from fbeta._files.assemble.saved import predict
     from fbeta._files.assemble.sets import require_sets
     from fbeta._files.layout.plan import plan_scores
 
     data = read_while_starting(plan_scores(options), "fbeta._expected.decide")
-    if calibration is not None:
-        data = replace(data, values=predict(calibration.predict, data, options.saved_labels))
-    elif lower_is_positive:
-        data = turned(data, probabilities=options.probabilities)
+    if calibrate is not None:
+        data = replace(data, values=predict(calibrate, data, options.saved_labels))
     require_sets(data)
     return data
 
@@ -194,9 +202,10 @@ def _says_none(decision: "Decision", data: "Dataset") -> "Bools | None":
 
 def _decide_cases(
     options: ReadOptions,
-    calibration: "Calibration | None",
+    calibrate: _Calibrate | None,
     keywords: dict[str, Any],
     output: str | None,
+    calibration_file: str | None,
 ) -> _Outcome:
     import numpy as np
 
@@ -204,21 +213,19 @@ def _decide_cases(
     from fbeta._expected.decide import decide
     from fbeta._files.cases.opening import open_scores
 
-    if calibration is not None and options.class_axis is None:
-        options = replace(options, class_axis=calibration.class_axis)
     folder = open_scores(options)
 
     def decide_case(case: "Case") -> tuple["Array", tuple[float, bool, int, int]]:
         scores = case.read_scores()
-        if calibration is not None:
-            scores = calibration.predict(scores)
+        if calibrate is not None:
+            scores = calibrate(scores)
         own: dict[str, Any] = {} if case.presence is None else {"presence": case.read_presence()}
         decision = decide(scores, **keywords | own, **folder.keywords)
         count = int(decision.set_counts.sum())
         return _chosen(decision), (decision.expected, decision.exact, count, scores.size)
 
     with computing(None):
-        results = predict_cases(folder, decide_case, output, "Deciding")
+        results = predict_cases(folder, decide_case, output, "Deciding", calibration_file)
     expected, exact, counts, sizes = map(np.array, zip(*results, strict=True))
     counted = expected[~np.isnan(expected)]
     return _Outcome(

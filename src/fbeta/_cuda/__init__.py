@@ -12,7 +12,7 @@ from fbeta._cuda.class_search import (
 )
 from fbeta._cuda.classes import FEWEST_ITEMS, MOST_CLASSES, apply_rule
 from fbeta._cuda.counts import count_labels
-from fbeta._cuda.launching import MOST_ITEMS, fetch
+from fbeta._cuda.launching import MOST_ITEMS, fetch, trial_size
 from fbeta._cuda.layout import class_rows, set_rows, unrow, unrow_classes
 from fbeta._cuda.problem import Problem
 from fbeta._cuda.scores import extremes, scaled_classes, scaled_log_odds, softmax
@@ -43,6 +43,7 @@ __all__ = [
     "set_rows",
     "softmax",
     "summarise",
+    "trial_size",
     "unrow",
     "unrow_classes",
 ]

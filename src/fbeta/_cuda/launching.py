@@ -48,11 +48,22 @@ def parts_of_rows(rows: Tensor) -> Parts:
     return parts_of(sets, size, TILING.tile, TILING.most_parts)
 
 
+def trial_size(size: int) -> int:
+    """The length of a small set that takes the same kernels as one of this `size`."""
+    if size <= TILING.longest_short_set:
+        return power_of_two(size)
+    two_parts = 2 * TILING.fewest_tiles * TILING.tile
+    return two_parts - bool(size % 16)  # Triton compiles apart for multiples of 16.
+
+
 def launch(kernel: Any, grid: tuple[int, ...], first: Tensor, *others: Any, **options: Any) -> None:
     """Queue a kernel on the device of its first argument; Triton would take the current one."""
     options = {"enable_fp_fusion": True} | options
-    with torch.cuda.device_of(first):
-        kernel[grid](first, *others, **options)
+    try:
+        with torch.cuda.device_of(first):
+            kernel[grid](first, *others, **options)
+    except Exception as error:  # Triton's compilers raise many kinds, some like a user's own.
+        raise RuntimeError(f"{kernel.__name__} could not be compiled or run ({error})") from error
 
 
 def fetch(*tensors: Tensor) -> list[Array]:

@@ -1,8 +1,8 @@
 """`decide`."""
 
-from collections.abc import Hashable
 from dataclasses import replace
 
+from fbeta._arrays.dask_order import check_steady
 from fbeta._base.types import Axis, Data
 from fbeta._expected.deciding import best_decision
 from fbeta._expected.decision import Decision
@@ -23,12 +23,13 @@ def decide(
     by: Data = None,
     class_axis: int | None = None,
     classes: Data = None,
-    ignore_class: Hashable = None,
+    ignore_class: Data = None,
     presence: Data = None,
     none_label: bool = False,
     min_items: int = 0,
     max_items: int | None = None,
     logits: bool = False,
+    lower_is_positive: bool = False,
     threads: int | None = None,
 ) -> Decision:
     """The prediction with the highest expected score, from probabilities alone.
@@ -54,8 +55,8 @@ def decide(
         class, within each `axis` set.
     classes : array-like, optional
         The labels along `class_axis`. By default a frame's column names, or 0, 1, 2...
-    ignore_class : label, optional
-        A class to leave out of the mean, such as the background.
+    ignore_class : label or list of labels, optional
+        Classes to leave out of the mean, such as the background.
     presence : "peak", "independent", float or array-like with a value for each set, optional
         Each set's chance of having any positive. "peak" takes its highest probability, and is the
         default for masks, whose pixels err together: sets of 256 items or more that lie along two
@@ -69,6 +70,8 @@ def decide(
         whole. Where a limit splits equal probabilities, the earlier items win.
     logits : bool, default False
         Whether `proba` holds log-odds.
+    lower_is_positive : bool, default False
+        Whether `proba` is each item's probability, or log-odds, of being negative.
     threads : int, optional
         By default, all cores once the input is large. The result does not depend on it.
 
@@ -104,6 +107,7 @@ def decide(
     >>> fbeta.decide(haze, axis=(0, 1)).set_counts
     array([0])
     """
+    check_steady(proba, "proba")
     task, cases = parse_probabilities(proba, Arguments.among(locals()))
     decision = best_decision(task)
     if cases is None:

@@ -19,6 +19,7 @@ from fbeta._expected.on_device import DeviceSets
 from fbeta._expected.presence import mean_expected, presence_of, with_presence, worth_predicting
 from fbeta._expected.summaries import Summaries, summarise_sets
 from fbeta._input.checks import BadValueError, check_probabilities
+from fbeta._input.direction import upright
 from fbeta._input.grouping import set_keys
 from fbeta._input.score_range import warn_of_probabilities_as_logits
 from fbeta._input.task import Task
@@ -27,10 +28,10 @@ from fbeta._input.task import Task
 def best_decision(task: Task) -> Decision:
     """The prediction with the highest expected score, by the values' device if it has kernels."""
     criterion = Criterion.of(task)
-    task = with_default_presence(task)
     with locating_bad_probabilities(task):
-        decision = _decide_on_device(task, criterion) or _decide_on_host(task, criterion)
-    if task.logits:
+        settled = with_default_presence(upright(task, probabilities=not task.logits))
+        decision = _decide_on_device(settled, criterion) or _decide_on_host(settled, criterion)
+    if task.logits:  # Last, since a device sends its sample along with its results.
         warn_of_probabilities_as_logits(task.values)
     return decision
 
@@ -44,13 +45,15 @@ def _decide_on_host(task: Task, criterion: Criterion) -> Decision:
 
 
 def _decide_on_device(task: Task, criterion: Criterion) -> Decision | None:
-    """None if the device has no kernels for this task."""
+    """None if the device has no sound kernels for this task."""
     device = DeviceSets.of(task)
     if device is None:
         return None
-    if task.classes is None:
-        return _decide_sets_on_device(task, device, criterion)
-    return decide_classes_on_device(task, device, task.classes, criterion.objective)
+    with device.values.falling_back():
+        if task.classes is None:
+            return _decide_sets_on_device(task, device, criterion)
+        return decide_classes_on_device(task, device, task.classes, criterion.objective)
+    return None
 
 
 @contextmanager

@@ -1,7 +1,5 @@
 """`expected_score` and `expected_curve`."""
 
-from collections.abc import Hashable
-
 import numpy as np
 
 from fbeta._arrays.conversion import as_numbers, dimensions
@@ -25,7 +23,9 @@ from fbeta._input.cases import is_list_of_cases, labels_of, pad_like
 from fbeta._input.checks import check_probabilities
 from fbeta._input.class_tasks import with_class_axis
 from fbeta._input.classes import Classes, encode_classes
+from fbeta._input.direction import upright
 from fbeta._input.parsing import parse_probabilities
+from fbeta._input.score_range import warn_of_probabilities_as_logits
 from fbeta._input.task import Task
 from fbeta._input.truth import as_booleans
 from fbeta._input.vectors import pair_as_vectors
@@ -43,9 +43,10 @@ def expected_score(
     by: Data = None,
     class_axis: int | None = None,
     classes: Data = None,
-    ignore_class: Hashable = None,
+    ignore_class: Data = None,
     presence: Data = None,
     logits: bool = False,
+    lower_is_positive: bool = False,
 ) -> float:
     """The expected score of any selection, under the assumptions of `decide`.
 
@@ -56,7 +57,7 @@ def expected_score(
     selected : array-like or sparse matrix, shaped like `proba`
         The items predicted positive. With `class_axis`: each item's class, without that axis.
     beta, metric, zero_division, average, axis, by, class_axis, classes, ignore_class, presence, \
-logits
+logits, lower_is_positive
         As in `decide`.
 
     Returns
@@ -82,7 +83,9 @@ logits
         of_selected = cases if has_every_axis else labels_of(cases, class_axis)
         selected = pad_like(selected, "selected", of_selected)
     criterion = Criterion.of(task)
-    task = with_default_presence(task)
+    if task.logits:
+        warn_of_probabilities_as_logits(task.values)
+    task = with_default_presence(upright(task, probabilities=not task.logits))
     given = open_array(selected, "selected", numeric=False)
     if task.classes is None:
         return _of_marks(task, given, criterion)

@@ -4,16 +4,13 @@ A network's pixels err together, so the independence that suits the others would
 """
 
 from dataclasses import replace
-from typing import TypeVar
 
 import numpy as np
 
 from fbeta._backends.backend import Index
 from fbeta._base.types import Array, Floats
 from fbeta._engine.sets import Grid, Keyed
-from fbeta._input.task import Task
-
-AnyTask = TypeVar("AnyTask", bound=Task)
+from fbeta._input.task import AnyTask, Task
 
 FEWEST_PIXELS = 256
 _EXAMINED_SETS = 15

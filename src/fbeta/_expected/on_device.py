@@ -4,7 +4,7 @@ The kernels' results come in one table, after one wait. What follows from it is 
 """
 
 from dataclasses import replace
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
@@ -14,8 +14,9 @@ from fbeta._base.types import Array, Bools, Data
 from fbeta._engine.sets import Grid
 from fbeta._expected.criterion import Criterion, Outcomes
 from fbeta._expected.decision import Decision
+from fbeta._expected.independent import best_selections
 from fbeta._expected.sets.quadrature import nodes_for
-from fbeta._expected.summaries import Summaries
+from fbeta._expected.summaries import Summaries, summarise_sets
 from fbeta._input.checks import BadValueError
 from fbeta._input.task import Task
 from fbeta._objectives.constraints import NO_ITEM_LIMITS
@@ -23,6 +24,8 @@ from fbeta._objectives.constraints import NO_ITEM_LIMITS
 if TYPE_CHECKING:
     from fbeta._cuda import Problem
 
+# The relative difference up to which a sum of the kernels is the host's.
+_ROUNDING = 1e-9
 _ARRAYS = ("selected", "labels", "set_expected", "set_counts", "set_none")
 
 
@@ -50,10 +53,18 @@ class DeviceSets(NamedTuple):
 
         return _cuda.set_rows(self.values.tensor, self.sets)
 
+    def check_kernels(self, rows: Data, criterion: Criterion) -> None:
+        """Try those that summarise, search and mark such rows against the host."""
+        from fbeta import _cuda
+
+        size = _cuda.trial_size(self.sets.size)
+        self.values.check_kernels(_sets_agree, rows.dtype, size, criterion.never_empty())
+
     def search(self, rows: Data, criterion: Criterion, least_peak: float) -> "Search":
         """Each set's best selection; or none, if its peak is no higher than `least_peak`."""
         from fbeta import _cuda
 
+        self.check_kernels(rows, criterion)
         table = _cuda.cut_sets(rows, problem_of(criterion, least_peak))
         return Search.read(*self.values.fetch(table, with_sample=criterion.logits))
 
@@ -99,6 +110,41 @@ def problem_of(criterion: Criterion, least_peak: float = 0.0) -> "Problem":
     return _cuda.Problem(
         criterion.objective, criterion.logits, criterion.valid_range, nodes_for, least_peak
     )
+
+
+def _sets_agree(device: Any, dtype: Any, size: int, criterion: Criterion) -> bool:
+    """On three sets: a common label, a few likely items in a haze, and ties."""
+    from fbeta import _cuda
+
+    rng = np.random.default_rng(0)
+    p = rng.uniform(0.01, 0.99, (3, size))
+    p[1, :-4] *= 1e-4
+    p[2] = rng.choice([0.125, 0.25, 0.375, 0.625], size)
+    values = Cuda.made_of(np.log(p / (1 - p)) if criterion.logits else p, device, dtype)
+    sets = DeviceSets(values, Grid(p.shape, (1,)))
+    rows = sets.rows()
+    problem = problem_of(criterion)
+    tables = values.fetch(_cuda.cut_sets(rows, problem), _cuda.summarise(rows, problem))
+    search, summarised = map(Search.read, tables)
+    (marks,) = values.fetch(sets.marks(rows, search.cuts, np.ones(3, bool), logits=problem.logits))
+
+    task = Task(
+        values=values,
+        sets=sets.sets,
+        average="binary",
+        objective=criterion.objective,
+        logits=criterion.logits,
+    )
+    selected, outcomes = best_selections(task, criterion)
+    summaries = summarise_sets(task)
+    ours = (
+        *search.summaries,
+        *summarised.summaries,
+        search.outcomes.counts,
+        search.outcomes.expected,
+    )
+    hosts = *summaries, *summaries, outcomes.counts, outcomes.expected
+    return np.array_equal(marks, selected) and np.allclose(ours, hosts, rtol=_ROUNDING, atol=0)
 
 
 def decision_beside(proba: Data, decision: Decision) -> Decision:

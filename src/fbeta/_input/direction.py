@@ -10,7 +10,7 @@ from fbeta._base.arithmetic import ratio, sums
 from fbeta._base.messages import advice, argument, warn
 from fbeta._base.types import Array, Bools, Floats, Ints
 from fbeta._input.checks import check_probabilities
-from fbeta._input.task import LabelledTask
+from fbeta._input.task import AnyTask, LabelledTask, Task
 
 # In standard errors below chance: enough by itself, and enough beside an extreme area.
 _CLEAR, _SUGGESTIVE = 3.5, 1.8
@@ -119,7 +119,7 @@ def _spread_over(marks: Bools) -> Ints:
     return positions[:: len(positions) // _MOST_SORTED | 1]
 
 
-def upright(task: LabelledTask, *, probabilities: bool) -> LabelledTask:
+def upright(task: AnyTask, *, probabilities: bool) -> AnyTask:
     """The task with its high scores as the positives. They may have to stay `probabilities`."""
     if not task.lower_is_positive:
         return task
@@ -135,7 +135,7 @@ def turn(scores: Backend, *, probabilities: bool) -> Backend:
     return scores.holding(scores.from_items(1 - wide if probabilities else -wide))
 
 
-def _check_complements(task: LabelledTask) -> None:
+def _check_complements(task: Task) -> None:
     """Refuse scores that would lose their meaning as probabilities of the negative class."""
     turning = argument("lower_is_positive", True)
     logits = argument("logits", True)
@@ -144,8 +144,8 @@ def _check_complements(task: LabelledTask) -> None:
             f"with {turning}, the scores of exclusive classes cannot be probabilities; pass "
             f"{logits} too"
         )
-    check_probabilities(task.values, "scores")
-    if not task.values.is_in_memory:
+    check_probabilities(task.values, task.values.name)
+    if not (isinstance(task, LabelledTask) and task.values.is_in_memory):
         return
     # One minus each of the tiniest p-values is the same float. That is harmless among positives.
     items = task.with_boolean_truth().labelled_items().items

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Self
+from typing import Self, TypeVar
 
 import numpy as np
 
@@ -143,3 +143,6 @@ class LabelledTask(Task):
         return replace(
             self, values=values, sets=sets, truth=truth, sizes=sizes, checks_direction=False
         )
+
+
+AnyTask = TypeVar("AnyTask", bound=Task)

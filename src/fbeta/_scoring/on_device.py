@@ -4,6 +4,9 @@ A kernel counts each label in each set. The usual checks then run on a miniature
 the same sets and labels but only an item or two for each label.
 """
 
+from contextlib import suppress
+from typing import Any
+
 import numpy as np
 
 from fbeta._arrays.conversion import is_column
@@ -22,6 +25,7 @@ _BINARY_LABELS = np.array([-1, 0, 1, 255])
 _CLASS_LABELS = np.arange(1024)
 _MOST_COUNTS = 1 << 22  # Sets times labels.
 _LARGEST_VOID = 1 << 23  # The kernel compares labels in float32.
+_TRIAL_ITEMS = 40_000  # Enough for several programs to add to each count.
 
 
 def count_on_device(
@@ -33,10 +37,10 @@ def count_on_device(
     """
     if not _suit_kernel(y_true, y_pred, arguments):
         return None
-    try:
-        return _count(Cuda(y_true, "y_true"), Cuda(y_pred, "y_pred"), arguments)
-    except (TypeError, ValueError):
-        return None
+    truth = Cuda(y_true, "y_true")
+    with suppress(TypeError, ValueError), truth.falling_back():
+        return _count(truth, Cuda(y_pred, "y_pred"), arguments)
+    return None
 
 
 def _suit_kernel(y_true: Data, y_pred: Data, arguments: Arguments) -> bool:
@@ -44,9 +48,11 @@ def _suit_kernel(y_true: Data, y_pred: Data, arguments: Arguments) -> bool:
         return False
     if y_true.device != y_pred.device or y_true.shape != y_pred.shape or is_column(y_true):
         return False
-    void = arguments.ignore_index
+    voids = arguments.void_labels
     is_plain = arguments.by is None and arguments.sample_weight is None
-    has_usual_void = void is None or (type(void) is int and abs(void) < _LARGEST_VOID)
+    has_usual_void = len(voids) < 2 and all(
+        type(void) is int and abs(void) < _LARGEST_VOID for void in voids
+    )
     return is_plain and has_usual_void and arguments.pos_label is None
 
 
@@ -66,10 +72,14 @@ def _count(
     if sets.count * len(labels) > _MOST_COUNTS:
         return None
     rows = [_cuda.set_rows(each.tensor, sets) for each in (truth, predicted)]
+    void = next(iter(arguments.void_labels), None)
+    truth.check_kernels(_counts_agree, rows[0].dtype, rows[1].dtype, len(labels), void is not None)
     known = truth.upload(labels.astype(np.float32))
-    (table,) = truth.fetch(_cuda.count_labels(rows[0], rows[1], known, arguments.ignore_index))
+    (table,) = truth.fetch(_cuda.count_labels(rows[0], rows[1], known, void))
     true, guessed, hits = np.moveaxis(table[:, :-1], -1, 0)
-    if table[:, -1].any() or not true.any():
+    has_unknown_labels = table[:, -1].any()
+    has_void_sets = not true.any(axis=1).all()  # The miniature could not show that they are.
+    if has_unknown_labels or has_void_sets:
         return None
 
     seen = [labels[each.any(axis=0)] for each in (true, guessed)]
@@ -90,6 +100,27 @@ def _count(
     counts = np.array([tp, selected - tp, positives - tp, negatives], np.float64)
     counts[2] += task.truth.missed
     return task, as_averaged(task, SetCounts(Confusion(*counts)))
+
+
+def _counts_agree(
+    device: Any, true_dtype: Any, predicted_dtype: Any, label_count: int, has_void: bool
+) -> bool:
+    """On random labels from 0 to 3, of which 3 may be void."""
+    from fbeta import _cuda
+
+    drawn = np.random.default_rng(0).integers(4, size=(2, 2, _TRIAL_ITEMS))
+    truth = Cuda.made_of(drawn[0], device, true_dtype)
+    predicted = Cuda.made_of(drawn[1], device, predicted_dtype)
+    known = np.arange(label_count, dtype=np.float32)
+    void = 3 if has_void else None
+    counts = _cuda.count_labels(truth.tensor, predicted.tensor, truth.upload(known), void)
+
+    hosts = np.zeros(counts.shape, int)
+    for label in range(4):
+        is_true = (truth.array == label) & (truth.array != void)
+        is_guessed = (predicted.array == label) & (truth.array != void)
+        hosts[:, label] = np.sum([is_true, is_guessed, is_true & is_guessed], axis=2).T
+    return np.array_equal(truth.fetch(counts)[0], hosts)
 
 
 def _miniature(labels: Ints, length: int, sets: Grid) -> Array:

@@ -5,7 +5,12 @@ from dataclasses import replace
 import numpy as np
 
 from fbeta._base.types import Data
-from fbeta._expected.classes.on_device import check_extremes, class_probabilities, shared_rule
+from fbeta._expected.classes.on_device import (
+    check_class_kernels,
+    check_extremes,
+    class_probabilities,
+    shared_rule,
+)
 from fbeta._expected.classes.sharing import with_fallback
 from fbeta._expected.criterion import Criterion
 from fbeta._expected.deciding import locating_bad_probabilities
@@ -24,10 +29,11 @@ def predict_on_device(rule: SetRule, task: Task) -> Data:
     if device is None:
         return None
     objective = rule.objective_for(task)
-    with locating_bad_probabilities(task):
+    with locating_bad_probabilities(task), device.values.falling_back():
         if task.classes is None:
             return _marks(rule, replace(task, objective=objective), device)
         return _classes(rule, task, device, task.classes, objective)
+    return None
 
 
 def _marks(rule: SetRule, task: Task, device: DeviceSets) -> Data:
@@ -37,12 +43,14 @@ def _marks(rule: SetRule, task: Task, device: DeviceSets) -> Data:
     decides, scaling = rule.selection
     criterion = Criterion.of(task)
     rows = device.rows()
+    device.check_kernels(rows, criterion)
     tables = []
     if scaling is not None or not decides:
         tables.append(_cuda.summarise(rows, problem_of(criterion)))
     if scaling is not None:
         rows = _cuda.set_rows(_log_odds(scaling, device, task.logits), device.sets)
         criterion = criterion._replace(logits=True)
+        device.check_kernels(rows, criterion)
     if decides:
         tables.append(_cuda.cut_sets(rows, problem_of(criterion)))
 
@@ -73,6 +81,7 @@ def _classes(
     from fbeta import _cuda
 
     decides, scaling = rule.selection
+    check_class_kernels(task, device, classes, by_sharing=True)
     p, extremes = class_probabilities(device, classes, logits=task.logits)
     problem = problem_of(Criterion(objective).never_empty())
     contenders = _cuda.Contenders.of(p, problem, classes.counted)

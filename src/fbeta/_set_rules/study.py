@@ -10,6 +10,7 @@ from fbeta._base.messages import argument, warn
 from fbeta._base.types import Bools, Floats, Ints
 from fbeta._engine.sets import Keyed
 from fbeta._expected.deciding import locating_bad_probabilities
+from fbeta._expected.masks import least_presence, with_default_presence
 from fbeta._input.score_range import warn_of_probabilities_as_logits
 from fbeta._input.task import LabelledTask, Task
 from fbeta._objectives.objective import Objective
@@ -29,6 +30,9 @@ from fbeta._set_rules.trials import (
 
 # In log-odds. The first keeps every set.
 _CUTS = np.append(-np.inf, np.arange(-4, 10, 0.5))
+# For masks under an unknown convention. Scored as if empty ones were worthless, the lowest cut
+# would win, and paint them all.
+_EVEN_ODDS = np.zeros(1)
 # The scores of neighbouring cuts are averaged over about this many, since each alone is noisy.
 _SMOOTHING = 1.5
 _SAMPLED_SCORES = 1 << 18
@@ -102,7 +106,7 @@ class Study:
         # Where a false class is free there is little to gain, and most leads are noise.
         if lessons.ignores_empty and not self._leads_clearly(is_used, int(selection), gate_number):
             return SetRule(lessons.selections[0])
-        if cut == 0:
+        if lessons.cuts[cut] == -np.inf:
             return SetRule(lessons.selections[selection])
         gate = lessons.gate(is_used[self._folds]) if is_learnt else Gate.on_the_peak()
         return SetRule(lessons.selections[selection], gate.cut_at(float(lessons.cuts[cut])))
@@ -168,7 +172,13 @@ def _lessons_of(found: list[Evidence], units: list[Ints], like: Task) -> _Lesson
     """From what each part has shown. All of them are `like` one task, but for their cases."""
     is_present = np.concatenate([each.is_present for each in found])
     counted = np.ones(like.sets_a_case, bool) if like.classes is None else like.classes.counted
-    _warn_of_empty_sets(is_present[:, counted], like.objective)
+    is_cautious = least_presence(with_default_presence(like)) > 0
+    cuts = _CUTS
+    if like.item_limits.min_items:
+        cuts = _CUTS[:1]
+    elif is_cautious:
+        cuts = _EVEN_ODDS
+    _warn_of_empty_sets(is_present[:, counted], like.objective.warns and not is_cautious)
     scaling = _fit_scaling(like, ItemSample.joined([each.sample for each in found]))
     # From the simplest, which wins a tie. Even odds alone could break a limit.
     selections = [Selection(decides=True), Selection(decides=True, scaling=scaling)]
@@ -182,19 +192,19 @@ def _lessons_of(found: list[Evidence], units: list[Ints], like: Task) -> _Lesson
         starts=np.append(0, np.cumsum([len(each) for each in units])),
         counted=counted,
         selections=selections,
-        cuts=_CUTS[:1] if like.item_limits.min_items else _CUTS,
+        cuts=cuts,
         ignores_empty=like.objective.ignore_empty,
     )
 
 
-def _warn_of_empty_sets(is_present: Bools, objective: Objective) -> None:
+def _warn_of_empty_sets(is_present: Bools, lacks_convention: bool) -> None:
     empty = np.count_nonzero(~is_present)
     if empty == is_present.size:
         warn("y_true has no positives that count, so the rule means little")
-    elif empty and objective.warns:
+    elif empty and lacks_convention:
         warn(
             f"{empty} of {is_present.size} sets have no positives, and by default score 0 whatever "
-            "is selected, so the rule will not learn to leave them empty. Masks and baskets "
+            "is selected, so the rule will not learn to leave them empty. Baskets "
             f"usually want {argument('zero_division', 1)}; {argument('zero_division', 0)} keeps "
             "this result without the warning"
         )
