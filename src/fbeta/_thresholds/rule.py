@@ -112,8 +112,8 @@ class Rule:
         -------
         array
             In the tuning labels' own values, with the shape and column order of `scores` (less
-            the axis of exclusive classes). Sparse and boolean for sparse input. Lazy for Dask input,
-            and a series or a frame if that is one whose rows were shuffled or sorted.
+            the axis of exclusive classes). Sparse and boolean for sparse input. Lazy for Dask
+            input, and a series or a frame if that is one whose rows were shuffled or sorted.
 
         Raises
         ------
