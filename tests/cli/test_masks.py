@@ -71,6 +71,14 @@ def test_a_tiff_of_many_pages_is_a_volume(run):
     assert score(run) == run("score p --truth out --json").json["score"] == 1
 
 
+@pytest.mark.parametrize("writer", [{270: "ImageJ=1.54"}, {305: "tifffile.py"}, {}])
+def test_a_tiff_that_shows_zero_as_white(run, writer):
+    shown = Image.fromarray(255 * (1 - SQUARE))  # Pillow stores the opposite, as the tag asks.
+    shown.save(new("t/a.tif"), tiffinfo={262: 0, **writer})
+    save("p/a.png", SQUARE if writer else 1 - SQUARE)
+    assert score(run) == 1
+
+
 def test_an_animation_is_refused(run):
     first, second = map(Image.fromarray, (SQUARE * 255, SHIFTED * 255))
     first.save(new("t/a.gif"), save_all=True, append_images=[second])

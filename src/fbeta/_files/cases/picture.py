@@ -15,9 +15,7 @@ from fbeta._files import limits
 from fbeta._files.cases.file import CaseFile, in_native_order
 
 _FORMATS = {".png": "PNG", ".gif": "GIF", ".bmp": "BMP", ".tif": "TIFF", ".tiff": "TIFF"}
-_PHOTOMETRIC, _DESCRIPTION = 262, 270  # Tags of TIFF.
-# ImageJ and tifffile describe their files so. They store arrays, however those are displayed.
-_HOLDS_AN_ARRAY = re.compile(r'ImageJ=|{"shape"')
+_PHOTOMETRIC, _DESCRIPTION, _SOFTWARE = 262, 270, 305  # Tags of TIFF.
 _HAS_FOUR_AXES = re.compile(r'(?s)((channels|slices|frames)=.*){2}|"shape": \[(\d+, ){3}')
 
 
@@ -33,8 +31,9 @@ class PictureFile(CaseFile):
                 raise ValueError("its frames are not the slices of one volume; save it as .npy")
             self.mode = image.mode
             self._packing = str(image.tile[0][3])  # Only this tells the bits of a stored pixel.
-            shows_zero_as_white = tags.get(_PHOTOMETRIC) == 0 and self.mode in ("1", "L")
-            self._is_inverted = shows_zero_as_white and bool(_HOLDS_AN_ARRAY.match(description))
+            # Pillow inverts what shows 0 as white, but these two writers mean the stored numbers.
+            is_array = description.startswith("ImageJ=") or "tifffile" in tags.get(_SOFTWARE, "")
+            self._is_inverted = is_array and tags.get(_PHOTOMETRIC) == 0 and self.mode in ("1", "L")
             if self.mode == "P":
                 levels = _grey_levels(image)
                 self.palette = _colours(image) if levels is None else None
@@ -147,6 +146,6 @@ def _opened(path: Path) -> Iterator[Any]:
             with pillow.open(file, formats=[*_FORMATS.values(), "JPEG"]) as image:
                 yield image
         except pillow.UnidentifiedImageError:
-            raise ValueError(f"{path} is damaged, or no picture that Pillow reads") from None
+            raise ValueError(f"{path} is damaged, or unknown to Pillow, as 64 bits are") from None
         except faults as error:
             raise ValueError(f"{path} cannot be read: {error}") from None
