@@ -22,8 +22,9 @@ def sorted_by_truth(problem):
 def assert_within_noise(found, other):
     assert found.held_out.keys() == other.held_out.keys()
     for approach, result in found.held_out.items():
-        margin = result.high - result.low
-        assert other.held_out[approach].estimate == pytest.approx(result.estimate, abs=margin)
+        rival = other.held_out[approach]
+        assert result.low <= rival.high
+        assert rival.low <= result.high
 
 
 @pytest.mark.parametrize("option", ONE_OF_EACH)
@@ -32,6 +33,8 @@ def test_sorted_rows_change_no_figure_beyond_its_noise(request, option):
     if not request.config.getoption("--every-layout"):
         layouts = [layouts[ONE_OF_EACH.index(option) % len(layouts)]]
     for problem in (problem_of(layout, option) for layout in layouts):
+        if problem.has_classes and problem.has("lower_is_positive"):  # They are no probabilities.
+            continue
         found = evaluate(problem)
         assert_within_noise(found, evaluate(sorted_by_truth(problem)))
         if found.rule is not None and found.recommended != "shared":

@@ -116,6 +116,7 @@ def test_a_void_item_is_no_item(check):
             return
         padded = problem.take(np.arange(ROWS + 30) % ROWS).given(ignore_index=VOID)
         padded.truth[ROWS:] = VOID
+        padded.scores[ROWS:] = (padded.scores[ROWS:] + padded.scores[-31:-1]) / 2
         assert_like_answer(problem, rule, padded.tune())
 
     check(contract)

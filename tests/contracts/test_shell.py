@@ -1,13 +1,11 @@
 """`fbeta tune`, `apply` and `score`, one after another on the same files, agree with the library."""
 
-import re
 from pathlib import Path
 
 import numpy as np
 import polars as pl
 import pytest
 
-import fbeta
 from tests.cli.conftest import run as run
 from tests.contracts.problems import BY_ROW, MEASURE, ROWS
 
@@ -84,7 +82,9 @@ def test_the_commands_agree_with_the_library(check, run):
         for save in ways_to_save(problem):
             scores, truth = save(problem)
             output = f"out{Path(scores).suffix}"
-            tuned = run(f"tune {scores} --truth {truth} {flags(keywords)} --cv 2 -o rule.json --json")
+            tuned = run(
+                f"tune {scores} --truth {truth} {flags(keywords)} --cv 2 -o rule.json --json"
+            )
             assert tuned.json["tuning_score"] == pytest.approx(rule.tuning_score), save.__name__
             applied = run(f"apply rule.json {scores} -o {output} --json")
             if not problem.has_classes:

@@ -50,7 +50,7 @@ def candidate_rules(task: LabelledTask, counted: Bools, items: ClassItems) -> It
     rarity = support.max() / support
     argmax = ClassRule.argmax(len(counted))
     if not items.are_probabilities:
-        spread = items.p.std(axis=0).mean()
+        spread = np.average(items.p.std(axis=0), weights=items.weights)
         for shift in _SHIFTS:
             yield argmax._replace(offset=-shift * np.log(rarity) * spread / 2)
         return
