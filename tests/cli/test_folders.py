@@ -137,6 +137,16 @@ def test_calibrate_classes_that_come_last(run, cases):
     assert_masks("out", fbeta.decide(calibrated, class_axis=1, presence="peak", **SETS).labels)
 
 
+def test_a_haze_is_left_empty_as_by_the_library(run, rng):
+    proba = rng.random((3, 16, 16)) * 0.1
+    proba[0, :4, :4] = 0.9
+    for at, p in enumerate(proba):
+        save(f"p/{at}.npy", p)
+    run("decide p -o out")
+    assert_masks("out", 255 * fbeta.decide(proba, axis=(-2, -1)).selected)
+    assert run("decide p --json").json["set_counts"] == [16, 0, 0]
+
+
 def test_presence_beside_each_case(run):
     for name, chance in ("a", 0.9), ("b", 0.1):
         np.savez(new(f"p/{name}.npz"), probs=np.full((2, 3), 0.8), present=chance)
