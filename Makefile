@@ -13,6 +13,9 @@ unexport PYTHONDONTWRITEBYTECODE
 # The instruction sets that NumPy would use on this processor, beyond those that it always needs.
 WIDER_INSTRUCTIONS = $(shell $(BIN)/python -c \
 	"import numpy; print(*numpy.show_config('dicts')['SIMD Extensions'].get('found', []))")
+# OpenBLAS picks its kernels by the processor too. Beyond x86 it ignores this name.
+PLAIN_PROCESSOR = NPY_DISABLE_CPU_FEATURES="$(WIDER_INSTRUCTIONS)" NUMBA_CPU_NAME=generic \
+	OPENBLAS_CORETYPE=Nehalem
 OLDEST ?= build/oldest
 OLDEST_BIN := $(OLDEST)/$(notdir $(BIN))
 
@@ -27,8 +30,8 @@ test: .venv/installed-dev
 
 # Recorded digits must also hold on a processor without this one's wider instructions.
 portable: .venv/installed-dev
-	NPY_DISABLE_CPU_FEATURES="$(WIDER_INSTRUCTIONS)" NUMBA_CPU_NAME=generic \
-		$(BIN)/pytest -q -n auto -m digits
+	$(PLAIN_PROCESSOR) $(BIN)/pytest -q -n auto -m digits
+	$(PLAIN_PROCESSOR) $(BIN)/pytest -q -n auto src
 
 # The tests again, on the oldest version that pyproject.toml admits of each package that it names.
 oldest: $(OLDEST)/installed

@@ -25,9 +25,10 @@ def name_of(page):
 
 
 def with_marks(page):
-    """The digits of a comparison come from resampling, which would magnify any difference."""
-    compares = re.search(r"\bcompare\(|--against", page.read_text(encoding="utf-8"))
-    return pytest.param(page, marks=[pytest.mark.digits] if compares else [])
+    """The page as a parameter, marked if its examples show results to three decimals or more."""
+    blocks = BLOCK.findall(page.read_text(encoding="utf-8"))
+    shows_digits = any(re.search(r"\d\.\d{3}", block) for _, block in blocks)
+    return pytest.param(page, marks=[pytest.mark.digits] if shows_digits else [])
 
 
 def run_commands(block):
