@@ -24,7 +24,7 @@ HEADER = [
     "Input",
     "As",
     "fbeta, ms",
-    "without `presence`",
+    '`presence="independent"`',
     "rankseg",
     "argmax or the cut",
     "fbeta / rankseg",
@@ -34,6 +34,7 @@ HEADER = [
 # rankseg leaves out the classes that never reach 0.5, and so does this.
 MASKS = {"axis": (2, 3), "zero_division": 1}
 PRUNED = {"presence": "peak", **MASKS}
+UNPRUNED = {"presence": "independent", **MASKS}
 PRESENT_CLASSES = 16
 BLOB = 32
 
@@ -79,10 +80,10 @@ def measure(p, *, exclusive):
     """The figures of one row."""
     classes = {"class_axis": 1} if exclusive else {}
     check(p, PRUNED | classes)
-    check(p, MASKS | classes)
+    check(p, UNPRUNED | classes)
     mode = "multiclass" if exclusive else "multilabel"
     ours = partial(fbeta.decide, p, **PRUNED, **classes)
-    unpruned = partial(fbeta.decide, p, **MASKS, **classes)
+    unpruned = partial(fbeta.decide, p, **UNPRUNED, **classes)
     rival = partial(RankSEG(metric="dice", output_mode=mode, safe_screening=True), p)
     plain = partial(p.argmax, dim=1) if exclusive else partial(p.ge, 0.5)
     seconds = fastest(*map(finished, (ours, unpruned, rival, plain)), repeats=20)

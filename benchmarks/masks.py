@@ -3,6 +3,7 @@
 import argparse
 import tracemalloc
 import warnings
+from functools import cached_property
 
 import numpy as np
 import torch
@@ -20,6 +21,7 @@ CONVENTIONS = {
     "`zero_division=nan`": {"zero_division": np.nan},
     "`ignore_empty=True`": {"zero_division": 0, "ignore_empty": True},
 }
+WITHOUT_LABELS = CONVENTIONS | {"`zero_division=0`": {"zero_division": 0}}
 # rankseg drops a class whose peak is at most this. Its default is 0.5.
 PRUNING = (0, 0.1, 0.2, 0.35, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95, 0.97, 0.99, 0.997, 0.999)
 TUNING_SHARE = 0.4
@@ -37,7 +39,10 @@ class Network:
             "ignore_class": background,
         }
         self.argmax = self.proba.argmax(axis=1)
-        self.rankseg = {cut: self.by_rankseg(cut) for cut in PRUNING}
+
+    @cached_property
+    def pruned(self):
+        return [self.by_rankseg(cut) for cut in PRUNING]
 
     def by_rankseg(self, cut):
         solver = RankSEG(pruning_prob=cut, safe_screening=True)
@@ -57,7 +62,7 @@ class Network:
     def tuned(self, convention, splits):
         """For each split, the held-out scores of argmax, of tuned rankseg and of our rule."""
         argmax = self.by_case(self.argmax, convention)
-        rankseg = np.array([self.by_case(each, convention) for each in self.rankseg.values()])
+        rankseg = np.array([self.by_case(each, convention) for each in self.pruned])
         for seed in range(splits):
             tuning = self.tuning_cases(seed)
             rule = fbeta.tune(
@@ -73,14 +78,18 @@ class Network:
             best_cut = np.nanmean(rankseg[:, tuning], axis=1).argmax()
             yield [np.nanmean(each) for each in (argmax[~tuning], rankseg[best_cut, ~tuning], ours)]
 
+    def decided(self, **keywords):
+        return fbeta.decide(self.proba, class_axis=1, **self.sets, **keywords).labels
+
     def untuned(self):
-        """The scores of argmax, of rankseg, and of `decide` without presence and with the peak."""
-        keywords = {"class_axis": 1, "zero_division": 1, **self.sets}
-        with warnings.catch_warnings(action="ignore", category=UserWarning):
-            independent = fbeta.decide(self.proba, **keywords).labels
-        by_peak = fbeta.decide(self.proba, presence="peak", **keywords).labels
-        predictions = self.argmax, self.rankseg[0.5], independent, by_peak
-        return [self.by_case(each, {"zero_division": 1}).mean() for each in predictions]
+        """For each convention, the scores of argmax, of rankseg, and of three calls of `decide`."""
+        rankseg = self.by_rankseg(0.5)
+        plain = self.decided()
+        for convention in WITHOUT_LABELS.values():
+            told = {"zero_division": convention["zero_division"]}
+            independent = self.decided(presence="independent", **told)
+            predictions = self.argmax, rankseg, independent, plain, self.decided(**told)
+            yield [np.nanmean(self.by_case(each, convention)) for each in predictions]
 
 
 def rows_of(scores):
@@ -94,13 +103,23 @@ def rows_of(scores):
         yield [name, f"{table[:, 0].mean():.1f}", *cells]
 
 
-def quality(arguments):
+def load_networks(folder):
     named = (NETWORKS | ALWAYS_PRESENT).items()
-    networks = {name: Network(arguments.data, name, background) for name, background in named}
-    scores = {name: np.array([network.untuned()]) for name, network in networks.items()}
-    header = ["Network", "Argmax", "rankseg", "`decide`", '`decide`, `presence="peak"`']
-    publish("masks.md", "unlabelled", header, rows_of(scores))
+    return {name: Network(folder, name, background) for name, background in named}
 
+
+def unlabelled(arguments):
+    scores = {name: list(each.untuned()) for name, each in load_networks(arguments.data).items()}
+    rows = []
+    for at, title in enumerate(WITHOUT_LABELS):
+        under_it = {name: np.array([table[at]]) for name, table in scores.items()}
+        rows += [[title, *row] for row in rows_of(under_it)]
+    rivals = ["rankseg", '`presence="independent"`', "`decide`", "`decide`, told `zero_division`"]
+    publish("masks.md", "unlabelled", ["Convention", "Network", "Argmax", *rivals], rows)
+
+
+def labelled(arguments):
+    networks = load_networks(arguments.data)
     rows = []
     for title, convention in CONVENTIONS.items():
         scores = {
@@ -130,7 +149,7 @@ def cost(arguments):
 
         def ours(threads=threads):
             keywords = {"axis": (-2, -1), "class_axis": 1, "zero_division": 1}
-            return fbeta.decide(proba, presence="peak", threads=threads, **keywords)
+            return fbeta.decide(proba, threads=threads, **keywords)
 
         our_time, their_time = fastest(ours, lambda: rankseg.predict(frame), repeats=2)
         tracemalloc.start()
@@ -143,7 +162,7 @@ def cost(arguments):
 
 
 if __name__ == "__main__":
-    parts = {"quality": quality, "cost": cost}
+    parts = {"unlabelled": unlabelled, "labelled": labelled, "cost": cost}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument(
         "--data", required=True, help="a folder of data sets: see docs/measurements/data.md"

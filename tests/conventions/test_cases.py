@@ -37,7 +37,7 @@ def test_classes_may_come_last_and_a_set_may_span_the_cases():
     _, proba = cases(2)
     last = [np.moveaxis(case, 0, -1) for case in proba]
     flat = np.concatenate([case.reshape(-1, 3) for case in last])
-    labels = fbeta.decide(last, class_axis=-1).labels
+    labels = fbeta.decide(last, class_axis=-1, presence="independent").labels
     joined = np.concatenate([case.ravel() for case in labels])
     np.testing.assert_array_equal(joined, fbeta.decide(flat, class_axis=1).labels)
 

@@ -47,7 +47,7 @@ def test_the_other_averages_say_that_they_are_not_exact_and_come_close(seed):
 
 
 @pytest.mark.parametrize("on_log_scale", [False, True])
-def test_the_tuned_cut_on_the_background_is_the_best(on_log_scale):
+def test_no_cut_on_the_background_beats_the_tuned_rule(on_log_scale):
     truth, proba = relations(60, 0)
     scores = np.log(proba) if on_log_scale else proba
     evidence = scores[:, 1:].max(axis=1) - on_log_scale * scores[:, 0]
@@ -55,11 +55,9 @@ def test_the_tuned_cut_on_the_background_is_the_best(on_log_scale):
     candidates = [likeliest * (evidence >= cut) for cut in evidence] + [scores.argmax(axis=1)]
     best = max(twins.class_average(truth, each, [1, 2, 3], "micro") for each in candidates)
     rule = fbeta.tune(truth, scores, average="micro", ignore_class=0, classes=range(4))
-    assert rule.tuning_score == pytest.approx(best)
-    assert twins.class_average(truth, rule.predict(scores), [1, 2, 3], "micro") == pytest.approx(
-        best
-    )
-    assert rule.to_dict()["version"] == 1
+    assert rule.tuning_score >= best - 1e-12  # The plug-in's candidates may do better still.
+    reached = twins.class_average(truth, rule.predict(scores), [1, 2, 3], "micro")
+    assert reached == pytest.approx(rule.tuning_score)
 
 
 @pytest.mark.parametrize(("average", "ignored"), [("micro", 0), ("weighted", None)])

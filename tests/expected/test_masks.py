@@ -68,6 +68,12 @@ def test_one_image(sets):
         assert fbeta.decide(image, **sets).set_counts == truth.sum()
 
 
+def test_one_flattened_image():
+    for row, truth in zip(ROWS, TRUTH, strict=True):
+        for vector in row, row[:, None], sparse.csr_matrix(row[:, None]):
+            assert fbeta.decide(vector, axis=0, zero_division=1).set_counts == truth.sum()
+
+
 def test_a_module_takes_the_same_default():
     assert Decide(**IMAGES)(torch.tensor(PROBA)).equal(torch.tensor(TRUTH))
 

@@ -57,7 +57,7 @@ def test_the_presence_of_independent_items_changes_nothing(size):
 
 @pytest.mark.parametrize("metric", ["fbeta", "jaccard"])
 @pytest.mark.parametrize("scale", [1e-200, 1e-295, 1e-312])
-@pytest.mark.parametrize("size", [1, 3000])
+@pytest.mark.parametrize("size", [1, 3000, 20_000])
 def test_tiny_probabilities_still_say_where_the_positive_is(metric, scale, size):
     p = np.eye(1, size)[0] * scale
     keywords = {"presence": 0.8, "metric": metric}

@@ -103,7 +103,10 @@ def _convert(data: Data, name: str) -> Array:
     if is_sparse(data):
         raise TypeError(f"{name} cannot be sparse here; pass {name}.toarray()")
     if is_lazy(data):
-        raise TypeError(f"{name} cannot be a Dask collection here; pass {name}.compute()")
+        raise TypeError(
+            f"{name} cannot be a Dask collection here; pass {name}.compute(), or compute the "
+            "whole frame if it is a column of one"
+        )
     if isinstance(data, np.ma.MaskedArray) and data.mask.any():
         raise ValueError(f"{name} has masked entries; fill them, or leave those items out")
     if has_method(data, "detach"):

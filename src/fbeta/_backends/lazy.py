@@ -141,7 +141,7 @@ class Lazy(Backend):
     def in_memory(self, purpose: str) -> NoReturn:
         """Refused."""
         remedy = advice(
-            python="call .compute() on them",
+            python="call .compute() on them, or once on the frame whose columns they are",
             shell="a file that is read in pieces takes only --method empirical or auto",
         )
         raise TypeError(f"{purpose} needs its arrays in memory; {remedy}")

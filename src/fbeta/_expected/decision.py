@@ -25,7 +25,8 @@ class Decision:
         The expected score, averaged over sets.
     exact : bool
         Whether no other prediction can expect more. It is not known for most averages of exclusive
-        classes, for "weighted", or under ``zero_division=nan``.
+        classes, for "weighted", or under ``zero_division=nan``. It is False where a mask stays
+        empty for want of a ``zero_division``.
     set_keys, set_expected, set_counts : ndarray of shape (n_sets,)
         For each set: its key, column name or number; its expected score; its selected items.
         With exclusive classes the key is the class, and classes vary fastest.
@@ -64,7 +65,7 @@ def warn_of_empty_sets(objective: Objective, chance_of_none: Floats) -> None:
         which = f"{likely} of {len(chance_of_none)} sets are" if many else "this set is"
         warn(
             f"{which} more likely empty than not, but by default an empty prediction scores 0 even "
-            "when it is right, so unlikely items are selected. Baskets and masks usually want "
+            "when it is right, so unlikely items are selected. Baskets usually want "
             f"{argument('zero_division', 1)}; {argument('zero_division', 0)} keeps this result "
             "without the warning"
         )

@@ -19,6 +19,8 @@ _EXAMINED_ITEMS = _EXAMINED_SIDE**2
 # Of squared differences: between neighbours, over those between distant items. The median was 0.06
 # to 0.13 on five networks' masks, and at least 0.7 on tags, sorted lists and time series.
 _ALIKE = 0.5
+# The same between neighbours, over the variance. It is 2 for unrelated items, which stop there.
+_UNRELATED = 1.5
 _EDGE = 1e-6
 _LARGEST_LOGIT = 50.0
 
@@ -59,8 +61,11 @@ def are_masks(task: Task) -> bool:
         return task.classes is None and len(axes) > 1 and _is_one_image(task, axes)
     if len(axes) > 1:
         return True
-    # A set along axis 0 is the rows of a table, which may well follow a daily rhythm.
-    return axes != [0] and _are_mostly_images(task, _middles_of_rows(task, sets, axes[0]))
+    # A set along axis 0 is the rows of a table, which may well follow a daily rhythm. But a lone
+    # vector whose truth may be empty, to judge by its convention, could be one flattened image.
+    if axes == [0] and not (sets.count == 1 and task.objective.empty):
+        return False
+    return _are_mostly_images(task, _middles_of_rows(task, sets, axes[0]))
 
 
 def _are_long(task: Task) -> bool:
@@ -77,7 +82,7 @@ def _are_mostly_images(task: Task, places: list[Index]) -> bool:
         turns = range(max(len(places), min(len(counted), _EXAMINED_SETS)))
         pairs = [(places[turn % len(places)], counted[turn % len(counted)]) for turn in turns]
         places = [(*place[:axis], channel, *place[axis:]) for place, channel in pairs]
-    runs = [_log_odds(run, task.logits) for run in task.values.excerpts(places)]
+    runs = [_log_odds(run.ravel(), task.logits) for run in task.values.excerpts(places)]
     votes = [_has_rows(run) for run in runs if len(run) >= FEWEST_PIXELS and np.ptp(run) > 0]
     return 2 * sum(votes) > len(votes)
 
@@ -96,7 +101,7 @@ def _is_one_image(task: Task, axes: list[int]) -> bool:
 
 def _middles_of_rows(task: Task, sets: Grid, along: int) -> list[Index]:
     """The place of a run of items in each of a few sets."""
-    places = []
+    places: list[Index] = []
     for number in _a_few_of(np.arange(sets.count)):
         place: list[int | slice] = list(map(int, np.unravel_index(number, sets.keepdims_shape)))
         size = sets.size if task.sizes is None else int(task.sizes[place[0]])
@@ -143,7 +148,7 @@ def _has_rows(run: Floats) -> bool:
     """
     run = run - run.mean()
     next_door = np.mean(np.diff(run) ** 2)
-    if not 0 < next_door < 2 * np.mean(run**2):
+    if not 0 < next_door < _UNRELATED * np.mean(run**2):
         return False
     # The mean squared difference at each lag, from the autocorrelation.
     lags = np.arange(1, len(run) // 4 + 1)

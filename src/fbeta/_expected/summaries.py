@@ -33,7 +33,8 @@ class Summaries(NamedTuple):
     @property
     def sharpness(self) -> Floats:
         """The probability of the item at which a random positive lies."""
-        return ratio(self.squares, self.mass)
+        # The squares of the tiniest probabilities underflow. The peak is then a hopeful stand-in.
+        return np.where(self.squares > 0, ratio(self.squares, self.mass), self.peak)
 
     def score_if_present(self, objective: Overlap) -> Floats:
         """A hopeful estimate of the best expected score, given that the set has a positive.

@@ -27,7 +27,7 @@ from fbeta._objectives.overlap import Overlap
 
 MOST_FOR_MOVES = 1 << 14  # Items times classes.
 _SAMPLE_SIZE = 1 << 15
-_LEAST_CHANCE = 1e-300  # Dividing by any less could overflow.
+_LEAST_CHANCE = 1e-280  # Dividing by any less could overflow.
 WORTH_MIXING = 1e-4
 _MIXING_STEPS = 1000  # A mixture converges far more slowly than the best single rule.
 
