@@ -172,5 +172,7 @@ def test_presence_from_a_column_an_array_or_a_number(run, baskets, rng):
 def test_refusals(run, baskets, line, message):
     write_lists("both.csv", {"o1": {"None", "p1"}})
     if "keyed" in line:
-        run("tune labelled.csv --by order_id --max-items 1 --zero-division 1 -o keyed.json")
+        table, _ = baskets
+        keywords = {"by": table["order_id"], "max_items": 1, "zero_division": 1}
+        fbeta.tune(table["label"], table["score"], **keywords).save("keyed.json")
     assert message in run(line, status=2).err

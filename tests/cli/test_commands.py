@@ -117,7 +117,7 @@ def test_masks(run, rng):
     scored = run("score out.npy --truth y.npy --against y.npy --axis 1,2 --json").json
     assert scored["difference"] == pytest.approx(fbeta.score(y, selected, axis=(1, 2)) - 1)
     assert "write it as .npy" in run("decide p.npy --axis 1,2 -o out.csv", 2).err
-    assert "or pass --axis" in run("decide p.npy", 2).err
+    assert "or --axis" in run("decide p.npy", 2).err
 
 
 def test_class_first_masks(run, rng):

@@ -24,13 +24,13 @@ APPLY = "apply rule.json two.csv"
 PAUSING = """
 import os, sys, time, polars as pl
 from fbeta._cli import main
-from fbeta._files.formats import delimited
+from fbeta._files.formats import source
 
 def pause(*_, **__):
     os.write(1, b"paused\\n")
     time.sleep(120)
 
-delimited.BLOCK_BYTES = delimited._FIRST_BLOCK_BYTES = 1
+source.BLOCK_LENGTH = source.FIRST_BLOCK_LENGTH = 1
 os.fsync = pl.LazyFrame.sink_parquet = pause
 pl.DataFrame.write_parquet = lambda *_, **__: None
 main()

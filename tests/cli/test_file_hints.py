@@ -45,27 +45,26 @@ def files(run):
 @pytest.mark.parametrize(
     ("line", "hint", "flags"),
     [
-        ("tune two.csv", "with --score", "--score lgb_prob"),
+        ("tune two.csv", "--score lgb_prob", "--score lgb_prob"),
         ("tune logits.csv", "--logits", "--logits"),
-        ("tune spaces.txt", "--separator ' '", "--separator ' ' --score 4 --label 3"),
+        ("tune spaces.txt", "--label 'column 3'", "--label 3"),
         ("tune commas.csv", "--decimal", "--decimal ,"),
-        ("tune rivals.csv", "with --score", "--score prob"),
-        ("tune suffixed.csv --average macro", "--score '*_prob'", "--score '*_prob'"),
+        ("tune rivals.csv", "--score prob", "--score prob"),
         ("tune vectors.csv --average macro", "--classes names", "--classes cat,dog"),
         ("tune pycaret.csv", "--classes 0,1", "--classes 0,1"),
         ("tune no_id.csv --truth ages.csv --score p_yes", "--by-position", "--by-position"),
         ("tune column.csv --truth other_ids.csv", "--by-position", "--by-position"),
         ("tune column.csv --truth same_ids.csv", "--by-position", "--by-position"),
         ("tune column.csv", "--truth FILE", "--truth marks.csv --label y_cat"),
-        ("tune column.csv --truth marks.csv", "with --label", "--label y_cat"),
+        ("tune column.csv --truth marks.csv", "--label y_cat", "--label y_cat"),
         ("tune column.csv --truth more.csv", "--ignore-unscored", "--ignore-unscored"),
         ("tune wide.csv --truth fish.csv --average macro", "--ignore-un", "--ignore-unscored"),
         ("tune wide.csv --truth lists.csv", "--average macro", "--average macro"),
         ("tune wide.csv --truth gaps.csv --average micro", "--list-sep", "--list-separator '|'"),
-        ("tune long.csv --truth pairs.csv", "--id", "--id shop --id thing"),
+        ("tune long.csv --truth pairs.csv", "--id shop --id thing", "--id shop --id thing"),
         (
             "tune wide.csv --truth lists.csv --ignore-class cat",
-            "--class-axis 1 and --average macro",
+            "--class-axis 1 --average macro",
             "--class-axis 1 --average macro",
         ),
         ("score words.csv", "--pos-label", "--pos-label fraud"),
@@ -82,9 +81,9 @@ def test_adding_what_the_error_names_gives_a_perfect_score(run, line, hint, flag
 @pytest.mark.parametrize(
     ("line", "hint", "followed"),
     [
-        ("decide shops.csv", "one of 'prob_a', 'prob_b'", "decide shops.csv --score prob_a"),
+        ("decide shops.csv", "--score prob_a", "decide shops.csv --score prob_a"),
         ("decide shops.csv --by shop", "in place of --by", "decide shops.csv --average macro"),
-        ("decide triples.csv", "--id twice", "decide triples.csv --id item --id day"),
+        ("decide triples.csv", "--id item --id day", "decide triples.csv --id item --id day"),
         (
             "score one_pair.csv --truth pairs.csv --against pairs.csv",
             "--average micro",
@@ -133,9 +132,9 @@ def test_apply_on_a_long_table(run):
 
 def test_apply_on_labels_under_other_names(run):
     run("tune wide.csv --truth marks.csv --average macro -o rule.json")
-    for name, flag in (("vectors.csv", "--classes cat,dog"), ("suffixed.csv", "--score '*_prob'")):
-        assert flag.split()[0] in run(f"apply rule.json {name}", 2).err
-        assert run(f"apply rule.json {name} {flag} --json").json["selected_count"] == 2
+    assert "--classes" in run("apply rule.json vectors.csv", 2).err
+    for source in ("vectors.csv --classes cat,dog", "suffixed.csv"):
+        assert run(f"apply rule.json {source} --json").json["selected_count"] == 2
 
 
 @pytest.mark.parametrize(

@@ -17,7 +17,7 @@ from scipy import sparse
 
 import fbeta
 from fbeta._files import limits
-from fbeta._files.formats import delimited, parquet
+from fbeta._files.formats import parquet, source
 from fbeta._files.output import workbook
 
 WIDE = b"id,cat,sea lion\n007,0.9,0.8\n008,0.01,0.02\n"
@@ -66,8 +66,8 @@ def test_csv(run, given, flags, written):
 
 
 def test_marks_stay_with_their_rows_across_blocks(run, binary, monkeypatch):
-    monkeypatch.setattr(delimited, "BLOCK_BYTES", 50)
-    monkeypatch.setattr(delimited, "_FIRST_BLOCK_BYTES", 50)
+    monkeypatch.setattr(source, "BLOCK_LENGTH", 50)
+    monkeypatch.setattr(source, "FIRST_BLOCK_LENGTH", 50)
     expected = pl.read_csv("binary.csv").with_columns(selected=fbeta.decide(binary[1]).selected * 1)
     for name, separator in (("out.csv", ","), ("out.tsv", "\t")):
         run(f"decide binary.csv -o {name}")
@@ -209,13 +209,13 @@ def test_column_names_are_not_patterns(run, monkeypatch, piece_cells):
         ("decide l.csv -o l.csv", "somewhere else", "decide l.csv -o o.csv", "u,a,0.9,1"),
         (
             "decide odd.csv --lists -o o.csv",
-            "--id GROUP --id ITEM",
+            "--id k --id w",
             "decide odd.csv --lists -o o.csv --id k --id w",
             "u,a b",
         ),
         (
             "apply rule.json odd.csv --lists -o o.csv",
-            "--id GROUP --id ITEM",
+            "--id k --id w",
             "apply rule.json odd.csv --lists -o o.csv --id k --id w",
             "u,a b",
         ),

@@ -35,7 +35,7 @@ def test_version(run):
         ("tune - --truth -", "only one file can come from standard input"),
         ("apply - -", "only one file can come from standard input"),
         ("apply binary.csv binary.csv", "cannot load binary.csv"),
-        ("decide wide.csv", "say what a set is: --average macro"),
+        ("decide wide.csv", "say what a set is: pass --average macro"),
         ("decide wide.csv --by id", "--by groups rows that have one score each"),
         ("decide binary.csv -o out.doc", "cannot tell the format of out.doc"),
         ("decide binary.csv -o no/out.csv", "its folder does not exist"),
@@ -77,7 +77,7 @@ def test_windows_leaves_arguments_unexpanded(monkeypatch):
 
 def test_text_from_a_file_cannot_command_the_terminal(run):
     rows = b"true_\x1b[2J,true_b,p_\x1b[2J,p_b\n1,0,0.9,0.1\n0,1,0.1,0.9\n"
-    result = run("tune - --average macro", stdin=rows)
+    result = run("tune - --average macro --encoding utf-8", stdin=rows)
     assert "\x1b" not in result.out + result.err
     assert "\\x1b[2J" in result.out
 

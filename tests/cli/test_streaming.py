@@ -9,7 +9,7 @@ from distributed import LocalCluster
 
 from fbeta._files.assemble import streamed
 from fbeta._files.formats import parquet
-from fbeta._files.layout import streaming
+from fbeta._files.layout import plan
 
 
 @pytest.fixture
@@ -28,7 +28,7 @@ def folder(run, rng):
 @pytest.fixture
 def stream(monkeypatch):
     def stream():
-        monkeypatch.setattr(streaming, "IN_MEMORY_VALUES", 0)
+        monkeypatch.setattr(plan, "IN_MEMORY_VALUES", 0)
         monkeypatch.setattr(parquet, "PIECE_CELLS", 800)
 
     return stream

@@ -26,7 +26,7 @@ def apply(
     *,
     writing: flags.OutputFlags,
     by: Annotated[
-        str | None, Option(metavar="COL", help="For a rule that decides each set: its keys.")
+        str | None, Option(metavar="COL", help="The sets' keys, if the rule does not name them.")
     ] = None,
     lower_is_positive: flags.LowerIsPositive = None,
     check_scale: flags.CheckScale = True,
@@ -51,10 +51,15 @@ def apply(
         target = writing.checked(reading, [rule, file])
     saved = load_document(rule, Rule, file)
     check_saved_direction(rule, saved.lower_is_positive, bool(lower_is_positive))
+    tuned_on = saved._file_layout
     logits = saved._score_range is not None and saved._score_range.declared
+    if tuned_on is not None:
+        logits = tuned_on.logits
     if not check_scale:
         saved = replace(saved, _score_range=None)
-    options = flags.read_options(file, reading, by=by, like=writing.like, logits=logits)
+    options = flags.read_options(
+        file, reading, by=by, like=writing.like, logits=logits, tuned_on=tuned_on
+    )
     if is_folder:
         count, items = _apply_to_cases(saved, options, writing.output, rule)
     else:
@@ -92,9 +97,10 @@ def _with_sets_of(rule: "Rule", options: ReadOptions) -> ReadOptions:
     if layout is None:  # Each item or row is judged alone.
         return options
     if layout.item_axes is None:
-        if options.by is None:
+        by = options.by or (options.tuned_on and options.tuned_on.by)
+        if not by:
             raise ValueError("this rule decides each set's items together: name its keys with --by")
-        return options
+        return replace(options, by=by)
     if layout.ndim != 2:
         return options
     if options.by is None:

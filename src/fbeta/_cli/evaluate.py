@@ -77,6 +77,8 @@ def evaluate(
     options = flags.read_options(
         file, sets, exclusive, truth, sampling, reading, probabilities=not logits, logits=logits
     )
+    whole_sets = bool(min_items or max_items or sets.by) or sets.average == "samples"
+    options = replace(options, whole_sets=whole_sets)
     keywords = measure.with_none_label(reading.none_label).keywords | {
         "ignore_empty": ignore_empty,
         "min_items": min_items,

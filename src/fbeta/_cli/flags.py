@@ -264,7 +264,8 @@ class FileFlags:
         str | None, _flag("--encoding", "NAME", "The encoding of text that is not UTF-8.")
     ] = None
     header_row: Annotated[
-        int | None, _flag("--header-row", "N", "The row of FILE with the column names; 0 for none.")
+        list[int] | None,
+        _flag("--header-row", "N", "The row with the column names, or 0; again for a second file."),
     ] = None
     sheet: Annotated[str | None, _flag("--sheet", "NAME", "The sheet of a workbook.")] = None
     list_separator: Annotated[
@@ -307,9 +308,11 @@ def _checked_dialect(dialect: Dialect) -> Dialect:
         raise ValueError("a separator is one character")
     if dialect.decimal not in (None, ".", ","):
         raise ValueError(f'--decimal is "." or ",", not {dialect.decimal!r}')
-    if dialect.header_row is not None and dialect.header_row < 0:
+    if min(dialect.header_row, default=0) < 0:
         raise ValueError("--header-row counts from 1, and is 0 for none")
-    return dialect
+    if len(dialect.header_row) > 2:
+        raise ValueError("--header-row takes one value for the first file, and one for the others")
+    return replace(dialect, header_row=tuple(dialect.header_row))
 
 
 def _parse_costs(text: str) -> Any:

@@ -95,6 +95,8 @@ def tune(
     options = flags.read_options(
         file, sets, exclusive, truth, sampling, reading, probabilities=calibrates, logits=logits
     )
+    whole_sets = bool(min_items or max_items) or method == "expected"
+    options = replace(options, whole_sets=whole_sets)
     keywords = measure.with_none_label(reading.none_label).keywords | {
         "ignore_empty": ignore_empty,
         "method": method,

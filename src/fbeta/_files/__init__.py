@@ -3,8 +3,8 @@
 ========== ============================== ==============================================
 Stage      Takes                          Gives
 ========== ============================== ==============================================
-`formats`  a file's name                  a `Table`, or `Arrays`
-`layout`   those, and the `ReadOptions`   a `Plan`: the part that each column plays
+`formats`  a file's name                  a `Table`
+`layout`   that, and the `ReadOptions`    a `Plan`: the part that each column plays
 `assemble` a `Plan`                       a `Dataset`: the library's arguments
 `output`   a `Dataset` and a decision     a file in the input's terms
 ========== ============================== ==============================================

@@ -15,14 +15,24 @@ Item = TypeVar("Item")
 
 NOTES = logging.getLogger("fbeta.files")
 BARS: ContextVar["Progress | None"] = ContextVar("bars", default=None)
-SILENT = ContextVar("silent", default=False)
+_SILENT = ContextVar("silent", default=False)
 _MOST_ANSWERS = 8
 
 
 def note(message: str) -> None:
     """Record a choice that was made for the user."""
-    if not SILENT.get():
+    if not _SILENT.get():
         NOTES.info(message)
+
+
+@contextmanager
+def silently() -> Iterator[None]:
+    """Record nothing, for work whose choices have been recorded already."""
+    token = _SILENT.set(True)
+    try:
+        yield
+    finally:
+        _SILENT.reset(token)
 
 
 def question(doubt: str, *answers: str) -> ValueError:

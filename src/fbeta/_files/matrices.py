@@ -6,7 +6,7 @@ import numpy as np
 import polars as pl
 
 from fbeta._arrays.conversion import is_lazy, is_sparse
-from fbeta._base.types import Array, Data, Ints
+from fbeta._base.types import Array, Bools, Data, Ints
 
 
 def split_lists(lists: pl.Series) -> tuple[Ints, pl.Series]:
@@ -60,10 +60,11 @@ def as_dense(matrix: Data) -> Array:
     return np.asarray(matrix.toarray() if is_sparse(matrix) else matrix)
 
 
-def with_true_cells(indicators: Data, rows: Ints, column: int) -> Data:
-    """Booleans in which these rows of one column are true as well."""
-    added = compress(np.ones(len(rows), bool), rows, np.full(len(rows), column), indicators.shape)
-    return indicators + added
+def with_true_cells(indicators: Data, rows: Bools, column: int) -> Data:
+    """Indicators in which these rows of one column are true as well."""
+    at = np.flatnonzero(rows)
+    added = compress(np.ones(len(at), bool), at, np.full(len(at), column), indicators.shape)
+    return indicators + added if is_sparse(indicators) else np.maximum(indicators, added.toarray())
 
 
 def without_entries(matrix: Data, dropped: Data) -> Data:
@@ -85,9 +86,7 @@ def move_columns(matrix: Data, columns: Ints, width: int) -> Data:
 
 def stored_values(values: Data) -> Data:
     """The values in memory, without the zeros that a sparse matrix leaves out."""
-    if is_sparse(values):
-        return values.data
-    return values
+    return values.data if is_sparse(values) else values
 
 
 def true_cells(indicators: Data, rows: slice) -> tuple[Ints, Ints]:

@@ -2,20 +2,23 @@
 
 import re
 import unicodedata
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
 from functools import lru_cache
 from typing import Any, NamedTuple
 
 
 class Role(NamedTuple):
-    """A part that columns play: one with one of these `names`, or many that share a prefix.
+    """A part that columns play: one column with one of the `names`, or one for each class.
 
-    Failing those, one of the `words` within a longer name will do, as in "actual_failure".
+    A class's column has one of the `stems` beside the class, as "prob_cat" does. Failing both,
+    one of the `words` within a longer name will do, as in "actual_failure".
     """
 
     noun: str
     flag: str
     names: frozenset[str]
-    prefixes: tuple[str, ...] = ()
+    stems: frozenset[str] = frozenset()
     words: frozenset[str] = frozenset()
 
 
@@ -23,6 +26,9 @@ def _words(text: str) -> frozenset[str]:
     return frozenset(text.split())
 
 
+_SCORE_WORDS = _words(
+    "score scores prob probs proba probability probabilities confidence logit logits"
+)
 SCORE = Role(
     "score",
     "--score",
@@ -31,8 +37,8 @@ SCORE = Role(
         "logits yscore yprob yproba predprob predproba predscore predictionscore "
         "predictedprobability"
     ),
-    ("score", "prob", "proba", "probability", "p", "logit", "prediction_score", "pred"),
-    _words("score scores prob probs proba probability probabilities confidence logit logits"),
+    _SCORE_WORDS | _words("p conf pred predicted prediction"),
+    _SCORE_WORDS,
 )
 LABEL = Role(
     "label",
@@ -41,7 +47,7 @@ LABEL = Role(
         "label labels y ytrue true truth groundtruth gt gold target targets actual class classes "
         "truelabel truelabels trueclass outcome relevant tags"
     ),
-    ("label", "true", "truth", "target", "y", "y_true"),
+    _words("label true truth target y actual gt"),
     _words("actual true truth gt label labels target observed"),
 )
 PREDICTION = Role(
@@ -51,13 +57,10 @@ PREDICTION = Role(
         "selected prediction predictions predicted pred preds ypred yhat predlabel predclass "
         "predictedlabel predictedlabels predictedclass predictionlabel predict"
     ),
-    ("selected", "pred", "predicted", "prediction", "y_pred"),
+    _words("selected pred predicted prediction"),
     _words("pred preds predict predicted prediction predictions"),
 )
-ID = Role("id", "--id", _words("id"))
-OTHER_ID = Role(
-    "id", "--id", _words("ids idx index key rowid sampleid uid uuid unnamed0 indexlevel0")
-)
+ID = Role("id", "--id", _words("id ids idx index key rowid sampleid uid uuid unnamed0 indexlevel0"))
 GROUP = Role(
     "group",
     "--id",
@@ -71,11 +74,11 @@ ITEM = Role(
 # Numeric columns that are about a row, and so are no label's scores.
 BOOKKEEPING = _words("fold split weight weights sampleweight")
 LISTS = _words("labels tags targets classes truelabels predictedlabels items products")
-USUAL = frozenset().union(
-    *(role.names for role in (SCORE, LABEL, PREDICTION, ID, OTHER_ID, GROUP, ITEM))
-)
+USUAL = SCORE.names | LABEL.names | PREDICTION.names | ID.names | GROUP.names | ITEM.names
+OF_VALUES = SCORE.names | LABEL.names | PREDICTION.names | BOOKKEEPING
 # What other tools write where a value is missing, and what people write for "no labels".
 MISSING = _words("na n/a #n/a <na> nan null \\n")
+USUAL_VOID = _words("-100 -1 255")
 PLACEHOLDERS = MISSING | _words("none (none) <none> nil empty - -- – — ? . [] {} () set()")
 
 # Spreadsheets write TRUE and FALSE in their user's language. Transformers calls the classes of a
@@ -86,6 +89,11 @@ _NO = _words("0 -1 false f no n negative neg falsch faux falso label_0")
 # A "label" with one of these words in its name is a model's, and not the truth.
 _OF_A_MODEL = PREDICTION.words | _words("model pseudo")
 _WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[^\W\dA-Z_]+")
+_ID_SUFFIX = re.compile(r".*([_ .-](?i:id)|[a-z]I[dD])")
+# After its stem, a class is in brackets, perhaps as "churn=1", or in quotes, or simply the rest.
+_CLASS_AFTER = re.compile(r' ?[(\[](?:[^=]*=+)?(.+)[)\]]|[^"]*"(.+)"|(?:[_ .:=]|-(?=\D))?(.+)')
+_CLASS_BEFORE = re.compile(r"(.+?)[_ .:-]?")
+NUMBER = re.compile(r"[-+−]?(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d+)?\s*%?")
 _SCIENTIFIC = re.compile(r"[-+]?\d([.,]\d+)?e[-+]\d+")
 _WHOLE_NUMBER = re.compile(r"\+?(-?\d+)(?:[.,]0+)?")
 
@@ -99,12 +107,79 @@ def bare(name: str) -> str:
 def suggests(name: str, role: Role) -> bool:
     """Whether a word of a column's name, in snake case or camel case, says that it plays a part."""
     words = {word.casefold() for word in _WORD.findall(name)}
-    if role is LABEL and words & _OF_A_MODEL:
+    if role.names is LABEL.names and words & _OF_A_MODEL:
         return False
     return bool(words & role.words)
 
 
-def normalise(label: object) -> str:
+def is_column_name(cell: str, expected: frozenset[str]) -> bool:
+    """Whether a cell is a usual name for a column, or one of the `expected` bare names."""
+    if NUMBER.fullmatch(cell):  # A flag's number is a column's position.
+        return False
+    if bare(cell) in USUAL or bare(cell) in expected or ends_in_id(cell):
+        return True
+    # A class may well have one of these words, but then seldom in the style of a variable.
+    is_variable = "_" in cell and " " not in cell and not re.match(r"(?i)label_\d|__label__", cell)
+    return is_variable and any(suggests(cell, role) for role in (SCORE, LABEL, PREDICTION))
+
+
+def is_id_name(name: str) -> bool:
+    """Whether a column's name is that of an id, such as "index" or "target_id"."""
+    return bare(name) in ID.names or ends_in_id(name)
+
+
+def ends_in_id(name: str) -> bool:
+    """Whether a name is such as "image_id" or "PassengerId"."""
+    return bool(_ID_SUFFIX.fullmatch(name))
+
+
+def class_families(names: Iterable[str], role: Role) -> dict[str, dict[str, str]]:
+    """The sets of columns whose names differ only in a class, by pattern and then by class.
+
+    "prob_cat" and "prob_dog" have the pattern "prob_*", and KNIME's columns "P (churn=*)".
+    """
+    found: dict[str, dict[str, str]] = defaultdict(dict)
+    for name in names:
+        for start, end in _class_spans(name, role):
+            found[f"{name[:start]}*{name[end:]}".lower()][name[start:end]] = name
+    families: dict[str, dict[str, str]] = {}
+    # The same columns may fit "y_*" and "y_true_*", and then the longer pattern is meant.
+    for pattern in sorted(found, key=lambda each: (len(found[each]), len(each)), reverse=True):
+        columns = set(found[pattern].values())
+        if len(columns) > 1 and not any(columns <= set(f.values()) for f in families.values()):
+            families[pattern] = found[pattern]
+    return families
+
+
+def _class_spans(name: str, role: Role) -> Iterator[tuple[int, int]]:
+    """Where in a column's name a class could be: after a stem, or before one."""
+    words = list(_WORD.finditer(name))
+    # "prob_a" is the class a, though it reads "proba" without its punctuation.
+    is_usual = bare(name) in USUAL and not (len(words) == 2 and len(words[1][0]) == 1)
+    if is_usual or (role.names is LABEL.names and suggests(name, PREDICTION)):
+        return
+    for word in words:
+        if word[0].casefold() in role.stems:
+            if after := _CLASS_AFTER.fullmatch(name, word.end()):
+                yield after.span(after.lastindex or 0)
+            if before := _CLASS_BEFORE.fullmatch(name, 0, word.start()):
+                yield before.span(1)
+
+
+def as_number(cell: str) -> float:
+    """The value of a cell that is a `NUMBER`."""
+    value = float(cell.rstrip("%").replace(",", ".").replace("−", "-"))
+    return value / 100 if cell.endswith("%") else value
+
+
+@lru_cache(maxsize=1 << 12)
+def is_fraction(cell: str) -> bool:
+    """Whether a cell is a number that no label or id would be."""
+    return bool(NUMBER.fullmatch(cell)) and not normalise(cell).lstrip("-").isdecimal()
+
+
+@lru_cache(maxsize=1 << 12)
+def normalise(label: str | None) -> str:
     """A label, such that the ways of writing it agree: case, spaces, and 1 against 1.0."""
     text = unicodedata.normalize("NFKC", str(label)).strip().casefold().replace("−", "-")
     if _SCIENTIFIC.fullmatch(text):  # As numpy.savetxt writes whole numbers too.

@@ -14,7 +14,7 @@ class Dialect:
     separator: str | None = None
     decimal: str | None = None
     encoding: str | None = None
-    header_row: int | None = None
+    header_row: tuple[int, ...] = ()  # That of the first file, and perhaps that of the others.
     sheet: str | None = None
     list_separator: str | None = None
 

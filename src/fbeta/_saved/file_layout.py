@@ -8,7 +8,7 @@ class FileLayout(Struct, forbid_unknown_fields=True, frozen=True, omit_defaults=
 
     # The columns of scores, or the name of their array.
     score: tuple[str, ...] = ()
-    # The label of each of those columns, or of each entry of a list or an array.
+    # The label of each of those columns, or of each entry of a list; or the two predicted classes.
     classes: tuple[str, ...] = ()
     # The column of ids, or the group and the item of a long table.
     id: tuple[str, ...] = ()
@@ -20,6 +20,8 @@ class FileLayout(Struct, forbid_unknown_fields=True, frozen=True, omit_defaults=
     logits: bool = False
     # If the scores were the probability of the predicted class, the column of that class.
     predicted_class: str | None = None
+    # Whether the scores were never below 0.5, and were taken as they are all the same.
+    above_half: bool = False
 
     # These three are for images and volumes.
     array_order: str | None = None

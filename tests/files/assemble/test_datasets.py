@@ -41,15 +41,6 @@ def test_one_score_a_row(text, flags):
     assert (dense(problem.values), dense(problem.truth)) == ([0.9, 0.2], [1, 0])
 
 
-def test_probability_of_the_predicted_class_is_called_out():
-    text = "label,prediction_label,prediction_score\n1,1,0.9\n0,0,0.8\n1,1,0.6\n"
-    with refused("looks like the probability of the predicted class in 'prediction_label'"):
-        labelled(text)
-    with pytest.warns(UserWarning, match="never below 0.5"):
-        labelled(text, score=("prediction_score",))
-    assert dense(labelled(text.replace("0.8", "0.55")).values) == [0.9, 0.55, 0.6]
-
-
 @pytest.mark.parametrize(
     "truth",
     [
@@ -81,7 +72,9 @@ def test_escaped_labels():
 def test_truth_without_a_score(caplog):
     assert labelled(COLUMN, "id\na\nz\n", missed_positives=2).weighting == {"missed_positives": 3}
     more = "id,label\na,1\nb,0\nc,1\nz,1\n"
-    with refused("t.csv, line 5: the id 'z' is not in s.csv (1 of 4 ids unmatched); --ignore-un"):
+    with refused(
+        "t.csv, line 5: the id 'z' is not in s.csv (1 of 4 ids unmatched): pass --ignore-un"
+    ):
         labelled(COLUMN, more)
     assert labelled(COLUMN, more, ignore_unscored=True).weighting == {}
     assert "left out 1 id" in caplog.text
@@ -141,13 +134,13 @@ def test_numbers_can_name_classes(header):
     assert scores("0,1\n0.9,0.3\n0.2,0.4\n", average="macro").labels == ["0", "1"]
 
 
-def test_one_class_a_row_is_exclusive_under_macro_only():
+def test_one_class_a_row_is_exclusive_unless_the_sets_are_rows():
     text = "label,None,NA,New York\nNew York,0.1,0.2,0.7\nNA,0.2,0.7,0.1\nNone,0.5,0.3,0.2\n"
-    problem = labelled(text, average="macro", ignore_class="none")
+    problem = labelled(text, average="macro", ignore_class=("none",))
     assert dense(problem.truth) == ["New York", "NA", "None"]
     assert problem.sets["classes"] == ["None", "NA", "New York"]
     assert problem.sets["ignore_class"] == "None"
-    assert dense(labelled(text, average="micro").truth) == [[0, 0, 1], [0, 1, 0], [1, 0, 0]]
+    assert dense(labelled(text, average="samples").truth) == [[0, 0, 1], [0, 1, 0], [1, 0, 0]]
 
 
 @pytest.mark.parametrize(
@@ -298,17 +291,17 @@ def test_arrays_are_never_unpickled_nor_trusted():
     np.save("none.npy", np.ones(0))
     np.save("cube.npy", np.ones((3, 2, 2)))
     for name, flags, message in [
-        ("object.npy", {}, "never unpickles"),
-        ("object.npz", {}, "never unpickles"),
-        (save("huge.npy", huge), {}, "declares the shape (999999999999,)"),
-        ("huge.npz", {}, "declares the shape (999999999999,)"),
+        ("object.npy", {}, "cannot be read as numbers or text"),
+        ("object.npz", {}, "cannot be read as numbers or text"),
+        (save("huge.npy", huge), {}, "cannot be read as numbers or text"),
+        ("huge.npz", {}, "cannot be read as numbers or text"),
         ("other.zip", {}, "unpack it first"),
         ("bad.npz", {}, "not a valid sparse matrix"),
-        ("many.npz", {}, "name the scores with --score"),
+        ("many.npz", {}, "pass --score a or --score b"),
         ("many.npz", {"score": ("c",)}, "--score is 'c', but many.npz has 'a', 'b'"),
         ("many.npz", {"score": ("a", "b")}, "names one array"),
         ("none.npy", {}, "no rows of data"),
-        ("s.npy", {"id": ("a",)}, "--id does not apply"),
+        ("s.npy", {"id": ("a",)}, "no columns for --score or --id"),
     ]:
         with refused(message):
             scores(name, **flags)
@@ -329,8 +322,8 @@ def test_arrays_are_never_unpickled_nor_trusted():
         (COLUMN, "id,label\na,1\n,0\n", {}, "line 3, column 'id': an empty cell cannot identify"),
         (COLUMN, "label\n1\n0\n", {}, "s.csv has 3 rows and t.csv has 2"),
         (COLUMN, COLUMN, {}, "no column of labels"),
-        (COLUMN, "id,u,v\na,1,0\nb,1,0\nc,1,0\n", {}, "name it with --label"),
-        (COLUMN, "id,y_a,y_b\na,1,0\nb,1,0\nc,1,0\n", {}, "choose one column with --label"),
+        (COLUMN, "id,u,v\na,1,0\nb,1,0\nc,1,0\n", {}, "pass --label u"),
+        (COLUMN, "id,y_a,y_b\na,1,0\nb,1,0\nc,1,0\n", {}, "pass --label y_a or --label y_b"),
         ("score\n0.5\n", "id\na\n", {}, "t.csv lists ids, but s.csv has none"),
         ("score,a\n0.5,x\n0.1,x\n", "label,b\n1,x\n0,x\n", {}, "no id in common"),
         (WIDE, "id,cat,dog\n007,1,1\n008,1,1\n009,1,1\n", {}, "t.csv has no column for 'bird'"),
@@ -342,7 +335,12 @@ def test_arrays_are_never_unpickled_nor_trusted():
         (WIDE, "id\n007\n", {}, "has ids but no labels"),
         (WIDE, "id,labels\n007,cat dog\n008,dog\n009,\n", {"class_axis": 1}, "has 2 true classes"),
         (WIDE, "id,labels\n007,cat\n008,dog\n009,\n", {"class_axis": 0}, "--class-axis is 1"),
-        (WIDE, "id,labels\n007,cat\n008,dog\n009,\n", {"ignore_class": "cat"}, "is for exclusive"),
+        (
+            WIDE,
+            "id,labels\n007,cat\n008,dog\n009,\n",
+            {"ignore_class": ("cat",)},
+            "is for exclusive",
+        ),
         (WIDE, "label\ncat\n", {"classes": ("a", "b", "c")}, "names its labels, so leave out"),
         (COLUMN, "label\n1\n", {"classes": ("a", "b")}, "but s.csv has one"),
         ("1:0.5\n", "1\n", {"id": ("a",)}, "has no columns for --score or --id"),
@@ -379,13 +377,13 @@ def test_mismatches_are_reported(file, truth, flags, message):
         labelled(file, truth, **flags)
 
 
-def test_repeats_are_reported_without_a_join():
-    with pytest.warns(UserWarning, match="line 5: the id 'a' is also at s.csv, line 2"):
-        scores(COLUMN + "a,0.5\n")
+def test_repeats_are_reported_without_a_join(caplog):
+    scores(COLUMN + "a,0.5\n")
+    assert "line 5: the id 'a' is also at s.csv, line 2" in caplog.text
     with refused("the pair ('q1', 'a') is also at"):
         scores(LONG + "q1,a,0.5\n", by="group")
-    with pytest.warns(UserWarning, match="no label for at least 2 pairs"):
-        labelled(LONG, "group,item,label\nq1,a,1\n")
+    labelled(LONG, "group,item,label\nq1,a,1\n")
+    assert "no label for at least 2 pairs" in caplog.text
 
 
 @pytest.mark.parametrize(
@@ -419,7 +417,7 @@ def test_binary_predictions(file, truth, flags):
 
 def test_predicted_lists_truth_and_a_rival_share_all_labels():
     files = ("id,labels\n1,a b\n2,\n", "id,labels\n2,c\n1,a\n", "id,labels\n1,d\n2,a\n")
-    problem = predictions(*files, average="macro", ignore_class="b")
+    problem = predictions(*files, average="macro", ignore_class=("b",))
     assert problem.labels == ["a", "c", "d"]
     assert dense(problem.values) == [[1, 0, 0], [0, 0, 0]]
     assert dense(problem.truth) == [[1, 0, 0], [0, 1, 0]]

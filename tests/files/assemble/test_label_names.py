@@ -4,8 +4,7 @@ import tracemalloc
 
 import pytest
 
-from fbeta._files.assemble.label_names import find_labels
-from fbeta._files.numerals import Numerals
+from fbeta._files.label_names import Numerals, find_labels
 from tests.files.helpers import labelled
 
 NAMES = ["2", "cat", "LABEL_1", "03", "0.0", "7", "-1", "3", "3.0"]

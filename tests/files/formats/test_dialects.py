@@ -6,14 +6,13 @@ import io
 import os
 import re
 import threading
-import warnings
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from fbeta._files import limits
-from fbeta._files.formats import delimited
+from fbeta._files.formats import source
 from fbeta._files.formats.registry import open_file
 from fbeta._files.options import Dialect
 from tests.files.helpers import labelled, save, scores, workbook
@@ -74,7 +73,7 @@ def test_workbook_with_titles_empty_rows_and_other_sheets(caplog):
     rows = [["Results"], [], ["ID", "Label", "Score"], ["007", True, 0.9], []]
     rows += [["008", False, "12.5%"], ["NA", True, 0.07]]
     check(labelled(workbook("s.xlsx", Notes=[["x"]], Data=rows)))
-    assert "'Data', the longest of 2 sheets" in caplog.text
+    assert "'Data', its only visible table" in caplog.text
     with pytest.raises(ValueError, match="has no sheet 'x', only 'Notes', 'Data'"):
         labelled("s.xlsx", sheet="x")
     with pytest.raises(ValueError, match="no rows of data"):
@@ -99,10 +98,10 @@ def test_workbook_error_names_the_sheets_own_row():
     [
         ("0.5\n0.25\n", {}, [0.5, 0.25]),
         ("score\n0,5\n0,25\n", {}, [0.5, 0.25]),
-        ("0\n0.5\n0.25\n", {"header_row": 1}, [0.5, 0.25]),
+        ("0\n0.5\n0.25\n", {"header_row": (1,)}, [0.5, 0.25]),
         ("a,0.5\nb,0.25\n", {}, [0.5, 0.25]),
         (",0\n0,0.5\n1,0.25\n", {}, [0.5, 0.25]),
-        ("a,0.5,0.1\nb,0.25,0.2\n", {"score": ("3",), "header_row": 0}, [0.1, 0.2]),
+        ("a,0.5,0.1\nb,0.25,0.2\n", {"score": ("3",), "header_row": (0,)}, [0.1, 0.2]),
         ("id;score\na;1,234\nb;2\n", {"decimal": ","}, [1.234, 2]),
         ("id;score\na;1,234\nb;2\n", {"decimal": "."}, [1234, 2]),
         ("id;score\na;1,234\nb;2.5\n", {}, [1234, 2.5]),
@@ -128,22 +127,22 @@ def test_what_flags_and_evidence_settle(text, flags, values):
         ("id,label,score\na,1,0.5\nb,,0.5\n", "line 3, column 'label': an empty cell is not"),
         ("label,score\n1,0.5\n0,0.5\nNA,0.5\n", "line 4, column 'label': 'NA' is one label too"),
         ("label,score\n1,0.5\n0,0.5\n-1,0.5\n", "line 4, column 'label': '-1' is one label too"),
-        ("label,score\nok,0.5\nfraud,0.5\n", "which of 'ok', 'fraud' is the --pos-label"),
+        ("label,score\nok,0.5\nfraud,0.5\n", "pass --pos-label ok or --pos-label fraud"),
         ("label,score,text\n1,0.5,a\n0,0.5,a\n0,0.5,b,c\n", "line 4: 4 cells, but the table has 3"),
-        ('label,score,text\n1,0.5,a\n0,0.5,"b\n1,0.5,c\n', "line 3: a quote is misplaced"),
-        ("label;score\n1;1,234\n0;2\n", "line 2, column 'score': '1,234' may be a decimal or"),
+        ('label,score,text\n1,0.5,a\n0,0.5,"b,\n1,0.5,c\n', "line 3: a quote is misplaced"),
+        ("label;score\n1;1,234\n0;2\n", "line 2, column 'score': '1,234' may be read in two ways"),
         ("label,score\n1,50%\n0,40\n", "line 3, column 'score': '40' lacks the %"),
         ("id,label,score\na,1,2\nb,0,3\nTotal,1,5\n", "line 4, column 'score': 5.0 is a total"),
         ("label,score,score\n1,0.5,0.4\n", "2 columns called 'score'"),
-        ("label,score,prob\n1,0.5,0.4\n", "say which is the score with --score"),
-        ("id,score\na,0.5\n", "name it with --label, or give the truth as --truth"),
+        ("label,score,prob\n1,0.5,0.4\n", "pass --score score or --score prob"),
+        ("id,score\na,0.5\n", "pass --label COLUMN or --truth FILE"),
         ("id,label\na,1\n", "no column of scores"),
         ("label,score\n", "no rows of data"),
         (b"", "s.csv is empty"),
         ("\n \n", "s.csv is empty"),
         ("sep=é\naéb\n", "cannot separate columns"),
         (b"\0\1\2\3\0\0\0\xff", "is not in a format that fbeta reads"),
-        (b"label,score\n\x81,0.5\n", "name its encoding with --encoding"),
+        (b"label,score\n\x81,0.5\n", "pass --encoding latin-1"),
         (gzip.compress(CLEAN.encode(), mtime=0)[:-9], "damaged gzip"),
         (b"\x80\x04K\x01.", "is a pickle"),
         (b"\xd0\xcf\x11\xe0", "save it as plain .xlsx"),
@@ -167,7 +166,7 @@ def test_errors_name_the_place_and_the_cause(text, message):
 @pytest.mark.parametrize(
     ("flags", "message"),
     [
-        ({"header_row": 9}, "that row of s.csv is empty"),
+        ({"header_row": (9,)}, "that row of s.csv is empty"),
         ({"score": ("x",)}, "--score is 'x', but s.csv has 'id', 'label', 'score'"),
         ({"score": ("score", "score")}, "twice"),
         ({"pos_label": "fraud"}, "but --pos-label is 'fraud'"),
@@ -206,12 +205,11 @@ def test_a_pipe_is_read_once():
     [
         ("COLUMNS", 2, CLEAN, "limit of 2 columns"),
         ("COLUMNS", 1, '{"a":1,"b":2}\n', "limit of 1 columns"),
-        ("LINE_BYTES", 99, "score\n" + "1" * 3_000_000, "limit of 99 bytes in a line"),
-        ("LINE_BYTES", 1 << 20, "a\n" * 600_000 + "1" * 3_000_000, "bytes in a line"),
+        ("LINE_BYTES", 99, "score\n" + "1" * 3_000_000, "limit of 99 characters in a line"),
         ("EXPANDED_BYTES", 1000, gzip.compress(b"0\n" * 2_000_000, mtime=0), "when decompressed"),
         ("LABELS", 9, "1 10\n3:0.5\n", "limit of 9 labels"),
     ],
-    ids=range(6),
+    ids=range(5),
 )
 def test_limits(monkeypatch, limit, value, content, message):
     monkeypatch.setattr(limits, limit, value)
@@ -256,8 +254,8 @@ def test_random_dialects_read_back_equal(
     block,
     packed,
 ):
-    monkeypatch.setattr(delimited, "BLOCK_BYTES", block)
-    monkeypatch.setattr(delimited, "_FIRST_BLOCK_BYTES", block)
+    monkeypatch.setattr(source, "BLOCK_LENGTH", block)
+    monkeypatch.setattr(source, "FIRST_BLOCK_LENGTH", block)
     cells = [(t, words[y], f"{p:.17e}".replace(".", decimal)) for t, y, p in rows]
     text = io.StringIO()
     writer = csv.writer(text, delimiter=separator, lineterminator=end, quoting=quoting)
@@ -268,14 +266,13 @@ def test_random_dialects_read_back_equal(
     content = gzip.compress(content) if packed else content
     table = open_file(save("s.csv", content), Dialect())
     assert table["Text"].to_list() == [row[0] for row in rows]
-    with warnings.catch_warnings(action="ignore"):  # The text may be taken for ids that repeat.
-        data = labelled(content)
+    data = labelled(content, score=("Score",), label=("Label",))
     assert list(zip(data.truth, data.values, strict=True)) == [row[1:] for row in rows]
 
 
 def test_places_are_right_in_later_blocks(monkeypatch):
-    monkeypatch.setattr(delimited, "BLOCK_BYTES", 20)
-    monkeypatch.setattr(delimited, "_FIRST_BLOCK_BYTES", 20)
+    monkeypatch.setattr(source, "BLOCK_LENGTH", 20)
+    monkeypatch.setattr(source, "FIRST_BLOCK_LENGTH", 20)
     body = "title\ntext,score\n" + '"a\nb",0.5\n\n' * 10
     for last, message in [("c,x\n", "line 33, column"), ("c,1,2\n", "line 33: 3 cells")]:
         with pytest.raises(ValueError, match=message):

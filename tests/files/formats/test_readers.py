@@ -3,7 +3,6 @@
 import gzip
 import json
 import re
-import sys
 import tempfile
 import zipfile
 from datetime import datetime
@@ -21,7 +20,7 @@ from openpyxl.chart import BarChart
 from scipy import sparse
 
 from fbeta._files import limits
-from fbeta._files.formats import delimited, source
+from fbeta._files.formats import source
 from fbeta._files.formats.registry import open_file
 from fbeta._files.options import Dialect
 from fbeta._files.output.decisions import Output, write_decision
@@ -93,8 +92,8 @@ def test_a_missing_score_in_a_workbook(rows):
 
 @pytest.mark.parametrize("block", range(1, 12))
 def test_a_missing_value_at_the_edge_of_a_block(monkeypatch, block):
-    monkeypatch.setattr(delimited, "BLOCK_BYTES", block)
-    monkeypatch.setattr(delimited, "_FIRST_BLOCK_BYTES", block)
+    monkeypatch.setattr(source, "BLOCK_LENGTH", block)
+    monkeypatch.setattr(source, "FIRST_BLOCK_LENGTH", block)
     cells = table("labels\na\n\n\nbb\n\nc\n\n")["labels"]
     assert cells.to_list() == ["a", None, None, "bb", None, "c"]
 
@@ -157,7 +156,7 @@ def test_scores_that_floats_would_merge(text):
 def test_long_integers_in_a_workbook_keep_their_digits():
     workbook("s.xlsx", Data=[["g", "score"], [71, 0.5], [72, 0.5]])
     name = with_xml("s.xlsx", rb"<v>7(\d)</v>", rb"<v>922337203685477580\1</v>")
-    assert table(name)["g"].to_list() == ["9223372036854775801", "9223372036854775802"]
+    assert table(name)["g"].to_list() == [9223372036854775801, 9223372036854775802]
 
 
 def test_long_integers_beside_floats_in_parquet_files():
@@ -192,16 +191,13 @@ def test_no_encoding_is_refused_whatever_the_format(encoding):
             scores(file, encoding=encoding)
 
 
-@pytest.mark.parametrize(("written", "named"), [("utf-8-sig", "gbk"), ("utf-8", "utf-16-le")])
-def test_an_encoding_that_is_meant_for_the_other_file(written, named, caplog):
-    assert table("id\né\n".encode(written), encoding=named)["id"].to_list() == ["é"]
-    assert "--encoding is not used" in caplog.text
-
-
 def test_an_encoding_shows_only_late(monkeypatch):
-    monkeypatch.setattr(source, "CHUNK_BYTES", 64)
-    monkeypatch.setattr("fbeta._files.formats.encoding.CHUNK_BYTES", 64)
-    assert table(("id\n" + "a\n" * 500 + "é\n").encode("cp1252"))["id"][-1] == "é"
+    text = "id\n" + "a\n" * 500_000 + "é\n"
+    assert table(text.encode("cp1252"))["id"][-1] == "é"
+    monkeypatch.setattr(source, "DETECTED_BYTES", 64)
+    assert table(text.encode())["id"][-1] == "é"
+    with refused("is not valid utf-8 text: pass --encoding latin-1"):
+        table(text.encode("cp1252"))["id"]
 
 
 # Names
@@ -250,10 +246,10 @@ def test_a_header_of_numbers_above_truth_and_in_a_workbook():
 
 @pytest.mark.parametrize("text", ["3,17\n-1.5,2.5\n", "1,0\n0.3,0.7\n", "0\n0.5\n", "7\n0.5\n"])
 def test_numbers_that_may_be_names_or_scores_are_asked_about(text):
-    with refused("pass --header-row 1 for names, or --header-row 0 for scores"):
+    with refused("pass --header-row 1 (names) or --header-row 0 (data)"):
         table(text)
-    assert table(text, header_row=1).height == 1
-    assert table(text, header_row=0).height == 2
+    assert table(text, header_row=(1,)).height == 1
+    assert table(text, header_row=(0,)).height == 2
 
 
 @pytest.mark.parametrize("text", ["1\n0.5\n", "7,1\n8,0.5\n", "1,0\n0,1\n", "7,1,0\n8,0.5,0.5\n"])
@@ -303,7 +299,7 @@ def test_an_error_cell_in_an_unused_column_is_copied():
 def test_a_workbook_of_hidden_sheets():
     workbook("s.xlsx", Data=[["score"], [0.5]])
     name = with_xml("s.xlsx", b"<sheet ", b'<sheet state="hidden" ', "workbook.xml")
-    with refused("only hidden worksheets, 'Data': name one with --sheet"):
+    with refused("only hidden sheets: pass --sheet Data"):
         scores(name)
     assert scores(name, sheet="Data").values.tolist() == [0.5]
 
@@ -388,7 +384,7 @@ def test_json_at_the_limit_of_nesting_is_copied():
     [
         ("2 50000000\n3:0.9\n4:0.8\n", "4,000,000 labels, for a file of its size"),
         ("".join(f'{{"k{at}":1}}\n' for at in range(3000)), "records times fields"),
-        (",".join(f"c{at}" for at in range(3000)) + "\n" * 9000 + "1\n", "shorter than its header"),
+        ("id," + ",".join(map(str, range(3000))) + "\n" * 9000 + "1\n", "shorter than its header"),
     ],
     ids=["labels", "fields", "short lines"],
 )
@@ -422,13 +418,6 @@ def test_files_that_expand_too_far(monkeypatch):
             table(name)
 
 
-def test_a_false_count_of_strings():
-    workbook("s.xlsx", Data=[["score"], [0.5]])
-    name = with_xml("s.xlsx", rb'uniqueCount="1"', b'uniqueCount="90000000000"', "sharedStrings")
-    with refused("it declares 90,000,000,000 strings"):
-        scores(name)
-
-
 def test_three_million_labels():
     assert table("2 3000000\n3:0.9\n2999999:0.8\n").values[1, 2_999_999] == 0.8
 
@@ -460,8 +449,7 @@ def test_no_named_temporary_file_is_mapped(temporary, order):
     np.save("s.npy", np.array([[0.1, 0.2], [0.3, 0.4]], order=order))
     array = table(gzip.compress(Path("s.npy").read_bytes())).arrays["array"]
     assert array.tolist() == [[0.1, 0.2], [0.3, 0.4]]
-    assert array.filename is None or sys.platform == "win32"
-    assert not list(temporary.iterdir()) or sys.platform == "win32"
+    assert not list(temporary.iterdir())
 
 
 def test_an_interrupted_copy_is_removed_at_once(temporary):
@@ -483,7 +471,7 @@ def test_an_interrupted_copy_is_removed_at_once(temporary):
     [
         (b"id,score\n\x81,0.5\n", "--encoding", {"encoding": "latin-1"}),
         (b"id\1\1,score\n\xe9,0.5\n", "latin-1", {"encoding": "latin-1"}),
-        ("a;b,score\nx;y,0.5\nx;y;z,0.5\nu;v,0.5,\n", "--separator", {"separator": ","}),
+        ("id;b,score\nx;y,0.5\nx;y;z,0.5\nu;v,0.5,\n", "--separator", {"separator": ","}),
     ],
 )
 def test_following_a_hint_gives_a_result(content, hint, flags):
@@ -494,7 +482,7 @@ def test_following_a_hint_gives_a_result(content, hint, flags):
 
 def test_following_the_hints_about_other_files():
     np.savez("two.npz", a=[[0.5]], b=[[0.25]])
-    with refused("name the scores with --score"):
+    with refused("pass --score a or --score b"):
         scores("two.npz")
     assert scores("two.npz", score=("b",)).values.tolist() == [[0.25]]
     with zipfile.ZipFile("s.zip", "w") as archive:

@@ -1,6 +1,6 @@
 """What the files say, as the library's arguments."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -8,9 +8,9 @@ import numpy as np
 import polars as pl
 
 from fbeta._base.types import Array, Data, Ints
-from fbeta._files.assemble.matrix import Matrix
+from fbeta._files.assemble.values import Matrix
 from fbeta._files.formats.cells import as_text
-from fbeta._files.layout.layout import Layout
+from fbeta._files.layout.columns import Layout
 from fbeta._input.labels import Labels
 from fbeta._saved.file_layout import FileLayout
 
@@ -32,7 +32,7 @@ class Dataset:
     labels: Sequence[str] | None = None
     binary_labels: Labels | None = None
     set_keys: pl.Series | None = None
-    # For writing a decision in the input's terms; arrays have neither.
+    # For writing a decision in the input's terms.
     layout: Layout | None = None
     matrix: Matrix | None = None
     # Whether the arrays are Dask's, with a block for each piece of the files.
@@ -55,16 +55,28 @@ class Dataset:
         """Whether the file gives each row only some of the labels."""
         return self.matrix is not None and self.matrix.open_labels
 
+    def mapping_sides(self, function: Callable[[Data], Data]) -> "Dataset":
+        """The dataset with a function of its values, its truth and any other predictions."""
+        sides = {"values": self.values, "truth": self.truth, "against": self.against}
+        return replace(self, **{k: function(side) for k, side in sides.items() if side is not None})
+
+    def mapping_rows(self, function: Callable[[Data], Data]) -> "Dataset":
+        """The dataset with a function of everything that has an entry for each row."""
+
+        def mapped(keywords: dict[str, Any], name: str) -> dict[str, Any]:
+            return keywords | {name: function(keywords[name])} if name in keywords else keywords
+
+        return replace(
+            self.mapping_sides(function),
+            groups=None if self.groups is None else function(self.groups),
+            sets=mapped(self.sets, "by"),
+            weighting=mapped(self.weighting, "sample_weight"),
+        )
+
     def with_labels(self, kept: Ints) -> "Dataset":
         """Hard predictions and their truth, in some of their columns."""
-        labels = self.labels or []
-        return replace(
-            self,
-            values=self.values[:, kept],
-            truth=self.truth[:, kept],
-            against=None if self.against is None else self.against[:, kept],
-            labels=[labels[at] for at in kept.tolist()],
-        )
+        labels = [(self.labels or [])[at] for at in kept.tolist()]
+        return replace(self.mapping_sides(lambda side: side[:, kept]), labels=labels)
 
     def name_sets(self, numbers: Array) -> Data:
         """The user's names for the sets that the library knows by these numbers."""

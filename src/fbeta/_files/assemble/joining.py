@@ -1,25 +1,28 @@
-"""Putting truth, or a second set of predictions, beside the first file's values."""
+"""Putting truth, or other predictions, beside the first file's values: by id, and by label."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple, NoReturn
 
 import numpy as np
+import polars as pl
 
-from fbeta._base.messages import warn
-from fbeta._base.types import Data
-from fbeta._files.assemble.binary import read_binary
-from fbeta._files.assemble.indicators import indicator_matrix
-from fbeta._files.assemble.keys import row_ids
-from fbeta._files.assemble.matching import Extra, align, match_rows
-from fbeta._files.assemble.matrix import Matrix, Values, Vector, pivot
-from fbeta._files.assemble.none_label import with_none, without_none
-from fbeta._files.feedback import counted, note
-from fbeta._files.formats.table import Table
-from fbeta._files.layout.join_checks import check_guessed_id, check_positional
-from fbeta._files.layout.layout import Layout
-from fbeta._files.matrices import compress, stored_entries
+from fbeta._base.messages import listing
+from fbeta._base.types import Data, Ints
+from fbeta._files.assemble.conventions import with_none, without_none
+from fbeta._files.assemble.labels import indicator_matrix, read_binary
+from fbeta._files.assemble.values import Matrix, Values, Vector, describe_key, pivot, row_ids
+from fbeta._files.feedback import counted, flag, note, question
+from fbeta._files.formats.arrays import Arrays
+from fbeta._files.label_names import find_labels, never_found
+from fbeta._files.layout.columns import Layout
+from fbeta._files.layout.keys import BY_POSITION, pair_answers
+from fbeta._files.matrices import compress, grown, positions, stored_entries
+from fbeta._files.names import PLACEHOLDERS, USUAL_VOID, normalise
 from fbeta._files.options import ReadOptions
 from fbeta._input.labels import Labels
+
+_LEAVE_OUT = "--ignore-unscored (to leave such truth out)"
 
 
 class Joined(NamedTuple):
@@ -31,110 +34,249 @@ class Joined(NamedTuple):
     labels: Labels | None = None
 
 
-def join(first: Values, other: Layout, options: ReadOptions, extra: Extra) -> Joined:
+def join(first: Values, other: Layout, options: ReadOptions, *, is_truth: bool = True) -> Joined:
     """The labels in `other`, in the shape and order of the first values."""
-    layout = first.layout
-    if other.table is layout.table:
-        return _join_lines(first, other, options, extra)
-    if options.by_position:
-        _check_same_length(layout.table, other)
-        return _join_by_position(first, other, options, extra)
-    if not (layout.keys and other.keys):
-        check_positional(layout, other)
-    check_guessed_id(layout, other)
-    if isinstance(first, Matrix):
-        return _join_matrix(first, other, options, extra)
-    if layout.is_long and other.keys:
-        return _join_pairs(first, other, options, extra)
-    return _join_ids(first, other, options, extra)
+    return _Join(options, is_truth).of(first, other)
 
 
-def _join_lines(first: Values, other: Layout, options: ReadOptions, extra: Extra) -> Joined:
-    """The labels are on the same lines as the values."""
-    if isinstance(first, Matrix):
-        return _join_matrix(first, other, options, extra)
-    if other.is_matrix:
-        _refuse_several(first, other)
-    indicators, labels = read_binary(other, options.pos_label)
-    return Joined(first, indicators, labels=labels)
+def in_columns(indicators: Matrix, labels: Sequence[str], options: ReadOptions) -> Matrix:
+    """Hard predictions in exactly these columns, whether or not each label occurs."""
+    blank = np.broadcast_to(False, (indicators.values.shape[0], len(labels)))
+    reference = Matrix(Layout(indicators.table), blank, labels)
+    by_position = replace(indicators, ids=None, open_rows=False)
+    _, values = _Join(options, is_truth=False).align(reference, by_position)
+    return replace(indicators, values=values, labels=labels, open_labels=False)
 
 
-def _join_ids(first: Vector, other: Layout, options: ReadOptions, extra: Extra) -> Joined:
-    """One label for each id, or a list of the positive ids."""
-    if other.is_matrix or other.is_long:
-        _refuse_several(first, other)
-    layout = first.layout
-    lists_positives = other.column is None
-    if lists_positives:
-        if not layout.keys:
+class _Join(NamedTuple):
+    options: ReadOptions
+    is_truth: bool  # Only truth can be left out, where the first file has no place for it.
+
+    @property
+    def leaves_out(self) -> bool:
+        return self.is_truth and self.options.ignore_unscored
+
+    def of(self, first: Values, other: Layout) -> Joined:
+        layout = first.layout
+        if isinstance(other.table, Arrays):  # The library matches arrays, and reads their labels.
+            return Joined(first, other.table.values)
+        if other.table is layout.table:
+            return (
+                self.matrix(first, other) if isinstance(first, Matrix) else self.lines(first, other)
+            )
+        if self.options.by_position:
+            _check_same_length(layout, other)
+            if isinstance(first, Matrix) and first.entries is None:
+                return self.matrix(replace(first, ids=None), replace(other, keys=()))
+            note(f"{other.table.name}: rows matched with {layout.table.name} by position")
+            return self.lines(first, other)
+        if isinstance(first, Matrix):
+            return self.matrix(first, other)
+        return self.pairs(first, other) if layout.is_long and other.keys else self.ids(first, other)
+
+    def lines(self, first: Values, other: Layout) -> Joined:
+        """One label for each line, in the same order."""
+        if other.is_matrix:
+            _refuse_several(first, other)
+        is_true, labels = read_binary(other, self.options.pos_label)
+        if isinstance(first, Vector) or first.entries is None:
+            return Joined(first, is_true, labels=labels)
+        rows, columns = (each[is_true] for each in first.entries)
+        return Joined(first, compress(is_true[is_true], rows, columns, first.values.shape))
+
+    def ids(self, first: Vector, other: Layout) -> Joined:
+        """One label for each id, or a list of the positive ids."""
+        if other.is_matrix or other.is_long:
+            _refuse_several(first, other)
+        layout = first.layout
+        lists_positives = other.column is None
+        if lists_positives and not layout.keys:
             raise ValueError(f"{other.table.name} lists ids, but {layout.table.name} has none")
-        values = np.full(other.table.height, not other.marks_void)
-        labels = Labels(0, 1)
-    else:
-        values, labels = read_binary(other, options.pos_label)
-    ours = Matrix(layout, first.values, [], row_ids(layout), open_rows=lists_positives)
-    theirs = Matrix(other, values, [], row_ids(other), open_rows=lists_positives)
-    _, rows = match_rows(ours, theirs, extra)
-    height = len(first.values)
-    scored = (rows >= 0) & (rows < height)
-    indicators = np.zeros(height, bool)
-    indicators[rows[scored]] = values[scored]
-    return Joined(first, indicators, missed=int((rows >= height).sum()), labels=labels)
-
-
-def _join_by_position(first: Values, other: Layout, options: ReadOptions, extra: Extra) -> Joined:
-    """Each line of one file with the same line of the other, whatever their ids."""
-    if isinstance(first, Matrix) and first.entries is None:
-        return _join_matrix(replace(first, ids=None), replace(other, keys=()), options, extra)
-    if other.is_matrix:
-        _refuse_several(first, other)
-    note(f"{other.table.name}: rows matched with {first.layout.table.name} by position")
-    is_true, labels = read_binary(other, options.pos_label)
-    if isinstance(first, Vector) or first.entries is None:
-        return Joined(first, is_true, labels=labels)
-    rows, columns = first.entries
-    indicators = compress(is_true[is_true], rows[is_true], columns[is_true], first.values.shape)
-    return Joined(first, indicators)
-
-
-def _join_matrix(first: Matrix, other: Layout, options: ReadOptions, extra: Extra) -> Joined:
-    joined = other.table is not first.table
-    if joined and first.ids is None and other.keys:
-        first = replace(first, ids=row_ids(first.layout))
-    theirs = indicator_matrix(
-        other, options.pos_label, first.labels, classes=options.classes, joined=joined
-    )
-    if (none := options.none_label) is not None:
-        if extra is not Extra.PREDICTIONS:
-            theirs = without_none(theirs, none)
-        if none in first.labels:
-            theirs = with_none(theirs, none)
-    is_long = first.entries is not None
-    if is_long and theirs.values.sum(axis=1).max() <= 1:
-        theirs = replace(theirs, open_rows=theirs.ids is not None)  # Pairs, one a group.
-    first, indicators = align(first, theirs, extra)
-    if is_long and extra is Extra.IGNORED_TRUTH:
-        indicators = indicators.multiply(stored_entries(first.values)).tocsr()
-    return Joined(first, indicators)
-
-
-def _join_pairs(first: Vector, other: Layout, options: ReadOptions, extra: Extra) -> Joined:
-    """One label for each line of a long table."""
-    layout = first.layout
-    long = pivot(layout, layout.keys, first.values)
-    positives = _join_matrix(long, other, options, extra).indicators
-    indicators = np.asarray(positives[long.entries]).reshape(-1)
-    if other.column and other.is_long and other.table.height < len(indicators):
-        unlabelled = counted(len(indicators) - other.table.height, "pair")
-        warn(f"{other.table.name} has no label for at least {unlabelled}, taken as negative")
-    if positives.sum() and not indicators.any():
-        raise ValueError(
-            f"no pair of {other.table.name} is in {layout.table.name}: do their ids agree?"
+        values, labels = np.full(other.table.height, not other.marks_void), Labels(0, 1)
+        if not lists_positives:
+            values, labels = read_binary(other, self.options.pos_label)
+        has_ids = bool(layout.keys and other.keys)
+        ours, theirs = (
+            Matrix(each, cells, [], row_ids(each) if has_ids else None, open_rows=lists_positives)
+            for each, cells in ((layout, first.values), (other, values))
         )
-    return Joined(first, indicators, missed=int(positives.sum() - indicators.sum()))
+        _, rows = self.match_rows(ours, theirs)
+        height = len(first.values)
+        scored = (rows >= 0) & (rows < height)
+        indicators = np.zeros(height, bool)
+        indicators[rows[scored]] = values[scored]
+        return Joined(first, indicators, missed=int((rows >= height).sum()), labels=labels)
+
+    def pairs(self, first: Vector, other: Layout) -> Joined:
+        """One label for each line of a long table."""
+        layout = first.layout
+        name = other.table.name
+        long = pivot(layout, layout.keys, first.values)
+        positives = self.matrix(long, other).indicators
+        indicators = np.asarray(positives[long.entries]).reshape(-1)
+        if other.column and other.is_long and other.table.height < len(indicators):
+            unlabelled = counted(len(indicators) - other.table.height, "pair")
+            note(f"{name}: has no label for at least {unlabelled}, taken as negative")
+        if positives.sum() and not indicators.any():
+            raise ValueError(f"no pair of {name} is in {layout.table.name}: do their ids agree?")
+        return Joined(first, indicators, missed=int(positives.sum() - indicators.sum()))
+
+    def matrix(self, first: Matrix, other: Layout) -> Joined:
+        """Each row's labels."""
+        options = self.options
+        joined = other.table is not first.table
+        if joined and first.ids is None and other.keys:
+            first = replace(first, ids=row_ids(first.layout))
+        theirs = indicator_matrix(
+            other, options.pos_label, first.labels, classes=options.classes, joined=joined
+        )
+        if (none := options.none_label) is not None:
+            theirs = without_none(theirs, none) if self.is_truth else theirs
+            theirs = with_none(theirs, none) if none in first.labels else theirs
+        is_long = first.entries is not None
+        if is_long and theirs.values.sum(axis=1).max() <= 1:
+            theirs = replace(theirs, open_rows=theirs.ids is not None)  # Pairs, one a group.
+        first, indicators = self.align(first, theirs)
+        if is_long and self.leaves_out:
+            indicators = indicators.multiply(stored_entries(first.values)).tocsr()
+        return Joined(first, indicators)
+
+    def align(self, reference: Matrix, other: Matrix) -> tuple[Matrix, Data]:
+        """The reference, and the booleans of `other` in its rows and columns.
+
+        An open `reference` grows at its ends, so that positives without a score count as missed.
+        """
+        from scipy import sparse
+
+        ids, row_of = self.match_rows(reference, other)
+        cells = sparse.coo_array(other.values)
+        is_positive = cells.data & (row_of[cells.row] >= 0)
+        rows = cells.row[is_positive]
+        columns = cells.col[is_positive]
+        labels, column_of = self.match_labels(reference, other, rows, columns)
+        kept = column_of[columns] >= 0
+        shape = (reference.values.shape[0] if ids is None else len(ids), len(labels))
+        positives = np.ones(kept.sum(), bool)
+        aligned = compress(positives, row_of[rows[kept]], column_of[columns[kept]], shape)
+        if not reference.open_labels:
+            return reference, aligned.toarray()
+        values = grown(reference.values, shape)
+        return replace(reference, values=values, ids=ids, labels=labels), aligned
+
+    def match_rows(self, reference: Matrix, other: Matrix) -> tuple[pl.Series | None, Ints]:
+        """The reference's ids, perhaps with more; and where each row of `other` goes, or -1."""
+        height = reference.values.shape[0]
+        ours = reference.table.name
+        theirs = other.table.name
+        ids = reference.ids
+        if ids is None and other.open_rows:
+            ids = pl.int_range(height, eager=True).cast(pl.String)
+        if ids is None or other.ids is None:
+            if height != other.values.shape[0]:
+                raise ValueError(
+                    f"{ours} has {counted(height, 'row')} and {theirs} has "
+                    f"{other.values.shape[0]:,}, and there is no id to match them by"
+                )
+            if reference.table is not other.table:
+                note(f"{theirs}: rows matched with {ours} by position")
+            return ids, np.arange(height)
+        rows = positions(other.ids, ids)
+        absent = never_found(rows, height)
+        if len(absent) == height or (len(absent) and not other.open_rows):
+            fault = _unmatched(reference, ids, absent, theirs)
+            if len(absent) == height == len(rows) and not (reference.open_rows or other.open_rows):
+                raise question(fault, BY_POSITION)
+            raise ValueError(fault)
+        if len(absent):
+            note(f"{theirs}: lists nothing for {len(absent):,} of the {height:,} ids")
+        new = np.flatnonzero(rows < 0)
+        if len(new) and self.leaves_out:
+            note(f"{theirs}: left out {counted(len(new), 'id')} that {ours} lacks")
+        elif len(new) and reference.open_rows:
+            note(f"{theirs}: has {counted(len(new), 'id')} that {ours} lacks")
+            rows[new] = height + np.arange(len(new))
+            ids = pl.concat([ids, other.ids.gather(new)])
+        elif len(new):
+            fault = _unmatched(other, other.ids, new, ours)
+            raise question(fault, _LEAVE_OUT) if self.is_truth else ValueError(fault)
+        return ids, rows
+
+    def match_labels(
+        self, reference: Matrix, other: Matrix, rows: Ints, used: Ints
+    ) -> tuple[Sequence[str], Ints]:
+        """The reference's labels, perhaps with more; and where each of `other` goes, or -1."""
+        labels = reference.labels
+        ours = reference.table.name
+        theirs = other.table.name
+        # The items of a long table are ids, in which case matters.
+        columns = find_labels(other.labels, labels, exact=reference.entries is not None)
+        absent = never_found(columns, len(labels))
+        if len(absent) and not other.open_labels:
+            raise ValueError(
+                f"{theirs} has no column for {listing(labels[at] for at in absent)} of "
+                f"{ours}, only {listing(other.labels)}{reference.how_to_name}"
+            )
+        listed = np.unique(used) if other.open_labels else np.arange(len(columns))
+        new = listed[columns[listed] < 0]
+        unknown = [other.labels[at] for at in new]
+        some_match = len(absent) < len(labels)
+        if unknown and some_match and self.leaves_out:
+            note(f"{theirs}: left out {listing(unknown)}, which {ours} lacks")
+            unknown = []
+        if self.is_truth and not other.layout.marks_void:
+            self._account_for(reference, other, absent, unknown)
+        if not unknown:
+            return labels, columns
+        is_of_classes = reference.values.dtype == bool and reference.table is other.table
+        if reference.open_labels and (some_match or is_of_classes or not reference.values.nnz):
+            columns[new] = len(labels) + np.arange(len(new))
+            return [*labels, *unknown], columns
+        where = other.place(int(rows[used == new[0]][0])) if other.open_labels else theirs
+        fault = (
+            f"{where}: the label {unknown[0]!r} is not one of {listing(labels)} in {ours} "
+            f"({counted(len(unknown), 'label')} unmatched)"
+        )
+        if not (some_match and self.is_truth):
+            raise ValueError(fault + ("" if some_match else reference.how_to_name))
+        if void := [label for label in unknown if normalise(label) in USUAL_VOID]:
+            raise question(fault, flag("--ignore-index", *void, means="to skip those items"))
+        raise question(fault, _LEAVE_OUT)
+
+    def _account_for(self, ours: Matrix, truth: Matrix, absent: Ints, unknown: list[str]) -> None:
+        """Name the labels that only one side has, and ask about any that may stand for nothing."""
+        options = self.options
+        are_predictions = ours.values.dtype == bool
+        never_true = absent if are_predictions or not ours.open_labels else absent[:0]
+        only_ours = [ours.labels[at] for at in never_true.tolist()]
+        explained = {options.none_label, *options.classes, *options.ignore_class}
+        one_sided = [*unknown, *(only_ours if ours.open_labels else ())]
+        for word in (w for w in one_sided if w.casefold() in PLACEHOLDERS and w not in explained):
+            answers = [flag("--none-label", word, means="if it stands for no labels")]
+            if word in unknown and truth.layout.has_one_label_a_row and not truth.layout.is_long:
+                answers.append(flag("--ignore-index", word, means="if it marks rows to skip"))
+            if are_predictions and ours.entries is None:
+                classes = ",".join([*ours.labels, *unknown])
+                answers.append(flag("--classes", classes, means="if it is a label like any other"))
+            side = truth if word in unknown else ours
+            raise question(f"{side.table.name} has {word!r} on one side only", *answers)
+        # The summary of predictions names them, and a long table's missed items are counted.
+        if are_predictions or ours.entries is not None:
+            return
+        for labels, fate in ((unknown, "true but never scored"), (only_ours, "never true")):
+            if labels:
+                note(f"{truth.table.name}: {fate}: {listing(labels, 12)}")
 
 
-def _check_same_length(ours: Table, other: Layout) -> None:
+def _unmatched(matrix: Matrix, ids: pl.Series, rows: Ints, lacking: str) -> str:
+    first = int(rows[0])
+    return (
+        f"{matrix.place(first)}: {describe_key([ids[first]])} is not in {lacking} "
+        f"({len(rows):,} of {counted(len(ids), 'id')} unmatched)"
+    )
+
+
+def _check_same_length(first: Layout, other: Layout) -> None:
+    ours = first.table
     theirs = other.table
     if not (other.columns or other.is_matrix):
         raise ValueError(f"{theirs.name} lists positives by id, so leave out --by-position")
@@ -146,11 +288,13 @@ def _check_same_length(ours: Table, other: Layout) -> None:
 
 
 def _refuse_several(first: Values, other: Layout) -> NoReturn:
-    name = first.layout.table.name
-    if other.family:
-        remedy = "choose one column with --label"
+    table = first.layout.table
+    if other.is_wide:
+        answers = [flag("--label", column) for column in other.columns]
     elif first.values.dtype == bool and not other.is_long:
-        remedy = "say what a set is with --average"
+        answers = [flag("--average", each) for each in ("macro", "samples", "micro")]
     else:
-        remedy = f"if {name} is a long table, name its group and item with --id, twice"
-    raise ValueError(f"{name} has one value a row, but {other.table.name} has several: {remedy}")
+        answers = pair_answers(table) or ["--id GROUP --id ITEM (for a long table)"]
+    raise question(
+        f"{table.name} has one value a row, but {other.table.name} has several", *answers
+    )

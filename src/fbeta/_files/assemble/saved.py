@@ -5,20 +5,21 @@ from functools import partial
 
 import numpy as np
 
-from fbeta._base.messages import listing, warn
+from fbeta._base.messages import listing
 from fbeta._base.types import Data, Ints
 from fbeta._files.assemble.dataset import Dataset
-from fbeta._files.assemble.label_names import find_labels, how_to_name, never_found
+from fbeta._files.feedback import note, question
+from fbeta._files.label_names import find_labels, never_found
+from fbeta._files.layout.keys import pair_answers
 from fbeta._files.matrices import map_rows, move_columns
 
 
 def predict(function: Callable[[Data], Data], data: Dataset, saved: Sequence[str]) -> Data:
     """`function` of the scores. If labels were `saved`, it gets their columns in that order."""
     if saved and data.values.ndim == 1:
-        raise ValueError(
-            f"{data.name} has one score a row, not one for each of {listing(saved)}; "
-            "if it is a long table, name its group and then its item with --id, given twice"
-        )
+        fault = f"{data.name} has one score a row, not one for each of {listing(saved)}"
+        answers = pair_answers(data.layout.table) if data.layout else []
+        raise question(fault, *answers) if answers else ValueError(fault)
     if not saved or data.labels is None:  # An array's columns go by position.
         return map_rows(function, data.values)
     order = _match(data, data.labels, list(saved))
@@ -34,7 +35,7 @@ def _match(data: Dataset, labels: Sequence[str], saved: list[str]) -> Ints:
     new_names = listing(labels[int(at)] for at in new)
     if data.open_labels and len(new) < len(labels):
         if len(new):
-            warn(f"{data.name}: nothing was saved for {new_names}, which is never selected")
+            note(f"{data.name}: nothing was saved for {new_names}, which is never selected")
         return order
     faults = []
     absent = never_found(order, len(saved))
@@ -43,7 +44,7 @@ def _match(data: Dataset, labels: Sequence[str], saved: list[str]) -> Ints:
     if len(new):
         faults.append(f"has {new_names}")
     if faults:
-        remedy = how_to_name(data.matrix) if data.matrix else ""
+        remedy = data.matrix.how_to_name if data.matrix and data.matrix.is_numbered else ""
         raise ValueError(
             f"the saved file is for the labels {listing(saved)}, but {data.name} "
             f"{' and '.join(faults)}{remedy}"
@@ -53,9 +54,7 @@ def _match(data: Dataset, labels: Sequence[str], saved: list[str]) -> Ints:
 
 def _on_all_labels(function: Callable[[Data], Data], order: Ints, values: Data) -> Data:
     result = function(values[:, np.argsort(order)])
-    if result.ndim == 1:  # One class for each row.
-        return result
-    return result[:, order]
+    return result if result.ndim == 1 else result[:, order]  # The first has a class a row.
 
 
 def _on_some_labels(

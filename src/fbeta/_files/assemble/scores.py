@@ -1,73 +1,62 @@
 """From a table's layout to its scores."""
 
-from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
+import polars as pl
 
 from fbeta._base.types import Array, Data
-from fbeta._files.assemble.confidence import Span, find_confidence, find_spans
-from fbeta._files.assemble.label_names import find_labels
-from fbeta._files.assemble.matrix import Matrix, Values, Vector, given_matrix
-from fbeta._files.assemble.nested import nested_scores
-from fbeta._files.feedback import note
-from fbeta._files.formats.cells import check_no_totals, number_columns, numbers
-from fbeta._files.formats.table import MatrixTable
-from fbeta._files.layout.layout import Layout
-from fbeta._files.matrices import stored_values
-from fbeta._files.names import meaning
-from fbeta._files.numerals import name_columns
+from fbeta._files.assemble.values import Matrix, Values, Vector, given_matrix
+from fbeta._files.feedback import counted, flag, note, question
+from fbeta._files.formats.arrays import Arrays
+from fbeta._files.formats.cells import (
+    as_text,
+    check_no_totals,
+    number_columns,
+    numbers,
+    refuse_first,
+)
+from fbeta._files.formats.table import ArrayTable
+from fbeta._files.formats.vectors import is_spark_vector, parse_scores
+from fbeta._files.label_names import find_labels, find_positive, name_columns
+from fbeta._files.layout.columns import Layout
+from fbeta._files.matrices import compress, positions, split_lists, stored_values, vocabulary
 from fbeta._files.options import ReadOptions
-from fbeta._input.checks import are_probabilities
+from fbeta._input.checks import are_probabilities, check_finite, check_probabilities
 
 _SUM_SLACK = 0.011  # Two probabilities, each rounded to two decimals.
-
-
-def table_scores(layout: Layout, truth: Layout | None, options: ReadOptions) -> Values:
-    """The scores of the positive class, or of each label. `truth` is in the same table."""
-    scores = stored_scores(layout, options)
-    if layout.is_matrix:
-        return scores
-
-    def spans_beside(column: str) -> dict[str, Span]:
-        return find_spans(layout, column, scores.values)
-
-    confidence = find_confidence(scores, layout, truth, options, spans_beside)
-    if confidence is None:
-        return scores
-    return Vector(layout, confidence.of_positive(layout, scores.values))
+# Truth errs on at least 4 in 10 of the scores this near the cut, so hardly on none of so many.
+_NEAR_THE_CUT = 0.1
+_ENOUGH_NEAR = 10
 
 
 def stored_scores(layout: Layout, options: ReadOptions) -> Values:
-    """The scores as the table has them, but with the two columns of two classes as one."""
+    """The scores as the table has them: one a row, or one for each label."""
     table = layout.table
-    if not layout.is_matrix:
-        (column,) = layout.columns
-        values = numbers(table, column)
-        check_no_totals(table, column, values)
-        return Vector(layout, values)
-    matrix = _with_class_names(_score_matrix(layout), options.classes)
-    if matrix.open_labels:
-        return matrix
-    scores = binary_scores(table.name, matrix.values, matrix.labels, options)
-    if scores is None:
-        return matrix
-    return Vector(layout, scores)
+    if isinstance(table, Arrays):
+        if table.values.dtype.kind == "f":
+            check_finite(table.values, table.name)
+        return Vector(layout, table.values)
+    if isinstance(table, ArrayTable):
+        return _with_class_names(given_matrix(table), options)
+    if layout.has_nested_cells:
+        return _with_class_names(_nested_scores(layout), options)
+    first = layout.columns[0]
+    if layout.is_wide:
+        values = number_columns(table, layout.columns)
+        check_no_totals(table, first, values[:, 0])
+        return _with_class_names(Matrix(layout, values, list(layout.by_label)), options)
+    values = numbers(table, first)
+    check_no_totals(table, first, values)
+    return Vector(layout, _of_positive_class(layout, values))
 
 
-def _score_matrix(layout: Layout) -> Matrix:
-    table = layout.table
-    if isinstance(table, MatrixTable):
-        return given_matrix(table)
-    if not layout.family:
-        return nested_scores(layout)
-    values = number_columns(table, layout.columns)
-    check_no_totals(table, layout.columns[0], values[:, 0])
-    return Matrix(layout, values, list(layout.family))
-
-
-def _with_class_names(matrix: Matrix, classes: Sequence[str]) -> Matrix:
+def _with_class_names(matrix: Matrix, options: ReadOptions) -> Matrix:
+    classes = options.classes
+    tuned = options.tuned_on
+    if tuned and not classes and matrix.is_numbered and not matrix.layout.is_wide:
+        was_list = len(tuned.score) < 2 and not tuned.predicted_class
+        classes = tuned.classes if was_list and len(tuned.classes) == len(matrix.labels) else ()
     if not classes or matrix.labels == list(classes):
         return matrix
     name = matrix.table.name
@@ -76,60 +65,76 @@ def _with_class_names(matrix: Matrix, classes: Sequence[str]) -> Matrix:
     return replace(matrix, labels=name_columns(name, len(matrix.labels), classes))
 
 
-def binary_scores(
-    name: str, values: Array, labels: Sequence[str], options: ReadOptions
-) -> Array | None:
-    """One score a row, if these are the probabilities or the logits of two classes."""
-    if options.wants_matrix or values.shape[1:] != (2,):
+def _of_positive_class(layout: Layout, scores: Array) -> Array:
+    """The scores, converted if each is the probability of its row's predicted class."""
+    table = layout.table
+    if (column := layout.predicted_class) is None:
+        return scores
+    fault = "is not from 0.5 to 1, as the likelier class's probability is; leave out --classes"
+    refuse_first(table, layout.columns[0], pl.Series((scores < 0.5) | (scores > 1)), fault)
+    predicted = as_text(table, column).fill_null("")
+    names = predicted.unique().to_list()
+    classes = find_labels(names, layout.classes)[positions(predicted, names)]
+    refuse_first(table, column, pl.Series(classes < 0), f"is neither of {layout.classes}")
+    return np.where(classes == 1, scores, 1 - scores)
+
+
+def positive_column(scores: Values, options: ReadOptions) -> int | None:
+    """Which of two columns is that of the positive class, if they may be those of two classes."""
+    was_matrix = options.tuned_on is not None and options.tuned_on.is_matrix
+    is_open = isinstance(scores, Matrix) and scores.open_labels
+    if options.wants_matrix or was_matrix or is_open or scores.values.shape[1:] != (2,):
         return None
-    at = _positive_column(labels, options)
-    if at is None:
-        return None
-    if _are_complements(values, logits=options.logits):
-        note(f"{name}: two classes, so the scores are those of {labels[at]!r}")
-        return np.array(values[:, at])
-    if not options.logits:
-        return None
+    return find_positive(scores.labels or ["0", "1"], options.pos_label)
+
+
+def as_two_classes(scores: Values, positive: int, *, logits: bool) -> Values:
+    """One score a row, if the two columns are the probabilities or the `logits` of two classes."""
+    values = scores.values
+    labels = scores.labels or ["0", "1"]
+    found = f"{scores.layout.table.name}: two classes, so the scores are"
+    may_be_probabilities = values.dtype.kind == "f" and not (logits and values.min() < 0)
+    if may_be_probabilities and np.allclose(values.sum(axis=1), 1, atol=_SUM_SLACK):
+        note(f"{found} those of {labels[positive]!r}")
+        return Vector(scores.layout, np.array(values[:, positive]))
+    if not logits:
+        return scores
     # A softmax of two logits is the sigmoid of their difference.
-    note(f"{name}: two classes, so the scores are {labels[at]!r} minus {labels[1 - at]!r}")
-    return np.asarray(np.subtract(values[:, at], values[:, 1 - at], dtype=np.float64))
+    note(f"{found} {labels[positive]!r} minus {labels[1 - positive]!r}")
+    difference = np.subtract(values[:, positive], values[:, 1 - positive], dtype=np.float64)
+    return Vector(scores.layout, difference)
 
 
-def _are_complements(values: Array, *, logits: bool) -> bool:
-    if values.dtype.kind != "f" or (logits and values.min() < 0):
-        return False
-    return np.allclose(values.sum(axis=1), 1, atol=_SUM_SLACK)
-
-
-def _positive_column(labels: Sequence[str], options: ReadOptions) -> int | None:
-    positive = options.pos_label
-    if positive is not None and (at := int(find_labels([positive], labels)[0])) >= 0:
-        return at
-    wanted = positive is None or meaning(positive)
-    meanings = list(map(meaning, labels))
-    if wanted is None or set(meanings) != {True, False}:
-        return None
-    return meanings.index(wanted)
-
-
-def worst_probability(values: Data) -> Any:
-    """The lowest score if it is below 0, or the highest if it is above 1; or else None."""
-    stored = stored_values(values)
-    if not stored.size:
-        return None
-    lowest = stored.min()
-    highest = stored.max()
-    if are_probabilities(lowest, highest):
-        return None
-    return highest if are_probabilities(lowest, 1) else lowest
+def check_is_no_prediction(scores: Values, truth: Layout, positives: Data, *, logits: bool) -> None:
+    """Refuse truth that is exactly the scores' default decision, even where they are unsure."""
+    if isinstance(scores, Matrix) and scores.open_labels:
+        return
+    for rows in (slice(1000), slice(None)):  # The first rows clear nearly every file.
+        values = scores.values[rows]
+        cut = 0.0 if logits else 0.5
+        if values.ndim == 2 and values.shape[1] > 1 and (positives[rows].sum(axis=1) == 1).all():
+            cut = np.sort(values, axis=1)[:, -2:].mean(axis=1, keepdims=True)
+        if (((values > cut) != positives[rows]) & (values != cut)).any():
+            return
+    reach = _NEAR_THE_CUT * (4 if logits else 1)  # The sigmoid's slope is a quarter.
+    if len(np.unique(values[np.abs(values - cut) < reach])) >= _ENOUGH_NEAR:
+        raise question(
+            f"{truth.table.name}: {truth.columns[0]!r} is exactly what the scores predict, so it "
+            "may be a model's prediction and not the truth",
+            "--truth FILE",
+            flag("--label", *truth.columns, means="if it is the truth"),
+        )
 
 
 def require_probabilities(scores: Values) -> None:
     """Refuse scores outside [0, 1], naming the cell."""
-    worst = worst_probability(scores.values)
-    if worst is None:
+    stored = stored_values(scores.values)
+    if not stored.size or are_probabilities(lowest := stored.min(), highest := stored.max()):
         return
     layout = scores.layout
+    if isinstance(layout.table, Arrays):
+        check_probabilities(scores.values, layout.table.name)
+    worst = highest if are_probabilities(lowest, 1) else lowest
     row, *column = (int(index[0]) for index in (scores.values == worst).nonzero())
     label = " or ".join(layout.columns)
     if isinstance(scores, Matrix):
@@ -141,4 +146,67 @@ def require_probabilities(scores: Values) -> None:
         "is not a probability; for log-odds pass --logits; do so for any other scale too, but "
         "run fbeta calibrate --logits before fbeta decide"
     )
-    layout.table.refuse(row, layout.column or layout.family.get(label, label), worst.item(), fault)
+    layout.table.refuse(
+        row, layout.column or layout.by_label.get(label, label), worst.item(), fault
+    )
+
+
+def _nested_scores(layout: Layout) -> Matrix:
+    """The scores of a table whose one column has many in each cell."""
+    table = layout.table
+    (column,) = layout.columns
+    cells = _unwrapped(table[column])
+    if _are_lists_of_numbers(cells.dtype) and not layout.entry_labels:
+        return _from_lists(layout, cells)
+    rows = parse_scores(table, column, layout.entry_labels)
+    if all(isinstance(row, list) for row in rows):
+        return _from_lists(layout, pl.Series(rows, dtype=pl.List(pl.Float64)))
+    for at, row in enumerate(rows):
+        if isinstance(row, list) and row:
+            table.refuse(at, column, row, "is a list, but other rows map labels to scores")
+    given = (row if isinstance(row, dict) else {} for row in rows)
+    maps = [{label: score for label, score in row.items() if score is not None} for row in given]
+    if nulls := sum(map(len, rows)) - sum(map(len, maps)):
+        note(f"{table.name}: {counted(nulls, 'null')} in {column!r} taken as not scored")
+    return _from_maps(layout, maps)
+
+
+def _are_lists_of_numbers(dtype: pl.DataType) -> bool:
+    if not isinstance(dtype, pl.List | pl.Array):
+        return False
+    return dtype.inner.is_float() or dtype.inner.is_integer()
+
+
+def _unwrapped(cells: pl.Series) -> pl.Series:
+    """Spark's vectors as plain lists, if all are dense; any other column as it is."""
+    if not (isinstance(cells.dtype, pl.Struct) and is_spark_vector(set(cells.struct.fields))):
+        return cells
+    values = cells.struct.field("values")
+    dense = cells.struct.field("type").cast(pl.String).eq_missing("1").all()
+    return values if dense and isinstance(values.dtype, pl.List) else cells
+
+
+def _from_lists(layout: Layout, lists: pl.Series) -> Matrix:
+    table = layout.table
+    (column,) = layout.columns
+    if isinstance(lists.dtype, pl.Array):
+        lists = lists.arr.to_list()
+    lengths = lists.list.len().fill_null(0)
+    for row in ((lengths != lengths[0]) | (lengths == 0)).arg_true()[:1]:
+        fault = f"has {lengths[row]} scores, but the first row has {lengths[0]}"
+        table.refuse(row, column, lists[row : row + 1].to_list()[0], fault)
+    values = split_lists(lists)[1].to_numpy().reshape(len(lists), -1)
+    for row in np.flatnonzero(~np.isfinite(values).all(axis=1))[:1].tolist():
+        table.refuse(row, column, values[row].tolist(), "has a score that is not a finite number")
+    return Matrix(layout, values, name_columns(table.name, values.shape[1]))
+
+
+def _from_maps(layout: Layout, maps: list[dict[str, float]]) -> Matrix:
+    names = pl.Series([label for row in maps for label in row], dtype=pl.String)
+    labels = vocabulary(names)
+    rows = np.repeat(np.arange(len(maps)), list(map(len, maps)))
+    values = np.fromiter((score for row in maps for score in row.values()), float, len(names))
+    matrix = compress(values, rows, positions(names, labels), (len(maps), len(labels)))
+    if len(names) == len(maps) * len(labels):  # Every row scores every label.
+        return Matrix(layout, matrix.toarray(), labels)
+    return Matrix(layout, matrix, labels, open_labels=True)

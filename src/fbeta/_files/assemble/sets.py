@@ -1,7 +1,7 @@
 """From flags and columns to the keywords that say what a set is, and what a row weighs."""
 
-from collections.abc import Sequence
-from typing import Any, NamedTuple
+from pathlib import Path
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -9,51 +9,45 @@ import polars as pl
 from fbeta._base.messages import listing
 from fbeta._base.types import Array, Ints
 from fbeta._files.assemble.dataset import Dataset
-from fbeta._files.assemble.keys import read_keys
-from fbeta._files.assemble.matrix import Values, Vector
-from fbeta._files.formats.cells import numbers
+from fbeta._files.assemble.values import Values, Vector, read_keys, repeated_key, unique_keys
+from fbeta._files.feedback import flag, note, question
+from fbeta._files.formats.arrays import Arrays
+from fbeta._files.formats.cells import as_text, numbers
+from fbeta._files.formats.registry import open_file
 from fbeta._files.formats.table import Table
-from fbeta._files.layout.columns import named, without
-from fbeta._files.layout.layout import Layout
+from fbeta._files.label_names import find_positive
+from fbeta._files.layout.columns import Layout, is_distinct, named, without
+from fbeta._files.layout.keys import is_row_number
 from fbeta._files.matrices import positions
-from fbeta._files.names import meaning
-from fbeta._files.options import ReadOptions
+from fbeta._files.options import Dialect, ReadOptions
+
+# Looking for repeated ids costs more than reading a file, so a long one must begin with some.
+_CHECKED_ROWS = 1_000_000
+_FEWEST_GROUPS = 10  # With fewer, a column names batches or sites, and not the rows' subjects.
 
 
-class SetKeywords(NamedTuple):
-    """`average`, `axis` or `by`. With `by`, `keys` are what its numbers stand for."""
-
-    keywords: dict[str, Any]
-    keys: pl.Series | None = None
-
-
-def flagged_sets(options: ReadOptions) -> dict[str, Any]:
-    """The keywords that flags give directly."""
-    sets: dict[str, Any] = {}
-    if options.average != "binary":
-        sets["average"] = options.average
+def find_sets(first: Values, options: ReadOptions) -> tuple[dict[str, Any], pl.Series | None]:
+    """The keywords `average`, `axis` or `by`; and what the numbers in `by` stand for."""
+    sets: dict[str, Any] = {} if options.average == "binary" else {"average": options.average}
     if options.axis:
         sets["axis"] = options.axis
-    return sets
-
-
-def find_sets(first: Values, options: ReadOptions) -> SetKeywords:
-    """What a set of these values is."""
-    if not options.by:
-        return SetKeywords(flagged_sets(options))
-    if flagged_sets(options):
-        raise ValueError("--average, --axis and --by each say what a set is: pass only one")
     table = first.layout.table
+    if not options.by:
+        return sets, None
+    if isinstance(table, Arrays):
+        return sets | {"by": table.named(options.by, "--by")}, None
+    if sets:
+        raise ValueError("--average, --axis and --by each say what a set is: pass only one")
     if isinstance(first, Vector):
         keys, codes = _numbered(table, named(table, options.by, "--by"))
-        return SetKeywords({"by": codes}, keys)
+        return {"by": codes}, keys
     if first.entries is not None and grouped_pair(first.layout, options):
         # Not "samples": the columns are items, and no labels that a rule should tell apart.
-        return SetKeywords({"axis": (1,)})
-    raise ValueError(
-        f"--by groups rows that have one score each, but {table.name} has "
-        f"{listing(first.labels)}: pass --average in place of --by{_or_one_column(first.layout)}"
+        return {"axis": (1,)}, None
+    doubt = (
+        f"--by groups rows that have one score each, but {table.name} has {listing(first.labels)}"
     )
+    raise question(doubt, *_one_column(first.layout), "--average HOW (in place of --by)")
 
 
 def grouped_pair(layout: Layout, options: ReadOptions) -> tuple[str, ...]:
@@ -65,25 +59,36 @@ def grouped_pair(layout: Layout, options: ReadOptions) -> tuple[str, ...]:
     if not (options.by and (is_joined or options.groups_are_rows)):
         return ()
     by = named(layout.table, options.by, "--by")
-    if by not in layout.keys:
-        return ()
-    return (by, *without(layout.keys, [by]))
+    return (by, *without(layout.keys, [by])) if by in layout.keys else ()
 
 
 def require_sets(data: Dataset) -> None:
     """Refuse a matrix, unless the user has said what a set is."""
-    if data.values.ndim > 1 and not data.sets:
-        has = f"the shape {data.values.shape}"
-        other = "; or pass --axis"
-        if data.labels:
-            has = f"the labels {listing(data.labels)}"
-            other = _or_one_column(data.layout)
-            if data.values.dtype != bool and _are_yes_and_no(data.labels):
-                other += "; for the logits of two classes, pass --logits"
-        raise ValueError(
-            f"{data.name} has {has}, so say what a set is: --average macro (each label), "
-            f"samples (each row) or micro (the whole){other}"
-        )
+    if data.values.ndim == 1 or data.sets:
+        return
+    answers = [
+        "--average macro (a set is each label)",
+        "--average samples (each row)",
+        "--average micro (the whole)",
+    ]
+    if not (data.labels and data.layout):
+        doubt = f"{data.name} has the shape {data.values.shape}, so say what a set is"
+        raise question(doubt, *answers, "--axis A,B (those axes)")
+    are_two_scores = len(data.labels) == 2 and data.values.dtype != bool and not data.open_labels
+    if are_two_scores and find_positive(data.labels, None) is not None:
+        answers.append("--logits (for those of two classes)")
+    elif are_two_scores and data.truth is not None and (data.truth.sum(axis=1) == 1).all():
+        answers += [flag("--pos-label", label, means="for that class") for label in data.labels]
+    else:
+        answers += _one_column(data.layout)
+    raise question(
+        f"{data.name} has the labels {listing(data.labels)}, so say what a set is", *answers
+    )
+
+
+def _one_column(layout: Layout) -> list[str]:
+    columns = layout.columns[:4] if layout.is_wide else []
+    return [flag("--score", column, means="that column alone") for column in columns]
 
 
 def lists_are_sets(data: Dataset, options: ReadOptions) -> bool:
@@ -96,51 +101,73 @@ def lists_are_sets(data: Dataset, options: ReadOptions) -> bool:
     return named(layout.table, options.by, "--by") == layout.keys[0]
 
 
-def _are_yes_and_no(labels: Sequence[str]) -> bool:
-    return len(labels) == 2 and set(map(meaning, labels)) == {True, False}
-
-
-def _or_one_column(layout: Layout | None) -> str:
-    """The other remedy for a matrix, where its labels are columns."""
-    if layout is None or not layout.family:
-        return ""
-    return f"; or choose one of {listing(layout.columns)} with --score"
-
-
 def row_weights(first: Values, options: ReadOptions) -> Array | None:
     """The `sample_weight`, if a flag names its column."""
+    table = first.layout.table
     if not options.sample_weight:
         return None
-    table = first.layout.table
+    if isinstance(table, Arrays):
+        return table.named(options.sample_weight, "--sample-weight")
     column = named(table, options.sample_weight, "--sample-weight")
-    return _per_row(first, column, read_weights(table, column), default=1.0)
+    weights = numbers(table, column)
+    for row in np.flatnonzero(weights < 0)[:1].tolist():
+        table.refuse(row, column, weights[row].item(), "is negative, which a weight cannot be")
+    return _per_row(first, column, weights, default=1.0)
 
 
-def row_groups(first: Values, options: ReadOptions) -> Array | None:
-    """The `groups`, as numbers, if a flag names their column."""
-    if not options.groups:
-        return None
+def row_groups(first: Values, options: ReadOptions, *, has_truth: bool) -> Array | None:
+    """The `groups`, as numbers: those of the flag's column, or else the ids, if they repeat."""
     table = first.layout.table
-    column = named(table, options.groups, "--groups")
-    _, codes = _numbered(table, column)
-    return _per_row(first, column, codes, default=-1)
+    repeated = None if options.truth and not options.by_position else _repeated_ids(first)
+    if isinstance(table, Arrays):
+        return table.named(options.groups, "--groups") if options.groups else None
+    if options.groups == "none" and not table.lookup("none"):
+        return None
+    if options.groups:
+        column = named(table, options.groups, "--groups")
+        return _per_row(first, column, _numbered(table, column)[1], default=-1)
+    if repeated is None:
+        return None
+    (column,) = first.layout.keys
+    ids = as_text(table, column).fill_null("")
+    # Row numbers repeat where tables were concatenated, and --by has units of its own.
+    is_subject = not (options.by or is_row_number(table, column) or (ids == "").any())
+    if not (has_truth and is_subject and ids.n_unique() >= _FEWEST_GROUPS):
+        note(f"{repeated}; each row counts")
+        return None
+    note(f"{repeated}; each row counts, and each id is a group (--groups none overrides)")
+    return _numbered(table, column)[1]
 
 
-def set_presence(first: Values, sets: SetKeywords, options: ReadOptions) -> Array | None:
-    """Each set's chance of having any positive, if a flag names its column."""
+def _repeated_ids(first: Values) -> str | None:
+    """Words for the first id that is repeated. A repeated pair is refused."""
+    layout = first.layout
+    if layout.is_long and isinstance(first, Vector):
+        unique_keys(layout.table, layout.keys)
+    if len(layout.keys) != 1:
+        return None
+    if first.values.shape[0] > _CHECKED_ROWS and is_distinct(layout.table, *layout.keys):
+        return None
+    ids = as_text(layout.table, layout.keys[0]).fill_null("")
+    return repeated_key(layout.table, ids.to_frame("0"))
+
+
+def set_presence(first: Values, sets: dict[str, Any], options: ReadOptions) -> Array | None:
+    """Each set's chance of having any positive, if a flag names its column or its array."""
+    table = first.layout.table
     if not options.presence:
         return None
-    table = first.layout.table
+    if isinstance(table, Arrays):
+        return _presence_array(table, options.presence)
     column = named(table, options.presence, "--presence")
     chances = numbers(table, column)
     for row in np.flatnonzero((chances < 0) | (chances > 1))[:1].tolist():
         table.refuse(row, column, chances[row].item(), "is not a chance, from 0 to 1")
     if isinstance(first, Vector):
-        codes = sets.keywords.get("by", np.zeros(len(chances), np.intp))
+        codes = sets.get("by", np.zeros(len(chances), np.intp))
         return _per_group(table, column, chances, codes, codes.max() + 1, default=0)
-    if options.class_axis is not None or not (
-        options.average == "samples" or options.axis in ((1,), (-1,))
-    ):
+    are_rows = options.average == "samples" or options.axis in ((1,), (-1,))
+    if options.class_axis is not None or not are_rows:
         raise ValueError(
             f"the column {column!r} has a chance for each row, so --presence needs --average "
             "samples and no exclusive classes; or pass peak, or one number for all sets"
@@ -148,12 +175,14 @@ def set_presence(first: Values, sets: SetKeywords, options: ReadOptions) -> Arra
     return _per_row(first, column, chances, default=0)
 
 
-def read_weights(table: Table, column: str) -> Array:
-    """A column of numbers, none negative."""
-    weights = numbers(table, column)
-    for row in np.flatnonzero(weights < 0)[:1].tolist():
-        table.refuse(row, column, weights[row].item(), "is negative, which a weight cannot be")
-    return weights
+def _presence_array(table: Arrays, name: str) -> Array:
+    """An array beside the scores, or one in a file of its own."""
+    if name in table.arrays or not Path(name).is_file():
+        return table.named(name, "--presence")
+    other = open_file(name, Dialect())
+    if not isinstance(other, Arrays) or len(other.arrays) != 1:
+        raise ValueError(f"--presence takes a file of one array, which {name} is not")
+    return other.arrays[other.key]
 
 
 def _numbered(table: Table, column: str) -> tuple[pl.Series, Ints]:

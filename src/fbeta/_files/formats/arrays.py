@@ -1,57 +1,64 @@
-"""Named arrays of any shape: what a file holds, if it is not a table."""
+"""NumPy's .npy and .npz files. Nothing is ever unpickled."""
 
-from collections.abc import Collection, Sequence
-from dataclasses import dataclass
+import math
+import tokenize
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import contextmanager
 
 import numpy as np
 import polars as pl
 
 from fbeta._base.messages import listing
 from fbeta._base.types import Array
-from fbeta._files.feedback import note
-from fbeta._files.formats.table import FrameTable, MatrixTable, Table
+from fbeta._files import limits
+from fbeta._files.feedback import flag, note, question
+from fbeta._files.formats.format import ZIP_SIGNATURE, Format, Probe, reading_archive
+from fbeta._files.formats.source import Source
+from fbeta._files.formats.table import ArrayTable, FrameTable, Table
+from fbeta._files.label_names import name_columns
 from fbeta._files.names import LABEL, Role, bare
-from fbeta._files.numerals import name_columns
 from fbeta._files.options import Dialect
 
 _MORE_NAMES = {"score": ("pred", "preds"), "label": ("mask", "masks"), "prediction": ()}
+_NUMPY_ERRORS = (ValueError, TypeError, LookupError, SyntaxError, tokenize.TokenError)
 
 
-@dataclass(frozen=True)
-class Arrays:
-    """The arrays of one file, by name."""
+class Arrays(ArrayTable):
+    """The arrays of one file, by name. They go to the library as they are, in any shape.
 
-    name: str
-    arrays: dict[str, Array]
+    `values` is the one called `key`, which `choose` finds.
+    """
 
-    def named(self, key: str, flag: str) -> Array:
+    def __init__(self, name: str, arrays: dict[str, Array], key: str) -> None:
+        super().__init__(name, arrays[key], labels=())
+        self.arrays = arrays
+        self.key = key
+
+    def named(self, key: str, option: str) -> Array:
         """The array that a flag names."""
-        _check_named(self.name, self.arrays, key, flag)
+        _check_named(self.name, self.arrays, key, option)
         return self.arrays[key]
 
-    def without(self, key: str | None) -> "Arrays":
-        """The arrays other than one that has a part already."""
-        return Arrays(self.name, {name: self.arrays[name] for name in self.arrays if name != key})
-
-    def find(self, role: Role, given: Sequence[str], *, alone: bool = True) -> Array:
-        """The array that plays a part. With `alone`, a file's only array does."""
-        key = array_key(self.name, self.arrays, role, given, alone=alone)
-        if not given and not (alone and len(self.arrays) == 1):
+    def choose(self, role: Role, given: Sequence[str], taken: Collection[object] = ()) -> "Arrays":
+        """The file with the array that plays a part as its values. Those `taken` have one."""
+        keys = [key for key in self.arrays if key not in taken or key in given]
+        alone = role is not LABEL or self.key not in taken
+        key = array_key(self.name, keys, role, given, alone=alone)
+        if len(self.arrays) > 1:
             note(f"{self.name}: {role.noun}s from the array {key!r}")
-        return self.arrays[key]
+        return Arrays(self.name, self.arrays, key)
 
-    def as_table(self, role: Role, given: Sequence[str], labels: Sequence[str] = ()) -> Table:
-        """A vector or matrix as a table, to be matched with one by position."""
-        array = self.find(role, given)
+    def as_table(self, role: Role, classes: Sequence[str]) -> Table:
+        """A vector or a matrix, to be matched with a table."""
+        array = self.values
         if array.ndim == 1:
-            frame = pl.DataFrame({role.noun: for_polars(self.name, array)})
-            return FrameTable(self.name, frame, Dialect())
+            return _as_columns(self.name, {role.noun: array}, self.dialect)
         if array.ndim > 2 or array.dtype.kind not in "biuf":
             raise ValueError(
                 f"{self.name} is a {array.dtype} array of shape {array.shape}, "
                 "which only another array can match"
             )
-        return MatrixTable(self.name, array, name_columns(self.name, array.shape[1], labels))
+        return ArrayTable(self.name, array, name_columns(self.name, array.shape[1], classes))
 
 
 def array_key(
@@ -66,28 +73,97 @@ def array_key(
     if alone and len(keys) == 1:
         return next(iter(keys))
     usual = [key for key in keys if bare(key) in {*role.names, *_MORE_NAMES[role.noun]}]
-    if len(usual) != 1:
-        truth = ", or give --truth FILE" if role is LABEL and not alone else ""
-        raise ValueError(
-            f"{name} has {listing(keys)}: name the {role.noun}s with {role.flag}{truth}"
-        )
-    return usual[0]
+    if len(usual) == 1:
+        return usual[0]
+    answers = [flag(role.flag, key) for key in usual or keys]
+    if role is LABEL and not alone:
+        answers.append("--truth FILE")
+    raise question(f"no one array of {name} is named as the {role.noun}s", *answers)
 
 
-def _check_named(name: str, keys: Collection[str], key: str, flag: str) -> None:
+def _check_named(name: str, keys: Collection[str], key: str, option: str) -> None:
     if key not in keys:
-        raise ValueError(f"{flag} is {key!r}, but {name} has {listing(keys)}")
+        raise ValueError(f"{option} is {key!r}, but {name} has {listing(keys)}")
 
 
-def for_polars(name: str, vector: Array) -> Array:
-    """A vector from the file `name`, in a type that Polars takes."""
-    if vector.dtype.kind == "S":
-        try:
-            return np.char.decode(vector, "utf-8")
-        except UnicodeError:
-            raise ValueError(f"{name} holds bytes that are not UTF-8 text") from None
-    if vector.dtype.kind == "U":
-        return vector.astype(str)
-    if vector.dtype.char == "e":
-        return vector.astype(np.float32)
-    return vector.astype(vector.dtype.newbyteorder("="))
+def _read_npy(probe: Probe) -> Arrays:
+    source = probe.source
+    with _loading(source):
+        array = _checked(np.load(source.path, mmap_mode="r", allow_pickle=False))
+    if not (array.ndim and array.size):
+        raise ValueError(f"{source.name} has no rows of data: its shape is {array.shape}")
+    if source.temporary:  # Windows cannot delete a file that is mapped.
+        array = np.array(array)
+    return Arrays(source.name, {"array": array}, "array")
+
+
+def _read_npz(probe: Probe) -> Table:
+    """Several arrays. Vectors of one length are a table, and SciPy's sparse format a matrix."""
+    source = probe.source
+    with reading_archive(source) as archive:
+        total = sum(member.file_size for member in archive.infolist())
+        limits.check_array_bytes(source.name, source.size, total)
+        with _loading(source), np.load(source.path, allow_pickle=False) as loaded:
+            arrays = {key: _checked(np.asarray(array)) for key, array in loaded.items()}
+    if {"format", "shape", "data"} <= arrays.keys():
+        return _read_sparse(source, arrays["shape"])
+    arrays = {key: array for key, array in arrays.items() if array.ndim}
+    if not arrays:
+        raise ValueError(f"{source.name} has no rows of data")
+    shapes = {array.shape for array in arrays.values()}
+    for shape in shapes:
+        if 0 in shape:  # It takes no room in the file, however long its other axes are.
+            cells = math.prod(filter(None, shape))
+            limits.check_sparse_length(source.name, source.size, cells, "empty cells")
+    if len(arrays) > 1 and len(shapes) == 1 and len(shapes.pop()) == 1:
+        return _as_columns(source.name, arrays, probe.dialect)
+    return Arrays(source.name, arrays, next(iter(arrays)))
+
+
+def _read_sparse(source: Source, shape: Array) -> ArrayTable:
+    from scipy import sparse
+
+    if shape.dtype.kind not in "iu" or shape.shape != (2,):
+        raise ValueError(f"{source.name} is not a valid sparse matrix: it lacks two dimensions")
+    limits.check_sparse_length(source.name, source.size, int(shape.max()), "rows or labels")
+    try:
+        matrix = sparse.load_npz(source.path)
+        if matrix.format in ("csr", "csc", "bsr"):  # SciPy trusts the indices unless asked.
+            matrix.check_format(full_check=True)
+        matrix = sparse.csr_array(matrix)
+    except (*_NUMPY_ERRORS, AttributeError, NotImplementedError) as error:
+        raise ValueError(f"{source.name} is not a valid sparse matrix: {error}") from None
+    labels = name_columns(source.name, matrix.shape[1])
+    return ArrayTable(source.name, matrix, labels, open_labels=True)
+
+
+@contextmanager
+def _loading(source: Source) -> Iterator[None]:
+    try:
+        yield
+    except (*_NUMPY_ERRORS, EOFError, OverflowError, MemoryError) as error:
+        raise ValueError(f"{source.name} cannot be read as numbers or text: {error}") from None
+
+
+def _checked(array: Array) -> Array:
+    """An array of numbers or of text, with its bytes as text."""
+    if array.dtype.kind not in "biufUS":
+        raise ValueError(f"it holds {array.dtype}")
+    return np.char.decode(array, "utf-8") if array.dtype.kind == "S" else array
+
+
+def _as_columns(name: str, vectors: dict[str, Array], dialect: Dialect) -> FrameTable:
+    def for_polars(vector: Array) -> Array:
+        return vector.astype("f4" if vector.dtype.char == "e" else vector.dtype.newbyteorder("="))
+
+    frame = pl.DataFrame({key: for_polars(vector) for key, vector in vectors.items()})
+    return FrameTable(name, frame, dialect)
+
+
+def _is_npz(probe: Probe) -> bool:
+    is_archive = probe.starts_with(ZIP_SIGNATURE)
+    return is_archive and all(member.endswith(".npy") for member in probe.members)
+
+
+NPY = Format(lambda probe: probe.starts_with(np.lib.format.MAGIC_PREFIX), _read_npy)
+NPZ = Format(_is_npz, _read_npz)

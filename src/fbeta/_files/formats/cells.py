@@ -93,7 +93,8 @@ def _find_decimal_point(table: Table, column: str, texts: pl.Series) -> str:
     if not texts.filter(commas).str.contains(_GROUPED % _NUMBER_SEPARATORS["."]).all():
         return ","
     if not texts.str.contains(r"\.\d|,.*,").any():
-        refuse_first(table, column, commas, "may be a decimal or thousands: pass --decimal , or .")
+        answers = "--decimal , (if it is below 1,000) or --decimal . (if that marks thousands)"
+        refuse_first(table, column, commas, f"may be read in two ways: pass {answers}")
     return "."
 
 
@@ -105,9 +106,9 @@ def check_no_totals(table: Table, column: str, values: Array) -> None:
         table.refuse(last, column, values[-1].item(), "is a total; remove that row")
 
 
-def as_text(table: Table, column: str) -> pl.Series:
-    """A column as text without padding; a whole number has no ".0"."""
-    cells = table[column]
+def as_text(table: Table, column: str, batch: pl.DataFrame | None = None) -> pl.Series:
+    """A column, or a batch of it, as text without padding. A whole number has no ".0"."""
+    cells = table[column] if batch is None else batch[column]
     if cells.dtype.is_nested():
         table.refuse(0, column, cells[:1].to_list()[0], "is not a single value")
     texts = decoded(cells).cast(pl.String)

@@ -8,37 +8,32 @@ import csv
 import io
 import re
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import replace
-from itertools import islice, takewhile
-from typing import BinaryIO
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import chain, islice
+from typing import Any
 
 import numpy as np
 import polars as pl
 
 from fbeta._base.types import Bools
 from fbeta._files import limits
-from fbeta._files.feedback import counted, note, step
-from fbeta._files.formats.encoding import first_lines, has_bom
+from fbeta._files.feedback import counted, note
 from fbeta._files.formats.format import Format, Probe
 from fbeta._files.formats.header import (
-    NUMBER,
     find_header,
     has_only_scores,
     has_row_names,
     is_one_value_a_row,
 )
-from fbeta._files.formats.source import Source
 from fbeta._files.formats.table import HEAD_ROWS, Rows, Table, as_one_column, is_blank
-from fbeta._files.options import Dialect
+from fbeta._files.names import NUMBER, USUAL, bare, is_fraction
 
-BLOCK_BYTES = 1 << 23
-_FIRST_BLOCK_BYTES = 1 << 16
-_SAMPLED_LINES = 100
 _SLOW_BATCH_CELLS = 1 << 20
 _SEPARATORS = "\t;|,"  # In a tie, the one that is least likely to be inside a cell.
 _DECLARED_SEPARATOR = re.compile(r'"?sep=(.)"?\W*', re.IGNORECASE)  # Excel's convention.
-_TAIL_BYTES = 1 << 20
+# A cell that opens a quote, and does not end by closing it. The hole is for the separator.
+_OPEN_QUOTE = r'(?m)(^|{0})"([^"\n{0}]|"")*($|{0}|" *[^" \r\n{0}])'
+_DIGITS = pl.Enum(["0", "1"])  # An integer type would accept "01", which as a key is not "1".
 
 _Types = Mapping[str, pl.DataType]
 
@@ -46,32 +41,35 @@ _Types = Mapping[str, pl.DataType]
 class DelimitedTable(Table):
     """Text with one row a line. Every cell is read as text, unless a number is asked for."""
 
-    def __init__(self, source: Source, dialect: Dialect, *, bom: bool = False) -> None:
+    def __init__(self, probe: Probe) -> None:
         csv.field_size_limit(limits.LINE_BYTES)
-        self._source = source
-        self.bom = bom  # Whether the user's file began with a byte-order mark.
+        self.text = probe.text
+        name = self.text.name
         # Whether a whole pass has seen one full row on each line, and no quotes.
         self.is_plain = False
-        lines = first_lines(source, _SAMPLED_LINES + (dialect.header_row or 0))
+        lines = probe.lines
         if declared := _DECLARED_SEPARATOR.fullmatch(lines[0]):
-            texts = ["\n", *lines[1:]]  # As a blank line, it still counts in line numbers.
-            self.separator = declared[1]
-        else:
-            texts = lines
-            self.separator = _find_separator(lines, dialect.separator)
+            lines = ["\n", *lines[1:]]  # As a blank line, it still counts in line numbers.
+        self.separator = (
+            declared[1] if declared else _find_separator(lines, probe.dialect.separator)
+        )
         if not self.separator.isascii() or self.separator in '"\r\n':
-            raise ValueError(f"{source.name}: {self.separator!r} cannot separate columns")
-        rows, ends = _sample(texts, self.separator)
-        limits.check_limit(source.name, max(map(len, rows)), limits.COLUMNS, "columns")
+            raise ValueError(f"{name}: {self.separator!r} cannot separate columns")
+        self._has_quoting = not self._are_quotes_text(lines)
+        if not self._has_quoting:
+            note(f"{name}: each line is a whole row, so its quotation marks are text")
+        reader = _reader(lines, self.separator, quoting=self._has_quoting)
+        rows, ends = zip(*((row, reader.line_num) for row in reader), strict=True)
+        limits.check_limit(name, max(map(len, rows)), limits.COLUMNS, "columns")
         if self.separator != "," and has_row_names(rows):  # An extra comma may be a decimal one.
             rows[0].insert(0, "")
-        header, start = find_header(source.name, rows, dialect.header_row)
+        header, start, self.doubts_header = find_header(name, rows, probe)
+        self.header_row = start if any(header) else 0
         self._lines_above = [0, *ends][start]
-        self._start = len("".join(lines[: self._lines_above]).encode())
-        self._end = _end_of_text(source)
+        self._characters_above = sum(map(len, probe.lines[: self._lines_above]))
         self._keeps_empty_rows = is_one_value_a_row(header)
         self._has_only_scores = has_only_scores(rows[start:])
-        super().__init__(source.name, header, dialect)
+        super().__init__(name, header, probe.dialect)
 
     def batches(self, columns: Sequence[str] = ()) -> Iterator[pl.DataFrame]:
         """The rows. Empty ones are skipped, unless they are the missing values of one column."""
@@ -95,59 +93,60 @@ class DelimitedTable(Table):
     def lines_with(self, selected: Bools) -> Iterator[bytearray]:
         """The lines of a table that `is_plain`, each with one more cell: `selected`, as 0 or 1."""
         done = 0
-        for _, block in self._blocks():
-            lines = bytearray(block if block.endswith(b"\n") else block + b"\n")
-            lines = lines.replace(b"\n", f"{self.separator}0\n".encode())
+        for block in self._blocks():
+            lines = bytearray(block.encode().replace(b"\n", f"{self.separator}0\n".encode()))
             characters = np.frombuffer(lines, np.uint8)
             ends = np.flatnonzero(characters == ord("\n"))
             characters[ends[selected[done : done + len(ends)]] - 1] = ord("1")
             done += len(ends)
             yield lines
 
-    def without_header(self) -> Table:
-        """The same file, read from its first line."""
-        note(f"{self.name}: no header, so columns go by number")
-        return DelimitedTable(self._source, replace(self.dialect, header_row=0))
+    def _are_quotes_text(self, first_lines: list[str]) -> bool:
+        """Whether some cells leave a quote open, though each line with a quote is a whole row.
+
+        TSV has no quoting, and many programs write a token such as `"` as it is. Taken as quoting,
+        it would make one cell of all the lines up to the next.
+        """
+        if not any(b'"' in chunk for chunk in self.text.source.chunks()):
+            return False
+        widths = Counter(len(row) for row in _reader(first_lines, self.separator) if row)
+        width = max(widths, key=widths.__getitem__, default=0)
+        pattern = _OPEN_QUOTE.format(rf"\x{ord(self.separator):02x}")
+        if not any(pl.Series([block]).str.contains(pattern).item() for block in self.text.blocks()):
+            return False
+        quoted = (line for line in self.text.lines() if '"' in line)
+        return all(len(row) == width for row in _reader(quoted, self.separator, quoting=False))
 
     def _read(self, columns: list[str], numbers: list[str]) -> pl.DataFrame:
         """Try the quick way first, in which numbers and 0/1 labels are never kept as text."""
-        types: dict[str, pl.DataType] = {}
+        binary = [name for name in columns if set(self.head[name].to_list()) <= {"0", "1"}]
+        types: dict[str, pl.DataType] = dict.fromkeys(binary, _DIGITS)
         if self.dialect.decimal != ",":
-            types = dict.fromkeys(numbers, pl.Float64())
-        texts = [name for name in columns if name not in types]
-        binary = [name for name in texts if set(self.head[name].to_list()) <= {"0", "1"}]
+            types |= dict.fromkeys(numbers, pl.Float64())
         try:
-            return pl.concat(
-                _with_integers(batch[columns], binary) for batch in self._filled(types)
-            )
+            frame = pl.concat(batch[columns] for batch in self._filled(types))
         except pl.exceptions.PolarsError:
             return super()._read(columns, numbers)
+        # Polars would take a name such as "*" for a pattern.
+        return pl.DataFrame({cells.name: cells.alias("").to_physical() for cells in frame})
 
     def _filled(self, types: _Types) -> Iterator[pl.DataFrame]:
-        if self._keeps_empty_rows:
-            yield from self._records(types)
-            return
         skipped = 0
-        within = 0  # Those of the skipped rows that have a filled one below them.
         for batch in self._records(types):
-            if not _has_no_blanks(batch):
+            if not (self._keeps_empty_rows or _has_no_blanks(batch)):
                 blank = is_blank(batch)
-                if (last := (~blank).arg_true().max()) is not None:
-                    within = skipped + int(blank[: int(last)].sum())  # type: ignore[arg-type]
                 skipped += int(blank.sum())
                 batch = batch.filter(~blank)
-            elif batch.height:
-                within = skipped
             yield batch
-        if within and self._has_only_scores:
+        if skipped and self._has_only_scores:
             self._check_no_row_of_empty_cells()
-        if within:
-            note(f"{self.name}: skipped {counted(within, 'empty row')}")
+        if skipped:
+            note(f"{self.name}: skipped {counted(skipped, 'empty row')}")
 
     def _check_no_row_of_empty_cells(self) -> None:
         """A line of bare separators is how missing scores are written, unlike a blank line."""
         empty_line = None
-        for number, line in enumerate(self._lines(self._start), self._lines_above + 1):
+        for number, line in enumerate(_lines(self._blocks()), self._lines_above + 1):
             is_filled = bool(line.strip(self.separator + ' "\r\n'))
             if is_filled and empty_line:
                 raise ValueError(
@@ -160,75 +159,74 @@ class DelimitedTable(Table):
     def _records(self, types: _Types) -> Iterator[pl.DataFrame]:
         """All records, empty ones too."""
         schema = {str(at): types.get(name, pl.String()) for at, name in enumerate(self.columns)}
-        plain = True
-        for start, block in self._blocks():
-            self._check_span(block)
+        is_plain = True
+        rows = 0
+        breaks = 0  # Of lines, within quoted cells.
+        blocks = self._blocks()
+        for block in blocks:
+            has_quotes = '"' in block
             try:
-                batch = self._parse(block, schema)
+                batch = self._parse(block, schema, quoting=has_quotes and self._has_quoting)
             except pl.exceptions.PolarsError:
                 if types:
                     raise
-                yield from self._parse_slowly(start)
+                yield from self._parse_slowly(chain([block], blocks), rows + breaks)
                 return
-            full = not batch[:, -1].null_count() and _has_no_blanks(batch)
-            plain = plain and full and b'"' not in block and b"\r" not in block
+            rows += batch.height
+            breaks += block.count("\n") - batch.height if has_quotes else 0
+            is_full = not batch[:, -1].null_count() and _has_no_blanks(batch)
+            is_plain = is_plain and is_full and not has_quotes and "\r" not in block
             batch.columns = self.columns
             yield batch
-        self.is_plain = plain
+        self.is_plain = is_plain
+        self._note_breaks(breaks)
 
-    def _check_span(self, block: bytes) -> None:
+    def _note_breaks(self, count: int) -> None:
+        if count > 0:
+            note(f"{self.name}: quoted cells hold {counted(count, 'line break')}")
+
+    def _blocks(self) -> Iterator[str]:
+        """The text below the header, without the blank lines at its end."""
+        above = self._characters_above
+        blank = ""
+        for whole in self.text.blocks():
+            block = whole[above:]
+            above = max(0, above - len(whole))
+            self._check_span(block)
+            if not block or block.isspace():
+                blank += block
+                continue
+            end = block.index("\n", len(block.rstrip())) + 1
+            yield blank + block[:end]
+            blank = block[end:]
+
+    def _check_span(self, block: str) -> None:
         """Short lines are padded to the header's width, at a cost that the file does not show."""
         width = len(self.columns)
         limit = max(limits.SPANNED_CELLS, limits.SPANNED_PER_BYTE * len(block))
-        if width > limits.SPANNED_PER_BYTE and width * block.count(b"\n") > limit:
-            rows = sum(unquoted.count(b"\n") for unquoted in block.split(b'"')[::2])
+        if width > limits.SPANNED_PER_BYTE and width * block.count("\n") > limit:
+            rows = sum(unquoted.count("\n") for unquoted in block.split('"')[::2])
             what = "cells for its size: its lines are far shorter than its header"
             limits.check_limit(self.name, width * rows, limit, what)
 
-    def _lines(self, start: int) -> Iterator[str]:
-        """The lines from the block that begins at `start`."""
-        for at, block in self._blocks():
-            if at >= start:
-                self._check_span(block)
-                yield from io.StringIO(block.decode(), newline="")
-
-    def _blocks(self) -> Iterator[tuple[int, bytes]]:
-        """The text below the header, and where each block of it starts."""
-        with (
-            self._source.path.open("rb") as file,
-            step(f"Reading {self.name}", self._source.size) as advance,
-        ):
-            size = _FIRST_BLOCK_BYTES
-            start = file.seek(self._start)
-            while start < self._end:
-                block = _read_block(file, size)[: self._end - start]
-                if not block:
-                    raise ValueError(f"{self.name} was cut short while it was being read")
-                yield start, block
-                advance(len(block))
-                size = BLOCK_BYTES
-                start = file.tell()
-
-    def _parse(self, block: bytes, schema: _Types) -> pl.DataFrame:
-        quoted = b'"' in block
-        if quoted and f'{self.separator} "'.encode() in block:
+    def _parse(self, block: str, schema: _Types, *, quoting: bool) -> pl.DataFrame:
+        if quoting and f'{self.separator} "' in block:
             raise pl.exceptions.ComputeError("Polars would keep a quote that follows a space")
-        text = (self.separator.join(schema) + "\n").encode() + block  # Its first line may be short.
-        quote = '"' if quoted else None
+        text = f"{self.separator.join(schema)}\n{block}".encode()  # Its first line may be short.
+        quote = '"' if quoting else None
         return pl.read_csv(text, schema=schema, separator=self.separator, quote_char=quote)
 
-    def _parse_slowly(self, start: int) -> Iterator[pl.DataFrame]:
-        earlier = takewhile(lambda block: block[0] < start, self._blocks())
-        above = self._lines_above + sum(block.count(b"\n") for _, block in earlier)
+    def _parse_slowly(self, blocks: Iterable[str], lines_before: int) -> Iterator[pl.DataFrame]:
         schema = dict.fromkeys(self.columns, pl.String)
-        rows = self._checked_rows(self._lines(start), above)
+        rows = self._checked_rows(_lines(blocks), self._lines_above + lines_before)
         while batch := list(islice(rows, max(HEAD_ROWS, _SLOW_BATCH_CELLS // len(schema)))):
             yield pl.DataFrame(batch, schema=schema, orient="row")
 
-    def _checked_rows(self, text: Iterator[str], above: int) -> Iterator[list[str | None]]:
-        reader = csv.reader(text, delimiter=self.separator, skipinitialspace=True, strict=True)
+    def _checked_rows(self, lines: Iterator[str], above: int) -> Iterator[list[str | None]]:
+        reader = _reader(lines, self.separator, quoting=self._has_quoting, strict=True)
         width = len(self.columns)
         line = above + 1
+        count = 0
         try:
             for row in reader:
                 if any(cell.strip() for cell in row[width:]):
@@ -239,49 +237,19 @@ class DelimitedTable(Table):
                     )
                 yield [cell or None for cell in row[:width]] + [None] * (width - len(row))
                 line = above + reader.line_num + 1
+                count += 1
         except csv.Error as error:
             raise ValueError(f"{self.name}, line {line}: a quote is misplaced ({error})") from None
+        self._note_breaks(reader.line_num - count)
 
 
-def _end_of_text(source: Source) -> int:
-    """The offset at which only blank lines remain."""
-    with source.path.open("rb") as file:
-        start = file.seek(max(0, source.size - _TAIL_BYTES))
-        tail = file.read()
-    line_end = tail.find(b"\n", len(tail.rstrip()))
-    return source.size if line_end < 0 else start + line_end + 1
+def _lines(blocks: Iterable[str]) -> Iterator[str]:
+    return (line for block in blocks for line in io.StringIO(block, newline=""))
 
 
-def _with_integers(batch: pl.DataFrame, binary: list[str]) -> pl.DataFrame:
-    """The batch with its `binary` columns as integers.
-
-    Polars' own integer parser would also accept "01" and "+1", which as keys are not "1".
-    """
-    if not binary:
-        return batch
-    columns = batch.to_dict()
-    cells = as_one_column(columns[name] for name in binary)
-    ones = cells == "1"
-    if not (ones | (cells == "0")).all(ignore_nulls=False):
-        raise pl.exceptions.ComputeError("a cell is neither 0 nor 1")
-    integers = ones.cast(pl.Int8)
-    for at, name in enumerate(binary):
-        columns[name] = integers.slice(at * batch.height, batch.height)
-    return pl.DataFrame(columns)
-
-
-def _read_block(file: BinaryIO, size: int) -> bytes:
-    """About `size` bytes, up to the end of a line that is not within quotes."""
-    start = file.tell()
-    file.seek(size, io.SEEK_CUR)
-    length = size + len(file.readline())
-    file.seek(start)
-    parts = [file.read(length)]
-    open_quote = b'"' in parts[0] and parts[0].count(b'"') % 2
-    while open_quote and file.tell() < start + length + BLOCK_BYTES and (line := file.readline()):
-        parts.append(line)
-        open_quote ^= line.count(b'"') % 2
-    return b"".join(parts)
+def _reader(lines: Iterable[str], separator: str, *, quoting: bool = True, **options: Any) -> Any:
+    quote = '"' if quoting else None
+    return csv.reader(lines, delimiter=separator, skipinitialspace=True, quotechar=quote, **options)
 
 
 def _has_no_blanks(batch: pl.DataFrame) -> bool:
@@ -294,37 +262,26 @@ def _has_no_blanks(batch: pl.DataFrame) -> bool:
     return False
 
 
-def _sample(lines: list[str], separator: str) -> tuple[list[list[str]], list[int]]:
-    """The rows in these lines, and the number of the line on which each ends."""
-    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
-    rows, ends = zip(*((row, reader.line_num) for row in reader), strict=True)
-    return list(rows), list(ends)
-
-
 def _find_separator(lines: list[str], given: str | None) -> str:
     """The character that splits the most lines into the same number of cells."""
     filled = [line for line in lines if line.strip()] or [""]
     if given and any(given in line for line in filled):
         return given
 
-    def agreement(separator: str) -> float:
-        rows = _sample(filled, separator)[0]
-        widths = Counter(len(row) for row in rows if len(row) > 1)
-        return max(widths.values(), default=0) / len(rows)
+    def agreement(separator: str, *, quoting: bool = True) -> float:
+        widths = list(map(len, _reader(filled, separator, quoting=quoting)))
+        return max(Counter(w for w in widths if w > 1).values(), default=0) / len(widths)
 
     if "," not in filled[0] and all(NUMBER.fullmatch(line.strip()) for line in filled[1:]):
         return ";" if any("," in line for line in filled) else ","  # One column of numbers.
     best = max(_SEPARATORS, key=agreement)
-    if agreement(best):
-        return best
-    spaced_numbers = NUMBER.fullmatch(filled[-1].strip().rpartition(" ")[2])
-    regular = agreement(" ") == 1 or has_row_names(_sample(filled, " ")[0])
-    return " " if regular and spaced_numbers else ","
+    # Spaces are within many cells, so they separate only if every line agrees.
+    is_regular = 1 in (agreement(" "), agreement(" ", quoting=False))
+    if agreement(best) > 1 / 2 or not (is_regular or has_row_names(list(_reader(filled, " ")))):
+        return best if agreement(best) else ","
+    has_names = len({bare(word) for word in filled[0].split()} & USUAL) > 1 and len(filled) > 1
+    words = filled[-1].split()
+    return " " if has_names or NUMBER.fullmatch(words[-1]) or any(map(is_fraction, words)) else ","
 
 
-def _read_delimited(probe: Probe) -> DelimitedTable:
-    return DelimitedTable(probe.text, probe.dialect, bom=has_bom(probe.source))
-
-
-# Any text is a table, if only of one column.
-DELIMITED = Format(lambda _: True, _read_delimited)
+DELIMITED = Format(lambda _: True, DelimitedTable)  # Any text is a table, if only of one column.

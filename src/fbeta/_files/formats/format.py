@@ -7,11 +7,10 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple, NoReturn
+from itertools import islice
+from typing import NamedTuple
 
-from fbeta._files.formats.arrays import Arrays
-from fbeta._files.formats.encoding import as_utf8, first_lines
-from fbeta._files.formats.source import Source
+from fbeta._files.formats.source import Source, Text
 from fbeta._files.formats.table import Table
 from fbeta._files.options import Dialect
 
@@ -26,14 +25,15 @@ class Probe:
 
     source: Source
     dialect: Dialect
-    # Whether it is a second file, of truth or predictions.
-    has_labels: bool = False
-    # The first file's number of rows, if that file is a matrix.
-    rows: int | None = None
+    # The names of columns that the flags or a saved rule expect, without case or punctuation.
+    expected: frozenset[str] = frozenset()
+    # If it is a second file, of truth or predictions: the table that it goes with.
+    first: Table | None = None
+    header_row: int | None = None  # If it is known. It is 0 for none.
 
-    def starts_with(self, signature: bytes) -> bool:
+    def starts_with(self, signature: bytes | tuple[bytes, ...]) -> bool:
         """Whether these are its first bytes."""
-        return self.source.head(len(signature)) == signature
+        return self.source.head(8).startswith(signature)
 
     @cached_property
     def members(self) -> list[str]:
@@ -44,30 +44,26 @@ class Probe:
             return archive.namelist()
 
     @cached_property
-    def text(self) -> Source:
-        """The file as UTF-8. One that is not text is refused."""
-        return as_utf8(self.source, self.dialect.encoding)
+    def text(self) -> Text:
+        """The file as text. One that is not text is refused."""
+        return Text(self.source, self.dialect.encoding)
 
     @cached_property
     def lines(self) -> list[str]:
         """The first lines of `text`."""
-        return first_lines(self.text, _SAMPLED_LINES)
+        return list(islice(self.text.lines(), self.sampled_rows)) or [""]
+
+    @property
+    def sampled_rows(self) -> int:
+        """How many lines or rows it takes to find the header."""
+        return _SAMPLED_LINES + (self.header_row or 0)
 
 
 class Format(NamedTuple):
     """`read` is called on a file that `recognises` has accepted."""
 
     recognises: Callable[[Probe], bool]
-    read: Callable[[Probe], Table | Arrays]
-
-
-def refused(recognises: Callable[[Probe], bool], reason: str) -> Format:
-    """A format that is known only so that its error can say what to do."""
-
-    def refuse(probe: Probe) -> NoReturn:
-        raise ValueError(f"{probe.source.name} {reason}")
-
-    return Format(recognises, refuse)
+    read: Callable[[Probe], Table]
 
 
 @contextmanager

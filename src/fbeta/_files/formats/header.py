@@ -1,59 +1,82 @@
 """Finding the row of column names among titles, export details and data."""
 
-import re
 from collections import Counter
 from collections.abc import Sequence
 from itertools import takewhile, zip_longest
 from typing import NamedTuple
 
-from fbeta._files.feedback import counted, note
-from fbeta._files.formats.table import shorten
-from fbeta._files.names import USUAL, bare
+from fbeta._files.feedback import counted, flag, note, question
+from fbeta._files.formats.cells import as_text
+from fbeta._files.formats.format import Probe
+from fbeta._files.formats.table import Table, shorten
+from fbeta._files.names import (
+    NUMBER,
+    as_number,
+    bare,
+    is_column_name,
+    is_fraction,
+    is_id_name,
+    meaning,
+)
 
-NUMBER = re.compile(r"[-+−]?(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d+)?\s*%?")
-_WHOLE_NUMBER = re.compile(r"[-+]?[0-9]+(\.0)?")
-_ID_NAME = re.compile(r"(?i:(.*[_ .-])?ids?|idx|index|key|u?uid)|.*[a-z]I[dD]")
 _TITLE_ROWS = 30
+
+_Row = Sequence[str]
 
 
 class Header(NamedTuple):
     """The columns' names, empty if they have none, and the index of the first row of data."""
 
-    names: Sequence[str]
+    names: _Row
     start: int
+    in_doubt: bool = False  # Whether the names may be a row of data.
 
 
-def find_header(name: str, rows: Sequence[Sequence[str]], given: int | None) -> Header:
-    """`given` is the user's word: the header's number counted from 1, or 0 for none."""
-    first, has_names = _find_first_row(name, rows, given)
-    if has_names:
-        return Header(rows[first], first + 1)
-    return Header([""] * len(rows[first]), first)
-
-
-def _find_first_row(
-    name: str, rows: Sequence[Sequence[str]], given: int | None
-) -> tuple[int, bool]:
-    """The index of the table's first row, and whether that row holds the names."""
+def find_header(name: str, rows: Sequence[_Row], probe: Probe) -> Header:
+    """The header among a file's first rows, unless the user has said where it is."""
     cells = [[cell.strip() for cell in row] for row in rows]
     filled = [at for at, row in enumerate(cells) if any(row)]
     if not filled:
         raise ValueError(f"{name} is empty")
-    if given == 0:
-        return filled[0], False
-    if given is not None:
-        if given - 1 not in filled:
-            raise ValueError(f"--header-row is {given}, but that row of {name} is empty")
-        return given - 1, True
-    first, named = _search(name, cells, filled)
+    has_names: bool | None = bool(probe.header_row)
+    if probe.header_row is None:
+        first, has_names = _search(cells, filled, probe.expected)
+    else:
+        first = probe.header_row - 1 if has_names else filled[0]
+    if first not in filled:
+        raise ValueError(f"--header-row is {probe.header_row}, but that row of {name} is empty")
     if titles := filled.index(first):
         note(f"{name}: skipped {counted(titles, 'row')} above the table (--header-row overrides)")
-    if not named:
+    if has_names is False:
         note(f"{name}: no header, so columns go by number (--header-row overrides)")
-    return first, named
+        return Header([""] * len(rows[first]), first)
+    return Header(rows[first], first + 1, in_doubt=has_names is None)
 
 
-def has_row_names(rows: Sequence[Sequence[str]]) -> bool:
+def has_header(table: Table, first: Table | None) -> bool:
+    """Whether a doubtful header is one, going by the `first` file. Otherwise the user is asked."""
+    given = table.dialect.header_row
+    if first is not None:
+        texts = [column for column in first.columns if not first.holds_values(column)]
+        if all(first.lookup(column) in texts for column in table.columns):
+            return True
+        if any(table.columns[0] in as_text(first, column) for column in texts):
+            return False
+        if table.height == first.height:
+            return True
+        if given in ((0,), (table.header_row,)):
+            return bool(given[0])
+    # The flag's first value is for the first file, and its second for the others.
+    before = [] if first is None or given else [first.header_row]
+    row = shorten(", ".join(table.header))
+    raise question(
+        f"{table.name}: row {table.header_row} ({row}) may be the columns' names or their data",
+        flag("--header-row", *before, table.header_row, means="names"),
+        flag("--header-row", *before, 0, means="data"),
+    )
+
+
+def has_row_names(rows: Sequence[_Row]) -> bool:
     """Whether the header has no cell above a first column of names, as R writes tables."""
     header = rows[0]
     body = [row for row in rows[1:] if row]
@@ -67,106 +90,97 @@ def has_row_names(rows: Sequence[Sequence[str]]) -> bool:
     )
 
 
-def has_only_scores(rows: Sequence[Sequence[str]]) -> bool:
+def has_only_scores(rows: Sequence[_Row]) -> bool:
     """Whether each column in use has fractions, so that only its position identifies a row."""
     columns = (column for column in zip_longest(*rows, fillvalue="") if any(column))
-    return all(any(_is_fraction(cell.strip()) for cell in column) for column in columns)
+    return all(any(is_fraction(cell.strip()) for cell in column) for column in columns)
 
 
-def is_one_value_a_row(header: Sequence[str]) -> bool:
+def is_one_value_a_row(header: _Row) -> bool:
     """Whether an empty row is a missing value: the table has one column, and not of ids."""
-    return len(header) == 1 and not _ID_NAME.fullmatch(header[0].strip())
+    return len(header) == 1 and not is_id_name(header[0].strip())
 
 
-def _search(name: str, cells: list[list[str]], filled: list[int]) -> tuple[int, bool]:
-    """Among the rows as full as the body, the one with the most usual names, or else the first."""
-    usual = {at: len({bare(cell) for cell in cells[at]} & USUAL) for at in filled[:_TITLE_ROWS]}
+def _search(
+    cells: Sequence[_Row], filled: list[int], expected: frozenset[str]
+) -> tuple[int, bool | None]:
+    """The table's first row, and whether it holds the names; None if nothing tells."""
+    known = {
+        at: len({cell for cell in cells[at] if is_column_name(cell, expected)})
+        for at in filled[:_TITLE_ROWS]
+    }
     body = [cells[at] for at in filled[len(filled) // 2 :]]
     # The first column is exempt: pandas leaves its index without a name.
-    used = _most([{at for at, cell in enumerate(row) if cell and at} for row in body])
-    full = [
-        at for at in usual if all(column < len(cells[at]) and cells[at][column] for column in used)
-    ]
+    uses = Counter(column for row in body for column, cell in enumerate(row) if cell and column)
+    used = {column for column, count in uses.items() if 2 * count > len(body)}
+    full = [at for at in known if used <= {column for column, cell in enumerate(cells[at]) if cell}]
     full = full or filled[:1]
-    best = max(full, key=usual.__getitem__)
-    if usual[best] >= 2:
+    # A header has no number above it, unless its names leave no doubt.
+    best = max(full, key=known.__getitem__)
+    if known[best] < 2:
+        above_numbers = list(takewhile(lambda at: not _has_number(cells[at]), full))
+        is_mixed = 0 < len(above_numbers) < len(full)
+        best = max(above_numbers, key=known.__getitem__) if is_mixed else full[0]
+    below = [cells[at] for at in filled if at > best]
+    columns = list(zip_longest(cells[best], *below, fillvalue=""))
+    if known[best] >= 2 and not all(column[0] in column[1:] for column in columns):
         return best, True
-    first = full[0]
-    below = [cells[at] for at in filled if at > first]
-    if _is_data(cells[first], below):
-        # Names above the data are its header, even if some of its cells have none.
-        above = max((at for at in usual if at < first), default=first)
-        if above < first and usual[above] >= 2:
-            return above, True
-        return first, _are_numbered_labels(name, first + 1, cells[first], below)
-    # A header has numbers below it, but none above.
-    above_numbers = list(takewhile(lambda at: not _has_number(cells[at]), full))
-    if len(above_numbers) in (0, len(full)):
-        return first, True
-    return max(above_numbers, key=usual.__getitem__), True
+    if not _has_number(cells[best]):
+        return best, _are_words_names(columns, expected)
+    has_names = _are_numbers_names(columns, expected)
+    # Names above the data are its header, even if some of its cells have none.
+    above = max((at for at in known if at < best), default=best)
+    if not has_names and known[above] >= 2:
+        return above, True
+    return best, has_names
 
 
-def _most(sets: list[set[int]]) -> set[int]:
-    counts = Counter(member for members in sets for member in members)
-    return {member for member, count in counts.items() if 2 * count > len(sets)}
+def _are_words_names(columns: Sequence[_Row], expected: frozenset[str]) -> bool | None:
+    """Whether the words atop these columns are names, and not the first of their values."""
+    named = [(name, set(filter(None, rest))) for name, *rest in columns if name]
+    for name, values in named:
+        if values and all(NUMBER.fullmatch(value) or value[0] in "[{" for value in values):
+            return True
+        # "y" and "true" are names, but labels too.
+        may_be_label = meaning(name) is not None or len(bare(name)) == 1
+        if is_column_name(name, expected) and not (may_be_label and values):
+            return True
+    if any(name in values for name, values in named):
+        return False
+    for name, values in named:
+        if any(map(is_fraction, values)):
+            return True
+        if meaning(name) is None and {meaning(value) for value in values} == {True, False}:
+            return True
+    return None
 
 
-def _has_number(row: Sequence[str]) -> bool:
-    return any(NUMBER.fullmatch(cell) for cell in row)
-
-
-def _is_data(row: list[str], below: list[list[str]]) -> bool:
-    """Whether a first row is data. Whole numbers can also be the names of classes."""
-    numbers = [cell for cell in row if NUMBER.fullmatch(cell)]
-    if not all(cell.isdecimal() for cell in numbers) or len(set(numbers)) < len(numbers):
+def _are_numbers_names(columns: Sequence[_Row], expected: frozenset[str]) -> bool | None:
+    """Whether a row with numbers names these columns, as "id,0,1" does and "3,17,42" may."""
+    row = [column[0] for column in columns]
+    numbered = [column for column in columns if NUMBER.fullmatch(column[0])]
+    if any(is_fraction(column[0]) for column in numbered):
+        return False
+    labels = [as_number(column[0]) for column in numbered]
+    if len(set(labels)) < len(labels):
+        return False
+    if not row[0] or is_column_name(row[0], expected):
         return True
-    if not numbers or not row[0] or bare(row[0]) in USUAL:
-        return False
-    if row == [str(at) for at in range(len(row))]:  # As pandas names columns.
-        if len(row) == 2:
-            return not _has_fractions([other[:1] for other in below])
-        return len(row) == 1
-    if row[0] in numbers or len(numbers) < 2:
+    if len(row) > 2 and row == list(map(str, range(len(row)))):  # As pandas names columns.
         return True
-    return len(numbers) == 2 and not _has_fractions(below)
-
-
-def _are_numbered_labels(name: str, number: int, row: list[str], below: list[list[str]]) -> bool:
-    """Whether a row of distinct whole numbers names the columns, as "3,17,42" may."""
-    places = [at for at, cell in enumerate(row) if NUMBER.fullmatch(cell)]
-    if not places or not all(_WHOLE_NUMBER.fullmatch(row[at]) for at in places):
-        return False
-    labels = [_value(row[at]) for at in places]
-    columns = [[other[at] for other in below if at < len(other)] for at in places]
-    if len(set(labels)) < len(labels) or not all(map(_has_number, columns)):
-        return False
+    below = [cell for column in numbered for cell in column[1:]]
     is_outside = any(label not in (0, 1) for label in labels)
-    if all(cell in ("0", "1") for column in columns for cell in column):
+    if below and set(below) <= {"0", "1"}:
         return is_outside and len(labels) > 1 and labels == sorted(labels)
     # Ids and classes are whole throughout. One label's scores may be too, but hardly the first's.
-    fractional = [any(map(_is_fraction, column)) for column in columns]
-    if not fractional[0] or 2 * sum(fractional) <= len(fractional):
-        return False
-    numbers = (cell for column in columns for cell in column if NUMBER.fullmatch(cell))
-    unlike_scores = is_outside and all(0 <= _value(number) <= 1 for number in numbers)
-    if unlike_scores and len(labels) > 1:
-        return True
-    if unlike_scores or len(labels) > 1 or row == ["0"]:  # pandas calls a lone column "0".
-        raise ValueError(
-            f"{name}: row {number} ({shorten(', '.join(row))}) may be the names of labels or "
-            f"their scores: pass --header-row {number} for names, or --header-row 0 for scores"
-        )
-    return False
+    fractional = [any(map(is_fraction, column[1:])) for column in numbered]
+    if row == ["0", "1"] or not fractional[0] or 2 * sum(fractional) <= len(fractional):
+        return fractional[0] and row == ["0", "1"]
+    unlike_scores = is_outside and all(0 <= as_number(c) <= 1 for c in below if NUMBER.fullmatch(c))
+    if len(labels) > 1:
+        return unlike_scores or len(numbered) < len(columns) or None
+    return None if unlike_scores or row == ["0"] else False  # pandas calls a lone column "0".
 
 
-def _is_fraction(cell: str) -> bool:
-    return bool(NUMBER.fullmatch(cell)) and not _value(cell).is_integer()
-
-
-def _value(number: str) -> float:
-    value = float(number.rstrip("%").replace(",", ".").replace("−", "-"))
-    return value / 100 if number.endswith("%") else value
-
-
-def _has_fractions(rows: list[list[str]]) -> bool:
-    return any(NUMBER.fullmatch(cell) and not cell.isdecimal() for row in rows for cell in row)
+def _has_number(row: _Row) -> bool:
+    return any(map(NUMBER.fullmatch, row))

@@ -1,4 +1,4 @@
-"""The `label:score` lines of extreme classifiers, and their truth as lines of labels."""
+"""The `label:score` lines of extreme classifiers and fastText, and truth as lines of labels."""
 
 import re
 from decimal import Decimal
@@ -12,15 +12,16 @@ from fbeta._base.types import Ints
 from fbeta._files import limits
 from fbeta._files.formats.cells import parse_numbers
 from fbeta._files.formats.format import Format, Probe
-from fbeta._files.formats.table import MatrixTable, shorten
+from fbeta._files.formats.table import ArrayTable, shorten
+from fbeta._files.label_names import name_columns
 from fbeta._files.matrices import compress, positions, split_lists, vocabulary
 from fbeta._files.names import USUAL, bare
-from fbeta._files.numerals import name_columns
 
 _SAMPLED_WORDS = 100
 _LONGEST_WORD = 1000
 _TOKEN = r"[^\s,]+"
 _PAIR = re.compile(r"[^\s,;\"|]+:[-+]?\.?\d[\d.eE+-]*%?")
+_FASTTEXT_PAIR = re.compile(r"(__label__\S+) (?=\d)")
 _SIZES = re.compile(r"\s*([0-9]{1,18})\s+([0-9]{1,18})\s*")
 
 
@@ -31,6 +32,8 @@ def _are_scored_lines(probe: Probe) -> bool:
     """
     if probe.dialect.separator == ":":
         return False
+    if any(len(_FASTTEXT_PAIR.findall(line)) > 1 for line in probe.lines):
+        return probe.first is None
     filled = [line for line in _below_sizes(probe.lines) if re.search(_TOKEN, line)]
     pairs = list(map(_which_are_pairs, filled))
     if not pairs or not any(pairs[0]):
@@ -46,17 +49,20 @@ def _which_are_pairs(line: str) -> list[bool]:
 
 
 def _below_sizes(lines: list[str]) -> list[str]:
-    if _SIZES.fullmatch(lines[0]):
-        return lines[1:]
-    return lines
+    return lines[1:] if _SIZES.fullmatch(lines[0]) else lines
 
 
 def _are_label_lines(probe: Probe) -> bool:
-    """Beside a matrix, any text without a header is. Elsewhere, it must fit nothing else."""
+    """Beside a sparse matrix, any text without a header is. Elsewhere, it must fit nothing else."""
     names = {bare(cell) for cell in re.split(r"[,;\t]", probe.lines[0])}
-    if probe.rows is not None and not names & USUAL:
+    if _sparse_rows(probe) and not names & USUAL:
         return True
-    return probe.has_labels and _are_ragged_lists(probe.lines)
+    return probe.first is not None and _are_ragged_lists(probe.lines)
+
+
+def _sparse_rows(probe: Probe) -> int | None:
+    first = probe.first
+    return first.height if isinstance(first, ArrayTable) and first.open_labels else None
 
 
 def _are_ragged_lists(lines: list[str]) -> bool:
@@ -69,11 +75,11 @@ def _are_ragged_lists(lines: list[str]) -> bool:
     )
 
 
-def _read_lines(probe: Probe, *, scored: bool) -> MatrixTable:
+def _read_lines(probe: Probe, *, scored: bool) -> ArrayTable:
     """One row a line, a blank one too."""
-    source = probe.text
-    rows = probe.rows
-    lines = source.path.read_text(encoding="utf-8").removesuffix("\n").split("\n")
+    source = probe.source
+    rows = _sparse_rows(probe)
+    lines = [_FASTTEXT_PAIR.sub(r"\1:", line) if scored else line for line in probe.text.lines()]
     sizes = _SIZES.fullmatch(lines[0])
     if sizes and rows and not scored and not int(sizes[1]) == rows < len(lines):
         sizes = None  # Those two numbers are labels.
@@ -111,7 +117,7 @@ def _read_lines(probe: Probe, *, scored: bool) -> MatrixTable:
     cells = pl.Series(owners * len(labels) + columns)
     refuse(~cells.is_first_distinct(), "repeats a label of its line")
     matrix = compress(values.to_numpy(), owners, columns, (len(lines), len(labels)))
-    return MatrixTable(source.name, matrix, labels, open_labels=True, unit="line", first=first)
+    return ArrayTable(source.name, matrix, labels, open_labels=True, unit="line", first=first)
 
 
 def _numbered_positions(names: pl.Series, count: int) -> Ints:

@@ -7,7 +7,6 @@ from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
-from urllib.parse import unquote
 
 import polars as pl
 
@@ -28,23 +27,22 @@ from fbeta._files.formats.table import HEAD_ROWS, FrameTable, Rows, Table
 from fbeta._files.options import Dialect
 
 PIECE_CELLS = 1 << 24
-_NULL_PARTITION = "__HIVE_DEFAULT_PARTITION__"
 
 
 @dataclass(frozen=True)
 class Piece:
-    """Some rows of one file. `folder_values` are the columns in its path, as in "day=3/"."""
+    """Some rows of one file. `partitions` are the columns in its path, as in "day=3/"."""
 
     name: str
     path: Path
     rows: range
-    folder_values: dict[str, str | None]
+    partitions: list[str]
     dialect: Dialect
 
     def read(self, columns: Sequence[str]) -> pl.DataFrame:
         """These columns of the rows."""
         with _reading(self.name):
-            rows = _scan(self.path, self.folder_values).slice(self.rows.start, len(self.rows))
+            rows = _scan(self.path, self.partitions).slice(self.rows.start, len(self.rows))
             places = {name: at for at, name in enumerate(rows.collect_schema())}
             return rows.select(pl.nth([places[name] for name in columns])).collect()
 
@@ -63,18 +61,20 @@ class ParquetTable(Table):
         self.pieces: list[Piece] = []
         schemas = []
         for source in sources:
-            values = _folder_values(name, source.name)
             with _reading(source.name):
-                scan = _scan(source.path, values)
+                partitions = _partitions(source.path) if Path(name).is_dir() else []
+                scan = _scan(source.path, partitions)
                 schemas.append(scan.collect_schema())
                 height = scan.select(pl.len()).collect().item()
             most = max(limits.PARQUET_ROWS, limits.PARQUET_ROWS_PER_BYTE * source.size)
             limits.check_limit(source.name, height, most, "rows, for a file of its size")
-            _check_same_columns(sources[0].name, schemas[0], source.name, schemas[-1])
+            if different := set(schemas[0]) ^ set(schemas[-1]):
+                files = f"{sources[0].name} and {source.name}"
+                raise ValueError(f"only one of {files} has the column {listing(different)}")
             size = max(1, PIECE_CELLS // max(1, len(schemas[0])))
             path = source.path.absolute()
             self.pieces += [
-                Piece(source.name, path, range(at, min(at + size, height)), values, dialect)
+                Piece(source.name, path, range(at, min(at + size, height)), partitions, dialect)
                 for at in range(0, height, size)
             ]
         super().__init__(name, list(schemas[0]), dialect)
@@ -82,7 +82,7 @@ class ParquetTable(Table):
         self._schema = _common_schema(name, schemas)
         if not self.pieces:
             raise ValueError(f"{name} has no rows of data")
-        self.head = self._read_head()
+        self.head = self._sample(replace(self.pieces[0], rows=self.pieces[0].rows[:HEAD_ROWS]))
 
     @property
     def height(self) -> int:
@@ -120,10 +120,6 @@ class ParquetTable(Table):
         frame = pl.concat(self.batches(columns))
         return pl.DataFrame([unwrapped(cells, self.name) for cells in frame])
 
-    def _read_head(self) -> Rows:
-        first = self.pieces[0]
-        return self._sample(replace(first, rows=first.rows[:HEAD_ROWS]))
-
     def _sample(self, piece: Piece) -> Rows:
         """A column that cannot be read has a stand-in, so that it matters only if it is used."""
         readable = [c for c in self.columns if is_readable(self._schema[self._stored[c]])]
@@ -151,9 +147,7 @@ def parquet_files(name: str) -> list[Path] | None:
     # Numbered parts go by length first, so that part-10 follows part-9.
     files = sorted(filter(Path.is_file, found), key=lambda f: [(len(p), p) for p in f.parts])
     if not files:
-        raise FileNotFoundError(
-            f"there is no Parquet file at {name}, and no .npy, .npz, .png or NIfTI file"
-        )
+        raise FileNotFoundError(f"there is no Parquet file at {name}, and no array or image")
     return files
 
 
@@ -165,17 +159,6 @@ def parquet_files_within(folder: Path) -> list[Path]:
         if file.suffix.lower() in (".parquet", ".parq", ".pq")
         and not any(part[0] in "._" for part in file.relative_to(folder).parts)
     ]
-
-
-def _folder_values(folder: str, file: str) -> dict[str, str | None]:
-    if not Path(folder).is_dir():
-        return {}
-    values: dict[str, str | None] = {}
-    for part in Path(file).parts[len(Path(folder).parts) : -1]:
-        column, equals, value = part.partition("=")
-        if equals:
-            values[unquote(column)] = None if value == _NULL_PARTITION else unquote(value)
-    return values
 
 
 def _common_schema(name: str, schemas: list[pl.Schema]) -> dict[str, pl.DataType]:
@@ -191,21 +174,21 @@ def _common_schema(name: str, schemas: list[pl.Schema]) -> dict[str, pl.DataType
     return common
 
 
-def _scan(path: Path, folder_values: dict[str, str | None]) -> pl.LazyFrame:
+def _scan(path: Path, partitions: Sequence[str]) -> pl.LazyFrame:
+    """A file, with these columns from its path as text, since "007" is not "7"."""
     # Polars otherwise panics on a time zone such as +05:30. Workers need this too, so it is here.
     os.environ["POLARS_IGNORE_TIMEZONE_PARSE_ERROR"] = "1"
-    scan = pl.scan_parquet(path.absolute(), glob=False, hive_partitioning=False)
-    absent = folder_values.keys() - set(scan.collect_schema()) if folder_values else ()
-    return scan.with_columns(
-        pl.lit(value, pl.String).alias(column)
-        for column, value in folder_values.items()
-        if column in absent
+    schema = dict.fromkeys(partitions, pl.String) or None
+    return pl.scan_parquet(
+        path.absolute(), glob=False, hive_partitioning=bool(schema), hive_schema=schema
     )
 
 
-def _check_same_columns(first: str, expected: pl.Schema, name: str, found: pl.Schema) -> None:
-    if different := set(expected) ^ set(found):
-        raise ValueError(f"only one of {first} and {name} has the column {listing(different)}")
+def _partitions(path: Path) -> list[str]:
+    """The columns that only the file's path has."""
+    stored = _scan(path, []).collect_schema()
+    whole = pl.scan_parquet(path.absolute(), glob=False, hive_partitioning=True).collect_schema()
+    return [column for column in whole if column not in stored]
 
 
 @contextmanager
@@ -217,12 +200,8 @@ def _reading(name: str) -> Iterator[None]:
         raise ValueError(f"{name} cannot be read as Parquet: {reason}") from None
 
 
-def _is_parquet(probe: Probe) -> bool:
-    return probe.starts_with(b"PAR1")
-
-
 def _read_parquet(probe: Probe) -> ParquetTable:
     return ParquetTable(probe.source.name, [probe.source], probe.dialect)
 
 
-PARQUET = Format(_is_parquet, _read_parquet)
+PARQUET = Format(lambda probe: probe.starts_with(b"PAR1"), _read_parquet)

@@ -9,10 +9,9 @@ from typing import Any
 import polars as pl
 
 from fbeta._files import limits
-from fbeta._files.feedback import step
-from fbeta._files.formats.format import Format, Probe, refused
-from fbeta._files.formats.source import Source
-from fbeta._files.formats.table import FrameTable, shorten
+from fbeta._files.formats.format import Format, Probe
+from fbeta._files.formats.source import Text
+from fbeta._files.formats.table import FrameTable, as_series, shorten
 from fbeta._files.options import Dialect
 from fbeta._saved.documents import unique_fields
 
@@ -21,12 +20,6 @@ _TOO_DEEP = f"it is nested more than {limits.NESTING} deep"
 _JSON_START = re.compile(r'\{|\[\{|\[\[[-\d"{[\]]')
 _OBJECT_LINE = re.compile(r'\{"[^\t]*\}\s*')
 _COMMENT_OR_FENCE = re.compile(r"#|//|/\*|\*/|<!--|```|~~~")
-_TYPES: dict[frozenset[type], type[pl.DataType]] = {
-    frozenset({str}): pl.String,
-    frozenset({bool}): pl.Boolean,
-    frozenset({int}): pl.Int64,
-    frozenset({float}): pl.Float64,
-}
 
 
 class RecordTable(FrameTable):
@@ -36,27 +29,23 @@ class RecordTable(FrameTable):
     are bare arrays or numbers become objects with the one field "score".
     """
 
-    def __init__(self, source: Source, dialect: Dialect) -> None:
-        if _is_one_array(source):
-            unit = "record"
-            numbered = dict(_array(source))
-        else:
-            unit = "line"
-            numbered = dict(_lines(source))
-        self.records = _as_objects(f"{source.name}, {unit}", numbered)
+    def __init__(self, text: Text, dialect: Dialect) -> None:
+        unit = "record" if _is_one_array(text) else "line"
+        numbered = dict(_array(text) if unit == "record" else _lines(text))
+        self.records = _as_objects(f"{text.name}, {unit}", numbered)
         fields = list(dict.fromkeys(field for record in self.records for field in record))
-        limits.check_limit(source.name, len(fields), limits.COLUMNS, "columns")
+        limits.check_limit(text.name, len(fields), limits.COLUMNS, "columns")
         limits.check_span(
-            source.name,
+            text.name,
             len(fields) * len(self.records),
             sum(map(len, self.records)),
             "records times fields, for the values that it has",
         )
         try:
-            frame = pl.DataFrame({f: _column([r.get(f) for r in self.records]) for f in fields})
+            frame = pl.DataFrame({f: as_series([r.get(f) for r in self.records]) for f in fields})
         except UnicodeError:
-            raise ValueError(f"{source.name} has a \\u escape that is no character") from None
-        super().__init__(source.name, frame, dialect, unit=unit, positions=list(numbered))
+            raise ValueError(f"{text.name} has a \\u escape that is no character") from None
+        super().__init__(text.name, frame, dialect, unit=unit, positions=list(numbered))
 
 
 def _begins_json(lines: list[str]) -> bool:
@@ -100,13 +89,11 @@ def _is_array(text: str) -> bool:
         return False
 
 
-def _is_one_array(source: Source) -> bool:
+def _is_one_array(text: Text) -> bool:
     """Whether the whole file is one array, rather than a value on each line."""
-    with source.path.open(encoding="utf-8") as file:
-        filled = filter(None, map(str.strip, file))
-        first = next(filled)
-        has_more = any(filled)
-    return first.startswith("[") and not (has_more and _is_array(first))
+    filled = filter(None, map(str.strip, text.lines()))
+    first = next(filled)
+    return first.startswith("[") and not (any(filled) and _is_array(first))
 
 
 def _as_objects(place: str, numbered: dict[int, Any]) -> list[dict[str, Any]]:
@@ -124,50 +111,27 @@ def _as_objects(place: str, numbered: dict[int, Any]) -> list[dict[str, Any]]:
     return rows
 
 
-def _array(source: Source) -> Iterator[tuple[int, Any]]:
+def _array(text: Text) -> Iterator[tuple[int, Any]]:
+    content = "".join(text.blocks())
     try:
-        return enumerate(parse_json(source.path.read_text(encoding="utf-8")), 1)
+        return enumerate(parse_json(content), 1)
     except ValueError as error:
-        raise ValueError(f"{source.name} is not valid JSON: {error}") from None
+        raise ValueError(f"{text.name} is not valid JSON: {error}") from None
 
 
-def _lines(source: Source) -> Iterator[tuple[int, Any]]:
-    with (
-        source.path.open(encoding="utf-8") as file,
-        step(f"Reading {source.name}", source.size) as advance,
-    ):
-        for number, line in enumerate(file, 1):
-            advance(len(line))
-            try:
-                if line.strip():
-                    yield number, parse_json(line)
-            except ValueError as error:
-                reason = getattr(error, "msg", error)
-                raise ValueError(
-                    f"{source.name}, line {number}: {shorten(line.strip())!r} is not one whole "
-                    f"JSON object or array ({reason})"
-                ) from None
+def _lines(text: Text) -> Iterator[tuple[int, Any]]:
+    for number, line in enumerate(text.lines(), 1):
+        try:
+            if line.strip():
+                yield number, parse_json(line)
+        except ValueError as error:
+            raise ValueError(
+                f"{text.name}, line {number}: {shorten(line.strip())!r} is not one whole "
+                f"JSON object or array ({getattr(error, 'msg', error)})"
+            ) from None
 
 
-def _column(values: list[Any]) -> pl.Series:
-    dtype = _TYPES.get(frozenset(map(type, values)) - {type(None)})
-    if dtype and not (dtype == pl.Int64 and any(abs(value or 0) >= 2**63 for value in values)):
-        return pl.Series(values, dtype=dtype)
-    texts = [
-        v if v is None or isinstance(v, str) else json.dumps(v, ensure_ascii=False) for v in values
-    ]
-    return pl.Series(texts, dtype=pl.String)
-
-
-def _is_json(probe: Probe) -> bool:
-    return _begins_json(probe.lines)
-
-
-def _read_json(probe: Probe) -> RecordTable:
-    return RecordTable(probe.text, probe.dialect)
-
-
-def _is_wrapped_array(probe: Probe) -> bool:
+def is_wrapped_array(probe: Probe) -> bool:
     """Whether one JSON array follows a comment, or opens a Markdown code block."""
     lines = [line.strip() for line in probe.lines if line.strip()]
     start = next((at for at, line in enumerate(lines) if line.startswith("[")), 0)
@@ -179,9 +143,6 @@ def _is_wrapped_array(probe: Probe) -> bool:
     return _begins_json(body) and not is_column
 
 
-JSON = Format(_is_json, _read_json)
-WRAPPED_JSON = refused(
-    _is_wrapped_array,
-    "has a JSON array after a comment or within a Markdown fence; "
-    "delete the lines around the array",
+JSON = Format(
+    lambda probe: _begins_json(probe.lines), lambda probe: RecordTable(probe.text, probe.dialect)
 )

@@ -1,29 +1,36 @@
 """The one way in: a file's format is known by its content, whatever its name."""
 
-from fbeta._files.formats.arrays import Arrays
+from collections.abc import Callable, Iterable
+from dataclasses import replace
+from typing import NoReturn
+
+from fbeta._files.formats.arrays import NPY, NPZ
 from fbeta._files.formats.delimited import DELIMITED
-from fbeta._files.formats.encoding import check_encoding
-from fbeta._files.formats.format import ZIP_SIGNATURE, Probe, refused
+from fbeta._files.formats.format import ZIP_SIGNATURE, Format, Probe
+from fbeta._files.formats.header import has_header
 from fbeta._files.formats.lines import LABEL_LINES, SCORED_LINES
-from fbeta._files.formats.npy import NPY, NPZ
 from fbeta._files.formats.parquet import PARQUET, ParquetTable, parquet_files
-from fbeta._files.formats.records import JSON, WRAPPED_JSON
-from fbeta._files.formats.source import Source, open_source
+from fbeta._files.formats.records import JSON, is_wrapped_array
+from fbeta._files.formats.source import Source, check_encoding, open_source
 from fbeta._files.formats.table import Table
 from fbeta._files.formats.workbook import XLSX
+from fbeta._files.names import bare
 from fbeta._files.options import Dialect
 
-
-def _is_pickle(probe: Probe) -> bool:
-    return b"\x80\x02" <= probe.source.head(2) < b"\x80\x06"
+_PICKLES = (b"\x80\x02", b"\x80\x03", b"\x80\x04", b"\x80\x05")
 
 
-def _is_old_workbook(probe: Probe) -> bool:
-    return probe.starts_with(b"\xd0\xcf\x11")
+def _refused(recognises: Callable[[Probe], bool], reason: str) -> Format:
+    """A format that is known only so that its error can say what to do."""
+
+    def refuse(probe: Probe) -> NoReturn:
+        raise ValueError(f"{probe.source.name} {reason}")
+
+    return Format(recognises, refuse)
 
 
-def _is_archive(probe: Probe) -> bool:
-    return probe.starts_with(ZIP_SIGNATURE)
+def _begins(*signatures: bytes) -> Callable[[Probe], bool]:
+    return lambda probe: probe.starts_with(signatures)
 
 
 def _is_image(probe: Probe) -> bool:
@@ -38,12 +45,12 @@ FORMATS = (
     NPY,
     XLSX,
     NPZ,
-    refused(_is_archive, "is an archive, but neither .xlsx nor .npz; unpack it first"),
-    refused(_is_pickle, "is a pickle, which fbeta never loads; save a .npy file"),
-    refused(_is_old_workbook, "is an old or encrypted workbook; save it as plain .xlsx"),
-    refused(_is_image, "is one case; give the folder of the cases, or a quoted glob"),
+    _refused(_begins(ZIP_SIGNATURE), "is an archive, but neither .xlsx nor .npz; unpack it first"),
+    _refused(_begins(*_PICKLES), "is a pickle, which fbeta never loads; save a .npy file"),
+    _refused(_begins(b"\xd0\xcf\x11"), "is an old or encrypted workbook; save it as plain .xlsx"),
+    _refused(_is_image, "is an image or a volume, which needs its suffix and cannot meet a table"),
     JSON,
-    WRAPPED_JSON,
+    _refused(is_wrapped_array, "has a comment or a Markdown fence around its JSON; delete that"),
     SCORED_LINES,
     LABEL_LINES,
     DELIMITED,
@@ -51,13 +58,18 @@ FORMATS = (
 
 
 def open_file(
-    name: str, dialect: Dialect, *, has_labels: bool = False, rows: int | None = None
-) -> Table | Arrays:
-    """Open a file, folder or glob. The keywords describe a second file, as in `Probe`."""
+    name: str, dialect: Dialect, expected: Iterable[str] = (), first: Table | None = None
+) -> Table:
+    """Open a file, folder or glob. `expected` and `first` are as in `Probe`."""
     if dialect.encoding is not None:
         check_encoding(dialect.encoding)
     if files := parquet_files(name):
         return ParquetTable(name, [Source(str(file), file) for file in files], dialect)
-    probe = Probe(open_source(name), dialect, has_labels, rows)
-    file_format = next(each for each in FORMATS if each.recognises(probe))
-    return file_format.read(probe)
+    header_rows = dialect.header_row if first is None else dialect.header_row[1:]
+    names = frozenset(map(bare, expected))
+    probe = Probe(open_source(name), dialect, names, first, next(iter(header_rows), None))
+    read = next(each for each in FORMATS if each.recognises(probe)).read
+    table = read(probe)
+    if table.doubts_header and not has_header(table, first):
+        return read(replace(probe, header_row=0))
+    return table

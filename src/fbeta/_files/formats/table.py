@@ -1,5 +1,6 @@
 """A table of any format: named columns, rows in batches, and the place of each row."""
 
+import json
 import re
 from abc import ABC, abstractmethod
 from collections import Counter
@@ -14,11 +15,20 @@ import polars as pl
 from fbeta._base.types import Data
 from fbeta._files import limits
 from fbeta._files.formats.column_types import unwrapped
+from fbeta._files.names import bare, is_fraction
 from fbeta._files.options import Dialect
 
 HEAD_ROWS = 1000
 _LONGEST_SHOWN = 60
 _OFFSET = re.compile(r"[-+]\d\d:?\d\d$")
+_TYPES = {
+    frozenset({str}): pl.String,
+    frozenset({bool}): pl.Boolean,
+    frozenset({int}): pl.Int64,
+    frozenset({float}): pl.Float64,
+    frozenset({int, float}): pl.Float64,
+    frozenset({datetime}): pl.Datetime,
+}
 _PATTERN = re.compile(r"\*|\^.*\$", re.DOTALL)
 
 
@@ -38,12 +48,16 @@ class Rows(pl.DataFrame):
 class Table(ABC):
     """Rows that can be read more than once. `header` is the column names as the file has them."""
 
+    header_row = 1  # The number of the row with the names, or 0 for none.
+    doubts_header = False  # Whether that row may be data.
+
     def __init__(self, name: str, header: Sequence[str], dialect: Dialect) -> None:
         self.name = name
         self.header = list(header)
         self.dialect = dialect
         self.columns = column_names(name, header)
         self._loaded: dict[str, pl.Series] = {}
+        self._first_cells: dict[str, list[str]] = {}
 
     @abstractmethod
     def batches(self, columns: Sequence[str] = ()) -> Iterator[pl.DataFrame]:
@@ -83,9 +97,33 @@ class Table(ABC):
         if wanted:
             self._loaded |= _safe_columns(self._read(wanted, numeric))
 
-    def without_header(self) -> "Table":
-        """The table with its first row as data, if its format leaves that open."""
-        return self
+    def first_cells(self, column: str) -> list[str]:
+        """The distinct texts in a column's first rows."""
+        if column not in self._first_cells:
+            self._first_cells[column] = distinct_texts(self.head[column])
+        return self._first_cells[column]
+
+    def has_fractions(self, column: str) -> bool:
+        """Whether any of the first cells is a number that no label or id would be."""
+        return any(map(is_fraction, self.first_cells(column)))
+
+    def holds_values(self, column: str) -> bool:
+        """Whether a column has fractions or lists, and so neither ids nor single labels."""
+        return self.has_fractions(column) or self.head[column].dtype.is_nested()
+
+    def lookup(self, name: str) -> str | None:
+        """The column with this name, or the only one that differs in case or punctuation."""
+        alike = self._by_bare_name.get(bare(name), [])
+        if name in alike:
+            return name
+        return alike[0] if len(alike) == 1 else None
+
+    @cached_property
+    def _by_bare_name(self) -> dict[str, list[str]]:
+        found: dict[str, list[str]] = {}
+        for column in self.columns:
+            found.setdefault(bare(column), []).append(column)
+        return found
 
     def __getitem__(self, column: str) -> pl.Series:
         self.load([column])
@@ -132,8 +170,8 @@ class FrameTable(Table):
         return f"{self.name}, {self._unit} {self._positions[row]}"
 
 
-class MatrixTable(FrameTable):
-    """A file that is a matrix already: rows known by position, and a label for each column.
+class ArrayTable(Table):
+    """A file that is a matrix already. Its rows are known by position, and numbered as "id".
 
     With `open_labels`, the file lists only the entries that it has, and `values` is a CSR matrix.
     """
@@ -148,12 +186,51 @@ class MatrixTable(FrameTable):
         unit: str = "row",
         first: int = 1,
     ) -> None:
-        rows = values.shape[0]
-        numbers = pl.DataFrame({"id": pl.int_range(rows, eager=True)})
-        super().__init__(name, numbers, Dialect(), unit=unit, positions=range(first, first + rows))
+        super().__init__(name, ["id"], Dialect())
         self.values = values
         self.labels = labels
         self.open_labels = open_labels
+        self._unit = unit
+        self._first = first
+
+    @property
+    def height(self) -> int:
+        """The number of rows."""
+        return int(self.values.shape[0])
+
+    def batches(self, columns: Sequence[str] = ()) -> Iterator[pl.DataFrame]:
+        """The rows' numbers."""
+        yield pl.DataFrame({"id": pl.int_range(self.height, eager=True)})
+
+    def place(self, row: int) -> str:
+        """The file, and the row's own number."""
+        return f"{self.name}, {self._unit} {row + self._first}"
+
+
+def as_series(values: list[Any]) -> pl.Series:
+    """Python's values in the type that all of them have, or else as text and JSON."""
+    types = frozenset(map(type, values)) - {type(None)}
+    dtype = _TYPES.get(types)
+    most = 2**53 if float in types else 2**63
+    if dtype and not (int in types and any(abs(value or 0) >= most for value in values)):
+        return pl.Series(values, dtype=dtype)
+    return pl.Series(
+        [None if value is None else as_cell(value) for value in values], dtype=pl.String
+    )
+
+
+def as_cell(value: object) -> str:
+    """One of Python's values as text."""
+    is_json = isinstance(value, list | dict | bool)
+    return json.dumps(value, ensure_ascii=False) if is_json else str(value)
+
+
+def distinct_texts(cells: pl.Series) -> list[str]:
+    """The cells that are not empty, each once. Lists and bytes have no text."""
+    if cells.dtype.is_nested() or cells.dtype == pl.Binary:
+        return []
+    texts = (str(cell).strip() for cell in cells.to_list() if cell is not None)
+    return [text for text in dict.fromkeys(texts) if text]
 
 
 def column_names(name: str, header: Sequence[str]) -> list[str]:

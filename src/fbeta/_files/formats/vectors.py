@@ -5,10 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from fbeta._files.formats.header import NUMBER
 from fbeta._files.formats.records import parse_json
 from fbeta._files.formats.table import Table
-from fbeta._files.names import SCORE, bare
+from fbeta._files.names import NUMBER, SCORE, bare
 
 # Sparse vectors are filled in with zeros, and a few bytes must not ask for gigabytes.
 _FILLED_VALUES = 20_000_000

@@ -1,217 +1,162 @@
 """Excel workbooks."""
 
-import logging
-import zipfile
-from collections import defaultdict
-from collections.abc import Iterator, Sequence
+import warnings
+from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any, NamedTuple
-from xml.etree import ElementTree
-from xml.parsers import expat
+from itertools import islice
+from typing import Any
 
 import polars as pl
 
 from fbeta._base.messages import listing
 from fbeta._files import limits
-from fbeta._files.feedback import counted, note
+from fbeta._files.feedback import counted, flag, note, question
 from fbeta._files.formats.format import Format, Probe, reading_archive
 from fbeta._files.formats.header import find_header, has_only_scores, is_one_value_a_row
-from fbeta._files.formats.sheets import (
-    Cell,
-    Survey,
-    Worksheet,
-    check_shared_strings,
-    survey,
-    worksheets,
-)
-from fbeta._files.formats.table import FrameTable, is_blank
-from fbeta._files.options import Dialect
+from fbeta._files.formats.table import FrameTable, as_cell, as_series
+from fbeta._files.names import is_column_name
 
-_SAMPLED_ROWS = 100
-_XML_ERRORS = (ElementTree.ParseError, expat.ExpatError, LookupError, ValueError)
+_UNSAVED = "a formula has no saved value; open the workbook in a spreadsheet and save it"
 
-
-class Fault(NamedTuple):
-    """A cell that has no value to give. `row` is the sheet's own number for its row."""
-
-    row: int
-    description: str
+# By the number of the row, and then by that of the column.
+_Cells = dict[int, dict[int, Any]]
 
 
 class SheetTable(FrameTable):
-    """A sheet's table. A faulty cell is an error only in a column that is used."""
+    """The table on one sheet. A faulty cell is an error only in a column that is used."""
 
-    def __init__(
-        self,
-        name: str,
-        frame: pl.DataFrame,
-        dialect: Dialect,
-        *,
-        header: Sequence[str],
-        positions: Sequence[int],
-        faults: dict[int, Fault],
-    ) -> None:
-        super().__init__(name, frame, dialect, header=header, positions=positions)
-        self._faults = {self.columns[at]: fault for at, fault in faults.items()}
+    def __init__(self, probe: Probe) -> None:
+        source = probe.source
+        with reading_archive(source) as archive:
+            expanded = sum(member.file_size for member in archive.infolist())
+        limits.check_expansion(source.name, source.size, expanded)
+        title, name = _choose_sheet(probe)
+        values, faults = _read_cells(probe, title)
+        columns = _filled_columns(name, values)
+        sample = [
+            [as_cell(values.get(row, {}).get(column, "")) for column in columns]
+            for row in range(1, min(max(values), min(values) + probe.sampled_rows) + 1)
+        ]
+        header, start, self.doubts_header = find_header(name, sample, probe)
+        self.header_row = start if any(header) else 0
+        rows = sorted(row for row in values.keys() | faults.keys() if row > start)
+        if not rows:
+            raise ValueError(f"{name} has no rows of data")
+        if is_one_value_a_row(header) or has_only_scores(sample[start:]):
+            rows = list(range(start + 1, rows[-1] + 1))  # Position is all that identifies these.
+        if skipped := rows[-1] - start - len(rows):
+            note(f"{name}: skipped {counted(skipped, 'empty row')}")
+        frame = pl.DataFrame(
+            {str(at): as_series([values.get(row, {}).get(at) for row in rows]) for at in columns}
+        )
+        super().__init__(name, frame, probe.dialect, header=header, positions=rows)
+        self._columns = dict(zip(columns, self.columns, strict=True))
+        self._faults = {row: faults[row] for row in faults if row > start}
 
     def _read(self, columns: list[str], numbers: list[str]) -> pl.DataFrame:
-        for column in columns:
-            if fault := self._faults.get(column):
-                raise ValueError(
-                    f"{self.name}, row {fault.row}, column {column!r}: {fault.description}"
-                )
+        for row, faults in self._faults.items():
+            for at, fault in faults.items():
+                if (column := self._columns.get(at)) in columns:
+                    raise ValueError(f"{self.name}, row {row}, column {column!r}: {fault}")
         return super()._read(columns, numbers)
 
 
-def _read_workbook(probe: Probe) -> SheetTable:
-    """The table on one sheet, each column in the type that all its cells have, or as text."""
-    import fastexcel
+@contextmanager
+def _opened(probe: Probe, *, formulas: bool = False) -> Iterator[Any]:
+    import openpyxl
 
-    source = probe.source
-    dialect = probe.dialect
-    logging.getLogger("fastexcel").setLevel(logging.ERROR)  # It warns of every empty column.
-    with reading_archive(source) as archive:
-        expanded = sum(member.file_size for member in archive.infolist())
-        limits.check_expansion(source.name, source.size, expanded)
-        sheet, cells = _choose_sheet(source.name, archive, dialect.sheet)
-    _check_span(source.name, cells)
-    with _reading(source.name, fastexcel.FastExcelError):
-        book = fastexcel.read_excel(source.path.read_bytes())
-    name = f"{source.name} (sheet {sheet!r})" if len(book.sheet_names) > 1 else source.name
-
-    def load(first: int, **options: Any) -> pl.DataFrame:
-        with _reading(source.name, fastexcel.FastExcelError):
-            loaded = book.load_sheet(sheet, header_row=None, skip_rows=first, **options)
-            return pl.DataFrame(loaded.to_polars())
-
-    texts = load(0, dtypes="string")
-    left = min(cells.filled_columns, default=0)  # fastexcel leaves out the columns before it.
-    verbatim = _by_column(cells.errors | cells.rounded_integers, left, texts.shape)
-    texts = _with_cells(texts, verbatim)
-    rows = texts.head(_SAMPLED_ROWS + (dialect.header_row or 0)).fill_null("").rows()
-    header, start = find_header(name, rows, dialect.header_row)
-    if start >= texts.height:
-        raise ValueError(f"{name} has no rows of data")
-    faults = _first_faults(cells, left, start, texts.shape)
-    texts = texts[start:]
-    typed = load(start, schema_sample_rows=None)
-    floats = load(start, dtypes="float")
-    columns = list(map(_exact, texts, typed, floats))
-    for at, by_row in verbatim.items():
-        if max(by_row) >= start:
-            columns[at] = _as_text(texts.to_series(at), floats.to_series(at))
-    kept = ~is_blank(texts)
-    if kept.any() and (is_one_value_a_row(header) or has_only_scores(rows[start:])):
-        kept = kept.cum_max(reverse=True)  # Position is all that identifies these rows.
-    positions = (kept.arg_true() + start + 1).to_list()
-    if positions and (skipped := positions[-1] - start - len(positions)):
-        note(f"{name}: skipped {counted(skipped, 'empty row')}")
-    frame = pl.DataFrame(columns).filter(kept)
-    return SheetTable(name, frame, dialect, header=header, positions=positions, faults=faults)
+    # It warns of styles and extensions that it leaves out, and raises any error on damage.
+    with probe.source.path.open("rb") as file, warnings.catch_warnings(action="ignore"):
+        try:
+            book = openpyxl.load_workbook(file, read_only=True, data_only=not formulas)
+            for sheet in book.worksheets:
+                sheet.reset_dimensions()  # Some programs declare them wrongly.
+            yield book
+        except Exception as error:
+            reason = str(error).partition("\n")[0]
+            raise ValueError(f"{probe.source.name} is a damaged workbook: {reason}") from None
 
 
-def _exact(text: pl.Series, typed: pl.Series, floats: pl.Series) -> pl.Series:
-    """One column. fastexcel's types read "NA" as missing."""
-    if typed.dtype == pl.String or typed.null_count() != text.null_count():
-        return _as_text(text, floats)
-    whole = typed.dtype.is_float() and ((typed % 1 == 0) & (typed.abs() < 2**53)).all()
-    return typed.cast(pl.Int64) if whole else typed
+def _choose_sheet(probe: Probe) -> tuple[str, str]:
+    """The worksheet that is named, or else the only visible one with a table; and its full name."""
+    name = probe.source.name
+    given = probe.dialect.sheet
+    with _opened(probe) as book:
+        titles = [sheet.title for sheet in book.worksheets]
+        visible = [sheet for sheet in book.worksheets if sheet.sheet_state == "visible"]
+        evidence = {sheet.title: _evidence_of_a_table(sheet, probe) for sheet in visible}
+    if not titles:
+        raise ValueError(f"{name} has no worksheets")
+    if given is not None and given not in titles and len(titles) > 1:
+        raise ValueError(f"{name} has no sheet {given!r}, only {listing(titles)}")
+    best = [title for title in evidence if evidence[title] == max(evidence.values())]
+    if given in titles:
+        best = [given]
+    elif len(best) != 1:
+        doubt = "has several sheets that may hold the table" if best else "has only hidden sheets"
+        raise question(f"{name} {doubt}", *(flag("--sheet", title) for title in best or titles))
+    elif given is not None:  # It may be meant for another file.
+        note(f"{name}: has no sheet {given!r}, so read its only one, {best[0]!r}")
+    elif len(titles) > 1:
+        note(f"{name}: read {best[0]!r}, its only visible table (--sheet names another)")
+    return best[0], f"{name} (sheet {best[0]!r})" if len(titles) > 1 else name
 
 
-def _as_text(text: pl.Series, floats: pl.Series) -> pl.Series:
-    """A column with all its digits, where fastexcel's text keeps only 9 decimals."""
-    rounded = (text.cast(pl.Float64, strict=False) != floats).fill_null(False)
-    return floats.cast(pl.String).zip_with(rounded, text)
+def _evidence_of_a_table(sheet: Any, probe: Probe) -> tuple[bool, bool, bool]:
+    """Whether a sheet has several rows, a row with a column's name, and numbers below that."""
+    rows = [row for row in islice(sheet.values, probe.sampled_rows) if any(row)]
+    for at, row in enumerate(rows[:-1]):
+        texts = [cell for cell in row if cell is not None]
+        if all(isinstance(cell, str) for cell in texts) and any(
+            is_column_name(cell.strip(), probe.expected) for cell in texts
+        ):
+            return True, True, any(isinstance(cell, int | float) for cell in rows[at + 1])
+    return len(rows) > 1, False, False
 
 
-def _by_column(
-    cells: dict[Cell, str], left: int, shape: tuple[int, int]
-) -> dict[int, dict[int, str]]:
-    """Those of the cells that lie within a frame, by its column and then by row."""
-    height, width = shape
-    columns: dict[int, dict[int, str]] = defaultdict(dict)
-    for (row, column), text in cells.items():
-        if 0 <= row < height and 0 <= column - left < width:
-            columns[column - left][row] = text
+def _read_cells(probe: Probe, title: str) -> tuple[_Cells, _Cells]:
+    """The values of the cells that have one, and the faults of those that cannot be used."""
+    values: _Cells = {}
+    faults: _Cells = {}
+    has_blanks = False
+    with _opened(probe) as book:
+        for cell in _stored_cells(book[title]):
+            if cell.data_type == "e":
+                faults.setdefault(cell.row, {})[cell.column] = (
+                    f"the cell holds the error {cell.value}"
+                )
+            if cell.value is not None and str(cell.value).strip():
+                values.setdefault(cell.row, {})[cell.column] = cell.value
+            elif cell.data_type == "n":
+                has_blanks = True
+                faults.setdefault(cell.row, {})[cell.column] = None
+    if has_blanks:  # A formula that was never computed looks like a blank with a style.
+        with _opened(probe, formulas=True) as book:
+            for cell in _stored_cells(book[title]):
+                if cell.data_type == "f" and faults.get(cell.row, {}).get(cell.column, "") is None:
+                    faults[cell.row][cell.column] = _UNSAVED
+    found = {row: {at: fault for at, fault in faults[row].items() if fault} for row in faults}
+    return values, {row: found[row] for row in found if found[row]}
+
+
+def _stored_cells(sheet: Any) -> Iterator[Any]:
+    from openpyxl.cell.read_only import EMPTY_CELL
+
+    return (cell for row in sheet.iter_rows() for cell in row if cell is not EMPTY_CELL)
+
+
+def _filled_columns(name: str, values: _Cells) -> range:
+    """From the first column with a value to the last. A sheet of mostly gaps is refused."""
+    if not values:
+        raise ValueError(f"{name} is empty")
+    columns = range(min(map(min, values.values())), max(map(max, values.values())) + 1)
+    count = sum(map(len, values.values()))
+    what = (
+        f"cells in a sheet with {counted(count, 'value')}: they reach row {max(values):,} "
+        f"and column {columns[-1]:,}, so delete any that lie outside the table"
+    )
+    limits.check_span(name, max(values) * len(columns), count, what)
     return columns
 
 
-def _with_cells(texts: pl.DataFrame, cells: dict[int, dict[int, str]]) -> pl.DataFrame:
-    columns = texts.get_columns()
-    for at, by_row in cells.items():
-        rows = sorted(by_row)
-        columns[at] = columns[at].scatter(rows, [by_row[row] for row in rows])
-    return pl.DataFrame(columns)
-
-
-def _first_faults(cells: Survey, left: int, start: int, shape: tuple[int, int]) -> dict[int, Fault]:
-    """The first fault of each column that has one, from the row `start`."""
-    unsaved = "a formula has no saved value; open the workbook in a spreadsheet and save it"
-    descriptions = dict.fromkeys(cells.unsaved_formulas, unsaved)
-    for cell, error in cells.errors.items():
-        descriptions[cell] = f"the cell holds the error {error}"
-    faults = {}
-    for at, by_row in _by_column(descriptions, left, shape).items():
-        if rows := [row for row in by_row if row >= start]:
-            faults[at] = Fault(min(rows) + 1, by_row[min(rows)])
-    return faults
-
-
-def _choose_sheet(name: str, archive: zipfile.ZipFile, given: str | None) -> tuple[str, Survey]:
-    """The worksheet that is named, or else the visible one with the most rows."""
-    with _reading(name, *_XML_ERRORS):
-        check_shared_strings(archive)
-        sheets = worksheets(archive)
-    candidates = _candidates(name, sheets, given)
-    with _reading(name, *_XML_ERRORS):
-        surveys = {sheet.name: survey(archive, sheet) for sheet in candidates}
-    longest = max(surveys, key=lambda sheet: len(surveys[sheet].filled_rows))
-    if len(surveys) > 1:
-        choice = f"the longest of {len(surveys)} sheets"
-        note(f"{name}: read {longest!r}, {choice} (--sheet names another)")
-    elif given is None and len(sheets) > 1:
-        note(f"{name}: read {longest!r}, the only visible sheet (--sheet names another)")
-    return longest, surveys[longest]
-
-
-def _candidates(name: str, sheets: list[Worksheet], given: str | None) -> list[Worksheet]:
-    if named := [sheet for sheet in sheets if sheet.name == given]:
-        return named
-    if not sheets:
-        raise ValueError(f"{name} has no worksheets")
-    names = listing(sheet.name for sheet in sheets)
-    if given is not None and len(sheets) > 1:
-        raise ValueError(f"{name} has no sheet {given!r}, only {names}")
-    visible = [sheet for sheet in sheets if sheet.visible]
-    if not visible:
-        raise ValueError(f"{name} has only hidden worksheets, {names}: name one with --sheet")
-    if given is not None:  # It may be meant for another file.
-        note(f"{name}: has no sheet {given!r}, so read its only one, {names}")
-    return visible
-
-
-def _check_span(name: str, cells: Survey) -> None:
-    rows = max(cells.filled_rows, default=0) + 1
-    last = max(cells.filled_columns, default=0)
-    columns = last - min(cells.filled_columns, default=0) + 1
-    what = (
-        f"cells in a sheet with {counted(cells.filled_cells, 'value')}: they reach row {rows:,} "
-        f"and column {last + 1:,}, so delete any that lie outside the table"
-    )
-    limits.check_span(name, rows * columns, cells.filled_cells, what)
-
-
-@contextmanager
-def _reading(name: str, *errors: type[Exception]) -> Iterator[None]:
-    try:
-        yield
-    except errors as error:
-        reason = str(error).partition("\n")[0]
-        raise ValueError(f"{name} is a damaged workbook: {reason}") from None
-
-
-def _is_workbook(probe: Probe) -> bool:
-    return "xl/workbook.xml" in probe.members
-
-
-XLSX = Format(_is_workbook, _read_workbook)
+XLSX = Format(lambda probe: "xl/workbook.xml" in probe.members, SheetTable)

@@ -2,72 +2,49 @@
 
 from dataclasses import dataclass, replace
 
+import polars as pl
+
+from fbeta._files.feedback import note
 from fbeta._files.formats.arrays import Arrays
 from fbeta._files.formats.parquet import ParquetTable
 from fbeta._files.formats.registry import open_file
-from fbeta._files.formats.table import MatrixTable, Table
-from fbeta._files.layout.columns import is_binary, is_distinct, named
+from fbeta._files.formats.table import ArrayTable, Table
+from fbeta._files.layout.columns import Layout, is_distinct, named, unclaimed, without
 from fbeta._files.layout.labels import own_truth_layout, prediction_layout
-from fbeta._files.layout.layout import Layout
-from fbeta._files.layout.scores import score_layout
-from fbeta._files.layout.streaming import should_stream
+from fbeta._files.layout.scores import score_layout, with_predicted_class
 from fbeta._files.names import LABEL, LISTS, PREDICTION, SCORE, Role, bare
 from fbeta._files.options import ReadOptions
+
+IN_MEMORY_VALUES = 50_000_000
 
 
 @dataclass(frozen=True)
 class Plan:
-    """How to read the files. `role` says whether the first has scores or predictions."""
+    """How to read the files. `role` says whether the first has scores or predictions.
+
+    The truth is in the first table, as `own_truth`, or in a `partner`, or nowhere. A second table
+    is laid out later, since that takes the labels among the first one's values.
+    """
 
     options: ReadOptions
     role: Role
-
-    def load(self) -> None:
-        """Do the long part of the reading, if it has one. This imports nothing."""
-
-
-@dataclass(frozen=True)
-class ArrayPlan(Plan):
-    """Files that are all arrays, and so are matched by position. `truth` may be `file` itself."""
-
-    file: Arrays
-    truth: Arrays | None = None
-    against: Arrays | None = None
-
-
-@dataclass(frozen=True)
-class StreamPlan(Plan):
-    """One Parquet table, to be read a piece at a time."""
-
-    table: ParquetTable
-    layout: Layout
-    truth: Layout | None
-
-
-@dataclass(frozen=True)
-class TablePlan(Plan):
-    """Tables that fit in memory.
-
-    The truth is in the first table, as `own_truth`, or in a `partner`, or nowhere. A second
-    table is laid out later, since that takes the labels among the first one's values.
-    """
-
     layout: Layout
     own_truth: Layout | None = None
     partner: Table | None = None
     against: Table | None = None
+    streamed: bool = False  # Whether the table is to be read a piece at a time.
 
     def load(self) -> None:
-        """Read, in one pass, all the columns of the first table that will be needed."""
+        """Read, in one pass, all the first table's columns that are needed. It imports nothing."""
         layout = self.layout
         table = layout.table
         options = self.options
-        if isinstance(table, MatrixTable):
+        if self.streamed or isinstance(table, ArrayTable):
             return
-        texts = list(self.own_truth.columns) if self.own_truth else []
-        if options.truth or layout.family:  # Beside many columns, ids cost less than another pass.
+        texts = self.own_truth.columns if self.own_truth else []
+        if options.truth or layout.is_wide:  # Beside many columns, ids cost less than another pass.
             texts += layout.keys
-        texts += [named(table, name, "--by") for name in (options.by, options.groups) if name]
+        texts += [c for name in (options.by, options.groups) if (c := name and table.lookup(name))]
         if self.role is SCORE and not layout.has_nested_cells:
             table.load(texts, numbers=layout.columns)
         else:
@@ -76,121 +53,144 @@ class TablePlan(Plan):
 
 def plan_scores(options: ReadOptions) -> Plan:
     """Scores without truth."""
-    _refuse_case_flags(options)
-    file = open_file(options.file, options.dialect)
-    if isinstance(file, Arrays):
-        return ArrayPlan(options, SCORE, file)
-    layout = score_layout(file, options, None, has_truth=False)
-    layout.announce(SCORE)
-    return _streamed_if_need_be(TablePlan(options, SCORE, layout))
+    return _plan(options, SCORE, None, is_labelled=False)
 
 
 def plan_labelled(options: ReadOptions, role: Role = SCORE, against: str | None = None) -> Plan:
     """Scores or predictions, their truth, and perhaps other predictions to compare with."""
-    _refuse_case_flags(options)
     if [options.file, options.truth, against].count("-") > 1:
         raise ValueError("only one file can come from standard input")
     if options.by_position and not (options.truth or against):
         raise ValueError("--by-position matches the rows of two files, but there is only one")
-    file = open_file(options.file, options.dialect)
-    truth = _open_second(options.truth, options, file)
-    other = _open_second(against, options, file)
-    if isinstance(file, Arrays) and not isinstance(truth, Table) and not isinstance(other, Table):
-        return ArrayPlan(options, role, file, truth or file, other)
-
-    # An array beside a table becomes one. The flag that chose it then names no column.
-    if isinstance(file, Arrays):
-        file = file.as_table(role, options.score, options.classes)
-        options = replace(options, score=())
-    if isinstance(truth, Arrays):
-        truth = truth.as_table(LABEL, options.label, options.classes)
-        options = replace(options, label=())
-    if isinstance(other, Arrays):
-        other = other.as_table(PREDICTION, options.score, options.classes)
-    return _streamed_if_need_be(_plan_tables(options, role, file, truth, other))
+    return _plan(options, role, against, is_labelled=True)
 
 
-def _refuse_case_flags(options: ReadOptions) -> None:
-    flags = {
-        "--array-order": options.array_order,
-        "--like": options.like,
-        "--binarize": options.binarize,
+def may_be_classes(truth: Layout | None, options: ReadOptions) -> bool:
+    """Whether the flags, or truth that could be one class a row, ask for exclusive classes."""
+    if options.class_axis is not None:
+        return True
+    ignores_one = bool(options.ignore_class) and options.average != "samples"
+    asks_for_them = options.average in ("macro", "micro", "weighted") or ignores_one
+    return asks_for_them and truth is not None and truth.has_one_label_a_row
+
+
+def _plan(options: ReadOptions, role: Role, against: str | None, *, is_labelled: bool) -> Plan:
+    for_cases = {
+        "array-order": options.array_order,
+        "like": options.like,
+        "binarize": options.binarize,
     }
-    for flag, value in flags.items():
-        if value is not None:
-            raise ValueError(f"{flag} is for images and volumes, which {options.file} is not")
+    for name in (name for name in for_cases if for_cases[name] is not None):
+        raise ValueError(f"--{name} is for images and volumes, which {options.file} is not")
+    options, table, partner, other = _open_files(options, role, against, is_labelled=is_labelled)
+    if isinstance(table, ArrayTable):
+        if options.id or (options.score and not isinstance(table, Arrays)):
+            raise ValueError(f"{table.name} has no columns for --score or --id to name")
+        if is_labelled and partner is None:
+            raise ValueError(f"{table.name} holds no truth: pass --truth FILE")
+        return _streamed_if_need_be(Plan(options, role, Layout(table), None, partner, other))
 
-
-def _open_second(
-    name: str | None, options: ReadOptions, first: Table | Arrays
-) -> Table | Arrays | None:
-    if name is None:
-        return None
-    rows = first.height if isinstance(first, MatrixTable) else None
-    dialect = replace(options.dialect, header_row=None)
-    return open_file(name, dialect, has_labels=True, rows=rows)
-
-
-def _plan_tables(
-    options: ReadOptions, role: Role, table: Table, partner: Table | None, against: Table | None
-) -> TablePlan:
+    if is_labelled and not options.sample_weight and (weights := table.lookup("sample_weight")):
+        note(f"{table.name}: weights from {weights!r}")
+        options = replace(options, sample_weight=weights)
+    has_truth = is_labelled and partner is None
     if role is SCORE:
-        layout = score_layout(table, options, partner, has_truth=partner is None)
+        layout = score_layout(table, options, partner, has_truth=has_truth)
     else:
         options = _with_lists_as_sets(table, options)
-        if options.none_label is not None and not (options.by or options.wants_matrix):
-            options = replace(options, average="samples")
         layout = prediction_layout(table, options, partner)
     layout.announce(role)
-
-    own_truth = None
-    if partner is None:
-        own_truth = own_truth_layout(layout, options)
-        own_truth.announce(LABEL, keys=False)
-        is_multilabel = _is_multilabel(own_truth)
-    else:
-        is_multilabel = options.logits and _looks_multilabel(partner)
-    if is_multilabel:  # Two logits are then of two separate labels, and not of two classes.
-        options = replace(options, logits=False)
-    return TablePlan(options, role, layout, own_truth, partner, against)
+    truth = own_truth_layout(layout, options) if has_truth else None
+    if truth:
+        truth.announce(LABEL, keys=False)
+    if role is SCORE and not layout.is_matrix:
+        layout = with_predicted_class(layout, truth, options)
+    used = [table.lookup(options.groups or "") or "", *(truth.columns if truth else ())]
+    layout.account_for(without(unclaimed(table, options, ()), used))
+    return _streamed_if_need_be(Plan(options, role, layout, truth, partner, other))
 
 
-def _streamed_if_need_be(plan: TablePlan) -> Plan:
-    table = plan.layout.table
-    if not isinstance(table, ParquetTable):
-        if plan.options.scheduler:
-            raise ValueError(f"--scheduler needs Parquet files, which {table.name} is not")
-        return plan
-    joined = bool(plan.partner or plan.against)
-    if should_stream(plan.layout, plan.own_truth, plan.options, joined):
-        return StreamPlan(plan.options, plan.role, table, plan.layout, plan.own_truth)
-    return plan
-
-
-def _is_multilabel(truth: Layout) -> bool:
-    """Whether the truth has room for several labels a row."""
-    if truth.is_matrix:
-        return True
-    (column,) = truth.columns
-    return bare(column) in LISTS and not is_binary(truth.table, column)
-
-
-def _looks_multilabel(truth: Table) -> bool:
-    """As `_is_multilabel`, for a table that is not laid out yet."""
-    if isinstance(truth, MatrixTable):
-        return True
-    binary = [column for column in truth.columns if is_binary(truth, column)]
-    if any(bare(column) in LABEL.names for column in binary):
-        return False
-    return len(binary) > 1 or any(bare(column) in LISTS for column in truth.columns)
+def _open_files(
+    options: ReadOptions, role: Role, against: str | None, *, is_labelled: bool
+) -> tuple[ReadOptions, Table, Table | None, Table | None]:
+    """The first file, the truth and the other predictions. An array beside a table becomes one."""
+    tuned = options.tuned_on
+    beside = [options.by, options.groups, options.sample_weight, options.presence]
+    expected = [*options.score, *options.label, *options.id, *filter(None, beside)]
+    if tuned:
+        expected += [*tuned.score, *tuned.id]
+    table = open_file(options.file, options.dialect, expected)
+    if isinstance(table, Arrays):
+        saved = [key for key in tuned.score if key in table.arrays] if tuned else []
+        table = table.choose(role, options.score or saved, beside)
+    truth, other = (
+        None if name is None else open_file(name, options.dialect, expected, table)
+        for name in (options.truth, against)
+    )
+    if isinstance(truth, Arrays):
+        truth = truth.choose(LABEL, options.label)
+    elif truth is None and is_labelled and isinstance(table, Arrays):
+        truth = table.choose(LABEL, options.label, [table.key, *beside])
+    if isinstance(other, Arrays):
+        other = other.choose(PREDICTION, options.score)
+    if all(isinstance(each, Arrays | None) for each in (table, truth, other)):
+        return options, table, truth, other
+    # The flag that chose an array names no column.
+    if isinstance(table, Arrays):
+        table = table.as_table(role, options.classes)
+        options = replace(options, score=())
+    if isinstance(truth, Arrays):
+        truth = truth.as_table(LABEL, options.classes)
+        options = replace(options, label=())
+    if isinstance(other, Arrays):
+        other = other.as_table(PREDICTION, options.classes)
+    return options, table, truth, other
 
 
 def _with_lists_as_sets(table: Table, options: ReadOptions) -> ReadOptions:
-    """In what ``--by COL --lists`` writes, each row is one of the sets."""
-    if not options.by or options.wants_matrix or len(table.columns) != 2:
+    """Each row of predictions is a set under --none-label, and in what --by COL --lists writes."""
+    if options.wants_matrix or not (options.by or options.none_label):
         return options
+    if not options.by:
+        return replace(options, average="samples")
     by = named(table, options.by, "--by")
-    (other,) = set(table.columns) - {by}
-    if bare(other) not in LISTS or not is_distinct(table, by):
+    others = without(table.columns, [by])
+    if len(others) != 1 or bare(others[0]) not in LISTS or not is_distinct(table, by):
         return options
     return replace(options, by=None, id=(by,), average="samples")
+
+
+def _streamed_if_need_be(plan: Plan) -> Plan:
+    """A large Parquet table is read in pieces. A join or a shuffle is done in memory."""
+    layout = plan.layout
+    options = plan.options
+    if not isinstance(layout.table, ParquetTable):
+        if options.scheduler:
+            raise ValueError(f"--scheduler needs Parquet files, which {layout.table.name} is not")
+        return plan
+    width = _values_in_a_row(layout)
+    if not options.scheduler and layout.table.height * (width or 1) <= IN_MEMORY_VALUES:
+        return plan
+    needs_pivot = options.wants_matrix and not layout.is_matrix
+    obstacles = {
+        "a second file": plan.partner or plan.against,
+        "--by, --groups or --presence COL": options.by or options.groups or options.presence,
+        "--ignore-index or --none-label": options.ignore_index or options.none_label,
+        "exclusive classes": may_be_classes(plan.own_truth, options) or options.ignore_class,
+        "a long table, label lists or maps": width is None or needs_pivot,
+    }
+    obstacle = next((what for what, present in obstacles.items() if present), None)
+    if obstacle and options.scheduler:
+        raise ValueError(f"--scheduler cannot be used with {obstacle}, which must fit in memory")
+    return replace(plan, streamed=obstacle is None)
+
+
+def _values_in_a_row(layout: Layout) -> int | None:
+    """Going by the first row; None if rows may differ, as maps and lists of labels do."""
+    if not layout.has_nested_cells:
+        return len(layout.columns)
+    cells = layout.table.head[layout.columns[0]]
+    are_numbers = isinstance(cells.dtype, pl.List | pl.Array) and cells.dtype.inner.is_numeric()
+    if not are_numbers or layout.entry_labels:
+        return None
+    return 1 if cells[0] is None else len(cells[0])

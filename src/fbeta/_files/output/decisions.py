@@ -11,14 +11,15 @@ import polars as pl
 from fbeta._base.messages import listing, warn
 from fbeta._base.types import Array, Bools, Data
 from fbeta._files.assemble.dataset import Dataset
-from fbeta._files.feedback import note
+from fbeta._files.feedback import note, question
 from fbeta._files.formats.cells import as_text, numbers
 from fbeta._files.formats.delimited import DelimitedTable
 from fbeta._files.formats.records import RecordTable
-from fbeta._files.formats.table import MatrixTable, Table
-from fbeta._files.layout.layout import Layout
+from fbeta._files.formats.table import ArrayTable, Table
+from fbeta._files.label_names import Numerals
+from fbeta._files.layout.columns import Layout
+from fbeta._files.layout.keys import pair_answers
 from fbeta._files.matrices import positions, true_cells
-from fbeta._files.numerals import Numerals
 from fbeta._files.output.arrays import write_array
 from fbeta._files.output.destination import check_output, opened, output_format
 from fbeta._files.output.parquet import write_parquet
@@ -63,7 +64,9 @@ def write_decision(
     if data.matrix and data.matrix.entries:
         decision = np.asarray(decision[data.matrix.entries]).reshape(-1)
         says_none = None if says_none is None else says_none[data.matrix.entries[0]]
-    layout = data.layout or Layout(MatrixTable(data.name, decision, []))
+    layout = data.layout
+    if layout is None or isinstance(layout.table, ArrayTable):  # A class axis may have gone.
+        layout = Layout(ArrayTable(data.name, decision, []))
     if output_format(output.name) in ("npy", "npz"):
         write_array(output.name, decision)
     elif decision.ndim > 2:
@@ -100,7 +103,7 @@ def _write_column(layout: Layout, selected: Data, output: Output) -> None:
     ):
         header = [*table.header, *_unused_names(["selected"], table.columns)]
         text = table.lines_with(selected)  # Copying the lines is much quicker than parsing again.
-        write_delimited(output.name, text, header, table.separator, bom=table.bom)
+        write_delimited(output.name, text, header, table.separator, bom=table.text.has_bom)
     else:
         _write_rows(layout, ["selected"], lambda rows: _as_digits(selected[rows, None]), output)
 
@@ -185,10 +188,8 @@ def _parsed_scores(layout: Layout, output: Output) -> dict[str, Array]:
 def _write_groups(layout: Layout, selected: Data, output: Output, says_none: Bools | None) -> None:
     """A long table's chosen items, one list for each group."""
     if len(layout.keys) != 2:
-        raise ValueError(
-            "--lists needs a score for each label, or a long table: name its group and its item "
-            "with --id GROUP --id ITEM"
-        )
+        answers = pair_answers(layout.table) or ["--id GROUP --id ITEM"]
+        raise question("--lists needs a score for each label, or a long table", *answers)
     groups, items = (as_text(layout.table, key) for key in layout.keys)
     ids = groups.unique(maintain_order=True)
     chosen = pl.Series(np.asarray(selected))
@@ -217,7 +218,7 @@ def _write_like(
                 write_workbook(output.name, file, batches, header)
         case _:
             separator = _separator(table, output)
-            bom = isinstance(table, DelimitedTable) and table.bom and not output.lists
+            bom = isinstance(table, DelimitedTable) and table.text.has_bom and not output.lists
             text = as_delimited(batches, separator)
             write_delimited(output.name, text, header, separator, bom=bom)
 

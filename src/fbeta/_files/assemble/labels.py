@@ -1,31 +1,156 @@
-"""Truth and hard predictions as a boolean matrix: from 0/1 columns, pairs, lists or classes."""
+"""Truth and hard predictions as booleans: from two labels, 0/1 columns, pairs, lists or classes."""
 
 import json
 import re
 from ast import literal_eval
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
+from typing import NoReturn
 
 import numpy as np
 import polars as pl
 
+from fbeta._base.messages import listing
 from fbeta._base.types import Bools, Data
-from fbeta._files.assemble.binary import binary_column, binary_columns, is_void
-from fbeta._files.assemble.keys import read_keys, row_ids
-from fbeta._files.assemble.matrix import Matrix, given_matrix, pivot
-from fbeta._files.feedback import note
-from fbeta._files.formats.cells import as_text
-from fbeta._files.formats.table import MatrixTable, Table
-from fbeta._files.layout.columns import are_printed_lists, begins_empty, is_nested
-from fbeta._files.layout.layout import Layout
+from fbeta._files.assemble.values import Matrix, given_matrix, pivot, read_keys, row_ids
+from fbeta._files.feedback import flag, note
+from fbeta._files.formats.cells import as_text, refuse_first
+from fbeta._files.formats.table import ArrayTable, Table
+from fbeta._files.label_names import as_label_set, name_columns
+from fbeta._files.layout.columns import (
+    Layout,
+    are_printed_lists,
+    begins_empty,
+    is_binary,
+    is_nested,
+)
 from fbeta._files.matrices import compress, positions, split_lists, vocabulary
-from fbeta._files.names import LISTS, as_value, bare, normalise
-from fbeta._files.numerals import as_label_set, name_columns
-from fbeta._input.labels import binary_labels
+from fbeta._files.names import (
+    LISTS,
+    MISSING,
+    OF_VALUES,
+    PREDICTION,
+    as_value,
+    bare,
+    meaning,
+    normalise,
+)
+from fbeta._input.labels import Labels, binary_labels
 
+MOST_SPELLINGS = 100
+_FEW_ROWS = 200
+_PLAIN_LABELS = {"0": False, "0.0": False, "False": False, "1": True, "1.0": True, "True": True}
 _SEPARATORS = "|;, "
 # A member of a list as JSON or Python prints it: quoted either way, or bare.
 _MEMBER = r"""\"(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*'|[^\s,\[\]]+"""
+
+# Raises the error for a label, given its fault.
+_Refuse = Callable[[str, str], NoReturn]
+
+
+def binary_column(layout: Layout, column: str, pos_label: str | None) -> tuple[Bools, Labels]:
+    """Which rows are positive, and the two labels. A void row is not."""
+    table = layout.table
+    if layout.marks_void:
+        return is_void(as_text(table, column), layout).to_numpy(), Labels(0, 1)
+    cells = table[column]
+    is_plain = pos_label is None and not (layout.void or layout.spellings or cells.null_count())
+    if is_plain and cells.dtype.is_integer():
+        array = cells.to_numpy()
+        if array.min() >= 0 and array.max() <= 1:
+            return array.astype(bool), Labels(0, 1)
+    labels = as_text(table, column).fill_null("")
+
+    def refuse(label: str, fault: str) -> NoReturn:
+        table.refuse((labels == label).arg_true()[0], column, label, fault)
+
+    found = labels.unique(maintain_order=True)
+    spellings = list(layout.spellings) or found.filter(~is_void(found, layout)).to_list()
+    positives, pair = sort_labels(spellings, pos_label, refuse)
+    if normalise(pair.negative) in MISSING:
+        note(f"{table.name}: {pair.negative!r} is the negative label, as {column!r} has no other")
+    return labels.is_in(positives).to_numpy(), pair
+
+
+def is_void(labels: pl.Series, layout: Layout) -> pl.Series:
+    """Which of these texts are the label of the items to skip, however that is written."""
+    spellings = []
+    if layout.void:
+        void = set(map(normalise, layout.void))
+        spellings = [text for text in labels.unique() if normalise(text) in void]
+    return labels.is_in(pl.Series(spellings, dtype=pl.String).implode()).fill_null(False)
+
+
+def read_binary(layout: Layout, pos_label: str | None) -> tuple[Bools, Labels]:
+    """As `binary_column`, but predictions of 0 and 1 need not be in the truth's words."""
+    (column,) = layout.columns
+    predicted = bare(column) in PREDICTION.names and is_binary(layout.table, column)
+    if predicted and (bare(column) == "selected" or meaning(pos_label) is None):
+        pos_label = None
+    return binary_column(layout, column, pos_label)
+
+
+def _positives(layout: Layout, column: str, pos_label: str | None) -> Bools:
+    cells = layout.table[column]
+    # Each call to Polars has a fixed cost, which rules where the columns are many and short.
+    if pos_label is None and not layout.void and len(cells) <= _FEW_ROWS:
+        values = [_PLAIN_LABELS.get(str(cell)) for cell in cells.to_list()]
+        if None not in values:
+            return np.array(values, bool)
+    return binary_column(layout, column, pos_label)[0]
+
+
+def sort_labels(
+    found: list[str], pos_label: str | None, refuse: _Refuse
+) -> tuple[list[str], Labels]:
+    """The spellings in `found` of the positive label, and the two labels."""
+    if "" in found:
+        refuse("", "is not a label")
+    # Where a flag names one of exactly two, "a" and "A" are two labels.
+    identity = str if len(found) == 2 and pos_label in found else _identity
+    classes: dict[object, list[str]] = {}
+    for label in found[:MOST_SPELLINGS]:
+        classes.setdefault(identity(label), []).append(label)
+    seen = listing(spellings[0] for spellings in classes.values())
+    unknown = [spellings[0] for key, spellings in classes.items() if not isinstance(key, bool)]
+
+    # 0 and -1 both mean no, but in one column they are two labels.
+    numerals = list(
+        {normalise(label): label for label in found if meaning(label) is not None}.items()
+    )
+    numerals = [(value, label) for value, label in numerals if value.lstrip("-").isdecimal()]
+    has_two_alike = len({meaning(value) for value, _ in numerals}) < len(numerals)
+    if len(classes) > 2 or len(found) > MOST_SPELLINGS or has_two_alike:
+        odd = [*unknown, *(label for value, label in numerals if value not in ("0", "1"))]
+        if not (has_two_alike or {True, False} <= classes.keys()):
+            odd = [list(classes.values())[-1][0]]
+        skip = flag("--ignore-index", *odd[:3], means="if it marks truth to skip")
+        refuse(
+            odd[0],
+            f"is one label too many for a binary problem, among {listing(found)}: pass {skip}",
+        )
+
+    if pos_label is None:
+        if unknown:
+            answers = " or ".join(flag("--pos-label", each[0]) for each in classes.values())
+            refuse(
+                unknown[0], f"is not 0/1 or yes/no, so say which label is positive: pass {answers}"
+            )
+        values = [value for value, _ in numerals]  # An SVM has -1, and a mask 255.
+        return classes.get(True, []), Labels(
+            -1 if "-1" in values else 0, 255 if "255" in values else 1
+        )
+    positives = classes.pop(identity(pos_label), [])
+    if len(classes) > 1:
+        refuse(found[0], f"is one of {seen}, but --pos-label is {pos_label!r}")
+    negative = next((spellings[0] for spellings in classes.values()), None)
+    positive = next(iter(positives), pos_label)
+    return positives, Labels(as_value(negative), as_value(positive))
+
+
+def _identity(label: str) -> object:
+    truth = meaning(label)
+    return normalise(label) if truth is None else truth
 
 
 def indicator_matrix(
@@ -41,14 +166,14 @@ def indicator_matrix(
     `known` are labels seen elsewhere, and `classes` the user's names for the entries of a list.
     """
     table = layout.table
-    if isinstance(table, MatrixTable):
+    if isinstance(table, ArrayTable):
         return replace(given_matrix(table), values=_given_indicators(table, layout))
-    if layout.is_long and not layout.family:
+    if layout.is_long and not layout.is_wide:
         return pivot(layout, layout.keys, _positive_pairs(layout, pos_label))
-    if layout.family:
+    if layout.is_wide:
         table.load([*layout.keys, *layout.columns] if joined else layout.columns)
-        values = binary_columns(layout, pos_label)
-        matrix = Matrix(layout, values, list(layout.family))
+        values = np.column_stack([_positives(layout, c, pos_label) for c in layout.columns])
+        matrix = Matrix(layout, values, list(layout.by_label))
     elif layout.column is None:
         raise ValueError(f"{table.name} has ids but no labels")
     elif joined and layout.keys and _are_pairs(layout):
@@ -58,9 +183,7 @@ def indicator_matrix(
         return pivot(layout, [*layout.keys, layout.column], np.ones(table.height, bool))
     else:
         matrix = _from_lists(layout, known, classes)
-    if joined:
-        return replace(matrix, ids=row_ids(layout))
-    return matrix
+    return replace(matrix, ids=row_ids(layout)) if joined else matrix
 
 
 def _positive_pairs(layout: Layout, pos_label: str | None) -> Bools:
@@ -91,14 +214,13 @@ def _from_lists(layout: Layout, known: Sequence[str], classes: Sequence[str]) ->
     return Matrix(layout, values, labels, open_labels=True)
 
 
-def _given_indicators(table: MatrixTable, layout: Layout) -> Data:
+def _given_indicators(table: ArrayTable, layout: Layout) -> Data:
     if layout.void:
         if table.open_labels:
             raise ValueError(f"{table.name} is sparse, so --ignore-index does not apply to it")
         void = np.isin(table.values, list(map(as_value, layout.void)))
-        return (
-            void if layout.marks_void else binary_labels(table.values * ~void, None, table.name)[0]
-        )
+        real = table.values * ~void
+        return void if layout.marks_void else binary_labels(real, None, table.name)[0]
     if not table.open_labels:
         return binary_labels(table.values, None, table.name)[0]
     stored = table.values.data
@@ -140,10 +262,12 @@ def _label_lists(table: Table, column: str, known: Sequence[str]) -> pl.Series:
         lists = _printed_lists(table, column)
     else:
         texts = as_text(table, column).fill_null("").str.replace_all("\u00a0", " ")
+        if bare(column) in OF_VALUES and len(bare(column)) > 4:  # As when files are concatenated.
+            refuse_first(table, column, texts == column, "repeats the header; remove that row")
         separator = table.dialect.list_separator or _find_separator(column, texts, known)
         if separator is None and bare(column) not in LISTS:
-            for row in (texts == "").arg_true()[:1]:
-                table.refuse(row, column, "", "is not a class; for lists, pass --list-separator")
+            remedy = "pass --list-separator '|' (if it is an empty list of labels)"
+            refuse_first(table, column, texts == "", f"is not a class: {remedy}")
         if separator or texts.str.contains(" ").any():
             how = f"lists split at {separator!r}" if separator else "one label a row"
             note(f"{table.name}: {column!r} read as {how} (--list-separator overrides)")

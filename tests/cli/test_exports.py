@@ -1,4 +1,4 @@
-"""A weak guess about a file warns, a firm one is quiet, and other tools' exports are understood."""
+"""Other tools' exports are understood."""
 
 import json
 from decimal import Decimal
@@ -10,7 +10,7 @@ import polars as pl
 import pytest
 
 from fbeta._files.formats import parquet
-from fbeta._files.layout import streaming
+from fbeta._files.layout import plan
 from tests.files.helpers import dense, labelled, save, scores
 
 CONFIDENCES = [0.98, 0.99, 0.7, 0.8]
@@ -39,7 +39,7 @@ def top_labels(name, negative, positive):
 
 @pytest.fixture
 def streamed(monkeypatch):
-    monkeypatch.setattr(streaming, "IN_MEMORY_VALUES", 0)
+    monkeypatch.setattr(plan, "IN_MEMORY_VALUES", 0)
     monkeypatch.setattr(parquet, "PIECE_CELLS", 4)
 
 
@@ -47,15 +47,10 @@ def streamed(monkeypatch):
 @pytest.mark.parametrize("classes", [("NEGATIVE", "POSITIVE"), ("LABEL_0", "LABEL_1")])
 def test_a_pipelines_top_label_is_converted(run, name, classes):
     top_labels(name, *classes)
-    marks, told = selected(run, f"decide {name}")
-    flag = f"--classes {','.join(classes)}"
-    assert marks == [1, 0, 0, 1]
-    assert "probability of the predicted class" in told
-    assert flag in told
-    assert selected(run, f"decide {name} {flag}") == ([1, 0, 0, 1], "")
-    marks, told = selected(run, f"decide {name} --score score")
-    assert marks == [1, 1, 1, 1]
-    assert "taken as it is" in told
+    assert selected(run, f"decide {name}")[0] == [1, 0, 0, 1]
+    assert f"converted to that of {classes[1]!r}" in run(f"decide {name}").out
+    assert selected(run, f"decide {name} --classes {','.join(classes)}") == ([1, 0, 0, 1], "")
+    assert selected(run, f"decide {name} --score score") == ([1, 1, 1, 1], "")
 
 
 def test_top_labels_that_are_all_negative(run):
@@ -67,8 +62,7 @@ def test_top_labels_that_are_all_negative(run):
 
 def test_top_labels_are_tuned_and_applied_for_the_positive_label(run):
     top_labels("s.json", "NEGATIVE", "POSITIVE")
-    assert "not the truth" in run("tune s.json").err
-    assert "not the truth" not in run("tune s.json --label label").err
+    assert "a pipeline's predicted class" in run("tune s.json", 2).err
     save("t.csv", "label\nPOSITIVE\nNEGATIVE\nNEGATIVE\nPOSITIVE\n")
     found = run("tune s.json --truth t.csv --pos-label NEGATIVE -o rule.json --json").json
     assert found["tuning_score"] == 1
@@ -77,20 +71,11 @@ def test_top_labels_are_tuned_and_applied_for_the_positive_label(run):
 
 def test_top_labels_whose_names_do_not_say_which_is_positive(run):
     top_labels("s.json", "ham", "spam")
-    assert "--classes A,B" in run("decide s.json", 2).err
+    assert "--classes ham,spam" in run("decide s.json", 2).err
     assert selected(run, "decide s.json --classes ham,spam") == ([1, 0, 0, 1], "")
     assert "must name the two classes" in run("decide s.json --classes ham,eggs", 2).err
     save("low.csv", "label,score\nham,0.2\nspam,0.9\n")
     assert "leave out --classes" in run("decide low.csv --classes ham,spam", 2).err
-
-
-def test_a_label_that_may_be_the_truth_only_warns(run):
-    top_labels("s.csv", 0, 1)
-    marks, told = selected(run, "decide s.csv")
-    assert marks == [1, 1, 1, 1]
-    assert "--classes 0,1" in told
-    assert selected(run, "decide s.csv --classes 0,1") == ([1, 0, 0, 1], "")
-    assert selected(run, "decide s.csv --score score") == ([1, 1, 1, 1], "")
 
 
 def test_top_labels_of_many_classes(run):
@@ -98,7 +83,7 @@ def test_top_labels_of_many_classes(run):
     frame.to_json("s.json", orient="records")
     frame.to_csv("s.csv", index=False)
     assert "top_k=None" in run("decide s.json", 2).err
-    assert "top_k=None" in run("decide s.csv").err
+    assert "top_k=None" in run("decide s.csv", 2).err
     assert selected(run, "decide s.csv --score score")[1] == ""
     frame[1:].to_json("one_set.json", orient="records")
     assert selected(run, "decide one_set.json")[1] == ""
@@ -110,57 +95,6 @@ def test_streamed_confidence_is_judged_on_all_rows(run, streamed):
     assert selected(run, "decide top.parquet")[0] == [1, 0, 0, 1]
     pl.DataFrame({"label": labels, "score": [0.9, 0.8, 0.01, 0.9]}).write_parquet("s.parquet")
     assert selected(run, "decide s.parquet") == ([1, 1, 0, 1], "")
-
-
-@pytest.mark.parametrize(
-    ("text", "line", "doubt", "flag"),
-    [
-        ("id,status,probability\n1,0,0.1\n2,1,0.6\n", "tune", "nothing names it", "--label status"),
-        ("id,model_label,prob\n1,0,0.1\n2,1,0.6\n", "tune", "nothing", "--label model_label"),
-        (
-            "label,age,a,b\na,30,0.9,0.1\nb,30,0.2,0.8\n",
-            "tune --average micro",
-            "'age' is taken",
-            "--score a --score b",
-        ),
-        ("y,label,score\n0,0,0.1\n1,1,0.6\n", "tune", "'y' could be", "--label y"),
-        ("label,p,score\n0,0.2,0.1\n1,0.4,0.6\n", "tune", "'p' could be", "--score p"),
-        ('y,u,v\n0,"[0.9,0.1]",[1]\n1,"[0.2,0.8]",[2]\n', "tune", "'v' could be", "--score u"),
-        (
-            "text,true_label,a_pred,b_pred\nu,0,1,0\nv,1,1,1\nw,2,0,2\nx,1,1,1\n",
-            "score --average macro",
-            "'b_pred'",
-            "--score b_pred",
-        ),
-    ],
-)
-def test_a_weak_guess_names_the_flag_that_settles_it(run, text, line, doubt, flag):
-    save("s.csv", text)
-    told = run(f"{line} s.csv").err
-    assert doubt in told
-    assert f"with {flag.split()[0]}" in told
-    assert quiet_score(run, f"{line} s.csv {flag}") == 1
-
-
-def test_the_only_binary_column_of_a_truth_file(run):
-    save("s.csv", "id,score\n1,0.1\n2,0.9\n")
-    save("submission.csv", "id,Survived\n1,0\n2,1\n")
-    save("t.csv", "id,Age,Survived\n1,30,0\n2,40,1\n")
-    assert "and not 'Age'" in run("tune s.csv --truth t.csv").err
-    assert quiet_score(run, "tune s.csv --truth t.csv --label Survived") == 1
-    assert quiet_score(run, "score submission.csv --truth t.csv") == 1
-
-
-def test_row_numbers_that_contradict_another_column(run):
-    frame = pd.DataFrame({"name": list("abc"), "label": [1, 0, 0], "score": [0.9, 0.2, 0.1]})
-    frame[["name", "score"]].to_csv("s.csv")
-    frame[["name", "label"]][::-1].to_csv("t.csv")
-    assert quiet_score(run, "tune s.csv --truth t.csv") == 1
-    frame[["name", "label"]][::-1].reset_index(drop=True).to_csv("t.csv")
-    assert "'name' would pair their rows differently" in run("tune s.csv --truth t.csv", 2).err
-    frame[["name", "label"]][::-1].reset_index(drop=True).assign(note="x").to_csv("t.csv")
-    assert "'name' would pair their rows differently" in run("tune s.csv --truth t.csv").err
-    assert quiet_score(run, "tune s.csv --truth t.csv --id name") == 1
 
 
 @pytest.mark.parametrize(
@@ -201,30 +135,6 @@ def test_h2o(run):
     save("s.csv", '"predict","p0","p1","actual"\n0,0.9,0.1,0\n0,0.6,0.4,1\n1,0.2,0.8,1\n')
     assert quiet_score(run, "tune s.csv") == 1
     assert quiet_score(run, "score s.csv") == pytest.approx(2 / 3)
-
-
-@pytest.mark.parametrize("word", ["None", "NA", "null", "nan", "-"])
-@pytest.mark.parametrize("header", ["order,products", "order,product"])
-def test_a_placeholder_that_is_never_scored(run, word, header):
-    save("s.csv", "order,product,score\n1,a,0.9\n2,a,0.1\n")
-    save("t.csv", f"{header}\n1,a\n2,{word}\n")
-    line = "tune s.csv --truth t.csv --by order --zero-division 1"
-    told = run(line).err
-    assert f"{word!r} is never scored" in told
-    assert "--ignore-unscored" in told
-    assert quiet_score(run, f"{line} --ignore-unscored") == 1
-    save("t.csv", "order,products\n1,a\n2,\n")
-    assert quiet_score(run, line) == 1
-
-
-def test_placeholders_elsewhere(run):
-    save("none.csv", "id,labels\n1,a\n2,None\n")
-    save("empty.csv", "id,labels\n1,a\n2,\n")
-    told = run("score none.csv --truth empty.csv --average micro").err
-    assert "'None' counts as wrongly selected" in told
-    assert quiet_score(run, "score none.csv --truth none.csv --average micro") == 1
-    save("s.csv", "label,score\nfraud,0.9\nNA,0.2\n")
-    assert "'NA' in 'label' counts as the negative" in run("tune s.csv --pos-label fraud").err
 
 
 @pytest.mark.parametrize(
@@ -381,16 +291,6 @@ def test_spark_vectors(run, vectors, expected):
 def test_bad_spark_vectors(run, change, message):
     Path("s.jsonl").write_text(json.dumps({"probability": SPARSE | change}))
     assert message in run("decide s.jsonl", 2).err
-
-
-def test_apply_notes_scores_that_may_be_on_another_scale(run):
-    Path("old.csv").write_text("label,score\n0,0.1\n0,0.2\n1,0.6\n1,0.9\n")
-    Path("logits.csv").write_text("score\n-3\n0.2\n4\n")
-    run("tune old.csv -o rule.json")
-    assert "sigmoid" not in run("apply rule.json old.csv").out
-    assert (
-        "run from -3 to 4; if the rule was tuned on prob" in run("apply rule.json logits.csv").out
-    )
 
 
 def test_lists_of_one_label_are_said_to_be_no_classes(run):

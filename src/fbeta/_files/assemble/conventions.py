@@ -1,0 +1,229 @@
+"""What the truth means beyond booleans: exclusive classes, void items, and a label for nothing.
+
+Beside scores, `--none-label` is simply an empty truth. Beside predictions it is a label like any
+other, which an empty truth and an empty prediction both have.
+"""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from fbeta._base.messages import listing
+from fbeta._base.types import Bools, Data
+from fbeta._files.assemble.dataset import Dataset, given_keywords, one_or_many
+from fbeta._files.assemble.values import Matrix, Values
+from fbeta._files.feedback import counted, note
+from fbeta._files.formats.cells import as_text
+from fbeta._files.label_names import find_labels
+from fbeta._files.layout.columns import Layout
+from fbeta._files.layout.plan import may_be_classes
+from fbeta._files.matrices import as_dense, grown, with_true_cells, without_entries
+from fbeta._files.names import as_value
+from fbeta._files.options import ReadOptions
+from fbeta._input.void import check_void_is_named
+
+_CLASS_AXIS = "in a table, --class-axis is 1, and needs a score for every class"
+_VOID = 255  # Beside 0 and 1, for the library.
+
+
+def as_flagged(data: Dataset, options: ReadOptions) -> Dataset:
+    """Arrays, whose classes and labels the library reads by the keywords that the flags spell."""
+    is_text = data.truth is not None and data.truth.dtype.kind == "U"
+
+    def typed(texts: Sequence[str]) -> list[Any]:
+        return list(texts if is_text else map(as_value, texts))
+
+    sets = given_keywords(
+        class_axis=options.class_axis,
+        classes=typed(options.classes) or None,
+        ignore_class=one_or_many(typed(options.ignore_class)),
+    )
+    positive = [options.pos_label] if options.pos_label and data.truth is not None else []
+    weighting = given_keywords(
+        pos_label=one_or_many(typed(positive)),
+        ignore_index=one_or_many(typed(options.ignore_index)),
+    )
+    return replace(data, sets=data.sets | sets, weighting=data.weighting | weighting)
+
+
+def as_classes(data: Dataset, truth: Layout | None, options: ReadOptions) -> Dataset:
+    """The dataset with one class for each row as its truth, if its labels are exclusive."""
+    matrix = data.matrix
+    is_complete = matrix is not None and not matrix.open_labels
+    if options.class_axis is not None and not (is_complete and options.class_axis in (1, -1)):
+        raise ValueError(_CLASS_AXIS)
+    counts = data.truth.sum(axis=1) if is_complete and data.truth is not None else np.ones(1)
+    if matrix and options.class_axis is not None:
+        for row in np.flatnonzero(counts != 1)[:1].tolist():
+            raise ValueError(f"{matrix.place(row)}: has {counts[row]} true classes, not 1")
+    could_be = is_complete and (counts == 1).all()
+    if not (matrix and could_be and may_be_classes(truth, options)):
+        remedy = "they need a score for every class, and one true class a row"
+        if options.ignore_class:
+            remedy = "pass --class-axis 1 --average macro" if could_be else remedy
+            raise ValueError(f"--ignore-class is for exclusive classes: {remedy}")
+        if (
+            could_be
+            and options.average in ("macro", "micro", "weighted")
+            and truth
+            and truth.column
+        ):
+            note(f"{data.name}: labels are selected one by one; --class-axis 1 gives each row one")
+        return data
+    if options.class_axis is None:
+        note(f"{data.name}: each row has one true label, so the classes are exclusive")
+    classes = list(map(as_value, matrix.labels))
+    if not all(isinstance(name, int) for name in classes):
+        classes = list(matrix.labels)
+    ignored = [classes[at] for at in _ignored(matrix.labels, options.ignore_class)]
+    sets = given_keywords(class_axis=1, classes=classes, ignore_class=one_or_many(ignored))
+    labels = None if data.truth is None else np.array(classes)[data.truth.argmax(axis=1)]
+    return replace(data, sets=data.sets | sets, truth=labels)
+
+
+def without_class(data: Dataset, options: ReadOptions) -> Dataset:
+    """Hard predictions without the labels of --ignore-class."""
+    if not options.ignore_class:
+        return data
+    labels = data.labels or []
+    ignored = _ignored(labels, options.ignore_class)
+    return data.with_labels(np.delete(np.arange(len(labels)), ignored))
+
+
+def _ignored(labels: Sequence[str], names: Sequence[str]) -> list[int]:
+    found = {name: int(find_labels([name], labels)[0]) for name in names}
+    for name in (name for name in found if found[name] < 0):
+        raise ValueError(f"--ignore-class is {name!r}, but the classes are [{listing(labels)}]")
+    return list(found.values())
+
+
+def check_no_unnamed_void(data: Dataset, options: ReadOptions) -> None:
+    """Refuse a usual void label among predicted classes, just as the library does in arrays."""
+    if not data.open_labels or options.classes or not isinstance(data.labels, list):
+        return
+    numbers = list(map(as_value, data.labels))
+    if all(isinstance(number, int) for number in numbers):
+        sides = (side for side in (data.values, data.against) if side is not None)
+        predicted = [np.flatnonzero(side.sum(axis=0)) for side in sides]
+        named = list(map(as_value, (*options.ignore_class, *options.ignore_index)))
+        check_void_is_named(np.array(numbers), predicted, named)
+
+
+def with_void(data: Dataset, void: Data, truth: Layout, options: ReadOptions) -> Dataset:
+    """The dataset whose truth tells the library which items are `void`."""
+    is_of_rows = void.ndim == 1 or not (truth.is_matrix or truth.is_long)
+    if is_of_rows:
+        void = np.asarray(void.reshape((void.shape[0], -1)).sum(axis=1)) > 0
+        void = np.pad(void, (0, data.rows - len(void)))
+        if void.all():
+            raise ValueError(f"all the truth of {data.name} is --ignore-index, so nothing is left")
+    elif "class_axis" in data.sets or options.ignore_class:
+        raise ValueError("with exclusive classes, --ignore-index needs one column of true classes")
+    else:
+        void = grown(void, data.values.shape)
+    skipped = counted(int(void.sum()), "void row" if is_of_rows else "void label")
+    note(f"{truth.table.name}: left out {skipped}")
+    if data.open_labels and is_of_rows:
+        return _without_sparse_rows(data, np.flatnonzero(~void))
+    if data.open_labels and not (truth.is_matrix and data.values.dtype == bool):
+        return _without_sparse_entries(data, void, options)
+
+    label: Any = np.uint8(_VOID)
+    if classes := data.sets.get("classes"):  # It has the type of the classes.
+        label = options.ignore_index[0]
+        if isinstance(classes[0], int):
+            label = as_value(label) if isinstance(as_value(label), int) else min(classes) - 1
+    marks = as_dense(void).reshape(data.rows, *[-1] * (data.truth.ndim - 1))
+    return replace(
+        data,
+        values=as_dense(data.values),
+        truth=np.where(marks, label, as_dense(data.truth)),
+        against=None if data.against is None else as_dense(data.against),
+        weighting=data.weighting | {"ignore_index": label if classes else _VOID},
+    )
+
+
+def _without_sparse_rows(data: Dataset, kept: Data) -> Dataset:
+    """The library takes no void beside sparse values. But no row of those depends on another."""
+    data = data.mapping_rows(lambda values: values[kept])
+    if data.values.dtype != bool:
+        return data
+    # A class that was predicted only for void rows is no class to average over.
+    sides = [side for side in (data.values, data.truth, data.against) if side is not None]
+    return data.with_labels(np.flatnonzero(sum(side.sum(axis=0) for side in sides)))
+
+
+def _without_sparse_entries(data: Dataset, void: Data, options: ReadOptions) -> Dataset:
+    """What has no entry is never selected, and void truth was read as negative."""
+    if options.whole_sets and void.sum():
+        raise ValueError(
+            "a rule that looks at a whole set would see its void items when applied, but not in "
+            f"the sparse scores of {data.name}; give each score its label in the same row of a "
+            "long table, and name the sets with --by"
+        )
+    against = None if data.against is None else without_entries(data.against, void)
+    return replace(data, values=without_entries(data.values, void), against=against)
+
+
+def refuse_as_item(first: Values, text: str) -> None:
+    """The text cannot also be something that has a score, or a line, of its own."""
+    layout = first.layout
+    if isinstance(first, Matrix):
+        is_item = text in first.labels
+    else:
+        is_item = layout.is_long and text in as_text(layout.table, layout.keys[1])
+    if is_item:
+        raise ValueError(
+            f"--none-label is {text!r}, but {layout.table.name} has that as an item; remove it "
+            "there, since whether a set has no positives follows from its other items"
+        )
+
+
+def with_none(matrix: Matrix, text: str) -> Matrix:
+    """Booleans that have the text among their labels."""
+    if text in matrix.labels:
+        return matrix
+    rows, columns = matrix.values.shape
+    values = grown(matrix.values, (rows, columns + 1))
+    return replace(matrix, values=values, labels=[*matrix.labels, text])
+
+
+def without_none(truth: Matrix, text: str) -> Matrix:
+    """The truth in which the text is an empty list."""
+    if text not in truth.labels:
+        return truth
+    at = list(truth.labels).index(text)
+    others = np.delete(np.arange(len(truth.labels)), at)
+    values = truth.values[:, others]
+    for row in np.flatnonzero(~_is_empty(truth.values[:, [at]]) & ~_is_empty(values))[:1].tolist():
+        raise ValueError(
+            f"{truth.place(row)}: the truth has {text!r}, which means no positives, beside others"
+        )
+    return replace(truth, values=values, labels=[truth.labels[at] for at in others.tolist()])
+
+
+def scoring_none(data: Dataset, text: str) -> Dataset:
+    """Predictions and truth in which every empty set has the text as its one positive."""
+    if data.labels is None and "by" not in data.sets:
+        raise ValueError("--none-label is about sets: say what one is, with --by or --average")
+    exists = data.truth != _VOID if "ignore_index" in data.weighting else None
+
+    def positives(values: Data) -> Data:
+        return values if exists is None else (values == 1) & exists
+
+    if data.labels is not None:
+        at = list(data.labels).index(text)
+        return data.mapping_sides(lambda v: with_true_cells(v, _is_empty(positives(v)), at))
+    # Each set gets one more item, in the place of its first.
+    _, firsts, codes = np.unique(data.sets["by"], return_index=True, return_inverse=True)
+    filled = data.mapping_sides(lambda v: np.append(v, np.bincount(codes, positives(v)) == 0))
+    if exists is not None:
+        filled.truth[len(codes) :][np.bincount(codes, exists) == 0] = _VOID
+    longer = data.mapping_rows(lambda values: np.append(values, values[firsts]))
+    return replace(longer, values=filled.values, truth=filled.truth, against=filled.against)
+
+
+def _is_empty(values: Data) -> Bools:
+    return np.asarray(values.sum(axis=1) == 0)

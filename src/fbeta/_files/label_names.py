@@ -1,0 +1,130 @@
+"""The labels of a matrix's columns, and finding some among others, however each is written."""
+
+import re
+from collections.abc import Iterator, Sequence
+from itertools import takewhile
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from fbeta._base.types import Ints
+from fbeta._files import limits
+from fbeta._files.matrices import positions
+from fbeta._files.names import as_value, meaning, normalise
+
+
+class Numerals(Sequence[str]):
+    """The labels "0", "1", "2"... A few bytes can declare millions, so none is stored."""
+
+    def __init__(self, count: int) -> None:
+        self._numbers = range(count)
+
+    def __len__(self) -> int:
+        return len(self._numbers)
+
+    def __iter__(self) -> Iterator[str]:
+        return map(str, self._numbers)
+
+    def __getitem__(self, index: Any) -> Any:
+        if isinstance(index, slice):
+            return list(map(str, self._numbers[index]))
+        return str(self._numbers[index])
+
+    def __contains__(self, label: Any) -> bool:
+        number = as_value(label)
+        return isinstance(number, int) and number in self._numbers
+
+    def __eq__(self, other: object) -> bool:
+        if isinstance(other, Numerals):
+            return len(self) == len(other)
+        return isinstance(other, list) and len(self) == len(other) and list(self) == other
+
+
+def name_columns(name: str, count: int, classes: Sequence[str] = ()) -> Sequence[str]:
+    """The user's names for so many columns of a file, or else their numbers."""
+    limits.check_limit(name, count, limits.LABELS, "labels")
+    if not classes:
+        return Numerals(count)
+    if not len(set(classes)) == len(classes) == count:
+        raise ValueError(f"{name} has {count} scores a row, so --classes needs {count} names")
+    return list(classes)
+
+
+def as_label_set(labels: Sequence[str]) -> Numerals | set[str]:
+    """The labels, for asking whether a normalised one is among them."""
+    if isinstance(labels, Numerals):
+        return labels
+    return set(map(normalise, labels))
+
+
+def find_labels(wanted: Sequence[str], among: Sequence[str], *, exact: bool = False) -> Ints:
+    """The index of each label, or -1: by its name, or else by the only one written alike."""
+    # Of millions of numerals, only those that the other side could mean are spelled out.
+    if isinstance(wanted, Numerals) and isinstance(among, Numerals):
+        return np.where(np.arange(len(wanted)) < len(among), np.arange(len(wanted)), -1)
+    if isinstance(wanted, Numerals):
+        meant = [text for text in set(map(_loosely, among)) if text in wanted]
+        found = np.full(len(wanted), -1)
+        found[list(map(int, meant))] = _find_names(meant, among, exact)
+        return found
+    if isinstance(among, Numerals):
+        meant = [text for text in set(map(_loosely, wanted)) if text in among]
+        numbers = np.array([*map(int, meant), -1])  # The last is for those that are not found.
+        return numbers[_find_names(wanted, meant, exact)]
+    found = _find_names(wanted, among, exact)
+    if exact or (found >= 0).any():
+        return found
+    # "class_0" and "class_1" are the labels 0 and 1, provided that this explains every label.
+    for pair in ((wanted, distinctive(among)), (distinctive(wanted), among)):
+        if ((by_parts := _find_names(*pair, exact)) >= 0).all():
+            return by_parts
+    return found
+
+
+def find_positive(labels: Sequence[str], pos_label: str | None) -> int | None:
+    """The index of the positive one of two classes; None if their names do not tell.
+
+    Where only one class occurs, the other has the index 1.
+    """
+    if pos_label is not None and (at := int(find_labels([pos_label], labels)[0])) >= 0:
+        return at
+    wanted = pos_label is None or meaning(pos_label)
+    meanings = [meaning(_loosely(label)) for label in distinctive(labels)]
+    if wanted is None or None in meanings or len(set(meanings)) < len(labels):
+        return None
+    return meanings.index(wanted) if wanted in meanings else 1
+
+
+def never_found(found: Ints, count: int) -> Ints:
+    """Those of so many indices that `found` lacks."""
+    return np.flatnonzero(np.bincount(found[found >= 0], minlength=count)[:count] == 0)
+
+
+def _find_names(wanted: Sequence[str], among: Sequence[str], exact: bool) -> Ints:
+    found = positions(pl.Series(wanted, dtype=pl.String), among)
+    if exact or (found >= 0).all():
+        return found
+    alike: dict[str, int] = {}
+    for at, label in enumerate(map(_loosely, among)):
+        alike[label] = -1 if label in alike else at
+    for at in np.flatnonzero(found < 0).tolist():
+        found[at] = alike.get(_loosely(wanted[at]), -1)
+    return found
+
+
+def _loosely(label: str) -> str:
+    """A label without what Transformers ("LABEL_2") and fastText ("__label__cat") put before it."""
+    name = re.sub(r"^(__label__|label[\s_-](?=\d+$))", "", normalise(label))
+    return re.sub(r"(?<=\w)[\s_-]+(?=\w)", " ", name)
+
+
+def distinctive(labels: Sequence[str]) -> Sequence[str]:
+    """The labels without the words at either end that all of them share."""
+    words = [re.findall(r"(?<![^\W_])-\d+|\d+|[^\W\d_]+", label) for label in labels]
+    start, end = (
+        sum(1 for _ in takewhile(lambda column: len(set(column)) == 1, zip(*rows, strict=False)))
+        for rows in (words, map(reversed, words))
+    )
+    parts = [" ".join(each[start : len(each) - end]) for each in words]
+    return parts if all(parts) and len(set(parts)) == len(parts) else labels
