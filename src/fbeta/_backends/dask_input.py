@@ -71,14 +71,12 @@ def _in_steady_order(frame: Data) -> Data:
 
     Each column is computed by itself. After a merge or a sort, the order of its rows would depend
     on the timing of the shuffle on disk, and on the partitions that the optimiser picks for it.
-    Those would also decide which rows a random sample draws.
     """
     expressions = require("dask.dataframe.dask_expr", "dask")
     shuffles = expressions._shuffle
-    plan = frame.expr.lower_completely()
-    is_sampled = any(type(step).__name__ in ("Sample", "Split") for step in plan.walk())
-    if not (is_sampled or shuffles_of(frame)):
+    if not shuffles_of(frame):
         return frame.optimize()
+    plan = frame.expr.lower_completely()
     while (on_disk := next(plan.find_operations(shuffles.DiskShuffle), None)) is not None:
         plan = plan.substitute(on_disk, shuffles.TaskShuffle(*on_disk.operands))
     return expressions.new_collection(plan)
