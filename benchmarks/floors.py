@@ -6,14 +6,16 @@ import warnings
 from typing import NamedTuple
 
 import numpy as np
-from harness import fastest, publish
+from harness import fastest, load_dataset, publish
 from scipy import special
+from uncertainty import POOLS, draw_strata, sampling_designs
 
 import fbeta
 
 DRAWS = 2000
 CONFIDENCE = 0.9
 PAGE = "floors.md"
+TAGS = {"Reuters": 90, "Bibtex": 159}  # These pools have a score for each tag of each document.
 # The distance between the classes' means, the prevalence, the rows and the least precision.
 NORMAL_DESIGNS = (
     (3, 0.1, 500, 0.8),
@@ -88,9 +90,9 @@ def peer(rng):
         for _ in range(DRAWS):
             y, scores = population.draw(size, rng)
             thresholds = (
-                ours(y, scores, **goal),
+                ours(y, scores, **goal, confidence=None),
                 mapie(y, scores, floor),
-                ours(y, scores, **goal, confidence=CONFIDENCE),
+                ours(y, scores, **goal),
             )
             found.append([population.at(threshold) for threshold in thresholds])
         precision, recall, _ = np.transpose(found)
@@ -101,7 +103,16 @@ def peer(rng):
         gain = recall[2].mean() - recall[1].mean()
         rows.append([distance, prevalence, f"{size:,}", floor, *cells, f"{gain:+.3f}"])
         print(rows[-1], flush=True)
-    header = ["Distance", "Prevalence", "Rows", "Floor", "No confidence", "MAPIE", "fbeta", "Gain"]
+    header = [
+        "Distance",
+        "Prevalence",
+        "Rows",
+        "Floor",
+        "`confidence=None`",
+        "MAPIE",
+        "fbeta",
+        "Gain",
+    ]
     publish(PAGE, "peer", header, rows)
 
 
@@ -131,7 +142,7 @@ def awkward(rng):
         for _ in range(DRAWS):
             y, scores = population.draw(1000, rng)
             for at, goal in enumerate(goals):
-                threshold = ours(y, scores, **goal, confidence=CONFIDENCE)
+                threshold = ours(y, scores, **goal)
                 margins = np.subtract(population.at(threshold), list(floors.values())) * [1, 1, -1]
                 broken[at] += any(margins[[floor in goal for floor in floors]] < 0)
         rows.append([name, *(f"{share:.1%}" for share in broken / DRAWS)])
@@ -140,17 +151,106 @@ def awkward(rng):
     publish(PAGE, "awkward", header, rows)
 
 
+def weighted_samples(rng, y, scores):
+    """Ways to draw 1,000 rows of a pool with unequal chances."""
+    designs = sampling_designs(y, scores, fbeta.tune(y, scores).predict(scores))
+    del designs["1% of negatives"]  # It takes every positive, so recall has no doubt.
+
+    def draw(strata, sizes):
+        rows, weights = draw_strata(rng, strata, 2 * np.array(sizes))
+        return y[rows], scores[rows], {"sample_weight": weights}
+
+    names = {"audit": "either side of a cut", "250 of each class": "by class"}
+    return {
+        f"weights, {names.get(name, name)}": functools.partial(draw, *design)
+        for name, design in designs.items()
+    }
+
+
+def samples_of_units(rng, y, scores, count):
+    """Ways to pass `count` whole rows of these matrices, whose items err together."""
+
+    def draw(as_groups):
+        rows = rng.integers(len(y), size=count)
+        if not as_groups:
+            return y[rows], scores[rows], {"average": "micro"}
+        return (
+            y[rows].ravel(),
+            scores[rows].ravel(),
+            {"groups": np.arange(count).repeat(y.shape[1])},
+        )
+
+    return {"micro": functools.partial(draw, False), "groups": functools.partial(draw, True)}
+
+
+def pools_and_samples(rng, folder):
+    """Each population's name, labels and scores, and the ways to draw from it."""
+    for name, (file, column) in POOLS.items():
+        pool = load_dataset(folder, file)
+        y, scores = pool["y"], pool[column]
+
+        def plain(y=y, scores=scores):
+            rows = rng.integers(len(y), size=20_000)
+            return y[rows], scores[rows], {}
+
+        samples = {"plain": plain} | weighted_samples(rng, y, scores)
+        if name in TAGS:
+            by_document = (each.reshape(-1, TAGS[name]) for each in (y, scores))
+            samples |= samples_of_units(rng, *by_document, count=200)
+        yield name, y, scores, samples
+
+    # Each patient has a share of positives, and a shift in all their scores, of their own.
+    y = rng.random((20_000, 20)) < rng.beta(0.5, 4.5, (20_000, 1))
+    scores = 3 * y + rng.normal(size=y.shape) + rng.normal(0, 0.7, (20_000, 1))
+    yield "patients", y.ravel(), scores.ravel(), samples_of_units(rng, y, scores, count=200)
+
+
+def designs(rng, folder):
+    rows = []
+    for name, y, scores, samples in pools_and_samples(rng, folder):
+        curve = fbeta.curve(y, scores)
+        rates = np.searchsorted(np.sort(-scores), -curve.thresholds, side="right") / len(y)
+        # The rate is negated, so that every floor is a lower bound.
+        figures = {"min_precision": curve.precision, "min_recall": curve.recall, "max_rate": -rates}
+        floor_of_precision = round(curve.precision[curve.recall.searchsorted(0.5)], 2)
+        goals = {
+            "min_precision": (floor_of_precision, "recall"),
+            "min_recall": (0.7, "precision"),
+            "max_rate": (round(1.5 * y.mean(), 3), "recall"),
+        }
+        for design, draw in samples.items():
+            found = np.empty((DRAWS // 2, len(goals), 2))
+            for thresholds in found:
+                *sample, keywords = draw()
+                for each, (floor, (value, metric)) in zip(thresholds, goals.items(), strict=True):
+                    goal = keywords | {floor: value, "metric": metric}
+                    each[:] = ours(*sample, **goal, confidence=None), ours(*sample, **goal)
+            cuts = np.searchsorted(-curve.thresholds, -found, side="right") - 1
+            cells = []
+            for at, (floor, (value, _)) in enumerate(goals.items()):
+                own = cuts[:, at]
+                bound = -value if floor == "max_rate" else value
+                broken = np.mean((figures[floor][own] < bound) & (own > 0), axis=0)
+                cells.append(f"{broken[1]:.1%} ({broken[0]:.0%})")
+            recall = curve.recall[cuts[:, 0]].mean(axis=0)
+            refused = np.mean(cuts[:, :2, 1] == 0, axis=0)
+            cost = f"{recall[1]:.2f} ({recall[0]:.2f})"
+            rows.append([name, design, *cells, cost, ", ".join(f"{each:.0%}" for each in refused)])
+            print(rows[-1], flush=True)
+    header = ["Pool", "Sample", "Precision", "Recall", "Rate", "Mean recall", "Refused"]
+    publish(PAGE, "designs", header, rows)
+
+
 def speed(rng):
     scores = rng.beta(0.3, 2.7, 10**7)
     y = rng.random(len(scores)) < scores
-    certified = {"confidence": CONFIDENCE}
     cases = {
         "F1": {},
         **{name: {"metric": name} for name in ("jaccard", "precision", "recall", "mcc")},
         "balanced_accuracy": {"metric": "balanced_accuracy"},
-        "certified precision": {"metric": "recall", "min_precision": 0.6, **certified},
-        "certified recall": {"metric": "precision", "min_recall": 0.8, **certified},
-        "certified rate": {"metric": "recall", "max_rate": 0.05, **certified},
+        "certified precision": {"metric": "recall", "min_precision": 0.6},
+        "certified recall": {"metric": "precision", "min_recall": 0.8},
+        "certified rate": {"metric": "recall", "max_rate": 0.05},
         "a function": {"metric": lambda tp, fp, fn, tn: -fp - 5 * fn},
     }
     calls = [functools.partial(fbeta.tune, y, scores, threads=1, **each) for each in cases.values()]
@@ -163,8 +263,10 @@ def speed(rng):
 
 
 if __name__ == "__main__":
-    tables = {table.__name__: table for table in (peer, awkward, speed)}
+    tables = {table.__name__: table for table in (peer, awkward, designs, speed)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("table", choices=tables)
+    parser.add_argument("data", nargs="*", help="for designs, the folder of data sets")
+    arguments = parser.parse_args()
     warnings.simplefilter("ignore")  # Both libraries warn when they can promise nothing.
-    tables[parser.parse_args().table](np.random.default_rng(0))
+    tables[arguments.table](np.random.default_rng(0), *arguments.data)
