@@ -212,7 +212,7 @@ def designs(rng, folder):
         rates = np.searchsorted(np.sort(-scores), -curve.thresholds, side="right") / len(y)
         # The rate is negated, so that every floor is a lower bound.
         figures = {"min_precision": curve.precision, "min_recall": curve.recall, "max_rate": -rates}
-        floor_of_precision = round(curve.precision[curve.recall.searchsorted(0.5)], 2)
+        floor_of_precision = min(round(curve.precision[curve.recall.searchsorted(0.5)], 2), 0.8)
         goals = {
             "min_precision": (floor_of_precision, "recall"),
             "min_recall": (0.7, "precision"),

@@ -14,7 +14,7 @@ import lazy_loader as _lazy_loader
 from fbeta._base.forks import postponing_forks as _postponing_forks
 from fbeta._moved import keep_old_pickles_loading as _keep_old_pickles_loading
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 # The names in __init__.pyi are imported on first use: scikit-learn alone takes seconds to load.
 __getattr__, _, __all__ = _lazy_loader.attach_stub(__name__, __file__)

@@ -88,7 +88,7 @@ def test_six_distances_are_too_few_to_refuse(path):
 def test_one_label_among_several_is_named(distances):
     y, scores = distances
     scores[:, :2] = 1 - scores[:, :2]
-    with pytest.warns(UserWarning, match=r"wrong way for 1 of 3 labels \(2\)"):
+    with pytest.raises(ValueError, match=r"wrong way for 1 of 3 labels \(2\).*turn the scores"):
         fbeta.tune(y, scores, average="macro")
 
 

@@ -66,3 +66,26 @@ def test_columns_name_the_classes():
 def test_refusals(y, options, message):
     with pytest.raises(ValueError, match=message):
         fbeta.tune(y, np.eye(2), class_axis=1, **options)
+
+
+def test_micro_tuning_undoes_class_weights(rng):
+    y = rng.choice(5, 6000, p=[0.5, 0.4, 0.04, 0.03, 0.03])
+    exponentials = np.exp(np.eye(5)[y] + rng.normal(size=(6000, 5)))
+    proba = exponentials / exponentials.sum(axis=1, keepdims=True)
+    micro = {"average": "micro", "ignore_class": 0}
+
+    def held_out(**method):
+        rule = fbeta.tune(y[::2], proba[::2], **micro, **method)
+        return fbeta.score(y[1::2], rule.predict(proba[1::2]), **micro)
+
+    assert held_out() > held_out(method="plugin") - 0.03
+    assert held_out() > fbeta.score(y, proba.argmax(axis=1), **micro) + 0.1
+
+
+def test_classes_within_images_are_decided_for_each_image_by_default(rng):
+    proba = np.moveaxis(rng.dirichlet([4, 1, 0.3], (12, 4, 4)), -1, 1)
+    y = proba.argmax(axis=1)
+    keywords = {"axis": (-2, -1), "class_axis": 1, "zero_division": 1}
+    assert fbeta.tune(y, proba, **keywords) == fbeta.tune(y, proba, **keywords, method="expected")
+    assert fbeta.tune(y, proba, **keywords, method="empirical").scale is not None
+    assert fbeta.tune(y, 5 * proba, **keywords).scale is not None  # They are no probabilities.

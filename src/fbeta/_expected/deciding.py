@@ -21,7 +21,7 @@ from fbeta._expected.summaries import Summaries, summarise_sets
 from fbeta._input.checks import BadValueError, check_probabilities
 from fbeta._input.direction import upright
 from fbeta._input.grouping import set_keys
-from fbeta._input.score_range import warn_of_probabilities_as_logits
+from fbeta._input.score_range import check_logits
 from fbeta._input.task import Task
 
 
@@ -32,7 +32,7 @@ def best_decision(task: Task) -> Decision:
         settled = with_default_presence(upright(task, probabilities=not task.logits))
         decision = _decide_on_device(settled, criterion) or _decide_on_host(settled, criterion)
     if task.logits:  # Last, since a device sends its sample along with its results.
-        warn_of_probabilities_as_logits(task.values)
+        check_logits(task.values)
     return decision
 
 

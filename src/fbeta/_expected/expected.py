@@ -25,7 +25,7 @@ from fbeta._input.class_tasks import with_class_axis
 from fbeta._input.classes import Classes, encode_classes
 from fbeta._input.direction import upright
 from fbeta._input.parsing import parse_probabilities
-from fbeta._input.score_range import warn_of_probabilities_as_logits
+from fbeta._input.score_range import check_logits
 from fbeta._input.task import Task
 from fbeta._input.truth import as_booleans
 from fbeta._input.vectors import pair_as_vectors
@@ -84,7 +84,7 @@ logits, lower_is_positive
         selected = pad_like(selected, "selected", of_selected)
     criterion = Criterion.of(task)
     if task.logits:
-        warn_of_probabilities_as_logits(task.values)
+        check_logits(task.values)
     task = with_default_presence(upright(task, probabilities=not task.logits))
     given = open_array(selected, "selected", numeric=False)
     if task.classes is None:

@@ -18,7 +18,7 @@ _EXTREME_AREA = 0.2
 # Items that err together, as pixels do, can put an area nearer to chance many errors below it.
 _NOTABLE_AREA = 0.45
 # For one label among many, of which some will look reversed by chance.
-_BEYOND_DOUBT = 4.5
+_CLEAR_AMONG_MANY, _SUGGESTIVE_AMONG_MANY = 6.0, 4.5
 _MOST_SORTED = 1 << 14
 _LOST_BESIDE_ONE = 1e-15
 
@@ -37,26 +37,28 @@ def reversal(area: Floats, positives: Floats, negatives: Floats) -> Floats:
 def judge_direction(
     reversals: Floats, can_tell: Bools, describe: Callable[[Bools], str] = lambda _: ""
 ) -> None:
-    """Refuse scores that are clearly reversed as a whole, and warn of any lesser sign.
+    """Refuse scores that are clearly reversed, and warn of any lesser sign.
 
     The arrays have an entry for each label or case, and `describe` gives words for some of them.
     """
     suspects = reversals > 0
-    is_general = 2 * suspects.sum() > can_tell.sum()
-    if not is_general:
-        suspects = reversals >= _BEYOND_DOUBT
+    if 2 * suspects.sum() > can_tell.sum():
+        is_clear = reversals.sum() / np.sqrt(can_tell.sum()) >= _CLEAR
+        remedy = f"pass {argument('lower_is_positive', True)} (drop it, if you did)"
+    else:
+        suspects = reversals >= _SUGGESTIVE_AMONG_MANY
+        is_clear = reversals.max(initial=0) >= _CLEAR_AMONG_MANY
+        remedy = "turn the scores of those labels"
     if not suspects.any():
         return
     fault = (
         f"the scores point the wrong way{describe(suspects)}: positives score lower than "
-        "negatives, as distances do. Check which label is positive; or pass "
-        f"{argument('lower_is_positive', True)} (drop it, if you did)"
+        f"negatives, as distances do. Check which label is positive; or {remedy}"
     )
-    if not is_general or reversals.sum() / np.sqrt(can_tell.sum()) < _CLEAR:
-        warn(fault)
-        return
-    as_given = advice(python="lower_is_positive=False", shell="--no-lower-is-positive")
-    raise ValueError(f"{fault}. To take them as they are, pass {as_given}")
+    if is_clear:
+        as_given = advice(python="lower_is_positive=False", shell="--no-lower-is-positive")
+        raise ValueError(f"{fault}. To take them as they are, pass {as_given}")
+    warn(fault)
 
 
 def check_direction(task: LabelledTask) -> None:

@@ -78,7 +78,7 @@ def range_of(scores: Backend, *, logits: bool = False) -> ScoreRange | None:
     return ScoreRange(share, logits and share < _MOSTLY, sample.size)
 
 
-def warn_of_probabilities_as_logits(scores: Backend) -> None:
+def check_logits(scores: Backend) -> None:
     """Refuse probabilities that the user calls logits.
 
     The logits of a weak model may all lie in [0, 1]. But they would not crowd against its ends

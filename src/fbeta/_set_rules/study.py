@@ -11,7 +11,7 @@ from fbeta._base.types import Bools, Floats, Ints
 from fbeta._engine.sets import Keyed
 from fbeta._expected.deciding import locating_bad_probabilities
 from fbeta._expected.masks import least_presence, with_default_presence
-from fbeta._input.score_range import warn_of_probabilities_as_logits
+from fbeta._input.score_range import check_logits
 from fbeta._input.task import LabelledTask, Task
 from fbeta._objectives.objective import Objective
 from fbeta._objectives.overlap import require_overlap
@@ -224,7 +224,7 @@ def _checked(task: LabelledTask) -> LabelledTask:
         raise ValueError(f"{method} needs labelled cases, but there are none")
     task.values.in_memory(method)
     if task.logits:
-        warn_of_probabilities_as_logits(task.values)
+        check_logits(task.values)
     return task.with_boolean_truth()
 
 

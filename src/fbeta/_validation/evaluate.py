@@ -10,7 +10,7 @@ from fbeta._calibration.calibration import check_scores
 from fbeta._input.arguments import Arguments
 from fbeta._input.direction import check_direction, upright
 from fbeta._input.parsing import parse_scores
-from fbeta._input.score_range import warn_of_probabilities_as_logits
+from fbeta._input.score_range import check_logits
 from fbeta._input.task import LabelledTask
 from fbeta._objectives.constraints import FLOOR_CONFIDENCE
 from fbeta._thresholds.rule import Rule
@@ -183,7 +183,7 @@ def evaluation_of(given: LabelledTask, cv: Any, groups: Data, random_state: int)
     given.values.in_memory("cross-validation")
     check_scores(given.values, given.logits)
     if given.logits:
-        warn_of_probabilities_as_logits(given.values)
+        check_logits(given.values)
     probabilities = not given.logits
     whole = with_safe_squares(upright(given, probabilities=probabilities))
     check_direction(whole)
