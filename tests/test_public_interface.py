@@ -1,4 +1,4 @@
-"""The names, signatures and flags that programs rely on. The pinned list may only ever grow."""
+"""The names, signatures and flags that programs rely on. No released name may leave the pinned list."""
 
 import dataclasses
 import inspect

@@ -88,13 +88,15 @@ def _calls_on(name, measure):
         scoring.setdefault("classes", [0, 1, 2])
     decision = fbeta.decide(proba, **measure, **sets)
     decided = decision.selected if decision.labels is None else decision.labels
-    tuned = fbeta.tune(truth, proba, **labelled).predict(proba)
+    # The method and the confidence are those that the changelog gives for the released answers.
+    tune = partial(fbeta.tune, truth, proba, **labelled, method="empirical")
+    tuned = tune().predict(proba)
     groups = np.arange(proba.shape[0]) % 5
 
     calls = {
         "decide": lambda: decision,
         "predict": lambda: tuned,
-        "tune": partial(fbeta.tune, truth, proba, **labelled),
+        "tune": tune,
         "score": partial(fbeta.score, truth, tuned, **scoring),
         "set_scores": partial(fbeta.set_scores, truth, decided, **scoring),
         "interval": partial(fbeta.interval, truth, tuned, **scoring),
@@ -102,13 +104,13 @@ def _calls_on(name, measure):
     if "class_axis" not in sets:
         calls["curve"] = partial(fbeta.curve, truth, proba, **labelled)
         calls["limits"] = partial(fbeta.decide, proba, **measure, **sets, min_items=2, max_items=3)
-        calls["floors"] = partial(fbeta.tune, truth, proba, **labelled, min_recall=0.7)
+        calls["floors"] = partial(tune, min_recall=0.7, confidence=None)
     if name.startswith("lazy"):
         del calls["interval"]
         return calls
     calls["expected"] = partial(fbeta.expected_score, proba, decided, **measure, **sets)
-    calls["plugin"] = partial(fbeta.tune, truth, proba, **labelled, method="plugin")
-    calls["auto"] = partial(fbeta.tune, truth, proba, **labelled, method="auto")
+    calls["plugin"] = partial(tune, method="plugin")
+    calls["auto"] = partial(tune, method="auto")
     calls["compare"] = partial(fbeta.compare, truth, tuned, decided, **scoring)
     calls["groups"] = partial(fbeta.interval, truth, tuned, **scoring, groups=groups)
     if measure == MEASURES["F2"]:
@@ -155,6 +157,27 @@ def stored_things():
         "svc of classes": fbeta.FBetaSVC().fit(X, classes),
         "logistic": fbeta.FBetaLogisticRegression().fit(X, labels),
         "latent": fbeta.LatentFBetaSVC().fit(bags, binary.reshape(40, 3).any(axis=1)),
+    }
+
+
+def stored_things_of_format_2():
+    """Those, and one of each thing that came with format 2."""
+    y, p = _draw(120)
+    Y, P = _draw(60, 4)
+    c, C = _draw_classes(90)
+    X, signal = features()
+    binary, rows = signal[:, 0] > 0.7, {"average": "samples", "zero_division": 1}
+    bags, kernel = list(X.reshape(40, 3, 4)), {"kernel": "rbf", "n_components": 10}
+    pooled = fbeta.LatentFBetaSVC(**kernel, pooling="mean", standardize=True)
+    return stored_things() | {
+        "certified rule": fbeta.tune(y, p, min_recall=0.5, confidence=0.9),
+        "limited rule": fbeta.tune(Y, P, **rows, min_items=1, max_items=2),
+        "stacked rule": fbeta.tune(Y, P, average="macro", method="stacked"),
+        "set rule": fbeta.tune(Y, P, **rows, method="expected"),
+        "stacked calibration": fbeta.calibrate(Y, P, method="stacked"),
+        "calibration of classes": fbeta.calibrate(c, C, class_axis=1),
+        "kernel svc": fbeta.FBetaSVC(**kernel).fit(X, binary),
+        "pooled latent": pooled.fit(bags, binary.reshape(40, 3).any(axis=1)),
     }
 
 

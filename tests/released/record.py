@@ -25,10 +25,14 @@ def main():
     write("commands.json", printed)
     write("calls.json", {name: calls.run_calls(name) for name in calls.problems()})
 
-    things = calls.stored_things()
+    record_pickles("pickles", calls.stored_things())
+
+
+def record_pickles(folder, things):
+    (HERE / folder).mkdir(exist_ok=True)
     for name, thing in things.items():
-        (HERE / "pickles" / f"{name.replace(' ', '_')}.pickle").write_bytes(pickle.dumps(thing))
-    write("pickles.json", {name: calls.use(name, thing) for name, thing in things.items()})
+        (HERE / folder / f"{name.replace(' ', '_')}.pickle").write_bytes(pickle.dumps(thing))
+    write(f"{folder}.json", {name: calls.use(name, thing) for name, thing in things.items()})
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""What the first release gave, and what users stored with it, still holds."""
+"""What the first release gave, and what users stored with each release, still holds."""
 
 import json
 import pickle
@@ -11,8 +11,9 @@ from tests.released import calls, commands
 pytestmark = pytest.mark.digits
 
 HERE = Path(__file__).parent
-COMMANDS, CALLS, PICKLES = (
-    json.loads((HERE / f"{name}.json").read_text()) for name in ("commands", "calls", "pickles")
+COMMANDS, CALLS, PICKLES, PICKLES_2 = (
+    json.loads((HERE / f"{name}.json").read_text())
+    for name in ("commands", "calls", "pickles", "pickles-2")
 )
 
 
@@ -30,6 +31,26 @@ for name in ("classes", "named classes", "classes by key", "classes in images"):
             EVALUATIONS_OF_CLASSES.append(recorded["result"])
 for evaluation in EVALUATIONS_OF_CLASSES:
     del evaluation["held_out"]["plugin"], evaluation["reason"]
+
+
+def forget(recorded, *names):
+    """Drop these fields of a recorded result, at any depth."""
+    if isinstance(recorded, dict):
+        for name in recorded.keys() & set(names):
+            del recorded[name]
+        for each in recorded.values():
+            forget(each, *names)
+
+
+# Corrected results: limits allow for the heavy rows that a weighted sample lacks, `compare` breaks
+# ties alike on every processor, and the folds of long input do not follow the order of its rows.
+for name in ("weights", "micro", "sparse macro", "named classes"):
+    forget(CALLS[name], "low", "high")
+for recorded_calls in CALLS.values():
+    for call, recorded in recorded_calls.items():
+        if call.startswith("compare"):
+            forget(recorded, "low", "high", "p_value")
+forget(CALLS["long vector"]["evaluate, F2"], "estimate", "low", "high")
 # A new warning: this rule was tuned on logits, and the file holds probabilities.
 COMMANDS["saved files"]["apply rule-1-classes.json arrays.npz -o classes.npy"]["warnings"] = 1
 
@@ -70,14 +91,23 @@ def test_calls(name):
 
 
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.InconsistentVersionWarning")
-@pytest.mark.parametrize("name", PICKLES)
-def test_pickles(name):
-    thing = pickle.loads((HERE / "pickles" / f"{name.replace(' ', '_')}.pickle").read_bytes())
-    assert_holds(calls.use(name, thing), PICKLES[name])
-    assert_holds(calls.use(name, pickle.loads(pickle.dumps(thing))), PICKLES[name])
+@pytest.mark.parametrize(
+    ("folder", "name", "recorded"),
+    [
+        pytest.param(folder, name, recorded, id=f"{folder}/{name}")
+        for folder, things in {"pickles": PICKLES, "pickles-2": PICKLES_2}.items()
+        for name, recorded in things.items()
+    ],
+)
+def test_pickles(folder, name, recorded):
+    thing = pickle.loads((HERE / folder / f"{name.replace(' ', '_')}.pickle").read_bytes())
+    assert_holds(calls.use(name, thing), recorded)
+    assert_holds(calls.use(name, pickle.loads(pickle.dumps(thing))), recorded)
     assert repr(thing)
 
 
 def test_the_stored_things_are_still_made_alike():
-    things = calls.stored_things()
-    assert_holds({name: calls.use(name, thing) for name, thing in things.items()}, PICKLES)
+    """But for the wrapper, whose folds are now shuffled."""
+    for name, thing in calls.stored_things().items():
+        if not name.startswith("classifier"):
+            assert_holds(calls.use(name, thing), PICKLES[name], name)
