@@ -109,6 +109,14 @@ def test_probabilities_that_are_called_logits(logits):
     assert fbeta.decide(expit(z)).set_counts == fbeta.decide(z, logits=True).set_counts
 
 
+def test_similarities_that_are_called_logits_are_not_refused(rng):
+    similarities = np.tanh(rng.normal(2, 0.4, 500))
+    with pytest.warns(UserWarning, match="if they are probabilities, leave it out"):
+        assert fbeta.decide(similarities, logits=True).selected.all()
+    rule = fbeta.tune([0, 1, 1, 1], [-0.1, 0.6, 0.7, 0.9], logits=True)
+    assert rule.predict(similarities).all()
+
+
 def test_what_may_be_on_the_scale_is_quiet(logits, tmp_path):
     y, z = logits
     margins = fbeta.tune(y, z + 1.2)

@@ -71,26 +71,26 @@ LOGITS = ScoreRange(0.25, declared=True)
 def range_of(scores: Backend, *, logits: bool = False) -> ScoreRange | None:
     """The range of these scores, by a sample; None if there are too few to tell."""
     sample = _sample_of_any(scores)
+    share = _count_within(sample, SLACK) / max(sample.size, 1)
+    are_logits = logits and sample.size > 0 and share < _MOSTLY
     if sample.size < _FEWEST_TO_JUDGE:
-        return LOGITS if logits and _count_within(sample, SLACK) < sample.size else None
-    within = _count_within(sample, SLACK)
-    share = within / sample.size
-    return ScoreRange(share, logits and share < _MOSTLY, sample.size)
+        return LOGITS if are_logits else None
+    return ScoreRange(share, are_logits, sample.size)
 
 
 def check_logits(scores: Backend) -> None:
     """Refuse probabilities that the user calls logits.
 
-    The logits of a weak model may all lie in [0, 1]. But they would not crowd against its ends
-    without ever crossing them, as probabilities do.
+    The logits of a weak model may all lie in [0, 1]. But they would not crowd against 0
+    without ever crossing it, as probabilities do.
     """
     sample = scores.sample(_SAMPLE_SIZE)
     if _chance_of_unit(sample, _MOSTLY) >= _SUSPICIOUS:
         return
     fault = f"{argument('logits', True)} reads the scores as log-odds, but they all lie in [0, 1]"
-    at_the_ends = sample[np.minimum(sample, 1 - sample) < _STRAYS * np.ptp(sample)]
-    if _chance_of_unit(at_the_ends, _MOSTLY) < _BY_CHANCE:
-        raise ValueError(f"{fault} and crowd its ends, as probabilities do; leave it out")
+    near_zero = sample[sample < _STRAYS * np.ptp(sample)]
+    if _chance_of_unit(near_zero, _MOSTLY) < _BY_CHANCE:
+        raise ValueError(f"{fault} and crowd against 0, as probabilities do; leave it out")
     warn(f"{fault}; if they are probabilities, leave it out")
 
 
