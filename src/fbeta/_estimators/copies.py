@@ -13,12 +13,14 @@ from collections.abc import Iterable
 import numpy as np
 from scipy import sparse
 
-from fbeta._base.types import Array, Data, Ints
+from fbeta._base.types import Array, Bools, Data, Ints
 from fbeta._input.keys import factorize
 from fbeta._margin.matrices import with_single_entries
 
-# Rows are categories if no more than so many differ, or if they occur more often on average.
-_MOST_REPEATS = 10
+# Rows are categories if only a few differ, or some more that each occur many times.
+_FEW_ROWS = 10
+_SOME_ROWS = 50
+_MANY_TIMES = 10
 # Copies agree in their labels. Equal rows are no copies if more than this share of them disagree.
 _MOST_DISAGREEING = 0.2
 _DIGEST_BYTES = 16
@@ -34,29 +36,29 @@ def find_copies(X: Data, truth: Array) -> Ints | None:
         return None
     rows = _numbered(contents)
     distinct = rows.max() + 1
-    if distinct == len(rows) or distinct <= max(_MOST_REPEATS, len(rows) / _MOST_REPEATS):
+    most_categories = np.clip(len(rows) / _MANY_TIMES, _FEW_ROWS, _SOME_ROWS)
+    if distinct == len(rows) or distinct <= most_categories:
         return None
     answers = truth if truth.ndim == 1 else _numbered(row.tobytes() for row in truth)
-    pairs = np.unique(np.column_stack([rows, answers]), axis=0)  # Each row with each answer, once.
-    if _disagree(rows, answers, pairs):
+    pair_rows, pair_answers = np.unique(np.array([rows, answers]), axis=1)
+    if _often_disagree(rows, answers, is_mixed=np.bincount(pair_rows) > 1):
         return None
-    return _with_lone_rows_parted(rows, truth, pairs) if truth.ndim == 1 else rows
-
-
-def _disagree(rows: Ints, answers: Ints, pairs: Ints) -> bool:
-    """Whether equal rows often differ in their answers. The commonest would agree by chance."""
-    is_telling = np.zeros(rows.max() + 1, bool)
-    is_telling[rows[answers != np.bincount(answers).argmax()]] = True
-    is_telling &= np.bincount(rows) > 1
-    is_mixed = np.bincount(pairs[:, 0]) > 1
-    return bool(is_mixed.sum() > _MOST_DISAGREEING * is_telling.sum())
-
-
-def _with_lone_rows_parted(rows: Ints, classes: Ints, pairs: Ints) -> Ints:
-    """A class that is all copies of one row could not be both learnt and tested, if kept whole."""
-    is_lone = np.bincount(pairs[:, 1])[classes] == 1
-    own_numbers = len(rows) + np.arange(len(rows))
+    if truth.ndim > 1:
+        return rows
+    # A class that is all copies of one row could not be both learnt and tested, if kept whole.
+    is_lone = np.bincount(pair_answers)[truth] == 1
+    own_numbers = distinct + np.arange(len(rows))
     return factorize(np.where(is_lone, own_numbers, rows), "rows")[1]
+
+
+def _often_disagree(rows: Ints, answers: Ints, is_mixed: Bools) -> bool:
+    """Whether many sets of equal rows have mixed answers.
+
+    A set with only the commonest answer does not count, since its rows would agree by chance.
+    """
+    has_rarer_answer = np.bincount(rows, answers != np.bincount(answers).argmax()) > 0
+    is_repeated = np.bincount(rows) > 1
+    return bool(is_mixed.sum() > _MOST_DISAGREEING * np.sum(has_rarer_answer & is_repeated))
 
 
 def _numbered(contents: Iterable[bytes]) -> Ints:

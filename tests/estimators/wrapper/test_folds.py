@@ -1,5 +1,6 @@
 """The default folds give an honest score, in whatever order and however often the rows come."""
 
+import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -43,6 +44,20 @@ def test_copied_rows(rng, kind):
     # Copies of the positives raise their share, and so the score that is right for these rows.
     weights = 1 + 5 * y[300:] if kind == "oversampled" else None
     assert model.held_out_score_ < min(0.9, model.score(X[300:], y[300:], weights) + 0.15)
+
+
+def test_rows_that_a_join_repeats_many_times(rng):
+    X, y = rows(rng, 100)
+    copies = np.repeat(np.arange(100), 20)
+    assert FBetaClassifier(TREE).fit(X[copies], y[copies]).held_out_score_ < 0.8
+
+
+def test_a_lazy_frame_is_refused(rng):
+    X, y = rows(rng, 100)
+    lazy = dd.from_pandas(pd.DataFrame(X), 2)
+    with pytest.raises(TypeError, match="compute it first"):
+        FBetaClassifier(TREE).fit(lazy, y)
+    assert FBetaClassifier(TREE).fit(lazy.compute(), y).score(X, y) == 1
 
 
 def test_a_splitter_is_taken_at_its_word(rng):

@@ -1,6 +1,7 @@
 """What can be found out about any estimator, and about whatever it takes for `X`."""
 
 from collections.abc import Callable, Iterator
+from numbers import Integral
 from typing import Any, TypeVar, cast
 
 import numpy as np
@@ -16,6 +17,8 @@ Method = TypeVar("Method")
 def row_count(X: Data) -> int:
     """The number of examples."""
     if hasattr(X, "shape"):
+        if not isinstance(X.shape[0], Integral):
+            raise TypeError("X is lazy, so its rows cannot be split into folds; compute it first")
         return int(X.shape[0])
     if hasattr(X, "__len__"):
         return len(X)
