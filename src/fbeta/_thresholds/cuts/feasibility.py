@@ -58,7 +58,7 @@ def _why_uncertified(goal: Goal, solve: Solver, label: int) -> str:
     on_these_rows = goal.floors._replace(confidence=None)
     if solve(goal._replace(floors=on_these_rows), label) == -np.inf:
         return (
-            f"{nearest}. More rows are unlikely to help, and nor would it to {waiver()}: "
+            f"{nearest}. More rows are unlikely to help: even if you {waiver()}, "
             f"{_nearest(on_these_rows, solve, label)}"
         )
     return f"{nearest}. {_rows_needed(goal, solve, label)}; or {waiver()}"
