@@ -134,3 +134,18 @@ def test_a_set_whose_only_true_item_is_void_is_empty(run):
     save("a.csv", "order,label,selected\n1,?,1\n1,0,0\n2,1,0\n3,?,0\n")
     line = "score a.csv --by order --ignore-index ? --none-label None --json"
     assert run(line).json["score"] == 0.5
+
+
+@pytest.mark.parametrize("truth", ["t.csv", "t.npz"])
+def test_weights_and_groups_may_be_beside_the_truth(run, binary, truth):
+    y, p = binary
+    beside = {"w": 1 + np.arange(200) % 3, "site": np.arange(200) // 4}
+    table = pd.read_csv("binary.csv").assign(**beside)
+    table.to_csv("whole.csv", index=False)
+    table[["id", "score"]].to_csv("s.csv", index=False)
+    table.drop(columns="score")[::-1].to_csv("t.csv", index=False)
+    np.savez("t.npz", label=y, **beside)
+    flags = "--sample-weight w --groups site --json"
+    found = run(f"tune s.csv --truth {truth} {flags}").json
+    assert found["tuning_score"] == fbeta.tune(y, p, sample_weight=beside["w"]).tuning_score
+    assert found["held_out"] == run(f"tune whole.csv {flags}").json["held_out"]

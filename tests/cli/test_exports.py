@@ -240,9 +240,9 @@ def test_all_labels_of_a_pipeline(run, classes):
 
 def test_numbered_classes_of_a_pipeline(run):
     rows = [[{"score": p, "label": f"LABEL_{c}"} for c, p in enumerate(row)] for row in np.eye(3)]
-    assert dense(labelled(json.dumps(rows) + "\n", "y\n2\n1\n0\n", average="micro").truth) == dense(
-        np.eye(3)[::-1]
-    )
+    assert dense(
+        labelled(json.dumps(rows) + "\n", "y\n2\n1\n0\n", average="samples").truth
+    ) == dense(np.eye(3)[::-1])
     numbered = '{"scores":[{"score":0.75,"label":1},{"score":0.25,"label":0}]}\n'
     assert dense(scores(numbered).values) == [0.75]
 

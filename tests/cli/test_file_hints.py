@@ -143,7 +143,7 @@ def test_apply_on_labels_under_other_names(run):
         ("column.csv", "id,label\nb,1\na,0\n", {}, [1, 0]),
         ("wide.csv", "id,dog,cat\nb,1,0\nb,1,1\n", {"average": "micro"}, [[0, 1], [1, 1]]),
         ("wide.csv", "id,labels\nb,dog\na,cat dog\n", {"average": "micro"}, [[0, 1], [1, 1]]),
-        ("wide.csv", "id,label\nb,dog\nb,cat\n", {"average": "micro"}, [[0, 1], [1, 0]]),
+        ("wide.csv", "id,label\nb,dog\nb,cat\n", {"average": "samples"}, [[0, 1], [1, 0]]),
         ("0:0.9\n1:0.8\n", "id,labels\nb,1\na,0\n", {"average": "micro"}, [[0, 1], [1, 0]]),
         ("long.csv", "n,label\n1,0\n1,1\n1,1\n1,0\n", {"by": "shop"}, [0, 1, 1, 0]),
         (

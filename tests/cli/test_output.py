@@ -18,7 +18,7 @@ from scipy import sparse
 import fbeta
 from fbeta._files import limits
 from fbeta._files.formats import parquet, source
-from fbeta._files.output import workbook
+from fbeta._files.output import writers
 
 WIDE = b"id,cat,sea lion\n007,0.9,0.8\n008,0.01,0.02\n"
 LONG = b"user,item,score\nu,a,0.9\nv,a,0.01\nu,b,0.8\n"
@@ -282,7 +282,7 @@ def test_never_over_an_input(run, binary):
 
 
 def test_a_failure_while_writing_leaves_the_old_file(run, binary, monkeypatch):
-    monkeypatch.setattr(workbook, "_SHEET_ROWS", 100)
+    monkeypatch.setattr(writers, "_SHEET_ROWS", 100)
     Path("out.xlsx").write_text("old")
     assert "limit of 100 rows in a workbook" in run("decide binary.csv -o out.xlsx", 2).err
     assert Path("out.xlsx").read_text() == "old"

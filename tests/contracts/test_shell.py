@@ -78,6 +78,8 @@ def ways_to_save(problem):
 def test_the_commands_agree_with_the_library(check, run):
     def contract(problem, rule):
         keywords = problem.keywords
+        if np.size(problem.arguments().get("missed_positives")) > 1:
+            return  # The flag is one number, so it serves one set.
         measure = {name: keywords[name] for name in MEASURE if name in keywords}
         for save in ways_to_save(problem):
             scores, truth = save(problem)

@@ -1,15 +1,6 @@
-"""Users' files in and out, in four stages. Imports point from each to those before it.
+"""Users' files in and out. Start at `reading`; each stage imports only those before it.
 
-========== ============================== ==============================================
-Stage      Takes                          Gives
-========== ============================== ==============================================
-`formats`  a file's name                  a `Table`
-`layout`   that, and the `ReadOptions`    a `Plan`: the part that each column plays
-`assemble` a `Plan`                       a `Dataset`: the library's arguments
-`output`   a `Dataset` and a decision     a file in the input's terms
-========== ============================== ==============================================
-
-Folders of images and volumes take another way, through `cases`.
-
-Start at `reading`. Every choice made on the way is logged, for the command to print.
+`formats` makes a `Table` of a file. `layout` finds the part that each column plays, as a `Plan`.
+`assemble` has the steps from that to a `Dataset`, the library's arguments. `output` writes a
+decision in the input's terms. Folders of images and volumes take another way, through `cases`.
 """

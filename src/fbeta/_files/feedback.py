@@ -67,6 +67,10 @@ def in_turn(description: str, items: Sequence[Item]) -> Iterator[Item]:
             advance(1)
 
 
+def shorten(text: str, length: int = 60) -> str:
+    return text if len(text) <= length else text[: length - 3] + "..."
+
+
 def counted(count: int, noun: str) -> str:
     """'1 row', '1,200 rows'."""
     return f"{count:,} {noun}{'' if count == 1 else 's'}"

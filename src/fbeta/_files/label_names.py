@@ -27,35 +27,23 @@ class Numerals(Sequence[str]):
         return map(str, self._numbers)
 
     def __getitem__(self, index: Any) -> Any:
-        if isinstance(index, slice):
-            return list(map(str, self._numbers[index]))
         return str(self._numbers[index])
 
     def __contains__(self, label: Any) -> bool:
-        number = as_value(label)
-        return isinstance(number, int) and number in self._numbers
-
-    def __eq__(self, other: object) -> bool:
-        if isinstance(other, Numerals):
-            return len(self) == len(other)
-        return isinstance(other, list) and len(self) == len(other) and list(self) == other
+        return isinstance(number := as_value(label), int) and number in self._numbers
 
 
 def name_columns(name: str, count: int, classes: Sequence[str] = ()) -> Sequence[str]:
     """The user's names for so many columns of a file, or else their numbers."""
     limits.check_limit(name, count, limits.LABELS, "labels")
-    if not classes:
-        return Numerals(count)
-    if not len(set(classes)) == len(classes) == count:
+    if classes and not len(set(classes)) == len(classes) == count:
         raise ValueError(f"{name} has {count} scores a row, so --classes needs {count} names")
-    return list(classes)
+    return list(classes) or Numerals(count)
 
 
 def as_label_set(labels: Sequence[str]) -> Numerals | set[str]:
     """The labels, for asking whether a normalised one is among them."""
-    if isinstance(labels, Numerals):
-        return labels
-    return set(map(normalise, labels))
+    return labels if isinstance(labels, Numerals) else set(map(normalise, labels))
 
 
 def find_labels(wanted: Sequence[str], among: Sequence[str], *, exact: bool = False) -> Ints:
@@ -83,10 +71,7 @@ def find_labels(wanted: Sequence[str], among: Sequence[str], *, exact: bool = Fa
 
 
 def find_positive(labels: Sequence[str], pos_label: str | None) -> int | None:
-    """The index of the positive one of two classes; None if their names do not tell.
-
-    Where only one class occurs, the other has the index 1.
-    """
+    """The index of the positive of two classes, of which the second may be absent; or None."""
     if pos_label is not None and (at := int(find_labels([pos_label], labels)[0])) >= 0:
         return at
     wanted = pos_label is None or meaning(pos_label)

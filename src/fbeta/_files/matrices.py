@@ -6,7 +6,7 @@ import numpy as np
 import polars as pl
 
 from fbeta._arrays.conversion import is_lazy, is_sparse
-from fbeta._base.types import Array, Bools, Data, Ints
+from fbeta._base.types import Array, Data, Ints
 
 
 def split_lists(lists: pl.Series) -> tuple[Ints, pl.Series]:
@@ -56,46 +56,15 @@ def grown(matrix: Data, shape: tuple[int, int]) -> Data:
 
 
 def as_dense(matrix: Data) -> Array:
-    """Every cell, in an array."""
     return np.asarray(matrix.toarray() if is_sparse(matrix) else matrix)
-
-
-def with_true_cells(indicators: Data, rows: Bools, column: int) -> Data:
-    """Indicators in which these rows of one column are true as well."""
-    at = np.flatnonzero(rows)
-    added = compress(np.ones(len(at), bool), at, np.full(len(at), column), indicators.shape)
-    return indicators + added if is_sparse(indicators) else np.maximum(indicators, added.toarray())
-
-
-def without_entries(matrix: Data, dropped: Data) -> Data:
-    """A sparse matrix without its entries where another is true."""
-    entries = matrix.tocoo()
-    if not entries.nnz:
-        return matrix
-    kept = ~as_dense(dropped[entries.row, entries.col]).reshape(-1)
-    return compress(entries.data[kept], entries.row[kept], entries.col[kept], matrix.shape)
 
 
 def move_columns(matrix: Data, columns: Ints, width: int) -> Data:
     """Each column of a sparse matrix where `columns` says; left out for -1."""
     entries = matrix.tocoo()
     kept = columns[entries.col] >= 0
-    shape = (matrix.shape[0], width)
-    return compress(entries.data[kept], entries.row[kept], columns[entries.col[kept]], shape)
-
-
-def stored_values(values: Data) -> Data:
-    """The values in memory, without the zeros that a sparse matrix leaves out."""
-    return values.data if is_sparse(values) else values
-
-
-def true_cells(indicators: Data, rows: slice) -> tuple[Ints, Ints]:
-    """The row, counted from the first of `rows`, and the column of each true cell in those."""
-    part = indicators[rows]
-    if is_lazy(part):
-        part = np.asarray(part)
-    owners, columns = part.nonzero()
-    return owners, columns
+    places = (entries.row[kept], columns[entries.col[kept]])
+    return compress(entries.data[kept], *places, (matrix.shape[0], width))
 
 
 def map_rows(function: Callable[[Data], Data], values: Data) -> Data:

@@ -18,63 +18,48 @@ class Role(NamedTuple):
     noun: str
     flag: str
     names: frozenset[str]
-    stems: frozenset[str] = frozenset()
-    words: frozenset[str] = frozenset()
+    stems: frozenset[str]
+    words: frozenset[str]
 
 
 def _words(text: str) -> frozenset[str]:
     return frozenset(text.split())
 
 
-_SCORE_WORDS = _words(
-    "score scores prob probs proba probability probabilities confidence logit logits"
-)
+_SCORE = "score scores prob probs proba probability probabilities confidence logit logits"
+_PREDICTION = "pred preds predict predicted prediction predictions"
 SCORE = Role(
     "score",
     "--score",
-    _words(
-        "score scores prob probs proba probas probability probabilities p confidence conf logit "
-        "logits yscore yprob yproba predprob predproba predscore predictionscore "
-        "predictedprobability"
-    ),
-    _SCORE_WORDS | _words("p conf pred predicted prediction"),
-    _SCORE_WORDS,
+    _words(f"{_SCORE} probas p conf yscore yprob yproba predprob predproba predscore")
+    | _words("predictionscore predictedprobability"),
+    _words(f"{_SCORE} p conf pred predicted prediction"),
+    _words(_SCORE),
 )
 LABEL = Role(
     "label",
     "--label",
-    _words(
-        "label labels y ytrue true truth groundtruth gt gold target targets actual class classes "
-        "truelabel truelabels trueclass outcome relevant tags"
-    ),
+    _words("label labels y ytrue true truth groundtruth gt gold target targets actual class")
+    | _words("classes truelabel truelabels trueclass outcome relevant tags"),
     _words("label true truth target y actual gt"),
     _words("actual true truth gt label labels target observed"),
 )
 PREDICTION = Role(
     "prediction",
     "--score",
-    _words(
-        "selected prediction predictions predicted pred preds ypred yhat predlabel predclass "
-        "predictedlabel predictedlabels predictedclass predictionlabel predict"
-    ),
+    _words(f"{_PREDICTION} selected ypred yhat predlabel predclass predictedlabel predictedlabels")
+    | _words("predictedclass predictionlabel"),
     _words("selected pred predicted prediction"),
-    _words("pred preds predict predicted prediction predictions"),
+    _words(_PREDICTION),
 )
-ID = Role("id", "--id", _words("id ids idx index key rowid sampleid uid uuid unnamed0 indexlevel0"))
-GROUP = Role(
-    "group",
-    "--id",
-    _words("group groupid query queryid qid user userid order orderid basket basketid session"),
-)
-ITEM = Role(
-    "item",
-    "--id",
-    _words("item itemid product productid doc docid document candidate candidateid tag"),
-)
+ROW_NUMBERS = _words("index idx unnamed0 indexlevel0")
+IDS = ROW_NUMBERS | _words("id ids key rowid sampleid uid uuid")
+GROUPS = _words("group groupid query queryid qid user userid order orderid basket basketid session")
+ITEMS = _words("item itemid product productid doc docid document candidate candidateid tag")
 # Numeric columns that are about a row, and so are no label's scores.
 BOOKKEEPING = _words("fold split weight weights sampleweight")
 LISTS = _words("labels tags targets classes truelabels predictedlabels items products")
-USUAL = SCORE.names | LABEL.names | PREDICTION.names | ID.names | GROUP.names | ITEM.names
+USUAL = SCORE.names | LABEL.names | PREDICTION.names | IDS | GROUPS | ITEMS
 OF_VALUES = SCORE.names | LABEL.names | PREDICTION.names | BOOKKEEPING
 # What other tools write where a value is missing, and what people write for "no labels".
 MISSING = _words("na n/a #n/a <na> nan null \\n")
@@ -89,7 +74,7 @@ _NO = _words("0 -1 false f no n negative neg falsch faux falso label_0")
 # A "label" with one of these words in its name is a model's, and not the truth.
 _OF_A_MODEL = PREDICTION.words | _words("model pseudo")
 _WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[^\W\dA-Z_]+")
-_ID_SUFFIX = re.compile(r".*([_ .-](?i:id)|[a-z]I[dD])")
+ID_SUFFIX = re.compile(r".*([_ .-](?i:id)|[a-z]I[dD])")
 # After its stem, a class is in brackets, perhaps as "churn=1", or in quotes, or simply the rest.
 _CLASS_AFTER = re.compile(r' ?[(\[](?:[^=]*=+)?(.+)[)\]]|[^"]*"(.+)"|(?:[_ .:=]|-(?=\D))?(.+)')
 _CLASS_BEFORE = re.compile(r"(.+?)[_ .:-]?")
@@ -107,16 +92,14 @@ def bare(name: str) -> str:
 def suggests(name: str, role: Role) -> bool:
     """Whether a word of a column's name, in snake case or camel case, says that it plays a part."""
     words = {word.casefold() for word in _WORD.findall(name)}
-    if role.names is LABEL.names and words & _OF_A_MODEL:
-        return False
-    return bool(words & role.words)
+    return bool(words & role.words) and not (role.names is LABEL.names and words & _OF_A_MODEL)
 
 
 def is_column_name(cell: str, expected: frozenset[str]) -> bool:
     """Whether a cell is a usual name for a column, or one of the `expected` bare names."""
     if NUMBER.fullmatch(cell):  # A flag's number is a column's position.
         return False
-    if bare(cell) in USUAL or bare(cell) in expected or ends_in_id(cell):
+    if bare(cell) in USUAL or bare(cell) in expected or is_id_name(cell):
         return True
     # A class may well have one of these words, but then seldom in the style of a variable.
     is_variable = "_" in cell and " " not in cell and not re.match(r"(?i)label_\d|__label__", cell)
@@ -125,12 +108,7 @@ def is_column_name(cell: str, expected: frozenset[str]) -> bool:
 
 def is_id_name(name: str) -> bool:
     """Whether a column's name is that of an id, such as "index" or "target_id"."""
-    return bare(name) in ID.names or ends_in_id(name)
-
-
-def ends_in_id(name: str) -> bool:
-    """Whether a name is such as "image_id" or "PassengerId"."""
-    return bool(_ID_SUFFIX.fullmatch(name))
+    return bare(name) in IDS or bool(ID_SUFFIX.fullmatch(name))
 
 
 def class_families(names: Iterable[str], role: Role) -> dict[str, dict[str, str]]:
@@ -192,15 +170,9 @@ def normalise(label: str | None) -> str:
 def meaning(label: str | None) -> bool | None:
     """True for 1, yes and the like, False for their opposites, and None for any other label."""
     word = normalise(label)
-    if word in _YES:
-        return True
-    if word in _NO:
-        return False
-    return None
+    return word in _YES if word in _YES | _NO else None
 
 
 def as_value(label: str | None) -> Any:
     """A label as Python would have it: an integer if it is written as one."""
-    if label and re.fullmatch(r"0|-?[1-9][0-9]{0,17}", label):
-        return int(label)
-    return label
+    return int(label) if label and re.fullmatch(r"0|-?[1-9][0-9]{0,17}", label) else label

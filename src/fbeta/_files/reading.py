@@ -9,7 +9,7 @@ from fbeta._base.messages import listing
 from fbeta._base.types import Data
 from fbeta._files.assemble import conventions, scores, sets
 from fbeta._files.assemble.dataset import Dataset, given_keywords
-from fbeta._files.assemble.joining import Joined, in_columns, join
+from fbeta._files.assemble.joining import Join, Joined, in_columns
 from fbeta._files.assemble.labels import indicator_matrix, read_binary
 from fbeta._files.assemble.streamed import in_pieces
 from fbeta._files.assemble.values import Matrix, Values, Vector, pivot
@@ -18,7 +18,7 @@ from fbeta._files.formats.arrays import Arrays
 from fbeta._files.formats.parquet import ParquetTable
 from fbeta._files.formats.table import ArrayTable, Table
 from fbeta._files.label_names import name_columns
-from fbeta._files.layout.columns import Layout, is_binary, without
+from fbeta._files.layout.columns import Layout, without
 from fbeta._files.layout.labels import second_layout
 from fbeta._files.layout.plan import Plan, plan_labelled, plan_scores
 from fbeta._files.matrices import grown, stored_entries
@@ -66,7 +66,7 @@ def _assemble(plan: Plan) -> Dataset:
     against = None
     if plan.against is not None:
         joined, against = _join_against(joined, plan.against, options)
-    data = _dataset(joined, against, options)
+    data = _dataset(joined, against, sets.Beside(joined.first, truth, options))
     if options.probabilities:
         scores.require_probabilities(joined.first)
     if plan.role == SCORE and truth is not None:
@@ -79,7 +79,7 @@ def _assemble(plan: Plan) -> Dataset:
     if truth is not None and truth.void:
         with silently():
             everything = replace(options, ignore_unscored=True)
-            void = join(first, replace(truth, marks_void=True), everything).indicators
+            void = Join(everything).of(first, replace(truth, marks_void=True)).indicators
         data = conventions.with_void(data, void, truth, options)
     if plan.role == SCORE:
         return data
@@ -91,8 +91,7 @@ def _assemble(plan: Plan) -> Dataset:
 
 def _first_values(plan: Plan) -> Values:
     """The scores or the predictions. A long table is pivoted if sets are its groups or items."""
-    layout = plan.layout
-    options = plan.options
+    layout, options = plan.layout, plan.options
     first = scores.stored_scores(layout, options) if plan.role == SCORE else _predictions(plan)
     if isinstance(first, Vector) and layout.is_long:
         pair = sets.grouped_pair(layout, options)
@@ -107,9 +106,7 @@ def _first_values(plan: Plan) -> Values:
 
 
 def _predictions(plan: Plan) -> Values:
-    layout = plan.layout
-    options = plan.options
-    table = layout.table
+    layout, table, options = plan.layout, plan.layout.table, plan.options
     if isinstance(table, Arrays):
         if options.none_label is not None:
             raise ValueError(f"--none-label does not apply to {table.name}")
@@ -122,12 +119,11 @@ def _predictions(plan: Plan) -> Values:
         return Vector(layout, read_binary(layout, options.pos_label)[0])
     if layout.is_long and not layout.is_wide:
         return Vector(layout, np.ones(table.height, bool))
-    pos_label = options.pos_label
-    if layout.is_wide and all(is_binary(table, column) for column in layout.columns):
-        pos_label = None  # Predictions of 0 and 1 need not be in the truth's words.
+    if layout.is_wide and all(map(table.is_binary, layout.columns)):
+        options = replace(options, pos_label=None)  # 0 and 1 need not be in the truth's words.
     classes = options.classes
     joined = options.truth is not None and not options.by_position
-    matrix = indicator_matrix(layout, pos_label, classes, classes=classes, joined=joined)
+    matrix = indicator_matrix(layout, options, classes, joined=joined)
     if not classes:
         return matrix
     return in_columns(matrix, name_columns(table.name, len(classes), classes), options)
@@ -141,12 +137,8 @@ def _check_two_classes(layouts: list[Layout], options: ReadOptions) -> None:
         labels = [cell for cell in cells if normalise(cell) not in skipped]
         kinds = {normalise(label) if meaning(label) is None else meaning(label) for label in labels}
         if len(kinds) > 2 and not (layout.is_long or options.by):
-            raise question(
-                f"{layout.table.name}: {layout.columns[0]!r} has the labels {listing(labels)}",
-                "--average macro (the mean over the labels)",
-                "--average micro (all of them together)",
-                "--average weighted (the mean by their frequency)",
-            )
+            doubt = f"{layout.table.name}: {layout.columns[0]!r} has the labels {listing(labels)}"
+            raise question(doubt, "--average macro", "--average micro", "--average weighted")
 
 
 def _with_truth_layout(first: Values, plan: Plan) -> tuple[Values, Layout | None]:
@@ -155,21 +147,20 @@ def _with_truth_layout(first: Values, plan: Plan) -> tuple[Values, Layout | None
     positive = scores.positive_column(first, options) if plan.role == SCORE else None
     truth = plan.own_truth
     if plan.partner is not None:
-        many = first.labels is not None and positive is None
-        truth = second_layout(
-            plan.partner, LABEL, options, first.layout, first.labels, wants_matrix=many
-        )
+        is_binary = positive is not None and not all(map(plan.partner.lookup, first.labels or ()))
+        labels = None if is_binary else first.labels
+        truth = second_layout(plan.partner, LABEL, options, first.layout, labels)
     # Beside several labels a row, two columns are those of two separate labels.
     if positive is not None and not (truth and truth.is_matrix):
-        is_of_lists = truth and truth.column and not truth.has_one_label_a_row
-        are_lists = truth and is_of_lists and not is_binary(truth.table, truth.columns[0])
+        lists = truth.columns if truth and not truth.has_one_label_a_row else []
+        are_lists = truth and not all(map(truth.table.is_binary, lists))
         first = scores.as_two_classes(first, positive, logits=options.logits and not are_lists)
     return first, truth and replace(truth, void=options.ignore_index)
 
 
 def _join_truth(first: Values, layout: Layout, plan: Plan) -> Joined:
     options = plan.options
-    truth = join(first, layout, options)
+    truth = Join(options).of(first, layout)
     values = truth.first
     name = layout.table.name
     unscored = truth.missed
@@ -190,34 +181,31 @@ def _join_truth(first: Values, layout: Layout, plan: Plan) -> Joined:
 def _join_against(truth: Joined, table: Table, options: ReadOptions) -> tuple[Joined, Data]:
     """The truth, with room for what only the other predictions have; and those predictions."""
     ours = truth.first.layout
-    labels = truth.first.labels
-    layout = second_layout(table, PREDICTION, options, ours, labels, wants_matrix=bool(labels))
-    against = join(truth.first, layout, options, is_truth=False)
+    layout = second_layout(table, PREDICTION, options, ours, truth.first.labels)
+    against = Join(options, is_truth=False).of(truth.first, layout)
     if against.missed:
         remedy = "pass --average micro" if ours.is_long else "give those a row there"
-        raise ValueError(
-            f"{table.name} selects {against.missed:,} items that {ours.table.name} lacks; {remedy}"
-        )
+        extra = counted(against.missed, "item")
+        raise ValueError(f"{table.name} selects {extra} that {ours.table.name} lacks; {remedy}")
     if isinstance(against.first, Matrix):
         indicators = grown(truth.indicators, against.first.values.shape)
         truth = truth._replace(first=against.first, indicators=indicators)
     return truth, against.indicators
 
 
-def _dataset(truth: Joined, against: Data, options: ReadOptions) -> Dataset:
+def _dataset(truth: Joined, against: Data, beside: sets.Beside) -> Dataset:
     first = truth.first
-    keywords, keys = sets.find_sets(first, options)
-    missed = truth.missed + options.missed_positives
-    weights = sets.row_weights(first, options)
+    keywords, keys = beside.sets()
+    missed = truth.missed + beside.options.missed_positives
     return Dataset(
         name=first.layout.table.name,
         values=first.values,
         truth=truth.indicators,
         against=against,
-        groups=sets.row_groups(first, options, has_truth=truth.indicators is not None),
-        presence=sets.set_presence(first, keywords, options),
+        groups=beside.groups(),
+        presence=beside.presence(keywords),
         sets=keywords,
-        weighting=given_keywords(missed_positives=missed or None, sample_weight=weights),
+        weighting=given_keywords(missed_positives=missed or None, sample_weight=beside.weights()),
         labels=first.labels,
         binary_labels=truth.labels,
         set_keys=keys,

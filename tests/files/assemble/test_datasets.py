@@ -193,7 +193,7 @@ def test_long_table_with_its_own_labels_weights_and_groups():
     assert (dense(problem.weighting["sample_weight"]), dense(problem.groups)) == ([2, 3], [0, 1])
     with refused("line 4, column 'w': '5' differs from the first of its group"):
         labelled(text.replace("0.4,2", "0.4,5"), average="macro", sample_weight="w")
-    with refused("line 3, column 'w': -3.0 is negative"):
+    with refused("line 3, column 'w': '-3' is negative"):
         labelled(text.replace(",3,", ",-3,"), sample_weight="w")
 
 

@@ -187,7 +187,7 @@ def test_unknown_encoding_and_missing_file():
 
 def test_what_is_skipped_or_assumed_is_said(caplog):
     labelled("Résumé\nlabel,score\n1,0.5\n\n0,0.1\n\n\n".encode("cp1252"))
-    for words in ("read as Windows-1252", "skipped 1 row above", "skipped 1 empty row"):
+    for words in ("read as cp1252", "skipped 1 row above", "skipped 1 empty row"):
         assert words in caplog.text
 
 

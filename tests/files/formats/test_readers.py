@@ -400,9 +400,10 @@ def test_large_label_numbers_cost_nothing():
 def test_arrays_that_are_nearly_all_gaps():
     sparse.save_npz("rows.npz", sparse.coo_array(([0.5], ([0], [0])), shape=(40_000_000, 2)))
     np.savez("empty.npz", score=np.empty((10**12, 0)))
-    for name in ("rows.npz", "empty.npz"):
-        with refused("for a file of its size"):
-            table(name)
+    with refused("for a file of its size"):
+        table("rows.npz")
+    with refused("has no rows of data"):
+        table("empty.npz")
 
 
 def test_files_that_expand_too_far(monkeypatch):

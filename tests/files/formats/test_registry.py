@@ -3,13 +3,8 @@
 import polars as pl
 
 from fbeta._files.formats import registry
-from fbeta._files.formats.format import Format
 from fbeta._files.formats.table import FrameTable
 from tests.files.helpers import labelled
-
-
-def is_feather(probe):
-    return probe.starts_with(b"ARROW1")
 
 
 def read_feather(probe):
@@ -17,7 +12,8 @@ def read_feather(probe):
 
 
 def test_a_registered_format_is_read_like_any_other(monkeypatch):
-    monkeypatch.setattr(registry, "FORMATS", (Format(is_feather, read_feather), *registry.FORMATS))
+    feather = (registry.begins(b"ARROW1"), read_feather)
+    monkeypatch.setattr(registry, "FORMATS", (feather, *registry.FORMATS))
     pl.DataFrame({"label": ["yes", "no"], "score": [0.9, 0.2]}).write_ipc("s.feather")
     data = labelled("s.feather")
     assert data.values.tolist() == [0.9, 0.2]

@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from fbeta._arrays.conversion import is_sparse
 from fbeta._base.messages import listing
 from fbeta._base.types import Bools, Data
 from fbeta._files.assemble.dataset import Dataset, given_keywords, one_or_many
@@ -19,7 +20,7 @@ from fbeta._files.formats.cells import as_text
 from fbeta._files.label_names import find_labels
 from fbeta._files.layout.columns import Layout
 from fbeta._files.layout.plan import may_be_classes
-from fbeta._files.matrices import as_dense, grown, with_true_cells, without_entries
+from fbeta._files.matrices import as_dense, compress, grown
 from fbeta._files.names import as_value
 from fbeta._files.options import ReadOptions
 from fbeta._input.void import check_void_is_named
@@ -41,10 +42,8 @@ def as_flagged(data: Dataset, options: ReadOptions) -> Dataset:
         ignore_class=one_or_many(typed(options.ignore_class)),
     )
     positive = [options.pos_label] if options.pos_label and data.truth is not None else []
-    weighting = given_keywords(
-        pos_label=one_or_many(typed(positive)),
-        ignore_index=one_or_many(typed(options.ignore_index)),
-    )
+    void = one_or_many(typed(options.ignore_index))
+    weighting = given_keywords(pos_label=one_or_many(typed(positive)), ignore_index=void)
     return replace(data, sets=data.sets | sets, weighting=data.weighting | weighting)
 
 
@@ -64,12 +63,7 @@ def as_classes(data: Dataset, truth: Layout | None, options: ReadOptions) -> Dat
         if options.ignore_class:
             remedy = "pass --class-axis 1 --average macro" if could_be else remedy
             raise ValueError(f"--ignore-class is for exclusive classes: {remedy}")
-        if (
-            could_be
-            and options.average in ("macro", "micro", "weighted")
-            and truth
-            and truth.column
-        ):
+        if could_be and truth and truth.column and options.average not in ("binary", "samples"):
             note(f"{data.name}: labels are selected one by one; --class-axis 1 gives each row one")
         return data
     if options.class_axis is None:
@@ -136,13 +130,9 @@ def with_void(data: Dataset, void: Data, truth: Layout, options: ReadOptions) ->
         if isinstance(classes[0], int):
             label = as_value(label) if isinstance(as_value(label), int) else min(classes) - 1
     marks = as_dense(void).reshape(data.rows, *[-1] * (data.truth.ndim - 1))
-    return replace(
-        data,
-        values=as_dense(data.values),
-        truth=np.where(marks, label, as_dense(data.truth)),
-        against=None if data.against is None else as_dense(data.against),
-        weighting=data.weighting | {"ignore_index": label if classes else _VOID},
-    )
+    weighting = data.weighting | {"ignore_index": label if classes else _VOID}
+    data = data.mapping_sides(as_dense)
+    return replace(data, truth=np.where(marks, label, data.truth), weighting=weighting)
 
 
 def _without_sparse_rows(data: Dataset, kept: Data) -> Dataset:
@@ -163,18 +153,19 @@ def _without_sparse_entries(data: Dataset, void: Data, options: ReadOptions) -> 
             f"the sparse scores of {data.name}; give each score its label in the same row of a "
             "long table, and name the sets with --by"
         )
-    against = None if data.against is None else without_entries(data.against, void)
-    return replace(data, values=without_entries(data.values, void), against=against)
+
+    def without_void(side: Data) -> Data:
+        cells = side.tocoo()
+        kept = ~as_dense(void[cells.row, cells.col]).reshape(-1) if cells.nnz else slice(None)
+        return compress(cells.data[kept], cells.row[kept], cells.col[kept], side.shape)
+
+    return data.mapping_sides(without_void)
 
 
 def refuse_as_item(first: Values, text: str) -> None:
     """The text cannot also be something that has a score, or a line, of its own."""
     layout = first.layout
-    if isinstance(first, Matrix):
-        is_item = text in first.labels
-    else:
-        is_item = layout.is_long and text in as_text(layout.table, layout.keys[1])
-    if is_item:
+    if text in (first.labels or (as_text(layout.table, layout.keys[1]) if layout.is_long else ())):
         raise ValueError(
             f"--none-label is {text!r}, but {layout.table.name} has that as an item; remove it "
             "there, since whether a set has no positives follows from its other items"
@@ -199,7 +190,7 @@ def without_none(truth: Matrix, text: str) -> Matrix:
     values = truth.values[:, others]
     for row in np.flatnonzero(~_is_empty(truth.values[:, [at]]) & ~_is_empty(values))[:1].tolist():
         raise ValueError(
-            f"{truth.place(row)}: the truth has {text!r}, which means no positives, beside others"
+            f"{truth.place(row)}: the truth has {text!r} (nothing) beside other labels"
         )
     return replace(truth, values=values, labels=[truth.labels[at] for at in others.tolist()])
 
@@ -213,9 +204,14 @@ def scoring_none(data: Dataset, text: str) -> Dataset:
     def positives(values: Data) -> Data:
         return values if exists is None else (values == 1) & exists
 
+    def filled_in(values: Data) -> Data:
+        rows = np.flatnonzero(_is_empty(positives(values)))
+        columns = np.full(len(rows), list(data.labels or ()).index(text))
+        added = compress(np.ones(len(rows), bool), rows, columns, values.shape)
+        return values + added if is_sparse(values) else np.maximum(values, added.toarray())
+
     if data.labels is not None:
-        at = list(data.labels).index(text)
-        return data.mapping_sides(lambda v: with_true_cells(v, _is_empty(positives(v)), at))
+        return data.mapping_sides(filled_in)
     # Each set gets one more item, in the place of its first.
     _, firsts, codes = np.unique(data.sets["by"], return_index=True, return_inverse=True)
     filled = data.mapping_sides(lambda v: np.append(v, np.bincount(codes, positives(v)) == 0))

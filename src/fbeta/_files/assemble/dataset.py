@@ -42,7 +42,6 @@ class Dataset:
 
     @property
     def keywords(self) -> dict[str, Any]:
-        """For the functions that take truth."""
         return self.sets | self.weighting
 
     @property
@@ -80,24 +79,14 @@ class Dataset:
 
     def name_sets(self, numbers: Array) -> Data:
         """The user's names for the sets that the library knows by these numbers."""
-        names = self._set_names()
-        if names is None:
-            return numbers
-        return np.array(names, object)[numbers]
-
-    def _set_names(self) -> Data:
-        average = self.sets.get("average")
-        axis = self.sets.get("axis")
-        are_labels = average == "macro" or axis in ((0,), (-2,))
-        if are_labels and "class_axis" not in self.sets:
-            return self.labels
-        are_rows = average == "samples" or axis in ((1,), (-1,))
-        if not (are_rows and self.matrix):
-            return self.set_keys
-        keys = self.matrix.layout.keys
-        if self.matrix.ids is None and keys:
-            return as_text(self.matrix.table, keys[0])
-        return self.matrix.ids
+        average, axis, matrix = self.sets.get("average"), self.sets.get("axis"), self.matrix
+        names: Data = self.set_keys
+        if (average == "macro" or axis in ((0,), (-2,))) and "class_axis" not in self.sets:
+            names = self.labels
+        elif matrix and (average == "samples" or axis in ((1,), (-1,))):
+            keys = matrix.layout.keys
+            names = as_text(matrix.table, keys[0]) if matrix.ids is None and keys else matrix.ids
+        return numbers if names is None else np.array(names, object)[numbers]
 
 
 def one_or_many(values: list[Any]) -> Any:

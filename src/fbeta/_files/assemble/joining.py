@@ -14,6 +14,7 @@ from fbeta._files.assemble.labels import indicator_matrix, read_binary
 from fbeta._files.assemble.values import Matrix, Values, Vector, describe_key, pivot, row_ids
 from fbeta._files.feedback import counted, flag, note, question
 from fbeta._files.formats.arrays import Arrays
+from fbeta._files.formats.table import Table
 from fbeta._files.label_names import find_labels, never_found
 from fbeta._files.layout.columns import Layout
 from fbeta._files.layout.keys import BY_POSITION, pair_answers
@@ -34,23 +35,20 @@ class Joined(NamedTuple):
     labels: Labels | None = None
 
 
-def join(first: Values, other: Layout, options: ReadOptions, *, is_truth: bool = True) -> Joined:
-    """The labels in `other`, in the shape and order of the first values."""
-    return _Join(options, is_truth).of(first, other)
-
-
 def in_columns(indicators: Matrix, labels: Sequence[str], options: ReadOptions) -> Matrix:
     """Hard predictions in exactly these columns, whether or not each label occurs."""
     blank = np.broadcast_to(False, (indicators.values.shape[0], len(labels)))
     reference = Matrix(Layout(indicators.table), blank, labels)
     by_position = replace(indicators, ids=None, open_rows=False)
-    _, values = _Join(options, is_truth=False).align(reference, by_position)
+    _, values = Join(options, is_truth=False).align(reference, by_position)
     return replace(indicators, values=values, labels=labels, open_labels=False)
 
 
-class _Join(NamedTuple):
+class Join(NamedTuple):
+    """The way of a second side's labels into the shape and order of the first values."""
+
     options: ReadOptions
-    is_truth: bool  # Only truth can be left out, where the first file has no place for it.
+    is_truth: bool = True  # Only truth can be left out, if the first file has no place for it.
 
     @property
     def leaves_out(self) -> bool:
@@ -60,18 +58,17 @@ class _Join(NamedTuple):
         layout = first.layout
         if isinstance(other.table, Arrays):  # The library matches arrays, and reads their labels.
             return Joined(first, other.table.values)
-        if other.table is layout.table:
-            return (
-                self.matrix(first, other) if isinstance(first, Matrix) else self.lines(first, other)
-            )
-        if self.options.by_position:
-            _check_same_length(layout, other)
-            if isinstance(first, Matrix) and first.entries is None:
-                return self.matrix(replace(first, ids=None), replace(other, keys=()))
-            note(f"{other.table.name}: rows matched with {layout.table.name} by position")
-            return self.lines(first, other)
-        if isinstance(first, Matrix):
+        by_position = self.options.by_position and other.table is not layout.table
+        if by_position and not (other.columns or other.is_matrix):
+            raise ValueError(f"{other.table.name} lists only ids, so leave out --by-position")
+        if by_position and isinstance(first, Matrix) and first.entries is None:
+            return self.matrix(replace(first, ids=None), replace(other, keys=()))
+        if isinstance(first, Matrix) and not by_position:
             return self.matrix(first, other)
+        if by_position:
+            _match_by_position(layout.table, layout.table.height, other.table, other.table.height)
+        if isinstance(first, Matrix) or by_position or other.table is layout.table:
+            return self.lines(first, other)
         return self.pairs(first, other) if layout.is_long and other.keys else self.ids(first, other)
 
     def lines(self, first: Values, other: Layout) -> Joined:
@@ -127,9 +124,7 @@ class _Join(NamedTuple):
         joined = other.table is not first.table
         if joined and first.ids is None and other.keys:
             first = replace(first, ids=row_ids(first.layout))
-        theirs = indicator_matrix(
-            other, options.pos_label, first.labels, classes=options.classes, joined=joined
-        )
+        theirs = indicator_matrix(other, options, first.labels, joined=joined)
         if (none := options.none_label) is not None:
             theirs = without_none(theirs, none) if self.is_truth else theirs
             theirs = with_none(theirs, none) if none in first.labels else theirs
@@ -151,8 +146,7 @@ class _Join(NamedTuple):
         ids, row_of = self.match_rows(reference, other)
         cells = sparse.coo_array(other.values)
         is_positive = cells.data & (row_of[cells.row] >= 0)
-        rows = cells.row[is_positive]
-        columns = cells.col[is_positive]
+        rows, columns = cells.row[is_positive], cells.col[is_positive]
         labels, column_of = self.match_labels(reference, other, rows, columns)
         kept = column_of[columns] >= 0
         shape = (reference.values.shape[0] if ids is None else len(ids), len(labels))
@@ -166,19 +160,12 @@ class _Join(NamedTuple):
     def match_rows(self, reference: Matrix, other: Matrix) -> tuple[pl.Series | None, Ints]:
         """The reference's ids, perhaps with more; and where each row of `other` goes, or -1."""
         height = reference.values.shape[0]
-        ours = reference.table.name
-        theirs = other.table.name
+        ours, theirs = reference.table.name, other.table.name
         ids = reference.ids
         if ids is None and other.open_rows:
             ids = pl.int_range(height, eager=True).cast(pl.String)
         if ids is None or other.ids is None:
-            if height != other.values.shape[0]:
-                raise ValueError(
-                    f"{ours} has {counted(height, 'row')} and {theirs} has "
-                    f"{other.values.shape[0]:,}, and there is no id to match them by"
-                )
-            if reference.table is not other.table:
-                note(f"{theirs}: rows matched with {ours} by position")
+            _match_by_position(reference.table, height, other.table, other.values.shape[0])
             return ids, np.arange(height)
         rows = positions(other.ids, ids)
         absent = never_found(rows, height)
@@ -206,16 +193,13 @@ class _Join(NamedTuple):
     ) -> tuple[Sequence[str], Ints]:
         """The reference's labels, perhaps with more; and where each of `other` goes, or -1."""
         labels = reference.labels
-        ours = reference.table.name
-        theirs = other.table.name
+        ours, theirs = reference.table.name, other.table.name
         # The items of a long table are ids, in which case matters.
         columns = find_labels(other.labels, labels, exact=reference.entries is not None)
         absent = never_found(columns, len(labels))
         if len(absent) and not other.open_labels:
-            raise ValueError(
-                f"{theirs} has no column for {listing(labels[at] for at in absent)} of "
-                f"{ours}, only {listing(other.labels)}{reference.how_to_name}"
-            )
+            fault = f"{theirs} has no column for {listing(labels[at] for at in absent)} of {ours}"
+            raise ValueError(f"{fault}, only {listing(other.labels)}{reference.how_to_name}")
         listed = np.unique(used) if other.open_labels else np.arange(len(columns))
         new = listed[columns[listed] < 0]
         unknown = [other.labels[at] for at in new]
@@ -232,10 +216,8 @@ class _Join(NamedTuple):
             columns[new] = len(labels) + np.arange(len(new))
             return [*labels, *unknown], columns
         where = other.place(int(rows[used == new[0]][0])) if other.open_labels else theirs
-        fault = (
-            f"{where}: the label {unknown[0]!r} is not one of {listing(labels)} in {ours} "
-            f"({counted(len(unknown), 'label')} unmatched)"
-        )
+        fault = f"{where}: the label {unknown[0]!r} is not one of {listing(labels)} in {ours}"
+        fault += f" ({counted(len(unknown), 'label')} unmatched)"
         if not (some_match and self.is_truth):
             raise ValueError(fault + ("" if some_match else reference.how_to_name))
         if void := [label for label in unknown if normalise(label) in USUAL_VOID]:
@@ -268,23 +250,16 @@ class _Join(NamedTuple):
 
 
 def _unmatched(matrix: Matrix, ids: pl.Series, rows: Ints, lacking: str) -> str:
-    first = int(rows[0])
-    return (
-        f"{matrix.place(first)}: {describe_key([ids[first]])} is not in {lacking} "
-        f"({len(rows):,} of {counted(len(ids), 'id')} unmatched)"
-    )
+    first = f"{matrix.place(int(rows[0]))}: {describe_key([ids[int(rows[0])]])}"
+    return f"{first} is not in {lacking} ({len(rows):,} of {counted(len(ids), 'id')} unmatched)"
 
 
-def _check_same_length(first: Layout, other: Layout) -> None:
-    ours = first.table
-    theirs = other.table
-    if not (other.columns or other.is_matrix):
-        raise ValueError(f"{theirs.name} lists positives by id, so leave out --by-position")
-    if ours.height != theirs.height:
-        raise ValueError(
-            f"--by-position needs files of the same length, but {ours.name} has "
-            f"{counted(ours.height, 'row')} and {theirs.name} has {theirs.height:,}"
-        )
+def _match_by_position(ours: Table, height: int, theirs: Table, their_height: int) -> None:
+    if height != their_height:
+        sizes = f"{ours.name} has {counted(height, 'row')} and {theirs.name} has {their_height:,}"
+        raise ValueError(f"{sizes}, so they cannot be matched by position")
+    if ours is not theirs:
+        note(f"{theirs.name}: rows matched with {ours.name} by position")
 
 
 def _refuse_several(first: Values, other: Layout) -> NoReturn:
@@ -295,6 +270,5 @@ def _refuse_several(first: Values, other: Layout) -> NoReturn:
         answers = [flag("--average", each) for each in ("macro", "samples", "micro")]
     else:
         answers = pair_answers(table) or ["--id GROUP --id ITEM (for a long table)"]
-    raise question(
-        f"{table.name} has one value a row, but {other.table.name} has several", *answers
-    )
+    doubt = f"{table.name} has one value a row, but {other.table.name} has several"
+    raise question(doubt, *answers)

@@ -12,40 +12,22 @@ import polars as pl
 
 from fbeta._base.messages import listing
 from fbeta._base.types import Bools, Data
-from fbeta._files.assemble.values import Matrix, given_matrix, pivot, read_keys, row_ids
+from fbeta._files.assemble.values import Matrix, pivot, read_keys, row_ids
 from fbeta._files.feedback import flag, note
-from fbeta._files.formats.cells import as_text, refuse_first
-from fbeta._files.formats.table import ArrayTable, Table
+from fbeta._files.formats.cells import as_text
+from fbeta._files.formats.table import ArrayTable, Table, are_printed_lists
 from fbeta._files.label_names import as_label_set, name_columns
-from fbeta._files.layout.columns import (
-    Layout,
-    are_printed_lists,
-    begins_empty,
-    is_binary,
-    is_nested,
-)
+from fbeta._files.layout.columns import Layout
 from fbeta._files.matrices import compress, positions, split_lists, vocabulary
-from fbeta._files.names import (
-    LISTS,
-    MISSING,
-    OF_VALUES,
-    PREDICTION,
-    as_value,
-    bare,
-    meaning,
-    normalise,
-)
+from fbeta._files.names import LABEL, LISTS, PREDICTION, as_value, bare, meaning, normalise
+from fbeta._files.options import ReadOptions
 from fbeta._input.labels import Labels, binary_labels
 
 MOST_SPELLINGS = 100
-_FEW_ROWS = 200
-_PLAIN_LABELS = {"0": False, "0.0": False, "False": False, "1": True, "1.0": True, "True": True}
 _SEPARATORS = "|;, "
+_MARKS = ["0", "1", "0.0", "1.0"]
 # A member of a list as JSON or Python prints it: quoted either way, or bare.
 _MEMBER = r"""\"(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*'|[^\s,\[\]]+"""
-
-# Raises the error for a label, given its fault.
-_Refuse = Callable[[str, str], NoReturn]
 
 
 def binary_column(layout: Layout, column: str, pos_label: str | None) -> tuple[Bools, Labels]:
@@ -55,11 +37,11 @@ def binary_column(layout: Layout, column: str, pos_label: str | None) -> tuple[B
         return is_void(as_text(table, column), layout).to_numpy(), Labels(0, 1)
     cells = table[column]
     is_plain = pos_label is None and not (layout.void or layout.spellings or cells.null_count())
-    if is_plain and cells.dtype.is_integer():
+    if is_plain and (cells.dtype.is_integer() or cells.dtype == pl.Boolean):
         array = cells.to_numpy()
         if array.min() >= 0 and array.max() <= 1:
             return array.astype(bool), Labels(0, 1)
-    labels = as_text(table, column).fill_null("")
+    labels = as_text(table, column)
 
     def refuse(label: str, fault: str) -> NoReturn:
         table.refuse((labels == label).arg_true()[0], column, label, fault)
@@ -67,129 +49,92 @@ def binary_column(layout: Layout, column: str, pos_label: str | None) -> tuple[B
     found = labels.unique(maintain_order=True)
     spellings = list(layout.spellings) or found.filter(~is_void(found, layout)).to_list()
     positives, pair = sort_labels(spellings, pos_label, refuse)
-    if normalise(pair.negative) in MISSING:
-        note(f"{table.name}: {pair.negative!r} is the negative label, as {column!r} has no other")
+    if pos_label is not None and pair.negative is not None:
+        note(f"{table.name}: in {column!r}, the negative label is {pair.negative!r}")
     return labels.is_in(positives).to_numpy(), pair
 
 
 def is_void(labels: pl.Series, layout: Layout) -> pl.Series:
     """Which of these texts are the label of the items to skip, however that is written."""
-    spellings = []
-    if layout.void:
-        void = set(map(normalise, layout.void))
-        spellings = [text for text in labels.unique() if normalise(text) in void]
+    void = set(map(normalise, layout.void))
+    spellings = [text for text in (labels.unique() if void else ()) if normalise(text) in void]
     return labels.is_in(pl.Series(spellings, dtype=pl.String).implode()).fill_null(False)
 
 
 def read_binary(layout: Layout, pos_label: str | None) -> tuple[Bools, Labels]:
     """As `binary_column`, but predictions of 0 and 1 need not be in the truth's words."""
     (column,) = layout.columns
-    predicted = bare(column) in PREDICTION.names and is_binary(layout.table, column)
+    predicted = bare(column) in PREDICTION.names and layout.table.is_binary(column)
     if predicted and (bare(column) == "selected" or meaning(pos_label) is None):
         pos_label = None
     return binary_column(layout, column, pos_label)
 
 
-def _positives(layout: Layout, column: str, pos_label: str | None) -> Bools:
-    cells = layout.table[column]
-    # Each call to Polars has a fixed cost, which rules where the columns are many and short.
-    if pos_label is None and not layout.void and len(cells) <= _FEW_ROWS:
-        values = [_PLAIN_LABELS.get(str(cell)) for cell in cells.to_list()]
-        if None not in values:
-            return np.array(values, bool)
-    return binary_column(layout, column, pos_label)[0]
-
-
 def sort_labels(
-    found: list[str], pos_label: str | None, refuse: _Refuse
+    found: list[str], pos_label: str | None, refuse: Callable[[str, str], NoReturn]
 ) -> tuple[list[str], Labels]:
     """The spellings in `found` of the positive label, and the two labels."""
+
+    def identity(label: str) -> object:
+        if len(found) == 2 and pos_label in found:  # Then "a" and "A" are two labels.
+            return label
+        return normalise(label) if meaning(label) is None else meaning(label)
+
     if "" in found:
         refuse("", "is not a label")
-    # Where a flag names one of exactly two, "a" and "A" are two labels.
-    identity = str if len(found) == 2 and pos_label in found else _identity
     classes: dict[object, list[str]] = {}
     for label in found[:MOST_SPELLINGS]:
         classes.setdefault(identity(label), []).append(label)
-    seen = listing(spellings[0] for spellings in classes.values())
-    unknown = [spellings[0] for key, spellings in classes.items() if not isinstance(key, bool)]
-
-    # 0 and -1 both mean no, but in one column they are two labels.
-    numerals = list(
-        {normalise(label): label for label in found if meaning(label) is not None}.items()
-    )
-    numerals = [(value, label) for value, label in numerals if value.lstrip("-").isdecimal()]
-    has_two_alike = len({meaning(value) for value, _ in numerals}) < len(numerals)
-    if len(classes) > 2 or len(found) > MOST_SPELLINGS or has_two_alike:
-        odd = [*unknown, *(label for value, label in numerals if value not in ("0", "1"))]
-        if not (has_two_alike or {True, False} <= classes.keys()):
-            odd = [list(classes.values())[-1][0]]
+    seen = [spellings[0] for spellings in classes.values()]
+    unknown = [label for label in seen if not isinstance(identity(label), bool)]
+    # An SVM's -1 means no as 0 does, and a mask's 255 yes. But beside those they are a third label.
+    numbers = {normalise(label): label for label in found}
+    third = [numbers[n] for n, usual in (("-1", "0"), ("255", "1")) if {n, usual} <= set(numbers)]
+    if len(classes) > 2 or len(found) > MOST_SPELLINGS or (third and identity("0") is False):
+        odd = [*third, *unknown] if third or {True, False} <= set(classes) else seen[-1:]
         skip = flag("--ignore-index", *odd[:3], means="if it marks truth to skip")
-        refuse(
-            odd[0],
-            f"is one label too many for a binary problem, among {listing(found)}: pass {skip}",
-        )
-
+        refuse(odd[0], f"is one label too many among {listing(found)}: pass {skip}")
+    if pos_label is None and unknown:
+        answers = " or ".join(flag("--pos-label", label) for label in seen)
+        refuse(unknown[0], f"is not 0/1 or yes/no, so say which is positive: pass {answers}")
     if pos_label is None:
-        if unknown:
-            answers = " or ".join(flag("--pos-label", each[0]) for each in classes.values())
-            refuse(
-                unknown[0], f"is not 0/1 or yes/no, so say which label is positive: pass {answers}"
-            )
-        values = [value for value, _ in numerals]  # An SVM has -1, and a mask 255.
-        return classes.get(True, []), Labels(
-            -1 if "-1" in values else 0, 255 if "255" in values else 1
-        )
+        pair = Labels(-1 if "-1" in numbers else 0, 255 if "255" in numbers else 1)
+        return classes.get(True, []), pair
     positives = classes.pop(identity(pos_label), [])
     if len(classes) > 1:
-        refuse(found[0], f"is one of {seen}, but --pos-label is {pos_label!r}")
+        refuse(found[0], f"is one of {listing(seen)}, but --pos-label is {pos_label!r}")
     negative = next((spellings[0] for spellings in classes.values()), None)
-    positive = next(iter(positives), pos_label)
-    return positives, Labels(as_value(negative), as_value(positive))
-
-
-def _identity(label: str) -> object:
-    truth = meaning(label)
-    return normalise(label) if truth is None else truth
+    return positives, Labels(as_value(negative), as_value(next(iter(positives), pos_label)))
 
 
 def indicator_matrix(
-    layout: Layout,
-    pos_label: str | None,
-    known: Sequence[str] = (),
-    *,
-    classes: Sequence[str] = (),
-    joined: bool = True,
+    layout: Layout, options: ReadOptions, known: Sequence[str], *, joined: bool
 ) -> Matrix:
-    """Which labels each row has. Ids are read only if the table is `joined`.
-
-    `known` are labels seen elsewhere, and `classes` the user's names for the entries of a list.
-    """
-    table = layout.table
+    """Which labels each row has, given those `known` from elsewhere; and its id, if `joined`."""
+    table, column, pos_label = layout.table, layout.column, options.pos_label
     if isinstance(table, ArrayTable):
-        return replace(given_matrix(table), values=_given_indicators(table, layout))
+        values = _given_indicators(table, layout)
+        return Matrix(layout, values, table.labels, open_labels=table.open_labels)
+    if layout.is_long and column:
+        return pivot(layout, layout.keys, binary_column(layout, column, pos_label)[0])
     if layout.is_long and not layout.is_wide:
-        return pivot(layout, layout.keys, _positive_pairs(layout, pos_label))
+        return pivot(layout, layout.keys, np.full(table.height, not layout.marks_void))
+    # Repeated ids are pairs, unless the other column holds lists: then they are a mistake.
+    may_be_pairs = joined and layout.keys and layout.has_one_label_a_row
     if layout.is_wide:
         table.load([*layout.keys, *layout.columns] if joined else layout.columns)
-        values = np.column_stack([_positives(layout, c, pos_label) for c in layout.columns])
+        values = np.column_stack([binary_column(layout, c, pos_label)[0] for c in layout.columns])
         matrix = Matrix(layout, values, list(layout.by_label))
-    elif layout.column is None:
+    elif column is None:
         raise ValueError(f"{table.name} has ids but no labels")
-    elif joined and layout.keys and _are_pairs(layout):
+    elif may_be_pairs and read_keys(table, layout.keys).n_unique() < table.height:
         if layout.void:
             raise ValueError(f"{table.name} lists only positives, so leave out --ignore-index")
         note(f"{table.name}: ids repeat, so each row is one pair of an id and a label")
-        return pivot(layout, [*layout.keys, layout.column], np.ones(table.height, bool))
+        return pivot(layout, [*layout.keys, column], np.ones(table.height, bool))
     else:
-        matrix = _from_lists(layout, known, classes)
+        matrix = _from_lists(layout, known, options.classes)
     return replace(matrix, ids=row_ids(layout)) if joined else matrix
-
-
-def _positive_pairs(layout: Layout, pos_label: str | None) -> Bools:
-    if layout.column is None:
-        return np.full(layout.table.height, not layout.marks_void)
-    return binary_column(layout, layout.column, pos_label)[0]
 
 
 def _from_lists(layout: Layout, known: Sequence[str], classes: Sequence[str]) -> Matrix:
@@ -198,7 +143,10 @@ def _from_lists(layout: Layout, known: Sequence[str], classes: Sequence[str]) ->
     lists = _label_lists(table, column, known)
     rows, names = split_lists(lists)
     void = is_void(names, layout)
-    if layout.has_nested_cells and _are_indicators(lists, names.filter(~void)):
+    # Lists such as [0, 1, 0] cannot be of labels, since a member repeats.
+    lengths = lists.list.len().fill_null(0)
+    are_marks = lengths.n_unique() == 1 and names.filter(~void).is_in(_MARKS).all()
+    if layout.has_nested_cells and are_marks and (lists.list.n_unique() < lengths).any():
         note(f"{table.name}: {column!r} read as a 0 or a 1 for each label")
         marks = void if layout.marks_void else names.str.starts_with("1") & ~void
         values = marks.to_numpy().reshape(len(lists), -1)
@@ -206,8 +154,7 @@ def _from_lists(layout: Layout, known: Sequence[str], classes: Sequence[str]) ->
     if void.any():  # Until they are taken out, void rows pass for ones of any known class.
         names = names.clone().scatter(void.arg_true(), next(iter(known), layout.void[0]))
     if layout.marks_void:
-        rows = rows[void.to_numpy()]
-        names = names.filter(void)
+        rows, names = rows[void.to_numpy()], names.filter(void)
     labels = vocabulary(names)
     shape = (table.height, len(labels))
     values = compress(np.ones(len(rows), bool), rows, positions(names, labels), shape)
@@ -215,14 +162,12 @@ def _from_lists(layout: Layout, known: Sequence[str], classes: Sequence[str]) ->
 
 
 def _given_indicators(table: ArrayTable, layout: Layout) -> Data:
-    if layout.void:
-        if table.open_labels:
-            raise ValueError(f"{table.name} is sparse, so --ignore-index does not apply to it")
+    if not table.open_labels:
         void = np.isin(table.values, list(map(as_value, layout.void)))
         real = table.values * ~void
         return void if layout.marks_void else binary_labels(real, None, table.name)[0]
-    if not table.open_labels:
-        return binary_labels(table.values, None, table.name)[0]
+    if layout.void:
+        raise ValueError(f"{table.name} is sparse, so --ignore-index does not apply to it")
     stored = table.values.data
     for at in np.flatnonzero((stored != 0) & (stored != 1))[:1]:
         row = int(np.searchsorted(table.values.indptr, at, "right")) - 1
@@ -231,43 +176,20 @@ def _given_indicators(table: ArrayTable, layout: Layout) -> Data:
     return table.values.astype(bool)
 
 
-def _are_pairs(layout: Layout) -> bool:
-    """Repeated ids are pairs, unless the other column holds lists: then they are a mistake."""
-    (column,) = layout.columns
-    if bare(column) in LISTS or is_nested(layout.table, column):
-        return False
-    return read_keys(layout.table, layout.keys).n_unique() < layout.table.height
-
-
-def _are_indicators(lists: pl.Series, members: pl.Series) -> bool:
-    """Whether lists are such as [0, 1, 0], which cannot be of labels, since a member repeats."""
-    lengths = lists.list.len().fill_null(0)
-    if lengths.n_unique() > 1 or not members.is_in(["0", "1", "0.0", "1.0"]).all():
-        return False
-    return (lists.list.n_unique() < lengths).any()
-
-
-def _has_printed_lists(table: Table, column: str) -> bool:
-    if not begins_empty(table, column):
-        return is_nested(table, column)
-    texts = as_text(table, column)
-    return are_printed_lists(texts.filter(texts != "").unique().to_list())
-
-
 def _label_lists(table: Table, column: str, known: Sequence[str]) -> pl.Series:
     cells = table[column]
     if isinstance(cells.dtype, pl.List | pl.Array) and not cells.dtype.inner.is_nested():
         lists = cells.cast(pl.List(pl.String))
-    elif _has_printed_lists(table, column):
+    elif are_printed_lists(as_text(table, column).replace("", None).drop_nulls()[:1000].to_list()):
         lists = _printed_lists(table, column)
     else:
-        texts = as_text(table, column).fill_null("").str.replace_all("\u00a0", " ")
-        if bare(column) in OF_VALUES and len(bare(column)) > 4:  # As when files are concatenated.
-            refuse_first(table, column, texts == column, "repeats the header; remove that row")
+        texts = as_text(table, column).str.replace_all("\u00a0", " ")
+        if len(column) > 3 and bare(column) in PREDICTION.names | LABEL.names - {"true"}:
+            table.refuse_first(column, texts == column, "repeats the header; remove that row")
         separator = table.dialect.list_separator or _find_separator(column, texts, known)
         if separator is None and bare(column) not in LISTS:
             remedy = "pass --list-separator '|' (if it is an empty list of labels)"
-            refuse_first(table, column, texts == "", f"is not a class: {remedy}")
+            table.refuse_first(column, texts == "", f"is not a class: {remedy}")
         if separator or texts.str.contains(" ").any():
             how = f"lists split at {separator!r}" if separator else "one label a row"
             note(f"{table.name}: {column!r} read as {how} (--list-separator overrides)")
@@ -284,7 +206,7 @@ def _printed_lists(table: Table, column: str) -> pl.Series:
         return text.encode().decode()  # A lone surrogate is no text.
 
     lists = []
-    for row, text in enumerate(as_text(table, column).fill_null("[]")):
+    for row, text in enumerate(as_text(table, column).replace("", "[]")):
         try:
             if text[:1] + text[-1:] != "[]" or text.lstrip("[ ").startswith("{"):
                 raise ValueError

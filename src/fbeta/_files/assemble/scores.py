@@ -5,22 +5,17 @@ from dataclasses import replace
 import numpy as np
 import polars as pl
 
+from fbeta._arrays.conversion import is_sparse
 from fbeta._base.types import Array, Data
-from fbeta._files.assemble.values import Matrix, Values, Vector, given_matrix
+from fbeta._files.assemble.values import Matrix, Values, Vector
 from fbeta._files.feedback import counted, flag, note, question
 from fbeta._files.formats.arrays import Arrays
-from fbeta._files.formats.cells import (
-    as_text,
-    check_no_totals,
-    number_columns,
-    numbers,
-    refuse_first,
-)
+from fbeta._files.formats.cells import as_text, number_columns
 from fbeta._files.formats.table import ArrayTable
 from fbeta._files.formats.vectors import is_spark_vector, parse_scores
 from fbeta._files.label_names import find_labels, find_positive, name_columns
 from fbeta._files.layout.columns import Layout
-from fbeta._files.matrices import compress, positions, split_lists, stored_values, vocabulary
+from fbeta._files.matrices import compress, positions, split_lists, vocabulary
 from fbeta._files.options import ReadOptions
 from fbeta._input.checks import are_probabilities, check_finite, check_probabilities
 
@@ -37,32 +32,23 @@ def stored_scores(layout: Layout, options: ReadOptions) -> Values:
         if table.values.dtype.kind == "f":
             check_finite(table.values, table.name)
         return Vector(layout, table.values)
+    if not layout.is_matrix:
+        values = number_columns(table, layout.columns)[:, 0]
+        return Vector(layout, _of_positive_class(layout, values))
     if isinstance(table, ArrayTable):
-        return _with_class_names(given_matrix(table), options)
-    if layout.has_nested_cells:
-        return _with_class_names(_nested_scores(layout), options)
-    first = layout.columns[0]
-    if layout.is_wide:
-        values = number_columns(table, layout.columns)
-        check_no_totals(table, first, values[:, 0])
-        return _with_class_names(Matrix(layout, values, list(layout.by_label)), options)
-    values = numbers(table, first)
-    check_no_totals(table, first, values)
-    return Vector(layout, _of_positive_class(layout, values))
-
-
-def _with_class_names(matrix: Matrix, options: ReadOptions) -> Matrix:
-    classes = options.classes
-    tuned = options.tuned_on
-    if tuned and not classes and matrix.is_numbered and not matrix.layout.is_wide:
-        was_list = len(tuned.score) < 2 and not tuned.predicted_class
-        classes = tuned.classes if was_list and len(tuned.classes) == len(matrix.labels) else ()
+        matrix = Matrix(layout, table.values, table.labels, open_labels=table.open_labels)
+    elif layout.is_wide:
+        matrix = Matrix(layout, number_columns(table, layout.columns), list(layout.by_label))
+    else:
+        matrix = _nested_scores(layout)
+    classes, tuned, count = options.classes, options.tuned_on, len(matrix.labels)
+    if tuned and not (classes or tuned.predicted_class or tuned.score[1:]) and matrix.is_numbered:
+        classes = tuned.classes if len(tuned.classes) == count else ()
     if not classes or matrix.labels == list(classes):
         return matrix
-    name = matrix.table.name
     if not matrix.is_numbered:
-        raise ValueError(f"{name} names its labels, so leave out --classes")
-    return replace(matrix, labels=name_columns(name, len(matrix.labels), classes))
+        raise ValueError(f"{table.name} names its labels, so leave out --classes")
+    return replace(matrix, labels=name_columns(table.name, count, classes))
 
 
 def _of_positive_class(layout: Layout, scores: Array) -> Array:
@@ -71,11 +57,11 @@ def _of_positive_class(layout: Layout, scores: Array) -> Array:
     if (column := layout.predicted_class) is None:
         return scores
     fault = "is not from 0.5 to 1, as the likelier class's probability is; leave out --classes"
-    refuse_first(table, layout.columns[0], pl.Series((scores < 0.5) | (scores > 1)), fault)
-    predicted = as_text(table, column).fill_null("")
+    table.refuse_first(layout.columns[0], (scores < 0.5) | (scores > 1), fault)
+    predicted = as_text(table, column)
     names = predicted.unique().to_list()
     classes = find_labels(names, layout.classes)[positions(predicted, names)]
-    refuse_first(table, column, pl.Series(classes < 0), f"is neither of {layout.classes}")
+    table.refuse_first(column, classes < 0, f"is neither of {layout.classes}")
     return np.where(classes == 1, scores, 1 - scores)
 
 
@@ -128,7 +114,7 @@ def check_is_no_prediction(scores: Values, truth: Layout, positives: Data, *, lo
 
 def require_probabilities(scores: Values) -> None:
     """Refuse scores outside [0, 1], naming the cell."""
-    stored = stored_values(scores.values)
+    stored: Data = scores.values.data if is_sparse(scores.values) else scores.values
     if not stored.size or are_probabilities(lowest := stored.min(), highest := stored.max()):
         return
     layout = scores.layout
@@ -142,10 +128,8 @@ def require_probabilities(scores: Values) -> None:
         if scores.entries:
             rows, columns = scores.entries
             row = int(((rows == row) & (columns == column[0])).argmax())
-    fault = (
-        "is not a probability; for log-odds pass --logits; do so for any other scale too, but "
-        "run fbeta calibrate --logits before fbeta decide"
-    )
+    fault = "is not a probability; for log-odds pass --logits; do so for any other scale too, but "
+    fault += "run fbeta calibrate --logits before fbeta decide"
     layout.table.refuse(
         row, layout.column or layout.by_label.get(label, label), worst.item(), fault
     )
@@ -155,8 +139,12 @@ def _nested_scores(layout: Layout) -> Matrix:
     """The scores of a table whose one column has many in each cell."""
     table = layout.table
     (column,) = layout.columns
-    cells = _unwrapped(table[column])
-    if _are_lists_of_numbers(cells.dtype) and not layout.entry_labels:
+    cells = table[column]
+    is_spark = isinstance(cells.dtype, pl.Struct) and is_spark_vector(set(cells.struct.fields))
+    if is_spark and cells.struct.field("type").cast(pl.String).eq_missing("1").all():
+        cells = cells.struct.field("values")  # All the vectors are dense.
+    inner = cells.dtype.inner if isinstance(cells.dtype, pl.List | pl.Array) else pl.Null
+    if (inner.is_float() or inner.is_integer()) and not layout.entry_labels:
         return _from_lists(layout, cells)
     rows = parse_scores(table, column, layout.entry_labels)
     if all(isinstance(row, list) for row in rows):
@@ -168,29 +156,19 @@ def _nested_scores(layout: Layout) -> Matrix:
     maps = [{label: score for label, score in row.items() if score is not None} for row in given]
     if nulls := sum(map(len, rows)) - sum(map(len, maps)):
         note(f"{table.name}: {counted(nulls, 'null')} in {column!r} taken as not scored")
-    return _from_maps(layout, maps)
-
-
-def _are_lists_of_numbers(dtype: pl.DataType) -> bool:
-    if not isinstance(dtype, pl.List | pl.Array):
-        return False
-    return dtype.inner.is_float() or dtype.inner.is_integer()
-
-
-def _unwrapped(cells: pl.Series) -> pl.Series:
-    """Spark's vectors as plain lists, if all are dense; any other column as it is."""
-    if not (isinstance(cells.dtype, pl.Struct) and is_spark_vector(set(cells.struct.fields))):
-        return cells
-    values = cells.struct.field("values")
-    dense = cells.struct.field("type").cast(pl.String).eq_missing("1").all()
-    return values if dense and isinstance(values.dtype, pl.List) else cells
+    names = pl.Series([label for row in maps for label in row], dtype=pl.String)
+    labels = vocabulary(names)
+    owners = np.repeat(np.arange(len(maps)), list(map(len, maps)))
+    values = np.fromiter((score for row in maps for score in row.values()), float, len(names))
+    matrix = compress(values, owners, positions(names, labels), (len(maps), len(labels)))
+    is_open = len(names) < len(maps) * len(labels)
+    return Matrix(layout, matrix if is_open else matrix.toarray(), labels, open_labels=is_open)
 
 
 def _from_lists(layout: Layout, lists: pl.Series) -> Matrix:
     table = layout.table
     (column,) = layout.columns
-    if isinstance(lists.dtype, pl.Array):
-        lists = lists.arr.to_list()
+    lists = lists.arr.to_list() if isinstance(lists.dtype, pl.Array) else lists
     lengths = lists.list.len().fill_null(0)
     for row in ((lengths != lengths[0]) | (lengths == 0)).arg_true()[:1]:
         fault = f"has {lengths[row]} scores, but the first row has {lengths[0]}"
@@ -199,14 +177,3 @@ def _from_lists(layout: Layout, lists: pl.Series) -> Matrix:
     for row in np.flatnonzero(~np.isfinite(values).all(axis=1))[:1].tolist():
         table.refuse(row, column, values[row].tolist(), "has a score that is not a finite number")
     return Matrix(layout, values, name_columns(table.name, values.shape[1]))
-
-
-def _from_maps(layout: Layout, maps: list[dict[str, float]]) -> Matrix:
-    names = pl.Series([label for row in maps for label in row], dtype=pl.String)
-    labels = vocabulary(names)
-    rows = np.repeat(np.arange(len(maps)), list(map(len, maps)))
-    values = np.fromiter((score for row in maps for score in row.values()), float, len(names))
-    matrix = compress(values, rows, positions(names, labels), (len(maps), len(labels)))
-    if len(names) == len(maps) * len(labels):  # Every row scores every label.
-        return Matrix(layout, matrix.toarray(), labels)
-    return Matrix(layout, matrix, labels, open_labels=True)

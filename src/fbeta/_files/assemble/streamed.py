@@ -22,6 +22,7 @@ from fbeta._files.formats.parquet import ParquetTable, Piece
 from fbeta._files.formats.table import FrameTable
 from fbeta._files.layout.columns import named
 from fbeta._files.layout.plan import Plan
+from fbeta._files.options import Dialect
 
 SAMPLED_VALUES = 5_000_000
 
@@ -32,9 +33,7 @@ def in_pieces(plan: Plan, table: ParquetTable, assemble: _Assemble) -> Dataset:
     """The dataset, with nothing read but its first rows and its distinct labels."""
     dask_array = require("dask.array", "dask")
     note(f"{table.name}: streamed in {counted(len(table.pieces), 'piece')}")
-    layout = plan.layout
-    options = plan.options
-    truth = plan.own_truth
+    layout, options, truth = plan.layout, plan.options, plan.own_truth
     weights = options.sample_weight and named(table, options.sample_weight, "--sample-weight")
     # A piece has only some columns, so a flag that gives a column's number would be wrong for it.
     plan = replace(plan, options=replace(options, sample_weight=weights))
@@ -45,7 +44,7 @@ def in_pieces(plan: Plan, table: ParquetTable, assemble: _Assemble) -> Dataset:
         plan = replace(plan, own_truth=replace(truth, spellings=spellings))
         first = assemble(_on(plan, head))
     needed = [*layout.columns, *(truth.columns if truth else ()), layout.predicted_class, weights]
-    columns = table.stored(list(dict.fromkeys(filter(None, needed))))
+    columns = [table.stored[column] for column in dict.fromkeys(filter(None, needed))]
     like = _arrays(first)
     # Workers are not sent the whole table.
     read = partial(_read_piece, assemble, _on(plan, None), columns, [a[:0] for a in like])
@@ -108,7 +107,7 @@ def _read_piece(
     assemble: _Assemble, plan: Plan, columns: list[str], like: list[Array], piece: Piece
 ) -> list[Array]:
     with silently():
-        arrays = _arrays(assemble(_on(plan, piece.table(columns))))
+        arrays = _arrays(assemble(_on(plan, piece.table(columns, plan.options.dialect))))
     if arrays[0].shape[1:] != like[0].shape[1:]:
         raise ValueError(f"{piece.name} does not have the same scores as the first rows")
     return [array.astype(each.dtype, copy=False) for array, each in zip(arrays, like, strict=True)]
@@ -117,7 +116,7 @@ def _read_piece(
 def _spellings(table: ParquetTable, column: str, pos_label: str | None) -> tuple[str, ...]:
     """The labels of binary truth. Each piece may have two, and all of them together three."""
     places: dict[str, str] = {}
-    for found in compute(_for_each_piece(partial(_first_places, table.stored([column])[0]), table)):
+    for found in compute(_for_each_piece(partial(_first_places, table.stored[column]), table)):
         places |= {label: place for label, place in found.items() if label not in places}
 
     def refuse(label: str, fault: str) -> NoReturn:
@@ -128,6 +127,6 @@ def _spellings(table: ParquetTable, column: str, pos_label: str | None) -> tuple
 
 
 def _first_places(column: str, piece: Piece) -> dict[str, str]:
-    table = piece.table([column])
-    labels = as_text(table, table.columns[0]).fill_null("")
+    table = piece.table([column], Dialect())
+    labels = as_text(table, table.columns[0])
     return {labels[row]: table.place(row) for row in labels.arg_unique()[: MOST_SPELLINGS + 1]}

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 import polars as pl
 
 from fbeta._base.types import Array, Data, Ints
-from fbeta._files.feedback import counted, flag, question
-from fbeta._files.formats.cells import as_text, refuse_first
-from fbeta._files.formats.table import ArrayTable, Table, shorten
+from fbeta._files.feedback import counted, flag, question, shorten
+from fbeta._files.formats.cells import as_text
+from fbeta._files.formats.table import Table
 from fbeta._files.label_names import Numerals
 from fbeta._files.layout.columns import Layout
 from fbeta._files.layout.keys import BY_POSITION, pair_answers
@@ -21,10 +21,7 @@ class Vector:
 
     layout: Layout
     values: Array
-
-    @property
-    def labels(self) -> None:
-        """A vector has no columns to name."""
+    labels: None = None
 
 
 @dataclass(frozen=True)
@@ -44,13 +41,14 @@ class Matrix:
 
     @property
     def table(self) -> Table:
-        """Where the values came from."""
         return self.layout.table
 
     @property
     def is_numbered(self) -> bool:
         """Whether the labels are 0, 1, 2..., for want of names."""
-        return self.entries is None and self.labels == Numerals(len(self.labels))
+        if isinstance(self.labels, Numerals):
+            return True
+        return self.entries is None and self.labels == list(Numerals(len(self.labels)))
 
     @property
     def how_to_name(self) -> str:
@@ -81,24 +79,16 @@ def pivot(layout: Layout, pair: Sequence[str], values: Array) -> Matrix:
     return Matrix(layout, matrix, labels, ids, open_rows=True, open_labels=True, entries=entries)
 
 
-def given_matrix(table: ArrayTable) -> Matrix:
-    """A file that needs no reshaping."""
-    return Matrix(Layout(table), table.values, table.labels, open_labels=table.open_labels)
-
-
 def read_keys(table: Table, columns: Sequence[str]) -> pl.DataFrame:
     """Columns of ids, as text in one Unicode form, named by their position."""
     table.load(columns)
-    texts = {
-        str(at): as_text(table, column).str.normalize("NFC") for at, column in enumerate(columns)
-    }
-    for column, text in zip(columns, texts.values(), strict=True):
-        refuse_first(table, column, text.fill_null("") == "", "cannot identify a row")
-    return pl.DataFrame(texts)
+    texts = [as_text(table, column).str.normalize("NFC") for column in columns]
+    for column, text in zip(columns, texts, strict=True):
+        table.refuse_first(column, text == "", "cannot identify a row")
+    return pl.DataFrame(texts, schema=["0", "1"][: len(texts)])
 
 
 def describe_key(key: Sequence[str]) -> str:
-    """An id or a pair, as a message shows it."""
     return shorten(f"the id {key[0]!r}" if len(key) == 1 else f"the pair {tuple(key)!r}")
 
 
@@ -109,10 +99,8 @@ def repeated_key(table: Table, ids: pl.DataFrame) -> str | None:
     again = ids.select(~pl.struct(pl.all()).is_first_distinct()).to_series().arg_true()
     key = ids.row(again[0], named=True)
     first = ids.with_row_index().filter(**key).item(0, 0)
-    return (
-        f"{table.place(again[0])}: {describe_key(list(key.values()))} is also at "
-        f"{table.place(first)} ({counted(len(again), 'repeat')} in all)"
-    )
+    repeat = f"{table.place(again[0])}: {describe_key(list(key.values()))}"
+    return f"{repeat} is also at {table.place(first)} ({counted(len(again), 'repeat')} in all)"
 
 
 def unique_keys(table: Table, columns: Sequence[str], *remedies: str) -> pl.DataFrame:
@@ -128,6 +116,4 @@ def unique_keys(table: Table, columns: Sequence[str], *remedies: str) -> pl.Data
 
 def row_ids(layout: Layout) -> pl.Series | None:
     """The id of each row, if the table has them, for matching it with another."""
-    if not layout.keys:
-        return None
-    return unique_keys(layout.table, layout.keys, BY_POSITION).to_series()
+    return unique_keys(layout.table, layout.keys, BY_POSITION).to_series() if layout.keys else None

@@ -18,8 +18,7 @@ from fbeta._files import limits
 from fbeta._files.cases.file import CaseFile, in_native_order
 from fbeta._files.feedback import note
 from fbeta._files.formats.arrays import array_key
-from fbeta._files.formats.format import reading_archive
-from fbeta._files.formats.source import Source
+from fbeta._files.formats.source import Source, reading_archive
 from fbeta._files.names import Role
 
 # What nnU-Net calls its one array, in version 2 and in version 1.

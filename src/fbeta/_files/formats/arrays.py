@@ -1,6 +1,5 @@
 """NumPy's .npy and .npz files. Nothing is ever unpickled."""
 
-import math
 import tokenize
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
@@ -12,8 +11,7 @@ from fbeta._base.messages import listing
 from fbeta._base.types import Array
 from fbeta._files import limits
 from fbeta._files.feedback import flag, note, question
-from fbeta._files.formats.format import ZIP_SIGNATURE, Format, Probe, reading_archive
-from fbeta._files.formats.source import Source
+from fbeta._files.formats.source import Probe, Source, reading_archive
 from fbeta._files.formats.table import ArrayTable, FrameTable, Table
 from fbeta._files.label_names import name_columns
 from fbeta._files.names import LABEL, Role, bare
@@ -34,30 +32,26 @@ class Arrays(ArrayTable):
         self.arrays = arrays
         self.key = key
 
-    def named(self, key: str, option: str) -> Array:
-        """The array that a flag names."""
-        _check_named(self.name, self.arrays, key, option)
-        return self.arrays[key]
-
-    def choose(self, role: Role, given: Sequence[str], taken: Collection[object] = ()) -> "Arrays":
+    def choose(
+        self, role: Role, given: Sequence[str], taken: Collection[object], *, alone: bool = True
+    ) -> "Arrays":
         """The file with the array that plays a part as its values. Those `taken` have one."""
         keys = [key for key in self.arrays if key not in taken or key in given]
-        alone = role is not LABEL or self.key not in taken
         key = array_key(self.name, keys, role, given, alone=alone)
         if len(self.arrays) > 1:
             note(f"{self.name}: {role.noun}s from the array {key!r}")
         return Arrays(self.name, self.arrays, key)
 
-    def as_table(self, role: Role, classes: Sequence[str]) -> Table:
-        """A vector or a matrix, to be matched with a table."""
+    def as_table(self, role: Role, classes: Sequence[str], beside: Collection[object]) -> Table:
+        """A vector or a matrix, to be matched with a table. Vectors `beside` it stay."""
         array = self.values
         if array.ndim == 1:
-            return _as_columns(self.name, {role.noun: array}, self.dialect)
+            kept = {key: self.arrays[key] for key in self.arrays if key in beside}
+            kept = {key: each for key, each in kept.items() if each.shape == array.shape}
+            return _as_columns(self.name, {role.noun: array} | kept, self.dialect)
         if array.ndim > 2 or array.dtype.kind not in "biuf":
-            raise ValueError(
-                f"{self.name} is a {array.dtype} array of shape {array.shape}, "
-                "which only another array can match"
-            )
+            kind = f"a {array.dtype} array of shape {array.shape}"
+            raise ValueError(f"{self.name} is {kind}, which only another array can match")
         return ArrayTable(self.name, array, name_columns(self.name, array.shape[1], classes))
 
 
@@ -67,11 +61,10 @@ def array_key(
     """The one of a file's arrays that a flag names, or else that has a usual name for the part."""
     if len(given) > 1:
         raise ValueError(f"{role.flag} names one array of {name}, not {listing(given)}")
-    if given:
-        _check_named(name, keys, given[0], role.flag)
-        return given[0]
-    if alone and len(keys) == 1:
-        return next(iter(keys))
+    if given and given[0] not in keys:
+        raise ValueError(f"{role.flag} is {given[0]!r}, but {name} has {listing(keys)}")
+    if given or (alone and len(keys) == 1):
+        return next(iter(given or keys))
     usual = [key for key in keys if bare(key) in {*role.names, *_MORE_NAMES[role.noun]}]
     if len(usual) == 1:
         return usual[0]
@@ -81,23 +74,17 @@ def array_key(
     raise question(f"no one array of {name} is named as the {role.noun}s", *answers)
 
 
-def _check_named(name: str, keys: Collection[str], key: str, option: str) -> None:
-    if key not in keys:
-        raise ValueError(f"{option} is {key!r}, but {name} has {listing(keys)}")
-
-
-def _read_npy(probe: Probe) -> Arrays:
+def read_npy(probe: Probe) -> Arrays:
     source = probe.source
     with _loading(source):
         array = _checked(np.load(source.path, mmap_mode="r", allow_pickle=False))
     if not (array.ndim and array.size):
         raise ValueError(f"{source.name} has no rows of data: its shape is {array.shape}")
-    if source.temporary:  # Windows cannot delete a file that is mapped.
-        array = np.array(array)
-    return Arrays(source.name, {"array": array}, "array")
+    # Windows cannot delete a file that is mapped.
+    return Arrays(source.name, {"array": np.array(array) if source.temporary else array}, "array")
 
 
-def _read_npz(probe: Probe) -> Table:
+def read_npz(probe: Probe) -> Table:
     """Several arrays. Vectors of one length are a table, and SciPy's sparse format a matrix."""
     source = probe.source
     with reading_archive(source) as archive:
@@ -107,14 +94,10 @@ def _read_npz(probe: Probe) -> Table:
             arrays = {key: _checked(np.asarray(array)) for key, array in loaded.items()}
     if {"format", "shape", "data"} <= arrays.keys():
         return _read_sparse(source, arrays["shape"])
-    arrays = {key: array for key, array in arrays.items() if array.ndim}
+    arrays = {key: array for key, array in arrays.items() if array.ndim and array.size}
     if not arrays:
         raise ValueError(f"{source.name} has no rows of data")
     shapes = {array.shape for array in arrays.values()}
-    for shape in shapes:
-        if 0 in shape:  # It takes no room in the file, however long its other axes are.
-            cells = math.prod(filter(None, shape))
-            limits.check_sparse_length(source.name, source.size, cells, "empty cells")
     if len(arrays) > 1 and len(shapes) == 1 and len(shapes.pop()) == 1:
         return _as_columns(source.name, arrays, probe.dialect)
     return Arrays(source.name, arrays, next(iter(arrays)))
@@ -133,8 +116,7 @@ def _read_sparse(source: Source, shape: Array) -> ArrayTable:
         matrix = sparse.csr_array(matrix)
     except (*_NUMPY_ERRORS, AttributeError, NotImplementedError) as error:
         raise ValueError(f"{source.name} is not a valid sparse matrix: {error}") from None
-    labels = name_columns(source.name, matrix.shape[1])
-    return ArrayTable(source.name, matrix, labels, open_labels=True)
+    return ArrayTable(source.name, matrix, name_columns(source.name, matrix.shape[1]))
 
 
 @contextmanager
@@ -153,17 +135,8 @@ def _checked(array: Array) -> Array:
 
 
 def _as_columns(name: str, vectors: dict[str, Array], dialect: Dialect) -> FrameTable:
-    def for_polars(vector: Array) -> Array:
-        return vector.astype("f4" if vector.dtype.char == "e" else vector.dtype.newbyteorder("="))
-
-    frame = pl.DataFrame({key: for_polars(vector) for key, vector in vectors.items()})
-    return FrameTable(name, frame, dialect)
-
-
-def _is_npz(probe: Probe) -> bool:
-    is_archive = probe.starts_with(ZIP_SIGNATURE)
-    return is_archive and all(member.endswith(".npy") for member in probe.members)
-
-
-NPY = Format(lambda probe: probe.starts_with(np.lib.format.MAGIC_PREFIX), _read_npy)
-NPZ = Format(_is_npz, _read_npz)
+    # Polars has no half precision, and takes only the machine's byte order.
+    types = {
+        k: "f4" if v.dtype.char == "e" else v.dtype.newbyteorder("=") for k, v in vectors.items()
+    }
+    return FrameTable(name, pl.DataFrame({k: vectors[k].astype(types[k]) for k in types}), dialect)

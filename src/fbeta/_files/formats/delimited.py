@@ -5,7 +5,6 @@ stray quotes, and can say on which line a fault lies.
 """
 
 import csv
-import io
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -18,14 +17,9 @@ import polars as pl
 from fbeta._base.types import Bools
 from fbeta._files import limits
 from fbeta._files.feedback import counted, note
-from fbeta._files.formats.format import Format, Probe
-from fbeta._files.formats.header import (
-    find_header,
-    has_only_scores,
-    has_row_names,
-    is_one_value_a_row,
-)
-from fbeta._files.formats.table import HEAD_ROWS, Rows, Table, as_one_column, is_blank
+from fbeta._files.formats import header
+from fbeta._files.formats.source import Probe, lines_of
+from fbeta._files.formats.table import HEAD_ROWS, Rows, Table, all_cells, is_blank
 from fbeta._files.names import NUMBER, USUAL, bare, is_fraction
 
 _SLOW_BATCH_CELLS = 1 << 20
@@ -48,11 +42,10 @@ class DelimitedTable(Table):
         # Whether a whole pass has seen one full row on each line, and no quotes.
         self.is_plain = False
         lines = probe.lines
+        self.separator = _find_separator(lines, probe.dialect.separator)
         if declared := _DECLARED_SEPARATOR.fullmatch(lines[0]):
+            self.separator = declared[1]
             lines = ["\n", *lines[1:]]  # As a blank line, it still counts in line numbers.
-        self.separator = (
-            declared[1] if declared else _find_separator(lines, probe.dialect.separator)
-        )
         if not self.separator.isascii() or self.separator in '"\r\n':
             raise ValueError(f"{name}: {self.separator!r} cannot separate columns")
         self._has_quoting = not self._are_quotes_text(lines)
@@ -61,15 +54,17 @@ class DelimitedTable(Table):
         reader = _reader(lines, self.separator, quoting=self._has_quoting)
         rows, ends = zip(*((row, reader.line_num) for row in reader), strict=True)
         limits.check_limit(name, max(map(len, rows)), limits.COLUMNS, "columns")
-        if self.separator != "," and has_row_names(rows):  # An extra comma may be a decimal one.
+        if self.separator != "," and header.has_row_names(
+            rows
+        ):  # An extra comma may be a decimal one.
             rows[0].insert(0, "")
-        header, start, self.doubts_header = find_header(name, rows, probe)
-        self.header_row = start if any(header) else 0
+        names, start, self.doubts_header = header.find_header(name, rows, probe)
+        self.header_row = start if any(names) else 0
         self._lines_above = [0, *ends][start]
         self._characters_above = sum(map(len, probe.lines[: self._lines_above]))
-        self._keeps_empty_rows = is_one_value_a_row(header)
-        self._has_only_scores = has_only_scores(rows[start:])
-        super().__init__(name, header, probe.dialect)
+        self._keeps_empty_rows = header.is_one_value_a_row(names)
+        self._has_only_scores = header.has_only_scores(rows[start:])
+        super().__init__(name, names, probe.dialect)
 
     def batches(self, columns: Sequence[str] = ()) -> Iterator[pl.DataFrame]:
         """The rows. Empty ones are skipped, unless they are the missing values of one column."""
@@ -79,8 +74,7 @@ class DelimitedTable(Table):
         """The line on which the row begins, counting empty lines and those within quotes."""
         line = self._lines_above + 1
         for batch in self._records({}):
-            cells = as_one_column(batch.get_columns())
-            breaks = cells.str.count_matches("\n", literal=True).fill_null(0).to_numpy()
+            breaks = all_cells(batch).str.count_matches("\n", literal=True).fill_null(0).to_numpy()
             spans = breaks.reshape(batch.width, batch.height).sum(axis=0) + 1
             filled = (~is_blank(batch) | self._keeps_empty_rows).arg_true()
             if row < len(filled):
@@ -114,7 +108,7 @@ class DelimitedTable(Table):
         pattern = _OPEN_QUOTE.format(rf"\x{ord(self.separator):02x}")
         if not any(pl.Series([block]).str.contains(pattern).item() for block in self.text.blocks()):
             return False
-        quoted = (line for line in self.text.lines() if '"' in line)
+        quoted = (line for line in lines_of(self.text.blocks()) if '"' in line)
         return all(len(row) == width for row in _reader(quoted, self.separator, quoting=False))
 
     def _read(self, columns: list[str], numbers: list[str]) -> pl.DataFrame:
@@ -138,21 +132,16 @@ class DelimitedTable(Table):
                 skipped += int(blank.sum())
                 batch = batch.filter(~blank)
             yield batch
-        if skipped and self._has_only_scores:
-            self._check_no_row_of_empty_cells()
         if skipped:
             note(f"{self.name}: skipped {counted(skipped, 'empty row')}")
-
-    def _check_no_row_of_empty_cells(self) -> None:
-        """A line of bare separators is how missing scores are written, unlike a blank line."""
+        if not (skipped and self._has_only_scores):
+            return
+        # A line of bare separators is how missing scores are written, unlike a blank line.
         empty_line = None
-        for number, line in enumerate(_lines(self._blocks()), self._lines_above + 1):
+        for number, line in enumerate(lines_of(self._blocks()), self._lines_above + 1):
             is_filled = bool(line.strip(self.separator + ' "\r\n'))
             if is_filled and empty_line:
-                raise ValueError(
-                    f"{self.name}, line {empty_line}: every score is an empty cell; "
-                    "fill in the row or remove it"
-                )
+                raise ValueError(f"{self.name}, line {empty_line}: every score is an empty cell")
             if not is_filled and self.separator in line.strip(" "):
                 empty_line = empty_line or number
 
@@ -218,7 +207,7 @@ class DelimitedTable(Table):
 
     def _parse_slowly(self, blocks: Iterable[str], lines_before: int) -> Iterator[pl.DataFrame]:
         schema = dict.fromkeys(self.columns, pl.String)
-        rows = self._checked_rows(_lines(blocks), self._lines_above + lines_before)
+        rows = self._checked_rows(lines_of(blocks), self._lines_above + lines_before)
         while batch := list(islice(rows, max(HEAD_ROWS, _SLOW_BATCH_CELLS // len(schema)))):
             yield pl.DataFrame(batch, schema=schema, orient="row")
 
@@ -243,10 +232,6 @@ class DelimitedTable(Table):
         self._note_breaks(reader.line_num - count)
 
 
-def _lines(blocks: Iterable[str]) -> Iterator[str]:
-    return (line for block in blocks for line in io.StringIO(block, newline=""))
-
-
 def _reader(lines: Iterable[str], separator: str, *, quoting: bool = True, **options: Any) -> Any:
     quote = '"' if quoting else None
     return csv.reader(lines, delimiter=separator, skipinitialspace=True, quotechar=quote, **options)
@@ -254,12 +239,9 @@ def _reader(lines: Iterable[str], separator: str, *, quoting: bool = True, **opt
 
 def _has_no_blanks(batch: pl.DataFrame) -> bool:
     """A quick test, which spares most batches the search for empty rows: one column is full."""
-    types = batch.dtypes
-    numbers_first = sorted(range(batch.width), key=lambda at: isinstance(types[at], pl.String))
-    for column in map(batch.to_series, numbers_first):
-        if not column.null_count() and (column.dtype != pl.String or str(column.min()) >= "!"):
-            return True
-    return False
+    numbers_first = sorted(batch, key=lambda column: column.dtype == pl.String)
+    full = (column for column in numbers_first if not column.null_count())
+    return any(column.dtype != pl.String or str(column.min()) >= "!" for column in full)
 
 
 def _find_separator(lines: list[str], given: str | None) -> str:
@@ -277,11 +259,10 @@ def _find_separator(lines: list[str], given: str | None) -> str:
     best = max(_SEPARATORS, key=agreement)
     # Spaces are within many cells, so they separate only if every line agrees.
     is_regular = 1 in (agreement(" "), agreement(" ", quoting=False))
-    if agreement(best) > 1 / 2 or not (is_regular or has_row_names(list(_reader(filled, " ")))):
+    if agreement(best) > 1 / 2 or not (
+        is_regular or header.has_row_names(list(_reader(filled, " ")))
+    ):
         return best if agreement(best) else ","
     has_names = len({bare(word) for word in filled[0].split()} & USUAL) > 1 and len(filled) > 1
     words = filled[-1].split()
     return " " if has_names or NUMBER.fullmatch(words[-1]) or any(map(is_fraction, words)) else ","
-
-
-DELIMITED = Format(lambda _: True, DelimitedTable)  # Any text is a table, if only of one column.

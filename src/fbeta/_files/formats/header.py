@@ -3,12 +3,11 @@
 from collections import Counter
 from collections.abc import Sequence
 from itertools import takewhile, zip_longest
-from typing import NamedTuple
 
-from fbeta._files.feedback import counted, flag, note, question
+from fbeta._files.feedback import counted, flag, note, question, shorten
 from fbeta._files.formats.cells import as_text
-from fbeta._files.formats.format import Probe
-from fbeta._files.formats.table import Table, shorten
+from fbeta._files.formats.source import Probe
+from fbeta._files.formats.table import Table
 from fbeta._files.names import (
     NUMBER,
     as_number,
@@ -24,16 +23,8 @@ _TITLE_ROWS = 30
 _Row = Sequence[str]
 
 
-class Header(NamedTuple):
-    """The columns' names, empty if they have none, and the index of the first row of data."""
-
-    names: _Row
-    start: int
-    in_doubt: bool = False  # Whether the names may be a row of data.
-
-
-def find_header(name: str, rows: Sequence[_Row], probe: Probe) -> Header:
-    """The header among a file's first rows, unless the user has said where it is."""
+def find_header(name: str, rows: Sequence[_Row], probe: Probe) -> tuple[_Row, int, bool]:
+    """The columns' names or blanks, the index of the first row of data, and whether in doubt."""
     cells = [[cell.strip() for cell in row] for row in rows]
     filled = [at for at, row in enumerate(cells) if any(row)]
     if not filled:
@@ -49,15 +40,15 @@ def find_header(name: str, rows: Sequence[_Row], probe: Probe) -> Header:
         note(f"{name}: skipped {counted(titles, 'row')} above the table (--header-row overrides)")
     if has_names is False:
         note(f"{name}: no header, so columns go by number (--header-row overrides)")
-        return Header([""] * len(rows[first]), first)
-    return Header(rows[first], first + 1, in_doubt=has_names is None)
+        return [""] * len(rows[first]), first, False
+    return rows[first], first + 1, has_names is None
 
 
 def has_header(table: Table, first: Table | None) -> bool:
     """Whether a doubtful header is one, going by the `first` file. Otherwise the user is asked."""
     given = table.dialect.header_row
     if first is not None:
-        texts = [column for column in first.columns if not first.holds_values(column)]
+        texts = list(filter(first.is_single, first.columns))
         if all(first.lookup(column) in texts for column in table.columns):
             return True
         if any(table.columns[0] in as_text(first, column) for column in texts):
@@ -80,14 +71,11 @@ def has_row_names(rows: Sequence[_Row]) -> bool:
     """Whether the header has no cell above a first column of names, as R writes tables."""
     header = rows[0]
     body = [row for row in rows[1:] if row]
-    return (
-        len(header) > 1
-        and {len(row) for row in body} == {len(header) + 1}
-        and all(map(str.strip, header))
-        and not _has_number(header)
-        and all(row[-1].strip() and _has_number(row[1:]) for row in body)
-        and len({row[0] for row in body}) == len(body)
-    )
+    are_names = len(header) > 1 and all(map(str.strip, header)) and not _has_number(header)
+    if not are_names or set(map(len, body)) != {len(header) + 1}:
+        return False
+    are_full = all(row[-1].strip() and _has_number(row[1:]) for row in body)
+    return are_full and len({row[0] for row in body}) == len(body)
 
 
 def has_only_scores(rows: Sequence[_Row]) -> bool:
@@ -148,9 +136,8 @@ def _are_words_names(columns: Sequence[_Row], expected: frozenset[str]) -> bool 
     if any(name in values for name, values in named):
         return False
     for name, values in named:
-        if any(map(is_fraction, values)):
-            return True
-        if meaning(name) is None and {meaning(value) for value in values} == {True, False}:
+        are_binary = meaning(name) is None and set(map(meaning, values)) == {True, False}
+        if are_binary or any(map(is_fraction, values)):
             return True
     return None
 
@@ -159,14 +146,11 @@ def _are_numbers_names(columns: Sequence[_Row], expected: frozenset[str]) -> boo
     """Whether a row with numbers names these columns, as "id,0,1" does and "3,17,42" may."""
     row = [column[0] for column in columns]
     numbered = [column for column in columns if NUMBER.fullmatch(column[0])]
-    if any(is_fraction(column[0]) for column in numbered):
-        return False
     labels = [as_number(column[0]) for column in numbered]
-    if len(set(labels)) < len(labels):
+    if any(map(is_fraction, row)) or len(set(labels)) < len(labels):
         return False
-    if not row[0] or is_column_name(row[0], expected):
-        return True
-    if len(row) > 2 and row == list(map(str, range(len(row)))):  # As pandas names columns.
+    is_from_pandas = len(row) > 2 and row == list(map(str, range(len(row))))
+    if is_from_pandas or not row[0] or is_column_name(row[0], expected):
         return True
     below = [cell for column in numbered for cell in column[1:]]
     is_outside = any(label not in (0, 1) for label in labels)

@@ -2,25 +2,36 @@
 
 import gzip
 import io
+import lzma
 import os
 import sys
 import tempfile
 import weakref
+import zipfile
 import zlib
 from collections.abc import Iterable, Iterator
-from functools import partial
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import cached_property, partial
+from itertools import islice
 from pathlib import Path
 
 from fbeta._files import limits
 from fbeta._files.feedback import note, question, step
+from fbeta._files.formats.table import Table
+from fbeta._files.options import Dialect
 
 CHUNK_BYTES = 1 << 20
 BLOCK_LENGTH = 1 << 23
 FIRST_BLOCK_LENGTH = 1 << 16  # Many readers want only the first rows.
 DETECTED_BYTES = 1 << 24
+_SAMPLED_LINES = 100
 # Short files give too little evidence to tell one legacy code page from another.
-_ENCODINGS = ("ascii", "utf-8", "cp1252", "utf-16-le", "utf-16-be", "utf-32-le", "utf-32-be")
-_MARKED_ENCODINGS = ("utf-8-sig", "utf-16", "utf-32")
+_MARKED = ("utf-8-sig", "utf-16", "utf-32")
+_UNMARKED = ("ascii", "utf-8", "cp1252", "utf-16-le", "utf-16-be", "utf-32-le", "utf-32-be")
+_ENCODINGS = _MARKED + _UNMARKED
+_ENCODING_FLAGS = ("--encoding latin-1 (if it is Western European)", "--encoding NAME")
+_ZIP_ERRORS = (zipfile.BadZipFile, zlib.error, lzma.LZMAError, EOFError, RuntimeError, OSError)
 
 
 class Source:
@@ -47,16 +58,13 @@ class Source:
 
     @property
     def size(self) -> int:
-        """In bytes."""
         return self.path.stat().st_size
 
     def head(self, size: int) -> bytes:
-        """The first bytes."""
         with self.path.open("rb") as file:
             return file.read(size)
 
     def chunks(self) -> Iterator[bytes]:
-        """All bytes, a piece at a time."""
         with self.path.open("rb") as file:
             yield from iter(partial(file.read, CHUNK_BYTES), b"")
 
@@ -65,18 +73,28 @@ class Text:
     """A file's text, in the encoding that the user names or else in the one that chardet finds."""
 
     def __init__(self, source: Source, encoding: str | None) -> None:
+        import chardet
+
         self.source = source
         self.name = source.name
-        self._encoding = encoding or self._detect_encoding()
-        self.has_bom = self._encoding in _MARKED_ENCODINGS
-        # Old Macs end a line in CR alone, which Python translates if no line end is named.
-        self._line_end = "\n" if b"\n" in source.head(CHUNK_BYTES) else None
+        found = encoding
+        if encoding is None:
+            detect = partial(chardet.detect, max_bytes=DETECTED_BYTES, compat_names=False)
+            found = detect(source.head(DETECTED_BYTES), include_encodings=_ENCODINGS)["encoding"]
+        if found is None:
+            raise question(f"{self.name} is not in a format that fbeta reads", *_ENCODING_FLAGS)
+        self.has_bom = found in _MARKED
+        self._encoding = found.replace("ascii", "utf-8")  # Only a long file's start was seen.
+        if not (encoding or self.has_bom or self._encoding == "utf-8"):
+            note(f"{self.name}: not UTF-8, so read as {found} (--encoding names another)")
 
     def blocks(self) -> Iterator[str]:
         """The text in blocks of whole lines, which end outside quotes if they reasonably can."""
+        # Old Macs end a line in CR alone, which Python translates if no line end is named.
+        line_end = "\n" if b"\n" in self.source.head(CHUNK_BYTES) else None
         try:
             with (
-                self.source.path.open(encoding=self._encoding, newline=self._line_end) as file,
+                self.source.path.open(encoding=self._encoding, newline=line_end) as file,
                 step(f"Reading {self.name}", self.source.size) as advance,
             ):
                 block = self._read_block(file, FIRST_BLOCK_LENGTH).removeprefix("\ufeff")
@@ -85,12 +103,8 @@ class Text:
                     advance(len(block))
                     block = self._read_block(file, BLOCK_LENGTH)
         except UnicodeError:
-            raise self._needs_encoding(f"is not valid {self._encoding} text") from None
-
-    def lines(self) -> Iterator[str]:
-        """The lines, with their ends."""
-        for block in self.blocks():
-            yield from io.StringIO(block, newline="")
+            fault = f"{self.name} is not valid {self._encoding} text"
+            raise question(fault, *_ENCODING_FLAGS) from None
 
     def _read_block(self, file: io.TextIOWrapper, length: int) -> str:
         parts = [file.read(length), file.readline(limits.LINE_BYTES + 1)]
@@ -106,33 +120,54 @@ class Text:
             block = block.replace("\r\r\n", "\n")
         return block if block[-1:] in ("", "\n") else block + "\n"
 
-    def _detect_encoding(self) -> str:
-        import chardet
 
-        encoding = chardet.detect(
-            self.source.head(DETECTED_BYTES),
-            max_bytes=DETECTED_BYTES,
-            include_encodings=_ENCODINGS + _MARKED_ENCODINGS,
-            compat_names=False,
-        )["encoding"]
-        if encoding is None:
-            raise self._needs_encoding("is not in a format that fbeta reads")
-        if encoding not in ("ascii", "utf-8", *_MARKED_ENCODINGS):
-            shown = encoding.replace("cp", "Windows-").replace("utf", "UTF")
-            note(f"{self.name}: not UTF-8, so read as {shown} (--encoding names another)")
-        return encoding.replace("ascii", "utf-8")  # Only the start of a long file was seen.
+@dataclass(frozen=True)
+class Probe:
+    """A file of unknown format. Each view of it is made when a format first asks for it."""
 
-    def _needs_encoding(self, fault: str) -> ValueError:
-        answers = ("--encoding latin-1 (if it is Western European)", "--encoding NAME")
-        return question(f"{self.name} {fault}", *answers)
+    source: Source
+    dialect: Dialect
+    # The names of columns that the flags or a saved rule expect, without case or punctuation.
+    expected: frozenset[str] = frozenset()
+    # If it is a second file, of truth or predictions: the table that it goes with.
+    first: Table | None = None
+    header_row: int | None = None  # If it is known. It is 0 for none.
+
+    @cached_property
+    def members(self) -> list[str]:
+        """The names within a zip archive; none for any other file."""
+        if self.source.head(4) != b"PK\x03\x04":
+            return []
+        with reading_archive(self.source) as archive:
+            return archive.namelist()
+
+    @cached_property
+    def text(self) -> Text:
+        return Text(self.source, self.dialect.encoding)
+
+    @cached_property
+    def lines(self) -> list[str]:
+        """The first lines of `text`."""
+        return list(islice(lines_of(self.text.blocks()), self.sampled_rows)) or [""]
+
+    @property
+    def sampled_rows(self) -> int:
+        """How many lines or rows it takes to find the header."""
+        return _SAMPLED_LINES + (self.header_row or 0)
 
 
-def check_encoding(encoding: str) -> None:
-    """Refuse a name that is no text encoding's."""
+def lines_of(blocks: Iterable[str]) -> Iterator[str]:
+    return (line for block in blocks for line in io.StringIO(block, newline=""))
+
+
+@contextmanager
+def reading_archive(source: Source) -> Iterator[zipfile.ZipFile]:
+    """A zip archive. Damage may come to light at any read within the block."""
     try:
-        "\n".encode(encoding)
-    except (LookupError, ValueError):
-        raise ValueError(f"--encoding {encoding} is unknown; try utf-8 or latin-1") from None
+        with zipfile.ZipFile(source.path) as archive:
+            yield archive
+    except _ZIP_ERRORS as error:
+        raise ValueError(f"{source.name} is a damaged archive: {error}") from None
 
 
 def open_source(name: str) -> Source:
@@ -141,9 +176,8 @@ def open_source(name: str) -> Source:
     if name == "-":
         if sys.stdin is None:
             raise ValueError("standard input is closed")
-        source = Source.spool(
-            "standard input", iter(partial(sys.stdin.buffer.read, CHUNK_BYTES), b"")
-        )
+        chunks = iter(partial(sys.stdin.buffer.read, CHUNK_BYTES), b"")
+        source = Source.spool("standard input", chunks)
     elif not source.path.exists():
         raise FileNotFoundError(f"there is no file {name}")
     elif not source.path.is_file():  # A pipe can be read only once.

@@ -43,11 +43,10 @@ def names_entries(table: Table, labels: str, scores: str) -> bool:
     except ValueError:
         return False
     for names, values in rows:
-        if not (isinstance(names, list) and isinstance(values, list)):
+        if not (isinstance(names, list) and isinstance(values, list) and len(names) == len(values)):
             return False
-        if len(names) != len(values) or any(isinstance(value, dict) for value in values):
-            return False
-        if not all(isinstance(name, str) and not NUMBER.fullmatch(name) for name in names):
+        are_words = all(isinstance(name, str) and not NUMBER.fullmatch(name) for name in names)
+        if not are_words or any(isinstance(value, dict) for value in values):
             return False
     return any(len(names) > 1 for names, _ in rows)
 
@@ -58,9 +57,7 @@ def is_spark_vector(fields: set[str]) -> bool:
 
 
 def _decode(cell: Any) -> Any:
-    if not isinstance(cell, str):
-        return cell
-    return parse_json(cell)
+    return parse_json(cell) if isinstance(cell, str) else cell
 
 
 def _as_scores(value: Any, longest: int) -> Scores:
@@ -86,7 +83,7 @@ def _label_and_score(entry: dict[str, Any]) -> tuple[Any, Any]:
     if len(entry) != 2:
         raise ValueError("each object needs two fields, a label and a score")
     label, score = sorted(
-        entry, key=lambda field: (bare(field) in _SCORE_FIELDS, not isinstance(entry[field], str))
+        entry, key=lambda f: (bare(f) in _SCORE_FIELDS, type(entry[f]) is not str)
     )
     return entry[label], entry[score]
 
@@ -94,16 +91,13 @@ def _label_and_score(entry: dict[str, Any]) -> tuple[Any, Any]:
 def _spark_values(vector: dict[str, Any], longest: int) -> list[Any]:
     if vector["type"] == _SPARK_DENSE:
         return list(vector["values"])
-    size = vector["size"]
-    indices = vector["indices"]
+    size, indices = vector["size"], vector["indices"]
     if size > longest:
         raise ValueError(f"sparse vectors may stand for {_FILLED_VALUES:,} values in all")
     if len(set(indices)) < len(indices) or not all(0 <= index < size for index in indices):
         raise ValueError("its indices repeat, or lie outside its size")
-    values = [0.0] * size
-    for index, value in zip(indices, vector["values"], strict=True):
-        values[index] = value
-    return values
+    stored = dict(zip(indices, vector["values"], strict=True))
+    return [stored.get(index, 0.0) for index in range(size)]
 
 
 def _finite(value: Any) -> float:

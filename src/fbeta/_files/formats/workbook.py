@@ -3,7 +3,7 @@
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
-from itertools import islice
+from itertools import islice, pairwise
 from typing import Any
 
 import polars as pl
@@ -11,53 +11,57 @@ import polars as pl
 from fbeta._base.messages import listing
 from fbeta._files import limits
 from fbeta._files.feedback import counted, flag, note, question
-from fbeta._files.formats.format import Format, Probe, reading_archive
 from fbeta._files.formats.header import find_header, has_only_scores, is_one_value_a_row
-from fbeta._files.formats.table import FrameTable, as_cell, as_series
+from fbeta._files.formats.source import Probe, reading_archive
+from fbeta._files.formats.table import FrameTable, Rows, Table, as_cell, as_series
 from fbeta._files.names import is_column_name
 
 _UNSAVED = "a formula has no saved value; open the workbook in a spreadsheet and save it"
 
-# By the number of the row, and then by that of the column.
-_Cells = dict[int, dict[int, Any]]
+_Cells = dict[tuple[int, int], Any]  # By the numbers of their row and their column.
 
 
 class SheetTable(FrameTable):
     """The table on one sheet. A faulty cell is an error only in a column that is used."""
 
     def __init__(self, probe: Probe) -> None:
-        source = probe.source
-        with reading_archive(source) as archive:
+        with reading_archive(probe.source) as archive:
             expanded = sum(member.file_size for member in archive.infolist())
-        limits.check_expansion(source.name, source.size, expanded)
+        limits.check_expansion(probe.source.name, probe.source.size, expanded)
         title, name = _choose_sheet(probe)
         values, faults = _read_cells(probe, title)
-        columns = _filled_columns(name, values)
-        sample = [
-            [as_cell(values.get(row, {}).get(column, "")) for column in columns]
-            for row in range(1, min(max(values), min(values) + probe.sampled_rows) + 1)
-        ]
+        if not values:
+            raise ValueError(f"{name} is empty")
+        top, bottom = min(values)[0], max(values)[0]
+        columns = range(min(at for _, at in values), max(at for _, at in values) + 1)
+        what = (
+            f"cells in a sheet with {counted(len(values), 'value')}: they reach row {bottom:,} "
+            f"and column {columns[-1]:,}, so delete any that lie outside the table"
+        )
+        limits.check_span(name, bottom * len(columns), len(values), what)
+        sampled = range(1, min(bottom, top + probe.sampled_rows) + 1)
+        sample = [[as_cell(values.get((row, at), "")) for at in columns] for row in sampled]
         header, start, self.doubts_header = find_header(name, sample, probe)
         self.header_row = start if any(header) else 0
-        rows = sorted(row for row in values.keys() | faults.keys() if row > start)
+        rows = sorted({row for row, _ in values.keys() | faults.keys() if row > start})
         if not rows:
             raise ValueError(f"{name} has no rows of data")
         if is_one_value_a_row(header) or has_only_scores(sample[start:]):
             rows = list(range(start + 1, rows[-1] + 1))  # Position is all that identifies these.
         if skipped := rows[-1] - start - len(rows):
             note(f"{name}: skipped {counted(skipped, 'empty row')}")
-        frame = pl.DataFrame(
-            {str(at): as_series([values.get(row, {}).get(at) for row in rows]) for at in columns}
+        Table.__init__(self, name, header, probe.dialect)
+        names = dict(zip(columns, self.columns, strict=True))
+        self._frame = Rows(
+            {names[at]: as_series([values.get((r, at)) for r in rows]) for at in names}
         )
-        super().__init__(name, frame, probe.dialect, header=header, positions=rows)
-        self._columns = dict(zip(columns, self.columns, strict=True))
-        self._faults = {row: faults[row] for row in faults if row > start}
+        self._positions = rows
+        self._faults = {(row, names.get(at)): faults[row, at] for row, at in faults if row > start}
 
     def _read(self, columns: list[str], numbers: list[str]) -> pl.DataFrame:
-        for row, faults in self._faults.items():
-            for at, fault in faults.items():
-                if (column := self._columns.get(at)) in columns:
-                    raise ValueError(f"{self.name}, row {row}, column {column!r}: {fault}")
+        for (row, column), fault in self._faults.items():
+            if column in columns:
+                raise ValueError(f"{self.name}, row {row}, column {column!r}: {fault}")
         return super()._read(columns, numbers)
 
 
@@ -85,13 +89,11 @@ def _choose_sheet(probe: Probe) -> tuple[str, str]:
         titles = [sheet.title for sheet in book.worksheets]
         visible = [sheet for sheet in book.worksheets if sheet.sheet_state == "visible"]
         evidence = {sheet.title: _evidence_of_a_table(sheet, probe) for sheet in visible}
-    if not titles:
-        raise ValueError(f"{name} has no worksheets")
-    if given is not None and given not in titles and len(titles) > 1:
-        raise ValueError(f"{name} has no sheet {given!r}, only {listing(titles)}")
     best = [title for title in evidence if evidence[title] == max(evidence.values())]
     if given in titles:
         best = [given]
+    elif not titles or (given is not None and len(titles) > 1):
+        raise ValueError(f"{name} has no sheet {given or 'of cells'!r}, only {listing(titles)}")
     elif len(best) != 1:
         doubt = "has several sheets that may hold the table" if best else "has only hidden sheets"
         raise question(f"{name} {doubt}", *(flag("--sheet", title) for title in best or titles))
@@ -105,58 +107,27 @@ def _choose_sheet(probe: Probe) -> tuple[str, str]:
 def _evidence_of_a_table(sheet: Any, probe: Probe) -> tuple[bool, bool, bool]:
     """Whether a sheet has several rows, a row with a column's name, and numbers below that."""
     rows = [row for row in islice(sheet.values, probe.sampled_rows) if any(row)]
-    for at, row in enumerate(rows[:-1]):
-        texts = [cell for cell in row if cell is not None]
-        if all(isinstance(cell, str) for cell in texts) and any(
-            is_column_name(cell.strip(), probe.expected) for cell in texts
-        ):
-            return True, True, any(isinstance(cell, int | float) for cell in rows[at + 1])
+    for row, below in pairwise(rows):
+        are_words = all(isinstance(cell, str | None) for cell in row)
+        if are_words and any(is_column_name(c.strip(), probe.expected) for c in row if c):
+            return True, True, any(isinstance(cell, int | float) for cell in below)
     return len(rows) > 1, False, False
 
 
 def _read_cells(probe: Probe, title: str) -> tuple[_Cells, _Cells]:
     """The values of the cells that have one, and the faults of those that cannot be used."""
-    values: _Cells = {}
-    faults: _Cells = {}
-    has_blanks = False
-    with _opened(probe) as book:
-        for cell in _stored_cells(book[title]):
-            if cell.data_type == "e":
-                faults.setdefault(cell.row, {})[cell.column] = (
-                    f"the cell holds the error {cell.value}"
-                )
-            if cell.value is not None and str(cell.value).strip():
-                values.setdefault(cell.row, {})[cell.column] = cell.value
-            elif cell.data_type == "n":
-                has_blanks = True
-                faults.setdefault(cell.row, {})[cell.column] = None
-    if has_blanks:  # A formula that was never computed looks like a blank with a style.
-        with _opened(probe, formulas=True) as book:
-            for cell in _stored_cells(book[title]):
-                if cell.data_type == "f" and faults.get(cell.row, {}).get(cell.column, "") is None:
-                    faults[cell.row][cell.column] = _UNSAVED
-    found = {row: {at: fault for at, fault in faults[row].items() if fault} for row in faults}
-    return values, {row: found[row] for row in found if found[row]}
 
+    def stored(*, formulas: bool) -> _Cells:
+        with _opened(probe, formulas=formulas) as book:
+            cells = (cell for row in book[title].rows for cell in row if hasattr(cell, "row"))
+            return {(cell.row, cell.column): (cell.data_type, cell.value) for cell in cells}
 
-def _stored_cells(sheet: Any) -> Iterator[Any]:
-    from openpyxl.cell.read_only import EMPTY_CELL
-
-    return (cell for row in sheet.iter_rows() for cell in row if cell is not EMPTY_CELL)
-
-
-def _filled_columns(name: str, values: _Cells) -> range:
-    """From the first column with a value to the last. A sheet of mostly gaps is refused."""
-    if not values:
-        raise ValueError(f"{name} is empty")
-    columns = range(min(map(min, values.values())), max(map(max, values.values())) + 1)
-    count = sum(map(len, values.values()))
-    what = (
-        f"cells in a sheet with {counted(count, 'value')}: they reach row {max(values):,} "
-        f"and column {columns[-1]:,}, so delete any that lie outside the table"
-    )
-    limits.check_span(name, max(values) * len(columns), count, what)
-    return columns
-
-
-XLSX = Format(lambda probe: "xl/workbook.xml" in probe.members, SheetTable)
+    cells = stored(formulas=False)
+    values = {at: v for at, (_, v) in cells.items() if v is not None and str(v).strip()}
+    errors = [at for at, (kind, _) in cells.items() if kind == "e"]
+    faults = {at: f"the cell holds the error {values.get(at)}" for at in errors}
+    # A formula that was never computed looks like a blank with a style.
+    if blanks := [at for at, cell in cells.items() if cell == ("n", None)]:
+        formulas = stored(formulas=True)
+        faults |= {at: _UNSAVED for at in blanks if formulas[at][0] == "f"}
+    return values, faults

@@ -6,8 +6,8 @@ from dataclasses import dataclass, field
 
 from fbeta._base.messages import listing
 from fbeta._files.feedback import flag, note, question
-from fbeta._files.formats.table import ArrayTable, Table, distinct_texts
-from fbeta._files.names import LISTS, NUMBER, SCORE, Role, as_number, bare, class_families, meaning
+from fbeta._files.formats.table import ArrayTable, Table
+from fbeta._files.names import GROUPS, LISTS, SCORE, Role, bare, class_families, is_id_name
 from fbeta._files.options import ReadOptions
 
 # The columns that play a part, by the label that each is for.
@@ -38,7 +38,6 @@ class Layout:
 
     @property
     def columns(self) -> list[str]:
-        """The columns of values."""
         return list(self.by_label.values())
 
     @property
@@ -48,13 +47,11 @@ class Layout:
 
     @property
     def is_wide(self) -> bool:
-        """Whether it has a column for each label."""
         return len(self.by_label) > 1
 
     @property
     def has_nested_cells(self) -> bool:
-        """Whether its one column holds lists or maps."""
-        return self.column is not None and is_nested(self.table, self.column)
+        return self.column is not None and self.table.is_nested(self.column)
 
     @property
     def is_matrix(self) -> bool:
@@ -71,12 +68,10 @@ class Layout:
     @property
     def has_one_label_a_row(self) -> bool:
         """Whether it is a column that could hold classes."""
-        if self.column is None or self.has_nested_cells:
-            return False
-        return bare(self.column) not in LISTS
+        return bool(self.column and bare(self.column) not in LISTS and not self.has_nested_cells)
 
-    def announce(self, role: Role, *, keys: bool = True) -> None:
-        """Tell the user what was chosen."""
+    def announce(self, role: Role, among: Iterable[str] = (), *, keys: bool = True) -> None:
+        """Tell the user what was chosen, and which columns `among` these play no part."""
         parts = []
         if self.is_wide:
             parts.append(f"{role.noun}s from {len(self.columns)} columns {listing(self.columns)}")
@@ -88,12 +83,8 @@ class Layout:
             parts.append(f"{'pairs' if self.is_long else 'ids'} from {listing(self.keys)}")
         if parts:
             note(f"{self.table.name}: {'; '.join(parts)}")
-
-    def account_for(self, among: Iterable[str]) -> None:
-        """Name those of these columns that play no part."""
-        helpers = [self.entry_labels or "", self.predicted_class or ""]
-        unused = without(among, self.columns, self.keys, helpers)
-        if unused and not isinstance(self.table, ArrayTable):
+        used = [*self.columns, *self.keys, self.entry_labels, self.predicted_class]
+        if unused := without(among, used):
             note(f"{self.table.name}: not used: {listing(unused, 12)}")
 
 
@@ -106,68 +97,77 @@ def named(table: Table, name: str, option: str) -> str:
     raise ValueError(f"{option} is {name!r}, but {table.name} has {listing(table.columns, 12)}")
 
 
-def flagged_columns(table: Table, given: Sequence[str], option: str) -> Columns:
-    """The columns that a repeated flag names, by label: what a `*` stands for, or the name."""
-    columns: dict[str, str] = {}
-    for name in given:
-        before, star, after = map(re.escape, name.partition("*"))
-        pattern = re.compile(f"{before}(.+){after}", re.IGNORECASE)
-        matches = map(pattern.fullmatch, table.columns if star else ())
-        starred = {match[1]: match[0] for match in matches if match}
-        found = starred or as_labels([named(table, name, option)])
-        for label in found.keys() & columns.keys():
-            raise ValueError(f"{option} names the label {label!r} twice")
-        columns |= found
-    return columns
+def own(table: Table, name: str | None, option: str, options: ReadOptions) -> str | None:
+    """The first file's column that a flag names; None if the truth's file may have it instead."""
+    if not name or (options.truth and not table.lookup(name) and not name.isdecimal()):
+        return None
+    return named(table, name, option)
 
 
-def unclaimed(table: Table, options: ReadOptions, label: Sequence[str]) -> list[str]:
-    """The columns that no flag has given a part, other than that of --groups, often the ids."""
-    flags = {
-        "--by": options.by,
-        "--sample-weight": options.sample_weight,
-        "--presence": options.presence,
-    }
-    claimed = [named(table, name, option) for option, name in flags.items() if name]
+def unclaimed(table: Table, options: ReadOptions) -> list[str]:
+    """The columns that no flag has given a part. That of --groups may be the ids as well."""
+    claimed = [own(table, options.by, "--by", options), table.lookup(options.presence)]
+    claimed += [own(table, options.sample_weight, "--sample-weight", options)]
     claimed += [named(table, name, "--id") for name in options.id]
-    return without(table.columns, claimed, flagged_columns(table, label, "--label").values())
+    groups = table.lookup(options.groups)
+    may_be_key = groups and (is_id_name(groups) or bare(groups) in GROUPS)
+    return without(table.columns, claimed, [] if may_be_key else [groups])
 
 
-def by_name(
-    table: Table, role: Role, free: list[str], members: Iterable[str], *, wants_matrix: bool
-) -> Columns:
-    """The column with a usual name for a part, or the `members` that differ only in a class."""
-    families = class_families(members, role)
-    in_families = [family.values() for family in families.values()]
-    usual = [column for column in without(free, *in_families) if bare(column) in role.names]
-    if len(families) > 1 and (wants_matrix or not usual):
-        doubt = f"{table.name} has several sets of columns that may be the {role.noun}s"
-        raise question(doubt, *(flag(role.flag, pattern) for pattern in families))
-    if families and (wants_matrix or not usual):
-        return next(iter(families.values()))
-    # A "y" or a "p" is a rival to a longer name only if it holds the same kind of values.
-    longer = [column for column in usual if len(column) > 1]
-    kinds = {(is_binary(table, column), table.has_fractions(column)) for column in longer}
-    alike = [c for c in usual if (is_binary(table, c), table.has_fractions(c)) in kinds]
-    return only_one(table, role, alike or usual)
+@dataclass(frozen=True)
+class Search:
+    """A search among the `free` columns of a table for those that play a part."""
 
+    table: Table
+    role: Role
+    free: list[str]
+    wants_matrix: bool = False  # Whether a row is expected to have a value for each label.
 
-def only_one(table: Table, role: Role, candidates: Sequence[str]) -> Columns:
-    """The candidate for a part, or none. Of several, the user must choose."""
-    if len(candidates) > 1:
-        doubt = f"{table.name}: any of {listing(candidates)} may be the {role.noun}s"
-        raise question(doubt, *(flag(role.flag, column) for column in candidates))
-    return as_labels(candidates)
+    def by_flag(self, given: Sequence[str]) -> Columns:
+        """The columns that a repeated flag names, by label: what a `*` stands for, or the name."""
+        columns: dict[str, str] = {}
+        for name in given:
+            before, star, after = map(re.escape, name.partition("*"))
+            pattern = re.compile(f"{before}(.+){after}", re.IGNORECASE)
+            matches = map(pattern.fullmatch, self.table.columns if star else ())
+            starred = {match[1]: match[0] for match in matches if match}
+            found = starred or as_labels([named(self.table, name, self.role.flag)])
+            for label in found.keys() & columns.keys():
+                raise ValueError(f"{self.role.flag} names the label {label!r} twice")
+            columns |= found
+        return columns
 
+    def by_name(self, members: Iterable[str]) -> Columns:
+        """The column with a usual name, or those of the `members` that differ only in a class."""
+        table, role = self.table, self.role
+        families = class_families(members, role)
+        lone = without(self.free, *(family.values() for family in families.values()))
+        usual = [column for column in lone if bare(column) in role.names]
+        if len(families) > 1 and (self.wants_matrix or not usual):
+            doubt = f"{table.name} has several sets of columns that may be the {role.noun}s"
+            raise question(doubt, *(flag(role.flag, pattern) for pattern in families))
+        if families and (self.wants_matrix or not usual):
+            return next(iter(families.values()))
+        # A "y" or a "p" is a rival to a longer name only if it holds the same kind of values.
+        kinds = {column: (table.is_binary(column), table.has_fractions(column)) for column in usual}
+        of_longer = [kinds[column] for column in usual if len(column) > 1]
+        return self.only_one([column for column in usual if kinds[column] in of_longer] or usual)
 
-def not_found(table: Table, role: Role, candidates: Sequence[str], *more: str) -> ValueError:
-    """The refusal of a table in which nothing names the column for a part."""
-    answers = [flag(role.flag, c, means=f"if it holds the {role.noun}s") for c in candidates[:6]]
-    if len(table.columns) == 1 and " " in table.header[0]:
-        answers = [flag("--separator", " ", means="if spaces separate the columns")]
-    columns = listing(table.columns, 12)
-    doubt = f"no column of {role.noun}s was found among {columns} in {table.name}"
-    return question(doubt, *answers or [f"{role.flag} COLUMN"], *more)
+    def only_one(self, candidates: Sequence[str]) -> Columns:
+        """The candidate, or none. Of several, the user must choose."""
+        if len(candidates) > 1:
+            doubt = f"{self.table.name}: any of {listing(candidates)} may be the {self.role.noun}s"
+            raise question(doubt, *(flag(self.role.flag, column) for column in candidates))
+        return as_labels(candidates)
+
+    def not_found(self, candidates: Sequence[str], *more: str) -> ValueError:
+        table, role = self.table, self.role
+        answers = [flag(role.flag, c, means=f"if it holds the {role.noun}s") for c in candidates]
+        if len(table.columns) == 1 and " " in table.header[0]:
+            answers = [flag("--separator", " ", means="if spaces separate the columns")]
+        columns = listing(table.columns, 12)
+        doubt = f"no column of {role.noun}s was found among {columns} in {table.name}"
+        return question(doubt, *answers[:6] or [f"{role.flag} COLUMN"], *more)
 
 
 def as_labels(columns: Iterable[str]) -> Columns:
@@ -175,57 +175,7 @@ def as_labels(columns: Iterable[str]) -> Columns:
     return {column: column for column in columns}
 
 
-def without(columns: Iterable[str], *others: Iterable[str]) -> list[str]:
+def without(columns: Iterable[str], *others: Iterable[str | None]) -> list[str]:
     """The columns that are in none of the others, in their order."""
-    taken = set[str]().union(*others)
+    taken = set[str | None]().union(*others)
     return [column for column in columns if column not in taken]
-
-
-def discrete(table: Table, among: Iterable[str]) -> list[str]:
-    """The columns without fractions, which can be labels or ids."""
-    return [column for column in among if not table.has_fractions(column)]
-
-
-def has_numbers(table: Table, column: str) -> bool:
-    """Whether any of the first cells is a number."""
-    return any(map(NUMBER.fullmatch, table.first_cells(column)))
-
-
-def has_probabilities(table: Table, column: str) -> bool:
-    """Whether the first cells have fractions, and no number below 0 or above 1."""
-    numbers = map(as_number, filter(NUMBER.fullmatch, table.first_cells(column)))
-    return table.has_fractions(column) and all(0 <= number <= 1 for number in numbers)
-
-
-def is_binary(table: Table, column: str) -> bool:
-    """Whether the first cells are all 0/1, yes/no or the like."""
-    cells = table.first_cells(column)
-    return bool(cells) and all(meaning(cell) is not None for cell in cells)
-
-
-def empty_columns(table: Table, among: Iterable[str]) -> list[str]:
-    """Those that are empty in every row, and not merely in the first."""
-    empty = [column for column in among if begins_empty(table, column)]
-    for batch in table.batches(empty) if empty else ():
-        empty = [column for column in empty if not distinct_texts(batch[column].unique())]
-    return empty
-
-
-def begins_empty(table: Table, column: str) -> bool:
-    """Whether the first cells are all empty."""
-    return not (table.first_cells(column) or table.head[column].dtype.is_nested())
-
-
-def is_distinct(table: Table, *columns: str) -> bool:
-    """Whether the first rows all differ in these columns."""
-    return table.head[list(columns)].n_unique() == table.head.height
-
-
-def is_nested(table: Table, column: str) -> bool:
-    """Whether the cells are lists or maps, as such or in JSON."""
-    return table.head[column].dtype.is_nested() or are_printed_lists(table.first_cells(column))
-
-
-def are_printed_lists(cells: Sequence[str]) -> bool:
-    """Whether most of these texts, none of them empty, are in brackets or braces."""
-    return 2 * sum(cell[0] + cell[-1] in ("[]", "{}") for cell in cells) > len(cells)

@@ -9,7 +9,7 @@ from fbeta._files.formats.arrays import Arrays
 from fbeta._files.formats.parquet import ParquetTable
 from fbeta._files.formats.registry import open_file
 from fbeta._files.formats.table import ArrayTable, Table
-from fbeta._files.layout.columns import Layout, is_distinct, named, unclaimed, without
+from fbeta._files.layout.columns import Layout, own, unclaimed, without
 from fbeta._files.layout.labels import own_truth_layout, prediction_layout
 from fbeta._files.layout.scores import score_layout, with_predicted_class
 from fbeta._files.names import LABEL, LISTS, PREDICTION, SCORE, Role, bare
@@ -36,15 +36,13 @@ class Plan:
 
     def load(self) -> None:
         """Read, in one pass, all the first table's columns that are needed. It imports nothing."""
-        layout = self.layout
-        table = layout.table
-        options = self.options
+        layout, table, options = self.layout, self.layout.table, self.options
         if self.streamed or isinstance(table, ArrayTable):
             return
         texts = self.own_truth.columns if self.own_truth else []
         if options.truth or layout.is_wide:  # Beside many columns, ids cost less than another pass.
             texts += layout.keys
-        texts += [c for name in (options.by, options.groups) if (c := name and table.lookup(name))]
+        texts += filter(None, map(table.lookup, (options.by, options.groups)))
         if self.role is SCORE and not layout.has_nested_cells:
             table.load(texts, numbers=layout.columns)
         else:
@@ -67,21 +65,16 @@ def plan_labelled(options: ReadOptions, role: Role = SCORE, against: str | None 
 
 def may_be_classes(truth: Layout | None, options: ReadOptions) -> bool:
     """Whether the flags, or truth that could be one class a row, ask for exclusive classes."""
-    if options.class_axis is not None:
-        return True
     ignores_one = bool(options.ignore_class) and options.average != "samples"
     asks_for_them = options.average in ("macro", "micro", "weighted") or ignores_one
-    return asks_for_them and truth is not None and truth.has_one_label_a_row
+    could_be = truth is not None and truth.has_one_label_a_row
+    return options.class_axis is not None or (asks_for_them and could_be)
 
 
 def _plan(options: ReadOptions, role: Role, against: str | None, *, is_labelled: bool) -> Plan:
-    for_cases = {
-        "array-order": options.array_order,
-        "like": options.like,
-        "binarize": options.binarize,
-    }
-    for name in (name for name in for_cases if for_cases[name] is not None):
-        raise ValueError(f"--{name} is for images and volumes, which {options.file} is not")
+    for name in ("array-order", "like", "binarize"):
+        if getattr(options, name.replace("-", "_")) is not None:
+            raise ValueError(f"--{name} is for images and volumes, which {options.file} is not")
     options, table, partner, other = _open_files(options, role, against, is_labelled=is_labelled)
     if isinstance(table, ArrayTable):
         if options.id or (options.score and not isinstance(table, Arrays)):
@@ -99,14 +92,13 @@ def _plan(options: ReadOptions, role: Role, against: str | None, *, is_labelled:
     else:
         options = _with_lists_as_sets(table, options)
         layout = prediction_layout(table, options, partner)
-    layout.announce(role)
     truth = own_truth_layout(layout, options) if has_truth else None
-    if truth:
-        truth.announce(LABEL, keys=False)
     if role is SCORE and not layout.is_matrix:
         layout = with_predicted_class(layout, truth, options)
-    used = [table.lookup(options.groups or "") or "", *(truth.columns if truth else ())]
-    layout.account_for(without(unclaimed(table, options, ()), used))
+    used = [table.lookup(options.groups), *(truth.columns if truth else ())]
+    layout.announce(role, without(unclaimed(table, options), used))
+    if truth:
+        truth.announce(LABEL, keys=False)
     return _streamed_if_need_be(Plan(options, role, layout, truth, partner, other))
 
 
@@ -117,8 +109,7 @@ def _open_files(
     tuned = options.tuned_on
     beside = [options.by, options.groups, options.sample_weight, options.presence]
     expected = [*options.score, *options.label, *options.id, *filter(None, beside)]
-    if tuned:
-        expected += [*tuned.score, *tuned.id]
+    expected += [*tuned.score, *tuned.id] if tuned else []
     table = open_file(options.file, options.dialect, expected)
     if isinstance(table, Arrays):
         saved = [key for key in tuned.score if key in table.arrays] if tuned else []
@@ -128,22 +119,22 @@ def _open_files(
         for name in (options.truth, against)
     )
     if isinstance(truth, Arrays):
-        truth = truth.choose(LABEL, options.label)
+        truth = truth.choose(LABEL, options.label, beside)
     elif truth is None and is_labelled and isinstance(table, Arrays):
-        truth = table.choose(LABEL, options.label, [table.key, *beside])
+        truth = table.choose(LABEL, options.label, [table.key, *beside], alone=False)
     if isinstance(other, Arrays):
-        other = other.choose(PREDICTION, options.score)
+        other = other.choose(PREDICTION, options.score, ())
     if all(isinstance(each, Arrays | None) for each in (table, truth, other)):
         return options, table, truth, other
     # The flag that chose an array names no column.
     if isinstance(table, Arrays):
-        table = table.as_table(role, options.classes)
+        table = table.as_table(role, options.classes, beside)
         options = replace(options, score=())
     if isinstance(truth, Arrays):
-        truth = truth.as_table(LABEL, options.classes)
+        truth = truth.as_table(LABEL, options.classes, beside)
         options = replace(options, label=())
     if isinstance(other, Arrays):
-        other = other.as_table(PREDICTION, options.classes)
+        other = other.as_table(PREDICTION, options.classes, ())
     return options, table, truth, other
 
 
@@ -153,9 +144,9 @@ def _with_lists_as_sets(table: Table, options: ReadOptions) -> ReadOptions:
         return options
     if not options.by:
         return replace(options, average="samples")
-    by = named(table, options.by, "--by")
+    by = own(table, options.by, "--by", options)
     others = without(table.columns, [by])
-    if len(others) != 1 or bare(others[0]) not in LISTS or not is_distinct(table, by):
+    if by is None or len(others) != 1 or bare(others[0]) not in LISTS or not table.is_distinct(by):
         return options
     return replace(options, by=None, id=(by,), average="samples")
 

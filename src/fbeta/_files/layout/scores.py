@@ -1,55 +1,25 @@
 """Which columns hold the scores, and whose probability those are."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 
 import polars as pl
 
 from fbeta._base.messages import listing
+from fbeta._files import names
 from fbeta._files.feedback import flag, note, question
 from fbeta._files.formats.cells import as_text, parse_numbers
 from fbeta._files.formats.table import Table
 from fbeta._files.formats.vectors import names_entries
 from fbeta._files.label_names import distinctive, find_labels, find_positive
-from fbeta._files.layout.columns import (
-    Columns,
-    Layout,
-    as_labels,
-    begins_empty,
-    by_name,
-    discrete,
-    empty_columns,
-    flagged_columns,
-    has_numbers,
-    has_probabilities,
-    is_binary,
-    is_nested,
-    not_found,
-    only_one,
-    unclaimed,
-    without,
-)
+from fbeta._files.layout.columns import Columns, Layout, Search, as_labels, unclaimed, without
 from fbeta._files.layout.keys import find_keys, id_like
-from fbeta._files.names import (
-    BOOKKEEPING,
-    GROUP,
-    ITEM,
-    LABEL,
-    NUMBER,
-    PREDICTION,
-    SCORE,
-    as_number,
-    bare,
-    class_families,
-    ends_in_id,
-    suggests,
-)
+from fbeta._files.names import BOOKKEEPING, LABEL, PREDICTION, SCORE, bare, class_families
 from fbeta._files.options import ReadOptions
 
 # By their specifications, Transformers' pipelines and fastText give the top class's probability.
 _TOP_CLASS = re.compile(r"POS(ITIVE)?|NEG(ATIVE)?|NEU(TRAL)?|LABEL_\d+|__label__.+")
-_LABEL_NAMES = LABEL.names | PREDICTION.names
 _MANY_COLUMNS = 20
 
 
@@ -57,53 +27,54 @@ def score_layout(
     table: Table, options: ReadOptions, partner: Table | None, *, has_truth: bool
 ) -> Layout:
     """Where the scores are. `partner` is the table of truth that will be joined to this one."""
-    free = unclaimed(table, options, options.label if has_truth else ())
+    flagged_truth = Search(table, LABEL, []).by_flag(options.label if has_truth else ())
+    free = without(unclaimed(table, options), flagged_truth.values())
+    tuned = options.tuned_on
+    open_columns = without(free, tuned.others if tuned and any(table.header) else ())
+    search = Search(table, SCORE, open_columns, options.wants_matrix)
 
     def laid_out(scores: Columns) -> Layout:
         layout = Layout(table, by_label=scores)
         rest = without(free, layout.columns)
-        truth = [column for column in discrete(table, rest) if bare(column) in LABEL.names]
+        truth = [column for column in table.discrete(rest) if bare(column) in LABEL.names]
         # In "id, label, score, target" there are two, and the label is a long table's item.
         keyed = without(rest, truth if has_truth and len(truth) == 1 else ())
         keys = find_keys(table, options, keyed, partner, may_be_long=not layout.is_matrix)
         # Zero-shot classifiers give each row's labels in an order of its own.
-        lists = [column for column in truth if layout.has_nested_cells and is_nested(table, column)]
+        lists = [column for column in truth if layout.has_nested_cells and table.is_nested(column)]
         entries = next((c for c in lists if names_entries(table, c, layout.columns[0])), None)
         return replace(layout, keys=keys, entry_labels=entries)
 
-    if given := flagged_columns(table, options.score, "--score") or _as_tuned(table, free, options):
+    if given := search.by_flag(options.score) or _as_tuned(table, free, options):
         return laid_out(given)
-    excluded = [table.lookup(options.groups or "") or ""]
-    if options.tuned_on and any(table.header):
-        excluded += options.tuned_on.others
-    open_columns = without(free, excluded)
-    whole = discrete(table, open_columns)
-    labels = [column for column in whole if bare(column) in _LABEL_NAMES]
+    whole = table.discrete(open_columns)
+    labels = [column for column in whole if bare(column) in LABEL.names | PREDICTION.names]
     for role in (LABEL, PREDICTION):
         labels += [c for family in class_families(whole, role).values() for c in family.values()]
-    numeric = _with_numbers(table, without(open_columns, labels))
-    fractional = without(open_columns, whole)
-    found = by_name(table, SCORE, open_columns, numeric, wants_matrix=options.wants_matrix)
-    found = found or by_name(table, PREDICTION, fractional, (), wants_matrix=False)
-    layout = laid_out(_checked(table, found, options, are_named=True)) if found else None
+    # A column that begins empty counts, so that its gaps are reported.
+    rest = without(open_columns, labels)
+    numeric = [column for column in rest if table.has_numbers(column) or table.begins_empty(column)]
+    numeric = without(numeric, table.empty_columns(numeric))
+    predictions = Search(table, PREDICTION, without(open_columns, whole))
+    found = search.by_name(numeric) or predictions.by_name(())
+    layout = laid_out(_checked(search, found, are_named=True)) if found else None
     if layout and (layout.is_matrix or layout.is_long or not options.wants_matrix):
         return layout
 
     # With fractions, a column called "key" or "index" is a label's.
-    ids = [
-        c for c in id_like(table, open_columns) if c in whole or ends_in_id(c) or bare(c) == "id"
-    ]
-    pairs = [column for column in whole if bare(column) in GROUP.names | ITEM.names]
-    numeric = [c for c in without(numeric, ids, pairs) if bare(c) not in BOOKKEEPING]
+    ids = [c for c in id_like(table, rest) if c in whole or bare(c) not in names.IDS - {"id"}]
+    ids += [column for column in whole if bare(column) in names.GROUPS | names.ITEMS]
+    numeric = [column for column in without(numeric, ids) if bare(column) not in BOOKKEEPING]
     if has_truth and not (labels or options.label or options.wants_matrix):
-        numeric = [column for column in numeric if not is_binary(table, column)]
+        numeric = [column for column in numeric if not table.is_binary(column)]
     if layout and len(numeric) > 2 and len(layout.columns[0]) > 1:
         numeric = without(numeric, layout.columns)  # One "score" only sums up those of the labels.
-    nested = [c for c in without(open_columns, labels, ids, pairs) if _has_nested_numbers(table, c)]
-    if found := _by_content(table, numeric, nested, options):
+    nested = [column for column in without(rest, ids) if table.is_nested(column)]
+    nested = [c for c in nested if re.search(r"\d", str(table.head[c][:20].to_list()))]
+    if found := _by_content(search, numeric, nested):
         return laid_out(found)
     if layout is None:
-        raise not_found(table, SCORE, without(_with_numbers(table, free), labels, ids, excluded))
+        raise search.not_found(list(filter(table.has_numbers, without(rest, ids))))
     return layout
 
 
@@ -119,54 +90,38 @@ def _as_tuned(table: Table, free: list[str], options: ReadOptions) -> Columns:
     has_more = tuned.is_matrix and len(columns) > 1 and any(map(table.has_fractions, new))
     if len(columns) < len(tuned.score) or is_shifted or has_more:
         return {}
-    return (
-        dict(zip(tuned.classes, columns, strict=True)) if len(columns) > 1 else as_labels(columns)
-    )
+    return dict(zip(tuned.classes if len(columns) > 1 else columns, columns, strict=True))
 
 
-def _with_numbers(table: Table, among: list[str]) -> list[str]:
-    """The columns of numbers. One that begins empty counts, so that its gaps are reported."""
-    found = [c for c in among if has_numbers(table, c) or begins_empty(table, c)]
-    return without(found, empty_columns(table, found))
-
-
-def _has_nested_numbers(table: Table, column: str) -> bool:
-    return is_nested(table, column) and bool(
-        re.search(r"\d", str(table.head[column][:20].to_list()))
-    )
-
-
-def _by_content(
-    table: Table, numeric: list[str], nested: list[str], options: ReadOptions
-) -> Columns:
+def _by_content(search: Search, numeric: list[str], nested: list[str]) -> Columns:
     """The scores by a word of their name, as the classes of one model, or as all that is left."""
+    table = search.table
     fractional = [column for column in numeric if table.has_fractions(column)]
-    probabilities = [column for column in fractional if has_probabilities(table, column)]
-    suggested = [column for column in fractional if suggests(column, SCORE)]
-    if len(suggested) == 1 and not (options.wants_matrix or without(probabilities, suggested)):
+    probabilities = [column for column in fractional if table.has_probabilities(column)]
+    suggested = [column for column in fractional if names.suggests(column, SCORE)]
+    if len(suggested) == 1 and not (search.wants_matrix or without(probabilities, suggested)):
         return as_labels(suggested)
     if len(probabilities) > 1 and distinctive(probabilities) != probabilities:
         first_row = [table.first_cells(column)[0] for column in probabilities]
-        if abs(sum(map(as_number, filter(NUMBER.fullmatch, first_row))) - 1) < 0.02:
+        if abs(sum(map(names.as_number, filter(names.NUMBER.fullmatch, first_row))) - 1) < 0.02:
             return as_labels(probabilities)
-    if not fractional and (named_lists := [c for c in nested if suggests(c, SCORE)]):
-        return only_one(table, SCORE, named_lists)
+    if not fractional and (named_lists := [c for c in nested if names.suggests(c, SCORE)]):
+        return search.only_one(named_lists)
     if nested:
-        return only_one(table, SCORE, [*nested, *numeric])
-    return _checked(table, as_labels(numeric), options, are_named=False)
+        return search.only_one([*nested, *numeric])
+    return _checked(search, as_labels(numeric), are_named=False)
 
 
-def _checked(table: Table, scores: Columns, options: ReadOptions, *, are_named: bool) -> Columns:
+def _checked(search: Search, scores: Columns, *, are_named: bool) -> Columns:
     """A column for each label, unless some have whole numbers, and so may be an age or a flag."""
-    columns = list(scores.values())
+    table, columns = search.table, list(scores.values())
     # A probability may be 0 throughout, and among very many columns some have only 0 and 1.
     most = 2 if are_named or len(columns) > _MANY_COLUMNS else 1
-    whole = [column for column in discrete(table, columns) if table.first_cells(column)]
-    whole = [c for c in whole if not is_binary(table, c) or len(table.first_cells(c)) > most]
+    whole = [column for column in table.discrete(columns) if table.first_cells(column)]
+    whole = [c for c in whole if not table.is_binary(c) or len(table.first_cells(c)) > most]
     others = without(columns, whole)
-    if not whole or not any(map(table.has_fractions, others)):
-        return scores
-    if options.wants_matrix and not any(has_probabilities(table, column) for column in others):
+    differs = table.has_probabilities if search.wants_matrix else table.has_fractions
+    if not (whole and any(map(differs, others))):
         return scores
     raise question(
         f"{table.name} has fractions in {listing(others)}, but whole numbers in {listing(whole)}",
@@ -186,21 +141,24 @@ def with_predicted_class(layout: Layout, truth: Layout | None, options: ReadOpti
     saved = tuned and tuned.predicted_class and table.lookup(tuned.predicted_class)
     if tuned and saved and not (options.classes or options.score):
         return _converted(layout, saved, tuned.classes)
-    columns = [] if options.logits else _class_columns(layout, truth, options)
+    columns = [] if options.logits else _class_columns(layout, options)
     if options.classes:
         return _as_declared(layout, without(columns, truth.columns if truth else ()), options)
     if options.score or (tuned and tuned.above_half and not tuned.predicted_class):
         return layout
-    has_truth = truth is not None or options.truth is not None
+    cells = filter(names.NUMBER.fullmatch, table.first_cells(layout.columns[0]))
+    first = sorted(map(names.as_number, cells)) or [0]
     for column in columns:
         is_named = _is_class_name(table, column)
         is_new = not (tuned and column in tuned.others)
-        many = is_named and is_new and not has_truth
+        count = len(table.first_cells(column))
+        # Beside binary truth, the confidence in one of many classes is what is being judged.
+        may_be_many = is_new and truth is None and options.truth is None
         # The first rows rule out nearly every file, and spare it a pass.
-        if not (is_named or is_new) or not _top_classes(layout, column, [table.head], many):
+        least = 1 / max(2, count) if is_named else 0.5
+        if not (is_named or (is_new and count > 1)) or first[0] < least or first[-1] > 1:
             continue
-        batches = table.batches([*layout.columns, column])
-        if not (classes := _top_classes(layout, column, batches, many)):
+        if (count > 2 and not may_be_many) or not (classes := _top_classes(layout, column)):
             continue
         if truth is None or column not in truth.columns:
             return _converted_or_asked(layout, column, classes, options)
@@ -210,46 +168,41 @@ def with_predicted_class(layout: Layout, truth: Layout | None, options: ReadOpti
     return layout
 
 
-def _class_columns(layout: Layout, truth: Layout | None, options: ReadOptions) -> list[str]:
+def _class_columns(layout: Layout, options: ReadOptions) -> list[str]:
     """The columns that may hold the predicted class, those that are named so first."""
     table = layout.table
-    others = [table.lookup(options.groups or "") or "", *layout.columns, *layout.keys]
+    free = filter(table.is_single, without(unclaimed(table, options), layout.columns, layout.keys))
     # "selected" is our own decision, which need not be a threshold.
-    free = [c for c in without(unclaimed(table, options, ()), others) if bare(c) != "selected"]
-    free = [c for c in discrete(table, free) if not is_nested(table, c)]
-    free = [column for column in free if bare(column) not in BOOKKEEPING]
-    return sorted(free, key=lambda c: (not suggests(c, PREDICTION), not _is_class_name(table, c)))
+    found = [column for column in free if bare(column) not in BOOKKEEPING | {"selected"}]
+    return sorted(found, key=lambda c: (not _is_class_name(table, c), bare(c) in LABEL.names))
 
 
 def _is_class_name(table: Table, column: str) -> bool:
     is_usual = bare(column) in PREDICTION.names | {"label", "class"}
-    return is_usual or suggests(column, PREDICTION) or not any(table.header)
+    return is_usual or names.suggests(column, PREDICTION) or not any(table.header)
 
 
-def _top_classes(
-    layout: Layout, column: str, batches: Iterable[pl.DataFrame], may_be_many: bool
-) -> list[str]:
+def _top_classes(layout: Layout, column: str) -> list[str]:
     """The classes in a column, if each score could be that of its row's likeliest; or none."""
-    score = pl.col("score")
+    table = layout.table
     spans = []
-    for batch in batches:
+    for batch in table.batches([*layout.columns, column]):
         texts = batch[layout.columns[0]].cast(pl.String).str.replace(",", ".")
-        names = as_text(layout.table, column, batch).fill_null("")
-        rows = pl.DataFrame({"class": names, "score": parse_numbers(texts, ".")})
-        spans.append(rows.group_by("class").agg(low=score.min(), high=score.max(), rows=pl.len()))
-    whole = pl.concat(spans).drop_nulls().group_by("class")
-    found = whole.agg(pl.min("low"), pl.max("high"), pl.sum("rows")).sort("class")
+        rows = as_text(table, column, batch).to_frame("class")
+        rows = rows.with_columns(p=parse_numbers(texts, "."))
+        spans.append(rows.group_by("class").agg(low=pl.min("p"), high=pl.max("p"), rows=pl.len()))
+    by_class = pl.concat(spans).drop_nulls().group_by("class")
+    found = by_class.agg(pl.min("low"), pl.max("high"), pl.sum("rows")).sort("class")
     classes, lows, highs, counts = (cells.to_list() for cells in found)
     if not classes or max(highs) > 1 or min(lows) < 1 / max(2, len(classes)):
         return []
-    if all(map(_TOP_CLASS.fullmatch, classes)):
-        return classes if len(classes) <= 2 or may_be_many else []
+    is_named = _is_class_name(table, column)
     if len(classes) > 2:  # Labels that never repeat are one set, with a score for each.
-        is_of_any_name = min(lows) >= 0.5 and sum(counts) >= 10 * len(classes)
-        return classes if max(counts) > 1 and (may_be_many or is_of_any_name) else []
-    are_words = _is_class_name(layout.table, column) and not is_binary(layout.table, column)
-    no_cut_gives_them = len(classes) == 2 and max(lows) <= min(highs) and max(highs) > min(lows)
-    return classes if are_words or no_cut_gives_them else []
+        fits = max(counts) > 1 if is_named else min(lows) >= 0.5 and sum(counts) > 10 * len(counts)
+    else:  # A column of 0 and 1 that a threshold gives is an ordinary prediction.
+        overlap = len(classes) == 2 and max(lows) <= min(highs) and max(highs) > min(lows)
+        fits = overlap or (is_named and not table.is_binary(column))
+    return classes if fits or all(map(_TOP_CLASS.fullmatch, classes)) else []
 
 
 def _converted_or_asked(
@@ -265,14 +218,11 @@ def _converted_or_asked(
         raise question(f"{doubt}. {remedy}. If not", as_it_is)
     at = find_positive(classes, options.pos_label)
     both = [*classes, "OTHER"][:2]
-    orders = [both[::-1], both]
+    orders = [(both[1 - positive], both[positive]) for positive in (0, 1) if at in (None, positive)]
     if at is not None and all(map(_TOP_CLASS.fullmatch, classes)):
-        return _converted(layout, column, orders[at])
-    conversions = [
-        flag("--classes", ",".join(order), means=f"if it is, and {order[1]!r} is positive")
-        for order in (orders if at is None else [orders[at]])
-    ]
-    raise question(doubt, *conversions, as_it_is)
+        return _converted(layout, column, orders[0])
+    answers = [flag("--classes", f"{a},{b}", means=f"if {b!r} is positive") for a, b in orders]
+    raise question(doubt, *answers, as_it_is)
 
 
 def _as_declared(layout: Layout, columns: list[str], options: ReadOptions) -> Layout:
@@ -292,8 +242,6 @@ def _as_declared(layout: Layout, columns: list[str], options: ReadOptions) -> La
 
 
 def _converted(layout: Layout, column: str, classes: Sequence[str]) -> Layout:
-    note(
-        f"{layout.table.name}: {layout.column!r} is the probability of the class in {column!r}, "
-        f"so it was converted to that of {classes[1]!r}"
-    )
+    found = f"{layout.table.name}: {layout.column!r} is the probability of the class in {column!r}"
+    note(f"{found}, so it was converted to that of {classes[1]!r}")
     return replace(layout, predicted_class=column, classes=tuple(classes))

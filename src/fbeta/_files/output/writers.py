@@ -1,0 +1,183 @@
+"""Rows and arrays out, in each format."""
+
+import csv
+import io
+import json
+import math
+import tempfile
+from collections.abc import Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from datetime import date
+from decimal import Decimal
+from itertools import chain
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from fbeta._arrays.conversion import is_lazy, is_sparse
+from fbeta._backends.choice import row_blocks
+from fbeta._base.types import Data
+from fbeta._files import limits
+from fbeta._files.formats.cells import decoded
+from fbeta._files.matrices import as_dense
+from fbeta._files.output.destination import opened, output_format
+from fbeta._saved.output import is_stream, naming_errors, own_descriptor
+from fbeta._saved.scratch import scratch_folder
+
+_JSON_PUNCTUATION = {"json": (b"[\n", b",\n", b"\n]\n"), "jsonl": (b"", b"\n", b"\n")}
+_SHEET_ROWS = 1_048_576
+_SHEET_COLUMNS = 16_384
+_CELL_LENGTH = 32_767
+_SHEET_OPTIONS = {
+    "default_date_format": "yyyy-mm-dd hh:mm:ss",
+    "remove_timezone": True,
+    "in_memory": True,  # Its temporary files would outlive an error.
+    "use_zip64": True,
+}
+
+Batches = Iterable[pl.DataFrame]
+
+
+def write_array(name: str, values: Data) -> None:
+    """Write .npy, or .npz with the array as "selected"; a sparse one in SciPy's format."""
+    with opened(name) as file:
+        if output_format(name) == "npz":
+            from scipy import sparse
+
+            archive = io.BytesIO()  # Its writer goes back to fill in sizes.
+            if is_sparse(values):
+                sparse.save_npz(archive, values)
+            else:
+                np.savez_compressed(archive, selected=np.asarray(values))
+            file.write(archive.getbuffer())
+        elif is_lazy(values):
+            header = {"descr": values.dtype.str, "fortran_order": False, "shape": values.shape}
+            np.lib.format.write_array_header_1_0(file, header)
+            file.writelines(rows.tobytes() for _, rows in row_blocks(values))
+        else:
+            cells = math.prod(values.shape)
+            limits.check_limit(name, cells, limits.ARRAY_BYTES, "cells; write .npz instead")
+            np.save(file, as_dense(values), allow_pickle=False)
+
+
+def write_delimited(
+    name: str, text: Iterable[Any], header: Sequence[str], separator: str, *, bom: bool
+) -> None:
+    """Write a header, after a byte-order mark if `bom`, and then lines of UTF-8."""
+    names = io.StringIO()
+    csv.writer(names, delimiter=separator).writerow(header)
+    first = names.getvalue().removesuffix("\r\n") + "\n"
+    # A BOM belongs at the start of a file, and what was opened for us may hold text already.
+    starts_a_file = name != "-" and own_descriptor(name) is None
+    with opened(name) as file:
+        file.write(first.encode("utf-8-sig" if bom and starts_a_file else "utf-8"))
+        file.writelines(text)
+
+
+def as_delimited(batches: Batches, separator: str) -> Iterator[memoryview]:
+    """Rows as lines. Python writes them, so a closed pipe or a full disk is an ordinary error."""
+    for batch in batches:
+        lines = io.BytesIO()
+        _flattened(batch).write_csv(lines, include_header=False, separator=separator)
+        yield lines.getbuffer()
+
+
+def write_json(name: str, batches: Batches) -> None:
+    frames = (pl.DataFrame({cells.name: decoded(cells) for cells in batch}) for batch in batches)
+    write_records(name, (row for frame in frames for row in frame.iter_rows(named=True)))
+
+
+def write_records(name: str, records: Iterable[dict[str, Any]]) -> None:
+    """Write JSON Lines, or a JSON array."""
+    opening, between, closing = _JSON_PUNCTUATION[output_format(name)]
+    with opened(name) as file:
+        file.write(opening)
+        for at, record in enumerate(records):
+            file.write(
+                (between if at else b"") + _as_json(record).encode(errors="backslashreplace")
+            )
+        file.write(closing)
+
+
+def write_parquet(name: str, batches: Batches) -> None:
+    """Polars cannot append to a file, so it merges parts, in bounded memory."""
+    # The output's own disk is the one that is known to have room.
+    parent = Path(tempfile.gettempdir()) if is_stream(name) else Path(name).resolve().parent
+    try:
+        with opened(name) as file, scratch_folder(parent) as folder:
+            parts: list[Path] = []
+            for batch in batches:
+                content = io.BytesIO()
+                batch.write_parquet(content, compression="lz4")
+                parts.append(folder / f"{len(parts)}.parquet")
+                with naming_errors(name):
+                    parts[-1].write_bytes(content.getbuffer())
+            merged = pl.scan_parquet(parts, glob=False, hive_partitioning=False)
+            # Python handles signals in the main thread, and not while that is inside Polars.
+            with ThreadPoolExecutor(1) as pool:
+                pool.submit(merged.sink_parquet, file).result()
+    except pl.exceptions.PolarsError as error:
+        raise ValueError(f"cannot write {name}: {str(error).splitlines()[0]}") from None
+
+
+def write_workbook(name: str, batches: Batches, header: Sequence[str]) -> None:
+    import xlsxwriter
+
+    def check_limit(found: int, limit: int, what: str) -> None:
+        limits.check_limit(name, found, limit, f"{what}; write .csv or .parquet instead")
+
+    check_limit(len(header), _SHEET_COLUMNS, "columns in a workbook")
+    with opened(name) as file:
+        archive = io.BytesIO()
+        book = xlsxwriter.Workbook(archive, _SHEET_OPTIONS)
+        sheet = book.add_worksheet()
+        rows = (row for batch in batches for row in _flattened(batch).iter_rows())
+        for at, row in enumerate(chain([header], rows)):
+            check_limit(at + 1, _SHEET_ROWS, "rows in a workbook")
+            for column, cell in enumerate(row):
+                if isinstance(cell, str) or _sheet_would_change(cell):
+                    check_limit(len(text := _as_text(cell)), _CELL_LENGTH, "characters in a cell")
+                    sheet.write_string(at, column, text)  # `write` would make a formula of "=".
+                else:
+                    sheet.write(at, column, cell)
+        book.close()
+        file.write(archive.getbuffer())
+
+
+def _sheet_would_change(cell: object) -> bool:
+    """A spreadsheet keeps 15 digits, and has no NaN and no day before 1900."""
+    if isinstance(cell, float):
+        return not math.isfinite(cell)
+    if isinstance(cell, int | Decimal):
+        exact = Decimal(cell)
+        return abs(exact) >= 10**15 or Decimal(f"{exact:.15g}") != exact
+    return isinstance(cell, date) and cell.year < 1900
+
+
+def _as_json(value: object) -> str:
+    """Strict JSON, which has null in place of NaN and infinity."""
+    try:
+        return json.dumps(value, ensure_ascii=False, allow_nan=False, default=_as_text)
+    except ValueError:
+        lenient = json.dumps(value, default=_as_text)
+        return json.dumps(json.loads(lenient, parse_constant=lambda _: None), ensure_ascii=False)
+
+
+def _as_text(value: object) -> str:
+    """A value that JSON or a workbook has no type for."""
+    if isinstance(value, bytes):
+        return str(decoded(pl.Series([value])).item())
+    return f"{value:f}" if isinstance(value, Decimal) else str(value)
+
+
+def _flattened(batch: pl.DataFrame) -> pl.DataFrame:
+    """Lists, maps and whatever else a cell of text cannot hold, as JSON."""
+    columns = {column.name: decoded(column) for column in batch}
+    for name, column in columns.items():
+        if column.dtype.is_nested() or column.dtype == pl.Duration:
+            values = column.alias("").to_list()  # Polars takes a name such as "*" for a pattern.
+            cells = [None if value is None else _as_json(value) for value in values]
+            columns[name] = pl.Series(cells, dtype=pl.String)
+    return pl.DataFrame(columns)
