@@ -259,3 +259,18 @@ def test_the_summary_accounts_for_columns_and_labels(run):
 @pytest.mark.parametrize("flags", ["--beta 1 --beta 2", "--by a --by b", "--header-row 1 " * 3])
 def test_a_flag_given_too_often_is_refused(run, flags):
     assert flags.split()[0] in run(f"tune status.csv --label status {flags}", 2).err
+
+
+def test_an_empty_cell_does_not_make_lists_of_names_with_spaces(run):
+    save("s.csv", "label,prediction\nNew York,New York\nOhio,\n")
+    assert "line 3, column 'prediction': an empty cell" in run("score s.csv --average macro", 2).err
+
+
+def test_an_accent_in_two_forms_is_one_class(run):
+    save("s.csv", "label,prediction\ncaf\u00e9,cafe\u0301\ncaf\u00e9,caf\u00e9\n")
+    assert figure(run, "score s.csv --average macro") == 1
+
+
+def test_a_table_in_a_markdown_fence_is_refused(run):
+    save("s.csv", "```csv\nlabel,prediction\na,a\n```\n")
+    assert "Markdown fence" in run("score s.csv --average macro", 2).err

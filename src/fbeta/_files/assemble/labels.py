@@ -188,13 +188,15 @@ def _label_lists(table: Table, column: str, known: Sequence[str]) -> pl.Series:
             table.refuse_first(column, texts == column, "repeats the header; remove that row")
         separator = table.dialect.list_separator or _find_separator(column, texts, known)
         if separator is None and bare(column) not in LISTS:
-            remedy = "pass --list-separator '|' (if it is an empty list of labels)"
-            table.refuse_first(column, texts == "", f"is not a class: {remedy}")
+            within = (s for s in _SEPARATORS if texts.str.contains(s, literal=True).any())
+            likely = next(within, "|")
+            remedy = flag("--list-separator", likely, means="if it is an empty list of labels")
+            table.refuse_first(column, texts == "", f"is not a class: pass {remedy}")
         if separator or texts.str.contains(" ").any():
             how = f"lists split at {separator!r}" if separator else "one label a row"
             note(f"{table.name}: {column!r} read as {how} (--list-separator overrides)")
         lists = texts.str.split(separator) if separator else texts.reshape((-1, 1)).arr.to_list()
-    member = pl.element().str.strip_chars()
+    member = pl.element().str.strip_chars().str.normalize("NFC")
     return lists.list.eval(member.filter(member != ""))
 
 
@@ -223,7 +225,7 @@ def _find_separator(column: str, texts: pl.Series, known: Sequence[str]) -> str 
     unknown = {cell for cell in cells if cell not in labels}
     for separator in _SEPARATORS:
         words = {w.strip() for cell in unknown if separator in cell for w in cell.split(separator)}
-        listed = bare(column) in LISTS or separator == "|" or "" in cells
+        listed = bare(column) in LISTS or separator == "|"
         seen_alone = any(word in cells or word in labels for word in words)
         if words and (listed or seen_alone or all(map(str.isdecimal, words))):
             return separator

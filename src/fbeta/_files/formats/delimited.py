@@ -27,7 +27,6 @@ _SEPARATORS = "\t;|,"  # In a tie, the one that is least likely to be inside a c
 _DECLARED_SEPARATOR = re.compile(r'"?sep=(.)"?\W*', re.IGNORECASE)  # Excel's convention.
 # A cell that opens a quote, and does not end by closing it. The hole is for the separator.
 _OPEN_QUOTE = r'(?m)(^|{0})"([^"\n{0}]|"")*($|{0}|" *[^" \r\n{0}])'
-_DIGITS = pl.Enum(["0", "1"])  # An integer type would accept "01", which as a key is not "1".
 
 _Types = Mapping[str, pl.DataType]
 
@@ -42,6 +41,8 @@ class DelimitedTable(Table):
         # Whether a whole pass has seen one full row on each line, and no quotes.
         self.is_plain = False
         lines = probe.lines
+        if lines[0].startswith("```"):
+            raise ValueError(f"{name} is within a Markdown fence; delete its first and last lines")
         self.separator = _find_separator(lines, probe.dialect.separator)
         if declared := _DECLARED_SEPARATOR.fullmatch(lines[0]):
             self.separator = declared[1]
@@ -113,16 +114,13 @@ class DelimitedTable(Table):
 
     def _read(self, columns: list[str], numbers: list[str]) -> pl.DataFrame:
         """Try the quick way first, in which numbers and 0/1 labels are never kept as text."""
-        binary = [name for name in columns if set(self.head[name].to_list()) <= {"0", "1"}]
-        types: dict[str, pl.DataType] = dict.fromkeys(binary, _DIGITS)
-        if self.dialect.decimal != ",":
-            types |= dict.fromkeys(numbers, pl.Float64())
+        types = dict.fromkeys(() if self.dialect.decimal == "," else numbers, pl.Float64())
+        texts = [name for name in columns if name not in types]
+        binary = [name for name in texts if set(self.head[name].to_list()) <= {"0", "1"}]
         try:
-            frame = pl.concat(batch[columns] for batch in self._filled(types))
+            return pl.concat(_with_bits(batch[columns], binary) for batch in self._filled(types))
         except pl.exceptions.PolarsError:
             return super()._read(columns, numbers)
-        # Polars would take a name such as "*" for a pattern.
-        return pl.DataFrame({cells.name: cells.alias("").to_physical() for cells in frame})
 
     def _filled(self, types: _Types) -> Iterator[pl.DataFrame]:
         skipped = 0
@@ -185,7 +183,7 @@ class DelimitedTable(Table):
             if not block or block.isspace():
                 blank += block
                 continue
-            end = block.index("\n", len(block.rstrip())) + 1
+            end = block.index("\n", len(block.rstrip())) + 1 if block[-2].isspace() else len(block)
             yield blank + block[:end]
             blank = block[end:]
 
@@ -235,6 +233,19 @@ class DelimitedTable(Table):
 def _reader(lines: Iterable[str], separator: str, *, quoting: bool = True, **options: Any) -> Any:
     quote = '"' if quoting else None
     return csv.reader(lines, delimiter=separator, skipinitialspace=True, quotechar=quote, **options)
+
+
+def _with_bits(batch: pl.DataFrame, binary: list[str]) -> pl.DataFrame:
+    """These columns as integers. Polars' parser would accept "01", which as a key is not "1"."""
+    if not binary:
+        return batch
+    cells = all_cells(batch[binary])
+    ones = cells == "1"
+    if not (ones | (cells == "0")).all(ignore_nulls=False):
+        raise pl.exceptions.ComputeError("a cell is neither 0 nor 1")
+    bits, height = ones.cast(pl.Int8), batch.height
+    columns = {name: bits.slice(at * height, height) for at, name in enumerate(binary)}
+    return pl.DataFrame(batch.to_dict() | columns)
 
 
 def _has_no_blanks(batch: pl.DataFrame) -> bool:

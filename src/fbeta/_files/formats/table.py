@@ -222,7 +222,8 @@ def are_printed_lists(cells: Sequence[str]) -> bool:
 
 def all_cells(frame: pl.DataFrame) -> pl.Series:
     """The columns end to end. Polars plans a query for each column, which is slow in wide ones."""
-    return pl.concat((column.cast(pl.String) for column in frame), rechunk=True).alias("")
+    texts = (column if column.dtype == pl.String else column.cast(pl.String) for column in frame)
+    return pl.concat(texts, rechunk=True).alias("")
 
 
 def is_blank(frame: pl.DataFrame) -> pl.Series:

@@ -203,7 +203,9 @@ def check_matchable(first: Layout, second: Layout, options: ReadOptions) -> None
         return in_order and is_row_number(layout.table, layout.keys[0])
 
     def is_bare(layout: Layout) -> bool:
-        rest = without(layout.table.columns, layout.columns, layout.keys if has_keys else ())
+        keys = layout.keys if has_keys else ()
+        flagged = map(layout.table.lookup, (options.by, options.groups, options.sample_weight))
+        rest = without(layout.table.columns, layout.columns, flagged, keys)
         return isinstance(layout.table, ArrayTable) or all(bare(c) in OF_VALUES for c in rest)
 
     if has_keys and (options.id or not (counts_rows(first) and counts_rows(second))):
