@@ -14,6 +14,12 @@ FILES = {
     "wide.csv": "id,cat,dog\na,0.9,0.3\nb,0.2,0.8\nc,0.1,0.1\n",
     "status.csv": "id,status,probability\n1,0,0.1\n2,1,0.6\n",
     "age.csv": "label,age,a,b\na,30,0.9,0.1\nb,30,0.2,0.8\n",
+    "income.csv": "labels,income,a,b\na,30.5,0.9,0.1\nb,41.5,0.2,0.8\n",
+    "sas.csv": "BAD,I_BAD,P_BAD1,P_BAD0\n1,1,.8,.2\n0,0,.1,.9\n1,0,.4,.6\n",
+    "pycaret.csv": "Purchase,Label,Score\n1,1,0.9\n0,0,0.8\n1,0,0.6\n0,0,0.95\n1,1,0.7\n",
+    "afresh.csv": "id,name,score\n0,a,.9\n1,b,.1\n2,c,.2\n",
+    "afresh_truth.csv": "id,name,label,note\n0,c,0,x\n1,b,0,x\n2,a,1,x\n",
+    "conll.tsv": 'EU\tORG\tORG\n"\tO\tO\n\nBo\tPER\tPER\n"\tO\tO\n',
     "rank.csv": "label,rank,xgb\n1,2,0.9\n0,3,0.1\n0,2,0.3\n",
     "two_truths.csv": "y,label,score\n0,1,0.1\n1,0,0.6\n",
     "two_scores.csv": "label,p,score\n0,0.2,0.6\n1,0.4,0.1\n",
@@ -37,7 +43,7 @@ FILES = {
     "numbers.csv": "3,17\n-1.5,2.5\n2.5,-1.5\n",
     "numbers_truth.csv": "label\n17\n3\n",
     "top.csv": "truth,sentiment,score\n1,good,0.9\n0,bad,0.95\n1,good,0.7\n0,bad,0.6\n",
-    "fasttext.txt": "__label__ham 0.99\n__label__spam 0.97\n__label__ham 0.95\n__label__spam 0.8\n",
+    "fasttext.txt": "__label__ham 1.00001\n__label__spam 0.97\n__label__ham 0.95\n__label__spam 0.8\n",
     "spam.txt": "ham\nspam\nham\nspam\n",
     "libsvm.txt": "labels 1 -1\n1 0.9 0.1\n-1 0.2 0.8\n",
     "signs.txt": "1\n-1\n",
@@ -80,6 +86,11 @@ def figure(run, line):
     [
         ("tune status.csv", ["--label status"]),
         ("tune age.csv --average micro", ["--score a --score b"]),
+        ("tune income.csv --average micro", ["--score a --score b"]),
+        ("tune sas.csv", ["--label BAD"]),
+        ("tune pycaret.csv", ["--label Purchase", "--classes 0,1"]),
+        ("tune afresh.csv --truth afresh_truth.csv", ["--id name"]),
+        ("score conll.tsv --average micro", ["--score 'column 3'", "--label 'column 2'"]),
         ("tune rank.csv", ["--score xgb"]),
         ("tune two_truths.csv", ["--label y"]),
         ("tune two_scores.csv", ["--score p"]),
@@ -274,3 +285,9 @@ def test_an_accent_in_two_forms_is_one_class(run):
 def test_a_table_in_a_markdown_fence_is_refused(run):
     save("s.csv", "```csv\nlabel,prediction\na,a\n```\n")
     assert "Markdown fence" in run("score s.csv --average macro", 2).err
+
+
+def test_many_classes_in_the_truth_alone_need_an_average(run):
+    save("p.txt", "1\n0\n1\n"), save("y.txt", "2\n0\n1\n")
+    assert "--average micro" in printed_flags(run, "score p.txt --truth y.txt")
+    assert figure(run, "score p.txt --truth y.txt --average micro") == pytest.approx(2 / 3)

@@ -150,6 +150,8 @@ def _with_truth_layout(first: Values, plan: Plan) -> tuple[Values, Layout | None
         is_binary = positive is not None and not all(map(plan.partner.lookup, first.labels or ()))
         labels = None if is_binary else first.labels
         truth = second_layout(plan.partner, LABEL, options, first.layout, labels)
+        if plan.role == PREDICTION and first.labels is None and truth.has_one_label_a_row:
+            _check_two_classes([truth], options)
     # Beside several labels a row, two columns are those of two separate labels.
     if positive is not None and not (truth and truth.is_matrix):
         lists = truth.columns if truth and not truth.has_one_label_a_row else []

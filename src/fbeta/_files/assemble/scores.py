@@ -15,6 +15,7 @@ from fbeta._files.formats.table import ArrayTable
 from fbeta._files.formats.vectors import is_spark_vector, parse_scores
 from fbeta._files.label_names import find_labels, find_positive, name_columns
 from fbeta._files.layout.columns import Layout
+from fbeta._files.layout.scores import HIGHEST
 from fbeta._files.matrices import compress, positions, split_lists, vocabulary
 from fbeta._files.options import ReadOptions
 from fbeta._input.checks import are_probabilities, check_finite, check_probabilities
@@ -57,12 +58,12 @@ def _of_positive_class(layout: Layout, scores: Array) -> Array:
     if (column := layout.predicted_class) is None:
         return scores
     fault = "is not from 0.5 to 1, as the likelier class's probability is; leave out --classes"
-    table.refuse_first(layout.columns[0], (scores < 0.5) | (scores > 1), fault)
+    table.refuse_first(layout.columns[0], (scores < 0.5) | (scores > HIGHEST), fault)
     predicted = as_text(table, column)
     names = predicted.unique().to_list()
     classes = find_labels(names, layout.classes)[positions(predicted, names)]
     table.refuse_first(column, classes < 0, f"is neither of {layout.classes}")
-    return np.where(classes == 1, scores, 1 - scores)
+    return np.where(classes == 1, scores, 1 - scores).clip(0, 1)
 
 
 def positive_column(scores: Values, options: ReadOptions) -> int | None:

@@ -133,7 +133,7 @@ def _are_words_names(columns: Sequence[_Row], expected: frozenset[str]) -> bool 
         may_be_label = meaning(name) is not None or len(bare(name)) == 1
         if is_column_name(name, expected) and not (may_be_label and values):
             return True
-    if any(name in values for name, values in named):
+    if any(name in values for name, values in named) or len(dict(named)) < len(named):
         return False
     for name, values in named:
         are_binary = meaning(name) is None and set(map(meaning, values)) == {True, False}

@@ -72,7 +72,13 @@ def _could_be_id(table: Table, column: str) -> bool:
         return False
     has_name = table.header[table.columns.index(column)].strip()
     could_be = table.is_single(column) and not (has_name and table.is_binary(column))
-    return could_be and table.is_distinct(column)
+    is_fasttext = "".join(table.first_cells(column)[:1]).startswith("__label__")
+    return could_be and not is_fasttext and table.is_distinct(column)
+
+
+def _counts_rows(table: Table, column: str | None) -> bool:
+    cells = table.first_cells(column) if column else []
+    return any(cells and cells == list(map(str, range(n, n + len(cells)))) for n in (0, 1))
 
 
 def _called(usual: frozenset[str], among: list[str]) -> list[str]:
@@ -143,7 +149,11 @@ def _shared_id(table: Table, partner: Table, free: list[str], ids: list[str]) ->
     shared = [column for column in dict.fromkeys([*ids, *free]) if partner.lookup(column)]
     firm = [column for column in ids if is_id_name(column) and not is_row_number(table, column)]
     if in_both := [column for column in firm if column in shared]:
-        return (next((c for c in in_both if table.is_distinct(c)), in_both[0]),)
+        key = next(filter(table.is_distinct, in_both), in_both[0])
+        if not (_counts_rows(table, key) and _counts_rows(partner, partner.lookup(key))):
+            return (key,)
+        ids, firm = [key], []  # Whatever its name, it may have been made afresh.
+        shared = [key, *without(shared, ids)]
     candidates = [column for column in shared if column in ids or _could_be_id(table, column)]
     if not candidates or (firm and any(map(is_id_name, partner.columns))):
         return tuple(ids[:1])
@@ -198,9 +208,8 @@ def check_matchable(first: Layout, second: Layout, options: ReadOptions) -> None
     has_keys = bool(first.keys and second.keys)
 
     def counts_rows(layout: Layout) -> bool:
-        cells = layout.table.first_cells(layout.keys[0])
-        in_order = any(cells == list(map(str, range(n, n + len(cells)))) for n in (0, 1))
-        return in_order and is_row_number(layout.table, layout.keys[0])
+        table, key = layout.table, layout.keys[0]
+        return is_row_number(table, key) and _counts_rows(table, key)
 
     def is_bare(layout: Layout) -> bool:
         keys = layout.keys if has_keys else ()

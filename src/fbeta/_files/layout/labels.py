@@ -7,7 +7,7 @@ from fbeta._files import names
 from fbeta._files.feedback import question
 from fbeta._files.formats.cells import as_text
 from fbeta._files.formats.table import ArrayTable, Table
-from fbeta._files.label_names import as_label_set
+from fbeta._files.label_names import as_label_set, find_labels
 from fbeta._files.layout import keys
 from fbeta._files.layout.columns import Columns, Layout, Search, as_labels, unclaimed, without
 from fbeta._files.names import LABEL, PREDICTION, Role, bare, is_id_name, normalise
@@ -25,9 +25,9 @@ def own_truth_layout(values: Layout, options: ReadOptions) -> Layout:
         raise question(f"{table.name} is LIBSVM's output, with predicted labels", "--truth FILE")
     truth = search.by_flag(options.label) or search.by_usual_name() or search.by_word()
     binary = [column for column in search.binary if bare(column) not in names.BOOKKEEPING]
-    if not (truth or (values.is_matrix and len(binary) > 1)):
+    are_labels = not values.is_wide or (find_labels(binary, list(values.by_label)) >= 0).any()
+    if not (truth or (values.is_matrix and len(binary) > 1 and are_labels)):
         raise search.not_found(search.candidates, "--truth FILE")
-    # The names of the binary columns will have to be those of the scores' labels.
     return Layout(table, values.keys, truth or as_labels(binary))
 
 

@@ -21,6 +21,7 @@ from fbeta._files.options import ReadOptions
 # By their specifications, Transformers' pipelines and fastText give the top class's probability.
 _TOP_CLASS = re.compile(r"POS(ITIVE)?|NEG(ATIVE)?|NEU(TRAL)?|LABEL_\d+|__label__.+")
 _MANY_COLUMNS = 20
+HIGHEST = 1.0001  # fastText adds 0.00001 to every probability.
 
 
 def score_layout(
@@ -113,18 +114,25 @@ def _by_content(search: Search, numeric: list[str], nested: list[str]) -> Column
 
 
 def _checked(search: Search, scores: Columns, *, are_named: bool) -> Columns:
-    """A column for each label, unless some have whole numbers, and so may be an age or a flag."""
+    """A column for each label, unless some are unlike the others, and may be an age or a flag."""
     table, columns = search.table, list(scores.values())
     # A probability may be 0 throughout, and among very many columns some have only 0 and 1.
     most = 2 if are_named or len(columns) > _MANY_COLUMNS else 1
-    whole = [column for column in table.discrete(columns) if table.first_cells(column)]
-    whole = [c for c in whole if not table.is_binary(c) or len(table.first_cells(c)) > most]
-    others = without(columns, whole)
-    differs = table.has_probabilities if search.wants_matrix else table.has_fractions
-    if not (whole and any(map(differs, others))):
+
+    def is_odd(column: str) -> bool:
+        cells = table.first_cells(column)
+        if not cells or (table.is_binary(column) and len(cells) <= most):
+            return False
+        numbers = map(names.as_number, filter(names.NUMBER.fullmatch, cells))
+        is_outside = search.wants_matrix and not are_named and not any(0 < n < 1 for n in numbers)
+        return is_outside or not table.has_fractions(column)
+
+    others = without(columns, odd := list(filter(is_odd, columns)))
+    like_scores = table.has_probabilities if search.wants_matrix else table.has_fractions
+    if not odd or 2 * sum(map(like_scores, others)) <= len(others):
         return scores
     raise question(
-        f"{table.name} has fractions in {listing(others)}, but whole numbers in {listing(whole)}",
+        f"{table.name}: the numbers in {listing(odd)} are unlike those in {listing(others)}",
         flag("--score", *others, means="if only those are scores"),
         flag("--score", *columns, means="if each is a label's"),
     )
@@ -148,6 +156,7 @@ def with_predicted_class(layout: Layout, truth: Layout | None, options: ReadOpti
         return layout
     cells = filter(names.NUMBER.fullmatch, table.first_cells(layout.columns[0]))
     first = sorted(map(names.as_number, cells)) or [0]
+    doubted = None  # The column that was taken for the truth, if it too could be the predicted.
     for column in columns:
         is_named = _is_class_name(table, column)
         is_new = not (tuned and column in tuned.others)
@@ -156,12 +165,17 @@ def with_predicted_class(layout: Layout, truth: Layout | None, options: ReadOpti
         may_be_many = is_new and truth is None and options.truth is None
         # The first rows rule out nearly every file, and spare it a pass.
         least = 1 / max(2, count) if is_named else 0.5
-        if not (is_named or (is_new and count > 1)) or first[0] < least or first[-1] > 1:
+        if not (is_named or (is_new and count > 1)) or first[0] < least or first[-1] > HIGHEST:
             continue
         if (count > 2 and not may_be_many) or not (classes := _top_classes(layout, column)):
             continue
+        if doubted and not options.label:
+            doubt = f"{table.name}: {layout.column!r} may be the probability of a predicted class"
+            answers = (flag("--label", c, means="if it is the truth") for c in (column, doubted))
+            raise question(f"{doubt}, which either {doubted!r} or {column!r} may hold", *answers)
         if truth is None or column not in truth.columns:
             return _converted_or_asked(layout, column, classes, options)
+        doubted = column if bare(column) in ("label", "class") else None
         if all(map(_TOP_CLASS.fullmatch, classes)) and not options.label:
             doubt = f"{table.name}: {column!r} looks like a pipeline's predicted class"
             raise question(doubt, "--truth FILE", flag("--label", column, means="if it is true"))
@@ -194,7 +208,7 @@ def _top_classes(layout: Layout, column: str) -> list[str]:
     by_class = pl.concat(spans).drop_nulls().group_by("class")
     found = by_class.agg(pl.min("low"), pl.max("high"), pl.sum("rows")).sort("class")
     classes, lows, highs, counts = (cells.to_list() for cells in found)
-    if not classes or max(highs) > 1 or min(lows) < 1 / max(2, len(classes)):
+    if not classes or max(highs) > HIGHEST or min(lows) < 1 / max(2, len(classes)):
         return []
     is_named = _is_class_name(table, column)
     if len(classes) > 2:  # Labels that never repeat are one set, with a score for each.
