@@ -43,7 +43,7 @@ FILES = {
     "numbers.csv": "3,17\n-1.5,2.5\n2.5,-1.5\n",
     "numbers_truth.csv": "label\n17\n3\n",
     "top.csv": "truth,sentiment,score\n1,good,0.9\n0,bad,0.95\n1,good,0.7\n0,bad,0.6\n",
-    "fasttext.txt": "__label__ham 1.00001\n__label__spam 0.97\n__label__ham 0.95\n__label__spam 0.8\n",
+    "fasttext.txt": "__label__ham 1.00001\n__label__spam .97\n__label__ham .95\n__label__spam .8\n",
     "spam.txt": "ham\nspam\nham\nspam\n",
     "libsvm.txt": "labels 1 -1\n1 0.9 0.1\n-1 0.2 0.8\n",
     "signs.txt": "1\n-1\n",
