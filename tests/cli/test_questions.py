@@ -291,3 +291,10 @@ def test_many_classes_in_the_truth_alone_need_an_average(run):
     save("p.txt", "1\n0\n1\n"), save("y.txt", "2\n0\n1\n")
     assert "--average micro" in printed_flags(run, "score p.txt --truth y.txt")
     assert figure(run, "score p.txt --truth y.txt --average micro") == pytest.approx(2 / 3)
+
+
+@pytest.mark.parametrize("twin", ["Dog", "dog.", "ｄｏｇ"])
+def test_a_label_that_is_spelled_in_two_ways(run, twin):
+    save("s.csv", f"label,prediction\ndog,dog\ndog,{twin}\n")
+    (answer,) = printed_flags(run, "score s.csv --average micro")
+    assert figure(run, f"score s.csv --average micro {answer}") == 0.5

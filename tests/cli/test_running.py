@@ -36,7 +36,7 @@ def test_version(run):
         ("apply - -", "only one file can come from standard input"),
         ("apply binary.csv binary.csv", "cannot load binary.csv"),
         ("decide wide.csv", "say what a set is: pass --average macro"),
-        ("decide wide.csv --by id", "--by groups rows that have one score each"),
+        ("decide wide.csv --by id", "--by groups single scores"),
         ("decide binary.csv -o out.doc", "cannot tell the format of out.doc"),
         ("decide binary.csv -o no/out.csv", "its folder does not exist"),
         ("decide binary.csv --lists", "say where with -o"),

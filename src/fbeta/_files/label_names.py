@@ -81,6 +81,14 @@ def find_positive(labels: Sequence[str], pos_label: str | None) -> int | None:
     return meanings.index(wanted) if wanted in meanings else 1
 
 
+def find_twins(some: Sequence[str], labels: Sequence[str]) -> list[str]:
+    """Labels that differ from one of `some` only in case, spacing or a final full stop."""
+    alike: dict[str, list[str]] = {_loosely(w).rstrip("."): [] for w in some if not w.isdecimal()}
+    for label in labels if alike else ():
+        alike.get(_loosely(label).rstrip("."), []).append(label)
+    return next((twins for key, twins in alike.items() if key and len(twins) > 1), [])
+
+
 def never_found(found: Ints, count: int) -> Ints:
     """Those of so many indices that `found` lacks."""
     return np.flatnonzero(np.bincount(found[found >= 0], minlength=count)[:count] == 0)

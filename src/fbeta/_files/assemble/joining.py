@@ -15,8 +15,8 @@ from fbeta._files.assemble.values import Matrix, Values, Vector, describe_key, p
 from fbeta._files.feedback import counted, flag, note, question
 from fbeta._files.formats.arrays import Arrays
 from fbeta._files.formats.table import Table
-from fbeta._files.label_names import find_labels, never_found
-from fbeta._files.layout.columns import Layout
+from fbeta._files.label_names import find_labels, find_twins, never_found
+from fbeta._files.layout.columns import Layout, without
 from fbeta._files.layout.keys import BY_POSITION, pair_answers
 from fbeta._files.matrices import compress, grown, positions, stored_entries
 from fbeta._files.names import PLACEHOLDERS, USUAL_VOID, normalise
@@ -225,28 +225,29 @@ class Join(NamedTuple):
         raise question(fault, _LEAVE_OUT)
 
     def _account_for(self, ours: Matrix, truth: Matrix, absent: Ints, unknown: list[str]) -> None:
-        """Name the labels that only one side has, and ask about any that may stand for nothing."""
+        """Name the labels that only one side has, and ask about any that may be no labels."""
         options = self.options
         are_predictions = ours.values.dtype == bool
         never_true = absent if are_predictions or not ours.open_labels else absent[:0]
         only_ours = [ours.labels[at] for at in never_true.tolist()]
-        explained = {options.none_label, *options.classes, *options.ignore_class}
         one_sided = [*unknown, *(only_ours if ours.open_labels else ())]
-        for word in (w for w in one_sided if w.casefold() in PLACEHOLDERS and w not in explained):
+        one_sided = without(one_sided, [options.none_label], options.classes, options.ignore_class)
+        all_labels = [*ours.labels, *unknown] if are_predictions and ours.entries is None else []
+        as_it_is = [flag("--classes", ",".join(all_labels), means="if it is a label of its own")]
+        for word in (word for word in one_sided if word.casefold() in PLACEHOLDERS):
             answers = [flag("--none-label", word, means="if it stands for no labels")]
             if word in unknown and truth.layout.has_one_label_a_row and not truth.layout.is_long:
                 answers.append(flag("--ignore-index", word, means="if it marks rows to skip"))
-            if are_predictions and ours.entries is None:
-                classes = ",".join([*ours.labels, *unknown])
-                answers.append(flag("--classes", classes, means="if it is a label like any other"))
             side = truth if word in unknown else ours
-            raise question(f"{side.table.name} has {word!r} on one side only", *answers)
-        # The summary of predictions names them, and a long table's missed items are counted.
-        if are_predictions or ours.entries is not None:
-            return
-        for labels, fate in ((unknown, "true but never scored"), (only_ours, "never true")):
-            if labels:
-                note(f"{truth.table.name}: {fate}: {listing(labels, 12)}")
+            doubt = f"{side.table.name} has {word!r} on one side only"
+            raise question(doubt, *answers, *(as_it_is if all_labels else ()))
+        if twins := find_twins(one_sided, all_labels):
+            doubt = f"{listing(twins)} may be one label, spelled in two ways. If so, mend the file"
+            raise question(f"{doubt}. If not", *as_it_is)
+        if unknown and not are_predictions:  # The summary of predictions names them itself.
+            note(f"{truth.table.name}: true but never scored: {listing(unknown, 12)}")
+        if only_ours and not are_predictions:
+            note(f"{truth.table.name}: never true: {listing(only_ours, 12)}")
 
 
 def _unmatched(matrix: Matrix, ids: pl.Series, rows: Ints, lacking: str) -> str:
