@@ -170,7 +170,7 @@ def normalise(label: str | None) -> str:
 def meaning(label: str | None) -> bool | None:
     """True for 1, yes and the like, False for their opposites, and None for any other label."""
     word = normalise(label)
-    return word in _YES if word in _YES | _NO else None
+    return word in _YES if word in _YES or word in _NO else None
 
 
 def as_value(label: str | None) -> Any:

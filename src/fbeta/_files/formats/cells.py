@@ -47,7 +47,8 @@ def number_columns(table: Table, columns: Sequence[str]) -> Array:
     cells = [table[column] for column in columns]
     # Checking all at once spares the fixed cost of checking each, which rules in a wide table.
     are_floats = len(cells) > 1 and all(each.dtype.is_float() for each in cells)
-    if not (are_floats and _are_moderate(values := np.column_stack(cells))):
+    values = np.column_stack([each.to_numpy() for each in cells]) if are_floats else None
+    if values is None or not _are_moderate(values):
         arrays = [numbers(table, column) for column in columns]
         values = np.column_stack(arrays) if len(arrays) > 1 else arrays[0][:, None]
     last = values[-1, 0]

@@ -250,8 +250,9 @@ def _with_bits(batch: pl.DataFrame, binary: list[str]) -> pl.DataFrame:
 
 def _has_no_blanks(batch: pl.DataFrame) -> bool:
     """A quick test, which spares most batches the search for empty rows: one column is full."""
-    numbers_first = sorted(batch, key=lambda column: column.dtype == pl.String)
-    full = (column for column in numbers_first if not column.null_count())
+    types = batch.dtypes
+    numbers_first = sorted(range(batch.width), key=lambda at: isinstance(types[at], pl.String))
+    full = (column for column in map(batch.to_series, numbers_first) if not column.null_count())
     return any(column.dtype != pl.String or str(column.min()) >= "!" for column in full)
 
 

@@ -94,7 +94,7 @@ def _search(
 ) -> tuple[int, bool | None]:
     """The table's first row, and whether it holds the names; None if nothing tells."""
     known = {
-        at: len({cell for cell in cells[at] if is_column_name(cell, expected)})
+        at: sum(is_column_name(cell, expected) for cell in set(cells[at]))
         for at in filled[:_TITLE_ROWS]
     }
     body = [cells[at] for at in filled[len(filled) // 2 :]]

@@ -80,7 +80,8 @@ class Table(ABC):
         return len(self[next(iter(self._loaded), self.columns[0])])
 
     def __getitem__(self, column: str) -> pl.Series:
-        self.load([column])
+        if column not in self._loaded:
+            self.load([column])
         return self._loaded[column]
 
     def load(self, columns: Iterable[str], numbers: Iterable[str] = ()) -> None:

@@ -108,6 +108,7 @@ class _LabelSearch(Search):
     def candidates(self) -> list[str]:
         """The columns to ask about: those that could be binary, or else any but ids."""
         two = [*self.binary, *filter(self._has_two_labels, self.others)]
+        two.sort(key=lambda column: len(self.table.first_cells(column)) != 2)
         return [*self.binary, *self.others] if self.wants_matrix or not two else two
 
     def by_labels(self, labels: Sequence[str]) -> Columns:

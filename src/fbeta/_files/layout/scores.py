@@ -21,6 +21,7 @@ from fbeta._files.options import ReadOptions
 # By their specifications, Transformers' pipelines and fastText give the top class's probability.
 _TOP_CLASS = re.compile(r"POS(ITIVE)?|NEG(ATIVE)?|NEU(TRAL)?|LABEL_\d+|__label__.+")
 _MANY_COLUMNS = 20
+_MOST_FEATURES = 500  # Among more columns, none is singled out by what it holds.
 HIGHEST = 1.0001  # fastText adds 0.00001 to every probability.
 
 
@@ -98,10 +99,12 @@ def _by_content(search: Search, numeric: list[str], nested: list[str]) -> Column
     """The scores by a word of their name, as the classes of one model, or as all that is left."""
     table = search.table
     fractional = [column for column in numeric if table.has_fractions(column)]
-    probabilities = [column for column in fractional if table.has_probabilities(column)]
     suggested = [column for column in fractional if names.suggests(column, SCORE)]
-    if len(suggested) == 1 and not (search.wants_matrix or without(probabilities, suggested)):
+    rivals = filter(table.has_probabilities, without(fractional, suggested))
+    if len(suggested) == 1 and not (search.wants_matrix or any(rivals)):
         return as_labels(suggested)
+    is_vast = len(fractional) > _MOST_FEATURES
+    probabilities = [] if is_vast else list(filter(table.has_probabilities, fractional))
     if len(probabilities) > 1 and distinctive(probabilities) != probabilities:
         first_row = [table.first_cells(column)[0] for column in probabilities]
         if abs(sum(map(names.as_number, filter(names.NUMBER.fullmatch, first_row))) - 1) < 0.02:
