@@ -75,7 +75,7 @@ def apply(
 
 def _apply_to_file(rule: "Rule", options: ReadOptions, target: "Output | None") -> tuple[int, int]:
     """How many items were selected or classified, and of how many scores."""
-    from fbeta._files.assemble.saved import predict
+    from fbeta._files.assemble.dataset import predict
     from fbeta._files.output.decisions import write_decision
     from fbeta._files.reading import read_scores
 

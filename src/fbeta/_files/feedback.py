@@ -72,5 +72,4 @@ def shorten(text: str, length: int = 60) -> str:
 
 
 def counted(count: int, noun: str) -> str:
-    """'1 row', '1,200 rows'."""
     return f"{count:,} {noun}{'' if count == 1 else 's'}"

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator, Sequence
-from itertools import takewhile
+from os.path import commonprefix
 from typing import Any
 
 import numpy as np
@@ -115,9 +115,7 @@ def _loosely(label: str) -> str:
 def distinctive(labels: Sequence[str]) -> Sequence[str]:
     """The labels without the words at either end that all of them share."""
     words = [re.findall(r"(?<![^\W_])-\d+|\d+|[^\W\d_]+", label) for label in labels]
-    start, end = (
-        sum(1 for _ in takewhile(lambda column: len(set(column)) == 1, zip(*rows, strict=False)))
-        for rows in (words, map(reversed, words))
-    )
+    start = len(commonprefix(words))  # noqa: RUF071
+    end = len(commonprefix([each[::-1] for each in words]))  # noqa: RUF071
     parts = [" ".join(each[start : len(each) - end]) for each in words]
     return parts if all(parts) and len(set(parts)) == len(parts) else labels

@@ -25,7 +25,6 @@ ARRAY_EXPANSION = 1100  # Just past the most that Deflate can do, which empty ma
 
 
 def check_limit(name: str, found: int, limit: int, what: str) -> None:
-    """Refuse a file that has more of something than its limit."""
     if found > limit:
         raise ValueError(f"{name} is past the limit of {limit:,} {what}")
 

@@ -145,7 +145,6 @@ def _class_spans(name: str, role: Role) -> Iterator[tuple[int, int]]:
 
 
 def as_number(cell: str) -> float:
-    """The value of a cell that is a `NUMBER`."""
     value = float(cell.rstrip("%").replace(",", ".").replace("−", "-"))
     return value / 100 if cell.endswith("%") else value
 

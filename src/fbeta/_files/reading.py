@@ -8,13 +8,13 @@ from msgspec import structs
 from fbeta._base.messages import listing
 from fbeta._base.types import Data
 from fbeta._files.assemble import conventions, scores, sets
-from fbeta._files.assemble.dataset import Dataset, given_keywords
+from fbeta._files.assemble.dataset import Dataset, Matrix, Values, Vector, given_keywords, pivot
 from fbeta._files.assemble.joining import Join, Joined, in_columns
 from fbeta._files.assemble.labels import indicator_matrix, read_binary
 from fbeta._files.assemble.streamed import in_pieces
-from fbeta._files.assemble.values import Matrix, Values, Vector, pivot
 from fbeta._files.feedback import counted, note, question, silently
 from fbeta._files.formats.arrays import Arrays
+from fbeta._files.formats.cells import as_text
 from fbeta._files.formats.parquet import ParquetTable
 from fbeta._files.formats.table import ArrayTable, Table
 from fbeta._files.label_names import name_columns
@@ -28,12 +28,10 @@ from fbeta._saved.file_layout import FileLayout
 
 
 def read_scores(options: ReadOptions) -> Dataset:
-    """Scores without truth."""
     return read(plan_scores(options))
 
 
 def read_labelled(options: ReadOptions) -> Dataset:
-    """Scores and their truth."""
     return read(plan_labelled(options))
 
 
@@ -101,7 +99,10 @@ def _first_values(plan: Plan) -> Values:
         return first
     if plan.role == PREDICTION and isinstance(first, Matrix):
         return conventions.with_none(first, options.none_label)
-    conventions.refuse_as_item(first, options.none_label)
+    items = first.labels or (as_text(layout.table, layout.keys[1]) if layout.is_long else ())
+    if options.none_label in items:  # Whether a set is empty follows from its other items.
+        fault = f"--none-label is {options.none_label!r}, but {layout.table.name} has that"
+        raise ValueError(f"{fault} as an item; remove it there")
     return first
 
 

@@ -148,14 +148,14 @@ def test_what_flags_and_evidence_settle(text, flags, values):
         (b"\xd0\xcf\x11\xe0", "save it as plain .xlsx"),
         (b"PK\x03\x04 and no more", "damaged archive"),
         (b"PAR1 and no more", "cannot be read as Parquet"),
-        ('{"label":1,"score":0.5}\n{"label":\n', "line 2: '{\"label\":' is not one whole JSON"),
+        ('{"label":1,"score":0.5}\n{"label":\n', "line 2: '{\"label\":' is not valid JSON"),
         ('{"label":1,"score":0.5}\n[1]\n', "line 2: [1] is not an object"),
         ('{"label":1,"score":0.5,"score":1}\n', "'score' appears twice"),
         ('{"label":1,"score":0.5,"x":"\\ud800"}\n', "is no character"),
         ('{"label":1,"score":9007199254740993}\n', "more digits than float64 keeps"),
-        ('// run 7\n{"label":1,"score":0.5}\n', "line 1: '// run 7' is not one whole JSON"),
+        ('// run 7\n{"label":1,"score":0.5}\n', "line 1: '// run 7' is not valid JSON"),
         ('[{"label":1,\n', "not valid JSON"),
-        pytest.param('{"a":' + "[" * 200_000 + "\n", "JSON object", id="nesting"),
+        pytest.param('{"a":' + "[" * 200_000 + "\n", "not valid JSON", id="nesting"),
     ],
 )
 def test_errors_name_the_place_and_the_cause(text, message):

@@ -1,8 +1,4 @@
-"""What the truth means beyond booleans: exclusive classes, void items, and a label for nothing.
-
-Beside scores, `--none-label` is simply an empty truth. Beside predictions it is a label like any
-other, which an empty truth and an empty prediction both have.
-"""
+"""What the truth means beyond booleans: exclusive classes, void items, and a label for nothing."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -13,10 +9,8 @@ import numpy as np
 from fbeta._arrays.conversion import is_sparse
 from fbeta._base.messages import listing
 from fbeta._base.types import Bools, Data
-from fbeta._files.assemble.dataset import Dataset, given_keywords, one_or_many
-from fbeta._files.assemble.values import Matrix, Values
+from fbeta._files.assemble.dataset import Dataset, Matrix, given_keywords, one_or_many
 from fbeta._files.feedback import counted, note
-from fbeta._files.formats.cells import as_text
 from fbeta._files.label_names import find_labels
 from fbeta._files.layout.columns import Layout
 from fbeta._files.layout.plan import may_be_classes
@@ -162,16 +156,6 @@ def _without_sparse_entries(data: Dataset, void: Data, options: ReadOptions) -> 
     return data.mapping_sides(without_void)
 
 
-def refuse_as_item(first: Values, text: str) -> None:
-    """The text cannot also be something that has a score, or a line, of its own."""
-    layout = first.layout
-    if text in (first.labels or (as_text(layout.table, layout.keys[1]) if layout.is_long else ())):
-        raise ValueError(
-            f"--none-label is {text!r}, but {layout.table.name} has that as an item; remove it "
-            "there, since whether a set has no positives follows from its other items"
-        )
-
-
 def with_none(matrix: Matrix, text: str) -> Matrix:
     """Booleans that have the text among their labels."""
     if text in matrix.labels:
@@ -182,16 +166,14 @@ def with_none(matrix: Matrix, text: str) -> Matrix:
 
 
 def without_none(truth: Matrix, text: str) -> Matrix:
-    """The truth in which the text is an empty list."""
+    """The truth in which the text is an empty list, as it is beside scores."""
     if text not in truth.labels:
         return truth
     at = list(truth.labels).index(text)
     others = np.delete(np.arange(len(truth.labels)), at)
     values = truth.values[:, others]
     for row in np.flatnonzero(~_is_empty(truth.values[:, [at]]) & ~_is_empty(values))[:1].tolist():
-        raise ValueError(
-            f"{truth.place(row)}: the truth has {text!r} (nothing) beside other labels"
-        )
+        raise ValueError(f"{truth.place(row)}: the truth has {text!r} beside other labels")
     return replace(truth, values=values, labels=[truth.labels[at] for at in others.tolist()])
 
 

@@ -10,8 +10,8 @@ import polars as pl
 from fbeta._base.messages import listing
 from fbeta._base.types import Data, Ints
 from fbeta._files.assemble.conventions import with_none, without_none
+from fbeta._files.assemble.dataset import Matrix, Values, Vector, describe_key, pivot, row_ids
 from fbeta._files.assemble.labels import indicator_matrix, read_binary
-from fbeta._files.assemble.values import Matrix, Values, Vector, describe_key, pivot, row_ids
 from fbeta._files.feedback import counted, flag, note, question
 from fbeta._files.formats.arrays import Arrays
 from fbeta._files.formats.table import Table
@@ -93,10 +93,9 @@ class Join(NamedTuple):
         if not lists_positives:
             values, labels = read_binary(other, self.options.pos_label)
         has_ids = bool(layout.keys and other.keys)
-        ours, theirs = (
-            Matrix(each, cells, [], row_ids(each) if has_ids else None, open_rows=lists_positives)
-            for each, cells in ((layout, first.values), (other, values))
-        )
+        our_ids, their_ids = (row_ids(each) if has_ids else None for each in (layout, other))
+        ours = Matrix(layout, first.values, [], our_ids, open_rows=lists_positives)
+        theirs = Matrix(other, values, [], their_ids, open_rows=lists_positives)
         _, rows = self.match_rows(ours, theirs)
         height = len(first.values)
         scored = (rows >= 0) & (rows < height)

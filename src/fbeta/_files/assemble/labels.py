@@ -12,7 +12,7 @@ import polars as pl
 
 from fbeta._base.messages import listing
 from fbeta._base.types import Bools, Data
-from fbeta._files.assemble.values import Matrix, pivot, read_keys, row_ids
+from fbeta._files.assemble.dataset import Matrix, pivot, read_keys, row_ids
 from fbeta._files.feedback import flag, note
 from fbeta._files.formats.cells import as_text
 from fbeta._files.formats.table import ArrayTable, Table, are_printed_lists

@@ -7,12 +7,12 @@ import polars as pl
 
 from fbeta._arrays.conversion import is_sparse
 from fbeta._base.types import Array, Data
-from fbeta._files.assemble.values import Matrix, Values, Vector
+from fbeta._files.assemble.dataset import Matrix, Values, Vector
 from fbeta._files.feedback import counted, flag, note, question
 from fbeta._files.formats.arrays import Arrays
 from fbeta._files.formats.cells import as_text, number_columns
+from fbeta._files.formats.records import is_spark_vector, parse_scores
 from fbeta._files.formats.table import ArrayTable
-from fbeta._files.formats.vectors import is_spark_vector, parse_scores
 from fbeta._files.label_names import find_labels, find_positive, name_columns
 from fbeta._files.layout.columns import Layout
 from fbeta._files.layout.scores import HIGHEST
@@ -131,9 +131,8 @@ def require_probabilities(scores: Values) -> None:
             row = int(((rows == row) & (columns == column[0])).argmax())
     fault = "is not a probability; for log-odds pass --logits; do so for any other scale too, but "
     fault += "run fbeta calibrate --logits before fbeta decide"
-    layout.table.refuse(
-        row, layout.column or layout.by_label.get(label, label), worst.item(), fault
-    )
+    where = layout.column or layout.by_label.get(label, label)
+    layout.table.refuse(row, where, worst.item(), fault)
 
 
 def _nested_scores(layout: Layout) -> Matrix:

@@ -9,8 +9,15 @@ import polars as pl
 
 from fbeta._base.messages import listing
 from fbeta._base.types import Array, Ints
-from fbeta._files.assemble.dataset import Dataset, given_keywords
-from fbeta._files.assemble.values import Values, Vector, read_keys, repeated_key, unique_keys
+from fbeta._files.assemble.dataset import (
+    Dataset,
+    Values,
+    Vector,
+    given_keywords,
+    read_keys,
+    repeated_key,
+    unique_keys,
+)
 from fbeta._files.feedback import flag, note, question
 from fbeta._files.formats.arrays import Arrays
 from fbeta._files.formats.cells import as_text, numbers

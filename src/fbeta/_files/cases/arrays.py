@@ -48,12 +48,10 @@ class ArrayFile(CaseFile):
         return self.key in _NNUNET_KEYS and len(self.shape) == 4
 
     def read(self) -> Array:
-        """As in `CaseFile`."""
         with self._opened() as (file, _):
             return in_native_order(npy.read_array(file, allow_pickle=False))
 
     def encode(self, mask: Array) -> bytes:
-        """As in `CaseFile`."""
         if self.key is None:
             return encode_npy(mask)
         content = io.BytesIO()
@@ -93,7 +91,6 @@ def choose_key(folder: str, path: Path, role: Role, given: Sequence[str], *, alo
 
 
 def encode_npy(mask: Array) -> bytes:
-    """A .npy file."""
     content = io.BytesIO()
     np.save(content, mask, allow_pickle=False)
     return content.getvalue()

@@ -85,7 +85,6 @@ class Folder:
 
     @property
     def classes(self) -> list[int] | None:
-        """The labels of exclusive classes."""
         return self.keywords.get("classes")
 
 

@@ -202,7 +202,6 @@ def scored_classes(count: int, options: ReadOptions) -> list[int]:
 
 
 def numbers(texts: Sequence[str], flag: str) -> list[int]:
-    """The labels that a flag names."""
     try:
         return list(map(int, texts))
     except ValueError:

@@ -55,7 +55,6 @@ class NiftiFile(CaseFile):
         return in_native_order(values)
 
     def encode(self, mask: Array) -> bytes:
-        """As in `CaseFile`."""
         mask = mask.reshape(mask.shape[:SPATIAL_AXES] + squeezed(mask.shape[SPATIAL_AXES:]))
         with _opened(self.path) as template:
             # Given no affine, nibabel leaves both of the header's transforms as they are.

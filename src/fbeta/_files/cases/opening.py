@@ -56,7 +56,6 @@ def open_scores(
 
 
 def open_labelled(options: ReadOptions) -> Folder:
-    """Scores and their truth."""
     named, files = _open_first(options)
     masks = _open_truth(named, options)
     scale = scores.find_scale(files, options)

@@ -44,7 +44,6 @@ class PictureFile(CaseFile):
         self.mask_suffix = path.suffix.lower() if path.suffix.lower() in _FORMATS else ".png"
 
     def read(self) -> Array:
-        """As in `CaseFile`."""
         with _opened(self.path) as image:
             image.verify()  # Decoding a PNG does not compare its checksums.
         with _opened(self.path) as image:
@@ -59,7 +58,6 @@ class PictureFile(CaseFile):
         return labels // (255 // (2 ** int(bits[1]) - 1)) if bits else labels
 
     def encode(self, mask: Array) -> bytes:
-        """As in `CaseFile`."""
         if self.mode == "1" and mask.min() >= 0 and mask.max() <= 1:
             mask = mask.astype(bool)
         elif self.mode.startswith("I") and mask.dtype == np.uint8:

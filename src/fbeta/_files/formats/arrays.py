@@ -135,8 +135,7 @@ def _checked(array: Array) -> Array:
 
 
 def _as_columns(name: str, vectors: dict[str, Array], dialect: Dialect) -> FrameTable:
-    # Polars has no half precision, and takes only the machine's byte order.
-    types = {
-        k: "f4" if v.dtype.char == "e" else v.dtype.newbyteorder("=") for k, v in vectors.items()
-    }
-    return FrameTable(name, pl.DataFrame({k: vectors[k].astype(types[k]) for k in types}), dialect)
+    # Polars takes only the machine's byte order, and has no half precision.
+    native = {key: each.astype(each.dtype.newbyteorder("=")) for key, each in vectors.items()}
+    native |= {key: each.astype(np.float32) for key, each in native.items() if each.dtype == "f2"}
+    return FrameTable(name, pl.DataFrame(native), dialect)

@@ -55,9 +55,8 @@ class DelimitedTable(Table):
         reader = _reader(lines, self.separator, quoting=self._has_quoting)
         rows, ends = zip(*((row, reader.line_num) for row in reader), strict=True)
         limits.check_limit(name, max(map(len, rows)), limits.COLUMNS, "columns")
-        if self.separator != "," and header.has_row_names(
-            rows
-        ):  # An extra comma may be a decimal one.
+        # An extra comma may be a decimal one.
+        if self.separator != "," and header.has_row_names(rows):
             rows[0].insert(0, "")
         names, start, self.doubts_header = header.find_header(name, rows, probe)
         self.header_row = start if any(names) else 0
@@ -271,9 +270,8 @@ def _find_separator(lines: list[str], given: str | None) -> str:
     best = max(_SEPARATORS, key=agreement)
     # Spaces are within many cells, so they separate only if every line agrees.
     is_regular = 1 in (agreement(" "), agreement(" ", quoting=False))
-    if agreement(best) > 1 / 2 or not (
-        is_regular or header.has_row_names(list(_reader(filled, " ")))
-    ):
+    is_from_r = header.has_row_names(list(_reader(filled, " ")))
+    if agreement(best) > 1 / 2 or not (is_regular or is_from_r):
         return best if agreement(best) else ","
     has_names = len({bare(word) for word in filled[0].split()} & USUAL) > 1 and len(filled) > 1
     words = filled[-1].split()

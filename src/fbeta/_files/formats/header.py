@@ -93,10 +93,8 @@ def _search(
     cells: Sequence[_Row], filled: list[int], expected: frozenset[str]
 ) -> tuple[int, bool | None]:
     """The table's first row, and whether it holds the names; None if nothing tells."""
-    known = {
-        at: sum(is_column_name(cell, expected) for cell in set(cells[at]))
-        for at in filled[:_TITLE_ROWS]
-    }
+    titles = filled[:_TITLE_ROWS]
+    known = {at: sum(is_column_name(cell, expected) for cell in set(cells[at])) for at in titles}
     body = [cells[at] for at in filled[len(filled) // 2 :]]
     # The first column is exempt: pandas leaves its index without a name.
     uses = Counter(column for row in body for column, cell in enumerate(row) if cell and column)

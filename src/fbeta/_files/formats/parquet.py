@@ -111,9 +111,8 @@ class ParquetTable(Table):
 
     def _widened(self, piece: Piece, columns: Sequence[str]) -> Rows:
         widened = {}
-        for column, cells in zip(
-            columns, piece.read([self.stored[c] for c in columns]), strict=True
-        ):
+        frame = piece.read([self.stored[column] for column in columns])
+        for column, cells in zip(columns, frame, strict=True):
             dtype = self._schema[cells.name]
             with _reading(self.name):
                 widened[column] = cast = cells if cells.dtype == dtype else cells.cast(dtype)

@@ -103,7 +103,6 @@ class Table(ABC):
         return alike[0] if len(alike) == 1 else None
 
     def refuse(self, row: int, column: str, value: object, fault: str) -> NoReturn:
-        """Raise the error for one cell."""
         shown = "an empty cell" if value is None or value == "" else shorten(repr(value))
         raise ValueError(f"{self.place(row)}, column {column!r}: {shown} {fault}")
 

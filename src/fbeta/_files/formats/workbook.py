@@ -52,9 +52,8 @@ class SheetTable(FrameTable):
             note(f"{name}: skipped {counted(skipped, 'empty row')}")
         Table.__init__(self, name, header, probe.dialect)
         names = dict(zip(columns, self.columns, strict=True))
-        self._frame = Rows(
-            {names[at]: as_series([values.get((r, at)) for r in rows]) for at in names}
-        )
+        cells = {names[at]: [values.get((row, at)) for row in rows] for at in columns}
+        self._frame = Rows({column: as_series(cells[column]) for column in cells})
         self._positions = rows
         self._faults = {(row, names.get(at)): faults[row, at] for row, at in faults if row > start}
 

@@ -50,7 +50,6 @@ class Plan:
 
 
 def plan_scores(options: ReadOptions) -> Plan:
-    """Scores without truth."""
     return _plan(options, SCORE, None, is_labelled=False)
 
 
@@ -114,10 +113,8 @@ def _open_files(
     if isinstance(table, Arrays):
         saved = [key for key in tuned.score if key in table.arrays] if tuned else []
         table = table.choose(role, options.score or saved, beside)
-    truth, other = (
-        None if name is None else open_file(name, options.dialect, expected, table)
-        for name in (options.truth, against)
-    )
+    truth = open_file(options.truth, options.dialect, expected, table) if options.truth else None
+    other = open_file(against, options.dialect, expected, table) if against else None
     if isinstance(truth, Arrays):
         truth = truth.choose(LABEL, options.label, beside)
     elif truth is None and is_labelled and isinstance(table, Arrays):

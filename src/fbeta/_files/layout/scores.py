@@ -10,8 +10,8 @@ from fbeta._base.messages import listing
 from fbeta._files import names
 from fbeta._files.feedback import flag, note, question
 from fbeta._files.formats.cells import as_text, parse_numbers
+from fbeta._files.formats.records import names_entries
 from fbeta._files.formats.table import Table
-from fbeta._files.formats.vectors import names_entries
 from fbeta._files.label_names import distinctive, find_labels, find_positive
 from fbeta._files.layout.columns import Columns, Layout, Search, as_labels, unclaimed, without
 from fbeta._files.layout.keys import find_keys, id_like

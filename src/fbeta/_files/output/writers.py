@@ -95,9 +95,8 @@ def write_records(name: str, records: Iterable[dict[str, Any]]) -> None:
     with opened(name) as file:
         file.write(opening)
         for at, record in enumerate(records):
-            file.write(
-                (between if at else b"") + _as_json(record).encode(errors="backslashreplace")
-            )
+            file.write(between if at else b"")
+            file.write(_as_json(record).encode(errors="backslashreplace"))
         file.write(closing)
 
 
