@@ -1,3 +1,4 @@
+import functools
 import io
 import json
 import shlex
@@ -7,8 +8,15 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 import pytest
+import typer.main
 
 from fbeta._cli import app
+
+
+@functools.cache
+def command():
+    """Built once, since that takes longer than most runs."""
+    return typer.main.get_command(app)
 
 
 class Result(NamedTuple):
@@ -29,7 +37,7 @@ def run(tmp_path, monkeypatch, capsys):
     def run(line, status=0, stdin=b""):
         monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(stdin)))
         with pytest.raises(SystemExit) as stopped:
-            app(shlex.split(line), prog_name="fbeta")
+            command()(shlex.split(line), prog_name="fbeta")
         result = Result(stopped.value.code, *capsys.readouterr())
         assert result.status == status, result.err
         return result

@@ -1,5 +1,6 @@
 """`fbeta tune`, `apply` and `score`, one after another on the same files, agree with the library."""
 
+import zlib
 from pathlib import Path
 
 import numpy as np
@@ -75,13 +76,20 @@ def ways_to_save(problem):
     return ways
 
 
-def test_the_commands_agree_with_the_library(check, run):
+def test_the_commands_agree_with_the_library(check, run, request):
+    def ways_to_try(problem):
+        """The ways take turns, unless every layout is asked for."""
+        ways = ways_to_save(problem)
+        if request.config.getoption("--every-layout"):
+            return ways
+        return [ways[zlib.crc32(flags(problem.keywords).encode()) % len(ways)]]
+
     def contract(problem, rule):
         keywords = problem.keywords
         if np.size(problem.arguments().get("missed_positives")) > 1:
             return  # The flag is one number, so it serves one set.
         measure = {name: keywords[name] for name in MEASURE if name in keywords}
-        for save in ways_to_save(problem):
+        for save in ways_to_try(problem):
             scores, truth = save(problem)
             output = f"out{Path(scores).suffix}"
             tuned = run(

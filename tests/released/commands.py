@@ -1,4 +1,7 @@
-"""Command lines of the release, on the files beside this one and on the manual's own."""
+"""Command lines of the release, on the files beside this one and on the manual's own.
+
+Where a default has changed, a line has the flag that the changelog gives for the released answer.
+"""
 
 import contextlib
 import hashlib
@@ -47,8 +50,8 @@ SCRIPTS = {
     "flags": [
         "tune one.csv --beta 2 --sample-weight w --groups shop --cv 3 --random-state 4",
         "tune one.csv --metric jaccard --method plugin --missed-positives 3",
-        "tune one.csv --min-precision 0.7 --max-rate 0.5",
-        "tune one.csv --by shop --zero-division 1 --min-recall 0.6",
+        "tune one.csv --min-precision 0.7 --max-rate 0.5 --floor-confidence none",
+        "tune one.csv --by shop --zero-division 1 --min-recall 0.6 --floor-confidence none",
         "decide one.csv --by shop --min-items 1 --max-items 2 --zero-division 1 -o out.parquet",
         "score out.parquet --by shop --zero-division 1 --confidence 0.9",
         "tune logits.csv --logits --method auto",
@@ -99,7 +102,7 @@ SCRIPTS = {
     "saved files": [
         "apply rule-1-binary.json one.csv -o binary.csv",
         "apply rule-1-labels.json french.csv -o labels.csv",
-        "apply rule-1-classes.json arrays.npz -o classes.npy",
+        "apply rule-1-classes.json arrays.npz -o classes.npy --no-check-scale",
         "decide pets.csv --average macro --calibration calibration-1.json -o calibrated.csv",
     ],
 }

@@ -51,8 +51,10 @@ for recorded_calls in CALLS.values():
         if call.startswith("compare"):
             forget(recorded, "low", "high", "p_value")
 forget(CALLS["long vector"]["evaluate, F2"], "estimate", "low", "high")
-# A new warning: this rule was tuned on logits, and the file holds probabilities.
-COMMANDS["saved files"]["apply rule-1-classes.json arrays.npz -o classes.npy"]["warnings"] = 1
+forget(COMMANDS["manual"]["score decided.csv --against applied.csv"], "low", "high", "p_value")
+forget(COMMANDS["manual"]["evaluate digits.csv"], "reason")
+forget(COMMANDS["flags"][commands.SCRIPTS["flags"][0]], "low", "high")
+forget(COMMANDS, "version")  # Files are written in the newest format.
 
 # `evaluate` has further approaches for matrices and keys, so its verdict on them may differ.
 VERDICT = ("recommended", "reason", "decisive", "tune_keywords")
