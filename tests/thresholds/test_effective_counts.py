@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from scipy import sparse
 from scipy.stats import norm
 
 import fbeta
@@ -26,8 +27,8 @@ def test_the_running_sums_are_those_of_each_cut(seed):
     rng = np.random.default_rng(seed)
     is_positive, units = rng.random(40) < 0.5, rng.integers(8, size=40)
     missed = rng.integers(2, size=8).astype(float)
-    sample = Sample(-np.arange(40.0), is_positive, np.ones(40), units, missed, np.zeros(8))
-    evidence = effective_evidence(sample)
+    sample = Sample(-np.arange(40.0), is_positive, np.ones(40), units, np.ones(40))
+    evidence = effective_evidence(sample, missed)
     positives = np.bincount(units, is_positive, 8) + missed
     for size in range(1, 41):
         selected = np.bincount(units[:size], minlength=8)
@@ -66,6 +67,21 @@ def test_copies_within_a_group_are_no_further_evidence(rng, floor):
         y[copies].reshape(-1, 6), scores[copies].reshape(-1, 6), average="micro", **floor
     )
     assert pooled.threshold == grouped.threshold
+
+
+@pytest.mark.parametrize("average", ["micro", "samples", "macro"])
+@pytest.mark.parametrize("floor", [{"min_precision": 0.7}, {"min_recall": 0.6}, {"max_rate": 0.2}])
+def test_absent_entries_are_the_evidence_that_zeros_are(rng, average, floor):
+    keywords = {"average": average, "zero_division": 0, "metric": "precision", **floor}
+    if "min_recall" not in floor:
+        keywords["metric"] = "recall"
+    for _ in range(5):
+        y = rng.random((400, 4)) < 0.3
+        scores = np.maximum(3 * y - 1 + rng.normal(size=y.shape) + rng.normal(size=(400, 1)), 0)
+        rows = {"sample_weight": rng.choice([1, 1, 2], 400), "groups": rng.integers(200, size=400)}
+        dense = fbeta.tune(y, scores, **keywords, **rows)
+        stored = fbeta.tune(y, sparse.csr_array(scores), **keywords, **rows)
+        assert np.array_equal(stored.predict(scores), dense.predict(scores))
 
 
 def downsampled(rng):

@@ -121,11 +121,9 @@ class TaskItems:
     def units(self) -> Ints:
         """The independent draw that each item belongs to: its group, or else its key or row."""
         task = self.task
-        groups = task.truth.groups
-        if groups is None and isinstance(task.sets, Keyed):
+        if task.truth.groups is None and isinstance(task.sets, Keyed):
             return self.owners
-        of_rows = np.arange(task.values.shape[0]) if groups is None else groups
-        return np.ravel(task.values.for_each_item(of_rows))
+        return np.ravel(task.values.for_each_item(self._units_of_rows))
 
     def units_of_sets(self) -> Ints | None:
         """The same for each set; None if the sets run across the units."""
@@ -136,8 +134,44 @@ class TaskItems:
             return units
         if sets.spans_rows:
             return None
-        rows = np.arange(sets.count) // (sets.count // sets.shape[0])
-        return rows if self.task.truth.groups is None else self.task.truth.groups[rows]
+        return np.repeat(self._units_of_rows, sets.count // sets.shape[0])
+
+    def absent_entries(self, stored: Ints, columns: slice) -> Sample:
+        """What some columns of a sparse matrix lack, given the items that are `stored` in them.
+
+        One entry stands for a row's absent positives, and one for its absent negatives.
+        """
+        row_count, column_count = self.task.values.shape
+        first, stop, _ = columns.indices(column_count)
+        rows, labels = self._absent_positives
+        positives = np.bincount(rows[(first <= labels) & (labels < stop)], minlength=row_count)
+        scored = np.bincount(self._rows_of_items[stored], minlength=row_count)
+        counts = np.array([stop - first - scored - positives, positives], np.float64)
+        weights = self.task.truth.weights
+        weights = np.ones(row_count) if weights is None else weights
+        truth, row = np.nonzero(counts * weights)
+        return Sample(
+            scores=np.full(len(row), -np.inf),
+            is_positive=truth == 1,
+            weights=weights[row],
+            units=self._units_of_rows[row],
+            counts=counts[truth, row],
+        )
+
+    @cached_property
+    def _units_of_rows(self) -> Ints:
+        groups = self.task.truth.groups
+        return np.arange(self.task.values.shape[0]) if groups is None else groups
+
+    @cached_property
+    def _rows_of_items(self) -> Ints:
+        values = self.task.values
+        return np.ravel(values.for_each_item(np.arange(values.shape[0])))
+
+    @cached_property
+    def _absent_positives(self) -> tuple[Ints, ...]:
+        """The row and the column of each."""
+        return self.task.values.align(self.data.truth.values)[1]
 
 
 class Ranking:
@@ -191,7 +225,9 @@ class Ranking:
         floors = goal.floors
         if floors.confidence is not None:
             evidence = self._evidence.times(goal.copies)
-            return self.is_edge & certified_edges(floors, evidence, self.is_edge)
+            # The evidence goes on through any absent entries, which no threshold selects.
+            is_edge = np.pad(self.is_edge, (0, len(evidence.sizes) - len(self.is_edge)))
+            return self.is_edge & certified_edges(floors, evidence, is_edge)[: len(self.is_edge)]
         selected = self.pooled.selected
         everything = selected[-1:] + self._unscored.absent.sum()
         return self.is_edge & ~floors.broken_by(self.pooled, selected, everything)
@@ -210,30 +246,30 @@ class Ranking:
 
     @cached_property
     def _evidence(self) -> Evidence:
-        units = self._items.units[self._order]
-        count = int(units.max(initial=-1)) + 1
-        unscored = [self._unscored.positives, self._unscored.absent]
-        units_of_sets = self._items.units_of_sets()
+        items = self._items
+        units = items.units[self._order]
+        sample = Sample(self.scores, self._is_positive, self._weights, units, np.ones(len(units)))
+        if not items.task.values.is_complete:
+            absent = items.absent_entries(self._order, self._sets)
+            sample = Sample._make(map(np.append, sample, absent))
+
+        count = int(sample.units.max(initial=-1)) + 1
+        missed = (items.task.truth.missed * items.set_weights)[self._sets]
+        units_of_sets = items.units_of_sets()
         if units_of_sets is None:
-            amounts = [self._weights * self._is_positive, self._weights]
-            by_unit = [
-                _further_units(each.sum(), sums(units, scored, count))
-                for each, scored in zip(unscored, amounts, strict=True)
-            ]
+            positives = sample.weights * sample.counts * sample.is_positive
+            missed_by_unit = _further_units(missed.sum(), sums(sample.units, positives, count))
         else:
-            count = max(count, int(units_of_sets.max(initial=-1)) + 1)
-            by_unit = [sums(units_of_sets, each, count) for each in unscored]
-        return effective_evidence(
-            Sample(self.scores, self._is_positive, self._weights, units, *by_unit)
-        )
+            missed_by_unit = sums(units_of_sets, missed, count)
+        return effective_evidence(sample, missed_by_unit)
 
 
-def _further_units(unscored: float, sizes: Floats) -> Floats:
+def _further_units(missed: float, sizes: Floats) -> Floats:
     """An amount whose units are unknown, as further units like those of these `sizes`."""
     shares = ratio(sizes, sizes.sum())
     typical = shares @ sizes or 1.0
-    count = int(np.clip(np.ceil(unscored / typical), 1, _MOST_FURTHER_UNITS))
-    return np.append(np.zeros(len(sizes)), np.full(count, unscored / count))
+    count = int(np.clip(np.ceil(missed / typical), 1, _MOST_FURTHER_UNITS))
+    return np.append(np.zeros(len(sizes)), np.full(count, missed / count))
 
 
 def _keys(task: LabelledTask) -> Floats:

@@ -20,15 +20,13 @@ _EQUAL_PAIRS = 3
 
 
 class Sample(NamedTuple):
-    """The items under one threshold, from the first to be selected. None weighs 0."""
+    """The items under one threshold, from the first to be selected."""
 
     scores: Floats
     is_positive: Bools
-    weights: Floats
+    weights: Floats  # All above 0.
     units: Ints  # Each item's, numbered from 0.
-    # For each unit, the weight of its positives and of its items that have no score.
-    unscored_positives: Floats
-    unscored_items: Floats
+    counts: Floats  # How many equal items each entry stands for.
 
 
 class _Moments(NamedTuple):
@@ -63,18 +61,22 @@ class _Moments(NamedTuple):
         return Trials(share * draws, np.maximum(draws - 1, 0))
 
 
-def effective_evidence(sample: Sample) -> Evidence:
-    """The evidence before any of the items is selected, and after each."""
+def effective_evidence(sample: Sample, missed: Floats) -> Evidence:
+    """The evidence before any of the items is selected, and after each.
+
+    `missed` is the weight of each unit's positives that are not among the items.
+    """
     scale = sample.weights.max(initial=0) or 1  # So that the squares cannot overflow.
     weights = sample.weights / scale
-    hits = weights * sample.is_positive
+    amounts = weights * sample.counts
+    hits = amounts * sample.is_positive
     units = Members(sample.units)
     hits_so_far = units.running(hits)
-    selected_so_far = units.running(weights)
-    recall = _of_fixed_wholes(hits, hits_so_far, sample.units, sample.unscored_positives / scale)
-    rate = _of_fixed_wholes(weights, selected_so_far, sample.units, sample.unscored_items / scale)
+    selected_so_far = units.running(amounts)
+    recall = _of_fixed_wholes(hits, hits_so_far, sample.units, missed / scale)
+    rate = _of_fixed_wholes(amounts, selected_so_far, sample.units, np.zeros(len(missed)))
     # Each item changes the product of its own unit's hits and selection.
-    before = (hits_so_far - hits) * (selected_so_far - weights)
+    before = (hits_so_far - hits) * (selected_so_far - amounts)
     product = running_total(0.0, hits_so_far * selected_so_far - before)
     precision = _Moments(recall.part, rate.part, recall.part_squared, product, rate.part_squared)
 
@@ -90,7 +92,9 @@ def effective_evidence(sample: Sample) -> Evidence:
     # If not even one item can be certified, selecting none is a failure, and no answer.
     at_least_one = np.maximum(np.arange(len(weights) + 1), min(1, len(weights)))
     left_out = rate.complement().trials(selection)
-    sizes = np.maximum.accumulate(ratio(precision.whole, false_alarm))
+    # Within a tie, the sizes would depend on the order of the rows.
+    is_edge = np.append(np.inf, sample.scores) != np.append(sample.scores, np.nan)
+    sizes = np.maximum.accumulate(ratio(precision.whole, false_alarm) * is_edge)
     return Evidence(
         precision=precision.trials(false_alarm),
         recall=recall.trials(miss),
@@ -100,9 +104,9 @@ def effective_evidence(sample: Sample) -> Evidence:
     )
 
 
-def _of_fixed_wholes(amounts: Floats, so_far: Floats, units: Ints, unscored: Floats) -> _Moments:
+def _of_fixed_wholes(amounts: Floats, so_far: Floats, units: Ints, missed: Floats) -> _Moments:
     """For the selected part of each unit's whole. `so_far` is that part, just after each item."""
-    wholes = sums(units, amounts, len(unscored)) + unscored
+    wholes = sums(units, amounts, len(missed)) + missed
     return _Moments(
         part=running_total(0.0, amounts),
         whole=wholes.sum(keepdims=True),
@@ -127,7 +131,7 @@ def _class_ratio(sample: Sample) -> float:
     logs = np.log(sample.weights)
     positive, negative = (
         ratio(sums(ties, logs * side), sums(ties, side), otherwise=np.nan)
-        for side in (1.0 * sample.is_positive, 1.0 - sample.is_positive)
+        for side in (sample.counts * sample.is_positive, sample.counts * ~sample.is_positive)
     )
     pairs = [positive - negative, positive[1:] - negative[:-1], positive[:-1] - negative[1:]]
     return float(np.exp(np.nanmedian(np.concatenate([*pairs, np.zeros(_EQUAL_PAIRS)]))))
