@@ -46,6 +46,16 @@ def test_either_remedy_for_such_a_label_works(void):
     assert fbeta.score(y, y, average="macro") == 1
 
 
+@pytest.mark.parametrize("void", [-100, -1, 255])
+@pytest.mark.parametrize("named", [{}, {"pos_label": 1}])
+def test_a_binary_truth_with_a_usual_void_label_is_told_to_name_it(void, named):
+    y, predicted = [0, 1, void], [0, 1, 1]
+    for function in fbeta.score, fbeta.tune, fbeta.curve, fbeta.calibrate:
+        with pytest.raises(ValueError, match=f"pass ignore_index={void}"):
+            function(y, predicted, **named)
+    assert fbeta.score(y, predicted, ignore_index=void, **named) == 1
+
+
 def test_minus_one_does_not_take_the_place_of_a_class_that_is_absent():
     y = np.array([0] * 6 + [1] * 5 + [-1] * 2)
     proba = np.eye(3)[y.clip(0)] * 0.7 + 0.1

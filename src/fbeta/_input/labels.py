@@ -9,13 +9,15 @@ import numpy as np
 from fbeta._arrays.conversion import is_missing
 from fbeta._backends.backend import Backend
 from fbeta._backends.choice import open_array
-from fbeta._base.messages import argument, listing, plain
+from fbeta._base.messages import advice, argument, listing, plain
 from fbeta._base.types import Array, Bools, Data
 from fbeta._input.checks import first_place
 
 # The pairs that need no pos_label. In each, the positive is the value above zero.
 _CONVENTIONS = ((0, 1), (-1, 1), (0, 255))
 _ENOUGH_TO_LIST = 7
+# What segmentation data sets and PyTorch's losses use.
+USUAL_VOID = (255, -100, 65535)
 
 
 class Labels(NamedTuple):
@@ -78,7 +80,9 @@ def resolve_labels(found: Set[Any], pos_label: Hashable, y: Data, name: str = "y
         )
     if len(others) > 1:
         fault = _first_third(values, pos_label, name)
-        raise ValueError(f"{name} must have two labels, but has {_listed(found)} ({fault})")
+        fault = f"{name} must have two labels, but has {_listed(found)} ({fault})"
+        hint = _hint_of_void(found, name)
+        raise ValueError(f"{fault}; {hint}" if hint else fault)
     positive = next((value for value in found if value == pos_label), plain(pos_label))
     implied_negative = kind(0) if positive in (1, 255) else None
     return Labels(next(iter(others), implied_negative), positive)
@@ -98,9 +102,27 @@ def _conventional_pair(found: Set[Any], values: Backend, name: str) -> tuple[int
         )
     elif name == "y_true":
         remedy = f"say which is positive, with {argument('pos_label')} or by comparing with it"
+    if hint := _hint_of_void(found, name):
+        remedy = f"{hint}; if not, {remedy}"
     raise ValueError(
         f"{name} has the labels {_listed(found)}, not {{0, 1}}, {{-1, 1}} or {{0, 255}} "
         f"({fault}); {remedy}"
+    )
+
+
+def _hint_of_void(found: Set[Any], name: str) -> str | None:
+    """Words for a truth that would be binary without its usual void labels, if it is one."""
+    void = [label for label in (-1, *USUAL_VOID) if label in found]
+    if name != "y_true" or not void or len(found) - len(void) != 2:
+        return None
+    return f"if {listing(void)} marks items to skip, pass {ignoring(void)}"
+
+
+def ignoring(void: list[int]) -> str:
+    """The argument that makes these labels void, as the reader would type it."""
+    return advice(
+        python=argument("ignore_index", void if len(void) > 1 else void[0]),
+        shell=" ".join(argument("ignore_index", label) for label in void),
     )
 
 

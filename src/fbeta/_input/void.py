@@ -8,14 +8,13 @@ import numpy as np
 
 from fbeta._backends.backend import Backend
 from fbeta._backends.choice import open_array
-from fbeta._base.messages import advice, argument, listing
+from fbeta._base.messages import argument, listing
 from fbeta._base.types import Array, Data, Ints
 from fbeta._engine.sets import Grid, Keyed
 from fbeta._input.arguments import Arguments
 from fbeta._input.cases import real_items
+from fbeta._input.labels import USUAL_VOID, ignoring
 
-# What segmentation data sets and PyTorch's losses use.
-_USUAL_VOID = (255, -100, 65535)
 # Pairs of labels in which these values are ordinary classes.
 _BINARY_PAIRS = ({-1, 1}, {0, 255})
 _STANDARD_ERRORS = 3
@@ -77,7 +76,7 @@ def check_void_is_named(
     classes = labels.tolist()
     if labels.dtype.kind not in "iuf" or any(set(classes) <= pair for pair in _BINARY_PAIRS):
         return
-    void = [label for label in (-1, *_USUAL_VOID) if label in classes and label not in ignored]
+    void = [label for label in (-1, *USUAL_VOID) if label in classes and label not in ignored]
     others = [label for label in classes if label not in void]
     # A label that continues the range of the others, as 255 does among 1,000, is one of them.
     lowest = min(others, default=0)
@@ -91,17 +90,9 @@ def check_void_is_named(
     if unpredicted:
         raise ValueError(
             f"y_true has {listing(unpredicted)}, which is never predicted and usually marks items "
-            f"to skip. If so, pass {_ignoring(unpredicted)}; if it is a class, list all the labels "
+            f"to skip. If so, pass {ignoring(unpredicted)}; if it is a class, list all the labels "
             f"in {argument('classes')}"
         )
-
-
-def _ignoring(void: list[int]) -> str:
-    """The argument that makes these labels void, as the reader would type it."""
-    return advice(
-        python=argument("ignore_index", void if len(void) > 1 else void[0]),
-        shell=" ".join(argument("ignore_index", label) for label in void),
-    )
 
 
 def check_no_void(
@@ -116,12 +107,12 @@ def check_no_void(
     outside = labels[(labels < 0) | (labels >= len(labels))].tolist()
     if not outside or labels.tolist() == [0, 255]:
         return
-    odd = max(outside, key=lambda label: (label in ignored, label in _USUAL_VOID))
+    odd = max(outside, key=lambda label: (label in ignored, label in USUAL_VOID))
     likeliest = scores.argmax(axis=axis)
     has_gap = labels[-1] - labels[0] >= len(labels)
-    are_named_void = all(label in ignored or label in _USUAL_VOID for label in outside)
+    are_named_void = all(label in ignored or label in USUAL_VOID for label in outside)
     suspect = has_gap and are_named_void
-    if suspect and odd > 0 and odd not in _USUAL_VOID:  # It may be a class that is not counted.
+    if suspect and odd > 0 and odd not in USUAL_VOID:  # It may be a class that is not counted.
         is_odd = labels[ranks] == odd
         suspect = np.mean(likeliest[is_odd] == ranks[is_odd]) <= 0.5
     if suspect or _fit_better_as_positions(labels, ranks, likeliest):
