@@ -101,6 +101,13 @@ def test_distances_to_exclusive_classes(rng):
     assert np.array_equal(rule.predict(distance), y)
 
 
+@pytest.mark.parametrize("count", [100, 1000])
+def test_distances_to_many_classes_are_refused(rng, count):
+    distance = rng.random((200, count)) * 5
+    with pytest.raises(ValueError, match=WRONG_WAY):
+        fbeta.tune(distance.argmin(axis=1), distance, average="macro", classes=range(count))
+
+
 def test_p_values_that_would_tie_as_probabilities_are_refused():
     p_values = np.logspace(-40, 0, 200)
     y = p_values < 1e-30

@@ -20,6 +20,8 @@ _NOTABLE_AREA = 0.45
 # For one label among many, of which some will look reversed by chance.
 _CLEAR_AMONG_MANY, _SUGGESTIVE_AMONG_MANY = 6.0, 4.5
 _MOST_SORTED = 1 << 14
+# An item has one true class, so it gives one positive however many classes there are.
+_FEWEST_ITEMS = 64
 _LOST_BESIDE_ONE = 1e-15
 
 
@@ -108,17 +110,18 @@ def _sampled_classes(task: LabelledTask, axis: int) -> tuple[Array, Bools, Ints]
     truth = task.truth.values.array
     weights = task.item_weights()
     count = task.values.shape[axis]
-    some = _spread_over(np.ones(truth.shape, bool) if weights is None else weights > 0)
-    place = np.unravel_index(some[:: count // 2 | 1], truth.shape)
+    exists = np.ones(truth.shape, bool) if weights is None else weights > 0
+    some = _spread_over(exists, max(_MOST_SORTED // count, _FEWEST_ITEMS))
+    place = np.unravel_index(some, truth.shape)
     scores = np.moveaxis(task.values.dense(), axis, -1)[place]
     is_true = truth[place][:, None] == np.arange(count)
     return scores.ravel(), is_true.ravel(), np.zeros(scores.size, np.intp)
 
 
-def _spread_over(marks: Bools) -> Ints:
-    """The flat positions of some of the marked items. The step is odd, to miss most periods."""
+def _spread_over(marks: Bools, wanted: int = _MOST_SORTED) -> Ints:
+    """The flat positions of about so many marked items. The step is odd, to miss most periods."""
     positions = np.flatnonzero(marks)
-    return positions[:: len(positions) // _MOST_SORTED | 1]
+    return positions[:: len(positions) // wanted | 1]
 
 
 def upright(task: AnyTask, *, probabilities: bool) -> AnyTask:
