@@ -72,6 +72,15 @@ def test_reversed_scores_are_refused(inner):
     assert model.fit(X, y).score(X, y) > 0.8
 
 
+def test_a_weak_frozen_model_that_is_reversed_is_refused():
+    rng = np.random.default_rng(0)
+    truth = rng.random(3000) < 0.3
+    features = (0.4 * truth + rng.normal(size=3000))[:, None]
+    model = FBetaClassifier(FrozenEstimator(LogisticRegression().fit(features, ~truth)))
+    with pytest.raises(ValueError, match="point the wrong way"):
+        model.fit(features, truth)
+
+
 def test_folds_of_sorted_classes_are_refused():
     model = FBetaClassifier(GaussianNB(), cv=ms.KFold(3))
     with pytest.raises(ValueError, match="shuffles rows that are sorted"):

@@ -16,7 +16,7 @@ from fbeta._input.task import AnyTask, LabelledTask, Task
 _CLEAR, _SUGGESTIVE = 3.5, 1.8
 _EXTREME_AREA = 0.2
 # Items that err together, as pixels do, can put an area nearer to chance many errors below it.
-_NOTABLE_AREA = 0.45
+NOTABLE_AREA = 0.45
 # For one label among many, of which some will look reversed by chance.
 _CLEAR_AMONG_MANY, _SUGGESTIVE_AMONG_MANY = 6.0, 4.5
 _MOST_SORTED = 1 << 14
@@ -31,7 +31,7 @@ def reversal(area: Floats, positives: Floats, negatives: Floats) -> Floats:
     That is the Mann-Whitney z, or 0 if it says little.
     """
     z = (0.5 - area) * np.sqrt(12 * positives * negatives / (positives + negatives + 1))
-    is_clear = (z >= _CLEAR) & (area <= _NOTABLE_AREA)
+    is_clear = (z >= _CLEAR) & (area <= NOTABLE_AREA)
     is_suggestive = (z >= _SUGGESTIVE) & (area <= _EXTREME_AREA)
     return np.where(is_clear | is_suggestive, z, 0.0)
 

@@ -29,7 +29,7 @@ def test_a_frozen_model_gets_the_rule_of_tune(keywords):
 def test_a_label_out_of_reach_is_skipped():
     features, labels = make_multilabel_classification(200, n_classes=2, random_state=0)
     floors = {"min_recall": [0.1, 1], "max_rate": 0.3, "infeasible": "skip"}
-    with pytest.warns(UserWarning, match="floors cannot be met for 1 of 2 labels") as caught:
+    with pytest.warns(UserWarning, match="floors cannot be certified for 1 of 2 labels") as caught:
         model = FBetaClassifier(LogisticRegression(max_iter=500), **floors).fit(features, labels)
     assert len(caught) == 1
     assert model.predict(features).any(axis=0).tolist() == [True, False]

@@ -188,8 +188,8 @@ class FBetaClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):  # ty
             model, found = self._cross_fit(target.response, X, truth, routed, splits)
 
         label_names = column_names(y) if target.response.multilabel else None
-        diagnosis = Diagnosis(target, label_names, rows, found)
-        diagnosis.refuse_misleading_scores(is_frozen=is_frozen)
+        diagnosis = Diagnosis(target, label_names, rows, found, is_frozen=is_frozen)
+        diagnosis.refuse_misleading_scores()
         with quietly():  # The diagnosis says the same in this user's terms.
             tuned = learn_rule(target, self.method, rows, found, seed)
         rule = replace(tuned.rule, columns=label_names)

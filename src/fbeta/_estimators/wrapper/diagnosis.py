@@ -11,13 +11,15 @@ from fbeta._base.messages import listing, warn
 from fbeta._base.types import Array, Bools, Floats
 from fbeta._estimators.wrapper.out_of_fold import OutOfFold
 from fbeta._estimators.wrapper.target import LabelledRows, Target
+from fbeta._input.direction import NOTABLE_AREA
 from fbeta._thresholds.rule import Rule
 
 # Out-of-fold scores of mere noise lean below an AUC of 0.5, and vary more than a test assumes,
 # because a fold that gains a positive takes it from its own model. So these bounds are wide.
-_REVERSED_AUC = 0.3
-_STANDARD_ERRORS = 3.5
+_AUC_ACROSS_FOLDS = 0.3
 _STANDARD_ERRORS_ACROSS_FOLDS = 6.0
+# For a frozen model, which has no folds, and for a mere warning.
+_STANDARD_ERRORS = 3.5
 # If no split tests a class of so many rows, the fault is the splits', and not its rarity.
 _PLENTY_OF_ROWS = 10
 _SPREAD_THEM = "it takes at least two, in different groups, and a cv that spreads them, such as 5"
@@ -27,25 +29,33 @@ class Diagnosis:
     """The out-of-fold scores beside their truth, with a column for each class or label."""
 
     def __init__(
-        self, target: Target, names: Names | None, rows: LabelledRows, found: OutOfFold
+        self,
+        target: Target,
+        names: Names | None,
+        rows: LabelledRows,
+        found: OutOfFold,
+        *,
+        is_frozen: bool,
     ) -> None:
         positives = _as_columns(target, rows.truth)
         counted = np.ones(len(positives), bool) if rows.weights is None else rows.weights > 0
         found = found.once_each(counted)
         self._target = target
         self._names = names
+        self._is_frozen = is_frozen
         self._given = positives[counted]
         self._tested = positives[found.rows]
         self._scores = found.scores.reshape(self._tested.shape)
         self._two_sided = np.asarray(self._tested.any(axis=0) & ~self._tested.all(axis=0))
         self._constant = self._two_sided & _constant_in_each_split(self._scores, found.splits)
         self._reversals = np.zeros(len(self._constant))
-        for column in np.flatnonzero(self._two_sided & ~self._constant):
-            self._reversals[column] = _reversal(self._tested[:, column], self._scores[:, column])
+        most_auc = NOTABLE_AREA if is_frozen else _AUC_ACROSS_FOLDS
+        for at in np.flatnonzero(self._two_sided & ~self._constant):
+            self._reversals[at] = _reversal(self._tested[:, at], self._scores[:, at], most_auc)
 
-    def refuse_misleading_scores(self, *, is_frozen: bool) -> None:
+    def refuse_misleading_scores(self) -> None:
         """Refuse scores on which any rule would be wrong for the model."""
-        limit = _STANDARD_ERRORS if is_frozen else _STANDARD_ERRORS_ACROSS_FOLDS
+        limit = _STANDARD_ERRORS if self._is_frozen else _STANDARD_ERRORS_ACROSS_FOLDS
         is_reversed = self._reversals > limit
         if 2 * is_reversed.sum() > self._two_sided.sum():
             raise ValueError(self._of_reversal(is_reversed))
@@ -105,7 +115,8 @@ class Diagnosis:
             )
         skipped = selects_nothing & is_tested
         if target.floors.skips_infeasible and skipped.any():
-            warn(f"the floors cannot be met{self._where(skipped)}, {nothing}")
+            verb = "met" if target.floors.confidence is None else "certified"
+            warn(f"the floors cannot be {verb}{self._where(skipped)}, {nothing}")
         if not target.response.multilabel and self._tested.all() and not self._given.all():
             warn(
                 "no split of cv tests a negative after training on another, so the rule selects "
@@ -161,10 +172,10 @@ def _constant_in_each_split(scores: Floats, splits: Array) -> Bools:
     return np.asarray(same_split.any() & ~changes.any(axis=0))
 
 
-def _reversal(truth: Bools, scores: Floats) -> float:
-    """By how many standard errors the AUC is below 0.5 (Mann-Whitney), if it is far below."""
+def _reversal(truth: Bools, scores: Floats, most_auc: float) -> float:
+    """By how many standard errors the AUC is below 0.5 (Mann-Whitney), if under `most_auc`."""
     positives = np.count_nonzero(truth)
     pairs = positives * float(len(truth) - positives)
     auc = (rankdata(scores)[truth].sum() - positives * (positives + 1) / 2) / pairs
     standard_error = np.sqrt((len(truth) + 1) / (12 * pairs))
-    return float((0.5 - auc) / standard_error) if auc < _REVERSED_AUC else 0.0
+    return float((0.5 - auc) / standard_error) if auc < most_auc else 0.0
