@@ -125,3 +125,16 @@ def test_what_may_be_on_the_scale_is_quiet(logits, tmp_path):
     assert reloaded(margins, tmp_path)[0].predict([-9, 9]).tolist() == [False, True]
     similarities = fbeta.tune(y, expit(z))
     assert not similarities.predict(np.append(expit(z), -0.1))[-1]
+
+
+def test_the_scores_of_void_items_do_not_set_the_scale(logits):
+    y, z = logits
+    padded_truth = np.append(y, np.full(1000, -100))
+    of_logits = fbeta.tune(padded_truth, np.pad(z, (0, 1000)), ignore_index=-100)
+    with pytest.raises(ValueError, match=BEYOND):
+        of_logits.predict(expit(z))
+
+    padded = np.pad(expit(z), (0, 1000), constant_values=-100)
+    of_proba = fbeta.tune(padded_truth, padded, ignore_index=-100)
+    assert np.array_equal(of_proba.predict(expit(z)), of_logits.predict(z))
+    assert np.array_equal(of_proba.predict(padded)[:400], of_logits.predict(z))

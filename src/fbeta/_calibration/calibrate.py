@@ -14,7 +14,7 @@ from fbeta._input.arguments import Arguments
 from fbeta._input.classes import Classes
 from fbeta._input.direction import check_direction, upright
 from fbeta._input.parsing import parse_scores
-from fbeta._input.score_range import range_of
+from fbeta._input.score_range import range_of_task
 from fbeta._input.task import LabelledTask
 
 
@@ -90,7 +90,7 @@ def calibrate(
         calibration,
         pos_label=None if pos_label is None else str(pos_label),
         lower_is_positive=given.lower_is_positive,
-        _score_range=range_of(given.values) if given.logits else None,
+        _score_range=range_of_task(given) if given.logits else None,
     )
 
 

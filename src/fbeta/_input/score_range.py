@@ -5,11 +5,13 @@ from typing import NamedTuple
 import numpy as np
 
 from fbeta._backends.backend import Backend
+from fbeta._backends.choice import open_array
 from fbeta._base.messages import advice, argument, warn
 from fbeta._base.types import Array
 from fbeta._engine.items import Items
 from fbeta._engine.sets import Grid
 from fbeta._input.checks import SLACK
+from fbeta._input.task import LabelledTask
 
 _SAMPLE_SIZE = 256
 _FEWEST_TO_JUDGE = 10
@@ -76,6 +78,22 @@ def range_of(scores: Backend, *, logits: bool = False) -> ScoreRange | None:
     if sample.size < _FEWEST_TO_JUDGE:
         return LOGITS if are_logits else None
     return ScoreRange(share, are_logits, sample.size)
+
+
+def range_of_task(task: LabelledTask) -> ScoreRange | None:
+    """The range of a task's scores. Those of void items may be mere padding, and do not count."""
+    of_all = range_of(task.values, logits=task.logits)
+    if task.truth.exists is None or not task.values.is_in_memory:
+        return of_all
+    existing = np.flatnonzero(np.broadcast_to(task.truth.exists, task.sets.shape))
+    some = np.unravel_index(existing[:: len(existing) // _SAMPLE_SIZE | 1], task.sets.shape)
+    scores = task.values.dense()
+    if task.classes is not None:
+        scores = np.moveaxis(scores, task.classes.axis, -1)
+    found = range_of(open_array(scores[some].ravel(), "scores"), logits=task.logits)
+    # Probabilities that are padded with other values may come again with or without them.
+    is_padded_beyond = found and of_all and of_all.unit_share < found.unit_share == 1
+    return None if is_padded_beyond else found
 
 
 def check_logits(scores: Backend) -> None:

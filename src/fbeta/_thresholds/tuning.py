@@ -13,7 +13,7 @@ from fbeta._input.checks import are_probabilities
 from fbeta._input.direction import upright
 from fbeta._input.floors import refuse_certificate
 from fbeta._input.labels import Labels
-from fbeta._input.score_range import ScoreRange, range_of
+from fbeta._input.score_range import ScoreRange, range_of_task
 from fbeta._input.task import LabelledTask
 from fbeta._objectives.constraints import Floors
 from fbeta._objectives.objective import Objective
@@ -124,7 +124,7 @@ def _as_rule(task: LabelledTask, found: Thresholds, labels: Labels) -> Rule:
         objective=task.objective,
         labels=labels,
         columns=task.values.columns,
-        score_range=range_of(task.values, logits=task.logits),
+        score_range=range_of_task(task),
     )
     return with_certificate(with_limits(rule, task), task.floors, exact=task.has_independent_items)
 

@@ -3,7 +3,7 @@
 import math
 from dataclasses import replace
 
-from fbeta._input.score_range import range_of
+from fbeta._input.score_range import range_of_task
 from fbeta._input.task import LabelledTask
 from fbeta._thresholds.rule import Rule
 from fbeta._thresholds.rules.layout import SetLayout
@@ -30,7 +30,7 @@ def untuned_rule(task: LabelledTask) -> Rule:
         columns=columns,
         class_axis=classes and classes.given_axis,
         logits=task.logits,
-        _score_range=range_of(task.values, logits=task.logits),
+        _score_range=range_of_task(task),
     )
     return with_limits(rule, task)
 

@@ -5,7 +5,7 @@ from decimal import Decimal
 
 import numpy as np
 
-from fbeta._input.score_range import range_of
+from fbeta._input.score_range import range_of_task
 from fbeta._input.task import LabelledTask
 from fbeta._thresholds.rule import Rule
 from fbeta._thresholds.rules.figures import with_figures
@@ -16,7 +16,7 @@ def turned_back(rule: Rule, given: LabelledTask, *, probabilities: bool) -> Rule
     if not given.lower_is_positive:
         return rule
     rule = reversed_rule(rule, probabilities=probabilities)
-    rule = replace(rule, _score_range=range_of(given.values, logits=given.logits))
+    rule = replace(rule, _score_range=range_of_task(given))
     if rule.threshold is None or not probabilities:
         return rule
     # One minus a score is rounded, so a score at the very cut may have changed sides.
