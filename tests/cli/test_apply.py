@@ -1,5 +1,7 @@
 """`apply` reads a file as `tune` did, and the rule's claim is what `score` then gives."""
 
+import json
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -89,11 +91,30 @@ def test_a_new_file_may_have_other_names_but_not_another_models_column(run):
     assert applied(run, "new.csv --score lgb") == [0, 1]
 
 
-def test_a_rule_from_python_has_no_layout_and_applies(run):
-    logits = LOGITS.reshape(-1, 3)
+@pytest.mark.parametrize("width", [2, 3])
+def test_a_rule_from_python_knows_that_it_was_tuned_on_labels(run, width):
+    logits = LOGITS.reshape(-1, width)
     fbeta.tune(logits > 0, logits, average="micro", logits=True).save("rule.json")
     np.save("z.npy", logits)
     assert applied(run, "z.npy") == (logits > 0).tolist()
+    assert "leave out --average" in run("apply rule.json z.npy --average binary", 2).err
+
+
+def test_a_rule_from_python_knows_that_it_was_tuned_on_one_score(run):
+    fbeta.tune([0, 1], [-6, 6], logits=True).save("rule.json")
+    np.save("z.npy", LOGITS[2:4])
+    assert applied(run, "z.npy") == [0, 1]
+
+
+def test_a_rule_that_does_not_know_asks_what_two_logits_are(run):
+    document = fbeta.tune(LOGITS > 0, LOGITS, average="micro", logits=True).to_dict()
+    del document["layout"]
+    save("rule.json", json.dumps(document))
+    np.save("z.npy", LOGITS[2:4])
+    asked = run("apply rule.json z.npy", 2).err
+    for answer, expected in ("binary", [0, 1]), ("micro", [[1, 0], [0, 1]]):
+        assert f"--average {answer}" in asked
+        assert applied(run, f"z.npy --average {answer}") == expected
 
 
 def test_scores_on_another_scale_need_a_flag(run, binary):

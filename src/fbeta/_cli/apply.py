@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from fbeta._base.types import Array
     from fbeta._files.cases.folder import Case
     from fbeta._files.output.decisions import Output
+    from fbeta._saved.file_layout import FileLayout
     from fbeta._thresholds.rule import Rule
 
 
@@ -27,6 +28,10 @@ def apply(
     writing: flags.OutputFlags,
     by: Annotated[
         str | None, Option(metavar="COL", help="The sets' keys, if the rule does not name them.")
+    ] = None,
+    average: Annotated[
+        str | None,
+        Option(metavar="HOW", help="The average that the rule was tuned with, if it does not say."),
     ] = None,
     lower_is_positive: flags.LowerIsPositive = None,
     check_scale: flags.CheckScale = True,
@@ -51,14 +56,11 @@ def apply(
         target = writing.checked(reading, [rule, file])
     saved = load_document(rule, Rule, file)
     check_saved_direction(rule, saved.lower_is_positive, bool(lower_is_positive))
-    tuned_on = saved._file_layout
-    logits = saved._score_range is not None and saved._score_range.declared
-    if tuned_on is not None:
-        logits = tuned_on.logits
+    tuned_on = _tuned_on(saved, average)
     if not check_scale:
         saved = replace(saved, _score_range=None)
     options = flags.read_options(
-        file, reading, by=by, like=writing.like, logits=logits, tuned_on=tuned_on
+        file, reading, by=by, like=writing.like, logits=tuned_on.logits, tuned_on=tuned_on
     )
     if is_folder:
         count, items = _apply_to_cases(saved, options, writing.output, rule)
@@ -71,6 +73,24 @@ def apply(
     summary = Summary({"threshold": saved.threshold, "selected_count": count})
     summary.add_table([done, ("Written", writing.output or "nothing; say where with -o")])
     return summary
+
+
+def _tuned_on(rule: "Rule", average: str | None) -> "FileLayout":
+    """What is known of the tuning scores, from the rule or else from --average."""
+    from msgspec import structs
+
+    from fbeta._base.scalars import check_choice
+    from fbeta._input.grouping import AVERAGES
+    from fbeta._saved.file_layout import FileLayout
+
+    layout = rule._file_layout or FileLayout(is_matrix=True if rule.columns else None)
+    if average is not None:
+        if layout.is_matrix is not None:
+            raise ValueError("this rule knows what it was tuned on, so leave out --average")
+        check_choice(average, "average", AVERAGES)
+        layout = structs.replace(layout, is_matrix=average != "binary")
+    is_for_logits = rule._score_range is not None and rule._score_range.declared
+    return structs.replace(layout, logits=layout.logits or is_for_logits)
 
 
 def _apply_to_file(rule: "Rule", options: ReadOptions, target: "Output | None") -> tuple[int, int]:

@@ -155,10 +155,14 @@ def _with_truth_layout(first: Values, plan: Plan) -> tuple[Values, Layout | None
             _check_two_classes([truth], options)
     # Beside several labels a row, two columns are those of two separate labels.
     if positive is not None and not (truth and truth.is_matrix):
-        lists = truth.columns if truth and not truth.has_one_label_a_row else []
-        are_lists = truth and not all(map(truth.table.is_binary, lists))
-        first = scores.as_two_classes(first, positive, logits=options.logits and not are_lists)
+        if truth and _holds_lists(truth):  # Then nothing shows that two logits are rivals.
+            options = replace(options, logits=False)
+        first = scores.as_two_classes(first, positive, options)
     return first, truth and replace(truth, void=options.ignore_index)
+
+
+def _holds_lists(truth: Layout) -> bool:
+    return not (truth.has_one_label_a_row or all(map(truth.table.is_binary, truth.columns)))
 
 
 def _join_truth(first: Values, layout: Layout, plan: Plan) -> Joined:

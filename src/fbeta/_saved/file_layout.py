@@ -16,7 +16,8 @@ class FileLayout(Struct, forbid_unknown_fields=True, frozen=True, omit_defaults=
     # The columns that held no scores.
     others: tuple[str, ...] = ()
     # Whether the rule was given many scores a row. If not, two columns are those of two classes.
-    is_matrix: bool = False
+    # None stands for a rule that does not say.
+    is_matrix: bool | None = False
     logits: bool = False
     # If the scores were the probability of the predicted class, the column of that class.
     predicted_class: str | None = None

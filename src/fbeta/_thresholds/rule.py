@@ -92,7 +92,7 @@ class Rule:
     max_items: int | None = None
     _score_range: ScoreRange | None = None  # Of the tuning scores, if it is known.
     _steps: Steps = NO_STEPS
-    _file_layout: FileLayout | None = None  # If the command tuned it.
+    _file_layout: FileLayout | None = None  # From the library, it has only `is_matrix`.
 
     def predict(self, scores: Data, *, by: Data = None, check_scale: bool = True) -> Data:
         """Apply the rule.

@@ -1,5 +1,6 @@
 """From a task to its rule."""
 
+import math
 from dataclasses import replace
 from typing import Any
 
@@ -18,6 +19,7 @@ from fbeta._input.task import LabelledTask
 from fbeta._objectives.constraints import Floors
 from fbeta._objectives.objective import Objective
 from fbeta._objectives.overlap import Overlap
+from fbeta._saved.file_layout import FileLayout
 from fbeta._thresholds.by_set import deciding_rule, tune_by_set
 from fbeta._thresholds.empirical import empirical_thresholds
 from fbeta._thresholds.exclusive import argmax_rule, tune_classes
@@ -39,7 +41,10 @@ def users_rule(given: LabelledTask) -> Rule:
     """What `tune` answers: the best rule, for scores that may point either way."""
     probabilities = given.method != "empirical" and not given.logits
     rule = best_rule(upright(given, probabilities=probabilities))
-    return turned_back(rule, given, probabilities=probabilities)
+    rule = turned_back(rule, given, probabilities=probabilities)
+    # Only this tells `fbeta apply` whether two columns of logits are two labels or two classes.
+    scores_a_row = math.prod(given.values.shape[1:])
+    return replace(rule, _file_layout=FileLayout(is_matrix=scores_a_row > 1))
 
 
 def _are_label_maps(task: LabelledTask) -> bool:

@@ -75,17 +75,24 @@ def positive_column(scores: Values, options: ReadOptions) -> int | None:
     return find_positive(scores.labels or ["0", "1"], options.pos_label)
 
 
-def as_two_classes(scores: Values, positive: int, *, logits: bool) -> Values:
-    """One score a row, if the two columns are the probabilities or the `logits` of two classes."""
+def as_two_classes(scores: Values, positive: int, options: ReadOptions) -> Values:
+    """One score a row, if the two columns are the probabilities or the logits of two classes."""
     values = scores.values
     labels = scores.labels or ["0", "1"]
-    found = f"{scores.layout.table.name}: two classes, so the scores are"
-    may_be_probabilities = values.dtype.kind == "f" and not (logits and values.min() < 0)
+    name = scores.layout.table.name
+    found = f"{name}: two classes, so the scores are"
+    may_be_probabilities = values.dtype.kind == "f" and not (options.logits and values.min() < 0)
     if may_be_probabilities and np.allclose(values.sum(axis=1), 1, atol=_SUM_SLACK):
         note(f"{found} those of {labels[positive]!r}")
         return Vector(scores.layout, np.array(values[:, positive]))
-    if not logits:
+    if not options.logits:
         return scores
+    if options.tuned_on and options.tuned_on.is_matrix is None:
+        raise question(
+            f"{name} has two logits a row, and the rule does not say what it was tuned on",
+            "--average binary (if they are two classes, of which each row gets one)",
+            "--average micro (if they are two labels, which are selected one by one)",
+        )
     # A softmax of two logits is the sigmoid of their difference.
     note(f"{found} {labels[positive]!r} minus {labels[1 - positive]!r}")
     difference = np.subtract(values[:, positive], values[:, 1 - positive], dtype=np.float64)
