@@ -183,12 +183,23 @@ def test_indices_are_labels_whatever_their_colours(run, palette):
     assert score(run) == 1
 
 
+@pytest.mark.parametrize("flags", ["", "--binarize 1"])
 @pytest.mark.parametrize("odd", ["p/a.png", "t/b.png"])
-def test_colours_in_another_order_are_refused(run, odd):
+def test_colours_in_another_order_are_refused(run, odd, flags):
     for name in "p/a", "p/b", "t/a", "t/b":
         save(f"{name}.png", THREE, palette=BLACK + RED + GREEN)
     save(odd, 2 - THREE, palette=GREEN + RED + BLACK)
-    assert "number their colours differently" in run(SCORE, status=2).err
+    refusal = run(f"{SCORE} {flags}", status=2).err
+    assert "mask.convert('RGB').quantize(palette=first, dither=0)" in refusal
+    with Image.open("t/a.png") as first, Image.open(odd) as mask:
+        mask.convert("RGB").quantize(palette=first, dither=0).save(odd)
+    assert score(run, flags) == 1
+
+    save(odd, THREE, palette=GREEN + RED + BLACK)
+    assert "Image.fromarray(numpy.array(mask))" in run(f"{SCORE} {flags}", status=2).err
+    with Image.open(odd) as mask:
+        Image.fromarray(np.array(mask)).save(odd)
+    assert score(run, flags) == 1
 
 
 # Grey levels, and other labels that are no classes.
@@ -321,9 +332,22 @@ def test_integers_are_divided_by_their_maximum(run, suffix, dtype):
     assert "leave out --logits" in run("decide p --logits", status=2).err
 
 
-def test_labels_are_not_taken_for_faint_probabilities(run):
-    save("p/a.png", THREE)
-    assert "if these are masks, use fbeta score" in run("decide p", status=2).err
+@pytest.mark.parametrize(("dtype", "peak"), [("u1", 12), ("u1", 31), ("u2", 300), ("u2", 5000)])
+def test_faint_integers_are_divided_too(run, dtype, peak):
+    save("p/a.png", SQUARE.astype(dtype) * peak)
+    save("floats/a.npy", SQUARE * (peak / np.iinfo(dtype).max))
+    ours, theirs = (run(f"decide {name} --zero-division 1 --json").json for name in ("p", "floats"))
+    assert ours["expected"] == pytest.approx(theirs["expected"])
+
+
+@pytest.mark.parametrize(("dtype", "peak"), [("u1", 2), ("u1", 100), ("u2", 255), ("i8", 255)])
+def test_integers_on_another_scale_are_saved_as_floats(run, dtype, peak):
+    np.save(new("p/a.npy"), SQUARE.astype(dtype) * peak)
+    refusal = run("decide p", status=2).err
+    assert "save the result as floats" in refusal
+    assert "if these are masks, use fbeta score" in refusal
+    np.save("p/a.npy", np.load("p/a.npy") / peak)
+    assert run("decide p --json").json["selected_count"] == 64
 
 
 def test_a_rule_knows_the_scale_of_its_integers(run):
@@ -385,6 +409,13 @@ def test_a_flip_that_nothing_shows_is_asked_about(run, rng, choice, held):
     followed(run, line, choice)
     assert np.array_equal(load("out/a.nii.gz"), VOLUME + 1)
     assert np.array_equal(nibabel.load("out/a.nii.gz").affine, LPS)
+
+
+@pytest.mark.parametrize("line", ["decide p", "tune p --truth t", "score t --truth t"])
+def test_an_order_without_any_nifti_file_is_refused(run, line):
+    save("p/a.npy", softly(VOLUME))
+    save("t/a.npy", VOLUME)
+    assert "leave it out" in run(f"{line} --array-order zyx", status=2).err
 
 
 def test_shapes_may_leave_one_order(run):

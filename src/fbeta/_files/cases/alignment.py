@@ -140,11 +140,11 @@ class Aligner(NamedTuple):
     def align(self, *sides: Files, as_templates: bool = False) -> Aligned:
         """Put the masks of each side, such as the truth, on the cases."""
         orders = [] if self.given is None else [check_choice(self.given, "array_order", ORDERS)]
-        unlike = [side for side in sides if _has_affines(side) != _has_affines(self.cases)]
+        unlike = [side for side in sides if has_affines(side) != has_affines(self.cases)]
         if unlike:
-            orders = self._possible_orders(self.beside if _has_affines(self.beside) else unlike[0])
+            orders = self._possible_orders(self.beside if has_affines(self.beside) else unlike[0])
         order = orders[0] if orders else "xyz"
-        grids = next(filter(_has_affines, (self.cases, self.beside, *sides)), self.cases)
+        grids = next(filter(has_affines, (self.cases, self.beside, *sides)), self.cases)
         placed = []
         for side in sides:
             placements = []
@@ -154,12 +154,12 @@ class Aligner(NamedTuple):
                 _check_shape(placement, case, self.axes)
                 placements.append(placement)
             placed.append(placements)
-        return Aligned(placed, order if len(orders) == 1 and not _has_affines(self.cases) else None)
+        return Aligned(placed, order if len(orders) == 1 and not has_affines(self.cases) else None)
 
     def _possible_orders(self, masks: Files) -> list[str]:
         """The orders that are left, all of which put the masks on the cases in the same way."""
         # A volume has one value a voxel, even beside channels that may overlap.
-        axes = self.axes._replace(exclusive=True) if _has_affines(masks) else self.axes
+        axes = self.axes._replace(exclusive=True) if has_affines(masks) else self.axes
         pairs = list(zip(masks, self.cases, strict=True))
         placed = {o: [place(*pair, axes, o, as_template=True) for pair in pairs] for o in ORDERS}
         fitting = {order: sum(each.fits for each in placed[order]) for order in ORDERS}
@@ -215,7 +215,7 @@ def _count_errors(likeliest: Array, labels: Array) -> int:
     return int(labels.size - sum(map(np.max, counts)))
 
 
-def _has_affines(files: Files) -> bool:
+def has_affines(files: Files) -> bool:
     return any(isinstance(file, NiftiFile) for file in files)
 
 

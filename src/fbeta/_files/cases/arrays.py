@@ -41,11 +41,7 @@ class ArrayFile(CaseFile):
             if min(shape, default=0) < 0 or math.prod(shape) * dtype.itemsize > size - file.tell():
                 raise ValueError(f"it is too short for its shape, {shape}")
         super().__init__(path, shape)
-
-    @property
-    def is_from_nnunet(self) -> bool:
-        """Whether it has nnU-Net's name and its axes: the classes, and then always three more."""
-        return self.key in _NNUNET_KEYS and len(self.shape) == 4
+        self.is_from_nnunet = key in _NNUNET_KEYS and len(shape) == 4
 
     def read(self) -> Array:
         with self._opened() as (file, _):

@@ -18,8 +18,9 @@ class CaseFile(ABC):
 
     mask_suffix: str  # The end of the name of what `encode` gives.
     rounding = 0.02  # How far a label that is stored as a float may be from a whole number.
-    palette: Array | None = None  # The colour of each label, if the labels are a palette's indices.
+    palette: tuple[bytes, ...] = ()  # The colour of each label, if the labels are indices.
     starts_with_white = False  # Whether it is read as greys, though its index 0 is the white one.
+    is_from_nnunet = False  # Whether it holds nnU-Net's probabilities, with the classes first.
 
     def __init__(self, path: Path, shape: Shape) -> None:
         if 0 in shape:

@@ -1,7 +1,7 @@
 """What the numbers in masks mean: two classes, many, or grey levels to be cut."""
 
 from collections.abc import Collection, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -23,6 +23,11 @@ _BRIGHT = 0.72
 _USUAL_PAIRS = (Labels(0, 1), Labels(0, WHITE), Labels(0, 65535), Labels(-1, 1))
 # Sides with no label in common may just be wrong, if their classes are numbered below this.
 _FEW_CLASSES = 32
+_PALETTES_CLASH = (
+    "the palettes of {} and {} number their colours differently; with Pillow, save each mask as "
+    "mask.convert('RGB').quantize(palette=first, dither=0) if the colours are the classes, or as "
+    "Image.fromarray(numpy.array(mask)) if the indices are"
+)
 
 
 class _Census(NamedTuple):
@@ -42,7 +47,7 @@ class _Census(NamedTuple):
         if len(self.labels) <= 3:
             return False
         top = max(self.labels)
-        if isinstance(file := self.first_files[top], NiftiFile) or file.palette is not None:
+        if isinstance(file := self.first_files[top], NiftiFile) or file.palette:
             return False
         white = WHITE if top <= WHITE else max(_WHITES)
         return any(_BRIGHT * white < label < white for label in self.labels)
@@ -85,7 +90,6 @@ def _skipping(labels: Collection[int]) -> str:
 def _take_census(sides: Sequence[Files], void: Collection[int]) -> list[_Census]:
     """Read every mask of each side. The first side is the truth, whose `void` is left out."""
     found = []
-    painted: dict[Any, Any] = {}
     for side, masks in enumerate(sides):
         first_files: dict[int, CaseFile] = {}
         mixes = False
@@ -93,24 +97,27 @@ def _take_census(sides: Sequence[Files], void: Collection[int]) -> list[_Census]
             labels = set(np.unique(mask.read_labels()).tolist()) - set(() if side else void)
             mixes |= {1, WHITE} <= labels
             first_files = dict.fromkeys(labels, mask) | first_files
-            if mask.palette is not None:
-                _check_palette(mask, labels, side, painted)
         found.append(_Census(first_files, mixes))
     return found
 
 
-def _check_palette(mask: CaseFile, labels: set[int], side: int, painted: dict[Any, Any]) -> None:
+def _check_palettes(sides: Sequence[Files], void: Collection[int]) -> None:
     """Indices are labels only if a colour has one index, and on each side an index one colour."""
-    colours = list(map(bytes, np.asarray(mask.palette)))
-    pairs: list[Any] = [((side, label), colours[label]) for label in labels]
-    pairs += [(colours[label], label) for label in labels if colours.count(colours[label]) == 1]
-    for key, value in pairs:
-        earlier, other = painted.setdefault(key, (value, mask))
-        if earlier != value:
-            raise ValueError(
-                f"the palettes of {other.path} and {mask.path} number their colours differently; "
-                "save all masks with one palette, or with each pixel's class as a grey level"
-            )
+    painted = [(s, mask) for s, side in enumerate(sides) for mask in side if mask.palette]
+    if len({mask.palette for _, mask in painted}) < 2:
+        return
+    seen: dict[object, tuple[object, CaseFile]] = {}
+    for side, mask in painted:
+        colours = mask.palette
+        for label in set(np.unique(mask.read_labels()).tolist()) - set(void):
+            colour = colours[label]
+            claims: dict[object, object] = {(side, label): colour}
+            if colours.count(colour) == 1:
+                claims[colour] = label
+            for key, value in claims.items():
+                earlier, first = seen.setdefault(key, (value, mask))
+                if earlier != value:
+                    raise ValueError(_PALETTES_CLASH.format(first.path, mask.path))
 
 
 class Binary(NamedTuple):
@@ -137,6 +144,7 @@ class Meaning(NamedTuple):
 def meaning_of_truth(masks: Files, class_count: int | None, options: ReadOptions) -> Meaning:
     """For the truth beside scores, which may be those of so many exclusive classes."""
     void = numbers(options.ignore_index, "--ignore-index")
+    _check_palettes([masks], void)
     if options.binarize is not None:
         if class_count not in (None, 2):
             raise ValueError(f"--binarize gives 2 classes, but {options.file} has {class_count}")
@@ -160,6 +168,7 @@ def meaning_of_truth(masks: Files, class_count: int | None, options: ReadOptions
 def meaning_of_masks(sides: Sequence[Files], options: ReadOptions) -> Meaning:
     """For the truth, followed by each folder of predictions."""
     void = numbers(options.ignore_index, "--ignore-index")
+    _check_palettes(sides, void)
     voids = [void] + [[]] * (len(sides) - 1)  # To predict void is only to miss the pixel.
     counts_classes = bool(options.ignore_class) or options.average == "macro"
     if options.binarize is not None:

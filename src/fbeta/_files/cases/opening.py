@@ -10,7 +10,7 @@ import numpy as np
 
 from fbeta._base import messages
 from fbeta._files.cases import labels, listing, scores
-from fbeta._files.cases.alignment import Aligner, Placement, Turn
+from fbeta._files.cases.alignment import Aligner, Placement, Turn, has_affines
 from fbeta._files.cases.arrays import ArrayFile, choose_key
 from fbeta._files.cases.file import CaseFile, Files, squeezed
 from fbeta._files.cases.folder import Case, Folder, Mask
@@ -37,15 +37,16 @@ def open_scores(
     """
     named, files = _open_first(options)
     scale = scores.find_scale(files, options) if divides is None else Scale(divides=divides)
-    if options.tuned_on is not None and isinstance(files[0], ArrayFile):
-        options = replace(options, array_order=options.array_order or options.tuned_on.array_order)
+    order = options.array_order
+    if order is None and options.tuned_on and isinstance(files[0], ArrayFile):
+        order = options.tuned_on.array_order
     if finds_classes or options.class_axis is not None:
         axes = scores.score_axes(files[0], scale, None, options)
     else:
         axes = scores.channel_axes(files[0], options)
     scores.check_alike(files, axes)
-    beside = _open_beside(files)
-    templates = _templates(named, Aligner(files, axes, options.array_order, beside, scale), options)
+    templates = _templates(named, Aligner(files, axes, order, _open_beside(files), scale), options)
+    _check_order_applies(options, files, [template.file for template in filter(None, templates)])
     cases = [
         Case(name, file, scale=scale, template=template, presence=_open_presence(file, options))
         for name, file, template in zip(named, files, templates, strict=True)
@@ -61,7 +62,9 @@ def open_labelled(options: ReadOptions) -> Folder:
     scale = scores.find_scale(files, options)
     axes = scores.score_axes(files[0], scale, masks[0], options)
     scores.check_alike(files, axes)
-    aligned = Aligner(files, axes, options.array_order, _open_beside(files), scale).align(masks)
+    beside = _open_beside(files)
+    _check_order_applies(options, files, beside, masks)
+    aligned = Aligner(files, axes, options.array_order, beside, scale).align(masks)
     count = axes.channels(files[0].shape) if axes.exclusive else None
     classes, (binary,) = labels.meaning_of_truth(masks, count, options)
     cases = [
@@ -89,6 +92,7 @@ def open_predictions(options: ReadOptions, against: str | None) -> Folder:
     if against is not None:
         paths = listing.find_partners(named, against, extra_remedy="")
         sides.append(_open_all(against, paths, PREDICTION, options.score))
+    _check_order_applies(options, *sides)
     alike = [side[0] for side in sides if side[0].shape == files[0].shape]
     one_hot = next(filter(None, map(scores.one_hot_axes, alike)), None)
     axes = one_hot or scores.channel_axes(files[0], options)
@@ -118,6 +122,11 @@ def _refuse_flags(options: ReadOptions) -> None:
         raise ValueError(f"{messages.argument(name)} does not apply to a folder of cases")
     if options.average not in ("binary", "macro"):
         raise ValueError(f"the mean is over the cases, so leave out --average {options.average}")
+
+
+def _check_order_applies(options: ReadOptions, *sides: Files) -> None:
+    if options.array_order is not None and not any(map(has_affines, sides)):
+        raise ValueError("--array-order is for NIfTI files, and there are none; leave it out")
 
 
 def _open_first(options: ReadOptions) -> tuple[Listing, Files]:

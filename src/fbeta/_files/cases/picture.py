@@ -2,7 +2,7 @@
 
 import io
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -36,7 +36,7 @@ class PictureFile(CaseFile):
             self._is_inverted = is_array and tags.get(_PHOTOMETRIC) == 0 and self.mode in ("1", "L")
             if self.mode == "P":
                 levels = _grey_levels(image)
-                self.palette = _colours(image) if levels is None else None
+                self.palette = tuple(map(bytes, _colours(image))) if levels is None else ()
                 self.starts_with_white = levels is not None and levels[0] == 255
             shape = (pages,) * (pages > 1) + (image.height, image.width)
         super().__init__(path, shape)
@@ -62,7 +62,7 @@ class PictureFile(CaseFile):
             mask = mask.astype(bool)
         elif self.mode.startswith("I") and mask.dtype == np.uint8:
             mask = mask.astype(np.uint16)
-        if self.palette is None or mask.dtype != np.uint8:
+        if not self.palette or mask.dtype != np.uint8:
             return encode_picture(mask, self.mask_suffix)
         with _opened(self.path) as template:
             kept = {key: value for key, value in template.info.items() if key == "transparency"}
@@ -88,7 +88,7 @@ class PictureFile(CaseFile):
         return values[..., 0]
 
 
-def encode_picture(mask: Array, suffix: str, palette: Array | None = None, **kept: Any) -> bytes:
+def encode_picture(mask: Array, suffix: str, palette: Sequence[bytes] = (), **kept: Any) -> bytes:
     """A file in the format of the suffix. It is grey, unless there is a palette."""
     is_tiff = _FORMATS[suffix] == "TIFF"
     mask = mask.squeeze() if mask.ndim > 2 else mask
@@ -100,9 +100,9 @@ def encode_picture(mask: Array, suffix: str, palette: Array | None = None, **kep
         )
     pillow = require("PIL.Image", "images")
     pages = [pillow.fromarray(page) for page in (mask if mask.ndim == 3 else [mask])]
-    if palette is not None:
+    if palette:
         for page in pages:
-            page.putpalette(palette.tobytes())
+            page.putpalette(b"".join(palette))
     options = {"save_all": True, "append_images": pages[1:], "compression": "tiff_adobe_deflate"}
     content = io.BytesIO()
     # To optimise a GIF is to renumber its labels.

@@ -5,7 +5,6 @@ from typing import NamedTuple, NoReturn
 import numpy as np
 
 from fbeta._base.types import Array
-from fbeta._files.cases.arrays import ArrayFile
 from fbeta._files.cases.file import CaseFile, Files, Shape, squeezed
 from fbeta._files.cases.nifti import SPATIAL_AXES, NiftiFile
 from fbeta._files.feedback import counted, question
@@ -13,10 +12,9 @@ from fbeta._files.options import ReadOptions
 from fbeta._input.checks import are_probabilities, check_probabilities
 from fbeta._input.grouping import parse_axes
 
-# Integers that nowhere reach this share of their type's maximum are on some other scale,
-# such as labels, or bytes in a wider type. So are those that end at exactly 100.
-_LEAST_PEAK = 1 / 8
-_PER_CENT = 100
+# Integers that end below this are labels, and those that end at one of these are on its scale.
+_LEAST_PEAK = 10
+_OTHER_FULL_SCALES = (100, 1000, 1023, 4095, 10_000)
 _SUM_TOLERANCE = 0.02  # Probabilities are often stored in half precision.
 
 
@@ -28,7 +26,7 @@ class Scale(NamedTuple):
 
     def read(self, file: CaseFile) -> Array:
         """The file's scores, which must be finite."""
-        if file.palette is not None:
+        if file.palette:
             raise ValueError(f"{file.path} has a palette, so it is a mask; fbeta score takes masks")
         values = file.read()
         if self.divides and values.dtype.kind in "iu":
@@ -38,16 +36,16 @@ class Scale(NamedTuple):
             return values
         if self.probabilities and low >= 0 and high < np.inf:
             raise ValueError(
-                f"{file.path} holds {values.dtype} from {low:g} to {high:g}, but probabilities "
-                "are floats from 0 to 1, or integers from 0 to their type's maximum; rescale "
-                "them, or if these are masks, use fbeta score"
+                f"{file.path} holds {values.dtype} from {low:g} to {high:g}, which does not show "
+                "what stands for a probability of 1; divide by that, and save the result as floats "
+                "in .npy or TIFF; or if these are masks, use fbeta score"
             )
         check_probabilities(values, str(file.path), logits=not self.probabilities)
         return values
 
 
 def find_scale(files: Files, options: ReadOptions) -> Scale:
-    """Integers are divided if they span their type, as the first case usually shows."""
+    """Integers are divided by their type's maximum, unless they are plainly on another scale."""
     peak = 0
     for file in files:
         values = file.read()
@@ -59,7 +57,9 @@ def find_scale(files: Files, options: ReadOptions) -> Scale:
         peak = max(peak, int(values.max()))
         if peak > most / 2:
             break
-    return Scale(options.probabilities, divides=peak >= _LEAST_PEAK * most and peak != _PER_CENT)
+    # Bytes that were saved in a wider type leave its highest byte empty.
+    least = max(_LEAST_PEAK, 256 ** (values.itemsize - 1))
+    return Scale(options.probabilities, divides=peak >= least and peak not in _OTHER_FULL_SCALES)
 
 
 class CaseAxes(NamedTuple):
@@ -130,7 +130,7 @@ def channel_axes(file: CaseFile, options: ReadOptions) -> CaseAxes:
     """For a case without an axis of classes. More than a volume has channels."""
     ndim = len(file.shape)
     ends = _channel_ends(file)
-    if _is_from_nnunet(file):
+    if file.is_from_nnunet:
         return CaseAxes(0)
     if isinstance(file, NiftiFile):
         return CaseAxes(ends[0] if ends and squeezed(file.shape[SPATIAL_AXES:]) else None)
@@ -202,7 +202,7 @@ def _channel_ends(file: CaseFile) -> list[int]:
 
 def _sums_to_one(scores: CaseFile, scale: Scale, axis: int) -> bool:
     sums = scale.read(scores).sum(axis=axis, dtype=np.float32)
-    if _is_from_nnunet(scores):  # Early versions left zeros outside their crop.
+    if scores.is_from_nnunet:  # Early versions left zeros outside their crop.
         sums = sums[sums != 0]
     # Each class may have lost a step in being cut down to a byte.
     tolerance = _SUM_TOLERANCE + scale.divides * min(scores.shape[axis] / 255, 0.25)
@@ -224,7 +224,3 @@ def _refuse_logits(scores: CaseFile) -> NoReturn:
 def _leaves_shape_of(mask: CaseFile, scores: CaseFile, axis: int) -> bool:
     rest = CaseAxes(axis, exclusive=True).mask_shape(scores.shape)
     return sorted(squeezed(rest)) == sorted(squeezed(mask.shape))
-
-
-def _is_from_nnunet(file: CaseFile) -> bool:
-    return isinstance(file, ArrayFile) and file.is_from_nnunet

@@ -8,6 +8,7 @@ import csv
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from itertools import chain, islice
 from typing import Any
 
@@ -116,10 +117,11 @@ class DelimitedTable(Table):
         types = dict.fromkeys(() if self.dialect.decimal == "," else numbers, pl.Float64())
         texts = [name for name in columns if name not in types]
         binary = [name for name in texts if set(self.head[name].to_list()) <= {"0", "1"}]
-        try:
-            return pl.concat(_with_bits(batch[columns], binary) for batch in self._filled(types))
-        except pl.exceptions.PolarsError:
-            return super()._read(columns, numbers)
+        # A column may only begin with 0 and 1, as the row numbers of a very wide table do.
+        for bits in (binary, []) if binary else ([],):
+            with suppress(pl.exceptions.PolarsError):
+                return pl.concat(_with_bits(batch[columns], bits) for batch in self._filled(types))
+        return super()._read(columns, numbers)
 
     def _filled(self, types: _Types) -> Iterator[pl.DataFrame]:
         skipped = 0
