@@ -7,9 +7,10 @@ import torch
 from scipy import signal, sparse, special
 
 import fbeta
+from fbeta._base.messages import quietly
 from fbeta._input.arguments import Arguments
-from fbeta._input.parsing import parse_probabilities
-from fbeta._set_rules.set_rule import SetRule
+from fbeta._input.parsing import parse_scores
+from fbeta._validation.approaches import final_rule
 from fbeta.torch import Decide
 from tests.expected.hazes import hazy_masks
 from tests.networks import network
@@ -139,11 +140,12 @@ def test_a_bad_value_in_a_flattened_mask_is_located(bad):
 
 
 @pytest.mark.parametrize("zero_division", ["warn", 0, 0.5, 1])
-def test_the_rule_that_stands_for_decide_follows_it(zero_division):
-    task, _ = parse_probabilities(PROBA, Arguments(zero_division=zero_division, **IMAGES))
-    rule = SetRule.like_decide(task, task.objective.empty)
+def test_the_rule_that_evaluate_gives_for_decide_follows_it(zero_division):
+    task = parse_scores(TRUTH, PROBA, Arguments(zero_division=zero_division, **IMAGES))
+    with quietly():
+        rule = final_rule("decide", task)
     decision = fbeta.decide(PROBA, zero_division=zero_division, **IMAGES)
-    np.testing.assert_array_equal(rule.predict(task), decision.selected)
+    np.testing.assert_array_equal(rule.predict(PROBA), decision.selected)
 
 
 @pytest.mark.parametrize(("proba", "keywords"), [(PROBA, {}), (CLASSES, FOREGROUND)])

@@ -7,7 +7,7 @@ import numpy as np
 from fbeta._calibration.calibration import Calibration
 from fbeta._input.direction import check_direction
 from fbeta._input.task import LabelledTask
-from fbeta._set_rules.set_rule import Selection, SetRule
+from fbeta._set_rules.set_rule import SetRule
 from fbeta._set_rules.study import Study
 from fbeta._set_rules.trials import shift_axis
 from fbeta._thresholds.rule import Rule
@@ -30,7 +30,7 @@ def deciding_rule(task: LabelledTask, calibration: Calibration | None) -> Rule:
     """`decide` on each set, after any calibration, as a rule with its figures."""
 
     def rule_with(zero_division: float) -> Rule:
-        rule = rule_for_sets(SetRule(Selection(decides=True), zero_division=zero_division), task)
+        rule = rule_for_sets(SetRule.like_decide(task, zero_division), task)
         steps = rule._steps._replace(calibration=calibration)
         return with_figures(replace(rule, _steps=steps), task)
 
