@@ -22,7 +22,6 @@ _MOSTLY = 0.5
 # Scores are refused only if chance would give their like less often than this.
 _BY_CHANCE = 1e-6
 _SUSPICIOUS = 0.005
-_SQUASH = "apply the sigmoid or the softmax first"
 
 
 class ScoreRange(NamedTuple):
@@ -37,7 +36,8 @@ class ScoreRange(NamedTuple):
         sample = scores.sample(_SAMPLE_SIZE)
         if self.unit_share == 1 and self._cannot_be_bounded(sample):
             fault = (
-                f"scores in [0, 1], but these run {_span(sample)}. If they are logits, {_SQUASH}"
+                f"scores in [0, 1], but these run from {sample.min():.3g} to {sample.max():.3g}. "
+                "If they are logits, apply the sigmoid or the softmax first"
             )
         elif self.unit_share <= _MOSTLY and self._cannot_be_unbounded(sample):
             fault = (
@@ -112,14 +112,6 @@ def check_logits(scores: Backend) -> None:
     warn(f"{fault}; if they are probabilities, leave it out")
 
 
-def doubt_of_scale(scores: Backend) -> str | None:
-    """What to say of unbounded scores, to a rule whose file does not tell its scale."""
-    sample = scores.sample(_SAMPLE_SIZE)
-    if _count_within(sample, SLACK) >= (1 - _STRAYS) * sample.size:
-        return None
-    return f"the scores run {_span(sample)}; if the rule was tuned on probabilities, {_SQUASH}"
-
-
 def _sample_of_any(scores: Backend) -> Array:
     """A few hundred of the scores. Of a Dask array, a few blocks are computed for it."""
     if scores.is_in_memory or scores.items.size == 0:
@@ -138,7 +130,3 @@ def _chance_of_unit(sample: Array, unit_share: float) -> float:
 def _count_within(sample: Array, margin: float) -> int:
     """How many scores lie in [0, 1], or outside it by at most the `margin`."""
     return int(np.count_nonzero(np.abs(sample.astype(np.float64) - 0.5) <= 0.5 + margin))
-
-
-def _span(sample: Array) -> str:
-    return f"from {sample.min():.3g} to {sample.max():.3g}"

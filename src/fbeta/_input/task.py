@@ -51,6 +51,11 @@ class Task:
         """Whether each column is a label with a threshold of its own."""
         return self.classes is None and self.average in PER_LABEL_AVERAGES
 
+    @property
+    def needs_probabilities(self) -> bool:
+        """Whether the method of tuning reads the scores as probabilities."""
+        return self.method != "empirical" and not self.logits
+
     @cached_property
     def real_sets(self) -> Sets:
         """The sets without any padding. Where there is a truth, padding is also void."""

@@ -47,10 +47,13 @@ def sorted_thresholds(task: LabelledTask, names: LabelNames) -> Floats:
     def solve(goal: Goal, label: int) -> Cuts:
         return ranking_of(label).best(goal.of(label))
 
+    def best_value(goal: Goal, label: int) -> float:
+        return float(solve(goal, label).value[0])
+
     goal = Goal(task.objective, task.floors)
     cuts = join_cuts([solve(goal, label) for label in range(items.threshold_count)])
     limits = " within the limits on items" if task.item_limits.given else ""
-    cuts = feasible_cuts(goal, lambda *which: solve(*which).value.item(), cuts, names, limits)
+    cuts = feasible_cuts(goal, best_value, cuts, names, limits)
     lower = cuts.lower
     if not task.values.is_complete:  # The dense matrix, with its zeros, should get the same.
         lower = np.where(cuts.upper > 0, np.maximum(lower, 0), lower)

@@ -201,14 +201,15 @@ min_precision, min_recall, max_rate, confidence, infeasible
         def solve(goal: Goal, label: int) -> Cuts:
             return best_of_cells(tables[label], goal.of(label), unscored.of(label))
 
+        def best_value(goal: Goal, label: int) -> float:
+            return float(solve(goal, label).value[0])
+
         cuts = join_cuts([solve(goal, label) for label in range(len(tables))])
         names = label_names(self._names, len(tables)) if per_label else None
         if turns or lower_is_positive is None:
             check_direction_of_cuts(cuts, names)
         caveat = " by the cuts that this tally has kept"
-        checked = feasible_cuts(
-            goal, lambda *which: solve(*which).value.item(), cuts, names, caveat
-        )
+        checked = feasible_cuts(goal, best_value, cuts, names, caveat)
         warn_of_poor_cuts(cuts, names)
         warn_of_undefined_best(cuts, goal.objective, names)
         bounds = np.array(

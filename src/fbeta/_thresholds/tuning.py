@@ -39,7 +39,7 @@ def with_default_method(task: LabelledTask) -> LabelledTask:
 
 def users_rule(given: LabelledTask) -> Rule:
     """What `tune` answers: the best rule, for scores that may point either way."""
-    probabilities = given.method != "empirical" and not given.logits
+    probabilities = given.needs_probabilities
     rule = best_rule(upright(given, probabilities=probabilities))
     rule = turned_back(rule, given, probabilities=probabilities)
     # Only this tells `fbeta apply` whether two columns of logits are two labels or two classes.

@@ -23,8 +23,7 @@ class HeldOut(NamedTuple):
 
 def held_out_of(given: LabelledTask, cv: int, random_state: int) -> HeldOut | None:
     """None if the data are too few to hold any out, or a fold cannot meet the floors."""
-    probabilities = given.method != "empirical" and not given.logits
-    task = by_rows(upright(given, probabilities=probabilities))
+    task = by_rows(upright(given, probabilities=given.needs_probabilities))
     folds = make_folds(task, cv, random_state)
     if folds is None:
         return None
