@@ -202,9 +202,10 @@ def layouts_for(options, every_layout):
     layouts = list(LAYOUTS)
     if every_layout or options not in PAIRS:
         return layouts
-    first = PAIRS.index(options) % len(layouts)
+    *quick, slowest = layouts
+    first = PAIRS.index(options) % len(quick)
     tried = []
-    for layout in layouts[first:] + layouts[:first]:
+    for layout in [*quick[first:], *quick[:first], slowest]:
         tried.append(layout)
         if isinstance(outcome(layout, *options), fbeta.Rule):
             break
