@@ -94,6 +94,14 @@ def labels(*shape, **keywords):
     return Problem(truth.astype(int), scores.round(6), keywords)
 
 
+def rivals(count, **keywords):
+    """One true label a row, whose score stands out only within that row, as in matching."""
+    rng = np.random.default_rng(0)
+    truth = np.eye(count, dtype=int)[rng.integers(count, size=ROWS)]
+    scores = expit(2.5 * truth - 2 + rng.normal(size=truth.shape) + 2 * rng.normal(size=(ROWS, 1)))
+    return Problem(truth, scores.round(6), keywords)
+
+
 def classes(*shape, **keywords):
     rng = np.random.default_rng(len(shape))
     truth = rng.choice(3, (ROWS, *shape), p=[0.6, 0.25, 0.15])
@@ -105,7 +113,7 @@ LAYOUTS = {
     "vector": labels(),
     "macro": labels(3, average="macro"),
     "weighted": labels(3, average="weighted"),
-    "micro": labels(4, average="micro"),
+    "micro": rivals(6, average="micro"),
     "two_labels": labels(2, average="micro"),
     "samples": labels(4, average="samples"),
     "keys": labels(by=np.arange(ROWS) % 24),
@@ -194,13 +202,20 @@ def outcome(layout, *options):
 
 
 PAIRS = [pair for pair in combinations(OPTIONS, 2) if not set_the_same_keyword(*pair)]
+# What these pairs mean depends so much on the layout that they meet every one.
+ENTANGLED = [
+    ("weights", "void"),
+    ("auto", "max_items"),
+    ("auto", "min_items"),
+    ("max_items", "void"),
+]
 CROSSINGS = [(), *((name,) for name in OPTIONS), *PAIRS]
 
 
 def layouts_for(options, every_layout):
     """One option meets every layout. Pairs take turns, and go on until a layout accepts them."""
     layouts = list(LAYOUTS)
-    if every_layout or options not in PAIRS:
+    if every_layout or options not in PAIRS or options in ENTANGLED:
         return layouts
     *quick, slowest = layouts
     first = PAIRS.index(options) % len(quick)

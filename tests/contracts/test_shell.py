@@ -40,8 +40,8 @@ def as_table(problem):
         names = map(str, problem.keywords.get("classes", range(3)))
         scores = dict(zip(names, problem.scores.T, strict=True))
     elif problem.scores.ndim == 2:
-        scores = dict(zip("abcd", problem.scores.T, strict=False))
-        truth = dict(zip("abcd", problem.truth.T, strict=False))
+        scores = dict(zip("abcdef", problem.scores.T, strict=False))
+        truth = dict(zip("abcdef", problem.truth.T, strict=False))
     pl.DataFrame(ids | by_row(problem, "by") | scores).write_csv("scores.csv")
     truth |= by_row(problem, "sample_weight", "groups")
     pl.DataFrame(ids | truth).reverse().write_csv("truth.csv")
