@@ -1,4 +1,4 @@
-"""The names, signatures and flags that programs rely on. No released name may leave the pinned list."""
+"""The names, signatures and flags that programs rely on. No released one may go."""
 
 import dataclasses
 import inspect

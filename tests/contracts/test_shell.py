@@ -1,4 +1,4 @@
-"""`fbeta tune`, `apply` and `score`, one after another on the same files, agree with the library."""
+"""`fbeta tune`, `apply` and `score`, in turn on the same files, agree with the library."""
 
 import zlib
 from pathlib import Path

@@ -76,7 +76,7 @@ def test_ignore_class_is_not_dropped_for_one_hot_masks():
     truth, predicted = np.zeros((2, 1, 2, 5), int)
     truth[0, 0, :2] = predicted[0, 0, 1:3] = 1
     one_hot = [np.moveaxis(np.eye(2, dtype=int)[each], -1, 1) for each in (truth, predicted)]
-    with pytest.raises(ValueError, match="ignore_class.*pass label maps"):
+    with pytest.raises(ValueError, match=r"ignore_class.*pass label maps"):
         fbeta.score(*one_hot, axis=(-2, -1), ignore_class=0)
     assert fbeta.score(truth, predicted, axis=(-2, -1), ignore_class=0) == 0.5
 
