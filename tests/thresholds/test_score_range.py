@@ -83,6 +83,14 @@ def test_a_rule_tuned_on_dask_knows_its_scale(logits):
         fbeta.tune(y, da.from_array(expit(z), 100)).predict(z)
 
 
+def test_each_block_of_dask_input_is_checked_but_sorted_logits_pass(logits, rng):
+    rule = fbeta.tune(*logits)
+    ordered = np.sort(rng.normal(0, 2, 4000))
+    assert np.array_equal(rule.predict(da.from_array(ordered, 200)), ordered >= rule.threshold)
+    with pytest.raises(ValueError, match=BEYOND):
+        rule.predict(da.from_array(expit(logits[1]), 200)).compute()
+
+
 @pytest.mark.parametrize("size", [1, 2, 5, 20, 400])
 def test_no_batch_on_the_scale_is_refused(rng, size):
     for center, spread in (0, 2), (0.5, 0.2), (0.5, 0.4), (-4, 1), (0.1, 0.1):

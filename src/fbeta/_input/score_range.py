@@ -49,6 +49,13 @@ class ScoreRange(NamedTuple):
         unchecked = advice(python="check_scale=False", shell="--no-check-scale")
         raise ValueError(f"this {owner} was made for {fault}; if they are right, pass {unchecked}")
 
+    def check_block(self, scores: Backend, owner: str) -> None:
+        """The same for one block of many. Of sorted logits, some blocks lie in [0, 1]."""
+        steps = np.diff(scores.sample(_SAMPLE_SIZE).astype(np.float64))
+        is_sorted = np.all(steps >= 0) or np.all(steps <= 0)
+        if self.unit_share == 1 or not is_sorted:
+            self.check(scores, owner)
+
     def _cannot_be_bounded(self, sample: Array) -> bool:
         """Whether the scores lie too far outside [0, 1], or too often, to be like the old ones."""
         strays = sample.size - _count_within(sample, SLACK)

@@ -219,7 +219,7 @@ def _select(
 ) -> Bools:
     check_finite(scores, scores.name)
     if scale:
-        scale.check(scores, "rule")
+        scale.check_block(scores, "rule")
     return np.asarray(selects(scores.items, thresholds))
 
 
