@@ -497,10 +497,10 @@ def test_class_scores_are_means_over_cases(run, rng, flags, keywords):
 
 @pytest.mark.parametrize("average", ["macro", "micro", "weighted"])
 def test_class_scores_of_a_table(run, average):
-    Path("a.csv").write_text("label,prediction\ncat,cat\ncat,dog\ndog,dog\nowl,Cat\nO,O\n")
+    Path("a.csv").write_text("label,prediction\ncat,cat\ncat,dog\ndog,dog\nowl,fox\nO,O\n")
     line = f"score a.csv --average {average} --ignore-class O"
     printed = run(f"{line} --json").json
-    expected = {"cat": 2 / 3, "dog": 2 / 3, "owl": 0, "Cat": 0}
+    expected = {"cat": 2 / 3, "dog": 2 / 3, "owl": 0, "fox": 0}
     assert printed["class_scores"] == pytest.approx(expected)
     assert printed["class_mean"] == pytest.approx(1 / 3)
-    assert "Never predicted, but true: 'owl'\n\nNever true, but predicted: 'Cat'" in run(line).out
+    assert "Never predicted, but true: 'owl'\n\nNever true, but predicted: 'fox'" in run(line).out

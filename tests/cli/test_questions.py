@@ -56,6 +56,10 @@ FILES = {
     "counted_truth.csv": ",source,label\n0,x,1\n1,x,0\n",
     "long.csv": "shop,thing,score\na,cat,0.9\na,dog,0.3\nb,cat,0.2\nb,dog,0.8\n",
     "pairs.csv": "group,item\na,cat\nb,dog\n",
+    "per_cent.csv": "truth,prediction,score\n1,yes,90.5\n0,no,95\n1,yes,70\n0,no,60\n",
+    "knime.csv": "Churn,P (Churn=0),P (Churn=1),Prediction (Churn)\n1,.6,.4,0\n0,.9,.1,0\n",
+    "run.txt": "1 Q0 D1 1 0.9 bm25\n1 Q0 D2 2 0.4 bm25\n2 Q0 D3 1 0.8 bm25\n3 Q0 D4 1 0.1 bm25\n",
+    "qrels.txt": "1 0 D1 1\n1 0 D2 0\n2 0 D3 1\n3 0 D4 0\n",
     "commas.csv": "label;score\n1;1,500\n0;1,200\n",
     "bytes.csv": b"label,score,note\n1,0.9,\x81\n0,0.1,a\n",
 }
@@ -111,6 +115,8 @@ def figure(run, line):
         ("tune column.csv --truth customers.txt", ["--header-row 1 --header-row 1"]),
         ("tune numbers.csv --truth numbers_truth.csv --average micro", ["--header-row 1"]),
         ("tune top.csv", ["--classes bad,good"]),
+        ("tune per_cent.csv", ["--classes no,yes"]),
+        ("tune knime.csv", ["--label Churn"]),
         (
             "tune fasttext.txt --truth spam.txt",
             ["--classes __label__ham,__label__spam", "--pos-label spam"],
@@ -298,3 +304,61 @@ def test_a_label_that_is_spelled_in_two_ways(run, twin):
     save("s.csv", f"label,prediction\ndog,dog\ndog,{twin}\n")
     (answer,) = printed_flags(run, "score s.csv --average micro")
     assert figure(run, f"score s.csv --average micro {answer}") == 0.5
+
+
+def test_neither_a_prediction_nor_a_constant_is_offered_as_the_truth(run):
+    assert printed_flags(run, "tune knime.csv") == ["--label Churn", "--truth FILE"]
+    line = "tune run.txt --truth qrels.txt --score 5"
+    assert printed_flags(run, line) == ["--label 'column 4'"]
+
+
+def test_void_is_offered_only_where_it_leaves_two_labels(run):
+    save("folds.csv", "label,score\na,0.1\nb,0.2\nc,0.3\nd,0.4\n")
+    assert printed_flags(run, "tune folds.csv") == ["--label COLUMN"]
+
+
+def test_numbered_models_beside_binary_truth_are_offered_one_by_one(run):
+    save("models.csv", "label,score_1,score_2\n1,0.9,0.3\n0,0.2,0.5\n")
+    assert printed_flags(run, "tune models.csv") == ["--score score_1", "--score score_2"]
+
+
+@pytest.mark.parametrize("column", ["prob_0", "p0", "P(no)"])
+def test_the_probability_of_the_negative_class_alone(run, column):
+    save("negative.csv", f"id,{column}\na,0.99\nb,0.98\nc,0.01\n")
+    answers = printed_flags(run, "decide negative.csv")
+    decided = [run(f"decide negative.csv {answer} --json").json for answer in answers]
+    assert [each["selected_count"] for each in decided] == [1, 2]
+
+
+@pytest.mark.parametrize(
+    ("ours", "truth", "line"),
+    [
+        ("y_test,y_proba\n1,0.9\n0,0.2\n", None, "tune"),
+        ("# label score\n1.0e+00 9.0e-01\n0.0e+00 2.0e-01\n", None, "tune"),
+        ("image,kind\na,cat\nb,dog\n", "image,kind\nb,dog\na,cat\n", "score --average macro"),
+        (
+            "__label__a\n__label__b\n__label__a\n",
+            '__label__a so, "good\n__label__b bad\n__label__a fine, really\n',
+            "score --average macro",
+        ),
+        (
+            "__label__a 0.9 __label__b 0.8\n__label__b 0.7 __label__a 0.1\n",
+            "__label__a __label__b both, here\n__label__b one\n",
+            "tune --average micro",
+        ),
+        ("1:0.8 2:0.2\n1:0.3 2:0.7\n", "1\n2\n", "tune --average macro --class-axis 1"),
+    ],
+    ids=["y_test", "savetxt", "Kaggle", "fastText", "fastText's lists", "Vowpal Wabbit"],
+)
+def test_files_that_need_no_question(run, ours, truth, line):
+    beside = f"--truth {save('truth.txt', truth)}" if truth else ""
+    assert figure(run, f"{line} {save('ours.txt', ours)} {beside}") == 1
+
+
+@pytest.mark.parametrize("orient", ["columns", "split"])
+def test_a_frame_as_one_json_object_names_the_way_to_save_it(run, orient):
+    frame = pd.DataFrame({"label": [1, 0], "score": [0.9, 0.2]})
+    frame.to_json("frame.json", orient=orient)
+    assert 'orient="records"' in run("tune frame.json", 2).err
+    frame.to_json("frame.json", orient="records")
+    assert figure(run, "tune frame.json") == 1

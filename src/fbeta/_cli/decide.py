@@ -86,6 +86,7 @@ def decide(
     }
     if keywords["presence"] is None:
         options = replace(options, presence=presence)
+    options = replace(options, doubts_direction=lower_is_positive is None and calibration is None)
     calibrate = None
     if calibration is not None:
         saved = _load_calibration(calibration, options, lower_is_positive)

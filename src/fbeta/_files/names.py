@@ -40,7 +40,7 @@ LABEL = Role(
     "label",
     "--label",
     _words("label labels y ytrue true truth groundtruth gt gold target targets actual class")
-    | _words("classes truelabel truelabels trueclass outcome relevant tags"),
+    | _words("classes truelabel truelabels trueclass outcome relevant tags ytest yval"),
     _words("label true truth target y actual gt"),
     _words("actual true truth gt label labels target observed"),
 )
@@ -59,6 +59,8 @@ ITEMS = _words("item itemid product productid doc docid document candidate candi
 # Numeric columns that are about a row, and so are no label's scores.
 BOOKKEEPING = _words("fold split weight weights sampleweight")
 LISTS = _words("labels tags targets classes truelabels predictedlabels items products")
+# These head a column, unless they recur in it.
+HEADINGS = _words("image img file filename fname path name text sentence category")
 USUAL = SCORE.names | LABEL.names | PREDICTION.names | IDS | GROUPS | ITEMS
 OF_VALUES = SCORE.names | LABEL.names | PREDICTION.names | BOOKKEEPING
 # What other tools write where a value is missing, and what people write for "no labels".
@@ -118,7 +120,7 @@ def class_families(names: Iterable[str], role: Role) -> dict[str, dict[str, str]
     """
     found: dict[str, dict[str, str]] = defaultdict(dict)
     for name in names:
-        for start, end in _class_spans(name, role):
+        for start, end in class_spans(name, role):
             found[f"{name[:start]}*{name[end:]}".lower()][name[start:end]] = name
     families: dict[str, dict[str, str]] = {}
     # The same columns may fit "y_*" and "y_true_*", and then the longer pattern is meant.
@@ -129,7 +131,7 @@ def class_families(names: Iterable[str], role: Role) -> dict[str, dict[str, str]
     return families
 
 
-def _class_spans(name: str, role: Role) -> Iterator[tuple[int, int]]:
+def class_spans(name: str, role: Role) -> Iterator[tuple[int, int]]:
     """Where in a column's name a class could be: after a stem, or before one."""
     words = list(_WORD.finditer(name))
     # "prob_a" is the class a, though it reads "proba" without its punctuation.
@@ -170,6 +172,12 @@ def meaning(label: str | None) -> bool | None:
     """True for 1, yes and the like, False for their opposites, and None for any other label."""
     word = normalise(label)
     return word in _YES if word in _YES or word in _NO else None
+
+
+def identity(label: str | None) -> str | bool:
+    """What the spellings of one label have in common, where "yes" is one of those of 1."""
+    truth = meaning(label)
+    return normalise(label) if truth is None else truth
 
 
 def as_value(label: str | None) -> Any:

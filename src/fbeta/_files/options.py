@@ -51,6 +51,7 @@ class ReadOptions:
     binarize: float | None = None  # The grey level from which a mask is positive.
     probabilities: bool = False  # Whether the scores must be that.
     logits: bool = False  # Whether the user says that they are logits.
+    doubts_direction: bool = False  # Whether no flag, truth or calibration shows their direction.
     # Whether what is selected in a set depends on its other items, as under --max-items.
     whole_sets: bool = False
     # The labels of a saved rule or calibration, which the file must then have.

@@ -22,7 +22,7 @@ from fbeta._files.layout.columns import Layout, without
 from fbeta._files.layout.labels import second_layout
 from fbeta._files.layout.plan import Plan, plan_labelled, plan_scores
 from fbeta._files.matrices import grown, stored_entries
-from fbeta._files.names import LABEL, MISSING, PREDICTION, SCORE, USUAL_VOID, meaning, normalise
+from fbeta._files.names import LABEL, MISSING, PREDICTION, SCORE, USUAL_VOID, identity, normalise
 from fbeta._files.options import ReadOptions
 from fbeta._saved.file_layout import FileLayout
 
@@ -136,8 +136,7 @@ def _check_two_classes(layouts: list[Layout], options: ReadOptions) -> None:
     for layout in layouts:
         cells = layout.table.first_cells(layout.columns[0])
         labels = [cell for cell in cells if normalise(cell) not in skipped]
-        kinds = {normalise(label) if meaning(label) is None else meaning(label) for label in labels}
-        if len(kinds) > 2 and not (layout.is_long or options.by):
+        if len(set(map(identity, labels))) > 2 and not (layout.is_long or options.by):
             doubt = f"{layout.table.name}: {layout.columns[0]!r} has the labels {listing(labels)}"
             raise question(doubt, "--average macro", "--average micro", "--average weighted")
 

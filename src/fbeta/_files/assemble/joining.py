@@ -217,8 +217,11 @@ class Join(NamedTuple):
         where = other.place(int(rows[used == new[0]][0])) if other.open_labels else theirs
         fault = f"{where}: the label {unknown[0]!r} is not one of {listing(labels)} in {ours}"
         fault += f" ({counted(len(unknown), 'label')} unmatched)"
-        if not (some_match and self.is_truth):
-            raise ValueError(fault + ("" if some_match else reference.how_to_name))
+        is_binary = other.layout.column and other.table.is_binary(other.layout.column)
+        if not some_match or (is_binary and reference.layout.is_wide):
+            raise ValueError(fault + reference.how_to_name)
+        if not self.is_truth:
+            raise ValueError(fault)
         if void := [label for label in unknown if normalise(label) in USUAL_VOID]:
             raise question(fault, flag("--ignore-index", *void, means="to skip those items"))
         raise question(fault, _LEAVE_OUT)

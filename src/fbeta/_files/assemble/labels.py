@@ -12,6 +12,7 @@ import polars as pl
 
 from fbeta._base.messages import listing
 from fbeta._base.types import Bools, Data
+from fbeta._files import names
 from fbeta._files.assemble.dataset import Matrix, pivot, read_keys, row_ids
 from fbeta._files.feedback import flag, note
 from fbeta._files.formats.cells import as_text
@@ -24,6 +25,7 @@ from fbeta._files.options import ReadOptions
 from fbeta._input.labels import Labels, binary_labels
 
 MOST_SPELLINGS = 100
+_MOST_VOID = 3  # With more labels to skip, the column is hardly binary truth.
 _SEPARATORS = "|;, "
 _MARKS = ["0", "1", "0.0", "1.0"]
 # A member of a list as JSON or Python prints it: quoted either way, or bare.
@@ -74,12 +76,8 @@ def sort_labels(
     found: list[str], pos_label: str | None, refuse: Callable[[str, str], NoReturn]
 ) -> tuple[list[str], Labels]:
     """The spellings in `found` of the positive label, and the two labels."""
-
-    def identity(label: str) -> object:
-        if len(found) == 2 and pos_label in found:  # Then "a" and "A" are two labels.
-            return label
-        return normalise(label) if meaning(label) is None else meaning(label)
-
+    # If the user names one of "a" and "A" as positive, they are two labels.
+    identity = str if len(found) == 2 and pos_label in found else names.identity
     if "" in found:
         refuse("", "is not a label")
     classes: dict[object, list[str]] = {}
@@ -92,8 +90,10 @@ def sort_labels(
     third = [numbers[n] for n, usual in (("-1", "0"), ("255", "1")) if {n, usual} <= set(numbers)]
     if len(classes) > 2 or len(found) > MOST_SPELLINGS or (third and identity("0") is False):
         odd = [*third, *unknown] if third or {True, False} <= set(classes) else seen[-1:]
-        skip = flag("--ignore-index", *odd[:3], means="if it marks truth to skip")
-        refuse(odd[0], f"is one label too many among {listing(found)}: pass {skip}")
+        remedy = flag("--ignore-index", *odd, means="if it marks truth to skip")
+        if len(odd) > _MOST_VOID or len(classes) - len(odd) > 2:
+            remedy = "--label COLUMN (if another column has the truth)"
+        refuse(odd[0], f"is one label too many among {listing(found)}: pass {remedy}")
     if pos_label is None and unknown:
         answers = " or ".join(flag("--pos-label", label) for label in seen)
         refuse(unknown[0], f"is not 0/1 or yes/no, so say which is positive: pass {answers}")
@@ -141,23 +141,23 @@ def _from_lists(layout: Layout, known: Sequence[str], classes: Sequence[str]) ->
     table = layout.table
     (column,) = layout.columns
     lists = _label_lists(table, column, known)
-    rows, names = split_lists(lists)
-    void = is_void(names, layout)
+    rows, members = split_lists(lists)
+    void = is_void(members, layout)
     # Lists such as [0, 1, 0] cannot be of labels, since a member repeats.
     lengths = lists.list.len().fill_null(0)
-    are_marks = lengths.n_unique() == 1 and names.filter(~void).is_in(_MARKS).all()
+    are_marks = lengths.n_unique() == 1 and members.filter(~void).is_in(_MARKS).all()
     if layout.has_nested_cells and are_marks and (lists.list.n_unique() < lengths).any():
         note(f"{table.name}: {column!r} read as a 0 or a 1 for each label")
-        marks = void if layout.marks_void else names.str.starts_with("1") & ~void
+        marks = void if layout.marks_void else members.str.starts_with("1") & ~void
         values = marks.to_numpy().reshape(len(lists), -1)
         return Matrix(layout, values, name_columns(table.name, values.shape[1], classes))
     if void.any():  # Until they are taken out, void rows pass for ones of any known class.
-        names = names.clone().scatter(void.arg_true(), next(iter(known), layout.void[0]))
+        members = members.clone().scatter(void.arg_true(), next(iter(known), layout.void[0]))
     if layout.marks_void:
-        rows, names = rows[void.to_numpy()], names.filter(void)
-    labels = vocabulary(names)
+        rows, members = rows[void.to_numpy()], members.filter(void)
+    labels = vocabulary(members)
     shape = (table.height, len(labels))
-    values = compress(np.ones(len(rows), bool), rows, positions(names, labels), shape)
+    values = compress(np.ones(len(rows), bool), rows, positions(members, labels), shape)
     return Matrix(layout, values, labels, open_labels=True)
 
 

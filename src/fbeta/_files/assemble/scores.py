@@ -42,6 +42,8 @@ def stored_scores(layout: Layout, options: ReadOptions) -> Values:
         matrix = Matrix(layout, number_columns(table, layout.columns), list(layout.by_label))
     else:
         matrix = _nested_scores(layout)
+    if options.class_axis is not None and _is_full(matrix):
+        matrix = replace(matrix, values=matrix.values.toarray(), open_labels=False)
     classes, tuned, count = options.classes, options.tuned_on, len(matrix.labels)
     if tuned and not (classes or tuned.predicted_class or tuned.score[1:]) and matrix.is_numbered:
         classes = tuned.classes if len(tuned.classes) == count else ()
@@ -52,11 +54,18 @@ def stored_scores(layout: Layout, options: ReadOptions) -> Values:
     return replace(matrix, labels=name_columns(table.name, count, classes))
 
 
+def _is_full(scores: Matrix) -> bool:
+    """Whether sparse scores have an entry for every label in every row."""
+    return scores.open_labels and scores.values.nnz == np.prod(scores.values.shape)
+
+
 def _of_positive_class(layout: Layout, scores: Array) -> Array:
     """The scores, converted if each is the probability of its row's predicted class."""
     table = layout.table
     if (column := layout.predicted_class) is None:
         return scores
+    if scores.min() >= 50:
+        scores = scores / 100  # The likelier of two classes has at least 50 per cent.
     fault = "is not from 0.5 to 1, as the likelier class's probability is; leave out --classes"
     table.refuse_first(layout.columns[0], (scores < 0.5) | (scores > HIGHEST), fault)
     predicted = as_text(table, column)

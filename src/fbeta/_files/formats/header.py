@@ -4,19 +4,12 @@ from collections import Counter
 from collections.abc import Sequence
 from itertools import takewhile, zip_longest
 
+from fbeta._files import names
 from fbeta._files.feedback import counted, flag, note, question, shorten
 from fbeta._files.formats.cells import as_text
 from fbeta._files.formats.source import Probe
 from fbeta._files.formats.table import Table
-from fbeta._files.names import (
-    NUMBER,
-    as_number,
-    bare,
-    is_column_name,
-    is_fraction,
-    is_id_name,
-    meaning,
-)
+from fbeta._files.names import NUMBER, as_number, bare, is_fraction, meaning
 
 _TITLE_ROWS = 30
 
@@ -86,7 +79,7 @@ def has_only_scores(rows: Sequence[_Row]) -> bool:
 
 def is_one_value_a_row(header: _Row) -> bool:
     """Whether an empty row is a missing value: the table has one column, and not of ids."""
-    return len(header) == 1 and not is_id_name(header[0].strip())
+    return len(header) == 1 and not names.is_id_name(header[0].strip())
 
 
 def _search(
@@ -94,7 +87,7 @@ def _search(
 ) -> tuple[int, bool | None]:
     """The table's first row, and whether it holds the names; None if nothing tells."""
     titles = filled[:_TITLE_ROWS]
-    known = {at: sum(is_column_name(cell, expected) for cell in set(cells[at])) for at in titles}
+    known = {at: _count_names(cells[at], expected) for at in titles}
     body = [cells[at] for at in filled[len(filled) // 2 :]]
     # The first column is exempt: pandas leaves its index without a name.
     uses = Counter(column for row in body for column, cell in enumerate(row) if cell and column)
@@ -129,13 +122,13 @@ def _are_words_names(columns: Sequence[_Row], expected: frozenset[str]) -> bool 
             return True
         # "y" and "true" are names, but labels too.
         may_be_label = meaning(name) is not None or len(bare(name)) == 1
-        if is_column_name(name, expected) and not (may_be_label and values):
+        if names.is_column_name(name, expected) and not (may_be_label and values):
             return True
     if any(name in values for name, values in named) or len(dict(named)) < len(named):
         return False
     for name, values in named:
         are_binary = meaning(name) is None and set(map(meaning, values)) == {True, False}
-        if are_binary or any(map(is_fraction, values)):
+        if are_binary or bare(name) in names.HEADINGS or any(map(is_fraction, values)):
             return True
     return None
 
@@ -148,7 +141,7 @@ def _are_numbers_names(columns: Sequence[_Row], expected: frozenset[str]) -> boo
     if any(map(is_fraction, row)) or len(set(labels)) < len(labels):
         return False
     is_from_pandas = len(row) > 2 and row == list(map(str, range(len(row))))
-    if is_from_pandas or not row[0] or is_column_name(row[0], expected):
+    if is_from_pandas or not row[0] or names.is_column_name(row[0], expected):
         return True
     below = [cell for column in numbered for cell in column[1:]]
     is_outside = any(label not in (0, 1) for label in labels)
@@ -162,6 +155,10 @@ def _are_numbers_names(columns: Sequence[_Row], expected: frozenset[str]) -> boo
     if len(labels) > 1:
         return unlike_scores or len(numbered) < len(columns) or None
     return None if unlike_scores or row == ["0"] else False  # pandas calls a lone column "0".
+
+
+def _count_names(row: _Row, expected: frozenset[str]) -> int:
+    return sum(names.is_column_name(cell, expected) for cell in set(row))
 
 
 def _has_number(row: _Row) -> bool:

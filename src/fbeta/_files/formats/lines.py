@@ -9,7 +9,7 @@ from fbeta._files import limits
 from fbeta._files.feedback import shorten
 from fbeta._files.formats.cells import LOSES_DIGITS, are_rounded, parse_numbers
 from fbeta._files.formats.source import Probe, lines_of
-from fbeta._files.formats.table import ArrayTable
+from fbeta._files.formats.table import ArrayTable, FrameTable
 from fbeta._files.label_names import name_columns
 from fbeta._files.matrices import compress, positions, split_lists, vocabulary
 from fbeta._files.names import USUAL, bare
@@ -18,6 +18,7 @@ _SAMPLED_LENGTH = 2000
 _TOKEN = r"[^\s,]+"
 _PAIR = re.compile(r"[^\s,;\"|]+:[-+]?\.?\d[\d.eE+-]*%?")
 _FASTTEXT_PAIR = re.compile(r"(__label__\S+) (?=\d)")
+_FASTTEXT_LABEL = r"__label__\S+"
 _SIZES = re.compile(r"\s*([0-9]{1,18})\s+([0-9]{1,18})\s*")
 
 
@@ -35,6 +36,21 @@ def are_scored_lines(probe: Probe) -> bool:
     if probe.dialect.separator == ":" or is_table or not any(pairs[0]):
         return False
     return 2 * sum(map(sum, pairs)) > sum(map(len, pairs))
+
+
+def is_fasttext_input(probe: Probe) -> bool:
+    """Whether it is truth in which each line has labels and then the text that they are for."""
+    are_labelled = all(re.match(_FASTTEXT_LABEL, line) for line in probe.lines if line.strip())
+    has_text = any(re.sub(_FASTTEXT_LABEL, "", line).strip() for line in probe.lines)
+    return probe.first is not None and are_labelled and has_text
+
+
+def read_fasttext_labels(probe: Probe) -> FrameTable:
+    """By fastText's specification, only the words with its prefix are labels."""
+    lines = pl.Series("".join(probe.text.blocks()).rstrip().split("\n"))
+    lists = lines.str.extract_all(_FASTTEXT_LABEL)
+    column = lists.list.first().alias("label") if (lists.list.len() == 1).all() else lists
+    return FrameTable(probe.source.name, column.to_frame(column.name or "labels"), probe.dialect)
 
 
 def are_label_lines(probe: Probe) -> bool:

@@ -53,6 +53,8 @@ class RecordTable(FrameTable):
             row = f"{name}, {self.unit} {others[0]}: {shorten(json.dumps(rows[others[0]]))}"
             raise ValueError(f'{row} is not an object such as {{"id": 1, "score": 0.5}}')
         fields = list(dict.fromkeys(field for record in self.records for field in record))
+        if len(rows) == 1 and _is_a_whole_frame(self.records[0]):
+            raise ValueError(f'{name} is one object, not rows; in pandas, use orient="records"')
         limits.check_limit(name, len(fields), limits.COLUMNS, "columns")
         what = "records times fields, for the values that it has"
         limits.check_span(name, len(fields) * len(rows), sum(map(len, self.records)), what)
@@ -61,6 +63,12 @@ class RecordTable(FrameTable):
         except UnicodeError:
             raise ValueError(f"{name} has a \\u escape that is no character") from None
         super().__init__(name, frame, probe.dialect, list(rows))
+
+
+def _is_a_whole_frame(record: dict[str, Any]) -> bool:
+    """Whether an object is a table as pandas writes it by default, or under orient="split"."""
+    are_columns = all(isinstance(cells, dict) and "0" in cells for cells in record.values())
+    return (are_columns and len(record) > 1) or {"columns", "data"} <= record.keys()
 
 
 def is_json(probe: Probe) -> bool:

@@ -27,8 +27,10 @@ FORMATS: tuple[tuple[Callable[[Probe], bool], Callable[[Probe], Table] | str], .
     (begins(b"PK\x03\x04"), "an archive, but neither .xlsx nor .npz; unpack it first"),
     (begins(b"\x80\x02", b"\x80\x03", b"\x80\x04", b"\x80\x05"), "a pickle; save a .npy file"),
     (begins(b"\xd0\xcf\x11"), "an old or encrypted workbook; save it as plain .xlsx"),
+    (begins(b"ARROW1"), "in Arrow's own format; save it as Parquet"),
     (begins(b"\x89PNG"), "an image, which needs its suffix and cannot be matched with a table"),
     (records.is_json, records.RecordTable),
+    (lines.is_fasttext_input, lines.read_fasttext_labels),
     (lines.are_scored_lines, lambda probe: lines.read_lines(probe, scored=True)),
     (lines.are_label_lines, lambda probe: lines.read_lines(probe, scored=False)),
     (lambda _: True, DelimitedTable),  # Any text is a table, if only of one column.

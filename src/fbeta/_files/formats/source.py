@@ -9,11 +9,12 @@ import tempfile
 import weakref
 import zipfile
 import zlib
+from bisect import bisect
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property, partial
-from itertools import islice
+from itertools import accumulate, islice
 from pathlib import Path
 
 from fbeta._files import limits
@@ -26,6 +27,8 @@ BLOCK_LENGTH = 1 << 23
 FIRST_BLOCK_LENGTH = 1 << 16  # Many readers want only the first rows.
 DETECTED_BYTES = 1 << 24
 _SAMPLED_LINES = 100
+_SAMPLED_LENGTH = 1 << 19
+_FEWEST_LINES = 10
 # Short files give too little evidence to tell one legacy code page from another.
 _MARKED = ("utf-8-sig", "utf-16", "utf-32")
 _UNMARKED = ("ascii", "utf-8", "cp1252", "utf-16-le", "utf-16-be", "utf-32-le", "utf-32-be")
@@ -147,8 +150,10 @@ class Probe:
 
     @cached_property
     def lines(self) -> list[str]:
-        """The first lines of `text`."""
-        return list(islice(lines_of(self.text.blocks()), self.sampled_rows)) or [""]
+        """The first lines of `text`. Of very long ones, a few are enough."""
+        lines = list(islice(lines_of(self.text.blocks()), self.sampled_rows))
+        fitting = bisect(list(accumulate(map(len, lines))), _SAMPLED_LENGTH)
+        return lines[: max(fitting, _FEWEST_LINES + (self.header_row or 0))] or [""]
 
     @property
     def sampled_rows(self) -> int:

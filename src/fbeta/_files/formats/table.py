@@ -117,6 +117,10 @@ class Table(ABC):
             self._first_cells[column] = _distinct_texts(self.head[column])
         return self._first_cells[column]
 
+    def first_numbers(self, column: str) -> list[float]:
+        """Those of the `first_cells` that are numbers."""
+        return [as_number(cell) for cell in self.first_cells(column) if NUMBER.fullmatch(cell)]
+
     def has_numbers(self, column: str) -> bool:
         return any(map(NUMBER.fullmatch, self.first_cells(column)))
 
@@ -124,8 +128,7 @@ class Table(ABC):
         return any(map(is_fraction, self.first_cells(column)))
 
     def has_probabilities(self, column: str) -> bool:
-        numbers = map(as_number, filter(NUMBER.fullmatch, self.first_cells(column)))
-        return self.has_fractions(column) and all(0 <= number <= 1 for number in numbers)
+        return self.has_fractions(column) and all(0 <= n <= 1 for n in self.first_numbers(column))
 
     def is_binary(self, column: str) -> bool:
         """Whether the cells are all 0/1, yes/no or the like."""

@@ -27,7 +27,8 @@ def own_truth_layout(values: Layout, options: ReadOptions) -> Layout:
     binary = [column for column in search.binary if bare(column) not in names.BOOKKEEPING]
     are_labels = not values.is_wide or (find_labels(binary, list(values.by_label)) >= 0).any()
     if not (truth or (values.is_matrix and len(binary) > 1 and are_labels)):
-        raise search.not_found(search.candidates, "--truth FILE")
+        candidates = [c for c in search.candidates if not names.suggests(c, PREDICTION)]
+        raise search.not_found(candidates, "--truth FILE")
     return Layout(table, values.keys, truth or as_labels(binary))
 
 
@@ -43,7 +44,7 @@ def prediction_layout(table: Table, options: ReadOptions, partner: Table | None)
     search = replace(search, free=without(rest, ids))
     found = found or search.by_word()
     if not (found or search.candidates or free == unflagged):
-        remedy = "fbeta apply and fbeta decide make them from scores"
+        remedy = "fbeta apply and fbeta decide make them from scores, and --score names a column"
         raise ValueError(f"{table.name} has no predictions; {remedy}")
     # Beside scores or the truth, a column that has no name for it may be anything.
     if not found and (partner is None or free != unflagged):
@@ -107,9 +108,11 @@ class _LabelSearch(Search):
     @property
     def candidates(self) -> list[str]:
         """The columns to ask about: those that could be binary, or else any but ids."""
-        two = [*self.binary, *filter(self._has_two_labels, self.others)]
-        two.sort(key=lambda column: len(self.table.first_cells(column)) != 2)
-        return [*self.binary, *self.others] if self.wants_matrix or not two else two
+        binary = [*self.binary, *filter(self._has_two_labels, self.others)]
+        if self.wants_matrix or not binary:
+            return [*self.binary, *self.others]
+        # A column may begin with one label, but one that never has another tells nothing.
+        return [column for column in binary if self.table[column].n_unique() > 1] or binary
 
     def by_labels(self, labels: Sequence[str]) -> Columns:
         """Columns called as the other table's labels are, and any more of 0 and 1 beside them."""

@@ -11,7 +11,7 @@ from fbeta._files.formats.registry import open_file
 from fbeta._files.formats.table import ArrayTable, Table
 from fbeta._files.layout.columns import Layout, own, unclaimed, without
 from fbeta._files.layout.labels import own_truth_layout, prediction_layout
-from fbeta._files.layout.scores import score_layout, with_predicted_class
+from fbeta._files.layout.scores import check_is_of_positives, score_layout, with_predicted_class
 from fbeta._files.names import LABEL, LISTS, PREDICTION, SCORE, Role, bare
 from fbeta._files.options import ReadOptions
 
@@ -94,6 +94,8 @@ def _plan(options: ReadOptions, role: Role, against: str | None, *, is_labelled:
     truth = own_truth_layout(layout, options) if has_truth else None
     if role is SCORE and not layout.is_matrix:
         layout = with_predicted_class(layout, truth, options)
+        if options.doubts_direction:
+            check_is_of_positives(layout)
     used = [table.lookup(options.groups), *(truth.columns if truth else ())]
     layout.announce(role, without(unclaimed(table, options), used))
     if truth:

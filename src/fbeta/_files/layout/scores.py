@@ -106,8 +106,8 @@ def _by_content(search: Search, numeric: list[str], nested: list[str]) -> Column
     is_vast = len(fractional) > _MOST_FEATURES
     probabilities = [] if is_vast else list(filter(table.has_probabilities, fractional))
     if len(probabilities) > 1 and distinctive(probabilities) != probabilities:
-        first_row = [table.first_cells(column)[0] for column in probabilities]
-        if abs(sum(map(names.as_number, filter(names.NUMBER.fullmatch, first_row))) - 1) < 0.02:
+        first_row = [table.first_numbers(column)[0] for column in probabilities]
+        if abs(sum(first_row) - 1) < 0.02:
             return as_labels(probabilities)
     if not fractional and (named_lists := [c for c in nested if names.suggests(c, SCORE)]):
         return search.only_one(named_lists)
@@ -126,11 +126,13 @@ def _checked(search: Search, scores: Columns, *, are_named: bool) -> Columns:
         cells = table.first_cells(column)
         if not cells or (table.is_binary(column) and len(cells) <= most):
             return False
-        numbers = map(names.as_number, filter(names.NUMBER.fullmatch, cells))
-        is_outside = search.wants_matrix and not are_named and not any(0 < n < 1 for n in numbers)
-        return is_outside or not table.has_fractions(column)
+        if not table.has_fractions(column):
+            return True
+        must_be_probabilities = search.wants_matrix and not are_named
+        return must_be_probabilities and not any(0 < n < 1 for n in table.first_numbers(column))
 
-    others = without(columns, odd := list(filter(is_odd, columns)))
+    odd = list(filter(is_odd, columns))
+    others = without(columns, odd)
     like_scores = table.has_probabilities if search.wants_matrix else table.has_fractions
     if not odd or 2 * sum(map(like_scores, others)) <= len(others):
         return scores
@@ -139,6 +141,18 @@ def _checked(search: Search, scores: Columns, *, are_named: bool) -> Columns:
         flag("--score", *others, means="if only those are scores"),
         flag("--score", *columns, means="if each is a label's"),
     )
+
+
+def check_is_of_positives(layout: Layout) -> None:
+    """Ask about a lone column such as "prob_0", where no truth would show that it is reversed."""
+    (column,) = layout.columns
+    labels = (column[start:end] for start, end in names.class_spans(column, SCORE))
+    if any(names.meaning(label) is False for label in labels):
+        raise question(
+            f"{layout.table.name}: {column!r} is named as the negative class's probability",
+            "--lower-is-positive (if it is that)",
+            "--no-lower-is-positive (if it is the positive class's)",
+        )
 
 
 def with_predicted_class(layout: Layout, truth: Layout | None, options: ReadOptions) -> Layout:
@@ -157,8 +171,8 @@ def with_predicted_class(layout: Layout, truth: Layout | None, options: ReadOpti
         return _as_declared(layout, without(columns, truth.columns if truth else ()), options)
     if options.score or (tuned and tuned.above_half and not tuned.predicted_class):
         return layout
-    cells = filter(names.NUMBER.fullmatch, table.first_cells(layout.columns[0]))
-    first = sorted(map(names.as_number, cells)) or [0]
+    first = sorted(table.first_numbers(layout.columns[0])) or [0]
+    certainty = 100 if first[0] > HIGHEST else 1  # Some tools write per cent without the sign.
     doubted = None  # The column that was taken for the truth, if it too could be the predicted.
     for column in columns:
         is_named = _is_class_name(table, column)
@@ -168,9 +182,11 @@ def with_predicted_class(layout: Layout, truth: Layout | None, options: ReadOpti
         may_be_many = is_new and truth is None and options.truth is None
         # The first rows rule out nearly every file, and spare it a pass.
         least = 1 / max(2, count) if is_named else 0.5
-        if not (is_named or (is_new and count > 1)) or first[0] < least or first[-1] > HIGHEST:
+        is_in_range = first[0] >= least * certainty and first[-1] <= HIGHEST * certainty
+        may_hold_classes = is_named or (is_new and count > 1 and certainty == 1)
+        if not (is_in_range and may_hold_classes) or (count > 2 and not may_be_many):
             continue
-        if (count > 2 and not may_be_many) or not (classes := _top_classes(layout, column)):
+        if not (classes := _top_classes(layout, column, certainty)):
             continue
         if doubted and not options.label:
             doubt = f"{table.name}: {layout.column!r} may be the probability of a predicted class"
@@ -199,14 +215,14 @@ def _is_class_name(table: Table, column: str) -> bool:
     return is_usual or names.suggests(column, PREDICTION) or not any(table.header)
 
 
-def _top_classes(layout: Layout, column: str) -> list[str]:
+def _top_classes(layout: Layout, column: str, certainty: int) -> list[str]:
     """The classes in a column, if each score could be that of its row's likeliest; or none."""
     table = layout.table
     spans = []
     for batch in table.batches([*layout.columns, column]):
         texts = batch[layout.columns[0]].cast(pl.String).str.replace(",", ".")
         rows = as_text(table, column, batch).to_frame("class")
-        rows = rows.with_columns(p=parse_numbers(texts, "."))
+        rows = rows.with_columns(p=parse_numbers(texts, ".") / certainty)
         spans.append(rows.group_by("class").agg(low=pl.min("p"), high=pl.max("p"), rows=pl.len()))
     by_class = pl.concat(spans).drop_nulls().group_by("class")
     found = by_class.agg(pl.min("low"), pl.max("high"), pl.sum("rows")).sort("class")
