@@ -165,9 +165,10 @@ def test_damage_that_only_a_checksum_shows(run, rng, suffix):
 # Palettes.
 
 
+@pytest.mark.parametrize("bright", [WHITE, RED])
 @pytest.mark.parametrize("suffix", ["png", "gif"])
-def test_black_and_white_in_either_order(run, suffix):
-    save(f"t/a.{suffix}", 1 - SQUARE, palette=WHITE + BLACK)
+def test_black_and_white_in_either_order(run, suffix, bright):
+    save(f"t/a.{suffix}", 1 - SQUARE, palette=bright + BLACK)
     save("p/a.png", SHIFTED, palette=BLACK + WHITE)
     assert score(run) == 0.75
     save("p/a.png", SHIFTED)
@@ -348,6 +349,13 @@ def test_integers_on_another_scale_are_saved_as_floats(run, dtype, peak):
     assert "if these are masks, use fbeta score" in refusal
     np.save("p/a.npy", np.load("p/a.npy") / peak)
     assert run("decide p --json").json["selected_count"] == 64
+
+
+def test_one_array_of_bytes_is_not_sent_to_logits(run):
+    np.save("p.npy", 230 * SQUARE)
+    refusal = run("decide p.npy --average micro", status=2).err
+    assert "save the result as floats" in refusal
+    assert "--logits" not in refusal
 
 
 def test_a_rule_knows_the_scale_of_its_integers(run):

@@ -362,3 +362,9 @@ def test_a_frame_as_one_json_object_names_the_way_to_save_it(run, orient):
     assert 'orient="records"' in run("tune frame.json", 2).err
     frame.to_json("frame.json", orient="records")
     assert figure(run, "tune frame.json") == 1
+
+
+def test_a_predicted_class_is_noticed_in_a_file_that_is_sorted_by_it(run):
+    rows = "bad,0.9\nbad,0.6\n" * 600 + "good,0.8\n"
+    save("sorted.csv", f"sentiment,score\n{rows}")
+    assert "--classes bad,good" in printed_flags(run, "decide sorted.csv")

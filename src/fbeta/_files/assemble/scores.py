@@ -135,6 +135,9 @@ def require_probabilities(scores: Values) -> None:
     if not stored.size or are_probabilities(lowest := stored.min(), highest := stored.max()):
         return
     layout = scores.layout
+    if stored.dtype.kind == "u":  # These cannot be logits.
+        fault = f"{layout.table.name} holds {stored.dtype} up to {highest}, not probabilities"
+        raise ValueError(f"{fault}; divide by what stands for 1, and save the result as floats")
     if isinstance(layout.table, Arrays):
         check_probabilities(scores.values, layout.table.name)
     worst = highest if are_probabilities(lowest, 1) else lowest

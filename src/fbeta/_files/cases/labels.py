@@ -245,8 +245,8 @@ def _binarized(masks: Files, void: list[int], options: ReadOptions) -> Binary:
 
 def _check_which_is_positive(truth: Files, options: ReadOptions) -> None:
     if options.pos_label is None and all(mask.starts_with_white for mask in truth):
-        doubt = f"the palette of {truth[0].path} shows the index 0 as white"
-        raise question(doubt, "--pos-label 255 (white is positive)", "--pos-label 0 (black is)")
+        doubt = f"the palette of {truth[0].path} shows the index 0 as bright"
+        raise question(doubt, "--pos-label 255 (bright is positive)", "--pos-label 0 (black is)")
 
 
 def _check_truth_among(truth: _Census, classes: list[int], options: ReadOptions) -> None:

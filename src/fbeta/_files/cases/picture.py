@@ -123,6 +123,8 @@ def _grey_levels(image: Any) -> Array | None:
     """
     colours = _colours(image)
     levels = colours[:, 0]
+    if np.ptp(colours[0]) and not colours[1:].any():  # A shape in one colour, and then black.
+        return np.where(colours.any(axis=1), np.uint8(255), levels)
     if (colours != levels[:, None]).any():
         return None
     if image.format == "GIF":  # It has no other way.

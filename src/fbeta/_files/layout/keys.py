@@ -227,4 +227,4 @@ def check_matchable(first: Layout, second: Layout, options: ReadOptions) -> None
     if second.columns and first.table.height == second.table.height:
         answers.append(BY_POSITION)
     doubt = f"{first.table.name} and {second.table.name} have no id in common"
-    raise question(doubt, *answers or ["--id COLUMN"])
+    raise question(doubt, *answers or ["--id COLUMN (twice for a group and its item)"])

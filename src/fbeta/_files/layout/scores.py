@@ -183,7 +183,7 @@ def with_predicted_class(layout: Layout, truth: Layout | None, options: ReadOpti
         # The first rows rule out nearly every file, and spare it a pass.
         least = 1 / max(2, count) if is_named else 0.5
         is_in_range = first[0] >= least * certainty and first[-1] <= HIGHEST * certainty
-        may_hold_classes = is_named or (is_new and count > 1 and certainty == 1)
+        may_hold_classes = is_named or (is_new and count > 0 and certainty == 1)
         if not (is_in_range and may_hold_classes) or (count > 2 and not may_be_many):
             continue
         if not (classes := _top_classes(layout, column, certainty)):
