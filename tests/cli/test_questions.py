@@ -334,7 +334,6 @@ def test_the_probability_of_the_negative_class_alone(run, column):
     ("ours", "truth", "line"),
     [
         ("y_test,y_proba\n1,0.9\n0,0.2\n", None, "tune"),
-        ("# label score\n1.0e+00 9.0e-01\n0.0e+00 2.0e-01\n", None, "tune"),
         ("image,kind\na,cat\nb,dog\n", "image,kind\nb,dog\na,cat\n", "score --average macro"),
         (
             "__label__a\n__label__b\n__label__a\n",
@@ -348,7 +347,7 @@ def test_the_probability_of_the_negative_class_alone(run, column):
         ),
         ("1:0.8 2:0.2\n1:0.3 2:0.7\n", "1\n2\n", "tune --average macro --class-axis 1"),
     ],
-    ids=["y_test", "savetxt", "Kaggle", "fastText", "fastText's lists", "Vowpal Wabbit"],
+    ids=["y_test", "Kaggle", "fastText", "fastText's lists", "Vowpal Wabbit"],
 )
 def test_files_that_need_no_question(run, ours, truth, line):
     beside = f"--truth {save('truth.txt', truth)}" if truth else ""

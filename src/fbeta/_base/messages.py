@@ -15,7 +15,7 @@ _NO_VALUE = object()
 
 def warn(message: str, category: type[Warning] = UserWarning) -> None:
     """Issue a warning from the first frame outside this package."""
-    if _QUIET.get():
+    if is_quiet():
         return
     frame, level = inspect.currentframe(), 1
     while frame and frame.f_globals.get("__name__", "").startswith("fbeta."):
@@ -23,9 +23,14 @@ def warn(message: str, category: type[Warning] = UserWarning) -> None:
     warnings.warn(message, category, stacklevel=level)
 
 
+def is_quiet() -> bool:
+    """Whether this is within `quietly`."""
+    return _QUIET.get()
+
+
 @contextmanager
 def quietly() -> Iterator[None]:
-    """Drop our warnings about folds and trial rules, which are data that the user never sees."""
+    """Drop our warnings and notes about folds, trial rules and the like, which nobody sees."""
     token = _QUIET.set(True)
     try:
         yield

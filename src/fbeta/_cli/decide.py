@@ -115,7 +115,7 @@ def decide(
         expected=decision.expected,
         exact=decision.exact,
         items=data.values.size,
-        set_keys=data.name_sets(decision.set_keys),
+        set_keys=_name_sets(data, decision.set_keys),
         set_expected=decision.set_expected,
         set_counts=decision.set_counts,
     )
@@ -164,9 +164,9 @@ def _chosen(decision: "Decision") -> "Data":
 def _read(options: ReadOptions, calibrate: _Calibrate | None) -> "Dataset":
     from fbeta._files.assemble.dataset import predict
     from fbeta._files.assemble.sets import require_sets
-    from fbeta._files.layout.plan import plan_scores
+    from fbeta._files.layout.plan import plan_files
 
-    data = read_while_starting(plan_scores(options), "fbeta._expected.decide")
+    data = read_while_starting(plan_files(options, is_labelled=False), "fbeta._expected.decide")
     if calibrate is not None:
         data = replace(data, values=predict(calibrate, data, options.saved_labels))
     require_sets(data)
@@ -182,11 +182,33 @@ def _decide(data: "Dataset", keywords: dict[str, Any]) -> "Decision":
         return decide(data.values, **keywords, **data.sets)
 
 
+def _name_sets(data: "Dataset", numbers: "Array") -> "Data":
+    """The user's names for the sets that the library knows by these numbers."""
+    import numpy as np
+
+    from fbeta._files.assemble.sets import are_rows
+    from fbeta._files.formats.cells import as_text
+
+    names: Data = data.set_keys
+    are_columns = data.sets.get("average") == "macro" or data.sets.get("axis") in ((0,), (-2,))
+    if are_columns and "class_axis" not in data.sets:
+        names = data.labels
+    elif (matrix := data.matrix) and are_rows(data.sets):
+        names = matrix.ids
+        if names is None and matrix.layout.keys:
+            names = as_text(matrix.table, matrix.layout.keys[0])
+    return numbers if names is None else np.array(names, object)[numbers]
+
+
 def _check_lists_are_sets(data: "Dataset", options: ReadOptions) -> None:
     """Whether to say "nothing" is decided for a set, and written in a list."""
-    from fbeta._files.assemble.sets import lists_are_sets
+    from fbeta._files.assemble.sets import are_rows
+    from fbeta._files.layout.columns import own
 
-    if not lists_are_sets(data, options):
+    fits = data.values.ndim == 2 and are_rows(data.sets)
+    if data.values.ndim != 2 and data.layout and data.layout.is_long:
+        fits = own(data.layout.table, options.by, "--by", options) == data.layout.keys[0]
+    if not fits:
         raise ValueError(
             "with --none-label, each list must be one set: pass --average samples, or --by with "
             "the column that the lists are for"
@@ -220,7 +242,7 @@ def _decide_cases(
         scores = case.read_scores()
         if calibrate is not None:
             scores = calibrate(scores)
-        own: dict[str, Any] = {} if case.presence is None else {"presence": case.read_presence()}
+        own: dict[str, Any] = {} if case.presence is None else {"presence": case.presence.read()}
         decision = decide(scores, **keywords | own, **folder.keywords)
         count = int(decision.set_counts.sum())
         return _chosen(decision), (decision.expected, decision.exact, count, scores.size)

@@ -118,9 +118,9 @@ def tune(
 
 def _read(options: ReadOptions) -> "Dataset":
     from fbeta._files.assemble.sets import require_sets
-    from fbeta._files.layout.plan import plan_labelled
+    from fbeta._files.layout.plan import plan_files
 
-    data = read_while_starting(plan_labelled(options), "fbeta._validation.held_out")
+    data = read_while_starting(plan_files(options), "fbeta._validation.held_out")
     require_sets(data)
     return data
 

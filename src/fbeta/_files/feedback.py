@@ -8,6 +8,8 @@ from contextvars import ContextVar
 from functools import partial
 from typing import TYPE_CHECKING, TypeVar
 
+from fbeta._base.messages import is_quiet
+
 if TYPE_CHECKING:
     from rich.progress import Progress
 
@@ -15,24 +17,13 @@ Item = TypeVar("Item")
 
 NOTES = logging.getLogger("fbeta.files")
 BARS: ContextVar["Progress | None"] = ContextVar("bars", default=None)
-_SILENT = ContextVar("silent", default=False)
 _MOST_ANSWERS = 8
 
 
 def note(message: str) -> None:
     """Record a choice that was made for the user."""
-    if not _SILENT.get():
+    if not is_quiet():
         NOTES.info(message)
-
-
-@contextmanager
-def silently() -> Iterator[None]:
-    """Record nothing, for work whose choices have been recorded already."""
-    token = _SILENT.set(True)
-    try:
-        yield
-    finally:
-        _SILENT.reset(token)
 
 
 def question(doubt: str, *answers: str) -> ValueError:
@@ -44,6 +35,16 @@ def flag(name: str, *values: object, means: str | None = None) -> str:
     """A flag with each of these values, ready to paste into a shell, and what that would mean."""
     words = " ".join(f"{name} {shlex.quote(str(value))}" for value in values)
     return f"{words} ({means})" if means else words
+
+
+@contextmanager
+def refusing(fault: str, *errors: type[BaseException]) -> Iterator[None]:
+    """Turn a library's errors into a refusal: the fault, and the first line of their reason."""
+    try:
+        yield
+    except errors as error:
+        reason = str(error).partition("\n")[0]
+        raise ValueError(f"{fault}: {reason}") from None
 
 
 @contextmanager

@@ -5,14 +5,14 @@ from dataclasses import replace
 import numpy as np
 from msgspec import structs
 
-from fbeta._base.messages import listing
+from fbeta._base.messages import listing, quietly
 from fbeta._base.types import Data
 from fbeta._files.assemble import conventions, scores, sets
 from fbeta._files.assemble.dataset import Dataset, Matrix, Values, Vector, given_keywords, pivot
 from fbeta._files.assemble.joining import Join, Joined, in_columns
 from fbeta._files.assemble.labels import indicator_matrix, read_binary
 from fbeta._files.assemble.streamed import in_pieces
-from fbeta._files.feedback import counted, note, question, silently
+from fbeta._files.feedback import counted, note, question
 from fbeta._files.formats.arrays import Arrays
 from fbeta._files.formats.cells import as_text
 from fbeta._files.formats.parquet import ParquetTable
@@ -20,7 +20,7 @@ from fbeta._files.formats.table import ArrayTable, Table
 from fbeta._files.label_names import name_columns
 from fbeta._files.layout.columns import Layout, without
 from fbeta._files.layout.labels import second_layout
-from fbeta._files.layout.plan import Plan, plan_labelled, plan_scores
+from fbeta._files.layout.plan import Plan, plan_files
 from fbeta._files.matrices import grown, stored_entries
 from fbeta._files.names import LABEL, MISSING, PREDICTION, SCORE, USUAL_VOID, identity, normalise
 from fbeta._files.options import ReadOptions
@@ -28,16 +28,16 @@ from fbeta._saved.file_layout import FileLayout
 
 
 def read_scores(options: ReadOptions) -> Dataset:
-    return read(plan_scores(options))
+    return read(plan_files(options, is_labelled=False))
 
 
 def read_labelled(options: ReadOptions) -> Dataset:
-    return read(plan_labelled(options))
+    return read(plan_files(options))
 
 
 def read_predictions(options: ReadOptions, against: str | None) -> Dataset:
     """Hard predictions, their truth, and perhaps other predictions to compare with."""
-    return read(plan_labelled(options, PREDICTION, against))
+    return read(plan_files(options, PREDICTION, against))
 
 
 def read(plan: Plan) -> Dataset:
@@ -75,7 +75,7 @@ def _assemble(plan: Plan) -> Dataset:
     if plan.role == SCORE:
         data = conventions.as_classes(data, truth, options)
     if truth is not None and truth.void:
-        with silently():
+        with quietly():
             everything = replace(options, ignore_unscored=True)
             void = Join(everything).of(first, replace(truth, marks_void=True)).indicators
         data = conventions.with_void(data, void, truth, options)

@@ -139,7 +139,7 @@ def test_one_class_a_row_is_exclusive_unless_the_sets_are_rows():
     problem = labelled(text, average="macro", ignore_class=("none",))
     assert dense(problem.truth) == ["New York", "NA", "None"]
     assert problem.sets["classes"] == ["None", "NA", "New York"]
-    assert problem.sets["ignore_class"] == "None"
+    assert problem.sets["ignore_class"] == ["None"]
     assert dense(labelled(text, average="samples").truth) == [[0, 0, 1], [0, 1, 0], [1, 0, 0]]
 
 

@@ -9,7 +9,7 @@ import numpy as np
 from fbeta._arrays.conversion import is_sparse
 from fbeta._base.messages import listing
 from fbeta._base.types import Bools, Data
-from fbeta._files.assemble.dataset import Dataset, Matrix, given_keywords, one_or_many
+from fbeta._files.assemble.dataset import Dataset, Matrix, given_keywords
 from fbeta._files.feedback import counted, note
 from fbeta._files.label_names import find_labels
 from fbeta._files.layout.columns import Layout
@@ -19,7 +19,6 @@ from fbeta._files.names import as_value
 from fbeta._files.options import ReadOptions
 from fbeta._input.void import check_void_is_named
 
-_CLASS_AXIS = "in a table, --class-axis is 1, and needs a score for every class"
 _VOID = 255  # Beside 0 and 1, for the library.
 
 
@@ -33,11 +32,11 @@ def as_flagged(data: Dataset, options: ReadOptions) -> Dataset:
     sets = given_keywords(
         class_axis=options.class_axis,
         classes=typed(options.classes) or None,
-        ignore_class=one_or_many(typed(options.ignore_class)),
+        ignore_class=typed(options.ignore_class) or None,
     )
-    positive = [options.pos_label] if options.pos_label and data.truth is not None else []
-    void = one_or_many(typed(options.ignore_index))
-    weighting = given_keywords(pos_label=one_or_many(typed(positive)), ignore_index=void)
+    weighting = given_keywords(ignore_index=typed(options.ignore_index) or None)
+    if options.pos_label and data.truth is not None:
+        weighting["pos_label"] = typed([options.pos_label])[0]
     return replace(data, sets=data.sets | sets, weighting=data.weighting | weighting)
 
 
@@ -46,7 +45,7 @@ def as_classes(data: Dataset, truth: Layout | None, options: ReadOptions) -> Dat
     matrix = data.matrix
     is_complete = matrix is not None and not matrix.open_labels
     if options.class_axis is not None and not (is_complete and options.class_axis in (1, -1)):
-        raise ValueError(_CLASS_AXIS)
+        raise ValueError("in a table, --class-axis is 1, and needs a score for every class")
     counts = data.truth.sum(axis=1) if is_complete and data.truth is not None else np.ones(1)
     if matrix and options.class_axis is not None:
         for row in np.flatnonzero(counts != 1)[:1].tolist():
@@ -66,7 +65,7 @@ def as_classes(data: Dataset, truth: Layout | None, options: ReadOptions) -> Dat
     if not all(isinstance(name, int) for name in classes):
         classes = list(matrix.labels)
     ignored = [classes[at] for at in _ignored(matrix.labels, options.ignore_class)]
-    sets = given_keywords(class_axis=1, classes=classes, ignore_class=one_or_many(ignored))
+    sets = given_keywords(class_axis=1, classes=classes, ignore_class=ignored or None)
     labels = None if data.truth is None else np.array(classes)[data.truth.argmax(axis=1)]
     return replace(data, sets=data.sets | sets, truth=labels)
 
@@ -81,10 +80,11 @@ def without_class(data: Dataset, options: ReadOptions) -> Dataset:
 
 
 def _ignored(labels: Sequence[str], names: Sequence[str]) -> list[int]:
-    found = {name: int(find_labels([name], labels)[0]) for name in names}
-    for name in (name for name in found if found[name] < 0):
+    found = find_labels(names, labels).tolist()
+    if -1 in found:
+        name = names[found.index(-1)]
         raise ValueError(f"--ignore-class is {name!r}, but the classes are [{listing(labels)}]")
-    return list(found.values())
+    return list(dict.fromkeys(found))
 
 
 def check_no_unnamed_void(data: Dataset, options: ReadOptions) -> None:

@@ -60,9 +60,8 @@ class Matrix:
         """The end of an error about labels that the other file does not know."""
         if self.is_numbered:
             return "; --classes names the labels, in their order"
-        answers = [flag("--score", column) for column in self.layout.columns[:6]]
-        advice = "; if each column is a model's, and not a label's, pass " + " or ".join(answers)
-        return advice if self.layout.is_wide else ""
+        answers = " or ".join(self.layout.single_columns())
+        return answers and f"; if each column is a model's, and not a label's, pass {answers}"
 
     def place(self, row: int) -> str:
         """Where a row of the matrix first appears in the file."""
@@ -185,22 +184,6 @@ class Dataset:
         """Hard predictions and their truth, in some of their columns."""
         labels = [(self.labels or [])[at] for at in kept.tolist()]
         return replace(self.mapping_sides(lambda side: side[:, kept]), labels=labels)
-
-    def name_sets(self, numbers: Array) -> Data:
-        """The user's names for the sets that the library knows by these numbers."""
-        average, axis, matrix = self.sets.get("average"), self.sets.get("axis"), self.matrix
-        names: Data = self.set_keys
-        if (average == "macro" or axis in ((0,), (-2,))) and "class_axis" not in self.sets:
-            names = self.labels
-        elif matrix and (average == "samples" or axis in ((1,), (-1,))):
-            keys = matrix.layout.keys
-            names = as_text(matrix.table, keys[0]) if matrix.ids is None and keys else matrix.ids
-        return numbers if names is None else np.array(names, object)[numbers]
-
-
-def one_or_many(values: list[Any]) -> Any:
-    """A flag's values as a keyword takes them."""
-    return values[0] if len(values) == 1 else values or None
 
 
 def given_keywords(**keywords: Any) -> dict[str, Any]:

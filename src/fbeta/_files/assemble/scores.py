@@ -42,7 +42,8 @@ def stored_scores(layout: Layout, options: ReadOptions) -> Values:
         matrix = Matrix(layout, number_columns(table, layout.columns), list(layout.by_label))
     else:
         matrix = _nested_scores(layout)
-    if options.class_axis is not None and _is_full(matrix):
+    is_full = matrix.open_labels and matrix.values.nnz == np.prod(matrix.values.shape)
+    if is_full and options.class_axis is not None:
         matrix = replace(matrix, values=matrix.values.toarray(), open_labels=False)
     classes, tuned, count = options.classes, options.tuned_on, len(matrix.labels)
     if tuned and not (classes or tuned.predicted_class or tuned.score[1:]) and matrix.is_numbered:
@@ -52,11 +53,6 @@ def stored_scores(layout: Layout, options: ReadOptions) -> Values:
     if not matrix.is_numbered:
         raise ValueError(f"{table.name} names its labels, so leave out --classes")
     return replace(matrix, labels=name_columns(table.name, count, classes))
-
-
-def _is_full(scores: Matrix) -> bool:
-    """Whether sparse scores have an entry for every label in every row."""
-    return scores.open_labels and scores.values.nnz == np.prod(scores.values.shape)
 
 
 def _of_positive_class(layout: Layout, scores: Array) -> Array:

@@ -9,15 +9,8 @@ import polars as pl
 
 from fbeta._base.messages import listing
 from fbeta._base.types import Array, Ints
-from fbeta._files.assemble.dataset import (
-    Dataset,
-    Values,
-    Vector,
-    given_keywords,
-    read_keys,
-    repeated_key,
-    unique_keys,
-)
+from fbeta._files.assemble import dataset
+from fbeta._files.assemble.dataset import Dataset, Values, Vector, read_keys
 from fbeta._files.feedback import flag, note, question
 from fbeta._files.formats.arrays import Arrays
 from fbeta._files.formats.cells import as_text, numbers
@@ -46,7 +39,7 @@ class Beside:
         """The keywords `average`, `axis` or `by`; and what the numbers in `by` stand for."""
         first, options = self.first, self.options
         average = None if options.average == "binary" else options.average
-        sets = given_keywords(average=average, axis=options.axis or None)
+        sets = dataset.given_keywords(average=average, axis=options.axis or None)
         if not options.by:
             return sets, None
         table, column = self._find(options.by, "--by")
@@ -61,7 +54,8 @@ class Beside:
             # Not "samples": the columns are items, and no labels that a rule should tell apart.
             return {"axis": (1,)}, None
         doubt = f"--by groups single scores, but {first.table.name} has {listing(first.labels)}"
-        raise question(doubt, *_one_column(first.layout), "--average HOW (in place of --by)")
+        answers = first.layout.single_columns("that column alone")
+        raise question(doubt, *answers, "--average HOW (in place of --by)")
 
     def weights(self) -> Array | None:
         if not self.options.sample_weight:
@@ -113,7 +107,7 @@ class Beside:
         if isinstance(self.first, Vector):
             codes = sets.get("by", np.zeros(len(chances), np.intp))
             return _per_group(table, column, chances, codes, np.zeros(codes.max() + 1))
-        if self.options.class_axis is not None or not _are_rows(sets):
+        if self.options.class_axis is not None or not are_rows(sets):
             raise ValueError(
                 f"the column {column!r} has a chance for each row, so --presence needs --average "
                 "samples and no exclusive classes; or pass peak, or one number for all sets"
@@ -167,13 +161,14 @@ def _repeated_ids(first: Values) -> str | None:
     """Words for the first id that is repeated. A repeated pair is refused."""
     table, keys = first.layout.table, first.layout.keys
     if len(keys) == 2 and isinstance(first, Vector):
-        unique_keys(table, keys)
+        dataset.unique_keys(table, keys)
     if len(keys) != 1 or (first.values.shape[0] > _CHECKED_ROWS and table.is_distinct(*keys)):
         return None
-    return repeated_key(table, as_text(table, keys[0]).to_frame("0"))
+    return dataset.repeated_key(table, as_text(table, keys[0]).to_frame("0"))
 
 
-def _are_rows(sets: dict[str, Any]) -> bool:
+def are_rows(sets: dict[str, Any]) -> bool:
+    """Whether these keywords make a set of each row of a matrix."""
     return sets.get("average") == "samples" or sets.get("axis") in ((1,), (-1,))
 
 
@@ -203,20 +198,6 @@ def require_sets(data: Dataset) -> None:
     elif are_two_scores and data.truth is not None and (data.truth.sum(axis=1) == 1).all():
         answers += [flag("--pos-label", label, means="for that class") for label in data.labels]
     else:
-        answers += _one_column(data.layout)
+        answers += data.layout.single_columns("that column alone")
     doubt = f"{data.name} has the labels {listing(data.labels)}, so say what a set is"
     raise question(doubt, *answers)
-
-
-def _one_column(layout: Layout) -> list[str]:
-    columns = layout.columns[:4] if layout.is_wide else []
-    return [flag("--score", column, means="that column alone") for column in columns]
-
-
-def lists_are_sets(data: Dataset, options: ReadOptions) -> bool:
-    """Whether each list that --lists would write is of one set."""
-    if data.values.ndim == 2:
-        return _are_rows(data.sets)
-    layout = data.layout
-    by = layout and layout.is_long and own(layout.table, options.by, "--by", options)
-    return bool(layout and by and by == layout.keys[0])

@@ -13,10 +13,11 @@ import numpy as np
 
 from fbeta._backends.dask_blocks import compute, map_blocks
 from fbeta._base.extras import require
+from fbeta._base.messages import quietly
 from fbeta._base.types import Array
 from fbeta._files.assemble.dataset import Dataset
 from fbeta._files.assemble.labels import MOST_SPELLINGS, sort_labels
-from fbeta._files.feedback import counted, note, silently
+from fbeta._files.feedback import counted, note
 from fbeta._files.formats.cells import as_text
 from fbeta._files.formats.parquet import ParquetTable, Piece
 from fbeta._files.formats.table import FrameTable
@@ -106,7 +107,7 @@ def _for_each_piece(function: Callable[[Piece], Any], table: ParquetTable) -> li
 def _read_piece(
     assemble: _Assemble, plan: Plan, columns: list[str], like: list[Array], piece: Piece
 ) -> list[Array]:
-    with silently():
+    with quietly():
         arrays = _arrays(assemble(_on(plan, piece.table(columns, plan.options.dialect))))
     if arrays[0].shape[1:] != like[0].shape[1:]:
         raise ValueError(f"{piece.name} does not have the same scores as the first rows")

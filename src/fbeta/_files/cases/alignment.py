@@ -121,11 +121,8 @@ def _turn(spatial: Moves, shape: Shape, *, channels_first: bool) -> Turn:
     )
 
 
-class Aligned(NamedTuple):
-    """The placements of each side's masks, and the order of the arrays if only one is possible."""
-
-    sides: list[list[Placement]]
-    order: str | None
+# The placements of each side's masks, and the order of the arrays if only one is possible.
+Aligned = tuple[list[list[Placement]], str | None]
 
 
 class Aligner(NamedTuple):
@@ -154,7 +151,7 @@ class Aligner(NamedTuple):
                 _check_shape(placement, case, self.axes)
                 placements.append(placement)
             placed.append(placements)
-        return Aligned(placed, order if len(orders) == 1 and not has_affines(self.cases) else None)
+        return placed, (order if len(orders) == 1 and not has_affines(self.cases) else None)
 
     def _possible_orders(self, masks: Files) -> list[str]:
         """The orders that are left, all of which put the masks on the cases in the same way."""
@@ -209,10 +206,9 @@ class Aligner(NamedTuple):
 
 def _count_errors(likeliest: Array, labels: Array) -> int:
     """The voxels that lack the commonest label of their class, whatever the classes are called."""
-    counts = (
-        np.unique(labels[likeliest == k], return_counts=True)[1] for k in np.unique(likeliest)
-    )
-    return int(labels.size - sum(map(np.max, counts)))
+    by_class = (labels[likeliest == number] for number in np.unique(likeliest))
+    commonest = (np.unique(each, return_counts=True)[1].max() for each in by_class)
+    return int(labels.size - sum(commonest))
 
 
 def has_affines(files: Files) -> bool:

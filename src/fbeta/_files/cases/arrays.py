@@ -2,9 +2,7 @@
 
 import io
 import math
-import tokenize
-import zipfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import IO
@@ -16,10 +14,9 @@ from fbeta._base.messages import listing
 from fbeta._base.types import Array
 from fbeta._files import limits
 from fbeta._files.cases.file import CaseFile, in_native_order
-from fbeta._files.feedback import note
-from fbeta._files.formats.arrays import array_key
+from fbeta._files.feedback import refusing
+from fbeta._files.formats.arrays import NUMPY_ERRORS
 from fbeta._files.formats.source import Source, reading_archive
-from fbeta._files.names import Role
 
 # What nnU-Net calls its one array, in version 2 and in version 1.
 _NNUNET_KEYS = ("probabilities", "softmax")
@@ -64,33 +61,23 @@ class ArrayFile(CaseFile):
                 size = source.size
             else:
                 archive = stack.enter_context(reading_archive(source))
-                members = _members(archive)
+                members = dict(zip(keys_in(self.path), archive.infolist(), strict=True))
                 if self.key not in members:
                     raise ValueError(f"{self.path} has no {self.key!r}, only {listing(members)}")
                 size = members[self.key].file_size
                 limits.check_array_bytes(source.name, source.size, size)
                 file = stack.enter_context(archive.open(members[self.key]))
-            try:
+            with refusing(f"{self.path} cannot be read as an array", *NUMPY_ERRORS):
                 yield file, size
-            except (ValueError, SyntaxError, tokenize.TokenError) as error:
-                raise ValueError(f"{self.path} cannot be read as an array: {error}") from None
 
 
-def choose_key(folder: str, path: Path, role: Role, given: Sequence[str], *, alone: bool) -> str:
-    """The array that plays a part in all the archives of a folder, going by the one at `path`."""
+def keys_in(path: Path) -> list[str]:
+    """The names of the arrays in an archive."""
     with reading_archive(Source(str(path), path)) as archive:
-        keys = list(_members(archive))
-    key = array_key(str(path), keys, role, given, alone=alone)
-    if len(keys) > 1 and not given:
-        note(f"{folder}: {role.noun}s from the array {key!r}")
-    return key
+        return [name.removesuffix(".npy") for name in archive.namelist()]
 
 
 def encode_npy(mask: Array) -> bytes:
     content = io.BytesIO()
     np.save(content, mask, allow_pickle=False)
     return content.getvalue()
-
-
-def _members(archive: zipfile.ZipFile) -> dict[str, zipfile.ZipInfo]:
-    return {member.filename.removesuffix(".npy"): member for member in archive.infolist()}

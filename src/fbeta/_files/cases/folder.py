@@ -2,7 +2,6 @@
 
 import math
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,7 +11,6 @@ from fbeta._files.assemble.dataset import Dataset
 from fbeta._files.cases.alignment import Placement
 from fbeta._files.cases.file import CaseFile
 from fbeta._files.cases.labels import Binary
-from fbeta._files.cases.listing import image_beside
 from fbeta._files.cases.scores import CaseAxes, Scale
 from fbeta._files.feedback import counted, in_turn, note
 from fbeta._input.labels import Labels
@@ -45,17 +43,13 @@ class Case:
     truth: Mask | None = None
     predictions: tuple[Mask, ...] = ()
     scale: Scale | None = None  # That of its scores.
-    presence: CaseFile | None = None
+    presence: CaseFile | None = None  # Each of its sets' chance of having any positive.
     template: Placement | None = None  # What its mask is to be written like.
 
     def read_scores(self) -> Array:
         """A batch of one."""
         assert self.scale is not None
         return self.scale.read(self.file)[None]
-
-    def read_presence(self) -> Array | None:
-        """Each of its sets' chance of having any positive, if its archive has them."""
-        return None if self.presence is None else self.presence.read()
 
     def read_truth(self) -> Array:
         """A batch of one."""
@@ -70,22 +64,12 @@ class Folder:
     name: str
     cases: list[Case]
     axes: CaseAxes
+    classes: list[int]  # The exclusive ones, if there are any.
     keywords: dict[str, Any]
     groups: Ints | None  # Each case's, numbered from 0.
     binary_labels: Labels | None = None  # Of the truth beside scores.
     layout: FileLayout | None = None  # How the scores were read, for a rule to keep.
     channels: list[int] | None = None  # The names of those that count, if the masks have channels.
-
-    @property
-    def paths(self) -> list[Path]:
-        """The files of the scores and of the templates, and those beside the scores."""
-        own = [case.file.path for case in self.cases]
-        templates = [case.template.file.path for case in self.cases if case.template]
-        return [*own, *templates, *filter(None, map(image_beside, own))]
-
-    @property
-    def classes(self) -> list[int] | None:
-        return self.keywords.get("classes")
 
 
 def gather_cases(folder: Folder, why: str) -> Dataset:

@@ -33,13 +33,9 @@ _PALETTES_CLASH = (
 class _Census(NamedTuple):
     """The labels of one side's masks."""
 
+    labels: set[int]
     first_files: dict[int, CaseFile]  # The first mask that has each label.
     mixes_one_and_white: bool  # Whether any one mask has both.
-
-    @property
-    def labels(self) -> set[int]:
-        """All of them."""
-        return set(self.first_files)
 
     @property
     def is_grey(self) -> bool:
@@ -97,7 +93,7 @@ def _take_census(sides: Sequence[Files], void: Collection[int]) -> list[_Census]
             labels = set(np.unique(mask.read_labels()).tolist()) - set(() if side else void)
             mixes |= {1, WHITE} <= labels
             first_files = dict.fromkeys(labels, mask) | first_files
-        found.append(_Census(first_files, mixes))
+        found.append(_Census(set(first_files), first_files, mixes))
     return found
 
 
@@ -134,11 +130,8 @@ class Binary(NamedTuple):
         return np.where(np.isin(values, self.void), np.uint8(VOID), is_positive)
 
 
-class Meaning(NamedTuple):
-    """The exclusive classes, if there are any, and how to read each side if it is binary."""
-
-    classes: list[int]
-    binaries: Sequence[Binary | None]
+# The exclusive classes, if there are any, and how to read each side if it is binary.
+Meaning = tuple[list[int], Sequence[Binary | None]]
 
 
 def meaning_of_truth(masks: Files, class_count: int | None, options: ReadOptions) -> Meaning:
@@ -148,17 +141,17 @@ def meaning_of_truth(masks: Files, class_count: int | None, options: ReadOptions
     if options.binarize is not None:
         if class_count not in (None, 2):
             raise ValueError(f"--binarize gives 2 classes, but {options.file} has {class_count}")
-        return Meaning([0, 1] if class_count else [], [_binarized(masks, void, options)])
+        return [0, 1] if class_count else [], [_binarized(masks, void, options)]
     (truth,) = _take_census([masks], void)
     if class_count is not None:
         classes = scored_classes(class_count, options)
         if class_count == 2 and not options.classes and truth.labels - {0} == {WHITE}:
             classes = [0, WHITE]
         _check_truth_among(truth, classes, options)
-        return Meaning(classes, [None])
+        return classes, [None]
     if pair := _binary_pair(truth.labels, options.pos_label):
         _check_which_is_positive(masks, options)
-        return Meaning([], [Binary(pair, void)])
+        return [], [Binary(pair, void)]
     answers = [f"--pos-label {max(truth.labels)} (it is the positive one)"]
     if len(truth.labels) > 2:
         answers = truth.ways_to_be_binary(is_truth=True)
@@ -173,7 +166,7 @@ def meaning_of_masks(sides: Sequence[Files], options: ReadOptions) -> Meaning:
     counts_classes = bool(options.ignore_class) or options.average == "macro"
     if options.binarize is not None:
         cuts = [_binarized(*each, options) for each in zip(sides, voids, strict=True)]
-        return Meaning([0, 1] if counts_classes else [], cuts)
+        return [0, 1] if counts_classes else [], cuts
     truth, *predictions = _take_census(sides, void)
     if classes := numbers(options.classes, "--classes"):
         _check_truth_among(truth, classes, options)
@@ -181,7 +174,7 @@ def meaning_of_masks(sides: Sequence[Files], options: ReadOptions) -> Meaning:
             if strays := found.labels - {*classes, *void}:
                 raise ValueError(f"{found.describe(max(strays))}, which --classes does not list")
         _refuse_pos_label(classes, options)
-        return Meaning(classes, [None] * len(sides))
+        return classes, [None] * len(sides)
 
     pairs = [_binary_pair(truth.labels, options.pos_label)]
     for found in predictions:
@@ -192,13 +185,13 @@ def meaning_of_masks(sides: Sequence[Files], options: ReadOptions) -> Meaning:
         if WHITE not in predictions[0].labels:  # They are not a picture like the truth.
             _check_which_is_positive(sides[0], options)
         binaries = list(map(Binary, filter(None, pairs), voids))
-        return Meaning([0, 1] if counts_classes else [], binaries)
+        return [0, 1] if counts_classes else [], binaries
 
     classes = sorted(truth.labels.union(*(found.labels - set(void) for found in predictions)))
     _refuse_pos_label(classes, options)
     for found in predictions:
         _check_are_classes(truth, found, classes, options)
-    return Meaning(classes, [None] * len(sides))
+    return classes, [None] * len(sides)
 
 
 def scored_classes(count: int, options: ReadOptions) -> list[int]:

@@ -17,8 +17,10 @@ from fbeta._base.extras import require
 from fbeta._base.types import Array, Floats
 from fbeta._files import limits
 from fbeta._files.cases.file import CaseFile, in_native_order, squeezed
+from fbeta._files.feedback import refusing
 
 SPATIAL_AXES = 3
+_DAMAGE = (OSError, EOFError, ValueError, OverflowError, zlib.error)
 _GRID_TOLERANCE = 0.1  # In voxels, at the corners of the volume. Headers hold single precision.
 
 # A way to turn a volume: for each new axis, the old axis that it is, and whether that is flipped.
@@ -106,11 +108,8 @@ def _opened(path: Path) -> Iterator[Any]:
     faults = (nibabel.filebasedimages.ImageFileError, nibabel.spatialimages.HeaderDataError)
     # It would print each small repair of each header, whenever that is read.
     logging.getLogger("nibabel.global").disabled = True
-    try:
+    with refusing(f"{path} cannot be read as a NIfTI file", *faults, *_DAMAGE):
         image = nibabel.load(path, mmap=False)
         if not isinstance(image, nibabel.Nifti1Image):
             raise ValueError("it holds surfaces, not voxels")
         yield image
-    except (*faults, OSError, EOFError, ValueError, OverflowError, zlib.error) as error:
-        reason = str(error).partition("\n")[0]
-        raise ValueError(f"{path} cannot be read as a NIfTI file: {reason}") from None

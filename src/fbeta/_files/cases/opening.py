@@ -11,7 +11,7 @@ import numpy as np
 from fbeta._base import messages
 from fbeta._files.cases import labels, listing, scores
 from fbeta._files.cases.alignment import Aligner, Placement, Turn, has_affines
-from fbeta._files.cases.arrays import ArrayFile, choose_key
+from fbeta._files.cases.arrays import ArrayFile, keys_in
 from fbeta._files.cases.file import CaseFile, Files, squeezed
 from fbeta._files.cases.folder import Case, Folder, Mask
 from fbeta._files.cases.listing import ARRAY_SUFFIXES, NIFTI_SUFFIXES, Listing, suffix_of
@@ -19,6 +19,7 @@ from fbeta._files.cases.nifti import NiftiFile
 from fbeta._files.cases.picture import PictureFile
 from fbeta._files.cases.scores import CaseAxes, Scale
 from fbeta._files.feedback import counted, in_turn, note
+from fbeta._files.formats.arrays import array_key
 from fbeta._files.names import LABEL, PREDICTION, SCORE, Role
 from fbeta._files.options import ReadOptions
 from fbeta._input.classes import counted_classes
@@ -64,18 +65,18 @@ def open_labelled(options: ReadOptions) -> Folder:
     scores.check_alike(files, axes)
     beside = _open_beside(files)
     _check_order_applies(options, files, beside, masks)
-    aligned = Aligner(files, axes, options.array_order, beside, scale).align(masks)
+    (placements,), order = Aligner(files, axes, options.array_order, beside, scale).align(masks)
     count = axes.channels(files[0].shape) if axes.exclusive else None
     classes, (binary,) = labels.meaning_of_truth(masks, count, options)
     cases = [
         Case(name, file, Mask(placement, binary), scale=scale)
-        for name, file, placement in zip(named, files, *aligned.sides, strict=True)
+        for name, file, placement in zip(named, files, placements, strict=True)
     ]
     key = files[0].key if isinstance(files[0], ArrayFile) else None
     layout = FileLayout(
         score=(key,) if key and options.score else (),
         logits=options.logits,
-        array_order=aligned.order,
+        array_order=order,
         axis=options.axis,
         integer_scores=scale.divides,
     )
@@ -97,7 +98,7 @@ def open_predictions(options: ReadOptions, against: str | None) -> Folder:
     one_hot = next(filter(None, map(scores.one_hot_axes, alike)), None)
     axes = one_hot or scores.channel_axes(files[0], options)
     scores.check_alike(files, axes)
-    aligned = Aligner(files, axes, options.array_order).align(*sides)
+    placed, _ = Aligner(files, axes, options.array_order).align(*sides)
 
     count = axes.channels(files[0].shape)
     channels, left_out = list(range(count)), None
@@ -108,7 +109,7 @@ def open_predictions(options: ReadOptions, against: str | None) -> Folder:
         options = replace(options, classes=(), ignore_class=(), average="binary")
     classes, binaries = labels.meaning_of_masks(sides, options)
     cases = []
-    for name, file, *placements in zip(named, files, *aligned.sides, strict=True):
+    for name, file, *placements in zip(named, files, *placed, strict=True):
         truth, *predictions = map(partial(Mask, left_out=left_out), placements, binaries)
         cases.append(Case(name, file, truth, tuple(predictions)))
     folder = _folder(cases, axes, classes, options)
@@ -167,7 +168,8 @@ def _templates(
         paths = listing.find_partners(named, options.like, extra_remedy=None)
         templates = _open_all(options.like, paths, LABEL)
     if templates:
-        return aligner.align(templates, as_templates=True).sides[0]
+        (placements,), _ = aligner.align(templates, as_templates=True)
+        return placements
     return [_for_format(f, f, aligner.axes) if isinstance(f, NiftiFile) else None for f in files]
 
 
@@ -205,7 +207,7 @@ def _open_all(
     archives = [path for path in paths if suffix_of(path) == ".npz"]
     if given and not archives:
         raise ValueError(f"{role.flag} names an array in .npz files, and {folder} has none")
-    key = choose_key(folder, archives[0], role, given, alone=alone) if archives else None
+    key = array_key(folder, keys_in(archives[0]), role, given, alone=alone) if archives else None
     return [_open(path, key) for path in in_turn(f"Opening {folder}", paths)]
 
 
@@ -238,4 +240,4 @@ def _folder(cases: list[Case], axes: CaseAxes, classes: list[int], options: Read
     if first.scale and first.scale.divides:
         note(f"{options.file}: integers are divided by their type's maximum")
     groups = listing.groups_by_name([case.name for case in cases], options.groups, options.file)
-    return Folder(options.file, cases, axes, keywords, groups)
+    return Folder(options.file, cases, axes, classes, keywords, groups)

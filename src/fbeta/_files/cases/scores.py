@@ -169,16 +169,13 @@ def check_alike(files: Files, axes: CaseAxes) -> None:
     """Cases may differ in size, but not in their number of axes, classes or channels."""
     first = files[0]
     for file in files:
-        if len(file.shape) != len(first.shape):
-            differing = "axes"
-        elif axes.channels(file.shape) != axes.channels(first.shape):
-            differing = "classes" if axes.exclusive else "channels"
-        else:
-            continue
-        raise ValueError(
-            f"{file.path} has the shape {file.shape}, but {first.path} has {first.shape}: "
-            f"all cases need the same number of {differing}"
-        )
+        has_axes = len(file.shape) == len(first.shape)
+        if not has_axes or axes.channels(file.shape) != axes.channels(first.shape):
+            channels = "classes" if axes.exclusive else "channels"
+            raise ValueError(
+                f"{file.path} has the shape {file.shape}, but {first.path} has {first.shape}: "
+                f"all cases need the same number of {channels if has_axes else 'axes'}"
+            )
 
 
 def _within_a_case(stacked: object, ndim: int, name: str) -> list[int]:

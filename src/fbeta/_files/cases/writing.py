@@ -11,7 +11,7 @@ from fbeta._files.cases.arrays import encode_npy
 from fbeta._files.cases.file import compact, squeezed
 from fbeta._files.cases.folder import Case, Folder
 from fbeta._files.cases.labels import WHITE
-from fbeta._files.cases.listing import ARRAY_SUFFIXES, NIFTI_SUFFIXES, suffix_of
+from fbeta._files.cases.listing import ARRAY_SUFFIXES, NIFTI_SUFFIXES, image_beside, suffix_of
 from fbeta._files.cases.picture import PictureFile, encode_picture
 from fbeta._files.feedback import note
 from fbeta._files.output.destination import names_a_file, refuse_inputs
@@ -31,7 +31,10 @@ def writing_masks(
     """
     names = {case.name: case.name + _suffix(folder, case) for case in folder.cases}
     suffixes = sorted({suffix_of(Path(name)) for name in names.values()})
-    inputs = [*map(str, folder.paths), *filter(None, [saved])]
+    scores = [case.file.path for case in folder.cases]
+    beside = map(image_beside, scores)
+    templates = [case.template.file.path for case in folder.cases if case.template]
+    inputs = [str(file) for file in (*scores, *beside, *templates, saved) if file]
     positive = np.uint8(_positive_level(folder))
     is_one_file = names_a_file(output) or bool(suffix_of(Path(output)))
     if is_one_file and not Path(folder.name).is_file():

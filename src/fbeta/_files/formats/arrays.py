@@ -1,8 +1,7 @@
 """NumPy's .npy and .npz files. Nothing is ever unpickled."""
 
 import tokenize
-from collections.abc import Collection, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Collection, Sequence
 
 import numpy as np
 import polars as pl
@@ -10,7 +9,7 @@ import polars as pl
 from fbeta._base.messages import listing
 from fbeta._base.types import Array
 from fbeta._files import limits
-from fbeta._files.feedback import flag, note, question
+from fbeta._files.feedback import flag, note, question, refusing
 from fbeta._files.formats.source import Probe, Source, reading_archive
 from fbeta._files.formats.table import ArrayTable, FrameTable, Table
 from fbeta._files.label_names import name_columns
@@ -18,7 +17,8 @@ from fbeta._files.names import LABEL, Role, bare
 from fbeta._files.options import Dialect
 
 _MORE_NAMES = {"score": ("pred", "preds"), "label": ("mask", "masks"), "prediction": ()}
-_NUMPY_ERRORS = (ValueError, TypeError, LookupError, SyntaxError, tokenize.TokenError)
+_HEADER_ERRORS = (ValueError, TypeError, LookupError, SyntaxError, tokenize.TokenError)
+NUMPY_ERRORS = (*_HEADER_ERRORS, EOFError, OverflowError, MemoryError)
 
 
 class Arrays(ArrayTable):
@@ -37,10 +37,7 @@ class Arrays(ArrayTable):
     ) -> "Arrays":
         """The file with the array that plays a part as its values. Those `taken` have one."""
         keys = [key for key in self.arrays if key not in taken or key in given]
-        key = array_key(self.name, keys, role, given, alone=alone)
-        if len(self.arrays) > 1:
-            note(f"{self.name}: {role.noun}s from the array {key!r}")
-        return Arrays(self.name, self.arrays, key)
+        return Arrays(self.name, self.arrays, array_key(self.name, keys, role, given, alone=alone))
 
     def as_table(self, role: Role, classes: Sequence[str], beside: Collection[object]) -> Table:
         """A vector or a matrix, to be matched with a table. Vectors `beside` it stay."""
@@ -67,6 +64,7 @@ def array_key(
         return next(iter(given or keys))
     usual = [key for key in keys if bare(key) in {*role.names, *_MORE_NAMES[role.noun]}]
     if len(usual) == 1:
+        note(f"{name}: {role.noun}s from the array {usual[0]!r}")
         return usual[0]
     answers = [flag(role.flag, key) for key in usual or keys]
     if role is LABEL and not alone:
@@ -76,7 +74,7 @@ def array_key(
 
 def read_npy(probe: Probe) -> Arrays:
     source = probe.source
-    with _loading(source):
+    with refusing(f"{source.name} cannot be read as numbers or text", *NUMPY_ERRORS):
         array = _checked(np.load(source.path, mmap_mode="r", allow_pickle=False))
     if not (array.ndim and array.size):
         raise ValueError(f"{source.name} has no rows of data: its shape is {array.shape}")
@@ -90,7 +88,8 @@ def read_npz(probe: Probe) -> Table:
     with reading_archive(source) as archive:
         total = sum(member.file_size for member in archive.infolist())
         limits.check_array_bytes(source.name, source.size, total)
-        with _loading(source), np.load(source.path, allow_pickle=False) as loaded:
+        fault = f"{source.name} cannot be read as numbers or text"
+        with refusing(fault, *NUMPY_ERRORS), np.load(source.path, allow_pickle=False) as loaded:
             arrays = {key: _checked(np.asarray(array)) for key, array in loaded.items()}
     if {"format", "shape", "data"} <= arrays.keys():
         return _read_sparse(source, arrays["shape"])
@@ -106,25 +105,16 @@ def read_npz(probe: Probe) -> Table:
 def _read_sparse(source: Source, shape: Array) -> ArrayTable:
     from scipy import sparse
 
+    fault = f"{source.name} is not a valid sparse matrix"
     if shape.dtype.kind not in "iu" or shape.shape != (2,):
-        raise ValueError(f"{source.name} is not a valid sparse matrix: it lacks two dimensions")
+        raise ValueError(f"{fault}: it lacks two dimensions")
     limits.check_sparse_length(source.name, source.size, int(shape.max()), "rows or labels")
-    try:
+    with refusing(fault, *NUMPY_ERRORS, AttributeError, NotImplementedError):
         matrix = sparse.load_npz(source.path)
         if matrix.format in ("csr", "csc", "bsr"):  # SciPy trusts the indices unless asked.
             matrix.check_format(full_check=True)
         matrix = sparse.csr_array(matrix)
-    except (*_NUMPY_ERRORS, AttributeError, NotImplementedError) as error:
-        raise ValueError(f"{source.name} is not a valid sparse matrix: {error}") from None
     return ArrayTable(source.name, matrix, name_columns(source.name, matrix.shape[1]))
-
-
-@contextmanager
-def _loading(source: Source) -> Iterator[None]:
-    try:
-        yield
-    except (*_NUMPY_ERRORS, EOFError, OverflowError, MemoryError) as error:
-        raise ValueError(f"{source.name} cannot be read as numbers or text: {error}") from None
 
 
 def _checked(array: Array) -> Array:

@@ -44,8 +44,6 @@ class DelimitedTable(Table):
         lines = probe.lines
         if lines[0].startswith("```"):
             raise ValueError(f"{name} is within a Markdown fence; delete its first and last lines")
-        if _has_numpy_header(lines):
-            lines = [lines[0].removeprefix("# "), *lines[1:]]
         self.separator = _find_separator(lines, probe.dialect.separator)
         if declared := _DECLARED_SEPARATOR.fullmatch(lines[0]):
             self.separator = declared[1]
@@ -236,13 +234,6 @@ class DelimitedTable(Table):
 def _reader(lines: Iterable[str], separator: str, *, quoting: bool = True, **options: Any) -> Any:
     quote = '"' if quoting else None
     return csv.reader(lines, delimiter=separator, skipinitialspace=True, quotechar=quote, **options)
-
-
-def _has_numpy_header(lines: list[str]) -> bool:
-    """Whether the first line is a comment with a word for each number, as from numpy.savetxt."""
-    names, numbers = lines[0].split(), lines[-1].split()
-    are_numbers = len(numbers) > 1 and all(map(NUMBER.fullmatch, numbers))
-    return are_numbers and names[:1] == ["#"] and len(names) == len(numbers) + 1
 
 
 def _with_bits(batch: pl.DataFrame, binary: list[str]) -> pl.DataFrame:

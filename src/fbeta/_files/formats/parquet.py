@@ -3,7 +3,7 @@
 import glob
 import os
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -11,7 +11,7 @@ import polars as pl
 
 from fbeta._base.messages import listing
 from fbeta._files import limits
-from fbeta._files.feedback import step
+from fbeta._files.feedback import refusing, step
 from fbeta._files.formats.cells import coded_type, types_within, unwrapped
 from fbeta._files.formats.source import Source
 from fbeta._files.formats.table import HEAD_ROWS, UNREAD, FrameTable, Rows, Table
@@ -155,10 +155,6 @@ def _scan(path: Path, partitions: Sequence[str]) -> pl.LazyFrame:
     return pl.scan_parquet(path, glob=False, hive_partitioning=bool(schema), hive_schema=schema)
 
 
-@contextmanager
-def _reading(name: str) -> Iterator[None]:
-    try:
-        yield
-    except (pl.exceptions.PolarsError, pl.exceptions.PanicException) as error:
-        reason = str(error).partition("\n")[0]
-        raise ValueError(f"{name} cannot be read as Parquet: {reason}") from None
+def _reading(name: str) -> AbstractContextManager[None]:
+    errors = (pl.exceptions.PolarsError, pl.exceptions.PanicException)
+    return refusing(f"{name} cannot be read as Parquet", *errors)

@@ -18,7 +18,7 @@ from itertools import accumulate, islice
 from pathlib import Path
 
 from fbeta._files import limits
-from fbeta._files.feedback import note, question, step
+from fbeta._files.feedback import note, question, refusing, step
 from fbeta._files.formats.table import Table
 from fbeta._files.options import Dialect
 
@@ -37,13 +37,13 @@ _ENCODING_FLAGS = ("--encoding latin-1 (if it is Western European)", "--encoding
 _ZIP_ERRORS = (zipfile.BadZipFile, zlib.error, lzma.LZMAError, EOFError, RuntimeError, OSError)
 
 
+@dataclass(eq=False)
 class Source:
     """Uncompressed bytes at `path`, known to the user as `name`."""
 
-    def __init__(self, name: str, path: Path, *, temporary: bool = False) -> None:
-        self.name = name
-        self.path = path
-        self.temporary = temporary
+    name: str
+    path: Path
+    temporary: bool = False
 
     @classmethod
     def spool(cls, name: str, chunks: Iterable[bytes]) -> "Source":
@@ -168,11 +168,9 @@ def lines_of(blocks: Iterable[str]) -> Iterator[str]:
 @contextmanager
 def reading_archive(source: Source) -> Iterator[zipfile.ZipFile]:
     """A zip archive. Damage may come to light at any read within the block."""
-    try:
-        with zipfile.ZipFile(source.path) as archive:
-            yield archive
-    except _ZIP_ERRORS as error:
-        raise ValueError(f"{source.name} is a damaged archive: {error}") from None
+    fault = f"{source.name} is a damaged archive"
+    with refusing(fault, *_ZIP_ERRORS), zipfile.ZipFile(source.path) as archive:
+        yield archive
 
 
 def open_source(name: str) -> Source:
@@ -195,10 +193,8 @@ def open_source(name: str) -> Source:
 
 
 def _gunzip(source: Source) -> Iterator[bytes]:
-    try:
-        with gzip.open(source.path) as file:
-            while chunk := file.read(CHUNK_BYTES):
-                limits.check_expansion(source.name, source.size, file.tell())
-                yield chunk
-    except (gzip.BadGzipFile, EOFError, zlib.error) as error:
-        raise ValueError(f"{source.name} is a damaged gzip file: {error}") from None
+    fault = f"{source.name} is a damaged gzip file"
+    with refusing(fault, gzip.BadGzipFile, EOFError, zlib.error), gzip.open(source.path) as file:
+        while chunk := file.read(CHUNK_BYTES):
+            limits.check_expansion(source.name, source.size, file.tell())
+            yield chunk

@@ -10,7 +10,7 @@ import polars as pl
 
 from fbeta._base.messages import listing
 from fbeta._files import limits
-from fbeta._files.feedback import counted, flag, note, question
+from fbeta._files.feedback import counted, flag, note, question, refusing
 from fbeta._files.formats.header import find_header, has_only_scores, is_one_value_a_row
 from fbeta._files.formats.source import Probe, reading_archive
 from fbeta._files.formats.table import FrameTable, Rows, Table, as_cell, as_series
@@ -69,15 +69,12 @@ def _opened(probe: Probe, *, formulas: bool = False) -> Iterator[Any]:
     import openpyxl
 
     # It warns of styles and extensions that it leaves out, and raises any error on damage.
-    with probe.source.path.open("rb") as file, warnings.catch_warnings(action="ignore"):
-        try:
-            book = openpyxl.load_workbook(file, read_only=True, data_only=not formulas)
-            for sheet in book.worksheets:
-                sheet.reset_dimensions()  # Some programs declare them wrongly.
-            yield book
-        except Exception as error:
-            reason = str(error).partition("\n")[0]
-            raise ValueError(f"{probe.source.name} is a damaged workbook: {reason}") from None
+    damage = refusing(f"{probe.source.name} is a damaged workbook", Exception)
+    with probe.source.path.open("rb") as file, warnings.catch_warnings(action="ignore"), damage:
+        book = openpyxl.load_workbook(file, read_only=True, data_only=not formulas)
+        for sheet in book.worksheets:
+            sheet.reset_dimensions()  # Some programs declare them wrongly.
+        yield book
 
 
 def _choose_sheet(probe: Probe) -> tuple[str, str]:

@@ -70,6 +70,10 @@ class Layout:
         """Whether it is a column that could hold classes."""
         return bool(self.column and bare(self.column) not in LISTS and not self.has_nested_cells)
 
+    def single_columns(self, means: str | None = None) -> list[str]:
+        """The flags that would take one of several columns for the scores."""
+        return [flag("--score", column, means=means) for column in self.columns[:6] if self.is_wide]
+
     def announce(self, role: Role, among: Iterable[str] = (), *, keys: bool = True) -> None:
         """Tell the user what was chosen, and which columns `among` these play no part."""
         parts = []

@@ -49,19 +49,6 @@ class Plan:
             table.load(texts + layout.columns)
 
 
-def plan_scores(options: ReadOptions) -> Plan:
-    return _plan(options, SCORE, None, is_labelled=False)
-
-
-def plan_labelled(options: ReadOptions, role: Role = SCORE, against: str | None = None) -> Plan:
-    """Scores or predictions, their truth, and perhaps other predictions to compare with."""
-    if [options.file, options.truth, against].count("-") > 1:
-        raise ValueError("only one file can come from standard input")
-    if options.by_position and not (options.truth or against):
-        raise ValueError("--by-position matches the rows of two files, but there is only one")
-    return _plan(options, role, against, is_labelled=True)
-
-
 def may_be_classes(truth: Layout | None, options: ReadOptions) -> bool:
     """Whether the flags, or truth that could be one class a row, ask for exclusive classes."""
     ignores_one = bool(options.ignore_class) and options.average != "samples"
@@ -70,7 +57,14 @@ def may_be_classes(truth: Layout | None, options: ReadOptions) -> bool:
     return options.class_axis is not None or (asks_for_them and could_be)
 
 
-def _plan(options: ReadOptions, role: Role, against: str | None, *, is_labelled: bool) -> Plan:
+def plan_files(
+    options: ReadOptions, role: Role = SCORE, against: str | None = None, is_labelled: bool = True
+) -> Plan:
+    """Scores or predictions, perhaps with their truth and other predictions to compare with."""
+    if [options.file, options.truth, against].count("-") > 1:
+        raise ValueError("only one file can come from standard input")
+    if options.by_position and not (options.truth or against):
+        raise ValueError("--by-position matches the rows of two files, but there is only one")
     for name in ("array-order", "like", "binarize"):
         if getattr(options, name.replace("-", "_")) is not None:
             raise ValueError(f"--{name} is for images and volumes, which {options.file} is not")

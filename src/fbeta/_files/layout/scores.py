@@ -171,22 +171,15 @@ def with_predicted_class(layout: Layout, truth: Layout | None, options: ReadOpti
         return _as_declared(layout, without(columns, truth.columns if truth else ()), options)
     if options.score or (tuned and tuned.above_half and not tuned.predicted_class):
         return layout
-    first = sorted(table.first_numbers(layout.columns[0])) or [0]
-    certainty = 100 if first[0] > HIGHEST else 1  # Some tools write per cent without the sign.
     doubted = None  # The column that was taken for the truth, if it too could be the predicted.
     for column in columns:
-        is_named = _is_class_name(table, column)
         is_new = not (tuned and column in tuned.others)
-        count = len(table.first_cells(column))
         # Beside binary truth, the confidence in one of many classes is what is being judged.
         may_be_many = is_new and truth is None and options.truth is None
-        # The first rows rule out nearly every file, and spare it a pass.
-        least = 1 / max(2, count) if is_named else 0.5
-        is_in_range = first[0] >= least * certainty and first[-1] <= HIGHEST * certainty
-        may_hold_classes = is_named or (is_new and count > 0 and certainty == 1)
-        if not (is_in_range and may_hold_classes) or (count > 2 and not may_be_many):
+        is_candidate = is_new or _is_class_name(table, column)
+        if not is_candidate or (len(table.first_cells(column)) > 2 and not may_be_many):
             continue
-        if not (classes := _top_classes(layout, column, certainty)):
+        if not (classes := _top_classes(layout, column)):
             continue
         if doubted and not options.label:
             doubt = f"{table.name}: {layout.column!r} may be the probability of a predicted class"
@@ -215,9 +208,17 @@ def _is_class_name(table: Table, column: str) -> bool:
     return is_usual or names.suggests(column, PREDICTION) or not any(table.header)
 
 
-def _top_classes(layout: Layout, column: str, certainty: int) -> list[str]:
+def _top_classes(layout: Layout, column: str) -> list[str]:
     """The classes in a column, if each score could be that of its row's likeliest; or none."""
     table = layout.table
+    is_named = _is_class_name(table, column)
+    # The first rows rule out nearly every file, and spare it a pass.
+    count = len(table.first_cells(column))
+    first = sorted(table.first_numbers(layout.columns[0])) or [0]
+    certainty = 100 if is_named and first[0] > HIGHEST else 1  # Per cent may lack its sign.
+    least = 1 / max(2, count) if is_named else 0.5
+    if not count or first[0] / certainty < least or first[-1] / certainty > HIGHEST:
+        return []
     spans = []
     for batch in table.batches([*layout.columns, column]):
         texts = batch[layout.columns[0]].cast(pl.String).str.replace(",", ".")
@@ -229,7 +230,6 @@ def _top_classes(layout: Layout, column: str, certainty: int) -> list[str]:
     classes, lows, highs, counts = (cells.to_list() for cells in found)
     if not classes or max(highs) > HIGHEST or min(lows) < 1 / max(2, len(classes)):
         return []
-    is_named = _is_class_name(table, column)
     if len(classes) > 2:  # Labels that never repeat are one set, with a score for each.
         fits = max(counts) > 1 if is_named else min(lows) >= 0.5 and sum(counts) > 10 * len(counts)
     else:  # A column of 0 and 1 that a threshold gives is an ordinary prediction.

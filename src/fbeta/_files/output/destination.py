@@ -63,7 +63,8 @@ def refuse_inputs(outputs: Iterable[str], inputs: Iterable[str]) -> None:
     for given in inputs:
         for file in [sys.stdin] if given == "-" else _files_of(given):
             if output := written.get(_inode(file)):
-                raise ValueError(f"{_shown(output)} is an input; write somewhere else")
+                shown = "standard output" if output == "-" else output
+                raise ValueError(f"{shown} is an input; write somewhere else")
 
 
 def _files_of(name: str) -> Iterator[str]:
@@ -81,14 +82,10 @@ def _inode(file: str | IO[str]) -> tuple[int, int] | None:
     return None
 
 
-def _shown(output: str) -> str:
-    return "standard output" if output == "-" else output
-
-
 @contextmanager
 def opened(name: str) -> Iterator[IO[bytes]]:
     """Standard output, or a file that appears if the block succeeds; gzipped if named .gz."""
-    destination = writing_to(sys.stdout.buffer, _shown(name)) if name == "-" else writing(name)
+    destination = writing_to(sys.stdout.buffer, "standard output") if name == "-" else writing(name)
     with ExitStack() as stack:
         file: Any = stack.enter_context(destination)
         if name.lower().endswith(".gz"):

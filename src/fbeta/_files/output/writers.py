@@ -20,6 +20,7 @@ from fbeta._arrays.conversion import is_lazy, is_sparse
 from fbeta._backends.choice import row_blocks
 from fbeta._base.types import Data
 from fbeta._files import limits
+from fbeta._files.feedback import refusing
 from fbeta._files.formats.cells import decoded
 from fbeta._files.matrices import as_dense
 from fbeta._files.output.destination import opened, output_format
@@ -104,21 +105,19 @@ def write_parquet(name: str, batches: Batches) -> None:
     """Polars cannot append to a file, so it merges parts, in bounded memory."""
     # The output's own disk is the one that is known to have room.
     parent = Path(tempfile.gettempdir()) if is_stream(name) else Path(name).resolve().parent
-    try:
-        with opened(name) as file, scratch_folder(parent) as folder:
-            parts: list[Path] = []
-            for batch in batches:
-                content = io.BytesIO()
-                batch.write_parquet(content, compression="lz4")
-                parts.append(folder / f"{len(parts)}.parquet")
-                with naming_errors(name):
-                    parts[-1].write_bytes(content.getbuffer())
-            merged = pl.scan_parquet(parts, glob=False, hive_partitioning=False)
-            # Python handles signals in the main thread, and not while that is inside Polars.
-            with ThreadPoolExecutor(1) as pool:
-                pool.submit(merged.sink_parquet, file).result()
-    except pl.exceptions.PolarsError as error:
-        raise ValueError(f"cannot write {name}: {str(error).splitlines()[0]}") from None
+    failure = refusing(f"cannot write {name}", pl.exceptions.PolarsError)
+    with failure, opened(name) as file, scratch_folder(parent) as folder:
+        parts: list[Path] = []
+        for batch in batches:
+            content = io.BytesIO()
+            batch.write_parquet(content, compression="lz4")
+            parts.append(folder / f"{len(parts)}.parquet")
+            with naming_errors(name):
+                parts[-1].write_bytes(content.getbuffer())
+        merged = pl.scan_parquet(parts, glob=False, hive_partitioning=False)
+        # Python handles signals in the main thread, and not while that is inside Polars.
+        with ThreadPoolExecutor(1) as pool:
+            pool.submit(merged.sink_parquet, file).result()
 
 
 def write_workbook(name: str, batches: Batches, header: Sequence[str]) -> None:
