@@ -117,6 +117,16 @@ def test_a_rule_that_does_not_know_asks_what_two_logits_are(run):
         assert applied(run, f"z.npy --average {answer}") == expected
 
 
+def test_a_rule_without_a_scale_notes_unbounded_scores(run, binary):
+    document = fbeta.tune(*binary).to_dict()
+    del document["score_range"]
+    save("rule.json", json.dumps(document))
+    save("logits.csv", "score\n" + "-3\n0.01\n4\n" * 20)
+    assert "if the rule was tuned on probabilities" in run("apply rule.json logits.csv").out
+    for line in "logits.csv --no-check-scale", "binary.csv":
+        assert "tuned on probabilities" not in run(f"apply rule.json {line}").out
+
+
 def test_scores_on_another_scale_need_a_flag(run, binary):
     run("tune binary.csv -o rule.json")
     save("logits.csv", "score\n" + "-3\n0.01\n4\n" * 20)

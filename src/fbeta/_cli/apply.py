@@ -15,6 +15,7 @@ from fbeta._files.options import ReadOptions
 
 if TYPE_CHECKING:
     from fbeta._base.types import Array
+    from fbeta._files.assemble.dataset import Dataset
     from fbeta._files.cases.folder import Case
     from fbeta._files.output.decisions import Output
     from fbeta._saved.file_layout import FileLayout
@@ -57,6 +58,7 @@ def apply(
     saved = load_document(rule, Rule, file)
     check_saved_direction(rule, saved.lower_is_positive, bool(lower_is_positive))
     tuned_on = _tuned_on(saved, average)
+    lacks_scale = check_scale and saved._score_range is None
     if not check_scale:
         saved = replace(saved, _score_range=None)
     options = flags.read_options(
@@ -65,7 +67,7 @@ def apply(
     if is_folder:
         count, items = _apply_to_cases(saved, options, writing.output, rule)
     else:
-        count, items = _apply_to_file(saved, options, target)
+        count, items = _apply_to_file(saved, options, target, lacks_scale=lacks_scale)
 
     done = ("Selected", f"{count:,} of {items:,}")
     if saved.class_axis is not None:
@@ -83,7 +85,8 @@ def _tuned_on(rule: "Rule", average: str | None) -> "FileLayout":
     from fbeta._input.grouping import AVERAGES
     from fbeta._saved.file_layout import FileLayout
 
-    layout = rule._file_layout or FileLayout(is_matrix=True if rule.columns else None)
+    names_labels = len(rule.columns or ()) > 1
+    layout = rule._file_layout or FileLayout(is_matrix=names_labels or None)
     if average is not None:
         if layout.is_matrix is not None:
             raise ValueError("this rule knows what it was tuned on, so leave out --average")
@@ -93,7 +96,9 @@ def _tuned_on(rule: "Rule", average: str | None) -> "FileLayout":
     return structs.replace(layout, logits=layout.logits or is_for_logits)
 
 
-def _apply_to_file(rule: "Rule", options: ReadOptions, target: "Output | None") -> tuple[int, int]:
+def _apply_to_file(
+    rule: "Rule", options: ReadOptions, target: "Output | None", *, lacks_scale: bool
+) -> tuple[int, int]:
     """How many items were selected or classified, and of how many scores."""
     from fbeta._files.assemble.dataset import predict
     from fbeta._files.output.decisions import write_decision
@@ -103,12 +108,24 @@ def _apply_to_file(rule: "Rule", options: ReadOptions, target: "Output | None") 
     positive = None if rule.labels == (0, 1) else str(rule.labels[-1])
     options = replace(_with_sets_of(rule, options), saved_labels=labels, pos_label=positive)
     data = read_scores(options)
+    if lacks_scale:
+        _note_scale(data)
     if rule.class_axis is None:
         rule = replace(rule, labels=(False, True))
     decision = predict(partial(rule.predict, by=data.sets.get("by")), data, labels)
     if target:
         write_decision(data, decision, target)
     return int(decision.sum() if rule.class_axis is None else decision.size), data.values.size
+
+
+def _note_scale(data: "Dataset") -> None:
+    """A threshold in [0, 1] may be for raw scores too, so this is no refusal."""
+    from fbeta._backends.choice import open_array
+    from fbeta._files.feedback import note
+    from fbeta._input.score_range import doubt_of_scale
+
+    if doubt := doubt_of_scale(open_array(data.values, "scores")):
+        note(f"{data.name}: {doubt}")
 
 
 def _with_sets_of(rule: "Rule", options: ReadOptions) -> ReadOptions:

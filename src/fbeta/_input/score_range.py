@@ -119,6 +119,15 @@ def check_logits(scores: Backend) -> None:
     warn(f"{fault}; if they are probabilities, leave it out")
 
 
+def doubt_of_scale(scores: Backend) -> str | None:
+    """What to say of unbounded scores, to a rule whose file does not tell its scale."""
+    sample = scores.sample(_SAMPLE_SIZE)
+    if _count_within(sample, SLACK) >= (1 - _STRAYS) * sample.size:
+        return None
+    remedy = "if the rule was tuned on probabilities, apply the sigmoid or the softmax first"
+    return f"the scores run from {sample.min():.3g} to {sample.max():.3g}; {remedy}"
+
+
 def _sample_of_any(scores: Backend) -> Array:
     """A few hundred of the scores. Of a Dask array, a few blocks are computed for it."""
     if scores.is_in_memory or scores.items.size == 0:
