@@ -10,7 +10,7 @@ import pytest
 import fbeta
 from fbeta._base.extras import require
 from fbeta._saved import permissions
-from fbeta._saved.documents import open_document, read_document, write_document
+from fbeta._saved.documents import make_document, open_document, read_document, write_document
 from fbeta._saved.output import writing, writing_to
 
 posix = pytest.mark.skipif(os.name != "posix", reason="modes, links and pipes")
@@ -39,18 +39,16 @@ def names():
     return sorted(path.name for path in Path().iterdir())
 
 
-@pytest.mark.parametrize("version", [1, 2])
-def test_a_document_keeps_its_version(version):
-    write_document("saved.json", "rule", {"a": 1}, version)
+def test_a_document_is_written_in_the_newest_version():
+    write_document("saved.json", make_document("rule", {"a": 1}))
     assert open_document(read_document("saved.json")) == ("rule", {"a": 1})
-    assert read_document("saved.json")["version"] == version
+    assert read_document("saved.json")["version"] == 3
 
 
-@pytest.mark.parametrize("version", [0, 3, True, "1"])
+@pytest.mark.parametrize("version", [0, 4, True, "1"])
 def test_an_unknown_version_is_refused(version):
-    write_document("saved.json", "rule", {}, version)
-    with pytest.raises(ValueError, match="reads versions 1 to 2"):
-        open_document(read_document("saved.json"))
+    with pytest.raises(ValueError, match="reads versions 1 to 3"):
+        open_document(make_document("rule", {}) | {"version": version})
 
 
 def test_an_interrupted_write_leaves_nothing():

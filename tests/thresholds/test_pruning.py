@@ -47,7 +47,7 @@ def test_reversed_and_bad_scores_are_still_named(longest, rng, monkeypatch):
     p = rng.beta(0.3, 2.7, (40_000, 3))
     y = rng.random(p.shape) < p
     p[:, 1] = 1 - p[:, 1]
-    with pytest.warns(UserWarning, match=r"wrong way for 1 of 3 labels \(1\)"):
+    with pytest.raises(ValueError, match=r"wrong way for 1 of 3 labels \(1\)"):
         fbeta.tune(y, p, average="macro")
     p[39_998, 2] = -np.inf
     with pytest.raises(ValueError, match=r"scores\[39998, 2\] is -inf"):

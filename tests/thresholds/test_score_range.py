@@ -86,7 +86,8 @@ def test_a_rule_tuned_on_dask_knows_its_scale(logits):
 def test_each_block_of_dask_input_is_checked_but_sorted_logits_pass(logits, rng):
     rule = fbeta.tune(*logits)
     ordered = np.sort(rng.normal(0, 2, 4000))
-    assert np.array_equal(rule.predict(da.from_array(ordered, 200)), ordered >= rule.threshold)
+    predicted = rule.predict(da.from_array(ordered, 200)).compute()
+    assert np.array_equal(predicted, ordered >= rule.threshold)
     with pytest.raises(ValueError, match=BEYOND):
         rule.predict(da.from_array(expit(logits[1]), 200)).compute()
 

@@ -16,6 +16,7 @@ from fbeta._input.labels import distinct_labels, resolve_labels
 from fbeta._input.score_range import range_of
 from fbeta._objectives.overlap import Overlap
 from fbeta._objectives.registry import parse_objective
+from fbeta._saved.file_layout import FileLayout
 from fbeta._thresholds.cuts.best import NO_LIFT
 from fbeta._thresholds.cuts.decimals import readable_thresholds
 from fbeta._thresholds.cuts.pruning import prune_medium
@@ -57,6 +58,7 @@ def plain_rule(y_true: Data, scores: Data, arguments: Arguments) -> Rule | None:
         metric=objective.metric,
         labels=tuple(resolve_labels(distinct_labels(y_true), None, y_true)),
         _score_range=range_of(values),
+        _file_layout=FileLayout(is_matrix=False),
     )
 
 
