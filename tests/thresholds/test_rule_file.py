@@ -27,6 +27,16 @@ def test_format_1_predicts_as_it_did(name, scores, predicted, tmp_path):
     assert fbeta.load(tmp_path / name).predict(scores).tolist() == predicted
 
 
+def test_format_3_keeps_its_meaning():
+    rule = fbeta.load(SAMPLES / "rule-3-layout.json")
+    assert rule.predict([0.9, 0.8, 0.7, 0.01], by=[*"aaab"]).tolist() == [1, 1, 0, 0]
+    assert rule.certificate == {"confidence": 0.9, "min_precision": 0.4, "exact": False}
+    with pytest.raises(ValueError, match="If they are logits"):
+        rule.predict([-4, 5], by=[*"aa"])
+    near, far = fbeta.load(SAMPLES / "calibration-3.json").predict([-4, 4])
+    assert near > 0.95 > 0.05 > far
+
+
 @pytest.mark.parametrize(
     ("sample", "change", "message"),
     [

@@ -46,9 +46,18 @@ def stratified_folds(truth: Data, units: Ints | None, count: int, seed: int) -> 
     if len(kinds) <= _MOST_DEALT:
         return _dealt(kinds, count, rng)
     folds = rng.integers(count, size=len(kinds), dtype=np.min_scalar_type(count))
-    rare = np.flatnonzero((np.bincount(kinds) <= max(_MOST_RARE, 100 * count))[kinds])
+    rare = _rows_of_rare_kinds(kinds, most=max(_MOST_RARE, 100 * count))
     folds[rare] = _dealt(kinds[rare], count, rng)
     return folds
+
+
+def _rows_of_rare_kinds(kinds: Array, most: int) -> Ints:
+    if kinds.dtype != bool:
+        return np.flatnonzero((np.bincount(kinds) <= most)[kinds])
+    # Booleans can be counted without the copy that would make them indices.
+    positives = np.count_nonzero(kinds)
+    negatives = len(kinds) - positives
+    return np.flatnonzero((kinds & (positives <= most)) | (~kinds & (negatives <= most)))
 
 
 def _dealt(kinds: Array, count: int, rng: np.random.Generator) -> Ints:
@@ -63,7 +72,7 @@ def _dealt(kinds: Array, count: int, rng: np.random.Generator) -> Ints:
 def strata(truth: Data) -> Array:
     """A number for each row: its class, or in a matrix the rank of its rarest label."""
     if truth.ndim == 1:
-        return np.asarray(truth, np.intp)
+        return np.asarray(truth, bool if truth.dtype == bool else np.intp)
     if truth.ndim > 2:
         return np.asarray(truth.any(axis=tuple(range(1, truth.ndim))), np.intp)
     rows, labels = truth.nonzero()
