@@ -13,6 +13,8 @@ from fbeta._files import limits
 from fbeta._files.matrices import positions
 from fbeta._files.names import as_value, meaning, normalise
 
+_WORD_OR_NUMBER = re.compile(r"(?<![^\W_])-\d+|\d+|[^\W\d_]+")
+
 
 class Numerals(Sequence[str]):
     """The labels "0", "1", "2"... A few bytes can declare millions, so none is stored."""
@@ -30,7 +32,8 @@ class Numerals(Sequence[str]):
         return str(self._numbers[index])
 
     def __contains__(self, label: Any) -> bool:
-        return isinstance(number := as_value(label), int) and number in self._numbers
+        number = as_value(label)
+        return isinstance(number, int) and number in self._numbers
 
 
 def name_columns(name: str, count: int, classes: Sequence[str] = ()) -> Sequence[str]:
@@ -48,33 +51,27 @@ def as_label_set(labels: Sequence[str]) -> Numerals | set[str]:
 
 def find_labels(wanted: Sequence[str], among: Sequence[str], *, exact: bool = False) -> Ints:
     """The index of each label, or -1: by its name, or else by the only one written alike."""
-    # Of millions of numerals, only those that the other side could mean are spelled out.
-    if isinstance(wanted, Numerals) and isinstance(among, Numerals):
-        return np.where(np.arange(len(wanted)) < len(among), np.arange(len(wanted)), -1)
-    if isinstance(wanted, Numerals):
-        meant = [text for text in set(map(_loosely, among)) if text in wanted]
-        found = np.full(len(wanted), -1)
-        found[list(map(int, meant))] = _find_names(meant, among, exact)
-        return found
-    if isinstance(among, Numerals):
-        meant = [text for text in set(map(_loosely, wanted)) if text in among]
-        numbers = np.array([*map(int, meant), -1])  # The last is for those that are not found.
-        return numbers[_find_names(wanted, meant, exact)]
+    if isinstance(wanted, Numerals) or isinstance(among, Numerals):
+        return _find_numerals(wanted, among, exact)
     found = _find_names(wanted, among, exact)
     if exact or (found >= 0).any():
         return found
     # "class_0" and "class_1" are the labels 0 and 1, provided that this explains every label.
     for pair in ((wanted, distinctive(among)), (distinctive(wanted), among)):
-        if ((by_parts := _find_names(*pair, exact)) >= 0).all():
+        by_parts = _find_names(*pair, exact)
+        if (by_parts >= 0).all():
             return by_parts
     return found
 
 
 def find_positive(labels: Sequence[str], pos_label: str | None) -> int | None:
     """The index of the positive of two classes, of which the second may be absent; or None."""
-    if pos_label is not None and (at := int(find_labels([pos_label], labels)[0])) >= 0:
-        return at
-    wanted = pos_label is None or meaning(pos_label)
+    wanted: bool | None = True
+    if pos_label is not None:
+        (at,) = find_labels([pos_label], labels)
+        if at >= 0:
+            return int(at)
+        wanted = meaning(pos_label)
     meanings = [meaning(_loosely(label)) for label in distinctive(labels)]
     if wanted is None or None in meanings or len(set(meanings)) < len(labels):
         return None
@@ -83,15 +80,41 @@ def find_positive(labels: Sequence[str], pos_label: str | None) -> int | None:
 
 def find_twins(some: Sequence[str], labels: Sequence[str]) -> list[str]:
     """Labels that differ from one of `some` only in case, spacing or a final full stop."""
-    alike: dict[str, list[str]] = {_loosely(w).rstrip("."): [] for w in some if not w.isdecimal()}
-    for label in labels if alike else ():
-        alike.get(_loosely(label).rstrip("."), []).append(label)
-    return next((twins for key, twins in alike.items() if key and len(twins) > 1), [])
+    stems = [_loosely(label).rstrip(".") for label in some if not label.isdecimal()]
+    spellings: dict[str, list[str]] = {stem: [] for stem in stems if stem}
+    if not spellings:
+        return []  # This spares a pass over what may be millions of numerals.
+    for label in labels:
+        stem = _loosely(label).rstrip(".")
+        if stem in spellings:
+            spellings[stem].append(label)
+    return next((twins for twins in spellings.values() if len(twins) > 1), [])
 
 
 def never_found(found: Ints, count: int) -> Ints:
     """Those of so many indices that `found` lacks."""
-    return np.flatnonzero(np.bincount(found[found >= 0], minlength=count)[:count] == 0)
+    times_found = np.bincount(found[found >= 0], minlength=count)
+    return np.flatnonzero(times_found[:count] == 0)
+
+
+def _find_numerals(wanted: Sequence[str], among: Sequence[str], exact: bool) -> Ints:
+    """Of millions of numerals, only those that the other side could mean are spelled out."""
+    if not isinstance(wanted, Numerals):
+        meant = _meant(wanted, among)
+        numbers = np.array([*map(int, meant), -1])  # The last is for those that are not found.
+        return numbers[_find_names(wanted, meant, exact)]
+    found = np.full(len(wanted), -1)
+    if isinstance(among, Numerals):
+        shared = min(len(wanted), len(among))
+        found[:shared] = np.arange(shared)
+    else:
+        meant = _meant(among, wanted)
+        found[list(map(int, meant))] = _find_names(meant, among, exact)
+    return found
+
+
+def _meant(labels: Sequence[str], numerals: Sequence[str]) -> list[str]:
+    return [text for text in set(map(_loosely, labels)) if text in numerals]
 
 
 def _find_names(wanted: Sequence[str], among: Sequence[str], exact: bool) -> Ints:
@@ -114,8 +137,9 @@ def _loosely(label: str) -> str:
 
 def distinctive(labels: Sequence[str]) -> Sequence[str]:
     """The labels without the words at either end that all of them share."""
-    words = [re.findall(r"(?<![^\W_])-\d+|\d+|[^\W\d_]+", label) for label in labels]
+    words = [_WORD_OR_NUMBER.findall(label) for label in labels]
     start = len(commonprefix(words))  # noqa: RUF071
     end = len(commonprefix([each[::-1] for each in words]))  # noqa: RUF071
     parts = [" ".join(each[start : len(each) - end]) for each in words]
-    return parts if all(parts) and len(set(parts)) == len(parts) else labels
+    are_distinct = len(set(parts)) == len(parts)
+    return parts if are_distinct and all(parts) else labels

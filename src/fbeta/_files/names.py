@@ -7,6 +7,9 @@ from collections.abc import Iterable, Iterator
 from functools import lru_cache
 from typing import Any, NamedTuple
 
+# For each pattern such as "prob_*", the columns that fit it, by class.
+Families = dict[str, dict[str, str]]
+
 
 class Role(NamedTuple):
     """A part that columns play: one column with one of the `names`, or one for each class.
@@ -80,6 +83,7 @@ ID_SUFFIX = re.compile(r".*([_ .-](?i:id)|[a-z]I[dD])")
 # After its stem, a class is in brackets, perhaps as "churn=1", or in quotes, or simply the rest.
 _CLASS_AFTER = re.compile(r' ?[(\[](?:[^=]*=+)?(.+)[)\]]|[^"]*"(.+)"|(?:[_ .:=]|-(?=\D))?(.+)')
 _CLASS_BEFORE = re.compile(r"(.+?)[_ .:-]?")
+_PIPELINE_LABEL = re.compile(r"(?i)label_\d|__label__")
 NUMBER = re.compile(r"[-+−]?(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d+)?\s*%?")
 _SCIENTIFIC = re.compile(r"[-+]?\d([.,]\d+)?e[-+]\d+")
 _WHOLE_NUMBER = re.compile(r"\+?(-?\d+)(?:[.,]0+)?")
@@ -94,7 +98,9 @@ def bare(name: str) -> str:
 def suggests(name: str, role: Role) -> bool:
     """Whether a word of a column's name, in snake case or camel case, says that it plays a part."""
     words = {word.casefold() for word in _WORD.findall(name)}
-    return bool(words & role.words) and not (role.names is LABEL.names and words & _OF_A_MODEL)
+    if role.names is LABEL.names and words & _OF_A_MODEL:
+        return False
+    return bool(words & role.words)
 
 
 def is_column_name(cell: str, expected: frozenset[str]) -> bool:
@@ -104,8 +110,9 @@ def is_column_name(cell: str, expected: frozenset[str]) -> bool:
     if bare(cell) in USUAL or bare(cell) in expected or is_id_name(cell):
         return True
     # A class may well have one of these words, but then seldom in the style of a variable.
-    is_variable = "_" in cell and " " not in cell and not re.match(r"(?i)label_\d|__label__", cell)
-    return is_variable and any(suggests(cell, role) for role in (SCORE, LABEL, PREDICTION))
+    if "_" not in cell or " " in cell or _PIPELINE_LABEL.match(cell):
+        return False
+    return any(suggests(cell, role) for role in (SCORE, LABEL, PREDICTION))
 
 
 def is_id_name(name: str) -> bool:
@@ -113,33 +120,43 @@ def is_id_name(name: str) -> bool:
     return bare(name) in IDS or bool(ID_SUFFIX.fullmatch(name))
 
 
-def class_families(names: Iterable[str], role: Role) -> dict[str, dict[str, str]]:
+def class_families(names: Iterable[str], role: Role) -> Families:
     """The sets of columns whose names differ only in a class, by pattern and then by class.
 
     "prob_cat" and "prob_dog" have the pattern "prob_*", and KNIME's columns "P (churn=*)".
     """
-    found: dict[str, dict[str, str]] = defaultdict(dict)
+    fitting: Families = defaultdict(dict)
     for name in names:
         for start, end in class_spans(name, role):
-            found[f"{name[:start]}*{name[end:]}".lower()][name[start:end]] = name
-    families: dict[str, dict[str, str]] = {}
+            pattern = f"{name[:start]}*{name[end:]}".lower()
+            fitting[pattern][name[start:end]] = name
     # The same columns may fit "y_*" and "y_true_*", and then the longer pattern is meant.
-    for pattern in sorted(found, key=lambda each: (len(found[each]), len(each)), reverse=True):
-        columns = set(found[pattern].values())
-        if len(columns) > 1 and not any(columns <= set(f.values()) for f in families.values()):
-            families[pattern] = found[pattern]
+    patterns = sorted(fitting, key=len, reverse=True)
+    patterns.sort(key=lambda pattern: len(fitting[pattern]), reverse=True)
+    families: Families = {}
+    for pattern in patterns:
+        columns = set(fitting[pattern].values())
+        is_covered = any(columns.issubset(family.values()) for family in families.values())
+        if len(columns) > 1 and not is_covered:
+            families[pattern] = fitting[pattern]
     return families
+
+
+def family_members(families: Families) -> list[str]:
+    return [column for family in families.values() for column in family.values()]
 
 
 def class_spans(name: str, role: Role) -> Iterator[tuple[int, int]]:
     """Where in a column's name a class could be: after a stem, or before one."""
     words = list(_WORD.finditer(name))
     # "prob_a" is the class a, though it reads "proba" without its punctuation.
-    is_usual = bare(name) in USUAL and not (len(words) == 2 and len(words[1][0]) == 1)
-    if is_usual or (role.names is LABEL.names and suggests(name, PREDICTION)):
+    ends_in_a_letter = len(words) == 2 and len(words[1].group()) == 1
+    if bare(name) in USUAL and not ends_in_a_letter:
+        return
+    if role.names is LABEL.names and suggests(name, PREDICTION):
         return
     for word in words:
-        if word[0].casefold() in role.stems:
+        if word.group().casefold() in role.stems:
             if after := _CLASS_AFTER.fullmatch(name, word.end()):
                 yield after.span(after.lastindex or 0)
             if before := _CLASS_BEFORE.fullmatch(name, 0, word.start()):
@@ -171,7 +188,9 @@ def normalise(label: str | None) -> str:
 def meaning(label: str | None) -> bool | None:
     """True for 1, yes and the like, False for their opposites, and None for any other label."""
     word = normalise(label)
-    return word in _YES if word in _YES or word in _NO else None
+    if word in _YES:
+        return True
+    return False if word in _NO else None
 
 
 def identity(label: str | None) -> str | bool:

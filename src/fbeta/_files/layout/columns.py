@@ -1,13 +1,13 @@
-"""Finding columns by the user's word, by their names and by what they hold; and their `Layout`."""
+"""The `Layout` of a table, and ways to pick out its columns."""
 
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from fbeta._base.messages import listing
-from fbeta._files.feedback import flag, note, question
+from fbeta._files.feedback import flag, note
 from fbeta._files.formats.table import ArrayTable, Table
-from fbeta._files.names import GROUPS, LISTS, SCORE, Role, bare, class_families, is_id_name
+from fbeta._files.names import GROUPS, LISTS, SCORE, Role, bare, is_id_name, suggests
 from fbeta._files.options import ReadOptions
 
 # The columns that play a part, by the label that each is for.
@@ -68,11 +68,15 @@ class Layout:
     @property
     def has_one_label_a_row(self) -> bool:
         """Whether it is a column that could hold classes."""
-        return bool(self.column and bare(self.column) not in LISTS and not self.has_nested_cells)
+        if self.column is None or self.has_nested_cells:
+            return False
+        return bare(self.column) not in LISTS
 
     def single_columns(self, means: str | None = None) -> list[str]:
         """The flags that would take one of several columns for the scores."""
-        return [flag("--score", column, means=means) for column in self.columns[:6] if self.is_wide]
+        if not self.is_wide:
+            return []
+        return [flag("--score", column, means=means) for column in self.columns[:6]]
 
     def announce(self, role: Role, among: Iterable[str] = (), *, keys: bool = True) -> None:
         """Tell the user what was chosen, and which columns `among` these play no part."""
@@ -84,7 +88,8 @@ class Layout:
         elif self.keys and role is not SCORE:
             parts.append("each row is a positive")
         if keys and self.keys:
-            parts.append(f"{'pairs' if self.is_long else 'ids'} from {listing(self.keys)}")
+            noun = "pairs" if self.is_long else "ids"
+            parts.append(f"{noun} from {listing(self.keys)}")
         if parts:
             note(f"{self.table.name}: {'; '.join(parts)}")
         used = [*self.columns, *self.keys, self.entry_labels, self.predicted_class]
@@ -96,82 +101,54 @@ def named(table: Table, name: str, option: str) -> str:
     """The column that a flag names, or numbers from 1."""
     if column := table.lookup(name):
         return column
-    if name in map(str, range(1, len(table.columns) + 1)):
-        return table.columns[int(name) - 1]
+    for number, column in enumerate(table.columns, 1):
+        if name == str(number):
+            return column
     raise ValueError(f"{option} is {name!r}, but {table.name} has {listing(table.columns, 12)}")
 
 
 def own(table: Table, name: str | None, option: str, options: ReadOptions) -> str | None:
     """The first file's column that a flag names; None if the truth's file may have it instead."""
-    if not name or (options.truth and not table.lookup(name) and not name.isdecimal()):
+    if not name:
         return None
+    if options.truth and not name.isdecimal():
+        return table.lookup(name)
     return named(table, name, option)
+
+
+def flagged(table: Table, role: Role, given: Sequence[str]) -> Columns:
+    """The columns that a repeated flag names, by label: what a `*` stands for, or the name."""
+    columns: dict[str, str] = {}
+    for name in given:
+        found = _starred(table, name) or as_labels([named(table, name, role.flag)])
+        if repeated := found.keys() & columns.keys():
+            raise ValueError(f"{role.flag} names the label {min(repeated)!r} twice")
+        columns |= found
+    return columns
+
+
+def _starred(table: Table, name: str) -> Columns:
+    """The columns that match a name such as "prob_*", by what the star stands for."""
+    before, star, after = name.partition("*")
+    if not star:
+        return {}
+    pattern = re.compile(f"{re.escape(before)}(.+){re.escape(after)}", re.IGNORECASE)
+    matches = map(pattern.fullmatch, table.columns)
+    return {match[1]: match[0] for match in matches if match}
 
 
 def unclaimed(table: Table, options: ReadOptions) -> list[str]:
     """The columns that no flag has given a part. That of --groups may be the ids as well."""
-    claimed = [own(table, options.by, "--by", options), table.lookup(options.presence)]
-    claimed += [own(table, options.sample_weight, "--sample-weight", options)]
+    claimed = [
+        own(table, options.by, "--by", options),
+        own(table, options.sample_weight, "--sample-weight", options),
+        table.lookup(options.presence),
+    ]
     claimed += [named(table, name, "--id") for name in options.id]
     groups = table.lookup(options.groups)
-    may_be_key = groups and (is_id_name(groups) or bare(groups) in GROUPS)
-    return without(table.columns, claimed, [] if may_be_key else [groups])
-
-
-@dataclass(frozen=True)
-class Search:
-    """A search among the `free` columns of a table for those that play a part."""
-
-    table: Table
-    role: Role
-    free: list[str]
-    wants_matrix: bool = False  # Whether a row is expected to have a value for each label.
-
-    def by_flag(self, given: Sequence[str]) -> Columns:
-        """The columns that a repeated flag names, by label: what a `*` stands for, or the name."""
-        columns: dict[str, str] = {}
-        for name in given:
-            before, star, after = map(re.escape, name.partition("*"))
-            pattern = re.compile(f"{before}(.+){after}", re.IGNORECASE)
-            matches = map(pattern.fullmatch, self.table.columns if star else ())
-            starred = {match[1]: match[0] for match in matches if match}
-            found = starred or as_labels([named(self.table, name, self.role.flag)])
-            for label in found.keys() & columns.keys():
-                raise ValueError(f"{self.role.flag} names the label {label!r} twice")
-            columns |= found
-        return columns
-
-    def by_name(self, members: Iterable[str]) -> Columns:
-        """The column with a usual name, or those of the `members` that differ only in a class."""
-        table, role = self.table, self.role
-        families = class_families(members, role)
-        lone = without(self.free, *(family.values() for family in families.values()))
-        usual = [column for column in lone if bare(column) in role.names]
-        if len(families) > 1 and (self.wants_matrix or not usual):
-            doubt = f"{table.name} has several sets of columns that may be the {role.noun}s"
-            raise question(doubt, *(flag(role.flag, pattern) for pattern in families))
-        if families and (self.wants_matrix or not usual):
-            return next(iter(families.values()))
-        # A "y" or a "p" is a rival to a longer name only if it holds the same kind of values.
-        kinds = {column: (table.is_binary(column), table.has_fractions(column)) for column in usual}
-        of_longer = [kinds[column] for column in usual if len(column) > 1]
-        return self.only_one([column for column in usual if kinds[column] in of_longer] or usual)
-
-    def only_one(self, candidates: Sequence[str]) -> Columns:
-        """The candidate, or none. Of several, the user must choose."""
-        if len(candidates) > 1:
-            doubt = f"{self.table.name}: any of {listing(candidates)} may be the {self.role.noun}s"
-            raise question(doubt, *(flag(self.role.flag, column) for column in candidates))
-        return as_labels(candidates)
-
-    def not_found(self, candidates: Sequence[str], *more: str) -> ValueError:
-        table, role = self.table, self.role
-        answers = [flag(role.flag, c, means=f"if it holds the {role.noun}s") for c in candidates]
-        if len(table.columns) == 1 and " " in table.header[0]:
-            answers = [flag("--separator", " ", means="if spaces separate the columns")]
-        columns = listing(table.columns, 12)
-        doubt = f"no column of {role.noun}s was found among {columns} in {table.name}"
-        return question(doubt, *answers[:6] or [f"{role.flag} COLUMN"], *more)
+    if groups and not is_id_name(groups) and bare(groups) not in GROUPS:
+        claimed.append(groups)
+    return without(table.columns, claimed)
 
 
 def as_labels(columns: Iterable[str]) -> Columns:
@@ -183,3 +160,26 @@ def without(columns: Iterable[str], *others: Iterable[str | None]) -> list[str]:
     """The columns that are in none of the others, in their order."""
     taken = set[str | None]().union(*others)
     return [column for column in columns if column not in taken]
+
+
+def where(test: Callable[[str], object], columns: Iterable[str]) -> list[str]:
+    return list(filter(test, columns))
+
+
+def called(usual: frozenset[str], columns: Iterable[str]) -> list[str]:
+    """The columns that have one of these bare names."""
+    return [column for column in columns if bare(column) in usual]
+
+
+def not_called(usual: frozenset[str], columns: Iterable[str]) -> list[str]:
+    return [column for column in columns if bare(column) not in usual]
+
+
+def suggesting(role: Role, columns: Iterable[str]) -> list[str]:
+    """The columns that have a word for this part in their names."""
+    return [column for column in columns if suggests(column, role)]
+
+
+def present(table: Table, names: Iterable[str | None]) -> list[str]:
+    """The table's own spelling of each of these columns that it has."""
+    return [column for column in map(table.lookup, names) if column]
