@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from fbeta._base.types import Array
     from fbeta._files.assemble.dataset import Dataset
     from fbeta._files.cases.folder import Case
-    from fbeta._files.output.decisions import Output
+    from fbeta._files.output.destination import Output
     from fbeta._saved.file_layout import FileLayout
     from fbeta._thresholds.rule import Rule
 
@@ -100,7 +100,7 @@ def _apply_to_file(
     rule: "Rule", options: ReadOptions, target: "Output | None", *, lacks_scale: bool
 ) -> tuple[int, int]:
     """How many items were selected or classified, and of how many scores."""
-    from fbeta._files.assemble.dataset import predict
+    from fbeta._files.assemble.predicting import predict
     from fbeta._files.output.decisions import write_decision
     from fbeta._files.reading import read_scores
 

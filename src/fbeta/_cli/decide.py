@@ -162,7 +162,7 @@ def _chosen(decision: "Decision") -> "Data":
 
 
 def _read(options: ReadOptions, calibrate: _Calibrate | None) -> "Dataset":
-    from fbeta._files.assemble.dataset import predict
+    from fbeta._files.assemble.predicting import predict
     from fbeta._files.assemble.sets import require_sets
     from fbeta._files.layout.plan import plan_files
 

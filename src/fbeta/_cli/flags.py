@@ -13,7 +13,7 @@ from fbeta._files.options import Dialect, ReadOptions
 from fbeta._objectives.registry import METRICS, parse_objective
 
 if TYPE_CHECKING:
-    from fbeta._files.output.decisions import Output
+    from fbeta._files.output.destination import Output
 
 
 def _flag(name: str, metavar: str, text: str) -> Any:
@@ -80,7 +80,7 @@ class OutputFlags:
 
     def checked(self, reading: "FileFlags", inputs: list[str | None]) -> "Output | None":
         """For one file; refused before any work if it cannot be written."""
-        from fbeta._files.output.decisions import Output
+        from fbeta._files.output.destination import Output
 
         if self.lists_column is not None and not (self.lists and self.lists_column.strip()):
             raise ValueError("--lists-column takes a name for the column that --lists writes")

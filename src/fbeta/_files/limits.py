@@ -1,4 +1,4 @@
-"""What no real input comes near. docs/formats.md states them."""
+"""Limits on size that no real input comes near. docs/formats.md states them."""
 
 COLUMNS = 250_000
 LINE_BYTES = 1 << 26

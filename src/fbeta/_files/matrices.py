@@ -12,22 +12,33 @@ from fbeta._base.types import Array, Data, Ints
 def split_lists(lists: pl.Series) -> tuple[Ints, pl.Series]:
     """The members of all lists, and the row that each came from."""
     lengths = lists.list.len().fill_null(0)
+    members = lists.filter(lengths > 0).explode()
     rows = np.repeat(np.arange(len(lists)), lengths.to_numpy().astype(np.intp))
-    return rows, lists.filter(lengths > 0).explode()
+    return rows, members
 
 
 def vocabulary(labels: pl.Series) -> list[str]:
     """The distinct labels, sorted so that 9 comes before 10."""
-    distinct: list[str] = labels.unique().to_list()
-    return sorted(distinct, key=lambda label: (len(label) if label.isdecimal() else np.inf, label))
+
+    def numbers_first(label: str) -> tuple[float, str]:
+        digits = len(label) if label.isdecimal() else np.inf
+        return digits, label
+
+    return sorted(labels.unique().to_list(), key=numbers_first)
 
 
 def positions(values: pl.Series, among: pl.Series | Sequence[str]) -> Ints:
     """The index of each text among distinct ones, or -1."""
-    distinct = pl.DataFrame({"text": pl.Series(among, dtype=pl.String)}).with_row_index()
+    distinct = pl.Series(among, dtype=pl.String).to_frame("text").with_row_index()
     found = values.to_frame("text").join(distinct, on="text", how="left", maintain_order="left")
     # SciPy sets flags on its indices, which fails while Polars owns their memory, writable or not.
     return found["index"].cast(pl.Int64).fill_null(-1).to_numpy().copy()
+
+
+def factorize(texts: pl.Series) -> tuple[pl.Series, Ints]:
+    """The distinct texts in the order of their appearance, and the index of each among those."""
+    distinct = texts.unique(maintain_order=True)
+    return distinct, positions(texts, distinct)
 
 
 def stored_entries(matrix: Data) -> Data:
@@ -49,7 +60,8 @@ def grown(matrix: Data, shape: tuple[int, int]) -> Data:
     if matrix.shape == shape:
         return matrix
     if not is_sparse(matrix):
-        return np.pad(matrix, [(0, more) for more in np.subtract(shape, matrix.shape)])
+        more_rows, more_columns = np.subtract(shape, matrix.shape)
+        return np.pad(matrix, [(0, more_rows), (0, more_columns)])
     matrix = matrix.copy()
     matrix.resize(shape)
     return matrix
@@ -60,16 +72,20 @@ def as_dense(matrix: Data) -> Array:
 
 
 def move_columns(matrix: Data, columns: Ints, width: int) -> Data:
-    """Each column of a sparse matrix where `columns` says; left out for -1."""
-    entries = matrix.tocoo()
-    kept = columns[entries.col] >= 0
-    places = (entries.row[kept], columns[entries.col[kept]])
-    return compress(entries.data[kept], *places, (matrix.shape[0], width))
+    """A sparse matrix with each column moved to where `columns` says, or left out for -1."""
+    cells = matrix.tocoo()
+    moved = columns[cells.col]
+    kept = moved >= 0
+    shape = (matrix.shape[0], width)
+    return compress(cells.data[kept], cells.row[kept], moved[kept], shape)
 
 
 def map_rows(function: Callable[[Data], Data], values: Data) -> Data:
     """The result of a function that treats each row by itself. Lazy values give a lazy one."""
     if not is_lazy(values):
         return function(values)
-    like = function(np.full((1, *values.shape[1:]), 0.5, values.dtype))
-    return values.map_blocks(function, meta=like[:0], drop_axis=range(like.ndim, values.ndim))
+    # Dask has to be told the type and the axes of the result, which one made-up row shows.
+    row = np.full((1, *values.shape[1:]), 0.5, values.dtype)
+    result = function(row)
+    lost_axes = range(result.ndim, values.ndim)
+    return values.map_blocks(function, meta=result[:0], drop_axis=lost_axes)

@@ -7,11 +7,16 @@ from msgspec import structs
 
 from fbeta._base.messages import listing, quietly
 from fbeta._base.types import Data
-from fbeta._files.assemble import conventions, scores, sets
-from fbeta._files.assemble.dataset import Dataset, Matrix, Values, Vector, given_keywords, pivot
+from fbeta._files.assemble import scores, sets
+from fbeta._files.assemble.binary import read_binary
+from fbeta._files.assemble.classes import as_classes, as_flagged, without_class
+from fbeta._files.assemble.dataset import Dataset, given_keywords
 from fbeta._files.assemble.joining import Join, Joined, in_columns
-from fbeta._files.assemble.labels import indicator_matrix, read_binary
+from fbeta._files.assemble.labels import indicator_matrix
+from fbeta._files.assemble.none_label import scoring_none, with_none
 from fbeta._files.assemble.streamed import in_pieces
+from fbeta._files.assemble.values import Matrix, Values, Vector, pivot
+from fbeta._files.assemble.void import check_no_unnamed_void, with_void
 from fbeta._files.feedback import counted, note, question
 from fbeta._files.formats.arrays import Arrays
 from fbeta._files.formats.cells import as_text
@@ -70,21 +75,21 @@ def _assemble(plan: Plan) -> Dataset:
     if plan.role == SCORE and truth is not None:
         data = replace(data, file_layout=_file_layout(stored, data, options))
     if isinstance(first.layout.table, Arrays):
-        return conventions.as_flagged(data, options)
+        return as_flagged(data, options)
 
     if plan.role == SCORE:
-        data = conventions.as_classes(data, truth, options)
+        data = as_classes(data, truth, options)
     if truth is not None and truth.void:
         with quietly():
             everything = replace(options, ignore_unscored=True)
             void = Join(everything).of(first, replace(truth, marks_void=True)).indicators
-        data = conventions.with_void(data, void, truth, options)
+        data = with_void(data, void, truth, options)
     if plan.role == SCORE:
         return data
-    conventions.check_no_unnamed_void(data, options)
+    check_no_unnamed_void(data, options)
     if options.none_label is not None:
-        data = conventions.scoring_none(data, options.none_label)
-    return conventions.without_class(data, options)
+        data = scoring_none(data, options.none_label)
+    return without_class(data, options)
 
 
 def _first_values(plan: Plan) -> Values:
@@ -98,7 +103,7 @@ def _first_values(plan: Plan) -> Values:
     if options.none_label is None:
         return first
     if plan.role == PREDICTION and isinstance(first, Matrix):
-        return conventions.with_none(first, options.none_label)
+        return with_none(first, options.none_label)
     items = first.labels or (as_text(layout.table, layout.keys[1]) if layout.is_long else ())
     if options.none_label in items:  # Whether a set is empty follows from its other items.
         fault = f"--none-label is {options.none_label!r}, but {layout.table.name} has that"

@@ -23,7 +23,8 @@ from fbeta._files import limits
 from fbeta._files.formats import source
 from fbeta._files.formats.registry import open_file
 from fbeta._files.options import Dialect
-from fbeta._files.output.decisions import Output, write_decision
+from fbeta._files.output.decisions import write_decision
+from fbeta._files.output.destination import Output
 from tests.files.helpers import dense, labelled, save, scores, workbook
 
 

@@ -7,7 +7,8 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from fbeta._files.output.decisions import Output, write_decision
+from fbeta._files.output.decisions import write_decision
+from fbeta._files.output.destination import Output
 from tests.files.helpers import scores
 
 

@@ -1,27 +1,28 @@
 """From a table's layout to its scores."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
-import polars as pl
 
 from fbeta._arrays.conversion import is_sparse
 from fbeta._base.types import Array, Data
-from fbeta._files.assemble.dataset import Matrix, Values, Vector
-from fbeta._files.feedback import counted, flag, note, question
+from fbeta._files.assemble.nested_scores import nested_scores
+from fbeta._files.assemble.values import Matrix, Values, Vector
+from fbeta._files.feedback import flag, note, question
 from fbeta._files.formats.arrays import Arrays
 from fbeta._files.formats.cells import as_text, number_columns
-from fbeta._files.formats.records import is_spark_vector, parse_scores
-from fbeta._files.formats.table import ArrayTable
+from fbeta._files.formats.table import HEAD_ROWS, ArrayTable
 from fbeta._files.label_names import find_labels, find_positive, name_columns
 from fbeta._files.layout.columns import Layout
 from fbeta._files.layout.scores import HIGHEST
-from fbeta._files.matrices import compress, positions, split_lists, vocabulary
+from fbeta._files.matrices import factorize
 from fbeta._files.options import ReadOptions
 from fbeta._input.checks import are_probabilities, check_finite, check_probabilities
 
-_SUM_SLACK = 0.011  # Two probabilities, each rounded to two decimals.
-# Truth errs on at least 4 in 10 of the scores this near the cut, so hardly on none of so many.
+_SUM_SLACK = 0.011  # This allows for two probabilities that are each rounded to two decimals.
+# Real truth disagrees with at least 4 in 10 of the scores that are this near the cut, so it will
+# hardly agree with all of so many.
 _NEAR_THE_CUT = 0.1
 _ENOUGH_NEAR = 10
 
@@ -34,48 +35,62 @@ def stored_scores(layout: Layout, options: ReadOptions) -> Values:
             check_finite(table.values, table.name)
         return Vector(layout, table.values)
     if not layout.is_matrix:
-        values = number_columns(table, layout.columns)[:, 0]
-        return Vector(layout, _of_positive_class(layout, values))
-    if isinstance(table, ArrayTable):
-        matrix = Matrix(layout, table.values, table.labels, open_labels=table.open_labels)
-    elif layout.is_wide:
-        matrix = Matrix(layout, number_columns(table, layout.columns), list(layout.by_label))
-    else:
-        matrix = _nested_scores(layout)
+        scores = number_columns(table, layout.columns)[:, 0]
+        return Vector(layout, _of_positive_class(layout, scores))
+    matrix = _stored_matrix(layout)
     is_full = matrix.open_labels and matrix.values.nnz == np.prod(matrix.values.shape)
     if is_full and options.class_axis is not None:
         matrix = replace(matrix, values=matrix.values.toarray(), open_labels=False)
-    classes, tuned, count = options.classes, options.tuned_on, len(matrix.labels)
-    if tuned and not (classes or tuned.predicted_class or tuned.score[1:]) and matrix.is_numbered:
-        classes = tuned.classes if len(tuned.classes) == count else ()
+    return _with_names(matrix, options.classes or _remembered_names(matrix, options))
+
+
+def _stored_matrix(layout: Layout) -> Matrix:
+    table = layout.table
+    if isinstance(table, ArrayTable):
+        return Matrix(layout, table.values, table.labels, open_labels=table.open_labels)
+    if layout.is_wide:
+        return Matrix(layout, number_columns(table, layout.columns), list(layout.by_label))
+    return nested_scores(layout)
+
+
+def _remembered_names(matrix: Matrix, options: ReadOptions) -> Sequence[str]:
+    """What --classes called the entries of a list or an array when the rule was tuned."""
+    tuned = options.tuned_on
+    if tuned is None or tuned.predicted_class or len(tuned.score) > 1:
+        return ()
+    fits = matrix.is_numbered and len(tuned.classes) == len(matrix.labels)
+    return tuned.classes if fits else ()
+
+
+def _with_names(matrix: Matrix, classes: Sequence[str]) -> Matrix:
     if not classes or matrix.labels == list(classes):
         return matrix
     if not matrix.is_numbered:
-        raise ValueError(f"{table.name} names its labels, so leave out --classes")
-    return replace(matrix, labels=name_columns(table.name, count, classes))
+        raise ValueError(f"{matrix.name} names its labels, so leave out --classes")
+    return replace(matrix, labels=name_columns(matrix.name, len(matrix.labels), classes))
 
 
 def _of_positive_class(layout: Layout, scores: Array) -> Array:
     """The scores, converted if each is the probability of its row's predicted class."""
     table = layout.table
-    if (column := layout.predicted_class) is None:
+    column = layout.predicted_class
+    if column is None:
         return scores
     if scores.min() >= 50:
         scores = scores / 100  # The likelier of two classes has at least 50 per cent.
     fault = "is not from 0.5 to 1, as the likelier class's probability is; leave out --classes"
     table.refuse_first(layout.columns[0], (scores < 0.5) | (scores > HIGHEST), fault)
-    predicted = as_text(table, column)
-    names = predicted.unique().to_list()
-    classes = find_labels(names, layout.classes)[positions(predicted, names)]
-    table.refuse_first(column, classes < 0, f"is neither of {layout.classes}")
-    return np.where(classes == 1, scores, 1 - scores).clip(0, 1)
+    names, codes = factorize(as_text(table, column))
+    predicted = find_labels(names.to_list(), layout.classes)[codes]
+    table.refuse_first(column, predicted < 0, f"is neither of {layout.classes}")
+    return np.where(predicted == 1, scores, 1 - scores).clip(0, 1)
 
 
 def positive_column(scores: Values, options: ReadOptions) -> int | None:
     """Which of two columns is that of the positive class, if they may be those of two classes."""
     was_matrix = options.tuned_on is not None and options.tuned_on.is_matrix
-    is_open = isinstance(scores, Matrix) and scores.open_labels
-    if options.wants_matrix or was_matrix or is_open or scores.values.shape[1:] != (2,):
+    has_two_columns = scores.values.shape[1:] == (2,) and not scores.open_labels
+    if options.wants_matrix or was_matrix or not has_two_columns:
         return None
     return find_positive(scores.labels or ["0", "1"], options.pos_label)
 
@@ -85,10 +100,8 @@ def as_two_classes(scores: Values, positive: int, options: ReadOptions) -> Value
     values = scores.values
     labels = scores.labels or ["0", "1"]
     name = scores.layout.table.name
-    found = f"{name}: two classes, so the scores are"
-    may_be_probabilities = values.dtype.kind == "f" and not (options.logits and values.min() < 0)
-    if may_be_probabilities and np.allclose(values.sum(axis=1), 1, atol=_SUM_SLACK):
-        note(f"{found} those of {labels[positive]!r}")
+    if _sum_to_one(values, logits=options.logits):
+        note(f"{name}: two classes, so the scores are those of {labels[positive]!r}")
         return Vector(scores.layout, np.array(values[:, positive]))
     if not options.logits:
         return scores
@@ -99,24 +112,33 @@ def as_two_classes(scores: Values, positive: int, options: ReadOptions) -> Value
             "--average micro (if they are two labels, which are selected one by one)",
         )
     # A softmax of two logits is the sigmoid of their difference.
-    note(f"{found} {labels[positive]!r} minus {labels[1 - positive]!r}")
-    difference = np.subtract(values[:, positive], values[:, 1 - positive], dtype=np.float64)
+    negative = 1 - positive
+    formula = f"{labels[positive]!r} minus {labels[negative]!r}"
+    note(f"{name}: two classes, so the scores are {formula}")
+    difference = np.subtract(values[:, positive], values[:, negative], dtype=np.float64)
     return Vector(scores.layout, difference)
+
+
+def _sum_to_one(values: Array, *, logits: bool) -> bool:
+    """Whether each row has probabilities that sum to 1, and not logits that happen to."""
+    if values.dtype.kind != "f" or (logits and values.min() < 0):
+        return False
+    return np.allclose(values.sum(axis=1), 1, atol=_SUM_SLACK)
 
 
 def check_is_no_prediction(scores: Values, truth: Layout, positives: Data, *, logits: bool) -> None:
     """Refuse truth that is exactly the scores' default decision, even where they are unsure."""
-    if isinstance(scores, Matrix) and scores.open_labels:
+    if scores.open_labels:
         return
-    for rows in (slice(1000), slice(None)):  # The first rows clear nearly every file.
+    for rows in (slice(HEAD_ROWS), slice(None)):  # The first rows clear nearly every file.
         values = scores.values[rows]
-        cut = 0.0 if logits else 0.5
-        if values.ndim == 2 and values.shape[1] > 1 and (positives[rows].sum(axis=1) == 1).all():
-            cut = np.sort(values, axis=1)[:, -2:].mean(axis=1, keepdims=True)
-        if (((values > cut) != positives[rows]) & (values != cut)).any():
+        cut = _default_cut(values, positives[rows], logits=logits)
+        disagrees = (values > cut) != positives[rows]
+        if np.any(disagrees & (values != cut)):
             return
     reach = _NEAR_THE_CUT * (4 if logits else 1)  # The sigmoid's slope is a quarter.
-    if len(np.unique(values[np.abs(values - cut) < reach])) >= _ENOUGH_NEAR:
+    unsure = values[np.abs(values - cut) < reach]
+    if len(np.unique(unsure)) >= _ENOUGH_NEAR:
         raise question(
             f"{truth.table.name}: {truth.columns[0]!r} is exactly what the scores predict, so it "
             "may be a model's prediction and not the truth",
@@ -125,70 +147,51 @@ def check_is_no_prediction(scores: Values, truth: Layout, positives: Data, *, lo
         )
 
 
+def _default_cut(values: Array, positives: Data, *, logits: bool) -> Data:
+    """Where a model cuts its own scores: for one class a row, between each row's best two."""
+    has_rivals = values.ndim == 2 and values.shape[1] > 1
+    if has_rivals and np.all(positives.sum(axis=1) == 1):
+        best_two = np.sort(values, axis=1)[:, -2:]
+        return best_two.mean(axis=1, keepdims=True)
+    return 0.0 if logits else 0.5
+
+
 def require_probabilities(scores: Values) -> None:
     """Refuse scores outside [0, 1], naming the cell."""
     stored: Data = scores.values.data if is_sparse(scores.values) else scores.values
-    if not stored.size or are_probabilities(lowest := stored.min(), highest := stored.max()):
+    if not stored.size:
         return
-    layout = scores.layout
+    lowest = stored.min()
+    highest = stored.max()
+    if are_probabilities(lowest, highest):
+        return
+    table = scores.layout.table
     if stored.dtype.kind == "u":  # These cannot be logits.
-        fault = f"{layout.table.name} holds {stored.dtype} up to {highest}, not probabilities"
-        raise ValueError(f"{fault}; divide by what stands for 1, and save the result as floats")
-    if isinstance(layout.table, Arrays):
-        check_probabilities(scores.values, layout.table.name)
+        raise ValueError(
+            f"{table.name} holds {stored.dtype} up to {highest}, not probabilities; divide by "
+            "what stands for 1, and save the result as floats"
+        )
+    if isinstance(table, Arrays):
+        check_probabilities(scores.values, table.name)
     worst = highest if are_probabilities(lowest, 1) else lowest
-    row, *column = (int(index[0]) for index in (scores.values == worst).nonzero())
-    label = " or ".join(layout.columns)
-    if isinstance(scores, Matrix):
-        label = scores.labels[column[0]]
-        if scores.entries:
-            rows, columns = scores.entries
-            row = int(((rows == row) & (columns == column[0])).argmax())
-    fault = "is not a probability; for log-odds pass --logits; do so for any other scale too, but "
-    fault += "run fbeta calibrate --logits before fbeta decide"
-    where = layout.column or layout.by_label.get(label, label)
-    layout.table.refuse(row, where, worst.item(), fault)
+    row, column = _cell_of(scores, worst)
+    fault = (
+        "is not a probability; for log-odds pass --logits; do so for any other scale too, but "
+        "run fbeta calibrate --logits before fbeta decide"
+    )
+    table.refuse(row, column, worst.item(), fault)
 
 
-def _nested_scores(layout: Layout) -> Matrix:
-    """The scores of a table whose one column has many in each cell."""
-    table = layout.table
-    (column,) = layout.columns
-    cells = table[column]
-    is_spark = isinstance(cells.dtype, pl.Struct) and is_spark_vector(set(cells.struct.fields))
-    if is_spark and cells.struct.field("type").cast(pl.String).eq_missing("1").all():
-        cells = cells.struct.field("values")  # All the vectors are dense.
-    inner = cells.dtype.inner if isinstance(cells.dtype, pl.List | pl.Array) else pl.Null
-    if (inner.is_float() or inner.is_integer()) and not layout.entry_labels:
-        return _from_lists(layout, cells)
-    rows = parse_scores(table, column, layout.entry_labels)
-    if all(isinstance(row, list) for row in rows):
-        return _from_lists(layout, pl.Series(rows, dtype=pl.List(pl.Float64)))
-    for at, row in enumerate(rows):
-        if isinstance(row, list) and row:
-            table.refuse(at, column, row, "is a list, but other rows map labels to scores")
-    given = (row if isinstance(row, dict) else {} for row in rows)
-    maps = [{label: score for label, score in row.items() if score is not None} for row in given]
-    if nulls := sum(map(len, rows)) - sum(map(len, maps)):
-        note(f"{table.name}: {counted(nulls, 'null')} in {column!r} taken as not scored")
-    names = pl.Series([label for row in maps for label in row], dtype=pl.String)
-    labels = vocabulary(names)
-    owners = np.repeat(np.arange(len(maps)), list(map(len, maps)))
-    values = np.fromiter((score for row in maps for score in row.values()), float, len(names))
-    matrix = compress(values, owners, positions(names, labels), (len(maps), len(labels)))
-    is_open = len(names) < len(maps) * len(labels)
-    return Matrix(layout, matrix if is_open else matrix.toarray(), labels, open_labels=is_open)
-
-
-def _from_lists(layout: Layout, lists: pl.Series) -> Matrix:
-    table = layout.table
-    (column,) = layout.columns
-    lists = lists.arr.to_list() if isinstance(lists.dtype, pl.Array) else lists
-    lengths = lists.list.len().fill_null(0)
-    for row in ((lengths != lengths[0]) | (lengths == 0)).arg_true()[:1]:
-        fault = f"has {lengths[row]} scores, but the first row has {lengths[0]}"
-        table.refuse(row, column, lists[row : row + 1].to_list()[0], fault)
-    values = split_lists(lists)[1].to_numpy().reshape(len(lists), -1)
-    for row in np.flatnonzero(~np.isfinite(values).all(axis=1))[:1].tolist():
-        table.refuse(row, column, values[row].tolist(), "has a score that is not a finite number")
-    return Matrix(layout, values, name_columns(table.name, values.shape[1]))
+def _cell_of(scores: Values, score: Data) -> tuple[int, str]:
+    """The row and the column of the file in which this score first occurs."""
+    layout = scores.layout
+    indices = (scores.values == score).nonzero()
+    row = int(indices[0][0])
+    if isinstance(scores, Vector):
+        return row, " or ".join(layout.columns)
+    column = int(indices[1][0])
+    if scores.entries:
+        rows, columns = scores.entries
+        row = int(np.argmax((rows == row) & (columns == column)))
+    label = scores.labels[column]
+    return row, layout.column or layout.by_label.get(label, label)

@@ -1,5 +1,6 @@
 """From flags and columns to the keywords that say what a set is, and what a row weighs."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -9,8 +10,9 @@ import polars as pl
 
 from fbeta._base.messages import listing
 from fbeta._base.types import Array, Ints
-from fbeta._files.assemble import dataset
-from fbeta._files.assemble.dataset import Dataset, Values, Vector, read_keys
+from fbeta._files.assemble.dataset import Dataset, given_keywords
+from fbeta._files.assemble.ids import describe_repeat, read_keys, unique_keys
+from fbeta._files.assemble.values import Values, Vector
 from fbeta._files.feedback import flag, note, question
 from fbeta._files.formats.arrays import Arrays
 from fbeta._files.formats.cells import as_text, numbers
@@ -19,7 +21,7 @@ from fbeta._files.formats.table import FrameTable, Table
 from fbeta._files.label_names import find_positive
 from fbeta._files.layout.columns import Layout, named, own, without
 from fbeta._files.layout.keys import is_row_number
-from fbeta._files.matrices import positions
+from fbeta._files.matrices import factorize, positions
 from fbeta._files.options import Dialect, ReadOptions
 
 # Looking for repeated ids costs more than reading a file, so a long one must begin with some.
@@ -37,9 +39,10 @@ class Beside:
 
     def sets(self) -> tuple[dict[str, Any], pl.Series | None]:
         """The keywords `average`, `axis` or `by`; and what the numbers in `by` stand for."""
-        first, options = self.first, self.options
+        first = self.first
+        options = self.options
         average = None if options.average == "binary" else options.average
-        sets = dataset.given_keywords(average=average, axis=options.axis or None)
+        sets = given_keywords(average=average, axis=options.axis or None)
         if not options.by:
             return sets, None
         table, column = self._find(options.by, "--by")
@@ -53,7 +56,7 @@ class Beside:
         if first.entries is not None and grouped_pair(first.layout, options):
             # Not "samples": the columns are items, and no labels that a rule should tell apart.
             return {"axis": (1,)}, None
-        doubt = f"--by groups single scores, but {first.table.name} has {listing(first.labels)}"
+        doubt = f"--by groups single scores, but {first.name} has {listing(first.labels)}"
         answers = first.layout.single_columns("that column alone")
         raise question(doubt, *answers, "--average HOW (in place of --by)")
 
@@ -69,36 +72,52 @@ class Beside:
 
     def groups(self) -> Array | None:
         """As numbers: those of the flag's column, or else the ids, if they repeat."""
-        options, layout = self.options, self.first.layout
-        repeated = None if options.truth and not options.by_position else _repeated_ids(self.first)
-        if options.groups == "none" and not layout.table.lookup("none"):
+        name = self.options.groups
+        repeat = self._repeated_id()
+        if not name:
+            return self._ids_as_groups(repeat) if repeat else None
+        if name == "none" and not self.first.layout.table.lookup("none"):
             return None
-        if options.groups:
-            table, column = self._find(options.groups, "--groups")
-            if isinstance(table, Arrays):
-                return table.arrays[column]
-            return self._per_row(table, column, _numbered(table, column)[1], default=-1)
-        if repeated is None:
+        table, column = self._find(name, "--groups")
+        if isinstance(table, Arrays):
+            return table.arrays[column]
+        _, codes = _numbered(table, column)
+        return self._per_row(table, column, codes, default=-1)
+
+    def _repeated_id(self) -> str | None:
+        """Words for the first id that is repeated. A repeated pair is refused."""
+        if self.options.truth and not self.options.by_position:
+            return None  # Joining the truth has refused any repeat.
+        layout = self.first.layout
+        table = layout.table
+        if layout.is_long and isinstance(self.first, Vector):
+            unique_keys(table, layout.keys)
+        if len(layout.keys) != 1:
             return None
-        ids = as_text(layout.table, layout.keys[0])
-        # Row numbers repeat where tables were concatenated, and --by has units of its own.
-        are_subjects = not (options.by or is_row_number(layout.table, layout.keys[0]) or "" in ids)
-        if not (self.truth and are_subjects and ids.n_unique() >= _FEWEST_GROUPS):
-            note(f"{repeated}; each row counts")
+        (key,) = layout.keys
+        if self.first.values.shape[0] > _CHECKED_ROWS and table.is_distinct(key):
             return None
-        note(f"{repeated}; each row counts, and each id is a group (--groups none overrides)")
-        return _numbered(layout.table, layout.keys[0])[1]
+        return describe_repeat(table, as_text(table, key).to_frame("id"))
+
+    def _ids_as_groups(self, repeat: str) -> Array | None:
+        table = self.first.layout.table
+        (key,) = self.first.layout.keys
+        wants_groups = self.truth and not self.options.by  # --by has units of its own.
+        if not (wants_groups and _names_subjects(table, key)):
+            note(f"{repeat}; each row counts")
+            return None
+        note(f"{repeat}; each row counts, and each id is a group (--groups none overrides)")
+        _, codes = _numbered(table, key)
+        return codes
 
     def presence(self, sets: dict[str, Any]) -> Array | None:
         """Each set's chance of having any positive. An array may be in a file of its own."""
-        name, table = self.options.presence, self.first.layout.table
+        name = self.options.presence
         if not name:
             return None
+        table = self.first.layout.table
         if isinstance(table, Arrays) and name not in table.arrays and Path(name).is_file():
-            other = open_file(name, Dialect())
-            if not isinstance(other, Arrays) or len(other.arrays) != 1:
-                raise ValueError(f"--presence takes a file of one array, which {name} is not")
-            return other.arrays[other.key]
+            return _presence_file(name)
         table, column = self._find(name, "--presence")
         if isinstance(table, Arrays):
             return table.arrays[column]
@@ -125,46 +144,63 @@ class Beside:
             return holder, name
         if column := own(ours.table, name, option, self.options):
             return ours.table, column
+        column = named(theirs.table, name, option)
+        return self._in_our_order(theirs, column), column
+
+    def _in_our_order(self, theirs: Layout, column: str) -> Table:
+        """A column of the truth's file, as a table with a row for each of the first one's."""
+        ours = self.first.layout
         table = theirs.table
-        column = named(table, name, option)
-        rows: Ints = np.arange(table.height)
-        if (count := min(len(ours.keys), len(theirs.keys))) and not self.options.by_position:
-            keys = (read_keys(side.table, side.keys[:count]) for side in (ours, theirs))
-            rows = positions(*(each.fold(lambda a, b: a + "\0" + b) for each in keys))
-        if len(rows) != ours.table.height or (rows < 0).any():
+        shared_keys = min(len(ours.keys), len(theirs.keys))
+        if shared_keys and not self.options.by_position:
+            rows = positions(_joint_key(ours, shared_keys), _joint_key(theirs, shared_keys))
+        else:
+            rows = np.arange(table.height)
+        if len(rows) != ours.table.height or np.any(rows < 0):
             raise ValueError(f"{table.name} does not have one {column!r} for each row of scores")
         cells = table[column].gather(rows).to_frame(column)
-        return FrameTable(table.name, cells, table.dialect, (rows + 1).tolist()), column
+        row_numbers = (rows + 1).tolist()
+        return FrameTable(table.name, cells, table.dialect, row_numbers)
 
     def _per_row(self, table: Table, column: str, values: Array, default: float) -> Array:
         """One value for each row of `first`. A long table's lines must agree within a group."""
-        first = self.first
-        if isinstance(first, Vector) or first.entries is None:
+        if self.first.entries is None:
             return values
-        defaults = np.full(first.values.shape[0], default, values.dtype)
-        return _per_group(table, column, values, first.entries[0], defaults)
+        rows, _ = self.first.entries
+        defaults = np.full(self.first.values.shape[0], default, values.dtype)
+        return _per_group(table, column, values, rows, defaults)
 
 
 def _per_group(table: Table, column: str, values: Array, groups: Ints, result: Array) -> Array:
+    """`result`, with the one value that the lines of each group have."""
     result[groups[::-1]] = values[::-1]  # Backwards, so that a group's first line is written last.
     table.refuse_first(column, result[groups] != values, "differs from the first of its group")
     return result
 
 
 def _numbered(table: Table, column: str) -> tuple[pl.Series, Ints]:
-    texts = read_keys(table, [column]).to_series()
-    distinct = texts.unique(maintain_order=True)
-    return distinct, positions(texts, distinct)
+    return factorize(read_keys(table, [column]).to_series())
 
 
-def _repeated_ids(first: Values) -> str | None:
-    """Words for the first id that is repeated. A repeated pair is refused."""
-    table, keys = first.layout.table, first.layout.keys
-    if len(keys) == 2 and isinstance(first, Vector):
-        dataset.unique_keys(table, keys)
-    if len(keys) != 1 or (first.values.shape[0] > _CHECKED_ROWS and table.is_distinct(*keys)):
-        return None
-    return dataset.repeated_key(table, as_text(table, keys[0]).to_frame("0"))
+def _joint_key(layout: Layout, count: int) -> pl.Series:
+    """So many of a table's keys, as one text for each row."""
+    keys = read_keys(layout.table, layout.keys[:count])
+    return keys.select(pl.concat_str(pl.all(), separator="\0")).to_series()
+
+
+def _names_subjects(table: Table, key: str) -> bool:
+    """Row numbers repeat too, where tables were concatenated."""
+    ids = as_text(table, key)
+    if is_row_number(table, key) or "" in ids:
+        return False
+    return ids.n_unique() >= _FEWEST_GROUPS
+
+
+def _presence_file(name: str) -> Array:
+    file = open_file(name, Dialect())
+    if not isinstance(file, Arrays) or len(file.arrays) != 1:
+        raise ValueError(f"--presence takes a file of one array, which {name} is not")
+    return file.arrays[file.key]
 
 
 def are_rows(sets: dict[str, Any]) -> bool:
@@ -179,25 +215,32 @@ def grouped_pair(layout: Layout, options: ReadOptions) -> tuple[str, ...]:
     """
     is_joined = options.truth and not options.by_position
     by = own(layout.table, options.by, "--by", options)
-    is_grouped = by in layout.keys and (is_joined or options.groups_are_rows)
-    return (by, *without(layout.keys, [by])) if by and is_grouped else ()
+    if by is None or by not in layout.keys or not (is_joined or options.groups_are_rows):
+        return ()
+    return (by, *without(layout.keys, [by]))
 
 
 def require_sets(data: Dataset) -> None:
     """Refuse a matrix, unless the user has said what a set is."""
     if data.values.ndim == 1 or data.sets:
         return
-    sets = {"macro": "a set is each label", "samples": "each row", "micro": "the whole"}
-    answers = [flag("--average", average, means=means) for average, means in sets.items()]
+    averages = [
+        "--average macro (a set is each label)",
+        "--average samples (each row)",
+        "--average micro (the whole)",
+    ]
     if not (data.labels and data.layout):
         doubt = f"{data.name} has the shape {data.values.shape}, so say what a set is"
-        raise question(doubt, *answers, "--axis A,B (those axes)")
-    are_two_scores = len(data.labels) == 2 and data.values.dtype != bool and not data.open_labels
-    if are_two_scores and find_positive(data.labels, None) is not None:
-        answers.append("--logits (for those of two classes)")
-    elif are_two_scores and data.truth is not None and (data.truth.sum(axis=1) == 1).all():
-        answers += [flag("--pos-label", label, means="for that class") for label in data.labels]
-    else:
-        answers += data.layout.single_columns("that column alone")
+        raise question(doubt, *averages, "--axis A,B (those axes)")
     doubt = f"{data.name} has the labels {listing(data.labels)}, so say what a set is"
-    raise question(doubt, *answers)
+    raise question(doubt, *averages, *_ways_to_one_score(data, data.labels, data.layout))
+
+
+def _ways_to_one_score(data: Dataset, labels: Sequence[str], layout: Layout) -> list[str]:
+    """The flags that would leave one score a row."""
+    are_two_scores = len(labels) == 2 and data.values.dtype != bool and not data.open_labels
+    if are_two_scores and find_positive(labels, None) is not None:
+        return ["--logits (for those of two classes)"]
+    if are_two_scores and data.truth is not None and np.all(data.truth.sum(axis=1) == 1):
+        return [flag("--pos-label", label, means="for that class") for label in labels]
+    return layout.single_columns("that column alone")

@@ -6,7 +6,6 @@ Each piece is a small table, which goes through the same steps as any other.
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
-from operator import getitem
 from typing import Any, NoReturn
 
 import numpy as np
@@ -15,8 +14,8 @@ from fbeta._backends.dask_blocks import compute, map_blocks
 from fbeta._base.extras import require
 from fbeta._base.messages import quietly
 from fbeta._base.types import Array
+from fbeta._files.assemble.binary import MOST_SPELLINGS, sort_labels
 from fbeta._files.assemble.dataset import Dataset
-from fbeta._files.assemble.labels import MOST_SPELLINGS, sort_labels
 from fbeta._files.feedback import counted, note
 from fbeta._files.formats.cells import as_text
 from fbeta._files.formats.parquet import ParquetTable, Piece
@@ -34,30 +33,44 @@ def in_pieces(plan: Plan, table: ParquetTable, assemble: _Assemble) -> Dataset:
     """The dataset, with nothing read but its first rows and its distinct labels."""
     dask_array = require("dask.array", "dask")
     note(f"{table.name}: streamed in {counted(len(table.pieces), 'piece')}")
-    layout, options, truth = plan.layout, plan.options, plan.own_truth
-    weights = options.sample_weight and named(table, options.sample_weight, "--sample-weight")
-    # A piece has only some columns, so a flag that gives a column's number would be wrong for it.
-    plan = replace(plan, options=replace(options, sample_weight=weights))
+    plan = _with_named_weights(plan, table)
     head = FrameTable(table.name, table.head, table.dialect)
-    first = assemble(_on(plan, head))
-    if truth and first.binary_labels:
-        spellings = _spellings(table, truth.columns[0], options.pos_label)
+    data = assemble(_on(plan, head))
+    truth = plan.own_truth
+    if truth and data.binary_labels:
+        spellings = _spellings(table, truth.columns[0], plan.options.pos_label)
         plan = replace(plan, own_truth=replace(truth, spellings=spellings))
-        first = assemble(_on(plan, head))
-    needed = [*layout.columns, *(truth.columns if truth else ()), layout.predicted_class, weights]
-    columns = [table.stored[column] for column in dict.fromkeys(filter(None, needed))]
-    like = _arrays(first)
-    # Workers are not sent the whole table.
-    read = partial(_read_piece, assemble, _on(plan, None), columns, [a[:0] for a in like])
+        data = assemble(_on(plan, head))
+
+    like = [array[:0] for array in _arrays(data)]
+    without_table = _on(plan, None)  # Workers are not sent the whole table.
+    read = partial(_read_piece, assemble, without_table, _needed_columns(plan, table), like)
     tasks = _for_each_piece(read, table)
+    arrays = []
+    for at, empty in enumerate(like):
+        blocks = []
+        for task, piece in zip(tasks, table.pieces, strict=True):
+            shape = (len(piece.rows), *empty.shape[1:])
+            blocks.append(dask_array.from_delayed(task[at], shape, empty.dtype))
+        arrays.append(dask_array.concatenate(blocks))
+    return replace(_holding(data, arrays), layout=plan.layout, matrix=None, streamed=True)
 
-    def lazy(at: int) -> Any:
-        shapes = [(len(piece.rows), *like[at].shape[1:]) for piece in table.pieces]
-        blocks = zip((getitem(task, at) for task in tasks), shapes, strict=True)
-        return dask_array.concatenate([dask_array.from_delayed(*b, like[at].dtype) for b in blocks])
 
-    data = _holding(first, list(map(lazy, range(len(like)))))
-    return replace(data, layout=layout, matrix=None, streamed=True)
+def _with_named_weights(plan: Plan, table: ParquetTable) -> Plan:
+    """A piece has only some columns, so a flag that gives a column's number would be wrong."""
+    options = plan.options
+    if not options.sample_weight:
+        return plan
+    column = named(table, options.sample_weight, "--sample-weight")
+    return replace(plan, options=replace(options, sample_weight=column))
+
+
+def _needed_columns(plan: Plan, table: ParquetTable) -> list[str]:
+    """The columns to read from each piece, as the file names them."""
+    layout = plan.layout
+    truth = plan.own_truth.columns if plan.own_truth else []
+    needed = [*layout.columns, *truth, layout.predicted_class, plan.options.sample_weight]
+    return [table.stored[column] for column in dict.fromkeys(needed) if column]
 
 
 def sample_rows(data: Dataset, purpose: str) -> Dataset:
@@ -65,8 +78,9 @@ def sample_rows(data: Dataset, purpose: str) -> Dataset:
     if not data.streamed:
         return data
     share = min(1.0, SAMPLED_VALUES / data.values.size)
-    blocks = compute(map_blocks(partial(_some_rows, share), _arrays(data)))
-    data = _holding(data, list(map(np.concatenate, zip(*blocks, strict=True))))
+    tasks = map_blocks(partial(_some_rows, share), _arrays(data))
+    blocks_by_array = zip(*compute(tasks), strict=True)
+    data = _holding(data, [np.concatenate(blocks) for blocks in blocks_by_array])
     weighting = dict(data.weighting)
     if "missed_positives" in weighting:
         weighting["missed_positives"] *= share
@@ -107,8 +121,10 @@ def _for_each_piece(function: Callable[[Piece], Any], table: ParquetTable) -> li
 def _read_piece(
     assemble: _Assemble, plan: Plan, columns: list[str], like: list[Array], piece: Piece
 ) -> list[Array]:
+    """The `_arrays` of one piece, in the types of those that they are to be `like`."""
     with quietly():
-        arrays = _arrays(assemble(_on(plan, piece.table(columns, plan.options.dialect))))
+        table = piece.table(columns, plan.options.dialect)
+        arrays = _arrays(assemble(_on(plan, table)))
     if arrays[0].shape[1:] != like[0].shape[1:]:
         raise ValueError(f"{piece.name} does not have the same scores as the first rows")
     return [array.astype(each.dtype, copy=False) for array, each in zip(arrays, like, strict=True)]
@@ -116,9 +132,11 @@ def _read_piece(
 
 def _spellings(table: ParquetTable, column: str, pos_label: str | None) -> tuple[str, ...]:
     """The labels of binary truth. Each piece may have two, and all of them together three."""
+    tasks = _for_each_piece(partial(_first_places, table.stored[column]), table)
     places: dict[str, str] = {}
-    for found in compute(_for_each_piece(partial(_first_places, table.stored[column]), table)):
-        places |= {label: place for label, place in found.items() if label not in places}
+    for found in compute(tasks):
+        for label, place in found.items():
+            places.setdefault(label, place)
 
     def refuse(label: str, fault: str) -> NoReturn:
         raise ValueError(f"{places[label]}, column {column!r}: {label!r} {fault}")
@@ -128,6 +146,8 @@ def _spellings(table: ParquetTable, column: str, pos_label: str | None) -> tuple
 
 
 def _first_places(column: str, piece: Piece) -> dict[str, str]:
+    """Where each label first occurs in a piece, up to one more than a column may have."""
     table = piece.table([column], Dialect())
     labels = as_text(table, table.columns[0])
-    return {labels[row]: table.place(row) for row in labels.arg_unique()[: MOST_SPELLINGS + 1]}
+    first_rows = labels.arg_unique().head(MOST_SPELLINGS + 1)
+    return {labels[row]: table.place(row) for row in first_rows}

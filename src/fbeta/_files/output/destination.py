@@ -7,25 +7,68 @@ import stat
 import sys
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import dataclass
 from pathlib import Path
 from typing import IO, Any
 
 from fbeta._saved.output import check_writable, writing, writing_to
 
 _FORMATS = {
-    **dict.fromkeys(("", ".csv", ".txt"), "csv"),
-    **dict.fromkeys((".jsonl", ".ndjson"), "jsonl"),
-    **dict.fromkeys((".parquet", ".pq"), "parquet"),
-    **{f".{name}": name for name in ("tsv", "json", "xlsx", "npy", "npz")},
+    "": "csv",
+    ".csv": "csv",
+    ".txt": "csv",
+    ".tsv": "tsv",
+    ".json": "json",
+    ".jsonl": "jsonl",
+    ".ndjson": "jsonl",
+    ".parquet": "parquet",
+    ".pq": "parquet",
+    ".xlsx": "xlsx",
+    ".npy": "npy",
+    ".npz": "npz",
 }
 _TEXT_FORMATS = ("csv", "tsv", "jsonl", "json")
 
 
+@dataclass(frozen=True)
+class Output:
+    """Where a decision goes, and whether as label lists."""
+
+    name: str
+    lists: bool = False
+    list_separator: str | None = None
+    lists_column: str | None = None
+    none_label: str | None = None
+
+    @property
+    def format(self) -> str:
+        return output_format(self.name)
+
+    @property
+    def is_delimited(self) -> bool:
+        return self.format in ("csv", "tsv")
+
+    @property
+    def is_json(self) -> bool:
+        return self.format in ("json", "jsonl")
+
+    @property
+    def is_array(self) -> bool:
+        return self.format in ("npy", "npz")
+
+    def check(self, inputs: list[str | None]) -> None:
+        """Refuse, before any work, what cannot be written."""
+        check_output(self.name, inputs)
+        if self.is_array and self.lists:
+            raise ValueError(f"--lists is a table, which {self.name} cannot hold")
+        if self.none_label is not None and not self.lists:
+            raise ValueError("--none-label is written in lists: pass --lists too")
+
+
 def output_format(name: str) -> str:
     """The format for a file of this name, or for "-"."""
-    plain = name.lower().removesuffix(".gz")
-    found = _FORMATS.get(Path(plain).suffix)
-    if found is None or (plain != name.lower() and found not in _TEXT_FORMATS):
+    found = _FORMATS.get(_suffix(name))
+    if found is None or (_is_gzip(name) and found not in _TEXT_FORMATS):
         raise ValueError(
             f"cannot tell the format of {name}: end it in .csv, .tsv, .jsonl or .json (each "
             "also with .gz), or in .parquet, .xlsx, .npy or .npz"
@@ -35,8 +78,16 @@ def output_format(name: str) -> str:
 
 def names_a_file(name: str) -> bool:
     """Whether this is standard output, or has the suffix of one of the formats."""
-    suffix = Path(name.lower().removesuffix(".gz")).suffix
-    return name == "-" or (bool(suffix) and suffix in _FORMATS)
+    suffix = _suffix(name)
+    return name == "-" or (suffix != "" and suffix in _FORMATS)
+
+
+def _suffix(name: str) -> str:
+    return Path(name.lower().removesuffix(".gz")).suffix
+
+
+def _is_gzip(name: str) -> bool:
+    return name.lower().endswith(".gz")
 
 
 def check_output(name: str, inputs: Iterable[str | None]) -> None:
@@ -55,16 +106,18 @@ def refuse_inputs(outputs: Iterable[str], inputs: Iterable[str]) -> None:
 
     Files are compared by their inodes, so it does not matter by which links they were reached.
     """
-    # Writing resolves the path first, which makes "absent/../input" an input too.
-    written = {_inode(sys.stdout if n == "-" else os.path.realpath(n)): n for n in outputs}
-    written.pop(None, None)
+    written = {}
+    for name in outputs:
+        # Writing resolves the path first, which makes "absent/../input" an input too.
+        if inode := _inode(sys.stdout if name == "-" else os.path.realpath(name)):
+            written[inode] = "standard output" if name == "-" else name
     if not written:
         return
     for given in inputs:
-        for file in [sys.stdin] if given == "-" else _files_of(given):
-            if output := written.get(_inode(file)):
-                shown = "standard output" if output == "-" else output
-                raise ValueError(f"{shown} is an input; write somewhere else")
+        files = [sys.stdin] if given == "-" else _files_of(given)
+        for inode in map(_inode, files):
+            if inode in written:
+                raise ValueError(f"{written[inode]} is an input; write somewhere else")
 
 
 def _files_of(name: str) -> Iterator[str]:
@@ -88,6 +141,6 @@ def opened(name: str) -> Iterator[IO[bytes]]:
     destination = writing_to(sys.stdout.buffer, "standard output") if name == "-" else writing(name)
     with ExitStack() as stack:
         file: Any = stack.enter_context(destination)
-        if name.lower().endswith(".gz"):
+        if _is_gzip(name):
             file = stack.enter_context(gzip.GzipFile("", "wb", 6, file, mtime=0))
         yield file

@@ -5,7 +5,7 @@ import io
 import json
 import math
 import tempfile
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from datetime import date
 from decimal import Decimal
@@ -45,14 +45,7 @@ def write_array(name: str, values: Data) -> None:
     """Write .npy, or .npz with the array as "selected"; a sparse one in SciPy's format."""
     with opened(name) as file:
         if output_format(name) == "npz":
-            from scipy import sparse
-
-            archive = io.BytesIO()  # Its writer goes back to fill in sizes.
-            if is_sparse(values):
-                sparse.save_npz(archive, values)
-            else:
-                np.savez_compressed(archive, selected=np.asarray(values))
-            file.write(archive.getbuffer())
+            file.write(_as_npz(values))
         elif is_lazy(values):
             header = {"descr": values.dtype.str, "fortran_order": False, "shape": values.shape}
             np.lib.format.write_array_header_1_0(file, header)
@@ -61,6 +54,18 @@ def write_array(name: str, values: Data) -> None:
             cells = math.prod(values.shape)
             limits.check_limit(name, cells, limits.ARRAY_BYTES, "cells; write .npz instead")
             np.save(file, as_dense(values), allow_pickle=False)
+
+
+def _as_npz(values: Data) -> memoryview:
+    """An archive is made in memory, since its writer goes back to fill in sizes."""
+    from scipy import sparse
+
+    archive = io.BytesIO()
+    if is_sparse(values):
+        sparse.save_npz(archive, values)
+    else:
+        np.savez_compressed(archive, selected=np.asarray(values))
+    return archive.getbuffer()
 
 
 def write_delimited(
@@ -81,13 +86,14 @@ def as_delimited(batches: Batches, separator: str) -> Iterator[memoryview]:
     """Rows as lines. Python writes them, so a closed pipe or a full disk is an ordinary error."""
     for batch in batches:
         lines = io.BytesIO()
-        _flattened(batch).write_csv(lines, include_header=False, separator=separator)
+        _map_columns(_flattened, batch).write_csv(lines, include_header=False, separator=separator)
         yield lines.getbuffer()
 
 
 def write_json(name: str, batches: Batches) -> None:
-    frames = (pl.DataFrame({cells.name: decoded(cells) for cells in batch}) for batch in batches)
-    write_records(name, (row for frame in frames for row in frame.iter_rows(named=True)))
+    frames = (_map_columns(decoded, batch) for batch in batches)
+    records = (row for frame in frames for row in frame.iter_rows(named=True))
+    write_records(name, records)
 
 
 def write_records(name: str, records: Iterable[dict[str, Any]]) -> None:
@@ -107,13 +113,14 @@ def write_parquet(name: str, batches: Batches) -> None:
     parent = Path(tempfile.gettempdir()) if is_stream(name) else Path(name).resolve().parent
     failure = refusing(f"cannot write {name}", pl.exceptions.PolarsError)
     with failure, opened(name) as file, scratch_folder(parent) as folder:
-        parts: list[Path] = []
-        for batch in batches:
+        parts = []
+        for at, batch in enumerate(batches):
             content = io.BytesIO()
             batch.write_parquet(content, compression="lz4")
-            parts.append(folder / f"{len(parts)}.parquet")
+            part = folder / f"{at}.parquet"
             with naming_errors(name):
-                parts[-1].write_bytes(content.getbuffer())
+                part.write_bytes(content.getbuffer())
+            parts.append(part)
         merged = pl.scan_parquet(parts, glob=False, hive_partitioning=False)
         # Python handles signals in the main thread, and not while that is inside Polars.
         with ThreadPoolExecutor(1) as pool:
@@ -131,12 +138,13 @@ def write_workbook(name: str, batches: Batches, header: Sequence[str]) -> None:
         archive = io.BytesIO()
         book = xlsxwriter.Workbook(archive, _SHEET_OPTIONS)
         sheet = book.add_worksheet()
-        rows = (row for batch in batches for row in _flattened(batch).iter_rows())
+        rows = (row for batch in batches for row in _map_columns(_flattened, batch).iter_rows())
         for at, row in enumerate(chain([header], rows)):
             check_limit(at + 1, _SHEET_ROWS, "rows in a workbook")
             for column, cell in enumerate(row):
                 if isinstance(cell, str) or _sheet_would_change(cell):
-                    check_limit(len(text := _as_text(cell)), _CELL_LENGTH, "characters in a cell")
+                    text = _as_text(cell)
+                    check_limit(len(text), _CELL_LENGTH, "characters in a cell")
                     sheet.write_string(at, column, text)  # `write` would make a formula of "=".
                 else:
                     sheet.write(at, column, cell)
@@ -160,7 +168,8 @@ def _as_json(value: object) -> str:
         return json.dumps(value, ensure_ascii=False, allow_nan=False, default=_as_text)
     except ValueError:
         lenient = json.dumps(value, default=_as_text)
-        return json.dumps(json.loads(lenient, parse_constant=lambda _: None), ensure_ascii=False)
+        with_nulls = json.loads(lenient, parse_constant=lambda _: None)
+        return json.dumps(with_nulls, ensure_ascii=False)
 
 
 def _as_text(value: object) -> str:
@@ -170,12 +179,15 @@ def _as_text(value: object) -> str:
     return f"{value:f}" if isinstance(value, Decimal) else str(value)
 
 
-def _flattened(batch: pl.DataFrame) -> pl.DataFrame:
+def _flattened(column: pl.Series) -> pl.Series:
     """Lists, maps and whatever else a cell of text cannot hold, as JSON."""
-    columns = {column.name: decoded(column) for column in batch}
-    for name, column in columns.items():
-        if column.dtype.is_nested() or column.dtype == pl.Duration:
-            values = column.alias("").to_list()  # Polars takes a name such as "*" for a pattern.
-            cells = [None if value is None else _as_json(value) for value in values]
-            columns[name] = pl.Series(cells, dtype=pl.String)
-    return pl.DataFrame(columns)
+    column = decoded(column)
+    if not (column.dtype.is_nested() or column.dtype == pl.Duration):
+        return column
+    values = column.alias("").to_list()  # Polars takes a name such as "*" for a pattern.
+    texts = [None if value is None else _as_json(value) for value in values]
+    return pl.Series(texts, dtype=pl.String)
+
+
+def _map_columns(function: Callable[[pl.Series], pl.Series], batch: pl.DataFrame) -> pl.DataFrame:
+    return pl.DataFrame({column.name: function(column) for column in batch})
