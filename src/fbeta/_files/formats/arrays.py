@@ -10,7 +10,7 @@ from fbeta._base.messages import listing
 from fbeta._base.types import Array
 from fbeta._files import limits
 from fbeta._files.feedback import flag, note, question, refusing
-from fbeta._files.formats.source import Probe, Source, reading_archive
+from fbeta._files.formats.source import Probe, Source, reading_archive, unpacked_size
 from fbeta._files.formats.table import ArrayTable, FrameTable, Table
 from fbeta._files.label_names import name_columns
 from fbeta._files.names import LABEL, Role, bare
@@ -36,20 +36,24 @@ class Arrays(ArrayTable):
         self, role: Role, given: Sequence[str], taken: Collection[object], *, alone: bool = True
     ) -> "Arrays":
         """The file with the array that plays a part as its values. Those `taken` have one."""
-        keys = [key for key in self.arrays if key not in taken or key in given]
-        return Arrays(self.name, self.arrays, array_key(self.name, keys, role, given, alone=alone))
+        free = [key for key in self.arrays if key not in taken or key in given]
+        key = array_key(self.name, free, role, given, alone=alone)
+        return Arrays(self.name, self.arrays, key)
 
     def as_table(self, role: Role, classes: Sequence[str], beside: Collection[object]) -> Table:
         """A vector or a matrix, to be matched with a table. Vectors `beside` it stay."""
         array = self.values
         if array.ndim == 1:
-            kept = {key: self.arrays[key] for key in self.arrays if key in beside}
-            kept = {key: each for key, each in kept.items() if each.shape == array.shape}
-            return _as_columns(self.name, {role.noun: array} | kept, self.dialect)
+            vectors = {role.noun: array}
+            for key, other in self.arrays.items():
+                if key in beside and other.shape == array.shape:
+                    vectors[key] = other
+            return _as_columns(self.name, vectors, self.dialect)
         if array.ndim > 2 or array.dtype.kind not in "biuf":
             kind = f"a {array.dtype} array of shape {array.shape}"
             raise ValueError(f"{self.name} is {kind}, which only another array can match")
-        return ArrayTable(self.name, array, name_columns(self.name, array.shape[1], classes))
+        labels = name_columns(self.name, array.shape[1], classes)
+        return ArrayTable(self.name, array, labels)
 
 
 def array_key(
@@ -58,11 +62,15 @@ def array_key(
     """The one of a file's arrays that a flag names, or else that has a usual name for the part."""
     if len(given) > 1:
         raise ValueError(f"{role.flag} names one array of {name}, not {listing(given)}")
-    if given and given[0] not in keys:
-        raise ValueError(f"{role.flag} is {given[0]!r}, but {name} has {listing(keys)}")
-    if given or (alone and len(keys) == 1):
-        return next(iter(given or keys))
-    usual = [key for key in keys if bare(key) in {*role.names, *_MORE_NAMES[role.noun]}]
+    if given:
+        (key,) = given
+        if key not in keys:
+            raise ValueError(f"{role.flag} is {key!r}, but {name} has {listing(keys)}")
+        return key
+    if alone and len(keys) == 1:
+        return next(iter(keys))
+    usual_names = role.names.union(_MORE_NAMES[role.noun])
+    usual = [key for key in keys if bare(key) in usual_names]
     if len(usual) == 1:
         note(f"{name}: {role.noun}s from the array {usual[0]!r}")
         return usual[0]
@@ -78,28 +86,38 @@ def read_npy(probe: Probe) -> Arrays:
         array = _checked(np.load(source.path, mmap_mode="r", allow_pickle=False))
     if not (array.ndim and array.size):
         raise ValueError(f"{source.name} has no rows of data: its shape is {array.shape}")
-    # Windows cannot delete a file that is mapped.
-    return Arrays(source.name, {"array": np.array(array) if source.temporary else array}, "array")
+    if source.temporary:  # Windows cannot delete a file that is mapped.
+        array = np.array(array)
+    return Arrays(source.name, {"array": array}, "array")
+
+
+def is_npz(probe: Probe) -> bool:
+    return bool(probe.members) and all(member.endswith(".npy") for member in probe.members)
 
 
 def read_npz(probe: Probe) -> Table:
     """Several arrays. Vectors of one length are a table, and SciPy's sparse format a matrix."""
     source = probe.source
-    with reading_archive(source) as archive:
-        total = sum(member.file_size for member in archive.infolist())
-        limits.check_array_bytes(source.name, source.size, total)
-        fault = f"{source.name} cannot be read as numbers or text"
-        with refusing(fault, *NUMPY_ERRORS), np.load(source.path, allow_pickle=False) as loaded:
-            arrays = {key: _checked(np.asarray(array)) for key, array in loaded.items()}
+    arrays = _load_members(source)
     if {"format", "shape", "data"} <= arrays.keys():
         return _read_sparse(source, arrays["shape"])
     arrays = {key: array for key, array in arrays.items() if array.ndim and array.size}
     if not arrays:
         raise ValueError(f"{source.name} has no rows of data")
-    shapes = {array.shape for array in arrays.values()}
-    if len(arrays) > 1 and len(shapes) == 1 and len(shapes.pop()) == 1:
+    first, *others = arrays.values()
+    if others and first.ndim == 1 and all(other.shape == first.shape for other in others):
         return _as_columns(source.name, arrays, probe.dialect)
     return Arrays(source.name, arrays, next(iter(arrays)))
+
+
+def _load_members(source: Source) -> dict[str, Array]:
+    limits.check_array_bytes(source.name, source.size, unpacked_size(source))
+    with (
+        reading_archive(source),
+        refusing(f"{source.name} cannot be read as numbers or text", *NUMPY_ERRORS),
+        np.load(source.path, allow_pickle=False) as members,
+    ):
+        return {key: _checked(np.asarray(array)) for key, array in members.items()}
 
 
 def _read_sparse(source: Source, shape: Array) -> ArrayTable:
@@ -125,7 +143,9 @@ def _checked(array: Array) -> Array:
 
 
 def _as_columns(name: str, vectors: dict[str, Array], dialect: Dialect) -> FrameTable:
-    # Polars takes only the machine's byte order, and has no half precision.
-    native = {key: each.astype(each.dtype.newbyteorder("=")) for key, each in vectors.items()}
-    native |= {key: each.astype(np.float32) for key, each in native.items() if each.dtype == "f2"}
-    return FrameTable(name, pl.DataFrame(native), dialect)
+    columns = {}
+    for key, vector in vectors.items():
+        # Polars takes only the machine's byte order, and has no half precision.
+        native = vector.dtype.newbyteorder("=")
+        columns[key] = vector.astype(np.float32 if native == np.float16 else native)
+    return FrameTable(name, pl.DataFrame(columns), dialect)

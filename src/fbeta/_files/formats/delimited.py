@@ -5,29 +5,23 @@ stray quotes, and can say on which line a fault lies.
 """
 
 import csv
-import re
-from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from itertools import chain, islice
-from typing import Any
 
 import numpy as np
 import polars as pl
 
-from fbeta._base.types import Bools
+from fbeta._base.types import Array, Bools
 from fbeta._files import limits
 from fbeta._files.feedback import counted, note
-from fbeta._files.formats import header
+from fbeta._files.formats.frames import Rows, all_cells, has_a_full_column, is_blank
+from fbeta._files.formats.header import find_header, has_row_names
 from fbeta._files.formats.source import Probe, lines_of
-from fbeta._files.formats.table import HEAD_ROWS, Rows, Table, all_cells, is_blank
-from fbeta._files.names import NUMBER, USUAL, bare, is_fraction
+from fbeta._files.formats.syntax import DECLARED_SEPARATOR, find_syntax
+from fbeta._files.formats.table import HEAD_ROWS, Table
 
 _SLOW_BATCH_CELLS = 1 << 20
-_SEPARATORS = "\t;|,"  # In a tie, the one that is least likely to be inside a cell.
-_DECLARED_SEPARATOR = re.compile(r'"?sep=(.)"?\W*', re.IGNORECASE)  # Excel's convention.
-# A cell that opens a quote, and does not end by closing it. The hole is for the separator.
-_OPEN_QUOTE = r'(?m)(^|{0})"([^"\n{0}]|"")*($|{0}|" *[^" \r\n{0}])'
 
 _Types = Mapping[str, pl.DataType]
 
@@ -35,37 +29,32 @@ _Types = Mapping[str, pl.DataType]
 class DelimitedTable(Table):
     """Text with one row a line. Every cell is read as text, unless a number is asked for."""
 
+    is_plain = False  # Whether a whole pass has seen one full row on each line, and no quotes.
+
     def __init__(self, probe: Probe) -> None:
         csv.field_size_limit(limits.LINE_BYTES)
+        name = probe.source.name
+        lines = _first_lines(probe)
         self.text = probe.text
-        name = self.text.name
-        # Whether a whole pass has seen one full row on each line, and no quotes.
-        self.is_plain = False
-        lines = probe.lines
-        if lines[0].startswith("```"):
-            raise ValueError(f"{name} is within a Markdown fence; delete its first and last lines")
-        self.separator = _find_separator(lines, probe.dialect.separator)
-        if declared := _DECLARED_SEPARATOR.fullmatch(lines[0]):
-            self.separator = declared[1]
-            lines = ["\n", *lines[1:]]  # As a blank line, it still counts in line numbers.
-        if not self.separator.isascii() or self.separator in '"\r\n':
-            raise ValueError(f"{name}: {self.separator!r} cannot separate columns")
-        self._has_quoting = not self._are_quotes_text(lines)
-        if not self._has_quoting:
-            note(f"{name}: each line is a whole row, so its quotation marks are text")
-        reader = _reader(lines, self.separator, quoting=self._has_quoting)
-        rows, ends = zip(*((row, reader.line_num) for row in reader), strict=True)
-        limits.check_limit(name, max(map(len, rows)), limits.COLUMNS, "columns")
-        # An extra comma may be a decimal one.
-        if self.separator != "," and header.has_row_names(rows):
+        self._syntax = find_syntax(probe, lines)
+        self.separator = self._syntax.separator
+
+        rows = []
+        lines_above = [0]  # For each row. A quoted cell may span several.
+        reader = self._syntax.reader(lines)
+        for row in reader:
+            limits.check_limit(name, len(row), limits.COLUMNS, "columns")
+            rows.append(row)
+            lines_above.append(reader.line_num)
+        if self.separator != "," and has_row_names(rows):  # An extra comma may be a decimal one.
             rows[0].insert(0, "")
-        names, start, self.doubts_header = header.find_header(name, rows, probe)
-        self.header_row = start if any(names) else 0
-        self._lines_above = [0, *ends][start]
+
+        self._header = find_header(name, rows, probe)
+        self.header_row = self._header.row_number
+        self.doubts_header = self._header.is_in_doubt
+        self._lines_above = lines_above[self._header.rows_above_data]
         self._characters_above = sum(map(len, probe.lines[: self._lines_above]))
-        self._keeps_empty_rows = header.is_one_value_a_row(names)
-        self._has_only_scores = header.has_only_scores(rows[start:])
-        super().__init__(name, names, probe.dialect)
+        super().__init__(name, self._header.names, probe.dialect)
 
     def batches(self, columns: Sequence[str] = ()) -> Iterator[pl.DataFrame]:
         """The rows. Empty ones are skipped, unless they are the missing values of one column."""
@@ -75,99 +64,97 @@ class DelimitedTable(Table):
         """The line on which the row begins, counting empty lines and those within quotes."""
         line = self._lines_above + 1
         for batch in self._records({}):
-            breaks = all_cells(batch).str.count_matches("\n", literal=True).fill_null(0).to_numpy()
-            spans = breaks.reshape(batch.width, batch.height).sum(axis=0) + 1
-            filled = (~is_blank(batch) | self._keeps_empty_rows).arg_true()
-            if row < len(filled):
-                line += int(spans[: filled[row]].sum())
+            spans = _lines_spanned(batch)
+            is_kept = ~is_blank(batch) | self._header.is_of_one_value
+            kept = is_kept.arg_true()
+            if row < len(kept):
+                line += spans[: kept[row]].sum()
                 break
-            row -= len(filled)
-            line += int(spans.sum())
+            row -= len(kept)
+            line += spans.sum()
         return f"{self.name}, line {line}"
 
     def lines_with(self, selected: Bools) -> Iterator[bytearray]:
         """The lines of a table that `is_plain`, each with one more cell: `selected`, as 0 or 1."""
-        done = 0
+        unselected_end = f"{self.separator}0\n".encode()
         for block in self._blocks():
-            lines = bytearray(block.encode().replace(b"\n", f"{self.separator}0\n".encode()))
+            lines = bytearray(block.encode().replace(b"\n", unselected_end))
             characters = np.frombuffer(lines, np.uint8)
-            ends = np.flatnonzero(characters == ord("\n"))
-            characters[ends[selected[done : done + len(ends)]] - 1] = ord("1")
-            done += len(ends)
+            new_cells = np.flatnonzero(characters == ord("\n")) - 1
+            count = len(new_cells)
+            characters[new_cells[selected[:count]]] = ord("1")
+            selected = selected[count:]
             yield lines
 
-    def _are_quotes_text(self, first_lines: list[str]) -> bool:
-        """Whether some cells leave a quote open, though each line with a quote is a whole row.
-
-        TSV has no quoting, and many programs write a token such as `"` as it is. Taken as quoting,
-        it would make one cell of all the lines up to the next.
-        """
-        if not any(b'"' in chunk for chunk in self.text.source.chunks()):
-            return False
-        widths = Counter(len(row) for row in _reader(first_lines, self.separator) if row)
-        width = max(widths, key=widths.__getitem__, default=0)
-        pattern = _OPEN_QUOTE.format(rf"\x{ord(self.separator):02x}")
-        if not any(pl.Series([block]).str.contains(pattern).item() for block in self.text.blocks()):
-            return False
-        quoted = (line for line in lines_of(self.text.blocks()) if '"' in line)
-        return all(len(row) == width for row in _reader(quoted, self.separator, quoting=False))
-
     def _read(self, columns: list[str], numbers: list[str]) -> pl.DataFrame:
-        """Try the quick way first, in which numbers and 0/1 labels are never kept as text."""
-        types = dict.fromkeys(() if self.dialect.decimal == "," else numbers, pl.Float64())
-        texts = [name for name in columns if name not in types]
-        binary = [name for name in texts if set(self.head[name].to_list()) <= {"0", "1"}]
-        # A column may only begin with 0 and 1, as the row numbers of a very wide table do.
-        for bits in (binary, []) if binary else ([],):
+        """Try the quick ways first, in which numbers and 0/1 labels are never kept as text."""
+        if self.dialect.decimal == ",":
+            numbers = []
+        types = dict.fromkeys(numbers, pl.Float64())
+        binary = [name for name in columns if name not in types and self._begins_with_bits(name)]
+        if binary:
+            # A column may only begin with 0 and 1, as the row numbers of a very wide table do.
             with suppress(pl.exceptions.PolarsError):
-                return pl.concat(_with_bits(batch[columns], bits) for batch in self._filled(types))
+                batches = self._filled(types)
+                return pl.concat(_with_bits(batch[columns], binary) for batch in batches)
+        with suppress(pl.exceptions.PolarsError):
+            return pl.concat(batch[columns] for batch in self._filled(types))
         return super()._read(columns, numbers)
 
+    def _begins_with_bits(self, column: str) -> bool:
+        return set(self.head[column].to_list()) <= {"0", "1"}
+
     def _filled(self, types: _Types) -> Iterator[pl.DataFrame]:
+        """The records, without the empty ones that may be skipped."""
         skipped = 0
         for batch in self._records(types):
-            if not (self._keeps_empty_rows or _has_no_blanks(batch)):
-                blank = is_blank(batch)
-                skipped += int(blank.sum())
-                batch = batch.filter(~blank)
-            yield batch
+            if self._header.is_of_one_value or has_a_full_column(batch):
+                yield batch
+                continue
+            filled = batch.filter(~is_blank(batch))
+            skipped += batch.height - filled.height
+            yield filled
         if skipped:
             note(f"{self.name}: skipped {counted(skipped, 'empty row')}")
-        if not (skipped and self._has_only_scores):
-            return
-        # A line of bare separators is how missing scores are written, unlike a blank line.
-        empty_line = None
+            if self._header.is_above_only_scores:
+                self._refuse_missing_scores()
+
+    def _refuse_missing_scores(self) -> None:
+        """A line of bare separators is how missing scores are written, unlike a blank line."""
+        padding = self.separator + ' "\r\n'
+        missing = None
         for number, line in enumerate(lines_of(self._blocks()), self._lines_above + 1):
-            is_filled = bool(line.strip(self.separator + ' "\r\n'))
-            if is_filled and empty_line:
-                raise ValueError(f"{self.name}, line {empty_line}: every score is an empty cell")
-            if not is_filled and self.separator in line.strip(" "):
-                empty_line = empty_line or number
+            if line.strip(padding):
+                if missing:
+                    raise ValueError(f"{self.name}, line {missing}: every score is an empty cell")
+            elif not missing and self.separator in line.strip(" "):
+                missing = number
 
     def _records(self, types: _Types) -> Iterator[pl.DataFrame]:
         """All records, empty ones too."""
+        # The columns go by number, since Polars takes some names for patterns.
         schema = {str(at): types.get(name, pl.String()) for at, name in enumerate(self.columns)}
         is_plain = True
         rows = 0
-        breaks = 0  # Of lines, within quoted cells.
+        quoted_breaks = 0
         blocks = self._blocks()
         for block in blocks:
-            has_quotes = '"' in block
             try:
-                batch = self._parse(block, schema, quoting=has_quotes and self._has_quoting)
+                batch = self._parse(block, schema)
             except pl.exceptions.PolarsError:
                 if types:
                     raise
-                yield from self._parse_slowly(chain([block], blocks), rows + breaks)
+                lines = lines_of(chain([block], blocks))
+                yield from self._parse_slowly(lines, self._lines_above + rows + quoted_breaks)
                 return
             rows += batch.height
-            breaks += block.count("\n") - batch.height if has_quotes else 0
-            is_full = not batch[:, -1].null_count() and _has_no_blanks(batch)
-            is_plain = is_plain and is_full and not has_quotes and "\r" not in block
+            if '"' in block:
+                quoted_breaks += block.count("\n") - batch.height
+            is_plain = is_plain and _is_plain(block, batch)
             batch.columns = self.columns
             yield batch
         self.is_plain = is_plain
-        self._note_breaks(breaks)
+        self._note_breaks(quoted_breaks)
 
     def _note_breaks(self, count: int) -> None:
         if count > 0:
@@ -175,18 +162,17 @@ class DelimitedTable(Table):
 
     def _blocks(self) -> Iterator[str]:
         """The text below the header, without the blank lines at its end."""
-        above = self._characters_above
-        blank = ""
+        to_skip = self._characters_above
+        held_blanks = ""
         for whole in self.text.blocks():
-            block = whole[above:]
-            above = max(0, above - len(whole))
+            block = whole[to_skip:]
+            to_skip = max(0, to_skip - len(whole))
             self._check_span(block)
-            if not block or block.isspace():
-                blank += block
-                continue
-            end = block.index("\n", len(block.rstrip())) + 1 if block[-2].isspace() else len(block)
-            yield blank + block[:end]
-            blank = block[end:]
+            end = _end_of_filled_lines(block)
+            if end:
+                yield held_blanks + block[:end]
+                held_blanks = ""
+            held_blanks += block[end:]
 
     def _check_span(self, block: str) -> None:
         """Short lines are padded to the header's width, at a cost that the file does not show."""
@@ -197,23 +183,25 @@ class DelimitedTable(Table):
             what = "cells for its size: its lines are far shorter than its header"
             limits.check_limit(self.name, width * rows, limit, what)
 
-    def _parse(self, block: str, schema: _Types, *, quoting: bool) -> pl.DataFrame:
-        if quoting and f'{self.separator} "' in block:
+    def _parse(self, block: str, schema: _Types) -> pl.DataFrame:
+        quote = self._syntax.quote if '"' in block else None
+        if quote and f'{self.separator} "' in block:
             raise pl.exceptions.ComputeError("Polars would keep a quote that follows a space")
-        text = f"{self.separator.join(schema)}\n{block}".encode()  # Its first line may be short.
-        quote = '"' if quoting else None
+        # A header tells Polars the width, since the block's first line may be short.
+        text = f"{self.separator.join(schema)}\n{block}".encode()
         return pl.read_csv(text, schema=schema, separator=self.separator, quote_char=quote)
 
-    def _parse_slowly(self, blocks: Iterable[str], lines_before: int) -> Iterator[pl.DataFrame]:
+    def _parse_slowly(self, lines: Iterator[str], lines_above: int) -> Iterator[pl.DataFrame]:
         schema = dict.fromkeys(self.columns, pl.String)
-        rows = self._checked_rows(lines_of(blocks), self._lines_above + lines_before)
-        while batch := list(islice(rows, max(HEAD_ROWS, _SLOW_BATCH_CELLS // len(schema)))):
+        height = max(HEAD_ROWS, _SLOW_BATCH_CELLS // len(schema))
+        rows = self._checked_rows(lines, lines_above)
+        while batch := list(islice(rows, height)):
             yield pl.DataFrame(batch, schema=schema, orient="row")
 
-    def _checked_rows(self, lines: Iterator[str], above: int) -> Iterator[list[str | None]]:
-        reader = _reader(lines, self.separator, quoting=self._has_quoting, strict=True)
+    def _checked_rows(self, lines: Iterator[str], lines_above: int) -> Iterator[list[str | None]]:
+        reader = self._syntax.reader(lines, strict=True)
         width = len(self.columns)
-        line = above + 1
+        line = lines_above + 1
         count = 0
         try:
             for row in reader:
@@ -223,58 +211,59 @@ class DelimitedTable(Table):
                         f"{counted(width, 'column')}; a cell that holds {self.separator!r} needs "
                         "quotes (--separator and --header-row override how the file is read)"
                     )
-                yield [cell or None for cell in row[:width]] + [None] * (width - len(row))
-                line = above + reader.line_num + 1
+                cells = [cell or None for cell in row[:width]]
+                yield cells + [None] * (width - len(cells))
+                line = lines_above + reader.line_num + 1
                 count += 1
         except csv.Error as error:
             raise ValueError(f"{self.name}, line {line}: a quote is misplaced ({error})") from None
         self._note_breaks(reader.line_num - count)
 
 
-def _reader(lines: Iterable[str], separator: str, *, quoting: bool = True, **options: Any) -> Any:
-    quote = '"' if quoting else None
-    return csv.reader(lines, delimiter=separator, skipinitialspace=True, quotechar=quote, **options)
+def _first_lines(probe: Probe) -> list[str]:
+    """A line that declares the separator becomes a blank one, so that it is still counted."""
+    first, *rest = probe.lines
+    if first.startswith("```"):
+        name = probe.source.name
+        raise ValueError(f"{name} is within a Markdown fence; delete its first and last lines")
+    if DECLARED_SEPARATOR.fullmatch(first):
+        return ["\n", *rest]
+    return probe.lines
+
+
+def _end_of_filled_lines(block: str) -> int:
+    """Where the blank lines that end a block begin."""
+    if not block or block.isspace():
+        return 0
+    if not block[-2].isspace():  # This spares most blocks the copy that stripping makes.
+        return len(block)
+    return block.index("\n", len(block.rstrip())) + 1
+
+
+def _is_plain(block: str, batch: pl.DataFrame) -> bool:
+    if '"' in block or "\r" in block:
+        return False
+    has_short_lines = batch[:, -1].has_nulls()
+    return not has_short_lines and has_a_full_column(batch)
+
+
+def _lines_spanned(batch: pl.DataFrame) -> Array:
+    """The number of lines that each record takes."""
+    breaks = all_cells(batch).str.count_matches("\n", literal=True).fill_null(0)
+    by_column = breaks.to_numpy().reshape(batch.width, batch.height)
+    return np.asarray(by_column.sum(axis=0, dtype=int) + 1)
 
 
 def _with_bits(batch: pl.DataFrame, binary: list[str]) -> pl.DataFrame:
     """These columns as integers. Polars' parser would accept "01", which as a key is not "1"."""
-    if not binary:
-        return batch
     cells = all_cells(batch[binary])
-    ones = cells == "1"
-    if not (ones | (cells == "0")).all(ignore_nulls=False):
+    is_one = cells == "1"
+    is_bit = is_one | (cells == "0")
+    if not is_bit.all(ignore_nulls=False):
         raise pl.exceptions.ComputeError("a cell is neither 0 nor 1")
-    bits, height = ones.cast(pl.Int8), batch.height
-    columns = {name: bits.slice(at * height, height) for at, name in enumerate(binary)}
-    return pl.DataFrame(batch.to_dict() | columns)
-
-
-def _has_no_blanks(batch: pl.DataFrame) -> bool:
-    """A quick test, which spares most batches the search for empty rows: one column is full."""
-    types = batch.dtypes
-    numbers_first = sorted(range(batch.width), key=lambda at: isinstance(types[at], pl.String))
-    full = (column for column in map(batch.to_series, numbers_first) if not column.null_count())
-    return any(column.dtype != pl.String or str(column.min()) >= "!" for column in full)
-
-
-def _find_separator(lines: list[str], given: str | None) -> str:
-    """The character that splits the most lines into the same number of cells."""
-    filled = [line for line in lines if line.strip()] or [""]
-    if given and any(given in line for line in filled):
-        return given
-
-    def agreement(separator: str, *, quoting: bool = True) -> float:
-        widths = list(map(len, _reader(filled, separator, quoting=quoting)))
-        return max(Counter(w for w in widths if w > 1).values(), default=0) / len(widths)
-
-    if "," not in filled[0] and all(NUMBER.fullmatch(line.strip()) for line in filled[1:]):
-        return ";" if any("," in line for line in filled) else ","  # One column of numbers.
-    best = max(_SEPARATORS, key=agreement)
-    # Spaces are within many cells, so they separate only if every line agrees.
-    is_regular = 1 in (agreement(" "), agreement(" ", quoting=False))
-    is_from_r = header.has_row_names(list(_reader(filled, " ")))
-    if agreement(best) > 1 / 2 or not (is_regular or is_from_r):
-        return best if agreement(best) else ","
-    has_names = len({bare(word) for word in filled[0].split()} & USUAL) > 1 and len(filled) > 1
-    words = filled[-1].split()
-    return " " if has_names or NUMBER.fullmatch(words[-1]) or any(map(is_fraction, words)) else ","
+    bits = is_one.cast(pl.Int8)
+    height = batch.height
+    columns = batch.to_dict()
+    for at, name in enumerate(binary):
+        columns[name] = bits.slice(at * height, height)
+    return pl.DataFrame(columns)

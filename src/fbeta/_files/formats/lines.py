@@ -1,10 +1,13 @@
 """The `label:score` lines of extreme classifiers and fastText, and truth as lines of labels."""
 
 import re
+from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 import polars as pl
 
+from fbeta._base.types import Ints
 from fbeta._files import limits
 from fbeta._files.feedback import shorten
 from fbeta._files.formats.cells import LOSES_DIGITS, are_rounded, parse_numbers
@@ -30,12 +33,18 @@ def are_scored_lines(probe: Probe) -> bool:
     if any(len(_FASTTEXT_PAIR.findall(line)) > 1 for line in probe.lines):
         return probe.first is None
     lines = _filled(probe.lines)
-    words = (re.findall(_TOKEN, line[:_SAMPLED_LENGTH]) for line in lines)
-    pairs = [[bool(_PAIR.fullmatch(word)) for word in each] for each in words]
-    is_table = all("," in line for line in lines) and not any(map(all, pairs))
-    if probe.dialect.separator == ":" or is_table or not any(pairs[0]):
+    are_pairs = list(map(_which_words_are_pairs, lines))
+    is_table = all("," in line for line in lines) and not any(map(all, are_pairs))
+    if probe.dialect.separator == ":" or is_table or not any(are_pairs[0]):
         return False
-    return 2 * sum(map(sum, pairs)) > sum(map(len, pairs))
+    pairs = sum(map(sum, are_pairs))
+    words = sum(map(len, are_pairs))
+    return pairs > words / 2
+
+
+def _which_words_are_pairs(line: str) -> list[bool]:
+    words = re.findall(_TOKEN, line[:_SAMPLED_LENGTH])
+    return [bool(_PAIR.fullmatch(word)) for word in words]
 
 
 def is_fasttext_input(probe: Probe) -> bool:
@@ -47,20 +56,26 @@ def is_fasttext_input(probe: Probe) -> bool:
 
 def read_fasttext_labels(probe: Probe) -> FrameTable:
     """By fastText's specification, only the words with its prefix are labels."""
-    lines = pl.Series("".join(probe.text.blocks()).rstrip().split("\n"))
-    lists = lines.str.extract_all(_FASTTEXT_LABEL)
-    column = lists.list.first().alias("label") if (lists.list.len() == 1).all() else lists
-    return FrameTable(probe.source.name, column.to_frame(column.name or "labels"), probe.dialect)
+    text = "".join(probe.text.blocks()).rstrip()
+    labels = pl.Series("labels", text.split("\n")).str.extract_all(_FASTTEXT_LABEL)
+    if (labels.list.len() == 1).all():
+        labels = labels.list.first().alias("label")
+    return FrameTable(probe.source.name, labels.to_frame(), probe.dialect)
 
 
 def are_label_lines(probe: Probe) -> bool:
     """Beside a sparse matrix, any text without a header is. Elsewhere, it must fit nothing else."""
-    if _sparse_rows(probe) and not {bare(c) for c in re.split("[,;\t]", probe.lines[0])} & USUAL:
+    if probe.first is None:
+        return False
+    first_cells = re.split("[,;\t]", probe.lines[0])
+    if _sparse_rows(probe) and USUAL.isdisjoint(map(bare, first_cells)):
         return True
     # Lists such as `3,17` are of unequal length, and led by no id.
     rows = [line.strip().split(",") for line in _filled(probe.lines)]
-    are_ragged = len(set(map(len, rows))) > 1 and len({row[0] for row in rows}) < len(rows)
-    return bool(probe.first) and are_ragged and all(c.isdecimal() for row in rows for c in row)
+    are_ragged = len(set(map(len, rows))) > 1
+    may_have_ids = len({row[0] for row in rows}) == len(rows)
+    are_numbers = all(cell.isdecimal() for row in rows for cell in row)
+    return are_ragged and are_numbers and not may_have_ids
 
 
 def _filled(lines: list[str]) -> list[str]:
@@ -69,47 +84,89 @@ def _filled(lines: list[str]) -> list[str]:
 
 
 def _sparse_rows(probe: Probe) -> int | None:
+    """The height of the first file, if that is a sparse matrix."""
     first = probe.first
     return first.height if isinstance(first, ArrayTable) and first.open_labels else None
 
 
-def read_lines(probe: Probe, *, scored: bool) -> ArrayTable:
+def read_scored_lines(probe: Probe) -> ArrayTable:
     """One row a line, a blank one too, perhaps below the numbers of rows and of labels."""
-    name = probe.source.name
-    rows = _sparse_rows(probe)
-    lines = [_FASTTEXT_PAIR.sub(r"\1:", t) if scored else t for t in lines_of(probe.text.blocks())]
+    lines = [_FASTTEXT_PAIR.sub(r"\1:", line) for line in lines_of(probe.text.blocks())]
+    entries = _split(probe, lines, _SIZES.fullmatch(lines[0]))
+    names = entries.words.str.extract(r"^(.+):")
+    texts = entries.words.str.extract(r":([^:]*)$")
+    scores = parse_numbers(texts, ".")
+    is_valid = names.is_not_null() & scores.is_finite().fill_null(False)
+    entries.refuse_first(~is_valid, "is not label:score")
+    entries.refuse_first(are_rounded(texts, scores), LOSES_DIGITS)
+    return entries.as_table(names, scores)
+
+
+def read_label_lines(probe: Probe) -> ArrayTable:
+    """As `read_scored_lines`, with 1 for each label that a line lists."""
+    lines = list(lines_of(probe.text.blocks()))
     sizes = _SIZES.fullmatch(lines[0])
-    if sizes and rows and not scored and not int(sizes[1]) == rows < len(lines):
+    rows = _sparse_rows(probe)
+    if sizes and rows and (int(sizes[1]) != rows or len(lines) <= rows):
         sizes = None  # Those two numbers are labels.
-    if sizes:
-        limits.check_sparse_length(name, probe.source.size, int(sizes[2]), "labels")
-        rows, lines = int(sizes[1]), lines[1:]
-    if rows is not None and not any(line.strip() for line in lines[rows:]):
-        lines = lines[:rows]
-    if sizes and len(lines) != rows:
-        raise ValueError(f"{name} declares {rows:,} rows on line 1, but has {len(lines):,}")
-    first = 2 if sizes else 1
-    owners, words = split_lists(pl.Series(lines, dtype=pl.String).str.extract_all(_TOKEN))
+    entries = _split(probe, lines, sizes)
+    ones = pl.repeat(1.0, len(entries.words), eager=True)
+    return entries.as_table(entries.words, ones)
 
-    def refuse(bad: pl.Series, fault: str) -> None:
-        for at in bad.arg_true()[:1]:
-            raise ValueError(f"{name}, line {owners[at] + first}: {shorten(words[at])!r} {fault}")
 
-    names, values = words, pl.repeat(1.0, len(words), eager=True)
-    if scored:
-        names = words.str.extract(r"^(.+):")
-        texts = words.str.extract(r":([^:]*)$")
-        values = parse_numbers(texts, ".")
-        refuse(names.is_null() | ~values.is_finite().fill_null(False), "is not label:score")
-        refuse(are_rounded(texts, values), LOSES_DIGITS)
-    labels = name_columns(name, int(sizes[2])) if sizes else vocabulary(names)
-    if sizes:  # A label's number is its column, which spares a table of millions of them.
+class _Entries(NamedTuple):
+    """The words of a file, and the row of each. Its first line may declare a `width`."""
+
+    name: str
+    words: pl.Series
+    rows: Ints
+    height: int
+    width: int | None
+
+    @property
+    def first_line(self) -> int:
+        return 1 if self.width is None else 2
+
+    def refuse_first(self, bad: pl.Series, fault: str) -> None:
+        if bad.any():
+            at = bad.arg_true()[0]
+            line = self.rows[at] + self.first_line
+            raise ValueError(f"{self.name}, line {line}: {shorten(self.words[at])!r} {fault}")
+
+    def as_table(self, names: pl.Series, values: pl.Series) -> ArrayTable:
+        """A sparse matrix, from each word's label and value."""
+        if self.width is None:
+            labels: Sequence[str] = vocabulary(names)
+            columns = positions(names, labels)
+        else:
+            labels = name_columns(self.name, self.width)
+            columns = self._numbered_columns(names, last=self.width - 1)
+        cells = pl.Series(self.rows * len(labels) + columns)
+        self.refuse_first(~cells.is_first_distinct(), "repeats a label of its line")
+        matrix = compress(values.to_numpy(), self.rows, columns, (self.height, len(labels)))
+        return ArrayTable(self.name, matrix, labels, self.first_line)
+
+    def _numbered_columns(self, names: pl.Series, last: int) -> Ints:
+        """A label's number is its column, which spares a table of millions of them."""
         numbers = names.cast(pl.Int64, strict=False)
-        is_known = (numbers.cast(pl.String) == names) & numbers.is_between(0, len(labels) - 1)
-        fault = f"has a label outside 0 to {len(labels) - 1}, which line 1 declares"
-        refuse(~is_known.fill_null(False), fault)
-    columns = np.array(numbers) if sizes else positions(names, labels)
-    cells = pl.Series(owners * len(labels) + columns)
-    refuse(~cells.is_first_distinct(), "repeats a label of its line")
-    matrix = compress(values.to_numpy(), owners, columns, (len(lines), len(labels)))
-    return ArrayTable(name, matrix, labels, first)
+        is_known = (numbers.cast(pl.String) == names) & numbers.is_between(0, last)
+        fault = f"has a label outside 0 to {last}, which line 1 declares"
+        self.refuse_first(~is_known.fill_null(False), fault)
+        return np.array(numbers)
+
+
+def _split(probe: Probe, lines: list[str], sizes: re.Match[str] | None) -> _Entries:
+    """Blank lines are rows too, but only up to the height that is declared or expected."""
+    name = probe.source.name
+    height = _sparse_rows(probe)
+    width = None
+    if sizes:
+        height, width = map(int, sizes.groups())
+        limits.check_sparse_length(name, probe.source.size, width, "labels")
+        lines = lines[1:]
+    if height is not None and not any(line.strip() for line in lines[height:]):
+        lines = lines[:height]
+    if sizes and len(lines) != height:
+        raise ValueError(f"{name} declares {height:,} rows on line 1, but has {len(lines):,}")
+    rows, words = split_lists(pl.Series(lines, dtype=pl.String).str.extract_all(_TOKEN))
+    return _Entries(name, words, rows, len(lines), width)

@@ -1,17 +1,18 @@
 """JSON: a file of rows, and cells that hold many scores as lists, maps or Spark's vectors."""
 
 import json
+import math
 import re
 from decimal import Decimal
 from typing import Any
 
-import numpy as np
 import polars as pl
 
 from fbeta._files import limits
 from fbeta._files.feedback import shorten
+from fbeta._files.formats.frames import EXACT_FLOATS, as_series
 from fbeta._files.formats.source import Probe, lines_of
-from fbeta._files.formats.table import FrameTable, Table, as_series
+from fbeta._files.formats.table import FrameTable, Table
 from fbeta._files.names import NUMBER, SCORE, bare
 from fbeta._saved.documents import unique_fields
 
@@ -37,32 +38,51 @@ class RecordTable(FrameTable):
 
     def __init__(self, probe: Probe) -> None:
         name = probe.source.name
-        lines = {n: line for n, line in enumerate(lines_of(probe.text.blocks()), 1) if line.strip()}
-        first = next(iter(lines.values()))
-        if first.lstrip().startswith("[") and not (len(lines) > 1 and _is_array(first)):
-            self.unit = "record"
-            rows = dict(enumerate(_parsed("".join(lines.values()), name), 1))
-        else:
-            self.unit = "line"
-            rows = {n: _parsed(line, f"{name}, line {n}") for n, line in lines.items()}
-        self.records: list[dict[str, Any]] = list(rows.values())
-        others = [number for number, row in rows.items() if not isinstance(row, dict)]
-        if len(others) == len(rows):
-            self.records = [{"score": row} for row in rows.values()]
-        elif others:
-            row = f"{name}, {self.unit} {others[0]}: {shorten(json.dumps(rows[others[0]]))}"
-            raise ValueError(f'{row} is not an object such as {{"id": 1, "score": 0.5}}')
-        fields = list(dict.fromkeys(field for record in self.records for field in record))
+        self.unit, rows = _parse_rows(probe)
+        self.records = _as_objects(rows, f"{name}, {self.unit}")
         if len(rows) == 1 and _is_a_whole_frame(self.records[0]):
             raise ValueError(f'{name} is one object, not rows; in pandas, use orient="records"')
-        limits.check_limit(name, len(fields), limits.COLUMNS, "columns")
-        what = "records times fields, for the values that it has"
-        limits.check_span(name, len(fields) * len(rows), sum(map(len, self.records)), what)
-        try:
-            frame = pl.DataFrame({f: as_series([r.get(f) for r in self.records]) for f in fields})
-        except UnicodeError:
-            raise ValueError(f"{name} has a \\u escape that is no character") from None
-        super().__init__(name, frame, probe.dialect, list(rows))
+        super().__init__(name, _as_frame(name, self.records), probe.dialect, list(rows))
+
+
+def _parse_rows(probe: Probe) -> tuple[str, dict[int, Any]]:
+    """What the user would call a row, and the rows by their numbers."""
+    name = probe.source.name
+    numbered = enumerate(lines_of(probe.text.blocks()), 1)
+    lines = {number: line for number, line in numbered if line.strip()}
+    first = next(iter(lines.values()))
+    has_an_array_a_line = len(lines) > 1 and _is_array(first)
+    if first.lstrip().startswith("[") and not has_an_array_a_line:
+        records = _parsed("".join(lines.values()), name)
+        return "record", dict(enumerate(records, 1))
+    rows = {number: _parsed(line, f"{name}, line {number}") for number, line in lines.items()}
+    return "line", rows
+
+
+def _as_objects(rows: dict[int, Any], place: str) -> list[dict[str, Any]]:
+    if not any(isinstance(row, dict) for row in rows.values()):
+        return [{"score": row} for row in rows.values()]
+    for number, row in rows.items():
+        if not isinstance(row, dict):
+            shown = shorten(json.dumps(row))
+            example = '{"id": 1, "score": 0.5}'
+            raise ValueError(f"{place} {number}: {shown} is not an object such as {example}")
+    return list(rows.values())
+
+
+def _as_frame(name: str, records: list[dict[str, Any]]) -> pl.DataFrame:
+    fields = dict.fromkeys(field for record in records for field in record)
+    limits.check_limit(name, len(fields), limits.COLUMNS, "columns")
+    spanned = len(fields) * len(records)
+    filled = sum(map(len, records))
+    limits.check_span(name, spanned, filled, "records times fields, for the values that it has")
+    columns = {}
+    try:
+        for field in fields:
+            columns[field] = as_series([record.get(field) for record in records])
+        return pl.DataFrame(columns)
+    except UnicodeError:
+        raise ValueError(f"{name} has a \\u escape that is no character") from None
 
 
 def _is_a_whole_frame(record: dict[str, Any]) -> bool:
@@ -76,13 +96,21 @@ def is_json(probe: Probe) -> bool:
     lines = [line.strip() for line in probe.lines if line.strip()]
     if any(map(_OBJECT_LINE.fullmatch, lines[:3])):
         return True
-    opening = next((at for at, line in enumerate(lines) if line.startswith("[")), 0)
-    if any(map(_COMMENT_OR_FENCE.match, lines[:opening])):  # It is refused as JSON, by its line.
-        lines = [line for line in lines[opening:] if not _COMMENT_OR_FENCE.match(line)]
-    start = "".join("".join(line[:100] for line in lines).split())
+    lines = _without_comments(lines)
+    start = "".join(line[:100] for line in lines)
+    start = "".join(start.split())
+    if _JSON_START.match(start):
+        return True
     # A title or a column's name may be in brackets too, so the whole of each line must fit.
-    are_arrays = start.startswith("[") and (lines[0] == "[" or all(map(_is_array, lines[:3])))
-    return are_arrays or bool(_JSON_START.match(start))
+    return start.startswith("[") and (lines[0] == "[" or all(map(_is_array, lines[:3])))
+
+
+def _without_comments(lines: list[str]) -> list[str]:
+    """An array below a comment is still taken for JSON, so that it is refused by its line."""
+    opening = next((at for at, line in enumerate(lines) if line.startswith("[")), 0)
+    if not any(map(_COMMENT_OR_FENCE.match, lines[:opening])):
+        return lines
+    return [line for line in lines[opening:] if not _COMMENT_OR_FENCE.match(line)]
 
 
 def parse_json(text: Any) -> Any:
@@ -92,7 +120,8 @@ def parse_json(text: Any) -> Any:
     try:
         value = _DECODER.decode(text)
         # What only just fits the stack here would overflow it in a later step.
-        if text.count("[") + text.count("{") > limits.NESTING and _depth(value) > limits.NESTING:
+        brackets = text.count("[") + text.count("{")
+        if brackets > limits.NESTING and _depth(value) > limits.NESTING:
             raise RecursionError
     except RecursionError:
         raise ValueError(f"it is nested more than {limits.NESTING} deep") from None
@@ -100,8 +129,10 @@ def parse_json(text: Any) -> Any:
 
 
 def _depth(value: Any) -> int:
-    members = list(value.values()) if isinstance(value, dict) else value
-    return 1 + max(map(_depth, members), default=0) if isinstance(members, list) else 0
+    if not isinstance(value, list | dict):
+        return 0
+    members = value.values() if isinstance(value, dict) else value
+    return 1 + max(map(_depth, members), default=0)
 
 
 def _is_array(text: str) -> bool:
@@ -129,7 +160,8 @@ def parse_scores(table: Table, column: str, entry_labels: str | None) -> list[Sc
         try:
             value = parse_json(cell)
             if entry_labels:
-                value = _as_map(list(zip(parse_json(names), value, strict=True)))
+                pairs = zip(parse_json(names), value, strict=True)
+                value = _as_map(list(pairs))
             rows.append(_as_scores(value, longest))
         except (ValueError, TypeError, AttributeError, LookupError, OverflowError) as error:
             reason = f" ({error})" if type(error) is ValueError else ""
@@ -140,16 +172,18 @@ def parse_scores(table: Table, column: str, entry_labels: str | None) -> list[Sc
 def names_entries(table: Table, labels: str, scores: str) -> bool:
     """Whether each of the first rows has a name in `labels` for each of its `scores`."""
     try:
-        rows = [(parse_json(a), parse_json(b)) for a, b in table.head[[labels, scores]].iter_rows()]
+        names = list(map(parse_json, table.head[labels].to_list()))
+        values = list(map(parse_json, table.head[scores].to_list()))
     except ValueError:
         return False
-    for names, values in rows:
-        if not (isinstance(names, list) and isinstance(values, list) and len(names) == len(values)):
-            return False
-        are_words = all(isinstance(name, str) and not NUMBER.fullmatch(name) for name in names)
-        if not are_words or any(isinstance(value, dict) for value in values):
-            return False
-    return any(len(names) > 1 for names, _ in rows)
+    return all(map(_are_names_of, names, values)) and max(map(len, names)) > 1
+
+
+def _are_names_of(names: Any, values: Any) -> bool:
+    if not (isinstance(names, list) and isinstance(values, list)) or len(names) != len(values):
+        return False
+    are_words = all(isinstance(name, str) and not NUMBER.fullmatch(name) for name in names)
+    return are_words and not any(isinstance(value, dict) for value in values)
 
 
 def is_spark_vector(fields: set[str]) -> bool:
@@ -165,7 +199,10 @@ def _as_scores(value: Any, longest: int) -> Scores:
         value = _as_map(list(map(_label_and_score, value)))
     if isinstance(value, list):
         return list(map(_finite, value))
-    return {str(k).strip(): None if v is None else _finite(v) for k, v in value.items()}
+    scores = {}
+    for label, score in value.items():
+        scores[str(label).strip()] = None if score is None else _finite(score)
+    return scores
 
 
 def _as_map(pairs: list[tuple[Any, Any]]) -> dict[Any, Any]:
@@ -187,7 +224,8 @@ def _label_and_score(entry: dict[str, Any]) -> tuple[Any, Any]:
 def _spark_values(vector: dict[str, Any], longest: int) -> list[Any]:
     if vector["type"] == _SPARK_DENSE:
         return list(vector["values"])
-    size, indices = vector["size"], vector["indices"]
+    size = vector["size"]
+    indices = vector["indices"]
     if size > longest:
         raise ValueError(f"sparse vectors may stand for {_FILLED_VALUES:,} values in all")
     if len(set(indices)) < len(indices) or not all(0 <= index < size for index in indices):
@@ -197,8 +235,9 @@ def _spark_values(vector: dict[str, Any], longest: int) -> list[Any]:
 
 
 def _finite(value: Any) -> float:
-    if isinstance(value, bool) or not np.isfinite(number := float(value)):
+    number = float(value)
+    if isinstance(value, bool) or not math.isfinite(number):
         raise ValueError(f"{value!r} is not a finite number")
-    if isinstance(value, int | Decimal) and abs(number) >= 2**53 and value != number:
+    if isinstance(value, int | Decimal) and abs(number) >= EXACT_FLOATS and value != number:
         raise ValueError(f"{value} has more digits than float64 keeps")
     return number

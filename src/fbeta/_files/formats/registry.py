@@ -20,10 +20,10 @@ def begins(*signatures: bytes) -> Callable[[Probe], bool]:
 # A test for each format's files, and its reader or what to say of it. The first that recognises a
 # file has it. Text comes last, since asking about it decodes it.
 FORMATS: tuple[tuple[Callable[[Probe], bool], Callable[[Probe], Table] | str], ...] = (
-    (begins(b"PAR1"), lambda p: parquet.ParquetTable(p.source.name, [p.source], p.dialect)),
+    (begins(b"PAR1"), parquet.read_parquet),
     (begins(b"\x93NUMPY"), arrays.read_npy),
     (lambda probe: "xl/workbook.xml" in probe.members, SheetTable),
-    (lambda probe: {member[-4:] for member in probe.members} == {".npy"}, arrays.read_npz),
+    (arrays.is_npz, arrays.read_npz),
     (begins(b"PK\x03\x04"), "an archive, but neither .xlsx nor .npz; unpack it first"),
     (begins(b"\x80\x02", b"\x80\x03", b"\x80\x04", b"\x80\x05"), "a pickle; save a .npy file"),
     (begins(b"\xd0\xcf\x11"), "an old or encrypted workbook; save it as plain .xlsx"),
@@ -31,8 +31,8 @@ FORMATS: tuple[tuple[Callable[[Probe], bool], Callable[[Probe], Table] | str], .
     (begins(b"\x89PNG"), "an image, which needs its suffix and cannot be matched with a table"),
     (records.is_json, records.RecordTable),
     (lines.is_fasttext_input, lines.read_fasttext_labels),
-    (lines.are_scored_lines, lambda probe: lines.read_lines(probe, scored=True)),
-    (lines.are_label_lines, lambda probe: lines.read_lines(probe, scored=False)),
+    (lines.are_scored_lines, lines.read_scored_lines),
+    (lines.are_label_lines, lines.read_label_lines),
     (lambda _: True, DelimitedTable),  # Any text is a table, if only of one column.
 )
 
@@ -41,15 +41,14 @@ def open_file(
     name: str, dialect: Dialect, expected: Iterable[str] = (), first: Table | None = None
 ) -> Table:
     """Open a file, folder or glob. `expected` and `first` are as in `Probe`."""
-    try:
-        "\n".encode("utf-8" if dialect.encoding is None else dialect.encoding)
-    except (LookupError, ValueError):
-        raise ValueError(f"--encoding {dialect.encoding} is unknown; try utf-8") from None
+    if dialect.encoding is not None:
+        _check_encoding(dialect.encoding)
     if files := parquet.parquet_files(name):
-        return parquet.ParquetTable(name, [Source(str(file), file) for file in files], dialect)
+        sources = [Source(str(file), file) for file in files]
+        return parquet.ParquetTable(name, sources, dialect)
     header_rows = dialect.header_row if first is None else dialect.header_row[1:]
-    names = frozenset(map(bare, expected))
-    probe = Probe(open_source(name), dialect, names, first, next(iter(header_rows), None))
+    header_row = header_rows[0] if header_rows else None
+    probe = Probe(open_source(name), dialect, frozenset(map(bare, expected)), first, header_row)
     read = next(read for recognises, read in FORMATS if recognises(probe))
     if isinstance(read, str):
         raise ValueError(f"{probe.source.name} is {read}")
@@ -57,3 +56,10 @@ def open_file(
     if table.doubts_header and not has_header(table, first):
         return read(replace(probe, header_row=0))
     return table
+
+
+def _check_encoding(encoding: str) -> None:
+    try:
+        "\n".encode(encoding)
+    except (LookupError, ValueError):
+        raise ValueError(f"--encoding {encoding} is unknown; try utf-8") from None

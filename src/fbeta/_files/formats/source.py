@@ -32,7 +32,6 @@ _FEWEST_LINES = 10
 # Short files give too little evidence to tell one legacy code page from another.
 _MARKED = ("utf-8-sig", "utf-16", "utf-32")
 _UNMARKED = ("ascii", "utf-8", "cp1252", "utf-16-le", "utf-16-be", "utf-32-le", "utf-32-be")
-_ENCODINGS = _MARKED + _UNMARKED
 _ENCODING_FLAGS = ("--encoding latin-1 (if it is Western European)", "--encoding NAME")
 _ZIP_ERRORS = (zipfile.BadZipFile, zlib.error, lzma.LZMAError, EOFError, RuntimeError, OSError)
 
@@ -76,20 +75,12 @@ class Text:
     """A file's text, in the encoding that the user names or else in the one that chardet finds."""
 
     def __init__(self, source: Source, encoding: str | None) -> None:
-        import chardet
-
         self.source = source
         self.name = source.name
-        found = encoding
-        if encoding is None:
-            detect = partial(chardet.detect, max_bytes=DETECTED_BYTES, compat_names=False)
-            found = detect(source.head(DETECTED_BYTES), include_encodings=_ENCODINGS)["encoding"]
-        if found is None:
-            raise question(f"{self.name} is not in a format that fbeta reads", *_ENCODING_FLAGS)
-        self.has_bom = found in _MARKED
-        self._encoding = found.replace("ascii", "utf-8")  # Only a long file's start was seen.
-        if not (encoding or self.has_bom or self._encoding == "utf-8"):
-            note(f"{self.name}: not UTF-8, so read as {found} (--encoding names another)")
+        self._encoding = encoding or _detect_encoding(source)
+        self.has_bom = self._encoding in _MARKED
+        if self._encoding == "ascii":  # Only a long file's start was seen.
+            self._encoding = "utf-8"
 
     def blocks(self) -> Iterator[str]:
         """The text in blocks of whole lines, which end outside quotes if they reasonably can."""
@@ -110,18 +101,44 @@ class Text:
             raise question(fault, *_ENCODING_FLAGS) from None
 
     def _read_block(self, file: io.TextIOWrapper, length: int) -> str:
-        parts = [file.read(length), file.readline(limits.LINE_BYTES + 1)]
-        limits.check_limit(self.name, len(parts[1]), limits.LINE_BYTES, "characters in a line")
-        quotes = sum(part.count('"') for part in parts if '"' in part)
-        extra = 0
-        while quotes % 2 and extra < CHUNK_BYTES and (line := file.readline()):
-            parts.append(line)
-            quotes += line.count('"')
-            extra += len(line)
-        block = "".join(parts)
+        block = file.read(length)
+        rest_of_line = file.readline(limits.LINE_BYTES + 1)
+        limits.check_limit(self.name, len(rest_of_line), limits.LINE_BYTES, "characters in a line")
+        block += rest_of_line
+        # Looking for a character is far quicker than counting or replacing it.
+        if '"' in block and block.count('"') % 2:
+            block += _rest_of_quote(file)
         if "\r" in block:  # A program's CR LF can become CR CR LF on Windows.
             block = block.replace("\r\r\n", "\n")
-        return block if block[-1:] in ("", "\n") else block + "\n"
+        if block and not block.endswith("\n"):
+            block += "\n"
+        return block
+
+
+def _detect_encoding(source: Source) -> str:
+    import chardet
+
+    start = source.head(DETECTED_BYTES)
+    encoding = chardet.detect(
+        start, max_bytes=DETECTED_BYTES, compat_names=False, include_encodings=_MARKED + _UNMARKED
+    )["encoding"]
+    if encoding is None:
+        raise question(f"{source.name} is not in a format that fbeta reads", *_ENCODING_FLAGS)
+    if encoding not in ("ascii", "utf-8", *_MARKED):
+        note(f"{source.name}: not UTF-8, so read as {encoding} (--encoding names another)")
+    return encoding
+
+
+def _rest_of_quote(file: io.TextIOWrapper) -> str:
+    """The lines up to that which closes an open quote, unless it is unreasonably far."""
+    lines = []
+    length = 0
+    while length < CHUNK_BYTES and (line := file.readline()):
+        lines.append(line)
+        length += len(line)
+        if line.count('"') % 2:
+            break
+    return "".join(lines)
 
 
 @dataclass(frozen=True)
@@ -152,8 +169,10 @@ class Probe:
     def lines(self) -> list[str]:
         """The first lines of `text`. Of very long ones, a few are enough."""
         lines = list(islice(lines_of(self.text.blocks()), self.sampled_rows))
-        fitting = bisect(list(accumulate(map(len, lines))), _SAMPLED_LENGTH)
-        return lines[: max(fitting, _FEWEST_LINES + (self.header_row or 0))] or [""]
+        ends = list(accumulate(map(len, lines)))
+        fitting = bisect(ends, _SAMPLED_LENGTH)
+        fewest = _FEWEST_LINES + (self.header_row or 0)
+        return lines[: max(fitting, fewest)] or [""]
 
     @property
     def sampled_rows(self) -> int:
@@ -171,6 +190,12 @@ def reading_archive(source: Source) -> Iterator[zipfile.ZipFile]:
     fault = f"{source.name} is a damaged archive"
     with refusing(fault, *_ZIP_ERRORS), zipfile.ZipFile(source.path) as archive:
         yield archive
+
+
+def unpacked_size(source: Source) -> int:
+    """The bytes that a zip archive declares for all its members."""
+    with reading_archive(source) as archive:
+        return sum(member.file_size for member in archive.infolist())
 
 
 def open_source(name: str) -> Source:

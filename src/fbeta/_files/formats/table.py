@@ -1,39 +1,22 @@
 """A table of any format: named columns, rows in batches, and the place of each row."""
 
-import json
-import re
 from abc import ABC, abstractmethod
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from datetime import datetime
 from functools import cached_property
-from typing import Any, NoReturn
+from typing import NoReturn
 
-import numpy as np
 import polars as pl
 
 from fbeta._base.types import Data
 from fbeta._files import limits
 from fbeta._files.feedback import shorten
+from fbeta._files.formats.frames import Rows
 from fbeta._files.names import NUMBER, as_number, bare, is_fraction, meaning
 from fbeta._files.options import Dialect
 
 HEAD_ROWS = 1000
 UNREAD = "(not read)"  # In the first rows, it stands in for cells that cannot be read.
-_TYPES = {str: pl.String, bool: pl.Boolean, int: pl.Int64, float: pl.Float64, datetime: pl.Datetime}
-_PATTERN = re.compile(r"\*|\^.*\$", re.DOTALL)
-
-
-class Rows(pl.DataFrame):
-    """Some rows of a table. Polars looks a series up by its name, even if that is a pattern."""
-
-    def __getitem__(self, key: Any) -> Any:
-        return self.by_name[key] if isinstance(key, str) else super().__getitem__(key)
-
-    @cached_property
-    def by_name(self) -> dict[str, pl.Series]:
-        columns = self.to_dict()
-        return columns | {n: columns[n].alias("") for n in filter(_PATTERN.fullmatch, columns)}
 
 
 class Table(ABC):
@@ -51,9 +34,9 @@ class Table(ABC):
         self.header = list(header)
         self.dialect = dialect
         self.columns = [cell.strip() or f"column {at}" for at, cell in enumerate(header, 1)]
-        for column, count in Counter(self.columns).most_common(1):
-            if count > 1:
-                raise ValueError(f"{name} has {count} columns called {column!r}; keep one name")
+        if len(set(self.columns)) < len(self.columns):
+            column, count = Counter(self.columns).most_common(1)[0]
+            raise ValueError(f"{name} has {count} columns called {column!r}; keep one name")
         self._alike = defaultdict(list)
         for column in self.columns:
             self._alike[bare(column)].append(column)
@@ -77,7 +60,8 @@ class Table(ABC):
 
     @cached_property
     def height(self) -> int:
-        return len(self[next(iter(self._loaded), self.columns[0])])
+        cheapest = next(iter(self._loaded), self.columns[0])
+        return len(self[cheapest])
 
     def __getitem__(self, column: str) -> pl.Series:
         if column not in self._loaded:
@@ -87,8 +71,8 @@ class Table(ABC):
     def load(self, columns: Iterable[str], numbers: Iterable[str] = ()) -> None:
         """Read several columns in one pass. Those in `numbers` are expected to hold numbers."""
         texts = dict.fromkeys(columns)
-        numeric = [name for name in numbers if name not in texts]  # A key has to stay text.
-        wanted = [name for name in [*texts, *dict.fromkeys(numeric)] if name not in self._loaded]
+        numeric = [name for name in dict.fromkeys(numbers) if name not in texts]  # Keys stay text.
+        wanted = [name for name in [*texts, *numeric] if name not in self._loaded]
         if wanted:
             self._loaded |= Rows(self._read(wanted, numeric)).by_name
 
@@ -108,8 +92,9 @@ class Table(ABC):
 
     def refuse_first(self, column: str, bad: Data, fault: str) -> None:
         """Raise the error for the first cell that is `bad`, if one is."""
-        for row in pl.Series(bad).arg_true()[:1]:
-            self.refuse(row, column, self[column][row], fault)
+        rows = pl.Series(bad).arg_true()
+        if len(rows):
+            self.refuse(rows[0], column, self[column][rows[0]], fault)
 
     def first_cells(self, column: str) -> list[str]:
         """The distinct texts in a column's first rows."""
@@ -128,7 +113,9 @@ class Table(ABC):
         return any(map(is_fraction, self.first_cells(column)))
 
     def has_probabilities(self, column: str) -> bool:
-        return self.has_fractions(column) and all(0 <= n <= 1 for n in self.first_numbers(column))
+        if not self.has_fractions(column):
+            return False
+        return all(0 <= number <= 1 for number in self.first_numbers(column))
 
     def is_binary(self, column: str) -> bool:
         """Whether the cells are all 0/1, yes/no or the like."""
@@ -156,7 +143,9 @@ class Table(ABC):
     def empty_columns(self, among: Iterable[str]) -> list[str]:
         """Those that are empty in every row, and not merely in the first."""
         empty = list(filter(self.begins_empty, among))
-        for batch in self.batches(empty) if empty else ():
+        if not empty:
+            return []
+        for batch in self.batches(empty):
             empty = [column for column in empty if not _distinct_texts(batch[column].unique())]
         return empty
 
@@ -198,41 +187,15 @@ class ArrayTable(Table):
         yield pl.DataFrame({"id": pl.int_range(self.height, eager=True)})
 
     def place(self, row: int) -> str:
-        where = f"line {row + self._first_line}" if self._first_line else f"row {row + 1}"
-        return f"{self.name}, {where}"
-
-
-def as_series(values: list[Any]) -> pl.Series:
-    """Python's values in the type that all of them have, or else as text and JSON."""
-    types = set(map(type, values)) - {type(None)}
-    most = 2**53 if float in types else 2**63
-    fits = int not in types or all(abs(v) < most for v in values if isinstance(v, int))
-    types = {float} if types == {int, float} else types
-    if fits and len(types) == 1 and (dtype := _TYPES.get(types.pop())):
-        return pl.Series(values, dtype=dtype)
-    return pl.Series([None if v is None else as_cell(v) for v in values], dtype=pl.String)
-
-
-def as_cell(value: object) -> str:
-    is_json = isinstance(value, list | dict | bool)
-    return json.dumps(value, ensure_ascii=False) if is_json else str(value)
+        if self._first_line:
+            return f"{self.name}, line {row + self._first_line}"
+        return f"{self.name}, row {row + 1}"
 
 
 def are_printed_lists(cells: Sequence[str]) -> bool:
     """Whether most of these texts, none of them empty, are in brackets or braces."""
-    return 2 * sum(cell[0] + cell[-1] in ("[]", "{}") for cell in cells) > len(cells)
-
-
-def all_cells(frame: pl.DataFrame) -> pl.Series:
-    """The columns end to end. Polars plans a query for each column, which is slow in wide ones."""
-    texts = (column if column.dtype == pl.String else column.cast(pl.String) for column in frame)
-    return pl.concat(texts, rechunk=True).alias("")
-
-
-def is_blank(frame: pl.DataFrame) -> pl.Series:
-    """Which rows have nothing but spaces in any cell."""
-    empty = (all_cells(frame).str.strip_chars() == "").fill_null(True).to_numpy()
-    return pl.Series(np.all(empty.reshape(frame.width, frame.height), axis=0))
+    bracketed = sum(cell[0] + cell[-1] in ("[]", "{}") for cell in cells)
+    return bracketed > len(cells) / 2
 
 
 def _distinct_texts(cells: pl.Series) -> list[str]:
