@@ -13,7 +13,7 @@ from numpy.lib import format as npy
 from fbeta._base.messages import listing
 from fbeta._base.types import Array
 from fbeta._files import limits
-from fbeta._files.cases.file import CaseFile, in_native_order
+from fbeta._files.cases.file import CaseFile, Shape, in_native_order
 from fbeta._files.feedback import refusing
 from fbeta._files.formats.arrays import NUMPY_ERRORS
 from fbeta._files.formats.source import Source, reading_archive
@@ -30,13 +30,7 @@ class ArrayFile(CaseFile):
         self.key = key
         self.mask_suffix = path.suffix.lower()
         with self._opened() as (file, size):
-            is_first_version = npy.read_magic(file) == (1, 0)
-            header = npy.read_array_header_1_0 if is_first_version else npy.read_array_header_2_0
-            shape, _, dtype = header(file)
-            if dtype.kind not in "biuf":
-                raise ValueError(f"it holds {dtype}, not numbers")
-            if min(shape, default=0) < 0 or math.prod(shape) * dtype.itemsize > size - file.tell():
-                raise ValueError(f"it is too short for its shape, {shape}")
+            shape = _read_shape(file, size)
         super().__init__(path, shape)
         self.is_from_nnunet = key in _NNUNET_KEYS and len(shape) == 4
 
@@ -69,6 +63,20 @@ class ArrayFile(CaseFile):
                 file = stack.enter_context(archive.open(members[self.key]))
             with refusing(f"{self.path} cannot be read as an array", *NUMPY_ERRORS):
                 yield file, size
+
+
+def _read_shape(file: IO[bytes], size: int) -> Shape:
+    """The shape in the header of an array of numbers, if `size` bytes can hold it."""
+    if npy.read_magic(file) == (1, 0):
+        shape, _, dtype = npy.read_array_header_1_0(file)
+    else:
+        shape, _, dtype = npy.read_array_header_2_0(file)
+    if dtype.kind not in "biuf":
+        raise ValueError(f"it holds {dtype}, not numbers")
+    needed = file.tell() + math.prod(shape) * dtype.itemsize
+    if needed > size or any(length < 0 for length in shape):
+        raise ValueError(f"it is too short for its shape, {shape}")
+    return shape
 
 
 def keys_in(path: Path) -> list[str]:

@@ -45,7 +45,8 @@ class CaseFile(ABC):
             return values
         whole = np.rint(values)
         with np.errstate(invalid="ignore"):
-            is_label = (np.abs(values - whole) <= self.rounding) & (np.abs(whole) <= _LARGEST_LABEL)
+            is_whole = np.abs(values - whole) <= self.rounding
+            is_label = is_whole & (np.abs(whole) <= _LARGEST_LABEL)
         if not is_label.all():
             level = 0.5 if values.max() <= 1 else "LEVEL"
             raise ValueError(
@@ -54,14 +55,18 @@ class CaseFile(ABC):
             )
         return compact(whole)
 
+    def distinct_labels(self) -> set[int]:
+        return set(np.unique(self.read_labels()).tolist())
+
 
 Files = Sequence[CaseFile]
 
 
 def compact(labels: Array) -> Array:
     """Whole numbers in the smallest type that holds them."""
-    ends = (np.min_scalar_type(int(end)) for end in (labels.min(), labels.max()))
-    return labels.astype(np.result_type(*ends), copy=False)
+    for_lowest = np.min_scalar_type(int(labels.min()))
+    for_highest = np.min_scalar_type(int(labels.max()))
+    return labels.astype(np.result_type(for_lowest, for_highest), copy=False)
 
 
 def in_native_order(values: Array) -> Array:

@@ -8,10 +8,11 @@ import numpy as np
 
 from fbeta._base.types import Array, Ints
 from fbeta._files.assemble.dataset import Dataset
-from fbeta._files.cases.alignment import Placement
+from fbeta._files.cases.axes import CaseAxes
 from fbeta._files.cases.file import CaseFile
 from fbeta._files.cases.labels import Binary
-from fbeta._files.cases.scores import CaseAxes, Scale
+from fbeta._files.cases.placement import Placement
+from fbeta._files.cases.scale import Scale
 from fbeta._files.feedback import counted, in_turn, note
 from fbeta._input.labels import Labels
 from fbeta._saved.file_layout import FileLayout
@@ -31,7 +32,10 @@ class Mask(NamedTuple):
         file = self.placement.file
         labels = file.read_labels() if self.binary is None else self.binary.read(file)
         labels = self.placement.onto_case(labels)
-        return (labels if self.left_out is None else np.delete(labels, *self.left_out))[None]
+        if self.left_out is not None:
+            channels, axis = self.left_out
+            labels = np.delete(labels, channels, axis)
+        return labels[None]
 
 
 @dataclass(frozen=True)
@@ -89,16 +93,19 @@ def gather_cases(folder: Folder, why: str) -> Dataset:
 
 def sample_pixels(folder: Folder) -> Dataset:
     """Random pixels that are not void: a row for each, with a column for each exclusive class."""
-    share = min(1.0, SAMPLED_VALUES / sum(math.prod(case.file.shape) for case in folder.cases))
+    total = sum(math.prod(case.file.shape) for case in folder.cases)
+    share = SAMPLED_VALUES / total
     void = folder.keywords.get("ignore_index", [])
     rng = np.random.default_rng(0)
-    scores, truth = [], []
+    scores = []
+    truth = []
     for case in in_turn(f"Reading {folder.name}", folder.cases):
         values = case.read_scores()
         if folder.axes.class_axis is not None:
             values = np.moveaxis(values, folder.axes.class_axis, -1)
         labels = case.read_truth()
-        kept = (rng.random(labels.shape, np.float32) < share) & ~np.isin(labels, void)
+        is_drawn = rng.random(labels.shape, np.float32) < share
+        kept = is_drawn & ~np.isin(labels, void)
         scores.append(values[kept])
         truth.append(labels[kept])
     if share < 1:

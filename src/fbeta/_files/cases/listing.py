@@ -20,6 +20,7 @@ _IMAGE_SUFFIXES = (*NIFTI_SUFFIXES, ".png", ".tif", ".tiff", ".gif", ".bmp")
 _JPEG_SUFFIXES = (".jpg", ".jpeg")
 _SUFFIXES = (*ARRAY_SUFFIXES, *_IMAGE_SUFFIXES, *_JPEG_SUFFIXES)
 _SEPARATOR = re.compile(r"[-_. /]")
+_FIRST_CHANNEL = "_0000"  # What nnU-Net adds to a case's name, for its first input image.
 
 # The file of each case, by its name. The name of a case in a subfolder is like "video/frame".
 Listing = dict[str, Path]
@@ -114,16 +115,19 @@ def groups_by_name(cases: list[str], pattern: str | None, folder: str) -> Ints |
 def _comparable_names(cases: Listing, others: Listing, folder: str) -> tuple[list[str], Listing]:
     """The names of both sides, with no more set aside than it takes for some to agree."""
     for ours, theirs in (cases, others), (_without_folders(cases), _without_folders(others)):
-        if not ours.keys().isdisjoint(theirs):
+        if ours.keys() & theirs.keys():
             return list(ours), theirs
-        first_channels = {name: path for name, path in theirs.items() if name.endswith("_0000")}
-        if all(f"{case}_0000" in first_channels for case in ours):  # nnU-Net's input images.
-            return [f"{case}_0000" for case in ours], first_channels
-        endings = [_common_ending(ours), _common_ending(theirs)]
-        names = [name.removesuffix(endings[0]) for name in ours]
-        renamed = {name.removesuffix(endings[1]): path for name, path in theirs.items()}
-        if not renamed.keys().isdisjoint(names):
-            note(f"{folder}: names matched without the ending {listing(filter(None, endings))}")
+        first_channels = [name + _FIRST_CHANNEL for name in ours]
+        if all(name in theirs for name in first_channels):
+            kept = {name: path for name, path in theirs.items() if name.endswith(_FIRST_CHANNEL)}
+            return first_channels, kept
+        our_ending = _common_ending(ours)
+        their_ending = _common_ending(theirs)
+        names = [name.removesuffix(our_ending) for name in ours]
+        renamed = {name.removesuffix(their_ending): path for name, path in theirs.items()}
+        if renamed.keys() & names:
+            endings = listing(filter(None, [our_ending, their_ending]))
+            note(f"{folder}: names matched without the ending {endings}")
             return names, renamed
     return list(cases), others
 
@@ -144,29 +148,42 @@ def _common_ending(names: Collection[str]) -> str:
 
 def _list(name: str) -> tuple[Listing, Listing]:
     """The arrays, and the images."""
-    entries = _entries(name)
-    files = [path for path in entries if suffix_of(path) and not path.is_dir()]
-    # Beside other files, a JPEG is the photograph, and not its mask.
-    files = [path for path in files if suffix_of(path) not in _JPEG_SUFFIXES] or files
-    skipped = {"folders" if p.is_dir() else p.suffix or p.name for p in set(entries) - set(files)}
-    kinds = ", ".join(sorted(skipped))
-    if not files:
-        only = f", only {kinds}" if skipped else ""
-        raise ValueError(f"there is no .npy, .npz, NIfTI file or picture at {name}{only}")
-    if skipped:
-        note(f"{name}: skipped {kinds}")
-
+    files = _case_files(name)
     is_folder = Path(name).is_dir()
     root = name if is_folder else os.path.commonpath([path.parent for path in files])
     arrays: Listing = {}
     images: Listing = {}
     for path in files:
         suffix = suffix_of(path)
-        case = unicodedata.normalize("NFC", path.relative_to(root).as_posix()[: -len(suffix)])
+        stem = path.relative_to(root).as_posix()[: -len(suffix)]
+        case = unicodedata.normalize("NFC", stem)  # macOS stores accents apart from their letters.
         found = arrays if suffix in ARRAY_SUFFIXES else images
-        if found.setdefault(case, path) != path:
+        if case in found and found[case] != path:
             raise ValueError(f"{found[case]} and {path} are both the case {case!r}; keep one")
-    return (arrays, images) if is_folder else (_without_folders(arrays), _without_folders(images))
+        found[case] = path
+    if is_folder:
+        return arrays, images
+    return _without_folders(arrays), _without_folders(images)
+
+
+def _case_files(name: str) -> list[Path]:
+    """The entries that are cases. The user is told what kinds of others there are."""
+    entries = _entries(name)
+    files = [path for path in entries if suffix_of(path) and not path.is_dir()]
+    # Beside other files, a JPEG is the photograph, and not its mask.
+    files = [path for path in files if suffix_of(path) not in _JPEG_SUFFIXES] or files
+    kinds = set(map(_kind, set(entries) - set(files)))
+    skipped = ", ".join(sorted(kinds))
+    if not files:
+        only = f", only {skipped}" if skipped else ""
+        raise ValueError(f"there is no .npy, .npz, NIfTI file or picture at {name}{only}")
+    if skipped:
+        note(f"{name}: skipped {skipped}")
+    return files
+
+
+def _kind(entry: Path) -> str:
+    return "folders" if entry.is_dir() else entry.suffix or entry.name
 
 
 def _entries(name: str) -> list[Path]:

@@ -9,7 +9,7 @@ import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -23,9 +23,16 @@ SPATIAL_AXES = 3
 _DAMAGE = (OSError, EOFError, ValueError, OverflowError, zlib.error)
 _GRID_TOLERANCE = 0.1  # In voxels, at the corners of the volume. Headers hold single precision.
 
-# A way to turn a volume: for each new axis, the old axis that it is, and whether that is flipped.
-Moves = list[tuple[int, bool]]
-UNMOVED: Moves = [(axis, False) for axis in range(SPATIAL_AXES)]
+
+class Move(NamedTuple):
+    """The old axis that a new one is."""
+
+    axis: int
+    is_flipped: bool = False
+
+
+Moves = list[Move]  # A way to turn a volume, with a move for each new axis.
+UNMOVED = [Move(axis) for axis in range(SPATIAL_AXES)]
 
 
 class NiftiFile(CaseFile):
@@ -41,7 +48,9 @@ class NiftiFile(CaseFile):
         super().__init__(path, shape)
         if dtype.kind not in "iuf":
             raise ValueError(f"{path} holds colours or complex numbers, not one number a voxel")
-        limits.check_array_bytes(str(path), path.stat().st_size, math.prod(shape) * dtype.itemsize)
+        voxel_bytes = math.prod(shape) * dtype.itemsize
+        limits.check_array_bytes(str(path), path.stat().st_size, voxel_bytes)
+        self.volume_shape = (*shape, 1, 1)[:SPATIAL_AXES]
         self.mask_suffix = ".nii.gz" if path.suffix.lower() == ".gz" else ".nii"
         # Tools write the identity, perhaps flipped, for an array that came with no geometry.
         self.has_geometry = is_placed and not np.array_equal(np.abs(self.affine), np.eye(4))
@@ -82,13 +91,19 @@ class NiftiFile(CaseFile):
             return None
         to_other = np.linalg.solve(other.affine, self.affine)
         moves = _nearest_moves(to_other)
-        if moves is None:
+        if moves is None or self._error_at_corners(moves, to_other) > _GRID_TOLERANCE:
             return None
-        last = np.array((*self.shape, 1, 1)[:SPATIAL_AXES]) - 1
-        corners = np.array(list(itertools.product((0, 1), repeat=SPATIAL_AXES))) * last
-        moved = [last[a] - corners[:, a] if flipped else corners[:, a] for a, flipped in moves]
-        actual = to_other[:3, :3] @ corners.T + to_other[:3, 3:]
-        return moves if np.abs(actual - moved).max() <= _GRID_TOLERANCE else None
+        return moves
+
+    def _error_at_corners(self, moves: Moves, affine: Floats) -> float:
+        """How far the moves leave any corner of the volume from where the affine takes it."""
+        last = np.array(self.volume_shape) - 1
+        corners = last * list(itertools.product((0, 1), repeat=SPATIAL_AXES))
+        axes, are_flipped = map(list, zip(*moves, strict=True))
+        swapped = corners[:, axes]
+        moved = np.where(are_flipped, last[axes] - swapped, swapped)
+        exact = require("nibabel.affines", "images").apply_affine(affine, corners)
+        return float(np.abs(exact - moved).max())
 
 
 def _nearest_moves(affine: Floats) -> Moves | None:
@@ -98,7 +113,7 @@ def _nearest_moves(affine: Floats) -> Moves | None:
     directions, signs = require("nibabel", "images").io_orientation(affine).T
     if np.isnan(directions).any():
         return None
-    return [(axis, bool(signs[axis] < 0)) for axis in directions.argsort().tolist()]
+    return [Move(axis, bool(signs[axis] < 0)) for axis in directions.argsort().tolist()]
 
 
 @contextmanager

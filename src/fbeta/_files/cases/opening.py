@@ -9,15 +9,25 @@ from typing import Any
 import numpy as np
 
 from fbeta._base import messages
-from fbeta._files.cases import labels, listing, scores
-from fbeta._files.cases.alignment import Aligner, Placement, Turn, has_affines
+from fbeta._base.types import Ints
+from fbeta._files.cases import labels, listing
+from fbeta._files.cases.alignment import Aligner, has_affines
 from fbeta._files.cases.arrays import ArrayFile, keys_in
-from fbeta._files.cases.file import CaseFile, Files, squeezed
+from fbeta._files.cases.axes import (
+    CaseAxes,
+    channel_axes,
+    check_alike,
+    one_hot_axes,
+    score_axes,
+    set_axes,
+)
+from fbeta._files.cases.file import CaseFile, Files
 from fbeta._files.cases.folder import Case, Folder, Mask
 from fbeta._files.cases.listing import ARRAY_SUFFIXES, NIFTI_SUFFIXES, Listing, suffix_of
 from fbeta._files.cases.nifti import NiftiFile
 from fbeta._files.cases.picture import PictureFile
-from fbeta._files.cases.scores import CaseAxes, Scale
+from fbeta._files.cases.placement import Placement, Turn
+from fbeta._files.cases.scale import Scale, find_scale
 from fbeta._files.feedback import counted, in_turn, note
 from fbeta._files.formats.arrays import array_key
 from fbeta._files.names import LABEL, PREDICTION, SCORE, Role
@@ -37,51 +47,64 @@ def open_scores(
     A saved rule may know whether it `divides` integers by their type's maximum.
     """
     named, files = _open_first(options)
-    scale = scores.find_scale(files, options) if divides is None else Scale(divides=divides)
-    order = options.array_order
-    if order is None and options.tuned_on and isinstance(files[0], ArrayFile):
-        order = options.tuned_on.array_order
+    first = files[0]
+    scale = find_scale(files, options) if divides is None else Scale(divides=divides)
     if finds_classes or options.class_axis is not None:
-        axes = scores.score_axes(files[0], scale, None, options)
+        axes = score_axes(first, scale, None, options)
     else:
-        axes = scores.channel_axes(files[0], options)
-    scores.check_alike(files, axes)
-    templates = _templates(named, Aligner(files, axes, order, _open_beside(files), scale), options)
-    _check_order_applies(options, files, [template.file for template in filter(None, templates)])
+        axes = channel_axes(first, options)
+    check_alike(files, axes)
+
+    order = options.array_order
+    if order is None and options.tuned_on and isinstance(first, ArrayFile):
+        order = options.tuned_on.array_order
+    aligner = Aligner(files, axes, order, _open_beside(files), scale)
+    templates = _templates(named, aligner, options)
+    _check_order_applies(options, files, [template.file for template in templates if template])
+
     cases = [
         Case(name, file, scale=scale, template=template, presence=_open_presence(file, options))
         for name, file, template in zip(named, files, templates, strict=True)
     ]
-    count = axes.channels(files[0].shape)
-    classes = labels.scored_classes(count, options) if axes.exclusive else []
+    classes = []
+    if axes.exclusive:
+        classes = labels.scored_classes(axes.channels(first.shape), options)
     return _folder(cases, axes, classes, options)
 
 
 def open_labelled(options: ReadOptions) -> Folder:
+    """Scores and their truth."""
     named, files = _open_first(options)
+    first = files[0]
     masks = _open_truth(named, options)
-    scale = scores.find_scale(files, options)
-    axes = scores.score_axes(files[0], scale, masks[0], options)
-    scores.check_alike(files, axes)
+    scale = find_scale(files, options)
+    axes = score_axes(first, scale, masks[0], options)
+    check_alike(files, axes)
+
     beside = _open_beside(files)
     _check_order_applies(options, files, beside, masks)
-    (placements,), order = Aligner(files, axes, options.array_order, beside, scale).align(masks)
-    count = axes.channels(files[0].shape) if axes.exclusive else None
-    classes, (binary,) = labels.meaning_of_truth(masks, count, options)
+    aligner = Aligner(files, axes, options.array_order, beside, scale)
+    (placements,), order = aligner.align(masks)
+
+    if axes.exclusive:
+        classes, binary = labels.classes_of_truth(masks, axes.channels(first.shape), options)
+        pair = None
+    else:
+        classes = []
+        binary = labels.binary_truth(masks, options)
+        pair = binary.pair
     cases = [
         Case(name, file, Mask(placement, binary), scale=scale)
         for name, file, placement in zip(named, files, placements, strict=True)
     ]
-    key = files[0].key if isinstance(files[0], ArrayFile) else None
     layout = FileLayout(
-        score=(key,) if key and options.score else (),
+        score=options.score if isinstance(first, ArrayFile) and first.key else (),
         logits=options.logits,
         array_order=order,
         axis=options.axis,
         integer_scores=scale.divides,
     )
-    folder = _folder(cases, axes, classes, options)
-    return replace(folder, binary_labels=None if classes else binary and binary.pair, layout=layout)
+    return replace(_folder(cases, axes, classes, options), binary_labels=pair, layout=layout)
 
 
 def open_predictions(options: ReadOptions, against: str | None) -> Folder:
@@ -89,23 +112,24 @@ def open_predictions(options: ReadOptions, against: str | None) -> Folder:
     _refuse_flags(options)
     named = listing.list_masks(options.file)
     files = _open_all(options.file, named.values(), PREDICTION, options.score)
+    first = files[0]
     sides = [_open_truth(named, options), files]
     if against is not None:
         paths = listing.find_partners(named, against, extra_remedy="")
         sides.append(_open_all(against, paths, PREDICTION, options.score))
     _check_order_applies(options, *sides)
-    alike = [side[0] for side in sides if side[0].shape == files[0].shape]
-    one_hot = next(filter(None, map(scores.one_hot_axes, alike)), None)
-    axes = one_hot or scores.channel_axes(files[0], options)
-    scores.check_alike(files, axes)
+
+    one_hot = _one_hot_on_any_side(sides, first)
+    axes = one_hot or channel_axes(first, options)
+    check_alike(files, axes)
     placed, _ = Aligner(files, axes, options.array_order).align(*sides)
 
-    count = axes.channels(files[0].shape)
-    channels, left_out = list(range(count)), None
+    count = axes.channels(first.shape)
+    channels = list(range(count))
+    left_out = None
     if one_hot:  # The flags that name classes then mean channels, each of which is a binary mask.
-        every = np.array(labels.scored_classes(count, options))
-        counts = counted_classes(every, labels.numbers(options.ignore_class, "--ignore-class"))
-        channels, left_out = every[counts].tolist(), (np.flatnonzero(~counts), one_hot.channel_axis)
+        channels, ignored = _counted_channels(count, options)
+        left_out = (ignored, one_hot.channel_axis)
         options = replace(options, classes=(), ignore_class=(), average="binary")
     classes, binaries = labels.meaning_of_masks(sides, options)
     cases = []
@@ -116,11 +140,27 @@ def open_predictions(options: ReadOptions, against: str | None) -> Folder:
     return replace(folder, channels=channels if count > 1 else None)
 
 
+def _one_hot_on_any_side(sides: Sequence[Files], like: CaseFile) -> CaseAxes | None:
+    """One side is enough, since predictions may overlap or leave gaps."""
+    for side in sides:
+        if side[0].shape == like.shape and (axes := one_hot_axes(side[0])):
+            return axes
+    return None
+
+
+def _counted_channels(count: int, options: ReadOptions) -> tuple[list[int], Ints]:
+    """The names of the channels that count, and the positions of the others."""
+    names = np.array(labels.scored_classes(count, options))
+    is_counted = counted_classes(names, labels.numbers(options.ignore_class, "--ignore-class"))
+    return names[is_counted].tolist(), np.flatnonzero(~is_counted)
+
+
 def _refuse_flags(options: ReadOptions) -> None:
-    given = {name: getattr(options, name) for name in (*_FOR_ROWS, "scheduler")}
-    given |= asdict(options.dialect)
-    for name in filter(given.get, given):
-        raise ValueError(f"{messages.argument(name)} does not apply to a folder of cases")
+    for_tables = {name: getattr(options, name) for name in (*_FOR_ROWS, "scheduler")}
+    for_tables |= asdict(options.dialect)
+    for name, value in for_tables.items():
+        if value:
+            raise ValueError(f"{messages.argument(name)} does not apply to a folder of cases")
     if options.average not in ("binary", "macro"):
         raise ValueError(f"the mean is over the cases, so leave out --average {options.average}")
 
@@ -134,23 +174,28 @@ def _open_first(options: ReadOptions) -> tuple[Listing, Files]:
     _refuse_flags(options)
     named = listing.list_scores(options.file)
     key = options.score
-    if options.tuned_on is not None and all(suffix_of(path) == ".npz" for path in named.values()):
-        key = key or options.tuned_on.score
+    if not key and options.tuned_on is not None and _are_archives(named):
+        key = options.tuned_on.score
     files = _open_all(options.file, named.values(), SCORE, key)
     if not files[0].shape:
         raise ValueError(f"{files[0].path} holds a single number, not an image or a volume")
     return named, files
 
 
+def _are_archives(named: Listing) -> bool:
+    return all(suffix_of(path) == ".npz" for path in named.values())
+
+
 def _open_truth(named: Listing, options: ReadOptions) -> Files:
     if options.truth is None:
-        if any(suffix_of(path) != ".npz" for path in named.values()):
+        if not _are_archives(named):
             raise ValueError(f"{options.file} holds no truth: give its folder with --truth")
         return _open_all(options.file, named.values(), LABEL, options.label, alone=False)
     remedy = f" in {options.file}; --ignore-unscored leaves such truth out"
     extra_remedy = None if options.ignore_unscored else remedy
     paths = listing.find_partners(named, options.truth, extra_remedy=extra_remedy)
-    return _open_all(options.truth, paths, LABEL, options.label, options.truth != options.file)
+    alone = options.truth != options.file
+    return _open_all(options.truth, paths, LABEL, options.label, alone=alone)
 
 
 def _templates(
@@ -170,13 +215,18 @@ def _templates(
     if templates:
         (placements,), _ = aligner.align(templates, as_templates=True)
         return placements
-    return [_for_format(f, f, aligner.axes) if isinstance(f, NiftiFile) else None for f in files]
+    return [_own_header(file, aligner.axes) for file in files]
+
+
+def _own_header(scores: CaseFile, axes: CaseAxes) -> Placement | None:
+    """Scores in NIfTI are the template of their own mask."""
+    return _for_format(scores, scores, axes) if isinstance(scores, NiftiFile) else None
 
 
 def _for_format(template: CaseFile, file: CaseFile, axes: CaseAxes) -> Placement:
     """The mask keeps the shape and the order that it has."""
     shape = axes.mask_shape(file.shape)
-    return Placement(template, shape, Turn(tuple(range(len(squeezed(shape))))), shape)
+    return Placement(template, shape, Turn.identity(shape), shape)
 
 
 def _open_presence(file: CaseFile, options: ReadOptions) -> CaseFile | None:
@@ -200,14 +250,16 @@ def _open_beside(files: Files) -> Files:
 
 
 def _open_all(
-    folder: str, paths: Iterable[Path], role: Role, given: Sequence[str] = (), alone: bool = True
+    folder: str, paths: Iterable[Path], role: Role, given: Sequence[str] = (), *, alone: bool = True
 ) -> Files:
     """An array is `alone` if its archive is not also that of the other side."""
     paths = list(paths)
     archives = [path for path in paths if suffix_of(path) == ".npz"]
-    if given and not archives:
+    key = None
+    if archives:
+        key = array_key(folder, keys_in(archives[0]), role, given, alone=alone)
+    elif given:
         raise ValueError(f"{role.flag} names an array in .npz files, and {folder} has none")
-    key = array_key(folder, keys_in(archives[0]), role, given, alone=alone) if archives else None
     return [_open(path, key) for path in in_turn(f"Opening {folder}", paths)]
 
 
@@ -221,7 +273,7 @@ def _open(path: Path, key: str | None) -> CaseFile:
 def _folder(cases: list[Case], axes: CaseAxes, classes: list[int], options: ReadOptions) -> Folder:
     first = cases[0]
     held = axes.describe(first.file.shape)
-    keywords: dict[str, Any] = {"axis": scores.set_axes(axes, len(first.file.shape), options)}
+    keywords: dict[str, Any] = {"axis": set_axes(axes, len(first.file.shape), options)}
     if axes.exclusive:
         keywords["class_axis"] = axes.class_axis
     elif classes:

@@ -1,6 +1,7 @@
 """A case as a picture that Pillow reads, or as a TIFF's stack of them."""
 
 import io
+import math
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -12,10 +13,14 @@ import numpy as np
 from fbeta._base.extras import require
 from fbeta._base.types import Array
 from fbeta._files import limits
-from fbeta._files.cases.file import CaseFile, in_native_order
+from fbeta._files.cases.file import CaseFile, Shape, in_native_order
 
 _FORMATS = {".png": "PNG", ".gif": "GIF", ".bmp": "BMP", ".tif": "TIFF", ".tiff": "TIFF"}
-_PHOTOMETRIC, _DESCRIPTION, _SOFTWARE = 262, 270, 305  # Tags of TIFF.
+# Tags of TIFF.
+_PHOTOMETRIC = 262
+_DESCRIPTION = 270
+_SOFTWARE = 305
+# How ImageJ and tifffile describe pages that span more than one axis.
 _HAS_FOUR_AXES = re.compile(r'(?s)((channels|slices|frames)=.*){2}|"shape": \[(\d+, ){3}')
 
 
@@ -24,24 +29,28 @@ class PictureFile(CaseFile):
 
     def __init__(self, path: Path) -> None:
         with _opened(path) as image:
-            pages = getattr(image, "n_frames", 1)
-            tags = getattr(image, "tag_v2", {})
-            description = str(tags.get(_DESCRIPTION))
-            if pages > 1 and (image.format != "TIFF" or _HAS_FOUR_AXES.search(description)):
-                raise ValueError("its frames are not the slices of one volume; save it as .npy")
+            shape = _shape(image)
             self.mode = image.mode
             self._packing = str(image.tile[0][3])  # Only this tells the bits of a stored pixel.
-            # Pillow inverts what shows 0 as white, but these two writers mean the stored numbers.
-            is_array = description.startswith("ImageJ=") or "tifffile" in tags.get(_SOFTWARE, "")
-            self._is_inverted = is_array and tags.get(_PHOTOMETRIC) == 0 and self.mode in ("1", "L")
+            self._is_inverted = _is_wrongly_inverted(image)
             if self.mode == "P":
                 levels = _grey_levels(image)
-                self.palette = tuple(map(bytes, _colours(image))) if levels is None else ()
-                self.starts_with_white = levels is not None and levels[0] == 255
-            shape = (pages,) * (pages > 1) + (image.height, image.width)
+                if levels is None:
+                    self.palette = tuple(map(bytes, _colours(image)))
+                else:
+                    self.starts_with_white = levels[0] == 255
         super().__init__(path, shape)
-        limits.check_array_bytes(str(path), path.stat().st_size, int(np.prod(shape)))
-        self.mask_suffix = path.suffix.lower() if path.suffix.lower() in _FORMATS else ".png"
+        limits.check_array_bytes(str(path), path.stat().st_size, math.prod(shape))
+        suffix = path.suffix.lower()
+        self.mask_suffix = suffix if suffix in _FORMATS else ".png"
+
+    def read_labels(self) -> Array:
+        """As in `CaseFile`. Pillow stretches labels of 2 or 4 bits to 255, which is undone."""
+        labels = super().read_labels()
+        if bits := re.search(r"L;([24])", self._packing):
+            highest = 2 ** int(bits[1]) - 1
+            labels = labels // (255 // highest)
+        return labels
 
     def read(self) -> Array:
         with _opened(self.path) as image:
@@ -50,12 +59,6 @@ class PictureFile(CaseFile):
             pages = require("PIL.ImageSequence", "images").all_frames(image, self._read_page)
             values = np.stack(pages).reshape(self.shape)
         return ~values if self._is_inverted else values
-
-    def read_labels(self) -> Array:
-        """As in `CaseFile`. Pillow stretches labels of 2 or 4 bits to 255, which is undone."""
-        labels = super().read_labels()
-        bits = re.search(r"L;([24])", self._packing)
-        return labels // (255 // (2 ** int(bits[1]) - 1)) if bits else labels
 
     def encode(self, mask: Array) -> bytes:
         if self.mode == "1" and mask.min() >= 0 and mask.max() <= 1:
@@ -88,26 +91,57 @@ class PictureFile(CaseFile):
         return values[..., 0]
 
 
-def encode_picture(mask: Array, suffix: str, palette: Sequence[bytes] = (), **kept: Any) -> bytes:
+def encode_picture(
+    mask: Array, suffix: str, palette: Sequence[bytes] = (), **options: Any
+) -> bytes:
     """A file in the format of the suffix. It is grey, unless there is a palette."""
-    is_tiff = _FORMATS[suffix] == "TIFF"
-    mask = mask.squeeze() if mask.ndim > 2 else mask
-    most = 65535 if is_tiff or suffix == ".png" else 255
-    if mask.min() < 0 or mask.max() > most or mask.ndim > 2 + is_tiff:
+    if mask.ndim > 2:
+        mask = mask.squeeze()
+    _check_format_holds(mask, suffix)
+    pillow = require("PIL.Image", "images")
+    slices = mask if mask.ndim == 3 else [mask]
+    pages = list(map(pillow.fromarray, slices))
+    if palette:
+        for page in pages:
+            page.putpalette(b"".join(palette))
+    if _FORMATS[suffix] == "TIFF":
+        options = {
+            "save_all": True,
+            "append_images": pages[1:],
+            "compression": "tiff_adobe_deflate",
+        }
+    content = io.BytesIO()
+    # To optimise a GIF is to renumber its labels.
+    pages[0].save(content, _FORMATS[suffix], optimize=False, **options)
+    return content.getvalue()
+
+
+def _check_format_holds(mask: Array, suffix: str) -> None:
+    most_axes = 3 if _FORMATS[suffix] == "TIFF" else 2
+    highest = 65535 if _FORMATS[suffix] in ("TIFF", "PNG") else 255
+    if mask.min() < 0 or mask.max() > highest or mask.ndim > most_axes:
         raise ValueError(
             f"no {suffix} file holds a mask of the shape {mask.shape}, with labels from "
             f"{mask.min()} to {mask.max()}"
         )
-    pillow = require("PIL.Image", "images")
-    pages = [pillow.fromarray(page) for page in (mask if mask.ndim == 3 else [mask])]
-    if palette:
-        for page in pages:
-            page.putpalette(b"".join(palette))
-    options = {"save_all": True, "append_images": pages[1:], "compression": "tiff_adobe_deflate"}
-    content = io.BytesIO()
-    # To optimise a GIF is to renumber its labels.
-    pages[0].save(content, _FORMATS[suffix], optimize=False, **(options if is_tiff else kept))
-    return content.getvalue()
+
+
+def _shape(image: Any) -> Shape:
+    pages = getattr(image, "n_frames", 1)
+    if pages <= 1:
+        return image.height, image.width
+    if image.format != "TIFF" or _HAS_FOUR_AXES.search(str(image.tag_v2.get(_DESCRIPTION))):
+        raise ValueError("its frames are not the slices of one volume; save it as .npy")
+    return pages, image.height, image.width
+
+
+def _is_wrongly_inverted(image: Any) -> bool:
+    """Pillow inverts a TIFF that shows 0 as white, but two writers mean the stored numbers."""
+    tags = getattr(image, "tag_v2", {})
+    if tags.get(_PHOTOMETRIC) != 0 or image.mode not in ("1", "L"):
+        return False
+    is_from_imagej = str(tags.get(_DESCRIPTION)).startswith("ImageJ=")
+    return is_from_imagej or "tifffile" in tags.get(_SOFTWARE, "")
 
 
 def _colours(image: Any) -> Array:
@@ -129,11 +163,12 @@ def _grey_levels(image: Any) -> Array | None:
         return None
     if image.format == "GIF":  # It has no other way.
         return levels
-    listed = np.trim_zeros(levels, "b")
+    listed = np.trim_zeros(levels, "b").astype(int)
+    are_distinct = 0 < len(listed) == len(set(listed))
     # A ramp only displays labels: it rises to make a few visible, or falls as in ImageJ's masks.
-    steps = np.diff(listed.astype(int))
-    is_ramp = (len(listed) > 2 and (steps > 1).all()) or levels.tolist() == [*range(256)][::-1]
-    return levels if 0 < len(listed) == len(set(listed)) and not is_ramp else None
+    rises = len(listed) > 2 and (np.diff(listed) > 1).all()
+    falls = np.array_equal(levels[::-1], np.arange(256))
+    return levels if are_distinct and not (rises or falls) else None
 
 
 @contextmanager

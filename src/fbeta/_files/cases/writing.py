@@ -1,16 +1,16 @@
 """A mask for each case, in the format of its template, into a folder that appears whole."""
 
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 
 import numpy as np
 
 from fbeta._base.types import Array
 from fbeta._files.cases.arrays import encode_npy
+from fbeta._files.cases.census import WHITE
 from fbeta._files.cases.file import compact, squeezed
 from fbeta._files.cases.folder import Case, Folder
-from fbeta._files.cases.labels import WHITE
 from fbeta._files.cases.listing import ARRAY_SUFFIXES, NIFTI_SUFFIXES, image_beside, suffix_of
 from fbeta._files.cases.picture import PictureFile, encode_picture
 from fbeta._files.feedback import note
@@ -31,25 +31,38 @@ def writing_masks(
     """
     names = {case.name: case.name + _suffix(folder, case) for case in folder.cases}
     suffixes = sorted({suffix_of(Path(name)) for name in names.values()})
-    scores = [case.file.path for case in folder.cases]
-    beside = map(image_beside, scores)
-    templates = [case.template.file.path for case in folder.cases if case.template]
-    inputs = [str(file) for file in (*scores, *beside, *templates, saved) if file]
     positive = np.uint8(_positive_level(folder))
-    is_one_file = names_a_file(output) or bool(suffix_of(Path(output)))
-    if is_one_file and not Path(folder.name).is_file():
-        raise ValueError(f"each case gets a file of its own, so -o names a folder, not {output}")
-    if is_one_file and [suffix_of(Path(output))] != suffixes:
-        raise ValueError(f"end -o in {suffixes[0]}, or name a file of another format with --like")
-    refuse_inputs([output, *(str(Path(output, name)) for name in names.values())], inputs)
-    with _writing_file(output) if is_one_file else writing_folder(output, names.values()) as write:
+    destination: AbstractContextManager[Callable[[str, bytes], object]]
+    if names_a_file(output) or suffix_of(Path(output)):
+        _check_one_file(folder, output, suffixes[0])
+        destination = _writing_file(output)
+    else:
+        destination = writing_folder(output, names.values())
+    paths = [str(Path(output, name)) for name in names.values()]
+    refuse_inputs([output, *paths], _inputs(folder, saved))
+    with destination as write:
         note(f"{output}: masks as {', '.join(suffixes)} (--like overrides)")
 
         def write_mask(case: Case, batch: Array) -> None:
             labels = batch[0] * positive if batch.dtype == bool else compact(batch[0])
-            write(names[case.name], _encode(case, labels, _suffix(folder, case)))
+            write(names[case.name], _encode(folder, case, labels))
 
         yield write_mask
+
+
+def _check_one_file(folder: Folder, output: str, suffix: str) -> None:
+    if not Path(folder.name).is_file():
+        raise ValueError(f"each case gets a file of its own, so -o names a folder, not {output}")
+    if suffix_of(Path(output)) != suffix:
+        raise ValueError(f"end -o in {suffix}, or name a file of another format with --like")
+
+
+def _inputs(folder: Folder, saved: str | None) -> list[str]:
+    """The files that no mask may replace."""
+    scores = [case.file.path for case in folder.cases]
+    beside = map(image_beside, scores)
+    templates = [case.template.file.path for case in folder.cases if case.template]
+    return [str(file) for file in (*scores, *beside, *templates, saved) if file]
 
 
 @contextmanager
@@ -66,10 +79,11 @@ def _suffix(folder: Folder, case: Case) -> str:
     return case.file.mask_suffix if isinstance(case.file, PictureFile) else ".npy"
 
 
-def _encode(case: Case, labels: Array, suffix: str) -> bytes:
-    if case.template is None:
-        return encode_npy(labels) if suffix == ".npy" else encode_picture(labels, suffix)
-    return case.template.file.encode(case.template.onto_file(labels))
+def _encode(folder: Folder, case: Case, labels: Array) -> bytes:
+    if case.template is not None:
+        return case.template.file.encode(case.template.onto_file(labels))
+    suffix = _suffix(folder, case)
+    return encode_npy(labels) if suffix == ".npy" else encode_picture(labels, suffix)
 
 
 def _positive_level(folder: Folder) -> int:
@@ -82,6 +96,7 @@ def _positive_level(folder: Folder) -> int:
             break
         if template.mode == "1":
             return 1
-        if found := set(np.unique(template.read_labels()).tolist()) - {0}:
-            return 1 if 1 in found and max(found - {WHITE}) < WHITE / 2 else WHITE
+        if marks := template.distinct_labels() - {0}:
+            are_labels = 1 in marks and max(marks - {WHITE}) < WHITE / 2
+            return 1 if are_labels else WHITE
     return WHITE
