@@ -1,5 +1,6 @@
 """The one way from a command's files to the library's arguments, for tables, arrays and streams."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -49,10 +50,11 @@ def read(plan: Plan) -> Dataset:
     """The library's arguments, from the files of a plan."""
     plan.load()
     layout = plan.layout
+    assemble = _assemble_scores if plan.role == SCORE else _assemble_predictions
     if plan.streamed and isinstance(layout.table, ParquetTable):
-        data = in_pieces(plan, layout.table, _assemble)
+        data = in_pieces(plan, layout.table, assemble)
     else:
-        data = _assemble(plan)
+        data = assemble(plan)
     if data.file_layout is None or isinstance(layout.table, ArrayTable):
         return data
     ids = sets.grouped_pair(layout, plan.options) or layout.keys
@@ -60,59 +62,85 @@ def read(plan: Plan) -> Dataset:
     return replace(data, file_layout=structs.replace(data.file_layout, id=ids, others=others))
 
 
-def _assemble(plan: Plan) -> Dataset:
-    """Read the values, join the truth to them, say what a set is, and apply the conventions."""
+def _assemble_scores(plan: Plan) -> Dataset:
+    """Read the scores, join any truth to them, say what a set is, and apply the conventions."""
     options = plan.options
-    stored = _first_values(plan)
-    first, truth = _with_truth_layout(stored, plan)
-    joined = Joined(first, indicators=None) if truth is None else _join_truth(first, truth, plan)
-    against = None
-    if plan.against is not None:
-        joined, against = _join_against(joined, plan.against, options)
-    data = _dataset(joined, against, sets.Beside(joined.first, truth, options))
+    stored = _pivoted_if_need_be(scores.stored_scores(plan.layout, options), options)
+    _check_none_is_no_item(stored, options)
+    first, truth = _scores_and_truth(stored, plan)
+    joined = Joined(first, indicators=None)
+    if truth:
+        joined = _join_truth(first, truth, options)
+    if truth and plan.own_truth and not options.label:
+        scores.check_is_no_prediction(joined.first, truth, joined.indicators, logits=options.logits)
+    data = _dataset(joined, truth, options)
     if options.probabilities:
         scores.require_probabilities(joined.first)
-    if plan.role == SCORE and truth is not None:
+    if truth:
         data = replace(data, file_layout=_file_layout(stored, data, options))
-    if isinstance(first.layout.table, Arrays):
+    if isinstance(plan.layout.table, Arrays):
         return as_flagged(data, options)
+    data = as_classes(data, truth, options)
+    return _with_any_void(data, first, truth, options)
 
-    if plan.role == SCORE:
-        data = as_classes(data, truth, options)
-    if truth is not None and truth.void:
-        with quietly():
-            everything = replace(options, ignore_unscored=True)
-            void = Join(everything).of(first, replace(truth, marks_void=True)).indicators
-        data = with_void(data, void, truth, options)
-    if plan.role == SCORE:
-        return data
+
+def _assemble_predictions(plan: Plan) -> Dataset:
+    """The same steps for hard predictions, which others may be compared with."""
+    options = plan.options
+    first = _pivoted_if_need_be(_predictions(plan), options)
+    if options.none_label is not None and isinstance(first, Matrix):
+        first = with_none(first, options.none_label)
+    else:
+        _check_none_is_no_item(first, options)
+    truth = _truth_layout(plan, first.labels)
+    assert truth is not None  # The plan of predictions is refused without it.
+    if plan.partner and first.labels is None and truth.has_one_label_a_row:
+        _check_two_classes(truth, options)
+    joined = _join_truth(first, truth, options)
+    against = None
+    if plan.against:
+        joined, against = _join_against(joined, plan.against, options)
+    data = replace(_dataset(joined, truth, options), against=against)
+    if isinstance(plan.layout.table, Arrays):
+        return as_flagged(data, options)
+    data = _with_any_void(data, first, truth, options)
     check_no_unnamed_void(data, options)
     if options.none_label is not None:
         data = scoring_none(data, options.none_label)
     return without_class(data, options)
 
 
-def _first_values(plan: Plan) -> Values:
-    """The scores or the predictions. A long table is pivoted if sets are its groups or items."""
-    layout, options = plan.layout, plan.options
-    first = scores.stored_scores(layout, options) if plan.role == SCORE else _predictions(plan)
-    if isinstance(first, Vector) and layout.is_long:
-        pair = sets.grouped_pair(layout, options)
-        if pair or options.wants_matrix:
-            first = pivot(layout, pair or layout.keys, first.values)
-    if options.none_label is None:
+def _pivoted_if_need_be(first: Values, options: ReadOptions) -> Values:
+    """A long table becomes a matrix if the sets are its groups or its items."""
+    layout = first.layout
+    if isinstance(first, Matrix) or not layout.is_long:
         return first
-    if plan.role == PREDICTION and isinstance(first, Matrix):
-        return with_none(first, options.none_label)
-    items = first.labels or (as_text(layout.table, layout.keys[1]) if layout.is_long else ())
-    if options.none_label in items:  # Whether a set is empty follows from its other items.
-        fault = f"--none-label is {options.none_label!r}, but {layout.table.name} has that"
-        raise ValueError(f"{fault} as an item; remove it there")
+    pair = sets.grouped_pair(layout, options)
+    if pair or options.wants_matrix:
+        return pivot(layout, pair or layout.keys, first.values)
     return first
 
 
+def _check_none_is_no_item(first: Values, options: ReadOptions) -> None:
+    """Whether a set is empty follows from its other items, so the word for that is not one."""
+    word = options.none_label
+    if word is None:
+        return
+    layout = first.layout
+    if first.labels:
+        is_item = word in first.labels
+    else:
+        is_item = layout.is_long and word in as_text(layout.table, layout.keys[1])
+    if is_item:
+        fault = f"--none-label is {word!r}, but {layout.table.name} has that as an item"
+        raise ValueError(f"{fault}; remove it there")
+
+
 def _predictions(plan: Plan) -> Values:
-    layout, table, options = plan.layout, plan.layout.table, plan.options
+    """The predictions as the table has them: one a row, or a mark for each label."""
+    layout = plan.layout
+    table = layout.table
+    options = plan.options
     if isinstance(table, Arrays):
         if options.none_label is not None:
             raise ValueError(f"--none-label does not apply to {table.name}")
@@ -121,72 +149,88 @@ def _predictions(plan: Plan) -> Values:
     if options.classes and one_a_row:
         raise ValueError("--classes needs --average, and one row of predictions for each id")
     if one_a_row and layout.column and not layout.is_matrix:
-        _check_two_classes([layout, *filter(None, [plan.own_truth])], options)
+        _check_two_classes(layout, options)
+        if plan.own_truth:
+            _check_two_classes(plan.own_truth, options)
         return Vector(layout, read_binary(layout, options.pos_label)[0])
     if layout.is_long and not layout.is_wide:
         return Vector(layout, np.ones(table.height, bool))
-    if layout.is_wide and all(map(table.is_binary, layout.columns)):
+    return _prediction_matrix(layout, options)
+
+
+def _prediction_matrix(layout: Layout, options: ReadOptions) -> Matrix:
+    """A mark for each label, in the order of --classes if that is given."""
+    if layout.is_wide and all(map(layout.table.is_binary, layout.columns)):
         options = replace(options, pos_label=None)  # 0 and 1 need not be in the truth's words.
-    classes = options.classes
-    joined = options.truth is not None and not options.by_position
-    matrix = indicator_matrix(layout, options, classes, joined=joined)
-    if not classes:
+    is_joined = options.truth is not None and not options.by_position
+    matrix = indicator_matrix(layout, options, options.classes, joined=is_joined)
+    if not options.classes:
         return matrix
-    return in_columns(matrix, name_columns(table.name, len(classes), classes), options)
+    labels = name_columns(layout.table.name, len(options.classes), options.classes)
+    return in_columns(matrix, labels, options)
 
 
-def _check_two_classes(layouts: list[Layout], options: ReadOptions) -> None:
+def _check_two_classes(layout: Layout, options: ReadOptions) -> None:
     """Many classes need an average. A third label that looks like a gap is reported by its line."""
-    skipped = {*map(normalise, options.ignore_index), *MISSING, *USUAL_VOID}
-    for layout in layouts:
-        cells = layout.table.first_cells(layout.columns[0])
-        labels = [cell for cell in cells if normalise(cell) not in skipped]
-        if len(set(map(identity, labels))) > 2 and not (layout.is_long or options.by):
-            doubt = f"{layout.table.name}: {layout.columns[0]!r} has the labels {listing(labels)}"
-            raise question(doubt, "--average macro", "--average micro", "--average weighted")
+    if layout.is_long or options.by:
+        return
+    column = layout.columns[0]
+    skipped = MISSING | USUAL_VOID | set(map(normalise, options.ignore_index))
+    labels = [cell for cell in layout.table.first_cells(column) if normalise(cell) not in skipped]
+    if len(set(map(identity, labels))) > 2:
+        doubt = f"{layout.table.name}: {column!r} has the labels {listing(labels)}"
+        raise question(doubt, "--average macro", "--average micro", "--average weighted")
 
 
-def _with_truth_layout(first: Values, plan: Plan) -> tuple[Values, Layout | None]:
-    """The values, with the columns of two classes as one; and where the truth is."""
+def _scores_and_truth(stored: Values, plan: Plan) -> tuple[Values, Layout | None]:
+    """The scores, with the columns of two classes as one; and where the truth is."""
     options = plan.options
-    positive = scores.positive_column(first, options) if plan.role == SCORE else None
+    positive = scores.positive_column(stored, options)
+    if positive is None:
+        return stored, _truth_layout(plan, stored.labels)
+    # The truth of two classes is one column, unless its file has a column for each.
+    has_both = plan.partner and all(map(plan.partner.lookup, stored.labels or ()))
+    truth = _truth_layout(plan, stored.labels if has_both else None)
+    if truth and truth.is_matrix:
+        return stored, truth  # Beside several labels a row, these are two separate labels.
+    if truth and _holds_lists(truth):  # Then nothing shows that two logits are rivals.
+        options = replace(options, logits=False)
+    return scores.as_two_classes(stored, positive, options), truth
+
+
+def _truth_layout(plan: Plan, labels: Sequence[str] | None) -> Layout | None:
+    """Where the truth is, if anywhere. A second table is searched for the first one's `labels`."""
     truth = plan.own_truth
-    if plan.partner is not None:
-        is_binary = positive is not None and not all(map(plan.partner.lookup, first.labels or ()))
-        labels = None if is_binary else first.labels
-        truth = second_layout(plan.partner, LABEL, options, first.layout, labels)
-        if plan.role == PREDICTION and first.labels is None and truth.has_one_label_a_row:
-            _check_two_classes([truth], options)
-    # Beside several labels a row, two columns are those of two separate labels.
-    if positive is not None and not (truth and truth.is_matrix):
-        if truth and _holds_lists(truth):  # Then nothing shows that two logits are rivals.
-            options = replace(options, logits=False)
-        first = scores.as_two_classes(first, positive, options)
-    return first, truth and replace(truth, void=options.ignore_index)
+    if plan.partner:
+        truth = second_layout(plan.partner, LABEL, plan.options, plan.layout, labels)
+    return truth and replace(truth, void=plan.options.ignore_index)
 
 
 def _holds_lists(truth: Layout) -> bool:
-    return not (truth.has_one_label_a_row or all(map(truth.table.is_binary, truth.columns)))
+    are_binary = all(map(truth.table.is_binary, truth.columns))
+    return not are_binary and not truth.has_one_label_a_row
 
 
-def _join_truth(first: Values, layout: Layout, plan: Plan) -> Joined:
-    options = plan.options
-    truth = Join(options).of(first, layout)
-    values = truth.first
-    name = layout.table.name
-    unscored = truth.missed
-    if isinstance(values, Matrix) and values.open_labels and values.values.dtype != bool:
-        scored = truth.indicators.multiply(stored_entries(values.values))
-        unscored += int(truth.indicators.sum() - scored.sum())
-    if unscored:
+def _join_truth(first: Values, truth: Layout, options: ReadOptions) -> Joined:
+    """Join the truth, and account for the positives that have no score."""
+    joined = Join(options).of(first, truth)
+    name = truth.table.name
+    if unscored := joined.missed + _positives_in_gaps(joined):
         note(f"{name}: {counted(unscored, 'positive')} never scored, counted as missed")
-    if truth.missed and (options.by or options.sample_weight):
+    if joined.missed and (options.by or options.sample_weight):
         lacking = "--by key" if options.by else "--sample-weight"
         doubt = f"{name} has positives without a score, which have no {lacking}"
         raise question(doubt, "--ignore-unscored (to leave them out)")
-    if plan.role == SCORE and plan.own_truth and not options.label:
-        scores.check_is_no_prediction(values, layout, truth.indicators, logits=options.logits)
-    return truth
+    return joined
+
+
+def _positives_in_gaps(joined: Joined) -> int:
+    """How many positives lie where a sparse matrix of scores has no entry."""
+    first = joined.first
+    if not isinstance(first, Matrix) or not first.open_labels or first.values.dtype == bool:
+        return 0
+    scored = joined.indicators.multiply(stored_entries(first.values))
+    return int(joined.indicators.sum() - scored.sum())
 
 
 def _join_against(truth: Joined, table: Table, options: ReadOptions) -> tuple[Joined, Data]:
@@ -204,21 +248,33 @@ def _join_against(truth: Joined, table: Table, options: ReadOptions) -> tuple[Jo
     return truth, against.indicators
 
 
-def _dataset(truth: Joined, against: Data, beside: sets.Beside) -> Dataset:
-    first = truth.first
+def _with_any_void(
+    data: Dataset, first: Values, truth: Layout | None, options: ReadOptions
+) -> Dataset:
+    """Find the void items by a second join, whose notes would only repeat those of the first."""
+    if truth is None or not truth.void:
+        return data
+    join = Join(replace(options, ignore_unscored=True))
+    with quietly():
+        void = join.of(first, replace(truth, marks_void=True))
+    return with_void(data, void.indicators, truth, options)
+
+
+def _dataset(joined: Joined, truth: Layout | None, options: ReadOptions) -> Dataset:
+    first = joined.first
+    beside = sets.Beside(first, truth, options)
     keywords, keys = beside.sets()
-    missed = truth.missed + beside.options.missed_positives
+    missed = joined.missed + options.missed_positives
     return Dataset(
         name=first.layout.table.name,
         values=first.values,
-        truth=truth.indicators,
-        against=against,
+        truth=joined.indicators,
         groups=beside.groups(),
         presence=beside.presence(keywords),
         sets=keywords,
         weighting=given_keywords(missed_positives=missed or None, sample_weight=beside.weights()),
         labels=first.labels,
-        binary_labels=truth.labels,
+        binary_labels=joined.labels,
         set_keys=keys,
         layout=first.layout,
         matrix=first if isinstance(first, Matrix) else None,
@@ -229,14 +285,15 @@ def _file_layout(stored: Values, data: Dataset, options: ReadOptions) -> FileLay
     """The choices that were made in reading these scores, for a rule to keep."""
     layout = stored.layout
     table = layout.table
-    is_numbered = bool(options.classes) and layout.is_matrix and not layout.is_wide
-    labels = stored.labels if layout.is_wide or is_numbered else layout.classes
+    has_named_labels = layout.is_wide or (layout.is_matrix and options.classes)
+    classes = stored.labels if has_named_labels else layout.classes
+    one_a_row = not layout.is_matrix and data.matrix is None
     return FileLayout(
         score=(table.key,) if isinstance(table, Arrays) else tuple(layout.columns),
-        classes=tuple(labels or ()),
-        by=options.by and (table.lookup(options.by) or options.by),
+        classes=tuple(classes or ()),
+        by=table.lookup(options.by) or options.by,
         is_matrix=layout.is_matrix and data.values.ndim > 1,
         logits=options.logits,
         predicted_class=layout.predicted_class,
-        above_half=not (layout.is_matrix or data.matrix) and bool(data.values[:1000].min() >= 0.5),
+        above_half=one_a_row and bool(data.values[:1000].min() >= 0.5),
     )
