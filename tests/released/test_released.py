@@ -102,6 +102,8 @@ def test_calls(name):
     ],
 )
 def test_pickles(folder, name, recorded):
+    if name.startswith("classifier"):  # It holds a model of scikit-learn, which must be as new.
+        pytest.importorskip("sklearn", minversion="1.9")
     thing = pickle.loads((HERE / folder / f"{name.replace(' ', '_')}.pickle").read_bytes())
     assert_holds(calls.use(name, thing), recorded)
     assert_holds(calls.use(name, pickle.loads(pickle.dumps(thing))), recorded)

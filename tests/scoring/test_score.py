@@ -46,7 +46,7 @@ def test_equals_scikit_learn(average, seed, beta, empty, weighted):
 @given(
     seed=seeds,
     beta=betas,
-    names=st.sampled_from([[0, 1, 2, 7], list("dcba"), [-1.0, 2.0, 0.0, 1.0]]),
+    names=st.sampled_from([[0, 1, 2, 7], list("dcba"), [-2.0, 2.0, 0.0, 1.0]]),
 )
 @pytest.mark.parametrize("average", ["macro", "micro", "weighted"])
 def test_exclusive_classes_equal_scikit_learn(average, seed, beta, names):
