@@ -62,7 +62,7 @@ ITEMS = _words("item itemid product productid doc docid document candidate candi
 # Numeric columns that are about a row, and so are no label's scores.
 BOOKKEEPING = _words("fold split weight weights sampleweight")
 LISTS = _words("labels tags targets classes truelabels predictedlabels items products")
-# These head a column, unless they recur in it.
+# In a first row these words are a column's name, unless they recur below it.
 HEADINGS = _words("image img file filename fname path name text sentence category")
 USUAL = SCORE.names | LABEL.names | PREDICTION.names | IDS | GROUPS | ITEMS
 OF_VALUES = SCORE.names | LABEL.names | PREDICTION.names | BOOKKEEPING
@@ -79,7 +79,7 @@ _NO = _words("0 -1 false f no n negative neg falsch faux falso label_0")
 # A "label" with one of these words in its name is a model's, and not the truth.
 _OF_A_MODEL = PREDICTION.words | _words("model pseudo")
 _WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[^\W\dA-Z_]+")
-ID_SUFFIX = re.compile(r".*([_ .-](?i:id)|[a-z]I[dD])")
+_ID_SUFFIX = re.compile(r".*([_ .-](?i:id)|[a-z]I[dD])")
 # After its stem, a class is in brackets, perhaps as "churn=1", or in quotes, or simply the rest.
 _CLASS_AFTER = re.compile(r' ?[(\[](?:[^=]*=+)?(.+)[)\]]|[^"]*"(.+)"|(?:[_ .:=]|-(?=\D))?(.+)')
 _CLASS_BEFORE = re.compile(r"(.+?)[_ .:-]?")
@@ -117,7 +117,7 @@ def is_column_name(cell: str, expected: frozenset[str]) -> bool:
 
 def is_id_name(name: str) -> bool:
     """Whether a column's name is that of an id, such as "index" or "target_id"."""
-    return bare(name) in IDS or bool(ID_SUFFIX.fullmatch(name))
+    return bare(name) in IDS or bool(_ID_SUFFIX.fullmatch(name))
 
 
 def class_families(names: Iterable[str], role: Role) -> Families:

@@ -93,7 +93,7 @@ def _assemble_predictions(plan: Plan) -> Dataset:
     else:
         _check_none_is_no_item(first, options)
     truth = _truth_layout(plan, first.labels)
-    assert truth is not None  # The plan of predictions is refused without it.
+    assert truth is not None  # Predictions without truth were refused in planning.
     if plan.partner and first.labels is None and truth.has_one_label_a_row:
         _check_two_classes(truth, options)
     joined = _join_truth(first, truth, options)

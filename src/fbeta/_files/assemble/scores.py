@@ -15,7 +15,7 @@ from fbeta._files.formats.cells import as_text, number_columns
 from fbeta._files.formats.table import HEAD_ROWS, ArrayTable
 from fbeta._files.label_names import find_labels, find_positive, name_columns
 from fbeta._files.layout.columns import Layout
-from fbeta._files.layout.scores import HIGHEST
+from fbeta._files.layout.predicted_class import HIGHEST
 from fbeta._files.matrices import factorize
 from fbeta._files.options import ReadOptions
 from fbeta._input.checks import are_probabilities, check_finite, check_probabilities

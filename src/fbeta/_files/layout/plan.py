@@ -36,7 +36,10 @@ class Plan:
     streamed: bool = False  # Whether the table is to be read a piece at a time.
 
     def load(self) -> None:
-        """Read, in one pass, all the first table's columns that are needed. It imports nothing."""
+        """Read, in one pass, all the first table's columns that are needed.
+
+        It must import nothing, since another thread imports the library meanwhile.
+        """
         layout = self.layout
         table = layout.table
         if self.streamed or isinstance(table, ArrayTable):

@@ -17,10 +17,10 @@ from fbeta._files.formats.cells import as_text, parse_numbers
 from fbeta._files.formats.table import Table
 from fbeta._files.label_names import find_labels, find_positive
 from fbeta._files.layout.columns import Layout, not_called, unclaimed, where, without
-from fbeta._files.layout.scores import HIGHEST
 from fbeta._files.names import BOOKKEEPING, LABEL, PREDICTION, bare, suggests
 from fbeta._files.options import ReadOptions
 
+HIGHEST = 1.0001  # A probability may be this high, since fastText adds 0.00001 to each.
 # By their specifications, Transformers' pipelines and fastText give the top class's probability.
 _PIPELINE_CLASS = re.compile(r"POS(ITIVE)?|NEG(ATIVE)?|NEU(TRAL)?|LABEL_\d+|__label__.+")
 _TRUE_OR_PREDICTED = frozenset({"label", "class"})
@@ -179,7 +179,8 @@ def _spans(layout: Layout, column: str, scale: int) -> _Spans:
         texts = batch[score_column].cast(pl.String).str.replace(",", ".")
         scores = parse_numbers(texts, ".") / scale
         rows = pl.DataFrame({"class": as_text(layout.table, column, batch), "p": scores})
-        parts.append(rows.group_by("class").agg(low=pl.min("p"), high=pl.max("p"), rows=pl.len()))
+        part = rows.group_by("class").agg(low=pl.min("p"), high=pl.max("p"), rows=pl.len())
+        parts.append(part)
     by_class = pl.concat(parts).drop_nulls().group_by("class")
     spans = by_class.agg(pl.min("low"), pl.max("high"), pl.sum("rows")).sort("class")
     return _Spans._make(cells.to_list() for cells in spans)

@@ -28,7 +28,6 @@ from fbeta._files.layout.search import Search
 from fbeta._files.names import BOOKKEEPING, LABEL, PREDICTION, SCORE
 from fbeta._files.options import ReadOptions
 
-HIGHEST = 1.0001  # A probability may be this high, since fastText adds 0.00001 to each.
 _MANY_COLUMNS = 20
 _MOST_FEATURES = 500  # Among more columns, none is singled out by what it holds.
 
