@@ -148,7 +148,11 @@ def has_affines(files: Files) -> bool:
 
 
 def _check_grid(mask: CaseFile, grid: CaseFile, given: str | None, of_arrays: str | None) -> None:
-    """Where no array needs it, a `given` order is the user's word that the affines are wrong."""
+    """Refuse two NIfTI files whose voxels do not lie on each other.
+
+    `of_arrays` is the order in which the case holds the grid's voxels, if the case is an array.
+    Where no array needs it, a `given` order is the user's word that the affines are wrong.
+    """
     if not (isinstance(mask, NiftiFile) and isinstance(grid, NiftiFile)) or mask.moves_onto(grid):
         return
     are_placed = mask.has_geometry and grid.has_geometry

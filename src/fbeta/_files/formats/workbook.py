@@ -44,11 +44,10 @@ class SheetTable(Table):
         for at, column in names.items():
             series[column] = as_series([values.get((row, at)) for row in self._rows])
         self._frame = Rows(series)
-        self._faults = [
-            (row, names.get(at), fault)
-            for (row, at), fault in faults.items()
-            if row > header.rows_above_data
-        ]
+        self._faults = []
+        for (row, at), fault in faults.items():
+            if row > header.rows_above_data:
+                self._faults.append((row, names.get(at), fault))
 
     def batches(self, columns: Sequence[str] = ()) -> Iterator[pl.DataFrame]:
         yield self._frame
@@ -67,7 +66,9 @@ def _extent(name: str, values: _Cells) -> tuple[range, range]:
     """The numbers of the rows and of the columns that the values span."""
     if not values:
         raise ValueError(f"{name} is empty")
-    rows, columns = (range(min(each), max(each) + 1) for each in zip(*values, strict=True))
+    filled_rows, filled_columns = zip(*values, strict=True)
+    rows = range(min(filled_rows), max(filled_rows) + 1)
+    columns = range(min(filled_columns), max(filled_columns) + 1)
     what = (
         f"cells in a sheet with {counted(len(values), 'value')}: they reach row {rows[-1]:,} "
         f"and column {columns[-1]:,}, so delete any that lie outside the table"
