@@ -55,3 +55,9 @@ def test_a_wrapped_array_is_called_json(array, wrapping):
 
 def test_a_header_may_look_like_a_comment():
     assert scores("#id,score\n[a],0.9\n[b],0.2\n").values.tolist() == [0.9, 0.2]
+
+
+@pytest.mark.parametrize("text", ["{}\n{}\n", "[{}, {}]\n", "[]\n"])
+def test_records_without_fields_are_no_data(text):
+    with pytest.raises(ValueError, match="has no rows of data"):
+        scores(text)

@@ -29,6 +29,8 @@ class Table(ABC):
     doubts_header = False  # Whether that row may be data.
 
     def __init__(self, name: str, header: Sequence[str], dialect: Dialect) -> None:
+        if not header:
+            raise ValueError(f"{name} has no rows of data")
         limits.check_limit(name, len(header), limits.COLUMNS, "columns")
         self.name = name
         self.header = list(header)
