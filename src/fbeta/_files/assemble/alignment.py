@@ -89,7 +89,7 @@ class Alignment:
         return pl.concat([ids, theirs.ids.gather(new)]), rows
 
     def _check_absent_ids(self, ids: pl.Series, absent: Ints) -> None:
-        """A file that lists only positives may lack some of our ids, but not all of them."""
+        """Refuse ids that they lack. A list of the positives may lack some, but not all."""
         ours = self.ours
         theirs = self.theirs
         if not len(absent):
@@ -147,9 +147,10 @@ class Alignment:
             )
 
     def _has_room_for_labels(self, some_match: bool) -> bool:
-        """Files with no label in common are taken to name them differently, unless ours is empty.
+        """Whether ours may grow by the new labels.
 
-        Predictions beside their truth in one table may simply all be wrong.
+        Two files with no label in common most likely name them differently. But ours may have
+        selected nothing, and predictions beside their truth may simply all be wrong.
         """
         ours = self.ours
         is_beside_truth = ours.values.dtype == bool and ours.table is self.theirs.table
@@ -189,7 +190,7 @@ class Alignment:
             note(f"{self.theirs.name}: never true: {listing(ours.labels_at(absent), 12)}")
 
     def _ask_about(self, new: list[str], never_true: list[str], all_labels: list[str]) -> None:
-        """A label on one side only may be a placeholder, or another one misspelled.
+        """Ask about a label on one side only that may be a placeholder, or a misspelling.
 
         `all_labels` is given where --classes could list them, to say that each is meant as it is.
         """
@@ -201,7 +202,7 @@ class Alignment:
                 self._refuse_placeholder(label, label in new, all_labels)
         if twins := find_twins(one_sided, all_labels):
             doubt = f"{listing(twins)} may be one label, spelled in two ways. If so, mend the file"
-            raise question(f"{doubt}. If not", _keeping(all_labels))
+            raise question(f"{doubt}. If not", _classes_flag(all_labels))
 
     def _refuse_placeholder(self, label: str, is_new: bool, all_labels: list[str]) -> NoReturn:
         side = self.theirs if is_new else self.ours
@@ -209,7 +210,7 @@ class Alignment:
         if is_new and side.layout.has_one_label_a_row and not side.layout.is_long:
             answers.append(flag("--ignore-index", label, means="if it marks rows to skip"))
         if all_labels:
-            answers.append(_keeping(all_labels))
+            answers.append(_classes_flag(all_labels))
         raise question(f"{side.name} has {label!r} on one side only", *answers)
 
 
@@ -230,5 +231,5 @@ def _unmatched_ids(matrix: Matrix, ids: pl.Series, rows: Ints, other_file: str) 
     )
 
 
-def _keeping(labels: list[str]) -> str:
+def _classes_flag(labels: list[str]) -> str:
     return flag("--classes", ",".join(labels), means="if it is a label of its own")

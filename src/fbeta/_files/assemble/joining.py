@@ -132,7 +132,7 @@ class Join(NamedTuple):
         return Joined(first, indicators)
 
     def _with_same_none(self, theirs: Matrix, labels: Sequence[str]) -> Matrix:
-        """Truth's --none-label is an empty list. It has a column if it is among the `labels`."""
+        """Their labels with a column for --none-label if ours has one. In truth it is empty."""
         none_label = self.options.none_label
         if none_label is None:
             return theirs

@@ -79,7 +79,7 @@ def _true_pairs(layout: Layout, pos_label: str | None) -> Bools:
 
 
 def _repeats_ids_of_classes(layout: Layout) -> bool:
-    """Repeated ids are pairs, unless the other column holds lists: then they are a mistake."""
+    """Whether the rows are pairs of an id and a label. Beside lists, a repeat is a mistake."""
     if not (layout.keys and layout.has_one_label_a_row):
         return False
     return read_keys(layout.table, layout.keys).n_unique() < layout.table.height

@@ -14,6 +14,7 @@ from fbeta._files.matrices import compress, positions, split_lists, vocabulary
 
 
 def nested_scores(layout: Layout) -> Matrix:
+    """Lists of numbers that Polars already holds are taken whole; other cells are parsed."""
     table = layout.table
     (column,) = layout.columns
     cells = table[column]

@@ -189,7 +189,7 @@ def _joint_key(layout: Layout, count: int) -> pl.Series:
 
 
 def _names_subjects(table: Table, key: str) -> bool:
-    """Row numbers repeat too, where tables were concatenated."""
+    """Whether repeated ids are subjects, and not batches or the row numbers of joined tables."""
     ids = as_text(table, key)
     if is_row_number(table, key) or "" in ids:
         return False

@@ -31,7 +31,6 @@ _Assemble = Callable[[Plan], Dataset]
 
 def in_pieces(plan: Plan, table: ParquetTable, assemble: _Assemble) -> Dataset:
     """The dataset, with nothing read but its first rows and its distinct labels."""
-    dask_array = require("dask.array", "dask")
     note(f"{table.name}: streamed in {counted(len(table.pieces), 'piece')}")
     plan = _with_named_weights(plan, table)
     head = FrameTable(table.name, table.head, table.dialect)
@@ -46,18 +45,22 @@ def in_pieces(plan: Plan, table: ParquetTable, assemble: _Assemble) -> Dataset:
     without_table = _on(plan, None)  # Workers are not sent the whole table.
     read = partial(_read_piece, assemble, without_table, _needed_columns(plan, table), like)
     tasks = _for_each_piece(read, table)
-    arrays = []
-    for at, empty in enumerate(like):
-        blocks = []
-        for task, piece in zip(tasks, table.pieces, strict=True):
-            shape = (len(piece.rows), *empty.shape[1:])
-            blocks.append(dask_array.from_delayed(task[at], shape, empty.dtype))
-        arrays.append(dask_array.concatenate(blocks))
+    arrays = [_stacked(table, tasks, at, empty) for at, empty in enumerate(like)]
     return replace(_holding(data, arrays), layout=plan.layout, matrix=None, streamed=True)
 
 
+def _stacked(table: ParquetTable, tasks: list[Any], at: int, like: Array) -> Any:
+    """One Dask array, whose blocks are the array number `at` of each piece's task."""
+    dask_array = require("dask.array", "dask")
+    blocks = []
+    for task, piece in zip(tasks, table.pieces, strict=True):
+        shape = (len(piece.rows), *like.shape[1:])
+        blocks.append(dask_array.from_delayed(task[at], shape, like.dtype))
+    return dask_array.concatenate(blocks)
+
+
 def _with_named_weights(plan: Plan, table: ParquetTable) -> Plan:
-    """A piece has only some columns, so a flag that gives a column's number would be wrong."""
+    """The plan with the weights' column by name, as a piece numbers its columns differently."""
     options = plan.options
     if not options.sample_weight:
         return plan
