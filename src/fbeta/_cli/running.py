@@ -59,7 +59,6 @@ def as_command(function: Callable[..., Summary]) -> Callable[..., None]:
             flags[name] = group(**{field.name: flags.pop(field.name) for field in fields(group)})
         with clean_exit(), addressing_a_shell():
             if "reading" in flags:
-                threading.Thread(target=_load_chardet).start()
                 let_ctrl_c_end_a_wait()
             scheduler = getattr(flags.get("reading"), "scheduler", None)
             with _progress(), _notes() as notes, _short_warnings(), _cluster(scheduler):
@@ -101,11 +100,6 @@ def read_while_starting(plan: "Plan", module: str) -> "Dataset":
         pool.submit(_load_kernels, module)
         plan.load()
     return read(plan)
-
-
-def _load_chardet() -> None:
-    """Its first call unpacks its models, which another core can do while Polars is imported."""
-    import_module("chardet").detect(b"id,score")
 
 
 def _load_kernels(module: str) -> None:
