@@ -56,7 +56,12 @@ def kinds_of_work():
         ("`decide`, 38 float32 masks of 512 × 512", partial(decide, masks, axis=(1, 2)), masks, 7),
         ("macro `decide`, 10⁵ × 100", partial(decide, p.reshape(-1, 100), average="macro"), p, 5),
         ('macro `tune`, 10⁴ × 1,000, `method="auto"`', macro(1000, method="auto"), p, 1),
-        ("macro `tune`, 10⁴ × 1,000, `min_recall=0.9`", macro(1000, min_recall=0.9), p, 1),
+        (
+            "macro `tune`, 10⁴ × 1,000, `min_recall=0.9`, uncertified",
+            macro(1000, min_recall=0.9, confidence=None),
+            p,
+            1,
+        ),
         ("samples `tune`, 10⁵ × 100", by_labels(100, average="samples"), p, 3),
         ("`Tally`, ten batches", partial(in_ten_batches, y, p), p, 9),
     ]
