@@ -12,8 +12,8 @@ from command import FBETA, GENERATE, python
 SOURCE = Path(__file__).resolve().parent.parent / "src"
 READ = """
 import sys
-from fbeta._files.options import Dialect, ReadOptions
-from fbeta._files.reading import read_labelled
+from fbeta._io.options import Dialect, ReadOptions
+from fbeta._io.reading import read_labelled
 read_labelled(ReadOptions(sys.argv[1], Dialect()))
 """
 

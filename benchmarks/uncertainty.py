@@ -9,12 +9,12 @@ from harness import fastest, load_dataset, publish
 from scipy import special
 
 import fbeta
-from fbeta._input.arguments import Arguments
-from fbeta._input.parsing import parse_scores
-from fbeta._objectives.objective import Confusion
-from fbeta._objectives.overlap import FBeta
-from fbeta._uncertainty.limits import limits_of_counts
-from fbeta._validation.held_out import held_out_of
+from fbeta._assess.held_out import held_out_of
+from fbeta._assess.limits import limits_of_counts
+from fbeta._core.objective import Confusion
+from fbeta._core.overlap import FBeta
+from fbeta._data.arguments import Arguments
+from fbeta._data.parsing import parse_scores
 
 DRAWS = 10_000
 ROWS = 50, 100, 200, 500, 1000, 2000, 5000

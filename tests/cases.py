@@ -3,9 +3,9 @@
 import numpy as np
 from scipy import special
 
-from fbeta._input.arguments import Arguments
-from fbeta._input.parsing import parse_scores
-from fbeta._validation.held_out import held_out_of
+from fbeta._assess.held_out import held_out_of
+from fbeta._data.arguments import Arguments
+from fbeta._data.parsing import parse_scores
 
 
 def held_out(y, scores, cv=5, random_state=0, **keywords):

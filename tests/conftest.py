@@ -38,12 +38,12 @@ def rng():
 def path(request, monkeypatch):
     """Send small input down each of the paths that sets of different sizes take."""
     if request.param != "short":
-        monkeypatch.setattr("fbeta._engine.streams.LONGEST_SHORT_SET", 0)
-        monkeypatch.setattr("fbeta._thresholds.search._FEWEST_PRUNED", 1)
+        monkeypatch.setattr("fbeta._core.streams.LONGEST_SHORT_SET", 0)
+        monkeypatch.setattr("fbeta._tune.cuts.search._FEWEST_PRUNED", 1)
     if request.param == "long":
-        monkeypatch.setattr("fbeta._engine.streams.LONGEST_MEDIUM_SET", -1)
-        monkeypatch.setattr("fbeta._expected.sets.selector._LONGEST_RETRIED", -1)
-        monkeypatch.setattr("fbeta._engine.narrowing._MOST_KEPT", 0)
-        monkeypatch.setattr("fbeta._engine.narrowing._MANY_BUCKETS", 8)
-        monkeypatch.setattr("fbeta._engine.streams.CHUNK_ITEMS", 200)
-        monkeypatch.setattr("fbeta._engine.streams._NARROWEST_CHUNK", 50)
+        monkeypatch.setattr("fbeta._core.streams.LONGEST_MEDIUM_SET", -1)
+        monkeypatch.setattr("fbeta._decide.sets.selector._LONGEST_RETRIED", -1)
+        monkeypatch.setattr("fbeta._core.narrowing._MOST_KEPT", 0)
+        monkeypatch.setattr("fbeta._core.narrowing._MANY_BUCKETS", 8)
+        monkeypatch.setattr("fbeta._core.streams.CHUNK_ITEMS", 200)
+        monkeypatch.setattr("fbeta._core.streams._NARROWEST_CHUNK", 50)

@@ -1,25 +1,25 @@
 from . import bounds, optimize
 from . import torch as torch
-from ._calibration.calibrate import calibrate
-from ._calibration.calibration import Calibration
-from ._calibration.prior import adjust_prior, estimate_prevalence
-from ._estimators.linear.latent_svc import LatentFBetaSVC
-from ._estimators.linear.logistic import FBetaLogisticRegression
-from ._estimators.linear.svc import FBetaSVC
-from ._estimators.wrapper.classifier import FBetaClassifier
-from ._expected.decide import decide
-from ._expected.decision import Decision
-from ._expected.expected import expected_curve, expected_score
-from ._expected.joint import decide_joint
-from ._load import load
-from ._scoring.score import score, set_scores
-from ._thresholds.curve import Curve, curve
-from ._thresholds.rule import Rule
-from ._thresholds.tally import Tally
-from ._thresholds.tune import tune
-from ._uncertainty.compare import Comparison, compare
-from ._uncertainty.interval import Interval, interval
-from ._validation.evaluate import Evaluation, evaluate
+from ._assess.compare import Comparison, compare
+from ._assess.evaluate import Evaluation, evaluate
+from ._assess.interval import Interval, interval
+from ._assess.score import score, set_scores
+from ._calibrate.calibrate import calibrate
+from ._calibrate.calibration import Calibration
+from ._calibrate.prior import adjust_prior, estimate_prevalence
+from ._decide.decide import decide
+from ._decide.decision import Decision
+from ._decide.expected import expected_curve, expected_score
+from ._decide.joint import decide_joint
+from ._learn.linear.latent_svc import LatentFBetaSVC
+from ._learn.linear.logistic import FBetaLogisticRegression
+from ._learn.linear.svc import FBetaSVC
+from ._learn.wrapper.classifier import FBetaClassifier
+from ._rule.load import load
+from ._rule.rule import Rule
+from ._tune.curve import Curve, curve
+from ._tune.tally import Tally
+from ._tune.tune import tune
 
 __version__: str
 __all__ = [

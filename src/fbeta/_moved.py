@@ -1,7 +1,7 @@
 """Where the classes that released pickles name have gone.
 
 A pickle names each class by its private module. This finder answers for the modules that no longer
-exist, with just those classes.
+exist, and looks their classes up by name.
 """
 
 import sys
@@ -11,33 +11,90 @@ from pkgutil import resolve_name
 from types import ModuleType
 from typing import Any
 
-_LINEAR = "fbeta._estimators.linear"
-_WRAPPER = "fbeta._estimators.wrapper"
-# Each old module has the old names of its classes, and their paths today.
+# Each old module, within the package, has the old names of its classes and their paths today.
 _MOVED: dict[str, dict[str, str]] = {
-    "fbeta._assess": {},
-    "fbeta._assess.compare": {"Comparison": "fbeta:Comparison"},
-    "fbeta._assess.evaluate": {"Evaluation": "fbeta:Evaluation"},
-    "fbeta._assess.interval": {"Interval": "fbeta:Interval"},
-    "fbeta._assess.miscalibration": {
-        "Miscalibration": "fbeta._validation.miscalibration:Miscalibration"
+    # Format 1.
+    "_assess.compare": {"Comparison": "fbeta:Comparison"},
+    "_assess.evaluate": {"Evaluation": "fbeta:Evaluation"},
+    "_assess.interval": {"Interval": "fbeta:Interval"},
+    "_assess.miscalibration": {"Miscalibration": "fbeta._assess.miscalibration:Miscalibration"},
+    "_core.measure": {"Measure": "types:SimpleNamespace"},
+    "_estimators.classifier": {"FBetaClassifier": "fbeta:FBetaClassifier"},
+    "_estimators.classifier_models": {
+        "OnePerLabel": "fbeta._learn.wrapper.one_per_label:OnePerLabel",
+        "Reader": "fbeta._learn.wrapper.response:Response",
     },
-    "fbeta._core": {},
-    "fbeta._core.measure": {"Measure": "types:SimpleNamespace"},
-    "fbeta._estimators.classifier": {"FBetaClassifier": "fbeta:FBetaClassifier"},
-    "fbeta._estimators.classifier_models": {
-        "OnePerLabel": f"{_WRAPPER}.one_per_label:OnePerLabel",
-        "Reader": f"{_WRAPPER}.response:Response",
+    "_estimators.classifier_rules": {
+        "Decider": "fbeta._learn.wrapper.decider:Decider",
+        "Task": "fbeta._learn.wrapper.target:Target",
     },
-    "fbeta._estimators.classifier_rules": {
-        "Decider": f"{_WRAPPER}.decider:Decider",
-        "Task": f"{_WRAPPER}.target:Target",
+    "_estimators.latent_svc": {"LatentFBetaSVC": "fbeta:LatentFBetaSVC"},
+    "_estimators.learner_tuning": {"Contest": "fbeta._learn.linear.one_vs_rest:OneVsRestRule"},
+    "_estimators.logistic": {"FBetaLogisticRegression": "fbeta:FBetaLogisticRegression"},
+    "_estimators.svc": {"FBetaSVC": "fbeta:FBetaSVC"},
+    "_thresholds.goal": {"Goal": "types:SimpleNamespace"},
+    # Format 2.
+    "_arrays.precision": {"FloatFormat": "fbeta._data.precision:FloatFormat"},
+    "_calibration.calibration": {"Calibration": "fbeta:Calibration"},
+    "_calibration.curves": {
+        "Curves": "fbeta._calibrate.curves:Curves",
+        "Line": "fbeta._calibrate.curves:Line",
+        "Link": "fbeta._calibrate.curves:Link",
     },
-    "fbeta._estimators.latent_svc": {"LatentFBetaSVC": "fbeta:LatentFBetaSVC"},
-    "fbeta._estimators.learner_tuning": {"Contest": f"{_LINEAR}.one_vs_rest:OneVsRestRule"},
-    "fbeta._estimators.logistic": {"FBetaLogisticRegression": "fbeta:FBetaLogisticRegression"},
-    "fbeta._estimators.svc": {"FBetaSVC": "fbeta:FBetaSVC"},
-    "fbeta._thresholds.goal": {"Goal": "types:SimpleNamespace"},
+    "_calibration.stacking.stack": {"Stack": "fbeta._calibrate.stacking.stack:Stack"},
+    "_estimators.linear.feature_map": {"FeatureMap": "fbeta._learn.linear.feature_map:FeatureMap"},
+    "_estimators.linear.latent_svc": {"LatentFBetaSVC": "fbeta:LatentFBetaSVC"},
+    "_estimators.linear.logistic": {"FBetaLogisticRegression": "fbeta:FBetaLogisticRegression"},
+    "_estimators.linear.one_vs_rest": {
+        "OneVsRestRule": "fbeta._learn.linear.one_vs_rest:OneVsRestRule"
+    },
+    "_estimators.linear.svc": {"FBetaSVC": "fbeta:FBetaSVC"},
+    "_estimators.wrapper.classifier": {"FBetaClassifier": "fbeta:FBetaClassifier"},
+    "_estimators.wrapper.decider": {"Decider": "fbeta._learn.wrapper.decider:Decider"},
+    "_estimators.wrapper.one_per_label": {
+        "OnePerLabel": "fbeta._learn.wrapper.one_per_label:OnePerLabel"
+    },
+    "_estimators.wrapper.response": {"Response": "fbeta._learn.wrapper.response:Response"},
+    "_estimators.wrapper.target": {"Target": "fbeta._learn.wrapper.target:Target"},
+    "_expected.decision": {"Decision": "fbeta:Decision"},
+    "_input.score_range": {"ScoreRange": "fbeta._data.score_range:ScoreRange"},
+    "_margin.descent": {"Descent": "fbeta._learn.margin.descent:Descent"},
+    "_objectives.constraints": {
+        "Floors": "fbeta._core.constraints:Floors",
+        "ItemLimits": "fbeta._core.constraints:ItemLimits",
+    },
+    "_objectives.custom": {
+        "Custom": "fbeta._core.custom:Custom",
+        "Costs": "fbeta._core.custom:Costs",
+    },
+    "_objectives.proportion": {
+        "Precision": "fbeta._core.proportion:Precision",
+        "Recall": "fbeta._core.proportion:Recall",
+    },
+    "_objectives.symmetric": {
+        "BalancedAccuracy": "fbeta._core.symmetric:BalancedAccuracy",
+        "MatthewsCorrelation": "fbeta._core.symmetric:MatthewsCorrelation",
+    },
+    "_objectives.overlap": {
+        "FBeta": "fbeta._core.overlap:FBeta",
+        "Jaccard": "fbeta._core.overlap:Jaccard",
+    },
+    "_set_rules.gate": {"Gate": "fbeta._rule.gate:Gate"},
+    "_set_rules.scaling": {"Scaling": "fbeta._rule.scaling:Scaling"},
+    "_set_rules.set_rule": {
+        "Selection": "fbeta._rule.set_rule:Selection",
+        "SetRule": "fbeta._rule.set_rule:SetRule",
+    },
+    "_thresholds.curve": {"Curve": "fbeta:Curve"},
+    "_thresholds.rule": {"Rule": "fbeta:Rule"},
+    "_thresholds.rules.layout": {"SetLayout": "fbeta._rule.layout:SetLayout"},
+    "_thresholds.rules.steps": {"Steps": "fbeta._rule.steps:Steps"},
+    "_thresholds.sketch": {"Sketch": "fbeta._tune.sketch:Sketch"},
+    "_thresholds.tally": {"Tally": "fbeta:Tally"},
+    "_uncertainty.compare": {"Comparison": "fbeta:Comparison"},
+    "_uncertainty.interval": {"Interval": "fbeta:Interval"},
+    "_validation.evaluate": {"Evaluation": "fbeta:Evaluation"},
+    "_validation.miscalibration": {"Miscalibration": "fbeta._assess.miscalibration:Miscalibration"},
 }
 # The estimators' pickles also hold the names of attributes.
 _RENAMED = {"_contest": "_one_vs_rest", "_task": "_target", "reader": "response", "task": "target"}
@@ -54,18 +111,20 @@ class _OldModules:
     def find_spec(
         self, name: str, path: Sequence[str] | None, target: ModuleType | None = None
     ) -> ModuleSpec | None:
-        if name not in _MOVED:
+        is_package = any(f"fbeta.{old}".startswith(f"{name}.") for old in _MOVED)
+        if not (is_package or name in {f"fbeta.{old}" for old in _MOVED}):
             return None
-        return ModuleSpec(name, self, is_package=not _MOVED[name])  # type: ignore[arg-type]
+        return ModuleSpec(name, self, is_package=is_package)  # type: ignore[arg-type]
 
     def create_module(self, spec: ModuleSpec) -> None:
         return None
 
     def exec_module(self, module: ModuleType) -> None:
-        for name, path in _MOVED[module.__name__].items():
+        classes = _MOVED.get(module.__name__.removeprefix("fbeta."), {})
+        for name, path in classes.items():
             setattr(module, name, resolve_name(path))
 
 
 def keep_old_pickles_loading() -> None:
     """Install the finder. Unpickling imports the package first, and so comes by here."""
-    sys.meta_path.insert(0, _OldModules())
+    sys.meta_path.append(_OldModules())

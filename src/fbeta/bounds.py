@@ -6,8 +6,8 @@ often above 1. For a practical margin of error use `fbeta.interval`.
 
 import math
 
-from fbeta._base import scalars as _scalars
-from fbeta._objectives.registry import check_beta as _check_beta
+from fbeta._core import scalars as _scalars
+from fbeta._core.registry import check_beta as _check_beta
 
 __all__ = ["deviation", "regret", "sample_size"]
 

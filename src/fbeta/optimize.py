@@ -7,7 +7,7 @@ Examples
 Descent(objective=-0.25, from 6 in 2 steps, converged=True)
 """
 
-from fbeta._margin.descent import Descent, cccp, majorize_minimize
-from fbeta._margin.latent import LatentModel, latent_svm
+from fbeta._learn.margin.descent import Descent, cccp, majorize_minimize
+from fbeta._learn.margin.latent import LatentModel, latent_svm
 
 __all__ = ["Descent", "LatentModel", "cccp", "latent_svm", "majorize_minimize"]

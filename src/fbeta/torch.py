@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from fbeta._base.extras import require
-from fbeta._expected.decide import decide
-from fbeta._thresholds.rule import Rule
+from fbeta._core.extras import require
+from fbeta._decide.decide import decide
+from fbeta._rule.rule import Rule
 
 if TYPE_CHECKING:
     import torch

@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 
 import fbeta
-from tests.files.helpers import save
+from tests.io.helpers import save
 
 LOGITS = np.array([[3.0, 3], [-3, -3], [3, -3], [-3, 3]] * 3)
 TOP = "guess,score,label\nspam,0.9,1\nham,0.95,0\nspam,0.7,1\nham,0.6,0\n"

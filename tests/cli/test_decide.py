@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from scipy import special
 
-from tests.expected.hazes import hazy_masks
+from tests.decide.hazes import hazy_masks
 
 TRUTH, PROBA = hazy_masks()
 AREAS = TRUTH.sum(axis=(1, 2)).tolist()

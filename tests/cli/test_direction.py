@@ -7,7 +7,7 @@ import polars as pl
 import pytest
 
 import fbeta
-from fbeta._validation.recommendation import Recommendation
+from fbeta._assess.recommendation import Recommendation
 
 
 @pytest.fixture
@@ -93,7 +93,7 @@ def test_evaluate_saves_its_recommendation(run, binary):
 
 def test_evaluate_says_when_there_is_no_rule(run, binary, monkeypatch):
     verdict = Recommendation("decide", "Use decide.", True)
-    monkeypatch.setattr("fbeta._validation.evaluate.recommend", lambda *_, **__: verdict)
+    monkeypatch.setattr("fbeta._assess.evaluate.recommend", lambda *_, **__: verdict)
     assert "go on with fbeta decide" in run("evaluate binary.csv -o rule.json", 2).err
     assert not Path("rule.json").exists()
     assert "Next: fbeta decide" in run("evaluate binary.csv").out

@@ -9,9 +9,9 @@ import pandas as pd
 import polars as pl
 import pytest
 
-from fbeta._files.formats import parquet
-from fbeta._files.layout import plan
-from tests.files.helpers import dense, labelled, save, scores
+from fbeta._io.formats import parquet
+from fbeta._io.layout import plan
+from tests.io.helpers import dense, labelled, save, scores
 
 CONFIDENCES = [0.98, 0.99, 0.7, 0.8]
 

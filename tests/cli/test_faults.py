@@ -13,7 +13,7 @@ import polars as pl
 import pytest
 
 import fbeta
-from fbeta._files.formats import parquet
+from fbeta._io.formats import parquet
 
 resource = pytest.importorskip("resource")  # These faults are those of POSIX.
 
@@ -24,7 +24,7 @@ APPLY = "apply rule.json two.csv"
 PAUSING = """
 import os, sys, time, polars as pl
 from fbeta._cli import main
-from fbeta._files.formats import source
+from fbeta._io.formats import source
 
 def pause(*_, **__):
     os.write(1, b"paused\\n")

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from tests.files.helpers import dense, labelled, predictions, save
+from tests.io.helpers import dense, labelled, predictions, save
 
 FILES = {
     "column.csv": "id,score\na,0.9\nb,0.2\n",

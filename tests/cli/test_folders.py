@@ -8,8 +8,8 @@ import numpy as np
 import pytest
 
 import fbeta
-from fbeta._files.cases.arrays import ArrayFile
-from tests.files.cases.saving import PALETTE, draw_case, load, new, save
+from fbeta._io.masks.arrays import ArrayFile
+from tests.io.masks.saving import PALETTE, draw_case, load, new, save
 
 SETS = {"axis": (-2, -1), "zero_division": 1}
 VOID = "--ignore-index 255 --zero-division 1"

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import fbeta
-from tests.files.cases.saving import new, save
+from tests.io.masks.saving import new, save
 
 # A command with a place for its output, and one of the files that it reads.
 FILES = [

@@ -14,7 +14,7 @@ import pytest
 from PIL import Image
 
 import fbeta
-from tests.files.cases.saving import AFFINE, draw_case, load, new, save
+from tests.io.masks.saving import AFFINE, draw_case, load, new, save
 
 LPS = np.diag([-1.0, -1, 1, 1])
 SCORE = "score p --truth t"

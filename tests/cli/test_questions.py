@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from tests.files.helpers import save, workbook
+from tests.io.helpers import save, workbook
 
 NEAR = np.linspace(0.02, 0.98, 200).round(3)
 FILES = {

@@ -5,7 +5,7 @@ import polars as pl
 import pytest
 
 import fbeta
-from fbeta._validation.recommendation import Recommendation
+from fbeta._assess.recommendation import Recommendation
 
 
 def write_run(name, seed):
@@ -26,7 +26,7 @@ def write_run(name, seed):
 @pytest.mark.parametrize("approach", ["plugin", "top_k", "decide", "decide_calibrated", "expected"])
 def test_the_shell_and_python_select_the_same_new_documents(run, monkeypatch, approach):
     verdict = Recommendation(approach, "", True)
-    monkeypatch.setattr("fbeta._validation.evaluate.recommend", lambda *_, **__: verdict)
+    monkeypatch.setattr("fbeta._assess.evaluate.recommend", lambda *_, **__: verdict)
     write_run("old", 0)
     new = write_run("new", 1)
     files = "old.csv --truth old-relevant.csv"

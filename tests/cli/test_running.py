@@ -11,7 +11,7 @@ import pytest
 
 from fbeta import _cli
 from fbeta._cli import running
-from fbeta._files import reading
+from fbeta._io import reading
 
 COMMANDS = ["tune", "apply", "decide", "calibrate", "score", "evaluate", "sample-size"]
 

@@ -7,9 +7,9 @@ import polars as pl
 import pytest
 from distributed import LocalCluster
 
-from fbeta._files.assemble import streamed
-from fbeta._files.formats import parquet
-from fbeta._files.layout import plan
+from fbeta._io.assemble import streamed
+from fbeta._io.formats import parquet
+from fbeta._io.layout import plan
 
 
 @pytest.fixture

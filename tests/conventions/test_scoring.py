@@ -9,7 +9,7 @@ import torch
 from sklearn.metrics import f1_score, jaccard_score, precision_score
 
 import fbeta
-from fbeta._base.messages import quietly
+from fbeta._core.messages import quietly
 from tests.conventions import twins
 
 CONVENTIONS = [(1, False), (math.nan, False), (0, True)]

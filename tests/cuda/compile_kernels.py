@@ -18,8 +18,8 @@ import triton
 from triton.backends.compiler import GPUTarget
 
 import fbeta
-import fbeta._backends.cuda
 import fbeta._cuda
+import fbeta._data.backends.cuda
 
 
 class Driver:
@@ -58,8 +58,8 @@ def compile_launches():
 
     triton.runtime.driver.set_active(Driver())
     triton.JITFunction.__getitem__ = compiler
-    fbeta._backends.cuda.has_kernels = lambda _: True
-    fbeta._backends.cuda.Cuda.check_kernels = lambda *_: None
+    fbeta._data.backends.cuda.has_kernels = lambda _: True
+    fbeta._data.backends.cuda.Cuda.check_kernels = lambda *_: None
     fbeta._cuda.fetch = lambda *tensors: [np.zeros(each.shape) for each in tensors]
     return compiled
 
@@ -76,8 +76,8 @@ def call_each_kernel(dtype=torch.float32, **measure):
     fbeta.decide(frame, class_axis=1, presence="independent", **masks)
     fbeta.decide(frame, class_axis=1, **masks | {"zero_division": np.nan})
     labels = blank(4, 512, 512, dtype=torch.int64)
-    arguments = fbeta._input.arguments.Arguments(axis=(1, 2), classes=range(3), ignore_index=255)
-    fbeta._scoring.on_device.count_on_device(labels, labels, arguments)
+    arguments = fbeta._data.arguments.Arguments(axis=(1, 2), classes=range(3), ignore_index=255)
+    fbeta._data.cuda_counts.count_on_device(labels, labels, arguments)
 
 
 def call_other_forms():
@@ -94,7 +94,7 @@ def call_other_forms():
 
 
 if __name__ == "__main__":
-    import fbeta._scoring.on_device
+    import fbeta._data.cuda_counts
 
     warnings.filterwarnings("error", "the kernels failed")
     kernels = compile_launches()

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 import torch
 
-from fbeta._backends import cuda
+from fbeta._data.backends import cuda
 
 ON_A_CARD = torch.cuda.is_available()
 if not ON_A_CARD:  # Triton reads this when it is imported.
@@ -24,7 +24,7 @@ class Device:
         self.fetches = 0
         self.copies = 0
         self._monkeypatch = monkeypatch
-        self._count("fbeta._arrays.conversion", "_from_tensor", "copies")
+        self._count("fbeta._data.conversion", "_from_tensor", "copies")
 
     def put(self, array, dtype=None):
         return torch.tensor(np.asarray(array), device=self.name).to(dtype)
@@ -49,7 +49,7 @@ class Device:
             allowed = _waits("default")(torch.cuda.Stream.synchronize)  # That of `fetch`.
             self._monkeypatch.setattr(torch.cuda.Stream, "synchronize", allowed)
         else:
-            self._monkeypatch.setattr("fbeta._backends.cuda.has_kernels", lambda _: True)
+            self._monkeypatch.setattr("fbeta._data.backends.cuda.has_kernels", lambda _: True)
         self.tile()
 
     def tile(self, **sizes):
@@ -93,16 +93,16 @@ def _waits(mode):
 def accelerator(monkeypatch):
     """One without kernels. Without a card, CPU tensors play the part."""
     if not ON_A_CARD:
-        monkeypatch.setattr("fbeta._arrays.devices.HOSTS", frozenset())
+        monkeypatch.setattr("fbeta._core.devices.HOSTS", frozenset())
     with monkeypatch.context() as patch:
-        patch.setattr("fbeta._backends.cuda.has_kernels", lambda _: False)
+        patch.setattr("fbeta._data.backends.cuda.has_kernels", lambda _: False)
         yield Device(monkeypatch)
 
 
 @pytest.fixture
 def device(new_device, monkeypatch):
     """One whose kernels count as checked, so that a test sees the waits of its own call alone."""
-    monkeypatch.setattr("fbeta._backends.cuda.Cuda.check_kernels", lambda *_: None)
+    monkeypatch.setattr("fbeta._data.backends.cuda.Cuda.check_kernels", lambda *_: None)
     return new_device
 
 
@@ -112,9 +112,9 @@ def new_device(monkeypatch):
     # Earlier interpreters fail with NumPy 2.4.
     pytest.importorskip("triton", minversion="3.6" if ON_A_CARD else "3.9")
     if not ON_A_CARD:
-        monkeypatch.setattr("fbeta._arrays.devices.HOSTS", frozenset())
+        monkeypatch.setattr("fbeta._core.devices.HOSTS", frozenset())
         _tame_interpreter(monkeypatch)
-    monkeypatch.setattr("fbeta._backends.cuda._distrusted", set())
+    monkeypatch.setattr("fbeta._data.backends.cuda._distrusted", set())
     cuda._check_once.cache_clear()
     device = Device(monkeypatch)
     device.use_kernels()

@@ -7,11 +7,11 @@ import pytest
 import torch
 
 import fbeta
-from fbeta._set_rules.gate import Gate
-from fbeta._set_rules.scaling import Scaling
-from fbeta._set_rules.set_rule import Selection, SetRule
-from fbeta._thresholds.rules.layout import SetLayout
-from fbeta._thresholds.rules.steps import Steps
+from fbeta._rule.gate import Gate
+from fbeta._rule.layout import SetLayout
+from fbeta._rule.scaling import Scaling
+from fbeta._rule.set_rule import Selection, SetRule
+from fbeta._rule.steps import Steps
 from tests.networks import network
 
 PROBA = np.random.default_rng(0).dirichlet([2, 1, 0.4], (2, 2, 3)).transpose(0, 3, 1, 2)

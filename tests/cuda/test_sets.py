@@ -6,7 +6,7 @@ import torch
 from scipy import special
 
 import fbeta
-from tests.expected.hazes import hazy_masks
+from tests.decide.hazes import hazy_masks
 
 DTYPES = [torch.float32, torch.float16, torch.bfloat16]
 SHORT = 13

@@ -9,9 +9,9 @@ import torch
 from scipy import special
 
 import fbeta
-from fbeta._set_rules.set_rule import Selection, SetRule
-from fbeta._thresholds.rules.layout import SetLayout
-from fbeta._thresholds.rules.steps import Steps
+from fbeta._rule.layout import SetLayout
+from fbeta._rule.set_rule import Selection, SetRule
+from fbeta._rule.steps import Steps
 from tests.cuda.test_compiling import launched_kernels
 
 RNG = np.random.default_rng(0)

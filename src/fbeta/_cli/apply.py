@@ -11,15 +11,15 @@ from fbeta._cli import flags
 from fbeta._cli.direction import check_saved_direction
 from fbeta._cli.saving import load_document
 from fbeta._cli.summary import Summary
-from fbeta._files.options import ReadOptions
+from fbeta._io.options import ReadOptions
 
 if TYPE_CHECKING:
-    from fbeta._base.types import Array
-    from fbeta._files.assemble.dataset import Dataset
-    from fbeta._files.cases.folder import Case
-    from fbeta._files.output.destination import Output
-    from fbeta._saved.file_layout import FileLayout
-    from fbeta._thresholds.rule import Rule
+    from fbeta._core.types import Array
+    from fbeta._io.assemble.dataset import Dataset
+    from fbeta._io.masks.folder import Case
+    from fbeta._io.output.destination import Output
+    from fbeta._rule.file_layout import FileLayout
+    from fbeta._rule.rule import Rule
 
 
 def apply(
@@ -46,8 +46,8 @@ def apply(
       fbeta apply rule.json test.parquet --lists -o submission.csv
       fbeta apply rule.json probabilities/ -o masks/
     """
-    from fbeta._files.cases.listing import holds_cases
-    from fbeta._thresholds.rule import Rule
+    from fbeta._io.masks.listing import holds_cases
+    from fbeta._rule.rule import Rule
 
     is_folder = holds_cases(file, writing.like)
     target = None
@@ -81,9 +81,9 @@ def _tuned_on(rule: "Rule", average: str | None) -> "FileLayout":
     """What is known of the tuning scores, from the rule or else from --average."""
     from msgspec import structs
 
-    from fbeta._base.scalars import check_choice
-    from fbeta._input.grouping import AVERAGES
-    from fbeta._saved.file_layout import FileLayout
+    from fbeta._core.scalars import check_choice
+    from fbeta._data.grouping import AVERAGES
+    from fbeta._rule.file_layout import FileLayout
 
     names_labels = len(rule.columns or ()) > 1
     layout = rule._file_layout or FileLayout(is_matrix=names_labels or None)
@@ -100,9 +100,9 @@ def _apply_to_file(
     rule: "Rule", options: ReadOptions, target: "Output | None", *, lacks_scale: bool
 ) -> tuple[int, int]:
     """How many items were selected or classified, and of how many scores."""
-    from fbeta._files.assemble.predicting import predict
-    from fbeta._files.output.decisions import write_decision
-    from fbeta._files.reading import read_scores
+    from fbeta._io.assemble.predicting import predict
+    from fbeta._io.output.decisions import write_decision
+    from fbeta._io.reading import read_scores
 
     labels = _saved_labels(rule)
     positive = None if rule.labels == (0, 1) else str(rule.labels[-1])
@@ -120,9 +120,9 @@ def _apply_to_file(
 
 def _note_scale(data: "Dataset") -> None:
     """A threshold in [0, 1] may be for raw scores too, so this is no refusal."""
-    from fbeta._backends.choice import open_array
-    from fbeta._files.feedback import note
-    from fbeta._input.score_range import doubt_of_scale
+    from fbeta._data.backends.choice import open_array
+    from fbeta._data.score_range import doubt_of_scale
+    from fbeta._io.feedback import note
 
     if doubt := doubt_of_scale(open_array(data.values, "scores")):
         note(f"{data.name}: {doubt}")

@@ -8,11 +8,11 @@ from typer import Option
 from fbeta._cli import flags
 from fbeta._cli.saving import check_document, save_document
 from fbeta._cli.summary import Summary
-from fbeta._files.feedback import step
+from fbeta._io.feedback import step
 
 if TYPE_CHECKING:
-    from fbeta._calibration.calibration import Calibration
-    from fbeta._files.assemble.dataset import Dataset
+    from fbeta._calibrate.calibration import Calibration
+    from fbeta._io.assemble.dataset import Dataset
 
 
 def calibrate(
@@ -37,11 +37,11 @@ def calibrate(
       fbeta calibrate validation.csv -o calibration.json
       fbeta decide new.csv --calibration calibration.json
     """
-    from fbeta._files.assemble.streamed import sample_rows
-    from fbeta._files.cases.folder import sample_pixels
-    from fbeta._files.cases.listing import holds_cases
-    from fbeta._files.cases.opening import open_labelled
-    from fbeta._files.reading import read_labelled
+    from fbeta._io.assemble.streamed import sample_rows
+    from fbeta._io.masks.folder import sample_pixels
+    from fbeta._io.masks.listing import holds_cases
+    from fbeta._io.masks.opening import open_labelled
+    from fbeta._io.reading import read_labelled
 
     check_document(output, [file, truth.truth])
     options = flags.read_options(
@@ -66,7 +66,7 @@ def calibrate(
 
 
 def _fit(data: "Dataset", flagged: dict[str, Any]) -> "Calibration":
-    from fbeta._calibration.calibrate import calibrate
+    from fbeta._calibrate.calibrate import calibrate
 
     keywords = {name: value for name, value in data.weighting.items() if name != "missed_positives"}
     if "class_axis" in data.sets:

@@ -9,18 +9,18 @@ from typing import TYPE_CHECKING, Any, TypeVar, overload
 
 import numpy as np
 
-from fbeta._base.messages import warn
-from fbeta._base.types import Array
-from fbeta._files.cases.folder import Case, Folder
-from fbeta._files.cases.opening import open_scores
-from fbeta._files.cases.writing import writing_masks
-from fbeta._files.feedback import step
-from fbeta._files.options import ReadOptions
-from fbeta._saved.file_layout import FileLayout
+from fbeta._core.messages import warn
+from fbeta._core.types import Array
+from fbeta._io.feedback import step
+from fbeta._io.masks.folder import Case, Folder
+from fbeta._io.masks.opening import open_scores
+from fbeta._io.masks.writing import writing_masks
+from fbeta._io.options import ReadOptions
+from fbeta._rule.file_layout import FileLayout
 
 if TYPE_CHECKING:
-    from fbeta._input.task import LabelledTask
-    from fbeta._thresholds.rule import Rule
+    from fbeta._data.task import LabelledTask
+    from fbeta._rule.rule import Rule
 
 Result = TypeVar("Result")
 
@@ -55,9 +55,9 @@ def case_tasks(
     folder: Folder, keywords: dict[str, Any], description: str, prediction: int | None = None
 ) -> Iterator[Sequence["LabelledTask"]]:
     """A task for each case: of its scores, turned upright, or else of a prediction."""
-    from fbeta._input.arguments import Arguments
-    from fbeta._input.direction import upright
-    from fbeta._input.parsing import parse_predictions, parse_scores
+    from fbeta._data.arguments import Arguments
+    from fbeta._data.direction import upright
+    from fbeta._data.parsing import parse_predictions, parse_scores
 
     arguments = Arguments(**keywords, **folder.keywords)
 
@@ -75,7 +75,7 @@ def case_tasks(
 
 def rule_for_files(rule: "Rule", folder: Folder, keywords: dict[str, Any]) -> "Rule":
     """From a rule for the `case_tasks`, one with the files' own direction, labels and layout."""
-    from fbeta._thresholds.rules.turning import reversed_rule
+    from fbeta._rule.turning import reversed_rule
 
     if keywords["lower_is_positive"]:
         rule = reversed_rule(rule, probabilities=not keywords["logits"])

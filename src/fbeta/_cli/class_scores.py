@@ -5,17 +5,17 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fbeta._base.messages import listing, quietly
-from fbeta._base.types import Floats
+from fbeta._assess.counted_cases import CountedCases
 from fbeta._cli.summary import Summary, printable
-from fbeta._files.assemble.dataset import Dataset
-from fbeta._files.cases.folder import Folder
-from fbeta._input.arguments import Arguments
-from fbeta._input.class_tasks import CLASS_AVERAGES
-from fbeta._input.parsing import parse_predictions
-from fbeta._objectives.objective import Confusion, Objective
-from fbeta._scoring.counts import SetCounts, count_classes, count_predictions
-from fbeta._uncertainty.by_case import CountedCases
+from fbeta._core.messages import listing, quietly
+from fbeta._core.objective import Confusion, Objective
+from fbeta._core.types import Floats
+from fbeta._data.arguments import Arguments
+from fbeta._data.class_tasks import CLASS_AVERAGES
+from fbeta._data.counts import SetCounts, count_classes, count_predictions
+from fbeta._data.parsing import parse_predictions
+from fbeta._io.assemble.dataset import Dataset
+from fbeta._io.masks.folder import Folder
 
 
 class ClassCounts(NamedTuple):

@@ -13,14 +13,14 @@ from fbeta._cli.direction import check_saved_direction
 from fbeta._cli.running import computing, read_while_starting
 from fbeta._cli.saving import load_document
 from fbeta._cli.summary import Summary
-from fbeta._files.options import ReadOptions
+from fbeta._io.options import ReadOptions
 
 if TYPE_CHECKING:
-    from fbeta._base.types import Array, Bools, Data, Ints
-    from fbeta._calibration.calibration import Calibration
-    from fbeta._expected.decision import Decision
-    from fbeta._files.assemble.dataset import Dataset
-    from fbeta._files.cases.folder import Case
+    from fbeta._calibrate.calibration import Calibration
+    from fbeta._core.types import Array, Bools, Data, Ints
+    from fbeta._decide.decision import Decision
+    from fbeta._io.assemble.dataset import Dataset
+    from fbeta._io.masks.folder import Case
 
 _Calibrate = Callable[["Data"], "Data"]
 
@@ -70,7 +70,7 @@ def decide(
       fbeta decide baskets.csv --by order --zero-division 1 --lists -o submission.csv
       fbeta decide probabilities/ --zero-division 1 -o masks/
     """
-    from fbeta._files.cases.listing import holds_cases
+    from fbeta._io.masks.listing import holds_cases
 
     options = flags.read_options(
         file, sets, exclusive, reading, like=writing.like, probabilities=not logits, logits=logits
@@ -102,7 +102,7 @@ def decide(
         outcome = _decide_cases(options, calibrate, keywords, writing.output, calibration)
         return _summarise(outcome, measure.name, "Cases", writing.output)
 
-    from fbeta._files.output.decisions import write_decision
+    from fbeta._io.output.decisions import write_decision
 
     target = writing.checked(reading, [file, calibration, options.presence])
     data = _read(options, calibrate)
@@ -126,7 +126,7 @@ def decide(
 
 def _plain_presence(text: str | None) -> str | float | None:
     """The value of --presence, unless it names a column or an array."""
-    from fbeta._input.presence import NAMED_PRESENCES
+    from fbeta._data.presence import NAMED_PRESENCES
 
     if text is None or text in NAMED_PRESENCES:
         return text
@@ -138,7 +138,7 @@ def _plain_presence(text: str | None) -> str | float | None:
 def _load_calibration(
     name: str, options: ReadOptions, lower_is_positive: bool | None
 ) -> "Calibration":
-    from fbeta._calibration.calibration import Calibration
+    from fbeta._calibrate.calibration import Calibration
 
     calibration = load_document(name, Calibration, options.file)
     check_saved_direction(name, calibration.lower_is_positive, lower_is_positive)
@@ -162,11 +162,11 @@ def _chosen(decision: "Decision") -> "Data":
 
 
 def _read(options: ReadOptions, calibrate: _Calibrate | None) -> "Dataset":
-    from fbeta._files.assemble.predicting import predict
-    from fbeta._files.assemble.sets import require_sets
-    from fbeta._files.layout.plan import plan_files
+    from fbeta._io.assemble.predicting import predict
+    from fbeta._io.assemble.sets import require_sets
+    from fbeta._io.layout.plan import plan_files
 
-    data = read_while_starting(plan_files(options, is_labelled=False), "fbeta._expected.decide")
+    data = read_while_starting(plan_files(options, is_labelled=False), "fbeta._decide.decide")
     if calibrate is not None:
         data = replace(data, values=predict(calibrate, data, options.saved_labels))
     require_sets(data)
@@ -174,7 +174,7 @@ def _read(options: ReadOptions, calibrate: _Calibrate | None) -> "Dataset":
 
 
 def _decide(data: "Dataset", keywords: dict[str, Any]) -> "Decision":
-    from fbeta._expected.decide import decide
+    from fbeta._decide.decide import decide
 
     if data.presence is not None:
         keywords = keywords | {"presence": data.presence}
@@ -186,8 +186,8 @@ def _name_sets(data: "Dataset", numbers: "Array") -> "Data":
     """The user's names for the sets that the library knows by these numbers."""
     import numpy as np
 
-    from fbeta._files.assemble.sets import are_rows
-    from fbeta._files.formats.cells import as_text
+    from fbeta._io.assemble.sets import are_rows
+    from fbeta._io.formats.cells import as_text
 
     names: Data = data.set_keys
     are_columns = data.sets.get("average") == "macro" or data.sets.get("axis") in ((0,), (-2,))
@@ -202,8 +202,8 @@ def _name_sets(data: "Dataset", numbers: "Array") -> "Data":
 
 def _check_lists_are_sets(data: "Dataset", options: ReadOptions) -> None:
     """Whether to say "nothing" is decided for a set, and written in a list."""
-    from fbeta._files.assemble.sets import are_rows
-    from fbeta._files.layout.columns import own
+    from fbeta._io.assemble.sets import are_rows
+    from fbeta._io.layout.columns import own
 
     fits = data.values.ndim == 2 and are_rows(data.sets)
     if data.values.ndim != 2 and data.layout and data.layout.is_long:
@@ -233,8 +233,8 @@ def _decide_cases(
     import numpy as np
 
     from fbeta._cli.cases import predict_cases
-    from fbeta._expected.decide import decide
-    from fbeta._files.cases.opening import open_scores
+    from fbeta._decide.decide import decide
+    from fbeta._io.masks.opening import open_scores
 
     folder = open_scores(options)
 

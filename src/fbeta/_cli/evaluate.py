@@ -6,17 +6,17 @@ from typing import TYPE_CHECKING, Annotated, Any, NamedTuple
 
 from typer import Option
 
-from fbeta._base.extras import require
 from fbeta._cli import flags
 from fbeta._cli.running import computing
 from fbeta._cli.saving import check_document, save_document
 from fbeta._cli.summary import Summary, printable, with_interval
 from fbeta._cli.tune import in_users_words, task_of
-from fbeta._files.options import ReadOptions
+from fbeta._core.extras import require
+from fbeta._io.options import ReadOptions
 
 if TYPE_CHECKING:
-    from fbeta._report.findings import Findings
-    from fbeta._validation.evaluate import Evaluation
+    from fbeta._assess.evaluate import Evaluation
+    from fbeta._assess.report.findings import Findings
 
 _NEXT_STEPS = {
     "default": "nothing; the scores need no tuning",
@@ -69,7 +69,7 @@ def evaluate(
       fbeta evaluate validation.csv --report report.html
       fbeta evaluate probabilities/ --truth labels/ --zero-division 1 --report report.html
     """
-    from fbeta._files.cases.listing import holds_cases
+    from fbeta._io.masks.listing import holds_cases
 
     check_document(output, [file, truth.truth])
     if report:
@@ -97,7 +97,7 @@ def evaluate(
 
 
 def _check_report(report: str, output: str | None, inputs: list[str | None]) -> None:
-    from fbeta._files.output.destination import check_output
+    from fbeta._io.output.destination import check_output
 
     if output and Path(report).resolve() == Path(output).resolve():
         raise ValueError(f"-o and --report are both {report}; give each a file of its own")
@@ -107,11 +107,11 @@ def _check_report(report: str, output: str | None, inputs: list[str | None]) -> 
 
 
 def _evaluate_file(options: ReadOptions, request: _Request) -> "Evaluation":
-    from fbeta._files.assemble.sets import require_sets
-    from fbeta._files.assemble.streamed import sample_rows
-    from fbeta._files.reading import read_labelled
-    from fbeta._input.arguments import Arguments
-    from fbeta._validation.evaluate import evaluation_of
+    from fbeta._assess.evaluate import evaluation_of
+    from fbeta._data.arguments import Arguments
+    from fbeta._io.assemble.sets import require_sets
+    from fbeta._io.assemble.streamed import sample_rows
+    from fbeta._io.reading import read_labelled
 
     data = sample_rows(read_labelled(options), "evaluated on")
     require_sets(data)
@@ -126,7 +126,7 @@ def _evaluate_file(options: ReadOptions, request: _Request) -> "Evaluation":
                 "fbeta tune -o"
             )
         if request.report:
-            from fbeta._report.findings import gather_findings
+            from fbeta._assess.report.findings import gather_findings
 
             labels = None if data.labels is None else list(data.labels)
             arguments = Arguments(**request.keywords, **data.keywords)
@@ -136,9 +136,9 @@ def _evaluate_file(options: ReadOptions, request: _Request) -> "Evaluation":
 
 
 def _evaluate_cases(options: ReadOptions, request: _Request) -> "Evaluation":
+    from fbeta._assess.by_case import evaluate_cases
     from fbeta._cli.cases import case_tasks, rule_for_files
-    from fbeta._files.cases.opening import open_labelled
-    from fbeta._validation.by_case import evaluate_cases
+    from fbeta._io.masks.opening import open_labelled
 
     if request.floors != flags.FloorFlags():
         raise ValueError("for floors on a folder of cases, use fbeta tune")
@@ -146,7 +146,7 @@ def _evaluate_cases(options: ReadOptions, request: _Request) -> "Evaluation":
     with computing(None), case_tasks(folder, request.keywords, "Evaluating") as tasks:
         found = evaluate_cases(tasks, folder.groups, request.cv, request.seed)
         if request.report:
-            from fbeta._report.findings import gather_findings_of_cases
+            from fbeta._assess.report.findings import gather_findings_of_cases
 
             findings = gather_findings_of_cases(found, tasks, [case.name for case in folder.cases])
             _write_report(request.report, folder.name, found, findings, request.cv)
@@ -156,8 +156,8 @@ def _evaluate_cases(options: ReadOptions, request: _Request) -> "Evaluation":
 def _write_report(
     report: str, name: str, found: "Evaluation", findings: "Findings", folds: int
 ) -> None:
-    from fbeta._files.output.destination import opened
-    from fbeta._report.page import render
+    from fbeta._assess.report.page import render
+    from fbeta._io.output.destination import opened
 
     page = render(Path(name).name or name, found, findings, folds)
     with opened(report) as target:
@@ -165,7 +165,7 @@ def _write_report(
 
 
 def _summarise(found: "Evaluation", output: str | None, report: str | None) -> Summary:
-    from fbeta._validation.approaches import descriptions_for
+    from fbeta._assess.approaches import descriptions_for
 
     fields = asdict(replace(found, rule=None))
     summary = Summary({name: fields[name] for name in fields if name not in _UNPRINTED})

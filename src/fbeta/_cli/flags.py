@@ -8,12 +8,12 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
 
-from fbeta._base.messages import argument, listing
-from fbeta._files.options import Dialect, ReadOptions
-from fbeta._objectives.registry import METRICS, parse_objective
+from fbeta._core.messages import argument, listing
+from fbeta._core.registry import METRICS, parse_objective
+from fbeta._io.options import Dialect, ReadOptions
 
 if TYPE_CHECKING:
-    from fbeta._files.output.destination import Output
+    from fbeta._io.output.destination import Output
 
 
 def _flag(name: str, metavar: str, text: str) -> Any:
@@ -80,7 +80,7 @@ class OutputFlags:
 
     def checked(self, reading: "FileFlags", inputs: list[str | None]) -> "Output | None":
         """For one file; refused before any work if it cannot be written."""
-        from fbeta._files.output.destination import Output
+        from fbeta._io.output.destination import Output
 
         if self.lists_column is not None and not (self.lists and self.lists_column.strip()):
             raise ValueError("--lists-column takes a name for the column that --lists writes")
@@ -316,7 +316,7 @@ def _checked_dialect(dialect: Dialect) -> Dialect:
 
 
 def _parse_costs(text: str) -> Any:
-    from fbeta._objectives.custom import Costs
+    from fbeta._core.custom import Costs
 
     with suppress(ValueError):
         false_positive, false_negative = map(float, text.split(","))

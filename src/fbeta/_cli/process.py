@@ -9,8 +9,8 @@ from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import NoReturn
 
-from fbeta._files.feedback import BARS
-from fbeta._saved.scratch import remove_all_scratch, scratch_folder
+from fbeta._core.scratch import remove_all_scratch, scratch_folder
+from fbeta._io.feedback import BARS
 
 _ENDINGS = {"SIGINT": "interrupted", "SIGTERM": "terminated", "SIGHUP": "hung up"}
 _STANDARD_ERROR = 2

@@ -16,17 +16,17 @@ from typing import TYPE_CHECKING, Any, NoReturn
 
 from typer.core import TyperCommand
 
-from fbeta._base.extras import MissingExtraError, require
-from fbeta._base.messages import addressing_a_shell
 from fbeta._cli.flags import Json
 from fbeta._cli.process import let_ctrl_c_end_a_wait
 from fbeta._cli.summary import Summary, printable
-from fbeta._files.feedback import BARS, NOTES, step
-from fbeta._saved.output import own_descriptor, writing_to
+from fbeta._core.extras import MissingExtraError, require
+from fbeta._core.messages import addressing_a_shell
+from fbeta._core.output import own_descriptor, writing_to
+from fbeta._io.feedback import BARS, NOTES, step
 
 if TYPE_CHECKING:
-    from fbeta._files.assemble.dataset import Dataset
-    from fbeta._files.layout.plan import Plan
+    from fbeta._io.assemble.dataset import Dataset
+    from fbeta._io.layout.plan import Plan
 
 BAD_INPUT = 2
 INTERRUPTED = 130
@@ -93,7 +93,7 @@ def _spread(parameters: Iterable[inspect.Parameter]) -> list[inspect.Parameter]:
 
 def read_while_starting(plan: "Plan", module: str) -> "Dataset":
     """Read the files, while the core that parsing leaves idle imports `module` and starts Numba."""
-    from fbeta._files.reading import read
+    from fbeta._io.reading import read
 
     # Only beside `load`, which imports nothing: two threads that import SciPy can deadlock.
     with ThreadPoolExecutor(1) as pool:

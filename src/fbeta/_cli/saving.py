@@ -6,15 +6,15 @@ from pathlib import Path
 from typing import TYPE_CHECKING, TypeVar
 
 if TYPE_CHECKING:
-    from fbeta._calibration.calibration import Calibration
-    from fbeta._thresholds.rule import Rule
+    from fbeta._calibrate.calibration import Calibration
+    from fbeta._rule.rule import Rule
 
 Saved = TypeVar("Saved", "Rule", "Calibration")
 
 
 def check_document(output: str | None, inputs: Iterable[str | None]) -> None:
     """Refuse, before any work, a place where a rule or a calibration should not go."""
-    from fbeta._files.output.destination import check_output
+    from fbeta._io.output.destination import check_output
 
     if output is None:
         return
@@ -25,7 +25,7 @@ def check_document(output: str | None, inputs: Iterable[str | None]) -> None:
 
 def save_document(saved: Saved, output: str) -> None:
     """To a file, or to standard output."""
-    from fbeta._files.output.destination import opened
+    from fbeta._io.output.destination import opened
 
     if output != "-":
         saved.save(output)
@@ -39,8 +39,8 @@ def save_document(saved: Saved, output: str) -> None:
 
 def load_document(name: str, kind: type[Saved], file: str) -> Saved:
     """From a file, or from standard input unless `file` comes from there."""
-    from fbeta._files.formats.source import open_source
-    from fbeta._load import load_named
+    from fbeta._io.formats.source import open_source
+    from fbeta._rule.load import load_named
 
     if name == file == "-":
         raise ValueError("only one file can come from standard input")

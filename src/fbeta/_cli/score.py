@@ -7,13 +7,13 @@ from typer import Option
 
 from fbeta._cli import flags
 from fbeta._cli.summary import Summary, with_interval
-from fbeta._files.feedback import step
-from fbeta._files.options import ReadOptions
+from fbeta._io.feedback import step
+from fbeta._io.options import ReadOptions
 
 if TYPE_CHECKING:
+    from fbeta._assess.compare import Comparison
+    from fbeta._assess.interval import Interval
     from fbeta._cli.class_scores import ClassCounts
-    from fbeta._uncertainty.compare import Comparison
-    from fbeta._uncertainty.interval import Interval
 
 
 class _Scored(NamedTuple):
@@ -48,7 +48,7 @@ def score(
       fbeta score ours.csv --truth truth.csv --against theirs.csv --average macro
       fbeta score masks/ --truth labels/ --ignore-index 255 --zero-division 1
     """
-    from fbeta._files.cases.listing import holds_cases
+    from fbeta._io.masks.listing import holds_cases
 
     options = flags.read_options(file, sets, truth, sampling, reading)
     keywords: dict[str, Any] = measure.keywords | {"ignore_empty": ignore_empty}
@@ -66,12 +66,12 @@ def score(
 def _score_file(
     options: ReadOptions, against: str | None, keywords: dict[str, Any], level: float, seed: int
 ) -> _Scored:
+    from fbeta._assess.compare import compare
+    from fbeta._assess.interval import interval
+    from fbeta._assess.score import score
     from fbeta._cli.class_scores import classes_of_dataset
-    from fbeta._files.assemble.sets import require_sets
-    from fbeta._files.reading import read_predictions
-    from fbeta._scoring.score import score
-    from fbeta._uncertainty.compare import compare
-    from fbeta._uncertainty.interval import interval
+    from fbeta._io.assemble.sets import require_sets
+    from fbeta._io.reading import read_predictions
 
     data = read_predictions(options, against)
     require_sets(data)
@@ -93,12 +93,12 @@ def _score_file(
 def _score_cases(
     options: ReadOptions, against: str | None, keywords: dict[str, Any], level: float, seed: int
 ) -> _Scored:
-    from fbeta._base.scalars import check_integer, check_number
+    from fbeta._assess.counted_cases import CountedCases
     from fbeta._cli.cases import case_tasks
     from fbeta._cli.class_scores import classes_of_cases
-    from fbeta._files.cases.opening import open_predictions
-    from fbeta._scoring.counts import count_predictions
-    from fbeta._uncertainty.by_case import CountedCases
+    from fbeta._core.scalars import check_integer, check_number
+    from fbeta._data.counts import count_predictions
+    from fbeta._io.masks.opening import open_predictions
 
     check_number(level, "confidence", 0, 1, ends="()")
     check_integer(seed, "random_state")

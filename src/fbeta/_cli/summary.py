@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from fbeta._uncertainty.interval import Interval
+    from fbeta._assess.interval import Interval
 
 MOST_ROWS = 20
 

@@ -10,13 +10,13 @@ from fbeta._cli import flags
 from fbeta._cli.running import computing, read_while_starting
 from fbeta._cli.saving import check_document, save_document
 from fbeta._cli.summary import MOST_ROWS, Summary, printable, with_interval
-from fbeta._files.options import ReadOptions
+from fbeta._io.options import ReadOptions
 
 if TYPE_CHECKING:
-    from fbeta._files.assemble.dataset import Dataset
-    from fbeta._input.task import LabelledTask
-    from fbeta._thresholds.rule import Rule
-    from fbeta._validation.held_out import HeldOut
+    from fbeta._assess.held_out import HeldOut
+    from fbeta._data.task import LabelledTask
+    from fbeta._io.assemble.dataset import Dataset
+    from fbeta._rule.rule import Rule
 
 _PRINTED_FIELDS = (
     "threshold",
@@ -85,7 +85,7 @@ def tune(
       fbeta tune scores.csv --truth truth.csv --average macro --beta 2
       fbeta tune probabilities/ --truth labels/ --zero-division 1 -o rule.json
     """
-    from fbeta._files.cases.listing import holds_cases
+    from fbeta._io.masks.listing import holds_cases
 
     check_document(output, [file, truth.truth])
     is_folder = holds_cases(file, truth.truth)
@@ -117,10 +117,10 @@ def tune(
 
 
 def _read(options: ReadOptions) -> "Dataset":
-    from fbeta._files.assemble.sets import require_sets
-    from fbeta._files.layout.plan import plan_files
+    from fbeta._io.assemble.sets import require_sets
+    from fbeta._io.layout.plan import plan_files
 
-    data = read_while_starting(plan_files(options), "fbeta._validation.held_out")
+    data = read_while_starting(plan_files(options), "fbeta._assess.held_out")
     require_sets(data)
     return data
 
@@ -128,8 +128,8 @@ def _read(options: ReadOptions) -> "Dataset":
 def _tune_dataset(
     data: "Dataset", keywords: dict[str, Any], floors: flags.FloorFlags, folds: _Folds
 ) -> _Tuned:
-    from fbeta._thresholds.tuning import users_rule, with_default_method
-    from fbeta._validation.outlook import verdict_on_floors
+    from fbeta._assess.outlook import verdict_on_floors
+    from fbeta._tune.tuning import users_rule, with_default_method
 
     keywords = keywords | floors.keywords(data.labels)
     with computing("Tuning"):
@@ -145,10 +145,10 @@ def _tune_dataset(
 def _tune_cases(
     options: ReadOptions, keywords: dict[str, Any], floors: flags.FloorFlags, folds: _Folds
 ) -> _Tuned:
+    from fbeta._assess.by_case import tune_cases
     from fbeta._cli.cases import case_tasks, rule_for_files
-    from fbeta._files.cases.folder import gather_cases
-    from fbeta._files.cases.opening import open_labelled
-    from fbeta._validation.by_case import tune_cases
+    from fbeta._io.masks.folder import gather_cases
+    from fbeta._io.masks.opening import open_labelled
 
     folder = open_labelled(options)
     if keywords["method"] != "expected":
@@ -162,8 +162,8 @@ def _tune_cases(
 
 def task_of(data: "Dataset", keywords: dict[str, Any]) -> "LabelledTask":
     """The task of these flags and the data's own keywords. Its messages use the file's labels."""
-    from fbeta._input.arguments import Arguments
-    from fbeta._input.parsing import parse_scores
+    from fbeta._data.arguments import Arguments
+    from fbeta._data.parsing import parse_scores
 
     arguments = Arguments(**keywords, **data.keywords, groups=data.groups)
     task = parse_scores(data.truth, data.values, arguments)
@@ -175,8 +175,8 @@ def task_of(data: "Dataset", keywords: dict[str, Any]) -> "LabelledTask":
 def _cross_validate(
     data: "Dataset", keywords: dict[str, Any], cv: int, random_state: int
 ) -> "HeldOut | None":
-    from fbeta._files.assemble.streamed import sample_rows
-    from fbeta._validation.held_out import held_out_of
+    from fbeta._assess.held_out import held_out_of
+    from fbeta._io.assemble.streamed import sample_rows
 
     sample = sample_rows(data, "the held-out score is from")
     return held_out_of(task_of(sample, keywords), cv, random_state)

@@ -1,6 +1,6 @@
 """Starting Numba, which takes about a second however small the first kernel is."""
 
-from fbeta._engine.jit import kernel
+from fbeta._core.jit import kernel
 
 
 @kernel

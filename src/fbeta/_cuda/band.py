@@ -10,7 +10,7 @@ import triton
 import triton.language as tl
 from torch import Tensor
 
-from fbeta._base import arithmetic
+from fbeta._core import arithmetic
 from fbeta._cuda import launching
 from fbeta._cuda.arithmetic import INFINITY, STAGES, load_values, probability
 from fbeta._cuda.launching import launch, parts_of_rows

@@ -6,9 +6,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from fbeta._arrays.devices import upload
-from fbeta._base.arithmetic import TIE
-from fbeta._base.types import Bools, Floats, Ints
+from fbeta._core.arithmetic import TIE
+from fbeta._core.devices import upload
+from fbeta._core.types import Bools, Floats, Ints
 from fbeta._cuda.class_steps import (
     BAR,
     WORTH,

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
-from fbeta._base.types import Array
+from fbeta._core.types import Array
 
 # Places within a set are int32, and a pass may step a whole span beyond the last.
 MOST_ITEMS = 1 << 30

@@ -5,7 +5,7 @@ A tensor in another order is copied once, since every pass would pay for its str
 
 from torch import Tensor
 
-from fbeta._engine.sets import Grid
+from fbeta._core.sets import Grid
 
 
 def set_rows(tensor: Tensor, sets: Grid) -> Tensor:

@@ -13,10 +13,10 @@ import triton
 import triton.language as tl
 from torch import Tensor
 
-from fbeta._arrays.devices import upload
-from fbeta._base.types import Floats
+from fbeta._core.devices import upload
+from fbeta._core.overlap import Overlap
+from fbeta._core.types import Floats
 from fbeta._cuda.launching import power_of_two
-from fbeta._objectives.overlap import Overlap
 
 # The table starts with these, and goes on with the nodes.
 B, HIT, EMPTY, LEAST_PEAK, BELOW_VALID, ABOVE_VALID, _NODES = map(tl.constexpr, range(7))

@@ -7,7 +7,7 @@ import triton
 import triton.language as tl
 from torch import Tensor
 
-from fbeta._base.types import Data
+from fbeta._core.types import Data
 
 
 class Columns(NamedTuple):

@@ -1,1 +1,0 @@
-"""Other libraries' arrays and frames: their numbers as NumPy holds them, and their names."""

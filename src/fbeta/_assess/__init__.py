@@ -1,0 +1,1 @@
+"""How well a prediction does, how sure that is, and which method suits the data."""

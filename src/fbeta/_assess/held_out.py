@@ -1,0 +1,43 @@
+"""How `tune`'s rule does on rows that it has not seen."""
+
+from dataclasses import replace
+from typing import NamedTuple
+
+from fbeta._assess.cross_prediction import by_rows, cross_tune
+from fbeta._assess.interval import Interval, interval_of
+from fbeta._assess.outlook import Outlook, outlook_of
+from fbeta._core.messages import quietly
+from fbeta._data.direction import upright
+from fbeta._data.folds import make_folds
+from fbeta._data.splits import Splits
+from fbeta._data.task import LabelledTask
+from fbeta._tune.tuning import best_rule
+
+
+class HeldOut(NamedTuple):
+    """The score of cross-validated predictions, and what else they show."""
+
+    score: Interval
+    outlook: Outlook
+
+
+def held_out_of(given: LabelledTask, cv: int, random_state: int) -> HeldOut | None:
+    """None if the data are too few to hold any out, or a fold cannot meet the floors."""
+    task = by_rows(upright(given, probabilities=given.needs_probabilities))
+    folds = make_folds(task, cv, random_state)
+    if folds is None:
+        return None
+    with quietly():
+        try:
+            predicted = task.with_values(cross_tune(task, Splits(folds)))
+        except ValueError:
+            best_rule(task)  # Bad input fails here, at the user's own row.
+            return None
+    # `tune` has already warned of empty sets.
+    settled = task.objective
+    if settled.warns:
+        settled = replace(settled, zero_division=0.0)
+    return HeldOut(
+        interval_of(replace(predicted, objective=settled)),
+        outlook_of(predicted, given.values.columns),
+    )

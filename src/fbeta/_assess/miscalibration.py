@@ -1,0 +1,101 @@
+"""Whether probabilities mean what they say."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+from scipy import special
+
+from fbeta._calibrate.classes import one_against_rest
+from fbeta._calibrate.odds import sigmoid
+from fbeta._core.arithmetic import sums
+from fbeta._core.types import Bools, Floats
+from fbeta._data.task import LabelledTask
+
+# Narrow at the ends, where most probabilities of a rare class lie.
+_EDGES = np.array([0.01, 0.03, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.97, 0.99])
+_LEVEL = 0.01
+# A miscalibration is worth mention if it misplaces this share of the rarer class.
+_NOTABLE = 0.1
+
+
+@dataclass(frozen=True)
+class Miscalibration:
+    """How far the raw probabilities are from the rates observed, in bins of probability.
+
+    Attributes
+    ----------
+    error : float
+        The expected calibration error: the mean of ``abs(observed - predicted)`` over the items.
+    expected_positives, observed_positives : float
+        The sum of the probabilities, and the number of positives.
+    significant : bool
+        Whether the error is both beyond chance and large enough to matter.
+    predicted, observed, weight : tuple of float
+        For each bin that has items: their mean probability, their rate of positives, and their
+        share of all items.
+    """
+
+    error: float
+    expected_positives: float
+    observed_positives: float
+    significant: bool
+    predicted: tuple[float, ...] = field(repr=False)
+    observed: tuple[float, ...] = field(repr=False)
+    weight: tuple[float, ...] = field(repr=False)
+
+    @property
+    def summary(self) -> str:
+        """The finding, in a sentence."""
+        if not self.significant:
+            return f"The probabilities show no clear miscalibration (error {self.error:.2g})."
+        expected, observed = self.expected_positives, self.observed_positives
+        fault = f"they are off by {self.error:.2g} on average"
+        if abs(expected - observed) > _NOTABLE * observed:
+            fault += f", and add up to {expected:,.0f} positives where there are {observed:,.0f}"
+        return f"The probabilities are miscalibrated: {fault}. Calibrate them before using decide."
+
+
+def miscalibration(task: LabelledTask) -> Miscalibration:
+    """Compare all probabilities of a task with its labels."""
+    return miscalibration_of(totals_by_bin(task))
+
+
+def totals_by_bin(task: LabelledTask) -> Floats:
+    """A row each of weights, squared weights, probabilities and positives. Those of parts add."""
+    proba, truth, weights = _items(task)
+    bins = np.searchsorted(_EDGES, proba, side="right")
+    parts = 1, weights, proba, truth
+    return np.array([sums(bins, weights * part, len(_EDGES) + 1) for part in parts])
+
+
+def miscalibration_of(totals: Floats) -> Miscalibration:
+    """From `totals_by_bin`."""
+    size, squares, expected, observed = totals[:, totals[0] > 0]
+    predicted, rate = expected / size, observed / size
+
+    # The likelihood-ratio test: unlike Pearson's, one surprise in a small bin does not set it off.
+    safe = np.clip(predicted, 1e-4, 1 - 1e-4)
+    divergence = special.rel_entr(rate, safe) + special.rel_entr(np.maximum(1 - rate, 0), 1 - safe)
+    rounding = (rate == 0) & (predicted < safe) | (rate == 1) & (predicted > safe)
+    p_value = special.chdtrc(len(size), 2 * (size**2 / squares) @ (divergence * ~rounding))
+    misplaced, positives = np.abs(observed - expected).sum(), observed.sum()
+    notable = misplaced > _NOTABLE * min(positives, size.sum() - positives)
+    return Miscalibration(
+        error=float(misplaced / size.sum()),
+        expected_positives=float(expected.sum()),
+        observed_positives=float(positives),
+        significant=bool(p_value < _LEVEL and notable),
+        predicted=tuple(predicted.tolist()),
+        observed=tuple(rate.tolist()),
+        weight=tuple((size / size.sum()).tolist()),
+    )
+
+
+def _items(task: LabelledTask) -> tuple[Floats, Bools, Floats]:
+    """Each scored item's probability, truth and weight."""
+    if task.classes is not None:
+        task = one_against_rest(task, task.classes)
+    items = task.pooled().labelled_items().items.map(np.ravel)
+    proba = sigmoid(items.values) if task.logits else np.clip(items.values.astype(float), 0, 1)
+    weights = np.ones(len(proba)) if items.weights is None else items.weights.astype(float)
+    return proba, items.truth, weights

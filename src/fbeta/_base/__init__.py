@@ -1,1 +1,0 @@
-"""What every layer needs, and that knows nothing of classifiers."""

@@ -1,0 +1,199 @@
+"""Probabilities under a new prevalence (label shift)."""
+
+from typing import Any
+
+import numpy as np
+
+from fbeta._calibrate.odds import logit, sigmoid
+from fbeta._calibrate.shift import chance_of_fit, is_pinned_implausibly
+from fbeta._core.messages import listing, warn
+from fbeta._core.types import Data, Floats
+from fbeta._data.checks import SLACK, first_place
+from fbeta._data.conversion import as_numbers
+from fbeta._data.names import Names, column_names, match_columns
+
+_MOST_STEPS = 100
+_CONVERGED = 1e-12
+_FALSE_ALARMS = 1e-4
+
+
+def adjust_prior(proba: Data, train_prevalence: Data, prevalence: Data) -> Floats:
+    """Correct probabilities for a population with another share of positives.
+
+    It assumes that each class looks the same in both populations.
+
+    Parameters
+    ----------
+    proba : array-like of shape (n_rows,) or (n_rows, n_labels)
+        Calibrated probabilities of the positive class. Each column is a label of its own.
+    train_prevalence : float in (0, 1), or one for each column
+        The share of positives for which `proba` is calibrated: 0.5 for a model trained with
+        balanced class weights.
+    prevalence : float in [0, 1], or one for each column
+        The share of positives now. `estimate_prevalence` can find it.
+
+    Returns
+    -------
+    ndarray
+        In the shape of `proba`. A probability of exactly 0 or 1 stays so.
+
+    Examples
+    --------
+    >>> import fbeta
+    >>> fbeta.adjust_prior([0.5, 0.9], train_prevalence=0.5, prevalence=0.1).round(3)
+    array([0.1, 0.5])
+    """
+    log_odds, names = _parse_proba(proba, "proba")
+    before = _parse_prevalence(train_prevalence, "train_prevalence", log_odds, names, ends=False)
+    after = _parse_prevalence(prevalence, "prevalence", log_odds, names, ends=True)
+    # A certainty is not shifted: opposite infinities would give NaN.
+    shift = np.where(np.isinf(log_odds), 0, logit(after) - logit(before))
+    return sigmoid(log_odds + shift)
+
+
+def estimate_prevalence(proba: Data, train_prevalence: Data, *, reference: Data = None) -> Any:
+    """Estimate the share of positives among unlabelled rows, from their probabilities.
+
+    This is the maximum-likelihood estimate, the fixed point of the EM algorithm of Saerens,
+    Latinne and Decaestecker (2002): the prevalence at which the adjusted probabilities average
+    to that prevalence. It assumes that each class still scores as it did, and tests that.
+
+    Parameters
+    ----------
+    proba : array-like of shape (n_rows,) or (n_rows, n_labels)
+        Calibrated probabilities of the positive class. Each column is a label of its own.
+    train_prevalence : float in (0, 1), or one for each column
+        The share of positives for which `proba` is calibrated.
+    reference : array-like with the columns of `proba`, optional
+        The same model's probabilities for earlier rows that it was not trained on, such as those
+        of the calibration. Without them, only some estimates of 0 or 1 can be seen to be wrong.
+
+    Returns
+    -------
+    float, or ndarray of shape (n_labels,)
+        The estimate for each column.
+
+    Raises
+    ------
+    ValueError
+        If the probabilities have clearly moved in a way that no change of prevalence explains.
+
+    Examples
+    --------
+    >>> import fbeta
+    >>> round(fbeta.estimate_prevalence([0.9, 0.1, 0.1, 0.1], train_prevalence=0.5), 4)
+    0.1875
+    """
+    log_odds, names = _parse_rows(proba, "proba")
+    before = _parse_prevalence(train_prevalence, "train_prevalence", log_odds, names, ends=False)
+    evidence = log_odds - logit(before)
+    if np.any(np.all(np.abs(evidence) < _CONVERGED, axis=0)):
+        warn("proba equals train_prevalence throughout a column, so it cannot show a shift")
+    columns = evidence.reshape(len(evidence), -1)
+    starts = np.broadcast_to(before, columns.shape[1])
+    estimate = _fixed_point(sigmoid(columns), starts)
+
+    if reference is None:
+        fails = list(map(is_pinned_implausibly, columns.T, starts, estimate))
+        fault = "have moved so far to one side that the estimate would be 0 or 1"
+    else:
+        old = _parse_reference(reference, log_odds.shape, names) - logit(before)
+        fails = _differ_from(old.reshape(len(old), -1), columns, starts, estimate)
+        fault = "differ from those of reference"
+    if any(fails):
+        failing = [names[at] if names else at for at in np.flatnonzero(fails)]
+        where = f" (columns {listing(failing)})" if log_odds.ndim == 2 else ""
+        raise ValueError(
+            f"the values of proba{where} {fault}, in a way that no change of prevalence explains: "
+            "the classes no longer score as they did. Keep your threshold, or decide on proba "
+            "as it is; or label some new rows, and calibrate again"
+        )
+    return estimate if log_odds.ndim == 2 else float(estimate[0])
+
+
+def _differ_from(old: Floats, new: Floats, starts: Floats, estimate: Floats) -> list[bool]:
+    """For each column of log-likelihood ratios, whether it clearly fails the test."""
+    # The old rows have a prevalence of their own, if the model was trained on balanced classes.
+    old_prevalence = _fixed_point(sigmoid(old), starts)
+    is_pinned = (old_prevalence == 0) | (old_prevalence == 1)
+    old_proba = sigmoid(old + logit(np.where(is_pinned, starts, old_prevalence)))
+    chances = map(chance_of_fit, new.T, old.T, old_proba.T, estimate)
+    return [chance < _FALSE_ALARMS / len(estimate) for chance in chances]
+
+
+def _fixed_point(even: Floats, start: Floats) -> Floats:
+    """Where EM ends, given each item's probability `even` under a prevalence of one half.
+
+    EM's own steps can number millions when the scores are weak. The likelihood is concave, so
+    Newton's method, kept within a bracket, reaches the same point in about ten.
+    """
+    low = np.zeros_like(start)
+    high = np.ones_like(start)
+    share = start
+    lean = np.where(np.abs(2 * even - 1) < _CONVERGED, 0, 2 * even - 1)
+    for _ in range(_MOST_STEPS):
+        pulls = lean / (share * even + (1 - share) * (1 - even))
+        slope = pulls.sum(axis=0)
+        curvature = (pulls**2).sum(axis=0)
+        low = np.where(slope >= 0, share, low)
+        high = np.where(slope <= 0, share, high)
+        newton = share + slope / np.where(curvature > 0, curvature, 1)
+        inside = (low <= newton) & (newton <= high) & (newton > 0) & (newton < 1)
+        previous = share
+        share = np.where(inside, newton, (low + high) / 2)
+        share = np.clip(share, _CONVERGED / 2, 1 - _CONVERGED / 2)
+        if np.all(np.abs(share - previous) <= _CONVERGED * share):
+            break
+    return np.select([share < 2 * _CONVERGED, share > 1 - 2 * _CONVERGED], [0, 1], share)
+
+
+def _parse_proba(proba: Data, name: str) -> tuple[Floats, Names | None]:
+    """The log-odds, and the names of their columns."""
+    values = as_numbers(proba, name)
+    if fault := first_place(values, name, lambda p: ~((p >= -SLACK) & (p <= 1 + SLACK))):
+        raise ValueError(f"{name} must be in [0, 1], but {fault}; calibrate raw scores first")
+    return logit(values), column_names(proba)
+
+
+def _parse_rows(proba: Data, name: str) -> tuple[Floats, Names | None]:
+    log_odds, names = _parse_proba(proba, name)
+    if log_odds.ndim > 2 or not log_odds.size:
+        raise ValueError(f"{name} must be a vector or a matrix with rows, not {log_odds.shape}")
+    return log_odds, names
+
+
+def _parse_reference(reference: Data, shape: tuple[int, ...], names: Names | None) -> Floats:
+    """Its log-odds, in the columns of probabilities that have this shape and these names."""
+    log_odds, own_names = _parse_rows(reference, "reference")
+    log_odds = match_columns(log_odds, own_names, names, "reference")
+    if log_odds.shape[1:] != shape[1:]:
+        raise ValueError(
+            f"reference needs the columns of proba, but has the shape {log_odds.shape} "
+            f"and proba {shape}"
+        )
+    return log_odds
+
+
+def _parse_prevalence(
+    value: Data, name: str, proba: Floats, names: Names | None, *, ends: bool
+) -> Floats:
+    """One share, or one for each column; `ends` allows 0 and 1."""
+    single = np.ndim(value) == 0
+    shares = as_numbers([value] if single else value, name).astype(np.float64)
+    if not single and (proba.ndim != 2 or shares.shape != proba.shape[1:]):
+        raise ValueError(
+            f"{name} must be a number, or one for each column of a matrix, "
+            f"but has the shape {shares.shape} and proba {proba.shape}"
+        )
+    if hasattr(value, "iloc"):  # A pandas series, such as labels.mean(), names its entries.
+        shares = match_columns(shares[None], column_names(value.to_frame().T), names, name)[0]
+    if ends:
+        allowed = (shares >= 0) & (shares <= 1)
+        interval = "[0, 1]"
+    else:
+        allowed = (shares > 0) & (shares < 1)
+        interval = "(0, 1)"
+    if not allowed.all():
+        fault = f"it is {shares[0]}" if single else first_place(shares, name, lambda _: ~allowed)
+        raise ValueError(f"{name} must be in {interval}, but {fault}")
+    return shares.reshape(()) if single else shares

@@ -1,0 +1,87 @@
+"""What a selection must meet, whatever it scores."""
+
+from typing import NamedTuple, Self, TypeAlias
+
+import numpy as np
+
+from fbeta._core.arithmetic import TIE
+from fbeta._core.messages import argument
+from fbeta._core.objective import Confusion
+from fbeta._core.scalars import check_integer
+from fbeta._core.types import Bools, Floats, Ints
+
+FLOOR_NAMES = ("min_precision", "min_recall", "max_rate")
+FLOOR_CONFIDENCE = 0.9  # The default chance that the floors hold on new rows.
+
+# One for all the labels, or one for each.
+Floor: TypeAlias = float | Floats | None
+
+
+class Floors(NamedTuple):
+    """The least precision and recall, and the largest share of the items to select."""
+
+    min_precision: Floor = None
+    min_recall: Floor = None
+    max_rate: Floor = None
+    # With which they must hold on the population. Without it, they hold on the rows given.
+    confidence: float | None = None
+    skips_infeasible: bool = False
+
+    @property
+    def given(self) -> dict[str, float | Floats]:
+        """The floors that are set, by name."""
+        floors = zip(FLOOR_NAMES, self, strict=False)
+        return {name: floor for name, floor in floors if floor is not None}
+
+    def of(self, ids: slice | Ints | int) -> "Floors":
+        """Those of one label, or of several as a column."""
+        precision, recall, rate = (
+            floor[ids, None] if isinstance(floor, np.ndarray) else floor for floor in self[:3]
+        )
+        return self._replace(min_precision=precision, min_recall=recall, max_rate=rate)
+
+    def broken_by(self, counts: Confusion, selected: Floats, everything: Floats) -> Bools:
+        """Which counts break a floor. They select the weight `selected`, out of `everything`."""
+        broken = np.zeros(counts.tp.shape, bool)
+        if self.min_precision is not None:
+            broken |= counts.tp < self.min_precision * (1 - TIE) * counts.selected
+            broken |= counts.selected == 0
+        if self.min_recall is not None:
+            broken |= counts.tp < self.min_recall * (1 - TIE) * counts.positives
+        if self.max_rate is not None:
+            broken |= selected > self.max_rate * (1 + TIE) * everything
+        return broken
+
+
+class ItemLimits(NamedTuple):
+    """The fewest and the most items to select from each set."""
+
+    min_items: int = 0
+    max_items: int | None = None
+
+    @classmethod
+    def parse(cls, min_items: object, max_items: object) -> Self:
+        """Check a user's arguments."""
+        least = check_integer(min_items, "min_items")
+        if max_items is None:
+            return cls(least)
+        most = check_integer(max_items, "max_items")
+        if most < least:
+            raise ValueError(
+                f"{argument('max_items')} is {most}, so {argument('min_items')} cannot be {least}"
+            )
+        return cls(least, most)
+
+    @property
+    def given(self) -> bool:
+        """Whether either is set."""
+        return self.min_items > 0 or self.max_items is not None
+
+    def within(self, size: int) -> tuple[int, int]:
+        """The two limits for a set of `size`."""
+        most = size if self.max_items is None else min(self.max_items, size)
+        return min(self.min_items, size), most
+
+
+NO_FLOORS = Floors()
+NO_ITEM_LIMITS = ItemLimits()

@@ -1,0 +1,74 @@
+"""The JSON documents that users keep."""
+
+import json
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, NoReturn
+
+import msgspec
+
+from fbeta._core.output import PathLike, writing
+
+LATEST_VERSION = 3
+
+
+def make_document(kind: str, fields: Mapping[str, object]) -> dict[str, Any]:
+    """`fields` under the format's name and version, as JSON's own types."""
+    document = {"format": f"fbeta.{kind}", "version": LATEST_VERSION, **fields}
+    return dict(json.loads(json.dumps(document, allow_nan=False)))
+
+
+def write_document(path: PathLike, document: Mapping[str, object]) -> None:
+    """Save what `make_document` made."""
+    text = json.dumps(document, indent=2) + "\n"
+    with writing(path) as file:
+        file.write(text.encode())
+
+
+def read_document(path: PathLike) -> object:
+    """The strict JSON in a file."""
+    try:
+        return json.loads(
+            Path(path).read_bytes(),
+            parse_constant=_refuse_constant,
+            object_pairs_hook=unique_fields,
+        )
+    except (ValueError, RecursionError) as error:
+        raise ValueError(f"it is not valid JSON: {error}") from None
+
+
+def open_document(document: object) -> tuple[str, dict[str, Any]]:
+    """The kind and the fields of what `make_document` made, if this release knows its version."""
+    fields = dict(document) if isinstance(document, Mapping) else {}
+    name = fields.pop("format", None)
+    if not isinstance(name, str) or not name.startswith("fbeta."):
+        raise ValueError("it has no 'format' field that names an fbeta file")
+    version = fields.pop("version", None)
+    if type(version) is not int or not 1 <= version <= LATEST_VERSION:
+        raise ValueError(
+            f"its 'version' is {version!r}, and this release reads versions 1 to {LATEST_VERSION}; "
+            "a file from a later release needs an upgrade of fbeta"
+        )
+    return name.removeprefix("fbeta."), fields
+
+
+def check_document(document: dict[str, Any], schema: type) -> dict[str, Any]:
+    """The document's fields, typed and with their defaults, if it fits the schema."""
+    try:
+        return msgspec.structs.asdict(msgspec.convert(document, schema))
+    except msgspec.ValidationError as error:
+        raise ValueError(str(error)) from None
+
+
+def _refuse_constant(constant: str) -> NoReturn:
+    raise ValueError(f"{constant} is not a JSON number")
+
+
+def unique_fields(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    """An ``object_pairs_hook`` for JSON that refuses a repeated name, rather than keep the last."""
+    fields: dict[str, Any] = {}
+    for name, value in pairs:
+        if name in fields:
+            raise ValueError(f"the field {name!r} appears twice")
+        fields[name] = value
+    return fields

@@ -1,0 +1,123 @@
+"""Sixteen numbers at a time: explicit vectors for kernels.
+
+Whether the compiler vectorises a plain loop turns on details, and it cannot vectorise one that
+also lists some items. These operations always become the widest instructions that the processor
+has. The NumPy code here says what each means, and runs when the JIT is off; `lanes_llvm.py` has
+what kernels get.
+"""
+
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from fbeta._core.types import Array
+
+# `LANES` float64 numbers, with arithmetic and comparisons; or as many booleans, with & and |.
+Lanes: TypeAlias = Any
+Mask: TypeAlias = Any
+
+LANES = 16
+# So many items' `bits` fill a word.
+WORD = 64
+# How many items ahead to `prefetch`.
+AHEAD = 512
+
+
+class _Values(np.ndarray):
+    """Lanes are values, as numbers are: ``a += b`` makes new ones."""
+
+    __iadd__ = np.ndarray.__add__  # type: ignore[assignment]
+    __isub__ = np.ndarray.__sub__  # type: ignore[assignment]
+    __imul__ = np.ndarray.__mul__  # type: ignore[assignment]
+    __itruediv__ = np.ndarray.__truediv__  # type: ignore[assignment]
+
+
+# Memory. Arrays are contiguous vectors, and nothing beyond their end is touched.
+
+
+def load(array: Array, at: int, fill: float) -> Lanes:
+    """The floats, unsigned integers or booleans from `at` on, and `fill` beyond the end."""
+    lanes = spread(fill)
+    part = array[at : at + LANES]
+    lanes[: len(part)] = part
+    return lanes
+
+
+def store(array: Array, at: int, lanes: Lanes | Mask) -> None:
+    """Write as many lanes as fit: to float64, their whole parts to integers, or a mask."""
+    part = array[at : at + LANES]
+    part[:] = lanes[: len(part)]
+
+
+def prefetch(array: Array, at: int) -> None:
+    """Hint that the lanes at `at` will be loaded soon. They may lie beyond the array."""
+
+
+def prefetch_one(array: Array, at: int) -> None:
+    """The same for a single item."""
+
+
+# Lane by lane. A number stands for lanes that all hold it.
+
+
+def spread(value: float) -> Lanes:
+    """The value in every lane."""
+    return np.full(LANES, value, np.float64).view(_Values)
+
+
+def where(mask: Mask, if_set: Lanes, otherwise: Lanes) -> Lanes:
+    """As NumPy's."""
+    return np.array(np.where(mask, if_set, otherwise), np.float64).view(_Values)
+
+
+def maximum(first: Lanes, second: Lanes) -> Lanes:
+    """The greater; or the second, if either is NaN."""
+    return where(first > second, first, second)
+
+
+def minimum(first: Lanes, second: Lanes) -> Lanes:
+    """The less; or the second, if either is NaN."""
+    return where(first < second, first, second)
+
+
+def floor(lanes: Lanes) -> Lanes:
+    """The whole numbers at or below them."""
+    return np.floor(lanes)
+
+
+def power_of_two(exponents: Lanes) -> Lanes:
+    """For whole exponents from -1022 to 1023."""
+    return np.exp2(exponents)
+
+
+# Across the lanes.
+
+
+def total(lanes: Lanes) -> float:
+    """Their sum."""
+    return float(np.asarray(lanes).sum())
+
+
+def highest(lanes: Lanes) -> float:
+    """The greatest of lanes that hold no NaN."""
+    return float(np.asarray(lanes).max())
+
+
+def lowest(lanes: Lanes) -> float:
+    """The least of lanes that hold no NaN."""
+    return float(np.asarray(lanes).min())
+
+
+def bits(mask: Mask) -> int:
+    """A word with a bit for each lane, the first lane's lowest."""
+    return sum(1 << int(lane) for lane in np.flatnonzero(mask))
+
+
+def bit_count(word: int) -> int:
+    """How many bits are set."""
+    return word.bit_count()
+
+
+def first_bit(word: int) -> int:
+    """The position of the lowest set bit. ``word &= word - 1`` clears it."""
+    return (word & -word).bit_length() - 1

@@ -1,0 +1,217 @@
+"""Every problem is a collection of sets, and algorithms see them one way: as rows of a matrix.
+
+`Sets.batches` groups sets of equal size. Reading a batch from an arranged array gives a matrix
+with one set a row, whether the user had a vector, columns, image axes, keys or sparse rows.
+"""
+
+import math
+from abc import ABC, abstractmethod
+from itertools import pairwise
+from typing import NamedTuple, TypeAlias
+
+import numpy as np
+
+from fbeta._core.types import Array, Ints
+
+# The numbers of some sets.
+SetIds: TypeAlias = slice | Ints
+
+# Small enough for a batch's scratch arrays to stay in cache, large enough to hide Python's cost.
+BATCH_ITEMS = 1 << 18
+# Interleaved sets up to this size are copied apart. Longer ones are read in shared passes.
+LONGEST_COPIED_SET = 1 << 19
+_COLUMNS_AT_ONCE = 32
+_MOST_COPIED = 1 << 23
+
+
+class Batch(NamedTuple):
+    """Some sets, all of one size."""
+
+    ids: SetIds
+    size: int
+
+
+class Sets(ABC):
+    """How the items of an array fall into sets."""
+
+    shape: tuple[int, ...]
+    count: int
+    spans_rows = True  # Whether a set may have items in several rows.
+
+    @property
+    def keys(self) -> Array:
+        """What identifies each set."""
+        return np.arange(self.count)
+
+    @property
+    @abstractmethod
+    def sizes(self) -> Ints:
+        """The number of items in each set."""
+
+    @abstractmethod
+    def batches(self) -> list[Batch]:
+        """All sets, each once. The grouping depends on the sets' sizes alone."""
+
+    @abstractmethod
+    def index(self, batch: Batch) -> slice | Ints:
+        """The index that reads or writes a batch in an arranged array, one set a row."""
+
+    @abstractmethod
+    def arrange(self, array: Array) -> Array:
+        """An array of `shape`, ready for `index`; a view where possible."""
+
+    @abstractmethod
+    def blank(self, dtype: type = bool) -> Array:
+        """An uninitialised arranged array."""
+
+    @abstractmethod
+    def restore(self, arranged: Array) -> Array:
+        """Undo `arrange`."""
+
+
+class Grid(Sets):
+    """Sets that lie along `item_axes`, numbered in C order of the other axes."""
+
+    def __init__(self, shape: tuple[int, ...], item_axes: tuple[int, ...]) -> None:
+        self.shape = shape
+        self.item_axes = item_axes
+        self.set_axes = tuple([axis for axis in range(len(shape)) if axis not in item_axes])
+        self.count = math.prod([shape[axis] for axis in self.set_axes])
+        self.size = math.prod([shape[axis] for axis in item_axes])
+        self.spans_rows = 0 in item_axes
+
+    @classmethod
+    def whole(cls, shape: tuple[int, ...]) -> "Grid":
+        """One set of all the items."""
+        return cls(shape, tuple(range(len(shape))))
+
+    @property
+    def sizes(self) -> Ints:
+        """All the same."""
+        return np.full(self.count, self.size)
+
+    @property
+    def keepdims_shape(self) -> tuple[int, ...]:
+        """The shape in which a value a set broadcasts against the items."""
+        return tuple(1 if axis in self.item_axes else n for axis, n in enumerate(self.shape))
+
+    def owners(self, index: tuple[Ints, ...]) -> Ints:
+        """The set of each item at this index."""
+        owners = np.zeros(len(index[0]), np.intp)
+        for axis in self.set_axes:
+            owners = owners * self.shape[axis] + index[axis]
+        return owners
+
+    def batches(self) -> list[Batch]:
+        """Runs of neighbouring sets."""
+        step = _sets_a_batch(self.size)
+        if self.item_axes == (0,):  # Columns are interleaved: reading one reads its neighbours.
+            step = max(step, min(_COLUMNS_AT_ONCE, _MOST_COPIED // max(self.size, 1)))
+            if self.size > LONGEST_COPIED_SET:
+                step = max(self.count, 1)
+        return [Batch(slice(at, at + step), self.size) for at in range(0, self.count, step)]
+
+    def index(self, batch: Batch) -> slice | Ints:
+        """The batch's rows."""
+        return batch.ids
+
+    def arrange(self, array: Array) -> Array:
+        """One set a row."""
+        return array.transpose(self.set_axes + self.item_axes).reshape(self.count, self.size)
+
+    def blank(self, dtype: type = bool) -> Array:
+        """One set a row."""
+        return np.empty((self.count, self.size), dtype)
+
+    def restore(self, arranged: Array) -> Array:
+        """A view in the user's shape."""
+        order = self.set_axes + self.item_axes
+        if len(order) == 1:
+            return arranged.reshape(-1)
+        moved = arranged.reshape([self.shape[axis] for axis in order])
+        return moved.transpose([order.index(axis) for axis in range(len(order))])
+
+
+class Ragged(Sets):
+    """Sets of any sizes: set `i` is the flat positions ``order[offsets[i]:offsets[i + 1]]``.
+
+    An `order` of None leaves the positions as they are.
+    """
+
+    def __init__(self, shape: tuple[int, ...], offsets: Ints, order: Ints | None) -> None:
+        self.shape = shape
+        self.offsets = offsets
+        self.order = order
+        self.count = len(offsets) - 1
+        self._batches: list[Batch] | None = None
+
+    @property
+    def sizes(self) -> Ints:
+        """From the offsets."""
+        return np.diff(self.offsets)
+
+    def batches(self) -> list[Batch]:
+        """Sets of equal size, wherever they lie."""
+        if self._batches is None:
+            self._batches = _batches_by_size(self.sizes)
+        return self._batches
+
+    def index(self, batch: Batch) -> slice | Ints:
+        """The flat position of each item."""
+        positions: Ints = self.offsets[batch.ids, None] + np.arange(batch.size)
+        return positions if self.order is None else self.order[positions]
+
+    def arrange(self, array: Array) -> Array:
+        """Flat."""
+        return array.reshape(-1)
+
+    def blank(self, dtype: type = bool) -> Array:
+        """Flat."""
+        return np.empty(math.prod(self.shape), dtype)
+
+    def restore(self, arranged: Array) -> Array:
+        """A view in the user's shape."""
+        return arranged.reshape(self.shape)
+
+
+class Keyed(Ragged):
+    """The items that share a key. `codes` has each item's position among the `keys`."""
+
+    def __init__(self, keys: Array, codes: Ints) -> None:
+        flat = codes.reshape(-1)
+        offsets = np.append(0, np.bincount(flat, minlength=len(keys)).cumsum())
+        order = None
+        if np.any(flat[1:] < flat[:-1]):
+            order = flat.astype(np.min_scalar_type(len(keys))).argsort(kind="stable")
+        super().__init__(codes.shape, offsets, order)
+        self.codes = codes
+        self._keys = keys
+
+    @property
+    def keys(self) -> Array:
+        """The user's keys."""
+        return self._keys
+
+    @property
+    def first_of_each_row(self) -> Ints:
+        """The set of each row's first item."""
+        return self.codes.reshape(self.shape[0], -1)[:, 0]
+
+    def owners(self, index: tuple[Ints, ...]) -> Ints:
+        """The set of each item at this index."""
+        return np.asarray(self.codes[index])
+
+
+def _sets_a_batch(size: int) -> int:
+    return max(1, BATCH_ITEMS // max(1, size))
+
+
+def _batches_by_size(sizes: Ints) -> list[Batch]:
+    ids = np.argsort(sizes, kind="stable")
+    edges = np.flatnonzero(np.diff(sizes[ids], prepend=-1, append=-1))
+    batches = []
+    for start, stop in pairwise(edges):
+        size = int(sizes[ids[start]])
+        step = _sets_a_batch(size)
+        batches += [Batch(ids[at : min(at + step, stop)], size) for at in range(start, stop, step)]
+    return batches

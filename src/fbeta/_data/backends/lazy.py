@@ -1,0 +1,225 @@
+"""Dask arrays. Work goes to the current client, or to Dask's local scheduler."""
+
+from collections.abc import Callable
+from functools import partial
+from itertools import accumulate, pairwise
+from typing import Any, NoReturn
+
+import numpy as np
+
+from fbeta._core.items import Items
+from fbeta._core.messages import advice, argument
+from fbeta._core.sets import Batch, Grid, SetIds, Sets
+from fbeta._core.streams import Stream, Summary, map_batches
+from fbeta._core.types import Array, Bools, Data, Floats
+from fbeta._data.backends.backend import (
+    Backend,
+    Entry,
+    Index,
+    Selector,
+    Test,
+    TopItems,
+    refuse_keys,
+)
+from fbeta._data.backends.dask_blocks import (
+    LazyStream,
+    compute,
+    map_blocks,
+    one_for_each_block,
+    row_chunked,
+)
+from fbeta._data.backends.dask_input import as_lazy
+from fbeta._data.backends.dense import Dense, first_in_rows, prepare_block
+from fbeta._data.conversion import as_array
+
+
+class Lazy(Backend):
+    """A Dask array whose chunk sizes are known. It is read a block of rows at a time."""
+
+    def item_sets(self, sets: Sets) -> Sets:
+        """The same sets, unless they would need a shuffle."""
+        return _as_grid(sets)
+
+    def labelled(self, marks: Data, labels: Array) -> Data:
+        """Lazily."""
+        meta = np.empty((0,) * marks.ndim, labels.dtype)
+        return marks.map_blocks(partial(_label_block, labels), meta=meta)
+
+    def first(self, test: Test) -> Entry | None:
+        """All blocks are tested in one pass, and only the first with such an item is fetched."""
+        (rows,) = row_chunked([self.array])
+        has_one = compute(map_blocks(partial(_any_in_block, test), [rows]))
+        edges = pairwise([0, *accumulate(rows.chunks[0])])
+        for found, (start, stop) in zip(has_one, edges, strict=True):
+            if found:
+                return first_in_rows(np.asarray(rows[start:stop]), start, test)
+        return None
+
+    def map_parts(self, function: Callable[[Array], Summary]) -> list[Summary]:
+        """Each block of rows is a part."""
+        return list(compute(map_blocks(function, row_chunked([self.array]))))
+
+    def sample(self, size: int) -> Array:
+        """None: even one block may take the whole of a user's computation."""
+        return np.empty(0)
+
+    def excerpts(self, places: list[Index]) -> list[Array]:
+        """Only the blocks that hold them are computed."""
+        return compute([self.array[place] for place in places])
+
+    @property
+    def can_be_sorted(self) -> bool:
+        """It may be far larger than memory."""
+        return False
+
+    def thread_count(self, threads: int | None) -> int:
+        """One for each block."""
+        if threads is not None:
+            lazy = advice(python="Dask input", shell="a file that is read in pieces")
+            raise ValueError(
+                f"{argument('threads')} does not apply to {lazy}: "
+                "Dask's scheduler sets them, so leave it out"
+            )
+        return 1
+
+    def mark_items(self, test: Callable[[Backend, Array], Bools], per_column: Array) -> Data:
+        """Lazily, a block at a time."""
+        blocks = self.array.rechunk({1: -1}) if per_column.ndim else self.array
+        meta = np.empty((0,) * blocks.ndim, bool)
+        return blocks.map_blocks(_test_block, test, per_column, self.name, meta=meta)
+
+    def map_sets(
+        self, work: Callable[[SetIds, Stream], Summary], sets: Sets, items: Items, threads: int
+    ) -> list[tuple[SetIds, Summary]]:
+        """Sets that span the blocks are one batch. Any others are handled where they lie."""
+        grid = _as_grid(sets)
+        if grid.spans_rows or grid.count == 1:
+            everything = slice(0, grid.count)
+            return [(everything, work(everything, self.stream(grid, items)))]
+        arrays = row_chunked(items.arrays)
+        sets_a_row = grid.count // grid.shape[0]
+        first_sets = sets_a_row * np.cumsum([0, *arrays[0].chunks[0][:-1]])
+        in_block = partial(_map_sets_in_block, work, grid.item_axes)
+        tasks = map_blocks(in_block, [*arrays, one_for_each_block(first_sets)], rechunk=False)
+        return [result for block in compute(tasks) for result in block]
+
+    def stream(self, sets: Sets, items: Items) -> Stream:
+        """Each block is a chunk."""
+        grid = _as_grid(sets)
+        return LazyStream(items.arrays, (grid.count, grid.size), partial(_arrange, grid.item_axes))
+
+    def pool_sets(
+        self,
+        prepare: Callable[..., Items],
+        sets: Sets,
+        items: Items,
+        per_set: list[Floats],
+        threads: int,
+    ) -> Stream:
+        """Each block is prepared anew in each pass."""
+        grid = _as_grid(sets)
+        if grid.spans_rows:
+            raise ValueError(
+                "one threshold for Dask sets that run along axis 0 would need a sort across "
+                f"chunks; use {argument('average', 'micro')}, or {argument('average', 'macro')} "
+                "for a threshold each"
+            )
+        arrays = row_chunked(items.arrays)
+        compact = [as_lazy(values.reshape(grid.keepdims_shape), "sets") for values in per_set]
+        spread = [np.broadcast_to(values, grid.shape) for values in compact]
+        spread = row_chunked([arrays[0], *spread])[1:]
+        prepare_rows = partial(prepare_block, prepare, grid.item_axes, len(per_set))
+        return LazyStream([*spread, *arrays], (1, self.array.size), prepare_rows)
+
+    def select(self, selector: Selector, sets: Sets, threads: int) -> tuple[Data, Floats]:
+        """The outcomes are computed, and the selection stays lazy."""
+        grid = _as_grid(sets)
+        if self.array.size == 0:
+            _, outcomes = Dense(np.empty(self.shape), self.name).select(selector, grid, threads)
+            return self.array.astype(bool), outcomes
+        if grid.spans_rows:
+            top = selector.cut(self.stream(grid, Items(self.array)))
+            return _mark_top_items(self.array, grid, top), top.outcomes
+        (rows,) = row_chunked([self.array])
+        in_block = partial(_select_in_block, selector, grid.item_axes)
+        outcomes = np.hstack(compute([task[1] for task in map_blocks(in_block, [rows])]))
+        meta = np.empty((0,) * rows.ndim, bool)
+        return rows.map_blocks(partial(_marks_in_block, in_block), meta=meta), outcomes
+
+    def in_memory(self, purpose: str) -> NoReturn:
+        """Refused."""
+        remedy = advice(
+            python="call .compute() on them, or once on the frame whose columns they are",
+            shell="a file that is read in pieces takes only --method empirical or auto",
+        )
+        raise TypeError(f"{purpose} needs its arrays in memory; {remedy}")
+
+    def dense(self) -> Array:
+        """Refused, as it might not fit in memory."""
+        return as_array(self.array, self.name)
+
+
+def _as_grid(sets: Sets) -> Grid:
+    if not isinstance(sets, Grid):
+        refuse_keys("Dask input", ", or call .compute()")
+    return sets
+
+
+def _mark_top_items(values: Data, sets: Grid, top: TopItems) -> Data:
+    thresholds = top.thresholds.reshape(sets.keepdims_shape)
+    selected = values >= thresholds
+    if not top.spare.any():
+        return selected
+    ties = sets.arrange(values == thresholds)
+    ties_from_here = ties[:, ::-1].cumsum(axis=1)[:, ::-1]
+    spare = ties & (ties_from_here <= top.spare[:, None])
+    return selected & ~sets.restore(spare)
+
+
+# What runs on the workers.
+
+
+def _any_in_block(test: Test, block: Array) -> bool:
+    return bool(block.size and test(block).any())
+
+
+def _label_block(labels: Array, marks: Bools) -> Array:
+    return np.where(marks, labels[1:], labels[:1])
+
+
+def _test_block(
+    block: Array,
+    test: Callable[[Backend, Array], Bools],
+    per_column: Array,
+    name: str,
+    block_id: Any = None,
+) -> Bools:
+    return test(Dense(block, f"{name}.blocks[{', '.join(map(str, block_id))}]"), per_column)
+
+
+def _arrange(item_axes: tuple[int, ...], *blocks: Array) -> Items:
+    return Items(*blocks).map(Grid(blocks[0].shape, item_axes).arrange)
+
+
+def _map_sets_in_block(
+    work: Callable[[SetIds, Stream], Summary], item_axes: tuple[int, ...], *blocks: Array
+) -> list[tuple[SetIds, Summary]]:
+    *arrays, (first_set,) = blocks
+    sets = Grid(arrays[0].shape, item_axes)
+    numbers = first_set + np.arange(sets.count)
+
+    def on_batch(batch: Batch, stream: Stream) -> Summary:
+        return work(numbers[batch.ids], stream)
+
+    results = map_batches(on_batch, sets, Items(*arrays), threads=1)
+    return [(numbers[ids], summary) for ids, summary in results]
+
+
+def _select_in_block(
+    selector: Selector, item_axes: tuple[int, ...], block: Array
+) -> tuple[Bools, Floats]:
+    return Dense(block, "block").select(selector, Grid(block.shape, item_axes), threads=1)
+
+
+def _marks_in_block(select: Callable[[Array], tuple[Bools, Floats]], block: Array) -> Bools:
+    return select(block)[0]

@@ -1,0 +1,73 @@
+"""Checks of the values in an array, with errors that name the place.
+
+Hot paths only notice that something is wrong, as a by-product of their real work, and raise
+`BadValueError`. Their caller then runs one of these checks on the user's own array.
+"""
+
+import numpy as np
+
+from fbeta._core.messages import argument
+from fbeta._core.types import Data
+from fbeta._data.backends.backend import Backend, Test
+from fbeta._data.backends.choice import open_array
+from fbeta._data.conversion import LARGEST_EXACT_INTEGER, place
+
+# Probabilities this far outside [0, 1] are rounding error, and are clipped.
+SLACK = 1e-4
+_HEAVIEST = np.float64(1e100)
+
+
+class BadValueError(ValueError):
+    """Some value is not allowed; which one, and where, is yet to be found."""
+
+
+def first_place(data: Data, name: str, test: Test) -> str | None:
+    """Words for the first value that passes `test`, if any does."""
+    entry = open_array(data, name, numeric=False).first(test)
+    return entry and place(name, entry.place, entry.value)
+
+
+def check_finite(data: Data, name: str) -> None:
+    """Refuse NaN and infinity."""
+    if fault := first_place(data, name, lambda values: ~np.isfinite(values)):
+        raise ValueError(f"{name} must be finite, but {fault}") from None
+
+
+def check_exact_in_float64(scores: Backend) -> None:
+    """Refuse scores that would become equal when widened or rounded to float64."""
+    dtype = scores.array.dtype
+    if dtype.kind in "iu" and dtype.itemsize == 8:
+        limit = LARGEST_EXACT_INTEGER
+        fault = first_place(scores, scores.name, lambda s: (s > limit) | (s < -limit))
+    elif dtype.itemsize > 8:
+        fault = first_place(scores, scores.name, lambda s: abs(s - s.astype(float)) > 0)
+    else:
+        return
+    if fault:
+        raise ValueError(f"{fault}, which float64 cannot hold exactly; shift or rank the scores")
+
+
+def are_probabilities(low: float, high: float) -> bool:
+    """Whether values from `low` to `high` pass as probabilities. NaN does not."""
+    return low >= -SLACK and high <= 1 + SLACK
+
+
+def check_probabilities(data: Data, name: str, *, logits: bool = False) -> None:
+    """Refuse anything but probabilities or, with `logits`, anything but finite numbers."""
+    check_finite(data, name)
+    if logits:
+        return
+    # As Python floats, the limits would be rounded to the precision of the data.
+    low = np.float64(-SLACK)
+    high = np.float64(1 + SLACK)
+    if fault := first_place(data, name, lambda p: (p < low) | (p > high)):
+        raise ValueError(
+            f"{name} must be probabilities in [0, 1], but {fault}; "
+            f"for log-odds pass {argument('logits', True)} when you tune, calibrate or decide"
+        ) from None
+
+
+def check_non_negative(data: Data, name: str) -> None:
+    """Refuse weights or counts that are negative, not finite, or large enough to overflow."""
+    if fault := first_place(data, name, lambda values: ~((values >= 0) & (values <= _HEAVIEST))):
+        raise ValueError(f"{name} must be finite, not negative and at most 1e100, but {fault}")

@@ -1,0 +1,234 @@
+"""Each set's confusion counts."""
+
+import operator
+from collections.abc import Hashable
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from fbeta._core.arithmetic import ratio, sums
+from fbeta._core.items import Items
+from fbeta._core.messages import argument, listing, warn
+from fbeta._core.objective import Confusion, Objective
+from fbeta._core.sets import Keyed, SetIds
+from fbeta._core.streams import Stream
+from fbeta._core.types import Array, Bools, Data, Floats
+from fbeta._data.classes import Classes
+from fbeta._data.labels import distinct_labels, is_positive, resolve_labels
+from fbeta._data.task import LabelledTask, Task
+from fbeta._data.truth import LabelledItems
+
+
+class SetCounts(NamedTuple):
+    """The confusion counts of each set, and its weight in the mean."""
+
+    confusion: Confusion
+    weights: Floats | None = None
+
+    @property
+    def shares(self) -> Floats:
+        """Each set's share of the mean."""
+        weights = np.ones(len(self.confusion.tp)) if self.weights is None else self.weights
+        return weights / (weights.sum() or 1)
+
+    def mean_score(self, objective: Objective) -> float:
+        """The score, averaged over the sets."""
+        return objective.mean(objective(self.confusion), self.weights)
+
+
+def count_predictions(task: LabelledTask) -> SetCounts:
+    """The counts behind the score of a task whose values are predictions."""
+    if task.classes is None:
+        counts = _count_labels(task)
+    else:
+        counts = count_classes(task, task.classes)
+    return as_averaged(task, counts)
+
+
+def as_averaged(task: Task, counts: SetCounts) -> SetCounts:
+    """The counts of a task's sets, pooled and weighted as its mean takes them."""
+    if task.classes is not None and task.average == "micro":
+        counts = SetCounts(Confusion(*np.sum(counts.confusion, axis=1, keepdims=True)))
+    counts = weighted_by_support(task, counts)
+    if not task.objective.leaves_sets_out:
+        return counts
+    weights = weights_by_case(~task.objective.is_left_out(counts.confusion), task.sets_a_case)
+    if counts.weights is not None:
+        weights *= counts.weights
+    return SetCounts(counts.confusion, weights)
+
+
+def weighted_by_support(task: Task, counts: SetCounts) -> SetCounts:
+    """Under ``average="weighted"``, each label weighs as much as its positives."""
+    if task.average == "weighted" and (support := counts.confusion.positives).any():
+        return SetCounts(counts.confusion, support)
+    return counts
+
+
+def weights_by_case(is_kept: Array, sets_a_case: int) -> Floats:
+    """The weights of a mean over each case's kept sets, and then over the cases that have any."""
+    by_case = is_kept.reshape(-1, sets_a_case)
+    return ratio(by_case, by_case.sum(axis=1, keepdims=True)).reshape(-1)
+
+
+def set_scores_of(counts: SetCounts, objective: Objective) -> Floats:
+    """Each set's score, with the warning that the default ``zero_division`` asks for."""
+    undefined = objective.is_undefined(counts.confusion)
+    if counts.weights is not None:
+        undefined &= counts.weights > 0
+    if objective.warns and (undefined.any() or not undefined.size):
+        which = "the input has"
+        if undefined.size > 1:
+            which = f"{undefined.sum()} of {undefined.size} sets have"
+        warn(
+            f"{which} no {objective.undefined_without}, which scores 0; "
+            f"pass {argument('zero_division', 0)} or {argument('zero_division', 1)} to choose"
+        )
+    return objective(counts.confusion)
+
+
+# Binary labels.
+
+
+class _Tally(NamedTuple):
+    counts: Floats  # A row for each of the fields of `Confusion`, and a column a set.
+    true_labels: frozenset[Any]
+    predicted_labels: frozenset[Any]
+
+    def add(self, other: "_Tally") -> "_Tally":
+        return _Tally(
+            self.counts + other.counts,
+            self.true_labels | other.true_labels,
+            self.predicted_labels | other.predicted_labels,
+        )
+
+
+def predicted_positive(task: LabelledTask) -> Hashable:
+    """The label with which the predictions say "positive"; None for any value above zero."""
+    truth = task.truth
+    label = truth.pos_label if truth.labels is None else truth.labels.positive
+    is_boolean = task.values.array.dtype == bool
+    if label == 0:
+        if (is_boolean and truth.values.array.dtype != bool) or not task.values.is_complete:
+            raise ValueError(
+                f"with pos_label=0, a boolean or sparse {task.values.name} could mean either "
+                f"label; pass y_true == 0 and a {task.values.name} that is True for those items"
+            )
+        return label
+    if is_boolean:  # Such as a Decision's, which does not know what the positives are called.
+        return None
+    if truth.pos_label is None and label in (1, 255):
+        return None
+    return label
+
+
+def count_marks(data: LabelledItems, marks: Data) -> SetCounts:
+    """The counts if the marked items are selected."""
+    return _count_items(data, marks, None)[0]
+
+
+def count_truth(data: LabelledItems) -> SetCounts:
+    """The counts if nothing is selected."""
+    perfect, _ = _count_items(data, data.items.truth, data.truth.pos_label)
+    nothing = np.zeros(data.sets.count)
+    counts = Confusion(nothing, nothing, perfect.confusion.positives, perfect.confusion.negatives)
+    return SetCounts(counts, perfect.weights)
+
+
+def _count_labels(task: LabelledTask) -> SetCounts:
+    data = task.labelled_items()
+    positive = predicted_positive(task)
+    counts, tally = _count_items(data, data.items.values, positive)
+    name = task.values.name
+    labels = task.truth.check_labels(tally.true_labels)
+    predicted = resolve_labels(tally.predicted_labels, positive, task.values, name)
+    both_seen = labels.negative in tally.true_labels
+    if positive is not None and both_seen and tally.predicted_labels - set(labels):
+        raise ValueError(
+            f"{name} has the label {predicted.negative!r}, but y_true has {listing(labels)}"
+        )
+    return counts
+
+
+def _count_items(data: LabelledItems, values: Data, positive: Hashable) -> tuple[SetCounts, _Tally]:
+    work = partial(_tally_sets, data.truth.pos_label, positive)
+    parts = data.backend.map_sets(work, data.sets, data.items._replace(values=values), threads=1)
+    counts = np.empty((4, data.sets.count))
+    for ids, part in parts:
+        counts[:, ids] = part.counts
+    true_labels = frozenset[Any]().union(*(part.true_labels for _, part in parts))
+    predicted_labels = frozenset[Any]().union(*(part.predicted_labels for _, part in parts))
+    data.truth.check_labels(true_labels)
+
+    tp, fp, fn, negatives = counts
+    confusion = Confusion(tp, fp, fn + data.unscored.positives, negatives + data.unscored.negatives)
+    weights = data.set_weights
+    if data.items.weights is not None and isinstance(data.sets, Keyed):
+        # A key whose rows all weigh 0 is not there.
+        weights = (confusion.positives + confusion.negatives > 0).astype(np.float64)
+    return SetCounts(confusion, weights), _Tally(counts, true_labels, predicted_labels)
+
+
+def _tally_sets(true: Hashable, predicted: Hashable, _: SetIds, stream: Stream) -> _Tally:
+    return stream.reduce(partial(_tally_chunk, true, predicted), _Tally.add)
+
+
+def _tally_chunk(true_label: Hashable, predicted_label: Hashable, chunk: Items) -> _Tally:
+    chunk = chunk.map(np.ascontiguousarray)
+    truth = is_positive(chunk.truth, true_label)
+    predicted = is_positive(chunk.values, predicted_label)
+
+    def total(marks: Bools) -> Array:
+        if chunk.weights is not None:
+            return np.asarray((chunk.weights * marks).sum(axis=1, dtype=np.float64))
+        if len(marks) == 1:  # Without an axis, NumPy counts many times as fast.
+            return np.array([np.count_nonzero(marks)])
+        return np.asarray(marks.sum(axis=1))
+
+    tp = total(truth & predicted)
+    fp = total(predicted > truth)
+    fn = total(truth > predicted)
+    negatives = truth.shape[1] - tp - fn if chunk.weights is None else total(~truth)
+    counts = np.array([tp, fp, fn, negatives], np.float64)
+    return _Tally(counts, distinct_labels(chunk.truth), distinct_labels(chunk.values))
+
+
+# Exclusive classes.
+
+
+def count_classes(task: LabelledTask, classes: Classes) -> SetCounts:
+    """The counts of each class that counts, within each set. Classes vary fastest."""
+    data = task.labelled_items()
+    count = len(classes.labels)
+    table = np.zeros((3, data.sets.count, count))
+    for ids, part in data.backend.map_sets(partial(_class_table, count), data.sets, data.items, 1):
+        table[:, ids] = part
+    positives = table[0] + table[2]
+    totals = positives.sum(axis=1, keepdims=True)
+
+    weights = data.set_weights
+    if data.items.weights is not None and isinstance(data.sets, Keyed):
+        weights = (totals[:, 0] > 0).astype(np.float64)
+    if weights is not None:
+        weights = np.repeat(weights, classes.counted.sum())
+    tp, fp, fn = table[:, :, classes.counted].reshape(3, -1)
+    negatives = (totals - positives)[:, classes.counted].reshape(-1)
+    return SetCounts(Confusion(tp, fp, fn + task.truth.missed, negatives), weights)
+
+
+def _class_table(classes: int, _: SetIds, stream: Stream) -> Floats:
+    """The true positives, false positives and false negatives, by set and class."""
+    return stream.reduce(partial(_class_table_of_chunk, classes), operator.add)
+
+
+def _class_table_of_chunk(classes: int, chunk: Items) -> Floats:
+    sets = len(chunk.truth)
+    weights = 1.0 if chunk.weights is None else chunk.weights
+    right = chunk.truth == chunk.values
+    first_cell = np.arange(sets)[:, None] * classes
+    counts = [
+        sums((first_cell + labels).ravel(), (weights * marks).ravel(), sets * classes)
+        for labels, marks in ((chunk.truth, right), (chunk.values, ~right), (chunk.truth, ~right))
+    ]
+    return np.reshape(counts, (3, sets, classes))

@@ -1,0 +1,153 @@
+"""What a call asks for, checked. Algorithms take a task, and never keywords."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Self, TypeVar
+
+import numpy as np
+
+from fbeta._core.constraints import NO_FLOORS, NO_ITEM_LIMITS, Floors, ItemLimits
+from fbeta._core.objective import Objective
+from fbeta._core.sets import Grid, Keyed, Sets
+from fbeta._core.types import Data, Floats, Ints, Rows
+from fbeta._data.backends.backend import Backend
+from fbeta._data.backends.choice import open_array
+from fbeta._data.cases import Unpadded
+from fbeta._data.classes import Classes
+from fbeta._data.grouping import take_sets
+from fbeta._data.presence import Presence
+from fbeta._data.truth import LabelledItems, Truth, pair_items, weights_of_sets
+
+PER_LABEL_AVERAGES = ("macro", "weighted")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Task:
+    """Scores, probabilities or predictions, the sets that they fall into, and what is wanted."""
+
+    values: Backend
+    sets: Grid | Keyed  # With exclusive classes, each class is a set within each of these.
+    average: str
+    objective: Objective
+    classes: Classes | None = None
+    floors: Floors = NO_FLOORS
+    item_limits: ItemLimits = NO_ITEM_LIMITS
+    method: str = "empirical"
+    presence: Presence = None
+    none_label: bool = False
+    sizes: Ints | None = None  # If the rows are padded cases, the real items in a set of each.
+    logits: bool = False
+    lower_is_positive: bool = False
+    checks_direction: bool = False  # Whether to refuse scores that run against the truth.
+    threads: int | None = None
+
+    @property
+    def thread_count(self) -> int:
+        """How many threads to use."""
+        return self.values.thread_count(self.threads)
+
+    @property
+    def per_label(self) -> bool:
+        """Whether each column is a label with a threshold of its own."""
+        return self.classes is None and self.average in PER_LABEL_AVERAGES
+
+    @property
+    def needs_probabilities(self) -> bool:
+        """Whether the method of tuning reads the scores as probabilities."""
+        return self.method != "empirical" and not self.logits
+
+    @cached_property
+    def real_sets(self) -> Sets:
+        """The sets without any padding. Where there is a truth, padding is also void."""
+        if self.sizes is not None and isinstance(self.sets, Grid):
+            return Unpadded(self.sets, self.sizes)
+        return self.sets
+
+    @property
+    def sets_a_case(self) -> int:
+        """How many neighbours in the mean are the classes or the channels of one case."""
+        if self.classes is not None:
+            return 1 if self.average == "micro" else max(1, int(self.classes.counted.sum()))
+        if self.sets.spans_rows:
+            return 1
+        return max(1, self.sets.count // max(1, self.sets.shape[0]))
+
+
+@dataclass(frozen=True, kw_only=True)
+class LabelledTask(Task):
+    """A task that also has the truth."""
+
+    truth: Truth
+
+    def labelled_items(self) -> LabelledItems:
+        """The stored values, each beside its truth and its weight."""
+        return pair_items(self.values, self.truth, self.sets, self._uneven_set_weights)
+
+    @cached_property
+    def _uneven_set_weights(self) -> Floats | None:
+        return weights_of_sets(self.truth, self.sets, self.sizes)
+
+    @property
+    def set_weights(self) -> Floats:
+        """What each set weighs in pooled counts: as much as its row, if it lies within one."""
+        weights = self._uneven_set_weights
+        return np.ones(self.sets.count) if weights is None else weights
+
+    @property
+    def pooled_missed(self) -> Floats:
+        """For each threshold of binary labels, the weight of the positives that have no score."""
+        missed = self.truth.missed
+        return missed if self.per_label else np.array([missed @ self.set_weights])
+
+    @property
+    def has_independent_items(self) -> bool:
+        """Whether the counts under each threshold are of independent draws of equal weight."""
+        truth = self.truth
+        sets = self.sets
+        is_one_vector = isinstance(sets, Grid) and sets.count == 1 and sets.size == sets.shape[0]
+        are_plain_rows = truth.weights is None and truth.groups is None
+        return (self.per_label or is_one_vector) and are_plain_rows and not np.any(truth.missed % 1)
+
+    def with_values(self, values: Data) -> Self:
+        """The same task for other scores, or for a prediction in the form of the truth."""
+        return replace(self, values=open_array(values, self.values.name))
+
+    def with_boolean_truth(self) -> Self:
+        """The same task with its labels checked, and replaced by False and True."""
+        if self.classes is not None:
+            return self
+        positives, _ = self.truth.positives()
+        return replace(
+            self, truth=replace(self.truth, values=positives, pos_label=None, labels=None)
+        )
+
+    def pooled(self) -> Self:
+        """All the scored items as one set."""
+        truth = replace(self.truth, missed=np.zeros(1))
+        whole = Grid.whole(self.sets.shape)
+        return replace(self, sets=whole, average="micro", truth=truth, sizes=None)
+
+    def item_weights(self) -> Data:
+        """Each item's weight, in the shape of the truth; None if all weigh 1."""
+        return self.truth.item_weights(self.truth.values, self.truth.weights)
+
+    def take(self, rows: Rows) -> Self:
+        """The task for some of the rows. Only the whole can tell which way the scores point."""
+        sets, kept, share = take_sets(self.sets, rows)
+        missed = self.truth.missed.reshape(self.sets.count, -1)[kept] * share[:, None]
+        truth = replace(
+            self.truth,
+            values=self.truth.values.in_memory("taking rows").take(rows),
+            weights=None if self.truth.weights is None else self.truth.weights[rows],
+            exists=None if self.truth.exists is None else self.truth.exists[rows],
+            missed=missed.ravel(),
+            groups=None if self.truth.groups is None else self.truth.groups[rows],
+        )
+        values = self.values.in_memory("taking rows").take(rows)
+        sizes = None if self.sizes is None else self.sizes[rows]
+        return replace(
+            self, values=values, sets=sets, truth=truth, sizes=sizes, checks_direction=False
+        )
+
+
+AnyTask = TypeVar("AnyTask", bound=Task)

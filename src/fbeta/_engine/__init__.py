@@ -1,1 +1,0 @@
-"""Running an algorithm over sets: batches, passes, threads and compiled kernels."""

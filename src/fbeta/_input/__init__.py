@@ -1,1 +1,0 @@
-"""The door: a public function's arguments, checked once and frozen into a `Task`."""

@@ -1,0 +1,269 @@
+"""CSV and its kin, in blocks, so that memory does not grow with the file.
+
+Polars parses the blocks. From the first that it rejects, the `csv` module takes over: it accepts
+stray quotes, and can say on which line a fault lies.
+"""
+
+import csv
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
+from itertools import chain, islice
+
+import numpy as np
+import polars as pl
+
+from fbeta._core.types import Array, Bools
+from fbeta._io import limits
+from fbeta._io.feedback import counted, note
+from fbeta._io.formats.frames import Rows, all_cells, has_a_full_column, is_blank
+from fbeta._io.formats.header import find_header, has_row_names
+from fbeta._io.formats.source import Probe, lines_of
+from fbeta._io.formats.syntax import DECLARED_SEPARATOR, find_syntax
+from fbeta._io.formats.table import HEAD_ROWS, Table
+
+_SLOW_BATCH_CELLS = 1 << 20
+
+_Types = Mapping[str, pl.DataType]
+
+
+class DelimitedTable(Table):
+    """Text with one row a line. Every cell is read as text, unless a number is asked for."""
+
+    is_plain = False  # Whether a whole pass has seen one full row on each line, and no quotes.
+
+    def __init__(self, probe: Probe) -> None:
+        csv.field_size_limit(limits.LINE_BYTES)
+        name = probe.source.name
+        lines = _first_lines(probe)
+        self.text = probe.text
+        self._syntax = find_syntax(probe, lines)
+        self.separator = self._syntax.separator
+
+        rows = []
+        lines_above = [0]  # For each row. A quoted cell may span several.
+        reader = self._syntax.reader(lines)
+        for row in reader:
+            limits.check_limit(name, len(row), limits.COLUMNS, "columns")
+            rows.append(row)
+            lines_above.append(reader.line_num)
+        if self.separator != "," and has_row_names(rows):  # An extra comma may be a decimal one.
+            rows[0].insert(0, "")
+
+        self._header = find_header(name, rows, probe)
+        self.header_row = self._header.row_number
+        self.doubts_header = self._header.is_in_doubt
+        self._lines_above = lines_above[self._header.rows_above_data]
+        self._characters_above = sum(map(len, probe.lines[: self._lines_above]))
+        super().__init__(name, self._header.names, probe.dialect)
+
+    def batches(self, columns: Sequence[str] = ()) -> Iterator[pl.DataFrame]:
+        """The rows. Empty ones are skipped, unless they are the missing values of one column."""
+        return map(Rows, self._filled({}))
+
+    def place(self, row: int) -> str:
+        """The line on which the row begins, counting empty lines and those within quotes."""
+        line = self._lines_above + 1
+        for batch in self._records({}):
+            spans = _lines_spanned(batch)
+            is_kept = ~is_blank(batch) | self._header.is_of_one_value
+            kept = is_kept.arg_true()
+            if row < len(kept):
+                line += spans[: kept[row]].sum()
+                break
+            row -= len(kept)
+            line += spans.sum()
+        return f"{self.name}, line {line}"
+
+    def lines_with(self, selected: Bools) -> Iterator[bytearray]:
+        """The lines of a table that `is_plain`, each with one more cell: `selected`, as 0 or 1."""
+        unselected_end = f"{self.separator}0\n".encode()
+        for block in self._blocks():
+            lines = bytearray(block.encode().replace(b"\n", unselected_end))
+            characters = np.frombuffer(lines, np.uint8)
+            new_cells = np.flatnonzero(characters == ord("\n")) - 1
+            count = len(new_cells)
+            characters[new_cells[selected[:count]]] = ord("1")
+            selected = selected[count:]
+            yield lines
+
+    def _read(self, columns: list[str], numbers: list[str]) -> pl.DataFrame:
+        """Try the quick ways first, in which numbers and 0/1 labels are never kept as text."""
+        if self.dialect.decimal == ",":
+            numbers = []
+        types = dict.fromkeys(numbers, pl.Float64())
+        binary = [name for name in columns if name not in types and self._begins_with_bits(name)]
+        if binary:
+            # A column may only begin with 0 and 1, as the row numbers of a very wide table do.
+            with suppress(pl.exceptions.PolarsError):
+                batches = self._filled(types)
+                return pl.concat(_with_bits(batch[columns], binary) for batch in batches)
+        with suppress(pl.exceptions.PolarsError):
+            return pl.concat(batch[columns] for batch in self._filled(types))
+        return super()._read(columns, numbers)
+
+    def _begins_with_bits(self, column: str) -> bool:
+        return set(self.head[column].to_list()) <= {"0", "1"}
+
+    def _filled(self, types: _Types) -> Iterator[pl.DataFrame]:
+        """The records, without the empty ones that may be skipped."""
+        skipped = 0
+        for batch in self._records(types):
+            if self._header.is_of_one_value or has_a_full_column(batch):
+                yield batch
+                continue
+            filled = batch.filter(~is_blank(batch))
+            skipped += batch.height - filled.height
+            yield filled
+        if skipped:
+            note(f"{self.name}: skipped {counted(skipped, 'empty row')}")
+            if self._header.is_above_only_scores:
+                self._refuse_missing_scores()
+
+    def _refuse_missing_scores(self) -> None:
+        """A line of bare separators is how missing scores are written, unlike a blank line."""
+        padding = self.separator + ' "\r\n'
+        missing = None
+        for number, line in enumerate(lines_of(self._blocks()), self._lines_above + 1):
+            if line.strip(padding):
+                if missing:
+                    raise ValueError(f"{self.name}, line {missing}: every score is an empty cell")
+            elif not missing and self.separator in line.strip(" "):
+                missing = number
+
+    def _records(self, types: _Types) -> Iterator[pl.DataFrame]:
+        """All records, empty ones too."""
+        # The columns go by number, since Polars takes some names for patterns.
+        schema = {str(at): types.get(name, pl.String()) for at, name in enumerate(self.columns)}
+        is_plain = True
+        rows = 0
+        quoted_breaks = 0
+        blocks = self._blocks()
+        for block in blocks:
+            try:
+                batch = self._parse(block, schema)
+            except pl.exceptions.PolarsError:
+                if types:
+                    raise
+                lines = lines_of(chain([block], blocks))
+                yield from self._parse_slowly(lines, self._lines_above + rows + quoted_breaks)
+                return
+            rows += batch.height
+            if '"' in block:
+                quoted_breaks += block.count("\n") - batch.height
+            is_plain = is_plain and _is_plain(block, batch)
+            batch.columns = self.columns
+            yield batch
+        self.is_plain = is_plain
+        self._note_breaks(quoted_breaks)
+
+    def _note_breaks(self, count: int) -> None:
+        if count > 0:
+            note(f"{self.name}: quoted cells hold {counted(count, 'line break')}")
+
+    def _blocks(self) -> Iterator[str]:
+        """The text below the header, without the blank lines at its end."""
+        to_skip = self._characters_above
+        held_blanks = ""
+        for whole in self.text.blocks():
+            block = whole[to_skip:]
+            to_skip = max(0, to_skip - len(whole))
+            self._check_span(block)
+            end = _end_of_filled_lines(block)
+            if end:
+                yield held_blanks + block[:end]
+                held_blanks = ""
+            held_blanks += block[end:]
+
+    def _check_span(self, block: str) -> None:
+        """Short lines are padded to the header's width, at a cost that the file does not show."""
+        width = len(self.columns)
+        limit = max(limits.SPANNED_CELLS, limits.SPANNED_PER_BYTE * len(block))
+        if width > limits.SPANNED_PER_BYTE and width * block.count("\n") > limit:
+            rows = sum(unquoted.count("\n") for unquoted in block.split('"')[::2])
+            what = "cells for its size: its lines are far shorter than its header"
+            limits.check_limit(self.name, width * rows, limit, what)
+
+    def _parse(self, block: str, schema: _Types) -> pl.DataFrame:
+        quote = self._syntax.quote if '"' in block else None
+        if quote and f'{self.separator} "' in block:
+            raise pl.exceptions.ComputeError("Polars would keep a quote that follows a space")
+        # A header tells Polars the width, since the block's first line may be short.
+        text = f"{self.separator.join(schema)}\n{block}".encode()
+        return pl.read_csv(text, schema=schema, separator=self.separator, quote_char=quote)
+
+    def _parse_slowly(self, lines: Iterator[str], lines_above: int) -> Iterator[pl.DataFrame]:
+        schema = dict.fromkeys(self.columns, pl.String)
+        height = max(HEAD_ROWS, _SLOW_BATCH_CELLS // len(schema))
+        rows = self._checked_rows(lines, lines_above)
+        while batch := list(islice(rows, height)):
+            yield pl.DataFrame(batch, schema=schema, orient="row")
+
+    def _checked_rows(self, lines: Iterator[str], lines_above: int) -> Iterator[list[str | None]]:
+        reader = self._syntax.reader(lines, strict=True)
+        width = len(self.columns)
+        line = lines_above + 1
+        count = 0
+        try:
+            for row in reader:
+                if any(cell.strip() for cell in row[width:]):
+                    raise ValueError(
+                        f"{self.name}, line {line}: {len(row)} cells, but the table has "
+                        f"{counted(width, 'column')}; a cell that holds {self.separator!r} needs "
+                        "quotes (--separator and --header-row override how the file is read)"
+                    )
+                cells = [cell or None for cell in row[:width]]
+                yield cells + [None] * (width - len(cells))
+                line = lines_above + reader.line_num + 1
+                count += 1
+        except csv.Error as error:
+            raise ValueError(f"{self.name}, line {line}: a quote is misplaced ({error})") from None
+        self._note_breaks(reader.line_num - count)
+
+
+def _first_lines(probe: Probe) -> list[str]:
+    """A line that declares the separator becomes a blank one, so that it is still counted."""
+    first, *rest = probe.lines
+    if first.startswith("```"):
+        name = probe.source.name
+        raise ValueError(f"{name} is within a Markdown fence; delete its first and last lines")
+    if DECLARED_SEPARATOR.fullmatch(first):
+        return ["\n", *rest]
+    return probe.lines
+
+
+def _end_of_filled_lines(block: str) -> int:
+    """Where the blank lines that end a block begin."""
+    if not block or block.isspace():
+        return 0
+    if not block[-2].isspace():  # This spares most blocks the copy that stripping makes.
+        return len(block)
+    return block.index("\n", len(block.rstrip())) + 1
+
+
+def _is_plain(block: str, batch: pl.DataFrame) -> bool:
+    if '"' in block or "\r" in block:
+        return False
+    has_short_lines = batch[:, -1].has_nulls()
+    return not has_short_lines and has_a_full_column(batch)
+
+
+def _lines_spanned(batch: pl.DataFrame) -> Array:
+    """The number of lines that each record takes."""
+    breaks = all_cells(batch).str.count_matches("\n", literal=True).fill_null(0)
+    by_column = breaks.to_numpy().reshape(batch.width, batch.height)
+    return np.asarray(by_column.sum(axis=0, dtype=int) + 1)
+
+
+def _with_bits(batch: pl.DataFrame, binary: list[str]) -> pl.DataFrame:
+    """These columns as integers. Polars' parser would accept "01", which as a key is not "1"."""
+    cells = all_cells(batch[binary])
+    is_one = cells == "1"
+    is_bit = is_one | (cells == "0")
+    if not is_bit.all(ignore_nulls=False):
+        raise pl.exceptions.ComputeError("a cell is neither 0 nor 1")
+    bits = is_one.cast(pl.Int8)
+    height = batch.height
+    columns = batch.to_dict()
+    for at, name in enumerate(binary):
+        columns[name] = bits.slice(at * height, height)
+    return pl.DataFrame(columns)

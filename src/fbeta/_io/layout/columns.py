@@ -1,0 +1,185 @@
+"""The `Layout` of a table, and ways to pick out its columns."""
+
+import re
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+
+from fbeta._core.messages import listing
+from fbeta._io.feedback import flag, note
+from fbeta._io.formats.table import ArrayTable, Table
+from fbeta._io.names import GROUPS, LISTS, SCORE, Role, bare, is_id_name, suggests
+from fbeta._io.options import ReadOptions
+
+# The columns that play a part, by the label that each is for.
+Columns = Mapping[str, str]
+
+
+@dataclass(frozen=True)
+class Layout:
+    """Where the scores, the truth or the predictions are.
+
+    With no `by_label`, the table is a matrix already, or its `keys` alone list the positives.
+    """
+
+    table: Table
+    # The column of ids, or the group and the item of a long table.
+    keys: tuple[str, ...] = ()
+    by_label: Columns = field(default_factory=dict)
+    # Beside a column of lists, another that says what each entry is for.
+    entry_labels: str | None = None
+    # If each score is the probability of a predicted class: its column, and the two classes.
+    predicted_class: str | None = None
+    classes: tuple[str, ...] = ()
+    # For truth: the labels of the items to skip, and whether to read where those are instead.
+    void: tuple[str, ...] = ()
+    marks_void: bool = False
+    # For one piece of a stream: the spellings of the labels in all the pieces.
+    spellings: tuple[str, ...] = ()
+
+    @property
+    def columns(self) -> list[str]:
+        return list(self.by_label.values())
+
+    @property
+    def column(self) -> str | None:
+        """The column of values, if there is just one."""
+        return self.columns[0] if len(self.by_label) == 1 else None
+
+    @property
+    def is_wide(self) -> bool:
+        return len(self.by_label) > 1
+
+    @property
+    def has_nested_cells(self) -> bool:
+        return self.column is not None and self.table.is_nested(self.column)
+
+    @property
+    def is_matrix(self) -> bool:
+        """Whether a row has many values."""
+        if isinstance(self.table, ArrayTable):
+            return bool(self.table.values.ndim > 1)
+        return self.has_nested_cells or self.is_wide
+
+    @property
+    def is_long(self) -> bool:
+        """Whether a row is one pair of a group and an item."""
+        return len(self.keys) == 2
+
+    @property
+    def has_one_label_a_row(self) -> bool:
+        """Whether it is a column that could hold classes."""
+        if self.column is None or self.has_nested_cells:
+            return False
+        return bare(self.column) not in LISTS
+
+    def single_columns(self, means: str | None = None) -> list[str]:
+        """The flags that would take one of several columns for the scores."""
+        if not self.is_wide:
+            return []
+        return [flag("--score", column, means=means) for column in self.columns[:6]]
+
+    def announce(self, role: Role, among: Iterable[str] = (), *, keys: bool = True) -> None:
+        """Tell the user what was chosen, and which columns `among` these play no part."""
+        parts = []
+        if self.is_wide:
+            parts.append(f"{role.noun}s from {len(self.columns)} columns {listing(self.columns)}")
+        elif self.column:
+            parts.append(f"{role.noun}s from {self.column!r}")
+        elif self.keys and role is not SCORE:
+            parts.append("each row is a positive")
+        if keys and self.keys:
+            noun = "pairs" if self.is_long else "ids"
+            parts.append(f"{noun} from {listing(self.keys)}")
+        if parts:
+            note(f"{self.table.name}: {'; '.join(parts)}")
+        used = [*self.columns, *self.keys, self.entry_labels, self.predicted_class]
+        if unused := without(among, used):
+            note(f"{self.table.name}: not used: {listing(unused, 12)}")
+
+
+def named(table: Table, name: str, option: str) -> str:
+    """The column that a flag names, or numbers from 1."""
+    if column := table.lookup(name):
+        return column
+    for number, column in enumerate(table.columns, 1):
+        if name == str(number):
+            return column
+    raise ValueError(f"{option} is {name!r}, but {table.name} has {listing(table.columns, 12)}")
+
+
+def own(table: Table, name: str | None, option: str, options: ReadOptions) -> str | None:
+    """The first file's column that a flag names; None if the truth's file may have it instead."""
+    if not name:
+        return None
+    if options.truth and not name.isdecimal():
+        return table.lookup(name)
+    return named(table, name, option)
+
+
+def flagged(table: Table, role: Role, given: Sequence[str]) -> Columns:
+    """The columns that a repeated flag names, by label: what a `*` stands for, or the name."""
+    columns: dict[str, str] = {}
+    for name in given:
+        found = _starred(table, name) or as_labels([named(table, name, role.flag)])
+        if repeated := found.keys() & columns.keys():
+            raise ValueError(f"{role.flag} names the label {min(repeated)!r} twice")
+        columns |= found
+    return columns
+
+
+def _starred(table: Table, name: str) -> Columns:
+    """The columns that match a name such as "prob_*", by what the star stands for."""
+    before, star, after = name.partition("*")
+    if not star:
+        return {}
+    pattern = re.compile(f"{re.escape(before)}(.+){re.escape(after)}", re.IGNORECASE)
+    matches = map(pattern.fullmatch, table.columns)
+    return {match[1]: match[0] for match in matches if match}
+
+
+def unclaimed(table: Table, options: ReadOptions) -> list[str]:
+    """The columns that no flag has given a part. That of --groups may be the ids as well."""
+    claimed = [
+        own(table, options.by, "--by", options),
+        own(table, options.sample_weight, "--sample-weight", options),
+        table.lookup(options.presence),
+    ]
+    claimed += [named(table, name, "--id") for name in options.id]
+    groups = table.lookup(options.groups)
+    if groups and not is_id_name(groups) and bare(groups) not in GROUPS:
+        claimed.append(groups)
+    return without(table.columns, claimed)
+
+
+def as_labels(columns: Iterable[str]) -> Columns:
+    """Columns whose names are their labels."""
+    return {column: column for column in columns}
+
+
+def without(columns: Iterable[str], *others: Iterable[str | None]) -> list[str]:
+    """The columns that are in none of the others, in their order."""
+    taken = set[str | None]().union(*others)
+    return [column for column in columns if column not in taken]
+
+
+def where(test: Callable[[str], object], columns: Iterable[str]) -> list[str]:
+    return list(filter(test, columns))
+
+
+def called(usual: frozenset[str], columns: Iterable[str]) -> list[str]:
+    """The columns that have one of these bare names."""
+    return [column for column in columns if bare(column) in usual]
+
+
+def not_called(usual: frozenset[str], columns: Iterable[str]) -> list[str]:
+    return [column for column in columns if bare(column) not in usual]
+
+
+def suggesting(role: Role, columns: Iterable[str]) -> list[str]:
+    """The columns that have a word for this part in their names."""
+    return [column for column in columns if suggests(column, role)]
+
+
+def present(table: Table, names: Iterable[str | None]) -> list[str]:
+    """The table's own spelling of each of these columns that it has."""
+    return [column for column in map(table.lookup, names) if column]

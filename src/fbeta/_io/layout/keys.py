@@ -1,0 +1,226 @@
+"""Which columns identify a row: one id, or the group and the item of a long table."""
+
+from collections.abc import Iterator
+from itertools import combinations, permutations
+
+import polars as pl
+
+from fbeta._core.messages import listing
+from fbeta._io import names
+from fbeta._io.feedback import flag, question
+from fbeta._io.formats.cells import as_text
+from fbeta._io.formats.table import ArrayTable, Table
+from fbeta._io.layout.columns import called, named, not_called, own, present, where, without
+from fbeta._io.names import GROUPS, ITEMS, LABEL, LISTS, OF_VALUES, bare, is_id_name
+from fbeta._io.options import ReadOptions
+
+BY_POSITION = "--by-position (if the rows are in the same order)"
+
+Keys = tuple[str, ...]
+
+
+def find_keys(
+    table: Table, options: ReadOptions, free: list[str], partner: Table | None, *, may_be_long: bool
+) -> Keys:
+    """The id, or perhaps a group and an item. `partner` will be joined to this table."""
+    most_keys = 2 if may_be_long else 1
+    given = list(dict.fromkeys(named(table, name, "--id") for name in options.id))
+    if len(given) > most_keys:
+        allowed = "two columns" if may_be_long else "one column"
+        raise ValueError(f"--id can name {allowed} of {table.name}")
+    if len(given) == most_keys:
+        return tuple(given)
+    by = own(table, options.by, "--by", options) if may_be_long else None
+    if options.tuned_on and not given:
+        saved = [table.lookup(name) for name in options.tuned_on.id]
+        usable = [column for column in saved if column and column in (*free, by)]
+        if len(usable) == len(saved) == most_keys:
+            return tuple(usable)
+
+    if options.by_position or isinstance(partner, ArrayTable):
+        partner = None  # Its columns will not be matched with these.
+    if may_be_long and (pair := _find_pair(table, free, given, by, partner)):
+        group, item = pair
+        # A partner that needs only the item shows that one to be an id.
+        needs_only_item = partner and partner.lookup(item) and not partner.lookup(group)
+        return (item,) if needs_only_item and table.is_distinct(item) else pair
+    if given:
+        return tuple(given)
+    if partner:
+        return _id_for_join(table, partner, free)
+    return tuple(id_like(table, free)[:1])
+
+
+def is_row_number(table: Table, column: str) -> bool:
+    """Whether a column is the index that pandas and R write, by its name or its lack of one."""
+    if bare(column) in names.ROW_NUMBERS:
+        return True
+    return column == table.columns[0] and not table.header[0].strip() and any(table.header)
+
+
+def without_row_numbers(table: Table, columns: list[str]) -> list[str]:
+    return [column for column in columns if not is_row_number(table, column)]
+
+
+def counts_rows(table: Table, column: str) -> bool:
+    """Whether a column's first rows count up from 0 or 1."""
+    cells = table.first_cells(column)
+    numerals = [str(number) for number in range(len(cells) + 1)]
+    return bool(cells) and cells in (numerals[:-1], numerals[1:])
+
+
+def id_like(table: Table, among: list[str]) -> list[str]:
+    """The columns that are named as ids, "id" first and row numbers last; then a leading one."""
+    ids = where(is_id_name, among)
+    ids.sort(key=lambda column: (bare(column) != "id", is_row_number(table, column)))
+    leading = table.columns[0]
+    if leading in without(among, ids) and could_be_id(table, leading):
+        ids.append(leading)
+    return ids
+
+
+def could_be_id(table: Table, column: str) -> bool:
+    """Whether a column's first rows differ, and are neither scores nor labels."""
+    if names.suggests(column, LABEL) or names.suggests(column, names.PREDICTION):
+        return False
+    if bare(column) in OF_VALUES or len(table.columns) == 1 or not table.is_single(column):
+        return False
+    has_name = table.header[table.columns.index(column)].strip()
+    if has_name and table.is_binary(column):
+        return False
+    cells = table.first_cells(column)
+    is_fasttext = cells and cells[0].startswith("__label__")
+    return not is_fasttext and table.is_distinct(column)
+
+
+def pair_answers(table: Table) -> list[str]:
+    """The flags for each two columns that would make a long table of this one."""
+    columns = where(table.is_single, table.columns)[:10]
+    labels = where(table.is_binary, called(OF_VALUES, columns))
+    columns = without_row_numbers(table, without(columns, labels))
+    pairs = [pair for pair in combinations(columns, 2) if table.is_distinct(*pair)]
+    return [flag("--id", *pair, means="if they are a group and its item") for pair in pairs[:4]]
+
+
+def _find_pair(
+    table: Table, free: list[str], given: list[str], by: str | None, partner: Table | None
+) -> Keys:
+    """A group and an item: by the flags, by the partner, by name, or as the only two that fit."""
+    if by and given and by != given[0]:
+        return by, given[0]
+    items = called(ITEMS, free)
+    if partner and not given and not items and (pair := _shared_pair(table, partner, free, by)):
+        return pair
+    ids = given or id_like(table, free)
+    groups = [by] if by else given or called(GROUPS, free) or ids
+    if not groups:
+        return ()
+    group = groups[0]
+    repeats = not table.is_distinct(group)
+    items = without(items, [group])
+    if items and (repeats or by or bare(group) in GROUPS):
+        return group, items[0]
+    if repeats:
+        for candidates in _possible_items(table, free, ids, by, partner):
+            items = without(candidates, [group])
+            fitting = [item for item in items if table.is_distinct(group, item)]
+            if len(fitting) == 1:
+                return group, fitting[0]
+    return ()
+
+
+def _possible_items(
+    table: Table, free: list[str], ids: list[str], by: str | None, partner: Table | None
+) -> Iterator[list[str]]:
+    """The columns that may be the item though they are not named so, the likeliest kind first."""
+    if partner:
+        yield where(partner.lookup, ids)
+    if by:
+        yield ids
+    yield [column for column in called(LABEL.names, free) if not table.is_binary(column)]
+    if partner:
+        yield ids
+    others = where(table.is_single, not_called(OF_VALUES, free))
+    if by and len(others) == 1 and not table.is_binary(others[0]):
+        yield others
+
+
+def _shared_pair(table: Table, partner: Table, free: list[str], by: str | None) -> Keys:
+    """The two columns that the partner shares, if it has no others but its labels."""
+    pair = where(partner.lookup, not_called(LABEL.names, free))
+    pair = without_row_numbers(table, pair)
+    if by:
+        pair = [by, *without(pair, [by])]
+    unshared = not_called(LABEL.names.union(map(bare, pair)), partner.columns)
+    if len(pair) != 2 or without_row_numbers(partner, unshared):
+        return ()
+    has_scores = any(map(table.has_fractions, table.columns))
+    if not has_scores and _are_ids_and_labels(table, partner, pair):
+        return ()
+    return tuple(pair)
+
+
+def _are_ids_and_labels(table: Table, partner: Table, pair: list[str]) -> bool:
+    """Whether two columns are distinct ids and their labels, as in a submission."""
+    for key, other in permutations(pair):
+        theirs = partner.lookup(other)
+        are_labels = _are_labels(table, other) or (theirs and _are_labels(partner, theirs))
+        if are_labels and table.is_distinct(key):
+            return True
+    return False
+
+
+def _are_labels(table: Table, column: str) -> bool:
+    """Whether a column holds lists of labels, or just two labels."""
+    if bare(column) in LISTS or table.is_nested(column):
+        return True
+    if bare(column) in ITEMS | GROUPS or is_id_name(column):
+        return False
+    if table.is_binary(column) or len(table.first_cells(column)) <= 2 < table.head.height:
+        return True
+    texts = table.head[column].cast(pl.String).fill_null("")
+    return texts.str.contains("^$| ").any()  # An empty cell or a space shows a list.
+
+
+def _id_for_join(table: Table, partner: Table, free: list[str]) -> Keys:
+    """The id that the partner shares: one that is named so, or else one that no other disputes."""
+    ids = id_like(table, free)
+    shared = where(partner.lookup, [*ids, *without(free, ids)])
+    named_ids = without_row_numbers(table, where(is_id_name, ids))
+    if in_both := where(partner.lookup, named_ids):
+        key = next(filter(table.is_distinct, in_both), in_both[0])
+        (their_key,) = present(partner, [key])
+        if not (counts_rows(table, key) and counts_rows(partner, their_key)):
+            return (key,)
+        # Whatever its name, a count of the rows may have been made afresh.
+        rivals = [column for column in without(shared, [key]) if could_be_id(table, column)]
+        return (_undisputed(table, partner, [key, *rivals]),)
+    candidates = [column for column in shared if column in ids or could_be_id(table, column)]
+    each_has_own_id = named_ids and any(map(is_id_name, partner.columns))
+    if each_has_own_id or not candidates:
+        return tuple(ids[:1])
+    return (_undisputed(table, partner, candidates),)
+
+
+def _undisputed(table: Table, partner: Table, candidates: list[str]) -> str:
+    """The first of these ids, provided that the others would match the rows as it does."""
+    key, *rivals = candidates
+    if all(_match_alike(table, partner, key, rival) for rival in rivals):
+        return key
+    # Row numbers may have been made afresh after sorting, so they yield to any that disagrees.
+    firm = without_row_numbers(table, candidates) or candidates
+    if all(_match_alike(table, partner, firm[0], rival) for rival in firm[1:]):
+        return firm[0]
+    doubt = f"{listing(candidates)} would match {table.name} with {partner.name} differently"
+    raise question(doubt, *(flag("--id", column) for column in firm))
+
+
+def _match_alike(table: Table, partner: Table, key: str, rival: str) -> bool:
+    """Whether the rows that agree in the rival agree in the key as well."""
+
+    def rows(side: Table) -> pl.DataFrame:
+        texts = [as_text(side, column) for column in present(side, (key, rival))]
+        return pl.DataFrame(texts, schema=["key", "rival"]).unique("rival", keep="none")
+
+    both = rows(table).join(rows(partner), on="rival")
+    return (both["key"] == both["key_right"]).all()

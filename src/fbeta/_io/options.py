@@ -1,0 +1,68 @@
+"""What the user has said about their files."""
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from fbeta._rule.file_layout import FileLayout
+
+
+@dataclass(frozen=True)
+class Dialect:
+    """How to read the cells, where a file leaves that open."""
+
+    separator: str | None = None
+    decimal: str | None = None
+    encoding: str | None = None
+    header_row: tuple[int, ...] = ()  # That of the first file, and perhaps that of the others.
+    sheet: str | None = None
+    list_separator: str | None = None
+
+
+@dataclass(frozen=True)
+class ReadOptions:
+    """Which files to read, what their columns mean, and what a set is."""
+
+    file: str
+    dialect: Dialect
+    truth: str | None = None
+    score: tuple[str, ...] = ()
+    label: tuple[str, ...] = ()
+    id: tuple[str, ...] = ()
+    by: str | None = None
+    sample_weight: str | None = None
+    groups: str | None = None
+    presence: str | None = None
+    pos_label: str | None = None
+    ignore_index: tuple[str, ...] = ()
+    none_label: str | None = None
+    missed_positives: float = 0
+    ignore_unscored: bool = False
+    by_position: bool = False
+    average: str = "binary"
+    axis: tuple[int, ...] = ()
+    class_axis: int | None = None
+    classes: tuple[str, ...] = ()
+    ignore_class: tuple[str, ...] = ()
+    scheduler: str | None = None
+    # These three are for images and volumes.
+    array_order: str | None = None  # How an array's axes lie on a NIfTI file's.
+    like: str | None = None  # The folder whose format the written masks take.
+    binarize: float | None = None  # The grey level from which a mask is positive.
+    probabilities: bool = False  # Whether the scores must be that.
+    logits: bool = False  # Whether the user says that they are logits.
+    doubts_direction: bool = False  # Whether no flag, truth or calibration shows their direction.
+    # Whether what is selected in a set depends on its other items, as under --max-items.
+    whole_sets: bool = False
+    # The labels of a saved rule or calibration, which the file must then have.
+    saved_labels: tuple[str, ...] = ()
+    # Whether a saved rule takes each of a long table's `by` groups as a row of a matrix.
+    groups_are_rows: bool = False
+    # How the file that a saved rule was tuned on was read.
+    tuned_on: "FileLayout | None" = None
+
+    @property
+    def wants_matrix(self) -> bool:
+        """Whether the flags only make sense with a column for each label."""
+        spans_labels = self.average != "binary" or self.class_axis is not None
+        return spans_labels or bool(self.axis or self.saved_labels)

@@ -1,0 +1,120 @@
+"""The `y` of every estimator: two classes, several classes, or a matrix of labels."""
+
+from typing import NamedTuple
+
+import numpy as np
+from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.validation import column_or_1d
+
+from fbeta._core.messages import listing, plain
+from fbeta._core.scalars import check_choice
+from fbeta._core.types import Array, Bools, Data
+from fbeta._data.checks import first_place
+from fbeta._data.conversion import as_array, dimensions, is_missing
+from fbeta._data.labels import binary_labels, distinct_labels
+from fbeta._data.names import Names, column_names, match_columns
+from fbeta._learn.features import check_features
+from fbeta._learn.margin.matrices import densified
+
+# What a matrix of labels may hold. There is no pos_label for any other pair.
+_LABEL_VALUES = ({0, 1}, {-1, 1}, {0, 255})
+
+
+class Targets(NamedTuple):
+    """Labels as a (examples, columns) truth, and how to turn a prediction back into labels."""
+
+    truth: Bools
+    classes: Array
+    average: str
+    off_and_on: Array | None  # The two values of a multi-label matrix; None for a vector.
+
+    @property
+    def is_multilabel(self) -> bool:
+        """Whether `y` was a matrix of labels, and not a vector of classes."""
+        return self.off_and_on is not None
+
+
+def parse_targets(y: Data, average: str, count: int) -> Targets:
+    """Check `y` for `count` examples, and resolve ``average="auto"``."""
+    check_choice(average, "average", ("auto", "binary", "macro", "micro"))
+    if y is None:
+        raise ValueError("fit requires y to be passed, but the target y is None")
+    labels = _dense(y)
+    if len(labels) != count:
+        raise ValueError(f"X and y must be equally long, but X has {count} and y {len(labels)}")
+    if labels.ndim == 2 and labels.shape[1] > 1:
+        return _from_matrix(labels, average)
+    return _from_vector(column_or_1d(labels, warn=True), average)
+
+
+def aligned(y: Data, predicted: Array, label_names: Names | None) -> tuple[Data, Array]:
+    """`y` and a model's prediction, in one shape and with their labels in one order."""
+    if predicted.ndim == 1 and dimensions(y) == 2:
+        labels = _dense(y)
+        if labels.shape[1] == 1:  # `fit` took such a column for a vector.
+            y = labels[:, 0]
+    return y, match_columns(predicted, label_names, column_names(y), "the model")
+
+
+def classes_to_score(y: Data, predicted: Array, average: str) -> Array | None:
+    """The exclusive classes that occur. An estimator has no void label, so -1 or 255 is a class."""
+    if predicted.ndim > 1 or average == "binary" or predicted.dtype.kind not in "iuf":
+        return None
+    labels = _dense(y)
+    if labels.dtype.kind not in "iuf" or not np.isfinite(labels).all():
+        return None  # `score` names the fault.
+    return np.union1d(labels, predicted)
+
+
+def _dense(y: Data) -> Array:
+    return as_array(densified(y), "y")
+
+
+def _check_class_labels(labels: Array) -> None:
+    if labels.dtype == object:
+        if fault := first_place(labels, "y", np.vectorize(is_missing)):
+            raise ValueError(f"y has a missing label: {fault}")
+        is_text = np.vectorize(lambda label: isinstance(label, str))
+        if fault := first_place(labels, "y", lambda part: is_text(part) != is_text(labels[:1])):
+            raise TypeError(f"y must be all text or all numbers, but {fault}, unlike y[0]")
+    if labels.dtype.kind == "f":
+        check_features(labels, "y")
+    check_classification_targets(labels)
+
+
+def _from_vector(labels: Array, average: str) -> Targets:
+    _check_class_labels(labels)
+    classes = np.unique(labels)
+    if classes.dtype == bool:  # NumPy miscompares with a broadcast True whose byte is not 1.
+        classes = classes.view(np.uint8) > 0
+    if len(classes) == 1:
+        raise ValueError(
+            f"y has only one class, {plain(classes[0])!r}; training needs positives and negatives"
+        )
+    if average == "micro":
+        raise ValueError("average='micro' needs a matrix of labels: of classes it is accuracy")
+    if average == "binary" and len(classes) > 2:
+        raise ValueError(
+            f"average='binary' needs two classes, not {len(classes)}; "
+            "use 'macro', which has no positive class"
+        )
+    if average == "macro" or len(classes) > 2:
+        return Targets(labels[:, None] == classes, classes, "macro", None)
+    return Targets(labels[:, None] == classes[1:], classes, "binary", None)
+
+
+def _from_matrix(labels: Array, average: str) -> Targets:
+    if average == "binary":
+        raise ValueError(f"y has {labels.shape[1]} columns; use average='macro' or 'micro'")
+    found = distinct_labels(labels)
+    if None not in found and not any(found <= pair for pair in _LABEL_VALUES):
+        raise ValueError(
+            f"y has the labels {listing(sorted(found, key=str))}, but a matrix must hold 0 and 1; "
+            "compare it with the positive value, or fit a model to each column of classes"
+        )
+    truth, values = binary_labels(labels, None, "y")
+    if (truth == truth[0]).all():
+        raise ValueError("each column of y has only one class; training needs both")
+    if average == "auto":
+        average = "macro"
+    return Targets(truth, np.arange(truth.shape[1]), average, np.array(values, labels.dtype))

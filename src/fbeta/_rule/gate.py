@@ -1,0 +1,116 @@
+"""Which sets are worth a prediction, judged from their summaries."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from fbeta._calibrate.odds import logit, sigmoid
+from fbeta._core.arithmetic import ratio, sums
+from fbeta._core.overlap import Overlap
+from fbeta._core.types import Bools, Floats, Ints
+from fbeta._decide.summaries import Summaries
+from fbeta._rule.fitting import minimise
+
+FEATURES = ("peak", "mass", "likely", "sharpness", "chance_of_any", "score_if_present")
+_PEAK = FEATURES.index("peak")
+_SCORE = FEATURES.index("score_if_present")
+# Probabilities closer than this to 0 or 1 are the rounding of half precision.
+_EDGE = 1e-5
+_LEAST_MASS = 0.01
+# Keeps a feature that hardly varies from being blown up by standardising.
+_LEAST_SPREAD = 0.05
+_INTERCEPT_PENALTY = 0.05
+
+
+class Gate(NamedTuple):
+    """A set is predicted if its features, times the coefficients, plus its offset, exceed 0."""
+
+    coefficients: tuple[float, ...]
+    offsets: tuple[float, ...]  # One for each class or channel, or one for all.
+
+    @classmethod
+    def on_the_peak(cls) -> "Gate":
+        """The log-odds of a set's highest probability."""
+        return cls(tuple(np.eye(len(FEATURES))[_PEAK].tolist()), (0.0,))
+
+    @classmethod
+    def against(cls, empty: float) -> "Gate":
+        """Open where a prediction may beat a score of `empty`, if the peak is the presence."""
+        coefficients = np.eye(len(FEATURES))[[_PEAK, _SCORE]].sum(axis=0)
+        return cls(tuple(coefficients.tolist()), (-math.log(empty),))
+
+    def __call__(self, features: Floats) -> Floats:
+        """From features by case, channel and kind, to log-odds by case and channel."""
+        return np.asarray(features @ self.coefficients + self.offsets)
+
+    def cut_at(self, log_odds: float) -> "Gate":
+        """The gate that opens above these log-odds."""
+        return self._replace(offsets=tuple(offset - log_odds for offset in self.offsets))
+
+
+def features_of(summaries: Summaries, objective: Overlap) -> Floats:
+    """The `FEATURES` of each set, on a further last axis."""
+    features = [
+        _log_odds(summaries.peak),
+        np.log(summaries.mass + _LEAST_MASS),
+        np.log1p(summaries.likely),
+        _log_odds(summaries.sharpness),
+        _log_odds(summaries.chance_of_any),
+        np.log(summaries.score_if_present(objective) + _EDGE),
+    ]
+    return np.stack(features, axis=-1)
+
+
+def learn_gate(
+    features: Floats, is_present: Bools, weights: Floats, units: Ints, counted: Bools
+) -> Gate:
+    """The log-odds of presence, plus the log of the score to be had if the set is present.
+
+    That is above 0 just where predicting beats a score of 1 for staying empty. One logistic
+    regression serves all the `counted` channels, each of which brings its own rate of presence.
+    `weights` and `units` have an entry for each case.
+    """
+    weights = ratio(weights, weights.mean())
+    rates, rates_without_own = _presence_rates(is_present, weights, units)
+    if np.count_nonzero(counted) == 1:  # A rate without one's own unit would only give it away.
+        rates_without_own = np.broadcast_to(rates, is_present.shape)
+    columns = np.dstack([features[..., :_SCORE], _log_odds(rates_without_own)])[:, counted]
+    slopes, intercept = _logistic_regression(
+        columns.reshape(-1, columns.shape[-1]),
+        is_present[:, counted].ravel(),
+        np.repeat(weights, np.count_nonzero(counted)),
+    )
+    offsets = intercept + slopes[-1] * _log_odds(rates)
+    return Gate((*slopes[:-1].tolist(), 1.0), tuple(offsets.tolist()))
+
+
+def _presence_rates(is_present: Bools, weights: Floats, units: Ints) -> tuple[Floats, Floats]:
+    """Each channel's smoothed rate: over all the cases, and for each case over the other units."""
+    present = np.column_stack([sums(units, weights * channel) for channel in is_present.T])
+    sizes = sums(units, weights)[:, None]
+    overall = (present.sum(axis=0) + 0.5) / (sizes.sum() + 1)
+    without = (present.sum(axis=0) - present + 0.5) / (sizes.sum() - sizes + 1)
+    return overall, without[units]
+
+
+def _logistic_regression(columns: Floats, truth: Bools, weights: Floats) -> tuple[Floats, float]:
+    """Its slopes and intercept, with a standard normal prior on the standardised slopes."""
+    centre = columns.mean(axis=0)
+    spread = columns.std(axis=0) + _LEAST_SPREAD
+    design = np.column_stack([(columns - centre) / spread, np.ones(len(columns))])
+    penalties = np.append(np.ones(len(centre)), _INTERCEPT_PENALTY)
+
+    def loss(parameters: Floats) -> tuple[float, Floats]:
+        log_odds = design @ parameters
+        value = weights @ (np.logaddexp(0, log_odds) - truth * log_odds)
+        gradient = (weights * (sigmoid(log_odds) - truth)) @ design
+        return value + penalties @ parameters**2 / 2, gradient + penalties * parameters
+
+    *standardised, intercept = minimise(loss, np.zeros(design.shape[1]))
+    slopes = standardised / spread
+    return slopes, float(intercept - slopes @ centre)
+
+
+def _log_odds(p: Floats) -> Floats:
+    return logit(np.clip(p, _EDGE, 1 - _EDGE))

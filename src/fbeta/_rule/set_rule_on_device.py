@@ -1,0 +1,99 @@
+"""A set rule for a tensor on a CUDA device. The gate is the host's, on the kernels' summaries."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from fbeta._core.overlap import Overlap
+from fbeta._core.types import Data
+from fbeta._data.classes import Classes
+from fbeta._data.task import Task
+from fbeta._decide.classes.on_device import (
+    check_class_kernels,
+    check_extremes,
+    class_probabilities,
+    shared_rule,
+)
+from fbeta._decide.classes.sharing import with_fallback
+from fbeta._decide.criterion import Criterion
+from fbeta._decide.deciding import locating_bad_probabilities
+from fbeta._decide.on_device import DeviceSets, Search, problem_of
+from fbeta._decide.summaries import Summaries
+from fbeta._rule.scaling import EDGE, Scaling
+from fbeta._rule.set_rule import SetRule
+
+
+def predict_on_device(rule: SetRule, task: Task) -> Data:
+    """What `SetRule.predict` gives, as a tensor; or None if it takes the host."""
+    device = DeviceSets.of(task)
+    if device is None:
+        return None
+    objective = rule.objective_for(task)
+    with locating_bad_probabilities(task), device.values.falling_back():
+        if task.classes is None:
+            return _marks(rule, replace(task, objective=objective), device)
+        return _classes(rule, task, device, task.classes, objective)
+    return None
+
+
+def _marks(rule: SetRule, task: Task, device: DeviceSets) -> Data:
+    """Every set is searched before the gate is asked, so that one wait serves both."""
+    from fbeta import _cuda
+
+    decides, scaling = rule.selection
+    criterion = Criterion.of(task)
+    rows = device.rows()
+    device.check_kernels(rows, criterion)
+    tables = []
+    if scaling is not None or not decides:
+        tables.append(_cuda.summarise(rows, problem_of(criterion)))
+    if scaling is not None:
+        rows = _cuda.set_rows(_log_odds(scaling, device, task.logits), device.sets)
+        criterion = criterion._replace(logits=True)
+        device.check_kernels(rows, criterion)
+    if decides:
+        tables.append(_cuda.cut_sets(rows, problem_of(criterion)))
+
+    searches = [Search.read(table) for table in device.values.fetch(*tables, with_sample=True)]
+    by_case = Summaries(*(each.reshape(-1, task.sets_a_case) for each in searches[0].summaries))
+    is_kept = rule.is_kept(by_case, criterion.objective).ravel()
+    cuts = np.array(0.0 if criterion.logits else 0.5)
+    if decides:
+        if not searches[-1].is_settled:
+            return None
+        cuts = searches[-1].cuts
+    return device.marks(rows, cuts, is_kept, logits=criterion.logits)
+
+
+def _log_odds(scaling: Scaling, device: DeviceSets, logits: bool) -> Data:
+    from fbeta import _cuda
+
+    scores = device.values.tensor
+    later_axes = 0 if scaling.axis is None else scores.ndim - 1 - scaling.axis
+    shifts = np.array(scaling.shifts, np.float32).reshape(-1, *[1] * later_axes)
+    on_device = device.values.upload(shifts)
+    return _cuda.scaled_log_odds(scores, scaling.slope, on_device, EDGE, logits=logits)
+
+
+def _classes(
+    rule: SetRule, task: Task, device: DeviceSets, classes: Classes, objective: Overlap
+) -> Data:
+    from fbeta import _cuda
+
+    decides, scaling = rule.selection
+    check_class_kernels(task, device, classes, by_sharing=True)
+    p, extremes = class_probabilities(device, classes, logits=task.logits)
+    problem = problem_of(Criterion(objective).never_empty())
+    contenders = _cuda.Contenders.of(p, problem, classes.counted)
+    table, *extremes = device.values.fetch(contenders.table, *extremes, with_sample=True)
+    check_extremes(extremes)
+    summaries = Search.read(table.reshape(*p.shape[:2], -1)).summaries
+    is_kept, _ = with_fallback(rule.is_kept(summaries, objective), summaries.mass, classes.counted)
+
+    if scaling is not None:
+        shifts = device.values.upload(np.where(is_kept, scaling.shifts, -np.inf).astype(np.float32))
+        p = _cuda.scaled_classes(p, scaling.slope, shifts, EDGE)
+        contenders = _cuda.Contenders.of(p, problem, classes.counted)
+    kept = device.values.upload(is_kept)
+    class_rule = shared_rule(contenders, kept) if decides else contenders.start(kept)[1]
+    return _cuda.unrow(_cuda.apply_rule(p, class_rule), device.sets)

@@ -1,1 +1,0 @@
-"""What is written to disk: files that appear whole, and the formats that users keep."""

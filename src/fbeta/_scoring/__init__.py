@@ -1,1 +1,0 @@
-"""The score of hard predictions."""

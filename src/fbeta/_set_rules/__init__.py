@@ -1,1 +1,0 @@
-"""``method="expected"``: rules that decide each row, image or basket from its own scores."""

@@ -1,1 +1,0 @@
-"""`Rule`: how it is applied, and how it is saved."""

@@ -1,0 +1,148 @@
+"""The rules for exclusive classes that theory suggests (docs/math.md, "Exclusive classes")."""
+
+from collections.abc import Iterator
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from fbeta._core.arithmetic import first_best, ratio, sums
+from fbeta._core.objective import Confusion
+from fbeta._core.overlap import FBeta, Overlap
+from fbeta._core.types import Bools, Floats, Ints
+from fbeta._data.checks import are_probabilities
+from fbeta._data.task import LabelledTask
+from fbeta._decide.classes.class_kernels import count_expected
+from fbeta._decide.classes.class_rule import ClassRule, Step, follow_gradient
+from fbeta._decide.classes.sharing import likeliest_kept
+
+_STRENGTHS = (0.25, 0.5, 0.75, 1.0)
+# Shifting the priors also undoes class weights, which the gradient would take at their word.
+_SHIFTS = [sign * strength for strength in _STRENGTHS for sign in (1, -1)]
+_MATCHING_STEPS = 40
+_LONGEST_STEP = 2.0
+
+
+class ClassItems(NamedTuple):
+    """All the items of a task, of which some have weight. `p` has a row a class."""
+
+    p: Floats
+    truth: Ints
+    weights: Floats
+    calibrated: Floats | None  # Like `p`, under "plugin".
+
+    @property
+    def are_probabilities(self) -> bool:
+        """Whether the scores all lie in [0, 1]."""
+        return are_probabilities(self.p.min(), self.p.max())
+
+    def at_least_one(self, amounts: Floats) -> Floats:
+        """These amounts of each class, raised to the weight of the lightest item."""
+        return np.asarray(np.maximum(amounts, self.weights[self.weights > 0].min()))
+
+
+def candidate_rules(task: LabelledTask, counted: Bools, items: ClassItems) -> Iterator[ClassRule]:
+    """Those to try beside argmax."""
+    if task.average == "micro":
+        yield from _micro_candidates(task, counted, items)
+        return
+    support = items.at_least_one(sums(items.truth, items.weights, len(counted)))
+    rarity = support.max() / support
+    argmax = ClassRule.argmax(len(counted))
+    if not items.are_probabilities:
+        spread = np.average(items.p.std(axis=0), weights=items.weights)
+        for shift in _SHIFTS:
+            yield argmax._replace(offset=-shift * np.log(rarity) * spread / 2)
+        return
+
+    worth = counted / rarity if task.average == "weighted" else counted.astype(np.float64)
+    scale, offset = _best_in_expectation(task, items.p, items, worth).rule
+    for strength in _STRENGTHS:
+        yield ClassRule(scale**strength, strength * ratio(offset, scale) * scale**strength)
+    if items.calibrated is None:
+        for shift in _SHIFTS:
+            yield argmax._replace(scale=rarity**shift)
+    else:
+        best = _best_in_expectation(task, items.calibrated, items, worth)
+        yield from _imitations(best.rule, items.calibrated, items)
+
+
+def _micro_candidates(task: LabelledTask, counted: Bools, items: ClassItems) -> Iterator[ClassRule]:
+    """Without a background the measure is accuracy, which argmax aims at."""
+    if not counted.all():
+        yield _background_cut(task, counted, items)
+    if items.calibrated is None:
+        return
+    best = ClassRule.argmax(len(counted))
+    if not counted.all():
+        best = _background_cut(task, counted, items._replace(p=items.calibrated))
+    yield from _imitations(best, items.calibrated, items)
+
+
+def _imitations(rule: ClassRule, calibrated: Floats, items: ClassItems) -> Iterator[ClassRule]:
+    """Rules for the scores as given, from argmax up to one like this rule for calibrated ones."""
+    _, sizes = count_expected(calibrated, items.weights, *rule)
+    scale = _scales_that_predict(sizes, items)
+    for strength in _STRENGTHS:
+        yield ClassRule(scale**strength, np.zeros(len(scale)))
+
+
+def _best_in_expectation(task: LabelledTask, p: Floats, items: ClassItems, worth: Floats) -> Step:
+    # Only the measures of overlap have the gradient.
+    guide = task.objective if isinstance(task.objective, Overlap) else FBeta()
+    count = partial(count_expected, p, items.weights)
+    steps = follow_gradient(count, items.at_least_one(p @ items.weights), worth, guide)
+    return max(steps, key=lambda step: step.value)
+
+
+def _scales_that_predict(sizes: Floats, items: ClassItems) -> Floats:
+    """Scales for the scores as given, under which each class gets about so many items.
+
+    The calibration thus says how often to predict each class, and the rule still needs none. A
+    class's step grows while it keeps its direction, and halves when it turns.
+    """
+    log_scale = np.zeros(len(sizes))
+    no_offset = np.zeros(len(sizes))
+    steps = np.full(len(sizes), 0.5)
+    directions = np.zeros(len(sizes))
+    for _ in range(_MATCHING_STEPS):
+        _, predicted = count_expected(items.p, items.weights, np.exp(log_scale), no_offset)
+        agreement = directions * np.sign(sizes - predicted)
+        directions = np.sign(sizes - predicted)
+        steps *= np.select([agreement > 0, agreement < 0], [1.2, 0.5], 1.0)
+        log_scale += directions * np.minimum(steps, _LONGEST_STEP)
+    return np.asarray(np.exp(log_scale - log_scale.max()))
+
+
+def _background_cut(task: LabelledTask, counted: Bools, items: ClassItems) -> ClassRule:
+    """The likeliest counted class if it reaches a threshold, and otherwise the background.
+
+    Scores that are no probabilities have no common zero, so the background's is subtracted.
+    """
+    likeliest = likeliest_kept(items.p, counted)
+    place = likeliest, np.arange(len(likeliest))
+    evidence = items.p[place]
+    scale = counted.astype(np.float64)
+    if not items.are_probabilities:
+        evidence = evidence - items.p[~counted].max(axis=0)
+        scale = np.ones(len(counted))
+
+    if items.calibrated is None:
+        hits = items.weights * (likeliest == items.truth)
+        positives = items.weights @ counted[items.truth]
+    else:  # Expected counts are steadier than the labels' own.
+        hits = items.weights * items.calibrated[place]
+        positives = items.weights @ items.calibrated[counted].sum(axis=0)
+
+    order = np.flatnonzero(items.weights)
+    order = order[np.argsort(-evidence[order])]
+    upper = np.append(evidence[order[0]] + 2, evidence[order])
+    lower = np.append(evidence[order], evidence[order[-1]] - 2)
+    edges = np.flatnonzero(upper > lower)
+    tp = np.append(0, hits[order].cumsum())[edges]
+    selected = np.append(0, items.weights[order].cumsum())[edges]
+    fn = np.maximum(positives - tp, 0) + task.truth.missed.sum()
+    negatives = np.full(len(edges), items.weights.sum() * counted.sum() - positives)
+    best = edges[first_best(task.objective(Confusion(tp, selected - tp, fn, negatives)))]
+    threshold = (lower[best] + upper[best]) / 2
+    return ClassRule(scale, np.where(counted, threshold, 0.0))

@@ -1,0 +1,206 @@
+"""`curve`: precision, recall and score at each threshold."""
+
+from collections.abc import Callable, Hashable
+from dataclasses import dataclass, replace
+from functools import reduce
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from fbeta._core.cells import Cells
+from fbeta._core.forks import postponing_forks
+from fbeta._core.sets import Grid
+from fbeta._core.types import Axis, Data, Floats, Metric
+from fbeta._data.arguments import Arguments
+from fbeta._data.direction import upright
+from fbeta._data.labels import distinct_labels
+from fbeta._data.parsing import parse_scores
+from fbeta._data.task import LabelledTask
+from fbeta._data.truth import LabelledItems, Unscored
+from fbeta._tune.cuts.best import sort_rows
+from fbeta._tune.cuts.by_sorting import needs_sorting, sorted_cuts
+from fbeta._tune.cuts.goals import Goal
+from fbeta._tune.cuts.histogram import SAMPLE_SIZE, ScoreGrid, grids_for, sum_into
+from fbeta._tune.cuts.search import Search, narrowed
+from fbeta._tune.cuts.shared import single_threshold_search, warn_of_sets_without_positives
+from fbeta._tune.cuts.totals import Totals, confusion_at
+from fbeta._tune.empirical import locating_bad_scores
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Curve:
+    """What each threshold gives, from selecting nothing to selecting everything.
+
+    Attributes
+    ----------
+    thresholds : ndarray of shape (n_points,)
+        ``inf``, then each distinct score in descending order. Under ``lower_is_positive`` they
+        rise from ``-inf``.
+    precision, recall : ndarray of shape (n_points,)
+        Of the pooled counts; 0 where they would divide by zero.
+    score : ndarray of shape (n_points,)
+        The mean score of the sets.
+    thinned : bool
+        Whether only some of the scores are listed. Each point is still exact.
+
+    Examples
+    --------
+    >>> import fbeta
+    >>> fbeta.curve([0, 1, 1, 0], [0.9, 0.7, 0.6, 0.1])
+    Curve(5 thresholds, best score 0.8 at 0.6)
+    """
+
+    thresholds: Floats
+    precision: Floats
+    recall: Floats
+    score: Floats
+    thinned: bool = False
+
+    def __repr__(self) -> str:
+        best = self.score.argmax()
+        thinned = "thinned to " if self.thinned else ""
+        return (
+            f"Curve({thinned}{len(self.thresholds):,} thresholds, "
+            f"best score {self.score[best]:.4g} at {self.thresholds[best]:.6g})"
+        )
+
+    def plot(self, ax: "Axes | None" = None) -> "Axes":
+        """Draw the three against the threshold. This needs the ``plot`` extra.
+
+        Parameters
+        ----------
+        ax : matplotlib.axes.Axes, optional
+            Where to draw; by default a new figure.
+
+        Returns
+        -------
+        matplotlib.axes.Axes
+
+        Examples
+        --------
+        >>> import fbeta
+        >>> from matplotlib.figure import Figure
+        >>> ax = fbeta.curve([0, 1, 1], [0.1, 0.6, 0.7]).plot(Figure().subplots())
+        """
+        with postponing_forks():
+            from fbeta._tune.plot import plot_curve
+
+        return plot_curve(self, ax)
+
+
+def curve(
+    y_true: Data,
+    scores: Data,
+    *,
+    beta: float = 1.0,
+    metric: Metric = "fbeta",
+    zero_division: float | str = "warn",
+    ignore_empty: bool = False,
+    average: str = "binary",
+    axis: Axis = None,
+    by: Data = None,
+    pos_label: Hashable = None,
+    ignore_index: Data = None,
+    sample_weight: Data = None,
+    missed_positives: Data = 0,
+    lower_is_positive: bool = False,
+) -> Curve:
+    """Precision, recall and score at each value of one threshold that all sets share.
+
+    The parameters are those of `tune`.
+
+    Returns
+    -------
+    Curve
+        Thinned for Dask input, and for a memory map of more than 2²⁴ scores.
+
+    Examples
+    --------
+    >>> import fbeta
+    >>> fbeta.curve([0, 1, 1, 0], [0.9, 0.7, 0.6, 0.1]).score.round(2)
+    array([0.  , 0.  , 0.5 , 0.8 , 0.67])
+    """
+    return curve_of(parse_scores(y_true, scores, Arguments.among(locals()), allows_classes=False))
+
+
+def curve_of(task: LabelledTask) -> Curve:
+    """The curve of a task with binary labels."""
+    if task.lower_is_positive:
+        turned = curve_of(upright(task, probabilities=False))
+        return replace(turned, thresholds=-turned.thresholds)
+    if needs_sorting(task, per_label=False):
+        cuts = sorted_cuts(task)
+        return Curve(cuts.thresholds, cuts.pooled.precision, cuts.pooled.recall, cuts.score)
+    data = task.labelled_items()
+    with locating_bad_scores(task.values):
+        if task.values.can_be_sorted:
+            return _shared_curve(task, data, _all_cuts, thinned=False)
+        if isinstance(task.sets, Grid) and task.sets.count > 1 and task.sets.spans_rows:
+            return _on_one_grid(task, data)
+        return _shared_curve(task, data, _some_cuts, thinned=True)
+
+
+def _shared_curve(
+    task: LabelledTask,
+    data: LabelledItems,
+    find_cuts: Callable[[Search, Goal], tuple[Floats, Totals]],
+    *,
+    thinned: bool,
+) -> Curve:
+    search = single_threshold_search(task, data, threads=1)
+    goal = Goal(task.objective, baseline=search.baseline)
+    thresholds, sums = find_cuts(search, goal)
+    warn_of_sets_without_positives(search.undefined, task.objective)
+    unscored = search.unscored.of(0)
+    return _curve(thresholds, sums, unscored, goal.at_edges(sums, unscored), thinned)
+
+
+def _curve(
+    thresholds: Floats, sums: Totals, unscored: Unscored, score: Floats, thinned: bool
+) -> Curve:
+    counts = confusion_at(sums.tp, sums.fp, sums.whole, unscored)
+    return Curve(np.append(np.inf, thresholds), counts.precision, counts.recall, score, thinned)
+
+
+def _all_cuts(search: Search, _: Goal) -> tuple[Floats, Totals]:
+    items = search.stream().read()
+    search.truth.check_labels(distinct_labels(items.truth))
+    rows = sort_rows(items, search.truth.pos_label)
+    (scores,) = rows.scores
+    ends_a_tie = scores > np.append(scores[1:], -np.inf)
+    return scores[ends_a_tie], Totals(rows.sums.table[0, np.append(True, ends_a_tie)])
+
+
+def _some_cuts(search: Search, goal: Goal) -> tuple[Floats, Totals]:
+    """The cuts that narrowing leaves, the best among them."""
+    stream = search.stream()
+    pos_label = search.truth.pos_label
+    histograms = sum_into(stream, pos_label, grids_for(stream, pos_label, focus=None))
+    search.truth.check_labels(histograms.labels)
+    cells = histograms.cells[0].occupied()
+    if goal.can_be_narrowed:
+        (cells,) = narrowed(stream, [cells], pos_label, [(goal, search.unscored.of(0))])
+    return cells.low, Totals(cells.cumulative())
+
+
+def _on_one_grid(task: LabelledTask, data: LabelledItems) -> Curve:
+    """For sets that cannot be sorted: a histogram of each, in the same buckets."""
+    stream = task.values.stream(data.sets, data.items)
+    count, size = stream.shape
+    grid = ScoreGrid.around(stream.sample(SAMPLE_SIZE).values.ravel(), min(size, 1 << 20))
+    histograms = sum_into(stream, task.truth.pos_label, [grid] * count)
+    task.truth.check_labels(histograms.labels)
+    pooled = reduce(Cells.merge, histograms.cells)
+    used = pooled.count > 0
+    sums = Totals(np.array([cells[used].cumulative() for cells in histograms.cells]))
+
+    positives = sums.tp[:, -1] + data.unscored.positives
+    warn_of_sets_without_positives(int(np.sum(positives == 0)), task.objective)
+    support = positives if task.average == "weighted" and positives.any() else None
+    of_each_set = Goal(task.objective).at_edges(sums, data.unscored.of(slice(None)))
+    score = np.average(of_each_set, axis=0, weights=support)
+    unscored = Unscored(*np.sum(data.unscored, axis=1))
+    return _curve(pooled.low[used], Totals(sums.table.sum(axis=0)), unscored, score, thinned=True)

@@ -1,0 +1,177 @@
+"""Which cuts meet their floors on the population (docs/math.md, "Certified floors").
+
+Each floor is a binomial test. Recall and the rate only grow as the threshold falls, so one test at
+each cut is enough. Precision may do anything, so its tests are made in a fixed sequence.
+"""
+
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from fbeta._core.arithmetic import ratio
+from fbeta._core.constraints import Floors
+from fbeta._core.forks import postponing_forks
+from fbeta._core.objective import Confusion
+from fbeta._core.types import Bools, Floats
+
+# Each start of the sequence selects this many times as much as the last, and has this much less of
+# the error budget.
+_GROWTH = 2.5
+_DECAY = 0.6
+
+
+class Certified(NamedTuple):
+    """For the edges of cells, and for the cells between them."""
+
+    edges: Bools
+    cells: Bools  # Whether a cut within it may be certified.
+    unsettled: Bools  # Whether splitting it could change which cuts are.
+
+
+class Trials(NamedTuple):
+    """A binomial count at each cut. It need not be whole."""
+
+    hits: Floats
+    draws: Floats
+
+
+class Evidence(NamedTuple):
+    """What the tests rest on. The last axis runs from selecting nothing to selecting all."""
+
+    precision: Trials
+    recall: Trials
+    left_out: Trials
+    sizes: Floats  # How many independent draws each cut selects. It never falls.
+    most: Floats  # How many there are to select.
+
+    @classmethod
+    def of_draws(cls, counts: Confusion, items: Floats) -> Self:
+        """The evidence of so many independent `items`, of equal weight."""
+        selected = counts.selected
+        return cls(
+            precision=Trials(counts.tp, selected),
+            recall=Trials(counts.tp, counts.positives),
+            # If not even one item can be certified, selecting none is a failure, and no answer.
+            left_out=Trials(items - np.maximum(selected, 1), items),
+            sizes=selected,
+            most=items,
+        )
+
+    def times(self, copies: float) -> "Evidence":
+        """As if each row had come so many times."""
+        precision, recall, left_out = (
+            Trials(copies * hits, copies * draws) for hits, draws in self[:3]
+        )
+        return Evidence(precision, recall, left_out, copies * self.sizes, copies * self.most)
+
+
+def certified_edges(floors: Floors, evidence: Evidence, is_edge: Bools) -> Bools:
+    """Which cuts are certified."""
+    certified = _one_sided(floors, evidence.recall, evidence.left_out)
+    if floors.min_precision is not None:
+        certified &= _sequence(floors, evidence, is_edge).levels > 0
+    return certified
+
+
+def certified_cells(floors: Floors, counts: Confusion, items: Floats) -> Certified:
+    """The same for one set's cells of independent items, given the counts at their edges."""
+    tp = counts.tp
+    selected = counts.selected
+    evidence = Evidence.of_draws(counts, items)
+    edges = _one_sided(floors, evidence.recall, evidence.left_out)
+    # A cut within a cell has at most the hits of its end, and at least the size of its start.
+    most_hits = Trials(tp[1:], counts.positives[1:])
+    cells = _one_sided(floors, most_hits, Trials(evidence.left_out.hits[:-1], items))
+    if floors.min_precision is None:
+        return Certified(edges, cells, np.zeros(len(cells), bool))
+
+    levels, starts = _sequence(floors, evidence, np.ones(len(tp), bool))
+    is_alive = levels[:-1] > 0
+    budget = _budget(floors)
+    holds_a_start = np.diff(starts.searchsorted(selected)) > 0
+    unsettled = np.zeros(len(cells), bool)
+    # A walk could fail in a cell whose negatives come first, or start in one whose positives do.
+    alive = np.flatnonzero(is_alive)
+    worst_size = tp[alive] + counts.fp[alive + 1]
+    worst = _tail(tp[alive], worst_size, floors.min_precision, levels[alive])
+    unsettled[alive] = worst > levels[alive]
+    waiting = np.flatnonzero(holds_a_start & ~is_alive)
+    best_size = tp[waiting + 1] + counts.fp[waiting]
+    unsettled[waiting] = _tail(tp[waiting + 1], best_size, floors.min_precision, budget) <= budget
+    return Certified(edges & (levels > 0), cells & is_alive, unsettled)
+
+
+def _budget(floors: Floors) -> float:
+    """The chance of being wrong that each floor may take."""
+    assert floors.confidence is not None
+    return (1 - floors.confidence) / len(floors.given)
+
+
+def _one_sided(floors: Floors, recall: Trials, left_out: Trials) -> Bools:
+    """Whether the tests of recall and of the rate pass."""
+    budget = _budget(floors)
+    passes = np.ones(recall.hits.shape, bool)
+    if floors.min_recall is not None:
+        passes &= _tail(*recall, floors.min_recall, budget) <= budget
+    if floors.max_rate is not None:
+        passes &= _tail(*left_out, 1 - floors.max_rate, budget) <= budget
+    return passes
+
+
+class _Sequence(NamedTuple):
+    levels: Floats  # Of the test that each cut passed, or 0 if the sequence did not get past it.
+    starts: Floats
+
+
+def _sequence(floors: Floors, evidence: Evidence, is_edge: Bools) -> _Sequence:
+    """Walk down the cuts from each start, until a test fails."""
+    assert floors.min_precision is not None
+    selected = evidence.sizes
+    starts, shares = _starts(floors.min_precision, _budget(floors), evidence.most)
+    p_values = _tail(*evidence.precision, floors.min_precision, shares[shares > 0].min())
+
+    levels = np.zeros(selected.shape)
+    level = np.zeros(1)
+    sizes = selected.reshape(-1, selected.shape[-1])
+    least = sizes.min(axis=0)
+    most = sizes.max(axis=0)
+    for start, stop, share in zip(starts, [*starts[1:], np.inf], shares, strict=True):
+        level = level + share
+        span = np.s_[..., most.searchsorted(start.min()) : least.searchsorted(np.max(stop))]
+        on_this_walk = is_edge[span] & (selected[span] >= start) & (selected[span] < stop)
+        has_failed = np.logical_or.accumulate(on_this_walk & (p_values[span] > level), axis=-1)
+        levels[span] += level * (on_this_walk & ~has_failed)
+        # A walk that reaches the next hands on its share.
+        level = level * ~has_failed.any(axis=-1, keepdims=True)
+    return _Sequence(levels, np.ravel(starts))
+
+
+def _starts(floor: float | Floats, budget: float, items: Floats) -> tuple[Floats, Floats]:
+    """The sizes at which walks start, and their shares of the budget, along a new first axis.
+
+    They depend on the number of items alone, and not on any label.
+    """
+    floors, items = np.broadcast_arrays(np.clip(floor, 1e-300, np.nextafter(1, 0)), items)
+    # The fewest items that pass at the first share, if all are positive.
+    first = np.ceil(np.log(budget * (1 - _DECAY)) / np.log(floors))
+    count = 1 + int(np.log(np.max(items / first, initial=1)) / np.log(_GROWTH))
+    steps = np.arange(count).reshape(-1, *[1] * first.ndim)
+    starts = np.ceil(first * _GROWTH**steps)
+    weights = _DECAY**steps * ((starts <= items) | (steps == 0))
+    return starts, budget * weights / weights.sum(axis=0)
+
+
+def _tail(hits: Floats, trials: Floats, rate: float | Floats, enough: float | Floats) -> Floats:
+    """The chance of at least so many hits at this rate; or a bound, if that is already `enough`."""
+    with postponing_forks():
+        from scipy.special import betainc  # Slow to import, and needed for nothing else here.
+
+    hits, trials, rates = np.broadcast_arrays(hits, trials, rate)
+    excess = np.maximum(hits - rates * trials, 0)
+    chances: Floats = np.exp(-2 * excess * ratio(excess, trials))  # Hoeffding's bound.
+    # Without an excess the chance is at least a half, which fails any test.
+    in_doubt = (excess > 0) & (chances > enough)
+    hits = hits[in_doubt]
+    chances[in_doubt] = betainc(hits, trials[in_doubt] - hits + 1, rates[in_doubt])
+    chances[rates == 0] = 0  # Every population meets a floor of 0.
+    return chances

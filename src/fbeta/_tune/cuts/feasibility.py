@@ -1,0 +1,137 @@
+"""Floors that no threshold meets: how near one can come, or how many more rows it would take."""
+
+from bisect import bisect_left
+from collections.abc import Callable
+from decimal import ROUND_FLOOR, Context
+
+import numpy as np
+
+from fbeta._core.arithmetic import TIE
+from fbeta._core.constraints import Floors
+from fbeta._core.messages import argument, warn
+from fbeta._core.objective import Confusion
+from fbeta._core.proportion import Precision, Recall
+from fbeta._core.types import Floats
+from fbeta._data.floors import confidence_name, waiver
+from fbeta._tune.cuts.best import Cuts
+from fbeta._tune.cuts.diagnosis import LabelNames, for_labels
+from fbeta._tune.cuts.goals import Goal
+
+# How many times as many rows a certificate might take.
+_MULTIPLES = (1.1, 1.25, 1.5, 2, 3, 4, 6, 10, 15, 25, 50, 100, 300, 1000, 10_000)
+# The floors that are offered in place of one that cannot be certified.
+_SHARES = [step / 1000 for step in range(1, 1000)]
+
+# The best value of a goal for one label, or -inf if none of its cuts meets the floors.
+Solver = Callable[[Goal, int], float]
+
+
+def feasible_cuts(
+    goal: Goal, solve: Solver, cuts: Cuts, names: LabelNames, caveat: str = ""
+) -> Cuts:
+    """The cuts, if all meet their floors. Otherwise an error, or they select nothing and warn."""
+    failed = cuts.value == -np.inf
+    if not failed.any():
+        return cuts
+    asked = " with ".join(_in_words(*floor) for floor in goal.floors.given.items())
+    verb = "met" if goal.floors.confidence is None else "certified"
+    fault = f"{asked} cannot be {verb}{for_labels(failed, names)}{caveat}"
+    if goal.floors.skips_infeasible:
+        warn(f"{fault}, so nothing is selected (threshold inf)")
+        return cuts._replace(value=np.where(failed, _score_of_nothing(goal, cuts), cuts.value))
+
+    first = int(failed.argmax())
+    which = f"for {names[first]!r} " if names and failed.sum() > 1 else ""
+    if goal.floors.confidence is None:
+        reason = _nearest(goal.floors, solve, first)
+    elif not cuts.positives[first]:
+        reason = "y_true has no positives"
+    else:
+        reason = _why_uncertified(goal, solve, first)
+    remedy = f"; {argument('infeasible', 'skip')} selects nothing for such labels" if names else ""
+    raise ValueError(f"{fault}: {which}{reason}{remedy}")
+
+
+def _why_uncertified(goal: Goal, solve: Solver, label: int) -> str:
+    """Words for the nearest floor that can be certified, and for what else the user can do."""
+    nearest = f"with {confidence_name(goal.floors.confidence)}, {_certifiable(goal, solve, label)}"
+    on_these_rows = goal.floors._replace(confidence=None)
+    if solve(goal._replace(floors=on_these_rows), label) == -np.inf:
+        return (
+            f"{nearest}. More rows are unlikely to help: even if you {waiver()}, "
+            f"{_nearest(on_these_rows, solve, label)}"
+        )
+    return f"{nearest}. {_rows_needed(goal, solve, label)}; or {waiver()}"
+
+
+def _certifiable(goal: Goal, solve: Solver, label: int) -> str:
+    """Words for the strictest value of one floor that can be certified beside the others."""
+    for name in goal.floors.given:
+
+        def passes(share: float, name: str = name) -> bool:
+            eased = goal.floors._replace(**{name: share})  # type: ignore[arg-type]
+            return solve(goal._replace(floors=eased), label) > -np.inf
+
+        is_ceiling = name == "max_rate"
+        from_strictest = _SHARES if is_ceiling else _SHARES[::-1]
+        at = bisect_left(from_strictest, True, key=passes)
+        if at < len(from_strictest):
+            extreme = "lowest" if is_ceiling else "highest"
+            return f"the {extreme} that can is {argument(name, from_strictest[at])}"
+    return "no easier value of one floor can be"
+
+
+def _in_words(name: str, floor: float | Floats) -> str:
+    return argument(name) if np.ndim(floor) else argument(name, floor)
+
+
+def _score_of_nothing(goal: Goal, cuts: Cuts) -> Floats:
+    if goal.baseline is not None:
+        return np.full(len(cuts.value), goal.baseline)
+    nothing = np.zeros(len(cuts.value))
+    return goal.objective(Confusion(nothing, nothing, cuts.positives, cuts.negatives))
+
+
+def _rows_needed(goal: Goal, solve: Solver, label: int) -> str:
+    def is_enough(multiple: float) -> bool:
+        return solve(goal._replace(copies=multiple), label) > -np.inf
+
+    at = bisect_left(_MULTIPLES, True, key=is_enough)
+    if at == len(_MULTIPLES):
+        return f"Even {_MULTIPLES[-1]:,} times as many labelled rows would not do"
+    # Under sampling weights, the doubt about recall comes from the few labels among the low scores.
+    low = ", most of all among the low scores" if goal.floors.min_recall is not None else ""
+    return f"It would take roughly {_MULTIPLES[at]:,} times as many labelled rows{low}"
+
+
+def _nearest(floors: Floors, solve: Solver, label: int) -> str:
+    """Words for the best figure that this label can reach."""
+    for nearest in _relaxations(floors):
+        best = solve(nearest, label)
+        if best >= 0:
+            break
+    words = f"the highest attainable {nearest.objective.metric}"
+    kept = {name: np.ravel(floor)[0] for name, floor in nearest.floors.of(label).given.items()}
+    if any(kept.values()):
+        given = [argument(name, float(floor)) for name, floor in kept.items() if floor]
+        words += f" with {' and '.join(given)}"
+    words += f" is {_rounded_down(max(best, 0))}"
+    if floors.max_rate is not None and nearest.floors.max_rate is None:
+        words += f", by selecting more than {argument('max_rate')} allows"
+    return words
+
+
+def _relaxations(floors: Floors) -> list[Goal]:
+    """Goals that maximise what a floor asked for. Each drops one more floor than the last."""
+    most_recall = Goal(Recall(), Floors(max_rate=floors.max_rate))
+    if floors.min_precision is None:
+        return [most_recall]
+    most_precision = Goal(Precision(), floors._replace(min_precision=0.0))
+    if floors.min_recall is not None and np.any(floors.min_recall):
+        return [most_precision, most_recall]
+    return [most_precision, Goal(Precision(), most_precision.floors._replace(max_rate=None))]
+
+
+def _rounded_down(share: float) -> str:
+    """Six digits that, given back as the floor, can be met."""
+    return f"{float(Context(prec=6, rounding=ROUND_FLOOR).create_decimal(share * (1 + TIE / 2))):g}"

@@ -1,0 +1,198 @@
+"""The first pass over long sets of labelled scores (docs/math.md, "Thresholds")."""
+
+from collections.abc import Hashable, Sequence
+from functools import partial
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+
+from fbeta._core.buckets import COUNT, HIGH, LOW, count_codes, grid_codes, order_key, shift_for
+from fbeta._core.cells import Cells
+from fbeta._core.items import Items
+from fbeta._core.jit import bare_kernel, subkernel
+from fbeta._core.memory import as_doubles, as_floats
+from fbeta._core.objective import Confusion
+from fbeta._core.streams import Stream
+from fbeta._core.types import Array, Bools, Floats, Ints
+from fbeta._data.checks import BadValueError
+from fbeta._data.labels import distinct_labels
+from fbeta._tune.cuts.best import sort_rows
+from fbeta._tune.cuts.goals import Goal
+from fbeta._tune.cuts.totals import Totals, positives_of
+
+SAMPLE_SIZE = 256
+FEWEST_POSITIVES = 16  # For a sample to say where the best cut is.
+_WIDEST = 1e250  # Leaves room for a bucket beyond it, among the keys.
+
+# The columns of a cell that `Totals` names, and after them what rounding took from those four.
+_TP = COUNT + 1
+_GAIN = _TP + 2
+_LOST = _GAIN + 2
+_ROW = _LOST + 4
+_NO_STEPS = np.empty(0)
+
+
+class ScoreGrid(NamedTuple):
+    """Buckets of equal width in the scores' bits, so of equal relative width.
+
+    The first and the last take all that lies beyond. Magnitudes up to the key `floor` count as
+    zero, or the thousand empty octaves around zero would use up the buckets.
+    """
+
+    floor: int
+    shift: int
+    first: int
+    size: int
+
+    @classmethod
+    def around(cls, sample: Array, items: int) -> Self:
+        """A grid for `items` scores like these, which ignores their outliers."""
+        scores = np.sort(np.clip(np.nan_to_num(sample.astype(np.float64)), -_WIDEST, _WIDEST))
+        sizes = np.abs(scores[scores != 0])
+        if len(sizes) == 0:
+            scores = sizes = np.ones(1)
+        small = len(sizes) // 50
+        floor = order_key(np.partition(sizes, small)[small] / 2, 0)
+        outliers = len(scores) // 200
+        low = order_key(scores[outliers], floor)
+        high = order_key(scores[-1 - outliers], floor)
+        # About √n buckets balance the table's cost against that of the items left open.
+        shift = shift_for(low, high, min(max(int(4 * items**0.5), 256), 1 << 16))
+        return cls(floor, shift, (low >> shift) - 1, (high >> shift) - (low >> shift) + 3)
+
+    def codes(self, scores: Array) -> Ints:
+        """Each score's bucket."""
+        codes = np.empty(len(scores), np.uint32)
+        if not grid_codes(as_floats(scores), *self, codes):
+            raise BadValueError
+        return codes
+
+    def cells(self, counts: Ints) -> Cells:
+        """Cells that span the buckets, ascending, given each one's negatives and positives."""
+        keys = (self.first + np.arange(1, self.size)) << self.shift
+        edges = (np.abs(keys) + self.floor).view(np.float64) * np.where(keys > 0, 1, -1)
+        with np.errstate(under="ignore"):
+            highs = np.nextafter(edges, -np.inf)
+        ranges = np.column_stack([np.append(-np.inf, edges), np.append(highs, np.inf)])
+        negatives, positives = counts.T
+        return Cells.of(ranges, np.column_stack([negatives + positives, positives, negatives]))
+
+
+def grids_for(stream: Stream, pos_label: Hashable, focus: Goal | None) -> list[ScoreGrid]:
+    """A grid for each set: over all its scores, or only those where `focus` seems to need one."""
+    size = stream.shape[1]
+    sample = sample_of(stream)
+    if focus is None:
+        return [ScoreGrid.around(row, size) for row in sample.values]
+    rows = sort_rows(sample, pos_label)
+    return [
+        ScoreGrid.around(contenders(scores, Totals(sums), focus), size)
+        for scores, sums in zip(rows.scores, rows.sums.table, strict=True)
+    ]
+
+
+def sample_of(stream: Stream) -> Items:
+    """Enough items of each set to place its buckets by."""
+    return stream.sample(max(SAMPLE_SIZE, int(stream.shape[1] ** 0.5)))
+
+
+def contenders(scores: Floats, sums: Totals, goal: Goal) -> Floats:
+    """The sampled scores, less the low ones that a single bucket should be enough to rule out."""
+    whole = sums.whole
+    if whole.tp[0] < FEWEST_POSITIVES or goal.floors.given:
+        return scores
+    values = goal.objective(Confusion(sums.tp, sums.fp, whole.tp - sums.tp, whole.fp))
+    best = values.argmax()
+    margin = 2 * abs(values[best]) / max(sums.tp[best], 1) ** 0.5  # About three standard errors.
+    # Lower down, even all the positives could not make up for the negatives selected.
+    tp, fp = np.broadcast_arrays(whole.tp, sums.fp[:-1])
+    bounds = goal.objective.upper_bound(Confusion(tp, fp, np.zeros(1), whole.fp))
+    return np.compress(bounds >= values[best] - margin, scores)
+
+
+class Histograms(NamedTuple):
+    """Each set's cells, one a bucket from high scores to low; and the label values seen."""
+
+    cells: list[Cells]
+    labels: frozenset[Any]
+
+
+def count_into(stream: Stream, pos_label: Hashable, grids: Sequence[ScoreGrid]) -> Histograms:
+    """For items without weights. It is several times as fast, but cells span their buckets."""
+    counts, labels = stream.reduce(partial(_count_chunk, pos_label, grids), _add_counts)
+    cells = [grid.cells(each)[::-1] for grid, each in zip(grids, counts, strict=True)]
+    return Histograms(cells, labels)
+
+
+def sum_into(stream: Stream, pos_label: Hashable, grids: Sequence[ScoreGrid]) -> Histograms:
+    """For any items. Cells span just the scores that they hold."""
+    cells, labels = stream.reduce(partial(_sum_chunk, pos_label, grids), _merge_cells)
+    return Histograms([each[::-1] for each in cells], labels)
+
+
+_Counts = tuple[list[Ints], frozenset[Any]]
+
+
+def _count_chunk(pos_label: Hashable, grids: Sequence[ScoreGrid], chunk: Items) -> _Counts:
+    counts: list[Ints] = []
+    labels = frozenset[Any]()
+    for grid, scores, given in zip(grids, chunk.values, chunk.truth, strict=True):
+        truth = np.ascontiguousarray(given)
+        codes = grid.codes(scores)
+        labels |= distinct_labels(truth)
+        positive = positives_of(truth, pos_label)
+        counts.append(count_codes(codes, positive, grid.size).astype(np.int64))
+    return counts, labels
+
+
+def _add_counts(first: _Counts, second: _Counts) -> _Counts:
+    return list(map(np.add, first[0], second[0])), first[1] | second[1]
+
+
+def _sum_chunk(pos_label: Hashable, grids: Sequence[ScoreGrid], chunk: Items) -> Histograms:
+    cells = []
+    labels = frozenset[Any]()
+    for row, grid in enumerate(grids):
+        items = chunk.at(row)
+        scores = as_floats(items.values)
+        codes = grid.codes(scores)
+        labels |= distinct_labels(items.truth)
+        steps = _NO_STEPS if items.steps is None else items.steps
+        weights = np.ones(len(scores)) if items.weights is None else items.weights
+        table = Cells.empty(grid.size, _ROW - COUNT).table
+        positive = positives_of(items.truth, pos_label)
+        _sum_items(codes, scores, positive, as_doubles(weights), as_doubles(steps), table)
+        cells.append(Cells(table[:, : _GAIN if items.steps is None else _LOST].copy()))
+    return Histograms(cells, labels)
+
+
+@bare_kernel
+def _sum_items(
+    codes: Ints, scores: Floats, positive: Bools, weights: Floats, steps: Floats, cells: Floats
+) -> None:
+    """As `tabulate` with `amounts_of`, but each item touches only the columns that it adds to."""
+    for i in range(len(codes)):
+        if weights[i] == 0:
+            continue
+        cell = cells[codes[i]]
+        cell[LOW] = scores[i] if scores[i] < cell[LOW] else cell[LOW]
+        cell[HIGH] = scores[i] if scores[i] > cell[HIGH] else cell[HIGH]
+        cell[COUNT] += 1
+        _add_exactly(cell, _TP + (not positive[i]), weights[i])
+        if len(steps):
+            _add_exactly(cell, _GAIN + (steps[i] < 0), abs(steps[i]))
+
+
+@subkernel
+def _add_exactly(cell: Floats, column: int, amount: float) -> None:
+    """Kahan's sum: adding one value a million times would otherwise drift by 1e-11."""
+    lost = column + _LOST - _TP
+    step = amount - cell[lost]
+    before = cell[column]
+    cell[column] = before + step
+    cell[lost] = (cell[column] - before) - step
+
+
+def _merge_cells(first: Histograms, second: Histograms) -> Histograms:
+    cells = list(map(Cells.merge, first.cells, second.cells))
+    return Histograms(cells, first.labels | second.labels)

@@ -1,1 +1,0 @@
-"""How sure a score is, and whether two scores differ."""

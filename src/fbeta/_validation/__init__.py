@@ -1,1 +1,0 @@
-"""Cross-validation: what an approach scores on rows that it has not seen."""

@@ -1,0 +1,158 @@
+import subprocess
+import sys
+
+import dask.array as da
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import sparse, special
+
+from fbeta import score, tune
+from fbeta._assess import long_vectors
+from fbeta._data.arguments import Arguments
+from fbeta._data.folds import make_folds, stratified_folds
+from fbeta._data.parsing import parse_scores
+from tests.cases import NAMES, binary_cases, classified, held_out, labelled
+
+
+@pytest.mark.parametrize("name", sorted(set(NAMES) - {"weighted"}))
+def test_leaving_one_out_agrees_with_a_loop(rng, name):
+    y, proba, keywords = binary_cases(rng, 25)[name]
+    keywords["zero_division"] = 0
+    weights, predicted = keywords.pop("sample_weight", np.ones(25)), []
+    for row in range(25):
+        rest = np.arange(25) != row
+        rule = tune(y[rest], proba[rest], **keywords, sample_weight=weights[rest])
+        predicted.append(rule.predict(proba[[row]])[0])
+    found = held_out(y, proba, cv=25, **keywords, sample_weight=weights)
+    assert found.score.estimate == pytest.approx(
+        score(y, predicted, **keywords, sample_weight=weights)
+    )
+
+
+@pytest.mark.parametrize(
+    "keywords", [{}, {"beta": 30}, {"min_precision": 0.25}, {"min_recall": 1}, {"max_rate": 0}]
+)
+@pytest.mark.parametrize(
+    "form",
+    [
+        lambda p: p,
+        lambda p: p.round(1).astype(np.float32),
+        lambda p: (1000 * p).astype(int) - 500,
+        lambda p: np.zeros_like(p),
+    ],
+)
+def test_the_shortcut_for_long_vectors_changes_nothing(monkeypatch, rng, form, keywords):
+    y, proba = labelled(rng, (1500,))
+    keywords = keywords | {"floor_confidence": None}
+    expected = held_out(y, form(proba), **keywords)
+    monkeypatch.setattr(long_vectors, "LONG", 0)
+    assert held_out(y, form(proba), **keywords) == expected
+
+
+def test_it_is_not_optimistic(rng):
+    errors = []
+    for seed in range(150):
+        y = rng.random(100) < 0.1
+        scores = rng.normal(size=100) + 1.5 * y
+        rule, found = tune(y, scores), held_out(y, scores, random_state=seed)
+        tp, fp = special.ndtr(np.array([1.5, 0]) - rule.threshold) * [0.1, 0.9]
+        errors.append(
+            np.array([rule.tuning_score, found.score.estimate]) - 2 * tp / (tp + fp + 0.1)
+        )
+    tuning, held = np.mean(errors, axis=0)
+    assert abs(held) < tuning / 4
+
+
+def test_forms_of_one_problem_agree(rng):
+    y, proba = labelled(rng, (80, 3))
+    expected = held_out(y, proba, average="macro")
+    frames = [pd.DataFrame(each, columns=list("abc")) for each in (y, proba)]
+    assert held_out(frames[0][list("cab")], frames[1], average="macro") == expected
+    assert held_out(np.where(y, "a", "b"), proba, average="macro", pos_label="a") == expected
+    for pair in ((y, sparse.csc_array(proba)), (sparse.csr_matrix(y), proba)):
+        assert held_out(*pair, average="macro") == expected
+    assert held_out(*map(sparse.csr_matrix, (y, proba)), average="macro") == expected
+
+
+def test_classes_may_lie_on_any_axis(rng):
+    y, proba = classified(rng, (20, 6))
+    last = held_out(y, proba, class_axis=2, axis=1, ignore_class=0)
+    first = np.moveaxis(proba, 2, 0)
+    names = np.array(["x", "b", "a"])
+    assert held_out(names[y], first, class_axis=0, axis=2, classes=names, ignore_class="x") == last
+
+
+@pytest.mark.parametrize(
+    ("keywords", "missed", "expected"),
+    [
+        ({"average": "macro"}, [4, 8], [3, 6]),
+        ({"average": "samples"}, [1, 2, 3, 4], [2, 3, 4]),
+        ({"by": [["a", "a"], ["b", "b"], ["a", "a"], ["c", "c"]]}, [4, 1, 7], [1, 2, 7]),
+    ],
+)
+def test_missed_positives_are_shared_out(keywords, missed, expected):
+    task = parse_scores(np.eye(4, 2), np.eye(4, 2), Arguments(**keywords, missed_positives=missed))
+    assert task.take(np.arange(4) > 0).truth.missed.tolist() == expected
+
+
+def test_folds_keep_units_whole_and_spread_rare_labels(rng):
+    y, proba = labelled(rng, (100, 2))
+    y[:, 1], keys = np.arange(100) < 5, rng.integers(20, size=100)
+    assert sorted(make_folds(parse_scores(y, proba, Arguments(average="macro")), 5, 0)[:5]) == [
+        0,
+        1,
+        2,
+        3,
+        4,
+    ]
+    for groups, by in ((keys, None), (None, keys)):
+        dealt = make_folds(
+            parse_scores(y[:, 0], proba[:, 0], Arguments(groups=groups, by=by)), 5, 0
+        )
+        assert len(set(zip(keys, dealt, strict=True))) == len(set(keys))
+
+
+def test_long_sorted_input_is_dealt_evenly():
+    dealt = stratified_folds(np.zeros(1_000_003, bool), None, 5, 0)
+    assert len(dealt) == 1_000_003
+    assert np.bincount(dealt[-100_000:]) == pytest.approx(20_000, rel=0.15)
+
+
+def test_too_little_gives_none():
+    assert held_out([0, 1, 1], [0.1, 0.5, 0.9]) is None
+    assert held_out([0] * 9 + [1], np.arange(10)) is None
+    assert (
+        held_out([1, 1] + [0] * 7 + [1], np.arange(10), min_precision=1, floor_confidence=None)
+        is None
+    )
+
+
+@pytest.mark.parametrize("long", [0, 100])
+def test_errors_name_the_users_own_row(monkeypatch, long):
+    monkeypatch.setattr(long_vectors, "LONG", long)
+    with pytest.raises(ValueError, match=r"scores\[17\] is nan"):
+        held_out([0, 1] * 10, np.where(np.arange(20) == 17, np.nan, 0.5))
+    with pytest.raises(TypeError, match="compute"):
+        held_out([0, 1], da.ones(2))
+
+
+@pytest.mark.compiled
+def test_it_loads_nothing_slow():
+    code = """
+import sys
+from fbeta._data.arguments import Arguments
+from fbeta._data.parsing import parse_scores
+from fbeta._assess.held_out import held_out_of
+held_out_of(parse_scores([0, 1] * 10, range(20), Arguments()), 5, 0)
+assert not {"sklearn", "scipy.stats", "scipy.optimize"} & set(sys.modules)
+"""
+    subprocess.run([sys.executable, "-c", code], check=True)
+
+
+def test_the_shortcut_adds_up_its_chunks(monkeypatch, rng):
+    y, proba = labelled(rng, (1500,))
+    expected = held_out(y, proba)
+    monkeypatch.setattr(long_vectors, "LONG", 0)
+    monkeypatch.setattr(long_vectors, "CHUNK_ITEMS", 100)
+    assert held_out(y, proba) == expected

@@ -1,0 +1,20 @@
+"""A new format takes a test for its files, a reader, and one line in the registry."""
+
+import polars as pl
+
+from fbeta._io.formats import registry
+from fbeta._io.formats.table import FrameTable
+from tests.io.helpers import labelled
+
+
+def read_feather(probe):
+    return FrameTable(probe.source.name, pl.read_ipc(probe.source.path), probe.dialect)
+
+
+def test_a_registered_format_is_read_like_any_other(monkeypatch):
+    feather = (registry.begins(b"ARROW1"), read_feather)
+    monkeypatch.setattr(registry, "FORMATS", (feather, *registry.FORMATS))
+    pl.DataFrame({"label": ["yes", "no"], "score": [0.9, 0.2]}).write_ipc("s.feather")
+    data = labelled("s.feather")
+    assert data.values.tolist() == [0.9, 0.2]
+    assert data.truth.tolist() == [True, False]

@@ -1,0 +1,48 @@
+from dataclasses import fields
+from pathlib import Path
+
+import numpy as np
+import xlsxwriter
+
+from fbeta._io.options import Dialect, ReadOptions
+from fbeta._io.reading import read_labelled, read_predictions, read_scores
+
+
+def save(name, content):
+    Path(name).write_bytes(content.encode() if isinstance(content, str) else content)
+    return name
+
+
+def workbook(name, **sheets):
+    with xlsxwriter.Workbook(name) as book:
+        for title, rows in sheets.items():
+            sheet = book.add_worksheet(title)
+            for at, row in enumerate(rows):
+                sheet.write_row(at, 0, row)
+    return name
+
+
+def options(file, truth=None, **flags):
+    """A file is a name, or content: bytes, or text with a line break."""
+    dialect = {f.name: flags.pop(f.name) for f in fields(Dialect) if f.name in flags}
+    return ReadOptions(_name(file, "s.csv"), Dialect(**dialect), _name(truth, "t.csv"), **flags)
+
+
+def _name(file, default):
+    return save(default, file) if isinstance(file, bytes) or "\n" in (file or "") else file
+
+
+def scores(file, **flags):
+    return read_scores(options(file, **flags))
+
+
+def labelled(file, truth=None, **flags):
+    return read_labelled(options(file, truth, **flags))
+
+
+def predictions(file, truth=None, against=None, **flags):
+    return read_predictions(options(file, truth, **flags), _name(against, "a.csv"))
+
+
+def dense(values):
+    return np.asarray(values.toarray() if hasattr(values, "toarray") else values).tolist()
