@@ -65,3 +65,12 @@ def test_one_image_of_a_batch(rng, tmp_path):
     with pytest.raises(ValueError, match=r"a single case, pass scores\[None\]"):
         counted_from_the_start.predict(scores[0, :, :2])
     assert (counted_from_the_start.predict(scores[0, :, :2][None]) == y[0, :2]).all()
+
+
+def test_missed_positives_follow_the_list_of_classes(frame):
+    y, scores = frame
+    listed = {"classes": ["a", "b", "c"], "missed_positives": [30, 0, 5]}
+    by_name = fbeta.tune(y, scores, class_axis=1, **listed)
+    by_position = fbeta.tune(y, scores[["a", "b", "c"]].to_numpy(), class_axis=1, **listed)
+    assert by_name.tuning_score == pytest.approx(by_position.tuning_score)
+    assert by_name.recall == pytest.approx(by_position.recall[[2, 0, 1]])

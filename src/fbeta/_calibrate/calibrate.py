@@ -119,16 +119,7 @@ def _calibrate_columns(task: LabelledTask, method: str) -> Calibration:
 def _calibrate_class_axis(task: LabelledTask, classes: Classes, method: str) -> Calibration:
     check_scores(task.values, task.logits)  # While a fault still has the user's own place.
     fit = fit_curves(one_against_rest(task, classes), by_column=True, method=method)
-    # The calibration follows the user's columns, so that a frame and its array get one answer.
-    order = classes.as_given.tolist()
-    lines = fit.curves.lines
-    columns = task.values.columns
-    return replace(
-        _calibration(task, fit),
-        columns=columns and tuple(columns[at] for at in order),
-        _curves=replace(fit.curves, lines=lines and tuple(lines[at] for at in order)),
-        class_axis=classes.given_axis,
-    )
+    return replace(_calibration(task, fit), class_axis=classes.given_axis)
 
 
 def _calibration(task: LabelledTask, fit: CurveFit) -> Calibration:

@@ -1,7 +1,5 @@
 """Calibration of exclusive classes: each class against the rest, then scaled to sum to one."""
 
-from dataclasses import replace
-
 import numpy as np
 
 from fbeta._calibrate.calibration import Calibration
@@ -29,14 +27,14 @@ def one_against_rest(task: LabelledTask, classes: Classes) -> LabelledTask:
     weights = task.item_weights()
     if weights is not None:
         weights = weights.ravel()
-    return replace(
-        task.with_values(proba),
+    return LabelledTask(
+        values=open_array(proba, task.values.name),
         truth=Truth(open_array(is_true, "y_true"), missed=np.zeros(1), weights=weights),
         sets=Grid.whole(proba.shape),
         average="micro",
-        classes=None,
-        logits=False,
-        sizes=None,
+        objective=task.objective,
+        checks_direction=task.checks_direction,
+        threads=task.threads,
     )
 
 

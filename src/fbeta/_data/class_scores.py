@@ -21,8 +21,8 @@ class ClassAxis(NamedTuple):
     """Where the classes are in an array of scores."""
 
     position: int
-    as_given: int  # Negative if the user counted from the end, which also suits a single case.
-    order: Ints  # Where each class stood on the user's axis.
+    given: int  # Negative if the user counted from the end, which also suits a single case.
+    size: int
 
     def item_shape(self, shape: tuple[int, ...]) -> tuple[int, ...]:
         """The shape of the labels: that of the scores, without the classes."""
@@ -54,29 +54,22 @@ def parse_class_axis(scores: Backend, class_axis: object) -> ClassAxis:
             f"{scores.name} needs an axis of items and at least two classes along class_axis, "
             f"but has the shape {scores.shape}"
         )
-    as_given = check_integer(class_axis, "class_axis", -ndim)
-    return ClassAxis(position, as_given, np.arange(scores.shape[position]))
+    given = check_integer(class_axis, "class_axis", -ndim)
+    return ClassAxis(position, given, scores.shape[position])
 
 
-def name_classes(
-    scores: Backend, axis: ClassAxis, classes: Data
-) -> tuple[Backend, ClassAxis, Array | None]:
-    """The classes, if the user or a frame names them; and the scores in their order."""
-    if axis.position != 1:
-        scores = scores.named(None)
+def name_classes(scores: Backend, axis: ClassAxis, classes: Data) -> Array | None:
+    """Return the classes in the order of the scores' axis, if the user or a frame names them."""
     columns = scores.columns
     if classes is None:
-        return scores, axis, None if are_unnamed(columns) else as_array(columns, "columns")
+        return None if are_unnamed(columns) else as_array(columns, "columns")
     labels = parse_classes(classes)
-    if len(labels) != len(axis.order):
+    if len(labels) != axis.size:
         raise ValueError(
-            f"classes lists {len(labels)}, but {scores.name} has {len(axis.order)} on class_axis"
+            f"classes lists {len(labels)}, but {scores.name} has {axis.size} on class_axis"
         )
-    order = columns_of_classes(columns, labels.tolist())
-    if columns is None or order is None:
-        return scores, axis, labels
-    reordered = scores.in_order(tuple(columns[at] for at in order))
-    return reordered, axis._replace(order=order), labels
+    positions = columns_of_classes(columns, labels.tolist())
+    return labels if positions is None else labels[positions.argsort()]
 
 
 def columns_of_classes(columns: Names | None, classes: list[object]) -> Ints | None:

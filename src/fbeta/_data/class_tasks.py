@@ -1,6 +1,7 @@
 """The tasks of exclusive classes."""
 
 from collections.abc import Collection, Hashable
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -18,7 +19,7 @@ from fbeta._data.classes import Classes, counted_classes, encode_classes, parse_
 from fbeta._data.conversion import as_array, dimensions
 from fbeta._data.floors import parse_floors
 from fbeta._data.grouping import parse_sets
-from fbeta._data.task import LabelledTask, Task
+from fbeta._data.task import ClassTask, LabelledClassTask, LabelledTask
 from fbeta._data.truth import Truth, check_same_shape, parse_truth
 from fbeta._data.void import check_no_void, check_void_is_named, existing_items, with_void_filled
 
@@ -56,19 +57,21 @@ def check_suits_classes(arguments: Arguments) -> None:
 
 def probabilities_of_classes(
     proba: Backend, arguments: Arguments, settings: dict[str, Any]
-) -> Task:
+) -> ClassTask:
     """The task of `decide`."""
     _check_keywords(arguments)
     values, axis, labels = _open_classes(proba, arguments)
     if labels is None:
-        labels = np.arange(len(axis.order))
+        labels = np.arange(axis.size)
     sets = _sets_of_scores(values, axis, arguments)
-    return Task(values=values, sets=sets, classes=_classes(labels, axis, arguments), **settings)
+    return ClassTask(
+        values=values, sets=sets, classes=_classes(labels, axis, arguments), **settings
+    )
 
 
 def scores_of_classes(
     y_true: Data, scores: Data, arguments: Arguments, settings: dict[str, Any]
-) -> LabelledTask:
+) -> LabelledClassTask:
     """The task of `tune`."""
     _check_keywords(arguments)
     arguments = with_class_axis(arguments, y_true)
@@ -84,12 +87,12 @@ def scores_of_classes(
     with_void = open_array(given, "y_true", numeric=False)
     exists = existing_items(with_void, sets, arguments, settings["sizes"])
     given = with_void_filled(with_void, exists).array
-    if named is None and _are_positions(given, len(axis.order), arguments):
-        named = np.arange(len(axis.order))
+    if named is None and _are_positions(given, axis.size, arguments):
+        named = np.arange(axis.size)
     labels, (positions,) = encode_classes(named, y_true=given)
-    if len(labels) != len(axis.order):
+    if len(labels) != axis.size:
         raise ValueError(
-            f"scores has {len(axis.order)} classes, but y_true has {len(labels)} "
+            f"scores has {axis.size} classes, but y_true has {len(labels)} "
             f"({listing(labels)}); name them all, in order, with {argument('classes')}, and pass "
             f"a label that marks items to skip as {argument('ignore_index')}"
         )
@@ -97,7 +100,7 @@ def scores_of_classes(
         check_no_void(labels, positions, values.dense(), axis.position, arguments.ignored_classes)
     classes = _classes(labels, axis, arguments)
     truth = _truth(positions, exists, sets, classes, arguments)
-    return LabelledTask(values=values, truth=truth, sets=sets, classes=classes, **settings)
+    return LabelledClassTask(values=values, truth=truth, sets=sets, classes=classes, **settings)
 
 
 def predictions_of_classes(
@@ -124,7 +127,7 @@ def predictions_of_classes(
     classes = Classes(labels, _counted(labels, arguments))
     truth = _truth(positions, exists, sets, classes, arguments)
     return [
-        LabelledTask(
+        LabelledClassTask(
             values=open_array(each, name), truth=truth, sets=sets, classes=classes, **settings
         )
         for name, each in zip(predictions, predicted, strict=True)
@@ -152,7 +155,10 @@ def _open_classes(values: Backend, arguments: Arguments) -> tuple[Backend, Class
             f"{argument('classes')} and {argument('ignore_class')} describe exclusive classes: "
             f"pass {argument('class_axis')} too"
         )
-    return name_classes(values, parse_class_axis(values, arguments.class_axis), arguments.classes)
+    axis = parse_class_axis(values, arguments.class_axis)
+    if axis.position != 1:
+        values = values.named(None)
+    return values, axis, name_classes(values, axis, arguments.classes)
 
 
 def _are_positions(labels: Array, count: int, arguments: Arguments) -> bool:
@@ -202,7 +208,7 @@ def _check_not_channels(labels: Array, sets: Grid | Keyed, arguments: Arguments)
 
 
 def _classes(labels: Array, axis: ClassAxis, arguments: Arguments) -> Classes:
-    return Classes(labels, _counted(labels, arguments), axis.position, axis.as_given, axis.order)
+    return Classes(labels, _counted(labels, arguments), axis.position, axis.given)
 
 
 def _sets_of_scores(values: Backend, axis: ClassAxis, arguments: Arguments) -> Grid | Keyed:
@@ -220,4 +226,11 @@ def _truth(
     positions: Ints, exists: Data, sets: Sets, classes: Classes, arguments: Arguments
 ) -> Truth:
     set_count = sets.count * int(classes.counted.sum())
-    return parse_truth(open_array(positions, "y_true"), exists, set_count, arguments)
+    truth = parse_truth(open_array(positions, "y_true"), exists, set_count, arguments)
+    if arguments.classes is None or not truth.missed.any():
+        return truth
+    # The amounts follow the user's list of classes, which a frame's columns may have reordered.
+    counted = classes.labels[classes.counted].tolist()
+    listed = [label for label in parse_classes(arguments.classes).tolist() if label in counted]
+    missed = truth.missed.reshape(sets.count, -1)[:, list(map(listed.index, counted))]
+    return replace(truth, missed=missed.ravel())

@@ -15,18 +15,17 @@ _MOST_COUNTED = 1 << 16
 
 
 class Classes(NamedTuple):
-    """The classes of a task."""
+    """The classes of a task, in the order in which the user's scores have them."""
 
     labels: Array
     counted: Bools  # Which count towards the mean.
     axis: int = -1  # Of the classes, among the axes of the scores. Predictions have none.
     given_axis: int = -1  # The same, as the user counted it.
-    order: Ints | None = None  # Where each class stood on the user's axis, if it was moved.
 
     @property
     def as_given(self) -> Ints:
-        """The index that puts a value for each class in the order of the user's axis."""
-        return np.arange(len(self.labels)) if self.order is None else self.order.argsort()
+        """The identity: classes are already in the order of the user's axis."""
+        return np.arange(len(self.labels))
 
 
 def parse_classes(classes: Data) -> Array:

@@ -10,7 +10,7 @@ from fbeta._core.messages import advice, argument, warn
 from fbeta._core.types import Array, Bools, Floats, Ints
 from fbeta._data.backends.backend import Backend
 from fbeta._data.checks import check_probabilities
-from fbeta._data.task import AnyTask, LabelledTask, Task
+from fbeta._data.task import AnyTask, ClassTask, LabelledClassTask, LabelledTask, Task
 
 # In standard errors below chance: enough by itself, and enough beside an extreme area.
 _CLEAR, _SUGGESTIVE = 3.5, 1.8
@@ -93,8 +93,8 @@ def sampled_reversals(task: LabelledTask) -> tuple[Floats, Bools]:
 
 def _sampled_items(task: LabelledTask) -> tuple[Array, Bools, Ints]:
     """The score, the truth and the column of some positives, and of some negatives."""
-    if task.classes is not None:
-        return _sampled_classes(task, task.classes.axis)
+    if isinstance(task, LabelledClassTask):
+        return _sampled_classes(task)
     values = task.values.in_memory("checking the direction of the scores")
     items = task.with_boolean_truth().pooled().labelled_items().items
     exists = True if items.weights is None else items.weights > 0
@@ -105,15 +105,15 @@ def _sampled_items(task: LabelledTask) -> tuple[Array, Bools, Ints]:
     return items.values.flat[some], items.truth.flat[some], columns.flat[some]
 
 
-def _sampled_classes(task: LabelledTask, axis: int) -> tuple[Array, Bools, Ints]:
+def _sampled_classes(task: LabelledClassTask) -> tuple[Array, Bools, Ints]:
     """The same for exclusive classes, whose scores all count as one column."""
     truth = task.truth.values.array
     weights = task.item_weights()
-    count = task.values.shape[axis]
+    count = task.channels
     exists = np.ones(truth.shape, bool) if weights is None else weights > 0
     some = _spread_over(exists, max(_MOST_SORTED // count, _FEWEST_ITEMS))
     place = np.unravel_index(some, truth.shape)
-    scores = np.moveaxis(task.values.dense(), axis, -1)[place]
+    scores = task.scores_by_item()[place]
     is_true = truth[place][:, None] == np.arange(count)
     return scores.ravel(), is_true.ravel(), np.zeros(scores.size, np.intp)
 
@@ -144,7 +144,7 @@ def _check_complements(task: Task) -> None:
     """Refuse scores that would lose their meaning as probabilities of the negative class."""
     turning = argument("lower_is_positive", True)
     logits = argument("logits", True)
-    if task.classes is not None:
+    if isinstance(task, ClassTask):
         raise ValueError(
             f"with {turning}, the scores of exclusive classes cannot be probabilities; pass "
             f"{logits} too"

@@ -35,7 +35,7 @@ def parse_presence(
     if isinstance(given, Mapping) or _has_keys(given, sets):
         if classes is not None and sets.count > 1:
             raise ValueError("presence needs an array here, with a row a set and a column a class")
-        keys = set_keys(sets, columns) if classes is None else classes.labels[classes.as_given]
+        keys = set_keys(sets, columns) if classes is None else classes.labels
         given = _in_order_of(dict(given), keys.tolist())
     elif classes is not None:
         given = match_columns(
@@ -53,8 +53,7 @@ def parse_presence(
         )
     if classes is None:
         return chances.reshape(-1)
-    by_class = np.moveaxis(chances.reshape(shape), class_axis, -1).reshape(sets.count, -1)
-    return np.asarray(by_class[:, classes.as_given.argsort()].reshape(-1))
+    return np.moveaxis(chances.reshape(shape), class_axis, -1).reshape(-1)
 
 
 def _has_keys(given: Data, sets: Grid | Keyed) -> bool:
@@ -69,7 +68,7 @@ def _has_keys(given: Data, sets: Grid | Keyed) -> bool:
 
 def _names(classes: Classes) -> Names:
     """The classes in the user's order, as a frame's columns are named."""
-    labels = classes.labels[classes.as_given].tolist()
+    labels = classes.labels.tolist()
     return tuple(label if type(label) is int else str(label) for label in labels)
 
 

@@ -94,9 +94,7 @@ def range_of_task(task: LabelledTask) -> ScoreRange | None:
         return of_all
     existing = np.flatnonzero(np.broadcast_to(task.truth.exists, task.sets.shape))
     some = np.unravel_index(existing[:: len(existing) // _SAMPLE_SIZE | 1], task.sets.shape)
-    scores = task.values.dense()
-    if task.classes is not None:
-        scores = np.moveaxis(scores, task.classes.axis, -1)
+    scores = task.scores_by_item()
     found = range_of(open_array(scores[some].ravel(), "scores"), logits=task.logits)
     # Probabilities that are padded with other values may come again with or without them.
     is_padded_beyond = found and of_all and of_all.unit_share < found.unit_share == 1

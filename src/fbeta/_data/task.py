@@ -1,6 +1,6 @@
 """What a call asks for, checked. Algorithms take a task, and never keywords."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Self, TypeVar
 
@@ -9,10 +9,11 @@ import numpy as np
 from fbeta._core.constraints import NO_FLOORS, NO_ITEM_LIMITS, Floors, ItemLimits
 from fbeta._core.objective import Objective
 from fbeta._core.sets import Grid, Keyed, Sets
-from fbeta._core.types import Data, Floats, Ints, Rows
+from fbeta._core.types import Array, Data, Floats, Ints, Rows
 from fbeta._data.backends.backend import Backend
 from fbeta._data.backends.choice import open_array
 from fbeta._data.cases import Unpadded
+from fbeta._data.class_scores import classes_first
 from fbeta._data.classes import Classes
 from fbeta._data.grouping import take_sets
 from fbeta._data.presence import Presence
@@ -26,7 +27,7 @@ class Task:
     """Scores, probabilities or predictions, the sets that they fall into, and what is wanted."""
 
     values: Backend
-    sets: Grid | Keyed  # With exclusive classes, each class is a set within each of these.
+    sets: Grid | Keyed
     average: str
     objective: Objective
     classes: Classes | None = None
@@ -49,7 +50,7 @@ class Task:
     @property
     def per_label(self) -> bool:
         """Whether each column is a label with a threshold of its own."""
-        return self.classes is None and self.average in PER_LABEL_AVERAGES
+        return self.average in PER_LABEL_AVERAGES
 
     @property
     def needs_probabilities(self) -> bool:
@@ -66,11 +67,18 @@ class Task:
     @property
     def sets_a_case(self) -> int:
         """How many neighbours in the mean are the classes or the channels of one case."""
-        if self.classes is not None:
-            return 1 if self.average == "micro" else max(1, int(self.classes.counted.sum()))
         if self.sets.spans_rows:
             return 1
         return max(1, self.sets.count // max(1, self.sets.shape[0]))
+
+    @property
+    def channels(self) -> int:
+        """How many classes or channels a case has, including any that the mean leaves out."""
+        return self.sets_a_case
+
+    def scores_by_item(self) -> Array:
+        """Return the dense scores with the items' axes first, and any classes last."""
+        return self.values.dense()
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -114,8 +122,6 @@ class LabelledTask(Task):
 
     def with_boolean_truth(self) -> Self:
         """The same task with its labels checked, and replaced by False and True."""
-        if self.classes is not None:
-            return self
         positives, _ = self.truth.positives()
         return replace(
             self, truth=replace(self.truth, values=positives, pos_label=None, labels=None)
@@ -148,6 +154,45 @@ class LabelledTask(Task):
         return replace(
             self, values=values, sets=sets, truth=truth, sizes=sizes, checks_direction=False
         )
+
+
+@dataclass(frozen=True, kw_only=True)
+class ClassTask(Task):
+    """A task in which each item has exactly one of several classes.
+
+    The `sets` lie over the items' axes, and each class is scored within each of them. Scores have
+    one more axis, for the classes. Predictions, like the truth, are positions among the classes.
+    """
+
+    classes: Classes = field()
+
+    @property
+    def per_label(self) -> bool:
+        return False
+
+    @property
+    def sets_a_case(self) -> int:
+        return 1 if self.average == "micro" else max(1, int(self.classes.counted.sum()))
+
+    @property
+    def channels(self) -> int:
+        return len(self.classes.labels)
+
+    def scores_by_item(self) -> Array:
+        return np.moveaxis(self.values.dense(), self.classes.axis, -1)
+
+    def class_probabilities(self, *, any_scale: bool = False) -> Floats:
+        """Return checked probabilities (or scores, if `any_scale`), with the classes first."""
+        axis = self.classes.axis
+        return classes_first(self.values, axis, logits=self.logits, any_scale=any_scale)
+
+
+@dataclass(frozen=True, kw_only=True)
+class LabelledClassTask(ClassTask, LabelledTask):
+    """A task of exclusive classes that also has each item's true class."""
+
+    def with_boolean_truth(self) -> Self:
+        return self
 
 
 AnyTask = TypeVar("AnyTask", bound=Task)

@@ -163,7 +163,7 @@ def _class_positions(task: Task, classes: Classes, selected: Array) -> Ints:
         is_wrong = selected.sum(axis=classes.axis) != 1
         if np.any(is_wrong & (set_of_each_item(task.real_sets) < task.sets.count)):
             raise ValueError("selected must mark exactly one class for each item")
-        return np.asarray(classes.as_given[selected.argmax(axis=classes.axis)])
+        return np.asarray(selected.argmax(axis=classes.axis))
     if selected.shape != task.sets.shape:
         raise ValueError(f"selected needs the shape {task.sets.shape}, not {selected.shape}")
     _, (positions,) = encode_classes(classes.labels, selected=selected)

@@ -28,7 +28,7 @@ from fbeta._data.dask_order import is_rearranged
 from fbeta._data.direction import turn
 from fbeta._data.names import are_unnamed, check_same_index, known_columns
 from fbeta._data.score_range import ScoreRange
-from fbeta._data.task import Task
+from fbeta._data.task import ClassTask, Task
 from fbeta._decide.classes.class_kernels import assign
 from fbeta._rule.layout import SetLayout, with_limited_sets
 from fbeta._rule.limits import within_limits
@@ -148,7 +148,7 @@ def _task_of_set_rule(rule: "Rule", set_rule: "SetRule", values: Backend, task: 
     if rule.class_axis is not None:
         counted = ~np.isin(np.arange(len(rule.labels)), rule._steps.uncounted)
         classes = Classes(np.arange(len(counted)), counted, rule.class_axis % len(values.shape))
-    own = Task(
+    own = (Task if classes is None else ClassTask)(
         values=values,
         sets=task.sets,
         sizes=task.sizes,
@@ -235,7 +235,7 @@ def _in_class_order(rule: "Rule", scores: Backend) -> Backend:
 
 def _class_axis(rule: "Rule", scores: Backend) -> ClassAxis:
     axis = parse_class_axis(scores, rule.class_axis)
-    if len(axis.order) != len(rule.labels):
+    if axis.size != len(rule.labels):
         batch = advice(python="scores[None]", shell="a batch of one")
         raise ValueError(
             f"this rule has {len(rule.labels)} classes on axis {rule.class_axis}, but scores "

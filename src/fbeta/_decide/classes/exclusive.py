@@ -157,5 +157,5 @@ def _one_hot(codes: Ints, classes: Classes) -> Bools:
     """In the shape and the order of the user's scores."""
     along_classes = [1] * (codes.ndim + 1)
     along_classes[classes.axis] = -1
-    positions = classes.as_given.astype(codes.dtype).reshape(along_classes)
+    positions = np.arange(len(classes.labels), dtype=codes.dtype).reshape(along_classes)
     return np.asarray(np.expand_dims(codes, classes.axis) == positions)

@@ -10,7 +10,7 @@ from fbeta._core.types import Data, Floats
 from fbeta._data.backends.cuda import Cuda
 from fbeta._data.checks import BadValueError
 from fbeta._data.classes import Classes
-from fbeta._data.task import Task
+from fbeta._data.task import ClassTask, Task
 from fbeta._decide.classes.assignment import MOST_FOR_MOVES, WORTH_MIXING
 from fbeta._decide.classes.class_kernels import SHARING_REVIEW, SHARING_STEP_SIZE, SHARING_STEPS
 from fbeta._decide.classes.class_rule import MOST_GRADIENT_STEPS
@@ -76,7 +76,7 @@ def _classes_agree(
     sets = DeviceSets(Cuda.made_of(scores, device, dtype), Grid((2, size), (1,)))
     classes = Classes(np.arange(count), np.ones(count, bool), 1)
     objective = measure(zero_division=1.0)
-    task = Task(
+    task = ClassTask(
         values=sets.values,
         sets=sets.sets,
         average="binary",
