@@ -19,8 +19,7 @@ from fbeta._core.constraints import ItemLimits
 from fbeta._core.overlap import Overlap
 from fbeta._core.sets import Keyed
 from fbeta._core.types import Data
-from fbeta._data.folds import units_of_rows
-from fbeta._data.splits import Splits
+from fbeta._data.folds import Splits, units_of_rows
 from fbeta._data.task import LabelledTask
 from fbeta._rule.applying import predict_task
 from fbeta._rule.rule import Rule

@@ -13,7 +13,7 @@ from fbeta._calibrate.fit import fit_curves
 from fbeta._core.types import Data
 from fbeta._data.checks import check_finite
 from fbeta._data.classes import Classes
-from fbeta._data.splits import Splits
+from fbeta._data.folds import Splits
 from fbeta._data.task import LabelledTask
 from fbeta._decide.deciding import best_decision
 from fbeta._rule.applying import predict_task

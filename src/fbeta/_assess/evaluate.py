@@ -23,9 +23,9 @@ from fbeta._core.messages import quietly
 from fbeta._core.types import Axis, Data, Metric
 from fbeta._data.arguments import Arguments
 from fbeta._data.direction import check_direction, upright
+from fbeta._data.folds import splits_of_task
 from fbeta._data.parsing import parse_scores
 from fbeta._data.score_range import check_logits
-from fbeta._data.splits import make_splits
 from fbeta._data.task import LabelledTask
 from fbeta._rule.rule import Rule
 from fbeta._rule.turning import turned_back
@@ -189,7 +189,7 @@ def evaluation_of(given: LabelledTask, cv: Any, groups: Data, random_state: int)
     check_direction(whole)
     whole = replace(whole, checks_direction=False)
     task = by_rows(whole)
-    splits = make_splits(task, cv, groups, random_state)
+    splits = splits_of_task(task, cv, groups, random_state)
     if task.floors.given or task.item_limits.given:  # Says now what all the rows cannot meet.
         final_rule("empirical", whole)
     fault = miscalibration(task)

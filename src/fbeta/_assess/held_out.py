@@ -8,8 +8,7 @@ from fbeta._assess.interval import Interval, interval_of
 from fbeta._assess.outlook import Outlook, outlook_of
 from fbeta._core.messages import quietly
 from fbeta._data.direction import upright
-from fbeta._data.folds import make_folds
-from fbeta._data.splits import Splits
+from fbeta._data.folds import Splits, make_folds
 from fbeta._data.task import LabelledTask
 from fbeta._tune.tuning import best_rule
 

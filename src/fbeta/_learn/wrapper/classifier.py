@@ -18,9 +18,9 @@ from fbeta._core.registry import parse_objective
 from fbeta._core.scalars import check_choice
 from fbeta._core.types import Array, Data, Metric
 from fbeta._data.arguments import Arguments
+from fbeta._data.folds import TrainTest
 from fbeta._data.names import check_same_index, column_names
 from fbeta._data.parsing import TUNING_METHODS
-from fbeta._data.splits import TrainTest
 from fbeta._data.truth import parse_groups, parse_weights
 from fbeta._learn.targets import aligned, classes_to_score
 from fbeta._learn.wrapper.cross_fitting import CrossFitter

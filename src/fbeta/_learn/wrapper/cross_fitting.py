@@ -9,7 +9,7 @@ from sklearn.utils import _safe_indexing, get_tags
 from sklearn.utils.parallel import Parallel, delayed
 
 from fbeta._core.types import Array, Data, Floats, Ints
-from fbeta._data.splits import TrainTest
+from fbeta._data.folds import TrainTest
 from fbeta._learn.wrapper.introspection import handles_labels, row_count
 from fbeta._learn.wrapper.one_per_label import OnePerLabel
 from fbeta._learn.wrapper.response import Response

@@ -6,7 +6,7 @@ import numpy as np
 from scipy import sparse
 
 from fbeta._core.types import Array, Bools, Floats, Ints
-from fbeta._data.splits import TrainTest
+from fbeta._data.folds import TrainTest
 
 
 class OutOfFold(NamedTuple):

@@ -12,10 +12,9 @@ from fbeta._calibrate.classes import calibrate_classes
 from fbeta._core.types import Array, Data
 from fbeta._data.arguments import Arguments
 from fbeta._data.counts import count_predictions
-from fbeta._data.folds import make_folds
+from fbeta._data.folds import Splits, make_folds
 from fbeta._data.keys import factorize
 from fbeta._data.parsing import parse_scores
-from fbeta._data.splits import Splits
 from fbeta._data.task import LabelledTask
 from fbeta._learn.wrapper.decider import Decider
 from fbeta._learn.wrapper.out_of_fold import OutOfFold

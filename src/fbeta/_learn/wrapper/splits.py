@@ -8,8 +8,8 @@ from sklearn.model_selection import StratifiedKFold, check_cv
 
 from fbeta._core.scalars import check_integer
 from fbeta._core.types import Array, Data, Ints
-from fbeta._data.folds import stratified_folds
-from fbeta._data.splits import TrainTest, ask_splitter, checked_pairs
+from fbeta._data.folds import Splits, TrainTest, stratified_folds
+from fbeta._data.folds import make_splits as splits_of_cv
 from fbeta._data.truth import parse_groups
 from fbeta._learn.copies import find_copies
 
@@ -30,11 +30,9 @@ def make_splits(
         count = check_integer(cv, "cv", 2)
         if groups is None:
             copies = find_copies(X, truth)
-        folds = _folds(count, truth, groups, copies, seed)
-        pairs = [(np.flatnonzero(folds != k), np.flatnonzero(folds == k)) for k in range(count)]
+        splits = Splits(_folds(count, truth, groups, copies, seed))
     else:
-        pairs = ask_splitter(check_cv(cv), X, truth, **metadata)
-    splits = checked_pairs(pairs, len(truth), groups)
+        splits = splits_of_cv(check_cv(cv), truth, groups, seed, X, metadata)
     usable = [split for split in splits if _is_usable(split, truth)]
     if not usable:
         raise ValueError("no split of cv has rows to test and more than one class to train on")
