@@ -16,9 +16,9 @@ import pytest
 from scipy import sparse
 
 import fbeta
-from fbeta._io import limits
+from fbeta._io import output_files as writers
+from fbeta._io import size_limits as limits
 from fbeta._io.formats import parquet, source
-from fbeta._io.output import writers
 
 WIDE = b"id,cat,sea lion\n007,0.9,0.8\n008,0.01,0.02\n"
 LONG = b"user,item,score\nu,a,0.9\nv,a,0.01\nu,b,0.8\n"

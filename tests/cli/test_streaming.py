@@ -7,7 +7,7 @@ import polars as pl
 import pytest
 from distributed import LocalCluster
 
-from fbeta._io.assemble import streamed
+from fbeta._io import reading as streamed
 from fbeta._io.formats import parquet
 from fbeta._io.layout import plan
 

@@ -15,9 +15,9 @@ from fbeta._io.options import ReadOptions
 
 if TYPE_CHECKING:
     from fbeta._core.types import Array
-    from fbeta._io.assemble.dataset import Dataset
+    from fbeta._io.dataset import Dataset
     from fbeta._io.masks.folder import Case
-    from fbeta._io.output.destination import Output
+    from fbeta._io.output_files import Output
     from fbeta._rule.file_layout import FileLayout
     from fbeta._rule.rule import Rule
 
@@ -100,9 +100,9 @@ def _apply_to_file(
     rule: "Rule", options: ReadOptions, target: "Output | None", *, lacks_scale: bool
 ) -> tuple[int, int]:
     """How many items were selected or classified, and of how many scores."""
-    from fbeta._io.assemble.predicting import predict
-    from fbeta._io.output.decisions import write_decision
+    from fbeta._io.dataset import predict
     from fbeta._io.reading import read_scores
+    from fbeta._io.writing import write_decision
 
     labels = _saved_labels(rule)
     positive = None if rule.labels == (0, 1) else str(rule.labels[-1])

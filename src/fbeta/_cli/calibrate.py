@@ -12,7 +12,7 @@ from fbeta._io.feedback import step
 
 if TYPE_CHECKING:
     from fbeta._calibrate.calibration import Calibration
-    from fbeta._io.assemble.dataset import Dataset
+    from fbeta._io.dataset import Dataset
 
 
 def calibrate(
@@ -37,11 +37,10 @@ def calibrate(
       fbeta calibrate validation.csv -o calibration.json
       fbeta decide new.csv --calibration calibration.json
     """
-    from fbeta._io.assemble.streamed import sample_rows
     from fbeta._io.masks.folder import sample_pixels
     from fbeta._io.masks.listing import holds_cases
     from fbeta._io.masks.opening import open_labelled
-    from fbeta._io.reading import read_labelled
+    from fbeta._io.reading import read_labelled, sample_rows
 
     check_document(output, [file, truth.truth])
     options = flags.read_options(

@@ -14,7 +14,7 @@ from fbeta._data.arguments import Arguments
 from fbeta._data.class_tasks import CLASS_AVERAGES
 from fbeta._data.counts import SetCounts, count_classes, count_predictions
 from fbeta._data.parsing import parse_predictions
-from fbeta._io.assemble.dataset import Dataset
+from fbeta._io.dataset import Dataset
 from fbeta._io.masks.folder import Folder
 
 

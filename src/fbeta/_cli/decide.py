@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from fbeta._calibrate.calibration import Calibration
     from fbeta._core.types import Array, Bools, Data, Ints
     from fbeta._decide.decision import Decision
-    from fbeta._io.assemble.dataset import Dataset
+    from fbeta._io.dataset import Dataset
     from fbeta._io.masks.folder import Case
 
 _Calibrate = Callable[["Data"], "Data"]
@@ -102,7 +102,7 @@ def decide(
         outcome = _decide_cases(options, calibrate, keywords, writing.output, calibration)
         return _summarise(outcome, measure.name, "Cases", writing.output)
 
-    from fbeta._io.output.decisions import write_decision
+    from fbeta._io.writing import write_decision
 
     target = writing.checked(reading, [file, calibration, options.presence])
     data = _read(options, calibrate)
@@ -162,9 +162,9 @@ def _chosen(decision: "Decision") -> "Data":
 
 
 def _read(options: ReadOptions, calibrate: _Calibrate | None) -> "Dataset":
-    from fbeta._io.assemble.predicting import predict
-    from fbeta._io.assemble.sets import require_sets
+    from fbeta._io.dataset import predict
     from fbeta._io.layout.plan import plan_files
+    from fbeta._io.side_columns import require_sets
 
     data = read_while_starting(plan_files(options, is_labelled=False), "fbeta._decide.decide")
     if calibrate is not None:
@@ -186,8 +186,8 @@ def _name_sets(data: "Dataset", numbers: "Array") -> "Data":
     """The user's names for the sets that the library knows by these numbers."""
     import numpy as np
 
-    from fbeta._io.assemble.sets import are_rows
-    from fbeta._io.formats.cells import as_text
+    from fbeta._io.formats.table import as_text
+    from fbeta._io.side_columns import are_rows
 
     names: Data = data.set_keys
     are_columns = data.sets.get("average") == "macro" or data.sets.get("axis") in ((0,), (-2,))
@@ -202,8 +202,8 @@ def _name_sets(data: "Dataset", numbers: "Array") -> "Data":
 
 def _check_lists_are_sets(data: "Dataset", options: ReadOptions) -> None:
     """Whether to say "nothing" is decided for a set, and written in a list."""
-    from fbeta._io.assemble.sets import are_rows
     from fbeta._io.layout.columns import own
+    from fbeta._io.side_columns import are_rows
 
     fits = data.values.ndim == 2 and are_rows(data.sets)
     if data.values.ndim != 2 and data.layout and data.layout.is_long:

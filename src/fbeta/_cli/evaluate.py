@@ -97,7 +97,7 @@ def evaluate(
 
 
 def _check_report(report: str, output: str | None, inputs: list[str | None]) -> None:
-    from fbeta._io.output.destination import check_output
+    from fbeta._io.output_files import check_output
 
     if output and Path(report).resolve() == Path(output).resolve():
         raise ValueError(f"-o and --report are both {report}; give each a file of its own")
@@ -109,9 +109,8 @@ def _check_report(report: str, output: str | None, inputs: list[str | None]) -> 
 def _evaluate_file(options: ReadOptions, request: _Request) -> "Evaluation":
     from fbeta._assess.evaluate import evaluation_of
     from fbeta._data.arguments import Arguments
-    from fbeta._io.assemble.sets import require_sets
-    from fbeta._io.assemble.streamed import sample_rows
-    from fbeta._io.reading import read_labelled
+    from fbeta._io.reading import read_labelled, sample_rows
+    from fbeta._io.side_columns import require_sets
 
     data = sample_rows(read_labelled(options), "evaluated on")
     require_sets(data)
@@ -157,7 +156,7 @@ def _write_report(
     report: str, name: str, found: "Evaluation", findings: "Findings", folds: int
 ) -> None:
     from fbeta._assess.report.page import render
-    from fbeta._io.output.destination import opened
+    from fbeta._io.output_files import opened
 
     page = render(Path(name).name or name, found, findings, folds)
     with opened(report) as target:

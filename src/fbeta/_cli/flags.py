@@ -13,7 +13,7 @@ from fbeta._core.registry import METRICS, parse_objective
 from fbeta._io.options import Dialect, ReadOptions
 
 if TYPE_CHECKING:
-    from fbeta._io.output.destination import Output
+    from fbeta._io.output_files import Output
 
 
 def _flag(name: str, metavar: str, text: str) -> Any:
@@ -80,7 +80,7 @@ class OutputFlags:
 
     def checked(self, reading: "FileFlags", inputs: list[str | None]) -> "Output | None":
         """For one file; refused before any work if it cannot be written."""
-        from fbeta._io.output.destination import Output
+        from fbeta._io.output_files import Output
 
         if self.lists_column is not None and not (self.lists and self.lists_column.strip()):
             raise ValueError("--lists-column takes a name for the column that --lists writes")

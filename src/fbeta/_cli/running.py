@@ -25,7 +25,7 @@ from fbeta._core.output import own_descriptor, writing_to
 from fbeta._io.feedback import BARS, NOTES, step
 
 if TYPE_CHECKING:
-    from fbeta._io.assemble.dataset import Dataset
+    from fbeta._io.dataset import Dataset
     from fbeta._io.layout.plan import Plan
 
 BAD_INPUT = 2

@@ -14,7 +14,7 @@ Saved = TypeVar("Saved", "Rule", "Calibration")
 
 def check_document(output: str | None, inputs: Iterable[str | None]) -> None:
     """Refuse, before any work, a place where a rule or a calibration should not go."""
-    from fbeta._io.output.destination import check_output
+    from fbeta._io.output_files import check_output
 
     if output is None:
         return
@@ -25,7 +25,7 @@ def check_document(output: str | None, inputs: Iterable[str | None]) -> None:
 
 def save_document(saved: Saved, output: str) -> None:
     """To a file, or to standard output."""
-    from fbeta._io.output.destination import opened
+    from fbeta._io.output_files import opened
 
     if output != "-":
         saved.save(output)

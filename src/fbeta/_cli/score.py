@@ -70,8 +70,8 @@ def _score_file(
     from fbeta._assess.interval import interval
     from fbeta._assess.score import score
     from fbeta._cli.class_scores import classes_of_dataset
-    from fbeta._io.assemble.sets import require_sets
     from fbeta._io.reading import read_predictions
+    from fbeta._io.side_columns import require_sets
 
     data = read_predictions(options, against)
     require_sets(data)

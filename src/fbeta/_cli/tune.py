@@ -15,7 +15,7 @@ from fbeta._io.options import ReadOptions
 if TYPE_CHECKING:
     from fbeta._assess.held_out import HeldOut
     from fbeta._data.task import LabelledTask
-    from fbeta._io.assemble.dataset import Dataset
+    from fbeta._io.dataset import Dataset
     from fbeta._rule.rule import Rule
 
 _PRINTED_FIELDS = (
@@ -117,8 +117,8 @@ def tune(
 
 
 def _read(options: ReadOptions) -> "Dataset":
-    from fbeta._io.assemble.sets import require_sets
     from fbeta._io.layout.plan import plan_files
+    from fbeta._io.side_columns import require_sets
 
     data = read_while_starting(plan_files(options), "fbeta._assess.held_out")
     require_sets(data)
@@ -176,7 +176,7 @@ def _cross_validate(
     data: "Dataset", keywords: dict[str, Any], cv: int, random_state: int
 ) -> "HeldOut | None":
     from fbeta._assess.held_out import held_out_of
-    from fbeta._io.assemble.streamed import sample_rows
+    from fbeta._io.reading import sample_rows
 
     sample = sample_rows(data, "the held-out score is from")
     return held_out_of(task_of(sample, keywords), cv, random_state)

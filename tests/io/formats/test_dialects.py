@@ -11,9 +11,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from fbeta._io import limits
-from fbeta._io.formats import source
-from fbeta._io.formats.registry import open_file
+from fbeta._io import size_limits as limits
+from fbeta._io.formats import open_file, source
 from fbeta._io.options import Dialect
 from tests.io.helpers import labelled, save, scores, workbook
 

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from fbeta._io.formats.registry import open_file
+from fbeta._io.formats import open_file
 from fbeta._io.options import Dialect
 from tests.io.helpers import save, scores
 

@@ -19,12 +19,11 @@ import pytest
 from openpyxl.chart import BarChart
 from scipy import sparse
 
-from fbeta._io import limits
-from fbeta._io.formats import source
-from fbeta._io.formats.registry import open_file
+from fbeta._io import size_limits as limits
+from fbeta._io.formats import open_file, source
 from fbeta._io.options import Dialect
-from fbeta._io.output.decisions import write_decision
-from fbeta._io.output.destination import Output
+from fbeta._io.output_files import Output
+from fbeta._io.writing import write_decision
 from tests.io.helpers import dense, labelled, save, scores, workbook
 
 

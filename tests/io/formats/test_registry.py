@@ -2,7 +2,7 @@
 
 import polars as pl
 
-from fbeta._io.formats import registry
+from fbeta._io import formats
 from fbeta._io.formats.table import FrameTable
 from tests.io.helpers import labelled
 
@@ -12,8 +12,8 @@ def read_feather(probe):
 
 
 def test_a_registered_format_is_read_like_any_other(monkeypatch):
-    feather = (registry.begins(b"ARROW1"), read_feather)
-    monkeypatch.setattr(registry, "FORMATS", (feather, *registry.FORMATS))
+    feather = (formats.begins(b"ARROW1"), read_feather)
+    monkeypatch.setattr(formats, "FORMATS", (feather, *formats.FORMATS))
     pl.DataFrame({"label": ["yes", "no"], "score": [0.9, 0.2]}).write_ipc("s.feather")
     data = labelled("s.feather")
     assert data.values.tolist() == [0.9, 0.2]

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import polars as pl
 
-from fbeta._io.output.writers import write_json
+from fbeta._io.output_files import write_json
 
 
 def test_a_decimal_keeps_every_digit():

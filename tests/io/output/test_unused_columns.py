@@ -7,8 +7,8 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from fbeta._io.output.decisions import write_decision
-from fbeta._io.output.destination import Output
+from fbeta._io.output_files import Output
+from fbeta._io.writing import write_decision
 from tests.io.helpers import scores
 
 

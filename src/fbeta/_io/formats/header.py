@@ -5,12 +5,11 @@ from collections.abc import Sequence
 from itertools import takewhile, zip_longest
 from typing import NamedTuple
 
-from fbeta._io import names
+from fbeta._io import column_names as names
+from fbeta._io.column_names import NUMBER, as_number, bare, is_fraction, meaning
 from fbeta._io.feedback import counted, flag, note, question, shorten
-from fbeta._io.formats.cells import as_text
 from fbeta._io.formats.source import Probe
-from fbeta._io.formats.table import Table
-from fbeta._io.names import NUMBER, as_number, bare, is_fraction, meaning
+from fbeta._io.formats.table import Table, as_text
 
 _TITLE_ROWS = 30
 _CONVINCING_NAMES = 2  # A row with this many usual names is hardly data or a title.

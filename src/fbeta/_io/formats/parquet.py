@@ -10,12 +10,19 @@ from pathlib import Path
 import polars as pl
 
 from fbeta._core.messages import listing
-from fbeta._io import limits
+from fbeta._io import size_limits as limits
 from fbeta._io.feedback import refusing, step
-from fbeta._io.formats.cells import coded_type, types_within, unwrapped
-from fbeta._io.formats.frames import Rows
 from fbeta._io.formats.source import Probe, Source
-from fbeta._io.formats.table import HEAD_ROWS, UNREAD, FrameTable, Table
+from fbeta._io.formats.table import (
+    HEAD_ROWS,
+    UNREAD,
+    FrameTable,
+    Rows,
+    Table,
+    coded_type,
+    types_within,
+    unwrapped,
+)
 from fbeta._io.options import Dialect
 
 PIECE_CELLS = 1 << 24

@@ -17,7 +17,7 @@ from functools import cached_property, partial
 from itertools import accumulate, islice
 from pathlib import Path
 
-from fbeta._io import limits
+from fbeta._io import size_limits as limits
 from fbeta._io.feedback import note, question, refusing, step
 from fbeta._io.formats.table import Table
 from fbeta._io.options import Dialect

@@ -9,13 +9,12 @@ from typing import Any
 import polars as pl
 
 from fbeta._core.messages import listing
-from fbeta._io import limits
+from fbeta._io import size_limits as limits
+from fbeta._io.column_names import is_column_name
 from fbeta._io.feedback import counted, flag, note, question, refusing
-from fbeta._io.formats.frames import Rows, as_cell, as_series
 from fbeta._io.formats.header import Header, find_header
 from fbeta._io.formats.source import Probe, unpacked_size
-from fbeta._io.formats.table import Table
-from fbeta._io.names import is_column_name
+from fbeta._io.formats.table import Rows, Table, as_cell, as_series
 
 _UNSAVED = "a formula has no saved value; open the workbook in a spreadsheet and save it"
 

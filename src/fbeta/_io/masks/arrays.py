@@ -12,9 +12,9 @@ from numpy.lib import format as npy
 
 from fbeta._core.messages import listing
 from fbeta._core.types import Array
-from fbeta._io import limits
+from fbeta._io import size_limits as limits
 from fbeta._io.feedback import refusing
-from fbeta._io.formats.arrays import NUMPY_ERRORS
+from fbeta._io.formats.numpy_files import NUMPY_ERRORS
 from fbeta._io.formats.source import Source, reading_archive
 from fbeta._io.masks.file import CaseFile, Shape, in_native_order
 

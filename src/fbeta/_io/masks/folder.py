@@ -8,7 +8,7 @@ import numpy as np
 
 from fbeta._core.types import Array, Ints
 from fbeta._data.labels import Labels
-from fbeta._io.assemble.dataset import Dataset
+from fbeta._io.dataset import Dataset
 from fbeta._io.feedback import counted, in_turn, note
 from fbeta._io.masks.axes import CaseAxes
 from fbeta._io.masks.file import CaseFile

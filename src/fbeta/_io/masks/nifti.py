@@ -15,7 +15,7 @@ import numpy as np
 
 from fbeta._core.extras import require
 from fbeta._core.types import Array, Floats
-from fbeta._io import limits
+from fbeta._io import size_limits as limits
 from fbeta._io.feedback import refusing
 from fbeta._io.masks.file import CaseFile, in_native_order, squeezed
 

@@ -11,8 +11,9 @@ import numpy as np
 from fbeta._core import messages
 from fbeta._core.types import Ints
 from fbeta._data.classes import counted_classes
+from fbeta._io.column_names import LABEL, PREDICTION, SCORE, Role
 from fbeta._io.feedback import counted, in_turn, note
-from fbeta._io.formats.arrays import array_key
+from fbeta._io.formats.numpy_files import array_key
 from fbeta._io.masks import labels, listing
 from fbeta._io.masks.alignment import Aligner, has_affines
 from fbeta._io.masks.arrays import ArrayFile, keys_in
@@ -31,7 +32,6 @@ from fbeta._io.masks.nifti import NiftiFile
 from fbeta._io.masks.picture import PictureFile
 from fbeta._io.masks.placement import Placement, Turn
 from fbeta._io.masks.scale import Scale, find_scale
-from fbeta._io.names import LABEL, PREDICTION, SCORE, Role
 from fbeta._io.options import ReadOptions
 from fbeta._rule.file_layout import FileLayout
 

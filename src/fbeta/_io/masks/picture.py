@@ -12,7 +12,7 @@ import numpy as np
 
 from fbeta._core.extras import require
 from fbeta._core.types import Array
-from fbeta._io import limits
+from fbeta._io import size_limits as limits
 from fbeta._io.masks.file import CaseFile, Shape, in_native_order
 
 _FORMATS = {".png": "PNG", ".gif": "GIF", ".bmp": "BMP", ".tif": "TIFF", ".tiff": "TIFF"}

@@ -16,7 +16,7 @@ from fbeta._io.masks.file import compact, squeezed
 from fbeta._io.masks.folder import Case, Folder
 from fbeta._io.masks.listing import ARRAY_SUFFIXES, NIFTI_SUFFIXES, image_beside, suffix_of
 from fbeta._io.masks.picture import PictureFile, encode_picture
-from fbeta._io.output.destination import names_a_file, refuse_inputs
+from fbeta._io.output_files import names_a_file, refuse_inputs
 
 _MOST_TEMPLATES_READ = 20
 

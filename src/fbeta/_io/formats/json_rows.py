@@ -9,12 +9,11 @@ from typing import Any
 import polars as pl
 
 from fbeta._core.documents import unique_fields
-from fbeta._io import limits
+from fbeta._io import size_limits as limits
+from fbeta._io.column_names import NUMBER, SCORE, bare
 from fbeta._io.feedback import shorten
-from fbeta._io.formats.frames import EXACT_FLOATS, as_series
 from fbeta._io.formats.source import Probe, lines_of
-from fbeta._io.formats.table import FrameTable, Table
-from fbeta._io.names import NUMBER, SCORE, bare
+from fbeta._io.formats.table import EXACT_FLOATS, FrameTable, Table, as_series
 
 _DECODER = json.JSONDecoder(object_pairs_hook=unique_fields)
 _JSON_START = re.compile(r'\{|\[\{|\[\[[-\d"{[\]]')

@@ -10,18 +10,22 @@ import polars as pl
 
 from fbeta._core.messages import listing
 from fbeta._core.types import Array, Ints
-from fbeta._io.assemble.dataset import Dataset, given_keywords
-from fbeta._io.assemble.ids import describe_repeat, read_keys, unique_keys
-from fbeta._io.assemble.values import Values, Vector
+from fbeta._io.dataset import (
+    Dataset,
+    Values,
+    Vector,
+    describe_repeat,
+    given_keywords,
+    read_keys,
+    unique_keys,
+)
 from fbeta._io.feedback import flag, note, question
-from fbeta._io.formats.arrays import Arrays
-from fbeta._io.formats.cells import as_text, numbers
-from fbeta._io.formats.registry import open_file
-from fbeta._io.formats.table import FrameTable, Table
-from fbeta._io.label_names import find_positive
+from fbeta._io.formats import open_file
+from fbeta._io.formats.numpy_files import Arrays
+from fbeta._io.formats.table import FrameTable, Table, as_text, numbers
+from fbeta._io.label_names import factorize, find_positive, positions
 from fbeta._io.layout.columns import Layout, named, own, without
-from fbeta._io.layout.keys import is_row_number
-from fbeta._io.matrices import factorize, positions
+from fbeta._io.layout.key_columns import is_row_number
 from fbeta._io.options import Dialect, ReadOptions
 
 # Looking for repeated ids costs more than reading a file, so a long one must begin with some.

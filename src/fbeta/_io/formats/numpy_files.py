@@ -8,12 +8,12 @@ import polars as pl
 
 from fbeta._core.messages import listing
 from fbeta._core.types import Array
-from fbeta._io import limits
+from fbeta._io import size_limits as limits
+from fbeta._io.column_names import LABEL, Role, bare
 from fbeta._io.feedback import flag, note, question, refusing
 from fbeta._io.formats.source import Probe, Source, reading_archive, unpacked_size
 from fbeta._io.formats.table import ArrayTable, FrameTable, Table
 from fbeta._io.label_names import name_columns
-from fbeta._io.names import LABEL, Role, bare
 from fbeta._io.options import Dialect
 
 _MORE_NAMES = {"score": ("pred", "preds"), "label": ("mask", "masks"), "prediction": ()}

@@ -8,14 +8,12 @@ import numpy as np
 import polars as pl
 
 from fbeta._core.types import Ints
-from fbeta._io import limits
+from fbeta._io import size_limits as limits
+from fbeta._io.column_names import USUAL, bare
 from fbeta._io.feedback import shorten
-from fbeta._io.formats.cells import LOSES_DIGITS, are_rounded, parse_numbers
 from fbeta._io.formats.source import Probe, lines_of
-from fbeta._io.formats.table import ArrayTable, FrameTable
-from fbeta._io.label_names import name_columns
-from fbeta._io.matrices import compress, positions, split_lists, vocabulary
-from fbeta._io.names import USUAL, bare
+from fbeta._io.formats.table import LOSES_DIGITS, ArrayTable, FrameTable, are_rounded, parse_numbers
+from fbeta._io.label_names import compress, name_columns, positions, split_lists, vocabulary
 
 _SAMPLED_LENGTH = 2000
 _TOKEN = r"[^\s,]+"

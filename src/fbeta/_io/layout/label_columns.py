@@ -3,15 +3,16 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from fbeta._io import names
+from fbeta._io import column_names as names
+from fbeta._io.column_names import LABEL, PREDICTION, Role, is_id_name, normalise
 from fbeta._io.feedback import question
-from fbeta._io.formats.cells import as_text
-from fbeta._io.formats.table import ArrayTable, Table
+from fbeta._io.formats.table import ArrayTable, Table, as_text
 from fbeta._io.label_names import as_label_set, find_labels
-from fbeta._io.layout import keys
+from fbeta._io.layout import key_columns as keys
 from fbeta._io.layout.columns import (
     Columns,
     Layout,
+    Search,
     as_labels,
     flagged,
     not_called,
@@ -21,9 +22,7 @@ from fbeta._io.layout.columns import (
     where,
     without,
 )
-from fbeta._io.layout.joined_keys import check_matchable, find_joined_keys
-from fbeta._io.layout.search import Search
-from fbeta._io.names import LABEL, PREDICTION, Role, is_id_name, normalise
+from fbeta._io.layout.key_columns import check_matchable, find_joined_keys
 from fbeta._io.options import ReadOptions
 
 

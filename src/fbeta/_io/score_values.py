@@ -1,23 +1,35 @@
-"""From a table's layout to its scores."""
+"""From a table's layout to its scores.
+
+The scores of a table whose one column has a list or a map of them in each cell.
+"""
 
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
+import polars as pl
 
 from fbeta._core.types import Array, Data
 from fbeta._data.checks import are_probabilities, check_finite, check_probabilities
 from fbeta._data.conversion import is_sparse
-from fbeta._io.assemble.nested_scores import nested_scores
-from fbeta._io.assemble.values import Matrix, Values, Vector
-from fbeta._io.feedback import flag, note, question
-from fbeta._io.formats.arrays import Arrays
-from fbeta._io.formats.cells import as_text, number_columns
-from fbeta._io.formats.table import HEAD_ROWS, ArrayTable
-from fbeta._io.label_names import find_labels, find_positive, name_columns
+from fbeta._io.dataset import Matrix, Values, Vector
+from fbeta._io.feedback import counted, flag, note, question
+from fbeta._io.formats.json_rows import is_spark_vector, parse_scores
+from fbeta._io.formats.numpy_files import Arrays
+from fbeta._io.formats.table import HEAD_ROWS, ArrayTable, as_text, number_columns
+from fbeta._io.label_names import (
+    compress,
+    factorize,
+    find_labels,
+    find_positive,
+    name_columns,
+    positions,
+    split_lists,
+    vocabulary,
+)
 from fbeta._io.layout.columns import Layout
-from fbeta._io.layout.predicted_class import HIGHEST
-from fbeta._io.matrices import factorize
+from fbeta._io.layout.score_columns import HIGHEST
 from fbeta._io.options import ReadOptions
 
 _SUM_SLACK = 0.011  # This allows for two probabilities that are each rounded to two decimals.
@@ -195,3 +207,81 @@ def _cell_of(scores: Values, score: Data) -> tuple[int, str]:
         row = int(np.argmax((rows == row) & (columns == column)))
     label = scores.labels[column]
     return row, layout.column or layout.by_label.get(label, label)
+
+
+def nested_scores(layout: Layout) -> Matrix:
+    """Lists of numbers that Polars already holds are taken whole; other cells are parsed."""
+    table = layout.table
+    (column,) = layout.columns
+    cells = table[column]
+    if _are_dense_spark_vectors(cells):
+        cells = cells.struct.field("values")
+    if _are_lists_of_numbers(cells) and not layout.entry_labels:
+        return _from_lists(layout, cells)
+    rows = parse_scores(table, column, layout.entry_labels)
+    if all(isinstance(row, list) for row in rows):
+        return _from_lists(layout, pl.Series(rows, dtype=pl.List(pl.Float64)))
+    return _from_maps(layout, _as_maps(layout, rows))
+
+
+def _are_dense_spark_vectors(cells: pl.Series) -> bool:
+    if not (isinstance(cells.dtype, pl.Struct) and is_spark_vector(set(cells.struct.fields))):
+        return False
+    return cells.struct.field("type").cast(pl.String).eq_missing("1").all()
+
+
+def _are_lists_of_numbers(cells: pl.Series) -> bool:
+    if not isinstance(cells.dtype, pl.List | pl.Array):
+        return False
+    return cells.dtype.inner.is_float() or cells.dtype.inner.is_integer()
+
+
+def _from_lists(layout: Layout, lists: pl.Series) -> Matrix:
+    table = layout.table
+    (column,) = layout.columns
+    if isinstance(lists.dtype, pl.Array):
+        lists = lists.arr.to_list()
+    lengths = lists.list.len().fill_null(0)
+    is_ragged = (lengths != lengths[0]) | (lengths == 0)
+    if is_ragged.any():
+        row = is_ragged.arg_true()[0]
+        fault = f"has {lengths[row]} scores, but the first row has {lengths[0]}"
+        table.refuse(row, column, lists.slice(row, 1).to_list()[0], fault)
+    _, scores = split_lists(lists)
+    values = scores.to_numpy().reshape(len(lists), -1)
+    is_finite = np.isfinite(values).all(axis=1)
+    if not is_finite.all():
+        row = int(is_finite.argmin())
+        table.refuse(row, column, values[row].tolist(), "has a score that is not a finite number")
+    return Matrix(layout, values, name_columns(table.name, values.shape[1]))
+
+
+def _as_maps(layout: Layout, rows: list[Any]) -> list[dict[str, float]]:
+    """The rows without their nulls. An empty list is taken for an empty map."""
+    table = layout.table
+    (column,) = layout.columns
+    maps = []
+    nulls = 0
+    for at, row in enumerate(rows):
+        if isinstance(row, list) and row:
+            table.refuse(at, column, row, "is a list, but other rows map labels to scores")
+        given = row.items() if row else ()
+        scored = {label: score for label, score in given if score is not None}
+        nulls += len(row) - len(scored)
+        maps.append(scored)
+    if nulls:
+        note(f"{table.name}: {counted(nulls, 'null')} in {column!r} taken as not scored")
+    return maps
+
+
+def _from_maps(layout: Layout, maps: list[dict[str, float]]) -> Matrix:
+    names = pl.Series([label for row in maps for label in row], dtype=pl.String)
+    scores = np.fromiter((score for row in maps for score in row.values()), float)
+    labels = vocabulary(names)
+    lengths = [len(row) for row in maps]
+    rows = np.repeat(np.arange(len(maps)), lengths)
+    shape = (len(maps), len(labels))
+    matrix = compress(scores, rows, positions(names, labels), shape)
+    if min(lengths) < len(labels):
+        return Matrix(layout, matrix, labels, open_labels=True)
+    return Matrix(layout, matrix.toarray(), labels)
