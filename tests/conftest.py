@@ -42,7 +42,7 @@ def path(request, monkeypatch):
         monkeypatch.setattr("fbeta._tune.cuts.search._FEWEST_PRUNED", 1)
     if request.param == "long":
         monkeypatch.setattr("fbeta._core.streams.LONGEST_MEDIUM_SET", -1)
-        monkeypatch.setattr("fbeta._decide.sets.selector._LONGEST_RETRIED", -1)
+        monkeypatch.setattr("fbeta._decide.independent_sets._LONGEST_RETRIED", -1)
         monkeypatch.setattr("fbeta._core.narrowing._MOST_KEPT", 0)
         monkeypatch.setattr("fbeta._core.narrowing._MANY_BUCKETS", 8)
         monkeypatch.setattr("fbeta._core.streams.CHUNK_ITEMS", 200)

@@ -7,9 +7,8 @@ from ._assess.score import score, set_scores
 from ._calibrate.calibrate import calibrate
 from ._calibrate.calibration import Calibration
 from ._calibrate.prior import adjust_prior, estimate_prevalence
-from ._decide.decide import decide
+from ._decide.decide import decide, expected_curve, expected_score
 from ._decide.decision import Decision
-from ._decide.expected import expected_curve, expected_score
 from ._decide.joint import decide_joint
 from ._learn.linear.latent_svc import LatentFBetaSVC
 from ._learn.linear.logistic import FBetaLogisticRegression

@@ -33,7 +33,7 @@ def few_tiles(device):
     ],
 )
 def test_they_reach_the_hosts_expected_score(device, rng, dtype, cases, keywords, monkeypatch):
-    monkeypatch.setattr("fbeta._decide.classes.on_device.MOST_GRADIENT_STEPS", 6)
+    monkeypatch.setattr("fbeta._decide.cuda_decisions.MOST_GRADIENT_STEPS", 6)
     keywords = {"presence": "independent"} | keywords
     tensor = device.put(probabilities(rng, cases), dtype)
     ours = device.in_one_wait(fbeta.decide, tensor, **MASKS, **keywords)
@@ -59,7 +59,7 @@ def test_logits_with_named_classes_last(device, rng):
 
 
 def test_ties_that_only_a_mixture_splits_go_to_the_host(device, monkeypatch):
-    monkeypatch.setattr("fbeta._decide.classes.on_device.MOST_GRADIENT_STEPS", 2)
+    monkeypatch.setattr("fbeta._decide.cuda_decisions.MOST_GRADIENT_STEPS", 2)
     p = np.full((9000, 2), 0.5, np.float32)
     ours = fbeta.decide(device.put(p), class_axis=1)
     assert (device.fetches, device.copies) == (1, 1)

@@ -58,7 +58,7 @@ LAUNCHES = [(name, family) for family, names in KERNELS.items() for name in name
 
 def sabotage(monkeypatch, launch):
     """Have every launch go through ``launch(name, run, tensors)``."""
-    from fbeta._cuda.counts import _count_labels
+    from fbeta._cuda.label_counts import _count_labels
 
     kind = type(_count_labels)
     run = kind.run

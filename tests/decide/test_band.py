@@ -6,7 +6,7 @@ from scipy import special, stats
 
 import fbeta
 from fbeta._core.items import Items
-from fbeta._decide.sets.quadrature import REACH, ladder
+from fbeta._decide.quadrature import REACH, ladder
 from tests.decide import twins
 from tests.decide.test_exactness import MEASURES, SHAPES
 
@@ -24,8 +24,8 @@ def only_the_band(monkeypatch):
     def refuse(*_):
         raise AssertionError("a set was left to the slower methods")
 
-    monkeypatch.setattr("fbeta._decide.sets.selector._LONGEST_SORTED", 0)
-    monkeypatch.setattr("fbeta._decide.sets.selector._mark_any", refuse)
+    monkeypatch.setattr("fbeta._decide.independent_sets._LONGEST_SORTED", 0)
+    monkeypatch.setattr("fbeta._decide.independent_sets._mark_any", refuse)
 
 
 @pytest.mark.parametrize("options", MEASURES)
@@ -62,7 +62,7 @@ def test_one_pass_gives_what_several_do(only_the_band, shape, logits, rng, monke
     several = fbeta.decide(p, **options)
     monkeypatch.setattr("fbeta._core.streams.LONGEST_MEDIUM_SET", 0)
     monkeypatch.setattr("fbeta._core.streams.CHUNK_ITEMS", 1 << 16)
-    monkeypatch.setattr("fbeta._decide.sets.selector._LONGEST_RETRIED", 0)
+    monkeypatch.setattr("fbeta._decide.independent_sets._LONGEST_RETRIED", 0)
     one = fbeta.decide(p, **options)
     assert np.array_equal(one.selected, several.selected)
     np.testing.assert_allclose(one.set_expected, several.set_expected, rtol=1e-13)

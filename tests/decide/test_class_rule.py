@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from fbeta._core.registry import parse_objective
-from fbeta._decide.classes.class_rule import follow_gradient
+from fbeta._decide.class_rules import follow_gradient
 
 
 @pytest.mark.parametrize(("metric", "scores"), [("fbeta", [6 / 9, 4 / 7]), ("jaccard", [0.5, 0.4])])

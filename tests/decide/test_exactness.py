@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import fbeta
-from fbeta._decide.sets.quadrature import reciprocal_rule
+from fbeta._decide.quadrature import reciprocal_rule
 from tests.decide import twins
 
 MEASURES = [{"beta": beta} for beta in (0.001, 0.3, 1.0, 2**0.5, 7.0, 1000.0)] + [

@@ -43,15 +43,15 @@ def test_beats_argmax_and_every_single_move(seed, measure, empty, ignore):
 
 
 def test_long_input_gains_on_argmax(rng, monkeypatch):
-    monkeypatch.setattr("fbeta._decide.classes.assignment.MOST_FOR_MOVES", 0)
-    monkeypatch.setattr("fbeta._decide.classes.assignment._SAMPLE_SIZE", 100)
+    monkeypatch.setattr("fbeta._decide.assignment.MOST_FOR_MOVES", 0)
+    monkeypatch.setattr("fbeta._decide.assignment._SAMPLE_SIZE", 100)
     p = rng.dirichlet([8, 2, 1], 600)
     decision = fbeta.decide(p, class_axis=-1)
     assert decision.expected > fbeta.expected_score(p, p.argmax(axis=1), average="macro") + 0.05
 
 
 def test_a_class_that_is_probably_absent_stays_empty(rng, monkeypatch):
-    monkeypatch.setattr("fbeta._decide.classes.assignment.MOST_FOR_MOVES", 0)
+    monkeypatch.setattr("fbeta._decide.assignment.MOST_FOR_MOVES", 0)
     p = rng.dirichlet([3, 3], 100) * 0.999
     decision = fbeta.decide(np.column_stack([p, 1 - p.sum(axis=1)]), class_axis=1, zero_division=1)
     assert decision.set_counts[2] == 0

@@ -15,7 +15,7 @@ from fbeta._data.checks import check_finite
 from fbeta._data.classes import Classes
 from fbeta._data.folds import Splits
 from fbeta._data.task import LabelledTask
-from fbeta._decide.deciding import best_decision
+from fbeta._decide.decide import best_decision
 from fbeta._rule.applying import predict_task
 from fbeta._rule.rule import Rule
 from fbeta._tune.tuning import best_rule

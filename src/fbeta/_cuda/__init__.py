@@ -3,6 +3,7 @@
 Everything here is queued on the current stream of its tensors' device, and only `fetch` waits.
 """
 
+from fbeta._cuda.class_passes import FEWEST_ITEMS, MOST_CLASSES, apply_rule
 from fbeta._cuda.class_search import (
     Contenders,
     find_by_gradient,
@@ -10,15 +11,20 @@ from fbeta._cuda.class_search import (
     pick_rules,
     probably_present,
 )
-from fbeta._cuda.classes import FEWEST_ITEMS, MOST_CLASSES, apply_rule
-from fbeta._cuda.counts import count_labels
+from fbeta._cuda.label_counts import count_labels
 from fbeta._cuda.launching import MOST_ITEMS, fetch, trial_size
-from fbeta._cuda.layout import class_rows, set_rows, unrow, unrow_classes
-from fbeta._cuda.problem import Problem
-from fbeta._cuda.scores import extremes, scaled_classes, scaled_log_odds, softmax
-from fbeta._cuda.sets import cut_sets, mark_sets
-from fbeta._cuda.summaries import summarise
-from fbeta._cuda.table import Columns
+from fbeta._cuda.operators import (
+    class_rows,
+    extremes,
+    scaled_classes,
+    scaled_log_odds,
+    set_rows,
+    softmax,
+    unrow,
+    unrow_classes,
+)
+from fbeta._cuda.set_cuts import cut_sets, mark_sets
+from fbeta._cuda.set_table import Columns, Problem, summarise
 
 __all__ = [
     "FEWEST_ITEMS",

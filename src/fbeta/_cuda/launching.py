@@ -1,10 +1,19 @@
-"""Cutting work into programs, queueing them, and the one wait for their results."""
+"""Cutting work into programs, queueing them, and the one wait for their results.
+
+Small functions for kernels.
+
+A float literal beside a tensor takes the tensor's precision in ``+ - * /``. Anywhere else Triton
+rounds it to float32, so it goes through `double` unless float32 holds it exactly.
+"""
 
 from typing import Any, NamedTuple
 
 import torch
+import triton
+import triton.language as tl
 from torch import Tensor
 
+from fbeta._core import arithmetic
 from fbeta._core.types import Array
 
 # Places within a set are int32, and a pass may step a whole span beyond the last.
@@ -83,3 +92,55 @@ def ceil_div(amount: int, step: int) -> int:
 def power_of_two(least: int) -> int:
     """The first that is at least this, and at least 2."""
     return 1 << max(least - 1, 1).bit_length()
+
+
+TIE = tl.constexpr(arithmetic.TIE)
+INFINITY = tl.constexpr(float("inf"))
+# The tiles that a pass has on their way from memory, so that it computes while they travel.
+STAGES = tl.constexpr(3)
+# In float64, a logit beyond it stands for exactly 0 or 1.
+_LARGEST_LOGIT = tl.constexpr(1024.0)
+
+
+@triton.jit
+def double(value: tl.constexpr):
+    """A float64 scalar."""
+    return tl.full([], value, tl.float64)
+
+
+@triton.jit
+def clipped(values, is_inside, LOGITS: tl.constexpr):
+    """As float32 within their range. NaN, and what is not inside, stand for a probability of 0."""
+    values = values.to(tl.float32)
+    lowest: tl.constexpr = -_LARGEST_LOGIT if LOGITS else 0.0
+    highest: tl.constexpr = _LARGEST_LOGIT if LOGITS else 1.0
+    return tl.where(is_inside & (values > lowest), tl.minimum(values, highest), lowest)
+
+
+@triton.jit
+def load_values(row, places, stop, LOGITS: tl.constexpr):
+    """The `clipped` values at some places of a row."""
+    return clipped(tl.load(row + places, places < stop, other=0.0), places < stop, LOGITS)
+
+
+@triton.jit
+def probability(values, LOGITS: tl.constexpr):
+    """What `clipped` values stand for, in their own precision."""
+    if LOGITS:
+        values = 1 / (1 + tl.exp(-values))
+    return values
+
+
+@triton.jit
+def log_complement(x):
+    """log(1 - x), with all its digits even if x is tiny. libdevice's has no interpreter."""
+    rounded = 1 - x
+    return tl.log(rounded) + ((1 - rounded) - x) / rounded
+
+
+@triton.jit
+def complement_of_exp(x):
+    """1 - exp(x) for x up to 0, by Kahan's method."""
+    x = tl.maximum(x, -64.0)
+    rounded = tl.exp(x)
+    return tl.where(rounded < 1, (1 - rounded) * x / tl.log(rounded), -x)

@@ -14,12 +14,10 @@ from fbeta._core.streams import ArrayStream, map_batches
 from fbeta._core.types import Floats
 from fbeta._data.grouping import set_keys
 from fbeta._data.task import Task
-from fbeta._decide.criterion import Criterion
-from fbeta._decide.decision import Decision
+from fbeta._decide.decision import Criterion, Decision
 from fbeta._decide.presence import presence_of, with_presence
-from fbeta._decide.probabilities import as_probabilities
-from fbeta._decide.sets.quadrature import WEIGHT, T, nodes_for
-from fbeta._decide.summaries import summarise_sets
+from fbeta._decide.quadrature import WEIGHT, T, nodes_for
+from fbeta._decide.summaries import as_probabilities, summarise_sets
 
 
 def decide_with_none(task: Task, criterion: Criterion) -> Decision:

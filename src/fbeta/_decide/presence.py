@@ -2,16 +2,24 @@
 
 A set has a positive with some chance, its presence, and given that its items are independent. The
 best selection that is not empty is then as before, so all that is left is whether to make it.
+
+Telling masks from tags, baskets and the rows of a table, to choose the default ``presence``.
+
+A network's pixels err together, so the independence that suits the others would paint every mask.
 """
+
+from dataclasses import replace
 
 import numpy as np
 
 from fbeta._core.arithmetic import TIE, ratio
 from fbeta._core.objective import Objective
-from fbeta._core.types import Bools, Floats
+from fbeta._core.sets import Grid, Keyed
+from fbeta._core.types import Array, Bools, Floats
+from fbeta._data.backends.backend import Index
 from fbeta._data.presence import Presence
-from fbeta._data.task import Task
-from fbeta._decide.criterion import Outcomes
+from fbeta._data.task import AnyTask, Task
+from fbeta._decide.decision import Outcomes
 from fbeta._decide.summaries import Summaries
 
 _MOST_STEPS = 100
@@ -73,3 +81,151 @@ def mean_expected(task: Task, outcomes: Outcomes, mass: Floats | None = None) ->
     chance_to_count = np.where(outcomes.counts > 0, 1, 1 - outcomes.chance_of_none).reshape(shape)
     case_means = ratio(outcomes.expected.reshape(shape).sum(axis=1), chance_to_count.sum(axis=1))
     return task.objective.mean(case_means, 1 - np.prod(1 - chance_to_count, axis=1))
+
+
+FEWEST_PIXELS = 256
+_EXAMINED_SETS = 15
+_EXAMINED_SIDE = 128
+_EXAMINED_ITEMS = _EXAMINED_SIDE**2
+# Of squared differences: between neighbours, over those between distant items. The median was 0.06
+# to 0.13 on five networks' masks, and at least 0.7 on tags, sorted lists and time series.
+_ALIKE = 0.5
+# The same between neighbours, over the variance. It is 2 for unrelated items, which stop there.
+_UNRELATED = 1.5
+_EDGE = 1e-6
+_LARGEST_LOGIT = 50.0
+
+
+def with_default_presence(task: AnyTask) -> AnyTask:
+    """The task with the presence that it calls for. From here on, None stands for independence."""
+    if task.presence is None:
+        return replace(task, presence="peak") if are_masks(task) else task
+    if isinstance(task.presence, str) and task.presence == "independent":
+        return replace(task, presence=None)
+    return task
+
+
+def least_presence(task: Task) -> float:
+    """A set stays empty unless its presence is above this.
+
+    Without a ``zero_division`` the user's convention is unknown. Leaving out the masks that are
+    more likely empty than not costs little under any convention, and gains much under most.
+    """
+    if task.presence is None or not task.objective.warns or task.item_limits.min_items:
+        return 0.0
+    is_by_peak = isinstance(task.presence, str)
+    return 0.5 if _are_long(task) and (is_by_peak or are_masks(task)) else 0.0
+
+
+def are_masks(task: Task) -> bool:
+    """Whether the sets are long, and either have an image's axes or look like flattened images."""
+    sets = task.sets
+    if task.none_label or not _are_long(task):
+        return False
+    if isinstance(sets, Keyed):
+        task.values.item_sets(sets)  # It refuses a storage that cannot be read by key.
+        return _are_mostly_images(task, _middles_of_keys(sets))
+
+    # Padding lays all of a case's items along its last axis.
+    axes = [axis for axis in sets.item_axes if sets.shape[axis] > 1 or task.sizes is not None]
+    if task.average == "micro":
+        return task.classes is None and len(axes) > 1 and _is_one_image(task, axes)
+    if len(axes) > 1:
+        return True
+    # A set along axis 0 is the rows of a table, which may well follow a daily rhythm. But a lone
+    # vector whose truth may be empty, to judge by its convention, could be one flattened image.
+    if axes == [0] and not (sets.count == 1 and task.objective.empty):
+        return False
+    return _are_mostly_images(task, _middles_of_rows(task, sets, axes[0]))
+
+
+def _are_long(task: Task) -> bool:
+    sets = task.sets
+    longest = sets.size if isinstance(sets, Grid) else sets.sizes.max(initial=0)
+    return bool(sets.count and longest >= FEWEST_PIXELS)
+
+
+def _are_mostly_images(task: Task, places: list[Index]) -> bool:
+    """Judged by the runs of items at these places, of which those that are constant say nothing."""
+    if task.classes is not None:
+        axis = task.classes.axis
+        counted = np.flatnonzero(task.classes.counted).tolist() or [0]
+        turns = range(max(len(places), min(len(counted), _EXAMINED_SETS)))
+        pairs = [(places[turn % len(places)], counted[turn % len(counted)]) for turn in turns]
+        places = [(*place[:axis], channel, *place[axis:]) for place, channel in pairs]
+    runs = [_log_odds(run.ravel(), task.logits) for run in task.values.excerpts(places)]
+    votes = [_has_rows(run) for run in runs if len(run) >= FEWEST_PIXELS and np.ptp(run) > 0]
+    return 2 * sum(votes) > len(votes)
+
+
+def _is_one_image(task: Task, axes: list[int]) -> bool:
+    """Whether the middle of a pooled array is a picture, rather than rows of tags."""
+    shape = task.values.shape
+    place = tuple(
+        _middle(size, _EXAMINED_SIDE) if axis in axes[-2:] else size // 2
+        for axis, size in enumerate(shape)
+    )
+    crop = _log_odds(task.values.excerpts([place])[0], task.logits)
+    # Each tag has a rate of its own, which would make all the rows look alike.
+    return _has_rows((crop - crop.mean(axis=0)).ravel())
+
+
+def _middles_of_rows(task: Task, sets: Grid, along: int) -> list[Index]:
+    """The place of a run of items in each of a few sets."""
+    places: list[Index] = []
+    for number in _a_few_of(np.arange(sets.count)):
+        place: list[int | slice] = list(map(int, np.unravel_index(number, sets.keepdims_shape)))
+        size = sets.size if task.sizes is None else int(task.sizes[place[0]])
+        place[along] = _middle(size, _EXAMINED_ITEMS)
+        places.append(tuple(place))
+    return places
+
+
+def _middles_of_keys(sets: Keyed) -> list[Index]:
+    """The place of a run of items in each of a few long sets."""
+    places: list[Index] = []
+    for number in _a_few_of(np.flatnonzero(sets.sizes >= FEWEST_PIXELS)):
+        start, stop = sets.offsets[number : number + 2]
+        middle = _middle(stop - start, _EXAMINED_ITEMS)
+        run = start + np.arange(middle.start, middle.stop)
+        places.append(np.unravel_index(run if sets.order is None else sets.order[run], sets.shape))
+    return places
+
+
+def _a_few_of(numbers: Array) -> Array:
+    count = min(len(numbers), _EXAMINED_SETS)
+    return np.asarray(numbers[np.linspace(0, len(numbers) - 1, count).astype(int)])
+
+
+def _middle(size: int, most: int) -> slice:
+    start = max(size - most, 0) // 2
+    return slice(start, min(start + most, size))
+
+
+def _log_odds(values: Array, logits: bool) -> Floats:
+    """Bad values become 0 here, and are refused by the pass that reads them all."""
+    values = np.nan_to_num(values.astype(np.float64), posinf=0, neginf=0)
+    if logits:
+        return values.clip(-_LARGEST_LOGIT, _LARGEST_LOGIT)
+    p = values.clip(_EDGE, 1 - _EDGE)
+    return np.asarray(np.log(p / (1 - p)))
+
+
+def _has_rows(run: Floats) -> bool:
+    """Whether items are like their neighbours, less like later ones, and then alike again.
+
+    In a flattened image they are alike again one row further on. In a sorted list, or in a series
+    that wanders, they only grow apart.
+    """
+    run = run - run.mean()
+    next_door = np.mean(np.diff(run) ** 2)
+    if not 0 < next_door < _UNRELATED * np.mean(run**2):
+        return False
+    # The mean squared difference at each lag, from the autocorrelation.
+    lags = np.arange(1, len(run) // 4 + 1)
+    products = np.fft.irfft(np.abs(np.fft.rfft(run, 2 * len(run))) ** 2)[lags]
+    squares = np.cumsum(run**2)
+    apart = (squares[-1 - lags] + squares[-1] - squares[lags - 1] - 2 * products) / (
+        len(run) - lags
+    )
+    return bool(np.any(np.maximum(apart, next_door) < _ALIKE * np.maximum.accumulate(apart)))

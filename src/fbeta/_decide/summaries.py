@@ -1,4 +1,7 @@
-"""What one pass tells of each set's probabilities."""
+"""What one pass tells of each set's probabilities.
+
+From a user's checked values to float64 probabilities.
+"""
 
 from functools import partial
 from typing import NamedTuple
@@ -15,7 +18,6 @@ from fbeta._core.streams import Stream
 from fbeta._core.types import Array, Floats
 from fbeta._data.checks import BadValueError, are_probabilities
 from fbeta._data.task import Task
-from fbeta._decide.probabilities import as_probabilities
 
 # Independent running totals. They fill vector registers without any sum being reordered.
 _LANES = 64
@@ -122,3 +124,14 @@ def _summarise(rows: Floats) -> Floats:
             table[4, r] += likely[i]
             table[5, r] += chance[i] * (1 - table[5, r])
     return table
+
+
+def as_probabilities(values: Array, logits: bool) -> Floats:
+    """A new float64 array in [0, 1]."""
+    if not logits:
+        p = values.astype(np.float64, order="C")
+        return np.minimum(np.maximum(p, 0.0, out=p), 1.0, out=p)
+    odds_against = np.negative(values, dtype=np.float64, order="C")
+    with np.errstate(over="ignore", under="ignore"):
+        np.exp(odds_against, out=odds_against)
+        return np.reciprocal(np.add(odds_against, 1, out=odds_against), out=odds_against)

@@ -29,7 +29,7 @@ from fbeta._data.direction import turn
 from fbeta._data.names import are_unnamed, check_same_index, known_columns
 from fbeta._data.score_range import ScoreRange
 from fbeta._data.task import ClassTask, Task
-from fbeta._decide.classes.class_kernels import assign
+from fbeta._decide.class_rules import assign
 from fbeta._rule.layout import SetLayout, with_limited_sets
 from fbeta._rule.limits import within_limits
 from fbeta._rule.on_device import classify_on_device, mark_on_device

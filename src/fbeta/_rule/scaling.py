@@ -10,7 +10,7 @@ from fbeta._core.arithmetic import ratio, sums
 from fbeta._core.memory import as_floats
 from fbeta._core.types import Array, Bools, Floats
 from fbeta._data.backends.backend import InMemory
-from fbeta._decide.classes.class_sets import softmax
+from fbeta._decide.exclusive_classes import softmax
 from fbeta._rule.fitting import minimise
 
 # About the last digit of a float32 near 1. Probabilities are held this far from 0 and 1.

@@ -10,13 +10,12 @@ from fbeta._core.threads import map_threads
 from fbeta._core.types import Bools, Data, Floats, Ints
 from fbeta._data.classes import Classes
 from fbeta._data.task import Task
-from fbeta._decide.classes.class_sets import ClassSets
-from fbeta._decide.classes.sharing import UNWEIGHTED, likeliest_kept, share_among, with_fallback
-from fbeta._decide.criterion import Criterion
-from fbeta._decide.deciding import locating_bad_probabilities
-from fbeta._decide.independent import best_selections
-from fbeta._decide.marks import keep_sets
-from fbeta._decide.masks import least_presence, with_default_presence
+from fbeta._decide.class_rules import UNWEIGHTED, likeliest_kept, share_among, with_fallback
+from fbeta._decide.decide import locating_bad_probabilities
+from fbeta._decide.decision import Criterion
+from fbeta._decide.exclusive_classes import ClassSets
+from fbeta._decide.independent_sets import best_selections, keep_sets
+from fbeta._decide.presence import least_presence, with_default_presence
 from fbeta._decide.summaries import Summaries, summarise_rows, summarise_sets
 from fbeta._rule.gate import Gate, features_of
 from fbeta._rule.scaling import Scaling

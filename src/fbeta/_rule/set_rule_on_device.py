@@ -8,16 +8,18 @@ from fbeta._core.overlap import Overlap
 from fbeta._core.types import Data
 from fbeta._data.classes import Classes
 from fbeta._data.task import Task
-from fbeta._decide.classes.on_device import (
+from fbeta._decide.class_rules import with_fallback
+from fbeta._decide.cuda_decisions import (
+    DeviceSets,
+    Search,
     check_class_kernels,
     check_extremes,
     class_probabilities,
+    problem_of,
     shared_rule,
 )
-from fbeta._decide.classes.sharing import with_fallback
-from fbeta._decide.criterion import Criterion
-from fbeta._decide.deciding import locating_bad_probabilities
-from fbeta._decide.on_device import DeviceSets, Search, problem_of
+from fbeta._decide.decide import locating_bad_probabilities
+from fbeta._decide.decision import Criterion
 from fbeta._decide.summaries import Summaries
 from fbeta._rule.scaling import EDGE, Scaling
 from fbeta._rule.set_rule import SetRule

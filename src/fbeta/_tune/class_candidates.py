@@ -12,9 +12,13 @@ from fbeta._core.overlap import FBeta, Overlap
 from fbeta._core.types import Bools, Floats, Ints
 from fbeta._data.checks import are_probabilities
 from fbeta._data.task import LabelledTask
-from fbeta._decide.classes.class_kernels import count_expected
-from fbeta._decide.classes.class_rule import ClassRule, Step, follow_gradient
-from fbeta._decide.classes.sharing import likeliest_kept
+from fbeta._decide.class_rules import (
+    ClassRule,
+    Step,
+    count_expected,
+    follow_gradient,
+    likeliest_kept,
+)
 
 _STRENGTHS = (0.25, 0.5, 0.75, 1.0)
 # Shifting the priors also undoes class weights, which the gradient would take at their word.

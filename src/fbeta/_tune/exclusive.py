@@ -19,8 +19,7 @@ from fbeta._data.classes import Classes
 from fbeta._data.counts import as_averaged, count_classes
 from fbeta._data.direction import check_direction
 from fbeta._data.task import LabelledTask, Task
-from fbeta._decide.classes.class_kernels import assign
-from fbeta._decide.classes.class_rule import ClassRule
+from fbeta._decide.class_rules import ClassRule, assign
 from fbeta._rule.blank import untuned_rule
 from fbeta._rule.figures import pooled_counts, with_counts
 from fbeta._rule.rule import Rule

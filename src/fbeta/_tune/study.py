@@ -13,8 +13,8 @@ from fbeta._core.sets import Keyed
 from fbeta._core.types import Bools, Floats, Ints
 from fbeta._data.score_range import check_logits
 from fbeta._data.task import LabelledTask, Task
-from fbeta._decide.deciding import locating_bad_probabilities
-from fbeta._decide.masks import least_presence, with_default_presence
+from fbeta._decide.decide import locating_bad_probabilities
+from fbeta._decide.presence import least_presence, with_default_presence
 from fbeta._rule.gate import Gate, learn_gate
 from fbeta._rule.scaling import ItemSample, Scaling, fit_to_classes, fit_to_labels
 from fbeta._rule.set_rule import Selection, SetRule

@@ -20,9 +20,9 @@ from fbeta._core.types import Array, Bools, Floats, Ints
 from fbeta._data.classes import Classes
 from fbeta._data.counts import count_predictions, count_truth
 from fbeta._data.task import LabelledTask, Task
-from fbeta._decide.classes.class_sets import ClassSets
-from fbeta._decide.classes.sharing import UNWEIGHTED, likeliest_kept, with_fallback
-from fbeta._decide.marks import for_each_item
+from fbeta._decide.class_rules import UNWEIGHTED, likeliest_kept, with_fallback
+from fbeta._decide.exclusive_classes import ClassSets
+from fbeta._decide.independent_sets import for_each_item
 from fbeta._decide.summaries import Summaries, summarise_rows, summarise_sets
 from fbeta._rule.fitting import stratified_sample
 from fbeta._rule.gate import features_of

@@ -4,7 +4,7 @@ from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
-from fbeta._core.jit import bare_kernel, subkernel
+from fbeta._core.jit import bare_kernel, kernel, subkernel
 from fbeta._core.lanes import (
     AHEAD,
     LANES,
@@ -134,3 +134,15 @@ def survey_block(
             sums[side, m] = before + step
             sums[2 + side, m] = (sums[side, m] - before) - step
     return listed
+
+
+@kernel
+def item_powers(p: Floats) -> Floats:
+    """1, p, p², ... for each item."""
+    powers = np.empty((len(p), 1 + POWERS))
+    for i in range(len(p)):
+        power = 1.0
+        for m in range(1 + POWERS):
+            powers[i, m] = power
+            power *= p[i]
+    return powers

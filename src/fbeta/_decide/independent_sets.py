@@ -1,19 +1,33 @@
-"""Which method decides a batch of sets."""
+"""The best selection from each set of independent items.
+
+Which method decides a batch of sets.
+
+From a value for each set to one for each of its items.
+"""
 
 from functools import partial
 
 import numpy as np
 
+from fbeta._core.sets import Grid, Sets
 from fbeta._core.streams import ArrayStream
-from fbeta._core.types import Bools, Floats
+from fbeta._core.types import Array, Bools, Data, Floats, Ints
 from fbeta._data.backends.backend import Selector
-from fbeta._decide.criterion import Criterion, Outcomes
-from fbeta._decide.sets.band_kernels import UNSETTLED
-from fbeta._decide.sets.expectation import COUNT
-from fbeta._decide.sets.long_sets import cut_long, mark_long
-from fbeta._decide.sets.medium_sets import decide_medium
-from fbeta._decide.sets.sampled_sets import decide_sampled
-from fbeta._decide.sets.short_sets import decide_short
+from fbeta._data.backends.choice import open_array
+from fbeta._data.task import Task
+from fbeta._decide.band import UNSETTLED, decide_medium, decide_short
+from fbeta._decide.decision import Criterion, Outcomes
+from fbeta._decide.long_sets import cut_long, decide_sampled, mark_long
+from fbeta._decide.quadrature import COUNT
+
+
+def best_selections(task: Task, criterion: Criterion) -> tuple[Data, Outcomes]:
+    """The marks, in the user's form, and what each set's come to."""
+    selected, table = task.values.select(
+        best_selector(criterion), task.real_sets, task.thread_count
+    )
+    return selected, Outcomes(*table)
+
 
 # Up to this size, sorting a set takes less time than finding its band without.
 _LONGEST_SORTED = 400
@@ -71,3 +85,28 @@ def _mark_any(criterion: Criterion, stream: ArrayStream, selected: Bools) -> Flo
 
 def _can_be_sorted(stream: ArrayStream) -> bool:
     return stream.is_short and stream.shape[1] <= _LONGEST_PRODUCT
+
+
+def for_each_item(per_set: Array, sets: Sets) -> Array:
+    """Each item's value of its set, in a shape that broadcasts against the items."""
+    if isinstance(sets, Grid):
+        return per_set.reshape(sets.keepdims_shape)
+    spread = sets.blank(per_set.dtype.type)
+    for batch in sets.batches():
+        spread[sets.index(batch)] = per_set[batch.ids, None]
+    return sets.restore(spread)
+
+
+def set_of_each_item(sets: Sets) -> Ints:
+    """The number of each item's set. Padding has the number after the last."""
+    # Counted from below zero, since padding comes out as 0.
+    numbers = for_each_item(np.arange(-sets.count, 0), sets) + sets.count
+    return np.broadcast_to(numbers, sets.shape)
+
+
+def keep_sets(selected: Data, sets: Sets, is_kept: Bools) -> Data:
+    """The selection, in any storage, with nothing selected from the other sets."""
+    if is_kept.all():
+        return selected
+    marks = open_array(selected, "selected")
+    return marks.from_items(marks.items & for_each_item(is_kept, marks.item_sets(sets)))

@@ -12,9 +12,8 @@ import triton.language as tl
 from torch import Tensor
 
 from fbeta._cuda import launching
-from fbeta._cuda.arithmetic import INFINITY
-from fbeta._cuda.launching import launch, parts_of, power_of_two
-from fbeta._cuda.table import own_part, own_set
+from fbeta._cuda.launching import INFINITY, launch, parts_of, power_of_two
+from fbeta._cuda.set_table import own_part, own_set
 
 # A tile holds all the classes of its items.
 MOST_CLASSES = 512

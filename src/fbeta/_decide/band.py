@@ -1,8 +1,18 @@
-"""Kernels that decide a set from a narrow band of its items (docs/math.md, "The band")."""
+"""The best selection from each of many short sets.
+
+The best selection from each set, while it is in cache (docs/math.md, "The band").
+
+The expected score of a given selection from each set.
+
+The kernel for short sets, which are sorted (docs/math.md, "Short sets").
+
+Kernels that decide a set from a narrow band of its items (docs/math.md, "The band").
+"""
 
 import numpy as np
 
 from fbeta._core.arithmetic import TIE
+from fbeta._core.items import Items
 from fbeta._core.jit import bare_kernel, subkernel
 from fbeta._core.lanes import (
     AHEAD,
@@ -20,9 +30,23 @@ from fbeta._core.lanes import (
     total,
     where,
 )
-from fbeta._core.types import Bools, Floats, Ints
-from fbeta._decide.criterion import ABOVE_VALID, BELOW_VALID
-from fbeta._decide.sets.expectation import (
+from fbeta._core.memory import as_floats, read_only
+from fbeta._core.sets import Batch, Sets
+from fbeta._core.streams import ArrayStream, map_batches
+from fbeta._core.types import Array, Bools, Floats, Ints
+from fbeta._data.checks import BadValueError
+from fbeta._decide.decision import ABOVE_VALID, BELOW_VALID, Criterion
+from fbeta._decide.power_sums import (
+    ABOVE,
+    BELOW,
+    BLOCK,
+    NO_SUMS,
+    POWERS,
+    SMALL,
+    SUMS_SHAPE,
+    survey_block,
+)
+from fbeta._decide.quadrature import (
     BAND,
     CHOSEN,
     COPIES,
@@ -31,11 +55,230 @@ from fbeta._decide.sets.expectation import (
     NONE,
     OTHERS,
     SCORES,
+    WORK_ROWS,
     best_edge,
     chance_of_none,
+    decay,
+    ladder,
     score_edges,
 )
-from fbeta._decide.sets.survey import ABOVE, BELOW, BLOCK, POWERS, SMALL, survey_block
+from fbeta._decide.summaries import as_probabilities
+
+
+def decide_short(rows: Array, criterion: Criterion, selected: Bools) -> Floats:
+    """Mark each row's best items in `selected`; return the `Outcomes`, a column a set."""
+    values = as_floats(rows)
+    ordered = values.copy()
+    ordered.sort()
+    count, size = values.shape
+    objective = criterion.objective
+    outcomes = np.empty((NONE + 1, count))
+    is_valid = decide_sorted(
+        values,
+        ordered,
+        as_probabilities(ordered, logits=True) if criterion.logits else ordered,
+        criterion.valid_range,
+        float(objective.b),
+        objective.over_union,
+        float(objective.empty),
+        criterion.item_limits.within(size),
+        ladder(),
+        NO_SUMS,
+        np.empty((WORK_ROWS, size + 1)),
+        selected,
+        outcomes,
+    )
+    if not is_valid:
+        raise BadValueError
+    return outcomes
+
+
+_LEAST_WIDTH = int(1.5 / SMALL)  # More than the items that can be too large for the series.
+_POOLED_SHARE = 16
+_HOPELESS = 700.0  # Odds of exp(-700) count as none.
+
+
+def decide_medium(rows: Array, criterion: Criterion, selected: Bools) -> Floats:
+    """Mark each row's best items in `selected`; return the results of `decide_rows`."""
+    return decide_by_band(kernel_probabilities(rows, criterion), NO_SUMS, criterion, selected)
+
+
+def decide_by_band(rows: Floats, outer: Floats, criterion: Criterion, selected: Bools) -> Floats:
+    """The same for probabilities, beside which the set has items with the power sums `outer`."""
+    objective = criterion.objective
+    size = rows.shape[1] + int(outer[0, 0] + outer[1, 0])
+    least, most = criterion.item_limits.within(size)
+    results = np.empty((HIGH + 1, len(rows)))
+    decide_rows(
+        rows,
+        outer,
+        float(objective.b),
+        objective.over_union,
+        -1.0 if least else float(objective.empty),
+        ladder(),
+        *workspace(size),
+        np.empty(rows.shape[1] // _POOLED_SHARE, rows.dtype),
+        selected,
+        results,
+    )
+    if least > 1 or most < size:  # The best of all selections stands only if it is allowed.
+        counts = results[COUNT]
+        counts[(counts < least) | (counts > most)] = UNSETTLED
+    return results
+
+
+def kernel_probabilities(values: Array, criterion: Criterion) -> Floats:
+    """Probabilities that a kernel has yet to check and clip. Only logits are copied."""
+    if not criterion.logits:
+        return as_floats(values)
+    p = np.empty(values.shape)
+    if not _sigmoid(as_floats(values).reshape(-1), p.reshape(-1)):
+        raise BadValueError
+    return as_floats(p)
+
+
+@bare_kernel
+def _sigmoid(logits: Floats, p: Floats) -> bool:
+    """Write the probabilities, and say whether all the logits are finite."""
+    zeros = spread(0.0)
+    for at in range(0, len(logits), LANES):
+        prefetch(logits, at + AHEAD)
+        x = load(logits, at, 0.0)
+        zeros += x * 0.0
+        size = maximum(x, 0.0 - x)
+        odds = where(size < _HOPELESS, decay(size)[0], 0.0)
+        store(p, at, where(x > 0.0, 1.0, odds) / (1.0 + odds))
+    return total(zeros) == 0
+
+
+def workspace(size: int) -> tuple[Floats, Floats, Ints]:
+    """The sums, the work array and the positions, for a set of `size`."""
+    # The band is sorted in quadratic time, so a wider one would cost more than the passes.
+    width = max(_LEAST_WIDTH, int(16 * size**0.5))
+    return np.empty(SUMS_SHAPE), np.empty((WORK_ROWS, width)), np.empty(BLOCK + 1, np.uint32)
+
+
+def expected_of_sets(values: Array, selected: Bools, sets: Sets, criterion: Criterion) -> Floats:
+    """Each set's expected score. The values must have been checked."""
+    objective = criterion.objective
+
+    def score_batch(_: Batch, stream: ArrayStream) -> Floats:
+        rows, marks = stream.items.arrays
+        scores = np.empty(len(rows))
+        score_rows(
+            kernel_probabilities(rows, criterion),
+            read_only(np.ascontiguousarray(marks)),
+            float(objective.b),
+            objective.over_union,
+            float(objective.empty),
+            ladder(),
+            *workspace(0),
+            np.empty(0, bool),
+            scores,
+        )
+        return scores
+
+    expected = np.empty(sets.count)
+    for ids, scores in map_batches(score_batch, sets, Items(values, selected), threads=1):
+        expected[ids] = scores
+    return expected
+
+
+@bare_kernel
+def decide_sorted(
+    rows: Floats,
+    ordered: Floats,
+    probabilities: Floats,
+    valid_range: tuple[float, float],
+    b: float,
+    jaccard: bool,
+    empty: float,
+    item_limits: tuple[int, int],
+    rules: Floats,
+    no_sums: Floats,
+    work: Floats,
+    selected: Bools,
+    results: Floats,
+) -> bool:
+    """Mark each row's best items, and of equal ones the earlier; say whether all are valid.
+
+    `ordered` has the rows in ascending order, and `probabilities` what those values stand for.
+    """
+    size = rows.shape[1]
+    least, most = item_limits
+    for r in range(len(rows)):
+        if size and not (ordered[r, 0] > valid_range[0]) & (ordered[r, -1] < valid_range[1]):
+            return False
+        masses = spread(0.0)
+        for at in range(0, size, LANES):
+            p = minimum(1.0, maximum(0.0, load(probabilities[r], at, 0.0)))
+            store(work[OTHERS], at, p)
+            masses += p
+        mass = total(masses)
+        first, distinct = _find_band(work, size, mass, b, jaccard, least, most)
+        lengths = first, size - first, distinct
+        score_edges(no_sums, work, lengths, 0.0, mass, b, jaccard, rules)
+        # Beyond a total of 1 the chance is below a half, and matters only if it scores.
+        none = chance_of_none(no_sums, work, lengths) if empty > 0 or mass < 1 else 0.0
+        edge, count, expected = best_edge(work, distinct, -1.0 if least else empty * none)
+        count += first * (edge >= 0)
+        results[COUNT, r] = count
+        results[EXPECTED, r] = expected
+        results[NONE, r] = none
+
+        row = rows[r]
+        marks = selected[r]
+        left_out = size - int(count)
+        threshold = ordered[r, left_out] if count else np.inf
+        for at in range(0, size, LANES):
+            store(marks, at, load(row, at, 0.0) >= threshold)
+        # Unmark, from the end, as many ties as the count leaves out.
+        at = size
+        while left_out and ordered[r, left_out - 1] == threshold:
+            at -= 1
+            if row[at] == threshold:
+                marks[at] = False
+                left_out -= 1
+    return True
+
+
+@subkernel
+def _find_band(
+    work: Floats, size: int, mass: float, b: float, jaccard: bool, least: int, most: int
+) -> tuple[int, int]:
+    """Take CHOSEN and BAND from the top of OTHERS, and return their lengths."""
+    offset = mass if jaccard else b * (mass + 1)
+    others = mass - 1 if mass > 1 else 0.0
+    clear_gain = 2 * TIE * (mass if mass < 1 else 1.0) / (1.0 if jaccard else 1 + b)
+    chosen = distinct = copies = 0
+    top = 0.0
+    for k in range(most):
+        p = work[OTHERS, size - 1 - k]
+        is_tied = k > least and p == work[OTHERS, size - k]  # Only a limit may part a tie.
+        # The first item always adds something, though its product here may underflow.
+        adds_nothing = p * (k + offset) <= top if k else p == 0
+        if k >= least and adds_nothing and not is_tied:
+            break
+        # The item adds at least p / mean - top * harm (docs/math.md, "The band").
+        mean = k + offset + 1
+        fewest = (k if k else 1) + b * others
+        harm = (fewest + 3 * b) / (fewest * fewest * fewest)
+        if jaccard:
+            mean -= top
+            harm = (1 - p) / ((mean - 3) * (mean - 3)) if mean > 3 else np.inf
+        copies = copies + 1 if is_tied else 1
+        work[CHOSEN, k] = p
+        if distinct == 0 and (k < least or p > mean * (top * harm + clear_gain)):
+            chosen += 1
+        else:
+            if distinct == 0:  # The band starts with the whole of this tie.
+                chosen -= copies - 1
+            distinct += distinct == 0 or not is_tied
+            work[BAND, distinct - 1] = p
+            work[COPIES, distinct - 1] = copies
+        top += p
+    return chosen, distinct
+
 
 # Two more rows of the results: the ends of the band.
 LOW, HIGH = range(NONE + 1, NONE + 3)

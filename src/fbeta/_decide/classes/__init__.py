@@ -1,1 +1,0 @@
-"""Deciding among exclusive classes."""

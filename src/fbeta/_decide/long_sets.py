@@ -1,0 +1,389 @@
+"""The best selection from a long set in memory, in one pass (docs/math.md, "Long sets").
+
+The best selection from any long set, by narrowing (docs/math.md, "Long sets").
+
+The expected score at the edges of a long set's cells, and which cells could beat it.
+
+A cell's amounts are its power sums: column m is the sum of ``p ** m`` over its items.
+"""
+
+from dataclasses import dataclass
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from fbeta._core.arithmetic import TIE, first_best
+from fbeta._core.cells import Cells
+from fbeta._core.items import Items
+from fbeta._core.jit import kernel
+from fbeta._core.memory import as_floats
+from fbeta._core.narrowing import Buckets, Narrowing, Split, merge_buckets, narrow, room_for_items
+from fbeta._core.overlap import Overlap
+from fbeta._core.streams import ArrayStream, Stream
+from fbeta._core.threads import map_threads
+from fbeta._core.types import Array, Bools, Floats, Ints
+from fbeta._data.backends.backend import TopItems
+from fbeta._data.checks import BadValueError
+from fbeta._decide.band import HIGH, LOW, UNSETTLED, decide_by_band, kernel_probabilities
+from fbeta._decide.decision import ABOVE_VALID, BELOW_VALID, Criterion
+from fbeta._decide.power_sums import POWERS, SMALL, SUMS_SHAPE, Survey, item_powers, survey
+from fbeta._decide.quadrature import COUNT, chance_of_none_in_cells, largest_small, series_scores
+from fbeta._decide.summaries import as_probabilities
+
+_STANDARD_ERRORS = 4
+_MOST_STEPS = 20
+# With fewer sampled items above its threshold, or a smaller sum, a set's top is listed whole.
+_FEWEST_ABOVE = 64
+_LEAST_MASS = 2000
+_BAND_WIDTH = 0.01  # Relative to the threshold, at that sum.
+_MOST_LISTED = 1 / 8
+
+
+class _Window(NamedTuple):
+    """What the pass lists: probabilities in (low, high], and those from `large` up."""
+
+    low: float
+    high: float
+    large: float
+
+
+def decide_sampled(stream: ArrayStream, criterion: Criterion, selected: Bools) -> Floats:
+    """As `decide_medium`. A set whose sample misleads is left unsettled."""
+    rows = stream.items.values
+    samples = (kernel_probabilities(sample, criterion) for sample in sample_of(stream))
+    guesses = (_window(sample, rows.shape[1], criterion.objective.b) for sample in samples)
+    windows = {row: window for row, window in enumerate(guesses) if window is not None}
+
+    def survey_span(span: slice) -> list[Survey]:
+        parts = []
+        chunk = stream.chunk(span).values
+        for row, (low, high, large) in windows.items():
+            p = kernel_probabilities(chunk[row], criterion)
+            part = survey(p, p, (BELOW_VALID, low, high, large), selected[row, span])
+            parts.append(part._replace(positions=part.positions + span.start))
+        return parts
+
+    by_span = list(map_threads(survey_span, stream.spans(), stream.threads))
+    results = np.full((HIGH + 1, len(rows)), UNSETTLED)
+    for (row, window), *parts in zip(windows.items(), *by_span, strict=True):
+        results[:, row] = _settle(parts, window, criterion, selected[row])
+    return results
+
+
+def sample_of(stream: Stream) -> Array:
+    """Enough of each set that sampling it costs about as much as listing the items in doubt."""
+    size = stream.shape[1]
+    samples: Array = stream.sample(max(1, min(size // 16, int(6 * size**0.5), 1 << 17))).values
+    return samples
+
+
+def probable_threshold(p: Floats, b: float) -> tuple[float, float]:
+    """The best threshold of the population behind this sample, and a margin for its error."""
+    chosen = p[p > 0]
+    if len(chosen) == 0:
+        return 0.0, 0.0
+    offset = b * p.sum()
+    for _ in range(_MOST_STEPS):  # Dinkelbach's iteration for the maximum of P / (k + offset).
+        count = len(chosen)
+        threshold = chosen.sum() / (count + offset)
+        chosen = chosen.compress(chosen >= threshold * (1 - TIE))
+        if len(chosen) >= 0.99 * count:
+            break
+    influence = np.maximum(p - threshold, 0) - threshold * b * p
+    margin = _STANDARD_ERRORS * influence.std() * len(p) ** 0.5 / (len(chosen) + offset)
+    return float(threshold), float(margin)
+
+
+def _window(sample: Floats, size: int, b: float) -> _Window | None:
+    """One that probably holds the band; or None, if it would hold too much of the set."""
+    if len(sample) == 0:
+        return None
+    p = np.fmin(np.fmax(sample, 0, dtype=np.float64), 1)
+    threshold, margin = probable_threshold(p, b)
+    mass = float(p.mean()) * size
+    low = (threshold - margin) * (1 - _BAND_WIDTH / 10)
+    high = (threshold + margin) * (1 + _BAND_WIDTH * (0.1 + _LEAST_MASS / max(mass, 1)))
+    is_vague = np.count_nonzero(p >= threshold) < _FEWEST_ABOVE
+    if is_vague:
+        low = float(np.sort(p)[-_FEWEST_ABOVE:][0]) * (1 - _BAND_WIDTH)
+    if is_vague or mass < _LEAST_MASS or high >= 1:
+        high = np.inf
+    if np.mean((p > low) & (p <= high)) > _MOST_LISTED:
+        return None
+    large = SMALL * max(mass / 4, 1)
+    return _Window(max(low, 0.0), high, large if large < 1 else ABOVE_VALID)
+
+
+def _settle(parts: list[Survey], window: _Window, criterion: Criterion, marks: Bools) -> Floats:
+    """Decide among the listed items, and check that the others could make no difference."""
+    outer = np.zeros(SUMS_SHAPE)
+    # NumPy sums along the last axis in pairs, which keeps the rounding error flat.
+    outer[:2] = np.stack([part.sums for part in parts], axis=-1).sum(axis=-1)
+    listed = as_floats(np.concatenate([part.keys for part in parts])[None])
+    chosen = np.empty(listed.shape, bool)
+    results: Floats = decide_by_band(listed, outer, criterion, chosen)[:, 0]
+    if results[COUNT] == UNSETTLED:
+        return results
+
+    mass = outer[:, 1].sum() + listed.sum(dtype=np.float64)
+    are_small = min(window.large, 1) <= SMALL * max(mass, 1)
+    if are_small and window.low <= results[LOW] and results[HIGH] <= window.high:
+        marks[np.concatenate([part.positions for part in parts])] = chosen[0]
+        if results[COUNT] == 0:
+            marks[:] = False
+    else:
+        results[COUNT] = UNSETTLED
+    return results
+
+
+class _FirstPass(NamedTuple):
+    """For each set: the power sums above and below a guessed interval, and its buckets."""
+
+    outside: Floats
+    buckets: list[Buckets]
+
+    def merge(self, other: "_FirstPass") -> "_FirstPass":
+        return _FirstPass(self.outside + other.outside, merge_buckets(self.buckets, other.buckets))
+
+
+def cut_long(criterion: Criterion, stream: Stream) -> TopItems:
+    """Each set's best cut. A sample suggests where it is, so that one pass is usually enough."""
+    size = stream.shape[1]
+    room = room_for_items(stream)
+    guesses = [_guess(as_floats(sample), size, room, criterion) for sample in sample_of(stream)]
+    first = stream.reduce(partial(_first_pass, guesses, criterion), _FirstPass.merge)
+
+    finders = [CutFinder(criterion, size) for _ in guesses]
+    sets = []
+    for finder, guess, outside, buckets in zip(finders, guesses, *first, strict=True):
+        narrowing = Narrowing(_outer_cells(guess, outside, criterion), finder.open_cells)
+        narrowing.absorb(guess, buckets)
+        sets.append(narrowing)
+    narrow(stream, partial(_power_sums, criterion.logits), sets)
+
+    cuts = BestCut(*np.array([finder.best_cut() for finder in finders]).reshape(-1, 5).T)
+    outcomes = np.array([cuts.size, cuts.expected, cuts.chance_of_none])
+    return TopItems(np.asarray(cuts.threshold), np.asarray(cuts.spare, np.int64), outcomes)
+
+
+def mark_long(stream: ArrayStream, top: TopItems, selected: Bools) -> None:
+    """Write each set's selection to its row of `selected`."""
+    rows = stream.items.values
+    spans = stream.spans()
+
+    def mark(span: slice) -> None:
+        for row, marks, threshold in zip(rows, selected, top.thresholds, strict=True):
+            mark_from(as_floats(row[span]), threshold, marks[span])
+
+    list(map_threads(mark, spans, stream.threads))
+    for at in np.flatnonzero(top.spare):
+        spare = top.spare[at]
+        for span in reversed(spans):
+            last_ties = np.flatnonzero(rows[at, span] == top.thresholds[at])[::-1][:spare]
+            selected[at, span][last_ties] = False
+            spare -= len(last_ties)
+
+
+def _guess(sample: Floats, size: int, room: int, criterion: Criterion) -> Split:
+    """The scores between which the best threshold probably lies."""
+    least, greatest = criterion.valid_range
+    sample = sample[(sample > least) & (sample < greatest)]
+    p = as_probabilities(sample, criterion.logits)
+    if not p.any():
+        return Split.of(np.zeros(1), np.zeros(1), np.zeros(1), room)
+
+    threshold, margin = probable_threshold(p, criterion.objective.b)
+    # One sampled item beyond the margin: it may be the first of a large tie.
+    highest = p[p > threshold + margin].min(initial=1)
+    near = sample[(p >= threshold - margin) & (p <= highest)]
+    ends = np.array([[near.min()], [near.max()]] if len(near) else [[0], [0]], np.float64)
+    return Split.of(ends[0], ends[1], np.array([len(near) / len(p) * size]), room)
+
+
+def _outer_cells(guess: Split, power_sums: Floats, criterion: Criterion) -> Cells:
+    """One cell for all that lies above the guessed interval, and one for all below."""
+    least, greatest = criterion.valid_range
+    above = [np.nextafter(guess.highs[0], np.inf), greatest]
+    below = [least, np.nextafter(guess.lows[0], -np.inf)]
+    return Cells.of(np.array([above, below]), power_sums)
+
+
+def _power_sums(logits: bool, items: Items) -> Floats:
+    return item_powers(as_probabilities(items.values, logits))
+
+
+def _first_pass(guesses: list[Split], criterion: Criterion, chunk: Items) -> _FirstPass:
+    found = _FirstPass(np.empty((len(guesses), 2, 1 + POWERS)), [])
+    for row, guess in enumerate(guesses):
+        values = as_floats(chunk.values[row])
+        limits = BELOW_VALID, np.nextafter(guess.lows[0], -np.inf), guess.highs[0], ABOVE_VALID
+        found.outside[row], _, inside = survey(
+            values, kernel_probabilities(values, criterion), limits
+        )
+        buckets = guess.run(partial(_power_sums, criterion.logits), Items(inside))
+        found.buckets.append(buckets)
+        if buckets.found != len(inside):  # The survey also lists NaN, and what is out of range.
+            raise BadValueError
+    return found
+
+
+class BestCut(NamedTuple):
+    """A set's best selection: the items from `threshold` up, less `spare` of those equal to it."""
+
+    size: float
+    expected: float
+    chance_of_none: float
+    threshold: float
+    spare: int
+
+
+class _Edges(NamedTuple):
+    """The selections that end at a cell's edge: no cell, the first, the first two, and so on."""
+
+    cells: Cells
+    large: Floats  # Each cell's probability if it is too large for the series, and otherwise 0.
+    sizes: Floats
+    masses: Floats  # The sums of the selected probabilities.
+    scores: Floats
+    allowed_scores: Floats  # -1 where the item limits rule the size out.
+
+
+@dataclass
+class CutFinder:
+    """Steers the narrowing of one set, and keeps the edges that it scored last."""
+
+    criterion: Criterion
+    size: int
+    _edges: _Edges | None = None
+
+    def open_cells(self, cells: Cells) -> Bools:
+        """The cells that must be split before the best cut is known."""
+        p_ranges = as_probabilities(cells.ranges, self.criterion.logits)
+        total = cells.amounts[:, 1].sum()
+        is_large = _may_hold_large_items(cells, p_ranges[:, 1], total)
+        if (unlisted := is_large & cells.can_split).any():
+            return unlisted  # The series needs each large probability by itself.
+
+        limits = self.criterion.item_limits.within(self.size)
+        finer, parent = _cut_ties_at(cells, limits)
+        large = np.where(is_large, p_ranges[:, 1], 0)[parent]
+        self._edges = _score_edges(finer, large, self.criterion.objective, limits)
+        promising = _could_beat(
+            self._edges, p_ranges[parent], total, self.criterion.objective, limits
+        )
+        is_open = np.zeros(len(cells), bool)
+        is_open[parent[promising]] = True
+        return is_open & cells.can_split
+
+    def best_cut(self) -> BestCut:
+        """The best edge, once no cell is open."""
+        edges = self._edges
+        assert edges is not None
+        cells = edges.cells
+        edge = int(first_best(edges.allowed_scores))
+        threshold = cells.low[edge - 1] if edge else np.inf
+        left_out = cells[edge:]
+        return BestCut(
+            size=edges.sizes[edge],
+            expected=edges.scores[edge],
+            chance_of_none=chance_of_none_in_cells(cells.amounts, edges.large),
+            threshold=threshold,
+            spare=int(left_out.count @ (left_out.low == threshold)),
+        )
+
+
+def _may_hold_large_items(cells: Cells, highest: Floats, total: float) -> Bools:
+    # The last power sum bounds the largest item, where the cell's own upper end is loose.
+    largest_power = np.minimum(highest**POWERS, cells.amounts[:, POWERS])
+    return np.asarray(largest_power > largest_small(total) ** POWERS)
+
+
+def _score_edges(
+    cells: Cells, large: Floats, objective: Overlap, limits: tuple[int, int]
+) -> _Edges:
+    scores = series_scores(objective, cells.amounts, large)
+    running = np.zeros((2, len(scores)))
+    np.cumsum(cells.amounts[:, :2].T, axis=1, out=running[:, 1:])
+    sizes, masses = running
+    least, most = limits
+    allowed_scores = np.where((least <= sizes) & (sizes <= most), scores, -1)
+    return _Edges(cells, large, sizes, masses, scores, allowed_scores)
+
+
+def _could_beat(
+    edges: _Edges, p_ranges: Floats, total: float, objective: Overlap, limits: tuple[int, int]
+) -> Bools:
+    """Whether a cut within each cell could tie with the best edge.
+
+    An edge's score is ``hit * mass / H``, and H less the size never falls (docs/math.md).
+    """
+    # Where the score is 0 it does not tell H, and a lower bound stands in.
+    lowest = max(total - 1, 0) if objective.over_union else objective.b * max(total - 1, 1)
+    denominators = np.full(len(edges.scores), float(lowest))
+    is_known = (edges.masses > 0) & (edges.scores > 0)
+    np.divide(objective.hit * edges.masses, edges.scores, out=denominators, where=is_known)
+    to_beat = edges.allowed_scores.max() * (1 - 2 * TIE) / objective.hit
+    overlap = float(objective.over_union)
+    return could_reach(p_ranges, edges.sizes, edges.masses, denominators, overlap, *limits, to_beat)
+
+
+def _cut_ties_at(cells: Cells, sizes: tuple[int, int]) -> tuple[Cells, Ints]:
+    """The cells with an edge at each of `sizes` that falls in a tie, and where each came from."""
+    parent = np.arange(len(cells))
+    for size in sizes:
+        ends = cells.count.cumsum()
+        at = int(ends.searchsorted(size))
+        if not 0 < size < ends[at] or cells.can_split[at]:
+            continue
+        count = cells.count[at]
+        after = ends[at] - size
+        doubled = np.insert(np.arange(len(cells)), at, at)
+        cells = cells[doubled]
+        parent = parent[doubled]
+        cells.amounts[at : at + 2] *= np.array([[count - after], [after]]) / count
+        cells.count[at : at + 2] = [count - after, after]  # Exactly, unlike the product.
+    return cells, parent
+
+
+@kernel
+def could_reach(
+    cells: Floats,
+    sizes: Floats,
+    masses: Floats,
+    denominators: Floats,
+    overlap: float,
+    least: int,
+    most: int,
+    goal: float,
+) -> Bools:
+    """Whether a cut inside each cell, of `least` to `most` items, could give P/H above `goal`.
+
+    `cells` has the lowest and highest probability. The next three have k, P_k and H_k at each
+    cell's start, and at the last one's end.
+    """
+    reaches = np.zeros(len(cells), np.bool_)
+    for cell in range(len(cells)):
+        low = cells[cell, 0]
+        high = cells[cell, 1]
+        start = sizes[cell]
+        stop = sizes[cell + 1]
+        first = max(start + 1, least)
+        last = min(stop - 1, most)
+        if first > last:
+            continue
+        # P_k is under two lines, one from each edge; the ratio peaks where they meet, or at an end.
+        mass = masses[cell + 1] - masses[cell]
+        corner = start + (mass - (stop - start) * low) / (high - low) if high > low else start
+        for k in (first, min(max(corner, first), last), last):
+            gain = min((k - start) * high, mass - (stop - k) * low)
+            denominator = denominators[cell] + (k - start) - overlap * gain
+            reaches[cell] |= masses[cell] + gain >= goal * denominator
+    return reaches
+
+
+@kernel
+def mark_from(values: Floats, threshold: float, selected: Bools) -> None:
+    """Mark the values at or above the threshold."""
+    for i in range(len(values)):
+        selected[i] = values[i] >= threshold

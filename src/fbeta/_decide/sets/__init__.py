@@ -1,1 +1,0 @@
-"""The best selection from each set of independent items, and its expected score."""
