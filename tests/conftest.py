@@ -39,7 +39,7 @@ def path(request, monkeypatch):
     """Send small input down each of the paths that sets of different sizes take."""
     if request.param != "short":
         monkeypatch.setattr("fbeta._core.streams.LONGEST_SHORT_SET", 0)
-        monkeypatch.setattr("fbeta._tune.cuts.search._FEWEST_PRUNED", 1)
+        monkeypatch.setattr("fbeta._tune.cuts.cut_search._FEWEST_PRUNED", 1)
     if request.param == "long":
         monkeypatch.setattr("fbeta._core.streams.LONGEST_MEDIUM_SET", -1)
         monkeypatch.setattr("fbeta._decide.independent_sets._LONGEST_RETRIED", -1)

@@ -4,8 +4,7 @@ from ._assess.compare import Comparison, compare
 from ._assess.evaluate import Evaluation, evaluate
 from ._assess.interval import Interval, interval
 from ._assess.score import score, set_scores
-from ._calibrate.calibrate import calibrate
-from ._calibrate.calibration import Calibration
+from ._calibrate.calibration import Calibration, calibrate
 from ._calibrate.prior import adjust_prior, estimate_prevalence
 from ._decide.decide import decide, expected_curve, expected_score
 from ._decide.decision import Decision

@@ -80,7 +80,7 @@ _MOVED: dict[str, dict[str, str]] = {
         "Jaccard": "fbeta._core.overlap:Jaccard",
     },
     "_set_rules.gate": {"Gate": "fbeta._rule.gate:Gate"},
-    "_set_rules.scaling": {"Scaling": "fbeta._rule.scaling:Scaling"},
+    "_set_rules.scaling": {"Scaling": "fbeta._calibrate.scaling:Scaling"},
     "_set_rules.set_rule": {
         "Selection": "fbeta._rule.set_rule:Selection",
         "SetRule": "fbeta._rule.set_rule:SetRule",

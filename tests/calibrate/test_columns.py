@@ -9,9 +9,8 @@ from scipy import sparse, special
 
 import fbeta
 from fbeta._calibrate import sample
-from fbeta._calibrate.isotonic import fit_isotonic
-from fbeta._calibrate.kernels import pool_violators
-from fbeta._calibrate.platt import fit_platt
+from fbeta._calibrate.curve_fit import fit_isotonic, fit_platt
+from fbeta._calibrate.curves import pool_violators
 from fbeta._calibrate.sample import Sample
 from tests.calibrate import twins
 

@@ -11,8 +11,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse, special
 
 import fbeta
+from fbeta._calibrate.regression import Regressions, Ridge
 from fbeta._calibrate.stacking import fit
-from fbeta._calibrate.stacking.ridge import Regressions, Ridge
 from tests.calibrate import twins
 
 

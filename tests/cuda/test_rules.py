@@ -7,9 +7,9 @@ import pytest
 import torch
 
 import fbeta
+from fbeta._calibrate.scaling import Scaling
 from fbeta._rule.gate import Gate
 from fbeta._rule.layout import SetLayout
-from fbeta._rule.scaling import Scaling
 from fbeta._rule.set_rule import Selection, SetRule
 from fbeta._rule.steps import Steps
 from tests.networks import network

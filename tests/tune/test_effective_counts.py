@@ -6,7 +6,7 @@ from scipy import sparse
 from scipy.stats import norm
 
 import fbeta
-from fbeta._tune.cuts.effective_counts import Sample, effective_evidence
+from fbeta._tune.cuts.certificates import RankedItems, effective_evidence
 
 
 def effective_count(parts, wholes, imagined):
@@ -27,7 +27,7 @@ def test_the_running_sums_are_those_of_each_cut(seed):
     rng = np.random.default_rng(seed)
     is_positive, units = rng.random(40) < 0.5, rng.integers(8, size=40)
     missed = rng.integers(2, size=8).astype(float)
-    sample = Sample(-np.arange(40.0), is_positive, np.ones(40), units, np.ones(40))
+    sample = RankedItems(-np.arange(40.0), is_positive, np.ones(40), units, np.ones(40))
     evidence = effective_evidence(sample, missed)
     positives = np.bincount(units, is_positive, 8) + missed
     for size in range(1, 41):

@@ -5,7 +5,7 @@ import pytest
 
 import fbeta
 from fbeta._data.precision import format_of_dtype
-from fbeta._tune.cuts.decimals import readable_thresholds
+from fbeta._tune.cuts.best_cut import readable_thresholds
 from tests.tune import twins
 from tests.tune.test_exactness import RESCALINGS
 

@@ -14,7 +14,7 @@ from fbeta._assess.cross_prediction import (
     learn_calibration,
 )
 from fbeta._calibrate.calibration import Calibration
-from fbeta._calibrate.fit import fit_curves
+from fbeta._calibrate.curve_fit import fit_curves
 from fbeta._core.constraints import ItemLimits
 from fbeta._core.overlap import Overlap
 from fbeta._core.sets import Keyed

@@ -7,9 +7,13 @@ import numpy as np
 
 from fbeta._assess.long_vectors import cross_tune_long, is_long_vector
 from fbeta._assess.units import with_safe_squares
-from fbeta._calibrate.calibration import Calibration
-from fbeta._calibrate.classes import calibrate_classes, calibrated_classes, class_probabilities
-from fbeta._calibrate.fit import fit_curves
+from fbeta._calibrate.calibration import (
+    Calibration,
+    calibrate_classes,
+    calibrated_classes,
+    class_probabilities,
+)
+from fbeta._calibrate.curve_fit import fit_curves
 from fbeta._core.types import Data
 from fbeta._data.checks import check_finite
 from fbeta._data.classes import Classes

@@ -17,7 +17,7 @@ from fbeta._assess.miscalibration import Miscalibration, miscalibration
 from fbeta._assess.outlook import outlook_of, verdict_on_floors
 from fbeta._assess.recommendation import recommend
 from fbeta._assess.units import Prediction, with_safe_squares
-from fbeta._calibrate.calibration import check_scores
+from fbeta._calibrate.sample import check_scores
 from fbeta._core.constraints import FLOOR_CONFIDENCE
 from fbeta._core.messages import quietly
 from fbeta._core.types import Axis, Data, Metric

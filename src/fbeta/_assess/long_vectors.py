@@ -17,10 +17,8 @@ from fbeta._core.types import Array, Bools, Ints
 from fbeta._data.backends.choice import open_array
 from fbeta._data.task import LabelledTask
 from fbeta._data.truth import Truth, Unscored
-from fbeta._tune.cuts.best import open_cells
-from fbeta._tune.cuts.goals import Goal
+from fbeta._tune.cuts.best_cut import Goal, Totals, open_cells
 from fbeta._tune.cuts.histogram import SAMPLE_SIZE, ScoreGrid
-from fbeta._tune.cuts.totals import Totals
 from fbeta._tune.tuning import best_rule
 
 LONG = 1 << 18

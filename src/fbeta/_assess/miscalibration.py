@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 import numpy as np
 from scipy import special
 
-from fbeta._calibrate.classes import one_against_rest
+from fbeta._calibrate.calibration import one_against_rest
 from fbeta._calibrate.odds import sigmoid
 from fbeta._core.arithmetic import sums
 from fbeta._core.types import Bools, Floats
@@ -94,7 +94,7 @@ def miscalibration_of(totals: Floats) -> Miscalibration:
 def _items(task: LabelledTask) -> tuple[Floats, Bools, Floats]:
     """Each scored item's probability, truth and weight."""
     if task.classes is not None:
-        task = one_against_rest(task, task.classes)
+        task = one_against_rest(task)
     items = task.pooled().labelled_items().items.map(np.ravel)
     proba = sigmoid(items.values) if task.logits else np.clip(items.values.astype(float), 0, 1)
     weights = np.ones(len(proba)) if items.weights is None else items.weights.astype(float)

@@ -19,7 +19,7 @@ from fbeta._data.folds import units_of_rows
 from fbeta._data.names import Names
 from fbeta._data.task import LabelledTask
 from fbeta._rule.rule import Rule
-from fbeta._tune.cuts.diagnosis import for_labels, label_names
+from fbeta._tune.cuts.poor_cuts import for_labels, label_names
 
 
 class Outlook(NamedTuple):

@@ -1,31 +1,184 @@
-"""A fitted calibration, and its file."""
+"""`calibrate`.
 
-from dataclasses import asdict, dataclass, field
+A fitted calibration, and its file.
+
+Calibration of exclusive classes: each class against the rest, then scaled to sum to one.
+
+The fields of a saved calibration, in every version (docs/calibration.md).
+"""
+
+from collections.abc import Hashable
+from dataclasses import asdict, dataclass, field, replace
 from numbers import Real
-from typing import Any
+from typing import Annotated, Any, Literal
 
 import numpy as np
+from msgspec import Meta, Struct
 from msgspec.structs import astuple
 
+from fbeta._calibrate.curve_fit import CurveFit, fit_curves
 from fbeta._calibrate.curves import Curves, Line, Link
 from fbeta._calibrate.odds import sigmoid, softmax, summing_to_one
-from fbeta._calibrate.schema import CalibrationFile
+from fbeta._calibrate.sample import check_scores
+from fbeta._calibrate.stacking.fit import fit_stack
 from fbeta._calibrate.stacking.rows import stacked_probabilities
-from fbeta._calibrate.stacking.stack import Stack
+from fbeta._calibrate.stacking.stack import Stack, StackEntry
 from fbeta._core.devices import beside
-from fbeta._core.documents import check_document, make_document, write_document
+from fbeta._core.documents import (
+    Count,
+    Finite,
+    Numbers,
+    Positive,
+    RangeEntry,
+    check_document,
+    is_increasing,
+    make_document,
+    require_field,
+    write_document,
+)
+from fbeta._core.messages import argument, warn
 from fbeta._core.output import PathLike
-from fbeta._core.scalars import check_flag
+from fbeta._core.scalars import check_choice, check_flag
+from fbeta._core.sets import Grid
 from fbeta._core.types import Array, Data, Floats, Ints
+from fbeta._data.arguments import Arguments
 from fbeta._data.backends.backend import Backend
 from fbeta._data.backends.choice import open_array
-from fbeta._data.checks import are_probabilities, check_probabilities, first_place
 from fbeta._data.class_scores import parse_class_axis
-from fbeta._data.direction import turn
+from fbeta._data.classes import Classes
+from fbeta._data.direction import check_direction, turn, upright
 from fbeta._data.names import Names, known_columns
-from fbeta._data.score_range import LOGITS, ScoreRange
+from fbeta._data.parsing import parse_scores
+from fbeta._data.score_range import LOGITS, ScoreRange, range_of_task
+from fbeta._data.task import LabelledTask
+from fbeta._data.truth import Truth
 
-_LARGEST = np.float64(1e100)
+
+def calibrate(
+    y_true: Data,
+    scores: Data,
+    *,
+    method: str = "auto",
+    logits: bool = False,
+    lower_is_positive: bool | None = None,
+    pos_label: Hashable = None,
+    sample_weight: Data = None,
+    class_axis: int | None = None,
+    classes: Data = None,
+    ignore_index: Data = None,
+) -> "Calibration":
+    """Learn the probability that goes with each score.
+
+    Use scores of rows that the model was not trained on. The columns of a matrix share one curve,
+    which each adjusts as far as its own data warrant, so rare labels borrow from the rest.
+
+    Parameters
+    ----------
+    y_true : array-like or sparse matrix of shape (n_rows,) or (n_rows, n_labels)
+        The true labels. Data frames are matched by column name. With `class_axis`, the class of
+        each item.
+    scores : array-like or sparse matrix of the same shape
+        Probabilities, or raw scores if `logits`. Absent sparse entries are left out.
+    method : {"auto", "platt", "isotonic", "stacked"}, default "auto"
+        A straight line in log-odds, or any increasing curve. "auto" takes the curve where it
+        fits better by more than chance would give. "stacked" is for a matrix of labels: after
+        "auto", each label also draws on the other scores in its row, as far as the data warrant.
+    logits : bool, default False
+        Whether the scores are unbounded, such as logits or an SVM's margins.
+    lower_is_positive : bool, optional
+        Whether low scores are the positives, as in `tune`.
+    pos_label : label, optional
+        The positive label. Booleans, {0, 1}, {-1, 1} and {0, 255} need none.
+    sample_weight : array-like of shape (n_rows,), optional
+        A row of weight 2 counts as that row twice.
+    class_axis : int, optional
+        The axis of `scores` that holds exclusive classes. Their probabilities will sum to one.
+    classes : array-like, optional
+        The classes in the order of that axis. By default a frame's columns, or the sorted labels.
+    ignore_index : label or list of labels, optional
+        Items whose truth is this, such as 255, teach nothing.
+
+    Returns
+    -------
+    Calibration
+        With ``predict(scores)``, ``save(path)`` and ``to_dict()``.
+
+    Examples
+    --------
+    >>> import fbeta
+    >>> calibration = fbeta.calibrate([0, 0, 1, 0, 1, 1], [-9, -4, -1, 1, 4, 9], logits=True)
+    >>> calibration.predict([-5, 0, 5]).round(2)
+    array([0.3, 0.5, 0.7])
+    """
+    check_choice(method, "method", ("auto", "platt", "isotonic", "stacked"))
+    arguments = Arguments.among(locals())._replace(method="empirical")
+    if not arguments.names_classes:
+        arguments = arguments._replace(average="micro")
+    given = parse_scores(y_true, scores, arguments, allows_classes=arguments.names_classes)
+    task = upright(given, probabilities=not given.logits)
+    if method == "stacked":
+        calibration = calibrate_stacked(task)
+    elif task.classes is None:
+        calibration = _calibrate_columns(task, method)
+    else:
+        calibration = _calibrate_class_axis(task, task.classes, method)
+    return replace(
+        calibration,
+        pos_label=None if pos_label is None else str(pos_label),
+        lower_is_positive=given.lower_is_positive,
+        _score_range=range_of_task(given) if given.logits else None,
+    )
+
+
+def calibrate_stacked(task: LabelledTask, curves: CurveFit | None = None) -> "Calibration":
+    """The stacked calibration of a matrix of labels, upon their `curves` if those are at hand."""
+    if task.classes is not None or len(task.values.shape) != 2:
+        found = "exclusive classes" if task.classes else f"the shape {task.values.shape}"
+        raise ValueError(
+            f"{argument('method', 'stacked')} needs a matrix with a column for each label, "
+            f"not {found}"
+        )
+    fit, stack = fit_stack(task.pooled(), curves)
+    return replace(_calibration(task, fit), method="stacked", _stack=stack)
+
+
+def _calibrate_columns(task: LabelledTask, method: str) -> "Calibration":
+    shape = task.values.shape
+    if len(shape) > 2:
+        raise ValueError(
+            f"scores must be a vector or a matrix, but has the shape {shape}; for one calibration "
+            f"of all items, flatten it and y_true, and for classes pass {argument('class_axis')}"
+        )
+    return _calibration(task, fit_curves(task, by_column=len(shape) == 2, method=method))
+
+
+def _calibrate_class_axis(task: LabelledTask, classes: Classes, method: str) -> "Calibration":
+    check_scores(task.values, task.logits)  # While a fault still has the user's own place.
+    fit = fit_curves(one_against_rest(task, classes), by_column=True, method=method)
+    # The calibration follows the user's columns, so that a frame and its array get one answer.
+    order = classes.as_given.tolist()
+    lines = fit.curves.lines
+    columns = task.values.columns
+    return replace(
+        _calibration(task, fit),
+        columns=columns and tuple(columns[at] for at in order),
+        _curves=replace(fit.curves, lines=lines and tuple(lines[at] for at in order)),
+        class_axis=classes.given_axis,
+    )
+
+
+def _calibration(task: LabelledTask, fit: CurveFit) -> "Calibration":
+    """That of a fit, with a warning if the data were unfit for it."""
+    sample = fit.sample
+    if not 0 < sample.positives.sum() < sample.weights.sum():
+        warn("y_true has one class only, so the calibration says little; use more rows")
+    check_direction(task)
+    return Calibration(
+        method=fit.method,
+        logits=task.logits,
+        columns=task.values.columns,
+        _curves=fit.curves,
+    )
 
 
 @dataclass(frozen=True)
@@ -177,22 +330,6 @@ class Calibration:
         return known
 
 
-def check_scores(scores: Backend, logits: bool) -> None:
-    """Refuse scores that are not probabilities or, with `logits`, too large to square."""
-    if scores.is_in_memory and _are_in_range(scores, logits):
-        return
-    check_probabilities(scores, "scores", logits=logits)
-    if logits and (fault := first_place(scores, "scores", lambda s: np.abs(s) > _LARGEST)):
-        raise ValueError(f"{fault}, which is too large to calibrate; rescale the scores")
-
-
-def _are_in_range(scores: Backend, logits: bool) -> bool:
-    """By the extremes, which is quicker than to search for a fault. NaN is not in range."""
-    low = float(scores.items.min(initial=0))
-    high = float(scores.items.max(initial=0))
-    return bool(low >= -_LARGEST and high <= _LARGEST) if logits else are_probabilities(low, high)
-
-
 def calibration_from_fields(document: dict[str, Any]) -> Calibration:
     """The calibration that a saved document describes. Any fault is a ValueError."""
     fields = check_document(document, CalibrationFile)
@@ -209,3 +346,111 @@ def calibration_from_fields(document: dict[str, Any]) -> Calibration:
     elif takes_logits and shows_logits and "score_range" not in document:
         fields["_score_range"] = LOGITS
     return Calibration(_curves=curves, _stack=stack and Stack.from_entries(stack), **fields)
+
+
+def class_probabilities(scores: Array, logits: bool) -> Array:
+    """Scores with their classes on the last axis, through a softmax if they are `logits`."""
+    return softmax(scores) if logits else scores
+
+
+def one_against_rest(task: LabelledTask, classes: Classes) -> LabelledTask:
+    """A task with a row of probabilities for each item, and a binary label for each class."""
+    count = len(classes.labels)
+    scores = np.moveaxis(task.values.dense(), classes.axis, -1)
+    proba = class_probabilities(scores, task.logits).reshape(-1, count)
+    is_true = task.truth.values.array.reshape(-1, 1) == np.arange(count)
+    weights = task.item_weights()
+    if weights is not None:
+        weights = weights.ravel()
+    return replace(
+        task.with_values(proba),
+        truth=Truth(open_array(is_true, "y_true"), missed=np.zeros(1), weights=weights),
+        sets=Grid.whole(proba.shape),
+        average="micro",
+        classes=None,
+        logits=False,
+        sizes=None,
+    )
+
+
+def calibrate_classes(task: LabelledTask, classes: Classes) -> Calibration:
+    """A calibration of each class's probability."""
+    fit = fit_curves(one_against_rest(task, classes), by_column=True)
+    return Calibration(fit.method, False, None, fit.curves)
+
+
+def calibrated_classes(calibration: Calibration, proba: Array) -> Floats:
+    """Apply the result of `calibrate_classes`, with the classes on the last axis."""
+    each = calibration.predict(proba.reshape(-1, proba.shape[-1]))
+    return summing_to_one(each).reshape(proba.shape)
+
+
+class LinkEntry(Struct, forbid_unknown_fields=True):
+    """A curve from scores to log-odds."""
+
+    knots: Numbers
+    log_odds: Numbers
+    slope: Positive
+
+    def __post_init__(self) -> None:
+        require_field(
+            len(self.knots) == len(self.log_odds), "`knots` and `log_odds` differ in length"
+        )
+        require_field(is_increasing(self.knots), "`knots` must be increasing")
+        require_field(is_increasing(self.log_odds), "`log_odds` must be increasing")
+
+
+class LineEntry(Struct, forbid_unknown_fields=True):
+    """One column's adjustment of a link."""
+
+    link: Count
+    slope: Positive
+    intercept: Finite
+
+
+class CalibrationFile(Struct, forbid_unknown_fields=True):
+    """A calibration."""
+
+    method: Literal["platt", "isotonic", "mixed", "stacked"]
+    logits: bool
+    columns: tuple[str | int, ...] | None
+    pos_label: str | None
+    clip: tuple[Finite, Finite] | None
+    links: Annotated[list[LinkEntry], Meta(min_length=1)]
+    lines: Annotated[list[LineEntry], Meta(min_length=1)] | None
+    # From version 2.
+    lower_is_positive: bool = False
+    class_axis: Annotated[int, Meta(ge=-64, le=64)] | None = None
+    stack: Annotated[list[StackEntry], Meta(min_length=1)] | None = None
+    # From version 3.
+    score_range: RangeEntry | None = None
+
+    def __post_init__(self) -> None:
+        has_raw_knots = self.logits and self.class_axis is None
+        require_field(
+            has_raw_knots == (self.clip is None),
+            "`clip` must be null just if `logits` is true and there is no `class_axis`",
+        )
+        require_field(is_increasing(self.clip or ()), "`clip` must be increasing")
+        lines = self.lines or []
+        require_field(
+            bool(lines) or len(self.links) == 1, "`links` must hold one link without `lines`"
+        )
+        for line in lines:
+            require_field(line.link < len(self.links), f"`link` is {line.link}, beyond the `links`")
+        if self.columns is not None:
+            are_distinct = len(set(self.columns)) == len(self.columns) == len(lines)
+            require_field(
+                are_distinct, f"`columns` must be a list of {len(lines)} different values"
+            )
+        if self.class_axis is not None:
+            require_field(len(lines) > 1, "`lines` must hold a line for each class")
+            require_field(self.stack is None, "`class_axis` does not go with a `stack`")
+        is_stacked = self.method == "stacked"
+        require_field(
+            is_stacked == bool(self.stack), "`stack` must be there just if `method` says so"
+        )
+        if self.stack:
+            require_field(len(self.stack) == len(lines), "`stack` and `lines` differ in length")
+            last = max(max(label.neighbours, default=0) for label in self.stack)
+            require_field(last < len(lines), f"`neighbours` has {last}, beyond the labels")

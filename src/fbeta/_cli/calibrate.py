@@ -65,7 +65,7 @@ def calibrate(
 
 
 def _fit(data: "Dataset", flagged: dict[str, Any]) -> "Calibration":
-    from fbeta._calibrate.calibrate import calibrate
+    from fbeta._calibrate.calibration import calibrate
 
     keywords = {name: value for name, value in data.weighting.items() if name != "missed_positives"}
     if "class_axis" in data.sets:

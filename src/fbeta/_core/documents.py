@@ -1,15 +1,33 @@
 """The JSON documents that users keep."""
 
 import json
+import sys
 from collections.abc import Mapping
+from itertools import pairwise
 from pathlib import Path
-from typing import Any, NoReturn
+from typing import Annotated, Any, NoReturn, TypeAlias
 
 import msgspec
+from msgspec import Meta, Struct
 
 from fbeta._core.output import PathLike, writing
 
 LATEST_VERSION = 3
+
+# The types of fields, for the schemas of rules and of calibrations.
+Finite: TypeAlias = Annotated[float, Meta(ge=-sys.float_info.max, le=sys.float_info.max)]
+Positive: TypeAlias = Annotated[float, Meta(gt=0, le=sys.float_info.max)]
+Count: TypeAlias = Annotated[int, Meta(ge=0)]
+Share: TypeAlias = Annotated[float, Meta(ge=0, le=1)]
+Numbers: TypeAlias = Annotated[tuple[Finite, ...], Meta(min_length=1)]
+
+
+class RangeEntry(Struct, forbid_unknown_fields=True):
+    """The scale of the tuning scores."""
+
+    unit_share: Share
+    declared: bool
+    sample_size: Annotated[int, Meta(ge=1)]
 
 
 def make_document(kind: str, fields: Mapping[str, object]) -> dict[str, Any]:
@@ -58,6 +76,17 @@ def check_document(document: dict[str, Any], schema: type) -> dict[str, Any]:
         return msgspec.structs.asdict(msgspec.convert(document, schema))
     except msgspec.ValidationError as error:
         raise ValueError(str(error)) from None
+
+
+def require_field(condition: bool, fault: str) -> None:
+    """Refuse a document from within its schema, so that msgspec adds the place of the fault."""
+    if not condition:
+        raise ValueError(fault)
+
+
+def is_increasing(numbers: tuple[float, ...]) -> bool:
+    """Return whether each number is strictly above the one before it."""
+    return all(first < second for first, second in pairwise(numbers))
 
 
 def _refuse_constant(constant: str) -> NoReturn:

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from fbeta._calibrate.classes import calibrated_classes
+from fbeta._calibrate.calibration import calibrated_classes
 from fbeta._core.constraints import ItemLimits
 from fbeta._core.memory import as_floats
 from fbeta._core.messages import advice, argument, plain

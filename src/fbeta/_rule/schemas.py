@@ -6,15 +6,11 @@ from typing import Annotated, Any, Literal, TypeAlias
 
 from msgspec import Meta, Struct
 
+from fbeta._core.documents import Count, Finite, Numbers, RangeEntry, Share
 from fbeta._core.messages import listing
 from fbeta._core.registry import CUSTOM_METRIC, METRICS
 from fbeta._rule.file_layout import FileLayout
 
-Finite: TypeAlias = Annotated[float, Meta(ge=-sys.float_info.max, le=sys.float_info.max)]
-Positive: TypeAlias = Annotated[float, Meta(gt=0, le=sys.float_info.max)]
-Count: TypeAlias = Annotated[int, Meta(ge=0)]
-Share: TypeAlias = Annotated[float, Meta(ge=0, le=1)]
-Numbers: TypeAlias = Annotated[tuple[Finite, ...], Meta(min_length=1)]
 Name: TypeAlias = str | bool | int | Finite | None
 Threshold: TypeAlias = Finite | Literal["inf", "-inf"]  # JSON has no infinity.
 Cut: TypeAlias = Share | Literal["inf"]
@@ -30,14 +26,6 @@ class SetsEntry(Struct, forbid_unknown_fields=True):
     def __post_init__(self) -> None:
         axes = (0, *(self.item_axes or ()), self.ndim)
         _require(_rises(axes), "`item_axes` must be increasing, above 0 and below `ndim`")
-
-
-class RangeEntry(Struct, forbid_unknown_fields=True):
-    """The scale of the tuning scores."""
-
-    unit_share: Share
-    declared: bool
-    sample_size: Annotated[int, Meta(ge=1)]
 
 
 class GateEntry(Struct, forbid_unknown_fields=True):

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from fbeta._calibrate.scaling import Scaling
 from fbeta._core.overlap import Overlap, require_overlap
 from fbeta._core.threads import map_threads
 from fbeta._core.types import Bools, Data, Floats, Ints
@@ -18,7 +19,6 @@ from fbeta._decide.independent_sets import best_selections, keep_sets
 from fbeta._decide.presence import least_presence, with_default_presence
 from fbeta._decide.summaries import Summaries, summarise_rows, summarise_sets
 from fbeta._rule.gate import Gate, features_of
-from fbeta._rule.scaling import Scaling
 
 
 class Selection(NamedTuple):

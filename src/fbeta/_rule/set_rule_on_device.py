@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from fbeta._calibrate.scaling import EDGE, Scaling
 from fbeta._core.overlap import Overlap
 from fbeta._core.types import Data
 from fbeta._data.classes import Classes
@@ -21,7 +22,6 @@ from fbeta._decide.cuda_decisions import (
 from fbeta._decide.decide import locating_bad_probabilities
 from fbeta._decide.decision import Criterion
 from fbeta._decide.summaries import Summaries
-from fbeta._rule.scaling import EDGE, Scaling
 from fbeta._rule.set_rule import SetRule
 
 

@@ -105,8 +105,8 @@ def _calibration_of(document: dict[str, Any]) -> Calibration:
 
 def _set_rule_of(entry: SetRuleEntry) -> "SetRule":
     with postponing_forks():  # These load Numba, which a threshold rule does without.
+        from fbeta._calibrate.scaling import Scaling
         from fbeta._rule.gate import Gate
-        from fbeta._rule.scaling import Scaling
         from fbeta._rule.set_rule import Selection, SetRule
 
     gate = None if entry.gate is None else Gate(*astuple(entry.gate))

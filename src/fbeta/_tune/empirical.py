@@ -15,20 +15,23 @@ from fbeta._data.labels import Labels
 from fbeta._data.precision import FloatFormat
 from fbeta._data.task import LabelledTask
 from fbeta._data.truth import Unscored
-from fbeta._tune.cuts.best import Cuts
+from fbeta._tune.cuts.best_cut import Cuts, Goal, readable_thresholds
 from fbeta._tune.cuts.by_sorting import needs_sorting, sorted_thresholds
-from fbeta._tune.cuts.decimals import readable_thresholds
-from fbeta._tune.cuts.diagnosis import (
+from fbeta._tune.cuts.cut_search import (
+    Search,
+    best_cuts,
+    separate_search,
+    single_threshold_search,
+    warn_of_sets_without_positives,
+)
+from fbeta._tune.cuts.poor_cuts import (
     LabelNames,
     check_direction_of_cuts,
+    feasible_cuts,
     label_names,
     warn_of_poor_cuts,
     warn_of_undefined_best,
 )
-from fbeta._tune.cuts.feasibility import feasible_cuts
-from fbeta._tune.cuts.goals import Goal
-from fbeta._tune.cuts.search import Search, best_cuts, separate_search
-from fbeta._tune.cuts.shared import single_threshold_search, warn_of_sets_without_positives
 from fbeta._tune.fixed import Thresholds, assess_thresholds
 
 

@@ -8,7 +8,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from fbeta._calibrate.classes import calibrate_classes, calibrated_classes
+from fbeta._calibrate.calibration import calibrate_classes, calibrated_classes
 from fbeta._core.arithmetic import first_best
 from fbeta._core.memory import as_floats
 from fbeta._core.messages import argument

@@ -18,11 +18,9 @@ from fbeta._data.labels import distinct_labels, resolve_labels
 from fbeta._data.score_range import range_of
 from fbeta._rule.file_layout import FileLayout
 from fbeta._rule.rule import Rule
-from fbeta._tune.cuts.best import NO_LIFT
-from fbeta._tune.cuts.decimals import readable_thresholds
+from fbeta._tune.cuts.best_cut import NO_LIFT, positives_of, readable_thresholds
+from fbeta._tune.cuts.cut_search import is_worth_pruning
 from fbeta._tune.cuts.pruning import prune_medium
-from fbeta._tune.cuts.search import is_worth_pruning
-from fbeta._tune.cuts.totals import positives_of
 
 _NONE_MISSED = np.zeros(1)
 

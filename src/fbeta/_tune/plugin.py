@@ -11,11 +11,10 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from fbeta._calibrate.calibration import check_scores
+from fbeta._calibrate.curve_fit import CurveFit, fit_curves, identity_fit
 from fbeta._calibrate.curves import Curves
-from fbeta._calibrate.fit import CurveFit, fit_curves, identity_fit
 from fbeta._calibrate.odds import logit, sigmoid
-from fbeta._calibrate.sample import Sample
+from fbeta._calibrate.sample import Sample, check_scores
 from fbeta._core.arithmetic import ratio
 from fbeta._core.constraints import NO_ITEM_LIMITS
 from fbeta._core.messages import argument
@@ -23,11 +22,9 @@ from fbeta._core.objective import Confusion
 from fbeta._core.overlap import Overlap, require_overlap
 from fbeta._core.types import Bools, Floats
 from fbeta._data.task import LabelledTask
+from fbeta._tune.cuts.best_cut import Goal, readable_thresholds
 from fbeta._tune.cuts.by_sorting import meet_floors
-from fbeta._tune.cuts.decimals import readable_thresholds
-from fbeta._tune.cuts.goals import Goal
-from fbeta._tune.cuts.search import best_cuts
-from fbeta._tune.cuts.shared import single_threshold_search
+from fbeta._tune.cuts.cut_search import best_cuts, single_threshold_search
 from fbeta._tune.fixed import Thresholds, assess_thresholds
 
 # With this many positives the empirical threshold is steady, and it assumes less.

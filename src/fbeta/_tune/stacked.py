@@ -3,9 +3,8 @@
 from dataclasses import replace
 from typing import NamedTuple
 
-from fbeta._calibrate.calibrate import calibrate_stacked
-from fbeta._calibrate.calibration import Calibration
-from fbeta._calibrate.fit import CurveFit
+from fbeta._calibrate.calibration import Calibration, calibrate_stacked
+from fbeta._calibrate.curve_fit import CurveFit
 from fbeta._core.messages import argument
 from fbeta._core.overlap import require_overlap
 from fbeta._data.task import LabelledTask

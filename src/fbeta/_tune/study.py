@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from fbeta._calibrate.scaling import ItemSample, Scaling, fit_to_classes, fit_to_labels
 from fbeta._core.arithmetic import first_best, ratio
 from fbeta._core.messages import argument, warn
 from fbeta._core.objective import Objective
@@ -16,7 +17,6 @@ from fbeta._data.task import LabelledTask, Task
 from fbeta._decide.decide import locating_bad_probabilities
 from fbeta._decide.presence import least_presence, with_default_presence
 from fbeta._rule.gate import Gate, learn_gate
-from fbeta._rule.scaling import ItemSample, Scaling, fit_to_classes, fit_to_labels
 from fbeta._rule.set_rule import Selection, SetRule
 from fbeta._tune.trials import (
     Evidence,

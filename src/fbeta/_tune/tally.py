@@ -26,16 +26,14 @@ from fbeta._data.score_range import range_of
 from fbeta._data.truth import Unscored, parse_missed
 from fbeta._rule.rule import Rule
 from fbeta._rule.turning import reversed_rule
-from fbeta._tune.cuts.best import Cuts, best_of_cells, join_cuts
-from fbeta._tune.cuts.diagnosis import (
+from fbeta._tune.cuts.best_cut import Cuts, Goal, Totals, amounts_of, best_of_cells, join_cuts
+from fbeta._tune.cuts.poor_cuts import (
     check_direction_of_cuts,
+    feasible_cuts,
     label_names,
     warn_of_poor_cuts,
     warn_of_undefined_best,
 )
-from fbeta._tune.cuts.feasibility import feasible_cuts
-from fbeta._tune.cuts.goals import Goal
-from fbeta._tune.cuts.totals import Totals, amounts_of
 from fbeta._tune.empirical import thresholds_of_cuts
 from fbeta._tune.sketch import Sketch
 from fbeta._tune.tuning import threshold_rule, with_certificate

@@ -11,6 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fbeta._calibrate.odds import logit
+from fbeta._calibrate.scaling import ItemSample, along_axis, log_odds_of, logs_of
 from fbeta._core.arithmetic import sums
 from fbeta._core.memory import as_floats
 from fbeta._core.objective import Confusion
@@ -26,7 +27,6 @@ from fbeta._decide.independent_sets import for_each_item
 from fbeta._decide.summaries import Summaries, summarise_rows, summarise_sets
 from fbeta._rule.fitting import stratified_sample
 from fbeta._rule.gate import features_of
-from fbeta._rule.scaling import ItemSample, along_axis, log_odds_of, logs_of
 from fbeta._rule.set_rule import Selection
 
 # Candidates are tried on a stratified sample of a set of exclusive classes that has more items.

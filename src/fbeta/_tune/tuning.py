@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from fbeta._calibrate.fit import CurveFit
+from fbeta._calibrate.curve_fit import CurveFit
 from fbeta._core.constraints import Floors
 from fbeta._core.messages import argument
 from fbeta._core.objective import Objective

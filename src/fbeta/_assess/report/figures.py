@@ -17,7 +17,7 @@ from fbeta._assess.evaluate import Evaluation
 from fbeta._assess.report.findings import Findings
 from fbeta._assess.report.gallery import VOID, Gallery
 from fbeta._core.types import Ints
-from fbeta._tune.plot import plot_curve
+from fbeta._tune.curve import plot_curve
 
 _STYLE: Any = {
     "axes.spines.right": False,

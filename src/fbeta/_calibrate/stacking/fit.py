@@ -4,13 +4,17 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fbeta._calibrate.fit import CurveFit, fit_observed
-from fbeta._calibrate.layout import row_offsets
-from fbeta._calibrate.links import Links
-from fbeta._calibrate.observations import Observations, observe
+from fbeta._calibrate.curve_fit import CurveFit, fit_observed
+from fbeta._calibrate.curves import Links
 from fbeta._calibrate.odds import sigmoid
-from fbeta._calibrate.stacking import kernels
-from fbeta._calibrate.stacking.ridge import Regressions, Ridge, residuals_and_variances
+from fbeta._calibrate.regression import Regressions, Ridge, residuals_and_variances
+from fbeta._calibrate.sample import Observations, observe, row_offsets
+from fbeta._calibrate.stacking.kernels import (
+    choose_neighbours,
+    draw_surprises,
+    find_leaders,
+    gather_neighbours,
+)
 from fbeta._calibrate.stacking.rows import SUREST, Rows
 from fbeta._calibrate.stacking.stack import OWN_LOG_ODDS_ALONE, Stack
 from fbeta._core.arithmetic import ratio
@@ -128,7 +132,7 @@ def _draw(items: Observations, rows: Rows, rates: Floats) -> _Drawn:
     The bias is known, so the likelihood of the drawn items is exact, and so is their evidence.
     """
     kept = np.empty(len(items.truth), bool)
-    kernels.draw_surprises(rows.columns, rows.proba, items.truth, rates, kept)
+    draw_surprises(rows.columns, rows.proba, items.truth, rates, kept)
     if items.weights is not None:
         kept &= items.weights > 0
     positions = np.flatnonzero(kept)
@@ -201,7 +205,7 @@ def _fit_each_label(
     problem.design[:, :2] = np.column_stack([np.ones(len(kept)), log_odds[by_label]])
     wanted = drawn.positions[kept], groups, places
     flat = rows.offsets, rows.columns, rows.proba
-    kernels.gather_neighbours(*flat, means, *wanted, neighbours, 2, problem.design)
+    gather_neighbours(*flat, means, *wanted, neighbours, 2, problem.design)
     ridge = Ridge(problem, _OWN_PRECISION)
     penalties = LEAST_PENALTY * _PENALTY_STEPS
     evidence = ridge.evidence(penalties)
@@ -225,13 +229,13 @@ def _neighbours(
     """
     offsets = np.append(0, np.minimum(np.diff(rows.offsets), width + 1).cumsum())
     leaders = offsets, np.empty(offsets[-1], np.int32), np.empty(offsets[-1])
-    kernels.find_leaders(rows.offsets, rows.columns, rows.proba, means, *leaders)
+    find_leaders(rows.offsets, rows.columns, rows.proba, means, *leaders)
     errors = residuals_and_variances(problem.offsets, problem.truth, problem.weights)
     count = len(means)
     # Chance reaches this in hardly any of all the pairs, so such picks do not sway the evidence.
     significant = 4 * np.log(count)
     neighbours = np.full((len(labels), width), count, np.int32)
-    kernels.choose_neighbours(
+    choose_neighbours(
         labels, problem.edges, row_numbers, *errors, *leaders, count, significant, neighbours
     )
     return neighbours

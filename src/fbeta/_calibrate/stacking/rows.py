@@ -5,10 +5,9 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from fbeta._calibrate.curves import Curves
-from fbeta._calibrate.layout import flat_columns, row_offsets
-from fbeta._calibrate.links import Links
+from fbeta._calibrate.curves import Curves, Links
 from fbeta._calibrate.odds import chunks, logit, on_log_odds_scale, sigmoid
+from fbeta._calibrate.sample import flat_columns, row_offsets
 from fbeta._calibrate.stacking.kernels import add_context, add_neighbours, describe_rows
 from fbeta._calibrate.stacking.stack import Stack
 from fbeta._core.types import Floats, Ints

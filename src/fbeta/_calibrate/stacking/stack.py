@@ -2,15 +2,34 @@
 
 from dataclasses import dataclass, fields
 from itertools import pairwise
-from typing import Any, Self
+from typing import Annotated, Any, Self, TypeAlias
 
 import numpy as np
+from msgspec import Meta, Struct
 
-from fbeta._calibrate.schema import StackEntry
+from fbeta._core.documents import Count, require_field
 from fbeta._core.types import Floats, Ints
 
 # The weights of the context that change nothing.
 OWN_LOG_ODDS_ALONE = (1.0, 0.0, 0.0, 0.0)
+
+
+# So bounded that no sum of their products overflows.
+Coefficient: TypeAlias = Annotated[float, Meta(ge=-1e100, le=1e100)]
+
+
+class StackEntry(Struct, forbid_unknown_fields=True):
+    """What one label draws from its row."""
+
+    centre: Coefficient
+    intercept: Coefficient
+    context: tuple[Coefficient, Coefficient, Coefficient, Coefficient]
+    neighbours: list[Count]
+    weights: list[Coefficient]
+
+    def __post_init__(self) -> None:
+        are_paired = len(self.neighbours) == len(self.weights)
+        require_field(are_paired, "`neighbours` and `weights` differ in length")
 
 
 @dataclass(frozen=True, eq=False)

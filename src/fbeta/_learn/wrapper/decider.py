@@ -5,8 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from fbeta._calibrate.calibration import Calibration
-from fbeta._calibrate.classes import calibrated_classes, class_probabilities
+from fbeta._calibrate.calibration import Calibration, calibrated_classes, class_probabilities
 from fbeta._core.types import Bools, Floats, Ints
 from fbeta._decide.decide import decide
 from fbeta._learn.wrapper.target import Target

@@ -7,8 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fbeta._assess.cross_prediction import by_rows, cross_decide, cross_tune
-from fbeta._calibrate.calibrate import calibrate
-from fbeta._calibrate.classes import calibrate_classes
+from fbeta._calibrate.calibration import calibrate, calibrate_classes
 from fbeta._core.types import Array, Data
 from fbeta._data.arguments import Arguments
 from fbeta._data.counts import count_predictions

@@ -20,14 +20,16 @@ from fbeta._data.truth import Unscored
 from fbeta._decide.independent_sets import set_of_each_item
 from fbeta._rule.layout import with_limited_sets
 from fbeta._rule.limits import ranks_within
-from fbeta._tune.cuts.best import Cuts, join_cuts
-from fbeta._tune.cuts.certificates import Evidence, certified_edges
-from fbeta._tune.cuts.decimals import readable_thresholds
-from fbeta._tune.cuts.diagnosis import LabelNames
-from fbeta._tune.cuts.effective_counts import Sample, effective_evidence
-from fbeta._tune.cuts.feasibility import feasible_cuts
-from fbeta._tune.cuts.goals import Goal
-from fbeta._tune.cuts.running import Members, running_total
+from fbeta._tune.cuts.best_cut import Cuts, Goal, join_cuts, readable_thresholds
+from fbeta._tune.cuts.certificates import (
+    Evidence,
+    Members,
+    RankedItems,
+    certified_edges,
+    effective_evidence,
+    running_total,
+)
+from fbeta._tune.cuts.poor_cuts import LabelNames, feasible_cuts
 
 _MOST_FURTHER_UNITS = 1 << 20
 
@@ -139,7 +141,7 @@ class TaskItems:
             return None
         return np.repeat(self._units_of_rows, sets.count // sets.shape[0])
 
-    def absent_entries(self, stored: Ints, columns: slice) -> Sample:
+    def absent_entries(self, stored: Ints, columns: slice) -> RankedItems:
         """What some columns of a sparse matrix lack, given the items that are `stored` in them.
 
         One entry stands for a row's absent positives, and one for its absent negatives.
@@ -153,7 +155,7 @@ class TaskItems:
         weights = self.task.truth.weights
         weights = np.ones(row_count) if weights is None else weights
         truth, row = np.nonzero(counts * weights)
-        return Sample(
+        return RankedItems(
             scores=np.full(len(row), -np.inf),
             is_positive=truth == 1,
             weights=weights[row],
@@ -251,10 +253,12 @@ class Ranking:
     def _evidence(self) -> Evidence:
         items = self._items
         units = items.units[self._order]
-        sample = Sample(self.scores, self._is_positive, self._weights, units, np.ones(len(units)))
+        sample = RankedItems(
+            self.scores, self._is_positive, self._weights, units, np.ones(len(units))
+        )
         if not items.task.values.is_complete:
             absent = items.absent_entries(self._order, self._sets)
-            sample = Sample._make(map(np.append, sample, absent))
+            sample = RankedItems._make(map(np.append, sample, absent))
 
         count = int(sample.units.max(initial=-1)) + 1
         missed = (items.task.truth.missed * items.set_weights)[self._sets]

@@ -16,9 +16,7 @@ from fbeta._core.streams import Stream
 from fbeta._core.types import Array, Bools, Floats, Ints
 from fbeta._data.checks import BadValueError
 from fbeta._data.labels import distinct_labels
-from fbeta._tune.cuts.best import sort_rows
-from fbeta._tune.cuts.goals import Goal
-from fbeta._tune.cuts.totals import Totals, positives_of
+from fbeta._tune.cuts.best_cut import Goal, Totals, positives_of, sort_rows
 
 SAMPLE_SIZE = 256
 FEWEST_POSITIVES = 16  # For a sample to say where the best cut is.

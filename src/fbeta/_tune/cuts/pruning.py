@@ -1,17 +1,56 @@
-"""The best cuts by F-beta or Jaccard of sets that fit in cache (docs/math.md, "Pruning")."""
+"""The best cuts by F-beta or Jaccard of sets that fit in cache (docs/math.md, "Pruning").
 
-from typing import NamedTuple
+Pruning a long set: one pass counts buckets, and a second keeps those that may hold the cut.
+
+The best cut of each row, by a bucket sort that drops hopeless buckets (docs/math.md, "Pruning").
+
+A part is a run of items between two scores, with the positives and negatives above it. Parts wait
+on a stack, and their items at the end of two arrays, so that the last one made is the first done.
+"""
+
+import math
+import sys
+from collections.abc import Hashable, Iterable
+from contextlib import suppress
+from functools import partial
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from fbeta._core.memory import as_floats
+from fbeta._core.arithmetic import TIE
+from fbeta._core.items import Items
+from fbeta._core.jit import bare_kernel, subkernel
+from fbeta._core.lanes import (
+    AHEAD,
+    LANES,
+    WORD,
+    bit_count,
+    bits,
+    first_bit,
+    floor,
+    highest,
+    load,
+    lowest,
+    maximum,
+    minimum,
+    prefetch,
+    spread,
+    store,
+    total,
+    where,
+)
+from fbeta._core.memory import as_floats, read_only
+from fbeta._core.narrowing import room_for_items
 from fbeta._core.objective import Confusion
 from fbeta._core.overlap import Overlap
+from fbeta._core.streams import Stream
 from fbeta._core.types import Array, Bools, Floats, Ints
+from fbeta._data.checks import BadValueError
 from fbeta._data.direction import reversal
+from fbeta._data.labels import distinct_labels
 from fbeta._data.truth import Unscored
-from fbeta._tune.cuts.best import NO_LIFT, Cuts
-from fbeta._tune.cuts.pruning_kernels import MOST_BUCKETS, prune_rows
+from fbeta._tune.cuts.best_cut import NO_LIFT, Cuts, Goal, Totals, positives_of, sort_rows
+from fbeta._tune.cuts.histogram import FEWEST_POSITIVES, contenders, sample_of
 
 _NONE_ABOVE = np.zeros(2)
 _ROOM = 1 << 17  # A set that keeps many more items than this is better narrowed.
@@ -87,3 +126,457 @@ def prune(
         results,
     )
     return Pruned(*results)
+
+
+_OUTLIERS = 200  # One sampled score in so many may lie above the buckets.
+_MOST_LONG_BUCKETS = 1 << 14
+
+
+class _Buckets(NamedTuple):
+    """Buckets of the width ``1 / scale``, from the score `top` down."""
+
+    top: float
+    scale: float
+    size: int
+
+    @classmethod
+    def around(cls, sample: Floats, sums: Totals, objective: Overlap, size: int) -> Self | None:
+        """Those for `size` items like this sorted sample; or None, if too many would stay open."""
+        scores = contenders(sample, sums, Goal(objective))
+        is_flat = len(scores) == len(sample) and sums.tp[-1] >= FEWEST_POSITIVES
+        if is_flat or len(scores) == 0:
+            return None
+        outliers = len(scores) // _OUTLIERS
+        inner = min(int(size**0.5), _MOST_LONG_BUCKETS)
+        high = float(scores[outliers])
+        width = (high - float(scores[-1])) / inner
+        if not (1e-300 < width < 1e300 and abs(high) < 1e300):
+            return None
+        return cls(high, 1 / width, inner)
+
+
+class _Span(NamedTuple):
+    """The buckets that may hold a set's best cut, and what else their counts say."""
+
+    depths: tuple[float, float]  # The least and the greatest.
+    size: int
+    above: Floats  # The negatives and the positives in the earlier buckets.
+    whole: Floats  # The same in all.
+    least_area: float
+
+
+class _Kept(NamedTuple):
+    """The items of a span that one chunk holds, and its highest score below them."""
+
+    scores: Floats
+    positive: Bools
+    below: float
+
+
+def prune_long(
+    stream: Stream, pos_label: Hashable, objective: Overlap, missed: Floats
+) -> tuple[Pruned, frozenset[Any]] | None:
+    """Each set's best cut and the labels seen; or None, if even buckets do not suit the scores."""
+    sample = sample_of(stream)
+    rows = sort_rows(sample, pos_label)
+    around = (
+        _Buckets.around(scores, Totals(sums), objective, stream.shape[1])
+        for scores, sums in zip(rows.scores, rows.sums.table, strict=True)
+    )
+    grids = [grid for grid in around if grid is not None]
+    if len(grids) < stream.shape[0]:
+        return None
+    count = _count_integers if _are_wide_bits(sample.truth, pos_label) else _count_chunk
+    counts, labels = stream.reduce(partial(count, pos_label, grids), _add_counts)
+    spans = [_open_span(*each, objective) for each in zip(counts, missed, strict=True)]
+    if max(span.size for span in spans) > room_for_items(stream, share=1 / 8):
+        return None
+    by_chunk = stream.reduce(partial(_keep_chunk, pos_label, grids, spans), list.__add__)
+    sets = zip(spans, missed, *by_chunk, strict=True)
+    parts = [_finish(kept, span, lost, objective) for span, lost, *kept in sets]
+    return Pruned(*np.concatenate(parts, axis=1)), labels
+
+
+_Counts = tuple[list[Ints], frozenset[Any]]
+
+
+def _are_wide_bits(truth: Array, pos_label: Hashable) -> bool:
+    """Whether these are 0 and 1 for the positive, in integers that are slow to read thrice."""
+    is_wide = truth.dtype in (np.int32, np.int64)
+    return is_wide and pos_label in (None, 1) and distinct_labels(truth) <= {0, 1}
+
+
+def _count_integers(pos_label: Hashable, grids: list[_Buckets], chunk: Items) -> _Counts:
+    """The kernel reads the labels as they are. If it finds a fault, the plain way says which."""
+    with suppress(BadValueError):
+        unsigned = chunk.truth.view(f"u{chunk.truth.itemsize}")  # A negative label is then large.
+        rows = (read_only(np.ascontiguousarray(row)) for row in unsigned)
+        tables = _count_rows(grids, chunk.values, rows)
+        by_label = sum(table.sum(axis=0) for table in tables)
+        return tables, frozenset(np.flatnonzero(by_label).tolist())
+    return _count_chunk(pos_label, grids, chunk)
+
+
+def _count_chunk(pos_label: Hashable, grids: list[_Buckets], chunk: Items) -> _Counts:
+    rows = (positives_of(row, pos_label) for row in chunk.truth)
+    return _count_rows(grids, chunk.values, rows), distinct_labels(chunk.truth)
+
+
+def _count_rows(grids: list[_Buckets], rows: Array, labels: Iterable[Array]) -> list[Ints]:
+    tables: list[Ints] = []
+    codes = np.empty(WORD, np.uint16)
+    for (top, scale, size), row, truth in zip(grids, rows, labels, strict=True):
+        counts = np.zeros((size, 2), np.uint32)
+        scores = as_floats(row)
+        positives = count_long(scores, truth, top, scale, codes, counts.reshape(-1))
+        if positives < 0:
+            raise BadValueError
+        counts[-1] = len(scores) - positives - counts[:, 0].sum(), positives - counts[:, 1].sum()
+        tables.append(counts)
+    return tables
+
+
+def _add_counts(first: _Counts, second: _Counts) -> _Counts:
+    return list(map(np.add, first[0], second[0])), first[1] | second[1]
+
+
+def _open_span(counts: Ints, missed: float, objective: Overlap) -> _Span:
+    cells = counts.astype(np.float64)
+    sums = np.concatenate([np.zeros((1, 2)), cells.cumsum(axis=0)])
+    fp, tp = sums.T
+    fn = tp[-1] + missed - tp
+    is_open = cells.any(axis=1)
+    if tp[-1]:
+        best = objective.of_counts(tp, fp, fn).max()
+        bounds = objective.of_counts(tp[1:], fp[:-1], fn[1:])
+        is_open = (cells[:, 1] > 0) & (bounds >= best * (1 - 2 * TIE))
+    opened = np.flatnonzero(is_open)
+    first = int(opened[0])
+    last = int(opened[-1]) if tp[-1] else first
+    least_depth = float(first) if first else -np.inf
+    greatest_depth = math.nextafter(last + 1, 0) if last + 1 < len(cells) else np.inf
+    ordered = float(tp[:-1] @ cells[:, 0])
+    tied = float(cells[:, 1] @ cells[:, 0])
+    return _Span(
+        depths=(least_depth, greatest_depth),
+        size=int(cells[first : last + 1].sum()),
+        above=sums[first],
+        whole=sums[-1],
+        least_area=least_area(ordered, tied, tp[-1] * fp[-1]),
+    )
+
+
+def _keep_chunk(
+    pos_label: Hashable, grids: list[_Buckets], spans: list[_Span], chunk: Items
+) -> list[list[_Kept]]:
+    kept = []
+    for row, (grid, span) in enumerate(zip(grids, spans, strict=True)):
+        scores = as_floats(chunk.values[row])
+        room = min(span.size, len(scores))
+        values = np.empty(room, scores.dtype)
+        positions = np.empty(room, np.intp)
+        found, below = keep_long(scores, grid.top, grid.scale, span.depths, values, positions)
+        positive = positives_of(chunk.truth[row][positions[:found]], pos_label)
+        kept.append(_Kept(values[:found].copy(), positive, below))
+    return [kept]
+
+
+def _finish(kept: list[_Kept], span: _Span, missed: float, objective: Overlap) -> Pruned:
+    scores = np.concatenate([part.scores for part in kept])[None]
+    positive = np.concatenate([part.positive for part in kept])[None]
+    negatives, positives = span.whole[:, None]
+    elsewhere = missed + positives - np.count_nonzero(positive)
+    found = prune(
+        scores,
+        read_only(positive),
+        elsewhere,
+        span.above,
+        objective,
+        room=2 * span.size + MOST_BUCKETS,
+    )
+    return found._replace(
+        lower=np.maximum(found.lower, max(part.below for part in kept)),
+        positives=positives,
+        negatives=negatives,
+        is_constant=np.zeros(1),
+        least_area=np.where(found.least_area < 0, -1, span.least_area),
+    )
+
+
+# The rows of the results. AREA is about the least area that the ROC curve could have, or -1 for a
+# row that is left to another method: its scores are not finite, or resist even buckets.
+UPPER, LOWER, TP, FP, POSITIVES, NEGATIVES, IS_CONSTANT, AREA = range(8)
+MOST_BUCKETS = 1 << 11
+# The columns of the stack.
+_START, _STOP, _TP, _FP = range(4)
+_LOWEST = -sys.float_info.max
+_FEW_TIED = 0.05
+_FEW_ITEMS = 48  # So few are each compared with all the others.
+
+
+@bare_kernel
+def prune_rows(
+    rows: Floats,
+    truth: Bools,
+    elsewhere: Floats,
+    above: tuple[int, int],
+    slope: float,
+    b: float,
+    codes: Ints,
+    counts: Ints,
+    stack: Ints,
+    kept_scores: Floats,
+    kept_truth: Bools,
+    results: Floats,
+) -> None:
+    """Maximise ``tp / (slope * tp + fp + b * positives)``. Five arrays are room to work in."""
+    size = rows.shape[1]
+    for r in range(len(rows)):
+        scores = rows[r]
+        labels = truth[r]
+        positives = 0
+        for at in range(0, size, LANES):
+            positives += bit_count(bits(load(labels, at, 0.0) > 0.0))
+        offset = b * (positives + elsewhere[r])
+        best = value = 0.0
+        threshold = np.inf
+        area = -1.0
+        is_constant = False
+        fp, tp = above
+        best_tp = best_fp = stop = waiting = 0
+        budget = 4 * size + 4 * MOST_BUCKETS
+
+        while True:
+            length = len(scores)
+            low, high = _extremes(scores)
+            budget -= length
+            if budget < 0 or not high - low < np.inf:
+                area = -1.0
+                break
+            is_whole = area < 0
+            if low == high or (length <= _FEW_ITEMS and not is_whole):
+                for i in range(length):
+                    if not labels[i]:
+                        continue
+                    hits, misses = _count_from(scores, labels, scores[i])
+                    score = (tp + hits) / (slope * (tp + hits) + fp + misses + offset)
+                    best = score if score > best else best
+                    ties = best * (1 - TIE)
+                    if score >= ties and (value < ties or scores[i] > threshold):
+                        value, threshold = score, 1.0 * scores[i]
+                        best_tp, best_fp = tp + hits, fp + misses
+                    if low == high:
+                        break
+                if is_whole:
+                    is_constant = True
+                    area = 0.5
+            else:
+                buckets = _count_buckets(scores, labels, low, high, codes, counts)
+                best, pairs, tied = _best_edge(counts, buckets, tp, fp, slope, offset, best)
+                if is_whole:
+                    area = least_area(pairs, tied, 1.0 * positives * (size - positives))
+                if buckets == 0 or waiting + buckets > len(stack):
+                    area = -1.0
+                    break
+                # Each bucket's counts give way to where its next item goes, and the step from it.
+                first = buckets
+                last = 0 * buckets  # To Numba a plain 0 is another type, and would compile twice.
+                for bucket in range(buckets):
+                    misses, hits = counts[bucket, 0], counts[bucket, 1]
+                    tp += hits
+                    counts[bucket, 0] = len(kept_scores) - 1
+                    counts[bucket, 1] = 0
+                    if hits and tp >= best * (1 - 2 * TIE) * (slope * tp + fp + offset):
+                        counts[bucket, 0] = stack[waiting, _START] = stop
+                        counts[bucket, 1] = 1
+                        stack[waiting, _STOP] = stop = stop + hits + misses
+                        stack[waiting, _TP] = tp - hits
+                        stack[waiting, _FP] = fp
+                        waiting += 1
+                        first = bucket if bucket < first else first
+                        last = bucket
+                    fp += misses
+                if stop >= len(kept_scores):
+                    area = -1.0
+                    break
+                _keep(scores, labels, codes[:length], first, last, counts, kept_scores, kept_truth)
+            if waiting == 0:
+                break
+            waiting -= 1
+            start, stop = stack[waiting, _START], stack[waiting, _STOP]
+            tp, fp = stack[waiting, _TP], stack[waiting, _FP]
+            scores = kept_scores[start:stop]
+            labels = kept_truth[start:stop]
+
+        results[UPPER, r] = threshold
+        results[LOWER, r] = _highest_below(rows[r], threshold)
+        results[TP, r] = best_tp
+        results[FP, r] = best_fp
+        results[POSITIVES, r] = positives
+        results[NEGATIVES, r] = size - positives
+        results[IS_CONSTANT, r] = is_constant & (size > 1) & (best_tp > 0)
+        results[AREA, r] = area
+
+
+@bare_kernel
+def count_long(
+    scores: Floats, labels: Array, top: float, scale: float, codes: Ints, counts: Ints
+) -> int:
+    """Count each bucket's negatives and then its positives, in all buckets but the last.
+
+    A score's bucket is the whole part of its depth, ``(top - score) * scale``, or else the first.
+    The labels are booleans or wider unsigned integers. Return the number of all positives; or -1,
+    if a score is not finite or a label is above 1.
+    """
+    last = len(counts) // 2 - 1
+    positives = 0
+    faults = spread(0.0)
+    for start in range(0, len(scores), WORD):
+        word = 0
+        for part in range(0, WORD, LANES):
+            prefetch(scores, start + part + AHEAD)
+            x = load(scores, start + part, _LOWEST)
+            label = load(labels, start + part, 0.0)
+            faults += x * 0.0
+            if labels.itemsize > 1:
+                prefetch(labels, start + part + AHEAD)
+                faults += maximum(label - 1.0, 0.0)
+                label = minimum(label, 1.0)
+            positives += bit_count(bits(label > 0.0))
+            depth = (top - x) * scale
+            is_counted = depth < last
+            store(codes, part, 2 * floor(where(is_counted, maximum(depth, 0.0), 0.0)) + label)
+            word |= bits(is_counted) << part
+        while word:  # Most items lie in the last bucket, and cost nothing here.
+            counts[codes[np.uint64(first_bit(word))]] += 1
+            word &= word - 1
+    return positives if total(faults) == 0 else -1
+
+
+@bare_kernel
+def keep_long(
+    scores: Floats, top: float, scale: float, span: tuple[float, float], kept: Floats, at: Ints
+) -> tuple[int, float]:
+    """List the items in a span of depths; return how many, and the highest score below them."""
+    first, end = span
+    found = 0
+    below = spread(-np.inf)
+    for start in range(0, len(scores), WORD):
+        word = 0
+        for part in range(0, WORD, LANES):
+            prefetch(scores, start + part + AHEAD)
+            x = load(scores, start + part, np.nan)
+            depth = (top - x) * scale
+            is_below = depth > end
+            word |= (bits(depth >= first) & ~bits(is_below)) << part
+            below = where(is_below, maximum(x, below), below)
+        while word and found < len(kept):
+            at[found] = start + first_bit(word)
+            kept[found] = scores[at[found]]
+            found += 1
+            word &= word - 1
+    return found, highest(below)
+
+
+@subkernel
+def _extremes(scores: Floats) -> tuple[float, float]:
+    """The lowest and the highest. The second is NaN if any score is not finite."""
+    low = high = spread(scores[0])
+    zeros = spread(0.0)
+    for at in range(0, len(scores), LANES):
+        prefetch(scores, at + AHEAD)
+        x = load(scores, at, scores[0])
+        low = minimum(x, low)
+        high = maximum(x, high)
+        zeros += x * 0.0
+    return lowest(low), highest(high) + total(zeros)
+
+
+@subkernel
+def _count_from(scores: Floats, labels: Bools, threshold: float) -> tuple[int, int]:
+    """The positives and the negatives that the threshold selects."""
+    hits = selected = 0
+    for at in range(0, len(scores), LANES):
+        chosen = bits(load(scores, at, np.nan) >= threshold)
+        selected += bit_count(chosen)
+        hits += bit_count(chosen & bits(load(labels, at, 0.0) > 0.0))
+    return hits, selected - hits
+
+
+@subkernel
+def _count_buckets(
+    scores: Floats, labels: Bools, low: float, high: float, codes: Ints, counts: Ints
+) -> int:
+    """Count the negatives and positives of even buckets, descending; return how many, or 0."""
+    # So many balance the cost of the buckets against that of the items in those that stay.
+    buckets = math.floor(4 * math.sqrt(len(scores)))
+    buckets = buckets if buckets < MOST_BUCKETS else MOST_BUCKETS
+    scale = (buckets - 0.5) / (high - low)
+    if scale == np.inf:
+        return 0
+    for bucket in range(buckets):
+        counts[bucket, 0] = counts[bucket, 1] = 0
+    for at in range(0, len(scores), LANES):
+        store(codes, at, (high - load(scores, at, high)) * scale)
+    for i in range(len(scores)):
+        counts[codes[i], np.uint8(labels[i])] += 1
+    return buckets
+
+
+@subkernel
+def _best_edge(
+    counts: Ints, buckets: int, tp: int, fp: int, slope: float, offset: float, best: float
+) -> tuple[float, float, float]:
+    """The best score at a bucket's end; and the pairs in the right order, and in one bucket."""
+    pairs = tied = 0
+    for bucket in range(buckets):
+        pairs += tp * counts[bucket, 0]
+        tied += counts[bucket, 1] * counts[bucket, 0]
+        fp += counts[bucket, 0]
+        tp += counts[bucket, 1]
+        score = tp / (slope * tp + fp + offset) if tp else 0.0
+        best = score if score > best else best
+    return best, 1.0 * pairs, 1.0 * tied
+
+
+@bare_kernel
+def least_area(ordered: float, tied: float, pairs: float) -> float:
+    """From the `pairs` of a positive and a negative. Those in one bucket count half, while few."""
+    if pairs == 0:
+        return 0.5
+    return ordered / pairs + (tied / pairs if tied < _FEW_TIED * pairs else _FEW_TIED) / 2
+
+
+@subkernel
+def _keep(
+    scores: Floats,
+    labels: Bools,
+    codes: Ints,
+    first: int,
+    last: int,
+    places: Ints,
+    kept_scores: Floats,
+    kept_truth: Bools,
+) -> None:
+    """Copy the items of the buckets from `first` to `last` to their `places`."""
+    for start in range(0, len(codes), WORD):
+        word = 0
+        for part in range(0, WORD, LANES):
+            code = load(codes, start + part, -1.0)
+            word |= bits((code >= first) & (code <= last)) << part
+        while word:
+            i = start + first_bit(word)
+            word &= word - 1
+            place = places[codes[i], 0]
+            places[codes[i], 0] = place + places[codes[i], 1]
+            kept_scores[place] = scores[i]
+            kept_truth[place] = labels[i]
+
+
+@subkernel
+def _highest_below(scores: Floats, threshold: float) -> float:
+    below = spread(-np.inf)
+    for at in range(0, len(scores), LANES):
+        x = load(scores, at, np.nan)
+        below = maximum(where(x < threshold, x, -np.inf), below)
+    return highest(below)

@@ -1,21 +1,82 @@
-"""Floors that no threshold meets: how near one can come, or how many more rows it would take."""
+"""What a user should hear about the best cuts: that they are trivial or reversed.
+
+Floors that no threshold meets: how near one can come, or how many more rows it would take.
+"""
 
 from bisect import bisect_left
-from collections.abc import Callable
+from collections.abc import Callable, Hashable, Sequence
 from decimal import ROUND_FLOOR, Context
+from functools import partial
 
 import numpy as np
 
 from fbeta._core.arithmetic import TIE
 from fbeta._core.constraints import Floors
-from fbeta._core.messages import argument, warn
-from fbeta._core.objective import Confusion
+from fbeta._core.custom import Custom
+from fbeta._core.messages import argument, listing, warn
+from fbeta._core.objective import Confusion, Objective
 from fbeta._core.proportion import Precision, Recall
-from fbeta._core.types import Floats
+from fbeta._core.types import Bools, Floats
+from fbeta._data.direction import judge_direction
 from fbeta._data.floors import confidence_name, waiver
-from fbeta._tune.cuts.best import Cuts
-from fbeta._tune.cuts.diagnosis import LabelNames, for_labels
-from fbeta._tune.cuts.goals import Goal
+from fbeta._data.names import Names
+from fbeta._tune.cuts.best_cut import Cuts, Goal
+
+# What each label is called, if they have a threshold each.
+LabelNames = Sequence[Hashable] | None
+
+
+def label_names(columns: Names | None, count: int) -> LabelNames:
+    """The columns' names, or else their numbers."""
+    return columns or range(count)
+
+
+def check_direction_of_cuts(cuts: Cuts, names: LabelNames) -> None:
+    """Refuse scores that the search has found to be reversed."""
+    if cuts.reversal.any():
+        can_tell = (cuts.positives > 0) & (cuts.negatives > 0)
+        judge_direction(cuts.reversal, can_tell, partial(for_labels, names=names))
+
+
+def warn_of_poor_cuts(cuts: Cuts, names: LabelNames, *, borrows: bool = False) -> None:
+    """Warn of labels without positives, and of scores that are constant.
+
+    If the caller `borrows`, such a label will get a threshold from those that have hits.
+    """
+    faults = []
+    if (hopeless := (cuts.positives == 0) & (cuts.upper == np.inf) & (cuts.value > -np.inf)).any():
+        where = for_labels(hopeless, names)
+        outcome = "nothing is selected (threshold inf)"
+        if borrows and cuts.tp.any():
+            outcome = "each borrows its threshold from the other labels"
+        faults.append(f"y_true has no positives{where}, so {outcome}")
+    if cuts.is_constant.any():
+        where = for_labels(cuts.is_constant > 0, names)
+        faults.append(f"the scores are all equal{where}, so everything is selected")
+    if faults:
+        warn("; ".join(faults))
+
+
+def warn_of_undefined_best(cuts: Cuts, objective: Objective, names: LabelNames) -> None:
+    """Warn if a cut won only by the 0 that stands in for a user's NaN."""
+    if not (isinstance(objective, Custom) and objective.warns):
+        return
+    counts = Confusion(cuts.tp, cuts.fp, cuts.positives - cuts.tp, cuts.negatives)
+    is_undefined = objective.is_undefined(counts) & (cuts.positives > 0) & (cuts.value > -np.inf)
+    if is_undefined.any():
+        warn(
+            f"metric gives NaN at the best cut{for_labels(is_undefined, names)}, which scores 0 "
+            "and beats every negative value; make it give a number there, as np.nan_to_num can"
+        )
+
+
+def for_labels(which: Bools, names: LabelNames) -> str:
+    """Words for some of the labels; none if there is one threshold."""
+    if names is None:
+        return ""
+    shown = listing(names[index] for index in np.flatnonzero(which).tolist())
+    return f" for {which.sum()} of {len(which)} labels ({shown})"
+
 
 # How many times as many rows a certificate might take.
 _MULTIPLES = (1.1, 1.25, 1.5, 2, 3, 4, 6, 10, 15, 25, 50, 100, 300, 1000, 10_000)
