@@ -1,11 +1,4 @@
-"""`calibrate`.
-
-A fitted calibration, and its file.
-
-Calibration of exclusive classes: each class against the rest, then scaled to sum to one.
-
-The fields of a saved calibration, in every version (docs/calibration.md).
-"""
+"""`calibrate`, the `Calibration` that it returns, and its file (docs/calibration.md)."""
 
 from collections.abc import Hashable
 from dataclasses import asdict, dataclass, field, replace
@@ -18,7 +11,7 @@ from msgspec.structs import astuple
 
 from fbeta._calibrate.curve_fit import CurveFit, fit_curves
 from fbeta._calibrate.curves import Curves, Line, Link
-from fbeta._calibrate.odds import sigmoid, softmax, summing_to_one
+from fbeta._calibrate.odds import sigmoid, softmax
 from fbeta._calibrate.sample import check_scores
 from fbeta._calibrate.stacking.fit import fit_stack
 from fbeta._calibrate.stacking.rows import stacked_probabilities
@@ -42,7 +35,7 @@ from fbeta._core.scalars import check_choice, check_flag
 from fbeta._core.sets import Grid
 from fbeta._core.types import Array, Data, Floats, Ints
 from fbeta._data.arguments import Arguments
-from fbeta._data.backends.backend import Backend
+from fbeta._data.backends.backend import InMemory
 from fbeta._data.backends.choice import open_array
 from fbeta._data.class_scores import parse_class_axis
 from fbeta._data.classes import Classes
@@ -50,135 +43,8 @@ from fbeta._data.direction import check_direction, turn, upright
 from fbeta._data.names import Names, known_columns
 from fbeta._data.parsing import parse_scores
 from fbeta._data.score_range import LOGITS, ScoreRange, range_of_task
-from fbeta._data.task import LabelledTask
+from fbeta._data.task import AnyTask, ClassTask, LabelledClassTask, LabelledTask
 from fbeta._data.truth import Truth
-
-
-def calibrate(
-    y_true: Data,
-    scores: Data,
-    *,
-    method: str = "auto",
-    logits: bool = False,
-    lower_is_positive: bool | None = None,
-    pos_label: Hashable = None,
-    sample_weight: Data = None,
-    class_axis: int | None = None,
-    classes: Data = None,
-    ignore_index: Data = None,
-) -> "Calibration":
-    """Learn the probability that goes with each score.
-
-    Use scores of rows that the model was not trained on. The columns of a matrix share one curve,
-    which each adjusts as far as its own data warrant, so rare labels borrow from the rest.
-
-    Parameters
-    ----------
-    y_true : array-like or sparse matrix of shape (n_rows,) or (n_rows, n_labels)
-        The true labels. Data frames are matched by column name. With `class_axis`, the class of
-        each item.
-    scores : array-like or sparse matrix of the same shape
-        Probabilities, or raw scores if `logits`. Absent sparse entries are left out.
-    method : {"auto", "platt", "isotonic", "stacked"}, default "auto"
-        A straight line in log-odds, or any increasing curve. "auto" takes the curve where it
-        fits better by more than chance would give. "stacked" is for a matrix of labels: after
-        "auto", each label also draws on the other scores in its row, as far as the data warrant.
-    logits : bool, default False
-        Whether the scores are unbounded, such as logits or an SVM's margins.
-    lower_is_positive : bool, optional
-        Whether low scores are the positives, as in `tune`.
-    pos_label : label, optional
-        The positive label. Booleans, {0, 1}, {-1, 1} and {0, 255} need none.
-    sample_weight : array-like of shape (n_rows,), optional
-        A row of weight 2 counts as that row twice.
-    class_axis : int, optional
-        The axis of `scores` that holds exclusive classes. Their probabilities will sum to one.
-    classes : array-like, optional
-        The classes in the order of that axis. By default a frame's columns, or the sorted labels.
-    ignore_index : label or list of labels, optional
-        Items whose truth is this, such as 255, teach nothing.
-
-    Returns
-    -------
-    Calibration
-        With ``predict(scores)``, ``save(path)`` and ``to_dict()``.
-
-    Examples
-    --------
-    >>> import fbeta
-    >>> calibration = fbeta.calibrate([0, 0, 1, 0, 1, 1], [-9, -4, -1, 1, 4, 9], logits=True)
-    >>> calibration.predict([-5, 0, 5]).round(2)
-    array([0.3, 0.5, 0.7])
-    """
-    check_choice(method, "method", ("auto", "platt", "isotonic", "stacked"))
-    arguments = Arguments.among(locals())._replace(method="empirical")
-    if not arguments.names_classes:
-        arguments = arguments._replace(average="micro")
-    given = parse_scores(y_true, scores, arguments, allows_classes=arguments.names_classes)
-    task = upright(given, probabilities=not given.logits)
-    if method == "stacked":
-        calibration = calibrate_stacked(task)
-    elif task.classes is None:
-        calibration = _calibrate_columns(task, method)
-    else:
-        calibration = _calibrate_class_axis(task, task.classes, method)
-    return replace(
-        calibration,
-        pos_label=None if pos_label is None else str(pos_label),
-        lower_is_positive=given.lower_is_positive,
-        _score_range=range_of_task(given) if given.logits else None,
-    )
-
-
-def calibrate_stacked(task: LabelledTask, curves: CurveFit | None = None) -> "Calibration":
-    """The stacked calibration of a matrix of labels, upon their `curves` if those are at hand."""
-    if task.classes is not None or len(task.values.shape) != 2:
-        found = "exclusive classes" if task.classes else f"the shape {task.values.shape}"
-        raise ValueError(
-            f"{argument('method', 'stacked')} needs a matrix with a column for each label, "
-            f"not {found}"
-        )
-    fit, stack = fit_stack(task.pooled(), curves)
-    return replace(_calibration(task, fit), method="stacked", _stack=stack)
-
-
-def _calibrate_columns(task: LabelledTask, method: str) -> "Calibration":
-    shape = task.values.shape
-    if len(shape) > 2:
-        raise ValueError(
-            f"scores must be a vector or a matrix, but has the shape {shape}; for one calibration "
-            f"of all items, flatten it and y_true, and for classes pass {argument('class_axis')}"
-        )
-    return _calibration(task, fit_curves(task, by_column=len(shape) == 2, method=method))
-
-
-def _calibrate_class_axis(task: LabelledTask, classes: Classes, method: str) -> "Calibration":
-    check_scores(task.values, task.logits)  # While a fault still has the user's own place.
-    fit = fit_curves(one_against_rest(task, classes), by_column=True, method=method)
-    # The calibration follows the user's columns, so that a frame and its array get one answer.
-    order = classes.as_given.tolist()
-    lines = fit.curves.lines
-    columns = task.values.columns
-    return replace(
-        _calibration(task, fit),
-        columns=columns and tuple(columns[at] for at in order),
-        _curves=replace(fit.curves, lines=lines and tuple(lines[at] for at in order)),
-        class_axis=classes.given_axis,
-    )
-
-
-def _calibration(task: LabelledTask, fit: CurveFit) -> "Calibration":
-    """That of a fit, with a warning if the data were unfit for it."""
-    sample = fit.sample
-    if not 0 < sample.positives.sum() < sample.weights.sum():
-        warn("y_true has one class only, so the calibration says little; use more rows")
-    check_direction(task)
-    return Calibration(
-        method=fit.method,
-        logits=task.logits,
-        columns=task.values.columns,
-        _curves=fit.curves,
-    )
 
 
 @dataclass(frozen=True)
@@ -251,12 +117,7 @@ class Calibration:
             values = turn(values, probabilities=not self.logits).in_memory("a calibration")
         if self.class_axis is not None:
             return beside(scores, self._predict_classes(values))
-        known = self._fitted_columns(values)
-        if self._stack:
-            proba = stacked_probabilities(self._curves, self._stack, values, known)
-        else:
-            proba = sigmoid(self._curves.log_odds(values.items, values.for_each_column(known)))
-        return beside(scores, values.from_items(proba))
+        return beside(scores, values.from_items(self._predict_labels(values)))
 
     def to_dict(self) -> dict[str, Any]:
         """The JSON that `save` writes, as a dict. `fbeta.load` takes it too.
@@ -302,7 +163,22 @@ class Calibration:
         """
         write_document(path, self.to_dict())
 
-    def _predict_classes(self, scores: Backend) -> Floats:
+    def _predict_labels(self, scores: InMemory) -> Floats:
+        """Return the probabilities of the stored items."""
+        lines = self._curves.lines
+        known: Ints = np.array(0)
+        if lines is not None:
+            known = known_columns(scores.shape, scores.columns, self.columns)
+            if scores.shape[1:] != (len(lines),):
+                raise ValueError(
+                    f"the calibration has {len(lines)} columns, "
+                    f"but scores has the shape {scores.shape}"
+                )
+        if self._stack:
+            return stacked_probabilities(self._curves, self._stack, scores, known)
+        return sigmoid(self._curves.log_odds(scores.items, scores.for_each_column(known)))
+
+    def _predict_classes(self, scores: InMemory) -> Floats:
         axis = parse_class_axis(scores, self.class_axis).position
         count = len(self._curves.lines or ())
         known: Ints = np.arange(count)
@@ -313,21 +189,185 @@ class Calibration:
                 f"the calibration has {count} classes on axis {self.class_axis}, "
                 f"but scores has the shape {scores.shape}"
             )
-        given: Array = np.moveaxis(scores.dense(), axis, -1)
-        each = sigmoid(self._curves.log_odds(softmax(given) if self.logits else given, known))
-        return np.moveaxis(summing_to_one(each), -1, axis)
+        return _class_probabilities(self._curves, scores.dense(), axis, self.logits, known)
 
-    def _fitted_columns(self, scores: Backend) -> Ints:
-        """Which fitted column each of the user's is."""
-        lines = self._curves.lines
-        if lines is None:
-            return np.array(0)
-        known = known_columns(scores.shape, scores.columns, self.columns)
-        if scores.shape[1:] != (len(lines),):
-            raise ValueError(
-                f"the calibration has {len(lines)} columns, but scores has the shape {scores.shape}"
-            )
-        return known
+
+def calibrate(
+    y_true: Data,
+    scores: Data,
+    *,
+    method: str = "auto",
+    logits: bool = False,
+    lower_is_positive: bool | None = None,
+    pos_label: Hashable = None,
+    sample_weight: Data = None,
+    class_axis: int | None = None,
+    classes: Data = None,
+    ignore_index: Data = None,
+) -> Calibration:
+    """Learn the probability that goes with each score.
+
+    Use scores of rows that the model was not trained on. The columns of a matrix share one curve,
+    which each adjusts as far as its own data warrant, so rare labels borrow from the rest.
+
+    Parameters
+    ----------
+    y_true : array-like or sparse matrix of shape (n_rows,) or (n_rows, n_labels)
+        The true labels. Data frames are matched by column name. With `class_axis`, the class of
+        each item.
+    scores : array-like or sparse matrix of the same shape
+        Probabilities, or raw scores if `logits`. Absent sparse entries are left out.
+    method : {"auto", "platt", "isotonic", "stacked"}, default "auto"
+        A straight line in log-odds, or any increasing curve. "auto" takes the curve where it
+        fits better by more than chance would give. "stacked" is for a matrix of labels: after
+        "auto", each label also draws on the other scores in its row, as far as the data warrant.
+    logits : bool, default False
+        Whether the scores are unbounded, such as logits or an SVM's margins.
+    lower_is_positive : bool, optional
+        Whether low scores are the positives, as in `tune`.
+    pos_label : label, optional
+        The positive label. Booleans, {0, 1}, {-1, 1} and {0, 255} need none.
+    sample_weight : array-like of shape (n_rows,), optional
+        A row of weight 2 counts as that row twice.
+    class_axis : int, optional
+        The axis of `scores` that holds exclusive classes. Their probabilities will sum to one.
+    classes : array-like, optional
+        The classes in the order of that axis. By default a frame's columns, or the sorted labels.
+    ignore_index : label or list of labels, optional
+        Items whose truth is this, such as 255, teach nothing.
+
+    Returns
+    -------
+    Calibration
+        With ``predict(scores)``, ``save(path)`` and ``to_dict()``.
+
+    Examples
+    --------
+    >>> import fbeta
+    >>> calibration = fbeta.calibrate([0, 0, 1, 0, 1, 1], [-9, -4, -1, 1, 4, 9], logits=True)
+    >>> calibration.predict([-5, 0, 5]).round(2)
+    array([0.3, 0.5, 0.7])
+    """
+    check_choice(method, "method", ("auto", "platt", "isotonic", "stacked"))
+    arguments = Arguments.among(locals())._replace(method="empirical")
+    if not arguments.names_classes:
+        arguments = arguments._replace(average="micro")
+    given = parse_scores(y_true, scores, arguments, allows_classes=arguments.names_classes)
+    task = upright(given, probabilities=not given.logits)
+    class_axis = None
+    if isinstance(task, LabelledClassTask):
+        check_scores(task.values, task.logits)  # While a fault still has the user's own place.
+        class_axis = task.classes.given_axis
+    elif len(task.values.shape) > 2 and method != "stacked":
+        raise ValueError(
+            f"scores must be a vector or a matrix, but has the shape {task.values.shape}; for one "
+            "calibration of all items, flatten it and y_true, and for classes pass "
+            + argument("class_axis")
+        )
+    return replace(
+        checked_calibration(task, method),
+        logits=task.logits,
+        columns=task.values.columns,
+        pos_label=None if pos_label is None else str(pos_label),
+        lower_is_positive=given.lower_is_positive,
+        _score_range=range_of_task(given) if given.logits else None,
+        class_axis=class_axis,
+    )
+
+
+def checked_calibration(
+    task: LabelledTask, method: str = "auto", fit: CurveFit | None = None
+) -> Calibration:
+    """Do as `fit_calibration`, but warn of a single class, and refuse reversed scores."""
+    is_exclusive = isinstance(task, LabelledClassTask)
+    if method == "stacked" and (is_exclusive or len(task.values.shape) != 2):
+        found = "exclusive classes" if is_exclusive else f"the shape {task.values.shape}"
+        raise ValueError(
+            f"{argument('method', 'stacked')} needs a matrix with a column for each label, "
+            f"not {found}"
+        )
+    fit = fit or _fit_task(task, method)
+    if not 0 < fit.sample.positives.sum() < fit.sample.weights.sum():
+        warn("y_true has one class only, so the calibration says little; use more rows")
+    check_direction(task)
+    return fit_calibration(task, method, fit)
+
+
+def fit_calibration(
+    task: LabelledTask, method: str = "auto", fit: CurveFit | None = None
+) -> Calibration:
+    """Calibrate any task, for `apply_calibration`. Pass the `fit` of its curves if there is one."""
+    fit = fit or _fit_task(task, method)
+    if isinstance(task, LabelledClassTask):
+        # The curves take probabilities. The task says where the classes lie, and on what scale.
+        return Calibration(fit.method, logits=False, columns=None, _curves=fit.curves)
+    columns = task.values.columns if fit.curves.lines else None
+    if method == "stacked":
+        _, stack = fit_stack(task.pooled(), fit)
+        return Calibration(method, task.logits, columns, fit.curves, _stack=stack)
+    return Calibration(fit.method, task.logits, columns, fit.curves)
+
+
+def apply_calibration(calibration: Calibration, task: AnyTask) -> AnyTask:
+    """Return the task with calibrated probabilities in place of its scores."""
+    values = task.values
+    if isinstance(task, ClassTask):
+        proba = calibrated_classes(calibration, values.dense(), task.classes.axis, task.logits)
+    else:
+        proba = calibration.predict(values, check_scale=False)
+    calibrated = open_array(proba, values.name).named(values.columns)
+    return replace(task, values=calibrated, logits=False, checks_direction=False)
+
+
+def calibrated_classes(
+    calibration: Calibration, scores: Array, axis: int = -1, logits: bool = False
+) -> Floats:
+    """Return calibrated probabilities in the shape of `scores`, which has its classes on `axis`."""
+    classes = np.arange(scores.shape[axis])
+    return _class_probabilities(calibration._curves, scores, axis, logits, classes)
+
+
+def one_against_rest(task: LabelledClassTask) -> LabelledTask:
+    """Return a task with a row of probabilities for each item, and a label for each class."""
+    scores = task.scores_by_item().reshape(-1, task.channels)
+    proba = softmax(scores) if task.logits else scores
+    is_true = task.truth.values.array.reshape(-1, 1) == np.arange(task.channels)
+    weights = task.item_weights()
+    if weights is not None:
+        weights = weights.ravel()
+    return LabelledTask(
+        values=open_array(proba, task.values.name),
+        truth=Truth(open_array(is_true, "y_true"), missed=np.zeros(1), weights=weights),
+        sets=Grid.whole(proba.shape),
+        average="micro",
+        objective=task.objective,
+        threads=task.threads,
+    )
+
+
+def _fit_task(task: LabelledTask, method: str) -> CurveFit:
+    """Fit a curve for each class or label, or else one for all items."""
+    if isinstance(task, LabelledClassTask):
+        return fit_curves(one_against_rest(task), by_column=True, method=method)
+    if method == "stacked":
+        return fit_curves(task.pooled(), by_column=True)
+    # Columns are labels under an average, or as the sets of a sparse matrix. Pixels share one
+    # curve, and so do a query's documents, which the next query will not have.
+    are_sparse_sets = task.sets.spans_rows and not task.values.is_complete
+    are_labels = task.average != "binary" or are_sparse_sets
+    by_column = len(task.values.shape) == 2 and are_labels
+    return fit_curves(task.pooled(), by_column=by_column, method=method)
+
+
+def _class_probabilities(
+    curves: Curves, scores: Array, axis: int, logits: bool, classes: Ints
+) -> Floats:
+    """Calibrate each of these fitted `classes` against the rest, and scale them to sum to one."""
+    by_item = np.moveaxis(scores, axis, -1)
+    proba = sigmoid(curves.log_odds(softmax(by_item) if logits else by_item, classes))
+    proba += np.finfo(float).tiny  # Where all are zero, they become equal.
+    proba /= proba.sum(axis=-1, keepdims=True)
+    return np.moveaxis(proba, -1, axis)
 
 
 def calibration_from_fields(document: dict[str, Any]) -> Calibration:
@@ -346,43 +386,6 @@ def calibration_from_fields(document: dict[str, Any]) -> Calibration:
     elif takes_logits and shows_logits and "score_range" not in document:
         fields["_score_range"] = LOGITS
     return Calibration(_curves=curves, _stack=stack and Stack.from_entries(stack), **fields)
-
-
-def class_probabilities(scores: Array, logits: bool) -> Array:
-    """Scores with their classes on the last axis, through a softmax if they are `logits`."""
-    return softmax(scores) if logits else scores
-
-
-def one_against_rest(task: LabelledTask, classes: Classes) -> LabelledTask:
-    """A task with a row of probabilities for each item, and a binary label for each class."""
-    count = len(classes.labels)
-    scores = np.moveaxis(task.values.dense(), classes.axis, -1)
-    proba = class_probabilities(scores, task.logits).reshape(-1, count)
-    is_true = task.truth.values.array.reshape(-1, 1) == np.arange(count)
-    weights = task.item_weights()
-    if weights is not None:
-        weights = weights.ravel()
-    return replace(
-        task.with_values(proba),
-        truth=Truth(open_array(is_true, "y_true"), missed=np.zeros(1), weights=weights),
-        sets=Grid.whole(proba.shape),
-        average="micro",
-        classes=None,
-        logits=False,
-        sizes=None,
-    )
-
-
-def calibrate_classes(task: LabelledTask, classes: Classes) -> Calibration:
-    """A calibration of each class's probability."""
-    fit = fit_curves(one_against_rest(task, classes), by_column=True)
-    return Calibration(fit.method, False, None, fit.curves)
-
-
-def calibrated_classes(calibration: Calibration, proba: Array) -> Floats:
-    """Apply the result of `calibrate_classes`, with the classes on the last axis."""
-    each = calibration.predict(proba.reshape(-1, proba.shape[-1]))
-    return summing_to_one(each).reshape(proba.shape)
 
 
 class LinkEntry(Struct, forbid_unknown_fields=True):
@@ -454,3 +457,18 @@ class CalibrationFile(Struct, forbid_unknown_fields=True):
             require_field(len(self.stack) == len(lines), "`stack` and `lines` differ in length")
             last = max(max(label.neighbours, default=0) for label in self.stack)
             require_field(last < len(lines), f"`neighbours` has {last}, beyond the labels")
+
+
+def class_probabilities(scores: Array, logits: bool) -> Array:
+    """Going: use `apply_calibration`."""
+    return softmax(scores) if logits else scores
+
+
+def calibrate_classes(task: LabelledTask, classes: Classes) -> Calibration:
+    """Going: use `fit_calibration`."""
+    return fit_calibration(task)
+
+
+def calibrate_stacked(task: LabelledTask, curves: CurveFit | None = None) -> Calibration:
+    """Going: use `checked_calibration`."""
+    return checked_calibration(task, "stacked", curves)
