@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import fbeta
-from fbeta._io.masks.arrays import ArrayFile
+from fbeta._io.masks.case_files import ArrayFile
 from tests.io.masks.saving import PALETTE, draw_case, load, new, save
 
 SETS = {"axis": (-2, -1), "zero_division": 1}

@@ -10,7 +10,7 @@ import polars as pl
 import pytest
 
 from fbeta import _cli
-from fbeta._cli import running
+from fbeta._cli import runner as running
 from fbeta._io import reading
 
 COMMANDS = ["tune", "apply", "decide", "calibrate", "score", "evaluate", "sample-size"]

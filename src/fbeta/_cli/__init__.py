@@ -10,7 +10,7 @@ import typer
 
 from fbeta import __version__
 from fbeta._cli import apply, calibrate, decide, evaluate, process, sample_size, score, tune
-from fbeta._cli.running import StrictCommand, as_command, clean_exit
+from fbeta._cli.runner import StrictCommand, as_command, clean_exit
 
 app = typer.Typer(
     no_args_is_help=True,

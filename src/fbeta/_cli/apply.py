@@ -16,7 +16,7 @@ from fbeta._io.options import ReadOptions
 if TYPE_CHECKING:
     from fbeta._core.types import Array
     from fbeta._io.dataset import Dataset
-    from fbeta._io.masks.folder import Case
+    from fbeta._io.masks.case_folder import Case
     from fbeta._io.output_files import Output
     from fbeta._rule.file_layout import FileLayout
     from fbeta._rule.rule import Rule
@@ -46,7 +46,7 @@ def apply(
       fbeta apply rule.json test.parquet --lists -o submission.csv
       fbeta apply rule.json probabilities/ -o masks/
     """
-    from fbeta._io.masks.listing import holds_cases
+    from fbeta._io.masks.pairing import holds_cases
     from fbeta._rule.rule import Rule
 
     is_folder = holds_cases(file, writing.like)

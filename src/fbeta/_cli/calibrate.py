@@ -37,9 +37,8 @@ def calibrate(
       fbeta calibrate validation.csv -o calibration.json
       fbeta decide new.csv --calibration calibration.json
     """
-    from fbeta._io.masks.folder import sample_pixels
-    from fbeta._io.masks.listing import holds_cases
-    from fbeta._io.masks.opening import open_labelled
+    from fbeta._io.masks.case_folder import open_labelled, sample_pixels
+    from fbeta._io.masks.pairing import holds_cases
     from fbeta._io.reading import read_labelled, sample_rows
 
     check_document(output, [file, truth.truth])

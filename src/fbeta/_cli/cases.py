@@ -12,9 +12,8 @@ import numpy as np
 from fbeta._core.messages import warn
 from fbeta._core.types import Array
 from fbeta._io.feedback import step
-from fbeta._io.masks.folder import Case, Folder
-from fbeta._io.masks.opening import open_scores
-from fbeta._io.masks.writing import writing_masks
+from fbeta._io.masks.case_folder import Case, Folder, open_scores
+from fbeta._io.masks.mask_writing import writing_masks
 from fbeta._io.options import ReadOptions
 from fbeta._rule.file_layout import FileLayout
 

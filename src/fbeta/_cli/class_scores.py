@@ -15,7 +15,7 @@ from fbeta._data.class_tasks import CLASS_AVERAGES
 from fbeta._data.counts import SetCounts, count_classes, count_predictions
 from fbeta._data.parsing import parse_predictions
 from fbeta._io.dataset import Dataset
-from fbeta._io.masks.folder import Folder
+from fbeta._io.masks.case_folder import Folder
 
 
 class ClassCounts(NamedTuple):

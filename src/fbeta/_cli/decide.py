@@ -10,7 +10,7 @@ from typer import Option
 
 from fbeta._cli import flags
 from fbeta._cli.direction import check_saved_direction
-from fbeta._cli.running import computing, read_while_starting
+from fbeta._cli.runner import computing, read_while_starting
 from fbeta._cli.saving import load_document
 from fbeta._cli.summary import Summary
 from fbeta._io.options import ReadOptions
@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     from fbeta._core.types import Array, Bools, Data, Ints
     from fbeta._decide.decision import Decision
     from fbeta._io.dataset import Dataset
-    from fbeta._io.masks.folder import Case
+    from fbeta._io.masks.case_folder import Case
 
 _Calibrate = Callable[["Data"], "Data"]
 
@@ -70,7 +70,7 @@ def decide(
       fbeta decide baskets.csv --by order --zero-division 1 --lists -o submission.csv
       fbeta decide probabilities/ --zero-division 1 -o masks/
     """
-    from fbeta._io.masks.listing import holds_cases
+    from fbeta._io.masks.pairing import holds_cases
 
     options = flags.read_options(
         file, sets, exclusive, reading, like=writing.like, probabilities=not logits, logits=logits
@@ -234,7 +234,7 @@ def _decide_cases(
 
     from fbeta._cli.cases import predict_cases
     from fbeta._decide.decide import decide
-    from fbeta._io.masks.opening import open_scores
+    from fbeta._io.masks.case_folder import open_scores
 
     folder = open_scores(options)
 

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any, NamedTuple
 from typer import Option
 
 from fbeta._cli import flags
-from fbeta._cli.running import computing
+from fbeta._cli.runner import computing
 from fbeta._cli.saving import check_document, save_document
 from fbeta._cli.summary import Summary, printable, with_interval
 from fbeta._cli.tune import in_users_words, task_of
@@ -69,7 +69,7 @@ def evaluate(
       fbeta evaluate validation.csv --report report.html
       fbeta evaluate probabilities/ --truth labels/ --zero-division 1 --report report.html
     """
-    from fbeta._io.masks.listing import holds_cases
+    from fbeta._io.masks.pairing import holds_cases
 
     check_document(output, [file, truth.truth])
     if report:
@@ -137,7 +137,7 @@ def _evaluate_file(options: ReadOptions, request: _Request) -> "Evaluation":
 def _evaluate_cases(options: ReadOptions, request: _Request) -> "Evaluation":
     from fbeta._assess.by_case import evaluate_cases
     from fbeta._cli.cases import case_tasks, rule_for_files
-    from fbeta._io.masks.opening import open_labelled
+    from fbeta._io.masks.case_folder import open_labelled
 
     if request.floors != flags.FloorFlags():
         raise ValueError("for floors on a folder of cases, use fbeta tune")

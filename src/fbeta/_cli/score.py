@@ -48,7 +48,7 @@ def score(
       fbeta score ours.csv --truth truth.csv --against theirs.csv --average macro
       fbeta score masks/ --truth labels/ --ignore-index 255 --zero-division 1
     """
-    from fbeta._io.masks.listing import holds_cases
+    from fbeta._io.masks.pairing import holds_cases
 
     options = flags.read_options(file, sets, truth, sampling, reading)
     keywords: dict[str, Any] = measure.keywords | {"ignore_empty": ignore_empty}
@@ -98,7 +98,7 @@ def _score_cases(
     from fbeta._cli.class_scores import classes_of_cases
     from fbeta._core.scalars import check_integer, check_number
     from fbeta._data.counts import count_predictions
-    from fbeta._io.masks.opening import open_predictions
+    from fbeta._io.masks.case_folder import open_predictions
 
     check_number(level, "confidence", 0, 1, ends="()")
     check_integer(seed, "random_state")

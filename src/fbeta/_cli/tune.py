@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any, NamedTuple
 from typer import Option
 
 from fbeta._cli import flags
-from fbeta._cli.running import computing, read_while_starting
+from fbeta._cli.runner import computing, read_while_starting
 from fbeta._cli.saving import check_document, save_document
 from fbeta._cli.summary import MOST_ROWS, Summary, printable, with_interval
 from fbeta._io.options import ReadOptions
@@ -85,7 +85,7 @@ def tune(
       fbeta tune scores.csv --truth truth.csv --average macro --beta 2
       fbeta tune probabilities/ --truth labels/ --zero-division 1 -o rule.json
     """
-    from fbeta._io.masks.listing import holds_cases
+    from fbeta._io.masks.pairing import holds_cases
 
     check_document(output, [file, truth.truth])
     is_folder = holds_cases(file, truth.truth)
@@ -147,8 +147,7 @@ def _tune_cases(
 ) -> _Tuned:
     from fbeta._assess.by_case import tune_cases
     from fbeta._cli.cases import case_tasks, rule_for_files
-    from fbeta._io.masks.folder import gather_cases
-    from fbeta._io.masks.opening import open_labelled
+    from fbeta._io.masks.case_folder import gather_cases, open_labelled
 
     folder = open_labelled(options)
     if keywords["method"] != "expected":

@@ -10,9 +10,9 @@ import pytest
 from PIL import Image
 
 from fbeta._core.extras import MissingExtraError
-from fbeta._io.masks.listing import holds_cases
-from fbeta._io.masks.opening import open_labelled, open_predictions, open_scores
-from fbeta._io.masks.writing import writing_masks
+from fbeta._io.masks.case_folder import open_labelled, open_predictions, open_scores
+from fbeta._io.masks.mask_writing import writing_masks
+from fbeta._io.masks.pairing import holds_cases
 from tests.io.helpers import options
 from tests.io.masks.saving import AFFINE, PALETTE, draw_case, load, new, save
 

@@ -12,8 +12,8 @@ import numpy as np
 
 from fbeta._core.extras import require
 from fbeta._core.types import Array
-from fbeta._io import size_limits as limits
-from fbeta._io.masks.file import CaseFile, Shape, in_native_order
+from fbeta._io import size_limits
+from fbeta._io.masks.case_files import CaseFile, Shape, in_native_order
 
 _FORMATS = {".png": "PNG", ".gif": "GIF", ".bmp": "BMP", ".tif": "TIFF", ".tiff": "TIFF"}
 # Tags of TIFF.
@@ -25,7 +25,7 @@ _HAS_FOUR_AXES = re.compile(r'(?s)((channels|slices|frames)=.*){2}|"shape": \[(\
 
 
 class PictureFile(CaseFile):
-    """Its shape is (rows, columns), or (pages, rows, columns)."""
+    """A picture of the shape (rows, columns), or a stack of the shape (pages, rows, columns)."""
 
     def __init__(self, path: Path) -> None:
         with _opened(path) as image:
@@ -40,12 +40,12 @@ class PictureFile(CaseFile):
                 else:
                     self.starts_with_white = levels[0] == 255
         super().__init__(path, shape)
-        limits.check_array_bytes(str(path), path.stat().st_size, math.prod(shape))
+        size_limits.check_array_bytes(str(path), path.stat().st_size, math.prod(shape))
         suffix = path.suffix.lower()
         self.mask_suffix = suffix if suffix in _FORMATS else ".png"
 
     def read_labels(self) -> Array:
-        """As in `CaseFile`. Pillow stretches labels of 2 or 4 bits to 255, which is undone."""
+        """Undo the stretch to 255 that Pillow gives to labels of 2 or 4 bits."""
         labels = super().read_labels()
         if bits := re.search(r"L;([24])", self._packing):
             highest = 2 ** int(bits[1]) - 1
@@ -94,7 +94,7 @@ class PictureFile(CaseFile):
 def encode_picture(
     mask: Array, suffix: str, palette: Sequence[bytes] = (), **options: Any
 ) -> bytes:
-    """A file in the format of the suffix. It is grey, unless there is a palette."""
+    """Return a file in the format of the suffix. It is grey, unless there is a palette."""
     if mask.ndim > 2:
         mask = mask.squeeze()
     _check_format_holds(mask, suffix)
@@ -136,7 +136,7 @@ def _shape(image: Any) -> Shape:
 
 
 def _is_wrongly_inverted(image: Any) -> bool:
-    """Pillow inverts a TIFF that shows 0 as white, but two writers mean the stored numbers."""
+    """Tell whether Pillow inverts a TIFF that shows 0 as white, though its writer meant labels."""
     tags = getattr(image, "tag_v2", {})
     if tags.get(_PHOTOMETRIC) != 0 or image.mode not in ("1", "L"):
         return False
@@ -145,13 +145,13 @@ def _is_wrongly_inverted(image: Any) -> bool:
 
 
 def _colours(image: Any) -> Array:
-    """A row for each of the 256 indices. Those that the palette leaves out are black."""
+    """Return the colour of each of the 256 indices. Those that the palette lacks are black."""
     palette = bytes(image.getpalette() or ()).ljust(3 * 256, b"\0")
     return np.frombuffer(palette, np.uint8).reshape(256, 3)
 
 
 def _grey_levels(image: Any) -> Array | None:
-    """The level of each index, if a palette is only a way to store a grey picture.
+    """Return the level of each index, if a palette is only a way to store a grey picture.
 
     Encoders number the greys as they like, so such indices are no labels.
     """
@@ -173,7 +173,7 @@ def _grey_levels(image: Any) -> Array | None:
 
 @contextmanager
 def _opened(path: Path) -> Iterator[Any]:
-    """Damage may come to light at any read within the block."""
+    """Yield Pillow's image, and refuse damage that any read within the block brings out."""
     pillow = require("PIL.Image", "images")
     faults = (OSError, EOFError, SyntaxError, TypeError, ValueError, pillow.DecompressionBombError)
     with path.open("rb") as file:

@@ -10,12 +10,11 @@ from fbeta._core.folders import writing_folder
 from fbeta._core.output import writing
 from fbeta._core.types import Array
 from fbeta._io.feedback import note
-from fbeta._io.masks.arrays import encode_npy
-from fbeta._io.masks.census import WHITE
-from fbeta._io.masks.file import compact, squeezed
-from fbeta._io.masks.folder import Case, Folder
-from fbeta._io.masks.listing import ARRAY_SUFFIXES, NIFTI_SUFFIXES, image_beside, suffix_of
-from fbeta._io.masks.picture import PictureFile, encode_picture
+from fbeta._io.masks.case_files import compact, encode_npy, squeezed
+from fbeta._io.masks.case_folder import Case, Folder
+from fbeta._io.masks.mask_labels import WHITE
+from fbeta._io.masks.pairing import ARRAY_SUFFIXES, NIFTI_SUFFIXES, image_beside, suffix_of
+from fbeta._io.masks.pictures import PictureFile, encode_picture
 from fbeta._io.output_files import names_a_file, refuse_inputs
 
 _MOST_TEMPLATES_READ = 20

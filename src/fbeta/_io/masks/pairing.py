@@ -27,7 +27,7 @@ Listing = dict[str, Path]
 
 
 def holds_cases(name: str, *partners: str | None) -> bool:
-    """Whether this is a folder or a glob of cases, an image, or an array with such a partner."""
+    """Tell whether this is a folder or glob of cases, an image, or an array with such a partner."""
     if Path(name).is_file() and suffix_of(Path(name)) in ARRAY_SUFFIXES:
         return any(map(holds_cases, filter(None, partners)))
     if name == "-" or (Path(name).is_dir() and parquet_files_within(Path(name))):
@@ -36,12 +36,12 @@ def holds_cases(name: str, *partners: str | None) -> bool:
 
 
 def suffix_of(path: Path) -> str:
-    """One of the suffixes of cases, or nothing."""
+    """Return the path's suffix if a case may have it, and otherwise an empty string."""
     return next((suffix for suffix in _SUFFIXES if path.name.lower().endswith(suffix)), "")
 
 
 def list_scores(name: str) -> Listing:
-    """The files of probabilities. An image beside an array is its segmentation, as nnU-Net's is."""
+    """List the probabilities. An image beside an array is its segmentation, as in nnU-Net."""
     arrays, images = _list(name)
     if arrays and (alone := images.keys() - arrays.keys()):
         raise ValueError(f"{images[min(alone)]} has no array of probabilities, as the others have")
@@ -49,20 +49,23 @@ def list_scores(name: str) -> Listing:
 
 
 def list_masks(name: str) -> Listing:
-    """The files of labels. An array beside an image is its probabilities, as nnU-Net's is."""
+    """List the masks. An array beside an image holds its probabilities, as in nnU-Net."""
     arrays, images = _list(name)
     return dict(sorted((arrays | images).items()))
 
 
 def image_beside(path: Path) -> Path | None:
-    """The segmentation that was saved with an array, if one was."""
+    """Return the segmentation that was saved with an array, if there is one."""
     if suffix_of(path) not in ARRAY_SUFFIXES:
         return None
     return next(filter(Path.is_file, map(path.with_suffix, _IMAGE_SUFFIXES)), None)
 
 
 def find_partners(cases: Listing, folder: str, *, extra_remedy: str | None) -> list[Path]:
-    """Each case's mask in a folder. Without a remedy to name, some masks may be left over."""
+    """Return each case's mask in a folder.
+
+    A mask without a case is an error that ends in `extra_remedy`, or only a note if that is None.
+    """
     others = list_masks(folder)
     if len(cases) == 1 and Path(folder).is_file():
         return list(others.values())
@@ -85,7 +88,7 @@ def find_partners(cases: Listing, folder: str, *, extra_remedy: str | None) -> l
 
 
 def groups_by_name(cases: list[str], pattern: str | None, folder: str) -> Ints | None:
-    """Cases are in one group if a regular expression finds the same text in their names.
+    """Number the groups of cases in whose names a regular expression finds the same text.
 
     Without one, subfolders whose files repeat each other's names are videos, and each is a group.
     """
@@ -113,7 +116,7 @@ def groups_by_name(cases: list[str], pattern: str | None, folder: str) -> Ints |
 
 
 def _comparable_names(cases: Listing, others: Listing, folder: str) -> tuple[list[str], Listing]:
-    """The names of both sides, with no more set aside than it takes for some to agree."""
+    """Strip both sides' names of as little as it takes for some to agree: folders, then endings."""
     for ours, theirs in (cases, others), (_without_folders(cases), _without_folders(others)):
         if ours.keys() & theirs.keys():
             return list(ours), theirs
@@ -133,7 +136,7 @@ def _comparable_names(cases: Listing, others: Listing, folder: str) -> tuple[lis
 
 
 def _without_folders(cases: Listing) -> Listing:
-    """The cases by the names of their files alone, if those all differ."""
+    """Name the cases by their files alone, if those names all differ."""
     short = {name.rpartition("/")[2]: path for name, path in cases.items()}
     return short if len(short) == len(cases) else cases
 
@@ -147,7 +150,7 @@ def _common_ending(names: Collection[str]) -> str:
 
 
 def _list(name: str) -> tuple[Listing, Listing]:
-    """The arrays, and the images."""
+    """List the arrays and the images separately."""
     files = _case_files(name)
     is_folder = Path(name).is_dir()
     root = name if is_folder else os.path.commonpath([path.parent for path in files])
@@ -167,7 +170,7 @@ def _list(name: str) -> tuple[Listing, Listing]:
 
 
 def _case_files(name: str) -> list[Path]:
-    """The entries that are cases. The user is told what kinds of others there are."""
+    """Return the entries that are cases, and note which other kinds were skipped."""
     entries = _entries(name)
     files = [path for path in entries if suffix_of(path) and not path.is_dir()]
     # Beside other files, a JPEG is the photograph, and not its mask.
@@ -187,7 +190,7 @@ def _kind(entry: Path) -> str:
 
 
 def _entries(name: str) -> list[Path]:
-    """What is not hidden. A folder's subfolders are entered only if it has no cases itself."""
+    """List what is not hidden, entering subfolders only if the folder has no cases itself."""
     if not Path(name).is_dir():
         return [Path(name)] if Path(name).exists() else _matching(name)
     own = _matching(f"{glob.escape(name)}/*")
