@@ -9,9 +9,9 @@ from ._calibrate.prior import adjust_prior, estimate_prevalence
 from ._decide.decide import decide, expected_curve, expected_score
 from ._decide.decision import Decision
 from ._decide.joint import decide_joint
-from ._learn.linear.latent_svc import LatentFBetaSVC
-from ._learn.linear.logistic import FBetaLogisticRegression
-from ._learn.linear.svc import FBetaSVC
+from ._learn.latent_svc import LatentFBetaSVC
+from ._learn.logistic_regression import FBetaLogisticRegression
+from ._learn.svc import FBetaSVC
 from ._learn.wrapper.classifier import FBetaClassifier
 from ._rule.load import load
 from ._rule.rule import Rule

@@ -29,7 +29,7 @@ _MOVED: dict[str, dict[str, str]] = {
         "Task": "fbeta._learn.wrapper.target:Target",
     },
     "_estimators.latent_svc": {"LatentFBetaSVC": "fbeta:LatentFBetaSVC"},
-    "_estimators.learner_tuning": {"Contest": "fbeta._learn.linear.one_vs_rest:OneVsRestRule"},
+    "_estimators.learner_tuning": {"Contest": "fbeta._learn.learner:OneVsRestRule"},
     "_estimators.logistic": {"FBetaLogisticRegression": "fbeta:FBetaLogisticRegression"},
     "_estimators.svc": {"FBetaSVC": "fbeta:FBetaSVC"},
     "_thresholds.goal": {"Goal": "types:SimpleNamespace"},
@@ -42,12 +42,10 @@ _MOVED: dict[str, dict[str, str]] = {
         "Link": "fbeta._calibrate.curves:Link",
     },
     "_calibration.stacking.stack": {"Stack": "fbeta._calibrate.stacking.stack:Stack"},
-    "_estimators.linear.feature_map": {"FeatureMap": "fbeta._learn.linear.feature_map:FeatureMap"},
+    "_estimators.linear.feature_map": {"FeatureMap": "fbeta._learn.feature_map:FeatureMap"},
     "_estimators.linear.latent_svc": {"LatentFBetaSVC": "fbeta:LatentFBetaSVC"},
     "_estimators.linear.logistic": {"FBetaLogisticRegression": "fbeta:FBetaLogisticRegression"},
-    "_estimators.linear.one_vs_rest": {
-        "OneVsRestRule": "fbeta._learn.linear.one_vs_rest:OneVsRestRule"
-    },
+    "_estimators.linear.one_vs_rest": {"OneVsRestRule": "fbeta._learn.learner:OneVsRestRule"},
     "_estimators.linear.svc": {"FBetaSVC": "fbeta:FBetaSVC"},
     "_estimators.wrapper.classifier": {"FBetaClassifier": "fbeta:FBetaClassifier"},
     "_estimators.wrapper.decider": {"Decider": "fbeta._learn.wrapper.decider:Decider"},

@@ -6,7 +6,7 @@ import warnings
 import numpy as np
 import pandas as pd
 import pytest
-from numpy.testing import assert_allclose, assert_array_equal
+from numpy.testing import assert_array_equal
 from sklearn import model_selection as ms
 from sklearn.datasets import load_iris, make_classification, make_multilabel_classification
 from sklearn.dummy import DummyClassifier
@@ -21,7 +21,6 @@ from sklearn.svm import LinearSVC
 from sklearn.tree import DecisionTreeClassifier
 
 from fbeta import FBetaClassifier, FBetaLogisticRegression, FBetaSVC, LatentFBetaSVC
-from fbeta._learn.margin.smooth import rough_logistic
 
 LINEAR = LogisticRegression()
 X, y = make_classification(203, n_features=5, weights=[0.8], class_sep=1.5, random_state=0)
@@ -267,11 +266,6 @@ def test_rows_are_sent_to_the_learner_for_rows():
     assert FBetaSVC().fit(X, y).score(X, y) > 0.8
     with pytest.raises(ValueError, match=r"has shape \(2, 2, 2\)$"):
         LatentFBetaSVC().fit(np.zeros((2, 2, 2, 2)), [0, 1])
-
-
-def test_the_start_for_bags_is_scikit_learns_logistic_regression():
-    model = LogisticRegression(max_iter=50).fit(X, y, sample_weight=np.full(203, 3.0))
-    assert_allclose(rough_logistic(X, y == 1, 3.0), np.append(model.coef_, model.intercept_))
 
 
 def test_fitting_bags_leaves_the_warning_filters_to_other_threads():

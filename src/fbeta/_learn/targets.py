@@ -1,11 +1,12 @@
 """The `y` of every estimator: two classes, several classes, or a matrix of labels."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import column_or_1d
 
+from fbeta._assess.score import score
 from fbeta._core.messages import listing, plain
 from fbeta._core.scalars import check_choice
 from fbeta._core.types import Array, Bools, Data
@@ -13,25 +14,30 @@ from fbeta._data.checks import first_place
 from fbeta._data.conversion import as_array, dimensions, is_missing
 from fbeta._data.labels import binary_labels, distinct_labels
 from fbeta._data.names import Names, column_names, match_columns
-from fbeta._learn.features import check_features
-from fbeta._learn.margin.matrices import densified
+from fbeta._learn.feature_matrix import check_features, densified
 
-# What a matrix of labels may hold. There is no pos_label for any other pair.
+# A matrix of labels may hold only these pairs, since no pos_label could name another's positive.
 _LABEL_VALUES = ({0, 1}, {-1, 1}, {0, 255})
 
 
 class Targets(NamedTuple):
-    """Labels as a (examples, columns) truth, and how to turn a prediction back into labels."""
+    """The parsed `y`, and what it takes to turn a prediction back into the user's labels."""
 
-    truth: Bools
+    truth: Array  # Each example's position among the classes, or a boolean matrix of labels.
     classes: Array
     average: str
-    off_and_on: Array | None  # The two values of a multi-label matrix; None for a vector.
+    off_and_on: Array | None  # The two values of a matrix of labels, or None for a vector.
 
     @property
     def is_multilabel(self) -> bool:
-        """Whether `y` was a matrix of labels, and not a vector of classes."""
         return self.off_and_on is not None
+
+    def columns(self) -> Bools:
+        """Return the truth with a column for each label or class, or only for a positive class."""
+        if self.is_multilabel:
+            return self.truth
+        first = 1 if self.average == "binary" else 0
+        return np.asarray(self.truth[:, None] == np.arange(first, len(self.classes)))
 
 
 def parse_targets(y: Data, average: str, count: int) -> Targets:
@@ -47,27 +53,25 @@ def parse_targets(y: Data, average: str, count: int) -> Targets:
     return _from_vector(column_or_1d(labels, warn=True), average)
 
 
-def aligned(y: Data, predicted: Array, label_names: Names | None) -> tuple[Data, Array]:
-    """`y` and a model's prediction, in one shape and with their labels in one order."""
-    if predicted.ndim == 1 and dimensions(y) == 2:
-        labels = _dense(y)
-        if labels.shape[1] == 1:  # `fit` took such a column for a vector.
-            y = labels[:, 0]
-    return y, match_columns(predicted, label_names, column_names(y), "the model")
-
-
-def classes_to_score(y: Data, predicted: Array, average: str) -> Array | None:
-    """The exclusive classes that occur. An estimator has no void label, so -1 or 255 is a class."""
-    if predicted.ndim > 1 or average == "binary" or predicted.dtype.kind not in "iuf":
-        return None
-    labels = _dense(y)
-    if labels.dtype.kind not in "iuf" or not np.isfinite(labels).all():
-        return None  # `score` names the fault.
-    return np.union1d(labels, predicted)
-
-
-def _dense(y: Data) -> Array:
-    return as_array(densified(y), "y")
+def _from_vector(labels: Array, average: str) -> Targets:
+    _check_class_labels(labels)
+    if labels.dtype == bool:  # NumPy miscompares a True whose byte is not 1.
+        labels = labels.view(np.uint8) > 0
+    classes, truth = np.unique(labels, return_inverse=True)
+    if len(classes) == 1:
+        raise ValueError(
+            f"y has only one class, {plain(classes[0])!r}; training needs positives and negatives"
+        )
+    if average == "micro":
+        raise ValueError("average='micro' needs a matrix of labels: of classes it is accuracy")
+    if average == "binary" and len(classes) > 2:
+        raise ValueError(
+            f"average='binary' needs two classes, not {len(classes)}; "
+            "use 'macro', which has no positive class"
+        )
+    if average == "auto":
+        average = "macro" if len(classes) > 2 else "binary"
+    return Targets(truth, classes, average, None)
 
 
 def _check_class_labels(labels: Array) -> None:
@@ -80,27 +84,6 @@ def _check_class_labels(labels: Array) -> None:
     if labels.dtype.kind == "f":
         check_features(labels, "y")
     check_classification_targets(labels)
-
-
-def _from_vector(labels: Array, average: str) -> Targets:
-    _check_class_labels(labels)
-    classes = np.unique(labels)
-    if classes.dtype == bool:  # NumPy miscompares with a broadcast True whose byte is not 1.
-        classes = classes.view(np.uint8) > 0
-    if len(classes) == 1:
-        raise ValueError(
-            f"y has only one class, {plain(classes[0])!r}; training needs positives and negatives"
-        )
-    if average == "micro":
-        raise ValueError("average='micro' needs a matrix of labels: of classes it is accuracy")
-    if average == "binary" and len(classes) > 2:
-        raise ValueError(
-            f"average='binary' needs two classes, not {len(classes)}; "
-            "use 'macro', which has no positive class"
-        )
-    if average == "macro" or len(classes) > 2:
-        return Targets(labels[:, None] == classes, classes, "macro", None)
-    return Targets(labels[:, None] == classes[1:], classes, "binary", None)
 
 
 def _from_matrix(labels: Array, average: str) -> Targets:
@@ -118,3 +101,30 @@ def _from_matrix(labels: Array, average: str) -> Targets:
     if average == "auto":
         average = "macro"
     return Targets(truth, np.arange(truth.shape[1]), average, np.array(values, labels.dtype))
+
+
+def score_predictions(
+    y: Data, predicted: Array, label_names: Names | None, average: str, **keywords: Any
+) -> float:
+    """Score an estimator's prediction, reading `y` as its `fit` would."""
+    if predicted.ndim == 1 and dimensions(y) == 2:
+        labels = _dense(y)
+        if labels.shape[1] == 1:  # `fit` took such a column for a vector.
+            y = labels[:, 0]
+    predicted = match_columns(predicted, label_names, column_names(y), "the model")
+    classes = None if average == "binary" else _numeric_classes(y, predicted)
+    return score(y, predicted, average=average, classes=classes, **keywords)
+
+
+def _numeric_classes(y: Data, predicted: Array) -> Array | None:
+    """List the classes that occur, so that `score` does not take -1 or 255 for a void label."""
+    if predicted.ndim > 1 or predicted.dtype.kind not in "iuf":
+        return None
+    labels = _dense(y)
+    if labels.dtype.kind not in "iuf" or not np.isfinite(labels).all():
+        return None  # `score` names the fault.
+    return np.union1d(labels, predicted)
+
+
+def _dense(y: Data) -> Array:
+    return as_array(densified(y), "y")

@@ -1,6 +1,7 @@
 """The kernel, the search for C, groups and pooling."""
 
 import pickle
+import re
 from pathlib import Path
 
 import numpy as np
@@ -14,8 +15,6 @@ from sklearn.metrics.pairwise import rbf_kernel
 from sklearn.model_selection import GroupKFold, cross_validate
 
 from fbeta import FBetaLogisticRegression, FBetaSVC, LatentFBetaSVC
-from fbeta._learn.linear.held_out import Folds
-from fbeta._learn.linear.selection import Trial, best_trial
 from tests.learn.margin import twins
 
 RECOMMENDED = {"kernel": "rbf", "pooling": "auto", "standardize": True}
@@ -124,10 +123,15 @@ def test_the_candidates_follow_the_scale_of_the_features(rng):
         ([0.5, 1.0, 1.0], 1, 1),
     ],
 )
-def test_the_path_ends_after_two_worse_steps_but_crosses_a_plateau(scores, chosen, unread):
-    trials = (Trial(step, score, 1.0, {}) for step, score in enumerate(scores))
-    assert best_trial(next(trials), trials).penalty == chosen
-    assert len(list(trials)) == unread
+def test_the_path_ends_after_two_worse_steps_but_crosses_a_plateau(
+    monkeypatch, rng, capsys, scores, chosen, unread
+):
+    remaining = iter(scores)
+    monkeypatch.setattr("fbeta._learn.svc._held_out_f_beta", lambda *_: next(remaining))
+    model = FBetaSVC(C="auto", positive_weight=1, verbose=1).fit(*blobs(rng, 20, distance=6))
+    tried = re.findall(r"\] C=(.*): held-out", capsys.readouterr().out)
+    assert pytest.approx(float(tried[chosen]), rel=1e-5) == model.C_
+    assert len(list(remaining)) == unread
 
 
 def test_the_search_steers_clear_of_collapse(rng):
@@ -156,11 +160,9 @@ def test_wide_sparse_rows_give_the_dense_optimum(rng):
 
 
 @pytest.mark.parametrize("count", [2, 5, 17])
-def test_folds_keep_groups_whole_and_hold_each_out_once(rng, count):
-    groups = rng.permutation(100) % count
-    seen = Folds(rng.random((100, 1)) < 0.4, groups, np.random.RandomState(0)).seen.values()
-    assert not any(set(groups[mask]) & set(groups[~mask]) for mask in seen)
-    assert (sum(~mask for mask in seen) == 1).all()
+def test_there_are_five_folds_or_one_for_each_group(rng, capsys, count):
+    FBetaLogisticRegression(verbose=1).fit(*blobs(rng, 100), groups=np.arange(100) % count)
+    assert capsys.readouterr().out.count("for the threshold") == min(count, 5)
 
 
 def repeated_noise(rng):

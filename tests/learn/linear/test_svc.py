@@ -12,8 +12,6 @@ from sklearn.metrics import fbeta_score
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from fbeta import FBetaLogisticRegression, FBetaSVC
-from fbeta._learn.linear import held_out, selection
-from fbeta._learn.linear.one_vs_rest import OneVsRestRule
 from tests.learn.margin import twins
 
 BOTH = pytest.mark.parametrize("learner", [FBetaSVC, FBetaLogisticRegression])
@@ -41,8 +39,8 @@ def tagged(rng, n=90):
 )
 def test_scikit_learn_checks(monkeypatch, estimator, check):
     # Fewer folds and values of C take the same way through the code, in a quarter of the solves.
-    monkeypatch.setattr(held_out, "FOLDS", 2)
-    monkeypatch.setattr(selection, "_STEPS", 2)
+    monkeypatch.setattr("fbeta._learn.estimator_folds.FOLDS", 2)
+    monkeypatch.setattr("fbeta._learn.svc._PATH_STEPS", 2)
     with warnings.catch_warnings():
         if not re.search("check_classifiers_(train|classes)", repr(check)):
             # The others look at shapes, errors and repeatability, which a few iterations show.
@@ -174,10 +172,14 @@ def test_classes_keep_their_names(rng, count, average):
 
 
 def test_classes_compete_fairly_although_their_scales_differ(rng):
-    y = np.repeat([0, 1, 2], 30)
-    margins, units = 4 * np.eye(3)[y] + rng.normal(size=(90, 3)) - 2, [1e-4, 1, 1e4]
-    rule = OneVsRestRule.tune(np.eye(3, dtype=bool)[y], np.hsplit(margins * units, 3), 1)
-    assert np.mean(rule.class_scores(margins * units).argmax(axis=1) == y) > 0.97
+    y = np.repeat([0, 1, 2], [20, 40, 140])
+    X = 4 * np.eye(3)[y] + rng.normal(size=(200, 3))
+    # So small a C leaves each class's weights in proportion to its size, and far below 1.
+    model = FBetaSVC(C=1e-5, positive_weight=10).fit(X, y)
+    assert model.score(X, y) > 0.95
+    margins = X @ model.coef_.T + model.intercept_ - model.threshold_
+    assert np.ptp(margins, axis=0).max() > 3 * np.ptp(margins, axis=0).min()
+    assert np.ptp(model.decision_function(X), axis=0).min() > 0.5
 
 
 @BOTH

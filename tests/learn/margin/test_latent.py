@@ -8,10 +8,10 @@ from hypothesis import strategies as st
 from scipy import sparse
 
 from fbeta import optimize
-from fbeta._learn.margin import latent, wide_bags
-from fbeta._learn.margin.bags import Bags
-from fbeta._learn.margin.penalty import Penalty
-from fbeta._learn.margin.surrogate import BagSurrogate, LatentObjective, Surrogate
+from fbeta._learn.margin import examples, latent
+from fbeta._learn.margin.examples import Bags, WideBags
+from fbeta._learn.margin.inference import Penalty
+from fbeta._learn.margin.latent import BagSurrogate, LatentObjective, Surrogate, bag_svm
 from tests.learn.margin import twins
 
 SEEDS = st.integers(0, 10_000)
@@ -51,7 +51,11 @@ def problem(rng, n, bags, choices=2):
 @given(SEEDS, st.booleans(), st.sampled_from([None, jaccard_loss]), st.sampled_from([1, 3]))
 def test_objectives_equal_enumeration_of_labellings_and_choices(seed, bags, loss, weight):
     model, phi, y, w0 = problem(np.random.default_rng(seed), 4, bags)
-    descent = optimize.latent_svm(model, y, w0, C=2, beta=1.5, loss=loss, positive_weight=weight)
+    if bags and loss is None:
+        descent = bag_svm(model, y, w0, Penalty(2, 1.5, weight), 1e-3, 50)
+    else:
+        keywords = {"C": 2, "beta": 1.5, "loss": loss, "positive_weight": weight}
+        descent = optimize.latent_svm(model, y, w0, **keywords)
     expected = [twins.latent_objective(w, phi, y, 2, 1.5, weight, loss) for w in (w0, descent.w)]
     assert descent.objectives[[0, -1]] == pytest.approx(expected)
     assert descent.converged
@@ -81,7 +85,8 @@ def test_the_true_objective_never_rises_however_starved_the_solver(monkeypatch, 
     model, _, y, w0 = problem(np.random.default_rng(seed), 20, bags, choices=3)
     objective = LatentObjective(model, y, Penalty(1, 1), None)
     # Without majorize_minimize in between, which would hide a rise of rounding size.
-    rounds, w, values = latent._Rounds(objective, w0, 1e-3), w0, []
+    bound = BagSurrogate(objective, model, w0) if bags else Surrogate(objective, w0)
+    rounds, w, values = latent._Rounds(objective, bound, w0, 1e-3), w0, []
     for _ in range(6):
         scores = model.best(w, 1)[0] - model.best(w, 0)[0]
         values.append(twins.linear_objective(w, scores, y, 1, 1, 1))
@@ -97,10 +102,10 @@ def test_wide_bags_descend_as_they_would_on_the_features(monkeypatch, rng, form,
     bags = Bags(form(X), np.arange(0, 25, 3))
     y = rng.random(8 * labels) < 0.4
     w0 = rng.normal(size=81 * labels)  # Outside the span of the instances.
-    on_features = optimize.latent_svm(bags, y, w0, tol=1e-6)
-    monkeypatch.setattr(wide_bags, "_FEWEST_WEIGHTS", 0)
-    assert wide_bags.is_wide(bags, len(w0))
-    wide = optimize.latent_svm(bags, y, w0, tol=1e-6)
+    on_features = bag_svm(bags, y, w0, Penalty(1, 1), 1e-6, 50)
+    monkeypatch.setattr(examples, "_FEWEST_WEIGHTS", 0)
+    assert WideBags.suit(bags, w0)
+    wide = bag_svm(bags, y, w0, Penalty(1, 1), 1e-6, 50)
     assert wide.converged
     assert wide.w == pytest.approx(on_features.w, abs=5e-3)
     for w, objective in zip((w0, wide.w), wide.objectives[[0, -1]], strict=True):

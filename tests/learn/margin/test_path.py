@@ -1,4 +1,4 @@
-"""Warm starts along a path of C, and the solver that works in the row space."""
+"""Warm starts along a path of C, and the dual solver."""
 
 import numpy as np
 import pytest
@@ -6,19 +6,16 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import sparse
 
-from fbeta._learn.margin import linear, row_space
-from fbeta._learn.margin.bags import Bags
-from fbeta._learn.margin.inference import FBetaSearch
-from fbeta._learn.margin.linear import linear_path
-from fbeta._learn.margin.matrices import (
+from fbeta._learn.feature_matrix import (
     column_variances,
     hinge_shares,
-    overall_variance,
     row_products,
 )
-from fbeta._learn.margin.penalty import Penalty
-from fbeta._learn.margin.proximal import ProximalStep
-from fbeta._learn.margin.row_space import row_space_path
+from fbeta._learn.margin import dual, primal
+from fbeta._learn.margin.dual import ProximalStep, dual_path
+from fbeta._learn.margin.examples import Bags
+from fbeta._learn.margin.inference import FBetaSearch, Penalty
+from fbeta._learn.margin.primal import linear_path
 from tests.learn.margin import twins
 
 SEEDS = st.integers(0, 10_000)
@@ -41,11 +38,11 @@ def true_objective(best, X, y, penalty):
 @pytest.fixture
 def few_spare_rows(monkeypatch):
     """Leave rows out of even a small problem."""
-    monkeypatch.setattr(row_space, "_FEWEST_SPARE", 1)
-    monkeypatch.setattr(row_space, "_SPARE_SHARE", 0)
+    monkeypatch.setattr(dual, "_FEWEST_SPARE", 1)
+    monkeypatch.setattr(dual, "_SPARE_SHARE", 0)
 
 
-@pytest.mark.parametrize("solve", [linear_path, row_space_path])
+@pytest.mark.parametrize("solve", [linear_path, dual_path])
 @pytest.mark.parametrize("seed", range(6))
 def test_each_step_of_a_path_is_an_independent_qp_solution(few_spare_rows, solve, seed):
     rng = np.random.default_rng(seed)
@@ -62,14 +59,14 @@ def test_each_step_of_a_path_is_an_independent_qp_solution(few_spare_rows, solve
 
 
 @pytest.mark.parametrize("seed", range(6))
-def test_the_row_space_has_the_optimum_of_the_feature_space(monkeypatch, few_spare_rows, seed):
-    monkeypatch.setattr(linear, "_FEWEST_VALUES", 0)
+def test_the_dual_has_the_optimum_of_the_primal(monkeypatch, few_spare_rows, seed):
+    monkeypatch.setattr(primal, "_FEWEST_VALUES", 0)
     rng = np.random.default_rng(seed)
     X, y = documents(rng, 80, 20, share=rng.uniform(0.05, 0.6), labels=1 + seed % 2)
     X[:, :2] *= 4
     penalties = [Penalty(C, 1.5) for C in (0.3, 1.2)]
     form = sparse.csr_array if seed % 3 else np.asarray
-    in_rows = row_space_path(form(X), y, penalties, 1e-3, 1000)
+    in_rows = dual_path(form(X), y, penalties, 1e-3, 1000)
     in_features = linear_path(X, y, penalties, 1e-3, 1000)
     for penalty, *both in zip(penalties, in_rows, in_features, strict=True):
         for best in both:
@@ -117,7 +114,7 @@ def test_a_hard_solve_passes_to_the_dual_and_ends_sooner(monkeypatch, rng):
     for best, penalty in zip(solutions, penalties, strict=True):
         assert best.meets(1e-3)
         assert best.objective == pytest.approx(true_objective(best, X, y, penalty))
-    monkeypatch.setattr(linear, "_NARROW", np.inf)
+    monkeypatch.setattr(primal, "_NARROW", np.inf)
     by_planes = next(linear_path(X, y, penalties, 1e-3, 250))
     assert not by_planes.meets(1e-3)
     assert by_planes.lower_bound <= solutions[0].objective <= by_planes.objective
@@ -140,19 +137,19 @@ def test_a_warm_start_saves_planes(rng):
 
 
 @pytest.mark.parametrize("max_iter", [1, 5, 17])
-def test_a_starved_solve_in_the_row_space_reports_the_truth(few_spare_rows, rng, max_iter):
+def test_a_starved_solve_in_the_dual_reports_the_truth(few_spare_rows, rng, max_iter):
     X, y = documents(rng, 80, 40, share=0.1)
     penalty = Penalty(2, 1)
-    best = next(row_space_path(sparse.csr_array(X), y, [penalty], 1e-6, max_iter))
+    best = next(dual_path(sparse.csr_array(X), y, [penalty], 1e-6, max_iter))
     assert best.n_iter == max_iter
     assert best.objective == pytest.approx(true_objective(best, X, y, penalty))
     assert best.objective <= best.at_zero
 
 
 @pytest.mark.parametrize("value", [0.0, 1.0])
-def test_collapse_is_found_in_the_row_space(value):
+def test_collapse_is_found_in_the_dual(value):
     X = sparse.csr_array(np.full((20, 3), value))
-    best = next(row_space_path(X, np.arange(20)[:, None] < 4, [Penalty(1, 1)], 1e-3, 500))
+    best = next(dual_path(X, np.arange(20)[:, None] < 4, [Penalty(1, 1)], 1e-3, 500))
     assert best.meets(1e-3)
     assert best.objective == pytest.approx(best.at_zero)
 
@@ -187,7 +184,6 @@ def test_coordinate_ascent_reaches_the_dual_of_the_hinge(form, seed):
 def test_variances_and_means_equal_numpys(rng, form):
     X, _ = documents(rng, 6, 4, density=0.6)
     assert column_variances(form(X)) == pytest.approx(X.var(axis=0))
-    assert overall_variance(form(X)) == pytest.approx(X.var())
     means = sparse.csr_array(Bags(form(X), np.array([0, 1, 4, 6])).means()).toarray()
     assert means == pytest.approx(np.array([part.mean(axis=0) for part in np.split(X, [1, 4])]))
 

@@ -2,12 +2,12 @@ import numpy as np
 import pytest
 from scipy import sparse
 
-from fbeta._learn.margin import bundle, linear
-from fbeta._learn.margin.bundle import Bundle, Plane
-from fbeta._learn.margin.linear import linear_path
-from fbeta._learn.margin.matrices import linear_scores, weighted_sum, without_empty_columns
-from fbeta._learn.margin.penalty import Penalty
-from fbeta._learn.margin.row_space import row_space_path
+from fbeta._learn.feature_matrix import linear_scores, weighted_sum, without_empty_columns
+from fbeta._learn.margin import cutting_planes, primal
+from fbeta._learn.margin.cutting_planes import Bundle, Plane
+from fbeta._learn.margin.dual import dual_path
+from fbeta._learn.margin.inference import Penalty
+from fbeta._learn.margin.primal import linear_path
 from tests.learn.margin import twins
 
 
@@ -31,7 +31,7 @@ def test_bounds_enclose_an_independent_qp_solution(seed):
     X, y = blobs(rng, 7, rng.integers(1, 6), share=rng.uniform(0.1, 0.8))
     C, beta, weight = rng.choice([0.05, 1, 20]), rng.choice([0.5, 1, 2]), rng.choice([1, 2.5])
     optimum = twins.quadratic_programme(np.c_[X, np.ones(7)], y[:, 0], C, beta, weight)
-    path = row_space_path if seed % 2 else linear_path
+    path = dual_path if seed % 2 else linear_path
     best = next(path(X, y, [Penalty(C, beta, weight)], 1e-6, 1000))
     assert best.meets(1e-6)
     assert best.lower_bound <= optimum * (1 + 1e-9)
@@ -50,7 +50,7 @@ def test_leaving_out_easy_rows_keeps_the_optimum(monkeypatch, seed):
     X, y = blobs(np.random.default_rng(seed), 600, 8, share=0.04, distance=4)
     penalty = Penalty(1, 1)
     whole = solve_linear(X, y, penalty, 1e-4, 1000)
-    monkeypatch.setattr(linear, "_FEWEST_VALUES", 0)
+    monkeypatch.setattr(primal, "_FEWEST_VALUES", 0)
     shrunk = solve_linear(X, y, penalty, 1e-4, 1000)
     assert shrunk.meets(1e-4)
     assert shrunk.objective == pytest.approx(true_objective(shrunk, X, y, penalty))
@@ -58,14 +58,14 @@ def test_leaving_out_easy_rows_keeps_the_optimum(monkeypatch, seed):
 
 
 def test_collapse_is_found_although_a_sample_of_the_rows_would_not_collapse(monkeypatch, rng):
-    monkeypatch.setattr(linear, "_FEWEST_VALUES", 0)
+    monkeypatch.setattr(primal, "_FEWEST_VALUES", 0)
     best = solve_linear(*blobs(rng, 800, 3, share=0.04, distance=1), Penalty(1, 1), 1e-3, 500)
     assert best.meets(1e-3)
     assert not best.w.any()
 
 
 def test_a_starved_solve_reports_its_true_objective_and_gap(monkeypatch, rng):
-    monkeypatch.setattr(linear, "_FEWEST_VALUES", 0)
+    monkeypatch.setattr(primal, "_FEWEST_VALUES", 0)
     X, y = blobs(rng, 400, 5, share=0.05, distance=4)
     penalty = Penalty(1, 1)
     optimum = solve_linear(X, y, penalty, 1e-5, 1000).objective
@@ -79,14 +79,14 @@ def test_a_starved_solve_reports_its_true_objective_and_gap(monkeypatch, rng):
 def test_a_handful_of_planes_is_enough(monkeypatch, rng):
     X, y = blobs(rng, 60, 12)
     free = solve_linear(X, y, Penalty(0.1, 1), 1e-4, 1000)
-    monkeypatch.setattr(bundle, "_MOST_BYTES", 5 * 8 * 13)
+    monkeypatch.setattr(cutting_planes, "_MOST_BYTES", 5 * 8 * 13)
     capped = solve_linear(X, y, Penalty(0.1, 1), 1e-2, 2000)
     assert capped.meets(1e-2)
     assert capped.lower_bound <= free.objective <= capped.objective * (1 + 1e-4)
 
 
 def test_the_bundle_never_outgrows_its_budget(monkeypatch, rng):
-    monkeypatch.setattr(bundle, "_MOST_BYTES", 6 * 8 * 50)
+    monkeypatch.setattr(cutting_planes, "_MOST_BYTES", 6 * 8 * 50)
     centre = np.zeros(50)
     planes, bounds = Bundle(Plane(np.eye(50)[0], 1.0), centre), []
     for axis in np.eye(50)[1:]:

@@ -7,13 +7,13 @@ import polars as pl
 import pytest
 import torch
 from scipy import sparse
+from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.ensemble import RandomForestClassifier
 from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import StratifiedKFold
 from sklearn.tree import DecisionTreeClassifier
 
 from fbeta import FBetaClassifier
-from fbeta._learn.copies import find_copies
 
 FOREST = RandomForestClassifier(15, random_state=0)
 TREE = DecisionTreeClassifier(random_state=0)
@@ -80,6 +80,35 @@ def test_a_class_of_one_repeated_row_is_still_learnt(rng):
     assert FBetaClassifier(LogisticRegression()).fit(X, y).score(X, y) == 1
 
 
+class Recorder(ClassifierMixin, BaseEstimator):
+    """Takes any container, and notes which rows it is fitted to."""
+
+    def __init__(self, note):
+        self.note = note
+
+    def fit(self, X, y, numbers):
+        self.note(numbers.tolist())
+        self.classes_ = np.unique(y)
+        return self
+
+    def decision_function(self, X):
+        return np.linspace(-2, 2, X.shape[0] if hasattr(X, "shape") else len(X))
+
+
+def training_rows(X, y, **keywords):
+    """The rows of each of the default folds."""
+    seen = []
+    model = FBetaClassifier(
+        Recorder(lambda rows: seen.append(rows)), method="empirical", **keywords
+    )
+    model.fit(X, y, numbers=np.arange(len(y)))
+    return seen[1:]
+
+
+def plain_training_rows(y):
+    return training_rows(np.zeros(len(y)), y, cv=StratifiedKFold(5, shuffle=True, random_state=0))
+
+
 def with_words(X):
     return {
         "x": X[:, 0],
@@ -107,12 +136,15 @@ def with_words(X):
 def test_copies_are_found_in_any_container(rng, store):
     X, y = rows(rng, 30)
     copies = np.r_[:30, rng.integers(30, size=30)]
-    assert find_copies(store(X[copies]), y[copies].astype(int)).tolist() == copies.tolist()
-    assert find_copies(store(X), y.astype(int)) is None
+    originals = training_rows(store(X), y)
+    assert originals == plain_training_rows(y)
+    expected = [np.flatnonzero(np.isin(copies, rows)).tolist() for rows in originals]
+    assert training_rows(store(X[copies]), y[copies]) == expected
 
 
 @pytest.mark.parametrize(
     "X", [range(30), torch.ones(30, 2, requires_grad=True), [lambda: 0 for _ in range(30)]]
 )
 def test_rows_that_cannot_be_compared_stand_alone(X):
-    assert find_copies(X, np.arange(30) % 2) is None
+    y = np.arange(30) % 2
+    assert training_rows(X, y) == plain_training_rows(y)

@@ -1,1 +1,1 @@
-"""Training for F directly: the multivariate SVM and its latent form."""
+"""The solvers of the multivariate SVM, in the primal, in the dual and with latent variables."""

@@ -16,7 +16,7 @@ VectorFunction: TypeAlias = Callable[[Floats], ArrayLike]
 
 # A rise below this share of the objective's size is rounding error, not a wrong surrogate.
 _ROUNDING = 1e-10
-# The rounding error of a difference, as a share of the terms that cancel in it.
+# The rounding error of a difference is at most this share of the terms that cancel in it.
 _CANCELLATION = 1e-14
 # Beyond this multiple of the first point L-BFGS stalls, which would pass for convergence.
 _RUNAWAY = 1e10
@@ -110,39 +110,6 @@ def majorize_minimize(
     return _descend(objective, minimize_surrogate, w0, tol, max_iter)
 
 
-def _descend(
-    objective: Function,
-    minimize_surrogate: VectorFunction,
-    w0: ArrayLike,
-    tol: float,
-    max_iter: int,
-    noise: Function = lambda _: 0.0,
-) -> Descent:
-    """`majorize_minimize`, for an objective whose value at ``w`` may be off by ``noise(w)``."""
-    tol = check_number(tol, "tol", 0)
-    max_iter = check_integer(max_iter, "max_iter", 1)
-    w = as_point(w0, "w0")
-    objectives = [_value(objective, w, "at w0")]
-    for step in range(1, max_iter + 1):
-        proposal = as_point(minimize_surrogate(w.copy()), f"the point of step {step}", w.shape)
-        before = objectives[-1]
-        after = _value(objective, proposal, f"after step {step}")
-        # The floor lets an objective that tends to zero settle.
-        size = max(abs(before), min(objectives[0] - before, 1.0))
-        rise = after - before
-        if rise > _ROUNDING * max(size, _ROUNDING**0.5) and rise > noise(w):
-            raise ValueError(
-                f"the objective rose from {before!r} to {after!r} at step {step}: the surrogate "
-                "must lie above the objective, touch it at the current point, and be lowered"
-            )
-        if after <= before:
-            w = proposal
-        objectives.append(min(before, after))
-        if before - after <= tol * size:
-            return Descent(w, np.array(objectives), converged=True)
-    return Descent(w, np.array(objectives), converged=False)
-
-
 def cccp(
     g1: Function,
     g2: Function,
@@ -215,9 +182,43 @@ def cccp(
     return _descend(lambda w: g1(w) - g2(w), step, w0, tol, max_iter, noise)
 
 
+def _descend(
+    objective: Function,
+    minimize_surrogate: VectorFunction,
+    w0: ArrayLike,
+    tol: float,
+    max_iter: int,
+    noise: Function = lambda _: 0.0,
+) -> Descent:
+    """Run `majorize_minimize` on an objective whose value at ``w`` may be off by ``noise(w)``."""
+    tol = check_number(tol, "tol", 0)
+    max_iter = check_integer(max_iter, "max_iter", 1)
+    w = as_point(w0, "w0")
+    objectives = [_value(objective, w, "at w0")]
+    for step in range(1, max_iter + 1):
+        proposal = as_point(minimize_surrogate(w.copy()), f"the point of step {step}", w.shape)
+        before = objectives[-1]
+        after = _value(objective, proposal, f"after step {step}")
+        # The floor lets an objective that tends to zero settle.
+        size = max(abs(before), min(objectives[0] - before, 1.0))
+        rise = after - before
+        if rise > _ROUNDING * max(size, _ROUNDING**0.5) and rise > noise(w):
+            raise ValueError(
+                f"the objective rose from {before!r} to {after!r} at step {step}: the surrogate "
+                "must lie above the objective, touch it at the current point, and be lowered"
+            )
+        if after <= before:
+            w = proposal
+        objectives.append(min(before, after))
+        if before - after <= tol * size:
+            return Descent(w, np.array(objectives), converged=True)
+    return Descent(w, np.array(objectives), converged=False)
+
+
 def _minimize_tilted(
     g1: Function, grad_g1: VectorFunction | None, tangent: Floats, w: Floats, reach: float
 ) -> Floats:
+    """Minimise ``g1(x) - tangent·x`` by L-BFGS from `w`, and refuse a result beyond `reach`."""
     with postponing_forks():
         from scipy.optimize import minimize
 
@@ -262,15 +263,21 @@ def _minimize_tilted(
     return found.reshape(w.shape) if height(found) <= start else w
 
 
+def _value(objective: Function, w: Floats, when: str) -> float:
+    value = as_point(objective(w.copy()), f"the objective {when}")
+    if value.size != 1:
+        raise ValueError(f"the objective must be one number, but has shape {value.shape} {when}")
+    return float(value.item())
+
+
 def check_callables(**functions: object) -> None:
-    """Refuse an argument that cannot be called."""
     for name, function in functions.items():
         if not callable(function):
             raise TypeError(f"{name} must be a function, not {function!r}")
 
 
 def as_point(values: ArrayLike, name: str, shape: tuple[int, ...] | None = None) -> Floats:
-    """A copy as finite floats, of the given shape if there is one."""
+    """Copy `values` as finite floats, and check their shape if one is given."""
     point = np.array(values)
     if point.dtype.kind not in "fiub":
         raise TypeError(f"{name} must hold real numbers, not {values!r}")
@@ -279,10 +286,3 @@ def as_point(values: ArrayLike, name: str, shape: tuple[int, ...] | None = None)
     if not np.isfinite(point).all():
         raise ValueError(f"{name} must be finite, but holds {point[~np.isfinite(point)][0]}")
     return point.astype(float, copy=False)
-
-
-def _value(objective: Function, w: Floats, when: str) -> float:
-    value = as_point(objective(w.copy()), f"the objective {when}")
-    if value.size != 1:
-        raise ValueError(f"the objective must be one number, but has shape {value.shape} {when}")
-    return float(value.item())

@@ -1,11 +1,12 @@
-"""Loss-augmented inference: the labelling that most violates its margin.
+"""Loss-augmented inference, which finds the labelling that most violates its margin.
 
-Flipping item i away from its true label earns ``gains[i]``, and a labelling earns its loss
-besides. The loss depends only on how many positives and negatives are flipped, so the best
-labelling flips a prefix of each class, sorted by gain. See "Inference" in docs/math-training.md.
+Flipping item i away from its true label earns ``gains[i]``, and a labelling earns its loss besides.
+The loss depends only on how many positives and negatives are flipped, so the best labelling flips a
+prefix of each class, sorted by gain. See "Inference" in docs/math-training.md.
 """
 
 from collections.abc import Callable
+from dataclasses import dataclass
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
@@ -20,25 +21,41 @@ CountLoss: TypeAlias = Callable[[Floats, Floats, Floats, Floats], ArrayLike]
 _CELLS_PER_CALL = 1 << 18
 
 
-class Violation(NamedTuple):
-    """A labelling: the items that it gets wrong, how many are negatives, and its scaled loss."""
+@dataclass(frozen=True)
+class Penalty:
+    """The constants of the training objective."""
 
-    flipped: Bools
-    fp: int
-    loss: float
+    C: float  # The weight of the loss against ½|w|².
+    beta: float
+    positive_weight: float = 1.0  # The factor on the positives' scores.
 
-    def value(self, gains: Floats) -> float:
-        """The loss plus the gains of the flipped items."""
-        return self.loss + float(gains @ self.flipped)
+    def signs(self, truth: Bools) -> Floats:
+        """Return the factors that turn the items' scores into the gains of flipping them."""
+        return np.where(truth, -self.positive_weight, 1.0)
+
+    def at_zero(self, truth: Bools) -> float:
+        """Return the objective at w = 0, under the loss 1 - F."""
+        return self.C * loss_scale(truth, self.beta)
 
 
 def loss_scale(truth: Bools, beta: float) -> float:
-    """L, the factor on the loss that gives C the meaning it has in an ordinary SVM."""
+    """Return the factor on the loss that gives C the meaning it has in an ordinary SVM."""
     return (1 + beta**2) * int(np.count_nonzero(truth))
 
 
+class Violation(NamedTuple):
+    """The most violating labelling."""
+
+    flipped: Bools  # The items that it gets wrong.
+    fp: int
+    loss: float  # Multiplied by `loss_scale`.
+
+    def value(self, gains: Floats) -> float:
+        return self.loss + float(gains @ self.flipped)
+
+
 class FBetaSearch:
-    """Finds the worst labelling under 1 - F, in O(n log n).
+    """Finds the most violating labelling under the loss 1 - F, in O(n log n).
 
     `sure_hits` counts further positives, which are left out of `truth` and never flipped.
     """
@@ -51,7 +68,6 @@ class FBetaSearch:
         self.is_negative = ~truth
 
     def __call__(self, gains: Floats) -> Violation:
-        """The exact maximiser of the loss plus the gains of the flipped items."""
         # A negative that gains is surely flipped, since it adds to the loss as well. One that
         # costs more than the loss can repay is surely not. Only the band between is sorted.
         flipped = (gains > 0) & self.is_negative
@@ -65,44 +81,26 @@ class FBetaSearch:
         return Violation(flipped, sure + taken, float(self.loss(fn, sure + taken)))
 
     def loss(self, fn: Data, fp: Data) -> Floats:
-        """The scaled loss of each pair of counts."""
+        """Return the scaled loss of each pair of counts."""
         # `FBeta.of_counts` would double the time, to guard a denominator that is never zero here.
         hits = self.measure.hit * (self.total - fn)
         return np.asarray(self.scale * (1 - hits / (hits + self.measure.b * fn + fp)))
 
     def reach(self, fp: int) -> float:
-        """The most that one more false positive can add to the scaled loss, after `fp` of them."""
+        """Bound what one more false positive adds to the scaled loss, after `fp` of them."""
         rest = self.measure.b * self.total + fp
         tp = min(self.total, rest)
         return self.scale * (1 + self.measure.b) * tp / (rest + tp) ** 2
-
-
-def _ranked(items: Ints, gains: Floats) -> Ints:
-    return items[falling_order(gains[items])]
-
-
-def falling_order(values: Floats) -> Ints:
-    """The positions of the values from the highest down, with ties in their own order.
-
-    NumPy's default sort breaks ties by the processor's instruction set, and its stable sort is
-    several times slower. So the ties are put right afterwards, by a sort of distinct integers.
-    """
-    order = np.argsort(-values)
-    ordered = values[order]
-    falls = ordered[1:] != ordered[:-1]
-    if falls.all():
-        return order
-    first_keys = np.append(0, np.cumsum(falls)) * len(values)
-    return np.asarray(np.sort(first_keys + order) - first_keys)
 
 
 @bare_kernel
 def worst_counts(
     positives: Floats, band: Floats, total: int, sure: int, b: float
 ) -> tuple[int, int]:
-    """How many of `total` positives to flip, and how many of the band after `sure` negatives.
+    """Return how many positives to flip, and how many of the `band` of undecided negatives.
 
-    Both hold gains, in falling order. For each count of misses the value is concave in the false
+    Both arrays hold gains in descending order. There are `total` positives in all, and `sure`
+    negatives are flipped already. For each count of misses the value is concave in the false
     positives, and its peak moves out and back at most once as the misses grow. One pointer follows
     it in linear time.
     """
@@ -132,7 +130,7 @@ def worst_counts(
 
 
 class CountScan:
-    """Finds the worst labelling under any loss of the confusion counts, in O(PN)."""
+    """Finds the most violating labelling under any loss of the confusion counts, in O(PN)."""
 
     def __init__(self, truth: Bools, loss: CountLoss, scale: float) -> None:
         self.positives = np.flatnonzero(truth)
@@ -141,38 +139,34 @@ class CountScan:
         self.scale = scale
 
     def __call__(self, gains: Floats) -> Violation:
-        """The exact maximiser of the loss plus the gains of the flipped items."""
         positives = _ranked(self.positives, gains)
         negatives = _ranked(self.negatives, gains)
-        fn, fp, loss = _scan(gains[positives], gains[negatives], self.loss, self.scale)
+        fn, fp, loss = self._scan(gains[positives], gains[negatives])
         flipped = np.zeros(len(gains), dtype=bool)
         flipped[positives[:fn]] = True
         flipped[negatives[:fp]] = True
         return Violation(flipped, fp, self.scale * loss)
 
-
-def _scan(
-    positives: Floats, negatives: Floats, loss: CountLoss, scale: float
-) -> tuple[int, int, float]:
-    """The best numbers of misses and false positives under any loss, and the loss there."""
-    by_fn = np.cumsum(np.r_[0.0, positives])
-    by_fp = np.cumsum(np.r_[0.0, negatives])
-    step = max(1, _CELLS_PER_CALL // len(by_fp))
-    best = -np.inf
-    answer = (0, 0, 0.0)
-    for first in range(0, len(by_fn), step):
-        misses = np.arange(first, min(first + step, len(by_fn)), dtype=float)
-        fn, fp = np.meshgrid(misses, np.arange(len(by_fp), dtype=float), indexing="ij")
-        losses = _checked(loss, len(positives) - fn, fp, fn, len(negatives) - fp)
-        values = scale * losses + by_fn[first : first + step, None] + by_fp
-        row, column = divmod(int(values.argmax()), len(by_fp))
-        if values[row, column] > best:
-            best = values[row, column]
-            answer = (first + row, column, float(losses[row, column]))
-    return answer
+    def _scan(self, positives: Floats, negatives: Floats) -> tuple[int, int, float]:
+        """Return the worst numbers of misses and false positives, and the unscaled loss there."""
+        by_fn = np.cumsum(np.r_[0.0, positives])
+        by_fp = np.cumsum(np.r_[0.0, negatives])
+        step = max(1, _CELLS_PER_CALL // len(by_fp))
+        best = -np.inf
+        answer = (0, 0, 0.0)
+        for first in range(0, len(by_fn), step):
+            misses = np.arange(first, min(first + step, len(by_fn)), dtype=float)
+            fn, fp = np.meshgrid(misses, np.arange(len(by_fp), dtype=float), indexing="ij")
+            losses = _call_loss(self.loss, len(positives) - fn, fp, fn, len(negatives) - fp)
+            values = self.scale * losses + by_fn[first : first + step, None] + by_fp
+            row, column = divmod(int(values.argmax()), len(by_fp))
+            if values[row, column] > best:
+                best = values[row, column]
+                answer = (first + row, column, float(losses[row, column]))
+        return answer
 
 
-def _checked(loss: CountLoss, tp: Floats, fp: Floats, fn: Floats, tn: Floats) -> Floats:
+def _call_loss(loss: CountLoss, tp: Floats, fp: Floats, fn: Floats, tn: Floats) -> Floats:
     losses = np.asarray(loss(tp, fp, fn, tn), dtype=float)
     if losses.shape != tp.shape:
         raise ValueError(
@@ -186,3 +180,22 @@ def _checked(loss: CountLoss, tp: Floats, fp: Floats, fn: Floats, tn: Floats) ->
             f"tp={tp[at]:.0f}, fp={fp[at]:.0f}, fn={fn[at]:.0f}, tn={tn[at]:.0f}"
         )
     return losses
+
+
+def _ranked(items: Ints, gains: Floats) -> Ints:
+    return items[falling_order(gains[items])]
+
+
+def falling_order(values: Floats) -> Ints:
+    """Return the stable descending order of the values.
+
+    NumPy's default sort breaks ties by the processor's instruction set, and its stable sort is
+    several times slower. So the ties are put right afterwards, by a sort of distinct integers.
+    """
+    order = np.argsort(-values)
+    ordered = values[order]
+    falls = ordered[1:] != ordered[:-1]
+    if falls.all():
+        return order
+    first_keys = np.append(0, np.cumsum(falls)) * len(values)
+    return np.asarray(np.sort(first_keys + order) - first_keys)

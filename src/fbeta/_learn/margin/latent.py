@@ -1,23 +1,21 @@
 """The multivariate SVM with latent variables. See "Latent variables" in docs/math-training.md."""
 
 from dataclasses import replace
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
+import numpy as np
 from numpy.typing import ArrayLike
 
 from fbeta._core.registry import check_beta
 from fbeta._core.scalars import check_number
-from fbeta._core.types import Data, Floats
+from fbeta._core.types import Bools, Data, Floats
 from fbeta._data.conversion import as_array
 from fbeta._data.labels import binary_labels
-from fbeta._learn.margin.bags import Bags
-from fbeta._learn.margin.combinations import inner
+from fbeta._learn.margin.cutting_planes import CuttingPlanes, Inner, Plane, Revision
 from fbeta._learn.margin.descent import Descent, as_point, check_callables, majorize_minimize
-from fbeta._learn.margin.inference import CountLoss
-from fbeta._learn.margin.penalty import Penalty
-from fbeta._learn.margin.solver import Solver
-from fbeta._learn.margin.surrogate import BagSurrogate, LatentObjective, Surrogate
-from fbeta._learn.margin.wide_bags import WideBags, is_wide
+from fbeta._learn.margin.dual import combination_inner
+from fbeta._learn.margin.examples import Bags, WideBags
+from fbeta._learn.margin.inference import CountLoss, CountScan, FBetaSearch, Penalty, loss_scale
 
 _PLANES_PER_ROUND = 2000
 # A round tightens its tolerance by these multiples of `tol`, until its gain is clear.
@@ -116,9 +114,8 @@ def latent_svm(
     >>> Peak().best(w, 1)[0] > 0
     array([ True,  True, False, False])
     """
-    check_callables(
-        **{f"model.{name}": getattr(model, name, None) for name in ("best", "features")}
-    )
+    methods = {f"model.{name}": getattr(model, name, None) for name in ("best", "features")}
+    check_callables(**methods)
     if loss is not None:
         check_callables(loss=loss)
     penalty = Penalty(
@@ -135,16 +132,173 @@ def latent_svm(
     if truth.all() or not truth.any():
         raise ValueError("y has only one class; training needs positives and negatives")
 
-    if isinstance(model, Bags) and is_wide(model, len(start)):
-        wide = WideBags.of(model, start)
-        objective = LatentObjective(wide, truth, penalty, loss, inner)
-        descent = _descend(objective, wide.first_point(), tol, max_iter)
-        return replace(descent, w=wide.weights(descent.w))
-    return _descend(LatentObjective(model, truth, penalty, loss), start, tol, max_iter)
+    objective = LatentObjective(model, truth, penalty, loss)
+    return _descend(objective, Surrogate(objective, start), start, tol, max_iter)
 
 
-def _descend(objective: LatentObjective, start: Floats, tol: float, max_iter: int) -> Descent:
-    rounds = _Rounds(objective, start, tol)
+def bag_svm(
+    bags: Bags, truth: Bools, start: Floats, penalty: Penalty, tol: float, max_iter: int
+) -> Descent:
+    """Do as `latent_svm` does, with the tighter bound that bags allow."""
+
+    def descend(model: Bags, w: Floats, inner: Inner) -> Descent:
+        objective = LatentObjective(model, truth, penalty, inner=inner)
+        return _descend(objective, BagSurrogate(objective, model, w), w, tol, max_iter)
+
+    if not WideBags.suit(bags, start):
+        return descend(bags, start, np.matmul)
+    wide = WideBags.of(bags, start)
+    descent = descend(wide, wide.start(), combination_inner)
+    return replace(descent, w=wide.weights(descent.w))
+
+
+class _Choices(NamedTuple):
+    """Each example's best latent choice under one label, and its score."""
+
+    label: int
+    scores: Floats
+    latent: Any
+
+
+class LatentObjective:
+    """The non-convex objective J(w) of a model, in which every latent choice is free."""
+
+    def __init__(
+        self,
+        model: LatentModel,
+        truth: Bools,
+        penalty: Penalty,
+        loss: CountLoss | None = None,
+        inner: Inner = np.matmul,
+    ) -> None:
+        self.model = model
+        self.truth = truth
+        self.inner = inner
+        self.C = penalty.C
+        self.signs = penalty.signs(truth)
+        self.search: FBetaSearch | CountScan
+        if loss is None:
+            self.search = FBetaSearch(truth, penalty.beta)
+        else:
+            self.search = CountScan(truth, loss, loss_scale(truth, penalty.beta))
+        self.at_zero = self.C * self.search(np.zeros(len(truth))).loss
+
+    def __call__(self, w: Floats) -> float:
+        gains = self.signs * (self.best(w, 1).scores - self.best(w, 0).scores)
+        violation = self.search(gains)
+        risk = self.C * (violation.loss + gains[violation.flipped].sum())
+        return float(self.inner(w, w) / 2 + risk)
+
+    def best(self, w: Floats, label: int) -> _Choices:
+        """Call the model's `best`, and check its answer."""
+        answer = self.model.best(w, label)
+        if not isinstance(answer, tuple | list) or len(answer) != 2:
+            raise TypeError(
+                f"model.best must return (scores, latent), not a {type(answer).__name__}"
+            )
+        name = f"the scores of model.best(w, {label}), one for each label in y,"
+        return _Choices(label, as_point(answer[0], name, self.truth.shape), answer[1])
+
+
+class Surrogate:
+    """A convex upper bound on J, which fixes the choices under the true labels at an anchor."""
+
+    def __init__(self, objective: LatentObjective, anchor: Floats) -> None:
+        self._objective = objective
+        self._dimension = len(anchor)
+        self._tangent = self._tangent_at(anchor)
+
+    def __call__(self, w: Floats) -> Plane:
+        """Return the plane that touches the bound's risk at `w`."""
+        objective = self._objective
+        off = objective.best(w, 0)
+        on = objective.best(w, 1)
+        violation = objective.search(objective.signs * (on.scores - off.scores))
+        worst = self._features(off, on, objective.truth ^ violation.flipped)
+        return Plane(worst - self._tangent, objective.C * violation.loss)
+
+    def move(self, anchor: Floats) -> Revision:
+        """Fix the choices at a new anchor, and return how that tilts the planes."""
+        before = self._tangent
+        self._tangent = self._tangent_at(anchor)
+        change = before - self._tangent
+        return lambda _: change
+
+    def _tangent_at(self, anchor: Floats) -> Floats:
+        off = self._objective.best(anchor, 0)
+        on = self._objective.best(anchor, 1)
+        self._check_agreement(off, anchor)
+        self._check_agreement(on, anchor)
+        return self._features(off, on, self._objective.truth)
+
+    def _features(self, off: _Choices, on: _Choices, labels: Bools) -> Floats:
+        """Sum the features of a whole labelling, times C."""
+        weights = self._objective.C * np.abs(self._objective.signs)
+        return self._sum(off, weights * ~labels) + self._sum(on, weights * labels)
+
+    def _sum(self, choice: _Choices, weights: Floats) -> Floats:
+        total = self._objective.model.features(choice.latent, choice.label, weights)
+        name = f"model.features(latent, {choice.label}, weights)"
+        return as_point(total, name, (self._dimension,))
+
+    def _check_agreement(self, choice: _Choices, w: Floats) -> None:
+        """Refuse a model whose two methods disagree, since its planes would be silently wrong."""
+        weights = np.linspace(0.5, 1.5, len(choice.scores))
+        total = self._sum(choice, weights)
+        claimed = weights @ choice.scores
+        found = total @ w
+        if abs(claimed - found) > 1e-5 * (weights @ abs(choice.scores) + abs(total) @ abs(w)):
+            raise ValueError(
+                f"model.best and model.features disagree for label {choice.label}: weights @ "
+                f"scores is {claimed:.9g}, but w @ features(latent, label, weights) is {found:.9g}"
+            )
+
+
+class BagSurrogate:
+    """A tighter bound, in which a fixed witness counts only where its bag's label is flipped.
+
+    It needs each example's score at a given choice, which the public protocol does not offer.
+    """
+
+    def __init__(self, objective: LatentObjective, bags: Bags, anchor: Floats) -> None:
+        self._objective = objective
+        self._bags = bags
+        _, self._witnesses = bags.best(anchor, 1)
+
+    def __call__(self, w: Floats) -> Plane:
+        """Return the plane that touches the bound's risk at `w`, with the witnesses' weights."""
+        objective = self._objective
+        scores, latent = self._bags.best_unless_fixed(w, self._witnesses, objective.truth)
+        violation = objective.search(objective.signs * scores)
+        weights = objective.C * objective.signs * violation.flipped
+        slope = self._bags.features(latent, 1, weights)
+        return Plane(slope, objective.C * violation.loss, weights[objective.truth])
+
+    def move(self, anchor: Floats) -> Revision:
+        """Fix the witnesses at a new anchor, and return how that tilts the planes."""
+        bags = self._bags
+        truth = self._objective.truth
+        before = self._witnesses
+        _, after = bags.best(anchor, 1)
+        self._witnesses = after
+
+        def revision(coefficients: Floats) -> Floats:
+            weights = np.zeros(len(truth))
+            weights[truth] = coefficients
+            weights[before == after] = 0
+            return bags.features(after, 1, weights) - bags.features(before, 1, weights)
+
+        return revision
+
+
+def _descend(
+    objective: LatentObjective,
+    bound: Surrogate | BagSurrogate,
+    start: Floats,
+    tol: float,
+    max_iter: int,
+) -> Descent:
+    rounds = _Rounds(objective, bound, start, tol)
     descent = majorize_minimize(objective, rounds, start, tol=tol, max_iter=max_iter)
     return replace(descent, converged=descent.converged and rounds.solver.best.meets(tol))
 
@@ -152,19 +306,16 @@ def _descend(objective: LatentObjective, start: Floats, tol: float, max_iter: in
 class _Rounds:
     """Lowers one convex bound after another, with a single solver that keeps its planes."""
 
-    def __init__(self, objective: LatentObjective, start: Floats, tol: float) -> None:
-        model = objective.model
-        self.bound: BagSurrogate | Surrogate
-        if isinstance(model, Bags):
-            self.bound = BagSurrogate(objective, model, start)
-        else:
-            self.bound = Surrogate(objective, start)
-        self.solver = Solver(self.bound, start, objective.at_zero, inner=objective.inner)
+    def __init__(
+        self, objective: LatentObjective, bound: Surrogate | BagSurrogate, start: Floats, tol: float
+    ) -> None:
+        self.bound = bound
+        self.solver = CuttingPlanes(bound, start, objective.at_zero, inner=objective.inner)
         self.tol = tol
         self.started = False
 
     def __call__(self, w: Floats) -> Floats:
-        """The next point. The solver has `w` to beat, so even an unfinished solve descends."""
+        """Return the next point. The solver has `w` to beat, so even a rough solve descends."""
         if self.started:
             self.solver.switch(self.bound, self.bound.move(w))
         self.started = True

@@ -10,7 +10,6 @@ from sklearn.frozen import FrozenEstimator
 from sklearn.utils import check_random_state, get_tags, indexable
 from sklearn.utils.validation import check_is_fitted
 
-from fbeta._assess.score import score
 from fbeta._core.constraints import FLOOR_CONFIDENCE, FLOOR_NAMES
 from fbeta._core.messages import quietly
 from fbeta._core.overlap import require_overlap
@@ -18,11 +17,12 @@ from fbeta._core.registry import parse_objective
 from fbeta._core.scalars import check_choice
 from fbeta._core.types import Array, Data, Metric
 from fbeta._data.arguments import Arguments
-from fbeta._data.folds import TrainTest
+from fbeta._data.folds import Splits
 from fbeta._data.names import check_same_index, column_names
 from fbeta._data.parsing import TUNING_METHODS
 from fbeta._data.truth import parse_groups, parse_weights
-from fbeta._learn.targets import aligned, classes_to_score
+from fbeta._learn.estimator_folds import classifier_splits
+from fbeta._learn.targets import score_predictions
 from fbeta._learn.wrapper.cross_fitting import CrossFitter
 from fbeta._learn.wrapper.diagnosis import Diagnosis
 from fbeta._learn.wrapper.introspection import inner_has, row_count
@@ -31,7 +31,6 @@ from fbeta._learn.wrapper.out_of_fold import OutOfFold
 from fbeta._learn.wrapper.response import Response
 from fbeta._learn.wrapper.routing import Routed, make_router, route
 from fbeta._learn.wrapper.rules import learn_rule
-from fbeta._learn.wrapper.splits import make_splits
 from fbeta._learn.wrapper.target import LabelledRows, Settings, Target, parse_target
 from fbeta._moved import with_current_names
 
@@ -182,7 +181,7 @@ class FBetaClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):  # ty
         else:
             routed = route(self, rows.weights, groups, params)
             rows = _as_routed(rows, routed)
-            splits, copies = make_splits(self.cv, X, truth, routed.splitter, seed)
+            splits, copies = classifier_splits(self.cv, X, truth, routed.splitter, seed)
             if copies is not None:
                 rows = rows._replace(groups=copies)
             model, found = self._cross_fit(target.response, X, truth, routed, splits)
@@ -274,16 +273,15 @@ class FBetaClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):  # ty
         float
         """
         check_same_index(X=X, y=y, sample_weight=sample_weight)
-        y, predicted = aligned(y, self.predict(X), self.rule_.columns)
-        return score(
+        return score_predictions(
             y,
-            predicted,
+            self.predict(X),
+            self.rule_.columns,
+            self._target.average,
             **self._target.measure,
             ignore_empty=self._target.objective.ignore_empty,
-            average=self._target.average,
             pos_label=self._target.pos_label,
             sample_weight=sample_weight,
-            classes=classes_to_score(y, predicted, self._target.average),
         )
 
     def get_metadata_routing(self) -> Any:
@@ -356,7 +354,7 @@ class FBetaClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):  # ty
         return int(check_random_state(self.random_state).randint(2**31 - 1))
 
     def _cross_fit(
-        self, response: Response, X: Data, truth: Array, routed: Routed, splits: list[TrainTest]
+        self, response: Response, X: Data, truth: Array, routed: Routed, splits: Splits
     ) -> tuple[Any, OutOfFold]:
         """The model of all rows, and the out-of-fold scores."""
         y = truth.astype(int) if response.multilabel else response.classes[truth]

@@ -6,7 +6,7 @@ import numpy as np
 from scipy import sparse
 
 from fbeta._core.types import Array, Bools, Floats, Ints
-from fbeta._data.folds import TrainTest
+from fbeta._data.folds import Splits
 
 
 class OutOfFold(NamedTuple):
@@ -18,7 +18,7 @@ class OutOfFold(NamedTuple):
     learnt: Bools | None  # For a matrix of labels: whether the fold's model had seen a positive.
 
     @classmethod
-    def gather(cls, splits: list[TrainTest], scores: list[Floats], truth: Array) -> Self:
+    def gather(cls, splits: Splits, scores: list[Floats], truth: Array) -> Self:
         """Put the splits' scores together."""
         sizes = [len(split.test) for split in splits]
         learnt = None

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from fbeta._core.types import Array, Data, Floats
-from fbeta._learn.margin.matrices import densified
+from fbeta._learn.feature_matrix import densified
 from fbeta._learn.wrapper.introspection import scores_pairs
 
 # The raw score of what a model has never seen, or has always seen: odds of about 1e9.

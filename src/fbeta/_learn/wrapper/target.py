@@ -111,10 +111,7 @@ def parse_target(y: Data, rows: int, estimator: Any, settings: Settings) -> tupl
 
 def _numbered_classes(targets: Targets, estimator: Any) -> tuple[Array, Ints]:
     """The classes, and each row's position among them."""
-    if targets.average == "macro":
-        truth = targets.truth.argmax(axis=1)
-    else:
-        truth = targets.truth[:, 0].astype(int)
+    truth = targets.truth
     if not isinstance(estimator, FrozenEstimator):
         return targets.classes, truth
     known = np.sort(estimator.classes_)  # It may know classes that these rows lack.

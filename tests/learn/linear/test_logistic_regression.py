@@ -3,8 +3,11 @@ from functools import partial
 import numpy as np
 import pytest
 from scipy import sparse
+from sklearn.datasets import make_classification
+from sklearn.linear_model import LogisticRegression
 
-from fbeta._learn.margin.smooth import fit_smooth, log_loss, penalized, smooth_loss
+from fbeta import FBetaLogisticRegression
+from fbeta._learn.logistic_regression import log_loss, penalized, rough_logistic, smooth_loss
 from tests.learn.margin import twins
 
 
@@ -35,8 +38,17 @@ def test_the_likelihood_gradient_matches_finite_differences(rng):
 def test_the_fit_is_stationary_wherever_the_features_are_centred(rng):
     y = rng.random(200) < 0.2
     X = rng.normal(size=(200, 3)) + y[:, None]
-    fit, shifted = (fit_smooth(rows, y, 1, 2, 1000) for rows in (X, X + 1000))
+    model = FBetaLogisticRegression(beta=2, standardize=False)
+    shifted = model.fit(X + 1000, y).coef_
+    w = np.append(model.fit(X, y).coef_, model.intercept_)
     twin = partial(twins.smooth_objective, X=X, y=y, C=1, beta=2)
-    assert fit.objective == pytest.approx(twin(fit.w))
-    assert differences(twin, fit.w) == pytest.approx(np.zeros(4), abs=0.01)
-    assert shifted.w[:-1] == pytest.approx(fit.w[:-1], abs=1e-3)
+    assert model.objective_ == pytest.approx(twin(w))
+    assert differences(twin, w) == pytest.approx(np.zeros(4), abs=0.01)
+    assert shifted == pytest.approx(model.coef_, abs=1e-3)
+
+
+def test_the_start_for_bags_is_scikit_learns_logistic_regression():
+    X, y = make_classification(203, n_features=5, weights=[0.8], class_sep=1.5, random_state=0)
+    model = LogisticRegression(max_iter=50).fit(X, y, sample_weight=np.full(203, 3.0))
+    expected = np.append(model.coef_, model.intercept_)
+    assert rough_logistic(X, y == 1, 3.0) == pytest.approx(expected, rel=1e-7)

@@ -1,31 +1,27 @@
-"""`LatentFBetaSVC`."""
+"""`LatentFBetaSVC`, and the parsing of its bags."""
 
 from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 from sklearn.preprocessing import normalize
 
 from fbeta._core.scalars import check_choice
 from fbeta._core.types import Bools, Data, Floats, Ints
-from fbeta._data.names import Names
-from fbeta._learn.linear.bags import parse_bags
-from fbeta._learn.linear.held_out import one_class
-from fbeta._learn.linear.learner import Plan
-from fbeta._learn.linear.margin_learner import MarginLearner
-from fbeta._learn.linear.results import Choice, Trained
-from fbeta._learn.margin.bags import Bags
-from fbeta._learn.margin.latent import latent_svm
-from fbeta._learn.margin.penalty import Penalty
-from fbeta._learn.margin.rows import Rows
-from fbeta._learn.margin.smooth import rough_logistic
-from fbeta._learn.margin.solver import is_collapse
+from fbeta._data.conversion import as_numbers
+from fbeta._data.names import Names, column_names, match_columns
+from fbeta._learn.estimator_folds import is_one_class
+from fbeta._learn.feature_matrix import check_features, stack_rows
+from fbeta._learn.learner import ProblemFit, Trained, TrainingOptions
+from fbeta._learn.logistic_regression import rough_logistic
+from fbeta._learn.margin.cutting_planes import is_collapse
+from fbeta._learn.margin.examples import Bags, Examples
+from fbeta._learn.margin.inference import Penalty
+from fbeta._learn.margin.latent import bag_svm
+from fbeta._learn.svc import MarginLearner
 
 _POOLINGS = ("max", "mean")
-# Mean pooling has no rounds, so `max_iter` buys it planes at this rate.
-_PLANES_FOR_A_ROUND = 100
-# The parameters that the first release's pickles lack.
-_LATER_PARAMETERS = {"pooling": "max"}
 
 
 class LatentFBetaSVC(MarginLearner):
@@ -86,6 +82,9 @@ random_state
     'mean'
     """
 
+    # Under mean pooling there are no rounds for `max_iter` to count.
+    _PLANES_PER_ITERATION = 100
+
     def __init__(
         self,
         *,
@@ -139,7 +138,7 @@ random_state
         return positions[:, 0] if self.average_ == "binary" else positions
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        super().__setstate__(_LATER_PARAMETERS | state)
+        super().__setstate__({"pooling": "max"} | state)  # The first release had no other.
         if "coef_" in state and "pooling_" not in state:
             self._set_pooling([self.pooling] * len(self.coef_))
 
@@ -149,8 +148,8 @@ random_state
         tags.input_tags.three_d_array = True
         return tags
 
-    def _examples(self, X: Data, *, reset: bool) -> Bags:
-        bags, columns = parse_bags(X, None if reset else self._feature_names)
+    def _parse_examples(self, X: Data, *, reset: bool) -> Bags:
+        bags, columns = _parse_bags(X, None if reset else self._feature_names)
         count = bags.instances.shape[1]
         if reset:
             self.n_features_in_: int = count
@@ -162,21 +161,18 @@ random_state
             )
         return bags
 
-    def _parse_parameters(self) -> Plan:
+    def _parse_parameters(self) -> TrainingOptions:
         pooling = check_choice(self.pooling, "pooling", (*_POOLINGS, "auto"))
-        plan = super()._parse_parameters()
-        return plan._replace(poolings=_POOLINGS if pooling == "auto" else (pooling,))
+        options = super()._parse_parameters()
+        return options._replace(poolings=_POOLINGS if pooling == "auto" else (pooling,))
 
-    def _one_row_each(self, examples: Bags) -> Data:
-        return examples.means()
-
-    def _pooled(self, examples: Bags, pooling: str) -> Rows:
+    def _pooled(self, examples: Bags, pooling: str) -> Examples:
         if pooling == "max":
             return examples
         if self._feature_map.nystroem is None:
-            return Rows(examples.means())
+            return Examples(examples.means())
         # Under a kernel, the mean of a varied bag is short, and would score near the intercept.
-        return Rows(normalize(examples.means()))
+        return Examples(normalize(examples.means()))
 
     def _scores(self, examples: Bags, w: Floats) -> Floats:
         scores = np.empty((len(examples), len(self.coef_)))
@@ -185,68 +181,98 @@ random_state
             np.copyto(scores, self._pooled(examples, pooling).scores(w), where=chosen)
         return scores
 
-    def _setting(self, C: float, pooling: str) -> str:
-        return f"pooling={pooling!r}, C={C:g}"
-
     def _path(
-        self, examples: Rows, truth: Bools, penalties: Sequence[Penalty], tol: float
+        self, examples: Examples, truth: Bools, penalties: Sequence[Penalty], tol: float
     ) -> Iterator[Trained]:
-        if isinstance(examples, Bags):
-            return self._latent_path(examples, truth, penalties, tol)
-        planes = self.max_iter * _PLANES_FOR_A_ROUND
-        return self._convex_path(examples, truth, penalties, tol, planes)
-
-    def _latent_path(
-        self, bags: Bags, truth: Bools, penalties: Sequence[Penalty], tol: float
-    ) -> Iterator[Trained]:
+        if not isinstance(examples, Bags):  # Mean pooling leaves no latent choice.
+            yield from super()._path(examples, truth, penalties, tol)
+            return
         start = None
         for penalty in penalties:
             if start is None:
-                start = np.column_stack([_start(bags, column, penalty.C) for column in truth.T])
-            model = self._descend(bags, truth, start.ravel(), penalty, tol)
+                start = np.column_stack(
+                    [_first_weights(examples, label, penalty.C) for label in truth.T]
+                )
+            model = self._descend(examples, truth, start.ravel(), penalty, tol)
             yield model
             start = None if model.collapsed else model.w  # Zero weights choose no witnesses.
 
     def _descend(
         self, bags: Bags, truth: Bools, start: Floats, penalty: Penalty, tol: float
     ) -> Trained:
-        descent = latent_svm(
-            bags,
-            truth.ravel(),
-            start,
-            C=penalty.C,
-            beta=penalty.beta,
-            positive_weight=penalty.positive_weight,
-            tol=tol,
-            max_iter=self.max_iter,
-        )
+        descent = bag_svm(bags, truth.ravel(), start, penalty, tol, self.max_iter)
         self._say(repr(descent))
         objectives = descent.objectives
         collapsed = descent.converged and is_collapse(objectives[-1], penalty.at_zero(truth))
-        w = np.zeros_like(descent.w) if collapsed else descent.w
         return Trained(
-            w=w,
-            objectives=objectives,
+            np.zeros_like(descent.w) if collapsed else descent.w,
+            penalty,
+            objectives,
             n_iter=len(objectives) - 1,
             converged=descent.converged,
             collapsed=collapsed,
         )
 
-    def _finish(
-        self, models: Sequence[Trained], choices: Sequence[Choice], names: Sequence[object]
-    ) -> None:
-        objectives = [model.objectives for model in models]
+    def _set_attributes(self, fits: Sequence[ProblemFit]) -> None:
+        super()._set_attributes(fits)
+        objectives = [fit.model.objectives for fit in fits]
         self.objectives_ = objectives if self.average_ == "macro" else objectives[0]
-        self._set_pooling([choice.pooling for choice in choices])
-        super()._finish(models, choices, names)
+        self._set_pooling([fit.pooling for fit in fits])
 
     def _set_pooling(self, poolings: Sequence[str]) -> None:
         self.pooling_ = np.array(poolings) if self.average_ == "macro" else poolings[0]
 
 
-def _start(bags: Bags, labels: Bools, C: float) -> Floats:
-    """Weights from giving each instance its bag's label. Cruder starts miss rare witnesses."""
-    if one_class(labels):
+def _parse_bags(X: Data, columns: Names | None) -> tuple[Bags, Names | None]:
+    """Stack a list of bags. Frames are matched by name to `columns`, or else to the first."""
+    if sparse.issparse(X) or hasattr(X, "columns") or not hasattr(X, "__len__"):
+        raise TypeError(
+            f"X must be a list of bags, each an (instances, features) matrix, "
+            f"not a {type(X).__name__}"
+        )
+    if len(X) == 0:
+        raise ValueError("X has no bags")
+    bags: list[Data] = []
+    for index, given in enumerate(X):
+        name = f"X[{index}]"
+        columns = columns or column_names(given)
+        bag = match_columns(_parse_bag(given, name), column_names(given), columns, name)
+        if bags and bag.shape[1] != bags[0].shape[1]:
+            raise ValueError(
+                f"all bags need the same features, but X[0] has {bags[0].shape[1]} "
+                f"and {name} has {bag.shape[1]}"
+            )
+        bags.append(bag)
+    starts = np.cumsum([0, *(bag.shape[0] for bag in bags)])
+    return Bags(stack_rows(bags), starts), columns
+
+
+def _parse_bag(given: Data, name: str) -> Data:
+    if sparse.issparse(given):
+        bag = given.tocsr()
+    elif hasattr(given, "__len__"):
+        bag = as_numbers(given, name)
+    else:
+        raise TypeError(f"{name} must be an (instances, features) matrix, not {given!r}")
+    if bag.shape[0] == 0:
+        raise ValueError(f"{name} is an empty bag; each bag needs at least one instance")
+    if bag.ndim != 2 or bag.shape[1] == 0:
+        remedy = "; for one row an example use FBetaSVC" if bag.ndim == 1 else ""
+        raise ValueError(
+            f"X must be a list of bags, each an (instances, features) matrix, but {name} has "
+            f"shape {bag.shape}{remedy}"
+        )
+    bag = bag.astype(float, casting="same_kind", copy=False)
+    check_features(bag, name)
+    return bag
+
+
+def _first_weights(bags: Bags, labels: Bools, C: float) -> Floats:
+    """Fit a logistic model to instances that inherit their bags' labels.
+
+    Cruder starts miss rare witnesses.
+    """
+    if is_one_class(labels):
         return np.zeros(bags.instances.shape[1] + 1)
     inherited = np.repeat(labels, np.diff(bags.starts))
     return rough_logistic(bags.instances, inherited, C)

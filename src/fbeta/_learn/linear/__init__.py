@@ -1,1 +1,0 @@
-"""The linear models that are trained for F-beta."""
