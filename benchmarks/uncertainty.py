@@ -11,8 +11,7 @@ from scipy import special
 import fbeta
 from fbeta._assess.held_out import held_out_of
 from fbeta._assess.limits import limits_of_counts
-from fbeta._core.objective import Confusion
-from fbeta._core.overlap import FBeta
+from fbeta._core.measures import Confusion, FBeta
 from fbeta._data.arguments import Arguments
 from fbeta._data.parsing import parse_scores
 

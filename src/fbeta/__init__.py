@@ -11,7 +11,7 @@ array([ True,  True, False])
 
 import lazy_loader as _lazy_loader
 
-from fbeta._core.forks import postponing_forks as _postponing_forks
+from fbeta._core.threads import postponing_forks as _postponing_forks
 from fbeta._moved import keep_old_pickles_loading as _keep_old_pickles_loading
 
 __version__ = "0.2.0"

@@ -34,7 +34,7 @@ _MOVED: dict[str, dict[str, str]] = {
     "_estimators.svc": {"FBetaSVC": "fbeta:FBetaSVC"},
     "_thresholds.goal": {"Goal": "types:SimpleNamespace"},
     # Format 2.
-    "_arrays.precision": {"FloatFormat": "fbeta._data.precision:FloatFormat"},
+    "_arrays.precision": {"FloatFormat": "fbeta._data.conversion:FloatFormat"},
     "_calibration.calibration": {"Calibration": "fbeta:Calibration"},
     "_calibration.curves": {
         "Curves": "fbeta._calibrate.curves:Curves",
@@ -55,27 +55,27 @@ _MOVED: dict[str, dict[str, str]] = {
     "_estimators.wrapper.response": {"Response": "fbeta._learn.wrapper.response:Response"},
     "_estimators.wrapper.target": {"Target": "fbeta._learn.wrapper.target:Target"},
     "_expected.decision": {"Decision": "fbeta:Decision"},
-    "_input.score_range": {"ScoreRange": "fbeta._data.score_range:ScoreRange"},
+    "_input.score_range": {"ScoreRange": "fbeta._data.score_scale:ScoreRange"},
     "_margin.descent": {"Descent": "fbeta._learn.margin.descent:Descent"},
     "_objectives.constraints": {
         "Floors": "fbeta._core.constraints:Floors",
         "ItemLimits": "fbeta._core.constraints:ItemLimits",
     },
     "_objectives.custom": {
-        "Custom": "fbeta._core.custom:Custom",
-        "Costs": "fbeta._core.custom:Costs",
+        "Custom": "fbeta._core.measures:Custom",
+        "Costs": "fbeta._core.measures:Costs",
     },
     "_objectives.proportion": {
-        "Precision": "fbeta._core.proportion:Precision",
-        "Recall": "fbeta._core.proportion:Recall",
+        "Precision": "fbeta._core.measures:Precision",
+        "Recall": "fbeta._core.measures:Recall",
     },
     "_objectives.symmetric": {
-        "BalancedAccuracy": "fbeta._core.symmetric:BalancedAccuracy",
-        "MatthewsCorrelation": "fbeta._core.symmetric:MatthewsCorrelation",
+        "BalancedAccuracy": "fbeta._core.measures:BalancedAccuracy",
+        "MatthewsCorrelation": "fbeta._core.measures:MatthewsCorrelation",
     },
     "_objectives.overlap": {
-        "FBeta": "fbeta._core.overlap:FBeta",
-        "Jaccard": "fbeta._core.overlap:Jaccard",
+        "FBeta": "fbeta._core.measures:FBeta",
+        "Jaccard": "fbeta._core.measures:Jaccard",
     },
     "_set_rules.gate": {"Gate": "fbeta._rule.gate:Gate"},
     "_set_rules.scaling": {"Scaling": "fbeta._calibrate.scaling:Scaling"},

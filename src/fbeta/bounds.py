@@ -6,8 +6,8 @@ often above 1. For a practical margin of error use `fbeta.interval`.
 
 import math
 
-from fbeta._core import scalars as _scalars
-from fbeta._core.registry import check_beta as _check_beta
+from fbeta._core import messages as _messages
+from fbeta._core.measure_names import check_beta as _check_beta
 
 __all__ = ["deviation", "regret", "sample_size"]
 
@@ -50,15 +50,15 @@ def deviation(
     >>> round(bounds.deviation(100_000, 0.1, score=0.7, predicted_rate=0.1), 3)
     0.13
     """
-    n = _scalars.check_integer(n, "n", 1)
+    n = _messages.check_integer(n, "n", 1)
     prevalence, b, risk = _check_setting(prevalence, beta, confidence)
     radius = math.sqrt(math.log(6 / risk) / (2 * n))
     if score is None and predicted_rate is None:
         return _carry(radius, 3, b * prevalence, b)
     if score is None or predicted_rate is None:
         raise ValueError("score and predicted_rate come together: give both, or neither")
-    score = _scalars.check_number(score, "score", 0, 1)
-    predicted_rate = _scalars.check_number(predicted_rate, "predicted_rate", 0, 1)
+    score = _messages.check_number(score, "score", 0, 1)
+    predicted_rate = _messages.check_number(predicted_rate, "predicted_rate", 0, 1)
     return _carry(radius, 2 * score + 1, b * prevalence + predicted_rate, b)
 
 
@@ -92,8 +92,8 @@ def regret(
     >>> round(bounds.regret(10_000_000, 0.1, vc_dimension=1), 3)
     0.195
     """
-    n = _scalars.check_integer(n, "n", 1)
-    dimension = _scalars.check_integer(vc_dimension, "vc_dimension", 1)
+    n = _messages.check_integer(n, "n", 1)
+    dimension = _messages.check_integer(vc_dimension, "vc_dimension", 1)
     prevalence, b, risk = _check_setting(prevalence, beta, confidence)
     if n < dimension:  # Sauer's lemma, which gives the growth term, needs n >= d.
         return math.inf
@@ -128,7 +128,7 @@ def sample_size(
     >>> bounds.sample_size(0.01, 0.1) // 1_000_000
     87
     """
-    epsilon = _scalars.check_number(epsilon, "epsilon", 0, 1, ends="(]")
+    epsilon = _messages.check_number(epsilon, "epsilon", 0, 1, ends="(]")
     prevalence, b, risk = _check_setting(prevalence, beta, confidence)
     radius = b / (1 + b) * prevalence * epsilon / (3 + 2 * epsilon)
     if radius < 1e-150:
@@ -139,9 +139,9 @@ def sample_size(
 def _check_setting(prevalence: float, beta: float, confidence: float) -> tuple[float, float, float]:
     """The prevalence, beta squared, and the probability that the bound fails."""
     return (
-        _scalars.check_number(prevalence, "prevalence", 0, 1, ends="(]"),
+        _messages.check_number(prevalence, "prevalence", 0, 1, ends="(]"),
         _check_beta(beta) ** 2,
-        1 - _scalars.check_number(confidence, "confidence", 0, 1, ends="()"),
+        1 - _messages.check_number(confidence, "confidence", 0, 1, ends="()"),
     )
 
 

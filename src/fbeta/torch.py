@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from fbeta._core.extras import require
+from fbeta._core.messages import require
 from fbeta._decide.decide import decide
 from fbeta._rule.rule import Rule
 

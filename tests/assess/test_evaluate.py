@@ -6,7 +6,7 @@ from scipy import sparse, special
 
 from fbeta import decide, evaluate, interval, score, tune
 from fbeta._assess.recommendation import recommend
-from fbeta._core.overlap import FBeta
+from fbeta._core.measures import FBeta
 from tests.cases import NAMES, binary_cases, classified, held_out, labelled
 
 

@@ -11,8 +11,8 @@ from sklearn.metrics import balanced_accuracy_score
 import fbeta
 from fbeta._cli import app
 from fbeta._core.arithmetic import ratio
-from fbeta._core.objective import Objective
-from fbeta._core.registry import METRICS
+from fbeta._core.measure_names import METRICS
+from fbeta._core.measures import Objective
 
 
 class Shortfall(Objective):

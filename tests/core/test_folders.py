@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from fbeta._core.folders import writing_folder
+from fbeta._core.atomic_writes import writing_folder
 
 NAMES = ["a", "b", "video/c"]
 RENAMES = range(2 * len(NAMES))
@@ -17,7 +17,7 @@ RENAMES = range(2 * len(NAMES))
 CHILD = f"""
 import itertools, os, sys
 from fbeta._cli.process import end_cleanly_on_signals
-from fbeta._core.folders import writing_folder
+from fbeta._core.atomic_writes import writing_folder
 
 end_cleanly_on_signals()
 number, at = map(int, sys.argv[1:])

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from fbeta._core.memory import as_floats
+from fbeta._core.jit import as_floats
 
 
 @pytest.mark.parametrize("order", ["<", ">"])

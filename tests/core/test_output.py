@@ -8,10 +8,10 @@ from pathlib import Path
 import pytest
 
 import fbeta
-from fbeta._core import permissions
+from fbeta._core import atomic_writes as permissions
+from fbeta._core.atomic_writes import writing, writing_to
 from fbeta._core.documents import make_document, open_document, read_document, write_document
-from fbeta._core.extras import require
-from fbeta._core.output import writing, writing_to
+from fbeta._core.messages import require
 
 posix = pytest.mark.skipif(os.name != "posix", reason="modes, links and pipes")
 as_root = pytest.mark.skipif(os.name != "posix" or os.geteuid() != 0, reason="changes owners")

@@ -5,8 +5,7 @@ import operator
 import numpy as np
 import pytest
 
-from fbeta._core.items import Items
-from fbeta._core.streams import CHUNK_ITEMS, ArrayStream
+from fbeta._core.streams import CHUNK_ITEMS, ArrayStream, Items
 
 
 @pytest.mark.parametrize("order", ["C", "F"])

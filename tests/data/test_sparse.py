@@ -4,7 +4,7 @@ import numpy as np
 from scipy import sparse
 
 import fbeta
-from fbeta._data.backends.choice import open_array
+from fbeta._data.backends import open_array
 
 
 def test_folds_go_back_to_their_rows():

@@ -5,7 +5,7 @@ import pytest
 from scipy import special, stats
 
 import fbeta
-from fbeta._core.items import Items
+from fbeta._core.streams import Items
 from fbeta._decide.quadrature import REACH, ladder
 from tests.decide import twins
 from tests.decide.test_exactness import MEASURES, SHAPES

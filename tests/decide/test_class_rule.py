@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from fbeta._core.registry import parse_objective
+from fbeta._core.measure_names import parse_objective
 from fbeta._decide.class_rules import follow_gradient
 
 

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import fbeta
-from fbeta._data.precision import format_of_dtype
+from fbeta._data.conversion import format_of_dtype
 from fbeta._tune.cuts.best_cut import readable_thresholds
 from tests.tune import twins
 from tests.tune.test_exactness import RESCALINGS

@@ -16,7 +16,7 @@ from fbeta._assess.cross_prediction import (
 from fbeta._calibrate.calibration import Calibration
 from fbeta._calibrate.curve_fit import fit_curves
 from fbeta._core.constraints import ItemLimits
-from fbeta._core.overlap import Overlap
+from fbeta._core.measures import Overlap
 from fbeta._core.sets import Keyed
 from fbeta._core.types import Data
 from fbeta._data.folds import Splits, units_of_rows

@@ -17,13 +17,11 @@ from fbeta._assess.interval import Interval
 from fbeta._assess.miscalibration import miscalibration_of, totals_by_bin
 from fbeta._assess.outlook import Outlook
 from fbeta._assess.recommendation import recommend
-from fbeta._core.messages import quietly
-from fbeta._core.objective import Confusion, Objective
-from fbeta._core.proportion import Precision, Recall
-from fbeta._core.scalars import check_integer
+from fbeta._core.measures import Confusion, Objective, Precision, Recall
+from fbeta._core.messages import check_integer, quietly
 from fbeta._core.types import Bools, Floats, Ints
 from fbeta._data.counts import SetCounts, count_predictions
-from fbeta._data.direction import judge_direction, sampled_reversals
+from fbeta._data.score_scale import judge_direction, sampled_reversals
 from fbeta._data.task import LabelledTask
 from fbeta._rule.applying import predict_task
 from fbeta._rule.figures import pooled_counts, with_counts

@@ -24,9 +24,8 @@ from fbeta._assess.units import (
     Prediction,
     units_of_sets,
 )
-from fbeta._core.objective import Confusion, Objective
-from fbeta._core.proportion import Proportion
-from fbeta._core.scalars import check_integer, check_number
+from fbeta._core.measures import Confusion, Objective, Proportion
+from fbeta._core.messages import check_integer, check_number
 from fbeta._core.types import Axis, Data, Floats, Ints, Metric
 from fbeta._data.arguments import Arguments
 from fbeta._data.counts import SetCounts, set_scores_of

@@ -7,7 +7,7 @@ import numpy as np
 
 from fbeta._assess.compare import Comparison, compare_sets
 from fbeta._assess.interval import Interval, interval_of_sets
-from fbeta._core.objective import Confusion, Objective
+from fbeta._core.measures import Confusion, Objective
 from fbeta._core.types import Ints
 from fbeta._data.counts import SetCounts
 

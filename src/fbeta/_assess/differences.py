@@ -15,8 +15,7 @@ from fbeta._assess.unseen import (
     unseen_share,
 )
 from fbeta._core.arithmetic import ratio, sums
-from fbeta._core.objective import Confusion
-from fbeta._core.proportion import Proportion
+from fbeta._core.measures import Confusion, Proportion
 from fbeta._core.types import Bools, Floats, Ints
 from fbeta._data.counts import SetCounts
 

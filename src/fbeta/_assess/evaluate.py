@@ -22,10 +22,9 @@ from fbeta._core.constraints import FLOOR_CONFIDENCE
 from fbeta._core.messages import quietly
 from fbeta._core.types import Axis, Data, Metric
 from fbeta._data.arguments import Arguments
-from fbeta._data.direction import check_direction, upright
 from fbeta._data.folds import splits_of_task
 from fbeta._data.parsing import parse_scores
-from fbeta._data.score_range import check_logits
+from fbeta._data.score_scale import check_direction, check_logits, upright
 from fbeta._data.task import LabelledTask
 from fbeta._rule.rule import Rule
 from fbeta._rule.turning import turned_back

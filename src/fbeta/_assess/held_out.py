@@ -7,8 +7,8 @@ from fbeta._assess.cross_prediction import by_rows, cross_tune
 from fbeta._assess.interval import Interval, interval_of
 from fbeta._assess.outlook import Outlook, outlook_of
 from fbeta._core.messages import quietly
-from fbeta._data.direction import upright
 from fbeta._data.folds import Splits, make_folds
+from fbeta._data.score_scale import upright
 from fbeta._data.task import LabelledTask
 from fbeta._tune.tuning import best_rule
 

@@ -8,7 +8,7 @@ from fbeta._assess.limits import student_quantile, support_effect
 from fbeta._assess.units import PositiveItems, effective_count, row_weights, typical_size
 from fbeta._assess.unseen import UnseenWeights
 from fbeta._core.arithmetic import ratio, sums
-from fbeta._core.objective import Confusion, Objective
+from fbeta._core.measures import Confusion, Objective
 from fbeta._core.sets import Keyed
 from fbeta._core.types import Floats
 from fbeta._data.counts import SetCounts

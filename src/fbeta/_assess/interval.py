@@ -19,9 +19,8 @@ from fbeta._assess.units import (
     is_plain,
     units_of_sets,
 )
-from fbeta._core.objective import Objective
-from fbeta._core.proportion import Proportion
-from fbeta._core.scalars import check_integer, check_number
+from fbeta._core.measures import Objective, Proportion
+from fbeta._core.messages import check_integer, check_number
 from fbeta._core.types import Axis, Data, Ints, Metric
 from fbeta._data.arguments import Arguments
 from fbeta._data.counts import SetCounts, set_scores_of

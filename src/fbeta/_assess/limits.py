@@ -8,8 +8,7 @@ from scipy import special
 from fbeta._assess.units import PositiveItems, effective_count
 from fbeta._assess.unseen import UnseenWeights, unseen_share
 from fbeta._core.arithmetic import ratio, sums
-from fbeta._core.objective import Confusion, Objective
-from fbeta._core.proportion import Proportion
+from fbeta._core.measures import Confusion, Objective, Proportion
 from fbeta._core.types import Floats, Ints
 from fbeta._data.counts import SetCounts
 from fbeta._data.task import LabelledTask

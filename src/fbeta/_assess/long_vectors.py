@@ -8,13 +8,12 @@ from dataclasses import replace
 
 import numpy as np
 
-from fbeta._core.buckets import count_codes
-from fbeta._core.cells import Cells
-from fbeta._core.memory import read_only
+from fbeta._core.jit import read_only
+from fbeta._core.narrowing import Cells, count_codes
 from fbeta._core.sets import Grid
 from fbeta._core.streams import CHUNK_ITEMS
 from fbeta._core.types import Array, Bools, Ints
-from fbeta._data.backends.choice import open_array
+from fbeta._data.backends import open_array
 from fbeta._data.task import LabelledTask
 from fbeta._data.truth import Truth, Unscored
 from fbeta._tune.cuts.best_cut import Goal, Totals, open_cells

@@ -8,15 +8,14 @@ import numpy as np
 
 from fbeta._assess.interval import Interval, interval_of
 from fbeta._core.constraints import Floors
-from fbeta._core.custom import Custom
+from fbeta._core.measures import Custom, Precision, Recall
 from fbeta._core.messages import argument, quietly
-from fbeta._core.proportion import Precision, Recall
 from fbeta._core.sets import Grid
 from fbeta._core.types import Floats
+from fbeta._data.arguments import confidence_name
+from fbeta._data.conversion import Names
 from fbeta._data.counts import count_predictions
-from fbeta._data.floors import confidence_name
 from fbeta._data.folds import units_of_rows
-from fbeta._data.names import Names
 from fbeta._data.task import LabelledTask
 from fbeta._rule.rule import Rule
 from fbeta._tune.cuts.poor_cuts import for_labels, label_names

@@ -5,8 +5,8 @@ from statistics import NormalDist
 
 import numpy as np
 
-from fbeta._core.registry import check_beta
-from fbeta._core.scalars import check_number
+from fbeta._core.measure_names import check_beta
+from fbeta._core.messages import check_number
 
 
 def practical_sample_size(

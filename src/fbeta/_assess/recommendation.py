@@ -5,7 +5,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from fbeta._assess.approaches import DESCRIPTIONS
-from fbeta._core.objective import Objective
+from fbeta._core.measures import Objective
 
 _LEVEL = 0.05
 # A simpler approach is recommended unless the best is ahead by more than this.

@@ -10,8 +10,7 @@ import numpy as np
 
 from fbeta._assess.units import PositiveItems, effective_count
 from fbeta._core.arithmetic import sums
-from fbeta._core.objective import Confusion, Objective
-from fbeta._core.proportion import Proportion
+from fbeta._core.measures import Confusion, Objective, Proportion
 from fbeta._core.types import Bools, Floats
 from fbeta._data.counts import SetCounts
 

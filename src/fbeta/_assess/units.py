@@ -12,13 +12,13 @@ from typing import NamedTuple
 import numpy as np
 
 from fbeta._core.arithmetic import ratio, sums
+from fbeta._core.measures import Proportion
 from fbeta._core.messages import argument
-from fbeta._core.proportion import Proportion
 from fbeta._core.sets import Grid, Keyed
 from fbeta._core.types import Bools, Floats, Ints
 from fbeta._data.counts import SetCounts, count_predictions, predicted_positive
-from fbeta._data.labels import is_positive
 from fbeta._data.task import LabelledTask
+from fbeta._data.truth import is_positive
 
 _LIGHTEST = 1e-50
 

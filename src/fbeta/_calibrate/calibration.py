@@ -16,6 +16,7 @@ from fbeta._calibrate.sample import check_scores
 from fbeta._calibrate.stacking.fit import fit_stack
 from fbeta._calibrate.stacking.rows import stacked_probabilities
 from fbeta._calibrate.stacking.stack import Stack, StackEntry
+from fbeta._core.atomic_writes import PathLike
 from fbeta._core.devices import beside
 from fbeta._core.documents import (
     Count,
@@ -29,20 +30,23 @@ from fbeta._core.documents import (
     require_field,
     write_document,
 )
-from fbeta._core.messages import argument, warn
-from fbeta._core.output import PathLike
-from fbeta._core.scalars import check_choice, check_flag
+from fbeta._core.messages import argument, check_choice, check_flag, warn
 from fbeta._core.sets import Grid
 from fbeta._core.types import Array, Data, Floats, Ints
 from fbeta._data.arguments import Arguments
+from fbeta._data.backends import open_array
 from fbeta._data.backends.backend import InMemory
-from fbeta._data.backends.choice import open_array
-from fbeta._data.class_scores import parse_class_axis
-from fbeta._data.classes import Classes
-from fbeta._data.direction import check_direction, turn, upright
-from fbeta._data.names import Names, known_columns
+from fbeta._data.classes import Classes, parse_class_axis
+from fbeta._data.conversion import Names, known_columns
 from fbeta._data.parsing import parse_scores
-from fbeta._data.score_range import LOGITS, ScoreRange, range_of_task
+from fbeta._data.score_scale import (
+    LOGITS,
+    ScoreRange,
+    check_direction,
+    range_of_task,
+    turn,
+    upright,
+)
 from fbeta._data.task import AnyTask, ClassTask, LabelledClassTask, LabelledTask
 from fbeta._data.truth import Truth
 

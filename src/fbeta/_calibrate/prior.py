@@ -12,8 +12,7 @@ from fbeta._core.arithmetic import ratio
 from fbeta._core.messages import listing, warn
 from fbeta._core.types import Data, Floats
 from fbeta._data.checks import SLACK, first_place
-from fbeta._data.conversion import as_numbers
-from fbeta._data.names import Names, column_names, match_columns
+from fbeta._data.conversion import Names, as_numbers, column_names, match_columns
 
 _MOST_STEPS = 100
 _CONVERGED = 1e-12

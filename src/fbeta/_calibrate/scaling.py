@@ -7,7 +7,7 @@ import numpy as np
 
 from fbeta._calibrate.odds import sigmoid
 from fbeta._core.arithmetic import ratio, sums
-from fbeta._core.memory import as_floats
+from fbeta._core.jit import as_floats
 from fbeta._core.types import Array, Bools, Floats
 from fbeta._data.backends.backend import InMemory
 from fbeta._decide.exclusive_classes import softmax

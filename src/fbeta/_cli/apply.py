@@ -81,8 +81,8 @@ def _tuned_on(rule: "Rule", average: str | None) -> "FileLayout":
     """What is known of the tuning scores, from the rule or else from --average."""
     from msgspec import structs
 
-    from fbeta._core.scalars import check_choice
-    from fbeta._data.grouping import AVERAGES
+    from fbeta._core.messages import check_choice
+    from fbeta._data.arguments import AVERAGES
     from fbeta._rule.file_layout import FileLayout
 
     names_labels = len(rule.columns or ()) > 1
@@ -120,8 +120,8 @@ def _apply_to_file(
 
 def _note_scale(data: "Dataset") -> None:
     """A threshold in [0, 1] may be for raw scores too, so this is no refusal."""
-    from fbeta._data.backends.choice import open_array
-    from fbeta._data.score_range import doubt_of_scale
+    from fbeta._data.backends import open_array
+    from fbeta._data.score_scale import doubt_of_scale
     from fbeta._io.feedback import note
 
     if doubt := doubt_of_scale(open_array(data.values, "scores")):

@@ -55,8 +55,8 @@ def case_tasks(
 ) -> Iterator[Sequence["LabelledTask"]]:
     """A task for each case: of its scores, turned upright, or else of a prediction."""
     from fbeta._data.arguments import Arguments
-    from fbeta._data.direction import upright
     from fbeta._data.parsing import parse_predictions, parse_scores
+    from fbeta._data.score_scale import upright
 
     arguments = Arguments(**keywords, **folder.keywords)
 

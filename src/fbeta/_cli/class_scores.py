@@ -7,13 +7,12 @@ import numpy as np
 
 from fbeta._assess.counted_cases import CountedCases
 from fbeta._cli.summary import Summary, printable
+from fbeta._core.measures import Confusion, Objective
 from fbeta._core.messages import listing, quietly
-from fbeta._core.objective import Confusion, Objective
 from fbeta._core.types import Floats
 from fbeta._data.arguments import Arguments
-from fbeta._data.class_tasks import CLASS_AVERAGES
 from fbeta._data.counts import SetCounts, count_classes, count_predictions
-from fbeta._data.parsing import parse_predictions
+from fbeta._data.parsing import CLASS_AVERAGES, parse_predictions
 from fbeta._io.dataset import Dataset
 from fbeta._io.masks.case_folder import Folder
 

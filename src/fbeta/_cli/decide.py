@@ -126,7 +126,7 @@ def decide(
 
 def _plain_presence(text: str | None) -> str | float | None:
     """The value of --presence, unless it names a column or an array."""
-    from fbeta._data.presence import NAMED_PRESENCES
+    from fbeta._data.arguments import NAMED_PRESENCES
 
     if text is None or text in NAMED_PRESENCES:
         return text

@@ -11,7 +11,7 @@ from fbeta._cli.runner import computing
 from fbeta._cli.saving import check_document, save_document
 from fbeta._cli.summary import Summary, printable, with_interval
 from fbeta._cli.tune import in_users_words, task_of
-from fbeta._core.extras import require
+from fbeta._core.messages import require
 from fbeta._io.options import ReadOptions
 
 if TYPE_CHECKING:

@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
 
+from fbeta._core.measure_names import METRICS, parse_objective
 from fbeta._core.messages import argument, listing
-from fbeta._core.registry import METRICS, parse_objective
 from fbeta._io.options import Dialect, ReadOptions
 
 if TYPE_CHECKING:
@@ -316,7 +316,7 @@ def _checked_dialect(dialect: Dialect) -> Dialect:
 
 
 def _parse_costs(text: str) -> Any:
-    from fbeta._core.custom import Costs
+    from fbeta._core.measures import Costs
 
     with suppress(ValueError):
         false_positive, false_negative = map(float, text.split(","))

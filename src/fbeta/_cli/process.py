@@ -9,7 +9,7 @@ from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import NoReturn
 
-from fbeta._core.scratch import remove_all_scratch, scratch_folder
+from fbeta._core.atomic_writes import remove_all_scratch, scratch_folder
 from fbeta._io.feedback import BARS
 
 _ENDINGS = {"SIGINT": "interrupted", "SIGTERM": "terminated", "SIGHUP": "hung up"}

@@ -19,9 +19,8 @@ from typer.core import TyperCommand
 from fbeta._cli.flags import Json
 from fbeta._cli.process import let_ctrl_c_end_a_wait
 from fbeta._cli.summary import Summary, printable
-from fbeta._core.extras import MissingExtraError, require
-from fbeta._core.messages import addressing_a_shell
-from fbeta._core.output import own_descriptor, writing_to
+from fbeta._core.atomic_writes import own_descriptor, writing_to
+from fbeta._core.messages import MissingExtraError, addressing_a_shell, require
 from fbeta._io.feedback import BARS, NOTES, step
 
 if TYPE_CHECKING:

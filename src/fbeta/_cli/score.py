@@ -96,7 +96,7 @@ def _score_cases(
     from fbeta._assess.counted_cases import CountedCases
     from fbeta._cli.cases import case_tasks
     from fbeta._cli.class_scores import classes_of_cases
-    from fbeta._core.scalars import check_integer, check_number
+    from fbeta._core.messages import check_integer, check_number
     from fbeta._data.counts import count_predictions
     from fbeta._io.masks.case_folder import open_predictions
 

@@ -1,16 +1,20 @@
 """Small array functions that NumPy lacks."""
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, DTypeLike
 
-from fbeta._core.types import Floats, Ints
+from fbeta._core.types import Array, Floats, Ints
 
 # Answers this close to the best, relatively, are ties, and the smallest set wins.
 TIE = 1e-13
 
+_TILE = 256
+
+_FEWEST_AT_ONCE = 1 << 13  # Smaller copies would not hide Python's overhead.
+
 
 def ratio(part: ArrayLike, whole: ArrayLike, otherwise: float = 0.0) -> Floats:
-    """`part` over `whole`, and `otherwise` where `whole` is zero."""
+    """Divide `part` by `whole`, and give `otherwise` where `whole` is zero."""
     is_defined = np.not_equal(whole, 0)
     if is_defined.all():  # A masked division takes several times as long.
         return np.asarray(np.divide(part, whole, dtype=np.float64))
@@ -20,16 +24,25 @@ def ratio(part: ArrayLike, whole: ArrayLike, otherwise: float = 0.0) -> Floats:
 
 
 def sums(index: Ints, values: Floats, count: int = 0) -> Floats:
-    """The sum of `values` at each index, as floats even where there are none."""
+    """Sum the `values` at each index. The result is in floats even if there are none."""
     return np.bincount(index, values, count).astype(np.float64, copy=False)
 
 
 def least_tie(best: Floats) -> Floats:
-    """The lowest value that ties with `best`, which may be negative."""
+    """Return the lowest value that ties with `best`, which may be negative."""
     return np.asarray(best - TIE * np.abs(best))
 
 
 def first_best(values: Floats) -> Ints:
-    """Along the last axis, the first value that ties with the best."""
+    """Return the position of the first value that ties with the best, along the last axis."""
     ties = values >= least_tie(values.max(axis=-1, keepdims=True))
     return np.asarray(ties.argmax(axis=-1))
+
+
+def copy_by_tiles(matrix: Array, dtype: DTypeLike) -> Array:
+    """Copy to C order. In a transposed matrix, a tile's first row caches the others."""
+    copy = np.empty(matrix.shape, dtype)
+    step = max(_TILE, _FEWEST_AT_ONCE // max(len(matrix), 1))
+    for at in range(0, matrix.shape[1], step):
+        copy[:, at : at + step] = matrix[:, at : at + step]
+    return copy

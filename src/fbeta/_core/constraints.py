@@ -1,19 +1,18 @@
-"""What a selection must meet, whatever it scores."""
+"""Floors and limits: what a selection must meet, whatever it scores."""
 
 from typing import NamedTuple, Self, TypeAlias
 
 import numpy as np
 
 from fbeta._core.arithmetic import TIE
-from fbeta._core.messages import argument
-from fbeta._core.objective import Confusion
-from fbeta._core.scalars import check_integer
+from fbeta._core.measures import Confusion
+from fbeta._core.messages import argument, check_integer
 from fbeta._core.types import Bools, Floats, Ints
 
 FLOOR_NAMES = ("min_precision", "min_recall", "max_rate")
 FLOOR_CONFIDENCE = 0.9  # The default chance that the floors hold on new rows.
 
-# One for all the labels, or one for each.
+# A floor is one number for all the labels, or one for each.
 Floor: TypeAlias = float | Floats | None
 
 
@@ -23,7 +22,7 @@ class Floors(NamedTuple):
     min_precision: Floor = None
     min_recall: Floor = None
     max_rate: Floor = None
-    # With which they must hold on the population. Without it, they hold on the rows given.
+    # The chance with which they must hold on new rows. If it is None, they hold on the rows given.
     confidence: float | None = None
     skips_infeasible: bool = False
 
@@ -34,14 +33,14 @@ class Floors(NamedTuple):
         return {name: floor for name, floor in floors if floor is not None}
 
     def of(self, ids: slice | Ints | int) -> "Floors":
-        """Those of one label, or of several as a column."""
+        """Return the floors of one label, or those of several as a column."""
         precision, recall, rate = (
             floor[ids, None] if isinstance(floor, np.ndarray) else floor for floor in self[:3]
         )
         return self._replace(min_precision=precision, min_recall=recall, max_rate=rate)
 
     def broken_by(self, counts: Confusion, selected: Floats, everything: Floats) -> Bools:
-        """Which counts break a floor. They select the weight `selected`, out of `everything`."""
+        """Mark the counts that break a floor. They select `selected` out of `everything`."""
         broken = np.zeros(counts.tp.shape, bool)
         if self.min_precision is not None:
             broken |= counts.tp < self.min_precision * (1 - TIE) * counts.selected
@@ -74,11 +73,11 @@ class ItemLimits(NamedTuple):
 
     @property
     def given(self) -> bool:
-        """Whether either is set."""
+        """Whether either limit is set."""
         return self.min_items > 0 or self.max_items is not None
 
     def within(self, size: int) -> tuple[int, int]:
-        """The two limits for a set of `size`."""
+        """Return the two limits for a set of this `size`."""
         most = size if self.max_items is None else min(self.max_items, size)
         return min(self.min_items, size), most
 

@@ -12,7 +12,7 @@ HOSTS = frozenset({"cpu"})
 
 
 def accelerator_of(data: Data) -> Any:
-    """The device of a tensor, or of a list of them, if that is not the host; otherwise None."""
+    """Return the device of a tensor or of a list of tensors, or None for the host."""
     while isinstance(data, list | tuple) and data:
         data = data[0]
     torch = sys.modules.get("torch")
@@ -22,7 +22,7 @@ def accelerator_of(data: Data) -> Any:
 
 
 def beside(given: Data, result: Data) -> Data:
-    """A result, or a list of them, on the accelerator of the user's data, if it has one.
+    """Move a result, or a list of them, to the accelerator that has the user's data, if any.
 
     What no tensor can hold, such as text, stays as it is.
     """
@@ -37,7 +37,7 @@ def beside(given: Data, result: Data) -> Data:
 
 
 def upload(array: Array, device: Any) -> Any:
-    """The array as a tensor on the device. For CUDA the copy is queued, and not waited for."""
+    """Copy an array to the device. For CUDA the copy is queued, and not waited for."""
     if device.type == "mps" and array.dtype == np.float64:  # Apple's GPUs have no float64.
         array = array.astype(np.float32)
     tensor = sys.modules["torch"].from_numpy(np.require(array, requirements=["C", "W"]))

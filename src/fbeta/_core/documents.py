@@ -1,4 +1,4 @@
-"""The JSON documents that users keep."""
+"""The versioned JSON documents in which users keep rules and calibrations."""
 
 import json
 import sys
@@ -10,7 +10,7 @@ from typing import Annotated, Any, NoReturn, TypeAlias
 import msgspec
 from msgspec import Meta, Struct
 
-from fbeta._core.output import PathLike, writing
+from fbeta._core.atomic_writes import PathLike, writing
 
 LATEST_VERSION = 3
 
@@ -31,20 +31,19 @@ class RangeEntry(Struct, forbid_unknown_fields=True):
 
 
 def make_document(kind: str, fields: Mapping[str, object]) -> dict[str, Any]:
-    """`fields` under the format's name and version, as JSON's own types."""
+    """Put `fields` under the format's name and version, as JSON's own types."""
     document = {"format": f"fbeta.{kind}", "version": LATEST_VERSION, **fields}
     return dict(json.loads(json.dumps(document, allow_nan=False)))
 
 
 def write_document(path: PathLike, document: Mapping[str, object]) -> None:
-    """Save what `make_document` made."""
     text = json.dumps(document, indent=2) + "\n"
     with writing(path) as file:
         file.write(text.encode())
 
 
 def read_document(path: PathLike) -> object:
-    """The strict JSON in a file."""
+    """Read strict JSON, which has no NaN, no infinity and no repeated field."""
     try:
         return json.loads(
             Path(path).read_bytes(),
@@ -56,7 +55,7 @@ def read_document(path: PathLike) -> object:
 
 
 def open_document(document: object) -> tuple[str, dict[str, Any]]:
-    """The kind and the fields of what `make_document` made, if this release knows its version."""
+    """Return a document's kind and its fields, if this release knows its version."""
     fields = dict(document) if isinstance(document, Mapping) else {}
     name = fields.pop("format", None)
     if not isinstance(name, str) or not name.startswith("fbeta."):
@@ -71,7 +70,7 @@ def open_document(document: object) -> tuple[str, dict[str, Any]]:
 
 
 def check_document(document: dict[str, Any], schema: type) -> dict[str, Any]:
-    """The document's fields, typed and with their defaults, if it fits the schema."""
+    """Check the fields against a schema, and return them typed and with defaults."""
     try:
         return msgspec.structs.asdict(msgspec.convert(document, schema))
     except msgspec.ValidationError as error:
@@ -94,7 +93,7 @@ def _refuse_constant(constant: str) -> NoReturn:
 
 
 def unique_fields(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-    """An ``object_pairs_hook`` for JSON that refuses a repeated name, rather than keep the last."""
+    """Refuse a repeated name, where JSON keeps the last. It is an ``object_pairs_hook``."""
     fields: dict[str, Any] = {}
     for name, value in pairs:
         if name in fields:

@@ -1,4 +1,4 @@
-"""How kernels are compiled.
+"""The decorators that compile kernels, and the form of the arrays that kernels take.
 
 Kernels are serial and release the GIL; `fbeta._core.threads` maps them. Numba's own
 ``parallel=True`` is not safe after a fork or under other threads. Numba is imported only when a
@@ -7,20 +7,22 @@ kernel is first called, since that takes longer than many whole jobs.
 
 import inspect
 from collections.abc import Callable
-from contextlib import suppress
-from functools import update_wrapper
+from functools import cache, update_wrapper
 from typing import Any, TypeVar, cast
 
 import numpy as np
 
-from fbeta._core.forks import postponing_forks
+from fbeta._core.threads import postponing_forks
+from fbeta._core.types import Array
 
 Function = TypeVar("Function", bound=Callable[..., Any])
+
+_HALVES = 1 << 16  # The number of float16 values.
 
 
 def kernel(function: Function) -> Function:
     """Compile a function, with arithmetic exactly as written."""
-    return cast(Function, _Kernel(function))
+    return cast(Function, _Kernel(function, "exact"))
 
 
 def vector_kernel(function: Function) -> Function:
@@ -28,7 +30,7 @@ def vector_kernel(function: Function) -> Function:
 
     NaN and infinity keep their meaning: input checks rely on them.
     """
-    return cast(Function, _Kernel(function, fastmath={"reassoc", "contract", "nsz"}))
+    return cast(Function, _Kernel(function, "vector"))
 
 
 def bare_kernel(function: Function) -> Function:
@@ -36,20 +38,20 @@ def bare_kernel(function: Function) -> Function:
 
     It counts no references, so it compiles sooner, and its slices and calls cost nothing.
     """
-    return cast(Function, _Kernel(function, _nrt=False))
+    return cast(Function, _Kernel(function, "bare"))
 
 
 def subkernel(function: Function) -> Function:
-    """A `bare_kernel` that only other kernels call, and so needs no wrapper for Python."""
-    return cast(Function, _Kernel(function, _nrt=False, no_cpython_wrapper=True))
+    """Compile a `bare_kernel` that only other kernels call, so it needs no Python wrapper."""
+    return cast(Function, _Kernel(function, "inner"))
 
 
 class _Kernel:
-    """Stands in for Numba's dispatcher, in Python and in other kernels, until one is needed."""
+    """A stand-in for Numba's dispatcher, which it makes when the kernel is first used."""
 
-    def __init__(self, function: Callable[..., Any], **options: object) -> None:
+    def __init__(self, function: Callable[..., Any], style: str) -> None:
         self._function = function
-        self._options = options
+        self._style = style
         self._dispatcher: Any = None
         update_wrapper(self, function)
 
@@ -57,7 +59,7 @@ class _Kernel:
         return (self._dispatcher or self._load())(*arguments, **keywords)
 
     def __getattr__(self, name: str) -> Any:
-        if name.startswith("__"):  # Such as doctest and `inspect` look for.
+        if name.startswith("__"):  # Doctest and `inspect` look for these, and need no Numba.
             raise AttributeError(name)
         return getattr(self._dispatcher or self._load(), name)
 
@@ -66,30 +68,13 @@ class _Kernel:
 
     def _load(self) -> Any:
         with postponing_forks():
-            import numba
+            from fbeta._core.compiler import make_dispatcher
 
-            from fbeta._core import lanes_llvm
-            from fbeta._core.kernel_cache import KernelCache
-
-        if numba.config.DISABLE_JIT:
-            # Compiled code overflows in silence, and kernels count on that.
-            self._dispatcher = np.errstate(all="ignore")(self._function)
-            return self._dispatcher
-        options = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True} | self._options
-        with postponing_forks():
-            dispatcher = numba.njit(**options)(self._function)
-            with suppress(RuntimeError):  # Neither the package nor the home folder is writable.
-                # What `cache=True` does, with Numba's own.
-                sources = {lanes_llvm.__file__, *self._source_files()}
-                dispatcher._cache = KernelCache(self._function, sources)
-        # A first call goes through these two, which import modules and take the compiler's lock.
-        dispatcher.typeof_pyval = postponing_forks()(dispatcher.typeof_pyval)
-        dispatcher._compile_for_args = postponing_forks()(dispatcher._compile_for_args)
-        self._dispatcher = dispatcher
-        return dispatcher
+            self._dispatcher = make_dispatcher(self._function, self._style, self._source_files())
+        return self._dispatcher
 
     def _source_files(self) -> set[str]:
-        """The files of the functions that the kernel calls, at any depth."""
+        """Return the files of the functions that the kernel calls, at any depth."""
         files = set()
         for name in self._function.__code__.co_names:
             called = self._function.__globals__.get(name)
@@ -98,3 +83,42 @@ class _Kernel:
             elif inspect.isfunction(called):
                 files.add(inspect.getfile(called))
         return files
+
+
+# The arrays that kernels take.
+
+
+def as_floats(array: Array) -> Array:
+    """Return numbers as kernels take them: contiguous, read-only, and float32 or float64."""
+    if array.dtype == np.float16 and array.size >= _HALVES:
+        return read_only(_widen_halves(array))
+    narrow = array.dtype.kind == "f" and array.dtype.itemsize <= 4
+    return read_only(np.ascontiguousarray(array, np.float32 if narrow else np.float64))
+
+
+def as_doubles(array: Array) -> Array:
+    """Return `as_floats` in float64 only: each further dtype would compile a kernel again."""
+    return read_only(np.ascontiguousarray(array, np.float64))
+
+
+def read_only(array: Array) -> Array:
+    """Return a read-only view. Numba would compile a kernel twice if it saw both kinds."""
+    view = array.view()
+    view.setflags(write=False)
+    return view
+
+
+def _widen_halves(array: Array) -> Array:
+    """Convert float16 by a table. NumPy's bitwise way is slow for scores near zero."""
+    codes = np.ascontiguousarray(array).view(np.uint16).reshape(-1)
+    wide = np.empty(len(codes), np.float32)
+    for at in range(0, len(codes), _HALVES):  # `take` copies its indices, which then stay in cache.
+        part = slice(at, at + _HALVES)
+        _every_half().take(codes[part], out=wide[part], mode="clip")
+    return wide.reshape(array.shape)
+
+
+@cache
+def _every_half() -> Array:
+    with np.errstate(invalid="ignore"):  # Some are signalling NaNs.
+        return np.arange(_HALVES, dtype=np.uint16).view(np.float16).astype(np.float32)

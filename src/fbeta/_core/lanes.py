@@ -2,7 +2,7 @@
 
 Whether the compiler vectorises a plain loop turns on details, and it cannot vectorise one that
 also lists some items. These operations always become the widest instructions that the processor
-has. The NumPy code here says what each means, and runs when the JIT is off; `lanes_llvm.py` has
+has. The NumPy code here says what each means, and runs when the JIT is off; `compiler.py` has
 what kernels get.
 """
 
@@ -17,14 +17,14 @@ Lanes: TypeAlias = Any
 Mask: TypeAlias = Any
 
 LANES = 16
-# So many items' `bits` fill a word.
+# The `bits` of this many items fill a word.
 WORD = 64
 # How many items ahead to `prefetch`.
 AHEAD = 512
 
 
 class _Values(np.ndarray):
-    """Lanes are values, as numbers are: ``a += b`` makes new ones."""
+    """An array that behaves as a value, as compiled lanes do: ``a += b`` makes a new one."""
 
     __iadd__ = np.ndarray.__add__  # type: ignore[assignment]
     __isub__ = np.ndarray.__sub__  # type: ignore[assignment]
@@ -36,7 +36,7 @@ class _Values(np.ndarray):
 
 
 def load(array: Array, at: int, fill: float) -> Lanes:
-    """The floats, unsigned integers or booleans from `at` on, and `fill` beyond the end."""
+    """Read floats, unsigned integers or booleans from `at` on, and `fill` beyond the end."""
     lanes = spread(fill)
     part = array[at : at + LANES]
     lanes[: len(part)] = part
@@ -54,39 +54,37 @@ def prefetch(array: Array, at: int) -> None:
 
 
 def prefetch_one(array: Array, at: int) -> None:
-    """The same for a single item."""
+    """Hint that the single item at `at` will be loaded soon."""
 
 
 # Lane by lane. A number stands for lanes that all hold it.
 
 
 def spread(value: float) -> Lanes:
-    """The value in every lane."""
+    """Put the value in every lane."""
     return np.full(LANES, value, np.float64).view(_Values)
 
 
 def where(mask: Mask, if_set: Lanes, otherwise: Lanes) -> Lanes:
-    """As NumPy's."""
     return np.array(np.where(mask, if_set, otherwise), np.float64).view(_Values)
 
 
 def maximum(first: Lanes, second: Lanes) -> Lanes:
-    """The greater; or the second, if either is NaN."""
+    """Return the greater, or the second if either is NaN."""
     return where(first > second, first, second)
 
 
 def minimum(first: Lanes, second: Lanes) -> Lanes:
-    """The less; or the second, if either is NaN."""
+    """Return the lesser, or the second if either is NaN."""
     return where(first < second, first, second)
 
 
 def floor(lanes: Lanes) -> Lanes:
-    """The whole numbers at or below them."""
     return np.floor(lanes)
 
 
 def power_of_two(exponents: Lanes) -> Lanes:
-    """For whole exponents from -1022 to 1023."""
+    """Raise 2 to whole exponents from -1022 to 1023."""
     return np.exp2(exponents)
 
 
@@ -94,30 +92,28 @@ def power_of_two(exponents: Lanes) -> Lanes:
 
 
 def total(lanes: Lanes) -> float:
-    """Their sum."""
     return float(np.asarray(lanes).sum())
 
 
 def highest(lanes: Lanes) -> float:
-    """The greatest of lanes that hold no NaN."""
+    """Return the greatest of lanes that hold no NaN."""
     return float(np.asarray(lanes).max())
 
 
 def lowest(lanes: Lanes) -> float:
-    """The least of lanes that hold no NaN."""
+    """Return the least of lanes that hold no NaN."""
     return float(np.asarray(lanes).min())
 
 
 def bits(mask: Mask) -> int:
-    """A word with a bit for each lane, the first lane's lowest."""
+    """Return a word with a bit for each lane. The first lane has the lowest bit."""
     return sum(1 << int(lane) for lane in np.flatnonzero(mask))
 
 
 def bit_count(word: int) -> int:
-    """How many bits are set."""
     return word.bit_count()
 
 
 def first_bit(word: int) -> int:
-    """The position of the lowest set bit. ``word &= word - 1`` clears it."""
+    """Return the position of the lowest set bit. ``word &= word - 1`` clears it."""
     return (word & -word).bit_length() - 1

@@ -11,6 +11,7 @@ from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
+from fbeta._core.messages import argument, check_integer
 from fbeta._core.types import Array, Ints
 
 # The numbers of some sets.
@@ -40,7 +41,7 @@ class Sets(ABC):
 
     @property
     def keys(self) -> Array:
-        """What identifies each set."""
+        """The key or the number that identifies each set."""
         return np.arange(self.count)
 
     @property
@@ -50,19 +51,19 @@ class Sets(ABC):
 
     @abstractmethod
     def batches(self) -> list[Batch]:
-        """All sets, each once. The grouping depends on the sets' sizes alone."""
+        """Group all the sets into batches, in a way that depends on their sizes alone."""
 
     @abstractmethod
     def index(self, batch: Batch) -> slice | Ints:
-        """The index that reads or writes a batch in an arranged array, one set a row."""
+        """Return the index that reads or writes a batch in an arranged array, one set a row."""
 
     @abstractmethod
     def arrange(self, array: Array) -> Array:
-        """An array of `shape`, ready for `index`; a view where possible."""
+        """Lay out an array of this `shape` for `index`, as a view where possible."""
 
     @abstractmethod
     def blank(self, dtype: type = bool) -> Array:
-        """An uninitialised arranged array."""
+        """Return an uninitialised arranged array."""
 
     @abstractmethod
     def restore(self, arranged: Array) -> Array:
@@ -70,7 +71,10 @@ class Sets(ABC):
 
 
 class Grid(Sets):
-    """Sets that lie along `item_axes`, numbered in C order of the other axes."""
+    """Sets that lie along `item_axes`, numbered in C order of the other axes.
+
+    An arranged array has one set a row.
+    """
 
     def __init__(self, shape: tuple[int, ...], item_axes: tuple[int, ...]) -> None:
         self.shape = shape
@@ -82,28 +86,26 @@ class Grid(Sets):
 
     @classmethod
     def whole(cls, shape: tuple[int, ...]) -> "Grid":
-        """One set of all the items."""
+        """Make one set of all the items."""
         return cls(shape, tuple(range(len(shape))))
 
     @property
     def sizes(self) -> Ints:
-        """All the same."""
         return np.full(self.count, self.size)
 
     @property
     def keepdims_shape(self) -> tuple[int, ...]:
-        """The shape in which a value a set broadcasts against the items."""
+        """The shape in which one value for each set broadcasts against the items."""
         return tuple(1 if axis in self.item_axes else n for axis, n in enumerate(self.shape))
 
     def owners(self, index: tuple[Ints, ...]) -> Ints:
-        """The set of each item at this index."""
+        """Return the set of each item at this index."""
         owners = np.zeros(len(index[0]), np.intp)
         for axis in self.set_axes:
             owners = owners * self.shape[axis] + index[axis]
         return owners
 
     def batches(self) -> list[Batch]:
-        """Runs of neighbouring sets."""
         step = _sets_a_batch(self.size)
         if self.item_axes == (0,):  # Columns are interleaved: reading one reads its neighbours.
             step = max(step, min(_COLUMNS_AT_ONCE, _MOST_COPIED // max(self.size, 1)))
@@ -112,19 +114,15 @@ class Grid(Sets):
         return [Batch(slice(at, at + step), self.size) for at in range(0, self.count, step)]
 
     def index(self, batch: Batch) -> slice | Ints:
-        """The batch's rows."""
         return batch.ids
 
     def arrange(self, array: Array) -> Array:
-        """One set a row."""
         return array.transpose(self.set_axes + self.item_axes).reshape(self.count, self.size)
 
     def blank(self, dtype: type = bool) -> Array:
-        """One set a row."""
         return np.empty((self.count, self.size), dtype)
 
     def restore(self, arranged: Array) -> Array:
-        """A view in the user's shape."""
         order = self.set_axes + self.item_axes
         if len(order) == 1:
             return arranged.reshape(-1)
@@ -135,7 +133,7 @@ class Grid(Sets):
 class Ragged(Sets):
     """Sets of any sizes: set `i` is the flat positions ``order[offsets[i]:offsets[i + 1]]``.
 
-    An `order` of None leaves the positions as they are.
+    An `order` of None leaves the positions as they are. An arranged array is flat.
     """
 
     def __init__(self, shape: tuple[int, ...], offsets: Ints, order: Ints | None) -> None:
@@ -147,35 +145,29 @@ class Ragged(Sets):
 
     @property
     def sizes(self) -> Ints:
-        """From the offsets."""
         return np.diff(self.offsets)
 
     def batches(self) -> list[Batch]:
-        """Sets of equal size, wherever they lie."""
         if self._batches is None:
             self._batches = _batches_by_size(self.sizes)
         return self._batches
 
     def index(self, batch: Batch) -> slice | Ints:
-        """The flat position of each item."""
         positions: Ints = self.offsets[batch.ids, None] + np.arange(batch.size)
         return positions if self.order is None else self.order[positions]
 
     def arrange(self, array: Array) -> Array:
-        """Flat."""
         return array.reshape(-1)
 
     def blank(self, dtype: type = bool) -> Array:
-        """Flat."""
         return np.empty(math.prod(self.shape), dtype)
 
     def restore(self, arranged: Array) -> Array:
-        """A view in the user's shape."""
         return arranged.reshape(self.shape)
 
 
 class Keyed(Ragged):
-    """The items that share a key. `codes` has each item's position among the `keys`."""
+    """Sets of the items that share a key. `codes` has each item's position among the `keys`."""
 
     def __init__(self, keys: Array, codes: Ints) -> None:
         flat = codes.reshape(-1)
@@ -189,7 +181,6 @@ class Keyed(Ragged):
 
     @property
     def keys(self) -> Array:
-        """The user's keys."""
         return self._keys
 
     @property
@@ -198,8 +189,17 @@ class Keyed(Ragged):
         return self.codes.reshape(self.shape[0], -1)[:, 0]
 
     def owners(self, index: tuple[Ints, ...]) -> Ints:
-        """The set of each item at this index."""
+        """Return the set of each item at this index."""
         return np.asarray(self.codes[index])
+
+
+def parse_axes(axis: object, ndim: int, name: str = "axis") -> tuple[int, ...]:
+    """Check a user's axis or axes, and return them non-negative and in order."""
+    given = axis if isinstance(axis, tuple | list) else (axis,)
+    axes = [check_integer(each, name, -ndim) for each in given]
+    if not axes or max(axes) >= ndim or len({each % ndim for each in axes}) < len(axes):
+        raise ValueError(f"{argument(name)} must name distinct axes out of {ndim}, not {axis!r}")
+    return tuple(sorted(each % ndim for each in axes))
 
 
 def _sets_a_batch(size: int) -> int:

@@ -1,18 +1,19 @@
-"""Passes over sets that are too long to handle at once.
+"""Passes over the items of sets that may be too long to handle at once.
 
-An algorithm says how to summarise a chunk of items and how two summaries add up. Who maps the
-chunks, threads or Dask, is the back end's concern.
+An algorithm says how to summarise a chunk of items and how two summaries add up. Whether threads or
+Dask map the chunks is the back end's concern.
 """
 
 from collections.abc import Callable, Iterator, Sequence
 from functools import reduce
 from typing import NamedTuple, Protocol, TypeVar
 
-from fbeta._core.items import Items, join_items
-from fbeta._core.memory import copy_by_tiles
+import numpy as np
+
+from fbeta._core.arithmetic import copy_by_tiles
 from fbeta._core.sets import LONGEST_COPIED_SET, Batch, SetIds, Sets
 from fbeta._core.threads import map_threads
-from fbeta._core.types import Array
+from fbeta._core.types import Array, Data
 
 Summary = TypeVar("Summary")
 
@@ -20,6 +21,34 @@ LONGEST_SHORT_SET = 1 << 15
 LONGEST_MEDIUM_SET = 1 << 20
 CHUNK_ITEMS = 1 << 20
 _NARROWEST_CHUNK = 1 << 14
+
+
+class Items(NamedTuple):
+    """Arrays of one shape that describe the same items. Each needs those before it."""
+
+    values: Data  # Scores, probabilities or predictions.
+    truth: Data = None
+    weights: Data = None
+    steps: Data = None  # How selecting each item moves the mean score, under a shared threshold.
+
+    @property
+    def arrays(self) -> list[Data]:
+        """The arrays that are there."""
+        return [array for array in self if array is not None]
+
+    def map(self, function: Callable[[Data], Data]) -> "Items":
+        """Apply a function to each array."""
+        return Items(*[function(array) for array in self if array is not None])
+
+    def at(self, index: object) -> "Items":
+        """Take the same part of each array."""
+        return Items(*[array[index] for array in self if array is not None])
+
+
+def join_items(parts: Sequence[Items]) -> Items:
+    """Join the parts end to end, along their last axis."""
+    fields = zip(*(part.arrays for part in parts), strict=True)
+    return Items(*[np.concatenate(arrays, axis=-1) for arrays in fields])
 
 
 class Stream(Protocol):
@@ -40,13 +69,13 @@ class Stream(Protocol):
     def reduce(
         self, summarise: Callable[[Items], Summary], merge: Callable[[Summary, Summary], Summary]
     ) -> Summary:
-        """One pass: the chunks' summaries, merged in order."""
+        """Make one pass: summarise each chunk, and merge the summaries in order."""
 
     def sample(self, size: int) -> Items:
-        """About `size` items of each set. It steers the work, and never affects the answer."""
+        """Return about `size` items of each set. They steer the work, and never the answer."""
 
     def read(self) -> Items:
-        """All the items, as one chunk."""
+        """Return all the items as one chunk."""
 
 
 class ArrayStream(NamedTuple):
@@ -57,24 +86,21 @@ class ArrayStream(NamedTuple):
 
     @property
     def shape(self) -> tuple[int, ...]:
-        """The number of sets, and the size of each."""
         shape: tuple[int, ...] = self.items.values.shape
         return shape
 
     @property
     def is_short(self) -> bool:
-        """Whether sorting a set takes less time than narrowing it."""
         return self.shape[1] <= LONGEST_SHORT_SET
 
     @property
     def is_medium(self) -> bool:
-        """Whether a kernel can read each set several times over, from the cache."""
         size = self.shape[1]
         would_need_a_copy = size > LONGEST_COPIED_SET and _is_interleaved(self.items.values)
         return size <= LONGEST_MEDIUM_SET and not would_need_a_copy
 
     def spans(self) -> list[slice]:
-        """The chunks' columns. They do not depend on `threads`, so neither does any rounding."""
+        """Return the chunks' columns. They ignore `threads`, so that rounding does too."""
         count, size = self.shape
         if size == 0:
             return [slice(0, 0)]
@@ -84,27 +110,24 @@ class ArrayStream(NamedTuple):
         return [slice(at, at + step) for at in range(0, size, step)]
 
     def chunk(self, span: slice) -> Items:
-        """The items of a span: copied apart if they are interleaved, unless they are too many."""
+        """Return a span's items. Interleaved sets are copied apart, unless they are many."""
         items = self.items.at((slice(None), span))
         return items.map(_apart) if items.values.size <= CHUNK_ITEMS else items
 
     def reduce(
         self, summarise: Callable[[Items], Summary], merge: Callable[[Summary, Summary], Summary]
     ) -> Summary:
-        """One pass: the chunks' summaries, merged in order."""
-
         def summarise_span(span: slice) -> Summary:
             return summarise(self.chunk(span))
 
         return reduce(merge, map_threads(summarise_span, self.spans(), self.threads))
 
     def sample(self, size: int) -> Items:
-        """Evenly spaced items. The step is odd, to miss the period of most images and tables."""
+        """Take evenly spaced items. The step is odd, to miss most images' periods."""
         step = self.shape[1] // size | 1
         return self.items.at((slice(None), slice(step // 2, None, step)))
 
     def read(self) -> Items:
-        """The arrays themselves."""
         return self.items
 
 
@@ -120,15 +143,13 @@ class RowStream(NamedTuple):
     def reduce(
         self, summarise: Callable[[Items], Summary], merge: Callable[[Summary, Summary], Summary]
     ) -> Summary:
-        """One pass: the chunks' summaries, merged in order."""
         return reduce(merge, map(summarise, self._chunks()))
 
     def sample(self, size: int) -> Items:
-        """Items of the first chunk."""
+        """Sample the first chunk only."""
         return ArrayStream(next(self._chunks())).sample(size)
 
     def read(self) -> Items:
-        """All the chunks, joined."""
         return join_items(list(self._chunks()))
 
     def _chunks(self) -> Iterator[Items]:
@@ -163,5 +184,5 @@ def _is_interleaved(rows: Array) -> bool:
 
 
 def _apart(rows: Array) -> Array:
-    """The rows, each contiguous."""
+    """Make each row contiguous."""
     return copy_by_tiles(rows, rows.dtype) if _is_interleaved(rows) else rows

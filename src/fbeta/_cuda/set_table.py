@@ -18,7 +18,7 @@ import triton.language as tl
 from torch import Tensor
 
 from fbeta._core.devices import upload
-from fbeta._core.overlap import Overlap
+from fbeta._core.measures import Overlap
 from fbeta._core.types import Data, Floats
 from fbeta._cuda import launching
 from fbeta._cuda.launching import (

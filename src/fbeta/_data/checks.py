@@ -2,15 +2,18 @@
 
 Hot paths only notice that something is wrong, as a by-product of their real work, and raise
 `BadValueError`. Their caller then runs one of these checks on the user's own array.
+
+Numbering the distinct values of an array.
 """
 
 import numpy as np
 
 from fbeta._core.messages import argument
-from fbeta._core.types import Data
+from fbeta._core.types import Array, Data, Ints
+from fbeta._data.backends import open_array
 from fbeta._data.backends.backend import Backend, Test
-from fbeta._data.backends.choice import open_array
-from fbeta._data.conversion import LARGEST_EXACT_INTEGER, place
+from fbeta._data.backends.dask_input import check_same_order
+from fbeta._data.conversion import LARGEST_EXACT_INTEGER, is_missing, is_pandas, place
 
 # Probabilities this far outside [0, 1] are rounding error, and are clipped.
 SLACK = 1e-4
@@ -71,3 +74,42 @@ def check_non_negative(data: Data, name: str) -> None:
     """Refuse weights or counts that are negative, not finite, or large enough to overflow."""
     if fault := first_place(data, name, lambda values: ~((values >= 0) & (values <= _HEAVIEST))):
         raise ValueError(f"{name} must be finite, not negative and at most 1e100, but {fault}")
+
+
+def check_same_index(**arguments: Data) -> None:
+    """Refuse pandas or Dask objects whose rows position would mispair."""
+    indexes = [(name, data.index) for name, data in arguments.items() if is_pandas(data)]
+    for name, index in indexes[1:]:
+        first, reference = indexes[0]
+        if len(index) == len(reference) and not index.equals(reference):
+            raise ValueError(
+                f"{first} and {name} have different pandas indexes; align them with "
+                f"{name}.loc[{first}.index], or pass {name}.to_numpy() to pair rows by position"
+            )
+    check_same_order(arguments)
+
+
+def factorize(values: Array, name: str) -> tuple[Array, Ints]:
+    """The distinct values in order of first appearance, and each item's index among them."""
+    flat = values.reshape(-1)
+    codes: Ints
+    if flat.dtype.kind in "OUT":
+        index: dict[object, int] = {}
+        numbers = [index.setdefault(value, len(index)) for value in flat.tolist()]
+        keys, codes = np.fromiter(index, flat.dtype, len(index)), np.array(numbers, np.intp)
+    else:
+        keys, codes = _factorize_runs(flat)
+    missing = np.vectorize(is_missing, otypes=[bool])
+    if (missing(keys) if keys.dtype == object else keys != keys).any():
+        raise ValueError(f"{name} has a missing value: {first_place(values, name, missing)}")
+    return keys, codes.reshape(values.shape)
+
+
+def _factorize_runs(flat: Array) -> tuple[Array, Ints]:
+    # Equal keys tend to be neighbours, so only the first of each run is sorted.
+    starts = np.flatnonzero(np.append(flat.size > 0, flat[1:] != flat[:-1]))
+    keys, first, codes = np.unique(flat[starts], return_index=True, return_inverse=True)
+    order = np.argsort(first)
+    rank = np.empty_like(order)
+    rank[order] = np.arange(len(order))
+    return keys[order], np.repeat(rank[codes], np.diff(starts, append=flat.size))

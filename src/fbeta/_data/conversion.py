@@ -1,19 +1,25 @@
-"""From whatever a user holds to NumPy, without importing the library that it came from."""
+"""From whatever a user holds to NumPy, without importing the library that it came from.
+
+The names of a frame's columns and rows, by which arrays are matched.
+
+The floating-point format that scores came in, which may be narrower than the one we hold.
+"""
 
 import sys
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from decimal import Decimal
+from functools import cache
 from itertools import chain
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
 # NumPy would load it during a first call, at a moment when another thread may fork.
 import numpy.ma
 
-from fbeta._core.forks import postponing_forks
-from fbeta._core.messages import plain
-from fbeta._core.types import Array, Data
-from fbeta._data.precision import is_ml_float
+from fbeta._core.messages import listing, plain
+from fbeta._core.threads import postponing_forks
+from fbeta._core.types import Array, Data, Floats, Ints
 
 LARGEST_EXACT_INTEGER = 2**53
 _NOT_REAL = (str, bytes, complex, np.ndarray)
@@ -185,3 +191,108 @@ def _from_tensor(tensor: Data, name: str) -> Array:
     if tensor.is_floating_point() and not in_numpy:
         tensor = tensor.float()
     return np.asarray(tensor.numpy(force=True))
+
+
+Names: TypeAlias = tuple[Hashable, ...]
+
+
+def column_names(data: Data) -> Names | None:
+    """A data frame's column names; None for anything else."""
+    if dimensions(data) != 2:
+        return None
+    # An Arrow table's `columns` are its data.
+    columns = (
+        data.column_names if has_method(data, "column_names") else getattr(data, "columns", None)
+    )
+    if columns is None:
+        return None
+    names = tuple(name if type(name) is int else str(name) for name in map(plain, columns))
+    if len(set(names)) < len(names):
+        repeated = dict.fromkeys(name for name in names if names.count(name) > 1)
+        raise ValueError(f"column names must differ, but {listing(repeated)} is repeated")
+    return names
+
+
+def are_unnamed(names: Names | None) -> bool:
+    """Whether there are no names, or only pandas' default 0, 1, 2..."""
+    return names is None or names == tuple(range(len(names)))
+
+
+def match_columns(array: Array, have: Names | None, want: Names | None, name: str) -> Array:
+    """The columns named `have`, in the order `want`; unchanged unless both are known."""
+    if have is None or want is None or have == want:
+        return array
+    position = {column: index for index, column in enumerate(have)}
+    absent, extra = [column for column in want if column not in position], set(have) - set(want)
+    if absent or extra:
+        if are_unnamed(have) or are_unnamed(want):
+            return array
+        faults = [f"lacks {listing(absent)}"] if absent else []
+        faults += [f"also has {listing(c for c in have if c in extra)}"] if extra else []
+        raise ValueError(
+            f"columns are matched by name, but {name} {' and '.join(faults)}; "
+            "rename or select its columns, or pass an array to match by position"
+        )
+    return array[:, [position[column] for column in want]]
+
+
+def known_columns(shape: tuple[int, ...], have: Names | None, known: Names | None) -> Ints:
+    """For each column of new scores, its position among those that something was fitted to."""
+    positions = np.arange(shape[-1])[None]
+    return np.argsort(match_columns(positions, have, known, "scores")[0])
+
+
+class FloatFormat(NamedTuple):
+    """A binary format, known by the gap above 1 and by its smallest normal number."""
+
+    epsilon: float
+    smallest_normal: float
+
+    def nearest(self, values: Floats) -> Floats:
+        """Each finite value, rounded to this format."""
+        return self._rounded(np.rint, values)
+
+    def at_least(self, values: Floats) -> Floats:
+        """Each finite value, rounded up to this format."""
+        return self._rounded(np.ceil, values)
+
+    def above(self, values: Floats) -> Floats:
+        """The first number of this format that is above each finite value."""
+        return self.at_least(np.nextafter(values, np.inf))
+
+    def _rounded(self, to_whole: np.ufunc, values: Floats) -> Floats:
+        if self == FLOAT64:
+            return values
+        _, exponents = np.frexp(np.maximum(np.abs(values), self.smallest_normal))
+        gaps = np.ldexp(self.epsilon, exponents - 1)
+        return np.asarray(to_whole(values / gaps) * gaps)
+
+
+FLOAT64 = FloatFormat(sys.float_info.epsilon, sys.float_info.min)
+
+
+def float_format(data: Data, held_as: np.dtype) -> FloatFormat:
+    """The format of a user's numbers. Those that NumPy lacks, such as bfloat16, are held wider."""
+    dtype = getattr(data, "dtype", None)
+    if type(dtype).__module__ == "torch" and data.is_floating_point():
+        limits = sys.modules["torch"].finfo(dtype)
+    elif is_ml_float(dtype):
+        limits = sys.modules["ml_dtypes"].finfo(dtype)
+    else:
+        return format_of_dtype(held_as)
+    return FloatFormat(float(limits.eps), float(limits.smallest_normal))
+
+
+@cache
+def format_of_dtype(dtype: np.dtype) -> FloatFormat:
+    """The format in which NumPy compares an array of this dtype with a Python float."""
+    if dtype.kind != "f" or dtype.itemsize >= 8:
+        return FLOAT64
+    limits = np.finfo(dtype)
+    return FloatFormat(float(limits.eps), float(limits.smallest_normal))
+
+
+def is_ml_float(dtype: object) -> bool:
+    """Whether this is one of the floats that `ml_dtypes` adds to NumPy, as JAX uses them."""
+    is_added = isinstance(dtype, np.dtype) and dtype.type.__module__ == "ml_dtypes"
+    return is_added and "float" in str(dtype)

@@ -8,16 +8,14 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fbeta._core.arithmetic import ratio, sums
-from fbeta._core.items import Items
+from fbeta._core.measures import Confusion, Objective
 from fbeta._core.messages import argument, listing, warn
-from fbeta._core.objective import Confusion, Objective
 from fbeta._core.sets import Keyed, SetIds
-from fbeta._core.streams import Stream
+from fbeta._core.streams import Items, Stream
 from fbeta._core.types import Array, Bools, Data, Floats
 from fbeta._data.classes import Classes
-from fbeta._data.labels import distinct_labels, is_positive, resolve_labels
 from fbeta._data.task import LabelledTask, Task
-from fbeta._data.truth import LabelledItems
+from fbeta._data.truth import LabelledItems, distinct_labels, is_positive, resolve_labels
 
 
 class SetCounts(NamedTuple):

@@ -9,16 +9,14 @@ from typing import Any
 
 import numpy as np
 
-from fbeta._core.objective import Confusion
+from fbeta._core.measures import Confusion
 from fbeta._core.sets import Grid
 from fbeta._core.types import Array, Data, Ints
-from fbeta._data.arguments import Arguments
+from fbeta._data.arguments import Arguments, parse_sets
 from fbeta._data.backends.cuda import LABEL_DTYPES, Cuda, suits_kernels
-from fbeta._data.class_tasks import are_exclusive
 from fbeta._data.conversion import is_column
 from fbeta._data.counts import SetCounts, as_averaged, count_predictions
-from fbeta._data.grouping import parse_sets
-from fbeta._data.parsing import parse_predictions
+from fbeta._data.parsing import are_exclusive, parse_predictions
 from fbeta._data.task import LabelledTask
 
 _BINARY_LABELS = np.array([-1, 0, 1, 255])

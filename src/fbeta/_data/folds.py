@@ -10,12 +10,11 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from fbeta._core.forks import postponing_forks
-from fbeta._core.messages import argument
-from fbeta._core.scalars import check_integer
+from fbeta._core.messages import argument, check_integer
 from fbeta._core.sets import Keyed
+from fbeta._core.threads import postponing_forks
 from fbeta._core.types import Array, Data, Ints
-from fbeta._data.keys import factorize
+from fbeta._data.checks import factorize
 from fbeta._data.task import LabelledTask
 
 # Beyond this many rows, shuffling all would cost more than tuning. Only the rare strata are then

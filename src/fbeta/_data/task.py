@@ -7,16 +7,15 @@ from typing import Self, TypeVar
 import numpy as np
 
 from fbeta._core.constraints import NO_FLOORS, NO_ITEM_LIMITS, Floors, ItemLimits
-from fbeta._core.objective import Objective
+from fbeta._core.measures import Objective
 from fbeta._core.sets import Grid, Keyed, Sets
 from fbeta._core.types import Array, Data, Floats, Ints, Rows
+from fbeta._data.arguments import Presence
+from fbeta._data.backends import open_array
 from fbeta._data.backends.backend import Backend
-from fbeta._data.backends.choice import open_array
-from fbeta._data.cases import Unpadded
-from fbeta._data.class_scores import classes_first
-from fbeta._data.classes import Classes
-from fbeta._data.grouping import take_sets
-from fbeta._data.presence import Presence
+from fbeta._data.checks import factorize
+from fbeta._data.classes import Classes, classes_first
+from fbeta._data.padding import Unpadded
 from fbeta._data.truth import LabelledItems, Truth, pair_items, weights_of_sets
 
 PER_LABEL_AVERAGES = ("macro", "weighted")
@@ -196,3 +195,17 @@ class LabelledClassTask(ClassTask, LabelledTask):
 
 
 AnyTask = TypeVar("AnyTask", bound=Task)
+
+
+def take_sets(sets: Grid | Keyed, rows: Rows) -> tuple[Grid | Keyed, Ints, Floats]:
+    """The sets within some rows, the number that each had, and the share of it that is left."""
+    if isinstance(sets, Keyed):
+        kept, codes = factorize(sets.codes[rows], "by")
+        keyed = Keyed(sets.keys[kept], codes)
+        return keyed, kept, keyed.sizes / sets.sizes[kept]
+    count = int(np.count_nonzero(rows)) if rows.dtype == bool else len(rows)
+    grid = Grid((count, *sets.shape[1:]), sets.item_axes)
+    if sets.spans_rows:
+        return grid, np.arange(sets.count), np.full(sets.count, count / sets.shape[0])
+    kept = np.arange(sets.count).reshape(sets.shape[0], -1)[rows].ravel()
+    return grid, kept, np.ones(len(kept))

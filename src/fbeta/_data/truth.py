@@ -1,26 +1,47 @@
-"""The true labels, their weights, and what else a user knows of the rows."""
+"""The true labels, their weights, and what else a user knows of the rows.
 
-from collections.abc import Hashable, Set
+Binary labels: which values occur, and which one is the positive.
+
+Void items: those whose label says to skip them, and the padding of cases.
+"""
+
+import operator
+from collections.abc import Collection, Hashable, Set
 from dataclasses import dataclass
+from functools import reduce
+from itertools import islice
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from fbeta._core.arithmetic import sums
-from fbeta._core.items import Items
-from fbeta._core.messages import argument
+from fbeta._core.messages import advice, argument, listing, plain
 from fbeta._core.sets import Grid, Keyed, SetIds, Sets
-from fbeta._core.types import Data, Floats, Ints
-from fbeta._data.arguments import Arguments
+from fbeta._core.streams import Items
+from fbeta._core.types import Array, Bools, Data, Floats, Ints
+from fbeta._data.arguments import Arguments, parse_groups, parse_missed, parse_weights
+from fbeta._data.backends import open_array
 from fbeta._data.backends.backend import Backend
-from fbeta._data.backends.choice import open_beside
-from fbeta._data.checks import check_non_negative
-from fbeta._data.conversion import as_array, as_numbers
-from fbeta._data.keys import factorize
-from fbeta._data.labels import Labels, binary_labels, distinct_labels, is_positive, resolve_labels
-from fbeta._data.vectors import as_vector
+from fbeta._data.checks import first_place
+from fbeta._data.conversion import is_missing
+from fbeta._data.padding import real_items
 
-_ROWS_TO_JUDGE = 100
+# The pairs that need no pos_label. In each, the positive is the value above zero.
+_CONVENTIONS = ((0, 1), (-1, 1), (0, 255))
+_ENOUGH_TO_LIST = 7
+# What segmentation data sets and PyTorch's losses use.
+USUAL_VOID = (255, -100, 65535)
+
+# Pairs of labels in which these values are ordinary classes.
+_BINARY_PAIRS = ({-1, 1}, {0, 255})
+_STANDARD_ERRORS = 3
+
+
+class Labels(NamedTuple):
+    """The two values of binary labels. `negative` is None if it never occurred and has no name."""
+
+    negative: Any
+    positive: Any
 
 
 @dataclass(frozen=True)
@@ -137,43 +158,6 @@ def parse_truth(labels: Backend, exists: Data, set_count: int, arguments: Argume
     )
 
 
-def check_same_shape(labels: Backend, values: Backend, pos_label: Hashable) -> None:
-    """Refuse values that are not one for each label."""
-    if labels.shape == values.shape:
-        return
-    fault = f"y_true has the shape {labels.shape}, but {values.name} has {values.shape}"
-    raise ValueError(fault + _remedy_for_shape(labels, values, pos_label))
-
-
-def _remedy_for_shape(labels: Backend, values: Backend, pos_label: Hashable) -> str:
-    name = values.name
-    axis = _extra_axis(values.shape, labels.shape)
-    if axis is None:
-        return ""
-    if values.shape[axis] == 1:
-        return f"; drop its axis {axis}, which has one entry"
-    if name != "scores":
-        return f"; if its axis {axis} has a score for each class, take the argmax along it"
-    if values.shape == (*labels.shape, 2) and len(values.shape) == 2:
-        # `predict_proba` puts the classes in sorted order.
-        column = 1
-        if pos_label is not None:
-            negative, positive = binary_labels(np.asarray(labels.array), pos_label)[1]
-            column = int(positive != 0 if negative is None else positive > negative)
-        own = f"{name}[:, {column}]"
-        if np.allclose(np.asarray(values.array[:_ROWS_TO_JUDGE].sum(axis=1)), 1, atol=0.01):
-            return f"; for the positive class's column pass {own}"
-        return f"; if these are the logits of two classes, pass {own} - {name}[:, {1 - column}]"
-    classes = argument("class_axis", axis)
-    return f"; if axis {axis} has exclusive classes, tune, evaluate and calibrate take {classes}"
-
-
-def _extra_axis(shape: tuple[int, ...], wanted: tuple[int, ...]) -> int | None:
-    """The first axis without which `shape` is the `wanted` one."""
-    fits = (axis for axis in range(len(shape)) if shape[:axis] + shape[axis + 1 :] == wanted)
-    return next(fits, None)
-
-
 def as_booleans(values: Backend, pos_label: Hashable) -> tuple[Backend, Labels]:
     """Which of these binary labels are positive, and the two labels."""
     if pos_label == 0 and not values.is_complete:
@@ -186,44 +170,230 @@ def as_booleans(values: Backend, pos_label: Hashable) -> tuple[Backend, Labels]:
     return values.holding(values.from_items(marks)), labels
 
 
-def parse_weights(sample_weight: Data, rows: int, beside: Backend | None = None) -> Data:
-    """One checked weight a row, or None. They are lazy if the array `beside` them is."""
-    if sample_weight is None:
-        return None
-    weights = open_beside(as_vector(sample_weight, "sample_weight"), "sample_weight", beside)
-    if weights.shape != (rows,):
+def binary_labels(y: Array, pos_label: Hashable, name: str = "y_true") -> tuple[Bools, Labels]:
+    """Which items are positive, and the two label values."""
+    labels = resolve_labels(distinct_labels(y), pos_label, y, name)
+    return is_positive(y, pos_label), labels
+
+
+def distinct_labels(y: Array) -> frozenset[Any]:
+    """The values in `y`, or enough of them for an error message. A missing one is None."""
+    if y.size == 0:
+        return frozenset()
+    if y.dtype == bool:
+        return frozenset((bool(y.all()), bool(y.any())))
+    if y.dtype.kind in "iuf":
+        low = y.min().item()
+        high = y.max().item()
+        adjacent = y.dtype.kind != "f" and high - low <= 1
+        if adjacent or np.all((y == low) | (y == high)):
+            return frozenset((low, high))
+    values = dict.fromkeys(y.ravel().tolist())
+    some = (None if is_missing(value) else plain(value) for value in values)
+    return frozenset(islice(some, _ENOUGH_TO_LIST))
+
+
+def is_positive(y: Array, pos_label: Hashable) -> Bools:
+    """Which items are positive. It means something only once `resolve_labels` has passed."""
+    try:
+        if pos_label is not None:
+            return np.asarray(y == pos_label, bool)
+        return y if y.dtype == bool else np.asarray(y > 0, bool)
+    except TypeError:  # Text without pos_label, or missing labels: resolve_labels says which.
+        return np.zeros(y.shape, bool)
+
+
+def resolve_labels(found: Set[Any], pos_label: Hashable, y: Data, name: str = "y_true") -> Labels:
+    """The two labels, given the values `found` in `y`, which is read only to place an error."""
+    if None in found:
+        fault = first_place(y, name, np.vectorize(is_missing, otypes=[bool]))
+        raise ValueError(f"{name} has a missing label: {fault}")
+    if not isinstance(pos_label, Hashable) or isinstance(pos_label, tuple):
+        raise TypeError(f"pos_label must be one label, not {pos_label!r}")
+    values = open_array(y, name, numeric=False)
+    kind = next(map(type, found), bool if values.array.dtype == bool else int)
+    if pos_label is None:
+        return Labels(*map(kind, _conventional_pair(found, values, name)))
+
+    others = found - {pos_label}
+    mistyped = any(isinstance(value, str) != isinstance(pos_label, str) for value in found)
+    if pos_label not in found and (len(others) > 1 or mistyped):
         raise ValueError(
-            f"sample_weight needs a weight for each of {rows} rows, not the shape {weights.shape}"
+            f"{argument('pos_label')} is {pos_label!r}, but {name} has the labels {_listed(found)}"
         )
-    check_non_negative(weights, "sample_weight")
-    return weights.array
+    if len(others) > 1:
+        fault = _first_third(values, pos_label, name)
+        fault = f"{name} must have two labels, but has {_listed(found)} ({fault})"
+        hint = _hint_of_void(found, name)
+        raise ValueError(f"{fault}; {hint}" if hint else fault)
+    positive = next((value for value in found if value == pos_label), plain(pos_label))
+    implied_negative = kind(0) if positive in (1, 255) else None
+    return Labels(next(iter(others), implied_negative), positive)
 
 
-def parse_missed(missed_positives: Data, count: int) -> Floats:
-    """One checked amount for each of `count` sets."""
-    single = np.ndim(missed_positives) == 0
-    if single and type(missed_positives) is int and missed_positives == 0:
-        return np.zeros(count)
-    name = argument("missed_positives")
-    missed = as_numbers([missed_positives] if single else missed_positives, name)
-    check_non_negative(missed, name)
-    if single and missed[0] == 0:
-        return np.zeros(count)
-    if missed.size != count:
-        raise ValueError(f"{name} needs a number for each of {count} sets, but has {missed.size}")
-    return missed.astype(np.float64).reshape(-1)
+def _conventional_pair(found: Set[Any], values: Backend, name: str) -> tuple[int, int]:
+    for pair in _CONVENTIONS:
+        if found <= set(pair):
+            return pair
+    nearest = max(_CONVENTIONS, key=lambda pair: len(found & set(pair)))
+    fault = first_place(values, name, lambda y: (y != nearest[0]) & (y != nearest[1]))
+    remedy = "compare it with the positive label"
+    if name == "y_true" and len(found) > 2:
+        remedy += (
+            ", or treat the labels as exclusive classes: a vector of them, with "
+            f"{argument('average', 'macro')} and any scores in a column each"
+        )
+    elif name == "y_true":
+        remedy = f"say which is positive, with {argument('pos_label')} or by comparing with it"
+    if hint := _hint_of_void(found, name):
+        remedy = f"{hint}; if not, {remedy}"
+    raise ValueError(
+        f"{name} has the labels {_listed(found)}, not {{0, 1}}, {{-1, 1}} or {{0, 255}} "
+        f"({fault}); {remedy}"
+    )
 
 
-def parse_groups(groups: Data, rows: int) -> Ints | None:
-    """Each row's group, numbered from 0."""
-    if groups is None:
+def _hint_of_void(found: Set[Any], name: str) -> str | None:
+    """Words for a truth that would be binary without its usual void labels, if it is one."""
+    void = [label for label in (-1, *USUAL_VOID) if label in found]
+    if name != "y_true" or not void or len(found) - len(void) != 2:
         return None
-    given = as_array(as_vector(groups, "groups"), "groups")
-    if given.shape != (rows,):
-        raise ValueError(f"groups needs a key for each of {rows} rows, not the shape {given.shape}")
-    keys, codes = factorize(given, "groups")
-    if len(keys) == 1:
+    return f"if {listing(void)} marks items to skip, pass {ignoring(void)}"
+
+
+def ignoring(void: list[int]) -> str:
+    """The argument that makes these labels void, as the reader would type it."""
+    return advice(
+        python=argument("ignore_index", void if len(void) > 1 else void[0]),
+        shell=" ".join(argument("ignore_index", label) for label in void),
+    )
+
+
+def _first_third(values: Backend, pos_label: Hashable, name: str) -> str | None:
+    """Words for the first value that is neither the positive nor the first negative."""
+    entry = values.first(lambda y: y != pos_label)
+    negative = next(iter(values.implicit_values), entry and entry.value)
+    return first_place(values, name, lambda y: (y != pos_label) & (y != negative))
+
+
+def _listed(found: Set[Any]) -> str:
+    return listing(sorted(found, key=str))
+
+
+def existing_items(
+    labels: Backend, sets: Grid | Keyed, arguments: Arguments, sizes: Ints | None
+) -> Data:
+    """Which items are not void; None if none is."""
+    exists = None
+    if sizes is not None and isinstance(sets, Grid):
+        exists = real_items(sets, sizes)
+    if not arguments.void_labels:
+        return exists
+    for void in arguments.void_labels:
+        _check_void_label(void, labels, arguments)
+    differences = (_differs(labels.array, void) for void in arguments.void_labels)
+    is_labelled = reduce(operator.and_, differences)
+    if exists is not None:
+        return exists & is_labelled
+    return None if labels.is_in_memory and is_labelled.all() else is_labelled
+
+
+def with_void_filled(labels: Backend, exists: Data) -> Backend:
+    """With a real item's label in each void place, so that only real labels are ever seen."""
+    if exists is None:
+        return labels
+    real = open_array(exists, labels.name).first(np.asarray)
+    filler = np.zeros((), labels.array.dtype) if real is None else labels.array[real.place]
+    return labels.holding(np.where(exists, labels.array, filler))
+
+
+def _check_void_label(void: object, labels: Backend, arguments: Arguments) -> None:
+    name = argument("ignore_index")
+    kind = labels.array.dtype.kind
+    if kind != "O" and isinstance(void, str) != (kind in "UT"):
+        raise TypeError(f"{name} is {void!r}, but y_true holds {labels.array.dtype}")
+    others = {"pos_label": [arguments.pos_label], "ignore_class": arguments.ignored_classes}
+    for other, named in others.items():
+        if void in named:
+            raise ValueError(
+                f"{name} and {argument(other)} are both {void!r}, but items with that label do "
+                "not exist; pass only one of them"
+            )
+
+
+def _differs(labels: Data, void: object) -> Data:
+    is_nan = void != void
+    return labels == labels if is_nan else labels != void
+
+
+def check_void_is_named(
+    labels: Array, predicted: Collection[Ints], ignored: Collection[Hashable]
+) -> None:
+    """Refuse to score a usual void label as a class, if no prediction ever has it.
+
+    `labels` are the sorted classes, and each of the `predicted` holds positions among them.
+    """
+    classes = labels.tolist()
+    if labels.dtype.kind not in "iuf" or any(set(classes) <= pair for pair in _BINARY_PAIRS):
+        return
+    void = [label for label in (-1, *USUAL_VOID) if label in classes and label not in ignored]
+    others = [label for label in classes if label not in void]
+    # A label that continues the range of the others, as 255 does among 1,000, is one of them.
+    lowest = min(others, default=0)
+    highest = max(others, default=0)
+    apart = [label for label in void if label < 0 <= lowest or label > highest + 1]
+    unpredicted = [
+        label
+        for label in apart
+        if not any(np.any(positions == classes.index(label)) for positions in predicted)
+    ]
+    if unpredicted:
         raise ValueError(
-            f"{argument('groups')} has a single key, but folds and intervals need at least two"
+            f"y_true has {listing(unpredicted)}, which is never predicted and usually marks items "
+            f"to skip. If so, pass {ignoring(unpredicted)}; if it is a class, list all the labels "
+            f"in {argument('classes')}"
         )
-    return codes
+
+
+def check_no_void(
+    labels: Array, ranks: Ints, scores: Array, axis: int, ignored: Collection[Hashable]
+) -> None:
+    """Refuse to pair the sorted `labels` with the scores' classes, if one of them seems void.
+
+    When a class does not occur, a void label makes up the number, and shifts the classes after it.
+    """
+    if labels.dtype.kind not in "iuf":
+        return
+    outside = labels[(labels < 0) | (labels >= len(labels))].tolist()
+    if not outside or labels.tolist() == [0, 255]:
+        return
+    odd = max(outside, key=lambda label: (label in ignored, label in USUAL_VOID))
+    likeliest = scores.argmax(axis=axis)
+    has_gap = labels[-1] - labels[0] >= len(labels)
+    are_named_void = all(label in ignored or label in USUAL_VOID for label in outside)
+    suspect = has_gap and are_named_void
+    if suspect and odd > 0 and odd not in USUAL_VOID:  # It may be a class that is not counted.
+        is_odd = labels[ranks] == odd
+        suspect = np.mean(likeliest[is_odd] == ranks[is_odd]) <= 0.5
+    if suspect or _fit_better_as_positions(labels, ranks, likeliest):
+        raise ValueError(
+            f"y_true has the labels {listing(labels)} for {len(labels)} classes, and {odd!r} "
+            f"looks like a void label. If so, pass {argument('ignore_index', odd)}; if it is a "
+            f"class, list the labels in {argument('classes')}"
+        )
+
+
+def _fit_better_as_positions(labels: Array, ranks: Ints, likeliest: Ints) -> bool:
+    """Whether the highest score is clearly more often at a label's value than at its rank."""
+    if labels[:-1].tolist() == list(range(len(labels) - 1)):
+        return False
+    values = labels[ranks]
+    telling = (values != ranks) & (values >= 0) & (values < len(labels))
+    by_value = np.count_nonzero(telling & (likeliest == values))
+    by_rank = np.count_nonzero(telling & (likeliest == ranks))
+    # A weak model gives most items its commonest class, whichever way the labels are read.
+    by_chance = np.bincount(likeliest.ravel(), minlength=len(labels)) / likeliest.size
+    chances = by_chance[values[telling].astype(np.intp)]
+    beats_chance = by_value - chances.sum() > _STANDARD_ERRORS * np.sqrt(chances @ (1 - chances))
+    beats_ranks = by_value - by_rank > _STANDARD_ERRORS * np.sqrt(by_value + by_rank)
+    return bool(beats_chance and beats_ranks)

@@ -10,8 +10,8 @@ from typing import NamedTuple
 import numpy as np
 
 from fbeta._core.arithmetic import ratio
-from fbeta._core.memory import as_floats
-from fbeta._core.overlap import Overlap
+from fbeta._core.jit import as_floats
+from fbeta._core.measures import Overlap
 from fbeta._core.sets import Grid
 from fbeta._core.types import Bools, Floats, Ints
 from fbeta._decide.band import expected_of_sets

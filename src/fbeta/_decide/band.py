@@ -12,8 +12,7 @@ Kernels that decide a set from a narrow band of its items (docs/math.md, "The ba
 import numpy as np
 
 from fbeta._core.arithmetic import TIE
-from fbeta._core.items import Items
-from fbeta._core.jit import bare_kernel, subkernel
+from fbeta._core.jit import as_floats, bare_kernel, read_only, subkernel
 from fbeta._core.lanes import (
     AHEAD,
     LANES,
@@ -30,9 +29,8 @@ from fbeta._core.lanes import (
     total,
     where,
 )
-from fbeta._core.memory import as_floats, read_only
 from fbeta._core.sets import Batch, Sets
-from fbeta._core.streams import ArrayStream, map_batches
+from fbeta._core.streams import ArrayStream, Items, map_batches
 from fbeta._core.types import Array, Bools, Floats, Ints
 from fbeta._data.checks import BadValueError
 from fbeta._decide.decision import ABOVE_VALID, BELOW_VALID, Criterion

@@ -13,9 +13,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fbeta._core.jit import kernel
-from fbeta._core.memory import as_floats
-from fbeta._core.overlap import Overlap
+from fbeta._core.jit import as_floats, kernel
+from fbeta._core.measures import Overlap
 from fbeta._core.types import Bools, Floats, Ints
 
 _STEP_SIZES = 0.5 ** np.arange(0, 12, 0.5)

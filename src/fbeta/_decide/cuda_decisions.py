@@ -12,7 +12,7 @@ import numpy as np
 
 from fbeta._core.constraints import NO_ITEM_LIMITS
 from fbeta._core.devices import accelerator_of, beside
-from fbeta._core.overlap import Overlap
+from fbeta._core.measures import Overlap
 from fbeta._core.sets import Grid
 from fbeta._core.types import Array, Bools, Data, Floats
 from fbeta._data.backends.cuda import Cuda

@@ -14,23 +14,18 @@ import numpy as np
 
 from fbeta._core.arithmetic import sums
 from fbeta._core.types import Array, Axis, Bools, Data, Floats, Ints
-from fbeta._data.arguments import Arguments
+from fbeta._data.arguments import Arguments, set_keys
+from fbeta._data.backends import open_array
 from fbeta._data.backends.backend import Backend
-from fbeta._data.backends.choice import open_array
-from fbeta._data.cases import is_list_of_cases, labels_of, pad_like
-from fbeta._data.checks import BadValueError, check_probabilities
-from fbeta._data.class_tasks import with_class_axis
+from fbeta._data.backends.dask_input import check_steady
+from fbeta._data.checks import BadValueError, check_probabilities, check_same_index
 from fbeta._data.classes import Classes, encode_classes
 from fbeta._data.conversion import as_numbers, dimensions
-from fbeta._data.dask_order import check_steady
-from fbeta._data.direction import upright
-from fbeta._data.grouping import set_keys
-from fbeta._data.names import check_same_index
-from fbeta._data.parsing import parse_probabilities
-from fbeta._data.score_range import check_logits
+from fbeta._data.padding import is_list_of_cases, labels_of, pad_like
+from fbeta._data.parsing import pair_as_vectors, parse_probabilities, with_class_axis
+from fbeta._data.score_scale import check_logits, upright
 from fbeta._data.task import Task
 from fbeta._data.truth import as_booleans
-from fbeta._data.vectors import pair_as_vectors
 from fbeta._decide.band import expected_of_sets
 from fbeta._decide.cuda_decisions import DeviceSets, decide_classes_on_device, decision_beside
 from fbeta._decide.decision import Criterion, Decision, Outcomes, warn_of_empty_sets

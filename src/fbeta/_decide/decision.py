@@ -10,9 +10,8 @@ from typing import NamedTuple
 import numpy as np
 
 from fbeta._core.constraints import NO_ITEM_LIMITS, ItemLimits
+from fbeta._core.measures import Objective, Overlap, require_overlap
 from fbeta._core.messages import argument, warn
-from fbeta._core.objective import Objective
-from fbeta._core.overlap import Overlap, require_overlap
 from fbeta._core.types import Array, Bools, Data, Floats, Ints
 from fbeta._data.checks import SLACK
 from fbeta._data.task import Task

@@ -10,9 +10,9 @@ An item gets its likeliest counted class or the background (docs/math-sets.md).
 import numpy as np
 
 from fbeta._core.arithmetic import TIE, first_best
-from fbeta._core.memory import as_floats
+from fbeta._core.jit import as_floats
+from fbeta._core.measures import FBeta, Overlap
 from fbeta._core.messages import argument
-from fbeta._core.overlap import FBeta, Overlap
 from fbeta._core.sets import Grid, Ragged
 from fbeta._core.threads import map_threads
 from fbeta._core.types import Bools, Data, Floats, Ints

@@ -12,8 +12,8 @@ import numpy as np
 from fbeta._core.sets import Grid, Sets
 from fbeta._core.streams import ArrayStream
 from fbeta._core.types import Array, Bools, Data, Floats, Ints
+from fbeta._data.backends import open_array
 from fbeta._data.backends.backend import Selector
-from fbeta._data.backends.choice import open_array
 from fbeta._data.task import Task
 from fbeta._decide.band import UNSETTLED, decide_medium, decide_short
 from fbeta._decide.decision import Criterion, Outcomes

@@ -3,13 +3,12 @@
 import numpy as np
 
 from fbeta._core.arithmetic import TIE
-from fbeta._core.overlap import Overlap, require_overlap
-from fbeta._core.registry import parse_objective
+from fbeta._core.measure_names import parse_objective
+from fbeta._core.measures import Overlap, require_overlap
 from fbeta._core.types import Bools, Data, Floats
-from fbeta._data.checks import check_non_negative
+from fbeta._data.checks import check_non_negative, check_same_index
 from fbeta._data.conversion import as_array, as_numbers
-from fbeta._data.labels import binary_labels
-from fbeta._data.names import check_same_index
+from fbeta._data.truth import binary_labels
 from fbeta._decide.decision import Decision, warn_of_empty_sets
 
 _ENTRIES_AT_ONCE = 1 << 20

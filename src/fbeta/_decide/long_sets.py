@@ -14,13 +14,18 @@ from typing import NamedTuple
 import numpy as np
 
 from fbeta._core.arithmetic import TIE, first_best
-from fbeta._core.cells import Cells
-from fbeta._core.items import Items
-from fbeta._core.jit import kernel
-from fbeta._core.memory import as_floats
-from fbeta._core.narrowing import Buckets, Narrowing, Split, merge_buckets, narrow, room_for_items
-from fbeta._core.overlap import Overlap
-from fbeta._core.streams import ArrayStream, Stream
+from fbeta._core.jit import as_floats, kernel
+from fbeta._core.measures import Overlap
+from fbeta._core.narrowing import (
+    Buckets,
+    Cells,
+    Narrowing,
+    Split,
+    merge_buckets,
+    narrow,
+    room_for_items,
+)
+from fbeta._core.streams import ArrayStream, Items, Stream
 from fbeta._core.threads import map_threads
 from fbeta._core.types import Array, Bools, Floats, Ints
 from fbeta._data.backends.backend import TopItems

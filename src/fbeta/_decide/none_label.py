@@ -6,13 +6,12 @@ The truth of a set without positives is that label alone (docs/math-sets.md).
 import numpy as np
 
 from fbeta._core.arithmetic import first_best
-from fbeta._core.items import Items
 from fbeta._core.jit import vector_kernel
 from fbeta._core.messages import argument
 from fbeta._core.sets import Batch
-from fbeta._core.streams import ArrayStream, map_batches
+from fbeta._core.streams import ArrayStream, Items, map_batches
 from fbeta._core.types import Floats
-from fbeta._data.grouping import set_keys
+from fbeta._data.arguments import set_keys
 from fbeta._data.task import Task
 from fbeta._decide.decision import Criterion, Decision
 from fbeta._decide.presence import presence_of, with_presence

@@ -13,11 +13,11 @@ from dataclasses import replace
 import numpy as np
 
 from fbeta._core.arithmetic import TIE, ratio
-from fbeta._core.objective import Objective
+from fbeta._core.measures import Objective
 from fbeta._core.sets import Grid, Keyed
 from fbeta._core.types import Array, Bools, Floats
+from fbeta._data.arguments import Presence
 from fbeta._data.backends.backend import Index
-from fbeta._data.presence import Presence
 from fbeta._data.task import AnyTask, Task
 from fbeta._decide.decision import Outcomes
 from fbeta._decide.summaries import Summaries

@@ -17,11 +17,10 @@ import numpy as np
 from numpy.polynomial.laguerre import laggauss, lagvander
 
 from fbeta._core.arithmetic import TIE
-from fbeta._core.buckets import running_sums
-from fbeta._core.jit import subkernel, vector_kernel
+from fbeta._core.jit import read_only, subkernel, vector_kernel
 from fbeta._core.lanes import LANES, Lanes, floor, load, minimum, power_of_two, spread, total
-from fbeta._core.memory import read_only
-from fbeta._core.overlap import Overlap
+from fbeta._core.measures import Overlap
+from fbeta._core.narrowing import running_sums
 from fbeta._core.types import Floats
 from fbeta._decide.power_sums import ABOVE, BELOW, POWERS, SMALL
 

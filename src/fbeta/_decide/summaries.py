@@ -9,12 +9,10 @@ from typing import NamedTuple
 import numpy as np
 
 from fbeta._core.arithmetic import ratio
-from fbeta._core.items import Items
-from fbeta._core.jit import kernel
-from fbeta._core.memory import as_floats
-from fbeta._core.overlap import Overlap
+from fbeta._core.jit import as_floats, kernel
+from fbeta._core.measures import Overlap
 from fbeta._core.sets import SetIds
-from fbeta._core.streams import Stream
+from fbeta._core.streams import Items, Stream
 from fbeta._core.types import Array, Floats
 from fbeta._data.checks import BadValueError, are_probabilities
 from fbeta._data.task import Task

@@ -14,7 +14,7 @@ import numpy as np
 from fbeta._core.messages import listing
 from fbeta._core.types import Bools, Data, Ints
 from fbeta._data.conversion import is_sparse
-from fbeta._data.void import check_void_is_named
+from fbeta._data.truth import check_void_is_named
 from fbeta._io.column_names import as_value
 from fbeta._io.dataset import Dataset, Matrix, given_keywords
 from fbeta._io.feedback import counted, note

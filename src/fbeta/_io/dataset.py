@@ -17,7 +17,7 @@ import polars as pl
 
 from fbeta._core.messages import listing
 from fbeta._core.types import Array, Data, Ints
-from fbeta._data.labels import Labels
+from fbeta._data.truth import Labels
 from fbeta._io.feedback import counted, flag, note, question, shorten
 from fbeta._io.formats.table import Table, as_text
 from fbeta._io.label_names import (

@@ -12,7 +12,7 @@ import polars as pl
 
 from fbeta._core.messages import listing
 from fbeta._core.types import Data, Ints
-from fbeta._data.labels import Labels
+from fbeta._data.truth import Labels
 from fbeta._io.column_names import PLACEHOLDERS, USUAL_VOID, normalise
 from fbeta._io.conventions import with_none, without_none
 from fbeta._io.dataset import Matrix, Values, Vector, describe_key, pivot, row_ids

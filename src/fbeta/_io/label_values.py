@@ -17,7 +17,7 @@ import polars as pl
 
 from fbeta._core.messages import listing
 from fbeta._core.types import Bools, Data
-from fbeta._data.labels import Labels, binary_labels
+from fbeta._data.truth import Labels, binary_labels
 from fbeta._io.column_names import (
     LABEL,
     LISTS,

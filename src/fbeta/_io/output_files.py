@@ -26,17 +26,17 @@ from typing import IO, Any
 import numpy as np
 import polars as pl
 
-from fbeta._core.output import (
+from fbeta._core.atomic_writes import (
     check_writable,
     is_stream,
     naming_errors,
     own_descriptor,
+    scratch_folder,
     writing,
     writing_to,
 )
-from fbeta._core.scratch import scratch_folder
 from fbeta._core.types import Data
-from fbeta._data.backends.choice import row_blocks
+from fbeta._data.backends import row_blocks
 from fbeta._data.conversion import is_lazy, is_sparse
 from fbeta._io import size_limits as limits
 from fbeta._io.feedback import refusing

@@ -13,10 +13,9 @@ from typing import Any, NoReturn
 import numpy as np
 from msgspec import structs
 
-from fbeta._core.extras import require
-from fbeta._core.messages import listing, quietly
+from fbeta._core.messages import listing, quietly, require
 from fbeta._core.types import Array, Data
-from fbeta._data.backends.dask_blocks import compute, map_blocks
+from fbeta._data.backends.lazy import compute, map_blocks
 from fbeta._io import score_values as scores
 from fbeta._io import side_columns as sets
 from fbeta._io.column_names import (

@@ -7,8 +7,7 @@ import numpy as np
 from scipy import sparse
 
 from fbeta._core.arithmetic import sums
-from fbeta._core.jit import bare_kernel, subkernel, vector_kernel
-from fbeta._core.memory import read_only
+from fbeta._core.jit import bare_kernel, read_only, subkernel, vector_kernel
 from fbeta._core.types import Array, Bools, Data, Floats, Ints
 from fbeta._data.checks import first_place
 

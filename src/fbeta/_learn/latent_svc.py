@@ -7,10 +7,9 @@ import numpy as np
 from scipy import sparse
 from sklearn.preprocessing import normalize
 
-from fbeta._core.scalars import check_choice
+from fbeta._core.messages import check_choice
 from fbeta._core.types import Bools, Data, Floats, Ints
-from fbeta._data.conversion import as_numbers
-from fbeta._data.names import Names, column_names, match_columns
+from fbeta._data.conversion import Names, as_numbers, column_names, match_columns
 from fbeta._learn.estimator_folds import is_one_class
 from fbeta._learn.feature_matrix import check_features, stack_rows
 from fbeta._learn.learner import ProblemFit, Trained, TrainingOptions

@@ -16,12 +16,12 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from fbeta._core.messages import listing, quietly, warn
-from fbeta._core.registry import check_beta
-from fbeta._core.scalars import check_integer, check_number
+from fbeta._core.measure_names import check_beta
+from fbeta._core.messages import check_integer, check_number, listing, quietly, warn
 from fbeta._core.types import Array, Bools, Data, Floats, Ints
-from fbeta._data.names import Names, check_same_index, column_names
-from fbeta._data.truth import parse_groups
+from fbeta._data.arguments import parse_groups
+from fbeta._data.checks import check_same_index
+from fbeta._data.conversion import Names, column_names
 from fbeta._learn.estimator_folds import LearnerFolds, find_copies, is_one_class
 from fbeta._learn.feature_map import FeatureMap, Rbf, StandardUnits, are_badly_scaled
 from fbeta._learn.feature_matrix import check_features, without_empty_columns

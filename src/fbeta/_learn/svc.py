@@ -10,8 +10,7 @@ from typing import Any, ClassVar, NamedTuple
 import numpy as np
 
 from fbeta._assess.score import score
-from fbeta._core.messages import warn
-from fbeta._core.scalars import check_choice, check_flag, check_integer, check_number
+from fbeta._core.messages import check_choice, check_flag, check_integer, check_number, warn
 from fbeta._core.types import Bools, Data, Floats
 from fbeta._learn.estimator_folds import LearnerFolds
 from fbeta._learn.feature_map import Rbf

@@ -7,13 +7,18 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import column_or_1d
 
 from fbeta._assess.score import score
-from fbeta._core.messages import listing, plain
-from fbeta._core.scalars import check_choice
+from fbeta._core.messages import check_choice, listing, plain
 from fbeta._core.types import Array, Bools, Data
 from fbeta._data.checks import first_place
-from fbeta._data.conversion import as_array, dimensions, is_missing
-from fbeta._data.labels import binary_labels, distinct_labels
-from fbeta._data.names import Names, column_names, match_columns
+from fbeta._data.conversion import (
+    Names,
+    as_array,
+    column_names,
+    dimensions,
+    is_missing,
+    match_columns,
+)
+from fbeta._data.truth import binary_labels, distinct_labels
 from fbeta._learn.feature_matrix import check_features, densified
 
 # A matrix of labels may hold only these pairs, since no pos_label could name another's positive.

@@ -10,24 +10,26 @@ import numpy as np
 
 from fbeta._calibrate.calibration import calibrated_classes
 from fbeta._core.constraints import ItemLimits
-from fbeta._core.memory import as_floats
+from fbeta._core.jit import as_floats
+from fbeta._core.measure_names import parse_objective
+from fbeta._core.measures import FBeta
 from fbeta._core.messages import advice, argument, plain
-from fbeta._core.overlap import FBeta
-from fbeta._core.registry import parse_objective
 from fbeta._core.types import Array, Bools, Data, Floats, Ints
+from fbeta._data.backends import open_array, open_in_place
 from fbeta._data.backends.backend import Backend
-from fbeta._data.backends.choice import open_array, open_in_place
 from fbeta._data.backends.cuda import Cuda
-from fbeta._data.backends.dask_input import map_rows
-from fbeta._data.cases import differ_in_size
-from fbeta._data.checks import check_finite
-from fbeta._data.class_scores import ClassAxis, classes_first, columns_of_classes, parse_class_axis
-from fbeta._data.classes import Classes
-from fbeta._data.conversion import as_array, is_pandas
-from fbeta._data.dask_order import is_rearranged
-from fbeta._data.direction import turn
-from fbeta._data.names import are_unnamed, check_same_index, known_columns
-from fbeta._data.score_range import ScoreRange
+from fbeta._data.backends.dask_input import is_rearranged, map_rows
+from fbeta._data.checks import check_finite, check_same_index
+from fbeta._data.classes import (
+    ClassAxis,
+    Classes,
+    classes_first,
+    columns_of_classes,
+    parse_class_axis,
+)
+from fbeta._data.conversion import are_unnamed, as_array, is_pandas, known_columns
+from fbeta._data.padding import differ_in_size
+from fbeta._data.score_scale import ScoreRange, turn
 from fbeta._data.task import ClassTask, Task
 from fbeta._decide.class_rules import assign
 from fbeta._rule.layout import SetLayout, with_limited_sets

@@ -3,7 +3,7 @@
 import math
 from dataclasses import replace
 
-from fbeta._data.score_range import range_of_task
+from fbeta._data.score_scale import range_of_task
 from fbeta._data.task import LabelledTask
 from fbeta._rule.layout import SetLayout
 from fbeta._rule.rule import Rule

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from fbeta._core.arithmetic import ratio
-from fbeta._core.objective import Confusion
+from fbeta._core.measures import Confusion
 from fbeta._core.types import Floats
 from fbeta._data.classes import Classes
 from fbeta._data.counts import count_classes, count_predictions

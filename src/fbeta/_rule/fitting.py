@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 
 from fbeta._core.arithmetic import ratio
-from fbeta._core.forks import postponing_forks
+from fbeta._core.threads import postponing_forks
 from fbeta._core.types import Floats, Ints
 
 

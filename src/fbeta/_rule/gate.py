@@ -7,7 +7,7 @@ import numpy as np
 
 from fbeta._calibrate.odds import logit, sigmoid
 from fbeta._core.arithmetic import ratio, sums
-from fbeta._core.overlap import Overlap
+from fbeta._core.measures import Overlap
 from fbeta._core.types import Bools, Floats, Ints
 from fbeta._decide.summaries import Summaries
 from fbeta._rule.fitting import minimise

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from fbeta._core.messages import argument
 from fbeta._core.sets import Grid, Keyed
 from fbeta._core.types import Data
-from fbeta._data.grouping import parse_sets
+from fbeta._data.arguments import parse_sets
 from fbeta._data.task import Task
 
 

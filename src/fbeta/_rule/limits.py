@@ -3,9 +3,8 @@
 import numpy as np
 
 from fbeta._core.constraints import ItemLimits
-from fbeta._core.items import Items
 from fbeta._core.sets import Batch, Sets
-from fbeta._core.streams import ArrayStream, map_batches
+from fbeta._core.streams import ArrayStream, Items, map_batches
 from fbeta._core.types import Array, Bools, Ints
 
 

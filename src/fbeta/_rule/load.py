@@ -4,8 +4,8 @@ from collections.abc import Mapping
 from typing import Any
 
 from fbeta._calibrate.calibration import Calibration, calibration_from_fields
+from fbeta._core.atomic_writes import PathLike
 from fbeta._core.documents import open_document, read_document
-from fbeta._core.output import PathLike
 from fbeta._rule.rule import Rule
 from fbeta._rule.rule_file import decode_rule
 

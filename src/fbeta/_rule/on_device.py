@@ -8,7 +8,7 @@ from fbeta._core.sets import Grid
 from fbeta._core.types import Data, Floats
 from fbeta._data.backends.cuda import Cuda
 from fbeta._data.checks import check_finite
-from fbeta._data.class_scores import ClassAxis
+from fbeta._data.classes import ClassAxis
 
 if TYPE_CHECKING:
     from fbeta._rule.rule import Rule

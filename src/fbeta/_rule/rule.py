@@ -7,15 +7,14 @@ from typing import Any
 
 import numpy as np
 
+from fbeta._core.atomic_writes import PathLike
 from fbeta._core.devices import beside
 from fbeta._core.documents import make_document, write_document
-from fbeta._core.messages import listing
-from fbeta._core.output import PathLike
-from fbeta._core.registry import metric_name
-from fbeta._core.scalars import check_flag
+from fbeta._core.measure_names import metric_name
+from fbeta._core.messages import check_flag, listing
 from fbeta._core.types import Data, Floats
-from fbeta._data.names import Names
-from fbeta._data.score_range import ScoreRange
+from fbeta._data.conversion import Names
+from fbeta._data.score_scale import ScoreRange
 from fbeta._rule.applying import predict
 from fbeta._rule.file_layout import FileLayout
 from fbeta._rule.rule_file import encode_rule

@@ -9,7 +9,7 @@ from msgspec.structs import astuple
 
 from fbeta._core.documents import check_document
 from fbeta._data.checks import SLACK
-from fbeta._data.score_range import LOGITS, ScoreRange
+from fbeta._data.score_scale import LOGITS, ScoreRange
 from fbeta._rule.schemas import ClassRuleFile, ThresholdRuleFile
 from fbeta._rule.steps import Steps, as_json, from_json
 

@@ -7,8 +7,8 @@ from typing import Annotated, Any, Literal, TypeAlias
 from msgspec import Meta, Struct
 
 from fbeta._core.documents import Count, Finite, Numbers, RangeEntry, Share
+from fbeta._core.measure_names import CUSTOM_METRIC, METRICS
 from fbeta._core.messages import listing
-from fbeta._core.registry import CUSTOM_METRIC, METRICS
 from fbeta._rule.file_layout import FileLayout
 
 Name: TypeAlias = str | bool | int | Finite | None

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fbeta._calibrate.scaling import Scaling
-from fbeta._core.overlap import Overlap, require_overlap
+from fbeta._core.measures import Overlap, require_overlap
 from fbeta._core.threads import map_threads
 from fbeta._core.types import Bools, Data, Floats, Ints
 from fbeta._data.classes import Classes

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from fbeta._calibrate.scaling import EDGE, Scaling
-from fbeta._core.overlap import Overlap
+from fbeta._core.measures import Overlap
 from fbeta._core.types import Data
 from fbeta._data.classes import Classes
 from fbeta._data.task import Task

@@ -8,8 +8,8 @@ from msgspec.structs import astuple
 
 from fbeta._calibrate.calibration import Calibration, calibration_from_fields
 from fbeta._core.documents import open_document
-from fbeta._core.forks import postponing_forks
 from fbeta._core.messages import plain
+from fbeta._core.threads import postponing_forks
 from fbeta._core.types import Data, Floats
 from fbeta._rule.layout import SetLayout
 from fbeta._rule.schemas import SetRuleEntry, SetsEntry

@@ -5,7 +5,7 @@ from decimal import Decimal
 
 import numpy as np
 
-from fbeta._data.score_range import range_of_task
+from fbeta._data.score_scale import range_of_task
 from fbeta._data.task import LabelledTask
 from fbeta._rule.figures import with_figures
 from fbeta._rule.rule import Rule

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from fbeta._calibrate.calibration import Calibration
-from fbeta._data.direction import check_direction
+from fbeta._data.score_scale import check_direction
 from fbeta._data.task import LabelledTask
 from fbeta._rule.blank import untuned_rule
 from fbeta._rule.figures import with_figures

@@ -7,8 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fbeta._core.arithmetic import first_best, ratio, sums
-from fbeta._core.objective import Confusion
-from fbeta._core.overlap import FBeta, Overlap
+from fbeta._core.measures import Confusion, FBeta, Overlap
 from fbeta._core.types import Bools, Floats, Ints
 from fbeta._data.checks import are_probabilities
 from fbeta._data.task import LabelledTask

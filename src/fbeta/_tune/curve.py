@@ -10,16 +10,15 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from fbeta._core.cells import Cells
-from fbeta._core.extras import require
+from fbeta._core.messages import require
+from fbeta._core.narrowing import Cells
 from fbeta._core.sets import Grid
 from fbeta._core.types import Axis, Data, Floats, Ints, Metric
 from fbeta._data.arguments import Arguments
-from fbeta._data.direction import upright
-from fbeta._data.labels import distinct_labels
 from fbeta._data.parsing import parse_scores
+from fbeta._data.score_scale import upright
 from fbeta._data.task import LabelledTask
-from fbeta._data.truth import LabelledItems, Unscored
+from fbeta._data.truth import LabelledItems, Unscored, distinct_labels
 from fbeta._tune.cuts.best_cut import Goal, Totals, confusion_at, sort_rows
 from fbeta._tune.cuts.by_sorting import needs_sorting, sorted_cuts
 from fbeta._tune.cuts.cut_search import (

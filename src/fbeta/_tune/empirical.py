@@ -7,14 +7,13 @@ from functools import partial
 import numpy as np
 
 from fbeta._core.constraints import NO_FLOORS
-from fbeta._core.objective import Confusion, Objective
+from fbeta._core.measures import Confusion, Objective
 from fbeta._core.types import Floats
 from fbeta._data.backends.backend import Backend
 from fbeta._data.checks import BadValueError, check_exact_in_float64, check_finite
-from fbeta._data.labels import Labels
-from fbeta._data.precision import FloatFormat
+from fbeta._data.conversion import FloatFormat
 from fbeta._data.task import LabelledTask
-from fbeta._data.truth import Unscored
+from fbeta._data.truth import Labels, Unscored
 from fbeta._tune.cuts.best_cut import Cuts, Goal, readable_thresholds
 from fbeta._tune.cuts.by_sorting import needs_sorting, sorted_thresholds
 from fbeta._tune.cuts.cut_search import (

@@ -10,14 +10,13 @@ import numpy as np
 
 from fbeta._calibrate.calibration import calibrate_classes, calibrated_classes
 from fbeta._core.arithmetic import first_best
-from fbeta._core.memory import as_floats
+from fbeta._core.jit import as_floats
 from fbeta._core.messages import argument
 from fbeta._core.threads import map_threads
 from fbeta._core.types import Floats
-from fbeta._data.class_scores import classes_first
-from fbeta._data.classes import Classes
+from fbeta._data.classes import Classes, classes_first
 from fbeta._data.counts import as_averaged, count_classes
-from fbeta._data.direction import check_direction
+from fbeta._data.score_scale import check_direction
 from fbeta._data.task import LabelledTask, Task
 from fbeta._decide.class_rules import ClassRule, assign
 from fbeta._rule.blank import untuned_rule

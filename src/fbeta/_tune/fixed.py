@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fbeta._core.arithmetic import ratio
-from fbeta._core.objective import Confusion
+from fbeta._core.measures import Confusion
 from fbeta._core.types import Array, Bools, Data, Floats
 from fbeta._data.backends.backend import Backend
 from fbeta._data.counts import as_averaged, count_marks

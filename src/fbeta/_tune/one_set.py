@@ -6,16 +6,15 @@ thousand items, that costs several times as much as finding the cut does.
 
 import numpy as np
 
-from fbeta._core.items import Items
-from fbeta._core.overlap import Overlap
-from fbeta._core.registry import parse_objective
-from fbeta._core.scalars import check_integer
-from fbeta._core.streams import ArrayStream
+from fbeta._core.measure_names import parse_objective
+from fbeta._core.measures import Overlap
+from fbeta._core.messages import check_integer
+from fbeta._core.streams import ArrayStream, Items
 from fbeta._core.types import Data
 from fbeta._data.arguments import Arguments
-from fbeta._data.backends.choice import open_array
-from fbeta._data.labels import distinct_labels, resolve_labels
-from fbeta._data.score_range import range_of
+from fbeta._data.backends import open_array
+from fbeta._data.score_scale import range_of
+from fbeta._data.truth import distinct_labels, resolve_labels
 from fbeta._rule.file_layout import FileLayout
 from fbeta._rule.rule import Rule
 from fbeta._tune.cuts.best_cut import NO_LIFT, positives_of, readable_thresholds

@@ -17,9 +17,8 @@ from fbeta._calibrate.odds import logit, sigmoid
 from fbeta._calibrate.sample import Sample, check_scores
 from fbeta._core.arithmetic import ratio
 from fbeta._core.constraints import NO_ITEM_LIMITS
+from fbeta._core.measures import Confusion, Overlap, require_overlap
 from fbeta._core.messages import argument
-from fbeta._core.objective import Confusion
-from fbeta._core.overlap import Overlap, require_overlap
 from fbeta._core.types import Bools, Floats
 from fbeta._data.task import LabelledTask
 from fbeta._tune.cuts.best_cut import Goal, readable_thresholds

@@ -5,11 +5,9 @@ from typing import Self
 
 import numpy as np
 
-from fbeta._core.buckets import COUNT, HIGH, LOW, MAGNITUDE, order_key
-from fbeta._core.cells import Cells
-from fbeta._core.jit import bare_kernel, subkernel
+from fbeta._core.jit import as_doubles, bare_kernel, read_only, subkernel
 from fbeta._core.lanes import prefetch_one
-from fbeta._core.memory import as_doubles, read_only
+from fbeta._core.narrowing import COUNT, HIGH, LOW, MAGNITUDE, Cells, order_key
 from fbeta._core.types import Array, Bools, Floats, Ints
 
 # After LOW and HIGH, a cell has these two weights.

@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 from fbeta._calibrate.calibration import Calibration, calibrate_stacked
 from fbeta._calibrate.curve_fit import CurveFit
+from fbeta._core.measures import require_overlap
 from fbeta._core.messages import argument
-from fbeta._core.overlap import require_overlap
 from fbeta._data.task import LabelledTask
 from fbeta._tune.empirical import empirical_thresholds
 from fbeta._tune.fixed import Thresholds

@@ -7,12 +7,11 @@ import numpy as np
 
 from fbeta._calibrate.scaling import ItemSample, Scaling, fit_to_classes, fit_to_labels
 from fbeta._core.arithmetic import first_best, ratio
+from fbeta._core.measures import Objective, require_overlap
 from fbeta._core.messages import argument, warn
-from fbeta._core.objective import Objective
-from fbeta._core.overlap import require_overlap
 from fbeta._core.sets import Keyed
 from fbeta._core.types import Bools, Floats, Ints
-from fbeta._data.score_range import check_logits
+from fbeta._data.score_scale import check_logits
 from fbeta._data.task import LabelledTask, Task
 from fbeta._decide.decide import locating_bad_probabilities
 from fbeta._decide.presence import least_presence, with_default_presence

@@ -8,22 +8,19 @@ from typing import Any
 
 import numpy as np
 
-from fbeta._core.cells import Cells
 from fbeta._core.constraints import FLOOR_CONFIDENCE
-from fbeta._core.items import Items
-from fbeta._core.registry import parse_objective
-from fbeta._core.scalars import check_choice, check_flag
+from fbeta._core.measure_names import parse_objective
+from fbeta._core.messages import check_choice, check_flag
+from fbeta._core.narrowing import Cells
+from fbeta._core.streams import Items
 from fbeta._core.types import Array, Data, Floats, Metric
-from fbeta._data.arguments import Arguments
-from fbeta._data.backends.choice import open_array
+from fbeta._data.arguments import Arguments, parse_floors, parse_missed, refuse_certificate
+from fbeta._data.backends import open_array
 from fbeta._data.checks import check_exact_in_float64, check_finite
-from fbeta._data.floors import parse_floors, refuse_certificate
-from fbeta._data.labels import distinct_labels, is_positive, resolve_labels
-from fbeta._data.names import Names, match_columns
+from fbeta._data.conversion import FLOAT64, Names, format_of_dtype, match_columns
 from fbeta._data.parsing import parse_scores
-from fbeta._data.precision import FLOAT64, format_of_dtype
-from fbeta._data.score_range import range_of
-from fbeta._data.truth import Unscored, parse_missed
+from fbeta._data.score_scale import range_of
+from fbeta._data.truth import Unscored, distinct_labels, is_positive, resolve_labels
 from fbeta._rule.rule import Rule
 from fbeta._rule.turning import reversed_rule
 from fbeta._tune.cuts.best_cut import Cuts, Goal, Totals, amounts_of, best_of_cells, join_cuts

@@ -13,9 +13,8 @@ import numpy as np
 from fbeta._calibrate.odds import logit
 from fbeta._calibrate.scaling import ItemSample, along_axis, log_odds_of, logs_of
 from fbeta._core.arithmetic import sums
-from fbeta._core.memory import as_floats
-from fbeta._core.objective import Confusion
-from fbeta._core.overlap import Overlap, require_overlap
+from fbeta._core.jit import as_floats
+from fbeta._core.measures import Confusion, Overlap, require_overlap
 from fbeta._core.sets import Grid
 from fbeta._core.types import Array, Bools, Floats, Ints
 from fbeta._data.classes import Classes

@@ -8,17 +8,15 @@ import numpy as np
 
 from fbeta._calibrate.curve_fit import CurveFit
 from fbeta._core.constraints import Floors
+from fbeta._core.measures import Objective, Overlap
 from fbeta._core.messages import argument
-from fbeta._core.objective import Objective
-from fbeta._core.overlap import Overlap
 from fbeta._core.types import Floats
+from fbeta._data.arguments import refuse_certificate
 from fbeta._data.checks import are_probabilities
-from fbeta._data.direction import upright
-from fbeta._data.floors import refuse_certificate
-from fbeta._data.labels import Labels
-from fbeta._data.names import Names
-from fbeta._data.score_range import ScoreRange, range_of_task
+from fbeta._data.conversion import Names
+from fbeta._data.score_scale import ScoreRange, range_of_task, upright
 from fbeta._data.task import LabelledTask
+from fbeta._data.truth import Labels
 from fbeta._rule.blank import untuned_rule, with_limits
 from fbeta._rule.file_layout import FileLayout
 from fbeta._rule.layout import SetLayout

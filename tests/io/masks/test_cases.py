@@ -9,7 +9,7 @@ import polars as pl
 import pytest
 from PIL import Image
 
-from fbeta._core.extras import MissingExtraError
+from fbeta._core.messages import MissingExtraError
 from fbeta._io.masks.case_folder import open_labelled, open_predictions, open_scores
 from fbeta._io.masks.mask_writing import writing_masks
 from fbeta._io.masks.pairing import holds_cases

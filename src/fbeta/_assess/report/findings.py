@@ -9,9 +9,8 @@ import numpy as np
 from fbeta._assess.evaluate import Evaluation
 from fbeta._assess.report.gallery import Gallery, choose_cases, has_masks
 from fbeta._core.constraints import NO_ITEM_LIMITS
+from fbeta._core.measures import Confusion, FBeta, Objective
 from fbeta._core.messages import quietly
-from fbeta._core.objective import Confusion, Objective
-from fbeta._core.overlap import FBeta
 from fbeta._core.sets import Grid
 from fbeta._core.types import Data
 from fbeta._data.arguments import Arguments

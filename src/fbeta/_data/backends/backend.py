@@ -6,13 +6,11 @@ from typing import Any, ClassVar, NamedTuple, NoReturn, Self, TypeAlias
 
 import numpy as np
 
-from fbeta._core.items import Items
 from fbeta._core.sets import Batch, Grid, Keyed, SetIds, Sets
-from fbeta._core.streams import ArrayStream, Stream, Summary, map_batches
+from fbeta._core.streams import ArrayStream, Items, Stream, Summary, map_batches
 from fbeta._core.threads import thread_count
 from fbeta._core.types import Array, Bools, Data, Floats, Ints, Rows
-from fbeta._data.names import Names, match_columns
-from fbeta._data.precision import FLOAT64, FloatFormat
+from fbeta._data.conversion import FLOAT64, FloatFormat, Names, match_columns
 
 Test: TypeAlias = Callable[[Array], Bools]
 Index: TypeAlias = tuple[int | slice | Ints, ...]

@@ -15,9 +15,7 @@ from fbeta._core.messages import quietly, warn
 from fbeta._core.types import Array, Data
 from fbeta._data.backends.backend import Index
 from fbeta._data.backends.dense import Dense
-from fbeta._data.conversion import as_array
-from fbeta._data.names import Names
-from fbeta._data.precision import float_format
+from fbeta._data.conversion import Names, as_array, float_format
 
 SCORE_DTYPES = frozenset({"float32", "float16", "bfloat16"})
 LABEL_DTYPES = SCORE_DTYPES | {"bool", "uint8", "int8", "int16", "int32", "int64"}

@@ -1,17 +1,44 @@
-"""A user's Dask collections as arrays whose chunk sizes are known."""
+"""A user's Dask collections as arrays whose chunk sizes are known.
 
+The order of the rows of Dask collections, which are paired by position.
+
+It shows in how they were made: `from_pandas` sorts the rows by their index, and a merge, a sort or
+a group-by shuffles them.
+"""
+
+import re
+from collections import Counter
 from collections.abc import Callable
 from functools import partial
-from typing import Any
+from itertools import combinations
+from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
 
-from fbeta._core.extras import require
+from fbeta._core.messages import require
 from fbeta._core.types import Array, Data
-from fbeta._data.backends.dask_blocks import compute
-from fbeta._data.conversion import LARGEST_EXACT_INTEGER, as_array, is_lazy
-from fbeta._data.dask_order import check_steady, is_lazy_frame, shuffles_of
-from fbeta._data.precision import is_ml_float
+from fbeta._data.conversion import (
+    LARGEST_EXACT_INTEGER,
+    as_array,
+    dimensions,
+    has_method,
+    is_lazy,
+    is_ml_float,
+    is_pandas,
+)
+
+# The tasks in the middle of each kind of shuffle. A persisted collection has none of them.
+_SHUFFLING_TASKS = (
+    "group-stage",
+    "group-taskshuffle",
+    "group-simpleshuffle",
+    "inter-broadcastjoin",
+    "join-transfer",
+    "shuffle-transfer",
+    "shuffle-partition",
+)
+_HASHES = 2**64
+_PERSIST = "call frame = frame.persist() first"
 
 
 def as_lazy(data: Data, name: str) -> Any:
@@ -57,7 +84,7 @@ def _frame_as_array(frame: Data) -> Any:
     """A block for each partition. Dask's own conversion would optimise the plan once more."""
     dask_array = require("dask.array", "dask")
     partitions = frame.to_delayed(optimize_graph=False)
-    lengths = compute([partition.shape[0] for partition in partitions])
+    lengths = require("dask", "dask").compute(*(partition.shape[0] for partition in partitions))
     empty = frame._meta.to_numpy()
     blocks = [
         dask_array.from_delayed(partition.to_numpy(), (length, *empty.shape[1:]), meta=empty)
@@ -115,3 +142,162 @@ def as_lazy_numbers(data: Data, name: str) -> Any:
     if array.dtype.kind not in "fiub":
         raise TypeError(f"{name} must hold real numbers, not {array.dtype}; use astype(float)")
     return array
+
+
+def check_same_order(arguments: dict[str, Data]) -> None:
+    """Refuse any Dask collection whose rows may not be in the order of another argument's."""
+    if not any(map(is_lazy, arguments.values())):
+        return
+    with_rows = [name for name, data in arguments.items() if dimensions(data)]
+    for one, other in combinations(with_rows, 2):
+        if is_lazy(arguments[one]) or is_lazy(arguments[other]):
+            _check_pair(arguments[one], arguments[other], f"{one} and {other}")
+
+
+def check_steady(data: Data, name: str) -> None:
+    """Refuse a Dask collection whose rows come in another order each time that it is computed."""
+    if is_lazy(data) and _is_shuffled_on_disk(data):
+        raise ValueError(
+            f"{name} comes from a Dask frame that is shuffled on disk, as by a merge or a sort, "
+            f"so its rows have no fixed order; {_PERSIST}"
+        )
+
+
+def is_lazy_frame(data: Data) -> bool:
+    """Whether this is a Dask data frame or series."""
+    return has_method(data, "to_dask_array")
+
+
+def is_rearranged(data: Data) -> bool:
+    """Whether this is a Dask frame whose rows have left the order that they came in."""
+    return is_lazy_frame(data) and (bool(shuffles_of(data)) or _was_sorted_on_entry(data))
+
+
+def shuffles_of(frame: Data) -> list[Any]:
+    """The steps of a Dask frame's plan that move rows between its partitions."""
+    steps = frame.expr.lower_completely().walk()
+    return [step for step in steps if re.search("Shuffle|Join", type(step).__name__)]
+
+
+def _is_shuffled_on_disk(data: Data) -> bool:
+    if is_lazy_frame(data):
+        return any(type(step).__name__ == "DiskShuffle" for step in shuffles_of(data))
+    return _has_tasks(data, "shuffle-partition")
+
+
+def _check_pair(one: Data, other: Data, names: str) -> None:
+    """At least one of the two is a Dask collection."""
+    if _are_of_one_frame(one, other):
+        return
+    if _has_index(one) and _has_index(other):
+        ours, theirs = _Labels.of(one), _Labels.of(other)
+        are_comparable = ours.are_meaningful and theirs.are_meaningful
+        if are_comparable and ours.in_any_order == theirs.in_any_order:
+            if ours.in_order != theirs.in_order:
+                _refuse_indexes(f"{names} have the same index in different orders")
+            if ours.are_unique:
+                return
+    elif _may_be_sorted_apart(one, other) or _may_be_sorted_apart(other, one):
+        _refuse_indexes(f"only one of {names} may have been sorted by its index")
+    if not _are_shuffled_alike(one, other):
+        raise ValueError(
+            f"the rows of {names} may be in different orders, as Dask does not shuffle them "
+            f"alike; pass columns of one Dask frame, or {_PERSIST}"
+        )
+
+
+def _refuse_indexes(fault: str) -> NoReturn:
+    raise ValueError(
+        f"{fault}, and rows are paired by position. Dask's from_pandas sorts by the index unless "
+        "it is given sort=False; pass that, or columns of one Dask frame"
+    )
+
+
+def _has_index(data: Data) -> bool:
+    return is_pandas(data) or is_lazy_frame(data)
+
+
+def _are_of_one_frame(one: Data, other: Data) -> bool:
+    if not (is_lazy_frame(one) and is_lazy_frame(other)):
+        return False
+    expressions = require("dask.dataframe.dask_expr._expr", "dask")
+    return bool(expressions.are_co_aligned(one.expr, other.expr))
+
+
+def _may_be_sorted_apart(made: Data, partner: Data) -> bool:
+    """Whether `from_pandas` may have sorted the first, if the two cannot compare their indexes."""
+    if is_lazy_frame(made):
+        return _was_sorted_on_entry(made) and not _has_tasks(partner, "frompandas")
+    is_unsorted = is_pandas(partner) and not partner.index.is_monotonic_increasing
+    return is_unsorted and _has_tasks(made, "frompandas")
+
+
+def _was_sorted_on_entry(frame: Data) -> bool:
+    sources = (step for step in frame.expr.walk() if type(step).__name__ == "FromPandas")
+    return any(
+        source.sort and not source.operand("frame").index.is_monotonic_increasing
+        for source in sources
+    )
+
+
+def _are_shuffled_alike(one: Data, other: Data) -> bool:
+    """Frames must share their shuffles. An array's are known only by their numbers of tasks.
+
+    Dask plans each array by itself, and may split the rows otherwise for each column.
+    """
+    if is_lazy_frame(one) and is_lazy_frame(other):
+        ours, theirs = ({step._name for step in shuffles_of(each)} for each in (one, other))
+        return ours == theirs
+    return _shuffling_tasks(one) == _shuffling_tasks(other)
+
+
+def _shuffling_tasks(data: Data) -> list[int]:
+    """Their number of each kind; and if there are any, that of the Parquet partitions they take."""
+    *shuffling, reading = _count_tasks(data, *_SHUFFLING_TASKS, "read_parquet")
+    return [*shuffling, reading] if any(shuffling) else []
+
+
+def _has_tasks(data: Data, name: str) -> bool:
+    return any(_count_tasks(data, name))
+
+
+def _count_tasks(data: Data, *names: str) -> list[int]:
+    """How many tasks of a Dask collection have each of these in their name. Others have none."""
+    keys = data.__dask_graph__() if is_lazy(data) else ()
+    counts = Counter(str(key[0] if isinstance(key, tuple) else key) for key in keys)
+    return [sum(count for task, count in counts.items() if name in task) for name in names]
+
+
+class _Labels(NamedTuple):
+    """What is known of an index from its hashes, which are found where its partitions lie."""
+
+    rows: int
+    in_any_order: int  # The sum of the hashes.
+    in_order: int  # The same, with each weighted by its position.
+    are_unique: bool  # Within each partition.
+    are_meaningful: bool  # Not if they start again from 0 in each partition.
+
+    @classmethod
+    def of(cls, data: Data) -> "_Labels":
+        if not is_lazy(data):
+            return cls._of_index(data.index)._replace(are_meaningful=True)
+        dask = require("dask", "dask")
+        summarise = dask.delayed(cls._of_index)
+        parts = dask.compute(*(summarise(part.index) for part in data.to_delayed()))
+        rows = in_any_order = in_order = 0
+        for part in parts:
+            in_order += part.in_order + rows * part.in_any_order
+            in_any_order += part.in_any_order
+            rows += part.rows
+        are_unique = all(part.are_unique for part in parts)
+        are_meaningful = len(parts) == 1 or any(part.are_meaningful for part in parts)
+        return cls(rows, in_any_order % _HASHES, in_order % _HASHES, are_unique, are_meaningful)
+
+    @classmethod
+    def _of_index(cls, index: Any) -> "_Labels":
+        pandas = require("pandas", "dask")
+        hashes = pandas.util.hash_pandas_object(index).to_numpy()
+        positions = np.arange(len(index), dtype=np.uint64)
+        only_counts = index.equals(pandas.RangeIndex(len(index)))
+        sums = int(hashes.sum()), int(hashes @ positions)
+        return cls(len(index), *sums, index.is_unique, not only_counts)

@@ -7,9 +7,8 @@ from typing import Self
 
 import numpy as np
 
-from fbeta._core.items import Items
 from fbeta._core.sets import Grid, Sets
-from fbeta._core.streams import RowStream, Stream
+from fbeta._core.streams import Items, RowStream, Stream
 from fbeta._core.types import Array, Bools, Data, Floats, Ints, Rows
 from fbeta._data.backends.backend import Entry, InMemory, Test
 

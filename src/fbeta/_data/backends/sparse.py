@@ -5,12 +5,11 @@ from typing import Any, Self
 import numpy as np
 
 from fbeta._core.arithmetic import sums
-from fbeta._core.forks import postponing_forks
 from fbeta._core.sets import Grid, Keyed, Ragged, Sets
+from fbeta._core.threads import postponing_forks
 from fbeta._core.types import Array, Bools, Data, Floats, Ints, Rows
 from fbeta._data.backends.backend import Backend, Entry, Index, InMemory, Test, refuse_keys
-from fbeta._data.conversion import as_array
-from fbeta._data.precision import format_of_dtype
+from fbeta._data.conversion import as_array, format_of_dtype
 
 
 class Sparse(InMemory):

@@ -17,8 +17,7 @@ from typing import IO, Any, NamedTuple
 import numpy as np
 from numpy.lib import format as npy
 
-from fbeta._core.extras import require
-from fbeta._core.messages import listing
+from fbeta._core.messages import listing, require
 from fbeta._core.types import Array, Floats
 from fbeta._data.checks import are_probabilities, check_probabilities
 from fbeta._io import size_limits

@@ -15,7 +15,7 @@ import numpy as np
 from fbeta._core import messages
 from fbeta._core.types import Array, Ints
 from fbeta._data.classes import counted_classes
-from fbeta._data.labels import Labels
+from fbeta._data.truth import Labels
 from fbeta._io.column_names import LABEL, PREDICTION, SCORE, Role
 from fbeta._io.dataset import Dataset
 from fbeta._io.feedback import counted, in_turn, note

@@ -8,7 +8,7 @@ from typing import NamedTuple, NoReturn
 
 import numpy as np
 
-from fbeta._data.grouping import parse_axes
+from fbeta._core.sets import parse_axes
 from fbeta._io.feedback import counted, question
 from fbeta._io.masks.case_files import (
     SPATIAL_AXES,

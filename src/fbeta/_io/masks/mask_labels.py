@@ -13,7 +13,7 @@ import numpy as np
 from fbeta._core.messages import listing
 from fbeta._core.types import Array
 from fbeta._data.checks import check_finite
-from fbeta._data.labels import Labels
+from fbeta._data.truth import Labels
 from fbeta._io.feedback import flag, in_turn, note, question
 from fbeta._io.masks.case_files import CaseFile, CaseFiles, NiftiFile
 from fbeta._io.options import ReadOptions

@@ -6,8 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from fbeta._core.folders import writing_folder
-from fbeta._core.output import writing
+from fbeta._core.atomic_writes import writing, writing_folder
 from fbeta._core.types import Array
 from fbeta._io.feedback import note
 from fbeta._io.masks.case_files import compact, encode_npy, squeezed

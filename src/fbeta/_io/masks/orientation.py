@@ -11,8 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fbeta._core.extras import require
-from fbeta._core.scalars import check_choice
+from fbeta._core.messages import check_choice, require
 from fbeta._core.types import Array, Floats
 from fbeta._data.checks import are_probabilities
 from fbeta._io.feedback import note, question

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from fbeta._core.extras import require
+from fbeta._core.messages import require
 from fbeta._core.types import Array
 from fbeta._io import size_limits
 from fbeta._io.masks.case_files import CaseFile, Shape, in_native_order

@@ -7,8 +7,8 @@ from typing import TypeAlias
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fbeta._core.forks import postponing_forks
-from fbeta._core.scalars import check_integer, check_number
+from fbeta._core.messages import check_integer, check_number
+from fbeta._core.threads import postponing_forks
 from fbeta._core.types import Floats
 
 Function: TypeAlias = Callable[[Floats], float]

@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from fbeta._core.jit import bare_kernel
-from fbeta._core.overlap import FBeta
+from fbeta._core.measures import FBeta
 from fbeta._core.types import Bools, Data, Floats, Ints
 
 CountLoss: TypeAlias = Callable[[Floats, Floats, Floats, Floats], ArrayLike]

@@ -6,11 +6,11 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fbeta._core.registry import check_beta
-from fbeta._core.scalars import check_number
+from fbeta._core.measure_names import check_beta
+from fbeta._core.messages import check_number
 from fbeta._core.types import Bools, Data, Floats
 from fbeta._data.conversion import as_array
-from fbeta._data.labels import binary_labels
+from fbeta._data.truth import binary_labels
 from fbeta._learn.margin.cutting_planes import CuttingPlanes, Inner, Plane, Revision
 from fbeta._learn.margin.descent import Descent, as_point, check_callables, majorize_minimize
 from fbeta._learn.margin.dual import combination_inner

@@ -11,16 +11,15 @@ from sklearn.utils import check_random_state, get_tags, indexable
 from sklearn.utils.validation import check_is_fitted
 
 from fbeta._core.constraints import FLOOR_CONFIDENCE, FLOOR_NAMES
-from fbeta._core.messages import quietly
-from fbeta._core.overlap import require_overlap
-from fbeta._core.registry import parse_objective
-from fbeta._core.scalars import check_choice
+from fbeta._core.measure_names import parse_objective
+from fbeta._core.measures import require_overlap
+from fbeta._core.messages import check_choice, quietly
 from fbeta._core.types import Array, Data, Metric
-from fbeta._data.arguments import Arguments
+from fbeta._data.arguments import Arguments, parse_groups, parse_weights
+from fbeta._data.checks import check_same_index
+from fbeta._data.conversion import column_names
 from fbeta._data.folds import Splits
-from fbeta._data.names import check_same_index, column_names
 from fbeta._data.parsing import TUNING_METHODS
-from fbeta._data.truth import parse_groups, parse_weights
 from fbeta._learn.estimator_folds import classifier_splits
 from fbeta._learn.targets import score_predictions
 from fbeta._learn.wrapper.cross_fitting import CrossFitter

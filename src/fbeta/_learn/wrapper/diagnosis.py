@@ -8,8 +8,8 @@ from scipy.stats import rankdata
 
 from fbeta._core.messages import listing, warn
 from fbeta._core.types import Array, Bools, Floats
-from fbeta._data.direction import NOTABLE_AREA
-from fbeta._data.names import Names
+from fbeta._data.conversion import Names
+from fbeta._data.score_scale import NOTABLE_AREA
 from fbeta._learn.wrapper.out_of_fold import OutOfFold
 from fbeta._learn.wrapper.target import LabelledRows, Target
 from fbeta._rule.rule import Rule

@@ -10,9 +10,9 @@ from fbeta._assess.cross_prediction import by_rows, cross_decide, cross_tune
 from fbeta._calibrate.calibration import calibrate, calibrate_classes
 from fbeta._core.types import Array, Data
 from fbeta._data.arguments import Arguments
+from fbeta._data.checks import factorize
 from fbeta._data.counts import count_predictions
 from fbeta._data.folds import Splits, make_folds
-from fbeta._data.keys import factorize
 from fbeta._data.parsing import parse_scores
 from fbeta._data.task import LabelledTask
 from fbeta._learn.wrapper.decider import Decider

@@ -8,17 +8,14 @@ import numpy as np
 from sklearn.frozen import FrozenEstimator
 
 from fbeta._core.constraints import NO_FLOORS, NO_ITEM_LIMITS, Floors, ItemLimits
-from fbeta._core.custom import Custom
-from fbeta._core.messages import listing
-from fbeta._core.objective import Objective
-from fbeta._core.registry import parse_objective
-from fbeta._core.scalars import check_choice
+from fbeta._core.measure_names import parse_objective
+from fbeta._core.measures import Custom, Objective
+from fbeta._core.messages import check_choice, listing
 from fbeta._core.types import Array, Data, Ints
-from fbeta._data.arguments import Arguments
-from fbeta._data.class_tasks import check_suits_classes
+from fbeta._data.arguments import Arguments, parse_floors
 from fbeta._data.classes import encode_classes
-from fbeta._data.floors import parse_floors
-from fbeta._data.names import Names, column_names
+from fbeta._data.conversion import Names, column_names
+from fbeta._data.parsing import check_suits_classes
 from fbeta._learn.targets import Targets, parse_targets
 from fbeta._learn.wrapper.response import Response
 from fbeta._moved import with_current_names

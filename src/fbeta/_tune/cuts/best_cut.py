@@ -14,19 +14,17 @@ from typing import NamedTuple
 import numpy as np
 
 from fbeta._core.arithmetic import first_best, least_tie, ratio
-from fbeta._core.buckets import running_sums
-from fbeta._core.cells import Cells
 from fbeta._core.constraints import NO_FLOORS, Floors
-from fbeta._core.items import Items
-from fbeta._core.memory import read_only
-from fbeta._core.objective import Confusion, Objective
+from fbeta._core.jit import read_only
+from fbeta._core.measures import Confusion, Objective
+from fbeta._core.narrowing import Cells, running_sums
 from fbeta._core.sets import SetIds
+from fbeta._core.streams import Items
 from fbeta._core.types import Array, Bools, Floats, Ints
 from fbeta._data.checks import BadValueError
-from fbeta._data.direction import reversal
-from fbeta._data.labels import is_positive
-from fbeta._data.precision import FloatFormat
-from fbeta._data.truth import Unscored
+from fbeta._data.conversion import FloatFormat
+from fbeta._data.score_scale import reversal
+from fbeta._data.truth import Unscored, is_positive
 from fbeta._tune.cuts.certificates import Evidence, certified_cells, certified_edges
 
 

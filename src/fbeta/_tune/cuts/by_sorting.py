@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fbeta._core.arithmetic import first_best, ratio, sums
-from fbeta._core.objective import Confusion
+from fbeta._core.measures import Confusion
 from fbeta._core.sets import Keyed
 from fbeta._core.types import Bools, Floats, Ints
 from fbeta._data.checks import check_finite

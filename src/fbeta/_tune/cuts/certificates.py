@@ -19,8 +19,8 @@ import numpy as np
 
 from fbeta._core.arithmetic import ratio, sums
 from fbeta._core.constraints import Floors
-from fbeta._core.forks import postponing_forks
-from fbeta._core.objective import Confusion
+from fbeta._core.measures import Confusion
+from fbeta._core.threads import postponing_forks
 from fbeta._core.types import Bools, Floats, Ints
 
 # Each start of the sequence selects this many times as much as the last, and has this much less of

@@ -12,21 +12,16 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fbeta._core.cells import Cells
-from fbeta._core.items import Items
-from fbeta._core.jit import bare_kernel
-from fbeta._core.memory import as_doubles, as_floats
+from fbeta._core.jit import as_doubles, as_floats, bare_kernel
+from fbeta._core.measures import Objective, Overlap
 from fbeta._core.messages import argument, warn
-from fbeta._core.narrowing import Narrowing, narrow
-from fbeta._core.objective import Objective
-from fbeta._core.overlap import Overlap
+from fbeta._core.narrowing import Cells, Narrowing, narrow
 from fbeta._core.sets import Batch, SetIds, Sets
-from fbeta._core.streams import ArrayStream, Stream, map_batches
+from fbeta._core.streams import ArrayStream, Items, Stream, map_batches
 from fbeta._core.types import Bools, Floats, Ints
 from fbeta._data.counts import count_truth, weighted_by_support
-from fbeta._data.labels import Labels, distinct_labels
 from fbeta._data.task import LabelledTask
-from fbeta._data.truth import LabelledItems, Truth, Unscored
+from fbeta._data.truth import LabelledItems, Labels, Truth, Unscored, distinct_labels
 from fbeta._tune.cuts.best_cut import (
     Cuts,
     Goal,

@@ -6,16 +6,22 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from fbeta._core.buckets import COUNT, HIGH, LOW, count_codes, grid_codes, order_key, shift_for
-from fbeta._core.cells import Cells
-from fbeta._core.items import Items
-from fbeta._core.jit import bare_kernel, subkernel
-from fbeta._core.memory import as_doubles, as_floats
-from fbeta._core.objective import Confusion
-from fbeta._core.streams import Stream
+from fbeta._core.jit import as_doubles, as_floats, bare_kernel, subkernel
+from fbeta._core.measures import Confusion
+from fbeta._core.narrowing import (
+    COUNT,
+    HIGH,
+    LOW,
+    Cells,
+    count_codes,
+    grid_codes,
+    order_key,
+    shift_for,
+)
+from fbeta._core.streams import Items, Stream
 from fbeta._core.types import Array, Bools, Floats, Ints
 from fbeta._data.checks import BadValueError
-from fbeta._data.labels import distinct_labels
+from fbeta._data.truth import distinct_labels
 from fbeta._tune.cuts.best_cut import Goal, Totals, positives_of, sort_rows
 
 SAMPLE_SIZE = 256

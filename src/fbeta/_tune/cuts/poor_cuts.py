@@ -12,14 +12,12 @@ import numpy as np
 
 from fbeta._core.arithmetic import TIE
 from fbeta._core.constraints import Floors
-from fbeta._core.custom import Custom
+from fbeta._core.measures import Confusion, Custom, Objective, Precision, Recall
 from fbeta._core.messages import argument, listing, warn
-from fbeta._core.objective import Confusion, Objective
-from fbeta._core.proportion import Precision, Recall
 from fbeta._core.types import Bools, Floats
-from fbeta._data.direction import judge_direction
-from fbeta._data.floors import confidence_name, waiver
-from fbeta._data.names import Names
+from fbeta._data.arguments import confidence_name, waiver
+from fbeta._data.conversion import Names
+from fbeta._data.score_scale import judge_direction
 from fbeta._tune.cuts.best_cut import Cuts, Goal
 
 # What each label is called, if they have a threshold each.

@@ -18,8 +18,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from fbeta._core.arithmetic import TIE
-from fbeta._core.items import Items
-from fbeta._core.jit import bare_kernel, subkernel
+from fbeta._core.jit import as_floats, bare_kernel, read_only, subkernel
 from fbeta._core.lanes import (
     AHEAD,
     LANES,
@@ -39,16 +38,13 @@ from fbeta._core.lanes import (
     total,
     where,
 )
-from fbeta._core.memory import as_floats, read_only
+from fbeta._core.measures import Confusion, Overlap
 from fbeta._core.narrowing import room_for_items
-from fbeta._core.objective import Confusion
-from fbeta._core.overlap import Overlap
-from fbeta._core.streams import Stream
+from fbeta._core.streams import Items, Stream
 from fbeta._core.types import Array, Bools, Floats, Ints
 from fbeta._data.checks import BadValueError
-from fbeta._data.direction import reversal
-from fbeta._data.labels import distinct_labels
-from fbeta._data.truth import Unscored
+from fbeta._data.score_scale import reversal
+from fbeta._data.truth import Unscored, distinct_labels
 from fbeta._tune.cuts.best_cut import NO_LIFT, Cuts, Goal, Totals, positives_of, sort_rows
 from fbeta._tune.cuts.histogram import FEWEST_POSITIVES, contenders, sample_of
 

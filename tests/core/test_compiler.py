@@ -82,7 +82,7 @@ def test_a_change_to_a_kernel_in_another_file_is_noticed(start, tmp_path):
 
 def test_defining_kernels_imports_neither_numba_nor_scipy():
     program = (
-        "import sys, fbeta._core.buckets, fbeta._data.backends.choice, fbeta._core.registry\n"
+        "import sys, fbeta._core.narrowing, fbeta._data.backends, fbeta._core.measure_names\n"
         "print({'numba', 'scipy'} & set(sys.modules))"
     )
     assert subprocess.check_output([sys.executable, "-c", program], text=True).strip() == "set()"

@@ -12,12 +12,11 @@ from typing import NamedTuple
 import numpy as np
 
 from fbeta._core.messages import argument
-from fbeta._core.sets import Grid, Ragged
+from fbeta._core.sets import Grid, Ragged, parse_axes
 from fbeta._core.types import Array, Bools, Data, Ints
 from fbeta._data.arguments import Arguments
 from fbeta._data.checks import check_finite, check_probabilities
 from fbeta._data.conversion import as_array, as_numbers, dimensions
-from fbeta._data.grouping import parse_axes
 
 
 class Cases(NamedTuple):

@@ -8,21 +8,20 @@ from numbers import Real
 from pkgutil import resolve_name
 from typing import TYPE_CHECKING, Any
 
-from fbeta._core.forks import postponing_forks
-from fbeta._core.messages import argument
-from fbeta._core.scalars import check_choice, check_flag, check_number
+from fbeta._core.messages import argument, check_choice, check_flag, check_number
+from fbeta._core.threads import postponing_forks
 
 if TYPE_CHECKING:
-    from fbeta._core.objective import Objective
+    from fbeta._core.measures import Objective
 
-# By path, so that the command's help can list the measures without loading NumPy.
+# The classes are given by path, so that the command's help can list them without loading NumPy.
 METRICS = {
-    "fbeta": "fbeta._core.overlap:FBeta",
-    "jaccard": "fbeta._core.overlap:Jaccard",
-    "precision": "fbeta._core.proportion:Precision",
-    "recall": "fbeta._core.proportion:Recall",
-    "mcc": "fbeta._core.symmetric:MatthewsCorrelation",
-    "balanced_accuracy": "fbeta._core.symmetric:BalancedAccuracy",
+    "fbeta": "fbeta._core.measures:FBeta",
+    "jaccard": "fbeta._core.measures:Jaccard",
+    "precision": "fbeta._core.measures:Precision",
+    "recall": "fbeta._core.measures:Recall",
+    "mcc": "fbeta._core.measures:MatthewsCorrelation",
+    "balanced_accuracy": "fbeta._core.measures:BalancedAccuracy",
 }
 CUSTOM_METRIC = "custom"  # What a rule calls a user's own measure, which it does not keep.
 
@@ -33,7 +32,7 @@ def parse_objective(
     zero_division: object = "warn",
     ignore_empty: object = False,
 ) -> "Objective":
-    """Check a user's arguments."""
+    """Check a user's arguments, and return the measure that they describe."""
     beta = check_beta(beta)
     zero_division = _check_zero_division(zero_division)
     if callable(metric):
@@ -50,8 +49,12 @@ def parse_objective(
 
 
 def metric_name(metric: str, beta: float) -> str:
-    """What people call the measure of a rule."""
+    """Return the name that reports show for a rule's measure."""
     return "score" if metric == CUSTOM_METRIC else parse_objective(beta, metric).name
+
+
+def check_beta(beta: object) -> float:
+    return check_number(beta, "beta", 0.001, 1000)
 
 
 def _check_zero_division(given: object) -> float | str:
@@ -69,16 +72,11 @@ def _check_zero_division(given: object) -> float | str:
 
 def _of_function(function: Callable[..., Any], zero_division: float | str) -> "Objective":
     with postponing_forks():
-        from fbeta._core.custom import Costs, Custom
+        from fbeta._core.measures import Costs, Custom
 
     if isinstance(function, Costs):
         return function
     return Custom(zero_division=zero_division, function=function)
-
-
-def check_beta(beta: object) -> float:
-    """A user's ``beta``."""
-    return check_number(beta, "beta", 0.001, 1000)
 
 
 @cache
