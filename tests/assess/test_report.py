@@ -11,7 +11,7 @@ from scipy import sparse
 
 import fbeta
 from fbeta._assess.recommendation import Recommendation
-from fbeta._assess.report import findings
+from fbeta._assess.report import page as findings
 from fbeta._assess.report.page import render
 from fbeta._data.arguments import Arguments
 

@@ -77,7 +77,7 @@ def call_each_kernel(dtype=torch.float32, **measure):
     fbeta.decide(frame, class_axis=1, **masks | {"zero_division": np.nan})
     labels = blank(4, 512, 512, dtype=torch.int64)
     arguments = fbeta._data.arguments.Arguments(axis=(1, 2), classes=range(3), ignore_index=255)
-    fbeta._data.cuda_counts.count_on_device(labels, labels, arguments)
+    fbeta._assess.score.count_on_device(labels, labels, arguments)
 
 
 def call_other_forms():
@@ -94,7 +94,7 @@ def call_other_forms():
 
 
 if __name__ == "__main__":
-    import fbeta._data.cuda_counts
+    import fbeta._assess.score
 
     warnings.filterwarnings("error", "the kernels failed")
     kernels = compile_launches()

@@ -1,4 +1,8 @@
-"""`compare`."""
+"""`compare`: a paired test of two predictions for the same rows.
+
+The difference between the two scores is written as a sum of terms from independent units, whose
+signs are then flipped at random. docs/uncertainty.md has the reasoning.
+"""
 
 import math
 from collections.abc import Callable, Hashable
@@ -8,28 +12,23 @@ from functools import partial
 import numpy as np
 from scipy import special
 
-from fbeta._assess.differences import (
+from fbeta._assess.limits import extreme_scores, influence
+from fbeta._assess.predictions import PositiveItems
+from fbeta._assess.sign_flips import (
     UnitTerms,
     terms_by_influence,
     terms_of_items,
     terms_of_sets,
     unseen_noise,
 )
-from fbeta._assess.influence import influence
-from fbeta._assess.limits import bias_of_mean, extreme_scores
-from fbeta._assess.sign_flips import paired_test
-from fbeta._assess.tails import Tail
-from fbeta._assess.units import (
-    PositiveItems,
-    Prediction,
-    units_of_sets,
+from fbeta._assess.unseen import (
+    Tail,
 )
 from fbeta._core.measures import Confusion, Objective, Proportion
 from fbeta._core.messages import check_integer, check_number
-from fbeta._core.types import Axis, Data, Floats, Ints, Metric
+from fbeta._core.types import Axis, Data, Floats, Metric
 from fbeta._data.arguments import Arguments
 from fbeta._data.counts import SetCounts, set_scores_of
-from fbeta._data.parsing import parse_predictions
 
 # As a share of the interval's width. A smaller bias changes little, and is mostly noise.
 _NOTABLE_BIAS = 0.1
@@ -122,65 +121,62 @@ missed_positives, classes, ignore_class
     >>> round(result.difference, 3), result.p_value < 0.05
     (0.333, True)
     """
-    tasks = parse_predictions(y_true, Arguments.among(locals()), pred_a=pred_a, pred_b=pred_b)
+    arguments = Arguments.among(locals())
     confidence = check_number(confidence, "confidence", 0, 1, ends="()")
     seed = check_integer(random_state, "random_state")
-    return compare_predictions(list(map(Prediction, tasks)), confidence, seed, all_labels=True)
+    first, second = count_each(y_true, arguments, pred_a=pred_a, pred_b=pred_b)
+    return comparison_of(first, second, confidence, seed, all_labels=True)
 
 
-def compare_predictions(
-    pair: list[Prediction], confidence: float, seed: int, *, all_labels: bool = False
+def comparison_of(
+    first: CountedPrediction,
+    second: CountedPrediction,
+    confidence: float,
+    seed: int,
+    *,
+    all_labels: bool = False,
 ) -> Comparison:
-    """The comparison of two predictions for one task.
+    """Compare two predictions for one task.
 
     With `all_labels`, it also answers for the labels of a long tail that have no positive here.
     A choice between two rules needs no such promise, since it can only go by the others.
     """
-    counts = [each.counts for each in pair]
-    objective = pair[0].task.objective
-    units = units_of_sets(pair[0].task, len(counts[0].shares))
-    if units is not None:
-        return compare_sets(counts, units, objective, confidence, seed)
-    difference = _difference(counts, _scores_of_both(counts, objective), objective)
-    if math.isnan(difference):
-        return _within_range(_test_nothing(difference, confidence), objective)
-    found = _across_units(pair, difference, partial(_test, confidence, seed), all_labels)
-    return _within_range(replace(found, difference=difference), objective)
-
-
-def compare_sets(
-    counts: list[SetCounts], units: Ints, objective: Objective, confidence: float, seed: int
-) -> Comparison:
-    """The comparison of two predictions' counts, where each set lies within one of the `units`."""
+    objective = first.objective
+    counts = [first.counts, second.counts]
     scores = _scores_of_both(counts, objective)
-    difference = _difference(counts, scores, objective)
-    found = _test(confidence, seed, terms_of_sets(units, counts, scores), difference)
-    return _within_range(found, objective)
+    means = [objective.mean(own, each.weights) for own, each in zip(scores, counts, strict=True)]
+    difference = means[0] - means[1]
 
+    test = partial(_test, confidence, seed)
+    if math.isnan(difference):
+        found = _inconclusive(difference, confidence)
+    elif isinstance(first, CountedSets):
+        found = test(terms_of_sets(first.units, counts, scores), difference)
+    else:
+        assert isinstance(second, CountedItems)
+        found = _across_units([first, second], difference, test, all_labels)
 
-def _difference(counts: list[SetCounts], scores: Floats, objective: Objective) -> float:
-    first, second = map(objective.mean, scores, [each.weights for each in counts])
-    return first - second
-
-
-def _within_range(found: Comparison, objective: Objective) -> Comparison:
     widest = objective.limits[1] - objective.limits[0]
-    low = max(-widest, min(found.low, found.difference))
-    high = min(widest, max(found.high, found.difference))
+    low = max(-widest, min(found.low, difference))
+    high = min(widest, max(found.high, difference))
     return replace(found, low=low, high=high)
 
 
-def _test_nothing(difference: float, confidence: float) -> Comparison:
+def _scores_of_both(counts: list[SetCounts], objective: Objective) -> Floats:
+    """Return a row of set scores for each prediction. They are scored together, to warn once."""
+    both = Confusion(*np.concatenate([each.confusion for each in counts], axis=1))
+    shares = np.concatenate([each.shares for each in counts])
+    return set_scores_of(SetCounts(both, shares), objective).reshape(2, -1)
+
+
+def _inconclusive(difference: float, confidence: float) -> Comparison:
     return Comparison(difference, -math.inf, math.inf, 1.0, confidence)
 
 
 def _test(confidence: float, seed: int, terms: UnitTerms, difference: float) -> Comparison:
-    total = terms.sizes @ terms.copies
-    if not total > 0 or math.isnan(difference):
-        return _test_nothing(difference, confidence)
-    low, high, p_value = paired_test(
-        terms.gains, terms.sizes / total, terms.copies, confidence, seed
-    )
+    if not terms.sizes @ terms.copies > 0 or math.isnan(difference):
+        return _inconclusive(difference, confidence)
+    low, high, p_value = sign_flip_test(terms, confidence, seed)
     # Resampling cannot show disagreements that never occurred, so allow for a few beyond zero.
     unseen = terms.one_item * special.ndtri((1 + confidence) / 2)
     if low <= 0:
@@ -191,50 +187,55 @@ def _test(confidence: float, seed: int, terms: UnitTerms, difference: float) -> 
     if terms.noise == 0:
         return found
     # Both must hold, since noise alone would split the ties that count against a difference.
-    return _either(found, _test(confidence, seed, terms.with_imagined_unit(), difference))
+    return _union(found, _test(confidence, seed, terms.with_imagined_unit(), difference))
 
 
 def _across_units(
-    pair: list[Prediction],
+    pair: list[CountedItems],
     difference: float,
     test: Callable[[UnitTerms, float], Comparison],
     all_labels: bool,
 ) -> Comparison:
-    """Where sets span units. The two scores are then biased, and need not be so alike."""
-    tasks = [each.task for each in pair]
+    """Compare where sets span units. Both scores are then biased, and perhaps not equally."""
     counts = [each.counts for each in pair]
     items = [each.items for each in pair]
-    objective = tasks[0].objective
-    tail = Tail.of(items[0], counts[0], objective)
-    by_support = tasks[0].average == "weighted"
+    objective = pair[0].objective
+    tail = Tail.of(pair[0])
+    by_support = pair[0].task.average == "weighted"
     if isinstance(objective, Proportion):
         terms = terms_of_items(items, counts, objective, by_support)
-        biases = list(map(bias_of_mean, items, counts, [objective] * 2))
+        biases = [jackknife_bias(each.items, each.counts, objective) for each in pair]
     else:
-        first, second = map(influence, tasks, items, counts)
+        first, second = map(influence, pair, counts)
         terms = terms_by_influence(first, second, difference)
         biases = [first.bias, second.bias]
-
     terms = terms._replace(noise=unseen_noise(pair[0], pair[1], tail.positives.sum()))
     found = test(terms, difference)
+
     bias = biases[0] - biases[1]
     if abs(bias) > _NOTABLE_BIAS * (found.high - found.low) and _are_unlike(items):
-        found = _either(found, test(terms.shifted(-bias), difference - bias))
+        found = _union(found, test(terms.shifted(-bias), difference - bias))
     if not tail.is_long:
         return found
     if isinstance(objective, Proportion):
-        pooled_items, pooled = zip(*map(tail.pooled, items, counts), strict=True)
+        pooled_items, pooled = zip(*map(tail.pooled, pair), strict=True)
         of_pooled = pooled[0].mean_score(objective) - pooled[1].mean_score(objective)
         pooled_terms = terms_of_items(pooled_items, pooled, objective, by_support)
-        found = _either(found, test(pooled_terms, of_pooled))
+        found = _union(found, test(pooled_terms, of_pooled))
     if all_labels:
         for shift in _shifts_by_unseen_labels(counts, tail, objective):
-            found = _either(found, test(terms.shifted(shift), difference + shift))
+            found = _union(found, test(terms.shifted(shift), difference + shift))
     return found
 
 
+def _are_unlike(items: list[PositiveItems]) -> bool:
+    """Return whether the hits or the false alarms clearly differ. If not, the biases cancel."""
+    first, second = (np.bincount(each.is_true[each.is_predicted], minlength=2) for each in items)
+    return bool(np.any(np.abs(first - second) > _STANDARD_ERRORS * np.sqrt(first + second)))
+
+
 def _shifts_by_unseen_labels(counts: list[SetCounts], tail: Tail, objective: Objective) -> Floats:
-    """How far the difference moves if either prediction alone gets the unseen labels right."""
+    """Return how far the difference moves if one prediction alone gets the unseen labels right."""
     is_unseen = tail.positives == 0
     worst, best = extreme_scores(counts[0].confusion, objective)
     first, second = (each.shares * is_unseen for each in counts)
@@ -242,23 +243,11 @@ def _shifts_by_unseen_labels(counts: list[SetCounts], tail: Tail, objective: Obj
     return np.array([first @ worst - second @ best - seen, first @ best - second @ worst - seen])
 
 
-def _are_unlike(items: list[PositiveItems]) -> bool:
-    """Whether the hits or the false alarms clearly differ. If not, the two biases cancel."""
-    first, second = (np.bincount(each.is_true[each.is_predicted], minlength=2) for each in items)
-    return bool(np.any(np.abs(first - second) > _STANDARD_ERRORS * np.sqrt(first + second)))
-
-
-def _either(first: Comparison, second: Comparison) -> Comparison:
-    """The limits that hold both, which find a difference only if both find the same one."""
+def _union(first: Comparison, second: Comparison) -> Comparison:
+    """Widen the first's limits to hold the second's. A difference needs both to find it."""
     p_value = max(first.p_value, second.p_value)
     if first.difference * second.difference <= 0:
         p_value = 1.0
     low = min(first.low, second.low)
-    return replace(first, low=low, high=max(first.high, second.high), p_value=p_value)
-
-
-def _scores_of_both(counts: list[SetCounts], objective: Objective) -> Floats:
-    """A row of set scores for each prediction. They are scored together, to warn only once."""
-    both = Confusion(*np.concatenate([each.confusion for each in counts], axis=1))
-    shares = np.concatenate([each.shares for each in counts])
-    return set_scores_of(SetCounts(both, shares), objective).reshape(2, -1)
+    high = max(first.high, second.high)
+    return replace(first, low=low, high=high, p_value=p_value)

@@ -3,11 +3,10 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-import numpy as np
-
-from fbeta._assess.compare import Comparison, compare_sets
-from fbeta._assess.interval import Interval, interval_of_sets
-from fbeta._core.measures import Confusion, Objective
+from fbeta._assess.compare import Comparison, comparison_of
+from fbeta._assess.interval import Interval, interval_of
+from fbeta._assess.predictions import CountedSets
+from fbeta._core.measures import Objective
 from fbeta._core.types import Ints
 from fbeta._data.counts import SetCounts
 
@@ -17,25 +16,11 @@ class CountedCases(NamedTuple):
 
     cases: Sequence[SetCounts]
     objective: Objective
-    groups: Ints | None = None  # Each case's, numbered from 0, if they are not independent.
+    groups: Ints | None = None
 
     def interval(self, confidence: float = 0.95) -> Interval:
-        """The mean score, with limits for which each case or group is one draw."""
-        return interval_of_sets(self._joined(), self._units(), self.objective, confidence)
+        return interval_of(CountedSets.of_cases(*self), confidence)
 
     def compare(self, other: "CountedCases", confidence: float = 0.95, seed: int = 0) -> Comparison:
-        """Its score, less that of another prediction for the same cases."""
-        counts = [self._joined(), other._joined()]
-        return compare_sets(counts, self._units(), self.objective, confidence, seed)
-
-    def _joined(self) -> SetCounts:
-        confusion = Confusion(*np.concatenate([case.confusion for case in self.cases], axis=1))
-        weights = [
-            np.ones(len(case.confusion.tp)) if case.weights is None else case.weights
-            for case in self.cases
-        ]
-        return SetCounts(confusion, np.concatenate(weights))
-
-    def _units(self) -> Ints:
-        units = np.arange(len(self.cases)) if self.groups is None else self.groups
-        return np.repeat(units, [len(case.confusion.tp) for case in self.cases])
+        first, second = CountedSets.of_cases(*self), CountedSets.of_cases(*other)
+        return comparison_of(first, second, confidence, seed)

@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from fbeta._assess.long_vectors import cross_tune_long, is_long_vector
-from fbeta._assess.units import with_safe_squares
+from fbeta._assess.predictions import with_safe_squares
 from fbeta._calibrate.calibration import (
     Calibration,
     calibrate_classes,

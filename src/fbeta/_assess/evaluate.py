@@ -10,13 +10,13 @@ from fbeta._assess.approaches import (
     final_rule,
     tune_keywords,
 )
-from fbeta._assess.compare import compare_predictions
+from fbeta._assess.compare import comparison_of
 from fbeta._assess.cross_prediction import by_rows
-from fbeta._assess.interval import Interval, interval_of_prediction
+from fbeta._assess.interval import Interval, interval_of
 from fbeta._assess.miscalibration import Miscalibration, miscalibration
 from fbeta._assess.outlook import outlook_of, verdict_on_floors
+from fbeta._assess.predictions import count_task, with_safe_squares
 from fbeta._assess.recommendation import recommend
-from fbeta._assess.units import Prediction, with_safe_squares
 from fbeta._calibrate.sample import check_scores
 from fbeta._core.constraints import FLOOR_CONFIDENCE
 from fbeta._core.messages import quietly
@@ -195,14 +195,15 @@ def evaluation_of(given: LabelledTask, cv: Any, groups: Data, random_state: int)
 
     tested = splits.tested(task)
     with quietly():
+        predictions = cross_predictions(task, splits)
         scored = {
-            approach: Prediction(tested.with_values(predicted))
-            for approach, predicted in cross_predictions(task, splits).items()
+            approach: count_task(tested.with_values(predicted))
+            for approach, predicted in predictions.items()
         }
-        held_out = {approach: interval_of_prediction(each) for approach, each in scored.items()}
+        held_out = {approach: interval_of(each) for approach, each in scored.items()}
         verdict = recommend(
             {approach: result.estimate for approach, result in held_out.items()},
-            lambda a, b: compare_predictions([scored[a], scored[b]], 0.95, random_state).p_value,
+            lambda a, b: comparison_of(scored[a], scored[b], 0.95, random_state).p_value,
             task.objective,
             trust_raw=not fault.significant,
             descriptions=descriptions_for(task.classes is not None),
@@ -212,8 +213,8 @@ def evaluation_of(given: LabelledTask, cv: Any, groups: Data, random_state: int)
     reason = verdict.reason
     if verdict.approach == "top_k" and rule is not None:
         reason += f" That is the top {rule.max_items}."
-    outlook = outlook_of(scored[verdict.approach].task, given.values.columns)
-    interval_of_prediction(scored[verdict.approach])  # It warns if empty sets bear on it.
+    outlook = outlook_of(tested.with_values(predictions[verdict.approach]), given.values.columns)
+    interval_of(scored[verdict.approach])  # It warns if empty sets bear on it.
     return Evaluation(
         held_out=held_out,
         recommended=verdict.approach,

@@ -37,6 +37,6 @@ def held_out_of(given: LabelledTask, cv: int, random_state: int) -> HeldOut | No
     if settled.warns:
         settled = replace(settled, zero_division=0.0)
     return HeldOut(
-        interval_of(replace(predicted, objective=settled)),
+        interval_of(count_task(replace(predicted, objective=settled))),
         outlook_of(predicted, given.values.columns),
     )

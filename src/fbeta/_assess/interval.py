@@ -1,31 +1,12 @@
-"""`interval`."""
+"""`interval`: a score with its confidence limits."""
 
 from collections.abc import Hashable
 from dataclasses import dataclass
 
-import numpy as np
-
-from fbeta._assess.influence import limits_by_influence
-from fbeta._assess.limits import (
-    extreme_scores,
-    limits_of_any_mean,
-    limits_of_counts,
-    limits_of_items,
-)
-from fbeta._assess.tails import Tail
-from fbeta._assess.units import (
-    PositiveItems,
-    Prediction,
-    is_plain,
-    units_of_sets,
-)
-from fbeta._core.measures import Objective, Proportion
 from fbeta._core.messages import check_integer, check_number
-from fbeta._core.types import Axis, Data, Ints, Metric
+from fbeta._core.types import Axis, Data, Metric
 from fbeta._data.arguments import Arguments
-from fbeta._data.counts import SetCounts, set_scores_of
-from fbeta._data.parsing import parse_predictions
-from fbeta._data.task import LabelledTask
+from fbeta._data.counts import set_scores_of
 
 
 @dataclass(frozen=True)
@@ -118,76 +99,26 @@ missed_positives, classes, ignore_class
     >>> result.estimate, round(result.low, 2), result.high
     (1.0, 0.72, 1.0)
     """
-    (task,) = parse_predictions(y_true, Arguments.among(locals()), y_pred=y_pred)
+    arguments = Arguments.among(locals())
     confidence = check_number(confidence, "confidence", 0, 1, ends="()")
     check_integer(random_state, "random_state")
-    return interval_of(task, confidence)
+    (prediction,) = count_each(y_true, arguments, y_pred=y_pred)
+    return interval_of(prediction, confidence)
 
 
-def interval_of(task: LabelledTask, confidence: float = 0.95) -> Interval:
-    """The score of a task's predictions, with its limits."""
-    return interval_of_prediction(Prediction(task), confidence)
-
-
-def interval_of_prediction(prediction: Prediction, confidence: float = 0.95) -> Interval:
-    """As `interval_of`."""
-    task = prediction.task
+def interval_of(prediction: CountedPrediction, confidence: float = 0.95) -> Interval:
+    """Return a prediction's score, with limits that hold it and lie in the measure's range."""
     counts = prediction.counts
-    objective = task.objective
-    units = units_of_sets(task, len(counts.shares))
-    if units is not None:
-        return interval_of_sets(counts, units, objective, confidence)
-    estimate = objective.mean(set_scores_of(counts, objective), counts.weights)
-    if not counts.shares.any():
-        limits = objective.limits
-    elif is_plain(task) and isinstance(objective, Proportion):
-        low, high = limits_of_counts(counts.confusion, objective, confidence)
-        limits = float(low[0]), float(high[0])
-    else:
-        limits = _limits_across_units(task, counts, prediction.items, confidence)
-    return _around(estimate, limits, objective, confidence)
-
-
-def interval_of_sets(
-    counts: SetCounts, units: Ints, objective: Objective, confidence: float = 0.95
-) -> Interval:
-    """The mean score with its limits, where each set lies within one of the `units`."""
+    objective = prediction.objective
     scores = set_scores_of(counts, objective)
-    limits = objective.limits
-    if counts.shares.any():
-        limits = limits_of_any_mean(scores, counts, units, objective, confidence)
-    return _around(objective.mean(scores, counts.weights), limits, objective, confidence)
-
-
-def _around(
-    estimate: float, limits: tuple[float, float], objective: Objective, confidence: float
-) -> Interval:
+    estimate = objective.mean(scores, counts.weights)
     lowest, highest = objective.limits
-    low = max(lowest, min(limits[0], estimate))
-    high = min(highest, max(limits[1], estimate))
+    if not counts.shares.any():
+        low, high = lowest, highest
+    elif isinstance(prediction, CountedSets):
+        low, high = limits_within_units(prediction, scores, confidence)
+    else:
+        low, high = limits_across_units(prediction, confidence)
+    low = max(lowest, min(low, estimate))
+    high = min(highest, max(high, estimate))
     return Interval(estimate, low, high, confidence)
-
-
-def _limits_across_units(
-    task: LabelledTask, counts: SetCounts, items: PositiveItems, confidence: float
-) -> tuple[float, float]:
-    """Where sets span units. The scarce labels of a long tail may have any score."""
-    objective = task.objective
-    tail = Tail.of(items, counts, objective)
-    if not tail.is_long:
-        return _limits_of_labels(task, counts, items, confidence)
-    scarce_shares = tail.shares * tail.is_scarce
-    limits = np.array(extreme_scores(counts.confusion, objective)) @ scarce_shares
-    other_shares = tail.shares - scarce_shares
-    if other_shares.any():
-        others = SetCounts(counts.confusion, other_shares)
-        limits += other_shares.sum() * np.array(_limits_of_labels(task, others, items, confidence))
-    return float(limits[0]), float(limits[1])
-
-
-def _limits_of_labels(
-    task: LabelledTask, counts: SetCounts, items: PositiveItems, confidence: float
-) -> tuple[float, float]:
-    if isinstance(task.objective, Proportion):
-        return limits_of_items(task, items, counts, task.objective, confidence)
-    return limits_by_influence(task, items, counts, confidence)

@@ -35,8 +35,10 @@ def outlook_of(held_out: LabelledTask, names: Names | None = None) -> Outlook:
     # Most classes are absent from most images, and would drag both means towards 0.
     undefined = math.nan if task.classes is not None and task.sets.count > 1 else 0.0
     with quietly():
-        precision = interval_of(replace(task, objective=Precision(zero_division=undefined)))
-        recall = interval_of(replace(task, objective=Recall(zero_division=undefined)))
+        precision = interval_of(
+            count_task(replace(task, objective=Precision(zero_division=undefined)))
+        )
+        recall = interval_of(count_task(replace(task, objective=Recall(zero_division=undefined))))
     floors = task.floors
     if not floors.given or floors.confidence is not None:
         return Outlook(precision, recall, None)
@@ -85,7 +87,9 @@ def _rate(task: LabelledTask) -> Interval:
     def share_selected(tp: Floats, fp: Floats, fn: Floats, tn: Floats) -> Floats:
         return (tp + fp) / (tp + fp + fn + tn)
 
-    found = interval_of(replace(task.pooled(), objective=Custom(function=share_selected)))
+    found = interval_of(
+        count_task(replace(task.pooled(), objective=Custom(function=share_selected)))
+    )
     return replace(found, low=max(found.low, 0.0), high=min(found.high, 1.0))
 
 

@@ -1,17 +1,28 @@
-"""`score` and `set_scores`."""
+"""`score` and `set_scores`, with a shortcut for two tensors on one CUDA device."""
 
 from collections.abc import Hashable
-from typing import cast
+from contextlib import suppress
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
 from fbeta._core.devices import beside
-from fbeta._core.types import Axis, Data, Floats, Metric
-from fbeta._data.arguments import Arguments
-from fbeta._data.counts import SetCounts, count_predictions, set_scores_of
-from fbeta._data.cuda_counts import count_on_device
-from fbeta._data.parsing import parse_predictions
+from fbeta._core.measures import Confusion
+from fbeta._core.sets import Grid
+from fbeta._core.types import Array, Axis, Data, Floats, Ints, Metric
+from fbeta._data.arguments import Arguments, parse_sets
+from fbeta._data.backends.cuda import LABEL_DTYPES, Cuda, suits_kernels
+from fbeta._data.conversion import is_column
+from fbeta._data.counts import SetCounts, as_averaged, count_predictions, set_scores_of
+from fbeta._data.parsing import are_exclusive, parse_predictions
 from fbeta._data.task import LabelledTask
+
+# For counting on a device.
+_BINARY_LABELS = np.array([-1, 0, 1, 255])
+_CLASS_LABELS = np.arange(1024)
+_MOST_COUNTS = 1 << 22  # Sets times labels.
+_LARGEST_VOID = 1 << 23  # The kernel compares labels in float32.
+_TRIAL_ITEMS = 40_000  # Enough for several programs to add to each count.
 
 
 def score(
@@ -92,8 +103,8 @@ def score(
     >>> fbeta.score([[1, 1], [0, 1]], [[1, 1], [1, 0]], average="samples")
     0.5
     """
-    task, counts = _count(y_true, y_pred, Arguments.among(locals()))
-    return task.objective.mean(set_scores_of(counts, task.objective), counts.weights)
+    counts, objective, _ = _count(y_true, y_pred, Arguments.among(locals()))
+    return objective.mean(set_scores_of(counts, objective), counts.weights)
 
 
 def set_scores(
@@ -128,18 +139,134 @@ def set_scores(
     >>> fbeta.set_scores([1, 1, 0, 1], [1, 1, 1, 0], by=["b", "b", "a", "a"])
     array([1., 0.])
     """
-    task, counts = _count(y_true, y_pred, Arguments.among(locals()))
-    scores = set_scores_of(counts, task.objective)
-    is_left_out = task.objective.is_left_out(counts.confusion)
-    if task.truth.exists is not None:  # A row or a key with only void items is not there.
+    counts, objective, may_have_void = _count(y_true, y_pred, Arguments.among(locals()))
+    scores = set_scores_of(counts, objective)
+    is_left_out = objective.is_left_out(counts.confusion)
+    if may_have_void:  # A row or a key with only void items is not there.
         has_no_items = counts.confusion.positives + counts.confusion.negatives == 0
         is_left_out |= has_no_items & (counts.shares == 0)
     scores = np.where(is_left_out, np.nan, scores)
     return cast(Floats, beside(y_pred, scores))
 
 
-def _count(y_true: Data, y_pred: Data, arguments: Arguments) -> tuple[LabelledTask, SetCounts]:
-    if counted := count_on_device(y_true, y_pred, arguments):
-        return counted
-    (task,) = parse_predictions(y_true, arguments, y_pred=y_pred)
-    return task, count_predictions(task)
+class _Counted(NamedTuple):
+    counts: SetCounts
+    objective: Objective
+    may_have_void: bool
+
+
+def _count(y_true: Data, y_pred: Data, arguments: Arguments) -> _Counted:
+    if isinstance(y_pred, LazyCases):
+        counts, objective, _ = count_cases(y_true, y_pred, arguments)
+        return _Counted(counts, objective, bool(arguments.void_labels))
+    if on_device := count_on_device(y_true, y_pred, arguments):
+        task, counts = on_device
+    else:
+        (task,) = parse_predictions(y_true, arguments, y_pred=y_pred)
+        counts = count_predictions(task)
+    return _Counted(counts, task.objective, task.truth.exists is not None)
+
+
+def count_on_device(
+    y_true: Data, y_pred: Data, arguments: Arguments
+) -> tuple[LabelledTask, SetCounts] | None:
+    """Return the counts, and a task with the call's sets and measure; or None to use the host.
+
+    A kernel counts each label in each set. The usual checks then run on a miniature of the call,
+    with the same sets and labels but only an item or two for each label. A call that they refuse
+    goes to the host too, which alone can say where the fault is.
+    """
+    if not _suit_kernel(y_true, y_pred, arguments):
+        return None
+    truth = Cuda(y_true, "y_true")
+    with suppress(TypeError, ValueError), truth.falling_back():
+        return _count_by_kernel(truth, Cuda(y_pred, "y_pred"), arguments)
+    return None
+
+
+def _suit_kernel(y_true: Data, y_pred: Data, arguments: Arguments) -> bool:
+    if not (suits_kernels(y_true, LABEL_DTYPES) and suits_kernels(y_pred, LABEL_DTYPES)):
+        return False
+    if y_true.device != y_pred.device or y_true.shape != y_pred.shape or is_column(y_true):
+        return False
+    voids = arguments.void_labels
+    is_plain = arguments.by is None and arguments.sample_weight is None
+    has_usual_void = len(voids) < 2 and all(
+        type(void) is int and abs(void) < _LARGEST_VOID for void in voids
+    )
+    return is_plain and has_usual_void and arguments.pos_label is None
+
+
+def _count_by_kernel(
+    truth: Cuda, predicted: Cuda, arguments: Arguments
+) -> tuple[LabelledTask, SetCounts] | None:
+    from fbeta import _cuda
+
+    labels = _BINARY_LABELS
+    average = arguments.average
+    if are_exclusive(truth, arguments):
+        labels = _CLASS_LABELS
+        average = "micro" if arguments.axis is None else "binary"
+    sets = parse_sets(truth.shape, average, arguments.axis, None, predicted.name)
+    if not isinstance(sets, Grid) or sets.size > _cuda.MOST_ITEMS:
+        return None
+    if sets.count * len(labels) > _MOST_COUNTS:
+        return None
+    rows = [_cuda.set_rows(each.tensor, sets) for each in (truth, predicted)]
+    void = next(iter(arguments.void_labels), None)
+    truth.check_kernels(_counts_agree, rows[0].dtype, rows[1].dtype, len(labels), void is not None)
+    known = truth.upload(labels.astype(np.float32))
+    (table,) = truth.fetch(_cuda.count_labels(rows[0], rows[1], known, void))
+    true, guessed, hits = np.moveaxis(table[:, :-1], -1, 0)
+    has_unknown_labels = table[:, -1].any()
+    has_void_sets = not true.any(axis=1).all()  # The miniature could not show that they are.
+    if has_unknown_labels or has_void_sets:
+        return None
+
+    seen = [labels[each.any(axis=0)] for each in (true, guessed)]
+    length = max(2, *map(len, seen))
+    miniatures = [_miniature(each, length, sets) for each in seen]
+    (task,) = parse_predictions(miniatures[0], arguments, y_pred=miniatures[1])
+    if isinstance(task, ClassTask):
+        scored = task.classes.labels[task.classes.counted].tolist()
+    else:
+        count_predictions(task)  # It checks the labels.
+        positive = {label for each in seen for label in each.tolist() if label > 0} or {1}
+        if len(positive) > 1:  # The kernel does not know that 1 and 255 agree.
+            return None
+        scored = list(positive)
+    columns = list(map(labels.tolist().index, scored))
+    tp, positives, selected = (each[:, columns].ravel() for each in (hits, true, guessed))
+    negatives = true.sum(axis=1).repeat(len(columns)) - positives
+    counts = np.array([tp, selected - tp, positives - tp, negatives], np.float64)
+    counts[2] += task.truth.missed
+    return task, as_averaged(task, SetCounts(Confusion(*counts)))
+
+
+def _counts_agree(
+    device: Any, true_dtype: Any, predicted_dtype: Any, label_count: int, has_void: bool
+) -> bool:
+    """Hold the kernel to NumPy on random labels from 0 to 3, of which 3 may be void."""
+    from fbeta import _cuda
+
+    drawn = np.random.default_rng(0).integers(4, size=(2, 2, _TRIAL_ITEMS))
+    truth = Cuda.made_of(drawn[0], device, true_dtype)
+    predicted = Cuda.made_of(drawn[1], device, predicted_dtype)
+    known = np.arange(label_count, dtype=np.float32)
+    void = 3 if has_void else None
+    counts = _cuda.count_labels(truth.tensor, predicted.tensor, truth.upload(known), void)
+
+    hosts = np.zeros(counts.shape, int)
+    for label in range(4):
+        is_true = (truth.array == label) & (truth.array != void)
+        is_guessed = (predicted.array == label) & (truth.array != void)
+        hosts[:, label] = np.sum([is_true, is_guessed, is_true & is_guessed], axis=2).T
+    return np.array_equal(truth.fetch(counts)[0], hosts)
+
+
+def _miniature(labels: Ints, length: int, sets: Grid) -> Array:
+    """Return an array whose sets each have `length` items, among which are all these labels."""
+    along_items = [1] * len(sets.shape)
+    along_items[sets.item_axes[-1]] = length  # On the first, it could make a column.
+    items = np.resize(labels, length).reshape(along_items)
+    return np.asarray(items + np.zeros(sets.keepdims_shape, np.int16))

@@ -1,20 +1,32 @@
-"""What an item that the sample lacks would weigh. "Sampling weights" in docs/uncertainty.md.
+"""What a sample may lack: heavy items, and the positives of rare labels.
 
-Limits allow for the outcomes that a sample may have missed by imagining one. Under sampling weights
+Limits allow for an outcome that a sample may have missed by imagining one. Under sampling weights
 it matters greatly what that item weighs, and the sample's own weights must show how it was drawn.
+
+In a long tail, many labels have so few positives that their scores are biased. Averaging them
+shrinks the variance of the mean, but not its bias. docs/uncertainty.md explains both allowances.
 """
 
 from typing import NamedTuple, Self
 
 import numpy as np
 
-from fbeta._assess.units import PositiveItems, row_weights, typical_size
-from fbeta._core.arithmetic import ratio
-from fbeta._core.types import Floats
+from fbeta._assess.predictions import PositiveItems, effective_count, row_weights, typical_size
+from fbeta._core.arithmetic import ratio, sums
+from fbeta._core.measures import Confusion, Proportion
+from fbeta._core.types import Bools, Floats
+from fbeta._data.counts import SetCounts
 from fbeta._data.task import LabelledTask
 
 # Weights that differ by less than this factor hide nothing that equal weights would show.
 _FAR_HEAVIER = 2.0
+# A label is scarce if it has fewer positives than this.
+_SCARCE = 2
+# A tail is long if there are at least so many scarce labels, and so many times the square root of
+# the number of labels. The bias grows with their share, and the standard error falls with the root.
+_FEWEST_LABELS = 5
+_TIMES_THE_ROOT = 1.3
+_POOLED_BELOW = 5
 
 
 class UnseenWeights(NamedTuple):
@@ -26,20 +38,20 @@ class UnseenWeights(NamedTuple):
     tn: float
 
     @classmethod
-    def of(cls, task: LabelledTask, items: PositiveItems) -> Self:
-        """Those of a task's predictions."""
-        if task.truth.weights is None:
+    def of(cls, prediction: CountedItems) -> Self:
+        if prediction.task.truth.weights is None:
             return cls(1.0, 1.0, 1.0, 1.0)
+        items = prediction.items
         return cls.like(
             tp=items.weights[items.is_true & items.is_predicted],
             fp=items.weights[~items.is_true],
             fn=items.weights[~items.is_predicted],
-            tn=true_negative_weights(task, items),
+            tn=true_negative_weights(prediction.task, items),
         )
 
     @classmethod
     def like(cls, tp: Floats, fp: Floats, fn: Floats, tn: Floats) -> Self:
-        """From the weights of the items that were seen, where any outcome may have none.
+        """Infer them from the weights of the items that were seen, of which any may be empty.
 
         An audit draws rows by their side of the cut, so a miss weighs as a true negative does.
         Downsampling draws them by their class, so a miss weighs as a hit does. A side of the cut
@@ -58,9 +70,9 @@ class UnseenWeights(NamedTuple):
 
 
 def true_negative_weights(task: LabelledTask, *listed: PositiveItems) -> Floats:
-    """The weights of the rows that hold a true negative of all the `listed` predictions."""
+    """Return the weights of the rows that hold a true negative of all the `listed` predictions."""
     row_count = task.sets.shape[0]
-    classes = 1 if task.classes is None else max(1, int(task.classes.counted.sum()))
+    classes = scored_classes(task)
     places = classes * int(np.prod(task.sets.shape[1:]))
     positions = np.unique(np.concatenate([items.positions for items in listed]))
     positive_counts = np.bincount(positions // places, minlength=row_count)
@@ -71,12 +83,12 @@ def true_negative_weights(task: LabelledTask, *listed: PositiveItems) -> Floats:
 
 
 def excess_weight(unseen: float, seen: float) -> float:
-    """The part of an `unseen` item's weight that the noise among those `seen` does not cover."""
+    """Return the part of an `unseen` item's weight that the noise of those `seen` leaves out."""
     return max(0.0, unseen - _FAR_HEAVIER * seen)
 
 
 def unseen_share(shares: Floats, deviations: Floats) -> float:
-    """The excess share of a unit in a mean, where the heavy units vary less than the light ones.
+    """Return the excess share of a unit in a mean whose heavy units vary less than its light ones.
 
     Each unit has its share of the mean, and adds its deviation to that mean.
     """
@@ -87,7 +99,7 @@ def unseen_share(shares: Floats, deviations: Floats) -> float:
 
 
 def _thinning(positives: Floats, negatives: Floats) -> float | None:
-    """How many times heavier the negatives on one side of the cut are; None if a class is absent.
+    """Return how many times heavier the negatives on one side of the cut are, or None if unknown.
 
     The lightest of each class are compared. Their means would also differ where rows were drawn by
     their scores, since the negatives then lie where fewer rows were drawn.
@@ -95,3 +107,43 @@ def _thinning(positives: Floats, negatives: Floats) -> float | None:
     if not len(positives) or not len(negatives):
         return None
     return max(1.0, float(negatives.min() / positives.min()))
+
+
+class Tail(NamedTuple):
+    """The number of positive items in each set, whatever they weigh, and its share of the mean."""
+
+    positives: Floats
+    shares: Floats
+    can_be_pooled: bool  # Only a proportion is the same for one label as for many like it.
+
+    @classmethod
+    def of(cls, prediction: CountedItems) -> Self:
+        """Return the tail of a prediction's sets, which depends on the truth alone."""
+        items = prediction.items
+        is_seen = items.is_true & (items.weights > 0)
+        seen = np.bincount(items.sets[is_seen], minlength=len(items.missed))
+        can_be_pooled = isinstance(prediction.objective, Proportion)
+        return cls(seen + items.missed, prediction.counts.shares, can_be_pooled)
+
+    @property
+    def is_scarce(self) -> Bools:
+        """Which labels have too few positives to say anything of their scores."""
+        return self.positives < _SCARCE
+
+    @property
+    def is_long(self) -> bool:
+        """Whether the bias may be as large as the standard error."""
+        # The jackknife removes less of the bias of a measure that is no proportion.
+        biased_below = _SCARCE if self.can_be_pooled else _POOLED_BELOW
+        scarce = self.shares[(self.positives < biased_below) & (self.shares > 0)]
+        root = effective_count(self.shares) ** 0.5
+        return len(scarce) >= _FEWEST_LABELS and scarce.sum() * root > _TIMES_THE_ROOT
+
+    def pooled(self, prediction: CountedItems) -> tuple[PositiveItems, SetCounts]:
+        """Merge the rare sets into one, which has the share of them all."""
+        items = prediction.items
+        is_common = self.positives >= _POOLED_BELOW
+        merged = np.where(is_common, np.cumsum(is_common), 0)
+        confusion = Confusion(*(sums(merged, each) for each in prediction.counts.confusion))
+        items = items._replace(sets=merged[items.sets], missed=sums(merged, items.missed))
+        return items, SetCounts(confusion, sums(merged, self.shares))

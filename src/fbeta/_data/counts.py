@@ -1,4 +1,4 @@
-"""Each set's confusion counts."""
+"""Counting each set's hits, false alarms and misses, for binary labels and exclusive classes."""
 
 import operator
 from collections.abc import Hashable
@@ -14,7 +14,7 @@ from fbeta._core.sets import Keyed, SetIds
 from fbeta._core.streams import Items, Stream
 from fbeta._core.types import Array, Bools, Data, Floats
 from fbeta._data.classes import Classes
-from fbeta._data.task import LabelledTask, Task
+from fbeta._data.task import ClassTask, LabelledClassTask, LabelledTask, Task
 from fbeta._data.truth import LabelledItems, distinct_labels, is_positive, resolve_labels
 
 
@@ -31,47 +31,44 @@ class SetCounts(NamedTuple):
         return weights / (weights.sum() or 1)
 
     def mean_score(self, objective: Objective) -> float:
-        """The score, averaged over the sets."""
         return objective.mean(objective(self.confusion), self.weights)
 
 
 def count_predictions(task: LabelledTask) -> SetCounts:
-    """The counts behind the score of a task whose values are predictions."""
-    if task.classes is None:
-        counts = _count_labels(task)
-    else:
-        counts = count_classes(task, task.classes)
-    return as_averaged(task, counts)
+    """Return the counts behind the score of a task whose values are predictions."""
+    if isinstance(task, LabelledClassTask):
+        return as_averaged(task, count_classes(task, task.classes))
+    return as_averaged(task, _count_labels(task))
 
 
 def as_averaged(task: Task, counts: SetCounts) -> SetCounts:
-    """The counts of a task's sets, pooled and weighted as its mean takes them."""
-    if task.classes is not None and task.average == "micro":
+    """Pool and weight the counts of a task's sets as its mean takes them."""
+    if isinstance(task, ClassTask) and task.average == "micro":
         counts = SetCounts(Confusion(*np.sum(counts.confusion, axis=1, keepdims=True)))
     counts = weighted_by_support(task, counts)
     if not task.objective.leaves_sets_out:
         return counts
-    weights = weights_by_case(~task.objective.is_left_out(counts.confusion), task.sets_a_case)
+    weights = _weights_by_case(~task.objective.is_left_out(counts.confusion), task.sets_a_case)
     if counts.weights is not None:
         weights *= counts.weights
     return SetCounts(counts.confusion, weights)
 
 
 def weighted_by_support(task: Task, counts: SetCounts) -> SetCounts:
-    """Under ``average="weighted"``, each label weighs as much as its positives."""
+    """Under ``average="weighted"``, weight each label by its positives."""
     if task.average == "weighted" and (support := counts.confusion.positives).any():
         return SetCounts(counts.confusion, support)
     return counts
 
 
-def weights_by_case(is_kept: Array, sets_a_case: int) -> Floats:
-    """The weights of a mean over each case's kept sets, and then over the cases that have any."""
+def _weights_by_case(is_kept: Array, sets_a_case: int) -> Floats:
+    """Return the weights of a mean over each case's kept sets, then over the cases with any."""
     by_case = is_kept.reshape(-1, sets_a_case)
     return ratio(by_case, by_case.sum(axis=1, keepdims=True)).reshape(-1)
 
 
 def set_scores_of(counts: SetCounts, objective: Objective) -> Floats:
-    """Each set's score, with the warning that the default ``zero_division`` asks for."""
+    """Return each set's score, with the warning that the default ``zero_division`` asks for."""
     undefined = objective.is_undefined(counts.confusion)
     if counts.weights is not None:
         undefined &= counts.weights > 0
@@ -89,13 +86,15 @@ def set_scores_of(counts: SetCounts, objective: Objective) -> Floats:
 # Binary labels.
 
 
-class _Tally(NamedTuple):
+class _LabelCounts(NamedTuple):
+    """The counts of some items, and the labels that were seen there, which are checked later."""
+
     counts: Floats  # A row for each of the fields of `Confusion`, and a column a set.
     true_labels: frozenset[Any]
     predicted_labels: frozenset[Any]
 
-    def add(self, other: "_Tally") -> "_Tally":
-        return _Tally(
+    def add(self, other: "_LabelCounts") -> "_LabelCounts":
+        return _LabelCounts(
             self.counts + other.counts,
             self.true_labels | other.true_labels,
             self.predicted_labels | other.predicted_labels,
@@ -103,7 +102,7 @@ class _Tally(NamedTuple):
 
 
 def predicted_positive(task: LabelledTask) -> Hashable:
-    """The label with which the predictions say "positive"; None for any value above zero."""
+    """Return the predictions' label for a positive, or None if that is any value above zero."""
     truth = task.truth
     label = truth.pos_label if truth.labels is None else truth.labels.positive
     is_boolean = task.values.array.dtype == bool
@@ -122,12 +121,12 @@ def predicted_positive(task: LabelledTask) -> Hashable:
 
 
 def count_marks(data: LabelledItems, marks: Data) -> SetCounts:
-    """The counts if the marked items are selected."""
+    """Return the counts if the marked items are selected."""
     return _count_items(data, marks, None)[0]
 
 
 def count_truth(data: LabelledItems) -> SetCounts:
-    """The counts if nothing is selected."""
+    """Return the counts if nothing is selected."""
     perfect, _ = _count_items(data, data.items.truth, data.truth.pos_label)
     nothing = np.zeros(data.sets.count)
     counts = Confusion(nothing, nothing, perfect.confusion.positives, perfect.confusion.negatives)
@@ -149,7 +148,9 @@ def _count_labels(task: LabelledTask) -> SetCounts:
     return counts
 
 
-def _count_items(data: LabelledItems, values: Data, positive: Hashable) -> tuple[SetCounts, _Tally]:
+def _count_items(
+    data: LabelledItems, values: Data, positive: Hashable
+) -> tuple[SetCounts, _LabelCounts]:
     work = partial(_tally_sets, data.truth.pos_label, positive)
     parts = data.backend.map_sets(work, data.sets, data.items._replace(values=values), threads=1)
     counts = np.empty((4, data.sets.count))
@@ -165,14 +166,14 @@ def _count_items(data: LabelledItems, values: Data, positive: Hashable) -> tuple
     if data.items.weights is not None and isinstance(data.sets, Keyed):
         # A key whose rows all weigh 0 is not there.
         weights = (confusion.positives + confusion.negatives > 0).astype(np.float64)
-    return SetCounts(confusion, weights), _Tally(counts, true_labels, predicted_labels)
+    return SetCounts(confusion, weights), _LabelCounts(counts, true_labels, predicted_labels)
 
 
-def _tally_sets(true: Hashable, predicted: Hashable, _: SetIds, stream: Stream) -> _Tally:
-    return stream.reduce(partial(_tally_chunk, true, predicted), _Tally.add)
+def _tally_sets(true: Hashable, predicted: Hashable, _: SetIds, stream: Stream) -> _LabelCounts:
+    return stream.reduce(partial(_tally_chunk, true, predicted), _LabelCounts.add)
 
 
-def _tally_chunk(true_label: Hashable, predicted_label: Hashable, chunk: Items) -> _Tally:
+def _tally_chunk(true_label: Hashable, predicted_label: Hashable, chunk: Items) -> _LabelCounts:
     chunk = chunk.map(np.ascontiguousarray)
     truth = is_positive(chunk.truth, true_label)
     predicted = is_positive(chunk.values, predicted_label)
@@ -189,14 +190,14 @@ def _tally_chunk(true_label: Hashable, predicted_label: Hashable, chunk: Items) 
     fn = total(truth > predicted)
     negatives = truth.shape[1] - tp - fn if chunk.weights is None else total(~truth)
     counts = np.array([tp, fp, fn, negatives], np.float64)
-    return _Tally(counts, distinct_labels(chunk.truth), distinct_labels(chunk.values))
+    return _LabelCounts(counts, distinct_labels(chunk.truth), distinct_labels(chunk.values))
 
 
 # Exclusive classes.
 
 
 def count_classes(task: LabelledTask, classes: Classes) -> SetCounts:
-    """The counts of each class that counts, within each set. Classes vary fastest."""
+    """Return the counts of each class in the mean, within each set. Classes vary fastest."""
     data = task.labelled_items()
     count = len(classes.labels)
     table = np.zeros((3, data.sets.count, count))
@@ -216,7 +217,7 @@ def count_classes(task: LabelledTask, classes: Classes) -> SetCounts:
 
 
 def _class_table(classes: int, _: SetIds, stream: Stream) -> Floats:
-    """The true positives, false positives and false negatives, by set and class."""
+    """Return the true positives, false positives and false negatives, by set and class."""
     return stream.reduce(partial(_class_table_of_chunk, classes), operator.add)
 
 

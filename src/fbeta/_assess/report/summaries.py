@@ -1,0 +1,126 @@
+"""The figures that the command reports beside the public results. It loads no plotting library."""
+
+import math
+from collections.abc import Hashable, Sequence
+from itertools import compress
+from statistics import NormalDist
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from fbeta._core.measure_names import check_beta
+from fbeta._core.messages import check_number
+
+
+class ClassScores(NamedTuple):
+    """Each class's own score, and the classes that only one side has."""
+
+    names: list[Hashable]
+    scores: Floats  # Its mean over the cases in which it counts; NaN if there are none.
+    mean: float
+    within_cases: bool  # Whether each class was scored in several cases.
+    only_true: list[Hashable]
+    only_predicted: list[Hashable]
+
+
+def class_scores(
+    y_true: Data, y_pred: Data, *, labels: Sequence[Hashable] | None = None, **keywords: Any
+) -> ClassScores | None:
+    """Break `score` down by class or label. Return None if it is no average over those.
+
+    `labels` names the columns of a matrix, or the channels of lazy cases.
+    """
+    arguments = Arguments(**keywords)
+    with quietly():  # The score itself has given any warning.
+        if isinstance(y_pred, LazyCases):
+            return _class_scores_of_cases(y_true, y_pred, labels, arguments)
+        return _class_scores_of_arrays(y_true, y_pred, labels, arguments)
+
+
+def _class_scores_of_arrays(
+    y_true: Data, y_pred: Data, labels: Sequence[Hashable] | None, arguments: Arguments
+) -> ClassScores | None:
+    if not arguments.names_classes:
+        if arguments.average not in CLASS_AVERAGES:
+            return None
+        if y_pred.ndim == 2:  # There is a column for each label.
+            missed = 0 if arguments.average == "micro" else arguments.missed_positives
+            arguments = arguments._replace(average="macro", missed_positives=missed)
+    (task,) = parse_predictions(y_true, arguments, y_pred=y_pred)
+    if isinstance(task, LabelledClassTask):
+        names = task.classes.labels[task.classes.counted].tolist()
+        return _by_class(names, count_classes(task, task.classes), task.objective)
+    if not task.per_label:
+        return None
+    counts = SetCounts(count_predictions(task).confusion)
+    return _by_class(labels or range(task.sets.count), counts, task.objective)
+
+
+def _class_scores_of_cases(
+    y_true: Data, y_pred: LazyCases, channels: Sequence[Hashable] | None, arguments: Arguments
+) -> ClassScores | None:
+    names = channels
+    if arguments.classes is not None:
+        left_out = {*arguments.ignored_classes, *arguments.void_labels}
+        names = [label for label in arguments.classes if label not in left_out]
+    if not names:
+        return None
+    prediction = count_cases(y_true, y_pred, arguments)
+    confusion = prediction.counts.confusion
+    if arguments.classes is None and len(confusion.tp) != len(names) * len(y_pred):
+        return None  # The sets are not the channels.
+    has_items = np.sum(confusion, axis=0) > 0
+    return _by_class(names, SetCounts(confusion, has_items.astype(float)), prediction.objective)
+
+
+def _by_class(names: Sequence[Hashable], counts: SetCounts, objective: Objective) -> ClassScores:
+    """Summarise the counts of each class in each case, in which the classes vary fastest."""
+
+    def over_cases(values: Floats) -> Floats:
+        return np.asarray(values.reshape(-1, len(names)).sum(axis=0))
+
+    def named(marks: Bools) -> list[Hashable]:
+        return list(compress(names, marks))
+
+    confusion = counts.confusion
+    is_kept = ~objective.is_left_out(confusion)
+    weights = is_kept * (1.0 if counts.weights is None else counts.weights)
+    scores = ratio(over_cases(weights * objective(confusion)), over_cases(weights), math.nan)
+    defined = scores[~np.isnan(scores)]
+    is_true = over_cases(confusion.positives) > 0
+    is_predicted = over_cases(confusion.selected) > 0
+    return ClassScores(
+        names=list(names),
+        scores=scores,
+        mean=float(defined.mean()) if len(defined) else math.nan,
+        within_cases=len(confusion.tp) > len(names),
+        only_true=named(is_true & ~is_predicted),
+        only_predicted=named(is_predicted & ~is_true),
+    )
+
+
+def practical_sample_size(
+    epsilon: float,
+    prevalence: float,
+    *,
+    beta: float = 1.0,
+    confidence: float = 0.95,
+    score: float | None = None,
+) -> int:
+    """Return the rows at which `interval` reaches about `epsilon` either side of the score.
+
+    It takes precision and recall both to equal `score`; by default, the score that varies most.
+    """
+    epsilon = check_number(epsilon, "epsilon", 0, 1, ends="(]")
+    prevalence = check_number(prevalence, "prevalence", 0, 1, ends="(]")
+    confidence = check_number(confidence, "confidence", 0, 1, ends="()")
+    b = check_beta(beta) ** 2
+    f = np.linspace(0, 1, 1001) if score is None else check_number(score, "score", 0, 1, ends="()")
+    # The delta method's variance, for one positive.
+    variance = float(np.max(f * (1 - f) * (1 - f + f * (1 + b**2) / (1 + b) ** 2)))
+    z = -NormalDist().inv_cdf((1 - confidence) / 2)
+    # A product overflows to infinity, where a power would raise.
+    rows = variance / prevalence * (z / epsilon) * (z / epsilon)
+    if rows == math.inf:
+        raise ValueError(f"epsilon={epsilon:g} at prevalence={prevalence:g} needs over 1e300 rows")
+    return max(1, math.ceil(rows))
