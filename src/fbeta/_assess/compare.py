@@ -12,18 +12,23 @@ from functools import partial
 import numpy as np
 from scipy import special
 
-from fbeta._assess.limits import extreme_scores, influence
-from fbeta._assess.predictions import PositiveItems
+from fbeta._assess.limits import extreme_scores, influence, jackknife_bias
+from fbeta._assess.predictions import (
+    CountedItems,
+    CountedPrediction,
+    CountedSets,
+    PositiveItems,
+    count_each,
+)
 from fbeta._assess.sign_flips import (
     UnitTerms,
+    sign_flip_test,
     terms_by_influence,
     terms_of_items,
     terms_of_sets,
     unseen_noise,
 )
-from fbeta._assess.unseen import (
-    Tail,
-)
+from fbeta._assess.unseen import Tail
 from fbeta._core.measures import Confusion, Objective, Proportion
 from fbeta._core.messages import check_integer, check_number
 from fbeta._core.types import Axis, Data, Floats, Metric

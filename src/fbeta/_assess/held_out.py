@@ -6,6 +6,7 @@ from typing import NamedTuple
 from fbeta._assess.cross_prediction import by_rows, cross_tune
 from fbeta._assess.interval import Interval, interval_of
 from fbeta._assess.outlook import Outlook, outlook_of
+from fbeta._assess.predictions import count_task
 from fbeta._core.messages import quietly
 from fbeta._data.folds import Splits, make_folds
 from fbeta._data.score_scale import upright

@@ -14,9 +14,9 @@ from fbeta._assess.predictions import (
     CountedItems,
     CountedSets,
     PositiveItems,
+    classes_in_mean,
     effective_count,
     row_weights,
-    scored_classes,
     typical_size,
 )
 from fbeta._assess.unseen import Tail, UnseenWeights, unseen_share
@@ -403,7 +403,7 @@ def _sum_over_each_row(task: LabelledTask, per_set: Floats) -> Floats | float:
     """Sum, over each row's items, a value that each item has from its set."""
     sets = task.sets
     if task.average == "micro":
-        per_set = per_set * scored_classes(task)
+        per_set = per_set * classes_in_mean(task)
     per_set = per_set.reshape(sets.count, -1).sum(axis=1)  # An item is in the set of every class.
     exists = task.truth.exists
     if isinstance(sets, Keyed):

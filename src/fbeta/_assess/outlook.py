@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fbeta._assess.interval import Interval, interval_of
+from fbeta._assess.predictions import count_task
 from fbeta._core.constraints import Floors
 from fbeta._core.measures import Custom, Precision, Recall
 from fbeta._core.messages import argument, quietly

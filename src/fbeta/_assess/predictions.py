@@ -156,7 +156,7 @@ def row_weights(task: LabelledTask) -> Floats:
     return np.ones(1) if weights is None else np.asarray(weights, np.float64)
 
 
-def scored_classes(task: LabelledTask) -> int:
+def classes_in_mean(task: LabelledTask) -> int:
     """Return the number of exclusive classes in the mean, or 1 for binary labels."""
     return max(1, int(task.classes.counted.sum())) if isinstance(task, LabelledClassTask) else 1
 
@@ -196,7 +196,7 @@ def _positive_items(task: LabelledTask, counts: SetCounts) -> PositiveItems:
     is_predicted = ~is_true
     is_predicted[place[is_hit]] = True
 
-    classes = scored_classes(task)
+    classes = classes_in_mean(task)
     flat, label = np.divmod(positions, classes)
     shape = task.sets.shape
     index = np.unravel_index(flat, shape) if len(flat) else (flat,) * len(shape)
@@ -229,12 +229,12 @@ def _positive_positions(task: LabelledTask) -> list[Ints]:
     if task.truth.exists is None:
         return both
     exists = task.truth.exists.reshape(-1)
-    return [positions[exists[positions // scored_classes(task)]] for positions in both]
+    return [positions[exists[positions // classes_in_mean(task)]] for positions in both]
 
 
 def _class_positions(task: LabelledClassTask, labels: Ints) -> Ints:
     """Return where the ones would be, if the classes in the mean were one-hot on a last axis."""
     counted = task.classes.counted
     rank = np.cumsum(counted) - 1
-    positions = np.arange(len(labels)) * scored_classes(task) + rank[labels]
+    positions = np.arange(len(labels)) * classes_in_mean(task) + rank[labels]
     return np.asarray(positions[counted[labels]])

@@ -6,16 +6,18 @@ from typing import Any, NamedTuple, cast
 
 import numpy as np
 
+from fbeta._assess.predictions import count_cases
 from fbeta._core.devices import beside
-from fbeta._core.measures import Confusion
+from fbeta._core.measures import Confusion, Objective
 from fbeta._core.sets import Grid
 from fbeta._core.types import Array, Axis, Data, Floats, Ints, Metric
 from fbeta._data.arguments import Arguments, parse_sets
 from fbeta._data.backends.cuda import LABEL_DTYPES, Cuda, suits_kernels
 from fbeta._data.conversion import is_column
 from fbeta._data.counts import SetCounts, as_averaged, count_predictions, set_scores_of
+from fbeta._data.lazy_cases import LazyCases
 from fbeta._data.parsing import are_exclusive, parse_predictions
-from fbeta._data.task import LabelledTask
+from fbeta._data.task import ClassTask, LabelledTask
 
 # For counting on a device.
 _BINARY_LABELS = np.array([-1, 0, 1, 255])

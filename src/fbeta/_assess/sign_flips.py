@@ -14,12 +14,7 @@ import numpy as np
 
 from fbeta._assess.limits import Influence, support_effect
 from fbeta._assess.predictions import CountedItems, PositiveItems, typical_size
-from fbeta._assess.unseen import (
-    UnseenWeights,
-    excess_weight,
-    true_negative_weights,
-    unseen_share,
-)
+from fbeta._assess.unseen import UnseenWeights, excess_weight, true_negative_weights, unseen_share
 from fbeta._core.arithmetic import ratio, sums
 from fbeta._core.measures import Confusion, Proportion
 from fbeta._core.types import Bools, Floats, Ints

@@ -11,7 +11,14 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from fbeta._assess.predictions import PositiveItems, effective_count, row_weights, typical_size
+from fbeta._assess.predictions import (
+    CountedItems,
+    PositiveItems,
+    classes_in_mean,
+    effective_count,
+    row_weights,
+    typical_size,
+)
 from fbeta._core.arithmetic import ratio, sums
 from fbeta._core.measures import Confusion, Proportion
 from fbeta._core.types import Bools, Floats
@@ -72,7 +79,7 @@ class UnseenWeights(NamedTuple):
 def true_negative_weights(task: LabelledTask, *listed: PositiveItems) -> Floats:
     """Return the weights of the rows that hold a true negative of all the `listed` predictions."""
     row_count = task.sets.shape[0]
-    classes = scored_classes(task)
+    classes = classes_in_mean(task)
     places = classes * int(np.prod(task.sets.shape[1:]))
     positions = np.unique(np.concatenate([items.positions for items in listed]))
     positive_counts = np.bincount(positions // places, minlength=row_count)

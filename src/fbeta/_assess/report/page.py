@@ -7,6 +7,8 @@ A few cases side by side: the truth, the default's mask and the tuned rule's.
 The report's plots and pictures. No text of the user's is drawn in them.
 """
 
+from __future__ import annotations
+
 import base64
 import io
 import math

@@ -8,8 +8,17 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from fbeta._assess.predictions import count_cases
+from fbeta._core.arithmetic import ratio
 from fbeta._core.measure_names import check_beta
-from fbeta._core.messages import check_number
+from fbeta._core.measures import Objective
+from fbeta._core.messages import check_number, quietly
+from fbeta._core.types import Bools, Data, Floats
+from fbeta._data.arguments import Arguments
+from fbeta._data.counts import SetCounts, count_classes, count_predictions
+from fbeta._data.lazy_cases import LazyCases
+from fbeta._data.parsing import CLASS_AVERAGES, parse_predictions
+from fbeta._data.task import LabelledClassTask
 
 
 class ClassScores(NamedTuple):
