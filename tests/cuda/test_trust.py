@@ -46,11 +46,11 @@ FAMILIES = {
 KERNELS = {
     "short sets": "_cut_short _mark",
     "long sets": "_summarise _merge_parts _tally _survey_band _walk_band",
-    "sharing": "judge_presence set_stakes _count_expected _survey_marks _score_marks",
-    "gradient": "take_best_step",
+    "sharing": "_judge_presence _set_stakes _count_expected _survey_marks _score_marks",
+    "gradient": "_take_best_step",
     "class rule": "_apply_rule",
     "set rule": "_cut_short",
-    "set rule of classes": "take_damped_step",
+    "set rule of classes": "_take_damped_step",
     "counts": "_count_labels",
 }
 LAUNCHES = [(name, family) for family, names in KERNELS.items() for name in names.split()]

@@ -25,7 +25,7 @@ def only_the_band(monkeypatch):
         raise AssertionError("a set was left to the slower methods")
 
     monkeypatch.setattr("fbeta._decide.independent_sets._LONGEST_SORTED", 0)
-    monkeypatch.setattr("fbeta._decide.independent_sets._mark_any", refuse)
+    monkeypatch.setattr("fbeta._decide.independent_sets._mark_unsettled", refuse)
 
 
 @pytest.mark.parametrize("options", MEASURES)

@@ -1,55 +1,14 @@
-"""Triton kernels for tensors on a CUDA device (docs/gpu.md). Importing it needs torch and Triton.
+"""Triton kernels for tensors on a CUDA device (docs/gpu.md).
 
 Everything here is queued on the current stream of its tensors' device, and only `fetch` waits.
+The class kernels mirror `share_among`, `follow_gradient`, `worth_predicting` and
+`Summaries.score_if_present` in `fbeta._decide`, and must change with them.
 """
 
-from fbeta._cuda.class_passes import FEWEST_ITEMS, MOST_CLASSES, apply_rule
-from fbeta._cuda.class_search import (
-    Contenders,
-    find_by_gradient,
-    find_by_sharing,
-    pick_rules,
-    probably_present,
-)
-from fbeta._cuda.label_counts import count_labels
-from fbeta._cuda.launching import MOST_ITEMS, fetch, trial_size
-from fbeta._cuda.operators import (
-    class_rows,
-    extremes,
-    scaled_classes,
-    scaled_log_odds,
-    set_rows,
-    softmax,
-    unrow,
-    unrow_classes,
-)
-from fbeta._cuda.set_cuts import cut_sets, mark_sets
-from fbeta._cuda.set_table import Columns, Problem, summarise
+import lazy_loader
 
-__all__ = [
-    "FEWEST_ITEMS",
-    "MOST_CLASSES",
-    "MOST_ITEMS",
-    "Columns",
-    "Contenders",
-    "Problem",
-    "apply_rule",
-    "class_rows",
-    "count_labels",
-    "cut_sets",
-    "extremes",
-    "fetch",
-    "find_by_gradient",
-    "find_by_sharing",
-    "mark_sets",
-    "pick_rules",
-    "probably_present",
-    "scaled_classes",
-    "scaled_log_odds",
-    "set_rows",
-    "softmax",
-    "summarise",
-    "trial_size",
-    "unrow",
-    "unrow_classes",
-]
+from fbeta._core.threads import postponing_forks
+
+# The names in __init__.pyi need torch and Triton, so they are imported on first use.
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)
+__getattr__ = postponing_forks()(__getattr__)

@@ -12,31 +12,15 @@ import triton.language as tl
 from torch import Tensor
 
 from fbeta._cuda import launching
-from fbeta._cuda.launching import INFINITY, launch, parts_of, power_of_two
-from fbeta._cuda.set_table import own_part, own_set
+from fbeta._cuda.launching import INFINITY, launch, own_part, own_set, parts_of, power_of_two
 
 # A tile holds all the classes of its items.
 MOST_CLASSES = 512
+# A tile has at least so many items, which make a whole line of the cache for each class.
+FEWEST_ITEMS = 32
 # Programs add their true positives as whole multiples of this, so their order does not matter.
 TP_UNIT = tl.constexpr(2.0**-24)
-FEWEST_ITEMS = 32  # Of a tile: a whole line of the cache for each class.
 _VALUES_A_WARP = 512
-
-
-class _Tiles(NamedTuple):
-    grid: tuple[int, int]
-    arguments: tuple[int, ...]  # That both kernels take after their tensors.
-    warps: int
-
-    @classmethod
-    def of(cls, scores: Tensor) -> "_Tiles":
-        tiling = launching.TILING
-        sets, classes, size = scores.shape
-        height = power_of_two(classes)
-        width = max(tiling.class_tile // height, FEWEST_ITEMS)
-        grid, span = parts_of(sets, size, width, tiling.programs)
-        warps = min(max(height * width // _VALUES_A_WARP, 1), 16)
-        return cls(grid, (classes, size, span, height, width), warps)
 
 
 def apply_rule(
@@ -47,11 +31,11 @@ def apply_rule(
     exactly: bool = False,
     logits: bool = False,
 ) -> Tensor:
-    """Each item's class; of equals, the first. `marks` gets the same as booleans by class.
+    """Return each item's class: of equals, the first. `marks` gets the same as booleans by class.
 
     `exactly` computes in float64. `logits` takes the softmax first.
     """
-    tiles = _Tiles.of(scores)
+    tiles = _ClassTiles.of(scores)
     labels = scores.new_empty((len(scores), scores.shape[2]), dtype=torch.int64)
     form = *tiles.arguments, exactly, logits
     # The host rounds the product before it subtracts, and a tie must fall the same way.
@@ -62,14 +46,30 @@ def apply_rule(
 
 def count_expected(p: Tensor, rule: Tensor, counts: Tensor, is_done: Tensor | None = None) -> None:
     """Add each class's expected true positives and its predictions to the int64 `counts`."""
-    tiles = _Tiles.of(p)
+    tiles = _ClassTiles.of(p)
     others = rule, counts, is_done, *tiles.arguments
     launch(_count_expected, tiles.grid, p, *others, num_warps=tiles.warps)
 
 
+class _ClassTiles(NamedTuple):
+    grid: tuple[int, int]
+    arguments: tuple[int, ...]  # Both kernels take these after their tensors.
+    warps: int
+
+    @classmethod
+    def of(cls, scores: Tensor) -> "_ClassTiles":
+        tiling = launching.TILING
+        sets, classes, size = scores.shape
+        height = power_of_two(classes)
+        width = max(tiling.class_tile // height, FEWEST_ITEMS)
+        grid, span = parts_of(sets, size, width, tiling.programs)
+        warps = min(max(height * width // _VALUES_A_WARP, 1), 16)
+        return cls(grid, (classes, size, span, height, width), warps)
+
+
 @triton.jit
 def _load_rule(rule, classes, HEIGHT: tl.constexpr):
-    """Each class's number, its number among all sets' classes, its scale and its offset."""
+    """Return each class's number, its number among all sets' classes, its scale and its offset."""
     own = tl.arange(0, HEIGHT)[:, None]
     numbers = own_set() * classes + own
     scale = tl.load(rule + 2 * numbers, own < classes, other=0.0)

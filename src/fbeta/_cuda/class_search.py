@@ -1,9 +1,10 @@
-"""Finding a rule for each set's classes in a fixed number of passes, and so without a wait.
+"""Finding a rule for each set's classes (docs/math.md, "Exclusive classes").
 
-From the counts of one pass to the rule for the next (docs/math.md, "Exclusive classes").
+Passes over the items alternate with steps that turn their counts into the next rule. The number of
+both is fixed, so they are all queued without a wait.
 
-A program has all the classes of one set. It updates their state in place, so it must be one warp:
-a second could read what the first had already written.
+A step's program has all the classes of one set. It updates their state in place, so it must be one
+warp: a second could read what the first had already written.
 """
 
 from typing import NamedTuple
@@ -17,8 +18,8 @@ from torch import Tensor
 from fbeta._core.devices import upload
 from fbeta._core.types import Bools, Floats, Ints
 from fbeta._cuda.class_passes import TP_UNIT, apply_rule, count_expected
-from fbeta._cuda.launching import INFINITY, TIE, launch, power_of_two
-from fbeta._cuda.set_cuts import score_selections
+from fbeta._cuda.launching import INFINITY, TIE, launch, own_set, power_of_two
+from fbeta._cuda.selection_scores import score_selections
 from fbeta._cuda.set_table import (
     CHANCE,
     EMPTY,
@@ -28,10 +29,14 @@ from fbeta._cuda.set_table import (
     SQUARES,
     WIDTH,
     B,
-    Problem,
-    own_set,
+    DeviceCriterion,
     summarise,
 )
+
+# What each class stands to gain: its weight in the mean, and the score that it must reach.
+_WORTH, _BAR = map(tl.constexpr, range(2))
+_STEP_SIZES = tl.constexpr(24)
+_CONVERGED = tl.constexpr(1e-7)
 
 
 class Contenders(NamedTuple):
@@ -39,40 +44,44 @@ class Contenders(NamedTuple):
 
     p: Tensor  # By set, class and item.
     table: Tensor  # With a row for each class of each set.
-    problem: Problem
-    presence: Tensor  # The same way, and contiguous.
+    criterion: DeviceCriterion
+    presence: Tensor  # In the order of the table's rows, and contiguous.
     counted: Tensor  # For each class, whether it counts towards the mean.
 
     @classmethod
     def of(
-        cls, p: Tensor, problem: Problem, counted: Bools, presence: Floats | str | None = None
+        cls,
+        p: Tensor,
+        criterion: DeviceCriterion,
+        counted: Bools,
+        presence: Floats | str | None = None,
     ) -> "Contenders":
-        """`presence` is "peak", or by default what follows from independence."""
-        table = summarise(p.flatten(0, 1), problem)
+        """Summarise the classes. `presence` is an array, "peak", or None for independence."""
+        table = summarise(p.flatten(0, 1), criterion)
         if isinstance(presence, np.ndarray):
             chances = upload(presence, p.device)
         else:
             chances = table[:, (CHANCE if presence is None else PEAK).value].contiguous()
-        return cls(p, table, problem, chances, upload(counted, p.device))
+        return cls(p, table, criterion, chances, upload(counted, p.device))
 
     def score(self, rules: list[Tensor]) -> tuple[Tensor, Tensor, Tensor]:
-        """A table by rule, set and class; and the labels and the marks of the last rule."""
+        """Return a table by rule, set and class, and the labels and marks of the last rule."""
         tables = self.table.repeat(len(rules), 1, 1)
         rows = self.p.flatten(0, 1)
         marks = torch.empty_like(self.p, dtype=torch.bool)
         for rule, table in zip(rules, tables.unbind(), strict=True):
             labels = apply_rule(self.p, rule, marks=marks)
             is_open = rule.view(-1, 2)[:, 1] < torch.inf
-            score_selections(rows, table, self.problem, marks.flatten(0, 1), is_open)
+            score_selections(rows, table, self.criterion, marks.flatten(0, 1), is_open)
         return tables.unflatten(1, self.p.shape[:2]), labels, marks
 
     def pairs(self, *leading: int, dtype: torch.dtype = torch.float64) -> Tensor:
-        """Two zeros for each class of each set."""
+        """Allocate two zeros for each class of each set."""
         return self.p.new_zeros((*leading, *self.p.shape[:2], 2), dtype=dtype)
 
     def run(self, kernel: object, *arguments: object) -> None:
-        """One of the kernels that have a warp for each set."""
-        constants, _ = self.problem.constants(self.p)
+        """Launch a step, with one warp for each set."""
+        constants, _ = self.criterion.constants(self.p)
         sets, classes, _ = self.p.shape
         height = power_of_two(classes)
         # Fused, a sum could differ between lanes in its last digit, and they would branch apart.
@@ -80,31 +89,23 @@ class Contenders(NamedTuple):
         launch(kernel, (sets,), self.table, constants, *arguments, **options)
 
     def start(self, is_kept: Tensor | None) -> tuple[Tensor, Tensor]:
-        """The stakes, and the rule of argmax among the kept classes and any fallback."""
+        """Return the stakes, and the rule of argmax among the kept classes and any fallback."""
         stakes, rule = self.pairs(2).unbind()
-        self.run(set_stakes, self.presence, self.counted, is_kept, stakes, rule, self.p.shape[1])
+        self.run(_set_stakes, self.presence, self.counted, is_kept, stakes, rule, self.p.shape[1])
         return stakes, rule
 
 
-class _Search(NamedTuple):
-    mixture: Tensor
-    best_rule: Tensor
-    best_scores: Tensor
-    means: Tensor  # For each set: the mean score of the best rule, and of the mixture.
-    is_done: Tensor
-
-
 def probably_present(contenders: Contenders, typical_score: float) -> Tensor:
-    """The classes that might do better predicted than empty.
+    """Find the classes that might do better predicted than empty.
 
     Where sets are left out of the mean, one imagined case of a `typical_score` joins the batch.
     """
-    objective = contenders.problem.objective
+    objective = contenders.criterion.objective
     sets, classes, _ = contenders.p.shape
     presence = contenders.presence.view(sets, classes)
     hopes = torch.empty_like(presence)
     is_kept = torch.empty_like(presence, dtype=torch.bool)
-    contenders.run(judge_presence, presence, hopes, is_kept, classes, objective.over_union)
+    contenders.run(_judge_presence, presence, hopes, is_kept, classes, objective.over_union)
     if not objective.skips_undefined:
         return is_kept
     # A class that is left out is as good as the mean of the rest: first of its case, then of all.
@@ -115,72 +116,10 @@ def probably_present(contenders: Contenders, typical_score: float) -> Tensor:
     return within_case & cases.T
 
 
-def find_by_sharing(
-    contenders: Contenders, is_kept: Tensor, step_sizes: list[float], review: int
-) -> Tensor:
-    """The rule after some damped steps. After step `review`, classes below their bar are barred."""
-    stakes, rule = contenders.start(is_kept)
-    mixture = contenders.pairs()
-    classes = contenders.p.shape[1]
-    jaccard = contenders.problem.objective.over_union
-    each_counts = contenders.pairs(len(step_sizes), dtype=torch.int64).unbind()
-    for step, (size, counts) in enumerate(zip(step_sizes, each_counts, strict=True)):
-        count_expected(contenders.p, rule, counts)
-        state = stakes, counts, mixture, rule
-        contenders.run(take_damped_step, *state, classes, size, int(step == review), jaccard)
-    return rule
-
-
-def find_by_gradient(contenders: Contenders, steps: int) -> tuple[list[Tensor], Tensor]:
-    """Argmax; the gradient's best rule; and that without the classes that do better empty.
-
-    Also, for each set, how far these rules are behind a mixture, as when items are tied.
-    """
-    stakes, argmax = contenders.start(None)
-    search = _follow_gradient(contenders, stakes, argmax.clone(), steps)
-    rules = [argmax, search.best_rule]
-    gaps = search.means.diff()
-    if contenders.problem.objective.empty:
-        has_worth = stakes[..., WORTH.value] > 0
-        beats_empty = has_worth & (search.best_scores > stakes[..., BAR.value])
-        is_kept = beats_empty | ~contenders.counted
-        is_dropped = ~is_kept & is_kept.any(dim=1, keepdim=True)
-        among_kept = argmax.clone()
-        among_kept[..., 1].masked_fill_(is_dropped, torch.inf)
-        search = _follow_gradient(contenders, stakes, among_kept, steps)
-        rules.append(search.best_rule)
-        gaps = torch.maximum(gaps, search.means.diff())
-    return rules, gaps
-
-
-def pick_rules(rules: list[Tensor], picks: Ints) -> Tensor:
-    """For each set, its part of the rule that it picks."""
-    index = upload(picks, rules[0].device).view(1, -1, 1, 1).expand(1, *rules[0].shape)
-    return torch.stack(rules).gather(0, index)[0]
-
-
-def _follow_gradient(contenders: Contenders, stakes: Tensor, rule: Tensor, steps: int) -> _Search:
-    """All steps are queued. Those of a set that has converged read nothing."""
-    p = contenders.p
-    sets, classes, _ = p.shape
-    search = _Search(
-        mixture=contenders.pairs(),
-        best_rule=contenders.pairs(),
-        best_scores=p.new_empty((sets, classes), dtype=torch.float64),
-        means=p.new_zeros((sets, 2), dtype=torch.float64),
-        is_done=p.new_zeros(sets, dtype=torch.bool),
-    )
-    jaccard = contenders.problem.objective.over_union
-    for step, counts in enumerate(contenders.pairs(1 + steps, dtype=torch.int64).unbind()):
-        count_expected(p, rule, counts, search.is_done)
-        contenders.run(take_best_step, stakes, counts, search, rule, classes, step, jaccard)
-    return search
-
-
 def _best_mean(
     if_predicted: Tensor, presence: Tensor, total: float = 0.0, count: int = 0
 ) -> tuple[Tensor, Tensor]:
-    """For each row, the sets to predict for the best expected total over the expected count.
+    """Return the sets of each row that maximise the expected total over the count, and that mean.
 
     A set counts if it is predicted or present, so the best are the first by gain over cost. The
     `total` and the `count` start from those given.
@@ -194,60 +133,88 @@ def _best_mean(
     return if_predicted * (1 - TIE.value) > costs * mean, mean
 
 
-# What each class stands to gain: its weight in the mean, and the score that it must reach.
-WORTH, BAR = map(tl.constexpr, range(2))
-_STEP_SIZES = tl.constexpr(24)
-_CONVERGED = tl.constexpr(1e-7)
+def find_by_sharing(
+    contenders: Contenders, is_kept: Tensor, step_sizes: list[float], review: int
+) -> Tensor:
+    """Return the rule after some damped steps. At step `review`, classes below their bar go."""
+    stakes, rule = contenders.start(is_kept)
+    mixture = contenders.pairs()
+    classes = contenders.p.shape[1]
+    jaccard = contenders.criterion.objective.over_union
+    each_counts = contenders.pairs(len(step_sizes), dtype=torch.int64).unbind()
+    for step, (size, counts) in enumerate(zip(step_sizes, each_counts, strict=True)):
+        count_expected(contenders.p, rule, counts)
+        state = stakes, counts, mixture, rule
+        contenders.run(_take_damped_step, *state, classes, size, int(step == review), jaccard)
+    return rule
+
+
+def find_by_gradient(contenders: Contenders, steps: int) -> tuple[list[Tensor], Tensor]:
+    """Return argmax, the gradient's best rule, and that without the classes that do better empty.
+
+    Also return how far each set's rules are behind a mixture, as they are when items are tied.
+    """
+    stakes, argmax = contenders.start(None)
+    search = _follow_gradient(contenders, stakes, argmax.clone(), steps)
+    rules = [argmax, search.best_rule]
+    gaps = search.means.diff()
+    if contenders.criterion.objective.empty:
+        has_worth = stakes[..., _WORTH.value] > 0
+        beats_empty = has_worth & (search.best_scores > stakes[..., _BAR.value])
+        is_kept = beats_empty | ~contenders.counted
+        is_dropped = ~is_kept & is_kept.any(dim=1, keepdim=True)
+        among_kept = argmax.clone()
+        among_kept[..., 1].masked_fill_(is_dropped, torch.inf)
+        search = _follow_gradient(contenders, stakes, among_kept, steps)
+        rules.append(search.best_rule)
+        gaps = torch.maximum(gaps, search.means.diff())
+    return rules, gaps
+
+
+class _GradientSearch(NamedTuple):
+    """The state of the Frank-Wolfe method in each set. Its kernel takes it whole."""
+
+    mixture: Tensor
+    best_rule: Tensor
+    best_scores: Tensor
+    means: Tensor  # For each set: the mean score of the best rule, and of the mixture.
+    is_done: Tensor
+
+
+def _follow_gradient(
+    contenders: Contenders, stakes: Tensor, rule: Tensor, steps: int
+) -> _GradientSearch:
+    """Queue all the steps. Those of a set that has converged read nothing."""
+    p = contenders.p
+    sets, classes, _ = p.shape
+    search = _GradientSearch(
+        mixture=contenders.pairs(),
+        best_rule=contenders.pairs(),
+        best_scores=p.new_empty((sets, classes), dtype=torch.float64),
+        means=p.new_zeros((sets, 2), dtype=torch.float64),
+        is_done=p.new_zeros(sets, dtype=torch.bool),
+    )
+    jaccard = contenders.criterion.objective.over_union
+    for step, counts in enumerate(contenders.pairs(1 + steps, dtype=torch.int64).unbind()):
+        count_expected(p, rule, counts, search.is_done)
+        contenders.run(_take_best_step, stakes, counts, search, rule, classes, step, jaccard)
+    return search
+
+
+def pick_rules(rules: list[Tensor], picks: Ints) -> Tensor:
+    """Assemble one rule, in which each set has its part of the rule that it picks."""
+    index = upload(picks, rules[0].device).view(1, -1, 1, 1).expand(1, *rules[0].shape)
+    return torch.stack(rules).gather(0, index)[0]
+
+
+# The steps.
 
 
 @triton.jit
-def _own_classes(classes, HEIGHT: tl.constexpr):
-    """Their numbers among all sets' classes, and which exist. The rest repeat the last."""
-    own = tl.arange(0, HEIGHT)
-    return own_set() * classes + tl.minimum(own, classes - 1), own < classes
-
-
-@triton.jit
-def _load_pair(pairs, numbers):
-    return tl.load(pairs + 2 * numbers), tl.load(pairs + 2 * numbers + 1)
-
-
-@triton.jit
-def _store_pair(pairs, numbers, first, second, mask):
-    tl.store(pairs + 2 * numbers, first, mask)
-    tl.store(pairs + 2 * numbers + 1, second, mask)
-
-
-@triton.jit
-def _load_counts(counts, numbers):
-    units, predicted = _load_pair(counts, numbers)
-    return units.to(tl.float64) * TP_UNIT, predicted.to(tl.float64)
-
-
-@triton.jit
-def _scores(tp, predicted, mass, constants, JACCARD: tl.constexpr):
-    """Each class's score on its expected counts, and the denominator of that."""
-    # A hit means that the class has a positive, however unlikely that was.
-    denominator = predicted + tl.load(constants + B) * tl.maximum(mass, 1.0)
-    if JACCARD:
-        denominator -= tp
-    return tl.load(constants + HIT) * tp / denominator, denominator
-
-
-@triton.jit
-def _gradient(score, denominator, worth, is_open, constants, JACCARD: tl.constexpr):
-    """As a rule whose largest scale is 1, which keeps it within the range of float32."""
-    slope = tl.where(is_open, worth / denominator, 0.0)
-    scale = slope * (tl.load(constants + HIT) + (score if JACCARD else 0.0))
-    largest = tl.where(tl.max(scale) > 0, tl.max(scale), 1.0)
-    return scale / largest, tl.where(is_open, slope * score / largest, INFINITY)
-
-
-@triton.jit
-def judge_presence(
+def _judge_presence(
     table, constants, presence, hopes, is_kept, classes, JACCARD: tl.constexpr, HEIGHT: tl.constexpr
 ):
-    """What each class may hope for if it is predicted, and whether that beats staying empty."""
+    """Store what each class may hope for if it is predicted, and whether that beats none."""
     numbers, exists = _own_classes(classes, HEIGHT)
     entry = table + numbers * WIDTH
     mass = tl.load(entry + MASS)
@@ -262,10 +229,10 @@ def judge_presence(
 
 
 @triton.jit
-def set_stakes(
+def _set_stakes(
     table, constants, presence, counted, is_kept, stakes, rule, classes, HEIGHT: tl.constexpr
 ):
-    """The stakes, and the rule of argmax among the kept classes. Without `is_kept`, all are."""
+    """Store the stakes, and the rule of argmax among the kept classes: by default, all."""
     numbers, exists = _own_classes(classes, HEIGHT)
     own = tl.arange(0, HEIGHT)
     entry = table + numbers * WIDTH
@@ -286,7 +253,7 @@ def set_stakes(
 
 
 @triton.jit(do_not_specialize=["reviews"])
-def take_damped_step(
+def _take_damped_step(
     table,
     constants,
     stakes,
@@ -317,7 +284,7 @@ def take_damped_step(
 
 
 @triton.jit(do_not_specialize=["step"])
-def take_best_step(
+def _take_best_step(
     table,
     constants,
     stakes,
@@ -329,13 +296,13 @@ def take_best_step(
     JACCARD: tl.constexpr,
     HEIGHT: tl.constexpr,
 ):
-    """A Frank-Wolfe step with a line search. It keeps the best single rule, with its scores."""
+    """Take a Frank-Wolfe step with a line search. Keep the best single rule, and its scores."""
     if tl.load(search.is_done + own_set()):
         return
     numbers, exists = _own_classes(classes, HEIGHT)
     scale, offset = _load_pair(rule, numbers)
     is_open = exists & (offset < INFINITY)
-    worth = tl.where(is_open, tl.load(stakes + 2 * numbers + WORTH), 0.0)
+    worth = tl.where(is_open, tl.load(stakes + 2 * numbers + _WORTH), 0.0)
     shares = worth / tl.where(tl.sum(worth) > 0, tl.sum(worth), 1.0)
     mass = tl.load(table + numbers * WIDTH + MASS)
     new_tp, new_predicted = _load_counts(counts, numbers)
@@ -368,3 +335,46 @@ def take_best_step(
     _store_pair(search.means, own_set(), best_value, mixture_value, None)
     if (step > 0) & (mixture_value < last_value + _CONVERGED):
         tl.store(search.is_done + own_set(), 1)
+
+
+@triton.jit
+def _own_classes(classes, HEIGHT: tl.constexpr):
+    """Return their numbers among all sets' classes, and which exist. The rest repeat the last."""
+    own = tl.arange(0, HEIGHT)
+    return own_set() * classes + tl.minimum(own, classes - 1), own < classes
+
+
+@triton.jit
+def _load_pair(pairs, numbers):
+    return tl.load(pairs + 2 * numbers), tl.load(pairs + 2 * numbers + 1)
+
+
+@triton.jit
+def _store_pair(pairs, numbers, first, second, mask):
+    tl.store(pairs + 2 * numbers, first, mask)
+    tl.store(pairs + 2 * numbers + 1, second, mask)
+
+
+@triton.jit
+def _load_counts(counts, numbers):
+    units, predicted = _load_pair(counts, numbers)
+    return units.to(tl.float64) * TP_UNIT, predicted.to(tl.float64)
+
+
+@triton.jit
+def _scores(tp, predicted, mass, constants, JACCARD: tl.constexpr):
+    """Return each class's score on its expected counts, and the denominator of that score."""
+    # A hit means that the class has a positive, however unlikely that was.
+    denominator = predicted + tl.load(constants + B) * tl.maximum(mass, 1.0)
+    if JACCARD:
+        denominator -= tp
+    return tl.load(constants + HIT) * tp / denominator, denominator
+
+
+@triton.jit
+def _gradient(score, denominator, worth, is_open, constants, JACCARD: tl.constexpr):
+    """Return the gradient as a rule. Its largest scale is 1, to stay in the range of float32."""
+    slope = tl.where(is_open, worth / denominator, 0.0)
+    scale = slope * (tl.load(constants + HIT) + (score if JACCARD else 0.0))
+    largest = tl.where(tl.max(scale) > 0, tl.max(scale), 1.0)
+    return scale / largest, tl.where(is_open, slope * score / largest, INFINITY)

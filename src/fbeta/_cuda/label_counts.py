@@ -6,19 +6,18 @@ import triton.language as tl
 from torch import Tensor
 
 from fbeta._cuda import launching
-from fbeta._cuda.launching import INFINITY, launch, parts_of, power_of_two
-from fbeta._cuda.set_table import own_part, own_set
+from fbeta._cuda.launching import INFINITY, launch, own_part, own_set, parts_of, power_of_two
 
 _TRUE, _PREDICTED, _BOTH, _KINDS = map(tl.constexpr, range(4))
-# Stands for NaN and infinity. No known label may be so large.
+# This stands for NaN and infinity. No known label may be so large.
 _STRANGE = tl.constexpr(2.0**64)
 _LONGEST_TILE = 4096
 
 
 def count_labels(truth: Tensor, predicted: Tensor, known: Tensor, void: object) -> Tensor:
-    """By set, label and kind, for matrices with a set a row, less the items whose truth is `void`.
+    """Count by set, label and kind, in matrices with a set a row. Skip items whose truth is `void`.
 
-    `known` has the labels in float32. One more at the end stands for all others.
+    `known` has the labels in float32. One more label at the end stands for all others.
     """
     sets, size = truth.shape
     tile = min(max(power_of_two(size), launching.TILING.tile), _LONGEST_TILE)

@@ -1,8 +1,7 @@
-"""From a user's tensor to the contiguous rows that kernels read, and back.
+"""What torch's own operators do: they lay tensors out for the kernels, and rescale scores.
 
-A tensor in another order is copied once, since every pass would pay for its strides.
-
-What torch's own operators do to scores, in float32 as on the host.
+Kernels read contiguous rows. A tensor in another order is copied once, since every pass would pay
+for its strides. Scores are rescaled in float32, as on the host.
 """
 
 import torch
@@ -12,7 +11,7 @@ from fbeta._core.sets import Grid
 
 
 def set_rows(tensor: Tensor, sets: Grid) -> Tensor:
-    """One set a row."""
+    """Return the tensor with one set a row."""
     return tensor.permute(sets.set_axes + sets.item_axes).contiguous().view(sets.count, sets.size)
 
 
@@ -22,7 +21,7 @@ def unrow(rows: Tensor, sets: Grid) -> Tensor:
 
 
 def class_rows(tensor: Tensor, class_axis: int, sets: Grid) -> Tensor:
-    """By set, class and item. `sets` are over the axes other than the classes'."""
+    """Return the tensor by set, class and item. The `sets` lie over the items' axes."""
     moved = tensor.permute(_class_order(class_axis, sets)).contiguous()
     return moved.view(sets.count, tensor.shape[class_axis], sets.size)
 
@@ -45,19 +44,19 @@ def _restore(rows: Tensor, shape: tuple[int, ...], order: tuple[int, ...]) -> Te
 
 
 def extremes(scores: Tensor) -> list[Tensor]:
-    """The lowest and the highest. They are NaN if any score is."""
+    """Return the lowest and the highest score. They are NaN if any score is."""
     return [each.float() for each in scores.aminmax()]
 
 
 def softmax(logits: Tensor) -> Tensor:
-    """Probabilities by set, class and item."""
+    """Return the probabilities of logits that run by set, class and item."""
     return logits.softmax(dim=1, dtype=torch.float32)
 
 
 def scaled_log_odds(
     scores: Tensor, slope: float, shifts: Tensor, edge: float, *, logits: bool
 ) -> Tensor:
-    """In a new tensor. Probabilities are first held `edge` away from 0 and 1."""
+    """Rescale the log-odds, in a new tensor. Probabilities are first held `edge` from 0 and 1."""
     log_odds = scores.to(torch.float32, copy=True)
     if not logits:
         log_odds.logit_(edge)
@@ -65,6 +64,6 @@ def scaled_log_odds(
 
 
 def scaled_classes(p: Tensor, slope: float, shifts: Tensor, edge: float) -> Tensor:
-    """Probabilities by set, class and item. A shift of -inf rules a class out of its set."""
+    """Rescale probabilities by set, class and item. A shift of -inf rules a class out."""
     logs = p.to(torch.float32, copy=True).clamp_(edge, 1).log_()
     return logs.mul_(slope).add_(shifts[..., None]).softmax(dim=1)

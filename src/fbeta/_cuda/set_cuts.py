@@ -1,21 +1,15 @@
-"""Independent sets: each row's best cut, the score of a given selection, and the marks.
+"""The best cut of each independent set, from the band in which it lies (docs/math.md, "The band").
 
-Sets that fit in the registers of one program, which decides each without a sort.
+The band rests on t, the maximum of P_k / (k + offset), which is the root of the convex function
+surplus(s) = sum(max(p - s, 0)) - offset * s. A short set fits the registers of one program, which
+finds t by Newton's iteration. A long set is shared by several programs, and each of its kernels
+reads only what earlier kernels have written:
 
-Sets that several programs share. Each kernel reads only what earlier kernels have written.
-
-The band in which a set's best cut lies (docs/math.md, "The band").
-
-It rests on t, the maximum of P_k / (k + offset), which is the root of the convex function
-surplus(s) = sum(max(p - s, 0)) - offset * s. A pass tallies that function at several trial points.
-Its tangents then bound t from below, and a chord from above.
-
-A band's distinct values and the copies of each, in a hash table that programs fill together.
-
-Half precision has few values, each with very many items, so a list of items would overflow.
+1. `_tally` evaluates the surplus at trial points, whose tangents and chord bracket t.
+2. `_survey_band` sums up the items, and counts the band's distinct values in a hash table.
+3. `_walk_band` scores each cut within the band.
 """
 
-from collections.abc import Iterator
 from typing import NamedTuple
 
 import torch
@@ -32,15 +26,19 @@ from fbeta._cuda.launching import (
     clipped,
     complement_of_exp,
     double,
+    groups_of,
     launch,
     load_values,
+    log_complement,
+    own_part,
+    own_set,
     parts_of_rows,
     power_of_two,
     probability,
 )
 from fbeta._cuda.selection_scores import (
     LIST_BYTES,
-    Survey,
+    SelectionSums,
     add_powers,
     expected_score,
     include,
@@ -49,8 +47,6 @@ from fbeta._cuda.selection_scores import (
     list_large,
     no_sums,
     read_survey,
-    store_best_cut,
-    store_outcome,
     store_sums,
     tile_places,
 )
@@ -63,42 +59,52 @@ from fbeta._cuda.set_table import (
     SQUARES,
     WIDTH,
     B,
-    Problem,
+    DeviceCriterion,
     are_faults,
     blank_table,
     load_nodes,
     log_of_none,
-    own_part,
-    own_set,
+    store_outcome,
     store_summaries,
     summarise,
 )
 
 _MARKED_AT_ONCE = 2048
-_WORKSPACE_SHARE = 4  # A quarter of the input.
+
+_A_WARP = 32
+_ITEMS_A_WARP = 512  # More would not fit its registers.
+_ROUNDING = tl.constexpr(1e-9)  # This is far more than any float64 sum's relative error.
+
+# Two passes nearly always suffice. A set whose bracket is narrow is not read again.
+_PASSES = 3
+_TRIALS = tl.constexpr(8)
+# A set's tallies are rows of `_TRIALS`: the points, and then each part's counts and excesses.
+_TALLY = tl.constexpr(2 * _TRIALS.value)
+# The passes are in float32, which gaming cards run 64 times as fast. Sums of so many tiles, and
+# the sigmoid above such a peak, move t by less than `_FLOAT32_ROUNDING`.
+_TILES_IN_FLOAT32 = tl.constexpr(64)
+_SMALLEST_PEAK = tl.constexpr(2.0**-70)
+_FLOAT32_ROUNDING = tl.constexpr(2e-5)
+_ITEMS_TO_SPARE = tl.constexpr(16.0)
+
+_MOST_PROBES = tl.constexpr(128)
+_FIBONACCI = tl.constexpr(0x9E3779B1)
+_SLOT_BYTES = 8
 
 
-def cut_sets(rows: Tensor, problem: Problem) -> Tensor:
-    """The table, with each set's summaries and its best cut."""
+def cut_sets(rows: Tensor, criterion: DeviceCriterion) -> Tensor:
+    """Return a table with each set's summaries and its best cut."""
     tiling = launching.TILING
     if rows.shape[1] <= tiling.longest_short_set:
-        return cut_short(rows, problem)
-    table = summarise(rows, problem)
-    for group in _groups(rows, LIST_BYTES + SLOT_BYTES * tiling.band_slots):
-        cut_long(rows[group], table[group], problem)
+        return _cut_short_sets(rows, criterion)
+    table = summarise(rows, criterion)
+    for group in groups_of(rows, LIST_BYTES + _SLOT_BYTES * tiling.band_slots):
+        _cut_long_sets(rows[group], table[group], criterion)
     return table
 
 
-def score_selections(
-    rows: Tensor, table: Tensor, problem: Problem, marks: Tensor, may_have_marks: Tensor
-) -> None:
-    """Put each given selection's size and expected score into a table that has its summaries."""
-    for group in _groups(rows, LIST_BYTES):
-        score_long(rows[group], table[group], problem, marks[group], may_have_marks[group])
-
-
 def mark_sets(rows: Tensor, cuts: Tensor, *, logits: bool) -> Tensor:
-    """The items from each set's cut up."""
+    """Mark the items from each set's cut up."""
     count, size = rows.shape
     marks = torch.empty_like(rows, dtype=torch.bool)
     items = min(power_of_two(size), _MARKED_AT_ONCE)
@@ -106,13 +112,6 @@ def mark_sets(rows: Tensor, cuts: Tensor, *, logits: bool) -> Tensor:
     grid = (ceil_div(count, sets) * ceil_div(size, items),)
     launch(_mark, grid, rows, cuts, marks, count, size, logits, sets, items)
     return marks
-
-
-def _groups(rows: Tensor, bytes_a_set: int) -> Iterator[slice]:
-    """Runs of sets that take turns with the workspace, which would outgrow many medium sets."""
-    room = max(launching.TILING.least_workspace, rows.nbytes // _WORKSPACE_SHARE)
-    step = max(1, room // bytes_a_set)
-    return (slice(start, start + step) for start in range(0, len(rows), step))
 
 
 @triton.jit(do_not_specialize=["count"])
@@ -129,41 +128,105 @@ def _mark(
     tl.store(marks + sets * size + places, values.to(tl.float64) >= cut, is_inside)
 
 
-_A_WARP = 32
-_ITEMS_A_WARP = 512  # More would not fit its registers.
-_ROUNDING = tl.constexpr(1e-9)  # Far more than any sum's relative error.
-
-
-def cut_short(rows: Tensor, problem: Problem) -> Tensor:
-    """The whole table."""
-    count, size = rows.shape
-    constants, nodes = problem.constants(rows)
-    table = blank_table(rows)
-    items = max(power_of_two(size), _A_WARP)
-    form = problem.objective.over_union, problem.logits, items, nodes
-    launch(
-        _cut_short,
-        (count,),
-        rows,
-        constants,
-        table,
-        size,
-        *form,
-        num_warps=ceil_div(items, _ITEMS_A_WARP),
-    )
-    return table
+# The band, for sets of any length.
 
 
 @triton.jit
-def _threshold(p, start, offset):
-    """The maximum of P_k / (k + offset). Newton's iteration rises to it, and then stands still."""
-    previous = double(0.0)
-    threshold = start
-    while threshold > previous:
-        previous = threshold
-        is_above = p > threshold
-        threshold = tl.sum(tl.where(is_above, p, 0.0)) / (offset + tl.sum(is_above.to(tl.int32)))
-    return previous
+def _offset_of(mass, b, JACCARD: tl.constexpr):
+    """Return the upper bound on c_k."""
+    return mass if JACCARD else b * (mass + 1)
+
+
+@triton.jit
+def _first_bracket(peak, mass, squares, offset):
+    """Return bounds on t from a set's summaries."""
+    lower = tl.maximum(squares / (mass + offset), peak / (1 + offset))
+    return lower, peak / (1 + peak * (offset / mass))
+
+
+@triton.jit
+def _band_ends(lower, upper, peak, mass, size, b, JACCARD: tl.constexpr, LOGITS: tl.constexpr):
+    """Return two float32 values: no item below the first is selected, and all above the second.
+
+    Rounding the ends moves no item to their wrong side, since the items are float32 too.
+    """
+    others = tl.maximum(mass - 1, 0.0)
+    least_offset = others if JACCARD else b * tl.maximum(others, 1.0)
+    # No smaller selection could win, even if all its items were as likely as the likeliest.
+    fewest = tl.maximum(lower * least_offset / (peak - lower), 1.0)
+    if JACCARD:
+        union = tl.maximum(mass, fewest)
+        margin = tl.where(union > 2, union * (union + 1) / ((union - 2) * (union - 2)), INFINITY)
+    else:
+        mean = fewest + b * (mass + 1)
+        least = fewest + b * others
+        margin = mean * (mean + 1) * (least + 3 * b) / (least * least * least)
+    high = upper * (margin + (_offset_of(mass, b, JACCARD) + size + 1) * (8 * TIE))
+    has_top = high < 1
+    if LOGITS:
+        lower = tl.log(lower / (1 - lower))
+        high = tl.log(high / (1 - high))
+    return lower.to(tl.float32), tl.where(has_top, high.to(tl.float32), INFINITY)
+
+
+@triton.jit
+def _store_best_cut(
+    entry,
+    band,
+    copies,
+    top,
+    size,
+    product,
+    hits,
+    nodes,
+    of_nothing,
+    JACCARD: tl.constexpr,
+    LOGITS: tl.constexpr,
+):
+    """Store the best cut, starting from the `size` items above `top` and adding a tie at a time.
+
+    `band` has values in any order, with -inf for a gap, and each stands for some `copies`.
+    """
+    t, weight, u = nodes
+    score = expected_score(hits, size * t, weight)
+    is_better = score * (1 - TIE) > of_nothing
+    best = tl.where(is_better, score, of_nothing)
+    best_size = tl.where(is_better, size, 0.0)
+    just_above = top.to(tl.float64) + tl.abs(top).to(tl.float64) * 2.0**-30 + double(1e-300)
+    cut = tl.where(is_better, just_above, INFINITY)
+
+    freed = tl.zeros_like(t)  # The log of the factors that Jaccard's product has since lost.
+    value = tl.max(band)
+    while value > -INFINITY:
+        tied = tl.sum(tl.where(band == value, copies, 0)).to(tl.float64)
+        p = probability(value.to(tl.float64), LOGITS)
+        size += tied
+        if JACCARD:
+            hits += tied * p * product
+            freed += tied * log_complement(p * u)
+        else:
+            hits += tied * p * product / (1 - p * u)
+        score = expected_score(hits, size * t + freed, weight)
+        if score * (1 - TIE) > best:
+            best = score
+            best_size = size
+            cut = value.to(tl.float64)
+        value = tl.max(tl.where(band < value, band, -INFINITY))
+    store_outcome(entry, best_size, best, cut)
+
+
+# Short sets.
+
+
+def _cut_short_sets(rows: Tensor, criterion: DeviceCriterion) -> Tensor:
+    count, size = rows.shape
+    constants, nodes = criterion.constants(rows)
+    table = blank_table(rows)
+    items = max(power_of_two(size), _A_WARP)
+    form = criterion.objective.over_union, criterion.logits, items, nodes
+    warps = ceil_div(items, _ITEMS_A_WARP)
+    launch(_cut_short, (count,), rows, constants, table, size, *form, num_warps=warps)
+    return table
 
 
 @triton.jit(do_not_specialize=["size"])
@@ -196,12 +259,12 @@ def _cut_short(
         return
 
     b = tl.load(constants + B)
-    offset = offset_of(mass, b, JACCARD)
-    start, _ = first_bracket(peak, mass, squares, offset)
+    offset = _offset_of(mass, b, JACCARD)
+    start, _ = _first_bracket(peak, mass, squares, offset)
     threshold = _threshold(p, start, offset)
     slack = threshold * _ROUNDING
     lower = threshold - slack
-    bottom, top = band_ends(lower, threshold + slack, peak, mass, size, b, JACCARD, LOGITS)
+    bottom, top = _band_ends(lower, threshold + slack, peak, mass, size, b, JACCARD, LOGITS)
     band = tl.where((values >= bottom) & (values <= top) & (p > 0), values, -INFINITY)
     above = tl.sum(((values > top) & (p > 0)).to(tl.int32)).to(tl.float64)
 
@@ -212,277 +275,52 @@ def _cut_short(
         value = load_values(row, place, size, LOGITS)
         item = probability(value.to(tl.float64), LOGITS)
         product, hits = include(product, hits, item, value > top, nodes[2], JACCARD)
-    store_best_cut(entry, band, 1, top, above, product, hits, nodes, of_nothing, JACCARD, LOGITS)
+    _store_best_cut(entry, band, 1, top, above, product, hits, nodes, of_nothing, JACCARD, LOGITS)
 
 
-def cut_long(rows: Tensor, table: Tensor, problem: Problem) -> None:
+@triton.jit
+def _threshold(p, start, offset):
+    """Return t. Newton's iteration rises to it, and then stands still."""
+    previous = double(0.0)
+    threshold = start
+    while threshold > previous:
+        previous = threshold
+        is_above = p > threshold
+        threshold = tl.sum(tl.where(is_above, p, 0.0)) / (offset + tl.sum(is_above.to(tl.int32)))
+    return previous
+
+
+# Long sets.
+
+
+def _cut_long_sets(rows: Tensor, table: Tensor, criterion: DeviceCriterion) -> None:
     """Fill in the rest of a table that has its summaries."""
     tiling = launching.TILING
     grid, span = parts_of_rows(rows)
-    constants, nodes = problem.constants(rows)
-    tallies = tally_thresholds(rows, table, problem)
+    constants, nodes = criterion.constants(rows)
+    tallies = _tally_thresholds(rows, table, criterion)
     tops = rows.new_empty(len(rows), dtype=torch.float32)
-    findings = Survey.blank(rows, grid[1]), Ties.blank(rows, tiling.band_slots), tops
-    form = problem.objective.over_union, problem.logits, tiling.most_parts, tiling.band_slots
+    findings = SelectionSums.blank(rows, grid[1]), _TieTable.blank(rows, tiling.band_slots), tops
+    form = criterion.objective.over_union, criterion.logits, tiling.most_parts, tiling.band_slots
     sizes = rows.shape[1], span
     tiles = tiling.tile, is_aligned(rows)
     launch(_survey_band, grid, rows, table, constants, tallies, *findings, *sizes, *form, *tiles)
     launch(_walk_band, grid[:1], table, constants, *findings, grid[1], *form, nodes)
 
 
-def score_long(
-    rows: Tensor, table: Tensor, problem: Problem, marks: Tensor, may_have_marks: Tensor
-) -> None:
-    """Fill in the size and the expected score of a given selection from each set."""
+def _tally_thresholds(rows: Tensor, table: Tensor, criterion: DeviceCriterion) -> Tensor:
+    """Run the passes that narrow the bracket on t, and return the tallies of the last."""
     tiling = launching.TILING
     grid, span = parts_of_rows(rows)
-    constants, nodes = problem.constants(rows)
-    survey = Survey.blank(rows, grid[1])
-    shared = table, may_have_marks, survey
-    tiles = tiling.tile, is_aligned(rows)
-    launch(_survey_marks, grid, rows, marks, *shared, rows.shape[1], span, *tiles)
-    form = problem.objective.over_union, tiling.most_parts, nodes
-    launch(_score_marks, grid[:1], constants, *shared, grid[1], *form, num_warps=1)
-
-
-@triton.jit
-def _survey_band(
-    rows,
-    table,
-    constants,
-    tallies,
-    survey,
-    ties,
-    tops,
-    size,
-    span,
-    JACCARD: tl.constexpr,
-    LOGITS: tl.constexpr,
-    MOST_PARTS: tl.constexpr,
-    SLOTS: tl.constexpr,
-    TILE: tl.constexpr,
-    ALIGNED: tl.constexpr,
-):
-    """Survey each set as if the items above its band were selected, and count those within."""
-    entry = table + own_set() * WIDTH
-    if tl.load(entry + PEAK) <= tl.load(constants + LEAST_PEAK):
-        return
-    bottom, top = band_of_long_set(entry, tallies, constants, size, JACCARD, LOGITS, MOST_PARTS)
-    if tl.program_id(1) == 0:
-        tl.store(tops + own_set(), top)
-    large = least_large(tl.load(entry + MASS))
-
-    row = rows + own_set() * size
-    start, stop, part = own_part(size, span)
-    sums = no_sums(TILE)
-    for first in tl.range(start, stop, TILE, num_stages=STAGES):
-        places = first + tile_places(TILE, ALIGNED)
-        values = load_values(row, places, stop, LOGITS)
-        p = probability(values.to(tl.float64), LOGITS)
-        is_above = (values > top) & (p > 0)
-        in_band = (values >= bottom) & (values <= top) & (p > 0)
-        is_large = p >= large
-        sums = add_powers(sums, p, is_above, is_large)
-        if tl.max((in_band | is_large).to(tl.int32)) > 0:
-            list_large(survey, p, is_above, is_large)
-            count_ties(ties, values, places, in_band, SLOTS)
-    store_sums(survey, part, sums)
-
-
-@triton.jit(do_not_specialize=["parts"])
-def _walk_band(
-    table,
-    constants,
-    survey,
-    ties,
-    tops,
-    parts,
-    JACCARD: tl.constexpr,
-    LOGITS: tl.constexpr,
-    MOST_PARTS: tl.constexpr,
-    SLOTS: tl.constexpr,
-    NODES: tl.constexpr,
-):
-    entry = table + own_set() * WIDTH
-    of_nothing = tl.load(constants + EMPTY) * (1 - tl.load(entry + CHANCE))
-    if tl.load(entry + PEAK) <= tl.load(constants + LEAST_PEAK):
-        store_outcome(entry, 0.0, of_nothing, INFINITY)
-        return
-    if tl.load(ties.is_full + own_set()) > 0:
-        store_outcome(entry, -1.0, 0.0, INFINITY)
-        return
-    nodes = load_nodes(constants, NODES)
-    above, product, hits = read_survey(survey, parts, nodes[2], JACCARD, MOST_PARTS)
-    band, copies = read_ties(ties, SLOTS)
-    top = tl.load(tops + own_set())
-    store_best_cut(
-        entry, band, copies, top, above, product, hits, nodes, of_nothing, JACCARD, LOGITS
-    )
-
-
-@triton.jit(do_not_specialize_on_alignment=["table"])
-def _survey_marks(
-    rows,
-    marks,
-    table,
-    may_have_marks,
-    survey,
-    size,
-    span,
-    TILE: tl.constexpr,
-    ALIGNED: tl.constexpr,
-):
-    if not tl.load(may_have_marks + own_set()):
-        return
-    large = least_large(tl.load(table + own_set() * WIDTH + MASS))
-    start, stop, part = own_part(size, span)
-    sums = no_sums(TILE)
-    for first in tl.range(start, stop, TILE, num_stages=STAGES):
-        places = first + tile_places(TILE, ALIGNED)
-        p = load_values(rows + own_set() * size, places, stop, False).to(tl.float64)
-        is_marked = tl.load(marks + own_set() * size + places, places < stop, other=0) != 0
-        is_large = p >= large
-        sums = add_powers(sums, p, is_marked, is_large)
-        if tl.max(is_large.to(tl.int32)) > 0:
-            list_large(survey, p, is_marked, is_large)
-    store_sums(survey, part, sums)
-
-
-@triton.jit(do_not_specialize=["parts"], do_not_specialize_on_alignment=["table"])
-def _score_marks(
-    constants,
-    table,
-    may_have_marks,
-    survey,
-    parts,
-    JACCARD: tl.constexpr,
-    MOST_PARTS: tl.constexpr,
-    NODES: tl.constexpr,
-):
-    entry = table + own_set() * WIDTH
-    if not tl.load(may_have_marks + own_set()):
-        store_outcome(entry, 0.0, 0.0, INFINITY)
-        return
-    t, weight, u = load_nodes(constants, NODES)
-    size, _, hits = read_survey(survey, parts, u, JACCARD, MOST_PARTS)
-    store_outcome(entry, size, expected_score(hits, size * t, weight), INFINITY)
-
-
-# Two nearly always suffice. A set whose bracket is narrow is not read again.
-_PASSES = 3
-_TRIALS = tl.constexpr(8)
-# A set's tallies are rows of `_TRIALS`: the points, and then each part's counts and excesses.
-_TALLY = tl.constexpr(2 * _TRIALS.value)
-# The passes are in float32, which gaming cards run 64 times as fast. Sums of so many tiles, and
-# the sigmoid above such a peak, move t by less than `_FLOAT32_ROUNDING`.
-_TILES_IN_FLOAT32 = tl.constexpr(64)
-_SMALLEST_PEAK = tl.constexpr(2.0**-70)
-_FLOAT32_ROUNDING = tl.constexpr(2e-5)
-_ITEMS_TO_SPARE = tl.constexpr(16.0)
-
-
-def tally_thresholds(rows: Tensor, table: Tensor, problem: Problem) -> Tensor:
-    """The tallies of the last pass, for `band_of_long_set`."""
-    tiling = launching.TILING
-    grid, span = parts_of_rows(rows)
-    constants, _ = problem.constants(rows)
+    constants, _ = criterion.constants(rows)
     # Zeros say nothing of t. They stand before the first pass, and for any that is skipped.
     shape = _PASSES + 1, grid[0], grid[1] + 1, _TALLY.value
     previous, *passes = rows.new_zeros(shape, dtype=torch.float64).unbind()
-    form = problem.objective.over_union, problem.logits, tiling.tile, tiling.most_parts
+    form = criterion.objective.over_union, criterion.logits, tiling.tile, tiling.most_parts
     for tallies in passes:
         launch(_tally, grid, rows, table, constants, previous, tallies, rows.shape[1], span, *form)
         previous = tallies
     return previous
-
-
-@triton.jit
-def offset_of(mass, b, JACCARD: tl.constexpr):
-    """The upper bound on c_k."""
-    return mass if JACCARD else b * (mass + 1)
-
-
-@triton.jit
-def first_bracket(peak, mass, squares, offset):
-    """Bounds on t from a set's summaries."""
-    lower = tl.maximum(squares / (mass + offset), peak / (1 + offset))
-    return lower, peak / (1 + peak * (offset / mass))
-
-
-@triton.jit
-def band_ends(lower, upper, peak, mass, size, b, JACCARD: tl.constexpr, LOGITS: tl.constexpr):
-    """As float32 values: no item below the first is selected, and all above the second are.
-
-    Rounding the ends moves no item to their wrong side, since the items are float32 too.
-    """
-    others = tl.maximum(mass - 1, 0.0)
-    least_offset = others if JACCARD else b * tl.maximum(others, 1.0)
-    # No smaller selection could win, even if all its items were as likely as the likeliest.
-    fewest = tl.maximum(lower * least_offset / (peak - lower), 1.0)
-    if JACCARD:
-        union = tl.maximum(mass, fewest)
-        margin = tl.where(union > 2, union * (union + 1) / ((union - 2) * (union - 2)), INFINITY)
-    else:
-        mean = fewest + b * (mass + 1)
-        least = fewest + b * others
-        margin = mean * (mean + 1) * (least + 3 * b) / (least * least * least)
-    high = upper * (margin + (offset_of(mass, b, JACCARD) + size + 1) * (8 * TIE))
-    has_top = high < 1
-    if LOGITS:
-        lower = tl.log(lower / (1 - lower))
-        high = tl.log(high / (1 - high))
-    return lower.to(tl.float32), tl.where(has_top, high.to(tl.float32), INFINITY)
-
-
-@triton.jit
-def band_of_long_set(
-    entry,
-    tallies,
-    constants,
-    size,
-    JACCARD: tl.constexpr,
-    LOGITS: tl.constexpr,
-    MOST_PARTS: tl.constexpr,
-):
-    """The `band_ends`, for a program on the same grid as the tallies'."""
-    b = tl.load(constants + B)
-    lower, upper = _bracket(entry, tallies, b, JACCARD, MOST_PARTS)
-    lower -= lower * _FLOAT32_ROUNDING
-    upper += upper * _FLOAT32_ROUNDING
-    peak = tl.load(entry + PEAK)
-    return band_ends(lower, upper, peak, tl.load(entry + MASS), size, b, JACCARD, LOGITS)
-
-
-@triton.jit
-def _own_tallies(tallies):
-    return tallies + own_set() * (tl.num_programs(1) + 1) * _TALLY + tl.arange(0, _TRIALS)
-
-
-@triton.jit
-def _bracket(entry, tallies, b, JACCARD: tl.constexpr, MOST_PARTS: tl.constexpr):
-    """Bounds on t, up to `_FLOAT32_ROUNDING`. All programs of a set find the same."""
-    mass = tl.load(entry + MASS)
-    offset = offset_of(mass, b, JACCARD)
-    lower, upper = first_bracket(tl.load(entry + PEAK), mass, tl.load(entry + SQUARES), offset)
-
-    points = tl.load(_own_tallies(tallies))
-    part = tl.arange(0, MOST_PARTS)[:, None]
-    of_parts = _own_tallies(tallies)[None, :] + (part + 1) * _TALLY
-    exists = part < tl.num_programs(1)
-    counts = tl.sum(tl.load(of_parts, exists, other=0.0), 0)
-    excess = tl.sum(tl.load(of_parts + _TRIALS, exists, other=0.0), 0)
-    if tl.min(points) > 0:  # They span the last bracket.
-        tangents = (excess + counts * points) / (counts + offset)
-        lower = tl.maximum(lower, tl.maximum(tl.min(points), tl.max(tangents)))
-        upper = tl.minimum(upper, tl.max(points))
-        surplus = excess - offset * points
-        left = tl.max(tl.where(surplus >= 0, points, 0.0))
-        right = tl.min(tl.where(surplus < 0, points, INFINITY))
-        if (left > 0) & (right < INFINITY):
-            rise = tl.min(tl.where(surplus >= 0, surplus, INFINITY))
-            fall = tl.min(tl.where(surplus < 0, -surplus, INFINITY))
-            upper = tl.minimum(upper, left + (right - left) * (rise / (rise + fall)))
-    return lower, upper
 
 
 @triton.jit
@@ -530,29 +368,152 @@ def _tally(
     tl.store(of_part + _TRIALS, excess)
 
 
-_MOST_PROBES = tl.constexpr(128)
-_FIBONACCI = tl.constexpr(0x9E3779B1)
-SLOT_BYTES = 8
+@triton.jit
+def _own_tallies(tallies):
+    return tallies + own_set() * (tl.num_programs(1) + 1) * _TALLY + tl.arange(0, _TRIALS)
 
 
-class Ties(NamedTuple):
-    """A table for each set. Kernels take it whole."""
+@triton.jit
+def _bracket(entry, tallies, b, JACCARD: tl.constexpr, MOST_PARTS: tl.constexpr):
+    """Return bounds on t, up to `_FLOAT32_ROUNDING`. All programs of a set find the same."""
+    mass = tl.load(entry + MASS)
+    offset = _offset_of(mass, b, JACCARD)
+    lower, upper = _first_bracket(tl.load(entry + PEAK), mass, tl.load(entry + SQUARES), offset)
+
+    points = tl.load(_own_tallies(tallies))
+    part = tl.arange(0, MOST_PARTS)[:, None]
+    of_parts = _own_tallies(tallies)[None, :] + (part + 1) * _TALLY
+    exists = part < tl.num_programs(1)
+    counts = tl.sum(tl.load(of_parts, exists, other=0.0), 0)
+    excess = tl.sum(tl.load(of_parts + _TRIALS, exists, other=0.0), 0)
+    if tl.min(points) > 0:  # They span the last bracket.
+        tangents = (excess + counts * points) / (counts + offset)
+        lower = tl.maximum(lower, tl.maximum(tl.min(points), tl.max(tangents)))
+        upper = tl.minimum(upper, tl.max(points))
+        surplus = excess - offset * points
+        left = tl.max(tl.where(surplus >= 0, points, 0.0))
+        right = tl.min(tl.where(surplus < 0, points, INFINITY))
+        if (left > 0) & (right < INFINITY):
+            rise = tl.min(tl.where(surplus >= 0, surplus, INFINITY))
+            fall = tl.min(tl.where(surplus < 0, -surplus, INFINITY))
+            upper = tl.minimum(upper, left + (right - left) * (rise / (rise + fall)))
+    return lower, upper
+
+
+@triton.jit
+def _band_of_long_set(
+    entry,
+    tallies,
+    constants,
+    size,
+    JACCARD: tl.constexpr,
+    LOGITS: tl.constexpr,
+    MOST_PARTS: tl.constexpr,
+):
+    """Return the band's ends, for a program on the same grid as that of the tallies."""
+    b = tl.load(constants + B)
+    lower, upper = _bracket(entry, tallies, b, JACCARD, MOST_PARTS)
+    lower -= lower * _FLOAT32_ROUNDING
+    upper += upper * _FLOAT32_ROUNDING
+    peak = tl.load(entry + PEAK)
+    return _band_ends(lower, upper, peak, tl.load(entry + MASS), size, b, JACCARD, LOGITS)
+
+
+@triton.jit
+def _survey_band(
+    rows,
+    table,
+    constants,
+    tallies,
+    survey,
+    ties,
+    tops,
+    size,
+    span,
+    JACCARD: tl.constexpr,
+    LOGITS: tl.constexpr,
+    MOST_PARTS: tl.constexpr,
+    SLOTS: tl.constexpr,
+    TILE: tl.constexpr,
+    ALIGNED: tl.constexpr,
+):
+    """Survey each set as if the items above its band were selected, and count those within."""
+    entry = table + own_set() * WIDTH
+    if tl.load(entry + PEAK) <= tl.load(constants + LEAST_PEAK):
+        return
+    bottom, top = _band_of_long_set(entry, tallies, constants, size, JACCARD, LOGITS, MOST_PARTS)
+    if tl.program_id(1) == 0:
+        tl.store(tops + own_set(), top)
+    large = least_large(tl.load(entry + MASS))
+
+    row = rows + own_set() * size
+    start, stop, part = own_part(size, span)
+    sums = no_sums(TILE)
+    for first in tl.range(start, stop, TILE, num_stages=STAGES):
+        places = first + tile_places(TILE, ALIGNED)
+        values = load_values(row, places, stop, LOGITS)
+        p = probability(values.to(tl.float64), LOGITS)
+        is_above = (values > top) & (p > 0)
+        in_band = (values >= bottom) & (values <= top) & (p > 0)
+        is_large = p >= large
+        sums = add_powers(sums, p, is_above, is_large)
+        if tl.max((in_band | is_large).to(tl.int32)) > 0:
+            list_large(survey, p, is_above, is_large)
+            _count_ties(ties, values, places, in_band, SLOTS)
+    store_sums(survey, part, sums)
+
+
+@triton.jit(do_not_specialize=["parts"])
+def _walk_band(
+    table,
+    constants,
+    survey,
+    ties,
+    tops,
+    parts,
+    JACCARD: tl.constexpr,
+    LOGITS: tl.constexpr,
+    MOST_PARTS: tl.constexpr,
+    SLOTS: tl.constexpr,
+    NODES: tl.constexpr,
+):
+    entry = table + own_set() * WIDTH
+    of_nothing = tl.load(constants + EMPTY) * (1 - tl.load(entry + CHANCE))
+    if tl.load(entry + PEAK) <= tl.load(constants + LEAST_PEAK):
+        store_outcome(entry, 0.0, of_nothing, INFINITY)
+        return
+    if tl.load(ties.is_full + own_set()) > 0:
+        store_outcome(entry, -1.0, 0.0, INFINITY)
+        return
+    nodes = load_nodes(constants, NODES)
+    above, product, hits = read_survey(survey, parts, nodes[2], JACCARD, MOST_PARTS)
+    band, copies = _read_ties(ties, SLOTS)
+    top = tl.load(tops + own_set())
+    _store_best_cut(
+        entry, band, copies, top, above, product, hits, nodes, of_nothing, JACCARD, LOGITS
+    )
+
+
+class _TieTable(NamedTuple):
+    """For each set, a hash table of its band's distinct values. Kernels take it whole.
+
+    Half precision has few values, each with very many items, so a list of items would overflow.
+    """
 
     keys: Tensor  # A value's bits, inverted: 0 would be NaN, and so marks a free slot.
     copies: Tensor
     is_full: Tensor
 
     @classmethod
-    def blank(cls, rows: Tensor, slots: int) -> "Ties":
-        """Empty tables for these rows."""
+    def blank(cls, rows: Tensor, slots: int) -> "_TieTable":
         sets = len(rows)
         zeros = rows.new_zeros((2 * slots + 1) * sets, dtype=torch.int32)
         return cls(*zeros.split_with_sizes([slots * sets, slots * sets, sets]))
 
 
 @triton.jit
-def count_ties(ties, values, places, in_band, SLOTS: tl.constexpr):
-    """Add a tile's items of the band."""
+def _count_ties(ties, values, places, in_band, SLOTS: tl.constexpr):
+    """Add a tile's items of the band to the hash table, which all the set's programs fill."""
     # Only the lowest value can be very common. One item brings all its copies, to spare atomics.
     is_lowest = in_band & (values == tl.min(tl.where(in_band, values, INFINITY)))
     is_bearer = places == tl.max(tl.where(is_lowest, places, -1))
@@ -577,8 +538,8 @@ def count_ties(ties, values, places, in_band, SLOTS: tl.constexpr):
 
 
 @triton.jit
-def read_ties(ties, SLOTS: tl.constexpr):
-    """The values, with -inf for a free slot, and their copies."""
+def _read_ties(ties, SLOTS: tl.constexpr):
+    """Return the hash table's values, with -inf for a free slot, and the copies of each."""
     slots = own_set() * SLOTS + tl.arange(0, SLOTS)
     keys = tl.load(ties.keys + slots)
     values = tl.where(keys != 0, (~keys).to(tl.float32, bitcast=True), -INFINITY)

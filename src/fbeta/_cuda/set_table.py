@@ -1,10 +1,7 @@
-"""The float64 table of results. It has a row for each set.
+"""The two float64 tables that the kernels share, and the first pass, which summarises each set.
 
-The measure and its quadrature, on the device.
-
-Triton rounds a float argument to float32, so these numbers travel in a table.
-
-The first pass: each set's peak, totals and chance of any positive, and a check of its values.
+The constants hold the measure and its quadrature, since Triton would round a float argument to
+float32. The table of results has a row for each set, which the first pass begins to fill.
 """
 
 from collections.abc import Callable
@@ -28,14 +25,56 @@ from fbeta._cuda.launching import (
     double,
     launch,
     log_complement,
+    own_part,
+    own_set,
     parts_of_rows,
     power_of_two,
     probability,
 )
 
+# The constants start with these, and go on with the nodes.
+B, HIT, EMPTY, LEAST_PEAK, _BELOW_VALID, _ABOVE_VALID, _NODES = map(tl.constexpr, range(7))
+_BELOW_ONE = 1 - 2.0**-53
 
-class Columns(NamedTuple):
-    """Views of a table's columns, on the device or on the host."""
+
+class DeviceCriterion(NamedTuple):
+    """What the kernels need to know, besides the values."""
+
+    objective: Overlap
+    logits: bool
+    valid_range: tuple[float, float]  # Valid values lie strictly between these two.
+    quadrature: Callable[[Overlap, int], Floats]  # Gives t, its weight and u, for a set's size.
+    least_peak: float = 0.0  # Nothing is selected from a set whose peak is no higher.
+
+    def constants(self, rows: Tensor) -> tuple[Tensor, int]:
+        """Return the constants for sets of this length, and the number of nodes among them."""
+        stream = torch.cuda.current_stream(rows.device) if rows.is_cuda else None
+        return _upload_constants(self, power_of_two(rows.shape[-1]), rows.device, stream)
+
+
+@lru_cache(maxsize=64)
+def _upload_constants(
+    criterion: DeviceCriterion, size: int, device: torch.device, _: object
+) -> tuple[Tensor, int]:
+    """Upload the constants. Each stream has its own, or it could read them before they arrive."""
+    objective = criterion.objective
+    t, weight, u = criterion.quadrature(objective, size)
+    count = power_of_two(len(t))
+    nodes = np.zeros((3, count))  # The spare ones have no weight.
+    nodes[:, : len(t)] = t, weight, np.minimum(u, _BELOW_ONE)  # No factor 1 - pu may be 0.
+    head = objective.b, objective.hit, objective.empty, criterion.least_peak, *criterion.valid_range
+    return upload(np.append(head, nodes), device), count
+
+
+@triton.jit
+def load_nodes(constants, NODES: tl.constexpr):
+    """Load the nodes t, their weights, and u = 1 - exp(-bt)."""
+    first = constants + _NODES + tl.arange(0, NODES)
+    return tl.load(first), tl.load(first + NODES), tl.load(first + 2 * NODES)
+
+
+class TableColumns(NamedTuple):
+    """Views of the columns of a table of results, on the device or on the host."""
 
     peak: Data
     mass: Data
@@ -48,112 +87,50 @@ class Columns(NamedTuple):
     cut: Data  # The items from this value up are selected.
 
     @classmethod
-    def of(cls, table: Data) -> "Columns":
-        """Those of a tensor or an array."""
+    def of(cls, table: Data) -> "TableColumns":
         return cls(*(table[..., column] for column in range(len(cls._fields))))
 
 
 PEAK, MASS, SQUARES, LIKELY, CHANCE, FAULTS, SELECTED, EXPECTED, CUT, WIDTH = map(
-    tl.constexpr, range(len(Columns._fields) + 1)
+    tl.constexpr, range(len(TableColumns._fields) + 1)
 )
-
-
-def blank_table(rows: Tensor) -> Tensor:
-    """Not initialised."""
-    return rows.new_empty((len(rows), WIDTH.value), dtype=torch.float64)
-
-
-@triton.jit
-def own_set():
-    """The number of this program's set. It is int64, as offsets are multiples of it."""
-    return tl.program_id(0).to(tl.int64)
-
-
-@triton.jit
-def own_part(size, span):
-    """Where this program's part of its set starts and stops, and its number among all parts."""
-    start = tl.program_id(1) * span
-    return start, tl.minimum(start + span, size), own_set() * tl.num_programs(1) + tl.program_id(1)
-
-
-# The table starts with these, and goes on with the nodes.
-B, HIT, EMPTY, LEAST_PEAK, BELOW_VALID, ABOVE_VALID, _NODES = map(tl.constexpr, range(7))
-_BELOW_ONE = 1 - 2.0**-53
-
-
-class Problem(NamedTuple):
-    """What the kernels need to know, besides the values."""
-
-    objective: Overlap
-    logits: bool
-    valid_range: tuple[float, float]  # Valid values lie strictly between these two.
-    quadrature: Callable[[Overlap, int], Floats]  # For sets of a size: t, its weight, and u.
-    least_peak: float = 0.0  # Nothing is selected from a set whose peak is no higher.
-
-    def constants(self, rows: Tensor) -> tuple[Tensor, int]:
-        """The table for sets of this length, and the number of nodes in it."""
-        stream = torch.cuda.current_stream(rows.device) if rows.is_cuda else None
-        return _table(self, power_of_two(rows.shape[-1]), rows.device, stream)
-
-
-@lru_cache(maxsize=64)
-def _table(problem: Problem, size: int, device: torch.device, _: object) -> tuple[Tensor, int]:
-    """Kept for each stream, since another could read it before it had arrived."""
-    objective = problem.objective
-    t, weight, u = problem.quadrature(objective, size)
-    count = power_of_two(len(t))
-    nodes = np.zeros((3, count))  # The spare ones have no weight.
-    nodes[:, : len(t)] = t, weight, np.minimum(u, _BELOW_ONE)  # So that no factor 1 - pu is 0.
-    head = objective.b, objective.hit, objective.empty, problem.least_peak, *problem.valid_range
-    return upload(np.append(head, nodes), device), count
-
-
-@triton.jit
-def load_nodes(constants, NODES: tl.constexpr):
-    """The nodes t, their weights, and u = 1 - exp(-bt)."""
-    first = constants + _NODES + tl.arange(0, NODES)
-    return tl.load(first), tl.load(first + NODES), tl.load(first + 2 * NODES)
-
-
 # A part's results are the table's first columns, with the log of the chance of none for `CHANCE`.
 _SUMMARIES = tl.constexpr(FAULTS.value + 1)
 
 
-def summarise(rows: Tensor, problem: Problem) -> Tensor:
-    """A table with its summaries filled in."""
-    tiling = launching.TILING
-    grid, span = parts_of_rows(rows)
-    constants, _ = problem.constants(rows)
-    of_parts = rows.new_empty((*grid, _SUMMARIES.value), dtype=torch.float64)
-    table = blank_table(rows)
-    size = rows.shape[1]
-    launch(_summarise, grid, rows, constants, of_parts, size, span, problem.logits, tiling.tile)
-    launch(_merge_parts, grid[:1], of_parts, table, grid[1], tiling.most_parts, num_warps=1)
-    return table
-
-
-@triton.jit
-def are_faults(raw, constants):
-    """Which of a user's values are not allowed."""
-    wide = raw.to(tl.float32).to(tl.float64)
-    return ~((wide > tl.load(constants + BELOW_VALID)) & (wide < tl.load(constants + ABOVE_VALID)))
-
-
-@triton.jit
-def log_of_none(chances):
-    """The log of the chance that none of these independent events happens."""
-    return tl.sum(log_complement(tl.minimum(chances, double(1 - 2.0**-53))))
+def blank_table(rows: Tensor) -> Tensor:
+    return rows.new_empty((len(rows), WIDTH.value), dtype=torch.float64)
 
 
 @triton.jit
 def store_summaries(entry, peak, mass, squares, likely, chance, faults):
-    """Into a row of the table, or a part's."""
+    """Write the summaries to a set's row of the table, or to a part's."""
     tl.store(entry + PEAK, peak)
     tl.store(entry + MASS, mass)
     tl.store(entry + SQUARES, squares)
     tl.store(entry + LIKELY, likely)
     tl.store(entry + CHANCE, chance)
     tl.store(entry + FAULTS, faults)
+
+
+@triton.jit
+def store_outcome(entry, size, expected, cut):
+    tl.store(entry + SELECTED, size)
+    tl.store(entry + EXPECTED, expected)
+    tl.store(entry + CUT, cut)
+
+
+def summarise(rows: Tensor, criterion: DeviceCriterion) -> Tensor:
+    """Return a new table, with each set's summaries and a count of its bad values."""
+    tiling = launching.TILING
+    grid, span = parts_of_rows(rows)
+    constants, _ = criterion.constants(rows)
+    of_parts = rows.new_empty((*grid, _SUMMARIES.value), dtype=torch.float64)
+    table = blank_table(rows)
+    size = rows.shape[1]
+    launch(_summarise, grid, rows, constants, of_parts, size, span, criterion.logits, tiling.tile)
+    launch(_merge_parts, grid[:1], of_parts, table, grid[1], tiling.most_parts, num_warps=1)
+    return table
 
 
 @triton.jit
@@ -201,3 +178,18 @@ def _merge_parts(of_parts, table, parts, MOST_PARTS: tl.constexpr):
         complement_of_exp(tl.sum(tl.load(entries + CHANCE, exists, other=0.0))),
         tl.sum(tl.load(entries + FAULTS, exists, other=0.0)),
     )
+
+
+@triton.jit
+def are_faults(raw, constants):
+    """Find which of a user's values are not allowed."""
+    wide = raw.to(tl.float32).to(tl.float64)
+    return ~(
+        (wide > tl.load(constants + _BELOW_VALID)) & (wide < tl.load(constants + _ABOVE_VALID))
+    )
+
+
+@triton.jit
+def log_of_none(chances):
+    """Return the log of the chance that none of these independent events happens."""
+    return tl.sum(log_complement(tl.minimum(chances, double(1 - 2.0**-53))))

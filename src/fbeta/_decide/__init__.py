@@ -1,1 +1,6 @@
-"""The prediction with the best expected score, from probabilities."""
+"""The prediction with the best expected score, from probabilities (docs/math.md).
+
+`decide` hands a task to `independent_sets`, `none_label` or `exclusive_classes`, unless
+`cuda_decisions` can finish it on a device. Independent sets are searched by `band` or `long_sets`,
+and the classes of one set by `assignment`. Every expected score comes from `quadrature`.
+"""

@@ -1,6 +1,7 @@
 """The search for the best class of each item of one set (docs/math.md, "Exclusive classes").
 
-Moving single items between exclusive classes, judged by the exact expected score.
+No exact method is known. A few candidates are compared by their exact expected score, and in a
+small set the best is then improved by moving single items.
 """
 
 from collections.abc import Iterator
@@ -14,46 +15,65 @@ from fbeta._core.jit import as_floats
 from fbeta._core.measures import Overlap
 from fbeta._core.sets import Grid
 from fbeta._core.types import Bools, Floats, Ints
-from fbeta._decide.band import expected_of_sets
+from fbeta._data.task import ClassTask
+from fbeta._decide.band import expected_of_selections
 from fbeta._decide.class_rules import (
     MOST_GRADIENT_STEPS,
     UNWEIGHTED,
     ClassRule,
-    Step,
+    GradientStep,
     assign,
     assign_by_mixture,
     count_expected,
     follow_gradient,
+    positives_given_a_hit,
     share_among,
     with_fallback,
 )
 from fbeta._decide.decision import Criterion
-from fbeta._decide.presence import with_presence
+from fbeta._decide.presence import presence_of, with_presence
 from fbeta._decide.quadrature import WEIGHT, T, nodes_for
+from fbeta._decide.summaries import Summaries
 
-MOST_FOR_MOVES = 1 << 14  # Items times classes.
-_SAMPLE_SIZE = 1 << 15
-_LEAST_CHANCE = 1e-280  # Dividing by any less could overflow.
+MOST_FOR_MOVES = 1 << 14  # The items times the classes of a small set.
+# A mixture of rules is tried if it is this far ahead of the best single rule.
 WORTH_MIXING = 1e-4
 _MIXING_STEPS = 1000  # A mixture converges far more slowly than the best single rule.
+_SAMPLE_SIZE = 1 << 15
+_LEAST_CHANCE = 1e-280  # Dividing by any less could overflow.
+_WORTH_A_MOVE = 1e-12
 
 
 class Stakes(NamedTuple):
     """What each class stands to gain. Classes run along the last axis."""
 
-    shares: Floats  # In the average, up to a factor; 0 for a class that does not count.
+    shares: Floats  # Its weight in the average, up to a factor; 0 if it does not count.
     presence: Floats
-    chance_of_any: Floats  # If the items were independent.
+    chance_of_any: Floats  # The presence that it would have if the items were independent.
     mass: Floats
+
+    @classmethod
+    def of(cls, task: ClassTask, summaries: Summaries) -> "Stakes":
+        """Return the stakes of all the task's sets, with a row a set."""
+        presence = presence_of(task.presence, summaries)
+        shares = np.broadcast_to(task.classes.counted, presence.shape).astype(np.float64)
+        if task.average == "weighted" and (shares * summaries.mass).any():
+            shares *= summaries.mass / summaries.mass.max()
+        return cls(shares, presence, summaries.chance_of_any, summaries.mass)
 
     @property
     def boost(self) -> Floats:
-        """What presence does to the expected score of a selection that is not empty."""
+        """The factor by which presence changes the expected score of a non-empty selection."""
         boost = self.presence / np.maximum(self.chance_of_any, _LEAST_CHANCE)
         return np.where(self.chance_of_any > 0, boost, 1.0)
 
+    @property
+    def worth(self) -> Floats:
+        """The weight in the average of a class's expected score under independence."""
+        return np.asarray(self.shares * self.boost)
+
     def at(self, index: int | Bools) -> "Stakes":
-        """Those of one set among many, or of some classes of one set."""
+        """Return the stakes of one set among many, or of some classes of one set."""
         return Stakes(*(each[index] for each in self))
 
 
@@ -66,131 +86,130 @@ class Assignment(NamedTuple):
 
     @classmethod
     def of(cls, p: Floats, stakes: Stakes, objective: Overlap) -> "Assignment":
-        """A small set is widened, since single moves turn on small differences."""
+        """Widen a small set to float64, since single moves turn on small differences."""
         if p.size <= MOST_FOR_MOVES:
             p = as_floats(p.astype(np.float64, copy=False))
         return cls(p, stakes, objective)
 
     def solve(self, is_kept: Bools | None, *, is_final: bool = False) -> tuple[Ints, Floats]:
-        """Each item's class, and each class's expected score.
+        """Return each item's class, and each class's expected score.
 
         `is_kept` has the classes that are probably present, if presence is known. If that
         `is_final`, no other class is tried.
         """
-        is_small = self.p.size <= MOST_FOR_MOVES
-        if is_kept is not None and (is_final or not is_small):
-            labels = self._shared(is_kept)
+        if is_kept is not None and (is_final or not self._is_small):
+            labels = self._share_among(is_kept)
             return labels, self.expected(labels)
         scored = ((labels, self.expected(labels)) for labels in self._candidates(is_kept))
         labels, expected = max(scored, key=lambda pair: pair[1] @ self.stakes.shares)
-        if is_small and self.p.size:
+        if self._is_small and self.p.size:
             if_empty = self.stakes.shares * self._if_empty()
-            labels = improve_by_moves(self.p, labels, self._worth(), if_empty, self.objective)
+            labels = _improve_by_moves(self.p, labels, self.stakes.worth, if_empty, self.objective)
             expected = self.expected(labels)
         return labels, expected
 
     def expected(self, labels: Ints) -> Floats:
-        """The exact expected score of each class that counts."""
+        """Return the exact expected score of each class that counts."""
         criterion = Criterion(self.objective)
         one_set = Grid.whole(labels.shape)
         expected = self._if_empty()
         for c in np.flatnonzero(self.stakes.shares):
             is_selected = labels == c
             if is_selected.any():
-                (independent,) = expected_of_sets(self.p[c], is_selected, one_set, criterion)
+                (independent,) = expected_of_selections(self.p[c], is_selected, one_set, criterion)
                 expected[c] = with_presence(
                     independent, self.stakes.presence[c], self.stakes.chance_of_any[c]
                 )
         return expected
 
+    @property
+    def _is_small(self) -> bool:
+        return self.p.size <= MOST_FOR_MOVES
+
     def _if_empty(self) -> Floats:
         return np.asarray(self.objective.empty * (1 - self.stakes.presence))
 
-    def _worth(self) -> Floats:
-        return np.asarray(self.stakes.shares * self.stakes.boost)
-
-    def _shared(self, is_kept: Bools) -> Ints:
-        mass = self.stakes.mass
-        is_kept, is_fallback = with_fallback(is_kept, mass, self.stakes.shares > 0)
-        bars = ratio(self._if_empty(), self.stakes.boost) * ~is_fallback
-        return share_among(self.p, is_kept, self._worth(), mass, self.objective, bars=bars)
+    def _share_among(self, is_kept: Bools) -> Ints:
+        stakes = self.stakes
+        is_kept, is_fallback = with_fallback(is_kept, stakes.mass, stakes.shares > 0)
+        bars = ratio(self._if_empty(), stakes.boost) * ~is_fallback
+        return share_among(self.p, is_kept, stakes.worth, stakes.mass, self.objective, bars=bars)
 
     def _candidates(self, is_kept: Bools | None) -> Iterator[Ints]:
-        """Argmax; the gradient's rule; and that rule without the classes that do better empty."""
+        """Yield argmax, the gradient's rule, and that without the classes that do better empty."""
         yield assign(self.p, *ClassRule.argmax(len(self.p)))
         if self.p.size == 0:
             return
         if is_kept is not None:
-            yield self._shared(is_kept)
-        if not self._worth().any():
+            yield self._share_among(is_kept)
+        if not self.stakes.worth.any():
             return
         best, is_tied = self._best_rule()
-        yield from self._assignments(best, is_tied)
-        if not self.objective.empty:
-            return
-        kept = self._worth_predicting(best)
-        if kept.all() or not kept.any():
-            return
-        if not self._worth()[kept].any():
-            yield np.full(self.p.shape[1], kept.argmax(), np.int32)
-            return
-        rest = Assignment(as_floats(self.p[kept]), self.stakes.at(kept), self.objective)
-        for labels in rest._assignments(*rest._best_rule()):
-            yield np.flatnonzero(kept).astype(np.int32)[labels]
+        yield from self._apply(best, is_tied)
+        if self.objective.empty:
+            yield from self._candidates_among(self._beats_empty(best))
 
-    def _worth_predicting(self, step: Step) -> Bools:
+    def _candidates_among(self, is_kept: Bools) -> Iterator[Ints]:
+        """Follow the gradient again with only these classes, if they are some but not all."""
+        if is_kept.all() or not is_kept.any():
+            return
+        kept = np.flatnonzero(is_kept).astype(np.int32)
+        stakes = self.stakes.at(is_kept)
+        if not stakes.worth.any():
+            yield np.full(self.p.shape[1], kept[0])
+            return
+        rest = Assignment(as_floats(self.p[is_kept]), stakes, self.objective)
+        for labels in rest._apply(*rest._best_rule()):
+            yield kept[labels]
+
+    def _beats_empty(self, step: GradientStep) -> Bools:
+        """Find the classes that score more under this rule than if empty, or that do not count."""
         tp, predicted = step.counts
-        scores = self.objective.of_counts(tp, predicted - tp, self._positives() - tp)
-        return np.asarray(
-            (self.stakes.shares == 0) | (scores * self.stakes.boost > self._if_empty())
-        )
+        positives = positives_given_a_hit(self.stakes.mass)
+        scores = self.objective.of_counts(tp, predicted - tp, positives - tp)
+        is_better = scores * self.stakes.boost > self._if_empty()
+        return np.asarray(is_better | (self.stakes.shares == 0))
 
-    def _assignments(self, best: Step, is_tied: bool) -> Iterator[Ints]:
-        """By the best rule; and by a mixture, if there are ties that no single moves will split."""
+    def _apply(self, best: GradientStep, is_tied: bool) -> Iterator[Ints]:
+        """Yield the best rule's classes, and a mixture's if no single moves will split ties."""
         yield assign(self.p, *best.rule)
-        if is_tied and self.p.size > MOST_FOR_MOVES:
-            steps = self._sample()._steps(most_steps=_MIXING_STEPS)
+        if is_tied and not self._is_small:
+            steps = self._sample()._follow_gradient(most_steps=_MIXING_STEPS)
             yield assign_by_mixture(self.p, steps)
 
-    def _best_rule(self) -> tuple[Step, bool]:
-        """The best rule, and whether tied items keep it behind a mixture of rules."""
+    def _best_rule(self) -> tuple[GradientStep, bool]:
+        """Return the best rule, and whether tied items keep it behind a mixture of rules."""
         if self.p.shape[1] <= 4 * _SAMPLE_SIZE:
-            steps = self._steps()
+            steps = self._follow_gradient()
             best = max(steps, key=lambda step: step.value)
             return best, steps[-1].mixture_value > best.value + WORTH_MIXING
         # A long input is first solved on a sample, so that few steps read all of it.
         sample = self._sample()
         first, is_tied = sample._best_rule()
         start = first.counts * self.p.shape[1] / sample.p.shape[1]
-        start[0] = np.minimum(start[0], self._positives())
-        return max(self._steps(start), key=lambda step: step.value), is_tied
+        start[0] = np.minimum(start[0], positives_given_a_hit(self.stakes.mass))
+        return max(self._follow_gradient(start), key=lambda step: step.value), is_tied
 
-    def _steps(
+    def _follow_gradient(
         self, start: Floats | None = None, most_steps: int = MOST_GRADIENT_STEPS
-    ) -> list[Step]:
+    ) -> list[GradientStep]:
         count = partial(count_expected, self.p, UNWEIGHTED)
-        positives = self._positives()
+        positives = positives_given_a_hit(self.stakes.mass)
         return list(
-            follow_gradient(count, positives, self._worth(), self.objective, start, most_steps)
+            follow_gradient(count, positives, self.stakes.worth, self.objective, start, most_steps)
         )
-
-    def _positives(self) -> Floats:
-        # A hit means that the class has a positive, however unlikely that was.
-        return np.asarray(np.maximum(self.stakes.mass, 1))
 
     def _sample(self) -> "Assignment":
         step = self.p.shape[1] // _SAMPLE_SIZE | 1
         p = as_floats(self.p[:, ::step])
-        return self._replace(p=p, stakes=self.stakes._replace(mass=p.sum(axis=1, dtype=np.float64)))
+        stakes = self.stakes._replace(mass=p.sum(axis=1, dtype=np.float64))
+        return self._replace(p=p, stakes=stakes)
 
 
-_WORTH_A_MOVE = 1e-12
-
-
-def improve_by_moves(
+def _improve_by_moves(
     p: Floats, labels: Ints, worth: Floats, if_empty: Floats, objective: Overlap
 ) -> Ints:
-    """Make the best single move until none helps. `p` has a row a class.
+    """Move the item that gains most to another class, until no move helps.
 
     A class adds `worth` times its expected score under independence, or else `if_empty`.
     """
@@ -217,7 +236,7 @@ def improve_by_moves(
 
 
 class _Toggles:
-    """For one set: what adding or removing each item does (docs/math.md, "The expected score")."""
+    """The exact change in one class's expected score when each item is added or removed."""
 
     def __init__(self, p: Floats, worth: float, if_empty: float, objective: Overlap) -> None:
         nodes = nodes_for(objective, len(p))

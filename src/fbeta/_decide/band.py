@@ -1,12 +1,9 @@
-"""The best selection from each of many short sets.
+"""Deciding sets that fit in cache, from a narrow band of their items (docs/math.md, "The band").
 
-The best selection from each set, while it is in cache (docs/math.md, "The band").
+Every item above the band is selected, and none below it, so only the few cuts within it are scored.
+A short set is sorted to find its band. A medium one takes a few passes instead.
 
-The expected score of a given selection from each set.
-
-The kernel for short sets, which are sorted (docs/math.md, "Short sets").
-
-Kernels that decide a set from a narrow band of its items (docs/math.md, "The band").
+The kernels allocate nothing, so each has a function before it that makes its arrays.
 """
 
 import numpy as np
@@ -48,9 +45,6 @@ from fbeta._decide.quadrature import (
     BAND,
     CHOSEN,
     COPIES,
-    COUNT,
-    EXPECTED,
-    NONE,
     OTHERS,
     SCORES,
     WORK_ROWS,
@@ -62,16 +56,31 @@ from fbeta._decide.quadrature import (
 )
 from fbeta._decide.summaries import as_probabilities
 
+# The rows of the results, which have a column a set: the `Outcomes`, and then the band's ends.
+COUNT, EXPECTED, NONE, LOW, HIGH = range(5)
+# The count of a set that is left to another method: its band is too wide, or a value is bad.
+UNSETTLED = -1.0
+
+_LEAST_WIDTH = int(1.5 / SMALL)  # This is more than the items that can be too large for the series.
+_POOLED_SHARE = 16
+_HOPELESS = 700.0  # Odds of exp(-700) count as none.
+_SMALLEST_PEAK = 1e-280  # With any less, the band's ends would lose digits.
+_ROUNDING = 1e-9  # This is far more than any sum's relative error.
+_SORTED_AT_ONCE = 48
+
+
+# Short sets.
+
 
 def decide_short(rows: Array, criterion: Criterion, selected: Bools) -> Floats:
-    """Mark each row's best items in `selected`; return the `Outcomes`, a column a set."""
+    """Mark each row's best items in `selected`, and return the `Outcomes` with a column a set."""
     values = as_floats(rows)
     ordered = values.copy()
     ordered.sort()
     count, size = values.shape
     objective = criterion.objective
     outcomes = np.empty((NONE + 1, count))
-    is_valid = decide_sorted(
+    is_valid = _decide_sorted(
         values,
         ordered,
         as_probabilities(ordered, logits=True) if criterion.logits else ordered,
@@ -91,99 +100,8 @@ def decide_short(rows: Array, criterion: Criterion, selected: Bools) -> Floats:
     return outcomes
 
 
-_LEAST_WIDTH = int(1.5 / SMALL)  # More than the items that can be too large for the series.
-_POOLED_SHARE = 16
-_HOPELESS = 700.0  # Odds of exp(-700) count as none.
-
-
-def decide_medium(rows: Array, criterion: Criterion, selected: Bools) -> Floats:
-    """Mark each row's best items in `selected`; return the results of `decide_rows`."""
-    return decide_by_band(kernel_probabilities(rows, criterion), NO_SUMS, criterion, selected)
-
-
-def decide_by_band(rows: Floats, outer: Floats, criterion: Criterion, selected: Bools) -> Floats:
-    """The same for probabilities, beside which the set has items with the power sums `outer`."""
-    objective = criterion.objective
-    size = rows.shape[1] + int(outer[0, 0] + outer[1, 0])
-    least, most = criterion.item_limits.within(size)
-    results = np.empty((HIGH + 1, len(rows)))
-    decide_rows(
-        rows,
-        outer,
-        float(objective.b),
-        objective.over_union,
-        -1.0 if least else float(objective.empty),
-        ladder(),
-        *workspace(size),
-        np.empty(rows.shape[1] // _POOLED_SHARE, rows.dtype),
-        selected,
-        results,
-    )
-    if least > 1 or most < size:  # The best of all selections stands only if it is allowed.
-        counts = results[COUNT]
-        counts[(counts < least) | (counts > most)] = UNSETTLED
-    return results
-
-
-def kernel_probabilities(values: Array, criterion: Criterion) -> Floats:
-    """Probabilities that a kernel has yet to check and clip. Only logits are copied."""
-    if not criterion.logits:
-        return as_floats(values)
-    p = np.empty(values.shape)
-    if not _sigmoid(as_floats(values).reshape(-1), p.reshape(-1)):
-        raise BadValueError
-    return as_floats(p)
-
-
 @bare_kernel
-def _sigmoid(logits: Floats, p: Floats) -> bool:
-    """Write the probabilities, and say whether all the logits are finite."""
-    zeros = spread(0.0)
-    for at in range(0, len(logits), LANES):
-        prefetch(logits, at + AHEAD)
-        x = load(logits, at, 0.0)
-        zeros += x * 0.0
-        size = maximum(x, 0.0 - x)
-        odds = where(size < _HOPELESS, decay(size)[0], 0.0)
-        store(p, at, where(x > 0.0, 1.0, odds) / (1.0 + odds))
-    return total(zeros) == 0
-
-
-def workspace(size: int) -> tuple[Floats, Floats, Ints]:
-    """The sums, the work array and the positions, for a set of `size`."""
-    # The band is sorted in quadratic time, so a wider one would cost more than the passes.
-    width = max(_LEAST_WIDTH, int(16 * size**0.5))
-    return np.empty(SUMS_SHAPE), np.empty((WORK_ROWS, width)), np.empty(BLOCK + 1, np.uint32)
-
-
-def expected_of_sets(values: Array, selected: Bools, sets: Sets, criterion: Criterion) -> Floats:
-    """Each set's expected score. The values must have been checked."""
-    objective = criterion.objective
-
-    def score_batch(_: Batch, stream: ArrayStream) -> Floats:
-        rows, marks = stream.items.arrays
-        scores = np.empty(len(rows))
-        score_rows(
-            kernel_probabilities(rows, criterion),
-            read_only(np.ascontiguousarray(marks)),
-            float(objective.b),
-            objective.over_union,
-            float(objective.empty),
-            ladder(),
-            *workspace(0),
-            np.empty(0, bool),
-            scores,
-        )
-        return scores
-
-    expected = np.empty(sets.count)
-    for ids, scores in map_batches(score_batch, sets, Items(values, selected), threads=1):
-        expected[ids] = scores
-    return expected
-
-
-@bare_kernel
-def decide_sorted(
+def _decide_sorted(
     rows: Floats,
     ordered: Floats,
     probabilities: Floats,
@@ -278,18 +196,71 @@ def _find_band(
     return chosen, distinct
 
 
-# Two more rows of the results: the ends of the band.
-LOW, HIGH = range(NONE + 1, NONE + 3)
-# The count of a set that is left to another method: its band is too wide, or a value is bad.
-UNSETTLED = -1.0
+# Medium sets.
 
-_SMALLEST_PEAK = 1e-280  # Any less, and the band's ends would lose digits.
-_ROUNDING = 1e-9  # Far more than any sum's relative error.
-_SORTED_AT_ONCE = 48
+
+def decide_medium(rows: Array, criterion: Criterion, selected: Bools) -> Floats:
+    """Mark each row's best items in `selected`, and return the results. Some may be `UNSETTLED`."""
+    return decide_by_band(kernel_probabilities(rows, criterion), NO_SUMS, criterion, selected)
+
+
+def decide_by_band(rows: Floats, outer: Floats, criterion: Criterion, selected: Bools) -> Floats:
+    """Do as `decide_medium`, for probabilities beside other items with the power sums `outer`."""
+    objective = criterion.objective
+    size = rows.shape[1] + int(outer[0, 0] + outer[1, 0])
+    least, most = criterion.item_limits.within(size)
+    results = np.empty((HIGH + 1, len(rows)))
+    _decide_rows(
+        rows,
+        outer,
+        float(objective.b),
+        objective.over_union,
+        -1.0 if least else float(objective.empty),
+        ladder(),
+        *_workspace(size),
+        np.empty(rows.shape[1] // _POOLED_SHARE, rows.dtype),
+        selected,
+        results,
+    )
+    if least > 1 or most < size:  # The best of all selections stands only if it is allowed.
+        counts = results[COUNT]
+        counts[(counts < least) | (counts > most)] = UNSETTLED
+    return results
+
+
+def kernel_probabilities(values: Array, criterion: Criterion) -> Floats:
+    """Return probabilities that a kernel has yet to check and clip. Only logits are copied."""
+    if not criterion.logits:
+        return as_floats(values)
+    p = np.empty(values.shape)
+    if not _sigmoid(as_floats(values).reshape(-1), p.reshape(-1)):
+        raise BadValueError
+    return as_floats(p)
 
 
 @bare_kernel
-def decide_rows(
+def _sigmoid(logits: Floats, p: Floats) -> bool:
+    """Write the probabilities, and say whether all the logits are finite."""
+    zeros = spread(0.0)
+    for at in range(0, len(logits), LANES):
+        prefetch(logits, at + AHEAD)
+        x = load(logits, at, 0.0)
+        zeros += x * 0.0
+        size = maximum(x, 0.0 - x)
+        odds = where(size < _HOPELESS, decay(size)[0], 0.0)
+        store(p, at, where(x > 0.0, 1.0, odds) / (1.0 + odds))
+    return total(zeros) == 0
+
+
+def _workspace(size: int) -> tuple[Floats, Floats, Ints]:
+    """Allocate the sums, the work array and the positions, for a set of `size` items."""
+    # The band is sorted in quadratic time, so a wider one would cost more than the passes.
+    width = max(_LEAST_WIDTH, int(16 * size**0.5))
+    return np.empty(SUMS_SHAPE), np.empty((WORK_ROWS, width)), np.empty(BLOCK + 1, np.uint32)
+
+
+@bare_kernel
+def _decide_rows(
     rows: Floats,
     outer: Floats,
     b: float,
@@ -356,60 +327,9 @@ def decide_rows(
         results[HIGH, r] = high
 
 
-@bare_kernel
-def score_rows(
-    rows: Floats,
-    selected: Bools,
-    b: float,
-    jaccard: bool,
-    empty: float,
-    rules: Floats,
-    sums: Floats,
-    work: Floats,
-    positions: Ints,
-    no_marks: Bools,
-    expected: Floats,
-) -> None:
-    """Write the expected score of each row's selection."""
-    for r in range(len(rows)):
-        row = rows[r]
-        marks = selected[r]
-        mass = _totals(row)[0]
-        large = _least_large(mass)
-        for side in range(len(sums)):
-            for m in range(1 + POWERS):
-                sums[side, m] = 0.0
-        chosen = others = 0
-        for start in range(0, len(row), BLOCK):
-            limits = -1.0, 0.0, 0.0, large
-            for i in range(survey_block(marks, row, start, limits, sums, positions, no_marks)):
-                p = row[positions[i]]
-                work[CHOSEN, chosen] = work[OTHERS, others] = p if p < 1 else 1.0
-                chosen += marks[positions[i]]
-                others += not marks[positions[i]]
-        lengths = chosen, others, 0
-        if chosen + sums[ABOVE, 0]:
-            score_edges(sums, work, lengths, large, mass, b, jaccard, rules)
-            expected[r] = work[SCORES, 0] if work[SCORES, 0] < 1 else 1.0
-        else:
-            expected[r] = empty * chance_of_none(sums, work, lengths)
-
-
-@subkernel
-def _larger(first: float, second: float) -> float:
-    return first if first > second else second
-
-
-@subkernel
-def _least_large(mass: float) -> float:
-    """The probability from which an item is listed. If none is too large, only bad values are."""
-    large = SMALL * mass if mass > 1 else SMALL
-    return large if large < 1 else ABOVE_VALID
-
-
 @subkernel
 def _totals(row: Floats) -> tuple[float, float, float]:
-    """The sum of the probabilities, that of their squares, and the highest."""
+    """Return the sum of the probabilities, that of their squares, and the highest."""
     mass = squares = peak = spread(0.0)
     for at in range(0, len(row), LANES):
         prefetch(row, at + AHEAD)
@@ -424,7 +344,7 @@ def _totals(row: Floats) -> tuple[float, float, float]:
 def _bracket_threshold(
     row: Floats, outer: Floats, offset: float, start: float, pool: Floats
 ) -> tuple[float, float]:
-    """Bounds on the maximum of P_k / (k + offset), by Newton's iteration."""
+    """Return bounds on the maximum of P_k / (k + offset), by Newton's iteration."""
     # A gap this wide holds a few items, which cost less than another pass.
     tolerance = 1 / (50 + len(row) / 100)
     items = row
@@ -459,7 +379,7 @@ def _bracket_threshold(
 
 @subkernel
 def _margin(threshold: float, peak: float, mass: float, b: float, jaccard: bool) -> float:
-    """The multiple of the threshold above which every item is worth selecting."""
+    """Return the multiple of the threshold above which every item is worth selecting."""
     others = _larger(mass - 1, 0.0)
     least_offset = others if jaccard else b * _larger(others, 1.0)
     # No smaller selection could win, even if all its items were as likely as the likeliest.
@@ -470,6 +390,13 @@ def _margin(threshold: float, peak: float, mass: float, b: float, jaccard: bool)
     mean = fewest + b * (mass + 1)
     least = fewest + b * others
     return mean * (mean + 1) * (least + 3 * b) / (least * least * least)
+
+
+@subkernel
+def _least_large(mass: float) -> float:
+    """Return the probability from which items are listed: only bad ones, if none is too large."""
+    large = SMALL * mass if mass > 1 else SMALL
+    return large if large < 1 else ABOVE_VALID
 
 
 @subkernel
@@ -493,7 +420,7 @@ def _collect(
             value = 1.0 * row[positions[i]]
             if not (value > BELOW_VALID) & (value < ABOVE_VALID):
                 return 0, 0, -1
-            # Written to every list, and kept by those that it belongs to: nothing to mispredict.
+            # Every list is written to, and only those that keep the item grow: there is no branch.
             p = value if value < 1 else 1.0
             work[CHOSEN, chosen] = work[OTHERS, others] = work[BAND, length] = p
             work[COPIES, length] = 1.0
@@ -534,3 +461,78 @@ def _sort_band(work: Floats, length: int) -> int:
         work[COPIES, distinct] = work[SCORES, length + rank]
         distinct += work[COPIES, distinct] > 0
     return distinct
+
+
+@subkernel
+def _larger(first: float, second: float) -> float:
+    return first if first > second else second
+
+
+# A given selection, whose band is empty.
+
+
+def expected_of_selections(
+    values: Array, selected: Bools, sets: Sets, criterion: Criterion
+) -> Floats:
+    """Return the expected score of each set's selection. The values must have been checked."""
+    objective = criterion.objective
+
+    def score_batch(_: Batch, stream: ArrayStream) -> Floats:
+        rows, marks = stream.items.arrays
+        scores = np.empty(len(rows))
+        _score_rows(
+            kernel_probabilities(rows, criterion),
+            read_only(np.ascontiguousarray(marks)),
+            float(objective.b),
+            objective.over_union,
+            float(objective.empty),
+            ladder(),
+            *_workspace(0),
+            np.empty(0, bool),
+            scores,
+        )
+        return scores
+
+    expected = np.empty(sets.count)
+    for ids, scores in map_batches(score_batch, sets, Items(values, selected), threads=1):
+        expected[ids] = scores
+    return expected
+
+
+@bare_kernel
+def _score_rows(
+    rows: Floats,
+    selected: Bools,
+    b: float,
+    jaccard: bool,
+    empty: float,
+    rules: Floats,
+    sums: Floats,
+    work: Floats,
+    positions: Ints,
+    no_marks: Bools,
+    expected: Floats,
+) -> None:
+    """Write the expected score of each row's selection."""
+    for r in range(len(rows)):
+        row = rows[r]
+        marks = selected[r]
+        mass = _totals(row)[0]
+        large = _least_large(mass)
+        for side in range(len(sums)):
+            for m in range(1 + POWERS):
+                sums[side, m] = 0.0
+        chosen = others = 0
+        for start in range(0, len(row), BLOCK):
+            limits = -1.0, 0.0, 0.0, large
+            for i in range(survey_block(marks, row, start, limits, sums, positions, no_marks)):
+                p = row[positions[i]]
+                work[CHOSEN, chosen] = work[OTHERS, others] = p if p < 1 else 1.0
+                chosen += marks[positions[i]]
+                others += not marks[positions[i]]
+        lengths = chosen, others, 0
+        if chosen + sums[ABOVE, 0]:
+            score_edges(sums, work, lengths, large, mass, b, jaccard, rules)
+            expected[r] = work[SCORES, 0] if work[SCORES, 0] < 1 else 1.0
+        else:
+            expected[r] = empty * chance_of_none(sums, work, lengths)

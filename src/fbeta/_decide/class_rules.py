@@ -1,11 +1,8 @@
 """Rules that give an item the class with the highest ``scale * p - offset``.
 
 The gradient of the mean score in the confusion counts is such a rule, so following it is the
-Frank-Wolfe method (docs/math.md, "Exclusive classes"). Matrices here have a row a class.
-
-Sharing a set's items among the classes that are probably there, in a fixed number of passes.
-
-The passes over the items that rules for exclusive classes need. Matrices have a row a class.
+Frank-Wolfe method (docs/math.md, "Exclusive classes"). `follow_gradient` does so with a line
+search, and `share_among` in a fixed number of damped steps. Matrices here have a row a class.
 """
 
 from collections.abc import Callable, Iterator, Sequence
@@ -17,8 +14,16 @@ from fbeta._core.jit import as_floats, kernel
 from fbeta._core.measures import Overlap
 from fbeta._core.types import Bools, Floats, Ints
 
-_STEP_SIZES = 0.5 ** np.arange(0, 12, 0.5)
+UNWEIGHTED = np.empty(0)
 MOST_GRADIENT_STEPS = 40
+# After so many steps of this size, real networks' scores no longer move in the fourth digit.
+SHARING_STEPS = 4
+SHARING_STEP_SIZE = 0.7
+# The step after which a class that falls short of its bar is dropped.
+SHARING_REVIEW = 1
+
+_BLOCK = 512
+_STEP_SIZES = 0.5 ** np.arange(0, 12, 0.5)
 _CONVERGED = 1e-7
 _GOLDEN_RATIO = (1 + 5**0.5) / 2
 
@@ -31,18 +36,63 @@ class ClassRule(NamedTuple):
 
     @classmethod
     def argmax(cls, classes: int) -> "ClassRule":
-        """The rule that favours no class."""
+        """Return the rule that favours no class."""
         return cls(np.ones(classes), np.zeros(classes))
 
 
-class Step(NamedTuple):
+class GradientStep(NamedTuple):
     """A rule, the true positives and predictions that it makes, and their mean score."""
 
     rule: ClassRule
     counts: Floats
     value: float
-    share: float = 1.0  # With which it entered the mixture of the rules so far.
+    share: float = 1.0  # The share with which it entered the mixture of the rules so far.
     mixture_value: float = 0.0
+
+
+@kernel
+def assign(p: Floats, scale: Floats, offset: Floats) -> Ints:
+    """Return each item's class under a rule: of equals, the first. An infinite offset bars one."""
+    labels = np.zeros(p.shape[1], np.int32)
+    best = np.empty(_BLOCK)
+    for start in range(0, p.shape[1], _BLOCK):
+        chosen = labels[start : start + _BLOCK]
+        best[:] = -np.inf
+        for c in range(len(p)):
+            class_scale = scale[c]
+            class_offset = offset[c]
+            if class_offset == np.inf:
+                continue
+            row = p[c, start : start + _BLOCK]
+            for i in range(len(chosen)):  # Selects, unlike branches, vectorise.
+                value = class_scale * row[i] - class_offset
+                better = value > best[i]
+                chosen[i], best[i] = c if better else chosen[i], value if better else best[i]
+    return labels
+
+
+def likeliest_kept(p: Floats, is_kept: Bools) -> Ints:
+    """Return each item's argmax among the kept classes."""
+    return assign(p, np.ones(len(p)), np.where(is_kept, 0.0, np.inf))
+
+
+@kernel
+def count_expected(p: Floats, weights: Floats, scale: Floats, offset: Floats) -> Floats:
+    """Return each class's expected true positives, and its predictions, under a rule.
+
+    Empty `weights`, such as `UNWEIGHTED`, mean 1 for every item.
+    """
+    counts = np.zeros((2, len(p)))
+    for i, label in enumerate(assign(p, scale, offset)):
+        weight = weights[i] if len(weights) else 1.0
+        counts[0, label] += weight * p[label, i]
+        counts[1, label] += weight
+    return counts
+
+
+def positives_given_a_hit(mass: Floats) -> Floats:
+    """Raise the expected positives to 1: a class with a hit has one, however unlikely that was."""
+    return np.asarray(np.maximum(mass, 1))
 
 
 def follow_gradient(
@@ -52,8 +102,8 @@ def follow_gradient(
     objective: Overlap,
     start: Floats | None = None,
     most_steps: int = MOST_GRADIENT_STEPS,
-) -> Iterator[Step]:
-    """Rules that improve, on the whole, on argmax or on the counts at `start`.
+) -> Iterator[GradientStep]:
+    """Yield rules that improve, on the whole, on argmax or on the counts at `start`.
 
     ``count(scale, offset)`` gives each class's true positives and predictions, as two rows.
     `worth` is each class's weight in the mean.
@@ -80,7 +130,7 @@ def follow_gradient(
     if mixture is None:
         rule = ClassRule.argmax(len(positives))
         mixture = count(*rule)
-        yield Step(rule, mixture, float(mean_score(mixture)))
+        yield GradientStep(rule, mixture, float(mean_score(mixture)))
     for _ in range(most_steps):
         rule = gradient(mixture)
         counts = count(*rule)
@@ -88,14 +138,14 @@ def follow_gradient(
         values = mean_score(blends)
         converged = values.max() < mean_score(mixture) + _CONVERGED
         share = 0.0 if converged else float(_STEP_SIZES[values.argmax()])
-        yield Step(rule, counts, float(mean_score(counts)), share, float(values.max()))
+        yield GradientStep(rule, counts, float(mean_score(counts)), share, float(values.max()))
         if converged:
             return
         mixture = blends[values.argmax()]
 
 
-def assign_by_mixture(p: Floats, steps: Sequence[Step]) -> Ints:
-    """Each item's class under one of the rules, which take turns in their shares of the mixture.
+def assign_by_mixture(p: Floats, steps: Sequence[GradientStep]) -> Ints:
+    """Give each item its class under one of the rules, which take turns in their mixture's shares.
 
     No single rule can give equal items different classes. Multiples of the golden ratio spread the
     turns evenly over any run of items, and over every second, third or other stride.
@@ -111,11 +161,8 @@ def assign_by_mixture(p: Floats, steps: Sequence[Step]) -> Ints:
     return labels
 
 
-UNWEIGHTED = np.empty(0)
-
-
 def with_fallback(is_kept: Bools, mass: Floats, counted: Bools) -> tuple[Bools, Bools]:
-    """The kept classes, with those that can never be dropped; and just those.
+    """Add the classes that can never be dropped to those kept. Return the union, and the former.
 
     Every item needs a class: one that does not count, or else the largest. Classes run along the
     last axis.
@@ -124,11 +171,6 @@ def with_fallback(is_kept: Bools, mass: Floats, counted: Bools) -> tuple[Bools, 
     if counted.all():
         fallback = np.arange(len(counted)) == mass.argmax(axis=-1, keepdims=True)
     return is_kept | fallback, fallback
-
-
-def likeliest_kept(p: Floats, is_kept: Bools) -> Ints:
-    """Argmax among the kept classes."""
-    return assign(p, np.ones(len(p)), np.where(is_kept, 0.0, np.inf))
 
 
 def share_among(
@@ -141,60 +183,15 @@ def share_among(
     bars: Floats | float = 0.0,
     weights: Floats = UNWEIGHTED,
 ) -> Ints:
-    """Each item's class, among those kept. One whose score stays below its bar is dropped too."""
+    """Share the items among the kept classes, and drop any whose score stays below its bar."""
     form = objective.hit, objective.b, float(objective.over_union)
-    # A hit means that the class has a positive, however unlikely that was.
-    positives = np.maximum(mass, 1)
-    return share_items(
-        p, weights, worth.astype(np.float64), positives, np.where(is_kept, bars, np.inf), form
-    )
-
-
-_BLOCK = 512
-# After so many steps of this size, real networks' scores no longer move in the fourth digit.
-SHARING_STEPS = 4
-SHARING_STEP_SIZE = 0.7
-# The step after which a class that falls short of its bar is dropped.
-SHARING_REVIEW = 1
+    positives = positives_given_a_hit(mass)
+    bars = np.where(is_kept, bars, np.inf)
+    return _share_items(p, weights, worth.astype(np.float64), positives, bars, form)
 
 
 @kernel
-def assign(p: Floats, scale: Floats, offset: Floats) -> Ints:
-    """Each item's class under a rule; of equals, the first. An infinite offset bars a class."""
-    labels = np.zeros(p.shape[1], np.int32)
-    best = np.empty(_BLOCK)
-    for start in range(0, p.shape[1], _BLOCK):
-        chosen = labels[start : start + _BLOCK]
-        best[:] = -np.inf
-        for c in range(len(p)):
-            class_scale = scale[c]
-            class_offset = offset[c]
-            if class_offset == np.inf:
-                continue
-            row = p[c, start : start + _BLOCK]
-            for i in range(len(chosen)):  # Selects, unlike branches, vectorise.
-                value = class_scale * row[i] - class_offset
-                better = value > best[i]
-                chosen[i], best[i] = c if better else chosen[i], value if better else best[i]
-    return labels
-
-
-@kernel
-def count_expected(p: Floats, weights: Floats, scale: Floats, offset: Floats) -> Floats:
-    """Each class's expected true positives, and its predictions, under a rule.
-
-    Empty `weights` mean 1 for every item.
-    """
-    counts = np.zeros((2, len(p)))
-    for i, label in enumerate(assign(p, scale, offset)):
-        weight = weights[i] if len(weights) else 1.0
-        counts[0, label] += weight * p[label, i]
-        counts[1, label] += weight
-    return counts
-
-
-@kernel
-def share_items(
+def _share_items(
     p: Floats,
     weights: Floats,
     worth: Floats,
@@ -202,10 +199,11 @@ def share_items(
     bars: Floats,
     form: tuple[float, float, float],
 ) -> Ints:
-    """Each item's class after a fixed number of damped steps along the gradient, from argmax.
+    """Return each item's class after a fixed number of damped steps along the gradient.
 
-    A class's score counts by its `worth`, and it is dropped if that score is below its bar: at once
-    if the bar is infinite. `form` is the measure's hit, b, and 1 if it is over the union.
+    It starts from argmax. A class's score counts by its `worth`, and it is dropped if that score is
+    below its bar: at once if the bar is infinite. `form` is the measure's hit, b, and 1 if it is
+    over the union.
     """
     hit, b, overlap = form
     scale = np.ones(len(p))

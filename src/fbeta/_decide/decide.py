@@ -1,48 +1,34 @@
-"""`decide`.
+"""`decide`, `expected_score` and `expected_curve`: they parse a task, and pass it on by kind."""
 
-From a task to its decision.
-
-`expected_score` and `expected_curve`.
-"""
-
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
 from dataclasses import replace
-from functools import partial
 
 import numpy as np
 
-from fbeta._core.arithmetic import sums
-from fbeta._core.types import Array, Axis, Bools, Data, Floats, Ints
-from fbeta._data.arguments import Arguments, set_keys
+from fbeta._core.devices import accelerator_of, beside
+from fbeta._core.types import Axis, Bools, Data, Floats, Ints
+from fbeta._data.arguments import Arguments
 from fbeta._data.backends import open_array
 from fbeta._data.backends.backend import Backend
 from fbeta._data.backends.dask_input import check_steady
-from fbeta._data.checks import BadValueError, check_probabilities, check_same_index
-from fbeta._data.classes import Classes, encode_classes
+from fbeta._data.checks import check_probabilities, check_same_index
+from fbeta._data.classes import encode_classes
 from fbeta._data.conversion import as_numbers, dimensions
 from fbeta._data.padding import is_list_of_cases, labels_of, pad_like
 from fbeta._data.parsing import pair_as_vectors, parse_probabilities, with_class_axis
 from fbeta._data.score_scale import check_logits, upright
-from fbeta._data.task import Task
+from fbeta._data.task import AnyTask, ClassTask, Task
 from fbeta._data.truth import as_booleans
-from fbeta._decide.band import expected_of_sets
-from fbeta._decide.cuda_decisions import DeviceSets, decide_classes_on_device, decision_beside
-from fbeta._decide.decision import Criterion, Decision, Outcomes, warn_of_empty_sets
+from fbeta._decide.cuda_decisions import decide_on_device
+from fbeta._decide.decision import Criterion, Decision, locating_bad_probabilities
 from fbeta._decide.exclusive_classes import decide_classes, expected_of_classes
-from fbeta._decide.independent_sets import best_selections, keep_sets, set_of_each_item
+from fbeta._decide.independent_sets import decide_sets, expected_of_sets, set_of_each_item
 from fbeta._decide.none_label import decide_with_none
-from fbeta._decide.power_sums import item_powers
-from fbeta._decide.presence import (
-    least_presence,
-    mean_expected,
-    presence_of,
-    with_default_presence,
-    with_presence,
-    worth_predicting,
-)
-from fbeta._decide.quadrature import largest_small, series_scores
-from fbeta._decide.summaries import Summaries, as_probabilities, summarise_sets
+from fbeta._decide.power_sums import item_powers, largest_small
+from fbeta._decide.presence import with_default_presence
+from fbeta._decide.quadrature import expected_of_cells
+from fbeta._decide.summaries import as_probabilities
+
+_ARRAYS_OF_A_DECISION = ("selected", "labels", "set_expected", "set_counts", "set_none")
 
 
 def decide(
@@ -143,125 +129,39 @@ def decide(
     check_steady(proba, "proba")
     task, cases = parse_probabilities(proba, Arguments.among(locals()))
     decision = best_decision(task)
-    if cases is None:
-        return decision_beside(proba, decision)
-    labels = decision.labels
-    if labels is not None:
-        labels = labels_of(cases, class_axis).unpad(labels)
-    decision = replace(decision, selected=cases.unpad(decision.selected), labels=labels)
-    return decision_beside(proba, decision)
+    if cases is not None:
+        labels = decision.labels
+        if labels is not None:
+            labels = labels_of(cases, class_axis).unpad(labels)
+        decision = replace(decision, selected=cases.unpad(decision.selected), labels=labels)
+    if accelerator_of(proba) is None:
+        return decision
+    on_device = {name: beside(proba, getattr(decision, name)) for name in _ARRAYS_OF_A_DECISION}
+    return replace(decision, **on_device)
 
 
 def best_decision(task: Task) -> Decision:
-    """The prediction with the highest expected score, by the values' device if it has kernels."""
+    """Find the prediction with the highest expected score, on the values' device if possible."""
     criterion = Criterion.of(task)
     with locating_bad_probabilities(task):
-        settled = with_default_presence(upright(task, probabilities=not task.logits))
-        decision = _decide_on_device(settled, criterion) or _decide_on_host(settled, criterion)
-    if task.logits:  # Last, since a device sends its sample along with its results.
+        prepared = _prepare(task)
+        decision = decide_on_device(prepared, criterion) or _decide_on_host(prepared, criterion)
+    if task.logits:  # This comes last, since a device sends its sample along with its results.
         check_logits(task.values)
     return decision
 
 
+def _prepare(task: AnyTask) -> AnyTask:
+    """Turn the values so that high ones are the positives, and fill in the default presence."""
+    return with_default_presence(upright(task, probabilities=not task.logits))
+
+
 def _decide_on_host(task: Task, criterion: Criterion) -> Decision:
-    if task.classes is not None:
-        return decide_classes(task, task.classes, criterion.objective)
+    if isinstance(task, ClassTask):
+        return decide_classes(task, criterion.objective)
     if task.none_label:
         return decide_with_none(task, criterion)
-    return _decide_sets(task, criterion)
-
-
-def _decide_on_device(task: Task, criterion: Criterion) -> Decision | None:
-    """None if the device has no sound kernels for this task."""
-    device = DeviceSets.of(task)
-    if device is None:
-        return None
-    with device.values.falling_back():
-        if task.classes is None:
-            return _decide_sets_on_device(task, device, criterion)
-        return decide_classes_on_device(task, device, task.classes, criterion.objective)
-    return None
-
-
-@contextmanager
-def locating_bad_probabilities(task: Task) -> Iterator[None]:
-    """Give a bad value that the block runs into its place in the user's array."""
-    try:
-        yield
-    except BadValueError:
-        check_probabilities(task.values, task.values.name, logits=task.logits)
-        raise
-
-
-def _decide_sets(task: Task, criterion: Criterion) -> Decision:
-    if not _weighs_presence(task):
-        selected, outcomes = best_selections(task, criterion)
-        return _decision(task, selected, outcomes, partial(summarise_sets, task))
-    selected, outcomes = best_selections(task, criterion.never_empty())
-    summaries = summarise_sets(task)
-    is_kept, outcomes = _with_presence(task, outcomes, summaries)
-    selected = keep_sets(selected, task.real_sets, is_kept)
-    return _decision(task, selected, outcomes, lambda: summaries)
-
-
-def _decide_sets_on_device(task: Task, device: DeviceSets, criterion: Criterion) -> Decision | None:
-    """None if some set is beyond the kernels."""
-    least_peak = 0.0
-    if isinstance(task.presence, str):  # Up to this peak, not even a score of 1 would pay.
-        least_peak = max(task.objective.empty / (1 + task.objective.empty), least_presence(task))
-    if _weighs_presence(task):
-        criterion = criterion.never_empty()
-    rows = device.rows()
-    search = device.search(rows, criterion, least_peak)
-    if not search.is_settled:
-        return None
-    outcomes = search.outcomes
-    is_kept = outcomes.counts > 0
-    if _weighs_presence(task):
-        is_kept, outcomes = _with_presence(task, outcomes, search.summaries)
-    selected = device.marks(rows, search.cuts, is_kept, logits=task.logits)
-    return _decision(task, selected, outcomes, lambda: search.summaries)
-
-
-def _weighs_presence(task: Task) -> bool:
-    return task.presence is not None or task.objective.skips_undefined
-
-
-def _with_presence(task: Task, outcomes: Outcomes, summaries: Summaries) -> tuple[Bools, Outcomes]:
-    """Where a set's best selection that is not empty beats leaving it empty, and what follows."""
-    presence = presence_of(task.presence, summaries)
-    if_predicted = with_presence(outcomes.expected, presence, summaries.chance_of_any)
-    is_kept = outcomes.counts > 0
-    if not task.item_limits.min_items:
-        is_kept &= worth_predicting(if_predicted, presence, task.objective, task.sets_a_case)
-        is_kept &= presence > least_presence(task)
-    return is_kept, Outcomes(
-        counts=outcomes.counts * is_kept,
-        expected=np.where(is_kept, if_predicted, (1 - presence) * task.objective.empty),
-        chance_of_none=1 - presence,
-    )
-
-
-def _decision(
-    task: Task, selected: Data, outcomes: Outcomes, summarise: Callable[[], Summaries]
-) -> Decision:
-    """The decision and its warnings. The summaries may cost a pass, and are seldom needed."""
-    objective = task.objective
-    # Masks that stay empty for want of a convention would expect a little more if painted.
-    is_cautious = least_presence(task) > 0
-    forgoes_some = is_cautious and np.any((outcomes.counts == 0) & (outcomes.chance_of_none < 1))
-    if not is_cautious:
-        warn_of_empty_sets(objective, outcomes.chance_of_none)
-    is_weighted = task.average == "weighted"
-    return Decision(
-        selected=selected,
-        labels=None,
-        expected=mean_expected(task, outcomes, summarise().mass if is_weighted else None),
-        exact=not (is_weighted or objective.skips_undefined or forgoes_some),
-        set_keys=set_keys(task.sets, task.values.columns),
-        set_expected=outcomes.expected,
-        set_counts=outcomes.counts.astype(np.int64),
-    )
+    return decide_sets(task, criterion)
 
 
 def expected_score(
@@ -318,13 +218,41 @@ logits, lower_is_positive
     criterion = Criterion.of(task)
     if task.logits:
         check_logits(task.values)
-    task = with_default_presence(upright(task, probabilities=not task.logits))
+    task = _prepare(task)
     given = open_array(selected, "selected", numeric=False)
-    if task.classes is None:
-        return _of_marks(task, given, criterion)
+    if isinstance(task, ClassTask):
+        return expected_of_classes(task, criterion.objective, _item_classes(task, given))
+    return expected_of_sets(task, criterion, _item_marks(task, given))
+
+
+def _item_marks(task: Task, selected: Backend) -> Bools:
+    """Return whether each stored item of the probabilities is selected."""
+    values = task.values.in_memory("expected_score")
+    selected = selected.in_memory("expected_score").in_order(values.columns)
+    if selected.shape != values.shape:
+        raise ValueError(f"selected has the shape {selected.shape}, but proba has {values.shape}")
+    check_probabilities(values, "proba", logits=task.logits)
+    marks, unstored = values.align(as_booleans(selected, None)[0])
+    if len(unstored[0]):
+        index = ", ".join(str(along[0]) for along in unstored)
+        raise ValueError(f"selected[{index}] is set, but absent from proba")
+    return np.asarray(marks)
+
+
+def _item_classes(task: ClassTask, given: Backend) -> Ints:
+    """Return each item's position among the classes, from its label or from one-hot marks."""
     check_probabilities(task.values, "proba", logits=task.logits)
-    codes = _class_positions(task, task.classes, given.dense())
-    return expected_of_classes(task, task.classes, criterion.objective, codes)
+    selected = given.dense()
+    axis = task.classes.axis
+    if selected.dtype == bool and selected.shape == task.values.shape:
+        is_real = set_of_each_item(task.real_sets) < task.sets.count
+        if np.any(is_real & (selected.sum(axis=axis) != 1)):
+            raise ValueError("selected must mark exactly one class for each item")
+        return np.asarray(selected.argmax(axis=axis))
+    if selected.shape != task.sets.shape:
+        raise ValueError(f"selected needs the shape {task.sets.shape}, not {selected.shape}")
+    _, (positions,) = encode_classes(task.classes.labels, selected=selected)
+    return positions
 
 
 def expected_curve(
@@ -361,43 +289,5 @@ def expected_curve(
     criterion = Criterion.of(parse_probabilities(values, arguments)[0])
     check_probabilities(values, "proba", logits=criterion.logits)
     p = as_probabilities(np.sort(values)[::-1], criterion.logits)
-    return series_scores(criterion.objective, item_powers(p), p * (p > largest_small(p.sum())))
-
-
-def _of_marks(task: Task, selected: Backend, criterion: Criterion) -> float:
-    """The expected mean over sets, given which items are selected."""
-    values = task.values.in_memory("expected_score")
-    selected = selected.in_memory("expected_score").in_order(values.columns)
-    if selected.shape != values.shape:
-        raise ValueError(f"selected has the shape {selected.shape}, but proba has {values.shape}")
-    check_probabilities(values, "proba", logits=task.logits)
-    marks, unstored = values.align(as_booleans(selected, None)[0])
-    if len(unstored[0]):
-        index = ", ".join(str(along[0]) for along in unstored)
-        raise ValueError(f"selected[{index}] is set, but absent from proba")
-    sets = values.item_sets(task.real_sets)
-    expected = expected_of_sets(values.items, marks, sets, criterion)
-    is_plain = task.presence is None and not task.objective.skips_undefined
-    if is_plain and task.average != "weighted":
-        return task.objective.mean(expected)
-
-    summaries = summarise_sets(task)
-    presence = presence_of(task.presence, summaries)
-    counts = sums(set_of_each_item(sets).ravel(), marks.ravel(), sets.count + 1)[:-1]
-    if_empty = (1 - presence) * task.objective.empty
-    if_predicted = with_presence(expected, presence, summaries.chance_of_any)
-    expected = np.where(counts > 0, if_predicted, if_empty)
-    return mean_expected(task, Outcomes(counts, expected, 1 - presence), summaries.mass)
-
-
-def _class_positions(task: Task, classes: Classes, selected: Array) -> Ints:
-    """Each item's position among the classes, from its label or from a decision's ``selected``."""
-    if selected.dtype == bool and selected.shape == task.values.shape:
-        is_wrong = selected.sum(axis=classes.axis) != 1
-        if np.any(is_wrong & (set_of_each_item(task.real_sets) < task.sets.count)):
-            raise ValueError("selected must mark exactly one class for each item")
-        return np.asarray(selected.argmax(axis=classes.axis))
-    if selected.shape != task.sets.shape:
-        raise ValueError(f"selected needs the shape {task.sets.shape}, not {selected.shape}")
-    _, (positions,) = encode_classes(classes.labels, selected=selected)
-    return positions
+    large = p * (p > largest_small(p.sum()))
+    return expected_of_cells(criterion.objective, item_powers(p), large)  # Each item is a cell.

@@ -1,20 +1,24 @@
-"""The result of `decide`.
-
-What makes one selection from a set better than another, and which are allowed.
-"""
+"""What `decide` asks of each set, what it finds there, and the `Decision` that it returns."""
 
 import math
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
 
+from fbeta._core.arithmetic import ratio
 from fbeta._core.constraints import NO_ITEM_LIMITS, ItemLimits
 from fbeta._core.measures import Objective, Overlap, require_overlap
 from fbeta._core.messages import argument, warn
 from fbeta._core.types import Array, Bools, Data, Floats, Ints
-from fbeta._data.checks import SLACK
+from fbeta._data.checks import SLACK, BadValueError, check_probabilities
 from fbeta._data.task import Task
+
+# The nearest values that do not pass as probabilities.
+BELOW_VALID = math.nextafter(-SLACK, -1)
+ABOVE_VALID = math.nextafter(1 + SLACK, 2)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -65,8 +69,55 @@ class Decision:
         )
 
 
+class Criterion(NamedTuple):
+    """The part of a task that a set's search needs. It holds no data, so it is cheap to pickle."""
+
+    objective: Overlap
+    logits: bool = False
+    item_limits: ItemLimits = NO_ITEM_LIMITS
+
+    @classmethod
+    def of(cls, task: Task) -> "Criterion":
+        """Take it from a task, and refuse any measure but F-beta and Jaccard."""
+        objective = require_overlap(task.objective, "an expected score")
+        return cls(objective, task.logits, task.item_limits)
+
+    def never_empty(self) -> "Criterion":
+        """Return the criterion under which selecting nothing never pays."""
+        return self._replace(objective=replace(self.objective, zero_division=0.0))
+
+    @property
+    def valid_range(self) -> tuple[float, float]:
+        """Valid values lie strictly between these two."""
+        return (-math.inf, math.inf) if self.logits else (BELOW_VALID, ABOVE_VALID)
+
+
+class Outcomes(NamedTuple):
+    """For each set: its selection's size and expected score, and its chance of having no positive.
+
+    Kernels write these as the rows of a table, in this order.
+    """
+
+    counts: Floats
+    expected: Floats
+    chance_of_none: Floats
+
+
+def mean_expected(task: Task, outcomes: Outcomes, mass: Floats | None = None) -> float:
+    """Average the expected scores. "weighted" goes by each set's `mass`, its expected positives."""
+    if task.average == "weighted" and mass is not None and mass.any():
+        return task.objective.mean(outcomes.expected, mass)
+    if not task.objective.skips_undefined:
+        return task.objective.mean(outcomes.expected)
+    # Under NaN a set counts only if it is predicted or present, and a case if any of its sets does.
+    by_case = -1, task.sets_a_case
+    chance_to_count = np.where(outcomes.counts > 0, 1, 1 - outcomes.chance_of_none).reshape(by_case)
+    case_means = ratio(outcomes.expected.reshape(by_case).sum(axis=1), chance_to_count.sum(axis=1))
+    return task.objective.mean(case_means, 1 - np.prod(1 - chance_to_count, axis=1))
+
+
 def warn_of_empty_sets(objective: Objective, chance_of_none: Floats) -> None:
-    """Say so if the default ``zero_division`` forces a selection from sets that look empty."""
+    """Warn if the default ``zero_division`` forces a selection from sets that look empty."""
     if objective.warns and (likely := np.count_nonzero(chance_of_none > 0.5)):
         many = len(chance_of_none) > 1
         which = f"{likely} of {len(chance_of_none)} sets are" if many else "this set is"
@@ -78,38 +129,11 @@ def warn_of_empty_sets(objective: Objective, chance_of_none: Floats) -> None:
         )
 
 
-# The nearest values that do not pass as probabilities.
-BELOW_VALID = math.nextafter(-SLACK, -1)
-ABOVE_VALID = math.nextafter(1 + SLACK, 2)
-
-
-class Criterion(NamedTuple):
-    """The part of a task that each set's search needs. It has no data, so it travels light."""
-
-    objective: Overlap
-    logits: bool = False
-    item_limits: ItemLimits = NO_ITEM_LIMITS
-
-    @classmethod
-    def of(cls, task: Task) -> "Criterion":
-        """That of a task."""
-        return cls(
-            require_overlap(task.objective, "an expected score"), task.logits, task.item_limits
-        )
-
-    def never_empty(self) -> "Criterion":
-        """The same, except that selecting nothing never pays."""
-        return self._replace(objective=replace(self.objective, zero_division=0.0))
-
-    @property
-    def valid_range(self) -> tuple[float, float]:
-        """Valid values lie strictly between these two."""
-        return (-math.inf, math.inf) if self.logits else (BELOW_VALID, ABOVE_VALID)
-
-
-class Outcomes(NamedTuple):
-    """For each set, what its best selection comes to. Kernels give these as the rows of a table."""
-
-    counts: Floats
-    expected: Floats
-    chance_of_none: Floats
+@contextmanager
+def locating_bad_probabilities(task: Task) -> Iterator[None]:
+    """Turn a kernel's `BadValueError` into an error that names the place in the user's array."""
+    try:
+        yield
+    except BadValueError:
+        check_probabilities(task.values, task.values.name, logits=task.logits)
+        raise

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from fbeta._core.arithmetic import TIE
+from fbeta._core.arithmetic import first_best
 from fbeta._core.measure_names import parse_objective
 from fbeta._core.measures import Overlap, require_overlap
 from fbeta._core.types import Bools, Data, Floats
@@ -54,16 +54,17 @@ def decide_joint(
         )
     rows = draws if draws.ndim == 3 else draws[None]
     row_count, draw_count, label_count = rows.shape
-    chances = np.broadcast_to(_chances(weights, draws.shape[:-1]), (row_count, draw_count))
+    chances = np.broadcast_to(_chances_of_draws(weights, draws.shape[:-1]), (row_count, draw_count))
     selected = np.zeros((row_count, label_count), bool)
-    outcomes = np.empty((2, row_count))
+    expected = np.empty(row_count)
+    chance_of_none = np.empty(row_count)
     step = max(1, _ENTRIES_AT_ONCE // (max(draw_count, label_count) * max(label_count, 1)))
     for start in range(0, row_count, step):
         span = slice(start, start + step)
         occur = np.flatnonzero(rows[span].any(axis=(0, 1)))
-        marks, outcomes[:, span] = _best(rows[span][:, :, occur], chances[span], objective)
+        some = rows[span][:, :, occur]
+        marks, expected[span], chance_of_none[span] = _decide_rows(some, chances[span], objective)
         selected[span, occur] = marks
-    expected, chance_of_none = outcomes
     warn_of_empty_sets(objective, chance_of_none)
     return Decision(
         selected=selected if draws.ndim == 3 else selected[0],
@@ -76,7 +77,8 @@ def decide_joint(
     )
 
 
-def _chances(weights: Data, shape: tuple[int, ...]) -> Floats:
+def _chances_of_draws(weights: Data, shape: tuple[int, ...]) -> Floats:
+    """Check the weights of the draws, and scale each row's to sum to 1."""
     if weights is None:
         return np.full(shape[-1], 1 / shape[-1])
     given = as_numbers(weights, "weights").astype(np.float64)
@@ -90,14 +92,14 @@ def _chances(weights: Data, shape: tuple[int, ...]) -> Floats:
     return np.asarray(given / totals)
 
 
-def _best(draws: Bools, chances: Floats, objective: Overlap) -> tuple[Bools, Floats]:
-    """Each row's selection; its expected score, and the chance of no positive."""
+def _decide_rows(draws: Bools, chances: Floats, objective: Overlap) -> tuple[Bools, Floats, Floats]:
+    """Return each row's best selection, its expected score, and the chance of no positive."""
     rows, _, labels = draws.shape
     truth = draws.astype(np.float64)
     positives = draws.sum(axis=2)
 
     def gains(sizes: Floats) -> Floats:
-        """What each label adds to the expected score of a selection of each of these sizes."""
+        """Return what each label adds to the expected score of a selection of each size."""
         denominators = objective.b * positives[:, None] + sizes[..., None]
         worth = (1 + objective.b) * chances[:, None] / denominators
         return np.asarray(worth @ truth)
@@ -111,8 +113,8 @@ def _best(draws: Bools, chances: Floats, objective: Overlap) -> tuple[Bools, Flo
         sizes = np.arange(first, min(first + step, labels + 1))
         in_top = np.arange(labels, 0, -1) <= sizes[:, None]
         curve[:, sizes] = (np.sort(gains(sizes.astype(float))) * in_top).sum(axis=2)
-    best = np.argmax(curve >= curve.max(axis=1, keepdims=True) * (1 - TIE), axis=1)
+    best = first_best(curve)
     gains_at_best = gains(np.maximum(best, 1.0)[:, None])[:, 0]
     ranks = np.argsort(-gains_at_best, kind="stable").argsort()
     expected = np.minimum(curve[np.arange(rows), best], 1)
-    return ranks < best[:, None], np.array([expected, none])
+    return ranks < best[:, None], expected, none

@@ -1,10 +1,8 @@
-"""The best selection from a long set in memory, in one pass (docs/math.md, "Long sets").
+"""Deciding sets that are too long for the cache (docs/math.md, "Long sets").
 
-The best selection from any long set, by narrowing (docs/math.md, "Long sets").
-
-The expected score at the edges of a long set's cells, and which cells could beat it.
-
-A cell's amounts are its power sums: column m is the sum of ``p ** m`` over its items.
+A sample suggests where the best cut is. `decide_sampled` then reads a set in memory once, and
+settles it unless the sample misled. Narrowing may take several passes, but settles any set in any
+storage. The amounts of its cells are power sums: column m is the sum of ``p ** m``.
 """
 
 from dataclasses import dataclass
@@ -30,10 +28,18 @@ from fbeta._core.threads import map_threads
 from fbeta._core.types import Array, Bools, Floats, Ints
 from fbeta._data.backends.backend import TopItems
 from fbeta._data.checks import BadValueError
-from fbeta._decide.band import HIGH, LOW, UNSETTLED, decide_by_band, kernel_probabilities
+from fbeta._decide.band import COUNT, HIGH, LOW, UNSETTLED, decide_by_band, kernel_probabilities
 from fbeta._decide.decision import ABOVE_VALID, BELOW_VALID, Criterion
-from fbeta._decide.power_sums import POWERS, SMALL, SUMS_SHAPE, Survey, item_powers, survey
-from fbeta._decide.quadrature import COUNT, chance_of_none_in_cells, largest_small, series_scores
+from fbeta._decide.power_sums import (
+    POWERS,
+    SMALL,
+    SUMS_SHAPE,
+    BandSurvey,
+    item_powers,
+    largest_small,
+    survey,
+)
+from fbeta._decide.quadrature import chance_of_none_in_cells, expected_of_cells
 from fbeta._decide.summaries import as_probabilities
 
 _STANDARD_ERRORS = 4
@@ -41,12 +47,15 @@ _MOST_STEPS = 20
 # With fewer sampled items above its threshold, or a smaller sum, a set's top is listed whole.
 _FEWEST_ABOVE = 64
 _LEAST_MASS = 2000
-_BAND_WIDTH = 0.01  # Relative to the threshold, at that sum.
+_BAND_WIDTH = 0.01  # The band's width relative to the threshold, at that sum.
 _MOST_LISTED = 1 / 8
 
 
+# One pass, guided by a sample.
+
+
 class _Window(NamedTuple):
-    """What the pass lists: probabilities in (low, high], and those from `large` up."""
+    """The pass lists the probabilities in (low, high], and those from `large` up."""
 
     low: float
     high: float
@@ -54,13 +63,13 @@ class _Window(NamedTuple):
 
 
 def decide_sampled(stream: ArrayStream, criterion: Criterion, selected: Bools) -> Floats:
-    """As `decide_medium`. A set whose sample misleads is left unsettled."""
+    """Do as `decide_medium`, in one pass. A set whose sample misleads is left unsettled."""
     rows = stream.items.values
-    samples = (kernel_probabilities(sample, criterion) for sample in sample_of(stream))
-    guesses = (_window(sample, rows.shape[1], criterion.objective.b) for sample in samples)
+    samples = (kernel_probabilities(sample, criterion) for sample in _sample_of(stream))
+    guesses = (_guess_window(sample, rows.shape[1], criterion.objective.b) for sample in samples)
     windows = {row: window for row, window in enumerate(guesses) if window is not None}
 
-    def survey_span(span: slice) -> list[Survey]:
+    def survey_span(span: slice) -> list[BandSurvey]:
         parts = []
         chunk = stream.chunk(span).values
         for row, (low, high, large) in windows.items():
@@ -76,15 +85,15 @@ def decide_sampled(stream: ArrayStream, criterion: Criterion, selected: Bools) -
     return results
 
 
-def sample_of(stream: Stream) -> Array:
-    """Enough of each set that sampling it costs about as much as listing the items in doubt."""
+def _sample_of(stream: Stream) -> Array:
+    """Sample so much of each set that it costs about as much as listing the items in doubt."""
     size = stream.shape[1]
     samples: Array = stream.sample(max(1, min(size // 16, int(6 * size**0.5), 1 << 17))).values
     return samples
 
 
-def probable_threshold(p: Floats, b: float) -> tuple[float, float]:
-    """The best threshold of the population behind this sample, and a margin for its error."""
+def _probable_threshold(p: Floats, b: float) -> tuple[float, float]:
+    """Estimate the best threshold of the population behind a sample, and a margin for the error."""
     chosen = p[p > 0]
     if len(chosen) == 0:
         return 0.0, 0.0
@@ -100,12 +109,12 @@ def probable_threshold(p: Floats, b: float) -> tuple[float, float]:
     return float(threshold), float(margin)
 
 
-def _window(sample: Floats, size: int, b: float) -> _Window | None:
-    """One that probably holds the band; or None, if it would hold too much of the set."""
+def _guess_window(sample: Floats, size: int, b: float) -> _Window | None:
+    """Return a window that probably holds the band, or None if it would hold too many items."""
     if len(sample) == 0:
         return None
     p = np.fmin(np.fmax(sample, 0, dtype=np.float64), 1)
-    threshold, margin = probable_threshold(p, b)
+    threshold, margin = _probable_threshold(p, b)
     mass = float(p.mean()) * size
     low = (threshold - margin) * (1 - _BAND_WIDTH / 10)
     high = (threshold + margin) * (1 + _BAND_WIDTH * (0.1 + _LEAST_MASS / max(mass, 1)))
@@ -120,7 +129,7 @@ def _window(sample: Floats, size: int, b: float) -> _Window | None:
     return _Window(max(low, 0.0), high, large if large < 1 else ABOVE_VALID)
 
 
-def _settle(parts: list[Survey], window: _Window, criterion: Criterion, marks: Bools) -> Floats:
+def _settle(parts: list[BandSurvey], window: _Window, criterion: Criterion, marks: Bools) -> Floats:
     """Decide among the listed items, and check that the others could make no difference."""
     outer = np.zeros(SUMS_SHAPE)
     # NumPy sums along the last axis in pairs, which keeps the rounding error flat.
@@ -142,6 +151,74 @@ def _settle(parts: list[Survey], window: _Window, criterion: Criterion, marks: B
     return results
 
 
+# Narrowing.
+
+
+def decide_by_narrowing(stream: ArrayStream, criterion: Criterion, selected: Bools) -> Floats:
+    """Mark each set's best items in `selected`, and return the `Outcomes` with a column a set."""
+    top = cut_by_narrowing(criterion, stream)
+    rows = stream.items.values
+    spans = stream.spans()
+
+    def mark(span: slice) -> None:
+        for row, marks, threshold in zip(rows, selected, top.thresholds, strict=True):
+            _mark_from(as_floats(row[span]), threshold, marks[span])
+
+    list(map_threads(mark, spans, stream.threads))
+    # Where a limit splits a tie, the later items lose.
+    for at in np.flatnonzero(top.spare):
+        spare = top.spare[at]
+        for span in reversed(spans):
+            last_ties = np.flatnonzero(rows[at, span] == top.thresholds[at])[::-1][:spare]
+            selected[at, span][last_ties] = False
+            spare -= len(last_ties)
+    return top.outcomes
+
+
+@kernel
+def _mark_from(values: Floats, threshold: float, selected: Bools) -> None:
+    for i in range(len(values)):
+        selected[i] = values[i] >= threshold
+
+
+def cut_by_narrowing(criterion: Criterion, stream: Stream) -> TopItems:
+    """Find each set's best cut. A sample suggests where it is, so one pass is usually enough."""
+    size = stream.shape[1]
+    room = room_for_items(stream)
+    guesses = [
+        _guess_split(as_floats(sample), size, room, criterion) for sample in _sample_of(stream)
+    ]
+    first = stream.reduce(partial(_first_pass, guesses, criterion), _FirstPass.merge)
+
+    finders = [_CutFinder(criterion, size) for _ in guesses]
+    sets = []
+    for finder, guess, outside, buckets in zip(finders, guesses, *first, strict=True):
+        narrowing = Narrowing(_outer_cells(guess, outside, criterion), finder.open_cells)
+        narrowing.absorb(guess, buckets)
+        sets.append(narrowing)
+    narrow(stream, partial(_power_sums, criterion.logits), sets)
+
+    cuts = np.reshape([finder.best_cut() for finder in finders], (-1, len(_BestTop._fields)))
+    *outcomes, thresholds, spare = cuts.T
+    return TopItems(thresholds, spare.astype(np.int64), np.array(outcomes))
+
+
+def _guess_split(sample: Floats, size: int, room: int, criterion: Criterion) -> Split:
+    """Return a request to split the interval in which the best threshold probably lies."""
+    least, greatest = criterion.valid_range
+    sample = sample[(sample > least) & (sample < greatest)]
+    p = as_probabilities(sample, criterion.logits)
+    if not p.any():
+        return Split.of(np.zeros(1), np.zeros(1), np.zeros(1), room)
+
+    threshold, margin = _probable_threshold(p, criterion.objective.b)
+    # Include one sampled item beyond the margin, which may be the first of a large tie.
+    highest = p[p > threshold + margin].min(initial=1)
+    near = sample[(p >= threshold - margin) & (p <= highest)]
+    ends = np.array([[near.min()], [near.max()]] if len(near) else [[0], [0]], np.float64)
+    return Split.of(ends[0], ends[1], np.array([len(near) / len(p) * size]), room)
+
+
 class _FirstPass(NamedTuple):
     """For each set: the power sums above and below a guessed interval, and its buckets."""
 
@@ -150,72 +227,6 @@ class _FirstPass(NamedTuple):
 
     def merge(self, other: "_FirstPass") -> "_FirstPass":
         return _FirstPass(self.outside + other.outside, merge_buckets(self.buckets, other.buckets))
-
-
-def cut_long(criterion: Criterion, stream: Stream) -> TopItems:
-    """Each set's best cut. A sample suggests where it is, so that one pass is usually enough."""
-    size = stream.shape[1]
-    room = room_for_items(stream)
-    guesses = [_guess(as_floats(sample), size, room, criterion) for sample in sample_of(stream)]
-    first = stream.reduce(partial(_first_pass, guesses, criterion), _FirstPass.merge)
-
-    finders = [CutFinder(criterion, size) for _ in guesses]
-    sets = []
-    for finder, guess, outside, buckets in zip(finders, guesses, *first, strict=True):
-        narrowing = Narrowing(_outer_cells(guess, outside, criterion), finder.open_cells)
-        narrowing.absorb(guess, buckets)
-        sets.append(narrowing)
-    narrow(stream, partial(_power_sums, criterion.logits), sets)
-
-    cuts = BestCut(*np.array([finder.best_cut() for finder in finders]).reshape(-1, 5).T)
-    outcomes = np.array([cuts.size, cuts.expected, cuts.chance_of_none])
-    return TopItems(np.asarray(cuts.threshold), np.asarray(cuts.spare, np.int64), outcomes)
-
-
-def mark_long(stream: ArrayStream, top: TopItems, selected: Bools) -> None:
-    """Write each set's selection to its row of `selected`."""
-    rows = stream.items.values
-    spans = stream.spans()
-
-    def mark(span: slice) -> None:
-        for row, marks, threshold in zip(rows, selected, top.thresholds, strict=True):
-            mark_from(as_floats(row[span]), threshold, marks[span])
-
-    list(map_threads(mark, spans, stream.threads))
-    for at in np.flatnonzero(top.spare):
-        spare = top.spare[at]
-        for span in reversed(spans):
-            last_ties = np.flatnonzero(rows[at, span] == top.thresholds[at])[::-1][:spare]
-            selected[at, span][last_ties] = False
-            spare -= len(last_ties)
-
-
-def _guess(sample: Floats, size: int, room: int, criterion: Criterion) -> Split:
-    """The scores between which the best threshold probably lies."""
-    least, greatest = criterion.valid_range
-    sample = sample[(sample > least) & (sample < greatest)]
-    p = as_probabilities(sample, criterion.logits)
-    if not p.any():
-        return Split.of(np.zeros(1), np.zeros(1), np.zeros(1), room)
-
-    threshold, margin = probable_threshold(p, criterion.objective.b)
-    # One sampled item beyond the margin: it may be the first of a large tie.
-    highest = p[p > threshold + margin].min(initial=1)
-    near = sample[(p >= threshold - margin) & (p <= highest)]
-    ends = np.array([[near.min()], [near.max()]] if len(near) else [[0], [0]], np.float64)
-    return Split.of(ends[0], ends[1], np.array([len(near) / len(p) * size]), room)
-
-
-def _outer_cells(guess: Split, power_sums: Floats, criterion: Criterion) -> Cells:
-    """One cell for all that lies above the guessed interval, and one for all below."""
-    least, greatest = criterion.valid_range
-    above = [np.nextafter(guess.highs[0], np.inf), greatest]
-    below = [least, np.nextafter(guess.lows[0], -np.inf)]
-    return Cells.of(np.array([above, below]), power_sums)
-
-
-def _power_sums(logits: bool, items: Items) -> Floats:
-    return item_powers(as_probabilities(items.values, logits))
 
 
 def _first_pass(guesses: list[Split], criterion: Criterion, chunk: Items) -> _FirstPass:
@@ -233,7 +244,19 @@ def _first_pass(guesses: list[Split], criterion: Criterion, chunk: Items) -> _Fi
     return found
 
 
-class BestCut(NamedTuple):
+def _power_sums(logits: bool, items: Items) -> Floats:
+    return item_powers(as_probabilities(items.values, logits))
+
+
+def _outer_cells(guess: Split, power_sums: Floats, criterion: Criterion) -> Cells:
+    """Return one cell for all that lies above the guessed interval, and one for all below."""
+    least, greatest = criterion.valid_range
+    above = [np.nextafter(guess.highs[0], np.inf), greatest]
+    below = [least, np.nextafter(guess.lows[0], -np.inf)]
+    return Cells.of(np.array([above, below]), power_sums)
+
+
+class _BestTop(NamedTuple):
     """A set's best selection: the items from `threshold` up, less `spare` of those equal to it."""
 
     size: float
@@ -243,7 +266,7 @@ class BestCut(NamedTuple):
     spare: int
 
 
-class _Edges(NamedTuple):
+class _CellEdges(NamedTuple):
     """The selections that end at a cell's edge: no cell, the first, the first two, and so on."""
 
     cells: Cells
@@ -255,15 +278,15 @@ class _Edges(NamedTuple):
 
 
 @dataclass
-class CutFinder:
+class _CutFinder:
     """Steers the narrowing of one set, and keeps the edges that it scored last."""
 
     criterion: Criterion
     size: int
-    _edges: _Edges | None = None
+    _edges: _CellEdges | None = None
 
     def open_cells(self, cells: Cells) -> Bools:
-        """The cells that must be split before the best cut is known."""
+        """Find the cells that must be split before the best cut is known."""
         p_ranges = as_probabilities(cells.ranges, self.criterion.logits)
         total = cells.amounts[:, 1].sum()
         is_large = _may_hold_large_items(cells, p_ranges[:, 1], total)
@@ -281,15 +304,15 @@ class CutFinder:
         is_open[parent[promising]] = True
         return is_open & cells.can_split
 
-    def best_cut(self) -> BestCut:
-        """The best edge, once no cell is open."""
+    def best_cut(self) -> _BestTop:
+        """Return the best edge, once no cell is open."""
         edges = self._edges
         assert edges is not None
         cells = edges.cells
         edge = int(first_best(edges.allowed_scores))
         threshold = cells.low[edge - 1] if edge else np.inf
         left_out = cells[edge:]
-        return BestCut(
+        return _BestTop(
             size=edges.sizes[edge],
             expected=edges.scores[edge],
             chance_of_none=chance_of_none_in_cells(cells.amounts, edges.large),
@@ -304,37 +327,8 @@ def _may_hold_large_items(cells: Cells, highest: Floats, total: float) -> Bools:
     return np.asarray(largest_power > largest_small(total) ** POWERS)
 
 
-def _score_edges(
-    cells: Cells, large: Floats, objective: Overlap, limits: tuple[int, int]
-) -> _Edges:
-    scores = series_scores(objective, cells.amounts, large)
-    running = np.zeros((2, len(scores)))
-    np.cumsum(cells.amounts[:, :2].T, axis=1, out=running[:, 1:])
-    sizes, masses = running
-    least, most = limits
-    allowed_scores = np.where((least <= sizes) & (sizes <= most), scores, -1)
-    return _Edges(cells, large, sizes, masses, scores, allowed_scores)
-
-
-def _could_beat(
-    edges: _Edges, p_ranges: Floats, total: float, objective: Overlap, limits: tuple[int, int]
-) -> Bools:
-    """Whether a cut within each cell could tie with the best edge.
-
-    An edge's score is ``hit * mass / H``, and H less the size never falls (docs/math.md).
-    """
-    # Where the score is 0 it does not tell H, and a lower bound stands in.
-    lowest = max(total - 1, 0) if objective.over_union else objective.b * max(total - 1, 1)
-    denominators = np.full(len(edges.scores), float(lowest))
-    is_known = (edges.masses > 0) & (edges.scores > 0)
-    np.divide(objective.hit * edges.masses, edges.scores, out=denominators, where=is_known)
-    to_beat = edges.allowed_scores.max() * (1 - 2 * TIE) / objective.hit
-    overlap = float(objective.over_union)
-    return could_reach(p_ranges, edges.sizes, edges.masses, denominators, overlap, *limits, to_beat)
-
-
 def _cut_ties_at(cells: Cells, sizes: tuple[int, int]) -> tuple[Cells, Ints]:
-    """The cells with an edge at each of `sizes` that falls in a tie, and where each came from."""
+    """Split each tie that one of `sizes` falls in. Return the cells, and where each came from."""
     parent = np.arange(len(cells))
     for size in sizes:
         ends = cells.count.cumsum()
@@ -347,12 +341,43 @@ def _cut_ties_at(cells: Cells, sizes: tuple[int, int]) -> tuple[Cells, Ints]:
         cells = cells[doubled]
         parent = parent[doubled]
         cells.amounts[at : at + 2] *= np.array([[count - after], [after]]) / count
-        cells.count[at : at + 2] = [count - after, after]  # Exactly, unlike the product.
+        cells.count[at : at + 2] = [count - after, after]  # The product is not exact.
     return cells, parent
 
 
+def _score_edges(
+    cells: Cells, large: Floats, objective: Overlap, limits: tuple[int, int]
+) -> _CellEdges:
+    scores = expected_of_cells(objective, cells.amounts, large)
+    running = np.zeros((2, len(scores)))
+    np.cumsum(cells.amounts[:, :2].T, axis=1, out=running[:, 1:])
+    sizes, masses = running
+    least, most = limits
+    allowed_scores = np.where((least <= sizes) & (sizes <= most), scores, -1)
+    return _CellEdges(cells, large, sizes, masses, scores, allowed_scores)
+
+
+def _could_beat(
+    edges: _CellEdges, p_ranges: Floats, total: float, objective: Overlap, limits: tuple[int, int]
+) -> Bools:
+    """Whether a cut within each cell could tie with the best edge.
+
+    An edge's score is ``hit * mass / H``, and H less the size never falls (docs/math.md).
+    """
+    # Where the score is 0 it does not tell H, and a lower bound stands in.
+    lowest = max(total - 1, 0) if objective.over_union else objective.b * max(total - 1, 1)
+    denominators = np.full(len(edges.scores), float(lowest))
+    is_known = (edges.masses > 0) & (edges.scores > 0)
+    np.divide(objective.hit * edges.masses, edges.scores, out=denominators, where=is_known)
+    to_beat = edges.allowed_scores.max() * (1 - 2 * TIE) / objective.hit
+    overlap = float(objective.over_union)
+    return _could_reach(
+        p_ranges, edges.sizes, edges.masses, denominators, overlap, *limits, to_beat
+    )
+
+
 @kernel
-def could_reach(
+def _could_reach(
     cells: Floats,
     sizes: Floats,
     masses: Floats,
@@ -385,10 +410,3 @@ def could_reach(
             denominator = denominators[cell] + (k - start) - overlap * gain
             reaches[cell] |= masses[cell] + gain >= goal * denominator
     return reaches
-
-
-@kernel
-def mark_from(values: Floats, threshold: float, selected: Bools) -> None:
-    """Mark the values at or above the threshold."""
-    for i in range(len(values)):
-        selected[i] = values[i] >= threshold

@@ -1,4 +1,4 @@
-"""Baskets in which "nothing" is a label, that may be predicted beside items.
+"""Baskets in which "nothing" is a label, which may be predicted beside items.
 
 The truth of a set without positives is that label alone (docs/math-sets.md).
 """
@@ -20,7 +20,7 @@ from fbeta._decide.summaries import as_probabilities, summarise_sets
 
 
 def decide_with_none(task: Task, criterion: Criterion) -> Decision:
-    """For each set, the best of every top k with the label and without."""
+    """Try every top k of each set, with the label and without, and keep the best."""
     if not (task.objective.warns or task.objective.empty == 1):
         raise ValueError(
             f"with {argument('none_label', True)}, nothing on nothing is a hit and scores 1; "
@@ -40,7 +40,7 @@ def decide_with_none(task: Task, criterion: Criterion) -> Decision:
         p = as_probabilities(stream.items.values, criterion.logits)
         order = np.argsort(-p, axis=1, kind="stable")
         ranked = np.take_along_axis(p, order, 1)
-        scores = _scores(ranked, presence[ids], summaries.chance_of_any[ids], criterion)
+        scores = _candidate_scores(ranked, presence[ids], summaries.chance_of_any[ids], criterion)
         flat = scores.reshape(len(p), -1)
         best = first_best(flat)
         counts[ids], says_none[ids] = np.divmod(best, 2)
@@ -62,8 +62,10 @@ def decide_with_none(task: Task, criterion: Criterion) -> Decision:
     )
 
 
-def _scores(p: Floats, presence: Floats, chance_of_any: Floats, criterion: Criterion) -> Floats:
-    """By set, by size and by whether the label is predicted; -1 where that is not allowed."""
+def _candidate_scores(
+    p: Floats, presence: Floats, chance_of_any: Floats, criterion: Criterion
+) -> Floats:
+    """Return the expected scores by set, size and use of the label, or -1 if not allowed."""
     objective = criterion.objective
     size = p.shape[1]
     nodes = nodes_for(objective, size + 1)
@@ -82,7 +84,7 @@ def _scores(p: Floats, presence: Floats, chance_of_any: Floats, criterion: Crite
 
 @vector_kernel
 def _top_fbeta(p: Floats, t: Floats, weight: Floats, b: float) -> Floats:
-    """The expected F-beta of each row's top k, alone and beside one certain false alarm."""
+    """Return the expected F-beta of each row's top k, alone and beside one certain false alarm."""
     scores = np.zeros((len(p), p.shape[1] + 1, 2))
     one_more = np.exp(-t)
     positive = np.exp(-b * t)
@@ -111,7 +113,7 @@ def _top_fbeta(p: Floats, t: Floats, weight: Floats, b: float) -> Floats:
 
 @vector_kernel
 def _top_jaccard(p: Floats, t: Floats, weight: Floats, _: float) -> Floats:
-    """As `_top_fbeta`. Only the items that are left out can add to the union."""
+    """Do as `_top_fbeta` for Jaccard, where only the items left out can add to the union."""
     scores = np.zeros((len(p), p.shape[1] + 1, 2))
     one_more = np.exp(-t)
     left_out = np.empty(len(t))

@@ -1,4 +1,7 @@
-"""One pass that sums up the items on either side of a band, and lists the others."""
+"""The power sums that stand for a set's small items (docs/math.md, "Power sums").
+
+A survey is one pass that sums up the items on either side of a band, and lists the others.
+"""
 
 from typing import NamedTuple, TypeAlias
 
@@ -30,39 +33,55 @@ SMALL = 1.5e-3
 ABOVE, BELOW = range(2)
 SUMS_SHAPE = (4, 1 + POWERS)
 NO_SUMS = np.zeros(SUMS_SHAPE)
-# Few enough items to stay in the first cache, and for their plain sums not to drift.
+# A block has few enough items to stay in the first cache, and for their plain sums not to drift.
 BLOCK = 1 << 11
+_ALL_LANES = (1 << LANES) - 1
 
 # Keys up to `low` are below the band, and those beyond `high` above it; but an item is on neither
 # side unless its probability lies strictly between `least` and `greatest`.
-Limits: TypeAlias = tuple[float, float, float, float]  # least, low, high, greatest
-
-_ALL_LANES = (1 << LANES) - 1
+_BandLimits: TypeAlias = tuple[float, float, float, float]  # least, low, high, greatest
 
 
-class Survey(NamedTuple):
-    """The power sums on each side of a band, and the items that are on neither."""
+class BandSurvey(NamedTuple):
+    """The power sums on each side of a band, and the positions and keys of the other items."""
 
     sums: Floats
     positions: Ints
     keys: Floats
 
 
-def survey(keys: Floats, p: Floats, limits: Limits, above: Bools | None = None) -> Survey:
+def largest_small(total: float) -> float:
+    """Return the largest probability that the series can take, if all of them sum to `total`."""
+    return SMALL * max(total, 1.0)
+
+
+@kernel
+def item_powers(p: Floats) -> Floats:
+    """Return 1, p, p² and so on, with a row for each item."""
+    powers = np.empty((len(p), 1 + POWERS))
+    for i in range(len(p)):
+        power = 1.0
+        for m in range(1 + POWERS):
+            powers[i, m] = power
+            power *= p[i]
+    return powers
+
+
+def survey(keys: Floats, p: Floats, limits: _BandLimits, above: Bools | None = None) -> BandSurvey:
     """Sum up `p`, by where the `keys` lie. If `above` is given, it is set to ``keys > high``."""
     sums = np.zeros(SUMS_SHAPE)
     positions = np.empty(len(keys) + 1, np.uint32)
     listed = np.empty(len(keys), keys.dtype)
     marks = np.empty(0, bool) if above is None else above
     count = _survey_blocks(keys, p, limits, sums, positions, listed, marks)
-    return Survey(sums[:2], positions[:count].astype(np.intp), listed[:count].copy())
+    return BandSurvey(sums[:2], positions[:count].astype(np.intp), listed[:count].copy())
 
 
 @bare_kernel
 def _survey_blocks(
     keys: Floats,
     p: Floats,
-    limits: Limits,
+    limits: _BandLimits,
     sums: Floats,
     positions: Ints,
     listed: Floats,
@@ -78,7 +97,13 @@ def _survey_blocks(
 
 @subkernel
 def survey_block(
-    keys: Floats, p: Floats, start: int, limits: Limits, sums: Floats, positions: Ints, marks: Bools
+    keys: Floats,
+    p: Floats,
+    start: int,
+    limits: _BandLimits,
+    sums: Floats,
+    positions: Ints,
+    marks: Bools,
 ) -> int:
     """Add the block at `start` to the `sums`, and return how many `positions` it has listed.
 
@@ -134,15 +159,3 @@ def survey_block(
             sums[side, m] = before + step
             sums[2 + side, m] = (sums[side, m] - before) - step
     return listed
-
-
-@kernel
-def item_powers(p: Floats) -> Floats:
-    """1, p, p², ... for each item."""
-    powers = np.empty((len(p), 1 + POWERS))
-    for i in range(len(p)):
-        power = 1.0
-        for m in range(1 + POWERS):
-            powers[i, m] = power
-            power *= p[i]
-    return powers

@@ -1,14 +1,14 @@
-"""Sets that may be empty (docs/math-sets.md).
+"""Sets that may be empty (docs/math-sets.md, "Presence").
 
 A set has a positive with some chance, its presence, and given that its items are independent. The
 best selection that is not empty is then as before, so all that is left is whether to make it.
 
-Telling masks from tags, baskets and the rows of a table, to choose the default ``presence``.
-
-A network's pixels err together, so the independence that suits the others would paint every mask.
+The default presence depends on whether the sets are masks. A network's pixels err together, so the
+independence that suits tags, baskets and the rows of a table would paint every mask.
 """
 
 from dataclasses import replace
+from itertools import cycle, islice
 
 import numpy as np
 
@@ -18,16 +18,60 @@ from fbeta._core.sets import Grid, Keyed
 from fbeta._core.types import Array, Bools, Floats
 from fbeta._data.arguments import Presence
 from fbeta._data.backends.backend import Index
-from fbeta._data.task import AnyTask, Task
+from fbeta._data.task import AnyTask, ClassTask, Task
 from fbeta._decide.decision import Outcomes
 from fbeta._decide.summaries import Summaries
 
-_MOST_STEPS = 100
+# Under ``zero_division=nan``, the score of one imagined case that stands for the rest of the data.
 TYPICAL_SCORE = 0.5
+_MOST_STEPS = 100
+
+_FEWEST_PIXELS = 256
+_EXAMINED_SETS = 15
+_EXAMINED_SIDE = 128
+_EXAMINED_ITEMS = _EXAMINED_SIDE**2
+# A bound on the squared difference between neighbours, over that between distant items. Its median
+# was 0.06 to 0.13 on five networks' masks, and at least 0.7 on tags, sorted lists and time series.
+_ALIKE = 0.5
+# A bound on the squared difference between neighbours, over the variance. Unrelated items have 2.
+_UNRELATED = 1.5
+_EDGE = 1e-6
+_LARGEST_LOGIT = 50.0
+
+
+def weighs_presence(task: Task) -> bool:
+    """Whether leaving a set empty is judged after the search, and not as a part of it."""
+    return task.presence is not None or task.objective.skips_undefined
+
+
+def weigh_presence(task: Task, summaries: Summaries, best: Outcomes) -> Outcomes:
+    """Return the outcomes when each set gets its `best` selection only if that beats none.
+
+    `best` is the result of a search under independence in which selecting nothing never pays.
+    """
+    counts = best.counts
+    if not task.item_limits.min_items:
+        presence = presence_of(task.presence, summaries)
+        if_predicted = with_presence(best.expected, presence, summaries.chance_of_any)
+        is_kept = worth_predicting(if_predicted, presence, task.objective, task.sets_a_case)
+        is_kept &= presence > least_presence(task)
+        counts = counts * is_kept
+    return outcomes_with_presence(task, summaries, counts, best.expected)
+
+
+def outcomes_with_presence(
+    task: Task, summaries: Summaries, counts: Floats, if_independent: Floats
+) -> Outcomes:
+    """Return the outcomes of selections of these sizes, given their scores under independence."""
+    presence = presence_of(task.presence, summaries)
+    absence = 1 - presence
+    if_predicted = with_presence(if_independent, presence, summaries.chance_of_any)
+    expected = np.where(counts > 0, if_predicted, absence * task.objective.empty)
+    return Outcomes(counts, expected, absence)
 
 
 def presence_of(given: Presence, summaries: Summaries) -> Floats:
-    """Each set's chance of having any positive."""
+    """Return each set's chance of having any positive."""
     if given is None:
         return summaries.chance_of_any
     if isinstance(given, str):
@@ -36,14 +80,14 @@ def presence_of(given: Presence, summaries: Summaries) -> Floats:
 
 
 def with_presence(expected: Floats, presence: Floats, chance_of_any: Floats) -> Floats:
-    """The expected scores of selections that are not empty, given those under independence."""
+    """Convert the expected scores of non-empty selections from independence to this presence."""
     return presence * np.minimum(ratio(expected, chance_of_any), 1)
 
 
 def worth_predicting(
     if_predicted: Floats, presence: Floats, objective: Objective, sets_a_case: int
 ) -> Bools:
-    """Which sets do better with their selection, which expects `if_predicted`, than empty."""
+    """Find the sets whose selection, which expects `if_predicted`, does better than none."""
     if not objective.skips_undefined:
         return np.asarray(if_predicted * (1 - TIE) > (1 - presence) * objective.empty)
     # A set that is left out is as good as the mean of the rest: first of its case, then of all.
@@ -55,7 +99,7 @@ def worth_predicting(
 
 
 def _best_mean(if_predicted: Floats, presence: Floats, imagined: int = 0) -> tuple[Bools, Floats]:
-    """For each row, the sets to predict for the best expected total over the expected count.
+    """Return the sets of each row that maximise the expected total over the count, and that mean.
 
     A set counts if it is predicted or present. Dinkelbach's iteration rises to the best ratio. The
     `imagined` sets stand for the rest of the data, as a lone case would always be painted.
@@ -71,42 +115,17 @@ def _best_mean(if_predicted: Floats, presence: Floats, imagined: int = 0) -> tup
     return predicted, mean
 
 
-def mean_expected(task: Task, outcomes: Outcomes, mass: Floats | None = None) -> float:
-    """The mean over sets. "weighted" goes by each set's `mass`, its expected positives."""
-    if task.average == "weighted" and mass is not None and mass.any():
-        return task.objective.mean(outcomes.expected, mass)
-    if not task.objective.skips_undefined:
-        return task.objective.mean(outcomes.expected)
-    shape = -1, task.sets_a_case
-    chance_to_count = np.where(outcomes.counts > 0, 1, 1 - outcomes.chance_of_none).reshape(shape)
-    case_means = ratio(outcomes.expected.reshape(shape).sum(axis=1), chance_to_count.sum(axis=1))
-    return task.objective.mean(case_means, 1 - np.prod(1 - chance_to_count, axis=1))
-
-
-FEWEST_PIXELS = 256
-_EXAMINED_SETS = 15
-_EXAMINED_SIDE = 128
-_EXAMINED_ITEMS = _EXAMINED_SIDE**2
-# Of squared differences: between neighbours, over those between distant items. The median was 0.06
-# to 0.13 on five networks' masks, and at least 0.7 on tags, sorted lists and time series.
-_ALIKE = 0.5
-# The same between neighbours, over the variance. It is 2 for unrelated items, which stop there.
-_UNRELATED = 1.5
-_EDGE = 1e-6
-_LARGEST_LOGIT = 50.0
-
-
 def with_default_presence(task: AnyTask) -> AnyTask:
-    """The task with the presence that it calls for. From here on, None stands for independence."""
+    """Fill in the presence that the task calls for. From here on, None stands for independence."""
     if task.presence is None:
-        return replace(task, presence="peak") if are_masks(task) else task
+        return replace(task, presence="peak") if _are_masks(task) else task
     if isinstance(task.presence, str) and task.presence == "independent":
         return replace(task, presence=None)
     return task
 
 
 def least_presence(task: Task) -> float:
-    """A set stays empty unless its presence is above this.
+    """Return the presence at or below which a set stays empty, whatever it could expect.
 
     Without a ``zero_division`` the user's convention is unknown. Leaving out the masks that are
     more likely empty than not costs little under any convention, and gains much under most.
@@ -114,10 +133,10 @@ def least_presence(task: Task) -> float:
     if task.presence is None or not task.objective.warns or task.item_limits.min_items:
         return 0.0
     is_by_peak = isinstance(task.presence, str)
-    return 0.5 if _are_long(task) and (is_by_peak or are_masks(task)) else 0.0
+    return 0.5 if _are_long(task) and (is_by_peak or _are_masks(task)) else 0.0
 
 
-def are_masks(task: Task) -> bool:
+def _are_masks(task: Task) -> bool:
     """Whether the sets are long, and either have an image's axes or look like flattened images."""
     sets = task.sets
     if task.none_label or not _are_long(task):
@@ -129,7 +148,7 @@ def are_masks(task: Task) -> bool:
     # Padding lays all of a case's items along its last axis.
     axes = [axis for axis in sets.item_axes if sets.shape[axis] > 1 or task.sizes is not None]
     if task.average == "micro":
-        return task.classes is None and len(axes) > 1 and _is_one_image(task, axes)
+        return not isinstance(task, ClassTask) and len(axes) > 1 and _is_one_image(task, axes)
     if len(axes) > 1:
         return True
     # A set along axis 0 is the rows of a table, which may well follow a daily rhythm. But a lone
@@ -142,20 +161,25 @@ def are_masks(task: Task) -> bool:
 def _are_long(task: Task) -> bool:
     sets = task.sets
     longest = sets.size if isinstance(sets, Grid) else sets.sizes.max(initial=0)
-    return bool(sets.count and longest >= FEWEST_PIXELS)
+    return bool(sets.count and longest >= _FEWEST_PIXELS)
 
 
 def _are_mostly_images(task: Task, places: list[Index]) -> bool:
-    """Judged by the runs of items at these places, of which those that are constant say nothing."""
-    if task.classes is not None:
-        axis = task.classes.axis
-        counted = np.flatnonzero(task.classes.counted).tolist() or [0]
-        turns = range(max(len(places), min(len(counted), _EXAMINED_SETS)))
-        pairs = [(places[turn % len(places)], counted[turn % len(counted)]) for turn in turns]
-        places = [(*place[:axis], channel, *place[axis:]) for place, channel in pairs]
+    """Take a vote among the runs of items at these places. A constant run has no say."""
+    if isinstance(task, ClassTask):
+        places = _in_counted_classes(task, places)
     runs = [_log_odds(run.ravel(), task.logits) for run in task.values.excerpts(places)]
-    votes = [_has_rows(run) for run in runs if len(run) >= FEWEST_PIXELS and np.ptp(run) > 0]
+    votes = [_has_rows(run) for run in runs if len(run) >= _FEWEST_PIXELS and np.ptp(run) > 0]
     return 2 * sum(votes) > len(votes)
+
+
+def _in_counted_classes(task: ClassTask, places: list[Index]) -> list[Index]:
+    """Add a class to each place, taking the places and the counted classes in turns."""
+    axis = task.classes.axis
+    counted = np.flatnonzero(task.classes.counted).tolist() or [0]
+    turns = max(len(places), min(len(counted), _EXAMINED_SETS))
+    pairs = islice(zip(cycle(places), cycle(counted)), turns)
+    return [(*place[:axis], channel, *place[axis:]) for place, channel in pairs]
 
 
 def _is_one_image(task: Task, axes: list[int]) -> bool:
@@ -171,7 +195,7 @@ def _is_one_image(task: Task, axes: list[int]) -> bool:
 
 
 def _middles_of_rows(task: Task, sets: Grid, along: int) -> list[Index]:
-    """The place of a run of items in each of a few sets."""
+    """Return the index of a run of items in the middle of each of a few sets."""
     places: list[Index] = []
     for number in _a_few_of(np.arange(sets.count)):
         place: list[int | slice] = list(map(int, np.unravel_index(number, sets.keepdims_shape)))
@@ -182,9 +206,9 @@ def _middles_of_rows(task: Task, sets: Grid, along: int) -> list[Index]:
 
 
 def _middles_of_keys(sets: Keyed) -> list[Index]:
-    """The place of a run of items in each of a few long sets."""
+    """Return the index of a run of items in the middle of each of a few long keyed sets."""
     places: list[Index] = []
-    for number in _a_few_of(np.flatnonzero(sets.sizes >= FEWEST_PIXELS)):
+    for number in _a_few_of(np.flatnonzero(sets.sizes >= _FEWEST_PIXELS)):
         start, stop = sets.offsets[number : number + 2]
         middle = _middle(stop - start, _EXAMINED_ITEMS)
         run = start + np.arange(middle.start, middle.stop)
@@ -225,7 +249,6 @@ def _has_rows(run: Floats) -> bool:
     lags = np.arange(1, len(run) // 4 + 1)
     products = np.fft.irfft(np.abs(np.fft.rfft(run, 2 * len(run))) ** 2)[lags]
     squares = np.cumsum(run**2)
-    apart = (squares[-1 - lags] + squares[-1] - squares[lags - 1] - 2 * products) / (
-        len(run) - lags
-    )
+    squared_differences = squares[-1 - lags] + squares[-1] - squares[lags - 1] - 2 * products
+    apart = squared_differences / (len(run) - lags)
     return bool(np.any(np.maximum(apart, next_door) < _ALIKE * np.maximum.accumulate(apart)))

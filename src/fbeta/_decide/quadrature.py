@@ -1,13 +1,8 @@
-"""1/x as a sum of exponentials (docs/math.md, "The quadrature").
+"""Exact expected scores by quadrature (docs/math.md, "The expected score" and "The quadrature").
 
-The expected score of each selection that ends in a band (docs/math.md, "The expected score").
-
-Each lane holds a node of the quadrature. Products are updated as ``x -= x * small``: a factor
-``1 - small`` would round the same way for each of many equal probabilities, and drift.
-
-Expected scores of a long set from its cells (docs/math.md, "Long sets").
-
-Kernels for long sets, which are known through power sums (docs/math.md, "Long sets").
+Writing 1/x as a sum of exponentials makes the expectation factorise over the items. This module has
+the nodes and weights of that sum, and two kernels that use them: `score_edges` for the selections
+that end in a band, and `expected_of_cells` for those that end at the cells of a long set.
 """
 
 import math
@@ -22,12 +17,17 @@ from fbeta._core.lanes import LANES, Lanes, floor, load, minimum, power_of_two, 
 from fbeta._core.measures import Overlap
 from fbeta._core.narrowing import running_sums
 from fbeta._core.types import Floats
-from fbeta._decide.power_sums import ABOVE, BELOW, POWERS, SMALL
+from fbeta._decide.power_sums import ABOVE, BELOW, POWERS
 
 # The rows of a table of nodes: t, its weight, and u = 1 - exp(-bt).
 T, WEIGHT, U = range(3)
 # A row of the `ladder` has `LANES` nodes, their weights, and the reach of the rule they are in.
 REACH = 2 * LANES
+# The rows of the work array. Items that are listed one by one are CHOSEN if they are above the
+# band, and otherwise OTHERS. The BAND has distinct probabilities, descending, with the COPIES of
+# each and the SCORES of stopping just before each, or after the last.
+CHOSEN, OTHERS, BAND, COPIES, SCORES = range(5)
+WORK_ROWS = 5
 
 _STEP = 0.26
 _FIRST = -3.6
@@ -35,42 +35,41 @@ _LAST_EXPONENT = 36
 # The Gauss-Laguerre rules, by their number of nodes, and the ratio of x that each can cover.
 _LAGUERRE_REACH = {16: 4.0, 32: 13.0}
 _MOST_NODES = 160
-_A_VECTOR = 8
+_NODES_A_VECTOR = 8
+
+_BELOW_ONE = 1 - 2.0**-53
+_LN2 = math.log(2)
+_TAYLOR = tuple(1 / math.factorial(m) for m in range(13, 0, -1))
+_STEPS_WITHOUT_DRIFT = 32
+_LARGEST_EXPONENT = 300.0  # A larger one could lead to subnormal numbers, which are slow.
+_NEGLIGIBLE_EXPONENT = 40
 
 
-def reciprocal_rule(low: float, high: float, multiple_of: int = 1) -> tuple[Floats, Floats]:
-    """Nodes t and weights w with sum(w * exp(-x * t)) = 1/x for x in [low, high]."""
-    last = np.log(_LAST_EXPONENT * high / low)
-    needed = (last - _FIRST) / _STEP + 1
-    count = multiple_of * int(np.ceil(needed / multiple_of))
-    # The trapezoid rule in s, after a change of variable that makes both tails fall fast.
-    s, step = np.linspace(_FIRST, last, count, retstep=True)
-    t = np.exp(s - np.exp(-s)) / high
-    return t, step * t * (1 + np.exp(-s))
+# The nodes and weights.
 
 
 @lru_cache(maxsize=256)
 def nodes_for(objective: Overlap, size: int) -> Floats:
-    """The nodes for any selection from a set of `size` items, as many as fill whole vectors.
+    """Return the nodes for any selection from a set of `size` items, in whole vectors.
 
     For F-beta the weights include the factor (1 + b) z of the formula.
     """
     b = objective.b
     size = max(size, 1)
     if objective.over_union:
-        t, weight = reciprocal_rule(1, size, _A_VECTOR)
+        t, weight = reciprocal_rule(1, size, _NODES_A_VECTOR)
     else:
-        t, weight = reciprocal_rule(1 + b, size * (1 + b), _A_VECTOR)
+        t, weight = reciprocal_rule(1 + b, size * (1 + b), _NODES_A_VECTOR)
         weight = weight * (1 + b) * np.exp(-b * t)
     return read_only(np.array([t, weight, -np.expm1(-b * t)]))
 
 
 @cache
 def ladder() -> Floats:
-    """Ever longer rules for 1/x on [1, reach], each in rows that share their reach."""
+    """Return ever longer rules for 1/x on [1, reach], each in rows that share their reach."""
     rules = []
     for count, reach in _LAGUERRE_REACH.items():
-        # Exact at the geometric middle of the range.
+        # The rule is made exact at the geometric middle of the range.
         s, weight = _gauss_laguerre(count)
         rules.append((s / reach**0.5, weight / reach**0.5, reach))
     for count in range(max(_LAGUERRE_REACH) + LANES, _MOST_NODES + 1, LANES):
@@ -85,27 +84,26 @@ def ladder() -> Floats:
     return read_only(np.array([*rows, end]))
 
 
+def reciprocal_rule(low: float, high: float, multiple_of: int = 1) -> tuple[Floats, Floats]:
+    """Return nodes t and weights w with sum(w * exp(-x * t)) = 1/x for x in [low, high]."""
+    last = np.log(_LAST_EXPONENT * high / low)
+    needed = (last - _FIRST) / _STEP + 1
+    count = multiple_of * int(np.ceil(needed / multiple_of))
+    # This is the trapezoid rule in s, after a change of variable that makes both tails fall fast.
+    s, step = np.linspace(_FIRST, last, count, retstep=True)
+    t = np.exp(s - np.exp(-s)) / high
+    return t, step * t * (1 + np.exp(-s))
+
+
 def _gauss_laguerre(count: int) -> tuple[Floats, Floats]:
-    """The nodes, and the weights for an integrand that includes its factor exp(-s)."""
+    """Return the nodes, and the weights for an integrand that includes its factor exp(-s)."""
     s, _ = laggauss(count)
     # NumPy's own weights lose two digits. Christoffel's sum of squares does not.
     squares = np.square(lagvander(s, count - 1)).sum(axis=1)
     return s, np.exp(s) / squares
 
 
-# The rows of the work array. Items that are listed one by one are CHOSEN if they are above the
-# band, and otherwise OTHERS. The BAND has distinct probabilities, descending, with the COPIES of
-# each and the SCORES of stopping just before each, or after the last.
-CHOSEN, OTHERS, BAND, COPIES, SCORES = range(5)
-WORK_ROWS = 5
-# The rows of the results: those of `Outcomes`.
-COUNT, EXPECTED, NONE = range(3)
-
-_BELOW_ONE = 1 - 2.0**-53
-_LN2 = math.log(2)
-_TAYLOR = tuple(1 / math.factorial(m) for m in range(13, 0, -1))
-_STEPS_WITHOUT_DRIFT = 32
-_NEGLIGIBLE = 300.0  # A larger exponent could lead to subnormal numbers, which are slow.
+# Selections that end in a band.
 
 
 @subkernel
@@ -123,13 +121,16 @@ def score_edges(
 
     Items below `large` are known by their power `sums`. Each item of the band must also be in
     OTHERS or in the sums BELOW. `mass` is the sum of all the probabilities.
+
+    Each lane holds a node. Products are updated as ``x -= x * small``: a factor ``1 - small`` would
+    round the same way for each of many equal probabilities, and drift.
     """
     chosen, others, distinct = lengths
     first = last = sums[ABOVE, 0] + chosen
     for edge in range(distinct):
         last += work[COPIES, edge]
 
-    # A range that the denominator seldom leaves, and then not so far that the rule's error shows.
+    # The denominator seldom leaves this range, and then not so far that the rule's error shows.
     deviation = math.sqrt(mass)
     fewest = mass - 11 * deviation if mass - 11 * deviation > 1 else 1.0
     least = (first if first > 1 else 1.0) + b * fewest
@@ -146,10 +147,10 @@ def score_edges(
         t = load(nodes, 0, 0.0) * (1 / least)
         weight = load(nodes, LANES, 0.0) * (1 / least)
         z, u = decay(b * t)
-        u = minimum(u, _BELOW_ONE)  # So that no factor is 0.
+        u = minimum(u, _BELOW_ONE)  # No factor may be 0.
         v = u if b == 1 else decay(t)[1]
 
-        # Two products, so that neither waits for its last step.
+        # There are two products, so that neither waits for its last step.
         product = second = spread(1.0)
         work[OTHERS, others] = 0.0
         for i in range(0, others, 2):
@@ -173,13 +174,13 @@ def score_edges(
 
         size = first
         factor = weight
-        steps = 0  # That `factor` can still take by multiplication.
+        steps = 0  # How many more times `factor` may be updated by multiplication.
         for edge in range(distinct + 1):
             if steps:
                 factor -= factor * v
                 steps -= 1
             else:
-                factor = weight * decay(minimum(size * t + log_small, _NEGLIGIBLE))[0]
+                factor = weight * decay(minimum(size * t + log_small, _LARGEST_EXPONENT))[0]
                 steps = _STEPS_WITHOUT_DRIFT
             before = work[SCORES, edge] if tile > rule else 0.0
             work[SCORES, edge] = before + total(factor * hits)
@@ -209,7 +210,7 @@ def score_edges(
 
 @subkernel
 def chance_of_none(sums: Floats, work: Floats, lengths: tuple[int, int, int]) -> float:
-    """The chance that no item is positive."""
+    """Return the chance that no item is positive, from what `score_edges` takes."""
     exponent = 0.0
     for m in range(POWERS, 0, -1):
         exponent -= (sums[ABOVE, m] + sums[BELOW, m]) / m
@@ -222,7 +223,7 @@ def chance_of_none(sums: Floats, work: Floats, lengths: tuple[int, int, int]) ->
 
 @subkernel
 def best_edge(work: Floats, distinct: int, of_nothing: float) -> tuple[int, float, float]:
-    """The first edge that ties with the best, the band's items before it, and its score.
+    """Return the first edge that ties with the best, the band's items before it, and its score.
 
     The edge is -1 if selecting nothing, which scores `of_nothing`, does as well.
     """
@@ -241,7 +242,7 @@ def best_edge(work: Floats, distinct: int, of_nothing: float) -> tuple[int, floa
 
 @subkernel
 def decay(x: Lanes) -> tuple[Lanes, Lanes]:
-    """exp(-x) and 1 - exp(-x), each to the last digit or two, for x up to 700."""
+    """Return exp(-x) and 1 - exp(-x), each to the last digit or two, for x up to 700."""
     x = minimum(x, 700.0)
     # exp(-x) = 2 ** twos * exp(r), with r small enough for Taylor's series.
     twos = floor(0.5 - x * (1 / _LN2))
@@ -254,16 +255,11 @@ def decay(x: Lanes) -> tuple[Lanes, Lanes]:
     return scale + change, (1.0 - scale) - change
 
 
-_NEGLIGIBLE_EXPONENT = 40
+# Selections that end at the edges of cells.
 
 
-def largest_small(total: float) -> float:
-    """The largest probability that the series can take, if all of them sum to `total`."""
-    return SMALL * max(total, 1.0)
-
-
-def series_scores(objective: Overlap, sums: Floats, large: Floats) -> Floats:
-    """The expected score of selecting no cell, the first, the first two, and so on.
+def expected_of_cells(objective: Overlap, sums: Floats, large: Floats) -> Floats:
+    """Return the expected score of selecting no cell, the first, the first two, and so on.
 
     A row of `sums` is a cell's count and power sums. `large` is the probability of the cell's
     items if they are too large for the series, and then all equal; otherwise 0.
@@ -273,12 +269,12 @@ def series_scores(objective: Overlap, sums: Floats, large: Floats) -> Floats:
     size = int(sizes[-1]) if len(sizes) else 0
     nodes = nodes_for(objective, size)
     # Nodes at which the product over all items has died away add nothing.
-    decay = (total - 1) * nodes[U] - np.log(nodes[T] * (size + 1) * (1 + objective.b))
-    nodes = np.ascontiguousarray(nodes[:, decay < _NEGLIGIBLE_EXPONENT])
+    exponents = (total - 1) * nodes[U] - np.log(nodes[T] * (size + 1) * (1 + objective.b))
+    nodes = np.ascontiguousarray(nodes[:, exponents < _NEGLIGIBLE_EXPONENT])
     is_large = large > 0
     small = running_sums(np.where(is_large[:, None], 0.0, sums[:, 1:]))
     listed = np.column_stack([large, sums[:, 0]])
-    scores = edge_scores(sizes, small, listed, nodes, objective.b, objective.over_union)
+    scores = _score_cells(sizes, small, listed, nodes, objective.b, objective.over_union)
     of_nothing = 0.0
     if objective.empty:
         of_nothing = objective.empty * chance_of_none_in_cells(sums, large)
@@ -286,7 +282,7 @@ def series_scores(objective: Overlap, sums: Floats, large: Floats) -> Floats:
 
 
 def chance_of_none_in_cells(sums: Floats, large: Floats) -> float:
-    """The chance that no item is positive."""
+    """Return the chance that no item is positive, from what `expected_of_cells` takes."""
     is_large = large > 0
     series = sums[~is_large, 1:].sum(axis=0) / np.arange(1, POWERS + 1)
     with np.errstate(divide="ignore", under="ignore"):
@@ -295,10 +291,10 @@ def chance_of_none_in_cells(sums: Floats, large: Floats) -> float:
 
 
 @vector_kernel
-def edge_scores(
+def _score_cells(
     sizes: Floats, small: Floats, large: Floats, nodes: Floats, b: float, jaccard: bool
 ) -> Floats:
-    """The expected score of selecting the cells up to and including each one.
+    """Return the expected score of selecting the cells up to and including each one.
 
     `sizes` is the size of each such selection. `small` has running sums of the small items'
     powers. `large` has each cell's probability and count if its items are large, and else zeros.
@@ -344,13 +340,13 @@ def edge_scores(
 
 @vector_kernel
 def _log_g(p: float, u: float, bt: float) -> float:
-    """log(1 - pu), in whichever of two forms keeps its digits."""
+    """Return log(1 - pu), by whichever of two forms keeps its digits."""
     return math.log1p(-p * u) if p * u < 0.5 else math.log(max(1 - p, 0.0) + p * math.exp(-bt))
 
 
 @vector_kernel
 def _exp(x: float) -> float:
-    """exp(x) for x up to about 0, to the last digit or two. Unlike the library's, it vectorises."""
+    """Return exp(x) for x up to about 0, to the last digit or two. Unlike libm's, it vectorises."""
     x = x if x > -600 else -600.0
     # exp(x) = 2 ** twos * exp(r), with r small enough for Taylor's series.
     twos = np.rint(x * (1 / math.log(2)))

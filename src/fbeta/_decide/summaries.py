@@ -1,7 +1,4 @@
-"""What one pass tells of each set's probabilities.
-
-From a user's checked values to float64 probabilities.
-"""
+"""Reading a user's values as probabilities, and summarising each set's in one pass."""
 
 from functools import partial
 from typing import NamedTuple
@@ -17,27 +14,27 @@ from fbeta._core.types import Array, Floats
 from fbeta._data.checks import BadValueError, are_probabilities
 from fbeta._data.task import Task
 
-# Independent running totals. They fill vector registers without any sum being reordered.
+# Independent running totals fill the vector registers without any sum being reordered.
 _LANES = 64
 
 
 class Summaries(NamedTuple):
-    """Arrays of one shape, with an entry for each set."""
+    """Each set's highest probability, and some sums over its items, in arrays of one shape."""
 
     peak: Floats
     mass: Floats  # The sum of the probabilities.
     squares: Floats
-    likely: Floats  # How many are above a half.
-    chance_of_any: Floats  # If the items were independent.
+    likely: Floats  # How many probabilities are above a half.
+    chance_of_any: Floats  # The chance of any positive, if the items were independent.
 
     @property
     def sharpness(self) -> Floats:
         """The probability of the item at which a random positive lies."""
-        # The squares of the tiniest probabilities underflow. The peak is then a hopeful stand-in.
+        # The squares of the tiniest probabilities underflow. The peak is then an upper bound.
         return np.where(self.squares > 0, ratio(self.squares, self.mass), self.peak)
 
     def score_if_present(self, objective: Overlap) -> Floats:
-        """A hopeful estimate of the best expected score, given that the set has a positive.
+        """Estimate the best expected score, optimistically, if the set has a positive.
 
         It is right where all the items are alike, and where a few certain ones lie in a faint haze.
         """
@@ -47,7 +44,7 @@ class Summaries(NamedTuple):
         return np.minimum(ratio(np.maximum(among_equals, in_a_haze), self.chance_of_any), 1)
 
     def merge(self, other: "Summaries") -> "Summaries":
-        """Those of the items of both."""
+        """Combine the summaries of two parts of the same sets."""
         return Summaries(
             peak=np.maximum(self.peak, other.peak),
             mass=self.mass + other.mass,
@@ -58,7 +55,7 @@ class Summaries(NamedTuple):
 
 
 def summarise_sets(task: Task) -> Summaries:
-    """Those of a task with binary labels. Bad values raise `BadValueError`."""
+    """Summarise each set of a task with binary labels. Bad values raise `BadValueError`."""
     values = task.values
     sets = values.item_sets(task.real_sets)
     work = partial(_summarise_stream, task.logits)
@@ -69,13 +66,24 @@ def summarise_sets(task: Task) -> Summaries:
 
 
 def summarise_rows(rows: Array) -> Summaries:
-    """Those of probabilities with one set a row. Bad values raise `BadValueError`."""
+    """Summarise probabilities that have one set a row. Bad values raise `BadValueError`."""
     lowest, highest, *table = _summarise(as_floats(rows))
     summaries = Summaries(np.clip(highest, 0, 1), *table)
     in_range = are_probabilities(lowest.min(initial=0), highest.max(initial=0))
     if not in_range or np.isnan(summaries.mass).any():
         raise BadValueError
     return summaries
+
+
+def as_probabilities(values: Array, logits: bool) -> Floats:
+    """Convert checked probabilities or logits to a new float64 array in [0, 1]."""
+    if not logits:
+        p = values.astype(np.float64, order="C")
+        return np.minimum(np.maximum(p, 0.0, out=p), 1.0, out=p)
+    odds_against = np.negative(values, dtype=np.float64, order="C")
+    with np.errstate(over="ignore", under="ignore"):
+        np.exp(odds_against, out=odds_against)
+        return np.reciprocal(np.add(odds_against, 1, out=odds_against), out=odds_against)
 
 
 def _summarise_stream(logits: bool, _: SetIds, stream: Stream) -> Summaries:
@@ -92,7 +100,7 @@ def _summarise_chunk(logits: bool, chunk: Items) -> Summaries:
 
 @kernel
 def _summarise(rows: Floats) -> Floats:
-    """For each row: its lowest and highest value, and then the last four of the `Summaries`."""
+    """Return each row's lowest and highest value, and then the last four of its `Summaries`."""
     table = np.zeros((6, len(rows)))
     size = rows.shape[1]
     width = min(size, _LANES)
@@ -122,14 +130,3 @@ def _summarise(rows: Floats) -> Floats:
             table[4, r] += likely[i]
             table[5, r] += chance[i] * (1 - table[5, r])
     return table
-
-
-def as_probabilities(values: Array, logits: bool) -> Floats:
-    """A new float64 array in [0, 1]."""
-    if not logits:
-        p = values.astype(np.float64, order="C")
-        return np.minimum(np.maximum(p, 0.0, out=p), 1.0, out=p)
-    odds_against = np.negative(values, dtype=np.float64, order="C")
-    with np.errstate(over="ignore", under="ignore"):
-        np.exp(odds_against, out=odds_against)
-        return np.reciprocal(np.add(odds_against, 1, out=odds_against), out=odds_against)

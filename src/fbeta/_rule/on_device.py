@@ -4,6 +4,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from fbeta import _cuda
 from fbeta._core.sets import Grid
 from fbeta._core.types import Data, Floats
 from fbeta._data.backends.cuda import Cuda
@@ -26,8 +27,6 @@ def mark_on_device(scores: Cuda, thresholds: Floats) -> Data:
 
 def classify_on_device(rule: "Rule", scores: Cuda, axis: ClassAxis) -> Data:
     """Each item's position among the classes; None if it takes the host."""
-    from fbeta import _cuda
-
     # The items after the class axis are already contiguous for each class; but not if they are few.
     shape = axis.item_shape(scores.shape)
     sets = Grid(shape, tuple(range(axis.position, len(shape))))
@@ -48,8 +47,6 @@ def classify_on_device(rule: "Rule", scores: Cuda, axis: ClassAxis) -> Data:
 
 def _rules_agree(device: Any, dtype: Any, classes: int, logits: bool) -> bool:
     """On random scores, under a random scale and offset for each class."""
-    from fbeta import _cuda
-
     rng = np.random.default_rng(0)
     scores = Cuda.made_of(rng.random((2, classes, _TRIAL_ITEMS)), device, dtype)
     pairs = rng.uniform([0.8, 0], [1, 0.1 / classes], (2, classes, 2))
@@ -62,7 +59,5 @@ def _rules_agree(device: Any, dtype: Any, classes: int, logits: bool) -> bool:
 
 
 def _check_finite(scores: Cuda) -> None:
-    from fbeta import _cuda
-
     if not np.isfinite(scores.fetch(*_cuda.extremes(scores.tensor), with_sample=True)).all():
         check_finite(scores, scores.name)

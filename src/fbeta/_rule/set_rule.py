@@ -12,8 +12,7 @@ from fbeta._core.types import Bools, Data, Floats, Ints
 from fbeta._data.classes import Classes
 from fbeta._data.task import Task
 from fbeta._decide.class_rules import UNWEIGHTED, likeliest_kept, share_among, with_fallback
-from fbeta._decide.decide import locating_bad_probabilities
-from fbeta._decide.decision import Criterion
+from fbeta._decide.decision import Criterion, locating_bad_probabilities
 from fbeta._decide.exclusive_classes import ClassSets
 from fbeta._decide.independent_sets import best_selections, keep_sets
 from fbeta._decide.presence import least_presence, with_default_presence
@@ -131,7 +130,7 @@ class SetRule(NamedTuple):
         return self.gate(features_of(summaries, objective)) > 0
 
     def _classes(self, task: Task, classes: Classes, objective: Overlap) -> Ints:
-        class_sets = ClassSets(task, classes)
+        class_sets = ClassSets(task)
         codes = class_sets.sets.blank(np.int32)
 
         def predict_set(number: int) -> None:

@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from fbeta import _cuda
 from fbeta._calibrate.scaling import EDGE, Scaling
 from fbeta._core.measures import Overlap
 from fbeta._core.types import Data
@@ -11,16 +12,15 @@ from fbeta._data.classes import Classes
 from fbeta._data.task import Task
 from fbeta._decide.class_rules import with_fallback
 from fbeta._decide.cuda_decisions import (
+    DeviceResults,
     DeviceSets,
-    Search,
     check_class_kernels,
     check_extremes,
     class_probabilities,
-    problem_of,
+    device_criterion,
     shared_rule,
 )
-from fbeta._decide.decide import locating_bad_probabilities
-from fbeta._decide.decision import Criterion
+from fbeta._decide.decision import Criterion, locating_bad_probabilities
 from fbeta._decide.summaries import Summaries
 from fbeta._rule.set_rule import SetRule
 
@@ -40,23 +40,23 @@ def predict_on_device(rule: SetRule, task: Task) -> Data:
 
 def _marks(rule: SetRule, task: Task, device: DeviceSets) -> Data:
     """Every set is searched before the gate is asked, so that one wait serves both."""
-    from fbeta import _cuda
-
     decides, scaling = rule.selection
     criterion = Criterion.of(task)
     rows = device.rows()
     device.check_kernels(rows, criterion)
     tables = []
     if scaling is not None or not decides:
-        tables.append(_cuda.summarise(rows, problem_of(criterion)))
+        tables.append(_cuda.summarise(rows, device_criterion(criterion)))
     if scaling is not None:
         rows = _cuda.set_rows(_log_odds(scaling, device, task.logits), device.sets)
         criterion = criterion._replace(logits=True)
         device.check_kernels(rows, criterion)
     if decides:
-        tables.append(_cuda.cut_sets(rows, problem_of(criterion)))
+        tables.append(_cuda.cut_sets(rows, device_criterion(criterion)))
 
-    searches = [Search.read(table) for table in device.values.fetch(*tables, with_sample=True)]
+    searches = [
+        DeviceResults.read(table) for table in device.values.fetch(*tables, with_sample=True)
+    ]
     by_case = Summaries(*(each.reshape(-1, task.sets_a_case) for each in searches[0].summaries))
     is_kept = rule.is_kept(by_case, criterion.objective).ravel()
     cuts = np.array(0.0 if criterion.logits else 0.5)
@@ -68,8 +68,6 @@ def _marks(rule: SetRule, task: Task, device: DeviceSets) -> Data:
 
 
 def _log_odds(scaling: Scaling, device: DeviceSets, logits: bool) -> Data:
-    from fbeta import _cuda
-
     scores = device.values.tensor
     later_axes = 0 if scaling.axis is None else scores.ndim - 1 - scaling.axis
     shifts = np.array(scaling.shifts, np.float32).reshape(-1, *[1] * later_axes)
@@ -80,16 +78,14 @@ def _log_odds(scaling: Scaling, device: DeviceSets, logits: bool) -> Data:
 def _classes(
     rule: SetRule, task: Task, device: DeviceSets, classes: Classes, objective: Overlap
 ) -> Data:
-    from fbeta import _cuda
-
     decides, scaling = rule.selection
-    check_class_kernels(task, device, classes, by_sharing=True)
-    p, extremes = class_probabilities(device, classes, logits=task.logits)
-    problem = problem_of(Criterion(objective).never_empty())
+    check_class_kernels(task, device, by_sharing=True)
+    p, extremes = class_probabilities(task, device)
+    problem = device_criterion(Criterion(objective).never_empty())
     contenders = _cuda.Contenders.of(p, problem, classes.counted)
     table, *extremes = device.values.fetch(contenders.table, *extremes, with_sample=True)
     check_extremes(extremes)
-    summaries = Search.read(table.reshape(*p.shape[:2], -1)).summaries
+    summaries = DeviceResults.read(table.reshape(*p.shape[:2], -1)).summaries
     is_kept, _ = with_fallback(rule.is_kept(summaries, objective), summaries.mass, classes.counted)
 
     if scaling is not None:

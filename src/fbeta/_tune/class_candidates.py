@@ -13,7 +13,7 @@ from fbeta._data.checks import are_probabilities
 from fbeta._data.task import LabelledTask
 from fbeta._decide.class_rules import (
     ClassRule,
-    Step,
+    GradientStep,
     count_expected,
     follow_gradient,
     likeliest_kept,
@@ -90,7 +90,9 @@ def _imitations(rule: ClassRule, calibrated: Floats, items: ClassItems) -> Itera
         yield ClassRule(scale**strength, np.zeros(len(scale)))
 
 
-def _best_in_expectation(task: LabelledTask, p: Floats, items: ClassItems, worth: Floats) -> Step:
+def _best_in_expectation(
+    task: LabelledTask, p: Floats, items: ClassItems, worth: Floats
+) -> GradientStep:
     # Only the measures of overlap have the gradient.
     guide = task.objective if isinstance(task.objective, Overlap) else FBeta()
     count = partial(count_expected, p, items.weights)

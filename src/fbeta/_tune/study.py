@@ -13,7 +13,7 @@ from fbeta._core.sets import Keyed
 from fbeta._core.types import Bools, Floats, Ints
 from fbeta._data.score_scale import check_logits
 from fbeta._data.task import LabelledTask, Task
-from fbeta._decide.decide import locating_bad_probabilities
+from fbeta._decide.decision import locating_bad_probabilities
 from fbeta._decide.presence import least_presence, with_default_presence
 from fbeta._rule.gate import Gate, learn_gate
 from fbeta._rule.set_rule import Selection, SetRule

@@ -143,7 +143,7 @@ class _LabelledSet(NamedTuple):
 
 
 def _labelled_sets(task: LabelledTask, classes: Classes) -> Iterator[_LabelledSet]:
-    class_sets = ClassSets(task, classes)
+    class_sets = ClassSets(task)
     sets = class_sets.sets
     truth = sets.arrange(task.truth.values.array)
     weights = task.labelled_items().items.weights

@@ -10,6 +10,7 @@ from typing import Any, Self, cast
 
 import numpy as np
 
+from fbeta import _cuda
 from fbeta._core.devices import accelerator_of, upload
 from fbeta._core.messages import quietly, warn
 from fbeta._core.types import Array, Data
@@ -80,14 +81,12 @@ class Cuda(Dense):
 
     def fetch(self, *tensors: Any, with_sample: bool = False) -> list[Array]:
         """Wait for the device, once a call, and bring these results to the host."""
-        from fbeta._cuda import fetch
-
         if not with_sample:
-            return fetch(*tensors)
+            return _cuda.fetch(*tensors)
         size = self.tensor.numel()
         step = size // _SAMPLE_SIZE | 1
         places = sys.modules["torch"].arange(0, size, step, device=self.tensor.device)
-        *results, self._sample = fetch(*tensors, self.tensor.take(places).float())
+        *results, self._sample = _cuda.fetch(*tensors, self.tensor.take(places).float())
         return results
 
     def check_kernels(self, agree: Callable[..., bool], *form: Hashable) -> None:
