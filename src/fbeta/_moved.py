@@ -21,8 +21,8 @@ _MOVED: dict[str, dict[str, str]] = {
     "_core.measure": {"Measure": "types:SimpleNamespace"},
     "_estimators.classifier": {"FBetaClassifier": "fbeta:FBetaClassifier"},
     "_estimators.classifier_models": {
-        "OnePerLabel": "fbeta._learn.wrapper.one_per_label:OnePerLabel",
-        "Reader": "fbeta._learn.wrapper.response:Response",
+        "OnePerLabel": "fbeta._learn.response:OnePerLabel",
+        "Reader": "fbeta._learn.response:Response",
     },
     "_estimators.classifier_rules": {
         "Decider": "fbeta._learn.wrapper.decider:Decider",
@@ -49,10 +49,8 @@ _MOVED: dict[str, dict[str, str]] = {
     "_estimators.linear.svc": {"FBetaSVC": "fbeta:FBetaSVC"},
     "_estimators.wrapper.classifier": {"FBetaClassifier": "fbeta:FBetaClassifier"},
     "_estimators.wrapper.decider": {"Decider": "fbeta._learn.wrapper.decider:Decider"},
-    "_estimators.wrapper.one_per_label": {
-        "OnePerLabel": "fbeta._learn.wrapper.one_per_label:OnePerLabel"
-    },
-    "_estimators.wrapper.response": {"Response": "fbeta._learn.wrapper.response:Response"},
+    "_estimators.wrapper.one_per_label": {"OnePerLabel": "fbeta._learn.response:OnePerLabel"},
+    "_estimators.wrapper.response": {"Response": "fbeta._learn.response:Response"},
     "_estimators.wrapper.target": {"Target": "fbeta._learn.wrapper.target:Target"},
     "_expected.decision": {"Decision": "fbeta:Decision"},
     "_input.score_range": {"ScoreRange": "fbeta._data.score_scale:ScoreRange"},

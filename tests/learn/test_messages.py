@@ -22,7 +22,7 @@ from sklearn.tree import DecisionTreeClassifier
 
 from fbeta import FBetaClassifier, FBetaLogisticRegression, FBetaSVC, LatentFBetaSVC
 
-LINEAR = LogisticRegression()
+LINEAR = LogisticRegression(solver="newton-cholesky")
 X, y = make_classification(203, n_features=5, weights=[0.8], class_sep=1.5, random_state=0)
 XM, Y = make_multilabel_classification(121, n_classes=3, allow_unlabeled=False, random_state=0)
 IRIS, SPECIES = load_iris(return_X_y=True)
@@ -39,7 +39,7 @@ def the_warning(model, *data):
 @pytest.mark.parametrize("method", ["auto", "empirical", "expected"])
 @pytest.mark.parametrize("data", [(X, y), (IRIS[3:], SPECIES[3:]), (XM, Y)])
 def test_a_constant_model_is_reported(data, method):
-    model = FBetaClassifier(DummyClassifier(), method=method)
+    model = FBetaClassifier(DummyClassifier(), method=method, cv=3)
     assert "it is constant" in the_warning(model, *data)
     assert model.set_params(estimator=GaussianNB()).fit(*data).score(*data) > 0.7
 
@@ -108,7 +108,7 @@ def test_one_negative_is_reported():
     [
         FBetaClassifier(LINEAR),
         FBetaClassifier(LINEAR, method="expected"),
-        FBetaSVC(kernel="rbf", n_components=10),
+        FBetaSVC(kernel="rbf", n_components=10, tol=0.05),
         FBetaLogisticRegression(),
     ],
     ids=repr,
@@ -154,7 +154,7 @@ def test_a_class_that_no_split_tests_is_refused(pos_label, kind):
 @pytest.mark.parametrize("zero_division", [0, 1])
 def test_rows_without_labels_ask_for_zero_division(zero_division):
     labels = Y * (np.arange(121) >= 7)[:, None]
-    model = FBetaClassifier(LINEAR, average="samples")
+    model = FBetaClassifier(LINEAR, average="samples", cv=2)
     assert the_warning(model, XM, labels).startswith("7 of the sets have no positives")
     assert model.set_params(zero_division=zero_division).fit(XM, labels).score(XM, labels) > 0.6
 

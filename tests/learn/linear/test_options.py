@@ -119,7 +119,7 @@ def test_the_candidates_follow_the_scale_of_the_features(rng):
     ("scores", "chosen", "unread"),
     [
         ([0.5, 0.4, 0.6, 0.5, 0.5, 0.9], 2, 1),
-        ([0.0, 0.0, 0.0, 0.7, 0.7], 3, 0),
+        ([0.0, 0.0, 0.0, 0.7, 0.7, 0.7], 3, 0),
         ([0.5, 1.0, 1.0], 1, 1),
     ],
 )

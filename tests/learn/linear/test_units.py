@@ -30,16 +30,16 @@ def for_model(model, X):
     return X[:, None] if isinstance(model, LatentFBetaSVC) else X
 
 
-@pytest.mark.parametrize("units", UNITS)
 @pytest.mark.parametrize("model", LINEAR + KERNELS, ids=repr)
-def test_other_units_are_no_worse(rng, model, units):
+def test_other_units_are_no_worse(rng, model):
     X, y = rows(rng, 800)
-    scale, offset = UNITS[units]
-    plain, other = (
-        clone(model).fit(Z[:200], y[:200]).score(Z[200:], y[200:])
-        for Z in (for_model(model, X), for_model(model, X * scale + offset))
-    )
-    assert other > max(plain - 0.05, 0.55)
+
+    def score_in(scale, offset):
+        Z = for_model(model, X * scale + offset)
+        return clone(model).fit(Z[:200], y[:200]).score(Z[200:], y[200:])
+
+    least = max(score_in(1, 0) - 0.05, 0.55)
+    assert [name for name, units in UNITS.items() if score_in(*units) <= least] == []
 
 
 @pytest.mark.parametrize("standardize", ["auto", True])

@@ -128,7 +128,7 @@ def test_without_choices_it_is_the_convex_svm(rng):
 
 @pytest.mark.compiled
 def test_the_motif_example_finds_its_motif():
-    example = runpy.run_path(str(Path(__file__).parents[2] / "examples" / "motif.py"))
+    example = runpy.run_path(str(Path(__file__).parents[3] / "examples" / "motif.py"))
     motif, score, located = example["run"]()
     assert motif == example["MOTIF"]
     assert min(score, located) > 0.85

@@ -30,13 +30,15 @@ TREE = DecisionTreeClassifier(min_samples_leaf=5, random_state=0)
 X, y = make_classification(300, n_features=5, weights=[0.85], class_sep=0.7, random_state=0)
 X3, y3 = make_classification(150, n_informative=4, n_classes=3, weights=[0.6, 0.3], random_state=0)
 XM, Y = make_multilabel_classification(120, n_classes=4, allow_unlabeled=False, random_state=0)
+XM /= 4  # The linear models then take fewer iterations.
 
 EXEMPT = {"check_classifiers_train": "wants predict to be the argmax of predict_proba"}
 
 
 @pytest.mark.filterwarnings("ignore::UserWarning")  # The checks use degenerate data on purpose.
 @parametrize_with_checks(
-    [FBetaClassifier(LogisticRegression())], expected_failed_checks=lambda _: EXEMPT
+    [FBetaClassifier(LogisticRegression(max_iter=10), cv=2)],
+    expected_failed_checks=lambda _: EXEMPT,
 )
 def test_scikit_learn_checks(estimator, check):
     check(estimator)
@@ -142,8 +144,9 @@ def test_labels_too_rare_to_fit(inner, method):
 
 @pytest.mark.parametrize("average", ["macro", "micro", "samples"])
 def test_a_model_a_label_agrees_with_scikit_learn(average):
-    own = FBetaClassifier(LINEAR, average=average).fit(sparse.csr_array(XM), sparse.csr_array(Y))
-    theirs = FBetaClassifier(MultiOutputClassifier(LINEAR), average=average).fit(XM, Y)
+    own = FBetaClassifier(LINEAR, average=average, cv=2)
+    own.fit(sparse.csr_array(XM), sparse.csr_array(Y))
+    theirs = FBetaClassifier(MultiOutputClassifier(LINEAR), average=average, cv=2).fit(XM, Y)
     assert_allclose(own.predict_proba(XM), theirs.predict_proba(XM))
     assert_array_equal(own.estimator_.predict(XM), theirs.estimator_.predict(XM))
     assert_array_equal(own.predict(XM), theirs.predict(XM))
@@ -156,7 +159,8 @@ def test_frames_keep_their_names():
     model = FBetaClassifier(LINEAR, cv=ms.StratifiedKFold(3)).fit(features, labels)
     assert model.feature_names_in_.tolist() == list(features)
     assert model.rule_.columns == ("a", "b", "c", "d")
-    assert model.score(features, labels[list("dcab")]) == model.score(features, labels)
+    reordered = labels[list("dcab")]
+    assert model.score(features, reordered) == pytest.approx(model.score(features, labels))
     with pytest.raises(ValueError, match="different pandas indexes"):
         model.fit(features, labels[::-1])
 

@@ -9,7 +9,6 @@ from sklearn.calibration import CalibratedClassifierCV
 from sklearn.datasets import make_blobs, make_classification, make_multilabel_classification
 from sklearn.ensemble import (
     BaggingClassifier,
-    RandomForestClassifier,
     StackingClassifier,
     VotingClassifier,
 )
@@ -22,12 +21,13 @@ from sklearn.naive_bayes import GaussianNB
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.svm import SVC, LinearSVC
+from sklearn.tree import DecisionTreeClassifier
 from xgboost import XGBClassifier
 
 from fbeta import FBetaClassifier, FBetaLogisticRegression, FBetaSVC
 
 LINEAR = LogisticRegression()
-FOREST = RandomForestClassifier(3, min_samples_leaf=3, random_state=0)
+TREE = DecisionTreeClassifier(min_samples_leaf=3, random_state=0)
 X, y = make_classification(300, n_features=5, weights=[0.85], class_sep=0.7, random_state=0)
 X3, y3 = make_blobs(90, centers=[[0, 0], [5, 0], [0, 5]], random_state=0)
 XM, Y = make_multilabel_classification(120, n_classes=3, allow_unlabeled=False, random_state=0)
@@ -196,9 +196,9 @@ def test_a_shuffled_split_takes_a_combination_of_labels_that_occurs_once():
 @pytest.mark.parametrize(
     "inner",
     [
-        make_pipeline(SelectKBest(k=5), FOREST),
-        search(make_pipeline(SelectKBest(k=5), FOREST)),
-        make_pipeline(RFE(LINEAR, n_features_to_select=19), FOREST),
+        make_pipeline(SelectKBest(k=5), TREE),
+        search(make_pipeline(SelectKBest(k=5), TREE)),
+        make_pipeline(RFE(LinearSVC(), n_features_to_select=19), TREE),
     ],
 )
 def test_a_step_that_takes_no_matrix_is_copied_for_each_label(inner):
@@ -208,7 +208,7 @@ def test_a_step_that_takes_no_matrix_is_copied_for_each_label(inner):
 
 
 def test_a_step_that_takes_a_matrix_gets_it():
-    inner = make_pipeline(SelectKBest(chi2, k=5), FOREST)
+    inner = make_pipeline(SelectKBest(chi2, k=5), TREE)
     model = FBetaClassifier(inner, cv=2).fit(XM, Y)
     assert_array_equal(model.estimator_.predict(XM), clone(inner).fit(XM, Y).predict(XM))
 

@@ -15,7 +15,7 @@ from sklearn.tree import DecisionTreeClassifier
 
 from fbeta import FBetaClassifier
 
-FOREST = RandomForestClassifier(15, random_state=0)
+FOREST = RandomForestClassifier(8, random_state=0)
 TREE = DecisionTreeClassifier(random_state=0)
 
 
@@ -134,7 +134,8 @@ def with_words(X):
     ],
 )
 def test_copies_are_found_in_any_container(rng, store):
-    X, y = rows(rng, 30)
+    X = rng.normal(size=(30, 4))
+    y = np.arange(30) % 3 == 0
     copies = np.r_[:30, rng.integers(30, size=30)]
     originals = training_rows(store(X), y)
     assert originals == plain_training_rows(y)

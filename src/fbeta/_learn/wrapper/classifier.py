@@ -21,14 +21,12 @@ from fbeta._data.conversion import column_names
 from fbeta._data.folds import Splits
 from fbeta._data.parsing import TUNING_METHODS
 from fbeta._learn.estimator_folds import classifier_splits
+from fbeta._learn.metadata_routing import Routed, make_router, route
+from fbeta._learn.response import OnePerLabel, Response, inner_has, row_count
 from fbeta._learn.targets import score_predictions
 from fbeta._learn.wrapper.cross_fitting import CrossFitter
 from fbeta._learn.wrapper.diagnosis import Diagnosis
-from fbeta._learn.wrapper.introspection import inner_has, row_count
-from fbeta._learn.wrapper.one_per_label import OnePerLabel
 from fbeta._learn.wrapper.out_of_fold import OutOfFold
-from fbeta._learn.wrapper.response import Response
-from fbeta._learn.wrapper.routing import Routed, make_router, route
 from fbeta._learn.wrapper.rules import learn_rule
 from fbeta._learn.wrapper.target import LabelledRows, Settings, Target, parse_target
 from fbeta._moved import with_current_names

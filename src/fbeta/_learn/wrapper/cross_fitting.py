@@ -10,9 +10,7 @@ from sklearn.utils.parallel import Parallel, delayed
 
 from fbeta._core.types import Array, Data, Floats, Ints
 from fbeta._data.folds import TrainTest
-from fbeta._learn.wrapper.introspection import handles_labels, row_count
-from fbeta._learn.wrapper.one_per_label import OnePerLabel
-from fbeta._learn.wrapper.response import Response
+from fbeta._learn.response import OnePerLabel, Response, row_count
 
 
 @dataclass(frozen=True)
@@ -30,7 +28,7 @@ class CrossFitter:
         if not self.response.multilabel:
             return self._fit_each(splits, n_jobs)
         per_label = replace(self, estimator=OnePerLabel(self.estimator))
-        if not handles_labels(self.estimator):
+        if not _handles_labels(self.estimator):
             return per_label._fit_each(splits, n_jobs)
         try:
             return self._fit_each(splits, n_jobs)
@@ -83,6 +81,12 @@ class CrossFitter:
         if get_tags(self.estimator).input_tags.pairwise:  # A kernel has a column a training row.
             return _safe_indexing(part, train, axis=1)
         return part
+
+
+def _handles_labels(estimator: Any) -> bool:
+    """Tell whether the estimator's tags claim that it fits a matrix of labels."""
+    tags = get_tags(estimator)
+    return bool(tags.target_tags.multi_output or getattr(tags.classifier_tags, "multi_label", 0))
 
 
 def _lacking_targets(y: Array, train: Ints) -> Array:

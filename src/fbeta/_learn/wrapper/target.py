@@ -16,8 +16,8 @@ from fbeta._data.arguments import Arguments, parse_floors
 from fbeta._data.classes import encode_classes
 from fbeta._data.conversion import Names, column_names
 from fbeta._data.parsing import check_suits_classes
+from fbeta._learn.response import Response
 from fbeta._learn.targets import Targets, parse_targets
-from fbeta._learn.wrapper.response import Response
 from fbeta._moved import with_current_names
 from fbeta._rule.rule import Rule
 

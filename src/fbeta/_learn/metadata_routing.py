@@ -1,4 +1,4 @@
-"""Which of the arguments of `FBetaClassifier.fit` go to the model, the splitter and the tuning."""
+"""Routing the arguments of `FBetaClassifier.fit` to the model, the splitter and the tuning."""
 
 from collections.abc import Iterable
 from inspect import Parameter, signature
@@ -15,8 +15,8 @@ from sklearn.utils.metadata_routing import (
 
 from fbeta._core.types import Array, Data
 
-# What the wrapper has a use for itself, so that nothing within need take it.
-_OWN = ("sample_weight", "groups")
+# The wrapper uses these itself, so it is no error if nothing within it takes them.
+_OWN_METADATA = ("sample_weight", "groups")
 
 
 class Routed(NamedTuple):
@@ -28,7 +28,7 @@ class Routed(NamedTuple):
 
 
 def make_router(wrapper: Any) -> MetadataRouter:
-    """The wrapper's own requests, with those of its estimator and its splitter."""
+    """Combine the wrapper's own requests with those of its estimator and its splitter."""
     router = MetadataRouter(owner=type(wrapper).__name__).add_self_request(wrapper)
     for_model = _explicit_requests(wrapper.estimator, "fit")
     for_splitter = _explicit_requests(wrapper.cv, "split")
@@ -47,11 +47,12 @@ def route(wrapper: Any, weights: Array | None, groups: Data, params: dict[str, A
 
     offered = {"sample_weight": weights, "groups": groups, **params}
     offered = {name: value for name, value in offered.items() if value is not None}
-    for_model = _requested(estimator, "fit", offered)
-    for_splitter = {"groups": groups} | _requested(wrapper.cv, "split", offered)
+    for_model = _requested_values(estimator, "fit", offered)
+    for_splitter = {"groups": groups} | _requested_values(wrapper.cv, "split", offered)
 
     # What nobody has asked for or declined goes to the model, as it does without routing.
-    claimed = _claimed(estimator, "fit", offered) | _claimed(wrapper.cv, "split", params)
+    claimed = _requested_names(estimator, "fit", offered)
+    claimed |= _requested_names(wrapper.cv, "split", params)
     for name, value in offered.items():
         if name not in claimed and _takes_unrequested(estimator, name):
             for_model[name] = value
@@ -68,19 +69,19 @@ def _from_fit_to(method: str) -> MethodMapping:
 
 
 def _explicit_requests(consumer: Any, method: str) -> MetadataRequest:
-    """What `consumer` asks for, less what it has left unset.
+    """Return the requests of `consumer`, without those that it has left unset.
 
     An outer router hands on unset names too, and `fit` would take those for the wrapper's own.
     """
     request = MetadataRequest(owner=type(consumer).__name__)
-    candidates = _mentioned(get_routing_for_object(consumer), method)
-    for name in _claimed(consumer, method, candidates):
+    candidates = _mentioned_names(get_routing_for_object(consumer), method)
+    for name in _requested_names(consumer, method, candidates):
         getattr(request, method).add_request(param=name, alias=True)
     return request
 
 
-def _mentioned(routing: Any, method: str) -> set[str]:
-    """Every name and alias in a request or, at any depth, in a router."""
+def _mentioned_names(routing: Any, method: str) -> set[str]:
+    """Collect every name and alias in a request or, at any depth, in a router."""
     if isinstance(routing, MetadataRequest):
         requests = getattr(routing, method).requests
         aliases = {alias for alias in requests.values() if isinstance(alias, str)}
@@ -88,18 +89,18 @@ def _mentioned(routing: Any, method: str) -> set[str]:
     names: set[str] = set()
     for _, child in routing:
         for _, callee in child.mapping:
-            names |= _mentioned(child.router, callee)
+            names |= _mentioned_names(child.router, callee)
     return names
 
 
-def _claimed(consumer: Any, method: str, offered: Iterable[str]) -> set[str]:
-    """The names that `consumer`, or anything within it, asks for."""
+def _requested_names(consumer: Any, method: str, offered: Iterable[str]) -> set[str]:
+    """Return the `offered` names that `consumer`, or anything within it, asks for."""
     return set(get_routing_for_object(consumer).consumes(method, list(offered)))
 
 
-def _requested(consumer: Any, method: str, offered: dict[str, Any]) -> dict[str, Any]:
-    """What `consumer` asks for, under the names by which its method takes it."""
-    claimed = {name: offered[name] for name in _claimed(consumer, method, offered)}
+def _requested_values(consumer: Any, method: str, offered: dict[str, Any]) -> dict[str, Any]:
+    """Return what `consumer` asks for, under the names by which its method takes it."""
+    claimed = {name: offered[name] for name in _requested_names(consumer, method, offered)}
     return _routed_to(consumer, method, claimed)
 
 
@@ -110,18 +111,18 @@ def _routed_to(consumer: Any, method: str, metadata: dict[str, Any]) -> dict[str
 
 
 def _takes_unrequested(estimator: Any, name: str) -> bool:
-    """Whether to pass on `name`, which the estimator has not asked for."""
+    """Decide whether to pass on `name`, which the estimator has not asked for."""
     if name == "groups":
         return False
     request = get_routing_for_object(estimator)
     if not isinstance(request, MetadataRequest):
         # A pipeline or a search. It says itself which of its parts has yet to make a request.
-        return name not in _OWN or name in _routed_to(estimator, "fit", {name: True})
+        return name not in _OWN_METADATA or name in _routed_to(estimator, "fit", {name: True})
     if request.fit.requests.get(name) is None:
         if name == "sample_weight":
             _check_takes_weights(estimator)
         return True
-    if name not in _OWN:
+    if name not in _OWN_METADATA:
         raise TypeError(
             f"fit was given {name}, which {type(estimator).__name__} does not request; "
             f"leave it out, or call the estimator's set_fit_request({name}=True)"
@@ -130,7 +131,7 @@ def _takes_unrequested(estimator: Any, name: str) -> bool:
 
 
 def _weight_parameter(estimator: Any) -> str:
-    """The name under which the estimator's ``fit`` takes sample weights, without routing."""
+    """Return the name under which the estimator's ``fit`` takes weights, without routing."""
     if isinstance(estimator, Pipeline):
         name, last = estimator.steps[-1]
         return f"{name}__{_weight_parameter(last)}"
