@@ -54,12 +54,12 @@ def deviation(
     prevalence, b, risk = _check_setting(prevalence, beta, confidence)
     radius = math.sqrt(math.log(6 / risk) / (2 * n))
     if score is None and predicted_rate is None:
-        return _carry(radius, 3, b * prevalence, b)
+        return _error_in_f(radius, 3, b * prevalence, b)
     if score is None or predicted_rate is None:
         raise ValueError("score and predicted_rate come together: give both, or neither")
     score = _messages.check_number(score, "score", 0, 1)
     predicted_rate = _messages.check_number(predicted_rate, "predicted_rate", 0, 1)
-    return _carry(radius, 2 * score + 1, b * prevalence + predicted_rate, b)
+    return _error_in_f(radius, 2 * score + 1, b * prevalence + predicted_rate, b)
 
 
 def regret(
@@ -98,7 +98,7 @@ def regret(
     if n < dimension:  # Sauer's lemma, which gives the growth term, needs n >= d.
         return math.inf
     growth = dimension * math.log(2 * math.e * n / dimension)
-    return _carry(math.sqrt((math.log(12 / risk) + growth) / n), 6, b * prevalence, b)
+    return _error_in_f(math.sqrt((math.log(12 / risk) + growth) / n), 6, b * prevalence, b)
 
 
 def sample_size(
@@ -137,7 +137,7 @@ def sample_size(
 
 
 def _check_setting(prevalence: float, beta: float, confidence: float) -> tuple[float, float, float]:
-    """The prevalence, beta squared, and the probability that the bound fails."""
+    """Return the prevalence, beta squared, and the probability that the bound fails."""
     return (
         _messages.check_number(prevalence, "prevalence", 0, 1, ends="(]"),
         _check_beta(beta) ** 2,
@@ -145,7 +145,7 @@ def _check_setting(prevalence: float, beta: float, confidence: float) -> tuple[f
     )
 
 
-def _carry(radius: float, factor: float, denominator: float, b: float) -> float:
-    """Carry an error of `radius` in each confusion rate over to F (docs/uncertainty.md)."""
+def _error_in_f(radius: float, factor: float, denominator: float, b: float) -> float:
+    """Bound the error in F, given one of `radius` in each confusion rate (docs/uncertainty.md)."""
     room = denominator - 2 * (1 + b) * radius
     return factor * (1 + b) * radius / room if room > 0 else math.inf

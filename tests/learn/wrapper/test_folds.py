@@ -98,9 +98,8 @@ class Recorder(ClassifierMixin, BaseEstimator):
 def training_rows(X, y, **keywords):
     """The rows of each of the default folds."""
     seen = []
-    model = FBetaClassifier(
-        Recorder(lambda rows: seen.append(rows)), method="empirical", **keywords
-    )
+    recorder = Recorder(lambda rows: seen.append(rows))  # A clone would copy the list itself.
+    model = FBetaClassifier(recorder, method="empirical", **keywords)
     model.fit(X, y, numbers=np.arange(len(y)))
     return seen[1:]
 

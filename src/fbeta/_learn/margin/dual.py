@@ -101,7 +101,7 @@ class _DualSolver:
         self._penalty = penalty
         self._signs = penalty.signs(truth)
         self._search = FBetaSearch(truth.ravel(), penalty.beta)
-        self._caution = 1.0
+        self._spare_factor = 1.0
 
         # An ordinary SVM has nearly the same shares and hard negatives, and is quick to rough out.
         columns = [hinge_shares(X, signs, penalty.C, _HINGE_ROUNDS) for signs in self._signs.T]
@@ -141,7 +141,7 @@ class _DualSolver:
         present = self._ascent.rows
         must_grow = others_mattered and np.delete(flipped, present).any()
         if must_grow:
-            self._caution *= 1.5  # So that the same rows cannot leave and join for ever.
+            self._spare_factor *= 1.5  # Otherwise the same rows could leave and join for ever.
         rows = self._with_spare(flipped | self._ascent.rows_in_use(), gains)
         if must_grow or len(rows) < _SHRUNK_SHARE * len(present):
             self._ascent.change_rows(rows)
@@ -149,7 +149,7 @@ class _DualSolver:
     def _with_spare(self, needed: Bools, gains: Floats) -> Ints:
         """Return the `needed` rows, and some spare ones with the highest gains."""
         count = np.count_nonzero(needed)
-        spare = int(self._caution * (_SPARE_SHARE * count + _FEWEST_SPARE))
+        spare = int(self._spare_factor * (_SPARE_SHARE * count + _FEWEST_SPARE))
         urgency = np.where(needed, np.inf, gains.max(axis=1))
         return np.sort(falling_order(urgency)[: count + spare])
 
@@ -171,10 +171,10 @@ class _Ascent:
         self._penalty = penalty
         values = stored_values(X)
         self._squared_row_length = 1 + float(values @ values) / X.shape[0]
-        self._step = _FIRST_STEP
-        self._stride = 1.0
-        self._stretch = 1.0
-        self._age = 0  # The iterations under this penalty.
+        self._step = _FIRST_STEP  # This sets the size of the proximal step in the dual.
+        self._stride = 1.0  # This is the same as in `Bundle.blend`.
+        self._stretch = 1.0  # The primal point is the centre, or this multiple of it.
+        self._age = 0  # This counts the iterations under the present penalty.
         self._proximal = ProximalStep()
         shares, counts = _with_whole_counts(shares, truth)
         loss = FBetaSearch(truth.ravel(), penalty.beta).loss(*counts)
@@ -361,7 +361,8 @@ class ProximalStep:
     ) -> tuple[Floats, float]:
         """Take `effort` Newton steps from the last mixture, and return its shares and mean loss.
 
-        Any mixture gives a valid plane. The positives have the first of the two `steps`.
+        Any mixture gives a valid plane. `guide` holds the shares to stay near, and the positives
+        have the first of the two `steps`.
         """
         rankings = _rankings(search, gains, guide, steps)
         self._counts = np.minimum(self._counts, [[len(ranking.items)] for ranking in rankings])

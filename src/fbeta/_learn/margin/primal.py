@@ -112,7 +112,7 @@ def _solve_in_stages(
     """
     X = whole.X
     iterations = _FIRST_STAGE
-    caution = 1.0
+    spare_factor = 1.0
     while not solver.best.meets(tol) and solver.best.n_iter < max_iter:
         checked = solver.best
         if X.shape[1] >= _NARROW and _is_crawling(checked):
@@ -121,13 +121,12 @@ def _solve_in_stages(
             risk = _LinearRisk(X[rows], whole.truth[rows], whole.penalty)
             solver.improve(risk, tol, min(checked.n_iter + iterations, max_iter))
             if solver.confirm(whole, checked) > checked.gap / 10:
-                caution *= 1.5  # The rows that were left out mattered.
+                spare_factor *= 1.5  # The rows that were left out mattered.
         else:
             risk = whole
             solver.improve(risk, tol, min(checked.n_iter + _FULL_STAGE, max_iter))
-        rows = _hard_rows(
-            whole.gains, whole.truth, caution * _hard_pair_count(risk, whole.truth.size)
-        )
+        count = spare_factor * _hard_pair_count(risk, whole.truth.size)
+        rows = _hard_rows(whole.gains, whole.truth, count)
         iterations = _SHRUNK_STAGE
     return solver.best
 
@@ -152,4 +151,6 @@ def _hard_rows(gains: Floats, truth: Bools, count: float) -> Ints:
 
 def _worth_copying(X: Data, rows: Ints) -> bool:
     share = len(rows) / X.shape[0]
-    return bool(share <= _LARGEST_SHARE and _FEWEST_VALUES <= X.size <= _MOST_COPIED_VALUES / share)
+    if share > _LARGEST_SHARE:
+        return False
+    return bool(_FEWEST_VALUES <= X.size <= _MOST_COPIED_VALUES / share)
