@@ -25,7 +25,7 @@ _MOVED: dict[str, dict[str, str]] = {
         "Reader": "fbeta._learn.response:Response",
     },
     "_estimators.classifier_rules": {
-        "Decider": "fbeta._learn.wrapper.decider:Decider",
+        "Decider": "types:SimpleNamespace",
         "Task": "fbeta._learn.wrapper.target:Target",
     },
     "_estimators.latent_svc": {"LatentFBetaSVC": "fbeta:LatentFBetaSVC"},
@@ -48,7 +48,7 @@ _MOVED: dict[str, dict[str, str]] = {
     "_estimators.linear.one_vs_rest": {"OneVsRestRule": "fbeta._learn.learner:OneVsRestRule"},
     "_estimators.linear.svc": {"FBetaSVC": "fbeta:FBetaSVC"},
     "_estimators.wrapper.classifier": {"FBetaClassifier": "fbeta:FBetaClassifier"},
-    "_estimators.wrapper.decider": {"Decider": "fbeta._learn.wrapper.decider:Decider"},
+    "_estimators.wrapper.decider": {"Decider": "types:SimpleNamespace"},
     "_estimators.wrapper.one_per_label": {"OnePerLabel": "fbeta._learn.response:OnePerLabel"},
     "_estimators.wrapper.response": {"Response": "fbeta._learn.response:Response"},
     "_estimators.wrapper.target": {"Target": "fbeta._learn.wrapper.target:Target"},
@@ -79,12 +79,12 @@ _MOVED: dict[str, dict[str, str]] = {
     "_set_rules.scaling": {"Scaling": "fbeta._calibrate.scaling:Scaling"},
     "_set_rules.set_rule": {
         "Selection": "fbeta._rule.set_rule:Selection",
-        "SetRule": "fbeta._rule.set_rule:SetRule",
+        "SetRule": "fbeta._moved:OldTuple",
     },
     "_thresholds.curve": {"Curve": "fbeta:Curve"},
     "_thresholds.rule": {"Rule": "fbeta:Rule"},
-    "_thresholds.rules.layout": {"SetLayout": "fbeta._rule.layout:SetLayout"},
-    "_thresholds.rules.steps": {"Steps": "fbeta._rule.steps:Steps"},
+    "_thresholds.rules.layout": {"SetLayout": "fbeta._rule.limits:SetLayout"},
+    "_thresholds.rules.steps": {"Steps": "fbeta._moved:OldTuple"},
     "_thresholds.sketch": {"Sketch": "fbeta._tune.sketch:Sketch"},
     "_thresholds.tally": {"Tally": "fbeta:Tally"},
     "_uncertainty.compare": {"Comparison": "fbeta:Comparison"},
@@ -99,6 +99,13 @@ _RENAMED = {"_contest": "_one_vs_rest", "_task": "_target", "reader": "response"
 def with_current_names(state: dict[str, Any]) -> dict[str, Any]:
     """A pickled object's attributes, under their names today."""
     return {_RENAMED.get(name, name): value for name, value in state.items()}
+
+
+class OldTuple(tuple[Any, ...]):
+    """Stands in for a named tuple that no longer exists, until its owner takes it apart."""
+
+    def __new__(cls, *fields: Any) -> "OldTuple":
+        return super().__new__(cls, fields)
 
 
 class _OldModules:

@@ -105,7 +105,7 @@ class Apply(torch.nn.Module):
             length 1.
         """
         class_axis = self.rule.class_axis
-        layout = self.rule._steps.layout
+        layout = self.rule._set_layout
         if (
             class_axis is not None and layout is not None
         ):  # Counted from the end, it suits one case.

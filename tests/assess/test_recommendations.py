@@ -5,10 +5,10 @@ import pytest
 from scipy import sparse
 
 import fbeta
-from fbeta._assess import approaches
 from fbeta._assess import evaluate as evaluating
 from fbeta._assess.recommendation import Recommendation
 from fbeta._core.messages import quietly
+from fbeta._tune.methods import METHODS
 from tests.networks import network
 
 
@@ -48,7 +48,7 @@ def test_every_approach_can_be_followed(problem, monkeypatch):
         for approach in fbeta.evaluate(truth, scores, cv=2, **keywords).held_out:
             verdict = Recommendation(approach, "", decisive=True)
             with monkeypatch.context() as patch:
-                patch.setattr(approaches, "applicable", lambda *_, only=approach: [only])
+                patch.setattr(evaluating, "_rivals", lambda *_, only=approach: [METHODS[only]])
                 patch.setattr(evaluating, "recommend", lambda *_, found=verdict, **__: found)
                 follow(fbeta.evaluate(truth, scores, cv=2, **keywords), truth, scores, keywords)
 

@@ -1,22 +1,16 @@
 """`Rule.predict` on the device, against the host's answers."""
 
-from dataclasses import replace
-
 import numpy as np
 import pytest
 import torch
 
 import fbeta
-from fbeta._calibrate.scaling import Scaling
-from fbeta._rule.gate import Gate
-from fbeta._rule.layout import SetLayout
-from fbeta._rule.set_rule import Selection, SetRule
-from fbeta._rule.steps import Steps
+from tests.cuda.rules import edited, set_rule
 from tests.networks import network
 
 PROBA = np.random.default_rng(0).dirichlet([2, 1, 0.4], (2, 2, 3)).transpose(0, 3, 1, 2)
-GATE = Gate((1.0, 0.2, 0.1, 0.1, 0.0, 0.5), (0.0, -0.5, 0.3))
-SCALING = Scaling(0.8, (0.1, -0.2, 0.4), 1)
+GATE = {"coefficients": [1.0, 0.2, 0.1, 0.1, 0.0, 0.5], "offsets": [0.0, -0.5, 0.3]}
+SCALING = {"slope": 0.8, "shifts": [0.1, -0.2, 0.4], "axis": 1}
 
 
 def assert_as_on_the_host(device, rule, tensor):
@@ -27,15 +21,14 @@ def assert_as_on_the_host(device, rule, tensor):
 
 @pytest.mark.parametrize("dtype", [torch.float32, torch.float16, torch.bfloat16])
 def test_a_threshold_is_not_rounded_to_the_scores_precision(device, dtype):
-    rule = replace(fbeta.tune(np.uint8([0, 255]), [0.2, 0.6]), threshold=0.5 + 1e-12)
+    rule = edited(fbeta.tune(np.uint8([0, 255]), [0.2, 0.6]), threshold=0.5 + 1e-12)
     predicted = assert_as_on_the_host(device, rule, device.put([0.5, 0.6], dtype))
     assert predicted.tolist() == [0, 255]
 
 
 def test_a_barred_class_still_has_its_part_in_the_softmax(device):
     rule = fbeta.tune([0, 1, 2], np.eye(3), average="macro")
-    offset = np.array([0, -0.1, np.inf])
-    rule = replace(rule, logits=True, scale=np.ones(3), offset=offset, _score_range=None)
+    rule = edited(rule, logits=True, scale=[1, 1, 1], offset=[0, -0.1, 1e300], score_range=None)
     scores = device.put([[2, 0, 9], [2, 0, 0]], torch.float32)
     assert assert_as_on_the_host(device, rule, scores).tolist() == [1, 0]
 
@@ -49,24 +42,16 @@ def test_a_threshold_for_each_label(device, rng):
 @pytest.mark.parametrize(("shape", "logits"), [((50, 3), False), ((2, 3, 40), True)])
 def test_scales_and_offsets(device, rng, shape, logits):
     rule = fbeta.tune([4, 5, 9], np.eye(3), average="macro")
-    rule = replace(rule, scale=np.array([1, 0.7, 2]), offset=np.array([0, -0.1, 0.5]))
+    rule = edited(rule, scale=[1, 0.7, 2], offset=[0, -0.1, 0.5], logits=logits)
     scores = device.put(rng.random(shape), torch.bfloat16)
-    predicted = assert_as_on_the_host(device, replace(rule, logits=logits), scores)
+    predicted = assert_as_on_the_host(device, rule, scores)
     assert set(predicted.flat) == {4, 5, 9}
 
 
 @pytest.mark.parametrize("class_axis", [None, 1])
-@pytest.mark.parametrize(
-    "selection", [Selection(False), Selection(True, SCALING)], ids=["cut", "scaled and decided"]
-)
-def test_set_rules(device, class_axis, selection):
-    rule = replace(
-        fbeta.tune([0, 1], [0.2, 0.6]),
-        threshold=None,
-        labels=(0, 1, 2) if class_axis else (False, True),
-        class_axis=class_axis,
-        _steps=Steps(layout=SetLayout(4, (2, 3)), set_rule=SetRule(selection, GATE)),
-    )
+@pytest.mark.parametrize("scaling", [None, SCALING], ids=["cut", "scaled and decided"])
+def test_set_rules(device, class_axis, scaling):
+    rule = set_rule(4, [2, 3], class_axis, decides=bool(scaling), gate=GATE, scaling=scaling)
     predicted = assert_as_on_the_host(device, rule, device.put(PROBA, torch.float32))
     assert len(np.unique(predicted)) > 1
 

@@ -1,6 +1,5 @@
 """A kernel that is wrong, or does not compile, costs time and never an answer."""
 
-from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -9,9 +8,7 @@ import torch
 from scipy import special
 
 import fbeta
-from fbeta._rule.layout import SetLayout
-from fbeta._rule.set_rule import Selection, SetRule
-from fbeta._rule.steps import Steps
+from tests.cuda.rules import set_rule
 from tests.cuda.test_compiling import launched_kernels
 
 RNG = np.random.default_rng(0)
@@ -19,13 +16,6 @@ SHORT = RNG.random((2, 5), np.float32)
 LONG = RNG.random((1, 1500), np.float32)
 CLASSES = special.softmax(RNG.normal(size=(1, 3, 5500)) - [[0], [1], [1]], 1).astype(np.float32)
 LABELS = RNG.integers(2, size=50)
-
-
-def set_rule(ndim, class_axis=None):
-    steps = Steps(layout=SetLayout(ndim, (ndim - 1,)), set_rule=SetRule(Selection(True)))
-    labels = (0, 1, 2) if class_axis else (False, True)
-    rule = fbeta.tune([0, 1], [0.2, 0.6])
-    return replace(rule, threshold=None, labels=labels, class_axis=class_axis, _steps=steps)
 
 
 def decide(proba, **keywords):
@@ -39,8 +29,8 @@ FAMILIES = {
     "sharing": (partial(decide, class_axis=1, presence="peak"), CLASSES),
     "gradient": (partial(decide, class_axis=1), CLASSES),
     "class rule": (lambda p: fbeta.tune([0, 1, 2], np.eye(3), average="macro").predict(p), CLASSES),
-    "set rule": (lambda p: set_rule(2).predict(p), SHORT),
-    "set rule of classes": (lambda p: set_rule(3, 1).predict(p), CLASSES),
+    "set rule": (lambda p: set_rule(2, [1]).predict(p), SHORT),
+    "set rule of classes": (lambda p: set_rule(3, [2], 1).predict(p), CLASSES),
     "counts": (lambda y: fbeta.set_scores(y[1:], y[:-1]), LABELS),
 }
 KERNELS = {

@@ -7,10 +7,11 @@ import torch
 from scipy import signal, sparse, special
 
 import fbeta
-from fbeta._assess.approaches import final_rule
 from fbeta._core.messages import quietly
 from fbeta._data.arguments import Arguments
 from fbeta._data.parsing import parse_scores
+from fbeta._tune.fitted_rule import as_rule
+from fbeta._tune.methods.expected import deciding_each_set
 from fbeta.torch import Decide
 from tests.decide.hazes import hazy_masks
 from tests.networks import network
@@ -143,7 +144,7 @@ def test_a_bad_value_in_a_flattened_mask_is_located(bad):
 def test_the_rule_that_evaluate_gives_for_decide_follows_it(zero_division):
     task = parse_scores(TRUTH, PROBA, Arguments(zero_division=zero_division, **IMAGES))
     with quietly():
-        rule = final_rule("decide", task)
+        rule = as_rule(deciding_each_set(task, None), task)
     decision = fbeta.decide(PROBA, zero_division=zero_division, **IMAGES)
     np.testing.assert_array_equal(rule.predict(PROBA), decision.selected)
 

@@ -5,7 +5,7 @@ import pytest
 
 import fbeta
 from fbeta._data.arguments import Arguments
-from fbeta._tune.one_set import plain_rule
+from fbeta._tune.tune import plain_rule
 
 RNG = np.random.default_rng(0)
 SCORES = RNG.beta(0.3, 2.7, 1000)

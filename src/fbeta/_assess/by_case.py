@@ -4,31 +4,30 @@ Each case is a task of one row. All are read three times, in order: twice by the
 to score them.
 """
 
+import math
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
-from fbeta._assess.approaches import descriptions_for, tune_keywords
 from fbeta._assess.counted_cases import CountedCases
-from fbeta._assess.evaluate import Evaluation
+from fbeta._assess.evaluate import Evaluation, tune_keywords
 from fbeta._assess.held_out import HeldOut
 from fbeta._assess.interval import Interval
 from fbeta._assess.miscalibration import miscalibration_of, totals_by_bin
 from fbeta._assess.outlook import Outlook
-from fbeta._assess.recommendation import recommend
+from fbeta._assess.recommendation import descriptions_for, recommend
 from fbeta._core.measures import Confusion, Objective, Precision, Recall
 from fbeta._core.messages import check_integer, quietly
 from fbeta._core.types import Bools, Floats, Ints
 from fbeta._data.counts import SetCounts, count_predictions
 from fbeta._data.score_scale import judge_direction, sampled_reversals
 from fbeta._data.task import LabelledTask
-from fbeta._rule.applying import predict_task
-from fbeta._rule.figures import pooled_counts, with_counts
 from fbeta._rule.rule import Rule
-from fbeta._tune.by_set import rule_for_sets
+from fbeta._tune.fitted_rule import Fit, TuningFigures, as_rule, figures_of_counts, pooled_counts
+from fbeta._tune.methods.baselines import DEFAULT
 from fbeta._tune.study import Study
-from fbeta._tune.tuning import default_rule
 
 
 def tune_cases(
@@ -54,7 +53,7 @@ def evaluate_cases(
         case = cases[number].with_boolean_truth()
         rules.score(number, case)
         with quietly():
-            default.add(default_rule(case), case)
+            default.add(DEFAULT.fit(case), case)
         totals.append(totals_by_bin(case))
     rules.check_direction()
 
@@ -91,7 +90,6 @@ def evaluate_cases(
 class _Result(NamedTuple):
     """How a rule did on one case."""
 
-    rule: Rule
     objective: Objective
     counts: SetCounts
     pooled: Confusion
@@ -103,10 +101,14 @@ class _Scorecard:
     def __init__(self) -> None:
         self._results: list[_Result] = []
 
-    def add(self, rule: Rule, case: LabelledTask) -> None:
-        predicted = case.with_values(predict_task(rule, case))
+    def add(self, fit: Fit, case: LabelledTask) -> None:
+        predicted = case.with_values(fit.pipeline(case).predict(case))
         counts = count_predictions(predicted)
-        self._results.append(_Result(rule, case.objective, counts, pooled_counts(predicted)))
+        if not self._results:
+            # The figures of all the cases will take the place of these.
+            figures = figures_of_counts(math.nan, pooled_counts(predicted), case)
+            self._rule = as_rule(fit._replace(figures=figures), case)
+        self._results.append(_Result(case.objective, counts, pooled_counts(predicted)))
 
     def counted(self, groups: Ints | None) -> CountedCases:
         counts = [result.counts for result in self._results]
@@ -116,8 +118,11 @@ class _Scorecard:
         """The one rule that all the cases met, with its figures on them."""
         with quietly():
             score = self.counted(None).interval().estimate
-        pooled = np.sum([result.pooled for result in self._results], axis=0)
-        return with_counts(self._results[0].rule, score, Confusion(*pooled))
+        pooled = Confusion(*np.sum([result.pooled for result in self._results], axis=0))
+        items = pooled.positives + pooled.negatives
+        if self._rule.class_axis is not None:
+            items = pooled.selected.sum()
+        return replace(self._rule, **TuningFigures.of_counts(score, pooled, items)._asdict())
 
 
 class _StudiedRules:
@@ -144,9 +149,9 @@ class _StudiedRules:
     def score(self, number: int, case: LabelledTask) -> None:
         if case.checks_direction:
             self._reversals.append(sampled_reversals(case))
-        self.tuning.add(rule_for_sets(self._best, case), case)
+        self.tuning.add(Fit(self._best.counting_like(case)), case)
         unseen = self._by_fold[self._study.fold_of(number)]
-        self.held_out.add(rule_for_sets(unseen, case), case)
+        self.held_out.add(Fit(unseen.counting_like(case)), case)
 
 
 def _outlook(counted: CountedCases) -> Outlook:

@@ -1,28 +1,23 @@
 """Each row's prediction by what was learnt from the other folds."""
 
-from collections.abc import Callable
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
 
 from fbeta._assess.long_vectors import cross_tune_long, is_long_vector
 from fbeta._assess.predictions import with_safe_squares
-from fbeta._calibrate.calibration import (
-    Calibration,
-    calibrate_classes,
-    calibrated_classes,
-    class_probabilities,
-)
-from fbeta._calibrate.curve_fit import fit_curves
 from fbeta._core.types import Data
 from fbeta._data.checks import check_finite
 from fbeta._data.classes import Classes
 from fbeta._data.folds import Splits
 from fbeta._data.task import LabelledTask
-from fbeta._decide.decide import best_decision
-from fbeta._rule.applying import predict_task
-from fbeta._rule.rule import Rule
-from fbeta._tune.tuning import best_rule
+from fbeta._rule.pipeline import Pipeline
+from fbeta._rule.predictors import Predictor, Threshold
+from fbeta._tune.fitted_rule import Fit
+from fbeta._tune.methods.empirical import EMPIRICAL
+from fbeta._tune.methods.expected import BatchDecision
+from fbeta._tune.methods.method import Method
 
 _EASINGS = 4  # The steps by which a split's confidence may fall to a half.
 
@@ -39,98 +34,65 @@ def by_rows(task: LabelledTask) -> LabelledTask:
     return replace(task.with_values(scores), classes=classes)
 
 
-def cross_tune(task: LabelledTask, splits: Splits) -> Data:
-    """Each tested row's prediction by the rule that the task's method finds on its split."""
-    if splits.pairs is None and is_long_vector(task, splits.folds):
-        return cross_tune_long(task, splits.folds)
-    if task.floors.confidence is not None and not task.floors.skips_infeasible:
-        return cross_apply(task, splits, _surest_rule)
-    return cross_apply(task, splits, best_rule)
+def cross_predict(methods: Sequence[Method], task: LabelledTask, splits: Splits) -> dict[str, Data]:
+    """Return each method's prediction for the tested rows, none of which saw its own label."""
+    found = {}
+    if EMPIRICAL in methods and splits.pairs is None and is_long_vector(task, splits.folds):
+        found[EMPIRICAL.name] = cross_tune_long(task, splits.folds)
+    remaining = [method for method in methods if method.name not in found]
+    if remaining:
+        by_split = [_fit_all(remaining, task.take(train)) for train, _ in splits]
+        for method, pipelines in zip(remaining, zip(*by_split, strict=True), strict=True):
+            found[method.name] = _predict_tests(pipelines, task, splits)
+    return {method.name: found[method.name] for method in methods}
 
 
-def _surest_rule(task: LabelledTask) -> Rule:
-    """The rule of a split, with each label's floors as sure as its rows can make them.
+def _fit_all(methods: Sequence[Method], training: LabelledTask) -> list[Pipeline[Predictor]]:
+    """Fit every method to one task, so that those which start from the same model share it."""
+    must_certify = training.floors.confidence is not None and not training.floors.skips_infeasible
+    fit = _surest_fit if must_certify else Method.fit
+    return [fit(method, training).pipeline(training) for method in methods]
+
+
+def _predict_tests(
+    pipelines: Sequence[Pipeline[Predictor]], task: LabelledTask, splits: Splits
+) -> Data:
+    tests = zip(pipelines, (task.take(test) for _, test in splits), strict=True)
+    first = pipelines[0]
+    if not isinstance(first.predictor, BatchDecision):
+        return splits.join([pipeline.predict(test) for pipeline, test in tests])
+    # Only the calibration is learnt. The decision is made for all the tested rows at once.
+    tested = splits.tested(task)
+    if first.calibration is not None:
+        proba = splits.join([pipeline.prepared(test).values.array for pipeline, test in tests])
+        tested = replace(tested.with_values(proba), logits=False)
+    return first._replace(calibration=None).predict(tested)
+
+
+def _surest_fit(method: Method, task: LabelledTask) -> Fit:
+    """Fit a split's thresholds, with each label's floors as sure as its rows can make them.
 
     A split has fewer rows than the whole, so it may not certify what the whole does. If it then
     selected nothing, the held-out figures would say little about the final rule.
     """
 
-    def rule_at(confidence: float | None) -> Rule:
+    def fit_at(confidence: float | None) -> Fit:
         floors = task.floors._replace(confidence=confidence, skips_infeasible=True)
-        return best_rule(replace(task, floors=floors))
+        return method.fit(replace(task, floors=floors))
 
     asked = task.floors.confidence
     assert asked is not None
-    rule = rule_at(asked)
-    if task.floors.given.keys() == {"max_rate"}:  # Selecting nothing is then an answer.
-        return rule
+    fit = fit_at(asked)
+    may_select_nothing = task.floors.given.keys() == {"max_rate"}
+    if may_select_nothing or not isinstance(fit.predictor, Threshold):
+        return fit
+    thresholds = fit.predictor.values
+    is_settled = np.greater(fit.figures_on(task).rate, 0)
     for confidence in [*np.linspace(asked, 0.5, _EASINGS + 1)[1:].tolist(), None]:
-        is_settled = np.greater(np.asarray(rule.rate), 0)
         if is_settled.all():
             break
-        eased = rule_at(confidence)
-        threshold, rate = (
-            np.where(is_settled, getattr(rule, name), getattr(eased, name))[()]
-            for name in ("threshold", "rate")
-        )
-        rule = replace(rule, threshold=threshold, rate=rate)
-    return rule
-
-
-def cross_apply(task: LabelledTask, splits: Splits, learn: Callable[[LabelledTask], Rule]) -> Data:
-    """Each tested row's prediction by the rule that `learn` finds on its split."""
-    parts = [
-        predict_task(learn(task.take(train)), task.take(test)) for train, test in splits.sides()
-    ]
-    return task.values.in_memory("cross-validation").interleave(parts, splits.folds)
-
-
-def cross_decide(task: LabelledTask, splits: Splits) -> Data:
-    """`decide` on all the tested rows at once, each calibrated within its split."""
-    values = task.values.in_memory("cross-validation")
-    parts = []
-    for train, test in splits.sides():
-        calibration = learn_calibration(task.take(train))
-        scores = values.take(test).array
-        if task.classes is None:
-            parts.append(calibration.predict(scores))
-        else:
-            parts.append(calibrated_classes(calibration, class_probabilities(scores, task.logits)))
-    return decided_on(values.interleave(parts, splits.folds), splits.tested(task))
-
-
-def decided_on(proba: Data, task: LabelledTask) -> Data:
-    """What `decide` predicts from these probabilities, in place of the task's scores."""
-    return decided(replace(task.with_values(proba), logits=False))
-
-
-def decided(task: LabelledTask) -> Data:
-    """What `decide` predicts, in the form of the truth."""
-    if task.objective.ignore_empty:  # An empty set does not count, so staying empty never pays.
-        task = replace(task, objective=replace(task.objective, zero_division=0.0))
-    decision = best_decision(task)
-    return decision.selected if decision.labels is None else decision.labels
-
-
-def learn_calibration(task: LabelledTask) -> Calibration:
-    """That of "decide_calibrated"."""
-    if task.classes is not None:
-        return _calibrate_as_given(task, task.classes)
-    # Columns are labels under an average, or as the sets of a sparse matrix. Pixels share one
-    # curve, and so do a query's documents, which the next query will not have.
-    are_sparse_sets = task.sets.spans_rows and not task.values.is_complete
-    are_labels = task.average != "binary" or are_sparse_sets
-    by_column = len(task.values.shape) == 2 and are_labels
-    fit = fit_curves(task.pooled(), by_column=by_column)
-    return Calibration(
-        fit.method, task.logits, task.values.columns if by_column else None, fit.curves
-    )
-
-
-def _calibrate_as_given(task: LabelledTask, classes: Classes) -> Calibration:
-    """A calibration of exclusive classes in the user's order, which is the rule's."""
-    order = classes.as_given
-    scores = task.values.dense().take(order, classes.axis)
-    positions = task.truth.values.holding(order.argsort()[task.truth.values.array])
-    as_given = replace(task.with_values(scores), truth=replace(task.truth, values=positions))
-    return calibrate_classes(as_given, classes)
+        eased = fit_at(confidence)
+        assert isinstance(eased.predictor, Threshold)
+        thresholds = np.where(is_settled, thresholds, eased.predictor.values)[()]
+        is_settled |= np.greater(eased.figures_on(task).rate, 0)
+    return Fit(Threshold(thresholds))

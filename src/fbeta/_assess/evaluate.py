@@ -4,30 +4,31 @@ from collections.abc import Hashable
 from dataclasses import dataclass, replace
 from typing import Any
 
-from fbeta._assess.approaches import (
-    cross_predictions,
-    descriptions_for,
-    final_rule,
-    tune_keywords,
-)
+import numpy as np
+
 from fbeta._assess.compare import comparison_of
-from fbeta._assess.cross_prediction import by_rows
+from fbeta._assess.cross_prediction import by_rows, cross_predict
 from fbeta._assess.interval import Interval, interval_of
 from fbeta._assess.miscalibration import Miscalibration, miscalibration
 from fbeta._assess.outlook import outlook_of, verdict_on_floors
 from fbeta._assess.predictions import count_task, with_safe_squares
-from fbeta._assess.recommendation import recommend
+from fbeta._assess.recommendation import descriptions_for, recommend
 from fbeta._calibrate.sample import check_scores
 from fbeta._core.constraints import FLOOR_CONFIDENCE
 from fbeta._core.messages import quietly
 from fbeta._core.types import Axis, Data, Metric
 from fbeta._data.arguments import Arguments
-from fbeta._data.folds import splits_of_task
+from fbeta._data.folds import Splits, splits_of_task, units_of_rows
 from fbeta._data.parsing import parse_scores
 from fbeta._data.score_scale import check_direction, check_logits, upright
 from fbeta._data.task import LabelledTask
 from fbeta._rule.rule import Rule
-from fbeta._rule.turning import turned_back
+from fbeta._tune.fitted_rule import as_rule, turned_back
+from fbeta._tune.methods import METHODS
+from fbeta._tune.methods.empirical import EMPIRICAL
+from fbeta._tune.methods.expected import BatchDecision, deciding_each_set
+from fbeta._tune.methods.method import Method, has_whole_sets
+from fbeta._tune.tune import tuned_rule
 
 
 @dataclass(frozen=True, repr=False)
@@ -190,12 +191,12 @@ def evaluation_of(given: LabelledTask, cv: Any, groups: Data, random_state: int)
     task = by_rows(whole)
     splits = splits_of_task(task, cv, groups, random_state)
     if task.floors.given or task.item_limits.given:  # Says now what all the rows cannot meet.
-        final_rule("empirical", whole)
+        tuned_rule(whole, EMPIRICAL)
     fault = miscalibration(task)
 
     tested = splits.tested(task)
     with quietly():
-        predictions = cross_predictions(task, splits)
+        predictions = cross_predict(_rivals(task, splits), _lenient(task), splits)
         scored = {
             approach: count_task(tested.with_values(predicted))
             for approach, predicted in predictions.items()
@@ -208,7 +209,7 @@ def evaluation_of(given: LabelledTask, cv: Any, groups: Data, random_state: int)
             trust_raw=not fault.significant,
             descriptions=descriptions_for(task.classes is not None),
         )
-        rule = final_rule(verdict.approach, whole)
+        rule = _final_rule(METHODS[verdict.approach], whole)
     rule = rule and turned_back(rule, given, probabilities=probabilities)
     reason = verdict.reason
     if verdict.approach == "top_k" and rule is not None:
@@ -229,3 +230,48 @@ def evaluation_of(given: LabelledTask, cv: Any, groups: Data, random_state: int)
         floors=verdict_on_floors(task.floors, rule, outlook),
         _has_classes=task.classes is not None,
     )
+
+
+def _rivals(task: LabelledTask, splits: Splits) -> list[Method]:
+    """Return the methods that suit the task's sets, its measure and its floors."""
+    rivals = [method for method in METHODS.values() if method.competes_on(task)]
+    if any(method.needs_whole_sets for method in rivals) and not _has_cases_to_spare(task, splits):
+        return [method for method in rivals if not method.needs_whole_sets]
+    return rivals
+
+
+def _has_cases_to_spare(task: LabelledTask, splits: Splits) -> bool:
+    """Tell whether each split trains on enough for a cross-validation of its own."""
+    units = units_of_rows(task)
+    if units is None:
+        units = np.arange(task.values.shape[0])
+    return all(np.ptp(units[train]) > 0 for train, _ in splits)
+
+
+def _lenient(task: LabelledTask) -> LabelledTask:
+    """Let a split with too few rows to meet the floors select nothing, and so lower the score."""
+    if not task.floors.given or task.floors.confidence is not None:
+        return task
+    return replace(task, floors=task.floors._replace(skips_infeasible=True))
+
+
+def _final_rule(method: Method, task: LabelledTask) -> Rule | None:
+    """Fit the method to all the rows. No rule can do what `decide` does with a whole batch."""
+    fit = method.fit(task.with_boolean_truth())
+    if isinstance(fit.predictor, BatchDecision):
+        if not has_whole_sets(task) or task.objective.skips_undefined:
+            return None
+        fit = deciding_each_set(task, fit.calibration)
+    return as_rule(fit._replace(labels=None), task)
+
+
+def tune_keywords(approach: str, rule: Rule | None, logits: bool) -> dict[str, Any] | None:
+    """Return what a user adds to `tune`'s arguments for this approach, if it is a tuned one."""
+    keywords = None if rule is None else METHODS[approach].tune_keywords(rule)
+    if rule is None or keywords is None:
+        return None
+    if logits:
+        keywords["logits"] = True
+    if rule.lower_is_positive:
+        keywords["lower_is_positive"] = True
+    return keywords

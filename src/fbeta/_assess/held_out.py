@@ -3,7 +3,7 @@
 from dataclasses import replace
 from typing import NamedTuple
 
-from fbeta._assess.cross_prediction import by_rows, cross_tune
+from fbeta._assess.cross_prediction import by_rows, cross_predict
 from fbeta._assess.interval import Interval, interval_of
 from fbeta._assess.outlook import Outlook, outlook_of
 from fbeta._assess.predictions import count_task
@@ -11,7 +11,8 @@ from fbeta._core.messages import quietly
 from fbeta._data.folds import Splits, make_folds
 from fbeta._data.score_scale import upright
 from fbeta._data.task import LabelledTask
-from fbeta._tune.tuning import best_rule
+from fbeta._tune.methods.method import Method
+from fbeta._tune.tune import tuned_rule
 
 
 class HeldOut(NamedTuple):
@@ -21,17 +22,17 @@ class HeldOut(NamedTuple):
     outlook: Outlook
 
 
-def held_out_of(given: LabelledTask, cv: int, random_state: int) -> HeldOut | None:
+def held_out_of(given: LabelledTask, method: Method, cv: int, random_state: int) -> HeldOut | None:
     """None if the data are too few to hold any out, or a fold cannot meet the floors."""
-    task = by_rows(upright(given, probabilities=given.needs_probabilities))
+    task = by_rows(upright(given, probabilities=method.needs_probabilities and not given.logits))
     folds = make_folds(task, cv, random_state)
     if folds is None:
         return None
     with quietly():
         try:
-            predicted = task.with_values(cross_tune(task, Splits(folds)))
+            predicted = task.with_values(cross_predict([method], task, Splits(folds))[method.name])
         except ValueError:
-            best_rule(task)  # Bad input fails here, at the user's own row.
+            tuned_rule(task, method)  # Bad input fails here, at the user's own row.
             return None
     # `tune` has already warned of empty sets.
     settled = task.objective

@@ -18,7 +18,7 @@ from fbeta._data.task import LabelledTask
 from fbeta._data.truth import Truth, Unscored
 from fbeta._tune.cuts.best_cut import Goal, Totals, open_cells
 from fbeta._tune.cuts.histogram import SAMPLE_SIZE, ScoreGrid
-from fbeta._tune.tuning import best_rule
+from fbeta._tune.methods.empirical import empirical_thresholds
 
 LONG = 1 << 18
 _MOST_FOLDS = 100
@@ -31,12 +31,11 @@ def is_long_vector(task: LabelledTask, folds: Ints) -> bool:
     is_long = len(folds) > LONG and folds.max() < _MOST_FOLDS
     # A certificate would count the few weighted rows as items that all come at one score.
     has_a_band = task.objective.can_be_bounded and task.floors.confidence is None
-    is_exact = task.method == "empirical" and has_a_band
-    return bool(is_exact and one_vector and is_unweighted and is_long)
+    return bool(has_a_band and one_vector and is_unweighted and is_long)
 
 
 def cross_tune_long(task: LabelledTask, folds: Ints) -> Bools:
-    """What `cross_tune` gives."""
+    """Return each row's prediction by the empirical threshold of the other folds."""
     scores = task.values.array
     truth = task.truth.values.array
     grid = ScoreGrid.around(scores[:: len(scores) // SAMPLE_SIZE | 1], len(scores))
@@ -51,8 +50,8 @@ def cross_tune_long(task: LabelledTask, folds: Ints) -> Bools:
         is_held_out = folds[band] == fold
         rows = band[~is_held_out]
         outside = [cells[cells.high < low], cells[cells.low > high]]
-        rule = best_rule(_condensed(task, rows, outside, extremes))
-        selected[band[is_held_out]] = rule.predict(scores[band[is_held_out]])
+        found, _ = empirical_thresholds(_condensed(task, rows, outside, extremes))
+        selected[band[is_held_out]] = scores[band[is_held_out]] >= found.values
     return selected
 
 

@@ -4,8 +4,8 @@ import math
 from collections.abc import Callable
 from typing import NamedTuple
 
-from fbeta._assess.approaches import DESCRIPTIONS
 from fbeta._core.measures import Objective
+from fbeta._tune.methods import METHODS
 
 _LEVEL = 0.05
 # A simpler approach is recommended unless the best is ahead by more than this.
@@ -20,13 +20,19 @@ class Recommendation(NamedTuple):
     decisive: bool
 
 
+def descriptions_for(has_classes: bool) -> dict[str, str]:
+    """Return the words for each approach. With exclusive classes, the default is argmax."""
+    descriptions = {name: method.description for name, method in METHODS.items()}
+    return descriptions | {"default": "argmax"} if has_classes else descriptions
+
+
 def recommend(
     scores: dict[str, float],
     p_value: Callable[[str, str], float],
     objective: Objective,
     *,
     trust_raw: bool,
-    descriptions: dict[str, str] = DESCRIPTIONS,
+    descriptions: dict[str, str],
 ) -> Recommendation:
     """Choose among `scores`, simplest first. Without `trust_raw`, `decide` is ruled out."""
     if any(map(math.isnan, scores.values())):

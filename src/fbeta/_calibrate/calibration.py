@@ -5,6 +5,7 @@ from dataclasses import asdict, dataclass, field, replace
 from numbers import Real
 from typing import Annotated, Any, Literal
 
+import msgspec
 import numpy as np
 from msgspec import Meta, Struct
 from msgspec.structs import astuple
@@ -36,7 +37,7 @@ from fbeta._core.types import Array, Data, Floats, Ints
 from fbeta._data.arguments import Arguments
 from fbeta._data.backends import open_array
 from fbeta._data.backends.backend import InMemory
-from fbeta._data.classes import Classes, parse_class_axis
+from fbeta._data.classes import parse_class_axis
 from fbeta._data.conversion import Names, known_columns
 from fbeta._data.parsing import parse_scores
 from fbeta._data.score_scale import (
@@ -253,7 +254,7 @@ def calibrate(
     array([0.3, 0.5, 0.7])
     """
     check_choice(method, "method", ("auto", "platt", "isotonic", "stacked"))
-    arguments = Arguments.among(locals())._replace(method="empirical")
+    arguments = Arguments.among(locals())
     if not arguments.names_classes:
         arguments = arguments._replace(average="micro")
     given = parse_scores(y_true, scores, arguments, allows_classes=arguments.names_classes)
@@ -376,7 +377,7 @@ def _class_probabilities(
 
 def calibration_from_fields(document: dict[str, Any]) -> Calibration:
     """The calibration that a saved document describes. Any fault is a ValueError."""
-    fields = check_document(document, CalibrationFile)
+    fields = msgspec.structs.asdict(check_document(document, CalibrationFile))
     links = tuple(Link(link.knots, link.log_odds, link.slope) for link in fields.pop("links"))
     saved = fields.pop("lines")
     lines = saved and tuple(Line(line.link, line.slope, line.intercept) for line in saved)
@@ -461,18 +462,3 @@ class CalibrationFile(Struct, forbid_unknown_fields=True):
             require_field(len(self.stack) == len(lines), "`stack` and `lines` differ in length")
             last = max(max(label.neighbours, default=0) for label in self.stack)
             require_field(last < len(lines), f"`neighbours` has {last}, beyond the labels")
-
-
-def class_probabilities(scores: Array, logits: bool) -> Array:
-    """Going: use `apply_calibration`."""
-    return softmax(scores) if logits else scores
-
-
-def calibrate_classes(task: LabelledTask, classes: Classes) -> Calibration:
-    """Going: use `fit_calibration`."""
-    return fit_calibration(task)
-
-
-def calibrate_stacked(task: LabelledTask, curves: CurveFit | None = None) -> Calibration:
-    """Going: use `checked_calibration`."""
-    return checked_calibration(task, "stacked", curves)

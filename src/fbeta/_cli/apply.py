@@ -130,7 +130,7 @@ def _note_scale(data: "Dataset") -> None:
 
 def _with_sets_of(rule: "Rule", options: ReadOptions) -> ReadOptions:
     """The options that read the file into the sets that the rule was tuned on."""
-    layout = rule._steps.layout
+    layout = rule._set_layout
     if layout is None:  # Each item or row is judged alone.
         return options
     if layout.item_axes is None:
@@ -151,7 +151,7 @@ def _saved_labels(rule: "Rule") -> tuple[str, ...]:
         return tuple(map(str, rule.columns or rule.labels))
     if rule.threshold is not None and not isinstance(rule.threshold, Sized):
         return ()
-    calibration = rule._steps.calibration
+    calibration = rule._pipeline.calibration
     return tuple(map(str, rule.columns or (calibration and calibration.columns) or ()))
 
 

@@ -58,7 +58,7 @@ def case_tasks(
     from fbeta._data.parsing import parse_predictions, parse_scores
     from fbeta._data.score_scale import upright
 
-    arguments = Arguments(**keywords, **folder.keywords)
+    arguments = Arguments.among(keywords | folder.keywords)
 
     def parse(case: Case) -> "LabelledTask":
         if prediction is None:
@@ -74,7 +74,7 @@ def case_tasks(
 
 def rule_for_files(rule: "Rule", folder: Folder, keywords: dict[str, Any]) -> "Rule":
     """From a rule for the `case_tasks`, one with the files' own direction, labels and layout."""
-    from fbeta._rule.turning import reversed_rule
+    from fbeta._tune.fitted_rule import reversed_rule
 
     if keywords["lower_is_positive"]:
         rule = reversed_rule(rule, probabilities=not keywords["logits"])

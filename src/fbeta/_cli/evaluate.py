@@ -164,7 +164,7 @@ def _write_report(
 
 
 def _summarise(found: "Evaluation", output: str | None, report: str | None) -> Summary:
-    from fbeta._assess.approaches import descriptions_for
+    from fbeta._assess.recommendation import descriptions_for
 
     fields = asdict(replace(found, rule=None))
     summary = Summary({name: fields[name] for name in fields if name not in _UNPRINTED})

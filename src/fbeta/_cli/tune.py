@@ -129,15 +129,16 @@ def _tune_dataset(
     data: "Dataset", keywords: dict[str, Any], floors: flags.FloorFlags, folds: _Folds
 ) -> _Tuned:
     from fbeta._assess.outlook import verdict_on_floors
-    from fbeta._tune.tuning import users_rule, with_default_method
+    from fbeta._tune.methods import parse_method
+    from fbeta._tune.tune import default_method, tuned_rule
 
     keywords = keywords | floors.keywords(data.labels)
     with computing("Tuning"):
         task = task_of(data, keywords)
-        if keywords["method"] is None:
-            task = with_default_method(task)
-        rule = users_rule(task)
-        held_out = _cross_validate(data, keywords | {"method": task.method}, *folds)
+        name = keywords["method"]
+        method = default_method(task) if name is None else parse_method(name)
+        rule = tuned_rule(task, method)
+        held_out = _cross_validate(data, keywords, method, *folds)
     verdict = verdict_on_floors(task.floors, rule, held_out and held_out.outlook)
     return _Tuned(in_users_words(rule, data), held_out, verdict)
 
@@ -164,7 +165,7 @@ def task_of(data: "Dataset", keywords: dict[str, Any]) -> "LabelledTask":
     from fbeta._data.arguments import Arguments
     from fbeta._data.parsing import parse_scores
 
-    arguments = Arguments(**keywords, **data.keywords, groups=data.groups)
+    arguments = Arguments.among(keywords | data.keywords | {"groups": data.groups})
     task = parse_scores(data.truth, data.values, arguments)
     if task.per_label and data.labels:
         return replace(task, values=task.values.named(tuple(data.labels)))
@@ -172,13 +173,13 @@ def task_of(data: "Dataset", keywords: dict[str, Any]) -> "LabelledTask":
 
 
 def _cross_validate(
-    data: "Dataset", keywords: dict[str, Any], cv: int, random_state: int
+    data: "Dataset", keywords: dict[str, Any], method: Any, cv: int, random_state: int
 ) -> "HeldOut | None":
     from fbeta._assess.held_out import held_out_of
     from fbeta._io.reading import sample_rows
 
     sample = sample_rows(data, "the held-out score is from")
-    return held_out_of(task_of(sample, keywords), cv, random_state)
+    return held_out_of(task_of(sample, keywords), method, cv, random_state)
 
 
 def in_users_words(rule: "Rule", data: "Dataset") -> "Rule":
@@ -205,7 +206,7 @@ def _summarise(
         ),
     ]
     is_per_label = isinstance(rule.precision, Sized)
-    rows += _describe(rule)
+    rows += rule._description().items()
     if not is_per_label:
         rows.append(("Precision", f"{rule.precision:.4f}  (on the tuning rows)"))
         rows.append(("Recall", f"{rule.recall:.4f}  (on the tuning rows)"))
@@ -218,27 +219,6 @@ def _summarise(
     if is_per_label:
         _add_label_table(summary, rule)
     return summary
-
-
-def _describe(rule: "Rule") -> list[tuple[str, str]]:
-    """The rows that say how it selects, where the table of labels does not."""
-    rows = []
-    if rule._steps.calibration is not None:
-        rows.append(("Calibration", rule._steps.calibration.method))
-    if rule._steps.set_rule is not None:
-        rows.append(("Rule", "decides each set from its own scores"))
-    elif isinstance(rule.threshold, float):
-        comparison = "<=" if rule.lower_is_positive else ">="
-        rows.append(
-            ("Threshold", f"{rule.threshold!r}  (select when score {comparison} threshold)")
-        )
-    elif isinstance(rule._steps.cuts, float):
-        rows.append(("Cut", f"{rule._steps.cuts:.4f}  (on the calibrated probability)"))
-    if rule.max_items is not None:
-        rows.append(("Items", f"{rule.min_items} to {rule.max_items} of each set"))
-    elif rule.min_items:
-        rows.append(("Items", f"at least {rule.min_items} of each set"))
-    return rows
 
 
 def _add_outlook(summary: Summary, held_out: "HeldOut | None") -> None:
@@ -262,13 +242,8 @@ def _add_label_table(summary: Summary, rule: "Rule") -> None:
         columns["Label"] = rule.columns or range(np.size(rule.precision))
     else:
         columns["Label"] = rule.labels
-    if rule.scale is not None:
-        columns["Scale"] = rounded(rule.scale)
-        columns["Offset"] = rounded(rule.offset)
-    if rule.threshold is not None:
-        columns["Threshold"] = np.asarray(rule.threshold)
-    if isinstance(rule._steps.cuts, Sized):
-        columns["Cut"] = rounded(rule._steps.cuts)
+    for heading, values in rule._pipeline.predictor.parameters().items():
+        columns[heading] = values if heading == "Threshold" else rounded(values)
     columns["Precision"] = rounded(rule.precision)
     columns["Recall"] = rounded(rule.recall)
     summary.add_long_table(list(columns), *columns.values())

@@ -5,7 +5,7 @@ import sys
 from collections.abc import Mapping
 from itertools import pairwise
 from pathlib import Path
-from typing import Annotated, Any, NoReturn, TypeAlias
+from typing import Annotated, Any, NoReturn, TypeAlias, TypeVar
 
 import msgspec
 from msgspec import Meta, Struct
@@ -13,6 +13,8 @@ from msgspec import Meta, Struct
 from fbeta._core.atomic_writes import PathLike, writing
 
 LATEST_VERSION = 3
+
+Schema = TypeVar("Schema", bound=msgspec.Struct)
 
 # The types of fields, for the schemas of rules and of calibrations.
 Finite: TypeAlias = Annotated[float, Meta(ge=-sys.float_info.max, le=sys.float_info.max)]
@@ -69,10 +71,10 @@ def open_document(document: object) -> tuple[str, dict[str, Any]]:
     return name.removeprefix("fbeta."), fields
 
 
-def check_document(document: dict[str, Any], schema: type) -> dict[str, Any]:
-    """Check the fields against a schema, and return them typed and with defaults."""
+def check_document(document: dict[str, Any], schema: type[Schema]) -> Schema:
+    """Return the document as its schema, with defaults for the fields that it may lack."""
     try:
-        return msgspec.structs.asdict(msgspec.convert(document, schema))
+        return msgspec.convert(document, schema)
     except msgspec.ValidationError as error:
         raise ValueError(str(error)) from None
 

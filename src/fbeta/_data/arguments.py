@@ -73,7 +73,6 @@ class Arguments(NamedTuple):
     missed_positives: Data = 0
     groups: Data = None
     # The search.
-    method: object = None
     presence: Data = None
     logits: object = False
     lower_is_positive: object = None

@@ -67,8 +67,6 @@ from fbeta._data.truth import (
     with_void_filled,
 )
 
-TUNING_METHODS = ("empirical", "plugin", "auto", "stacked", "expected")
-
 _ROWS_TO_JUDGE = 100
 
 CLASS_AVERAGES = ("macro", "micro", "weighted")
@@ -150,7 +148,6 @@ def parse_predictions(
 def _settings(arguments: Arguments, cases: Cases | None) -> dict[str, Any]:
     """The fields of a task that do not depend on its arrays."""
     threads = arguments.threads
-    method = arguments.method
     turns = arguments.lower_is_positive
     return {
         "threads": None if threads is None else check_integer(threads, "threads", 1),
@@ -158,7 +155,6 @@ def _settings(arguments: Arguments, cases: Cases | None) -> dict[str, Any]:
             arguments.beta, arguments.metric, arguments.zero_division, arguments.ignore_empty
         ),
         "item_limits": ItemLimits.parse(arguments.min_items, arguments.max_items),
-        "method": "empirical" if method is None else check_choice(method, "method", TUNING_METHODS),
         "logits": check_flag(arguments.logits, "logits"),
         "lower_is_positive": turns is not None and check_flag(turns, "lower_is_positive"),
         "checks_direction": turns is None or bool(turns),

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Self, TypeVar
+from typing import Any, Self, TypeVar
 
 import numpy as np
 
@@ -32,7 +32,6 @@ class Task:
     classes: Classes | None = None
     floors: Floors = NO_FLOORS
     item_limits: ItemLimits = NO_ITEM_LIMITS
-    method: str = "empirical"
     presence: Presence = None
     none_label: bool = False
     sizes: Ints | None = None  # If the rows are padded cases, the real items in a set of each.
@@ -50,11 +49,6 @@ class Task:
     def per_label(self) -> bool:
         """Whether each column is a label with a threshold of its own."""
         return self.average in PER_LABEL_AVERAGES
-
-    @property
-    def needs_probabilities(self) -> bool:
-        """Whether the method of tuning reads the scores as probabilities."""
-        return self.method != "empirical" and not self.logits
 
     @cached_property
     def real_sets(self) -> Sets:
@@ -85,6 +79,11 @@ class LabelledTask(Task):
     """A task that also has the truth."""
 
     truth: Truth
+
+    @cached_property
+    def models(self) -> dict[str, Any]:
+        """What has been fitted to this very task, so that several methods can share a fit."""
+        return {}
 
     def labelled_items(self) -> LabelledItems:
         """The stored values, each beside its truth and its weight."""

@@ -1,24 +1,86 @@
-"""Holding each set's selection to ``min_items`` and ``max_items``."""
+"""Holding each set's selection to ``min_items`` and ``max_items``, and finding those sets."""
+
+from dataclasses import replace
+from typing import NamedTuple, Self
 
 import numpy as np
 
-from fbeta._core.constraints import ItemLimits
-from fbeta._core.sets import Batch, Sets
+from fbeta._core.messages import argument
+from fbeta._core.sets import Batch, Grid, Keyed, Sets
 from fbeta._core.streams import ArrayStream, Items, map_batches
-from fbeta._core.types import Array, Bools, Ints
+from fbeta._core.types import Array, Bools, Data, Ints
+from fbeta._data.arguments import parse_sets
+from fbeta._data.task import ClassTask, Task
 
 
-def within_limits(scores: Array, marks: Bools, sets: Sets, limits: ItemLimits) -> Bools:
-    """The marks, less the lowest selected or with the highest others, where a set breaks a limit.
+class SetLayout(NamedTuple):
+    """Where a rule finds the sets in new scores, if it limits or decides each set."""
+
+    ndim: int
+    item_axes: tuple[int, ...] | None  # They count the scores' axes. Sets with keys have none.
+
+    @classmethod
+    def of(cls, task: Task) -> Self:
+        """Describe a task's own sets if each lies in a row or a key, or else its rows."""
+        sets = task.sets
+        ndim = len(task.values.shape)
+        if isinstance(sets, Keyed):
+            return cls(ndim, None)
+        if not sets.spans_rows:
+            class_axis = task.classes.axis if isinstance(task, ClassTask) else ndim
+            return cls(ndim, tuple(axis + (axis >= class_axis) for axis in sets.item_axes))
+        if ndim != 2:
+            raise ValueError(
+                f"{argument('min_items')} and {argument('max_items')} limit each row of a matrix, "
+                f"or each set along {argument('axis')} or {argument('by')}; for a share of all the "
+                f"items, use {argument('max_rate')}"
+            )
+        return cls(ndim, (1,))
+
+    def is_one_case(self, shape: tuple[int, ...]) -> bool:
+        """Tell whether scores of this shape lack just the axis of cases."""
+        return self.item_axes is not None and len(shape) == self.ndim - 1
+
+    def sets(self, shape: tuple[int, ...], class_axis: int | None, by: Data) -> Grid | Keyed:
+        """Find the sets in scores of this shape. They lie over all axes but that of the classes."""
+        if len(shape) != self.ndim:
+            one_case = "" if self.item_axes is None else f", or {self.ndim - 1} for one case"
+            raise ValueError(
+                f"this rule takes scores with {self.ndim} axes{one_case}, not the shape {shape}"
+            )
+        dropped = self.ndim if class_axis is None else class_axis % self.ndim
+        shape = shape[:dropped] + shape[dropped + 1 :]
+        if self.item_axes is not None:
+            return Grid(shape, tuple(axis - (axis > dropped) for axis in self.item_axes))
+        if by is None:
+            raise ValueError(
+                f"this rule decides each key's items together, so it needs {argument('by')}"
+            )
+        return parse_sets(shape, "binary", None, by, "scores")
+
+
+def with_limited_sets(task: Task) -> Task:
+    """Return the task with the sets that limits apply to: its own, or else its rows."""
+    if isinstance(task.sets, Keyed) or not task.sets.spans_rows:
+        return task
+    return replace(task, sets=SetLayout.of(task).sets(task.values.shape, None, None))
+
+
+def within_limits(task: Task, marks: Bools) -> Bools:
+    """Drop a set's worst selected items, or add its best others, until it meets the task's limits.
 
     Of equal scores, the earlier item wins.
     """
+    scores = task.values.in_memory("a rule with limits").items
+    if task.lower_is_positive:
+        scores = -scores.astype(np.float64)
+    sets = task.values.item_sets(with_limited_sets(task).real_sets)
     limited = sets.blank()
 
     def limit(batch: Batch, stream: ArrayStream) -> None:
         rows, selected = stream.items.arrays
         counts = selected.sum(axis=1)
-        allowed = np.clip(counts, *limits.within(batch.size))
+        allowed = np.clip(counts, *task.item_limits.within(batch.size))
         broken = np.flatnonzero(counts != allowed)
         order = np.lexsort((-rows[broken].astype(np.float64), ~selected[broken]))
         mended = selected.copy()
@@ -30,7 +92,7 @@ def within_limits(scores: Array, marks: Bools, sets: Sets, limits: ItemLimits) -
 
 
 def ranks_within(scores: Array, sets: Sets) -> Ints:
-    """How many items of its set come before each, from the highest score down."""
+    """Rank each item within its set, from 0 for the highest score."""
     ranks = sets.blank(np.int64)
 
     def rank(batch: Batch, stream: ArrayStream) -> None:

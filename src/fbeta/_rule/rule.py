@@ -1,24 +1,60 @@
-"""`Rule`: what tuning found, ready for new scores."""
+"""`Rule`: what tuning found, ready for a user's new scores."""
 
+import math
 from collections.abc import Hashable
-from dataclasses import dataclass, fields, replace
-from itertools import starmap
-from typing import Any
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from functools import partial
+from numbers import Real
+from typing import Any, Self
 
+import msgspec
 import numpy as np
 
 from fbeta._core.atomic_writes import PathLike
+from fbeta._core.constraints import ItemLimits
 from fbeta._core.devices import beside
 from fbeta._core.documents import make_document, write_document
-from fbeta._core.measure_names import metric_name
-from fbeta._core.messages import check_flag, listing
+from fbeta._core.measure_names import metric_name, parse_objective
+from fbeta._core.measures import FBeta
+from fbeta._core.messages import advice, argument, check_flag, listing, plain
+from fbeta._core.sets import Grid
 from fbeta._core.types import Data, Floats
-from fbeta._data.conversion import Names
+from fbeta._data.backends import open_array, open_in_place
+from fbeta._data.backends.backend import Backend
+from fbeta._data.backends.cuda import Cuda
+from fbeta._data.backends.dask_input import is_rearranged, map_rows
+from fbeta._data.checks import check_finite, check_same_index
+from fbeta._data.classes import Classes, columns_of_classes, parse_class_axis
+from fbeta._data.conversion import Names, are_unnamed, as_array, is_pandas, known_columns
+from fbeta._data.padding import differ_in_size
 from fbeta._data.score_scale import ScoreRange
-from fbeta._rule.applying import predict
+from fbeta._data.task import ClassTask, Task
 from fbeta._rule.file_layout import FileLayout
-from fbeta._rule.rule_file import encode_rule
-from fbeta._rule.steps import NO_STEPS, Steps
+from fbeta._rule.limits import SetLayout
+from fbeta._rule.pipeline import Pipeline
+from fbeta._rule.predictors import CalibratedCut, SavedPredictor, Threshold, WeightedArgmax
+from fbeta._rule.rule_file import as_json
+from fbeta._rule.set_rule import SetRule
+
+_FIGURES = (
+    "tuning_score",
+    "precision",
+    "recall",
+    "max_loss",
+    "beta",
+    "metric",
+    "labels",
+    "columns",
+)
+# A file has these only where they differ from their defaults.
+_OPTIONAL: dict[str, Any] = {
+    "rate": None,
+    "certificate": None,
+    "lower_is_positive": False,
+    "min_items": 0,
+    "max_items": None,
+}
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -71,27 +107,36 @@ class Rule:
     Rule(threshold=0.6, tuning F1=1, precision=1, recall=1)
     """
 
-    threshold: float | Floats | None
-    scale: Floats | None = None
-    offset: Floats | None = None
+    _pipeline: Pipeline[SavedPredictor]
+    # These only show what the pipeline holds.
+    threshold: float | Floats | None = field(init=False)
+    scale: Floats | None = field(init=False)
+    offset: Floats | None = field(init=False)
+    min_items: int = field(init=False)
+    max_items: int | None = field(init=False)
+    # How the rule did on its tuning rows.
     tuning_score: float
     precision: float | Floats
     recall: float | Floats
     rate: float | Floats | None = None
     max_loss: float = 0.0
+    certificate: dict[str, Any] | None = None
     beta: float
     metric: str
+    # What its scores and its answers are like.
     labels: tuple[Hashable, ...]
     columns: Names | None = None
     class_axis: int | None = None
     logits: bool = False
     lower_is_positive: bool = False
-    certificate: dict[str, Any] | None = None
-    min_items: int = 0
-    max_items: int | None = None
-    _score_range: ScoreRange | None = None  # Of the tuning scores, if it is known.
-    _steps: Steps = NO_STEPS
-    _file_layout: FileLayout | None = None  # From the library, it has only `is_matrix`.
+    _set_layout: SetLayout | None = None  # Only a rule that limits or decides each set has one.
+    _score_range: ScoreRange | None = None
+    _file_layout: FileLayout | None = None
+
+    def __post_init__(self) -> None:
+        predictor, _, limits = self._pipeline
+        unset = dict.fromkeys(["threshold", "scale", "offset"])
+        vars(self).update(unset | predictor.rule_attributes() | limits._asdict())
 
     def predict(self, scores: Data, *, by: Data = None, check_scale: bool = True) -> Data:
         """Apply the rule.
@@ -129,11 +174,126 @@ class Rule:
         'fraud'
         """
         rule = self if check_flag(check_scale, "check_scale") else replace(self, _score_range=None)
-        return beside(scores, predict(rule, scores, by))
+        if by is not None:
+            rule = rule._for_keys(scores)
+            check_same_index(scores=scores, by=by)
+        return beside(scores, rule._predict_any(scores, by))
+
+    def _predict_any(self, scores: Data, by: Data = None) -> Data:
+        """Predict for whatever a user may pass: a number, a list of cases, one case or a batch."""
+        layout = self._set_layout
+        if isinstance(scores, Real) or getattr(scores, "shape", None) == ():
+            return self._predict_number(scores)
+        if differ_in_size(scores) and not isinstance(self.threshold, np.ndarray) and by is None:
+            return [self._predict_case(case, f"scores[{at}]") for at, case in enumerate(scores)]
+        if is_rearranged(scores) and layout is None and self.class_axis is None:
+            return map_rows(self._predict_any, scores)
+        values = open_in_place(scores, "scores")
+        if layout is None or not layout.is_one_case(values.shape):
+            return self._predict_batch(values, by)
+        if is_pandas(scores) and layout.ndim == 2:  # It is one row, whose index names its columns.
+            return self._predict_batch(open_array(scores.to_frame().T, "scores"))[0]
+        return self._predict_case(values, "scores")
+
+    def _predict_number(self, score: Data) -> object:
+        if not isinstance(self.threshold, float) or self._set_layout is not None:
+            raise ValueError(
+                "this rule takes the scores of a whole row or set, not a single number"
+            )
+        return plain(self._predict_batch(open_array([score], "scores"))[0])
+
+    def _predict_case(self, scores: Data, name: str) -> Data:
+        case = open_in_place(scores, name)
+        if isinstance(case, Cuda):
+            with suppress(ValueError):  # The host then finds the fault, and names its place.
+                return self._predict_batch(Cuda(case.tensor[None], name))[0]
+        check_finite(case, name)  # A fault's place should not have the added axis of cases.
+        return self._predict_batch(case.holding(case.dense()[None]).named(None))[0]
+
+    def _predict_batch(self, values: Backend, by: Data = None) -> Data:
+        scale = self._score_range
+        if scale:
+            values = values.checking_blocks(partial(scale.check_block, owner="rule"))
+        task = self._task_of(values, by)
+        pipeline = self._pipeline_for(task)
+        labels = as_array(self.labels, "labels")
+        if (
+            isinstance(values, Cuda)
+            and (codes := pipeline.predict_on_device(task, values)) is not None
+        ):
+            predicted = values.look_up(labels, codes)
+        elif self.class_axis is None:
+            predicted = values.labelled(pipeline.predict_items(task), labels)
+        else:
+            predicted = labels[pipeline.predict_items(task)]
+        if scale:  # This comes last, since a device sends its sample along with its results.
+            scale.check(values, "rule")
+        return predicted
+
+    def _task_of(self, values: Backend, by: Data) -> Task:
+        """Describe new scores as the tuning scores were described."""
+        sets = self._set_layout and self._set_layout.sets(values.shape, self.class_axis, by)
+        settings: dict[str, Any] = {
+            "average": "binary",
+            "objective": FBeta(),
+            "logits": self.logits,
+            "lower_is_positive": self.lower_is_positive,
+        }
+        if self._pipeline.predictor.decides_sets:
+            settings["objective"] = parse_objective(self.beta, self.metric)
+        if self.class_axis is None:
+            return Task(values=values, sets=sets or Grid.whole(values.shape), **settings)
+
+        values = self._in_class_order(values)
+        axis = parse_class_axis(values, self.class_axis)
+        count = len(self.labels)
+        if axis.size != count:
+            batch = advice(python="scores[None]", shell="a batch of one")
+            raise ValueError(
+                f"this rule has {count} classes on axis {self.class_axis}, but scores "
+                f"has the shape {values.shape}; if that is a single case, pass {batch}"
+            )
+        classes = Classes(np.arange(count), np.ones(count, bool), axis.position)
+        sets = sets or Grid.whole(axis.item_shape(values.shape))
+        return ClassTask(values=values, sets=sets, classes=classes, **settings)
+
+    def _in_class_order(self, scores: Backend) -> Backend:
+        """Put a frame's columns in the order of the tuning columns, or else of the classes."""
+        by_class = columns_of_classes(scores.columns, list(self.labels))
+        if scores.columns and by_class is not None and are_unnamed(self.columns):
+            return scores.in_order(tuple(scores.columns[at] for at in by_class))
+        return scores.in_order(self.columns)
+
+    def _pipeline_for(self, task: Task) -> Pipeline[SavedPredictor]:
+        """Check that the task's labels are the rule's, and follow their order."""
+        predictor = self._pipeline.predictor
+        values = task.values
+        goes_by_column = predictor.goes_by_column or predictor.decides_sets
+        if self.class_axis is not None or self.columns is None or not goes_by_column:
+            predictor.check_fits(task)
+            return self._pipeline
+        order = known_columns(values.shape, values.columns, self.columns)
+        predictor.check_fits(task)
+        return self._pipeline._replace(predictor=predictor.in_order(order))
+
+    def _for_keys(self, scores: Data) -> Self:
+        """Let a rule for a matrix's rows take each key as a row, if it treats the columns alike.
+
+        The commands read a long table as such a matrix, if its truth is in another file.
+        """
+        layout = self._set_layout
+        if layout is None or layout.item_axes is None:
+            return self
+        is_for_rows = layout == SetLayout(2, (1,)) and self.class_axis is None
+        if not is_for_rows or self._tells_columns_apart or np.ndim(scores) != 1:
+            raise ValueError(f"this rule's sets lie along axes, so leave out {argument('by')}")
+        return replace(self, columns=None, _set_layout=SetLayout(1, None))
 
     @property
     def _tells_columns_apart(self) -> bool:
-        return isinstance(self.threshold, np.ndarray) or self._steps.goes_by_column
+        predictor, calibration, _ = self._pipeline
+        has_a_curve_each = calibration is not None and calibration._curves.lines is not None
+        return predictor.goes_by_column or has_a_curve_each
 
     def to_dict(self) -> dict[str, Any]:
         """The JSON that `save` writes, to keep in a model's metadata. `load` takes it.
@@ -149,7 +309,8 @@ class Rule:
         >>> document["threshold"], fbeta.load(document).predict(0.5)
         (0.4, 1)
         """
-        return make_document("rule", encode_rule(self))
+        _check_savable(self.labels)
+        return make_document("rule", self._fields())
 
     def save(self, path: PathLike) -> None:
         """Write the rule as JSON, whole or not at all. `load` reads it back.
@@ -169,27 +330,65 @@ class Rule:
         """
         write_document(path, self.to_dict())
 
+    def _fields(self) -> dict[str, Any]:
+        """Return the fields of its file (docs/saved-files.md)."""
+        predictor, calibration, _ = self._pipeline
+        # Every file has the fields of its kind's plain rule, which are null beside another's.
+        fields: dict[str, Any] = {"threshold": None}
+        if self.class_axis is not None:
+            fields = {"scale": None, "offset": None, "class_axis": self.class_axis}
+        fields |= predictor.to_file()
+        if self.threshold is None:
+            fields["logits"] = self.logits
+        fields |= {name: as_json(getattr(self, name)) for name in _FIGURES}
+        if math.isnan(self.tuning_score):
+            fields["tuning_score"] = None
+        for name, default in _OPTIONAL.items():
+            if not np.array_equal(getattr(self, name), default):
+                fields[name] = as_json(getattr(self, name))
+        fields["score_range"] = self._score_range and self._score_range._asdict()
+        if self._file_layout is not None:
+            fields["layout"] = msgspec.to_builtins(self._file_layout)
+        if self._set_layout is not None:
+            fields["sets"] = self._set_layout._asdict()
+        if calibration is not None:
+            fields["calibration"] = calibration.to_dict()
+        return fields
+
+    def _description(self) -> dict[str, str]:
+        """Say under headings how the rule selects, apart from the values for each label."""
+        predictor, calibration, limits = self._pipeline
+        rows = {} if calibration is None else {"Calibration": calibration.method}
+        rows |= predictor.describe(self.lower_is_positive)
+        if limits.max_items is not None:
+            rows["Items"] = f"{limits.min_items} to {limits.max_items} of each set"
+        elif limits.min_items:
+            rows["Items"] = f"at least {limits.min_items} of each set"
+        return rows
+
     def __eq__(self, other: object) -> bool:
         if not isinstance(other, Rule):
             return NotImplemented
-        pairs = zip(self._fields().values(), other._fields().values(), strict=True)
-        return self._steps.encode() == other._steps.encode() and all(starmap(_are_equal, pairs))
+        # Where its scores came from is no part of what a rule does.
+        origin = {"score_range": None, "layout": None}
+        return self._fields() | origin == other._fields() | origin
 
     def __repr__(self) -> str:
-        score = f"tuning {metric_name(self.metric, self.beta)}={self.tuning_score:.4g}"
+        predictor, calibration, _ = self._pipeline
+        parts = []
+        if calibration is not None:
+            parts.append(f"{calibration.method} calibration")
+        if predictor.decides_sets:
+            parts.append("decides each set")
         if self.class_axis is not None:
-            parts = [f"{len(self.labels)} exclusive classes", score]
-        elif self.threshold is None:
-            parts = [score]
-        elif isinstance(self.threshold, np.ndarray):
-            parts = [f"threshold=[{listing(self.threshold)}]", score]
-        else:
-            parts = [f"threshold={self.threshold!r}", score]
+            parts.append(f"{len(self.labels)} exclusive classes")
+        if isinstance(self.threshold, np.ndarray):
+            parts.append(f"threshold=[{listing(self.threshold)}]")
+        elif self.threshold is not None:
+            parts.append(f"threshold={self.threshold!r}")
+        parts.append(f"tuning {metric_name(self.metric, self.beta)}={self.tuning_score:.4g}")
+        if isinstance(self.threshold, float):
             parts += [f"precision={self.precision:.4g}", f"recall={self.recall:.4g}"]
-        if self._steps.set_rule is not None:
-            parts.insert(0, "decides each set")
-        if self._steps.calibration is not None:
-            parts.insert(0, f"{self._steps.calibration.method} calibration")
         if self.min_items:
             parts.append(f"min_items={self.min_items}")
         if self.max_items is not None:
@@ -202,12 +401,33 @@ class Rule:
             parts.append(f"max_loss={self.max_loss:.2g}")
         return f"Rule({', '.join(parts)})"
 
-    def _fields(self) -> dict[str, Any]:
-        names = [field.name for field in fields(self) if not field.name.startswith("_")]
-        return {name: getattr(self, name) for name in names}
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state if "_pipeline" in state else _with_pipeline(state))
+        self.__post_init__()
 
 
-def _are_equal(first: Any, second: Any) -> bool:
-    if isinstance(first, np.ndarray | float) and second is not None:
-        return np.array_equal(first, second, equal_nan=True)
-    return bool(np.all(first == second))
+def _with_pipeline(state: dict[str, Any]) -> dict[str, Any]:
+    """Migrate a pickle of format 1 or 2, in which the steps were fields of the rule itself."""
+    threshold, scale, offset = (state.pop(name) for name in ("threshold", "scale", "offset"))
+    layout, calibration, cuts, set_rule, uncounted = state.pop("_steps", [None] * 5)
+    predictor: SavedPredictor
+    if set_rule is not None:
+        selection, gate, zero_division = set_rule
+        predictor = SetRule(selection, gate, zero_division, uncounted)
+    elif scale is not None:
+        predictor = WeightedArgmax(scale, offset)
+    elif cuts is not None:
+        predictor = CalibratedCut(cuts)
+    else:
+        predictor = Threshold(threshold)
+    limits = ItemLimits(state.pop("min_items", 0), state.pop("max_items", None))
+    return state | {"_pipeline": Pipeline(predictor, calibration, limits), "_set_layout": layout}
+
+
+def _check_savable(labels: tuple[Any, ...]) -> None:
+    for index, label in enumerate(labels):
+        is_number = isinstance(label, int) or (isinstance(label, float) and math.isfinite(label))
+        if not (is_number or isinstance(label, str | None)):
+            raise TypeError(
+                f"a rule file holds text, numbers and booleans; labels[{index}] is {label!r}"
+            )

@@ -1,96 +1,118 @@
-"""A rule's fields as JSON values, and back (docs/saved-files.md)."""
+"""The fields that every saved rule has, in every version (docs/saved-files.md).
+
+Each predictor adds fields of its own, and checks them against these.
+"""
 
 import math
-from typing import TYPE_CHECKING, Any
+import sys
+from typing import Annotated, Any, Literal, TypeAlias
 
-import msgspec
 import numpy as np
-from msgspec.structs import astuple
+from msgspec import Meta, Struct
 
-from fbeta._core.documents import check_document
-from fbeta._data.checks import SLACK
-from fbeta._data.score_scale import LOGITS, ScoreRange
-from fbeta._rule.schemas import ClassRuleFile, ThresholdRuleFile
-from fbeta._rule.steps import Steps, as_json, from_json
+from fbeta._core.documents import (
+    Count,
+    Finite,
+    RangeEntry,
+    Share,
+    is_increasing,
+    require_field,
+)
+from fbeta._core.measure_names import CUSTOM_METRIC, METRICS
+from fbeta._core.messages import listing, plain
+from fbeta._core.types import Floats
+from fbeta._rule.file_layout import FileLayout
 
-if TYPE_CHECKING:
-    from fbeta._rule.rule import Rule
-
-_COMMON = ("tuning_score", "precision", "recall", "max_loss", "beta", "metric", "labels", "columns")
-# These are written only where they differ from their defaults.
-_OPTIONAL: dict[str, Any] = {
-    "rate": None,
-    "certificate": None,
-    "lower_is_positive": False,
-    "min_items": 0,
-    "max_items": None,
-}
+Name: TypeAlias = str | bool | int | Finite | None
+Certified: TypeAlias = Literal["confidence", "exact", "min_precision", "min_recall", "max_rate"]
 
 
-def encode_rule(rule: "Rule") -> dict[str, Any]:
-    """The fields that this rule uses."""
-    _check_labels(rule.labels)
-    if rule.class_axis is not None:
-        names = ["scale", "offset", "class_axis", "logits"]
-    else:
-        names = ["threshold", "logits"] if rule.threshold is None else ["threshold"]
-    optional = [
-        name for name, unset in _OPTIONAL.items() if not np.array_equal(getattr(rule, name), unset)
-    ]
-    document = {name: as_json(getattr(rule, name)) for name in [*names, *_COMMON, *optional]}
-    if math.isnan(rule.tuning_score):
-        document["tuning_score"] = None
-    document["score_range"] = rule._score_range and rule._score_range._asdict()
-    if rule._file_layout is not None:
-        document["layout"] = msgspec.to_builtins(rule._file_layout)
-    return document | rule._steps.encode()
+class SetsEntry(Struct, forbid_unknown_fields=True):
+    """The saved form of a `SetLayout`."""
+
+    ndim: Annotated[int, Meta(ge=1, le=64)]
+    item_axes: Annotated[tuple[Count, ...], Meta(min_length=1)] | None
+
+    def __post_init__(self) -> None:
+        axes = (0, *(self.item_axes or ()), self.ndim)
+        require_field(
+            is_increasing(axes), "`item_axes` must be increasing, above 0 and below `ndim`"
+        )
 
 
-def decode_rule(document: dict[str, Any]) -> dict[str, Any]:
-    """The checked arguments for a `Rule`."""
-    is_for_classes = "threshold" not in document and "scale" in document
-    fields = check_document(document, ClassRuleFile if is_for_classes else ThresholdRuleFile)
-    for name in ("threshold", "scale", "offset", "precision", "recall", "rate"):
-        fields[name] = None if fields.get(name) is None else from_json(fields[name])
-    if fields["tuning_score"] is None:
-        fields["tuning_score"] = math.nan
-    fields["max_loss"] = float(fields["max_loss"])
-    is_unbounded = fields.pop("unbounded") or _shows_unbounded(fields)
-    if entry := fields.pop("score_range"):
-        fields["_score_range"] = ScoreRange(*astuple(entry))
-    elif is_unbounded and "score_range" not in document:
-        fields["_score_range"] = LOGITS
-    fields["_file_layout"] = fields.pop("layout")
-    parts = [fields.pop(name, None) for name in ("sets", "calibration", "cuts", "set_rule")]
-    steps = Steps.decode(*parts)
-    _check_calibration(steps, fields)
-    return fields | {"_steps": steps}
+class RuleFile(Struct, forbid_unknown_fields=True, kw_only=True):
+    tuning_score: Finite | None  # It may be null from version 2, if every set was left out.
+    precision: Share | list[Share]
+    recall: Share | list[Share]
+    max_loss: Annotated[float, Meta(ge=0, le=sys.float_info.max)] | Literal["inf"]
+    beta: Annotated[float, Meta(ge=0.001, le=1000)]
+    metric: str
+    labels: tuple[Name, ...]
+    columns: tuple[Name, ...] | None
+    class_axis: Annotated[int, Meta(ge=-64)] | None = None
+    logits: bool = False
+    # These came with version 2.
+    lower_is_positive: bool = False
+    unbounded: bool = False  # Version 3 has `score_range` instead.
+    certificate: dict[Certified, bool | Share | list[Share]] | None = None
+    min_items: Count = 0
+    max_items: Count | None = None
+    sets: SetsEntry | None = None
+    calibration: dict[str, Any] | None = None
+    # These came with version 3.
+    rate: Share | list[Share] | None = None
+    score_range: RangeEntry | None = None
+    layout: FileLayout | None = None
+
+    def __post_init__(self) -> None:
+        metrics = [*METRICS, CUSTOM_METRIC]
+        known = listing(metrics, len(metrics))
+        require_field(self.metric in metrics, f"`metric` must be one of {known}")
+        is_stated = self.certificate is None or "confidence" in self.certificate
+        require_field(is_stated, "`certificate` must have a `confidence`")
+        are_in_order = self.max_items is None or self.min_items <= self.max_items
+        require_field(are_in_order, "`min_items` must not exceed `max_items`")
+        require_field(self.class_axis is None or not self.has_limits, "classes take no limits")
+
+    @property
+    def has_limits(self) -> bool:
+        return self.min_items > 0 or self.max_items is not None
+
+    def check_lengths(self, count: int | None) -> None:
+        """Check the fields that have a value for each of `count` labels or classes.
+
+        A count of None stands for a rule that treats all its labels alike.
+        """
+        wanted = "one number" if count is None else f"a list of {count} numbers"
+        for name in ("precision", "recall", "rate"):
+            figure = getattr(self, name)
+            fits = figure is None or length_of(figure) == count
+            require_field(fits, f"`{name}` must be {wanted}")
+        _check_names(self.labels, "labels", 2 if self.class_axis is None else count)
+        if self.columns is not None:
+            _check_names(self.columns, "columns", count or len(self.columns))
 
 
-def _check_calibration(steps: Steps, fields: dict[str, Any]) -> None:
-    """Each of the rule's cuts or classes needs a column of the calibration."""
-    if steps.calibration is None:
-        return
-    columns = len(steps.calibration._curves.lines or ())
-    needed = len(fields["labels"]) if "class_axis" in fields else None
-    if isinstance(steps.cuts, np.ndarray):
-        needed = len(steps.cuts)
-    if needed not in (None, columns):
-        raise ValueError(f"`calibration` must have {needed} columns, not {columns}")
+def length_of(value: object) -> int | None:
+    """Return the length of a saved list, or None for a single number."""
+    return len(value) if isinstance(value, list) else None
 
 
-def _shows_unbounded(fields: dict[str, Any]) -> bool:
-    """Whether a file from before version 3 tells that the tuning scores were no probabilities."""
-    if fields["threshold"] is None:
-        return bool(fields["logits"])
-    thresholds = np.atleast_1d(fields["threshold"])
-    return bool(np.any(np.isfinite(thresholds) & (np.abs(thresholds - 0.5) > 0.5 + SLACK)))
+def as_json(value: Any) -> Any:
+    """Convert arrays to lists, and infinity, which JSON lacks, to text."""
+    if isinstance(value, np.ndarray | tuple):
+        return [as_json(each) for each in value]
+    if isinstance(value, float) and math.isinf(value):
+        return str(float(value))
+    return plain(value)
 
 
-def _check_labels(labels: tuple[Any, ...]) -> None:
-    for index, label in enumerate(labels):
-        is_number = isinstance(label, int) or (isinstance(label, float) and math.isfinite(label))
-        if not (is_number or isinstance(label, str | None)):
-            raise TypeError(
-                f"a rule file holds text, numbers and booleans; labels[{index}] is {label!r}"
-            )
+def from_json(value: Any) -> float | Floats:
+    """Undo `as_json` for a number or a list of numbers."""
+    numbers = np.array(value, np.float64)  # NumPy reads the text "inf" too.
+    return numbers if numbers.ndim else float(numbers)
+
+
+def _check_names(names: tuple[Name, ...], field: str, count: int | None) -> None:
+    are_distinct = len(set(names)) == len(names) == count
+    require_field(are_distinct, f"`{field}` must be a list of {count} different values")

@@ -1,16 +1,19 @@
 """`SetRule`: first which sets get a prediction, and then which of their items."""
 
-from dataclasses import replace
-from typing import NamedTuple
+from dataclasses import dataclass, replace
+from typing import Annotated, Any, NamedTuple, Self
 
 import numpy as np
+from msgspec import Meta, Struct
+from msgspec.structs import astuple
 
 from fbeta._calibrate.scaling import Scaling
+from fbeta._core.documents import Count, Finite, Numbers, Share, require_field
 from fbeta._core.measures import Overlap, require_overlap
-from fbeta._core.threads import map_threads
 from fbeta._core.types import Bools, Data, Floats, Ints
-from fbeta._data.classes import Classes
-from fbeta._data.task import Task
+from fbeta._data.backends import open_array
+from fbeta._data.backends.cuda import Cuda
+from fbeta._data.task import ClassTask, Task
 from fbeta._decide.class_rules import UNWEIGHTED, likeliest_kept, share_among, with_fallback
 from fbeta._decide.decision import Criterion, locating_bad_probabilities
 from fbeta._decide.exclusive_classes import ClassSets
@@ -18,16 +21,19 @@ from fbeta._decide.independent_sets import best_selections, keep_sets
 from fbeta._decide.presence import least_presence, with_default_presence
 from fbeta._decide.summaries import Summaries, summarise_rows, summarise_sets
 from fbeta._rule.gate import Gate, features_of
+from fbeta._rule.predictors import SavedPredictor
+from fbeta._rule.rule_file import RuleFile, SetsEntry
+from fbeta._rule.set_rule_on_device import set_rule_on_device
 
 
 class Selection(NamedTuple):
     """How items are chosen within the sets that get a prediction."""
 
-    decides: bool  # For the best expected score; or else by even odds, or argmax.
+    decides: bool  # Whether to aim at the best expected score, or take even odds or argmax.
     scaling: Scaling | None = None
 
     def marks(self, task: Task) -> Data:
-        """For binary labels: each set's selection, in the form of the scores."""
+        """Select from each set of binary labels, and answer in the form of the scores."""
         values = task.values.in_memory("this rule")
         if self.scaling is not None:
             log_odds = self.scaling.of_labels(values, task.logits)
@@ -46,7 +52,7 @@ class Selection(NamedTuple):
         objective: Overlap,
         weights: Floats = UNWEIGHTED,
     ) -> Ints:
-        """For exclusive classes: each item's class within one set. `p` has a row a class."""
+        """Choose the class of each item of one set, among those kept. `p` has a row a class."""
         if self.scaling is not None:
             p = self.scaling.of_classes(p, is_kept)
             mass = p @ weights if len(weights) else p.sum(axis=1, dtype=np.float64)
@@ -60,16 +66,46 @@ class Selection(NamedTuple):
         return likeliest_kept(p, is_kept)
 
 
-class SetRule(NamedTuple):
-    """A set's answer depends on its own scores alone."""
+class GateEntry(Struct, forbid_unknown_fields=True):
+    coefficients: Annotated[tuple[Finite, ...], Meta(min_length=6, max_length=6)]
+    offsets: Numbers
+
+
+class ScalingEntry(Struct, forbid_unknown_fields=True):
+    slope: Annotated[float, Meta(gt=0, le=1e30)]  # Its products must fit in float32.
+    shifts: Numbers
+    axis: Count | None
+
+    def __post_init__(self) -> None:
+        has_axis = self.axis is not None or len(self.shifts) == 1
+        require_field(has_axis, "several `shifts` need an `axis`")
+
+
+class SetRuleEntry(Struct, forbid_unknown_fields=True):
+    decides: bool
+    zero_division: Share
+    uncounted: tuple[Count, ...]
+    gate: GateEntry | None
+    scaling: ScalingEntry | None
+
+
+@dataclass(frozen=True)
+class SetRule(SavedPredictor):
+    """Decides each set from its own scores: first whether to predict anything, and then what."""
 
     selection: Selection
     gate: Gate | None = None
-    zero_division: float = 0.0  # Within the selection. Beside a gate, staying empty never pays.
+    zero_division: float = 0.0  # It is the selection's. Beside a gate, staying empty never pays.
+    uncounted: tuple[int, ...] = ()  # The exclusive classes that are left out of the mean.
+
+    decides_sets = True
+
+    class Schema(Struct):
+        set_rule: SetRuleEntry
 
     @classmethod
     def like_decide(cls, task: Task, zero_division: float) -> "SetRule":
-        """The rule that follows `decide` on such sets, if an empty one scores `zero_division`."""
+        """Return the rule that follows `decide` on such sets, if an empty one scores so much."""
         task = with_default_presence(task)
         selection = Selection(decides=True)
         if least_presence(task):
@@ -78,32 +114,76 @@ class SetRule(NamedTuple):
             return cls(selection, zero_division=zero_division)
         return cls(selection, Gate.against(zero_division))
 
+    def counting_like(self, task: Task) -> Self:
+        """Return the rule that leaves out the classes that this task does not count."""
+        if not isinstance(task, ClassTask):
+            return self
+        return replace(self, uncounted=tuple(np.flatnonzero(~task.classes.counted).tolist()))
+
     def predict(self, task: Task) -> Data:
-        """Booleans in the form of the scores, or each item's position among the classes."""
-        objective = self.objective_for(task)
-        task = replace(task, objective=objective)
+        task = self._on_own_terms(task)
+        objective = require_overlap(task.objective, "this rule")
         with locating_bad_probabilities(task):
-            if task.classes is not None:
-                return self._classes(task, task.classes, objective)
+            if isinstance(task, ClassTask):
+                return self._classify(task, objective)
             summaries = summarise_sets(task)
             marks = self.selection.marks(task)
         by_case = Summaries(*(each.reshape(-1, task.sets_a_case) for each in summaries))
         is_kept = self.is_kept(by_case, objective).ravel()
-        return keep_sets(marks, task.real_sets, is_kept)
+        selected = keep_sets(marks, task.real_sets, is_kept)
+        return task.values.align(open_array(selected, "selected"))[0]
 
-    def objective_for(self, task: Task) -> Overlap:
-        """The task's measure, with the rule's own `zero_division`."""
-        objective = require_overlap(task.objective, "this rule")
-        return replace(objective, zero_division=self.zero_division)
+    def predict_on_device(self, task: Task, scores: Cuda) -> Data:
+        return set_rule_on_device(self._on_own_terms(task), *self.selection, self.is_kept)
+
+    def is_kept(self, summaries: Summaries, objective: Overlap) -> Bools:
+        """Tell which sets get a prediction, by case and channel."""
+        if self.gate is None:
+            return np.ones(summaries.peak.shape, bool)
+        return self.gate(features_of(summaries, objective)) > 0
+
+    def _on_own_terms(self, task: Task) -> Task:
+        """Return the task with the conventions that the rule has learnt, in place of its own."""
+        objective = replace(task.objective, zero_division=self.zero_division, ignore_empty=False)
+        task = replace(task, objective=objective, average="binary")
+        if not isinstance(task, ClassTask):
+            return task
+        counted = ~np.isin(np.arange(task.channels), self.uncounted)
+        return replace(task, classes=task.classes._replace(counted=counted))
+
+    def _classify(self, task: ClassTask, objective: Overlap) -> Ints:
+        counted = task.classes.counted
+        class_sets = ClassSets(task)
+
+        def classify_set(number: int) -> Ints:
+            p = class_sets.probabilities(number)
+            summaries = summarise_rows(p)
+            is_kept = self.is_kept(summaries, objective)
+            is_kept, _ = with_fallback(is_kept, summaries.mass, counted)
+            return self.selection.classes(p, is_kept, counted, summaries.mass, objective)
+
+        return class_sets.label_items(classify_set, task.thread_count)
+
+    @property
+    def goes_by_column(self) -> bool:
+        scaling = self.selection.scaling
+        return scaling is not None and scaling.axis is not None
+
+    def in_order(self, columns: Ints) -> Self:
+        def moved(values: tuple[float, ...]) -> tuple[float, ...]:
+            return values if len(values) == 1 else tuple(np.take(values, columns).tolist())
+
+        gate = self.gate and self.gate._replace(offsets=moved(self.gate.offsets))
+        scaling = self.selection.scaling
+        scaling = scaling and scaling._replace(shifts=moved(scaling.shifts))
+        return replace(self, gate=gate, selection=self.selection._replace(scaling=scaling))
 
     def check_fits(self, task: Task) -> None:
-        """Refuse scores with other channels or labels than the rule has learnt."""
         shape = task.values.shape
-        channels = task.sets_a_case if task.classes is None else len(task.classes.labels)
-        if self.gate is not None and len(self.gate.offsets) not in (1, channels):
+        if self.gate is not None and len(self.gate.offsets) not in (1, task.channels):
             raise ValueError(
                 f"this rule has {len(self.gate.offsets)} sets a case, but scores of the shape "
-                f"{shape} have {channels}"
+                f"{shape} have {task.channels}"
             )
         scaling = self.selection.scaling
         if scaling and scaling.axis is not None and len(scaling.shifts) != shape[scaling.axis]:
@@ -112,34 +192,49 @@ class SetRule(NamedTuple):
                 f"has the shape {shape}"
             )
 
-    def in_order(self, order: Ints) -> "SetRule":
-        """The rule for classes or columns that come in another order."""
+    def describe(self, lower_is_positive: bool) -> dict[str, str]:
+        return {"Rule": "decides each set from its own scores"}
 
-        def moved(values: tuple[float, ...]) -> tuple[float, ...]:
-            return values if len(values) == 1 else tuple(np.take(values, order).tolist())
+    def to_file(self) -> dict[str, Any]:
+        decides, scaling = self.selection
+        entry = {
+            "decides": decides,
+            "zero_division": self.zero_division,
+            "uncounted": self.uncounted,
+            "gate": self.gate and self.gate._asdict(),
+            "scaling": scaling and scaling._asdict(),
+        }
+        return {"set_rule": entry}
 
-        gate = self.gate and self.gate._replace(offsets=moved(self.gate.offsets))
-        scaling = self.selection.scaling
-        scaling = scaling and scaling._replace(shifts=moved(scaling.shifts))
-        return self._replace(gate=gate, selection=self.selection._replace(scaling=scaling))
+    @classmethod
+    def from_file(cls, own: Schema, rule: RuleFile) -> Self:
+        entry = own.set_rule
+        if rule.sets is None:
+            raise ValueError("`sets` goes with limits or a `set_rule`")
+        require_field(rule.metric in ("fbeta", "jaccard"), "a `set_rule` is for F-beta or Jaccard")
+        has_axis = entry.scaling is None or (entry.scaling.axis or 0) < rule.sets.ndim
+        require_field(has_axis, "the `axis` of `scaling` must be below `ndim`")
+        if rule.class_axis is None:
+            require_field(not entry.uncounted, "`uncounted` is for classes")
+            rule.check_lengths(None)
+        else:
+            _check_saved_classes(entry, rule.sets, rule.class_axis, len(rule.labels))
+            rule.check_lengths(len(rule.labels))
+        gate = None if entry.gate is None else Gate(*astuple(entry.gate))
+        scaling = None if entry.scaling is None else Scaling(*astuple(entry.scaling))
+        return cls(Selection(entry.decides, scaling), gate, entry.zero_division, entry.uncounted)
 
-    def is_kept(self, summaries: Summaries, objective: Overlap) -> Bools:
-        """Which sets get a prediction, by case and channel."""
-        if self.gate is None:
-            return np.ones(summaries.peak.shape, bool)
-        return self.gate(features_of(summaries, objective)) > 0
 
-    def _classes(self, task: Task, classes: Classes, objective: Overlap) -> Ints:
-        class_sets = ClassSets(task)
-        codes = class_sets.sets.blank(np.int32)
-
-        def predict_set(number: int) -> None:
-            p = class_sets.probabilities(number)
-            summaries = summarise_rows(p)
-            is_kept = self.is_kept(summaries, objective)
-            is_kept, _ = with_fallback(is_kept, summaries.mass, classes.counted)
-            labels = self.selection.classes(p, is_kept, classes.counted, summaries.mass, objective)
-            codes[class_sets.place(number)] = labels
-
-        list(map_threads(predict_set, range(class_sets.sets.count), task.thread_count))
-        return class_sets.sets.restore(codes)
+def _check_saved_classes(entry: SetRuleEntry, sets: SetsEntry, class_axis: int, count: int) -> None:
+    is_some = set(entry.uncounted) < set(range(count))
+    require_field(is_some, "`uncounted` must be some of the classes")
+    axis = class_axis % sets.ndim
+    taken = () if sets.item_axes is None else (0, *sets.item_axes)
+    is_free = -sets.ndim <= class_axis < sets.ndim and axis not in taken
+    require_field(is_free, "`class_axis` must be an axis of the scores that `sets` leaves free")
+    if entry.gate is not None:
+        fits = len(entry.gate.offsets) in (1, count)
+        require_field(fits, f"`offsets` must be a list of 1 or {count} numbers")
+    if entry.scaling is not None:
+        fits = (entry.scaling.axis, len(entry.scaling.shifts)) == (axis, count)
+        require_field(fits, f"`scaling` must have {count} `shifts`, along the `axis` {axis}")

@@ -1,15 +1,15 @@
 """A set rule for a tensor on a CUDA device. The gate is the host's, on the kernels' summaries."""
 
-from dataclasses import replace
+from collections.abc import Callable
+from typing import TypeAlias
 
 import numpy as np
 
 from fbeta import _cuda
 from fbeta._calibrate.scaling import EDGE, Scaling
-from fbeta._core.measures import Overlap
-from fbeta._core.types import Data
-from fbeta._data.classes import Classes
-from fbeta._data.task import Task
+from fbeta._core.measures import Overlap, require_overlap
+from fbeta._core.types import Bools, Data
+from fbeta._data.task import ClassTask, Task
 from fbeta._decide.class_rules import with_fallback
 from fbeta._decide.cuda_decisions import (
     DeviceResults,
@@ -22,25 +22,28 @@ from fbeta._decide.cuda_decisions import (
 )
 from fbeta._decide.decision import Criterion, locating_bad_probabilities
 from fbeta._decide.summaries import Summaries
-from fbeta._rule.set_rule import SetRule
+
+GateFunction: TypeAlias = Callable[[Summaries, Overlap], Bools]
 
 
-def predict_on_device(rule: SetRule, task: Task) -> Data:
-    """What `SetRule.predict` gives, as a tensor; or None if it takes the host."""
+def set_rule_on_device(
+    task: Task, decides: bool, scaling: Scaling | None, gate: GateFunction
+) -> Data:
+    """Return a set rule's prediction as a tensor, or None if the host must do it."""
     device = DeviceSets.of(task)
     if device is None:
         return None
-    objective = rule.objective_for(task)
     with locating_bad_probabilities(task), device.values.falling_back():
-        if task.classes is None:
-            return _marks(rule, replace(task, objective=objective), device)
-        return _classes(rule, task, device, task.classes, objective)
+        if isinstance(task, ClassTask):
+            return _classes(task, device, decides, scaling, gate)
+        return _marks(task, device, decides, scaling, gate)
     return None
 
 
-def _marks(rule: SetRule, task: Task, device: DeviceSets) -> Data:
-    """Every set is searched before the gate is asked, so that one wait serves both."""
-    decides, scaling = rule.selection
+def _marks(
+    task: Task, device: DeviceSets, decides: bool, scaling: Scaling | None, gate: GateFunction
+) -> Data:
+    """Search every set before asking the gate, so that one wait for the device serves both."""
     criterion = Criterion.of(task)
     rows = device.rows()
     device.check_kernels(rows, criterion)
@@ -58,7 +61,7 @@ def _marks(rule: SetRule, task: Task, device: DeviceSets) -> Data:
         DeviceResults.read(table) for table in device.values.fetch(*tables, with_sample=True)
     ]
     by_case = Summaries(*(each.reshape(-1, task.sets_a_case) for each in searches[0].summaries))
-    is_kept = rule.is_kept(by_case, criterion.objective).ravel()
+    is_kept = gate(by_case, criterion.objective).ravel()
     cuts = np.array(0.0 if criterion.logits else 0.5)
     if decides:
         if not searches[-1].is_settled:
@@ -76,9 +79,10 @@ def _log_odds(scaling: Scaling, device: DeviceSets, logits: bool) -> Data:
 
 
 def _classes(
-    rule: SetRule, task: Task, device: DeviceSets, classes: Classes, objective: Overlap
+    task: ClassTask, device: DeviceSets, decides: bool, scaling: Scaling | None, gate: GateFunction
 ) -> Data:
-    decides, scaling = rule.selection
+    classes = task.classes
+    objective = require_overlap(task.objective, "this rule")
     check_class_kernels(task, device, by_sharing=True)
     p, extremes = class_probabilities(task, device)
     problem = device_criterion(Criterion(objective).never_empty())
@@ -86,7 +90,7 @@ def _classes(
     table, *extremes = device.values.fetch(contenders.table, *extremes, with_sample=True)
     check_extremes(extremes)
     summaries = DeviceResults.read(table.reshape(*p.shape[:2], -1)).summaries
-    is_kept, _ = with_fallback(rule.is_kept(summaries, objective), summaries.mass, classes.counted)
+    is_kept, _ = with_fallback(gate(summaries, objective), summaries.mass, classes.counted)
 
     if scaling is not None:
         shifts = device.values.upload(np.where(is_kept, scaling.shifts, -np.inf).astype(np.float32))

@@ -28,7 +28,7 @@ from fbeta._tune.cuts.cut_search import (
     warn_of_sets_without_positives,
 )
 from fbeta._tune.cuts.histogram import SAMPLE_SIZE, ScoreGrid, grids_for, sum_into
-from fbeta._tune.empirical import locating_bad_scores
+from fbeta._tune.methods.empirical import locating_bad_scores
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

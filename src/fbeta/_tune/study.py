@@ -148,11 +148,6 @@ class Study:
         self._weights[:, trial.selection, trial.gates] += ((sets > 0) @ in_fold).T
 
 
-def takes_set_rules(task: Task) -> bool:
-    """Whether each set lies within one row or key, so that it can be decided alone."""
-    return isinstance(task.sets, Keyed) or not task.sets.spans_rows
-
-
 def _learn(parts: Sequence[LabelledTask], groups: Ints | None) -> _Lessons:
     """The first pass."""
     found = []
@@ -211,14 +206,6 @@ def _warn_of_empty_sets(is_present: Bools, lacks_convention: bool) -> None:
 
 def _checked(task: LabelledTask) -> LabelledTask:
     method = argument("method", "expected")
-    if not takes_set_rules(task):
-        raise ValueError(
-            f"{method} decides each row, image or key from its own scores, but these sets run "
-            f"across rows; say what a set is with {argument('average', 'samples')}, "
-            f"{argument('axis')} or {argument('by')}, or use {argument('method', 'auto')}"
-        )
-    for floor in task.floors.given:
-        raise ValueError(f"{method} takes no {argument(floor)}; use {argument('method', 'auto')}")
     if not task.sets.count:
         raise ValueError(f"{method} needs labelled cases, but there are none")
     task.values.in_memory(method)

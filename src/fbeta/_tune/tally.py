@@ -21,8 +21,8 @@ from fbeta._data.conversion import FLOAT64, Names, format_of_dtype, match_column
 from fbeta._data.parsing import parse_scores
 from fbeta._data.score_scale import range_of
 from fbeta._data.truth import Unscored, distinct_labels, is_positive, resolve_labels
+from fbeta._rule.pipeline import Pipeline
 from fbeta._rule.rule import Rule
-from fbeta._rule.turning import reversed_rule
 from fbeta._tune.cuts.best_cut import Cuts, Goal, Totals, amounts_of, best_of_cells, join_cuts
 from fbeta._tune.cuts.poor_cuts import (
     check_direction_of_cuts,
@@ -31,9 +31,9 @@ from fbeta._tune.cuts.poor_cuts import (
     warn_of_poor_cuts,
     warn_of_undefined_best,
 )
-from fbeta._tune.empirical import thresholds_of_cuts
+from fbeta._tune.fitted_rule import reversed_rule, with_certificate
+from fbeta._tune.methods.empirical import thresholds_of_cuts
 from fbeta._tune.sketch import Sketch
-from fbeta._tune.tuning import threshold_rule, with_certificate
 
 # Cells take 32 bytes. Labels share the budget, down to the least that is of any use.
 _CELLS = 104_000
@@ -213,14 +213,16 @@ min_precision, min_recall, max_rate, confidence, infeasible
                 for at, cells in enumerate(tables)
             ]
         )
-        rule = threshold_rule(
-            thresholds_of_cuts(checked, objective, self._precision, missed),
-            per_label=per_label,
-            objective=objective,
-            labels=resolve_labels(self._labels, None, np.array(list(self._labels))),
-            columns=self._names,
-            score_range=score_range,
+        found = thresholds_of_cuts(checked, objective, self._precision, missed)
+        rule = Rule(
+            _pipeline=Pipeline(found.predictor(per_label=per_label)),
+            **found.figures(per_label=per_label)._asdict(),
             max_loss=float(np.maximum(bounds - checked.value, 0).mean()),
+            beta=objective.beta,
+            metric=objective.metric,
+            labels=tuple(resolve_labels(self._labels, None, np.array(list(self._labels)))),
+            columns=self._names,
+            _score_range=score_range,
         )
         rule = with_certificate(rule, floors, exact=True)
         return reversed_rule(rule, probabilities=False) if turns else rule

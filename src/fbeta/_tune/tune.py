@@ -2,13 +2,36 @@
 
 from collections.abc import Hashable
 
+import numpy as np
+
+from fbeta._calibrate.sample import check_scores
 from fbeta._core.constraints import FLOOR_CONFIDENCE
+from fbeta._core.measure_names import parse_objective
+from fbeta._core.measures import Overlap
+from fbeta._core.messages import check_integer
+from fbeta._core.streams import ArrayStream, Items
 from fbeta._core.types import Axis, Data, Metric
 from fbeta._data.arguments import Arguments
+from fbeta._data.backends import open_array
+from fbeta._data.checks import are_probabilities, check_finite
 from fbeta._data.parsing import parse_scores
+from fbeta._data.score_scale import check_direction, range_of, upright
+from fbeta._data.task import ClassTask, LabelledTask
+from fbeta._data.truth import distinct_labels, resolve_labels
+from fbeta._rule.file_layout import FileLayout
+from fbeta._rule.pipeline import Pipeline
+from fbeta._rule.predictors import Threshold
 from fbeta._rule.rule import Rule
-from fbeta._tune.one_set import plain_rule
-from fbeta._tune.tuning import users_rule, with_default_method
+from fbeta._tune.cuts.best_cut import NO_LIFT, positives_of, readable_thresholds
+from fbeta._tune.cuts.cut_search import is_worth_pruning
+from fbeta._tune.cuts.pruning import prune_medium
+from fbeta._tune.fitted_rule import as_rule, turned_back
+from fbeta._tune.methods import parse_method
+from fbeta._tune.methods.empirical import EMPIRICAL
+from fbeta._tune.methods.expected import EXPECTED
+from fbeta._tune.methods.method import Method
+
+_NONE_MISSED = np.zeros(1)
 
 
 def tune(
@@ -119,7 +142,91 @@ def tune(
     array([0, 1])
     """
     arguments = Arguments.among(locals())._replace(floor_confidence=confidence)
-    if rule := plain_rule(y_true, scores, arguments):
+    if method is None and (rule := plain_rule(y_true, scores, arguments)):
         return rule
+    chosen = None if method is None else parse_method(method)
     task = parse_scores(y_true, scores, arguments)
-    return users_rule(with_default_method(task) if method is None else task)
+    return tuned_rule(task, chosen or default_method(task))
+
+
+def tuned_rule(given: LabelledTask, method: Method) -> Rule:
+    """Return the method's rule for a task whose scores may point either way."""
+    method.check(given)
+    probabilities = method.needs_probabilities and not given.logits
+    task = upright(given, probabilities=probabilities)
+    fit = method.fit(task if method.checks_input else _checked(task, method))
+    return turned_back(as_rule(fit, task), given, probabilities=probabilities)
+
+
+def _checked(task: LabelledTask, method: Method) -> LabelledTask:
+    """Check the labels, the scores and their direction, for a method that does not."""
+    values = task.values.in_memory(method.keyword)
+    task = task.with_boolean_truth()
+    if method.needs_probabilities:
+        check_scores(values, task.logits)
+    else:
+        check_finite(values, values.name)
+    check_direction(task)
+    return task
+
+
+def default_method(task: LabelledTask) -> Method:
+    """Return "expected" for the probabilities of exclusive classes in images, or "empirical"."""
+    are_label_maps = isinstance(task, ClassTask) and not task.sets.spans_rows
+    has_cases = are_label_maps and task.sets.shape[0] >= 2 and task.values.items.size > 0
+    if not (has_cases and isinstance(task.objective, Overlap)):
+        return EMPIRICAL
+    if task.logits:
+        return EXPECTED
+    scores = task.values.dense()
+    if task.lower_is_positive or not are_probabilities(scores.min(), scores.max()):
+        return EMPIRICAL
+    return EXPECTED
+
+
+def plain_rule(y_true: Data, scores: Data, arguments: Arguments) -> Rule | None:
+    """Answer the commonest call, of two NumPy vectors with nothing to warn of; or return None.
+
+    The general way builds a task, and works on arrays with an entry a set. For one set of a few
+    thousand items, that costs several times as much as finding the cut does.
+    """
+    if not (arguments.is_plain and _are_plain_vectors(y_true, scores)):
+        return None
+    if arguments.threads is not None:
+        check_integer(arguments.threads, "threads", 1)
+    objective = parse_objective(arguments.beta, arguments.metric, arguments.zero_division)
+    stream = ArrayStream(Items(scores[None], y_true[None]))
+    if not (isinstance(objective, Overlap) and stream.is_medium and is_worth_pruning(stream)):
+        return None
+
+    pruned = prune_medium(scores[None], positives_of(y_true[None], None), _NONE_MISSED, objective)
+    tp = pruned.tp.item()
+    fp = pruned.fp.item()
+    positives = pruned.positives.item()
+    has_lift = tp * pruned.negatives.item() > NO_LIFT * fp * positives
+    if pruned.least_area.item() < 0 or not has_lift:
+        return None
+
+    values = open_array(scores, "scores")
+    hits = objective.hit * tp
+    threshold = readable_thresholds(pruned.lower, pruned.upper, values.precision).item()
+    return Rule(
+        _pipeline=Pipeline(Threshold(threshold)),
+        tuning_score=hits / (hits + objective.b * (positives - tp) + fp),
+        precision=tp / (tp + fp),
+        recall=tp / positives,
+        rate=(tp + fp) / len(scores),
+        beta=objective.beta,
+        metric=objective.metric,
+        labels=tuple(resolve_labels(distinct_labels(y_true), None, y_true)),
+        _score_range=range_of(values),
+        _file_layout=FileLayout(is_matrix=False),
+    )
+
+
+def _are_plain_vectors(y_true: Data, scores: Data) -> bool:
+    """Tell whether both are plain NumPy vectors, which masked and mapped arrays are not."""
+    if type(y_true) is not np.ndarray or type(scores) is not np.ndarray:
+        return False
+    are_numbers = y_true.dtype.kind in "biuf" and scores.dtype.char in "fd"
+    return are_numbers and scores.ndim == 1 and y_true.shape == scores.shape

@@ -27,8 +27,8 @@ from matplotlib.figure import Figure
 from matplotlib.image import imsave
 
 from fbeta import __version__
-from fbeta._assess.approaches import descriptions_for
 from fbeta._assess.evaluate import Evaluation
+from fbeta._assess.recommendation import descriptions_for
 from fbeta._core.constraints import NO_ITEM_LIMITS
 from fbeta._core.measures import Confusion, FBeta, Objective
 from fbeta._core.messages import quietly
@@ -38,11 +38,12 @@ from fbeta._data.arguments import Arguments
 from fbeta._data.counts import count_predictions
 from fbeta._data.parsing import parse_scores
 from fbeta._data.task import LabelledTask
-from fbeta._rule.applying import predict_task
-from fbeta._rule.figures import pooled_counts
 from fbeta._rule.rule import Rule
 from fbeta._tune.curve import Curve, curve_of, plot_curve
-from fbeta._tune.tuning import default_rule, users_rule
+from fbeta._tune.fitted_rule import pooled_counts
+from fbeta._tune.methods.baselines import DEFAULT
+from fbeta._tune.methods.empirical import EMPIRICAL
+from fbeta._tune.tune import tuned_rule
 
 
 def render(title: str, evaluation: Evaluation, findings: Findings, folds: int) -> str:
@@ -131,7 +132,7 @@ def gather_findings(
             rule = evaluation.rule
         else:
             method = "empirical"
-            rule = users_rule(task)
+            rule = tuned_rule(task, EMPIRICAL)
         points = _curve(task)
         rows = _label_rows(rule, task, labels)
         gallery = _gallery_of_rows(task, rule) if has_masks(task) else None
@@ -231,7 +232,7 @@ def _has_labels(task: LabelledTask) -> bool:
 def _label_counts(rule: Rule, task: LabelledTask) -> Confusion:
     """For each class or label, or else for all the items, whatever the sets were."""
     task = task.with_boolean_truth()
-    predicted = task.with_values(predict_task(rule, task))
+    predicted = task.with_values(rule._pipeline.predict(task))
     if task.classes is not None:
         return pooled_counts(predicted)
     missed = task.truth.missed
@@ -314,8 +315,10 @@ def choose_cases(
 def _predicted(case: LabelledTask, rule: Rule | None) -> list[LabelledTask]:
     """By the default, and by any tuned rule."""
     case = case.with_boolean_truth()
-    rules = [default_rule(case)] if rule is None else [default_rule(case), rule]
-    return [case.with_values(predict_task(each, case)) for each in rules]
+    pipelines = [DEFAULT.fit(case).pipeline(case)]
+    if rule is not None:
+        pipelines.append(rule._pipeline)
+    return [case.with_values(each.predict(case)) for each in pipelines]
 
 
 def _score(predicted: LabelledTask) -> float:

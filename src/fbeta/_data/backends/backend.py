@@ -74,6 +74,10 @@ class Backend(ABC):
         array = match_columns(self.array, self.columns, columns, self.name)
         return self if array is self.array else self.holding(array).named(columns)
 
+    def checking_blocks(self, check: Callable[["Backend"], None]) -> Self:
+        """Return the array with a `check` on each block, if its blocks are computed only later."""
+        return self
+
     # The items.
 
     @property

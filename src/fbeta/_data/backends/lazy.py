@@ -6,7 +6,7 @@ Tasks and passes over the blocks of rows of Dask arrays.
 from collections.abc import Callable, Sequence
 from functools import partial, reduce
 from itertools import accumulate, pairwise
-from typing import Any, NamedTuple, NoReturn
+from typing import Any, NamedTuple, NoReturn, Self
 
 import numpy as np
 
@@ -79,6 +79,10 @@ class Lazy(Backend):
                 "Dask's scheduler sets them, so leave it out"
             )
         return 1
+
+    def checking_blocks(self, check: Callable[[Backend], None]) -> Self:
+        meta = np.empty((0,) * self.array.ndim, self.array.dtype)
+        return self.holding(self.array.map_blocks(_checked_block, check, self.name, meta=meta))
 
     def mark_items(self, test: Callable[[Backend, Array], Bools], per_column: Array) -> Data:
         """Lazily, a block at a time."""
@@ -183,6 +187,12 @@ def _any_in_block(test: Test, block: Array) -> bool:
 
 def _label_block(labels: Array, marks: Bools) -> Array:
     return np.where(marks, labels[1:], labels[:1])
+
+
+def _checked_block(block: Array, check: Callable[[Backend], None], name: str) -> Array:
+    if np.isfinite(block).all():  # Otherwise the next step names the place of the fault.
+        check(Dense(block, name))
+    return block
 
 
 def _test_block(

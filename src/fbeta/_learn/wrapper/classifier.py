@@ -12,14 +12,12 @@ from sklearn.utils.validation import check_is_fitted
 
 from fbeta._core.constraints import FLOOR_CONFIDENCE, FLOOR_NAMES
 from fbeta._core.measure_names import parse_objective
-from fbeta._core.measures import require_overlap
-from fbeta._core.messages import check_choice, quietly
+from fbeta._core.messages import quietly
 from fbeta._core.types import Array, Data, Metric
 from fbeta._data.arguments import Arguments, parse_groups, parse_weights
 from fbeta._data.checks import check_same_index
 from fbeta._data.conversion import column_names
 from fbeta._data.folds import Splits
-from fbeta._data.parsing import TUNING_METHODS
 from fbeta._learn.estimator_folds import classifier_splits
 from fbeta._learn.metadata_routing import Routed, make_router, route
 from fbeta._learn.response import OnePerLabel, Response, inner_has, row_count
@@ -27,9 +25,13 @@ from fbeta._learn.targets import score_predictions
 from fbeta._learn.wrapper.cross_fitting import CrossFitter
 from fbeta._learn.wrapper.diagnosis import Diagnosis
 from fbeta._learn.wrapper.out_of_fold import OutOfFold
-from fbeta._learn.wrapper.rules import learn_rule
+from fbeta._learn.wrapper.rules import is_batch, learn_rule, predict_batch
 from fbeta._learn.wrapper.target import LabelledRows, Settings, Target, parse_target
 from fbeta._moved import with_current_names
+from fbeta._rule.pipeline import Pipeline
+from fbeta._rule.predictors import Predictor
+from fbeta._tune.methods import parse_method
+from fbeta._tune.methods.expected import BatchDecision
 
 
 class FBetaClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):  # type: ignore[misc]
@@ -187,7 +189,7 @@ class FBetaClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):  # ty
         diagnosis = Diagnosis(target, label_names, rows, found, is_frozen=is_frozen)
         diagnosis.refuse_misleading_scores()
         with quietly():  # The diagnosis says the same in this user's terms.
-            tuned = learn_rule(target, self.method, rows, found, seed)
+            tuned = learn_rule(target, parse_method(self.method), rows, found, seed)
         rule = replace(tuned.rule, columns=label_names)
         if rule.certificate and not is_frozen:  # It saw the scores of the folds' models.
             rule = replace(rule, certificate={**rule.certificate, "exact": False})
@@ -196,10 +198,10 @@ class FBetaClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):  # ty
         self.estimator_ = model
         self.classes_ = target.response.classes
         self.rule_ = rule
-        self.calibration_ = tuned.decider.calibration if tuned.decider else None
+        self.calibration_ = tuned.batch_pipeline and tuned.batch_pipeline.calibration
         self.held_out_score_ = tuned.held_out_score
         self._target: Target = target
-        self._decider = tuned.decider
+        self._batch_pipeline = tuned.batch_pipeline
         return self
 
     def predict(self, X: Data) -> Array:
@@ -217,8 +219,8 @@ class FBetaClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):  # ty
         check_is_fitted(self)
         target = self._target
         scores = target.response(self.estimator_, X)
-        if self._decider and self._decider.suits(scores):
-            return np.asarray(target.labels[self._decider(scores)])
+        if self._batch_pipeline and is_batch(target, scores):
+            return np.asarray(target.labels[predict_batch(self._batch_pipeline, target, scores)])
         rule = replace(self.rule_, labels=tuple(range(len(target.labels))))
         positions = rule.predict(scores, check_scale=False)  # They are the model's own.
         return np.asarray(target.labels[positions])
@@ -308,7 +310,11 @@ class FBetaClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):  # ty
             "min_items": 0,
             "max_items": None,
         }
-        super().__setstate__(since_the_first_release | with_current_names(state))
+        state = since_the_first_release | with_current_names(state)
+        if "_decider" in state:  # Formats 1 and 2 had a class of their own for "expected".
+            decider = state.pop("_decider")
+            state["_batch_pipeline"] = decider and _as_pipeline(decider, state["_target"])
+        super().__setstate__(state)
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "rule_")
@@ -323,7 +329,7 @@ class FBetaClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):  # ty
         return tags
 
     def _parse_parameters(self) -> Settings:
-        check_choice(self.method, "method", TUNING_METHODS)
+        method = parse_method(self.method)
         if not any(
             hasattr(self.estimator, name) for name in ("predict_proba", "decision_function")
         ):
@@ -338,11 +344,8 @@ class FBetaClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):  # ty
         constraints = Arguments.among(vars(self))._replace(
             floor_confidence=self.confidence, pos_label=None
         )
-        if self.method in ("plugin", "stacked", "expected"):
-            require_overlap(objective, f"method={self.method!r}")
         floors = [name for name in FLOOR_NAMES if getattr(self, name) is not None]
-        if floors and self.method == "expected":
-            raise ValueError(f"method='expected' takes no {floors[0]}; use 'auto'")
+        method.check_goal(objective, floors)
         return Settings(objective, constraints, self.average, self.pos_label)
 
     def _draw_seed(self) -> int:
@@ -374,6 +377,11 @@ class FBetaClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):  # ty
         if not isinstance(self.estimator_, OnePerLabel):
             return self.estimator_
         return next(each for each in self.estimator_.estimators_ if not isinstance(each, bool))
+
+
+def _as_pipeline(decider: Any, target: Target) -> Pipeline[Predictor]:
+    predictor = BatchDecision(None if target.exclusive else decider.seen)
+    return Pipeline(predictor, decider.calibration, target.item_limits)
 
 
 def _labelled_rows(truth: Array, sample_weight: Data, groups: Data) -> LabelledRows:

@@ -12,6 +12,7 @@ from fbeta._data.conversion import Names
 from fbeta._data.score_scale import NOTABLE_AREA
 from fbeta._learn.wrapper.out_of_fold import OutOfFold
 from fbeta._learn.wrapper.target import LabelledRows, Target
+from fbeta._rule.predictors import ThresholdPredictor
 from fbeta._rule.rule import Rule
 
 # Out-of-fold scores of mere noise lean below an AUC of 0.5, and vary more than a test assumes,
@@ -92,8 +93,10 @@ class Diagnosis:
     def _warn_of_one_sided_labels(self, rule: Rule) -> None:
         """Tell a label that has no positives from one whose positives the splits never test."""
         target = self._target
-        cuts = rule._steps.cuts if rule.threshold is None else rule.threshold
-        selects_nothing = np.isposinf(np.asarray(cuts, float))
+        predictor = rule._pipeline.predictor
+        selects_nothing = np.isposinf(
+            predictor.values if isinstance(predictor, ThresholdPredictor) else np.nan
+        )
         has_positives = self._given.any(axis=0)
         is_tested = self._tested.any(axis=0)
         nothing = "so nothing is selected (threshold inf)"

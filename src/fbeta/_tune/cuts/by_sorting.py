@@ -18,8 +18,7 @@ from fbeta._data.counts import SetCounts, count_truth, weighted_by_support
 from fbeta._data.task import LabelledTask
 from fbeta._data.truth import Unscored
 from fbeta._decide.independent_sets import set_of_each_item
-from fbeta._rule.layout import with_limited_sets
-from fbeta._rule.limits import ranks_within
+from fbeta._rule.limits import ranks_within, with_limited_sets
 from fbeta._tune.cuts.best_cut import Cuts, Goal, join_cuts, readable_thresholds
 from fbeta._tune.cuts.certificates import (
     Evidence,

@@ -1,4 +1,8 @@
-"""The rules for exclusive classes that theory suggests (docs/math.md, "Exclusive classes")."""
+"""Tuning a rule for exclusive classes.
+
+A free search over every class's scale and offset overfits. The labels therefore only choose among
+a dozen rules that theory suggests, argmax among them (docs/math.md, "Exclusive classes").
+"""
 
 from collections.abc import Iterator
 from functools import partial
@@ -6,18 +10,26 @@ from typing import NamedTuple
 
 import numpy as np
 
+from fbeta._calibrate.calibration import calibrated_classes, fit_calibration
 from fbeta._core.arithmetic import first_best, ratio, sums
+from fbeta._core.jit import as_floats
 from fbeta._core.measures import Confusion, FBeta, Overlap
+from fbeta._core.threads import map_threads
 from fbeta._core.types import Bools, Floats, Ints
 from fbeta._data.checks import are_probabilities
-from fbeta._data.task import LabelledTask
+from fbeta._data.counts import as_averaged, count_classes
+from fbeta._data.score_scale import check_direction
+from fbeta._data.task import LabelledClassTask, LabelledTask
 from fbeta._decide.class_rules import (
     ClassRule,
     GradientStep,
+    assign,
     count_expected,
     follow_gradient,
     likeliest_kept,
 )
+from fbeta._rule.predictors import WeightedArgmax
+from fbeta._tune.fitted_rule import Fit, figures_of_counts, pooled_counts
 
 _STRENGTHS = (0.25, 0.5, 0.75, 1.0)
 # Shifting the priors also undoes class weights, which the gradient would take at their word.
@@ -26,13 +38,13 @@ _MATCHING_STEPS = 40
 _LONGEST_STEP = 2.0
 
 
-class ClassItems(NamedTuple):
+class _ClassItems(NamedTuple):
     """All the items of a task, of which some have weight. `p` has a row a class."""
 
     p: Floats
     truth: Ints
     weights: Floats
-    calibrated: Floats | None  # Like `p`, under "plugin".
+    calibrated: Floats | None  # These are the calibrated `p`, if the candidates are to use them.
 
     @property
     def are_probabilities(self) -> bool:
@@ -40,12 +52,51 @@ class ClassItems(NamedTuple):
         return are_probabilities(self.p.min(), self.p.max())
 
     def at_least_one(self, amounts: Floats) -> Floats:
-        """These amounts of each class, raised to the weight of the lightest item."""
+        """Raise each class's amount to the weight of the lightest item."""
         return np.asarray(np.maximum(amounts, self.weights[self.weights > 0].min()))
 
 
-def candidate_rules(task: LabelledTask, counted: Bools, items: ClassItems) -> Iterator[ClassRule]:
-    """Those to try beside argmax."""
+def best_class_rule(
+    task: LabelledClassTask, *, any_scale: bool = False, calibrates: bool = False
+) -> Fit:
+    """Pick the best on these rows of the candidates that the scores, or their calibration, suggest.
+
+    Without `any_scale`, the scores must be probabilities or logits.
+    """
+    p = task.class_probabilities(any_scale=any_scale)
+    p = as_floats(p.reshape(len(p), p[0].size))
+    truth = task.truth.values.array.reshape(-1)
+    weights = task.item_weights()
+    weights = np.ones(len(truth)) if weights is None else weights.astype(np.float64).ravel()
+    check_direction(task)
+
+    candidates = [ClassRule.argmax(len(p))]
+    if weights.any():
+        items = _ClassItems(p, truth, weights, calibrated=None)
+        if not calibrates:
+            candidates += _candidates(task, items)
+        # No candidate of the micro average's own undoes class weights, so it borrows the plug-in's.
+        if calibrates or (task.average == "micro" and items.are_probabilities):
+            calibration = fit_calibration(task)
+            calibrated = as_floats(calibrated_classes(calibration, p, axis=0))
+            candidates += _candidates(task, items._replace(calibrated=calibrated))
+
+    def predict(candidate: ClassRule) -> LabelledClassTask:
+        return task.with_values(assign(p, *candidate).reshape(task.sets.shape))
+
+    def mean_score(candidate: ClassRule) -> float:
+        counts = count_classes(predict(candidate), task.classes)
+        return as_averaged(task, counts).mean_score(task.objective)
+
+    scores = list(map_threads(mean_score, candidates, task.thread_count))
+    best = int(first_best(np.nan_to_num(scores)))
+    figures = figures_of_counts(scores[best], pooled_counts(predict(candidates[best])), task)
+    return Fit(WeightedArgmax(*candidates[best]), figures=figures)
+
+
+def _candidates(task: LabelledClassTask, items: _ClassItems) -> Iterator[ClassRule]:
+    """Yield the rules to try beside argmax."""
+    counted = task.classes.counted
     if task.average == "micro":
         yield from _micro_candidates(task, counted, items)
         return
@@ -70,8 +121,10 @@ def candidate_rules(task: LabelledTask, counted: Bools, items: ClassItems) -> It
         yield from _imitations(best.rule, items.calibrated, items)
 
 
-def _micro_candidates(task: LabelledTask, counted: Bools, items: ClassItems) -> Iterator[ClassRule]:
-    """Without a background the measure is accuracy, which argmax aims at."""
+def _micro_candidates(
+    task: LabelledTask, counted: Bools, items: _ClassItems
+) -> Iterator[ClassRule]:
+    """Yield those for the micro average. With no background, argmax already aims at that."""
     if not counted.all():
         yield _background_cut(task, counted, items)
     if items.calibrated is None:
@@ -82,8 +135,8 @@ def _micro_candidates(task: LabelledTask, counted: Bools, items: ClassItems) -> 
     yield from _imitations(best, items.calibrated, items)
 
 
-def _imitations(rule: ClassRule, calibrated: Floats, items: ClassItems) -> Iterator[ClassRule]:
-    """Rules for the scores as given, from argmax up to one like this rule for calibrated ones."""
+def _imitations(rule: ClassRule, calibrated: Floats, items: _ClassItems) -> Iterator[ClassRule]:
+    """Yield rules for the raw scores that come ever nearer to this one for calibrated scores."""
     _, sizes = count_expected(calibrated, items.weights, *rule)
     scale = _scales_that_predict(sizes, items)
     for strength in _STRENGTHS:
@@ -91,7 +144,7 @@ def _imitations(rule: ClassRule, calibrated: Floats, items: ClassItems) -> Itera
 
 
 def _best_in_expectation(
-    task: LabelledTask, p: Floats, items: ClassItems, worth: Floats
+    task: LabelledTask, p: Floats, items: _ClassItems, worth: Floats
 ) -> GradientStep:
     # Only the measures of overlap have the gradient.
     guide = task.objective if isinstance(task.objective, Overlap) else FBeta()
@@ -100,8 +153,8 @@ def _best_in_expectation(
     return max(steps, key=lambda step: step.value)
 
 
-def _scales_that_predict(sizes: Floats, items: ClassItems) -> Floats:
-    """Scales for the scores as given, under which each class gets about so many items.
+def _scales_that_predict(sizes: Floats, items: _ClassItems) -> Floats:
+    """Find scales for the raw scores, under which each class gets about so many items.
 
     The calibration thus says how often to predict each class, and the rule still needs none. A
     class's step grows while it keeps its direction, and halves when it turns.
@@ -119,8 +172,8 @@ def _scales_that_predict(sizes: Floats, items: ClassItems) -> Floats:
     return np.asarray(np.exp(log_scale - log_scale.max()))
 
 
-def _background_cut(task: LabelledTask, counted: Bools, items: ClassItems) -> ClassRule:
-    """The likeliest counted class if it reaches a threshold, and otherwise the background.
+def _background_cut(task: LabelledTask, counted: Bools, items: _ClassItems) -> ClassRule:
+    """Tune the threshold below which the likeliest counted class gives way to the background.
 
     Scores that are no probabilities have no common zero, so the background's is subtracted.
     """

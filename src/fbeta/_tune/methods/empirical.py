@@ -1,8 +1,12 @@
-"""The exact best thresholds on the rows given."""
+"""``method="empirical"``: the exact best thresholds on the rows given.
+
+The other methods of thresholds start from these.
+"""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
@@ -12,8 +16,12 @@ from fbeta._core.types import Floats
 from fbeta._data.backends.backend import Backend
 from fbeta._data.checks import BadValueError, check_exact_in_float64, check_finite
 from fbeta._data.conversion import FloatFormat
+from fbeta._data.counts import as_averaged, count_marks
 from fbeta._data.task import LabelledTask
 from fbeta._data.truth import Labels, Unscored
+from fbeta._rule.pipeline import Pipeline
+from fbeta._rule.predictors import Threshold
+from fbeta._tune.class_search import best_class_rule
 from fbeta._tune.cuts.best_cut import Cuts, Goal, readable_thresholds
 from fbeta._tune.cuts.by_sorting import needs_sorting, sorted_thresholds
 from fbeta._tune.cuts.cut_search import (
@@ -31,13 +39,47 @@ from fbeta._tune.cuts.poor_cuts import (
     warn_of_poor_cuts,
     warn_of_undefined_best,
 )
-from fbeta._tune.fixed import Thresholds, assess_thresholds
+from fbeta._tune.fitted_rule import Fit, TuningFigures
+from fbeta._tune.methods.method import Method
+
+
+class Thresholds(NamedTuple):
+    """One threshold, or one for each label, and how each does on the tuning rows."""
+
+    values: Floats
+    score: float
+    counts: Confusion  # They are summed over the sets that share a threshold.
+    missed: Floats  # This is the weight of the positives among them that were never scored.
+
+    @property
+    def items(self) -> Floats:
+        """The weight of the items that each threshold judges."""
+        return self.counts.positives + self.counts.negatives - self.missed
+
+    def predictor(self, *, per_label: bool) -> Threshold:
+        return Threshold(self.values if per_label else self.values.item())
+
+    def figures(self, *, per_label: bool) -> TuningFigures:
+        if per_label:
+            return TuningFigures.of_counts(self.score, self.counts, self.items)
+        counts = Confusion(*(each[0] for each in self.counts))
+        return TuningFigures.of_counts(self.score, counts, self.items[0])
+
+    def as_fit(self, labels: Labels, *, per_label: bool) -> Fit:
+        figures = self.figures(per_label=per_label)
+        return Fit(self.predictor(per_label=per_label), figures=figures, labels=labels)
+
+
+def fit_empirical(task: LabelledTask) -> Fit:
+    found, labels = empirical_thresholds(task)
+    return found.as_fit(labels, per_label=task.per_label)
 
 
 def empirical_thresholds(task: LabelledTask, *, borrows: bool = False) -> tuple[Thresholds, Labels]:
-    """The best threshold for each label, or else the best for all sets; and the two labels.
+    """Find the best threshold for each label, or else for all the sets, and the two labels.
 
-    `borrows` only words the warning of labels without positives.
+    `borrows` says that the caller will give labels without positives a threshold from the others,
+    which changes the warning about them.
     """
     sorts = needs_sorting(task, per_label=task.per_label)
     with locating_bad_scores(task.values):
@@ -74,7 +116,7 @@ def empirical_thresholds(task: LabelledTask, *, borrows: bool = False) -> tuple[
 def thresholds_of_cuts(
     cuts: Cuts, objective: Objective, precision: FloatFormat, missed: Floats
 ) -> Thresholds:
-    """The thresholds that make these cuts in scores of this `precision`."""
+    """Return short decimals that make these cuts in scores of this `precision`."""
     counts = Confusion(cuts.tp, cuts.fp, cuts.positives - cuts.tp, cuts.negatives)
     values = cuts.value[~objective.is_left_out(counts)] if objective.leaves_sets_out else cuts.value
     thresholds = readable_thresholds(cuts.lower, cuts.upper, precision)
@@ -87,10 +129,11 @@ def _best_value(search: Search, goal: Goal, label: int) -> float:
 
 
 def _by_sorting(task: LabelledTask, unlimited: Cuts, names: LabelNames) -> Thresholds:
-    """With limits on a row's labels, which of them stay depends on all the thresholds at once.
+    """Find the thresholds by sorting all the items.
 
-    The sorted search supposes that the highest scores do. The cuts that know nothing of the limits
-    may then be better, and neither is proven best.
+    With limits on a row's labels, which of them stay depends on all the thresholds at once. The
+    sorted search supposes that the highest scores do. The cuts that know nothing of the limits may
+    then be better, and neither is proven best.
     """
     found = assess_thresholds(task, sorted_thresholds(task, names))
     if not (task.per_label and task.item_limits.given):
@@ -101,7 +144,7 @@ def _by_sorting(task: LabelledTask, unlimited: Cuts, names: LabelNames) -> Thres
 
 @contextmanager
 def locating_bad_scores(scores: Backend) -> Iterator[None]:
-    """Give a bad score that the block runs into its place in the user's array."""
+    """If the block meets a bad score, raise the error that names its place in the user's array."""
     check_exact_in_float64(scores)
     try:
         yield
@@ -111,6 +154,28 @@ def locating_bad_scores(scores: Backend) -> Iterator[None]:
 
 
 def _above_absent_entries(cuts: Cuts, unscored: Unscored) -> Cuts:
-    """An absent entry would be 0 in the dense matrix, which should get the same threshold."""
+    """Keep the cuts of a sparse matrix above 0, so that its dense form gets the same answer."""
     can_be_above = (unscored.absent > 0) & (cuts.upper > 0)
     return cuts._replace(lower=np.where(can_be_above, np.maximum(cuts.lower, 0), cuts.lower))
+
+
+def assess_thresholds(task: LabelledTask, thresholds: Floats) -> Thresholds:
+    """Measure these thresholds on the task's rows, within any limits on items."""
+    predictor = Threshold(thresholds if task.per_label else thresholds.item())
+    marks = Pipeline(predictor, limits=task.item_limits).predict_items(task)
+    counts = count_marks(task.labelled_items(), marks)
+    score = as_averaged(task, counts).mean_score(task.objective)
+    by_threshold = counts.confusion
+    if not task.per_label:
+        by_threshold = Confusion(*np.array(by_threshold).dot(task.set_weights)[:, None])
+    return Thresholds(thresholds, score, by_threshold, task.pooled_missed)
+
+
+EMPIRICAL = Method(
+    name="empirical",
+    description="the empirical threshold",
+    fit_labels=fit_empirical,
+    fit_classes=partial(best_class_rule, any_scale=True),
+    meets_floors=True,
+    checks_input=True,
+)

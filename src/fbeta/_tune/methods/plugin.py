@@ -7,25 +7,34 @@ rows, and to all labels, so the threshold that it implies has less variance (doc
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
-from typing import NamedTuple, Self
+from typing import NamedTuple, Self, cast
 
 import numpy as np
 
-from fbeta._calibrate.curve_fit import CurveFit, fit_curves, identity_fit
+from fbeta._calibrate.curve_fit import CurveFit, fit_curves
 from fbeta._calibrate.curves import Curves
 from fbeta._calibrate.odds import logit, sigmoid
 from fbeta._calibrate.sample import Sample, check_scores
 from fbeta._core.arithmetic import ratio
 from fbeta._core.constraints import NO_ITEM_LIMITS
 from fbeta._core.measures import Confusion, Overlap, require_overlap
-from fbeta._core.messages import argument
 from fbeta._core.types import Bools, Floats
 from fbeta._data.task import LabelledTask
+from fbeta._tune.class_search import best_class_rule
 from fbeta._tune.cuts.best_cut import Goal, readable_thresholds
 from fbeta._tune.cuts.by_sorting import meet_floors
 from fbeta._tune.cuts.cut_search import best_cuts, single_threshold_search
-from fbeta._tune.fixed import Thresholds, assess_thresholds
+from fbeta._tune.fitted_rule import Fit
+from fbeta._tune.methods.empirical import (
+    Thresholds,
+    assess_thresholds,
+    empirical_thresholds,
+    fit_empirical,
+)
+from fbeta._tune.methods.method import Method
 
+# The key of the labels' curves among a task's `models`.
+LABEL_CURVES = "label curves"
 # With this many positives the empirical threshold is steady, and it assumes less.
 _PLENTY = 2000
 # A label that a threshold separates perfectly keeps that threshold, given this many positives.
@@ -41,88 +50,94 @@ _MOST_SIMULATIONS = 15
 _SIMULATED_ITEMS = 1 << 21
 
 
-class _Loan(NamedTuple):
-    """A share of all labels' items, for a label without positives or scores to count as its own.
-
-    Its own few, low scores would put its cut so low that it selects junk. These show it what a hit
-    looks like. A label whose positives were all missed gets none: its cut should be low.
-    """
-
-    shares: Floats  # For each label.
-    proba: Floats  # Ascending.
-    weights: Floats  # In all from each of those up, and then 0.
-    hits: Floats  # Likewise, as expected.
-
-    @classmethod
-    def of(cls, sample: Sample, proba: Floats, missed: Floats) -> Self:
-        """The loan from a sample with these probabilities, whose labels `missed` so many."""
-        is_needy = (sample.totals(sample.positives) + missed == 0) | (sample.sizes == 0)
-        positives = sample.weights @ proba + missed.sum()
-        order = np.argsort(proba) if is_needy.any() else np.empty(0, np.intp)
-        weights = np.append(sample.weights[order], 0)
-        hits = weights * np.append(proba[order], 0)
-        return cls(
-            shares=ratio(is_needy * _BORROWED_POSITIVES, positives),
-            proba=proba[order],
-            weights=weights[::-1].cumsum()[::-1],
-            hits=hits[::-1].cumsum()[::-1],
-        )
-
-    def from_cuts_up(self, cuts: Floats) -> tuple[Floats, Floats]:
-        """The weight and the expected hits that each label's cut selects of its loan."""
-        first = np.searchsorted(self.proba, cuts)
-        return self.shares * self.weights[first], self.shares * self.hits[first]
-
-
-def plugin_thresholds(
-    task: LabelledTask, empirical: Thresholds, curves: CurveFit | None = None
-) -> Thresholds:
-    """The thresholds of the task's method. Where it has no better one, the `empirical` stays.
-
-    `curves` are those of the task's labels, if they are at hand.
-    """
-    has_no_plugin = task.floors.confidence is not None or not isinstance(task.objective, Overlap)
-    if task.method == "auto" and has_no_plugin:
-        return empirical
-    objective = require_overlap(task.objective, argument("method", task.method))
+def _fit_plugin(task: LabelledTask, *, trusts_steady_cuts: bool = False) -> Fit:
+    empirical, labels = empirical_thresholds(task, borrows=borrows(task))
     check_scores(task.values, task.logits)
-    if task.method == "auto" and (_is_shared(task) or not task.values.is_in_memory):
-        return empirical
+    found = plugin_thresholds(task, empirical, curves_of, trusts_steady_cuts=trusts_steady_cuts)
+    return found.as_fit(labels, per_label=task.per_label)
 
-    def calibrate(checked: LabelledTask) -> CurveFit:
-        return curves or fit_curves(checked, by_column=task.per_label)
 
-    return _improved(task, empirical, objective, calibrate)
+def _fit_auto(task: LabelledTask) -> Fit:
+    has_plugin = isinstance(task.objective, Overlap) and task.floors.confidence is None
+    if not has_plugin:
+        return fit_empirical(task)
+    return _fit_plugin(task, trusts_steady_cuts=True)
+
+
+def _is_worth_comparing(task: LabelledTask) -> bool:
+    """Rule out the floors under which the plug-in mostly falls back on the empirical threshold."""
+    has_floors_and_limits = bool(task.floors.given) and task.item_limits.given
+    return task.floors.confidence is None and not has_floors_and_limits
+
+
+PLUGIN = Method(
+    name="plugin",
+    description="the plug-in threshold",
+    fit_labels=_fit_plugin,
+    fit_classes=partial(best_class_rule, calibrates=True),
+    needs_probabilities=True,
+    needs_overlap=True,
+    meets_floors=True,
+    checks_input=True,
+    is_worth_comparing=_is_worth_comparing,
+)
+AUTO = Method(
+    name="auto",
+    description="the plug-in or the empirical threshold, whichever suits each label",
+    fit_labels=_fit_auto,
+    fit_classes=best_class_rule,
+    needs_probabilities=True,
+    meets_floors=True,
+    checks_input=True,
+    is_worth_comparing=lambda task: False,  # Both of the methods that it picks from compete.
+)
 
 
 def borrows(task: LabelledTask) -> bool:
-    """Whether a label without positives gets a threshold from the others, if any has a hit."""
+    """Tell whether a label without positives can get a threshold from the other labels."""
     can_calibrate = isinstance(task.objective, Overlap) and task.values.is_in_memory
-    return task.method != "empirical" and task.per_label and can_calibrate and not task.floors.given
+    return task.per_label and can_calibrate and not task.floors.given
 
 
-def thresholds_of_probabilities(
-    task: LabelledTask, empirical: Thresholds, objective: Overlap
-) -> Thresholds:
-    """As under "auto", for scores that are calibrated already."""
-    if _is_shared(task):
-        return empirical
-    return _improved(task, empirical, objective, partial(identity_fit, by_column=task.per_label))
+def curves_of(task: LabelledTask) -> CurveFit:
+    """Fit a calibration curve for each threshold."""
+    if task.per_label:
+        return label_curves(task)
+    return fit_curves(task.with_boolean_truth(), by_column=False)
 
 
-def _improved(
+def label_curves(task: LabelledTask) -> CurveFit:
+    """Fit a calibration curve for each label, once for all the methods that start from them."""
+    if LABEL_CURVES not in task.models:
+        pooled = task.with_boolean_truth().pooled()
+        task.models[LABEL_CURVES] = fit_curves(pooled, by_column=True)
+    return cast(CurveFit, task.models[LABEL_CURVES])
+
+
+def plugin_thresholds(
     task: LabelledTask,
     empirical: Thresholds,
-    objective: Overlap,
     calibrate: Callable[[LabelledTask], CurveFit],
+    *,
+    trusts_steady_cuts: bool,
 ) -> Thresholds:
-    keep = _keeps_empirical(task, empirical)
+    """Move the `empirical` thresholds to where the calibration expects the best score.
+
+    A threshold stays if the new one would break a floor. With `trusts_steady_cuts`, as under
+    "auto", it also stays where calibration is unlikely to improve it.
+    """
+    objective = require_overlap(task.objective, "a plug-in threshold")
+    if trusts_steady_cuts and (_is_shared(task) or not task.values.is_in_memory):
+        return empirical
+    everything = _select_everything(task)
+    keep = _cannot_improve(task, everything)
+    if trusts_steady_cuts:
+        keep |= _is_steady(task, empirical, everything)
     if keep.all():
         return empirical
-
     task.values.in_memory("calibration")
-    task = task.with_boolean_truth()
     fit = calibrate(task)
+    task = task.with_boolean_truth()
 
     def assess(found: Floats) -> Thresholds:
         return assess_thresholds(task, np.where(keep, empirical.values, found))
@@ -141,8 +156,42 @@ def _improved(
     return assess(np.where(breaks_floors, empirical.values, found.values))
 
 
+class _Prior(NamedTuple):
+    """Pseudo-counts from the pooled labels, for a label that has no positives or no scores.
+
+    Its own few, low scores would put its cut so low that it selects junk. The pseudo-counts draw it
+    towards the shared cut. A label whose positives were all missed gets none, since its cut should
+    be low.
+    """
+
+    shares: Floats  # Each label counts this share of the pooled items as its own.
+    proba: Floats  # These are the pooled probabilities, in ascending order.
+    weights: Floats  # This is the total weight from each of them up, and then 0.
+    hits: Floats  # These are the expected hits, summed likewise.
+
+    @classmethod
+    def of(cls, sample: Sample, proba: Floats, missed: Floats) -> Self:
+        """Pool a sample with these probabilities, whose labels `missed` so many positives."""
+        is_needy = (sample.totals(sample.positives) + missed == 0) | (sample.sizes == 0)
+        positives = sample.weights @ proba + missed.sum()
+        order = np.argsort(proba) if is_needy.any() else np.empty(0, np.intp)
+        weights = np.append(sample.weights[order], 0)
+        hits = weights * np.append(proba[order], 0)
+        return cls(
+            shares=ratio(is_needy * _BORROWED_POSITIVES, positives),
+            proba=proba[order],
+            weights=weights[::-1].cumsum()[::-1],
+            hits=hits[::-1].cumsum()[::-1],
+        )
+
+    def from_cuts_up(self, cuts: Floats) -> tuple[Floats, Floats]:
+        """Return the weight and the expected hits that each label's cut selects of its prior."""
+        first = np.searchsorted(self.proba, cuts)
+        return self.shares * self.weights[first], self.shares * self.hits[first]
+
+
 def _is_bound_by_limits(task: LabelledTask, found: Thresholds) -> bool:
-    """Whether limits on items change what these thresholds select."""
+    """Tell whether limits on items change what these thresholds select."""
     if not task.item_limits.given:
         return False
     unlimited = assess_thresholds(replace(task, item_limits=NO_ITEM_LIMITS), found.values)
@@ -150,22 +199,23 @@ def _is_bound_by_limits(task: LabelledTask, found: Thresholds) -> bool:
 
 
 def _is_shared(task: LabelledTask) -> bool:
-    """Whether the score is a mean over sets that have one threshold."""
+    """Tell whether the score is a mean over sets that have one threshold."""
     weighs_sets = task.truth.weights is not None and not task.sets.spans_rows
     return not task.per_label and (task.sets.count > 1 or weighs_sets)
 
 
-def _keeps_empirical(task: LabelledTask, empirical: Thresholds) -> Bools:
-    """The thresholds that calibration cannot improve or, but for "plugin", is unlikely to."""
+def _cannot_improve(task: LabelledTask, everything: Confusion) -> Bools:
+    """Tell which thresholds calibration has nothing to say about."""
     if task.item_limits.given and not task.per_label:
         # The calibration is of all items, whereas the threshold decides only those within limits.
         return np.ones(1, bool)
-    everything = _select_everything(task)
-    keep: Bools = (everything.positives == 0) | (everything.selected == 0)
     if borrows(task) and everything.tp.any():
-        keep[:] = False
-    if task.method == "plugin":
-        return keep
+        return np.zeros(len(everything.tp), bool)
+    return np.asarray((everything.positives == 0) | (everything.selected == 0))
+
+
+def _is_steady(task: LabelledTask, empirical: Thresholds, everything: Confusion) -> Bools:
+    """Tell which empirical thresholds rest on so many positives that calibration would not help."""
     positives_seen = everything.tp
     if task.truth.weights is not None:
         is_drawn = (task.truth.weights > 0).astype(np.float64)
@@ -173,28 +223,27 @@ def _keeps_empirical(task: LabelledTask, empirical: Thresholds) -> Bools:
         positives_seen = _select_everything(unweighted).tp
     is_perfect = (empirical.counts.precision == 1) & (empirical.counts.recall == 1)
     convincing = _CONVINCING if task.per_label else 1
-    keep |= positives_seen >= _PLENTY
-    keep |= is_perfect & (positives_seen >= convincing)
-    return keep
+    return np.asarray((positives_seen >= _PLENTY) | (is_perfect & (positives_seen >= convincing)))
 
 
 def _select_everything(task: LabelledTask) -> Confusion:
-    """For each threshold, the counts if it were -inf and there were no limits."""
+    """Count what each threshold would select if it were -inf, and there were no limits."""
     thresholds = np.full(task.sets.count if task.per_label else 1, -np.inf)
     return assess_thresholds(replace(task, item_limits=NO_ITEM_LIMITS), thresholds).counts
 
 
 def _breaks_floors(task: LabelledTask, found: Thresholds) -> Bools:
-    """Which thresholds break a floor on these rows, or are not certified."""
+    """Tell which thresholds break a floor on these rows, or are not certified."""
     if task.floors.confidence is not None:
         return ~meet_floors(task, found.values)
     return task.floors.broken_by(found.counts, found.counts.selected, found.items)
 
 
 def _best_probabilities(task: LabelledTask, fit: CurveFit, objective: Overlap) -> Floats:
-    """For each set, F* / (1 + b), where F* is the best F of expected counts.
+    """Return each set's best cut on probabilities, F* / (1 + b), for the best expected F*.
 
-    Dinkelbach's iteration: cut at the last value, and compute it anew. It rises to the optimum.
+    This is Dinkelbach's iteration, which cuts at the last value and computes the value anew. It
+    rises to the optimum of the F of expected counts.
     """
     data = task.labelled_items()
     sample = fit.sample
@@ -205,15 +254,15 @@ def _best_probabilities(task: LabelledTask, fit: CurveFit, objective: Overlap) -
     expected = sample.weights * proba
     positives = sample.totals(expected) + missed
 
-    loan = _Loan.of(sample, proba, missed)
-    positives = positives + loan.shares * positives.sum()
+    prior = _Prior.of(sample, proba, missed)
+    positives = positives + prior.shares * positives.sum()
 
     best = np.zeros(sample.count)
     for _ in range(_MOST_STEPS):
         is_selected = proba >= sample.for_each_entry(best)
-        lent_items, lent_hits = loan.from_cuts_up(best)
-        selected = sample.totals(sample.weights * is_selected) + lent_items
-        hits = sample.totals(expected * is_selected) + lent_hits
+        prior_items, prior_hits = prior.from_cuts_up(best)
+        selected = sample.totals(sample.weights * is_selected) + prior_items
+        hits = sample.totals(expected * is_selected) + prior_hits
         value = ratio(hits, selected + objective.b * positives)
         if np.all(value <= best):
             break
@@ -222,7 +271,7 @@ def _best_probabilities(task: LabelledTask, fit: CurveFit, objective: Overlap) -
 
 
 def _short_decimals(task: LabelledTask, curves: Curves, log_odds: Floats) -> Floats:
-    """Short decimals near the scores with these `log_odds`, which make the same cuts."""
+    """Find short decimals near the scores with these `log_odds`, which make the same cuts."""
     cut = curves.scores_at(log_odds)
     lower = curves.scores_at(log_odds - _LEEWAY)
     upper = curves.scores_at(log_odds + _LEEWAY)
@@ -243,7 +292,7 @@ def _short_decimals(task: LabelledTask, curves: Curves, log_odds: Floats) -> Flo
 
 
 def _simulated_threshold(task: LabelledTask, curves: Curves) -> Floats:
-    """One threshold for many sets: the median best for labels drawn from the calibration.
+    """Find one threshold for many sets, as the median best on labels drawn from the calibration.
 
     Expected counts would not do here, for the F of a small set is far from linear in them.
     """

@@ -1,0 +1,114 @@
+"""Methods that aim at the best expected score of each set.
+
+``method="expected"`` learns how from labelled cases (docs/math-sets.md). Its rivals in `evaluate`
+are `decide` itself, on the scores as given and on calibrated ones.
+"""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from fbeta._calibrate.calibration import Calibration, fit_calibration
+from fbeta._core.types import Bools, Data
+from fbeta._data.backends import open_array
+from fbeta._data.task import ClassTask, LabelledTask, Task
+from fbeta._decide.decide import best_decision
+from fbeta._rule.predictors import Predictor
+from fbeta._rule.set_rule import SetRule
+from fbeta._tune.fitted_rule import Fit
+from fbeta._tune.methods.method import Method, has_whole_sets
+from fbeta._tune.methods.plugin import label_curves
+from fbeta._tune.study import Study
+
+_ROUNDS = 3
+
+
+def _fit_set_rule(task: LabelledTask) -> Fit:
+    return Fit(Study([task]).best().counting_like(task))
+
+
+EXPECTED = Method(
+    name="expected",
+    description="a learnt decision for each set",
+    fit_labels=_fit_set_rule,
+    fit_classes=_fit_set_rule,
+    needs_probabilities=True,
+    needs_overlap=True,
+    needs_whole_sets=True,
+)
+
+
+@dataclass(frozen=True, eq=False)
+class BatchDecision(Predictor):
+    """Runs `decide` on a whole batch, in which each row's answer may depend on the others.
+
+    No `Rule` can hold it. Where each set lies within a row, `deciding_each_set` gives one instead.
+    """
+
+    # If it is given, the other labels are never selected, whatever their probabilities.
+    possible_labels: Bools | None = None
+
+    decides_sets = True
+
+    def predict(self, task: Task) -> Data:
+        if self.possible_labels is not None:
+            task = replace(
+                task, values=task.values.holding(task.values.array * self.possible_labels)
+            )
+        if task.objective.ignore_empty:  # An empty set does not count, so staying empty never pays.
+            task = replace(task, objective=replace(task.objective, zero_division=0.0))
+        decision = best_decision(task)
+        if isinstance(task, ClassTask):
+            return decision.labels
+        return task.values.align(open_array(decision.selected, "selected"))[0]
+
+
+def _fit_nothing(task: LabelledTask) -> Fit:
+    return Fit(BatchDecision())
+
+
+def _fit_calibration(task: LabelledTask) -> Fit:
+    is_matrix = len(task.values.shape) == 2 and not isinstance(task, ClassTask)
+    curves = label_curves(task) if is_matrix and task.average != "binary" else None
+    return Fit(BatchDecision(), fit_calibration(task, fit=curves))
+
+
+def _keeps_to_limits(task: LabelledTask) -> bool:
+    """Tell whether the sets that `decide` would limit are those that the user means."""
+    return has_whole_sets(task) or not task.item_limits.given
+
+
+DECIDE = Method(
+    name="decide",
+    description="decide on the raw probabilities",
+    fit_labels=_fit_nothing,
+    fit_classes=_fit_nothing,
+    needs_probabilities=True,
+    needs_overlap=True,
+    is_worth_comparing=_keeps_to_limits,
+    is_baseline=True,
+)
+DECIDE_CALIBRATED = replace(
+    DECIDE,
+    name="decide_calibrated",
+    description="decide on calibrated probabilities",
+    fit_labels=_fit_calibration,
+    fit_classes=_fit_calibration,
+)
+
+
+def deciding_each_set(task: LabelledTask, calibration: Calibration | None) -> Fit:
+    """Return the set rule that does what `decide` does after this calibration, if there is one."""
+
+    def with_empty_sets_scoring(value: float) -> Fit:
+        return Fit(SetRule.like_decide(task, value).counting_like(task), calibration)
+
+    objective = task.objective
+    if objective.ignore_empty:  # An empty set does not count, so staying empty never pays.
+        return with_empty_sets_scoring(0.0)
+    fit = with_empty_sets_scoring(objective.empty)
+    # A set that is left out is as good as the mean, which each round raises towards its best.
+    for _ in range(_ROUNDS if objective.skips_undefined else 0):
+        mean = fit.figures_on(task).tuning_score
+        fit = with_empty_sets_scoring(float(np.nan_to_num(mean)))
+    return fit
