@@ -41,6 +41,11 @@ def load(name):
     return np.asarray(nibabel.load(name).dataobj)
 
 
+def softly(labels, classes=3):
+    """Probabilities, with the classes first, from which any good decision gives these labels."""
+    return np.moveaxis(np.eye(classes, dtype="f4")[labels], -1, 0) * 0.97 + 0.03 / classes
+
+
 def draw_case(rng, shape, classes=3):
     """Labels, of which the last class is often absent, and probabilities with the classes first."""
     truth = rng.integers(classes - (rng.random() < 0.5), size=shape).astype(np.uint8)

@@ -14,7 +14,7 @@ import pytest
 from PIL import Image
 
 import fbeta
-from tests.io.masks.saving import AFFINE, draw_case, load, new, save
+from tests.io.masks.saving import AFFINE, draw_case, load, new, save, softly
 
 LPS = np.diag([-1.0, -1, 1, 1])
 SCORE = "score p --truth t"
@@ -27,10 +27,6 @@ VOLUME = np.zeros((12, 10, 8), np.uint8)
 VOLUME[1:5, 1:4, 1:5] = 1
 VOLUME[2:4, 2:3, 2:4] = 2
 BLACK, WHITE, RED, GREEN = [0, 0, 0], [255, 255, 255], [255, 0, 0], [0, 255, 0]
-
-
-def softly(labels, classes=3):
-    return np.moveaxis(np.eye(classes, dtype="f4")[labels], -1, 0) * 0.97 + 0.03 / classes
 
 
 def offered(run, line):
