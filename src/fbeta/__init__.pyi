@@ -12,7 +12,7 @@ from ._decide.joint import decide_joint
 from ._learn.latent_svc import LatentFBetaSVC
 from ._learn.logistic_regression import FBetaLogisticRegression
 from ._learn.svc import FBetaSVC
-from ._learn.wrapper.classifier import FBetaClassifier
+from ._learn.classifier import FBetaClassifier
 from ._rule.load import load
 from ._rule.rule import Rule
 from ._tune.curve import Curve, curve

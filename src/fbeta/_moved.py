@@ -26,7 +26,7 @@ _MOVED: dict[str, dict[str, str]] = {
     },
     "_estimators.classifier_rules": {
         "Decider": "types:SimpleNamespace",
-        "Task": "fbeta._learn.wrapper.target:Target",
+        "Task": "fbeta._learn.targets:ClassifierTarget",
     },
     "_estimators.latent_svc": {"LatentFBetaSVC": "fbeta:LatentFBetaSVC"},
     "_estimators.learner_tuning": {"Contest": "fbeta._learn.learner:OneVsRestRule"},
@@ -51,7 +51,7 @@ _MOVED: dict[str, dict[str, str]] = {
     "_estimators.wrapper.decider": {"Decider": "types:SimpleNamespace"},
     "_estimators.wrapper.one_per_label": {"OnePerLabel": "fbeta._learn.response:OnePerLabel"},
     "_estimators.wrapper.response": {"Response": "fbeta._learn.response:Response"},
-    "_estimators.wrapper.target": {"Target": "fbeta._learn.wrapper.target:Target"},
+    "_estimators.wrapper.target": {"Target": "fbeta._learn.targets:ClassifierTarget"},
     "_expected.decision": {"Decision": "fbeta:Decision"},
     "_input.score_range": {"ScoreRange": "fbeta._data.score_scale:ScoreRange"},
     "_margin.descent": {"Descent": "fbeta._learn.margin.descent:Descent"},

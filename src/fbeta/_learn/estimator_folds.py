@@ -37,24 +37,24 @@ _DIGEST_BYTES = 16
 def classifier_splits(
     cv: Any, X: Data, truth: Array, metadata: dict[str, Any], seed: int
 ) -> tuple[Splits, Ints | None]:
-    """Return the splits that `FBetaClassifier` can learn from, and any copies kept together.
+    """Return the splits that `FBetaClassifier` can learn from, and each row's group.
 
-    `truth` is class numbers or a boolean matrix, and `metadata` is for the user's splitter.
+    `truth` is class numbers or a boolean matrix, and `metadata` is for the user's splitter. If
+    the user gave no groups and `cv` is a number, the copies of a row are a group.
     """
     groups = parse_groups(metadata["groups"], len(truth))
-    copies = None
     if cv is None:
         cv = FOLDS
     if is_fold_count(cv) and groups is None:
         count = check_integer(cv, "cv", 2)
-        copies = find_copies(X, truth)
-        splits = Splits(_ungrouped_folds(count, truth, copies, seed))
+        groups = find_copies(X, truth)
+        splits = Splits(_ungrouped_folds(count, truth, groups, seed))
     else:
         splits = make_splits(cv, truth, groups, seed, X, metadata)
     usable = Splits.of_pairs(split for split in splits if _is_usable(split, truth))
     if not usable:
         raise ValueError("no split of cv has rows to test and more than one class to train on")
-    return usable, copies
+    return usable, groups
 
 
 def _ungrouped_folds(count: int, truth: Array, copies: Ints | None, seed: int) -> Ints:

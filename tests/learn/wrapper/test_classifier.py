@@ -209,6 +209,8 @@ def test_a_frozen_estimator_may_know_more_classes():
     frozen, some = FrozenEstimator(GaussianNB().fit(X3, y3)), y3 > 0
     model = FBetaClassifier(frozen, zero_division=0).fit(X3[some], y3[some])
     assert model.classes_.tolist() == [0, 1, 2]
+    with pytest.raises(ValueError, match="pos_label applies only to two classes"):
+        model.set_params(pos_label=1).fit(X3[some], y3[some])
     with pytest.raises(ValueError, match="the estimator has 3"):
         model.set_params(average="binary").fit(X3[some], y3[some])
 

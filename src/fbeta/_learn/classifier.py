@@ -12,26 +12,24 @@ from sklearn.utils.validation import check_is_fitted
 
 from fbeta._core.constraints import FLOOR_CONFIDENCE, FLOOR_NAMES
 from fbeta._core.measure_names import parse_objective
-from fbeta._core.messages import quietly
-from fbeta._core.types import Array, Data, Metric
+from fbeta._core.measures import Objective
+from fbeta._core.types import Array, Data, Floats, Ints, Metric
 from fbeta._data.arguments import Arguments, parse_groups, parse_weights
 from fbeta._data.checks import check_same_index
 from fbeta._data.conversion import column_names
-from fbeta._data.folds import Splits
+from fbeta._data.parsing import parse_probabilities
+from fbeta._learn.classifier_rule import LabelledRows, check_method_suits, tune_out_of_fold
 from fbeta._learn.estimator_folds import classifier_splits
-from fbeta._learn.metadata_routing import Routed, make_router, route
-from fbeta._learn.response import OnePerLabel, Response, inner_has, row_count
-from fbeta._learn.targets import score_predictions
-from fbeta._learn.wrapper.cross_fitting import CrossFitter
-from fbeta._learn.wrapper.diagnosis import Diagnosis
-from fbeta._learn.wrapper.out_of_fold import OutOfFold
-from fbeta._learn.wrapper.rules import is_batch, learn_rule, predict_batch
-from fbeta._learn.wrapper.target import LabelledRows, Settings, Target, parse_target
+from fbeta._learn.metadata_routing import make_router, route
+from fbeta._learn.out_of_fold import CrossFitter, score_frozen
+from fbeta._learn.response import OnePerLabel, inner_has, row_count
+from fbeta._learn.targets import ClassifierTarget, parse_classifier_target, score_predictions
 from fbeta._moved import with_current_names
 from fbeta._rule.pipeline import Pipeline
 from fbeta._rule.predictors import Predictor
 from fbeta._tune.methods import parse_method
 from fbeta._tune.methods.expected import BatchDecision
+from fbeta._tune.methods.method import Method
 
 
 class FBetaClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):  # type: ignore[misc]
@@ -162,46 +160,48 @@ class FBetaClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):  # ty
         -------
         self
         """
-        settings = self._parse_parameters()
+        method, objective = self._parse_parameters()
         check_same_index(X=X, y=y, sample_weight=sample_weight, groups=groups)
         (X,) = indexable(X)
         count = row_count(X)
         if not count:
             raise ValueError("X has no rows")
-        target, truth = parse_target(y, count, self.estimator, settings)
-        _check_suits_target(self.method, target)
-        rows = _labelled_rows(truth, sample_weight, groups)
-        seed = self._draw_seed()
+        arguments = Arguments.among(vars(self))._replace(floor_confidence=self.confidence)
+        target, truth = parse_classifier_target(y, count, self.estimator, objective, arguments)
+        check_method_suits(method, target)
+        rows = LabelledRows(truth, parse_weights(sample_weight, count), parse_groups(groups, count))
+        if rows.weights is not None and not rows.weights.any():
+            raise ValueError("sample_weight is zero for every row; some weight must be above zero")
+        seed = 0
+        if self.random_state is not None:
+            seed = int(check_random_state(self.random_state).randint(2**31 - 1))
 
+        response = target.response
         is_frozen = isinstance(self.estimator, FrozenEstimator)
         if is_frozen:
             model = self.estimator
-            found = _score_frozen(model, target.response, X, params)
+            out_of_fold = score_frozen(model, response, X, params)
         else:
             routed = route(self, rows.weights, groups, params)
-            rows = _as_routed(rows, routed)
-            splits, copies = classifier_splits(self.cv, X, truth, routed.splitter, seed)
-            if copies is not None:
-                rows = rows._replace(groups=copies)
-            model, found = self._cross_fit(target.response, X, truth, routed, splits)
+            splits, units = classifier_splits(self.cv, X, truth, routed.splitter, seed)
+            if rows.groups is None:  # There may be copies, or groups under another name.
+                rows = rows._replace(groups=units)
+            rows = rows._replace(weights=routed.tuning_weights)
+            labels = truth.astype(int) if response.multilabel else response.classes[truth]
+            fitter = CrossFitter(self.estimator, response, X, labels, routed.model)
+            model, out_of_fold = fitter.run(splits, self.n_jobs)
 
-        label_names = column_names(y) if target.response.multilabel else None
-        diagnosis = Diagnosis(target, label_names, rows, found, is_frozen=is_frozen)
-        diagnosis.refuse_misleading_scores()
-        with quietly():  # The diagnosis says the same in this user's terms.
-            tuned = learn_rule(target, parse_method(self.method), rows, found, seed)
-        rule = replace(tuned.rule, columns=label_names)
-        if rule.certificate and not is_frozen:  # It saw the scores of the folds' models.
-            rule = replace(rule, certificate={**rule.certificate, "exact": False})
-        diagnosis.warn_of_faults(rule)
-
+        names = column_names(y) if response.multilabel else None
+        rule, batch_pipeline, held_out_score = tune_out_of_fold(
+            method, target, rows, out_of_fold, label_names=names, is_frozen=is_frozen, seed=seed
+        )
         self.estimator_ = model
-        self.classes_ = target.response.classes
+        self.classes_ = response.classes
         self.rule_ = rule
-        self.calibration_ = tuned.batch_pipeline and tuned.batch_pipeline.calibration
-        self.held_out_score_ = tuned.held_out_score
-        self._target: Target = target
-        self._batch_pipeline = tuned.batch_pipeline
+        self.calibration_ = batch_pipeline and batch_pipeline.calibration
+        self.held_out_score_ = held_out_score
+        self._target: ClassifierTarget = target
+        self._batch_pipeline = batch_pipeline
         return self
 
     def predict(self, X: Data) -> Array:
@@ -219,10 +219,13 @@ class FBetaClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):  # ty
         check_is_fitted(self)
         target = self._target
         scores = target.response(self.estimator_, X)
-        if self._batch_pipeline and is_batch(target, scores):
-            return np.asarray(target.labels[predict_batch(self._batch_pipeline, target, scores)])
-        rule = replace(self.rule_, labels=tuple(range(len(target.labels))))
-        positions = rule.predict(scores, check_scale=False)  # They are the model's own.
+        # Alone, a row has nothing to lose by being selected, so there is nothing to decide.
+        is_batch = len(scores) > 1 or target.average == "samples" or target.objective.empty > 0
+        if self._batch_pipeline and is_batch:
+            positions = _decide_batch(self._batch_pipeline, target, scores)
+        else:
+            rule = replace(self.rule_, labels=tuple(range(len(target.labels))))
+            positions = rule.predict(scores, check_scale=False)  # They are the model's own.
         return np.asarray(target.labels[positions])
 
     @inner_has("predict_proba")
@@ -311,7 +314,7 @@ class FBetaClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):  # ty
             "max_items": None,
         }
         state = since_the_first_release | with_current_names(state)
-        if "_decider" in state:  # Formats 1 and 2 had a class of their own for "expected".
+        if "_decider" in state:
             decider = state.pop("_decider")
             state["_batch_pipeline"] = decider and _as_pipeline(decider, state["_target"])
         super().__setstate__(state)
@@ -328,11 +331,10 @@ class FBetaClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):  # ty
         tags.classifier_tags.multi_class = getattr(inner.classifier_tags, "multi_class", True)
         return tags
 
-    def _parse_parameters(self) -> Settings:
+    def _parse_parameters(self) -> tuple[Method, Objective]:
         method = parse_method(self.method)
-        if not any(
-            hasattr(self.estimator, name) for name in ("predict_proba", "decision_function")
-        ):
+        has_proba = hasattr(self.estimator, "predict_proba")
+        if not has_proba and not hasattr(self.estimator, "decision_function"):
             raise TypeError(
                 f"estimator {self.estimator!r} has neither predict_proba nor decision_function"
             )
@@ -341,29 +343,12 @@ class FBetaClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):  # ty
                 "cv cannot be 'prefit'; drop it, and wrap the fitted model in a FrozenEstimator"
             )
         objective = parse_objective(self.beta, self.metric, self.zero_division, self.ignore_empty)
-        constraints = Arguments.among(vars(self))._replace(
-            floor_confidence=self.confidence, pos_label=None
-        )
         floors = [name for name in FLOOR_NAMES if getattr(self, name) is not None]
         method.check_goal(objective, floors)
-        return Settings(objective, constraints, self.average, self.pos_label)
-
-    def _draw_seed(self) -> int:
-        if self.random_state is None:
-            return 0
-        return int(check_random_state(self.random_state).randint(2**31 - 1))
-
-    def _cross_fit(
-        self, response: Response, X: Data, truth: Array, routed: Routed, splits: Splits
-    ) -> tuple[Any, OutOfFold]:
-        """The model of all rows, and the out-of-fold scores."""
-        y = truth.astype(int) if response.multilabel else response.classes[truth]
-        fitter = CrossFitter(self.estimator, response, X, y, routed.model)
-        model, scores = fitter.run(splits, self.n_jobs)
-        return model, OutOfFold.gather(splits, scores, truth)
+        return method, objective
 
     def _in_class_order(self, scores: Any) -> Any:
-        """The estimator's scores in the order of `classes_`, which its own need not have."""
+        """Put the estimator's scores in the order of `classes_`, which may not be its own."""
         if self._target.response.multilabel:
             return scores
         order = np.argsort(self.estimator_.classes_)
@@ -379,38 +364,16 @@ class FBetaClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):  # ty
         return next(each for each in self.estimator_.estimators_ if not isinstance(each, bool))
 
 
-def _as_pipeline(decider: Any, target: Target) -> Pipeline[Predictor]:
+def _decide_batch(pipeline: Pipeline[Predictor], target: ClassifierTarget, scores: Floats) -> Ints:
+    """Return the positions in `target.labels` that are best for the batch as a whole."""
+    arguments = Arguments(average=target.average, logits=target.response.logits)
+    if target.exclusive:
+        arguments = arguments._replace(class_axis=1)
+    task, _ = parse_probabilities(scores, arguments)
+    return np.asarray(pipeline.predict(replace(task, objective=target.objective)), np.intp)
+
+
+def _as_pipeline(decider: Any, target: ClassifierTarget) -> Pipeline[Predictor]:
+    """Convert what the pickles of formats 1 and 2 hold for ``method="expected"``."""
     predictor = BatchDecision(None if target.exclusive else decider.seen)
     return Pipeline(predictor, decider.calibration, target.item_limits)
-
-
-def _labelled_rows(truth: Array, sample_weight: Data, groups: Data) -> LabelledRows:
-    rows = LabelledRows(
-        truth, parse_weights(sample_weight, len(truth)), parse_groups(groups, len(truth))
-    )
-    if rows.weights is not None and not rows.weights.any():
-        raise ValueError("sample_weight is zero for every row; some weight must be above zero")
-    return rows
-
-
-def _check_suits_target(method: str, target: Target) -> None:
-    """Before any model is fitted."""
-    if method == "stacked" and not target.response.multilabel:
-        raise ValueError("method='stacked' needs a matrix of labels, but y is a vector of classes")
-    if target.item_limits.given and method == "expected" and target.average != "samples":
-        raise ValueError("method='expected' limits rows only under average='samples'; use 'auto'")
-
-
-def _as_routed(rows: LabelledRows, routed: Routed) -> LabelledRows:
-    """The rows with the weights and the groups that routing leaves for the tuning."""
-    groups = rows.groups
-    if groups is None:  # The splitter may have asked for them under another name.
-        groups = parse_groups(routed.splitter["groups"], len(rows.truth))
-    return LabelledRows(rows.truth, routed.tuning_weights, groups)
-
-
-def _score_frozen(model: Any, response: Response, X: Data, params: dict[str, Any]) -> OutOfFold:
-    if params:
-        raise TypeError(f"a frozen estimator is not fitted, so it has no use for {[*params]}")
-    response.check(model)
-    return OutOfFold.of_all_rows(response(model, X))

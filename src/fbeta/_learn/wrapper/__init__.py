@@ -1,1 +1,0 @@
-"""`FBetaClassifier`: any classifier, tuned on its out-of-fold scores."""
