@@ -32,15 +32,15 @@ AVERAGES = "macro", "micro", "samples"
 FOLDS = 5
 # The constants of the fit, with values to try. Those of its speed and its arithmetic are left out.
 CONSTANTS = {
-    "_calibration.stacking.fit.NEIGHBOURS": [8, 16, 24],
-    "_calibration.stacking.fit.LEAST_PENALTY": [0.25, 0.5, 1, 2],
-    "_calibration.stacking.fit.TOLERATED": [0.3, 1, 3],
-    "_calibration.stacking.fit._CONVINCING": [1, 3, 6],
-    "_calibration.stacking.fit._OWN_PRECISION": [(2, 20), (5, 50), (12, 120)],
-    "_calibration.fit._PRECISION": [(20, 2), (50, 5), (120, 12)],
-    "_calibration.fit._BY_CHANCE": [0.1, 0.3, 1],
-    "_calibration.fit._ENOUGH_TO_LEAVE": [5, 10, 20],
-    "_calibration.fit._WORTH_LEAVING": [3, 6, 12],
+    "_calibrate.stack_fit._NEIGHBOURS": [8, 16, 24],
+    "_calibrate.stack_fit._LEAST_PENALTY": [0.25, 0.5, 1, 2],
+    "_calibrate.stack_fit._TOLERATED": [0.3, 1, 3],
+    "_calibrate.stack_fit._CONVINCING": [1, 3, 6],
+    "_calibrate.stack_fit._OWN_PRECISION": [(2, 20), (5, 50), (12, 120)],
+    "_calibrate.curve_fit._PRECISION": [(2, 20), (5, 50), (12, 120)],
+    "_calibrate.curve_fit._BY_CHANCE": [0.1, 0.3, 1],
+    "_calibrate.curve_fit._ENOUGH_TO_LEAVE": [5, 10, 20],
+    "_calibrate.curve_fit._WORTH_LEAVING": [3, 6, 12],
     "_thresholds.plugin._PLENTY": [500, 2000, 8000],
     "_thresholds.plugin._CONVINCING": [5, 10, 20],
 }

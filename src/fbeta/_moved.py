@@ -41,7 +41,7 @@ _MOVED: dict[str, dict[str, str]] = {
         "Line": "fbeta._calibrate.curves:Line",
         "Link": "fbeta._calibrate.curves:Link",
     },
-    "_calibration.stacking.stack": {"Stack": "fbeta._calibrate.stacking.stack:Stack"},
+    "_calibration.stacking.stack": {"Stack": "fbeta._calibrate.stack:Stack"},
     "_estimators.linear.feature_map": {"FeatureMap": "fbeta._learn.feature_map:FeatureMap"},
     "_estimators.linear.latent_svc": {"LatentFBetaSVC": "fbeta:LatentFBetaSVC"},
     "_estimators.linear.logistic": {"FBetaLogisticRegression": "fbeta:FBetaLogisticRegression"},

@@ -11,8 +11,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse, special
 
 import fbeta
-from fbeta._calibrate.regression import Regressions, Ridge
-from fbeta._calibrate.stacking import fit
+from fbeta._calibrate import stack_fit
 from tests.calibrate import twins
 
 
@@ -35,7 +34,7 @@ def log_loss(y, proba):
 def drawing(request, monkeypatch):
     """Send small input down the code for large, where the regressions see only some items."""
     if request.param == "drawn items":
-        monkeypatch.setattr(fit, "_FEWEST_DRAWN", 0)
+        monkeypatch.setattr(stack_fit, "_FEWEST_DRAWN", 0)
 
 
 @pytest.mark.parametrize("labels", [4, 60])
@@ -64,7 +63,7 @@ def test_a_label_finds_its_partner_among_many(rng):
     labels = fitted.to_dict()["stack"][:60]
     strongest = [label["neighbours"][np.argmax(label["weights"])] for label in labels]
     assert_array_equal(strongest, np.arange(60) ^ 1)
-    assert max(len(label["neighbours"]) for label in labels) <= fit.NEIGHBOURS
+    assert max(len(label["neighbours"]) for label in labels) <= 16
 
 
 @pytest.mark.parametrize("logits", [False, True])
@@ -191,26 +190,6 @@ def test_any_matrix_gives_probabilities(data, rows, labels, scale):
     fitted = stacked(y, scores, logits=scale is not None, sample_weight=weights)
     proba = fitted.predict(scores)
     assert np.all((proba >= 0) & (proba <= 1))
-
-
-def test_the_regressions_and_their_evidence_agree_with_plain_algebra(rng):
-    edges = np.array([0, 7, 150, 450])
-    X = rng.normal(size=(450, 4))
-    offsets = rng.normal(size=450)
-    y = rng.random(450) < special.expit(offsets + X[:, 2])
-    weights = rng.random(450) * 2
-    ridge = Ridge(Regressions(X, offsets, y, weights, edges), (5.0, 50.0))
-    precision = np.array([5.0, 50.0, 0.7, 0.7])
-    evidence = 0
-    for found, own in zip(ridge.fit(0.7), map(slice, edges[:-1], edges[1:]), strict=True):
-        expected = twins.ridge_logistic(X[own], y[own], offsets[own], weights[own], precision)
-        assert_allclose(found, expected, atol=0.02)
-        proba = special.expit(offsets[own])
-        gradient = X[own].T @ (weights[own] * (proba - y[own]))
-        hessian = X[own].T * (weights[own] * proba * (1 - proba)) @ X[own]
-        evidence += twins.gaussian_evidence(gradient, hessian, precision)
-        evidence -= twins.gaussian_evidence(gradient[:2], hessian[:2, :2], precision[:2])
-    assert ridge.evidence(np.array([0.7])) == pytest.approx(evidence)
 
 
 @pytest.mark.parametrize(

@@ -85,3 +85,30 @@ def gaussian_evidence(gradient, hessian, precision):
     posterior = hessian + np.diag(precision)
     volume = np.log(precision).sum() - np.linalg.slogdet(posterior)[1]
     return (gradient @ np.linalg.solve(posterior, gradient) + volume) / 2
+
+
+def label_scaling(scores, y, weights, channels, count):
+    """The slope and each channel's intercept, by a general-purpose optimiser."""
+
+    def loss(parameters):
+        log_slope, common, own = parameters[0], parameters[1], parameters[2:]
+        log_odds = np.exp(log_slope) * scores / scores.std() + common + own[channels]
+        fit = weights @ (np.logaddexp(0, log_odds) - y * log_odds) / weights.mean()
+        return fit + 0.05 * parameters @ parameters + own @ own
+
+    log_slope, common, *own = optimize.minimize(loss, np.zeros(2 + count)).x
+    return np.exp(log_slope) / scores.std(), np.add(common, own)
+
+
+def class_scaling(logs, truth, weights, is_present):
+    """The slope and each class's bias, by a general-purpose optimiser."""
+
+    def loss(parameters):
+        biases = parameters[1:]
+        logits = np.where(is_present, np.exp(parameters[0]) * logs + biases[:, None], -np.inf)
+        of_truth = special.log_softmax(logits, axis=0)[truth, np.arange(len(truth))]
+        fit = -weights @ of_truth / weights.mean()
+        return fit + 0.05 * parameters @ parameters + biases @ biases
+
+    log_slope, *biases = optimize.minimize(loss, np.zeros(1 + len(logs))).x
+    return np.exp(log_slope), biases

@@ -11,7 +11,7 @@ import fbeta
 from fbeta._assess.by_case import evaluate_cases, tune_cases
 from fbeta._data.arguments import Arguments
 from fbeta._data.parsing import parse_scores
-from fbeta._tune import trials
+from fbeta._tune import study
 from tests.networks import network
 
 MASKS = {"axis": (-2, -1), "zero_division": 1}
@@ -111,7 +111,7 @@ def test_class_weights_in_the_network_are_calibrated_away():
 
 def test_large_cases_are_tried_on_a_sample_to_the_same_end(monkeypatch):
     whole = fbeta.tune(*TUNING, class_axis=1, method="expected", **MASKS)
-    monkeypatch.setattr(trials, "_MOST_TRIED", 300)
+    monkeypatch.setattr(study, "_MOST_TRIED", 300)
     sampled = fbeta.tune(*TUNING, class_axis=1, method="expected", **MASKS)
     assert sampled.tuning_score == pytest.approx(whole.tuning_score, abs=0.01)
 

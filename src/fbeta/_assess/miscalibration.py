@@ -6,8 +6,7 @@ import numpy as np
 from scipy import special
 
 from fbeta._calibrate.calibration import one_against_rest
-from fbeta._calibrate.odds import sigmoid
-from fbeta._core.arithmetic import sums
+from fbeta._core.arithmetic import sigmoid, sums
 from fbeta._core.types import Bools, Floats
 from fbeta._data.task import LabelledTask
 

@@ -5,18 +5,16 @@ from dataclasses import asdict, dataclass, field, replace
 from numbers import Real
 from typing import Annotated, Any, Literal
 
-import msgspec
 import numpy as np
 from msgspec import Meta, Struct
 from msgspec.structs import astuple
 
 from fbeta._calibrate.curve_fit import CurveFit, fit_curves
 from fbeta._calibrate.curves import Curves, Line, Link
-from fbeta._calibrate.odds import sigmoid, softmax
 from fbeta._calibrate.sample import check_scores
-from fbeta._calibrate.stacking.fit import fit_stack
-from fbeta._calibrate.stacking.rows import stacked_probabilities
-from fbeta._calibrate.stacking.stack import Stack, StackEntry
+from fbeta._calibrate.stack import Stack, StackEntry
+from fbeta._calibrate.stack_fit import fit_stack
+from fbeta._core.arithmetic import sigmoid, softmax
 from fbeta._core.atomic_writes import PathLike
 from fbeta._core.devices import beside
 from fbeta._core.documents import (
@@ -37,7 +35,7 @@ from fbeta._core.types import Array, Data, Floats, Ints
 from fbeta._data.arguments import Arguments
 from fbeta._data.backends import open_array
 from fbeta._data.backends.backend import InMemory
-from fbeta._data.classes import parse_class_axis
+from fbeta._data.classes import Classes, parse_class_axis
 from fbeta._data.conversion import Names, known_columns
 from fbeta._data.parsing import parse_scores
 from fbeta._data.score_scale import (
@@ -180,7 +178,7 @@ class Calibration:
                     f"but scores has the shape {scores.shape}"
                 )
         if self._stack:
-            return stacked_probabilities(self._curves, self._stack, scores, known)
+            return self._stack.predict(self._curves, scores, known)
         return sigmoid(self._curves.log_odds(scores.items, scores.for_each_column(known)))
 
     def _predict_classes(self, scores: InMemory) -> Floats:
@@ -254,7 +252,7 @@ def calibrate(
     array([0.3, 0.5, 0.7])
     """
     check_choice(method, "method", ("auto", "platt", "isotonic", "stacked"))
-    arguments = Arguments.among(locals())
+    arguments = Arguments.among(locals())._replace(method="empirical")
     if not arguments.names_classes:
         arguments = arguments._replace(average="micro")
     given = parse_scores(y_true, scores, arguments, allows_classes=arguments.names_classes)
@@ -291,26 +289,19 @@ def checked_calibration(
             f"{argument('method', 'stacked')} needs a matrix with a column for each label, "
             f"not {found}"
         )
-    fit = fit or _fit_task(task, method)
+    calibration, fit = _fit(task, method, fit)
     if not 0 < fit.sample.positives.sum() < fit.sample.weights.sum():
         warn("y_true has one class only, so the calibration says little; use more rows")
     check_direction(task)
-    return fit_calibration(task, method, fit)
+    return calibration
 
 
 def fit_calibration(
     task: LabelledTask, method: str = "auto", fit: CurveFit | None = None
 ) -> Calibration:
     """Calibrate any task, for `apply_calibration`. Pass the `fit` of its curves if there is one."""
-    fit = fit or _fit_task(task, method)
-    if isinstance(task, LabelledClassTask):
-        # The curves take probabilities. The task says where the classes lie, and on what scale.
-        return Calibration(fit.method, logits=False, columns=None, _curves=fit.curves)
-    columns = task.values.columns if fit.curves.lines else None
-    if method == "stacked":
-        _, stack = fit_stack(task.pooled(), fit)
-        return Calibration(method, task.logits, columns, fit.curves, _stack=stack)
-    return Calibration(fit.method, task.logits, columns, fit.curves)
+    calibration, _ = _fit(task, method, fit)
+    return calibration
 
 
 def apply_calibration(calibration: Calibration, task: AnyTask) -> AnyTask:
@@ -335,7 +326,7 @@ def calibrated_classes(
 def one_against_rest(task: LabelledClassTask) -> LabelledTask:
     """Return a task with a row of probabilities for each item, and a label for each class."""
     scores = task.scores_by_item().reshape(-1, task.channels)
-    proba = softmax(scores) if task.logits else scores
+    proba = softmax(scores.astype(np.float64)) if task.logits else scores
     is_true = task.truth.values.array.reshape(-1, 1) == np.arange(task.channels)
     weights = task.item_weights()
     if weights is not None:
@@ -350,18 +341,27 @@ def one_against_rest(task: LabelledClassTask) -> LabelledTask:
     )
 
 
-def _fit_task(task: LabelledTask, method: str) -> CurveFit:
-    """Fit a curve for each class or label, or else one for all items."""
+def _fit(task: LabelledTask, method: str, fit: CurveFit | None) -> tuple[Calibration, CurveFit]:
     if isinstance(task, LabelledClassTask):
-        return fit_curves(one_against_rest(task), by_column=True, method=method)
+        fit = fit or fit_curves(one_against_rest(task), by_column=True, method=method)
+        # The curves take probabilities. The task says where the classes lie, and on what scale.
+        return Calibration(fit.method, logits=False, columns=None, _curves=fit.curves), fit
     if method == "stacked":
-        return fit_curves(task.pooled(), by_column=True)
-    # Columns are labels under an average, or as the sets of a sparse matrix. Pixels share one
-    # curve, and so do a query's documents, which the next query will not have.
+        stack, fit = fit_stack(task.pooled(), fit)
+        return Calibration(method, task.logits, task.values.columns, fit.curves, _stack=stack), fit
+    by_column = _has_label_columns(task)
+    fit = fit or fit_curves(task.pooled(), by_column=by_column, method=method)
+    columns = task.values.columns if by_column else None
+    return Calibration(fit.method, task.logits, columns, fit.curves), fit
+
+
+def _has_label_columns(task: LabelledTask) -> bool:
+    """Return whether the columns are labels: under an average, or as the sets of a sparse matrix.
+
+    Pixels share one curve, and so do a query's documents, which the next query will not have.
+    """
     are_sparse_sets = task.sets.spans_rows and not task.values.is_complete
-    are_labels = task.average != "binary" or are_sparse_sets
-    by_column = len(task.values.shape) == 2 and are_labels
-    return fit_curves(task.pooled(), by_column=by_column, method=method)
+    return len(task.values.shape) == 2 and (task.average != "binary" or are_sparse_sets)
 
 
 def _class_probabilities(
@@ -369,32 +369,40 @@ def _class_probabilities(
 ) -> Floats:
     """Calibrate each of these fitted `classes` against the rest, and scale them to sum to one."""
     by_item = np.moveaxis(scores, axis, -1)
-    proba = sigmoid(curves.log_odds(softmax(by_item) if logits else by_item, classes))
+    if logits:
+        by_item = softmax(by_item.astype(np.float64))
+    proba = sigmoid(curves.log_odds(by_item, classes))
     proba += np.finfo(float).tiny  # Where all are zero, they become equal.
     proba /= proba.sum(axis=-1, keepdims=True)
     return np.moveaxis(proba, -1, axis)
 
 
 def calibration_from_fields(document: dict[str, Any]) -> Calibration:
-    """The calibration that a saved document describes. Any fault is a ValueError."""
-    fields = msgspec.structs.asdict(check_document(document, CalibrationFile))
-    links = tuple(Link(link.knots, link.log_odds, link.slope) for link in fields.pop("links"))
-    saved = fields.pop("lines")
-    lines = saved and tuple(Line(line.link, line.slope, line.intercept) for line in saved)
-    curves = Curves(fields.pop("clip"), links, lines)
-    stack = fields.pop("stack")
+    """Return the calibration that a saved document describes. Any fault is a ValueError."""
+    file = check_document(document, _CalibrationFile)
+    links = tuple(Link(*astuple(link)) for link in file.links)
+    lines = tuple(Line(*astuple(line)) for line in file.lines) if file.lines else None
+    score_range = file.score_range and ScoreRange(*astuple(file.score_range))
     # Before version 3, only the knots of raw scores can show that those were no probabilities.
-    takes_logits = fields["logits"] and not fields["lower_is_positive"]
-    shows_logits = curves.clip is not None or any(not 0 <= knot <= 1 for knot in links[0].knots)
-    if entry := fields.pop("score_range"):
-        fields["_score_range"] = ScoreRange(*astuple(entry))
-    elif takes_logits and shows_logits and "score_range" not in document:
-        fields["_score_range"] = LOGITS
-    return Calibration(_curves=curves, _stack=stack and Stack.from_entries(stack), **fields)
+    if "score_range" not in document and file.logits and not file.lower_is_positive:
+        has_raw_knots = any(not 0 <= knot <= 1 for knot in links[0].knots)
+        if has_raw_knots or file.clip is not None:
+            score_range = LOGITS
+    return Calibration(
+        method=file.method,
+        logits=file.logits,
+        columns=file.columns,
+        pos_label=file.pos_label,
+        lower_is_positive=file.lower_is_positive,
+        class_axis=file.class_axis,
+        _curves=Curves(file.clip, links, lines),
+        _stack=Stack.from_entries(file.stack) if file.stack else None,
+        _score_range=score_range,
+    )
 
 
-class LinkEntry(Struct, forbid_unknown_fields=True):
-    """A curve from scores to log-odds."""
+class _LinkEntry(Struct, forbid_unknown_fields=True):
+    """A `Link`, in a saved calibration."""
 
     knots: Numbers
     log_odds: Numbers
@@ -408,24 +416,24 @@ class LinkEntry(Struct, forbid_unknown_fields=True):
         require_field(is_increasing(self.log_odds), "`log_odds` must be increasing")
 
 
-class LineEntry(Struct, forbid_unknown_fields=True):
-    """One column's adjustment of a link."""
+class _LineEntry(Struct, forbid_unknown_fields=True):
+    """A `Line`, in a saved calibration."""
 
     link: Count
     slope: Positive
     intercept: Finite
 
 
-class CalibrationFile(Struct, forbid_unknown_fields=True):
-    """A calibration."""
+class _CalibrationFile(Struct, forbid_unknown_fields=True):
+    """The fields of a saved calibration, in every version."""
 
     method: Literal["platt", "isotonic", "mixed", "stacked"]
     logits: bool
     columns: tuple[str | int, ...] | None
     pos_label: str | None
     clip: tuple[Finite, Finite] | None
-    links: Annotated[list[LinkEntry], Meta(min_length=1)]
-    lines: Annotated[list[LineEntry], Meta(min_length=1)] | None
+    links: Annotated[list[_LinkEntry], Meta(min_length=1)]
+    lines: Annotated[list[_LineEntry], Meta(min_length=1)] | None
     # From version 2.
     lower_is_positive: bool = False
     class_axis: Annotated[int, Meta(ge=-64, le=64)] | None = None

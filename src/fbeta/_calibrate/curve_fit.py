@@ -1,81 +1,67 @@
-"""Fitting curves to labelled scores. The method is set out in docs/calibration.md.
+"""Fitting curves to labelled scores, by Platt scaling or isotonic regression.
 
-Platt scaling: a straight line from score to log-odds, for many columns at once.
-
-Isotonic regression, drawn towards Platt's line where its blocks are small.
-
-All columns are fitted at once. Their entries lie end to end, and no block spans two of them.
+All columns are fitted at once, with their entries end to end. They share one curve, which each
+adjusts by a line, unless it does far better with a curve of its own (docs/calibration.md).
 """
 
-from dataclasses import replace
-from typing import NamedTuple
+from dataclasses import dataclass, replace
+from typing import NamedTuple, Self
 
 import numpy as np
 
-from fbeta._calibrate.curves import Curves, Line, Link, Links, pool_violators, sum_derivatives
-from fbeta._calibrate.odds import logit, sigmoid
-from fbeta._calibrate.sample import Observations, Sample, observe
+from fbeta._calibrate.curves import Curves, Line, Link, PackedLinks
+from fbeta._calibrate.regression import Regressions
+from fbeta._calibrate.sample import Observations, Sample
+from fbeta._core.arithmetic import logit, sigmoid
+from fbeta._core.jit import kernel
 from fbeta._core.types import Bools, Floats, Ints
 from fbeta._data.task import LabelledTask
 
 # The log loss, in nats, that a smoothed knot saves by chance: isotonic regression must save more.
 _BY_CHANCE = 0.3
-# How firmly a column's slope and intercept are held to the shared curve's 1 and 0.
-_PRECISION = 50.0, 5.0
+# How firmly a column's intercept and slope are held to the shared curve's 0 and 1.
+_PRECISION = 5.0, 50.0
 # A column with this many items of each class may leave the pool...
 _ENOUGH_TO_LEAVE = 10
 # ...if its own curve saves this much log loss, in nats, and one more for each parameter.
 _WORTH_LEAVING = 6.0
 
+# A calibration never reorders scores, so a slope that wants to be negative stops here.
+_FLATTEST = 1e-6
+_PLATT_PRECISION = 1e-6, 1e-6
+_HIGHEST_RATE = 1 - 1e-15
+
+# Each isotonic block gets this many further items, labelled by Platt's line, so none is 0 or 1.
+_PRIOR_ITEMS = 10
+_LEAST_BLOCK_RATE = 1e-12
+_ROUNDING = 1e-12
+# The share of Platt's slope that a level stretch keeps, so that it ties no scores.
+_LEVEL = 0.01
+# A jump in the rate is evident at four standard errors.
+_EVIDENT_Z_SQUARED = 4**2
+
 
 class CurveFit(NamedTuple):
-    """Which method was used, its curves, and what they were fitted to."""
+    """Fitted curves, with the method that gave them and the sample that they were fitted to."""
 
     method: str
     curves: Curves
     sample: Sample
 
     def log_odds(self) -> Floats:
-        """The calibrated log-odds of the sample's entries."""
-        links = Links.of(self.curves.links)
-        return links(self.sample.scores, self.sample.columns, self.curves.table())
-
-
-class _Candidates(NamedTuple):
-    """A link for each column by each method. The tables have a row a method."""
-
-    methods: list[str]
-    links: list[Links]
-    losses: Floats
-
-    def costs(self, per_parameter: float) -> Floats:
-        """The log loss, plus a charge for each knot and for the slope."""
-        parameters = np.array([each.sizes + 1 for each in self.links])
-        return np.asarray(self.losses + per_parameter * parameters)
-
-    def best(self, columns: list[int]) -> list[tuple[str, Link]]:
-        """The method and the link of each of these columns."""
-        chosen = self.costs(_BY_CHANCE).argmin(axis=0).tolist()
-        return [(self.methods[chosen[at]], self.links[chosen[at]].link(at)) for at in columns]
+        """Return the calibrated log-odds of the sample's entries."""
+        links = PackedLinks.of(self.curves.links)
+        return links(self.sample.scores, self.sample.columns, self.curves.line_table())
 
 
 def fit_curves(task: LabelledTask, *, by_column: bool, method: str = "auto") -> CurveFit:
-    """One curve for all items, or one for each column."""
-    return fit_observed(observe(task, by_column=by_column), by_column=by_column, method=method)
+    """Fit one curve to all items, or one to each column."""
+    return fit_observations(Observations.of(task, by_column=by_column), by_column, method)
 
 
-def identity_fit(task: LabelledTask, *, by_column: bool) -> CurveFit:
-    """Curves that leave probabilities as they are."""
-    items = observe(task, by_column=by_column)
-    lines = (Line(0, 1.0, 0.0),) * items.column_count
-    curves = Curves(items.clip, (Link((0.0,), (0.0,), 1.0),), lines)
-    return CurveFit("platt", curves, items.sample())
-
-
-def fit_observed(items: Observations, *, by_column: bool, method: str = "auto") -> CurveFit:
-    """As `fit_curves`, for items that are at hand."""
+def fit_observations(items: Observations, by_column: bool, method: str = "auto") -> CurveFit:
     sample = items.sample()
-    ((kind, shared),) = _candidates(sample.pooled(), method).best([0])
+    ((kind, shared),) = _Contenders.fit(sample.pooled(), method).winners([0])
     if not by_column:
         return CurveFit(kind, Curves(items.clip, (shared,)), sample)
 
@@ -89,51 +75,72 @@ def fit_observed(items: Observations, *, by_column: bool, method: str = "auto") 
     return CurveFit(kind, Curves(items.clip, tuple(links), tuple(lines)), sample)
 
 
+def identity_fit(task: LabelledTask, *, by_column: bool) -> CurveFit:
+    """Return curves that leave probabilities as they are."""
+    items = Observations.of(task, by_column=by_column)
+    lines = (Line(0, 1.0, 0.0),) * items.column_count
+    curves = Curves(items.clip, (Link((0.0,), (0.0,), 1.0),), lines)
+    return CurveFit("platt", curves, items.sample())
+
+
+class _Contenders(NamedTuple):
+    """Each column's link by each of the methods allowed. `losses` has a row for each method."""
+
+    methods: list[str]
+    links: list[PackedLinks]
+    losses: Floats
+
+    @classmethod
+    def fit(cls, sample: Sample, method: str) -> Self:
+        platt = _fit_platt(sample)
+        links = {}
+        if method != "isotonic":
+            links["platt"] = platt
+        if method != "platt":
+            links["isotonic"] = _fit_isotonic(sample, platt)
+        losses = [sample.losses(each(sample.scores, sample.columns)) for each in links.values()]
+        return cls(list(links), list(links.values()), np.array(losses))
+
+    def costs(self, per_parameter: float) -> Floats:
+        """Return the log losses, plus a charge for each knot and for the slope."""
+        parameters = np.array([np.diff(each.edges) + 1 for each in self.links])
+        return np.asarray(self.losses + per_parameter * parameters)
+
+    def winners(self, columns: list[int]) -> list[tuple[str, Link]]:
+        """Return the better method of each of these columns, and its link."""
+        chosen = self.costs(_BY_CHANCE).argmin(axis=0).tolist()
+        return [(self.methods[chosen[at]], self.links[chosen[at]].link(at)) for at in columns]
+
+
 def _adjust_for_each_column(sample: Sample, shared: Link) -> tuple[list[Line], Floats]:
-    """Each column's line through the shared curve, and its log loss."""
-    linked = replace(
-        sample, scores=Links.of([shared])(sample.scores, np.zeros_like(sample.columns))
-    )
-    unchanged = np.array([np.ones(sample.count), np.zeros(sample.count)])
-    fitted = fit_lines(linked, unchanged, _PRECISION)
-    lines = [Line(0, slope, intercept) for slope, intercept in fitted.T.tolist()]
-    return lines, linked.losses(along_lines(linked, fitted))
+    """Return each column's line through the shared curve, and its log loss."""
+    log_odds = PackedLinks.of([shared])(sample.scores, np.zeros_like(sample.columns))
+    linked = replace(sample, scores=log_odds)
+    intercepts, slopes = _fit_lines(linked, np.zeros(sample.count), 1.0, _PRECISION)
+    lines = [Line(0, *line) for line in zip(slopes.tolist(), intercepts.tolist(), strict=True)]
+    adjusted = sample.for_each_entry(slopes) * log_odds + sample.for_each_entry(intercepts)
+    return lines, sample.losses(adjusted)
 
 
 def _columns_that_leave(sample: Sample, losses: Floats, method: str) -> dict[int, tuple[str, Link]]:
-    """The method and the link of each column that does far better alone than by these `losses`."""
+    """Return the method and link of each column that does far better alone than these `losses`."""
     positives = sample.totals(sample.positives)
     negatives = sample.totals(sample.weights) - positives
     may_leave = np.minimum(positives, negatives) >= _ENOUGH_TO_LEAVE
     if not may_leave.any():
         return {}
-    alone = _candidates(sample.only(may_leave), method)
-    leaves = losses[may_leave] - alone.costs(per_parameter=1).min(axis=0) > _WORTH_LEAVING
+    alone = _Contenders.fit(sample.only(may_leave), method)
+    savings = losses[may_leave] - alone.costs(per_parameter=1).min(axis=0)
+    leaves = savings > _WORTH_LEAVING
     columns = np.flatnonzero(may_leave)[leaves].tolist()
-    return dict(zip(columns, alone.best(np.flatnonzero(leaves).tolist()), strict=True))
+    return dict(zip(columns, alone.winners(np.flatnonzero(leaves).tolist()), strict=True))
 
 
-def _candidates(sample: Sample, method: str) -> _Candidates:
-    platt = fit_platt(sample)
-    links = {}
-    if method != "isotonic":
-        links["platt"] = platt
-    if method != "platt":
-        links["isotonic"] = fit_isotonic(sample, platt)
-    losses = [sample.losses(each(sample.scores, sample.columns)) for each in links.values()]
-    return _Candidates(list(links), list(links.values()), np.array(losses))
+# Platt scaling.
 
 
-# A calibration never reorders scores, so a slope that wants to be negative stops here.
-FLATTEST = 1e-6
-_RIDGE = 1e-6
-_SUREST = 1 - 1e-15
-_MOST_STEPS = 100
-_CONVERGED = 1e-12
-
-
-def fit_platt(sample: Sample) -> Links:
-    """The best line through each column."""
+def _fit_platt(sample: Sample) -> PackedLinks:
+    """Fit a straight line from score to log-odds in each column."""
     each = sample.for_each_entry
     total = sample.totals(sample.weights)
     positives = sample.totals(sample.positives)
@@ -141,89 +148,60 @@ def fit_platt(sample: Sample) -> Links:
     high = each((positives + 1) / (positives + 2))
     low = each(1 / (total - positives + 2))
     targets = high * sample.positives + low * (sample.weights - sample.positives)
+    # Huge weights can round a rate to 1.
+    rates = np.minimum(sample.totals(targets) / total, _HIGHEST_RATE)
+
     middle = sample.quantiles(0.5)
-    scale = _scales(sample)
+    scale = _robust_scales(sample)
     scores = (sample.scores - each(middle)) / each(scale)
-    rates = np.minimum(sample.totals(targets) / total, _SUREST)  # Huge weights can round it to 1.
-    flat = np.array([np.full(sample.count, FLATTEST), logit(rates)])
-    standard = replace(sample, scores=scores, positives=targets)
-    slopes, intercepts = fit_lines(standard, flat, (_RIDGE, _RIDGE))
-    return Links(np.arange(sample.count + 1), middle, intercepts, slopes / scale)
+    standardised = replace(sample, scores=scores, positives=targets)
+    intercepts, slopes = _fit_lines(standardised, logit(rates), _FLATTEST, _PLATT_PRECISION)
+    return PackedLinks(np.arange(sample.count + 1), middle, intercepts, slopes / scale)
 
 
-def fit_lines(sample: Sample, prior: Floats, precision: tuple[float, float]) -> Floats:
-    """The columns' slopes and intercepts, in two rows, under a Gaussian prior on each."""
-    pull = np.array(precision)[:, None]
-
-    def assess(lines: Floats) -> tuple[Floats, Floats]:
-        """Each entry's log-odds, and each column's objective."""
-        log_odds = along_lines(sample, lines)
-        penalty = (pull * (lines - prior) ** 2).sum(axis=0) / 2
-        return log_odds, sample.losses(log_odds) + penalty
-
-    lines = prior
-    log_odds, value = assess(lines)
-    for _ in range(_MOST_STEPS):
-        step, gain = _newton_step(sample, log_odds, lines, pull * (lines - prior), pull)
-        noise = _CONVERGED * (1 + value)
-        if np.all(gain <= noise):
-            break
-        log_odds, tried = assess(lines - step)
-        while (worse := tried > value + noise).any():
-            step[:, worse] /= 2
-            log_odds, tried = assess(lines - step)
-        lines = lines - step
-        value = tried
-    return np.array([np.maximum(lines[0], FLATTEST), lines[1]])
-
-
-def along_lines(sample: Sample, lines: Floats) -> Floats:
-    """Each entry's log-odds, given its column's slope and intercept."""
-    slopes, intercepts = map(sample.for_each_entry, lines)
-    return np.asarray(slopes * sample.scores + intercepts)
-
-
-def _newton_step(
-    sample: Sample, log_odds: Floats, lines: Floats, prior_gradient: Floats, pull: Floats
-) -> tuple[Floats, Floats]:
-    """What to take off each line, and its product with the gradient."""
-    sums = np.empty((5, sample.count))
-    entries = sample.scores, sample.weights, sample.positives
-    sum_derivatives(sample.edges, *entries, sigmoid(log_odds), sums)
-    # The gradient, and the Hessian [[squares, cross], [cross, ones]], of each column.
-    by_slope, by_intercept = sums[:2] + prior_gradient
-    squares, ones = sums[2::2] + pull
-    cross = sums[3]
-
-    # The intercept is solved for whatever step the slope may take.
-    curvature = np.maximum(squares - cross**2 / ones, pull[0])
-    slope_step = (by_slope - by_intercept * cross / ones) / curvature
-    slope_step = np.minimum(slope_step, lines[0] - FLATTEST)
-    intercept_step = (by_intercept - cross * slope_step) / ones
-    gain = slope_step * by_slope + intercept_step * by_intercept
-    return np.array([slope_step, intercept_step]), gain
-
-
-def _scales(sample: Sample) -> Floats:
-    """A spread of each column's scores, which a few wild ones do not move."""
+def _robust_scales(sample: Sample) -> Floats:
     inner = (sample.quantiles(0.95) - sample.quantiles(0.05)) / 4
     whole = (sample.quantiles(1) - sample.quantiles(0)) / 4
     return np.select([inner > 0, whole > 0], [inner, whole], 1.0)
 
 
-# Each block gets this many further items, labelled by Platt's line, so none is 0 or 1.
-_PRIOR_ITEMS = 10
-_LEAST_RATE = 1e-12
-_ROUNDING = 1e-12
-# The share of Platt's slope that a level stretch keeps, so that it ties no scores.
-_LEVEL = 0.01
-# A jump in the rate shows at four standard errors.
-_SHOWS = 4**2
+def _fit_lines(
+    sample: Sample, intercepts: Floats, slope: float, precision: tuple[float, float]
+) -> tuple[Floats, Floats]:
+    """Return each column's intercept and slope, under a Gaussian prior around those given."""
+    model = _RisingLines(
+        design=np.column_stack([np.ones(len(sample.scores)), sample.scores]),
+        offsets=sample.for_each_entry(intercepts) + slope * sample.scores,
+        weights=sample.weights,
+        positives=sample.positives,
+        edges=sample.edges,
+        least_slope=_FLATTEST - slope,
+    )
+    to_intercepts, to_slopes = model.fit(np.array(precision)).T
+    return intercepts + to_intercepts, np.maximum(slope + to_slopes, _FLATTEST)
+
+
+@dataclass(frozen=True)
+class _RisingLines(Regressions):
+    """Regressions on an intercept, and on a slope that has a lower bound."""
+
+    least_slope: float
+
+    def newton_step(
+        self, coefficients: Floats, gradients: Floats, hessians: Floats, precision: Floats
+    ) -> Floats:
+        step = super().newton_step(coefficients, gradients, hessians, precision)
+        step[:, 1] = np.minimum(step[:, 1], coefficients[:, 1] - self.least_slope)
+        # The intercept is solved anew, for the step that the slope may take.
+        remaining = gradients[:, 0] - hessians[:, 0, 1] * step[:, 1]
+        step[:, 0] = remaining / (hessians[:, 0, 0] + precision[0])
+        return step
+
+
+# Isotonic regression, drawn towards Platt's line where its blocks are small.
 
 
 class _Knots(NamedTuple):
-    """Points of the columns' curves."""
-
     columns: Ints
     scores: Floats
     log_odds: Floats
@@ -232,8 +210,8 @@ class _Knots(NamedTuple):
         return _Knots(self.columns[index], self.scores[index], self.log_odds[index])
 
 
-def fit_isotonic(sample: Sample, platt: Links) -> Links:
-    """Curves through the centres of the blocks: unlike their steps, they keep scores apart."""
+def _fit_isotonic(sample: Sample, platt: PackedLinks) -> PackedLinks:
+    """Draw curves through the centres of the isotonic blocks. Steps would tie their scores."""
     entries = _without_ties(sample)
     blocks = _smoothed_blocks(entries, platt)
     rates = blocks.positives / blocks.weights
@@ -244,7 +222,7 @@ def fit_isotonic(sample: Sample, platt: Links) -> Links:
     rising = _above_all_before(knots.scores, knots.columns)  # Rounding can tie them.
     knots = knots.at(rising & _above_all_before(knots.log_odds, knots.columns))
     edges = np.searchsorted(knots.columns, np.arange(sample.count + 1))
-    return Links(edges, knots.scores, knots.log_odds, platt.slopes)
+    return PackedLinks(edges, knots.scores, knots.log_odds, platt.slopes)
 
 
 def _without_ties(sample: Sample) -> Sample:
@@ -252,31 +230,53 @@ def _without_ties(sample: Sample) -> Sample:
     is_new[sample.edges[:-1]] = True
     if is_new.all():
         return sample
-    starts = np.flatnonzero(is_new)
-    weights = np.add.reduceat(sample.weights, starts)
-    positives = np.add.reduceat(sample.positives, starts)
-    return Sample(sample.scores[starts], weights, positives, sample.columns[starts], sample.count)
+    # A mean of equal scores could be rounded to another.
+    return replace(_merged(sample, is_new), scores=sample.scores[is_new])
 
 
-def _smoothed_blocks(entries: Sample, platt: Links) -> Sample:
-    """An entry for each block, whose positives include what the prior says."""
-    is_start = _isotonic_starts(entries)
+def _smoothed_blocks(entries: Sample, platt: PackedLinks) -> Sample:
+    """Return an entry for each isotonic block, with its rate drawn towards Platt's line."""
+    is_start = _block_starts(entries)
     is_start[_inner_edges_of_pure_ends(entries)] = True
     blocks = _merged(entries, is_start)
     by_platt = entries.weights * sigmoid(platt(entries.scores, entries.columns))
     expected = np.add.reduceat(by_platt, np.flatnonzero(is_start))
     size = blocks.weights
     rates = (blocks.positives + _PRIOR_ITEMS * expected / size) / (size + _PRIOR_ITEMS)
-    positives = np.clip(rates, _LEAST_RATE, 1 - _LEAST_RATE) * size
-    blocks = Sample(blocks.scores, size, positives, blocks.columns, blocks.count)
-    return _merged(blocks, _isotonic_starts(blocks))  # The prior can put neighbours out of order.
+    rates = np.clip(rates, _LEAST_BLOCK_RATE, 1 - _LEAST_BLOCK_RATE)
+    blocks = replace(blocks, positives=rates * size)
+    return _merged(blocks, _block_starts(blocks))  # The prior can put neighbours out of order.
 
 
-def _isotonic_starts(sample: Sample) -> Bools:
+def _block_starts(sample: Sample) -> Bools:
     is_start = np.empty(len(sample.scores), bool)
-    found = sample.positives.copy()
-    pool_violators(found, sample.weights.copy(), sample.columns, _ROUNDING, is_start)
+    _pool_violators(sample.positives.copy(), sample.weights.copy(), sample.columns, is_start)
     return is_start
+
+
+@kernel
+def _pool_violators(positives: Floats, weights: Floats, columns: Ints, is_start: Bools) -> None:
+    """Mark where each column's isotonic blocks start, and gather a block's totals at its start.
+
+    SciPy's `isotonic_regression` takes one column at a time, which is up to ten times as slow, and
+    importing it takes longer than most fits.
+    """
+    previous = np.empty(len(weights), np.intp)
+    last = -1
+    for at in range(len(weights)):
+        block = at
+        is_start[at] = True
+        while last >= 0 and columns[last] == columns[block]:
+            rate = positives[block] / weights[block]
+            if rate > positives[last] / weights[last] * (1 + _ROUNDING):
+                break
+            positives[last] += positives[block]
+            weights[last] += weights[block]
+            is_start[block] = False
+            block = last
+            last = previous[last]
+        previous[block] = last
+        last = block
 
 
 def _merged(sample: Sample, is_start: Bools) -> Sample:
@@ -288,14 +288,14 @@ def _merged(sample: Sample, is_start: Bools) -> Sample:
 
 
 def _inner_edges_of_pure_ends(entries: Sample) -> Ints:
-    """Where to split a one-class end block. Without a knot there, the curve would rise early."""
+    """Find where to split an end block of one class. With no knot there, the curve rises early."""
     first = entries.edges[:-1]
     last = entries.edges[1:] - 1
     after = np.cumsum(entries.weights)
     before = after - entries.weights
     positive_from = np.where(entries.positives > 0, before, entries.for_each_entry(after[last]))
-    is_mixed = entries.positives < entries.weights
-    negative_to = np.where(is_mixed, after, entries.for_each_entry(before[first]))
+    has_negatives = entries.positives < entries.weights
+    negative_to = np.where(has_negatives, after, entries.for_each_entry(before[first]))
     first_positive = np.minimum.reduceat(positive_from, first)
     last_negative = np.maximum.reduceat(negative_to, first)
     places = np.array([first_positive - _PRIOR_ITEMS, last_negative + _PRIOR_ITEMS])
@@ -304,17 +304,17 @@ def _inner_edges_of_pure_ends(entries: Sample) -> Ints:
 
 
 def _shoulders(entries: Sample, blocks: Sample, rates: Floats) -> list[_Knots]:
-    """Knots on either side of a jump that is too sharp to be a slope."""
+    """Return knots on either side of each jump that is too sharp to be a slope."""
     lower = np.flatnonzero(blocks.columns[1:] == blocks.columns[:-1])
     upper = lower + 1
     log_odds = logit(rates)
     rise = _LEVEL * (log_odds[upper] - log_odds[lower])
     middle = (rates[upper] + rates[lower]) / 2
     jump = rates[upper] - rates[lower]
-    reach = _SHOWS * middle * (1 - middle) / jump**2  # The items that it takes to show the jump.
+    # It takes so many items to show the jump.
+    reach = _EVIDENT_Z_SQUARED * middle * (1 - middle) / jump**2
     boundary = np.cumsum(blocks.weights)[lower]
     passed = np.cumsum(entries.weights)
-
     shoulders = []
     # A shoulder lies `reach` items from the boundary, on either side whose block has the room.
     for side, block in ((-1, lower), (1, upper)):
@@ -327,7 +327,7 @@ def _shoulders(entries: Sample, blocks: Sample, rates: Floats) -> list[_Knots]:
 
 
 def _level_ends(entries: Sample, knots: _Knots, slopes: Floats) -> tuple[_Knots, _Knots]:
-    """Where the outermost item is of the wrong class, the rate levels off rather than go on."""
+    """Return knots that level a curve off where its outermost item is of the wrong class."""
     first = entries.edges[:-1]
     last = entries.edges[1:] - 1
     span = entries.scores[last] - entries.scores[first]
@@ -337,8 +337,9 @@ def _level_ends(entries: Sample, knots: _Knots, slopes: Floats) -> tuple[_Knots,
     highest = knots.at(np.searchsorted(knots.columns, columns, side="right") - 1)
     before = _Knots(columns, lowest.scores - span, lowest.log_odds - rise)
     after = _Knots(columns, highest.scores + span, highest.log_odds + rise)
+    starts_positive = entries.positives[first] > 0
     ends_negative = entries.positives[last] < entries.weights[last]
-    return before.at(entries.positives[first] > 0), after.at(ends_negative)
+    return before.at(starts_positive), after.at(ends_negative)
 
 
 def _in_order(*parts: _Knots) -> _Knots:
@@ -347,7 +348,7 @@ def _in_order(*parts: _Knots) -> _Knots:
 
 
 def _above_all_before(values: Floats, columns: Ints) -> Bools:
-    """Within each column."""
+    """Return whether each value is above all the earlier ones in its column."""
     # By rank, each column can be lifted above all before it, without rounding.
     ranks = np.searchsorted(np.sort(values), values) + len(values) * columns.astype(np.int64)
     return np.append(True, ranks[1:] > np.maximum.accumulate(ranks)[:-1])

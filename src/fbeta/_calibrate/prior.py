@@ -1,22 +1,27 @@
-"""Probabilities under a new prevalence (label shift).
-
-Testing the assumption behind a new prevalence: that each class still scores as it did.
-"""
+"""Probabilities under a new prevalence (label shift), and tests of that assumption."""
 
 from typing import Any
 
 import numpy as np
 
-from fbeta._calibrate.odds import logit, sigmoid
-from fbeta._core.arithmetic import ratio
+from fbeta._core.arithmetic import logit, ratio, sigmoid
 from fbeta._core.messages import listing, warn
+from fbeta._core.threads import postponing_forks
 from fbeta._core.types import Data, Floats
 from fbeta._data.checks import SLACK, first_place
 from fbeta._data.conversion import Names, as_numbers, column_names, match_columns
 
 _MOST_STEPS = 100
 _CONVERGED = 1e-12
+
+# The test against a reference has so many bins, and this level.
+_BINS = 10
 _FALSE_ALARMS = 1e-4
+# Without a reference, every one of these must be passed. See `_lacks_positives_implausibly`.
+_FEWEST_EXPECTED = 30
+_LEAST_OVERLAP = 1 / 3
+_STANDARD_ERRORS = 4
+_MOST_UNSEEN = 20
 
 
 def adjust_prior(proba: Data, train_prevalence: Data, prevalence: Data) -> Floats:
@@ -93,10 +98,10 @@ def estimate_prevalence(proba: Data, train_prevalence: Data, *, reference: Data 
         warn("proba equals train_prevalence throughout a column, so it cannot show a shift")
     columns = evidence.reshape(len(evidence), -1)
     starts = np.broadcast_to(before, columns.shape[1])
-    estimate = _fixed_point(sigmoid(columns), starts)
+    estimate = _likeliest_prevalence(sigmoid(columns), starts)
 
     if reference is None:
-        fails = list(map(is_pinned_implausibly, columns.T, starts, estimate))
+        fails = list(map(_is_pinned_implausibly, columns.T, starts, estimate))
         fault = "have moved so far to one side that the estimate would be 0 or 1"
     else:
         old = _parse_reference(reference, log_odds.shape, names) - logit(before)
@@ -114,17 +119,17 @@ def estimate_prevalence(proba: Data, train_prevalence: Data, *, reference: Data 
 
 
 def _differ_from(old: Floats, new: Floats, starts: Floats, estimate: Floats) -> list[bool]:
-    """For each column of log-likelihood ratios, whether it clearly fails the test."""
+    """Return, for each column of log-likelihood ratios, whether it clearly fails the test."""
     # The old rows have a prevalence of their own, if the model was trained on balanced classes.
-    old_prevalence = _fixed_point(sigmoid(old), starts)
+    old_prevalence = _likeliest_prevalence(sigmoid(old), starts)
     is_pinned = (old_prevalence == 0) | (old_prevalence == 1)
     old_proba = sigmoid(old + logit(np.where(is_pinned, starts, old_prevalence)))
-    chances = map(chance_of_fit, new.T, old.T, old_proba.T, estimate)
-    return [chance < _FALSE_ALARMS / len(estimate) for chance in chances]
+    p_values = map(_p_value, new.T, old.T, old_proba.T, estimate)
+    return [p_value < _FALSE_ALARMS / len(estimate) for p_value in p_values]
 
 
-def _fixed_point(even: Floats, start: Floats) -> Floats:
-    """Where EM ends, given each item's probability `even` under a prevalence of one half.
+def _likeliest_prevalence(even: Floats, start: Floats) -> Floats:
+    """Find where EM ends, given each item's probability `even` under a prevalence of one half.
 
     EM's own steps can number millions when the scores are weak. The likelihood is concave, so
     Newton's method, kept within a bracket, reaches the same point in about ten.
@@ -132,11 +137,11 @@ def _fixed_point(even: Floats, start: Floats) -> Floats:
     low = np.zeros_like(start)
     high = np.ones_like(start)
     share = start
-    lean = np.where(np.abs(2 * even - 1) < _CONVERGED, 0, 2 * even - 1)
+    contrast = np.where(np.abs(2 * even - 1) < _CONVERGED, 0, 2 * even - 1)
     for _ in range(_MOST_STEPS):
-        pulls = lean / (share * even + (1 - share) * (1 - even))
-        slope = pulls.sum(axis=0)
-        curvature = (pulls**2).sum(axis=0)
+        gradients = contrast / (share * even + (1 - share) * (1 - even))
+        slope = gradients.sum(axis=0)
+        curvature = (gradients**2).sum(axis=0)
         low = np.where(slope >= 0, share, low)
         high = np.where(slope <= 0, share, high)
         newton = share + slope / np.where(curvature > 0, curvature, 1)
@@ -149,73 +154,14 @@ def _fixed_point(even: Floats, start: Floats) -> Floats:
     return np.select([share < 2 * _CONVERGED, share > 1 - 2 * _CONVERGED], [0, 1], share)
 
 
-def _parse_proba(proba: Data, name: str) -> tuple[Floats, Names | None]:
-    """The log-odds, and the names of their columns."""
-    values = as_numbers(proba, name)
-    if fault := first_place(values, name, lambda p: ~((p >= -SLACK) & (p <= 1 + SLACK))):
-        raise ValueError(f"{name} must be in [0, 1], but {fault}; calibrate raw scores first")
-    return logit(values), column_names(proba)
-
-
-def _parse_rows(proba: Data, name: str) -> tuple[Floats, Names | None]:
-    log_odds, names = _parse_proba(proba, name)
-    if log_odds.ndim > 2 or not log_odds.size:
-        raise ValueError(f"{name} must be a vector or a matrix with rows, not {log_odds.shape}")
-    return log_odds, names
-
-
-def _parse_reference(reference: Data, shape: tuple[int, ...], names: Names | None) -> Floats:
-    """Its log-odds, in the columns of probabilities that have this shape and these names."""
-    log_odds, own_names = _parse_rows(reference, "reference")
-    log_odds = match_columns(log_odds, own_names, names, "reference")
-    if log_odds.shape[1:] != shape[1:]:
-        raise ValueError(
-            f"reference needs the columns of proba, but has the shape {log_odds.shape} "
-            f"and proba {shape}"
-        )
-    return log_odds
-
-
-def _parse_prevalence(
-    value: Data, name: str, proba: Floats, names: Names | None, *, ends: bool
-) -> Floats:
-    """One share, or one for each column; `ends` allows 0 and 1."""
-    single = np.ndim(value) == 0
-    shares = as_numbers([value] if single else value, name).astype(np.float64)
-    if not single and (proba.ndim != 2 or shares.shape != proba.shape[1:]):
-        raise ValueError(
-            f"{name} must be a number, or one for each column of a matrix, "
-            f"but has the shape {shares.shape} and proba {proba.shape}"
-        )
-    if hasattr(value, "iloc"):  # A pandas series, such as labels.mean(), names its entries.
-        shares = match_columns(shares[None], column_names(value.to_frame().T), names, name)[0]
-    if ends:
-        allowed = (shares >= 0) & (shares <= 1)
-        interval = "[0, 1]"
-    else:
-        allowed = (shares > 0) & (shares < 1)
-        interval = "(0, 1)"
-    if not allowed.all():
-        fault = f"it is {shares[0]}" if single else first_place(shares, name, lambda _: ~allowed)
-        raise ValueError(f"{name} must be in {interval}, but {fault}")
-    return shares.reshape(()) if single else shares
-
-
-_BINS = 10
-# Without a reference, every one of these must be passed. See `_lacks_positives_implausibly`.
-_FEWEST_EXPECTED = 30
-_LEAST_OVERLAP = 1 / 3
-_STANDARD_ERRORS = 4
-_MOST_UNSEEN = 20
-
-
-def chance_of_fit(new: Floats, old: Floats, old_proba: Floats, prevalence: float) -> float:
-    """The p-value of the `new` scores, if they are the `old` ones' classes at this prevalence.
+def _p_value(new: Floats, old: Floats, old_proba: Floats, prevalence: float) -> float:
+    """Test whether the `new` scores are a mixture of the `old` ones' classes at this prevalence.
 
     `old_proba` is each old row's chance of being positive, which stands in for its label. The test
     is a two-sample chi-squared, on quantiles of the old scores.
     """
-    from scipy.special import chdtrc  # It is slow to import.
+    with postponing_forks():
+        from scipy.special import chdtrc  # It is slow to import.
 
     edges = np.unique(np.quantile(old, np.arange(1, _BINS) / _BINS, method="lower"))
     count = len(edges) + 1
@@ -239,8 +185,8 @@ def chance_of_fit(new: Floats, old: Floats, old_proba: Floats, prevalence: float
     return float(chdtrc(count - 1, statistic))
 
 
-def is_pinned_implausibly(evidence: Floats, before: float, prevalence: float) -> bool:
-    """Whether an estimate of 0 or 1 comes from scores that have moved, and not from a lost class.
+def _is_pinned_implausibly(evidence: Floats, before: float, prevalence: float) -> bool:
+    """Return whether an estimate of 0 or 1 comes from moved scores, and not from a lost class.
 
     `evidence` is each row's log-likelihood ratio, and `before` the prevalence in training.
     """
@@ -250,7 +196,7 @@ def is_pinned_implausibly(evidence: Floats, before: float, prevalence: float) ->
 
 
 def _lacks_positives_implausibly(evidence: Floats, before: float) -> bool:
-    """Whether rows that are all said to be negative score lower than negatives can.
+    """Return whether rows that are all said to be negative score lower than negatives can.
 
     The likelihood ratios of negatives average 1. A sample falls short of that by chance, and by
     missing the rare high ratios, which make up nearly all of the mean if the classes lie apart.
@@ -261,3 +207,55 @@ def _lacks_positives_implausibly(evidence: Floats, before: float) -> bool:
     by_chance = _STANDARD_ERRORS * np.linalg.norm(1 - ratios)
     unseen = _MOST_UNSEEN * ratios.max()
     return bool(np.sum(1 - ratios) > max(by_chance, unseen))
+
+
+def _parse_proba(proba: Data, name: str) -> tuple[Floats, Names | None]:
+    """Return the log-odds, and the names of their columns."""
+    values = as_numbers(proba, name)
+    if fault := first_place(values, name, lambda p: ~((p >= -SLACK) & (p <= 1 + SLACK))):
+        raise ValueError(f"{name} must be in [0, 1], but {fault}; calibrate raw scores first")
+    return logit(values), column_names(proba)
+
+
+def _parse_rows(proba: Data, name: str) -> tuple[Floats, Names | None]:
+    log_odds, names = _parse_proba(proba, name)
+    if log_odds.ndim > 2 or not log_odds.size:
+        raise ValueError(f"{name} must be a vector or a matrix with rows, not {log_odds.shape}")
+    return log_odds, names
+
+
+def _parse_reference(reference: Data, shape: tuple[int, ...], names: Names | None) -> Floats:
+    """Return its log-odds, with the columns of probabilities of this shape and these names."""
+    log_odds, own_names = _parse_rows(reference, "reference")
+    log_odds = match_columns(log_odds, own_names, names, "reference")
+    if log_odds.shape[1:] != shape[1:]:
+        raise ValueError(
+            f"reference needs the columns of proba, but has the shape {log_odds.shape} "
+            f"and proba {shape}"
+        )
+    return log_odds
+
+
+def _parse_prevalence(
+    value: Data, name: str, proba: Floats, names: Names | None, *, ends: bool
+) -> Floats:
+    """Return one share, or one for each column. With `ends`, 0 and 1 are allowed."""
+    single = np.ndim(value) == 0
+    shares = as_numbers([value] if single else value, name).astype(np.float64)
+    if not single and (proba.ndim != 2 or shares.shape != proba.shape[1:]):
+        raise ValueError(
+            f"{name} must be a number, or one for each column of a matrix, "
+            f"but has the shape {shares.shape} and proba {proba.shape}"
+        )
+    if hasattr(value, "iloc"):  # A pandas series, such as labels.mean(), names its entries.
+        shares = match_columns(shares[None], column_names(value.to_frame().T), names, name)[0]
+    if ends:
+        allowed = (shares >= 0) & (shares <= 1)
+        interval = "[0, 1]"
+    else:
+        allowed = (shares > 0) & (shares < 1)
+        interval = "(0, 1)"
+    if not allowed.all():
+        fault = f"it is {shares[0]}" if single else first_place(shares, name, lambda _: ~allowed)
+        raise ValueError(f"{name} must be in {interval}, but {fault}")
+    return shares.reshape(()) if single else shares

@@ -1,131 +1,227 @@
-"""Many small ridge logistic regressions at once, and the evidence for their features."""
+"""Logistic regression by Newton's method, for many independent groups of items at once.
 
-from typing import NamedTuple
+Every logistic fit of calibration, stacking and set rules goes through `LogisticModel.fit`.
+"""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
 
 import numpy as np
 
-from fbeta._calibrate.odds import sigmoid, softplus
-from fbeta._calibrate.stacking.kernels import add_derivatives, apply_coefficients
-from fbeta._core.types import Bools, Floats, Ints
+from fbeta._core.arithmetic import sigmoid
+from fbeta._core.jit import vector_kernel
+from fbeta._core.types import Floats, Ints
 
-_MOST_STEPS = 30
-_MOST_HALVINGS = 30
-# A step that promises each group fewer nats than this is the last. It leaves a tiny fraction.
-_CONVERGED = 0.3
-_ROUNDING = 1e-9
+_MOST_STEPS = 100
+_MOST_HALVINGS = 60
+# The relative error of a summed loss. Smaller changes say nothing about a step.
+_LOSS_ROUNDING = 1e-12
+# Huge weights would round the prior away, and leave collinear features singular.
+_DIAGONAL_MARGIN = 1e-9
+_TILE = 128
 
 
-class Regressions(NamedTuple):
-    """Groups of items, each between two `edges` and none empty.
+class LogisticModel(ABC):
+    """A log loss for each group of items, as a function of that group's row of coefficients."""
+
+    @property
+    def group_count(self) -> int:
+        return 1
+
+    @abstractmethod
+    def predict(self, coefficients: Floats) -> Floats:
+        """Return the items' predictions, in whatever form the next two methods need."""
+
+    @abstractmethod
+    def losses(self, predictions: Floats) -> Floats:
+        """Return each group's log loss."""
+
+    @abstractmethod
+    def derivatives(self, coefficients: Floats, predictions: Floats) -> tuple[Floats, Floats]:
+        """Return the gradient and the Hessian of each group's log loss."""
+
+    def fit(self, precision: Floats, tolerance: float = 1e-8) -> Floats:
+        """Return each group's best coefficients under a Gaussian prior around zero.
+
+        The prior has one `precision` for each coefficient. A step that promises each group fewer
+        nats than the `tolerance` is the last, and leaves a tiny fraction of that.
+        """
+
+        def evaluate(coefficients: Floats) -> tuple[Floats, Floats]:
+            with np.errstate(over="ignore", invalid="ignore"):  # Such a step is then halved.
+                predictions = self.predict(coefficients)
+                return predictions, self.losses(predictions) + coefficients**2 @ precision / 2
+
+        coefficients = np.zeros((self.group_count, len(precision)))
+        predictions, values = evaluate(coefficients)
+        for _ in range(_MOST_STEPS):
+            gradients, hessians = self.derivatives(coefficients, predictions)
+            gradients = gradients + precision * coefficients
+            step = self.newton_step(coefficients, gradients, hessians, precision)
+            promised = (step * gradients).sum(axis=1) / 2
+            noise = _LOSS_ROUNDING * (1 + values)
+            if np.all(promised <= tolerance + noise):
+                return coefficients - step
+            acceptable = values + noise
+            for _ in range(_MOST_HALVINGS):
+                predictions, values = evaluate(coefficients - step)
+                has_descended = values <= acceptable
+                if has_descended.all():
+                    break
+                step[~has_descended] /= 2
+            coefficients = coefficients - step
+        return coefficients
+
+    def newton_step(
+        self, coefficients: Floats, gradients: Floats, hessians: Floats, precision: Floats
+    ) -> Floats:
+        """Return what to subtract from the coefficients. Only the gradients include the prior."""
+        return solve_with_prior(hessians, precision, gradients)
+
+
+@dataclass(frozen=True)
+class Regressions(LogisticModel):
+    """Plain logistic regressions, one for the items between each two `edges`.
 
     An item's log-odds are its offset, plus its features times its group's coefficients.
     """
 
-    design: Floats  # A row an item. Single precision is enough, as the sums are in double.
+    design: Floats  # A row for each item. Single precision will do, as the sums are in double.
     offsets: Floats
-    truth: Bools
     weights: Floats
+    positives: Floats  # The part of each item's weight that is positive.
     edges: Ints
 
-    def log_odds(self, coefficients: Floats) -> Floats:
-        """Each item's, given a row of coefficients for each group."""
-        products = np.empty(len(self.offsets))
-        apply_coefficients(self.design, self.edges, coefficients, products)
-        products += self.offsets
-        return products
+    @property
+    def group_count(self) -> int:
+        return len(self.edges) - 1
 
-    def losses(self, log_odds: Floats) -> Floats:
-        """Each group's log loss."""
-        each = self.weights * (softplus(log_odds) - self.truth * log_odds)
-        return np.add.reduceat(each, self.edges[:-1])
+    def predict(self, coefficients: Floats) -> Floats:
+        log_odds = np.empty(len(self.offsets))
+        _apply_coefficients(self.design, self.offsets, self.edges, coefficients, log_odds)
+        return log_odds
 
-    def derivatives(self, log_odds: Floats) -> tuple[Floats, Floats]:
-        """The gradient and the Hessian of each group's log loss."""
-        residuals, variances = residuals_and_variances(log_odds, self.truth, self.weights)
+    def losses(self, predictions: Floats) -> Floats:
+        return sums_between(self.edges, log_losses(predictions, self.weights, self.positives))
+
+    def derivatives(self, coefficients: Floats, predictions: Floats) -> tuple[Floats, Floats]:
         width = self.design.shape[1]
-        gradients = np.zeros((len(self.edges) - 1, width))
-        hessians = np.zeros((len(gradients), width, width))
-        add_derivatives(self.design, self.edges, residuals, variances, gradients, hessians)
-        # Huge weights would round the priors away, and leave collinear features singular.
-        diagonal = np.arange(width)
-        hessians[:, diagonal, diagonal] *= 1 + _ROUNDING
+        gradients = np.zeros((self.group_count, width))
+        hessians = np.zeros((self.group_count, width, width))
+        by_item = residuals_and_variances(predictions, self.weights, self.positives)
+        _add_derivatives(self.design, self.edges, *by_item, gradients, hessians)
         return gradients, hessians
+
+    def log_bayes_factors(self, precision: tuple[float, ...], penalties: Floats) -> Floats:
+        """Return the evidence for the later features, under each of these precisions for them.
+
+        The first features are in both models, with this `precision`. The result is summed over
+        the groups, and is exact if the log loss is quadratic in the coefficients.
+        """
+        zero = np.zeros((self.group_count, self.design.shape[1]))
+        gradients, hessians = self.derivatives(zero, self.offsets)
+        given = slice(len(precision))
+        tried = slice(len(precision), None)
+        # The first features are integrated out, which leaves the Schur complement.
+        of_given = _with_prior(hessians[:, given, given], np.array(precision))
+        explained = np.linalg.solve(of_given, hessians[:, given, tried])
+        hessian = hessians[:, tried, tried] - hessians[:, tried, given] @ explained
+        gradient = gradients[:, None, tried] - gradients[:, None, given] @ explained
+        curvatures, directions = np.linalg.eigh(hessian)
+        curvatures = np.maximum(curvatures, 0).ravel()
+        squares = np.square(gradient @ directions).ravel()
+
+        def log_factor(penalty: float) -> float:
+            gains = squares / (curvatures + penalty)
+            return float(np.sum(gains - np.log1p(curvatures / penalty)) / 2)
+
+        return np.array([log_factor(penalty) for penalty in penalties])
+
+
+def log_losses(log_odds: Floats, weights: Floats, positives: Floats) -> Floats:
+    """Return each item's weighted log loss."""
+    # This is `np.logaddexp(0, log_odds)`, in a third of its time.
+    losses = np.abs(log_odds)
+    np.exp(np.negative(losses, out=losses), out=losses)
+    np.log1p(losses, out=losses)
+    losses += np.maximum(log_odds, 0)
+    losses *= weights
+    losses -= positives * log_odds
+    return losses
 
 
 def residuals_and_variances(
-    log_odds: Floats, truth: Bools, weights: Floats
+    log_odds: Floats, weights: Floats, positives: Floats
 ) -> tuple[Floats, Floats]:
-    """The first two derivatives of each item's log loss."""
+    """Return the first two derivatives of each item's weighted log loss."""
     proba = sigmoid(log_odds)
-    return weights * (proba - truth), weights * proba * (1 - proba)
+    expected = weights * proba
+    return expected - positives, expected * (1 - proba)
 
 
-class Ridge:
-    """Regressions whose first features have priors of this `precision`. The rest are on trial."""
-
-    def __init__(self, problem: Regressions, precision: tuple[float, ...]) -> None:
-        self._problem = problem
-        self._precision = precision
-        self._at_zero = problem.derivatives(problem.offsets)
-
-    def evidence(self, penalties: Floats) -> Floats:
-        """The log Bayes factor of the features on trial, under each of these penalties."""
-        return _log_bayes_factors(*self._at_zero, self._precision, penalties)
-
-    def fit(self, penalty: float) -> Floats:
-        """A row of coefficients for each group."""
-        pull = np.full(self._problem.design.shape[1], penalty)
-        pull[: len(self._precision)] = self._precision
-        return _newton(self._problem, pull, *self._at_zero)
+def sums_between(edges: Ints, values: Floats) -> Floats:
+    """Return the sum of the values between each two edges, which may be equal."""
+    starts = edges[:-1]
+    is_occupied = starts < edges[1:]
+    totals = np.zeros(len(starts))
+    totals[is_occupied] = np.add.reduceat(values, starts[is_occupied])
+    return totals
 
 
-def _log_bayes_factors(
-    gradients: Floats, hessians: Floats, precision: tuple[float, ...], penalties: Floats
-) -> Floats:
-    """Exact if the log loss is quadratic in the coefficients."""
-    given = slice(len(precision))
-    tried = slice(len(precision), None)
-    # The first features are integrated out, which leaves the Schur complement.
-    explained = np.linalg.solve(
-        hessians[:, given, given] + np.diag(precision), hessians[:, given, tried]
-    )
-    hessian = hessians[:, tried, tried] - hessians[:, tried, given] @ explained
-    gradient = gradients[:, None, tried] - gradients[:, None, given] @ explained
-    curvatures, directions = np.linalg.eigh(hessian)
-    curvatures = np.maximum(curvatures, 0).ravel()
-    squares = np.square(gradient @ directions).ravel()
-    terms = (
-        squares / (curvatures + penalty) - np.log1p(curvatures / penalty) for penalty in penalties
-    )
-    return np.array([each.sum() / 2 for each in terms])
+def solve_with_prior(hessians: Floats, precision: Floats, gradients: Floats) -> Floats:
+    """Solve each group's Newton system, after adding the prior to its Hessian."""
+    steps = np.linalg.solve(_with_prior(hessians, precision), gradients[..., None])
+    return np.asarray(steps[..., 0])
 
 
-def _newton(problem: Regressions, pull: Floats, gradients: Floats, hessians: Floats) -> Floats:
-    """From coefficients of zero, where the derivatives are those given."""
-
-    def assess(coefficients: Floats) -> tuple[Floats, Floats]:
-        """Each item's log-odds, and each group's objective."""
-        log_odds = problem.log_odds(coefficients)
-        return log_odds, problem.losses(log_odds) + coefficients**2 @ pull / 2
-
-    coefficients = np.zeros_like(gradients)
-    value = problem.losses(problem.offsets)
-    for _ in range(_MOST_STEPS):
-        gradients = gradients + pull * coefficients
-        step = _solve(hessians, pull, gradients)
-        if np.all((step * gradients).sum(axis=1) / 2 <= _CONVERGED):
-            return coefficients - step
-        for _ in range(_MOST_HALVINGS):
-            log_odds, tried = assess(coefficients - step)
-            if not (worse := tried > value * (1 + _ROUNDING)).any():
-                break
-            step[worse] /= 2
-        coefficients = coefficients - step
-        value = tried
-        gradients, hessians = problem.derivatives(log_odds)
-    return coefficients
+def _with_prior(hessians: Floats, precision: Floats) -> Floats:
+    margins = 1 + _DIAGONAL_MARGIN * np.eye(len(precision))
+    return np.asarray(hessians * margins + np.diag(precision))
 
 
-def _solve(hessians: Floats, pull: Floats, gradients: Floats) -> Floats:
-    damped = hessians + np.diag(pull)
-    return np.asarray(np.linalg.solve(damped, gradients[..., None])[..., 0])
+@vector_kernel
+def _apply_coefficients(
+    design: Floats, offsets: Floats, edges: Ints, coefficients: Floats, log_odds: Floats
+) -> None:
+    for group in range(len(edges) - 1):
+        for item in range(np.uintp(edges[group]), np.uintp(edges[group + 1])):
+            total = offsets[item]
+            for feature in range(design.shape[1]):
+                total += design[item, feature] * coefficients[group, feature]
+            log_odds[item] = total
+
+
+@vector_kernel
+def _add_derivatives(
+    design: Floats,
+    edges: Ints,
+    residuals: Floats,
+    variances: Floats,
+    gradients: Floats,
+    hessians: Floats,
+) -> None:
+    """Add up each group's ``X.T @ residuals`` and ``X.T @ diag(variances) @ X``."""
+    width = design.shape[1]
+    tile = np.empty((width, _TILE))  # Transposed, so that the sums run along memory.
+    weighted = np.empty(_TILE)
+    for group in range(len(edges) - 1):
+        for start in range(edges[group], edges[group + 1], _TILE):
+            size = min(_TILE, edges[group + 1] - start)
+            part = design[start : start + size]
+            own_residuals = residuals[start : start + size]
+            own_variances = variances[start : start + size]
+            for item in range(size):
+                for feature in range(width):
+                    tile[feature, item] = part[item, feature]
+            for feature in range(width):
+                total = 0.0
+                for item in range(size):
+                    total += tile[feature, item] * own_residuals[item]
+                    weighted[item] = tile[feature, item] * own_variances[item]
+                gradients[group, feature] += total
+                for other in range(feature + 1):
+                    total = 0.0
+                    for item in range(size):
+                        total += weighted[item] * tile[other, item]
+                    hessians[group, feature, other] += total
+                    hessians[group, other, feature] = hessians[group, feature, other]

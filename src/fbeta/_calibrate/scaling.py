@@ -1,23 +1,28 @@
-"""The calibration that a set rule may carry: a temperature, and a shift for each channel."""
+"""Temperature scaling with a shift for each channel or class, which a set rule may carry."""
 
-from collections.abc import Callable
-from typing import NamedTuple
+import math
+from dataclasses import dataclass
+from typing import NamedTuple, Self
 
 import numpy as np
 
-from fbeta._calibrate.odds import sigmoid
-from fbeta._core.arithmetic import ratio, sums
+from fbeta._calibrate.regression import (
+    LogisticModel,
+    log_losses,
+    residuals_and_variances,
+    solve_with_prior,
+)
+from fbeta._core.arithmetic import ratio, softmax, sums
 from fbeta._core.jit import as_floats
-from fbeta._core.types import Array, Bools, Floats
+from fbeta._core.types import Array, Bools, Floats, Ints
 from fbeta._data.backends.backend import InMemory
-from fbeta._decide.exclusive_classes import softmax
-from fbeta._rule.fitting import minimise
 
-# About the last digit of a float32 near 1. Probabilities are held this far from 0 and 1.
+# Probabilities are held this far from 0 and 1, which is about the last digit of a float32 near 1.
 EDGE = 1e-7
-# A normal prior on the shifts, which matters only for channels with a handful of positives.
-_SHIFT_PENALTY = 2.0
-_WEAK_PENALTY = 0.1
+# Without this prior, scores that separate the labels would drive the slope to infinity.
+_WEAK_PRECISION = 0.1
+# The prior on each shift matters only for a channel with a handful of positives.
+_SHIFT_PRECISION = 2.1
 
 
 class Scaling(NamedTuple):
@@ -28,36 +33,146 @@ class Scaling(NamedTuple):
     axis: int | None = None
 
     def of_labels(self, scores: InMemory, logits: bool) -> Array:
-        """The calibrated log-odds of each stored item."""
-        log_odds = log_odds_of(scores.items, logits)
+        """Return the calibrated log-odds of each stored item."""
+        log_odds = clipped_log_odds(scores.items, logits)
         log_odds *= self.slope
         log_odds += along_axis(scores, np.array(self.shifts, log_odds.dtype), self.axis)
         return log_odds
 
     def of_classes(self, p: Floats, is_kept: Bools) -> Floats:
-        """The kept classes' calibrated probabilities, given that the truth is among them."""
-        logs = logs_of(p[is_kept])
+        """Return the kept classes' calibrated probabilities, given that the truth is among them."""
+        logs = clipped_logs(p[is_kept])
         logs *= self.slope
         logs += np.array(self.shifts, logs.dtype)[is_kept, None]
-        return as_floats(softmax(logs))
+        return as_floats(softmax(logs, axis=0))
 
 
-class ItemSample(NamedTuple):
-    """Labelled items to fit a scaling to. The last axis of each array runs over them."""
+class ScalingSample(NamedTuple):
+    """Labelled items to fit a scaling to. The last axis of each array runs over the items."""
 
-    scores: Floats  # Log-odds; or the logs of probabilities, with a row a class.
+    scores: Floats  # Log-odds; or the logs of probabilities, with a row for each class.
     truth: Array
     weights: Floats
-    context: Array  # Each item's channel; or, with a row a class, the classes in its set.
+    channels: Array  # Each item's channel; or whether each class is present in the item's set.
 
     @classmethod
-    def joined(cls, parts: list["ItemSample"]) -> "ItemSample":
-        """The items of them all."""
+    def joined(cls, parts: list[Self]) -> Self:
         return cls(*(np.concatenate(arrays, axis=-1) for arrays in zip(*parts, strict=True)))
 
+    def counting_weights(self) -> Floats:
+        """Return weights with a mean of 1, since the priors are measured against the items."""
+        return ratio(self.weights * len(self.weights), self.weights.sum())
 
-def log_odds_of(scores: Array, logits: bool) -> Floats:
-    """In a new array, of float32 unless the scores are wider."""
+
+def fit_label_scaling(sample: ScalingSample, channel_count: int, axis: int | None) -> Scaling:
+    """Fit Platt scaling, with each channel's intercept drawn towards the common one."""
+    spread = float(sample.scores.std()) or 1.0
+    weights = sample.counting_weights()
+    scores = sample.scores.astype(np.float64) / spread
+    model = _SharedSlope(scores, sample.channels, weights, weights * sample.truth)
+    precision = np.repeat([_WEAK_PRECISION, _SHIFT_PRECISION], [2, channel_count])
+    log_slope, common, *own = model.fit(precision)[0].tolist()
+    return Scaling(math.exp(log_slope) / spread, tuple(common + each for each in own), axis)
+
+
+def fit_class_scaling(sample: ScalingSample, axis: int) -> Scaling:
+    """Fit a temperature and a bias for each class, among the classes that are present."""
+    class_count = len(sample.scores)
+    model = _Softmax(
+        logs=sample.scores.astype(np.float64),
+        offsets=np.where(sample.channels, 0.0, -np.inf),
+        is_true=sample.truth == np.arange(class_count)[:, None],
+        weights=sample.counting_weights(),
+    )
+    precision = np.repeat([_WEAK_PRECISION, _SHIFT_PRECISION], [1, class_count])
+    log_slope, *shifts = model.fit(precision)[0].tolist()
+    return Scaling(math.exp(log_slope), tuple(shifts), axis)
+
+
+# Both models fit the log of the slope, which keeps the slope positive. Its second derivative then
+# gains the first as a further term. That term is taken as positive, so that every step descends.
+
+
+@dataclass(frozen=True)
+class _SharedSlope(LogisticModel):
+    """The coefficients are the log of the slope, a common intercept, and each channel's own.
+
+    There may be very many channels, but no two share an item. Their block of the Hessian is thus
+    diagonal, and equals the common intercept's row, so only the first two rows are stored.
+    """
+
+    scores: Floats
+    channels: Ints
+    weights: Floats
+    positives: Floats
+
+    def predict(self, coefficients: Floats) -> Floats:
+        log_slope, common, own = np.split(coefficients[0], [1, 2])
+        return np.asarray(np.exp(log_slope) * self.scores + (common + own)[self.channels])
+
+    def losses(self, predictions: Floats) -> Floats:
+        return log_losses(predictions, self.weights, self.positives).sum(keepdims=True)
+
+    def derivatives(self, coefficients: Floats, predictions: Floats) -> tuple[Floats, Floats]:
+        scaled = np.exp(coefficients[0, 0]) * self.scores
+
+        def times_design(values: Floats) -> Floats:
+            by_channel = sums(self.channels, values, coefficients.shape[1] - 2)
+            return np.append([values @ scaled, by_channel.sum()], by_channel)
+
+        residuals, variances = residuals_and_variances(predictions, self.weights, self.positives)
+        gradient = times_design(residuals)
+        rows = np.array([times_design(variances * scaled), times_design(variances)])
+        rows[0, 0] += abs(gradient[0])
+        return gradient[None], rows[None]
+
+    def newton_step(
+        self, coefficients: Floats, gradients: Floats, hessians: Floats, precision: Floats
+    ) -> Floats:
+        """Eliminate the channels' own intercepts, and solve for the two shared coefficients."""
+        corner, border = np.split(hessians[0], [2], axis=1)
+        by_shared, by_own = np.split(gradients[0], [2])
+        diagonal = border[1] + precision[2:]
+        factors = border / diagonal
+        reduced = corner - factors @ border.T
+        shared = solve_with_prior(reduced, precision[:2], by_shared - factors @ by_own)
+        own = (by_own - shared @ border) / diagonal
+        return np.append(shared, own)[None]
+
+
+@dataclass(frozen=True)
+class _Softmax(LogisticModel):
+    """The coefficients are the log of the slope, and each class's bias. Classes are the rows."""
+
+    logs: Floats
+    offsets: Floats
+    is_true: Bools
+    weights: Floats
+
+    def predict(self, coefficients: Floats) -> Floats:
+        log_slope, biases = np.split(coefficients[0], [1])
+        return softmax(np.exp(log_slope) * self.logs + biases[:, None] + self.offsets, axis=0)
+
+    def losses(self, predictions: Floats) -> Floats:
+        of_truth = np.maximum((predictions * self.is_true).sum(axis=0), np.finfo(float).tiny)
+        return np.array([-self.weights @ np.log(of_truth)])
+
+    def derivatives(self, coefficients: Floats, predictions: Floats) -> tuple[Floats, Floats]:
+        scaled = np.exp(coefficients[0, 0]) * self.logs
+        centred = scaled - (predictions * scaled).sum(axis=0)
+        expected = self.weights * predictions
+        residuals = expected - self.weights * self.is_true
+        gradient = np.append(np.vdot(residuals, scaled), residuals.sum(axis=1))
+
+        hessian = np.empty((len(gradient), len(gradient)))
+        hessian[0, 0] = np.vdot(expected, centred**2) + abs(gradient[0])
+        hessian[0, 1:] = hessian[1:, 0] = (expected * centred).sum(axis=1)
+        hessian[1:, 1:] = np.diag(expected.sum(axis=1)) - expected @ predictions.T
+        return gradient[None], hessian[None]
+
+
+def clipped_log_odds(scores: Array, logits: bool) -> Floats:
+    """Return the log-odds in a new array, of float32 unless the scores are wider."""
     floats = as_floats(scores)
     if logits:
         return floats.copy()
@@ -65,73 +180,14 @@ def log_odds_of(scores: Array, logits: bool) -> Floats:
     return np.asarray(np.log(p / (1 - p)))
 
 
-def logs_of(p: Floats) -> Floats:
-    """In a new array."""
+def clipped_logs(p: Floats) -> Floats:
     return np.asarray(np.log(np.maximum(p, EDGE)))
 
 
 def along_axis(scores: InMemory, per_channel: Array, axis: int | None) -> Array:
-    """Each stored item's value of its place along `axis`, in a shape that broadcasts."""
+    """Shape the values of the places along `axis` to broadcast against the stored items."""
     if axis is None:
         return per_channel.reshape(())
     if axis == len(scores.shape) - 1:
         return scores.for_each_column(per_channel)
     return per_channel.reshape(-1, *[1] * (len(scores.shape) - 1 - axis))
-
-
-def fit_to_labels(sample: ItemSample, channels: int, axis: int | None) -> Scaling:
-    """Platt scaling, with each channel's intercept drawn towards the common one."""
-    spread = float(sample.scores.std()) or 1.0
-    scores = sample.scores / spread
-    weights = _counting_items(sample.weights)
-
-    def loss(parameters: Floats) -> tuple[float, Floats]:
-        log_slope, common, own = parameters[0], parameters[1], parameters[2:]
-        scaled = np.exp(log_slope) * scores
-        log_odds = scaled + common + own[sample.context]
-        value = weights @ (np.logaddexp(0, log_odds) - sample.truth * log_odds)
-        errors = weights * (sigmoid(log_odds) - sample.truth)
-        by_own = sums(sample.context, errors, channels) + _SHIFT_PENALTY * own
-        gradient = np.concatenate([[errors @ scaled, errors.sum()], by_own])
-        return value + _SHIFT_PENALTY * own @ own / 2, gradient
-
-    log_slope, common, *own = minimise(_with_weak_prior(loss), np.zeros(2 + channels))
-    return Scaling(float(np.exp(log_slope)) / spread, tuple(np.add(common, own).tolist()), axis)
-
-
-def fit_to_classes(sample: ItemSample, axis: int) -> Scaling:
-    """Temperature scaling with a bias for each class, among the classes that are present."""
-    logs = sample.scores.astype(np.float64)
-    is_true = sample.truth == np.arange(len(logs))[:, None]
-    ruled_out = np.where(sample.context, 0.0, -np.inf)
-    weights = _counting_items(sample.weights)
-
-    def loss(parameters: Floats) -> tuple[float, Floats]:
-        log_slope, shifts = parameters[0], parameters[1:]
-        scaled = np.exp(log_slope) * logs
-        p = softmax(scaled + shifts[:, None] + ruled_out)
-        value = -weights @ np.log(np.maximum((p * is_true).sum(axis=0), np.finfo(float).tiny))
-        errors = weights * (p - is_true)
-        gradient = np.append(np.vdot(errors, scaled), errors.sum(axis=1) + _SHIFT_PENALTY * shifts)
-        return value + _SHIFT_PENALTY * shifts @ shifts / 2, gradient
-
-    log_slope, *shifts = minimise(_with_weak_prior(loss), np.zeros(1 + len(logs))).tolist()
-    return Scaling(float(np.exp(log_slope)), tuple(shifts), axis)
-
-
-def _counting_items(weights: Floats) -> Floats:
-    """Scaled to a mean of 1, as the priors are measured against the items of the sample."""
-    return ratio(weights * len(weights), weights.sum())
-
-
-def _with_weak_prior(
-    loss: Callable[[Floats], tuple[float, Floats]],
-) -> Callable[[Floats], tuple[float, Floats]]:
-    """Scores that separate the labels perfectly would drive the slope to infinity."""
-
-    def penalised(parameters: Floats) -> tuple[float, Floats]:
-        value, gradient = loss(parameters)
-        value += _WEAK_PENALTY * float(parameters @ parameters) / 2
-        return value, gradient + _WEAK_PENALTY * parameters
-
-    return penalised

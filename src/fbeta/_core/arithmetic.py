@@ -28,6 +28,31 @@ def sums(index: Ints, values: Floats, count: int = 0) -> Floats:
     return np.bincount(index, values, count).astype(np.float64, copy=False)
 
 
+def sigmoid(log_odds: ArrayLike) -> Floats:
+    """Return the probabilities of these log-odds. SciPy's `expit` would slow a command's start."""
+    values = np.array(log_odds, np.float64)  # One copy: fresh memory costs as much as the sums.
+    with np.errstate(over="ignore"):
+        np.exp(np.negative(values, out=values), out=values)
+    values += 1
+    return np.asarray(np.reciprocal(values, out=values))
+
+
+def logit(proba: ArrayLike) -> Floats:
+    """Return the log-odds of these probabilities, which are infinite at 0 and 1."""
+    proba = np.asarray(proba, np.float64).clip(0, 1)
+    with np.errstate(divide="ignore"):
+        return np.asarray(np.log(proba / (1 - proba)))
+
+
+def softmax(logits: Floats, axis: int = -1) -> Floats:
+    """Return the probabilities of the classes on an axis, in a new array of the same type."""
+    with np.errstate(over="ignore", under="ignore"):
+        p = logits - logits.max(axis=axis, keepdims=True)
+        np.exp(p, out=p)
+        p /= p.sum(axis=axis, keepdims=True)
+    return np.asarray(p)
+
+
 def least_tie(best: Floats) -> Floats:
     """Return the lowest value that ties with `best`, which may be negative."""
     return np.asarray(best - TIE * np.abs(best))

@@ -1,26 +1,25 @@
-"""Which sets are worth a prediction, judged from their summaries."""
+"""The gate of a set rule, which judges from its summaries whether a set is worth a prediction."""
 
 import math
 from typing import NamedTuple
 
 import numpy as np
 
-from fbeta._calibrate.odds import logit, sigmoid
-from fbeta._core.arithmetic import ratio, sums
+from fbeta._calibrate.regression import Regressions
+from fbeta._core.arithmetic import logit, ratio, sums
 from fbeta._core.measures import Overlap
 from fbeta._core.types import Bools, Floats, Ints
 from fbeta._decide.summaries import Summaries
-from fbeta._rule.fitting import minimise
 
-FEATURES = ("peak", "mass", "likely", "sharpness", "chance_of_any", "score_if_present")
-_PEAK = FEATURES.index("peak")
-_SCORE = FEATURES.index("score_if_present")
+_FEATURES = ("peak", "mass", "likely", "sharpness", "chance_of_any", "score_if_present")
+_PEAK = _FEATURES.index("peak")
+_SCORE = _FEATURES.index("score_if_present")
 # Probabilities closer than this to 0 or 1 are the rounding of half precision.
 _EDGE = 1e-5
 _LEAST_MASS = 0.01
 # Keeps a feature that hardly varies from being blown up by standardising.
 _LEAST_SPREAD = 0.05
-_INTERCEPT_PENALTY = 0.05
+_INTERCEPT_PRECISION = 0.05
 
 
 class Gate(NamedTuple):
@@ -31,26 +30,29 @@ class Gate(NamedTuple):
 
     @classmethod
     def on_the_peak(cls) -> "Gate":
-        """The log-odds of a set's highest probability."""
-        return cls(tuple(np.eye(len(FEATURES))[_PEAK].tolist()), (0.0,))
+        """Return the gate whose output is the log-odds of a set's highest probability."""
+        return cls(tuple(np.eye(len(_FEATURES))[_PEAK].tolist()), (0.0,))
 
     @classmethod
     def against(cls, empty: float) -> "Gate":
-        """Open where a prediction may beat a score of `empty`, if the peak is the presence."""
-        coefficients = np.eye(len(FEATURES))[[_PEAK, _SCORE]].sum(axis=0)
+        """Return the gate that opens where a prediction may beat a score of `empty`.
+
+        It takes a set's highest probability for the chance that the set has any positive.
+        """
+        coefficients = np.eye(len(_FEATURES))[[_PEAK, _SCORE]].sum(axis=0)
         return cls(tuple(coefficients.tolist()), (-math.log(empty),))
 
     def __call__(self, features: Floats) -> Floats:
-        """From features by case, channel and kind, to log-odds by case and channel."""
+        """Map features by case, channel and kind to log-odds by case and channel."""
         return np.asarray(features @ self.coefficients + self.offsets)
 
     def cut_at(self, log_odds: float) -> "Gate":
-        """The gate that opens above these log-odds."""
+        """Return the gate that opens above these log-odds."""
         return self._replace(offsets=tuple(offset - log_odds for offset in self.offsets))
 
 
 def features_of(summaries: Summaries, objective: Overlap) -> Floats:
-    """The `FEATURES` of each set, on a further last axis."""
+    """Return the `_FEATURES` of each set, on a further last axis."""
     features = [
         _log_odds(summaries.peak),
         np.log(summaries.mass + _LEAST_MASS),
@@ -62,10 +64,10 @@ def features_of(summaries: Summaries, objective: Overlap) -> Floats:
     return np.stack(features, axis=-1)
 
 
-def learn_gate(
+def fit_gate(
     features: Floats, is_present: Bools, weights: Floats, units: Ints, counted: Bools
 ) -> Gate:
-    """The log-odds of presence, plus the log of the score to be had if the set is present.
+    """Fit the log-odds of presence, and add the log of the score to be had if the set is present.
 
     That is above 0 just where predicting beats a score of 1 for staying empty. One logistic
     regression serves all the `counted` channels, each of which brings its own rate of presence.
@@ -86,7 +88,7 @@ def learn_gate(
 
 
 def _presence_rates(is_present: Bools, weights: Floats, units: Ints) -> tuple[Floats, Floats]:
-    """Each channel's smoothed rate: over all the cases, and for each case over the other units."""
+    """Return each channel's smoothed rate over all cases, and for each case over other units."""
     present = np.column_stack([sums(units, weights * channel) for channel in is_present.T])
     sizes = sums(units, weights)[:, None]
     overall = (present.sum(axis=0) + 0.5) / (sizes.sum() + 1)
@@ -95,19 +97,14 @@ def _presence_rates(is_present: Bools, weights: Floats, units: Ints) -> tuple[Fl
 
 
 def _logistic_regression(columns: Floats, truth: Bools, weights: Floats) -> tuple[Floats, float]:
-    """Its slopes and intercept, with a standard normal prior on the standardised slopes."""
+    """Return the slopes and intercept, under a standard normal prior on the standardised slopes."""
     centre = columns.mean(axis=0)
     spread = columns.std(axis=0) + _LEAST_SPREAD
-    design = np.column_stack([(columns - centre) / spread, np.ones(len(columns))])
-    penalties = np.append(np.ones(len(centre)), _INTERCEPT_PENALTY)
-
-    def loss(parameters: Floats) -> tuple[float, Floats]:
-        log_odds = design @ parameters
-        value = weights @ (np.logaddexp(0, log_odds) - truth * log_odds)
-        gradient = (weights * (sigmoid(log_odds) - truth)) @ design
-        return value + penalties @ parameters**2 / 2, gradient + penalties * parameters
-
-    *standardised, intercept = minimise(loss, np.zeros(design.shape[1]))
+    design = np.ones((len(columns), 1 + len(centre)))
+    design[:, :-1] = (columns - centre) / spread
+    one_group = np.array([0, len(design)])
+    model = Regressions(design, np.zeros(len(design)), weights, weights * truth, one_group)
+    *standardised, intercept = model.fit(np.append(np.ones(len(centre)), _INTERCEPT_PRECISION))[0]
     slopes = standardised / spread
     return slopes, float(intercept - slopes @ centre)
 

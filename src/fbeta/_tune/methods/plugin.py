@@ -13,9 +13,8 @@ import numpy as np
 
 from fbeta._calibrate.curve_fit import CurveFit, fit_curves
 from fbeta._calibrate.curves import Curves
-from fbeta._calibrate.odds import logit, sigmoid
 from fbeta._calibrate.sample import Sample, check_scores
-from fbeta._core.arithmetic import ratio
+from fbeta._core.arithmetic import logit, ratio, sigmoid
 from fbeta._core.constraints import NO_ITEM_LIMITS
 from fbeta._core.measures import Confusion, Overlap, require_overlap
 from fbeta._core.types import Bools, Floats

@@ -1,1 +1,0 @@
-"""Stacked calibration: a label's probability also draws on the other scores in its row."""
