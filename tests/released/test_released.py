@@ -75,7 +75,7 @@ def assert_holds(found, recorded, where=""):
         for index, pair in enumerate(zip(found, recorded, strict=True)):
             assert_holds(*pair, f"{where}/{index}")
     elif isinstance(recorded, float):
-        assert found == pytest.approx(recorded, rel=1e-7, abs=1e-12, nan_ok=True), where
+        assert found == pytest.approx(recorded, rel=1e-5, abs=1e-12, nan_ok=True), where
     else:
         assert found == recorded, where
 

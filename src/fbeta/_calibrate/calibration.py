@@ -35,7 +35,7 @@ from fbeta._core.types import Array, Data, Floats, Ints
 from fbeta._data.arguments import Arguments
 from fbeta._data.backends import open_array
 from fbeta._data.backends.backend import InMemory
-from fbeta._data.classes import Classes, parse_class_axis
+from fbeta._data.classes import parse_class_axis
 from fbeta._data.conversion import Names, known_columns
 from fbeta._data.parsing import parse_scores
 from fbeta._data.score_scale import (

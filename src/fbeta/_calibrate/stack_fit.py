@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fbeta._calibrate.curve_fit import CurveFit
+from fbeta._calibrate.curve_fit import CurveFit, fit_observations
 from fbeta._calibrate.curves import PackedLinks
 from fbeta._calibrate.regression import Regressions, residuals_and_variances
 from fbeta._calibrate.sample import Observations
@@ -16,7 +16,7 @@ from fbeta._calibrate.stack import OWN_LOG_ODDS_ALONE, SUREST, CalibratedRows, S
 from fbeta._core.arithmetic import ratio, sigmoid
 from fbeta._core.jit import bare_kernel, kernel, subkernel
 from fbeta._core.types import Array, Bools, Floats, Ints
-from fbeta._data.backends.backend import InMemory
+from fbeta._data.task import LabelledTask
 
 # benchmarks/many_labels.py chooses the first three constants, leaving out each data set in turn.
 _NEIGHBOURS = 16
@@ -105,7 +105,9 @@ def fit_stack(task: LabelledTask, plain: CurveFit | None) -> tuple[Stack, CurveF
     return stack, plain
 
 
-def _describe_labels(plain: CurveFit, items: Observations, rows: CalibratedRows) -> _LabelStatistics:
+def _describe_labels(
+    plain: CurveFit, items: Observations, rows: CalibratedRows
+) -> _LabelStatistics:
     sample = plain.sample
     log_odds = np.clip(plain.log_odds(), -SUREST, SUREST)
     proba = sigmoid(log_odds)
