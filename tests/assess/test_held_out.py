@@ -44,7 +44,7 @@ def test_leaving_one_out_agrees_with_a_loop(rng, name):
 )
 def test_the_shortcut_for_long_vectors_changes_nothing(monkeypatch, rng, form, keywords):
     y, proba = labelled(rng, (1500,))
-    keywords = keywords | {"floor_confidence": None}
+    keywords = keywords | {"confidence": None}
     expected = held_out(y, form(proba), **keywords)
     monkeypatch.setattr(long_vectors, "LONG", 0)
     assert held_out(y, form(proba), **keywords) == expected
@@ -122,10 +122,7 @@ def test_long_sorted_input_is_dealt_evenly():
 def test_too_little_gives_none():
     assert held_out([0, 1, 1], [0.1, 0.5, 0.9]) is None
     assert held_out([0] * 9 + [1], np.arange(10)) is None
-    assert (
-        held_out([1, 1] + [0] * 7 + [1], np.arange(10), min_precision=1, floor_confidence=None)
-        is None
-    )
+    assert held_out([1, 1] + [0] * 7 + [1], np.arange(10), min_precision=1, confidence=None) is None
 
 
 @pytest.mark.parametrize("long", [0, 100])

@@ -173,7 +173,7 @@ sample_weight, missed_positives, classes, ignore_class
     >>> result.recommended, result.held_out["default"].estimate
     ('plugin', 0.0)
     """
-    arguments = Arguments.among(locals())._replace(floor_confidence=confidence)
+    arguments = Arguments.among(locals())
     given = parse_scores(y_true, scores, arguments)
     return evaluation_of(given, cv, groups, random_state)
 

@@ -167,7 +167,7 @@ class FloorFlags:
         texts = {name: getattr(self, name) for name in ("min_precision", "min_recall", "max_rate")}
         floors = {name: _parse_floor(name, text, labels) for name, text in texts.items()}
         confidence = _parse_confidence(self.floor_confidence)
-        return floors | {"floor_confidence": confidence, "infeasible": self.infeasible}
+        return floors | {"confidence": confidence, "infeasible": self.infeasible}
 
 
 @dataclass(frozen=True)

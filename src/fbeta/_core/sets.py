@@ -69,6 +69,19 @@ class Sets(ABC):
     def restore(self, arranged: Array) -> Array:
         """Undo `arrange`."""
 
+    def spread(self, per_set: Array) -> Array:
+        """Give each item its set's value, in a shape that broadcasts against the items."""
+        arranged = self.blank(per_set.dtype.type)
+        for batch in self.batches():
+            arranged[self.index(batch)] = per_set[batch.ids, None]
+        return self.restore(arranged)
+
+    def set_of_each_item(self) -> Ints:
+        """Return the number of each item's set. Padding has the number after the last."""
+        # The sets are counted from below zero, since padding comes out as 0.
+        numbers = self.spread(np.arange(-self.count, 0)) + self.count
+        return np.broadcast_to(numbers, self.shape)
+
 
 class Grid(Sets):
     """Sets that lie along `item_axes`, numbered in C order of the other axes.
@@ -128,6 +141,9 @@ class Grid(Sets):
             return arranged.reshape(-1)
         moved = arranged.reshape([self.shape[axis] for axis in order])
         return moved.transpose([order.index(axis) for axis in range(len(order))])
+
+    def spread(self, per_set: Array) -> Array:
+        return per_set.reshape(self.keepdims_shape)
 
 
 class Ragged(Sets):

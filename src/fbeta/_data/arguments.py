@@ -1,4 +1,4 @@
-"""The keywords that public functions share, as the user gave them.
+"""The keywords that public functions share, and the parser of each that describes an array.
 
 From ``average``, ``axis`` and ``by`` to sets.
 
@@ -7,6 +7,7 @@ From the three constraints, ``confidence`` and ``infeasible`` to floors.
 From a user's ``presence`` to each set's chance of having any positive.
 """
 
+import math
 import operator
 from collections.abc import Hashable, Mapping, Set
 from numbers import Real
@@ -15,14 +16,7 @@ from typing import Any, Literal, NamedTuple, NoReturn, TypeAlias
 import numpy as np
 
 from fbeta._core.constraints import FLOOR_CONFIDENCE, FLOOR_NAMES, NO_FLOORS, Floor, Floors
-from fbeta._core.messages import (
-    advice,
-    argument,
-    check_choice,
-    check_number,
-    listing,
-    plain,
-)
+from fbeta._core.messages import advice, argument, check_choice, check_number, listing, plain
 from fbeta._core.sets import Grid, Keyed, Sets, parse_axes
 from fbeta._core.types import Array, Axis, Data, Floats, Ints
 from fbeta._data.backends import open_array, open_beside
@@ -45,15 +39,18 @@ from fbeta._data.conversion import (
 AVERAGES = ("binary", "macro", "samples", "micro", "weighted")
 _ITEM_AXES = {"macro": (0,), "weighted": (0,), "samples": (1,)}
 
-# A chance for each set; with exclusive classes, for each class within it, and classes vary fastest.
+# An array has a chance for each set, or for each exclusive class within it. Classes vary fastest.
 Presence: TypeAlias = Literal["peak", "independent"] | Floats | None
 NAMED_PRESENCES = ("peak", "independent")
 
 
 class Arguments(NamedTuple):
-    """Unchecked. A function that lacks a keyword leaves it at its default."""
+    """A call's keywords, as the user gave them and as yet unchecked.
 
-    # The measure.
+    A function that lacks a keyword leaves it at its default.
+    """
+
+    # What is measured.
     beta: object = 1.0
     metric: object = "fbeta"
     zero_division: object = "warn"
@@ -66,20 +63,20 @@ class Arguments(NamedTuple):
     class_axis: object = None
     classes: Data = None
     ignore_class: Data = None
-    # The truth.
+    # What is known of the truth.
     pos_label: Hashable = None
     ignore_index: Data = None
     sample_weight: Data = None
     missed_positives: Data = 0
     groups: Data = None
-    # The search.
+    # How the scores are read, and what is searched for.
     presence: Data = None
     logits: object = False
     lower_is_positive: object = None
     min_precision: object = None
     min_recall: object = None
     max_rate: object = None
-    floor_confidence: object = FLOOR_CONFIDENCE  # Users call it ``confidence``.
+    confidence: object = FLOOR_CONFIDENCE  # Only scores have floors, so predictions ignore it.
     infeasible: object = "raise"
     min_items: object = 0
     max_items: object = None
@@ -87,7 +84,7 @@ class Arguments(NamedTuple):
 
     @classmethod
     def among(cls, parameters: Mapping[str, Any]) -> "Arguments":
-        """Those of a function's ``locals()`` that are shared, so that none can be left behind."""
+        """Pick the keywords out of a function's ``locals()``, so that none is left behind."""
         return cls._make(map(parameters.get, cls._fields, _DEFAULTS))
 
     @property
@@ -126,8 +123,74 @@ def _one_or_several(given: Data, name: str) -> tuple[Hashable, ...]:
     return labels
 
 
+# The sets: ``average``, ``axis`` and ``by``.
+
+
+def parse_sets(
+    shape: tuple[int, ...], average: str, axis: Axis, by: Data, name: str
+) -> Grid | Keyed:
+    """Return the sets that a user's arguments describe in the array called `name`."""
+    if (average != "binary") + (axis is not None) + (by is not None) > 1:
+        raise ValueError(
+            f"{argument('average')}, {argument('axis')} and {argument('by')} each say what a set "
+            "is: pass only one of them"
+        )
+    if by is not None:
+        return _keyed_sets(shape, by, name)
+    if axis is not None:
+        return Grid(shape, parse_axes(axis, len(shape)))
+    if average == "binary" and len(shape) != 1:
+        raise ValueError(
+            f"{name} has the shape {shape}, so say what a set is: {_ways_to_say_sets(shape)}"
+        )
+    if average not in _ITEM_AXES:
+        return Grid.whole(shape)
+    if len(shape) != 2:
+        remedy = f"use {_ways_to_say_sets(shape)}" if len(shape) > 2 else "leave it out for one set"
+        raise ValueError(
+            f"{argument('average', average)} needs a matrix, but {name} has the shape {shape}; "
+            + remedy
+        )
+    return Grid(shape, _ITEM_AXES[average])
+
+
+def set_keys(sets: Sets, columns: Names | None) -> Array:
+    """Return what a user calls each set: its key, its column's name, or its number."""
+    if columns is not None and isinstance(sets, Grid) and sets.set_axes == (1,):
+        return as_array(columns, "columns")
+    return sets.keys
+
+
+def _keyed_sets(shape: tuple[int, ...], by: Data, name: str) -> Keyed:
+    keys = as_array(by, "by")
+    if {keys.shape, shape} == {shape[:1], (shape[0], 1)}:  # A column stands for a vector.
+        keys = keys.reshape(shape)
+    if keys.shape != shape:
+        raise ValueError(
+            f"by needs a key an item, but has the shape {keys.shape} and {name} {shape}"
+        )
+    return Keyed(*factorize(keys, "by"))
+
+
+def _ways_to_say_sets(shape: tuple[int, ...]) -> str:
+    """List the ways to say what a set is that work on an array of this shape."""
+    whole = f"{argument('average', 'micro')} (the whole)"
+    if len(shape) > 2:
+        return f"{argument('axis')} (the axes that each lies along) or {whole}"
+    ways = (
+        f"{argument('average', 'macro')} (each column), {argument('average', 'samples')} "
+        f"(each row) or {whole}"
+    )
+    if shape[1] == 2:
+        return f"{ways}; if these are two classes, pass only the positive one's column"
+    return ways
+
+
+# What is known of the rows and of the sets.
+
+
 def parse_weights(sample_weight: Data, rows: int, beside: Backend | None = None) -> Data:
-    """One checked weight a row, or None. They are lazy if the array `beside` them is."""
+    """Check that each row has a weight. They are lazy if the array `beside` them is."""
     if sample_weight is None:
         return None
     weights = open_beside(as_vector(sample_weight, "sample_weight"), "sample_weight", beside)
@@ -140,7 +203,7 @@ def parse_weights(sample_weight: Data, rows: int, beside: Backend | None = None)
 
 
 def parse_missed(missed_positives: Data, count: int) -> Floats:
-    """One checked amount for each of `count` sets."""
+    """Check that each of `count` sets has an amount of missed positives."""
     single = np.ndim(missed_positives) == 0
     if single and type(missed_positives) is int and missed_positives == 0:
         return np.zeros(count)
@@ -155,7 +218,7 @@ def parse_missed(missed_positives: Data, count: int) -> Floats:
 
 
 def parse_groups(groups: Data, rows: int) -> Ints | None:
-    """Each row's group, numbered from 0."""
+    """Check that each row has a group, and number the groups from 0."""
     if groups is None:
         return None
     given = as_array(as_vector(groups, "groups"), "groups")
@@ -169,87 +232,118 @@ def parse_groups(groups: Data, rows: int) -> Ints | None:
     return codes
 
 
-def parse_sets(
-    shape: tuple[int, ...], average: str, axis: Axis, by: Data, name: str
-) -> Grid | Keyed:
-    """The sets that a user's arguments describe in the array `name`."""
-    if (average != "binary") + (axis is not None) + (by is not None) > 1:
-        raise ValueError(
-            f"{argument('average')}, {argument('axis')} and {argument('by')} each say what a set "
-            "is: pass only one of them"
+def as_vector(data: Data, name: str) -> Data:
+    """Return a matrix of one column as a vector, and anything else as it is."""
+    if not is_column(data):
+        return data
+    if has_method(data, "detach"):  # A tensor keeps its dtype, which NumPy may not have.
+        return data[:, 0]
+    return open_array(data, name, numeric=False).array[:, 0]
+
+
+def parse_presence(
+    given: Data, sets: Grid | Keyed, classes: Classes | None, columns: Names | None
+) -> Presence:
+    """Check each set's chance of having a positive, and put them in the sets' order."""
+    if given is None:
+        return None
+    if isinstance(given, str):
+        check_choice(given, "presence", NAMED_PRESENCES)
+        return "peak" if given == "peak" else "independent"
+    shape, class_axis = _shape_of_sets(sets, classes)
+    count = math.prod(shape)
+    if not (isinstance(given, Mapping) or dimensions(given)):
+        return np.full(count, check_number(plain(given), "presence", 0, 1))
+    if isinstance(given, Mapping) or _has_keys(given, sets):
+        if classes is not None and sets.count > 1:
+            raise ValueError("presence needs an array here, with a row a set and a column a class")
+        keys = set_keys(sets, columns) if classes is None else classes.labels
+        given = _in_order_of(dict(given), keys.tolist())
+    elif classes is not None:
+        given = match_columns(
+            as_numbers(given, "presence"),
+            column_names(given),
+            _as_column_names(classes),
+            "presence",
         )
-    if by is not None:
-        return _by_key(shape, by, name)
-    if axis is not None:
-        return Grid(shape, parse_axes(axis, len(shape)))
-    if average == "binary" and len(shape) != 1:
-        raise ValueError(f"{name} has the shape {shape}, so say what a set is: {_ways(shape)}")
-    if average not in _ITEM_AXES:
-        return Grid.whole(shape)
-    if len(shape) != 2:
-        remedy = f"use {_ways(shape)}" if len(shape) > 2 else "leave it out for one set"
+
+    chances = as_numbers(given, "presence").astype(np.float64)
+    if fault := first_place(chances, "presence", lambda q: ~((q >= 0) & (q <= 1))):
+        raise ValueError(f"presence must be chances in [0, 1], but {fault}")
+    flat = chances.shape == (count,)
+    if not (flat or _without_ones(chances.shape) == _without_ones(shape)):
         raise ValueError(
-            f"{argument('average', average)} needs a matrix, but {name} has the shape {shape}; "
-            + remedy
+            f"presence needs a chance for each set, in the shape {shape}, but has {chances.shape}"
         )
-    return Grid(shape, _ITEM_AXES[average])
+    if classes is None:
+        return chances.reshape(-1)
+    return np.moveaxis(chances.reshape(shape), class_axis, -1).reshape(-1)
 
 
-def set_keys(sets: Sets, columns: Names | None) -> Array:
-    """What a user calls each set: its key, its column's name, or its number."""
-    if columns is not None and isinstance(sets, Grid) and sets.set_axes == (1,):
-        return as_array(columns, "columns")
-    return sets.keys
+def _has_keys(given: Data, sets: Grid | Keyed) -> bool:
+    """Tell whether this is a pandas series whose index names the sets, and not its rows."""
+    if not is_pandas(given) or dimensions(given) != 1:
+        return False
+    index = tuple(given.index)
+    if isinstance(sets, Keyed):
+        return set(index) == set(sets.keys.tolist()) or not are_unnamed(index)
+    return sets.spans_rows and not are_unnamed(index)
 
 
-def _by_key(shape: tuple[int, ...], by: Data, name: str) -> Keyed:
-    keys = as_array(by, "by")
-    if {keys.shape, shape} == {shape[:1], (shape[0], 1)}:  # A column stands for a vector.
-        keys = keys.reshape(shape)
-    if keys.shape != shape:
-        raise ValueError(
-            f"by needs a key an item, but has the shape {keys.shape} and {name} {shape}"
-        )
-    return Keyed(*factorize(keys, "by"))
+def _as_column_names(classes: Classes) -> Names:
+    """Return the classes as `column_names` would give them."""
+    labels = classes.labels.tolist()
+    return tuple(label if type(label) is int else str(label) for label in labels)
 
 
-def _ways(shape: tuple[int, ...]) -> str:
-    """The ways to say what a set is that work on an array of this shape."""
-    whole = f"{argument('average', 'micro')} (the whole)"
-    if len(shape) > 2:
-        return f"{argument('axis')} (the axes that each lies along) or {whole}"
-    ways = (
-        f"{argument('average', 'macro')} (each column), {argument('average', 'samples')} "
-        f"(each row) or {whole}"
-    )
-    if shape[1] == 2:
-        return f"{ways}; if these are two classes, pass only the positive one's column"
-    return ways
+def _in_order_of(by_key: dict[object, object], keys: list[object]) -> list[object]:
+    if absent := [key for key in keys if key not in by_key]:
+        raise ValueError(f"presence has no chance for {listing(absent)}")
+    return [by_key[key] for key in keys]
 
 
-def confidence_name(value: float | None = None) -> str:
-    """As the reader would type it. In a shell, ``--confidence`` is that of an interval."""
-    name = advice(python="confidence", shell="floor_confidence")
-    return argument(name) if value is None else argument(name, value)
+def _shape_of_sets(sets: Grid | Keyed, classes: Classes | None) -> tuple[tuple[int, ...], int]:
+    """Return the probabilities' shape without the items' axes, and the classes' place."""
+    if isinstance(sets, Keyed):
+        shape = [sets.count]
+        class_axis = 1
+    else:
+        shape = [sets.shape[axis] for axis in sets.set_axes]
+        class_axis = sum(classes is not None and axis < classes.axis for axis in sets.set_axes)
+    if classes is not None:
+        shape.insert(class_axis, len(classes.labels))
+    return tuple(shape), class_axis
+
+
+def _without_ones(shape: tuple[int, ...]) -> list[int]:
+    return [n for n in shape if n != 1]
+
+
+# The floors.
 
 
 def parse_floors(arguments: Arguments, labels: int | None, columns: Names | None = None) -> Floors:
-    """Check a user's arguments. `labels` is their number, if each has a threshold of its own."""
-    given = [getattr(arguments, name) for name in FLOOR_NAMES]
+    """Check the floors. `labels` is the number of labels, if each has its own threshold."""
+    given = {name: getattr(arguments, name) for name in FLOOR_NAMES}
     skips = check_choice(arguments.infeasible, "infeasible", ("raise", "skip")) == "skip"
-    if all(floor is None for floor in given):
-        if arguments.floor_confidence not in (None, FLOOR_CONFIDENCE):
+    if all(floor is None for floor in given.values()):
+        if arguments.confidence not in (None, FLOOR_CONFIDENCE):
             floors = " or ".join(map(argument, FLOOR_NAMES))
             raise ValueError(f"{confidence_name()} is that of a floor: pass {floors} too")
         return NO_FLOORS
-    confidence = arguments.floor_confidence
+    confidence = arguments.confidence
     if confidence is not None:
         confidence = check_number(confidence, confidence_name(), 0.5, 1, ends="[)")
     precision, recall, rate = (
-        _parse_floor(floor, name, labels, columns)
-        for floor, name in zip(given, FLOOR_NAMES, strict=True)
+        _parse_floor(floor, name, labels, columns) for name, floor in given.items()
     )
     return Floors(precision, recall, rate, confidence, skips)
+
+
+def confidence_name(value: float | None = None) -> str:
+    """Spell the floors' ``confidence``. In a shell, that flag is for intervals."""
+    name = advice(python="confidence", shell="floor_confidence")
+    return argument(name) if value is None else argument(name, value)
 
 
 def refuse_certificate(reason: str, remedy: str) -> NoReturn:
@@ -260,7 +354,7 @@ def refuse_certificate(reason: str, remedy: str) -> NoReturn:
 
 
 def waiver() -> str:
-    """How to ask for floors on the tuning rows alone."""
+    """Say how to ask for floors that hold on the tuning rows alone."""
     without = advice(python="confidence=None", shell="--floor-confidence none")
     return f"pass {without} to meet them on these rows alone"
 
@@ -296,87 +390,3 @@ def _in_label_order(by_label: dict[object, object], name: str, columns: Names) -
             "give each label a floor, or pass a list in their order"
         )
     return [by_label[label] for label in columns]
-
-
-def parse_presence(
-    given: Data, sets: Grid | Keyed, classes: Classes | None, columns: Names | None
-) -> Presence:
-    """Check the argument, and put its chances in the order of the sets."""
-    if given is None:
-        return None
-    if isinstance(given, str):
-        check_choice(given, "presence", NAMED_PRESENCES)
-        return "peak" if given == "peak" else "independent"
-    count = sets.count * (1 if classes is None else len(classes.labels))
-    if not (isinstance(given, Mapping) or dimensions(given)):
-        return np.full(count, check_number(plain(given), "presence", 0, 1))
-    if isinstance(given, Mapping) or _has_keys(given, sets):
-        if classes is not None and sets.count > 1:
-            raise ValueError("presence needs an array here, with a row a set and a column a class")
-        keys = set_keys(sets, columns) if classes is None else classes.labels
-        given = _in_order_of(dict(given), keys.tolist())
-    elif classes is not None:
-        given = match_columns(
-            as_numbers(given, "presence"), column_names(given), _names(classes), "presence"
-        )
-
-    chances = as_numbers(given, "presence").astype(np.float64)
-    if fault := first_place(chances, "presence", lambda q: ~((q >= 0) & (q <= 1))):
-        raise ValueError(f"presence must be chances in [0, 1], but {fault}")
-    shape, class_axis = _shape_of_sets(sets, classes)
-    flat = chances.shape == (count,)
-    if not (flat or _without_ones(chances.shape) == _without_ones(shape)):
-        raise ValueError(
-            f"presence needs a chance for each set, in the shape {shape}, but has {chances.shape}"
-        )
-    if classes is None:
-        return chances.reshape(-1)
-    return np.moveaxis(chances.reshape(shape), class_axis, -1).reshape(-1)
-
-
-def _has_keys(given: Data, sets: Grid | Keyed) -> bool:
-    """Whether this is a pandas series whose index names the sets, rather than numbers its rows."""
-    if not is_pandas(given) or dimensions(given) != 1:
-        return False
-    index = tuple(given.index)
-    if isinstance(sets, Keyed):
-        return set(index) == set(sets.keys.tolist()) or not are_unnamed(index)
-    return sets.spans_rows and not are_unnamed(index)
-
-
-def _names(classes: Classes) -> Names:
-    """The classes in the user's order, as a frame's columns are named."""
-    labels = classes.labels.tolist()
-    return tuple(label if type(label) is int else str(label) for label in labels)
-
-
-def _in_order_of(by_key: dict[object, object], keys: list[object]) -> list[object]:
-    if absent := [key for key in keys if key not in by_key]:
-        raise ValueError(f"presence has no chance for {listing(absent)}")
-    return [by_key[key] for key in keys]
-
-
-def _shape_of_sets(sets: Grid | Keyed, classes: Classes | None) -> tuple[tuple[int, ...], int]:
-    """The probabilities' shape without the items' axes, and where in it any classes are."""
-    if isinstance(sets, Keyed):
-        shape = [sets.count]
-        class_axis = 1
-    else:
-        shape = [sets.shape[axis] for axis in sets.set_axes]
-        class_axis = sum(classes is not None and axis < classes.axis for axis in sets.set_axes)
-    if classes is not None:
-        shape.insert(class_axis, len(classes.labels))
-    return tuple(shape), class_axis
-
-
-def _without_ones(shape: tuple[int, ...]) -> list[int]:
-    return [n for n in shape if n != 1]
-
-
-def as_vector(data: Data, name: str) -> Data:
-    """A matrix of one column as a vector; anything else as it is."""
-    if not is_column(data):
-        return data
-    if has_method(data, "detach"):  # A tensor keeps its dtype, which NumPy may not have.
-        return data[:, 0]
-    return open_array(data, name, numeric=False).array[:, 0]

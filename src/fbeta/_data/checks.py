@@ -1,9 +1,7 @@
-"""Checks of the values in an array, with errors that name the place.
+"""Checks of the values and the rows of a user's arrays, with errors that name the place.
 
 Hot paths only notice that something is wrong, as a by-product of their real work, and raise
 `BadValueError`. Their caller then runs one of these checks on the user's own array.
-
-Numbering the distinct values of an array.
 """
 
 import numpy as np
@@ -25,7 +23,7 @@ class BadValueError(ValueError):
 
 
 def first_place(data: Data, name: str, test: Test) -> str | None:
-    """Words for the first value that passes `test`, if any does."""
+    """Describe the first value that passes `test`, if any does."""
     entry = open_array(data, name, numeric=False).first(test)
     return entry and place(name, entry.place, entry.value)
 
@@ -51,7 +49,7 @@ def check_exact_in_float64(scores: Backend) -> None:
 
 
 def are_probabilities(low: float, high: float) -> bool:
-    """Whether values from `low` to `high` pass as probabilities. NaN does not."""
+    """Tell whether values from `low` to `high` pass as probabilities. NaN does not."""
     return low >= -SLACK and high <= 1 + SLACK
 
 
@@ -90,13 +88,17 @@ def check_same_index(**arguments: Data) -> None:
 
 
 def factorize(values: Array, name: str) -> tuple[Array, Ints]:
-    """The distinct values in order of first appearance, and each item's index among them."""
+    """Return the distinct keys in order of appearance, and each item's index among them.
+
+    A missing key is refused.
+    """
     flat = values.reshape(-1)
     codes: Ints
     if flat.dtype.kind in "OUT":
         index: dict[object, int] = {}
         numbers = [index.setdefault(value, len(index)) for value in flat.tolist()]
-        keys, codes = np.fromiter(index, flat.dtype, len(index)), np.array(numbers, np.intp)
+        keys = np.fromiter(index, flat.dtype, len(index))
+        codes = np.array(numbers, np.intp)
     else:
         keys, codes = _factorize_runs(flat)
     missing = np.vectorize(is_missing, otypes=[bool])

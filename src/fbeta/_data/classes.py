@@ -1,4 +1,4 @@
-"""Exclusive classes: class labels as positions on an axis of classes.
+"""Exclusive classes: their labels, their axis in the scores, and their probabilities.
 
 Scores with an axis of exclusive classes.
 """
@@ -30,9 +30,9 @@ class Classes(NamedTuple):
     """The classes of a task, in the order in which the user's scores have them."""
 
     labels: Array
-    counted: Bools  # Which count towards the mean.
-    axis: int = -1  # Of the classes, among the axes of the scores. Predictions have none.
-    given_axis: int = -1  # The same, as the user counted it.
+    counted: Bools  # Which of them count towards the mean.
+    axis: int = -1  # Their axis among those of the scores. Predictions have none.
+    given_axis: int = -1  # The same axis, as the user counted it.
 
     @property
     def as_given(self) -> Ints:
@@ -40,8 +40,35 @@ class Classes(NamedTuple):
         return np.arange(len(self.labels))
 
 
+class ClassAxis(NamedTuple):
+    """Where the classes are in an array of scores."""
+
+    position: int
+    given: int  # Negative if the user counted from the end, which also suits a single case.
+    size: int  # The number of classes.
+
+    def item_shape(self, shape: tuple[int, ...]) -> tuple[int, ...]:
+        """Return the labels' shape, which is that of the scores without the classes."""
+        return shape[: self.position] + shape[self.position + 1 :]
+
+    def item_axes(self, axis: Axis, ndim: int) -> Axis:
+        """Convert a user's ``axis``, which counts the scores' axes, to the labels' axes."""
+        if axis is None:
+            return None
+        axes = parse_axes(axis, ndim)
+        if self.position in axes:
+            raise ValueError(
+                f"{argument('axis')} includes {argument('class_axis')}, which is "
+                f"{self.position}; it names the items' axes only"
+            )
+        return tuple(each - (each > self.position) for each in axes)
+
+
+# The labels.
+
+
 def parse_classes(classes: Data) -> Array:
-    """A user's ``classes``: distinct labels, in the order given."""
+    """Check that a user's ``classes`` are distinct labels, and keep their order."""
     given = as_array(classes, "classes")
     if given.ndim != 1 or not 0 < len(factorize(given, "classes")[0]) == len(given):
         raise ValueError(f"classes must be a list of distinct labels, not [{listing(given)}]")
@@ -49,7 +76,7 @@ def parse_classes(classes: Data) -> Array:
 
 
 def encode_classes(classes: Array | None, **labels: Array) -> tuple[Array, list[Ints]]:
-    """The classes (by default, the sorted labels) and each named array as positions among them."""
+    """Return the classes (by default the sorted labels), and each array as positions."""
     parts = {name: _distinct(array, name) for name, array in labels.items()}
     if classes is None:
         found = {key for keys, _ in parts.values() for key in keys.tolist()}
@@ -74,7 +101,7 @@ def encode_classes(classes: Array | None, **labels: Array) -> tuple[Array, list[
 
 
 def counted_classes(classes: Array, ignored: Collection[Hashable]) -> Bools:
-    """Which classes count towards the mean."""
+    """Mark the classes that count towards the mean."""
     labels = classes.tolist()
     name = argument("ignore_class")
     if unknown := [label for label in ignored if label not in labels]:
@@ -89,6 +116,7 @@ def counted_classes(classes: Array, ignored: Collection[Hashable]) -> Bools:
 
 
 def _distinct(labels: Array, name: str) -> tuple[Array, Ints]:
+    """Return the distinct labels and each item's index among them. Small integers are counted."""
     is_integer = labels.dtype.kind in "iu" and labels.size > 0
     if is_integer and 0 <= labels.min() <= labels.max() < _MOST_COUNTED:
         present = np.bincount(labels.reshape(-1).astype(np.intp, copy=False)) > 0
@@ -99,28 +127,7 @@ def _distinct(labels: Array, name: str) -> tuple[Array, Ints]:
     return keys, codes
 
 
-class ClassAxis(NamedTuple):
-    """Where the classes are in an array of scores."""
-
-    position: int
-    given: int  # Negative if the user counted from the end, which also suits a single case.
-    size: int
-
-    def item_shape(self, shape: tuple[int, ...]) -> tuple[int, ...]:
-        """The shape of the labels: that of the scores, without the classes."""
-        return shape[: self.position] + shape[self.position + 1 :]
-
-    def item_axes(self, axis: Axis, ndim: int) -> Axis:
-        """A user's ``axis``, which counts the scores' axes, as axes of the labels."""
-        if axis is None:
-            return None
-        axes = parse_axes(axis, ndim)
-        if self.position in axes:
-            raise ValueError(
-                f"{argument('axis')} includes {argument('class_axis')}, which is "
-                f"{self.position}; it names the items' axes only"
-            )
-        return tuple(each - (each > self.position) for each in axes)
+# The scores.
 
 
 def parse_class_axis(scores: Backend, class_axis: object) -> ClassAxis:
@@ -155,7 +162,7 @@ def name_classes(scores: Backend, axis: ClassAxis, classes: Data) -> Array | Non
 
 
 def columns_of_classes(columns: Names | None, classes: list[object]) -> Ints | None:
-    """Each class's column, if the columns bear the classes' names."""
+    """Return each class's column, if the columns bear the classes' names."""
     positions = {str(column): at for at, column in enumerate(columns or ())}
     wanted = list(map(str, classes))
     if are_unnamed(columns) or positions.keys() != set(wanted):
@@ -164,7 +171,7 @@ def columns_of_classes(columns: Names | None, classes: list[object]) -> Ints | N
 
 
 def classes_first(scores: Backend, axis: int, *, logits: bool, any_scale: bool = False) -> Floats:
-    """Checked float64 probabilities (scores, if `any_scale`), with the classes first."""
+    """Return checked float64 probabilities (scores, if `any_scale`), with classes first."""
     moved = np.moveaxis(scores.dense(), axis, 0)
     p = copy_by_tiles(moved, np.float64) if moved.ndim == 2 else moved.astype(float, order="C")
     low = p.min(initial=0)

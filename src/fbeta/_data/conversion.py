@@ -1,8 +1,7 @@
 """From whatever a user holds to NumPy, without importing the library that it came from.
 
-The names of a frame's columns and rows, by which arrays are matched.
-
-The floating-point format that scores came in, which may be narrower than the one we hold.
+Two things that a NumPy array cannot keep are found here too: the names of a frame's columns, and
+the floating-point format that the numbers came in.
 """
 
 import sys
@@ -24,29 +23,34 @@ from fbeta._core.types import Array, Data, Floats, Ints
 LARGEST_EXACT_INTEGER = 2**53
 _NOT_REAL = (str, bytes, complex, np.ndarray)
 
+Names: TypeAlias = tuple[Hashable, ...]
+
+
+# What kind of data it is.
+
 
 def has_method(data: object, name: str) -> bool:
-    """Whether the data's class has this method. pandas offers every column as an attribute."""
+    """Tell whether the data's class has this method. pandas makes each column an attribute."""
     return hasattr(type(data), name)
 
 
 def is_sparse(data: Data) -> bool:
-    """Whether this is a SciPy sparse matrix or array."""
+    """Tell whether this is a SciPy sparse matrix or array."""
     return has_method(data, "tocsr") and sys.modules["scipy.sparse"].issparse(data)
 
 
 def is_lazy(data: Data) -> bool:
-    """Whether this is a Dask collection."""
+    """Tell whether this is a Dask collection."""
     return hasattr(data, "__dask_graph__")
 
 
 def is_pandas(data: Data) -> bool:
-    """Whether this is a series or a frame with an index that is in memory."""
+    """Tell whether this is a series or a frame with an index that is in memory."""
     return has_method(data, "iloc") and not is_lazy(data)
 
 
 def is_column(data: Data) -> bool:
-    """Whether this is a dense matrix of one column."""
+    """Tell whether this is a dense matrix of one column."""
     if dimensions(data) != 2 or is_sparse(data):
         return False
     width = data.shape[1] if hasattr(data, "shape") else len(data[0])
@@ -54,7 +58,7 @@ def is_column(data: Data) -> bool:
 
 
 def dimensions(data: Data) -> int:
-    """How many axes the data has, found without converting it."""
+    """Count the data's axes without converting it."""
     if hasattr(data, "shape"):
         return len(data.shape)
     if isinstance(data, list | tuple | range):
@@ -64,8 +68,11 @@ def dimensions(data: Data) -> int:
     return 0
 
 
+# Its values.
+
+
 def as_array(data: Data, name: str) -> Array:
-    """The data as an array of one or more dimensions, sharing its memory where possible."""
+    """Convert data to an array of one or more axes, which shares its memory where possible."""
     array = data if type(data) is np.ndarray else _convert(data, name)
     if array.ndim == 0:
         raise TypeError(f"{name} must be an array or a list, not {type(data).__name__}")
@@ -73,7 +80,7 @@ def as_array(data: Data, name: str) -> Array:
 
 
 def as_numbers(data: Data, name: str) -> Array:
-    """As `as_array`, for real numbers. Missing values become NaN; the dtype is otherwise kept."""
+    """Convert data to real numbers. Missing values become NaN, and a numeric dtype is kept."""
     array = as_array(data, name)
     if array.dtype.kind in "fiub":
         return array
@@ -90,19 +97,13 @@ def as_numbers(data: Data, name: str) -> Array:
 
 
 def is_missing(value: object) -> bool:
-    """Whether this is None, NaN, NaT or pandas' NA."""
+    """Tell whether this is None, NaN, NaT or pandas' NA."""
     return value is None or type(value).__name__ == "NAType" or bool(np.all(value != value))
 
 
 def place(name: str, index: Sequence[int], value: object) -> str:
-    """Where a value is, for an error message."""
+    """Say where a value is, for an error message."""
     return f"{name}[{', '.join(map(str, index))}] is {plain(value)!r}"
-
-
-def _is_large_integer(value: object) -> bool:
-    if isinstance(value, int | np.integer) or (isinstance(value, Decimal) and value.is_finite()):
-        return abs(int(value)) > LARGEST_EXACT_INTEGER
-    return False
 
 
 def _convert(data: Data, name: str) -> Array:
@@ -146,8 +147,38 @@ def _from_list(data: Sequence[Data], name: str) -> Array:
     return array
 
 
+def _from_table(data: Data, name: str) -> Array:
+    with postponing_forks():
+        import narwhals
+
+    table = narwhals.from_native(data, allow_series=True, pass_through=True)
+    array = np.asarray(table.to_numpy())
+    if isinstance(table, narwhals.DataFrame):
+        mixes_integers_in = any(dtype.is_integer() for dtype in table.schema.dtypes())
+        if mixes_integers_in and _may_have_rounded(array):
+            return _from_list(table.rows(), name)
+    return _with_lists_stacked(array, name)
+
+
+def _from_tensor(tensor: Data, name: str) -> Array:
+    if tensor.is_meta:
+        raise TypeError(f"{name} is on the device meta, which holds no values")
+    if tensor.layout != sys.modules["torch"].strided:
+        raise TypeError(f"{name} is a sparse tensor; pass {name}.to_dense()")
+    tensor = tensor.detach().cpu()  # Before any widening, so that fewer bytes travel.
+    in_numpy = str(tensor.dtype) in ("torch.float16", "torch.float32", "torch.float64")
+    if tensor.is_floating_point() and not in_numpy:
+        tensor = tensor.float()
+    return np.asarray(tensor.numpy(force=True))
+
+
+def _with_lists_stacked(column: Array, name: str) -> Array:
+    of_lists = column.ndim == 1 and len(column) and isinstance(column[0], list | np.ndarray)
+    return _from_list(column.tolist(), name) if of_lists else column
+
+
 def _holds_wrapped_arrays(rows: Sequence[Data]) -> bool:
-    """Whether nested lists hold tensors or masked arrays, which NumPy would strip or reject."""
+    """Tell whether lists hold tensors or masked arrays, which NumPy mishandles."""
     if rows and has_method(rows[0], "detach"):
         return True
     while rows and dimensions(rows[0]):
@@ -163,41 +194,17 @@ def _may_have_rounded(array: Array) -> bool:
     return array.dtype == np.float64 and bool((np.abs(array) >= LARGEST_EXACT_INTEGER).any())
 
 
-def _from_table(data: Data, name: str) -> Array:
-    with postponing_forks():
-        import narwhals
-
-    table = narwhals.from_native(data, allow_series=True, pass_through=True)
-    array = np.asarray(table.to_numpy())
-    if isinstance(table, narwhals.DataFrame):
-        mixes_integers_in = any(dtype.is_integer() for dtype in table.schema.dtypes())
-        if mixes_integers_in and _may_have_rounded(array):
-            return _from_list(table.rows(), name)
-    return _with_lists_stacked(array, name)
+def _is_large_integer(value: object) -> bool:
+    if isinstance(value, int | np.integer) or (isinstance(value, Decimal) and value.is_finite()):
+        return abs(int(value)) > LARGEST_EXACT_INTEGER
+    return False
 
 
-def _with_lists_stacked(column: Array, name: str) -> Array:
-    of_lists = column.ndim == 1 and len(column) and isinstance(column[0], list | np.ndarray)
-    return _from_list(column.tolist(), name) if of_lists else column
-
-
-def _from_tensor(tensor: Data, name: str) -> Array:
-    if tensor.is_meta:
-        raise TypeError(f"{name} is on the device meta, which holds no values")
-    if tensor.layout != sys.modules["torch"].strided:
-        raise TypeError(f"{name} is a sparse tensor; pass {name}.to_dense()")
-    tensor = tensor.detach().cpu()  # Before any widening, so that fewer bytes travel.
-    in_numpy = str(tensor.dtype) in ("torch.float16", "torch.float32", "torch.float64")
-    if tensor.is_floating_point() and not in_numpy:
-        tensor = tensor.float()
-    return np.asarray(tensor.numpy(force=True))
-
-
-Names: TypeAlias = tuple[Hashable, ...]
+# The names of its columns.
 
 
 def column_names(data: Data) -> Names | None:
-    """A data frame's column names; None for anything else."""
+    """Return a data frame's column names, or None for anything else."""
     if dimensions(data) != 2:
         return None
     # An Arrow table's `columns` are its data.
@@ -214,16 +221,17 @@ def column_names(data: Data) -> Names | None:
 
 
 def are_unnamed(names: Names | None) -> bool:
-    """Whether there are no names, or only pandas' default 0, 1, 2..."""
+    """Tell whether there are no names, or only pandas' default 0, 1, 2..."""
     return names is None or names == tuple(range(len(names)))
 
 
 def match_columns(array: Array, have: Names | None, want: Names | None, name: str) -> Array:
-    """The columns named `have`, in the order `want`; unchanged unless both are known."""
+    """Put the columns named `have` in the order `want`, if both are known."""
     if have is None or want is None or have == want:
         return array
     position = {column: index for index, column in enumerate(have)}
-    absent, extra = [column for column in want if column not in position], set(have) - set(want)
+    absent = [column for column in want if column not in position]
+    extra = set(have) - set(want)
     if absent or extra:
         if are_unnamed(have) or are_unnamed(want):
             return array
@@ -237,9 +245,12 @@ def match_columns(array: Array, have: Names | None, want: Names | None, name: st
 
 
 def known_columns(shape: tuple[int, ...], have: Names | None, known: Names | None) -> Ints:
-    """For each column of new scores, its position among those that something was fitted to."""
+    """Return the position of each column of new scores among the `known` ones."""
     positions = np.arange(shape[-1])[None]
     return np.argsort(match_columns(positions, have, known, "scores")[0])
+
+
+# The format of its numbers.
 
 
 class FloatFormat(NamedTuple):
@@ -249,15 +260,15 @@ class FloatFormat(NamedTuple):
     smallest_normal: float
 
     def nearest(self, values: Floats) -> Floats:
-        """Each finite value, rounded to this format."""
+        """Round each finite value to this format."""
         return self._rounded(np.rint, values)
 
     def at_least(self, values: Floats) -> Floats:
-        """Each finite value, rounded up to this format."""
+        """Round each finite value up to this format."""
         return self._rounded(np.ceil, values)
 
     def above(self, values: Floats) -> Floats:
-        """The first number of this format that is above each finite value."""
+        """Return the first number of this format that is above each finite value."""
         return self.at_least(np.nextafter(values, np.inf))
 
     def _rounded(self, to_whole: np.ufunc, values: Floats) -> Floats:
@@ -272,7 +283,7 @@ FLOAT64 = FloatFormat(sys.float_info.epsilon, sys.float_info.min)
 
 
 def float_format(data: Data, held_as: np.dtype) -> FloatFormat:
-    """The format of a user's numbers. Those that NumPy lacks, such as bfloat16, are held wider."""
+    """Return the format of a user's numbers. Some, such as bfloat16, are `held_as` wider."""
     dtype = getattr(data, "dtype", None)
     if type(dtype).__module__ == "torch" and data.is_floating_point():
         limits = sys.modules["torch"].finfo(dtype)
@@ -285,7 +296,7 @@ def float_format(data: Data, held_as: np.dtype) -> FloatFormat:
 
 @cache
 def format_of_dtype(dtype: np.dtype) -> FloatFormat:
-    """The format in which NumPy compares an array of this dtype with a Python float."""
+    """Return the format in which NumPy compares this dtype with a Python float."""
     if dtype.kind != "f" or dtype.itemsize >= 8:
         return FLOAT64
     limits = np.finfo(dtype)
@@ -293,6 +304,6 @@ def format_of_dtype(dtype: np.dtype) -> FloatFormat:
 
 
 def is_ml_float(dtype: object) -> bool:
-    """Whether this is one of the floats that `ml_dtypes` adds to NumPy, as JAX uses them."""
+    """Tell whether this is one of the floats that `ml_dtypes` adds to NumPy for JAX."""
     is_added = isinstance(dtype, np.dtype) and dtype.type.__module__ == "ml_dtypes"
     return is_added and "float" in str(dtype)

@@ -20,10 +20,10 @@ from fbeta._data.conversion import as_array, as_numbers, dimensions
 
 
 class Cases(NamedTuple):
-    """The cases of one list."""
+    """The shapes of the cases in one list."""
 
     shapes: list[tuple[int, ...]]
-    item_axes: tuple[int, ...]  # Within a case.
+    item_axes: tuple[int, ...]  # They count the axes of one case.
 
     @property
     def sizes(self) -> Ints:
@@ -31,7 +31,7 @@ class Cases(NamedTuple):
         return np.array([Grid(shape, self.item_axes).size for shape in self.shapes])
 
     def pad(self, arrays: Sequence[Array]) -> Array:
-        """The cases as one array. The padding repeats a real value, so that it passes any check."""
+        """Stack the cases. The padding repeats a real value, so that it passes any check."""
         shape = [1 if axis in self.item_axes else n for axis, n in enumerate(self.shapes[0])]
         shape[self.item_axes[-1]] = int(self.sizes.max())
         with_items = [array for array in arrays if array.size]  # NumPy makes an empty list float.
@@ -65,12 +65,12 @@ class Unpadded(Ragged):
         super().__init__(sets.shape, np.append(0, is_real.sum(axis=1).cumsum()), positions[is_real])
 
     def blank(self, dtype: type = bool) -> Array:
-        """Zeros, since no batch will fill in the padding."""
+        """Return zeros, since no batch will fill in the padding."""
         return np.zeros(math.prod(self.shape), dtype)
 
 
 def real_items(sets: Grid, sizes: Ints) -> Bools:
-    """Which entries of a padded array are no padding."""
+    """Mark the entries of a padded array that are not padding."""
     along = sets.item_axes[-1]
     shape = [1] * len(sets.shape)
     shape[0] = len(sizes)
@@ -80,7 +80,7 @@ def real_items(sets: Grid, sizes: Ints) -> Bools:
 
 
 def differ_in_size(data: Data) -> bool:
-    """Whether this is a list of arrays that cannot be stacked."""
+    """Tell whether this is a list of arrays that cannot be stacked."""
     if not isinstance(data, list | tuple) or dimensions(data) < 2:
         return False
     shapes = set(map(_shape, data))
@@ -88,12 +88,12 @@ def differ_in_size(data: Data) -> bool:
 
 
 def is_list_of_cases(data: Data, arguments: Arguments) -> bool:
-    """Whether a call's keywords count axes, and its data has cases of different sizes."""
+    """Tell whether a call's keywords count axes, and its cases differ in size."""
     return (arguments.axis is not None or arguments.names_classes) and differ_in_size(data)
 
 
 def pad_scores(data: Data, name: str, arguments: Arguments) -> tuple[Array, Cases]:
-    """A list of cases' scores or probabilities, as one array."""
+    """Check a list of cases' scores or probabilities, and make one array of them."""
     arrays = [as_numbers(case, f"{name}[{at}]") for at, case in enumerate(data)]
     for at, array in enumerate(arrays):  # After padding, a fault would have another place.
         if name == "proba":
@@ -105,14 +105,14 @@ def pad_scores(data: Data, name: str, arguments: Arguments) -> tuple[Array, Case
 
 
 def pad_labels(data: Data, name: str, arguments: Arguments) -> tuple[Array, Cases]:
-    """A list of cases' labels, as one array."""
+    """Make one array of a list of cases' labels."""
     arrays = [as_array(case, f"{name}[{at}]") for at, case in enumerate(data)]
     cases = _find_cases(arrays, name, arguments)
     return cases.pad(arrays), cases
 
 
 def pad_like(data: Data, name: str, cases: Cases) -> Array:
-    """The labels that go with these cases, as one array."""
+    """Make one array of the labels that go with these cases."""
     if not isinstance(data, list | tuple) or len(data) != len(cases.shapes):
         raise ValueError(
             f"{name} must be a list with an array for each of {len(cases.shapes)} cases"
@@ -125,7 +125,7 @@ def pad_like(data: Data, name: str, cases: Cases) -> Array:
 
 
 def labels_of(cases: Cases, class_axis: object) -> Cases:
-    """The cases of the labels that go with these cases of scores."""
+    """Return the cases of the labels that go with these cases of scores."""
     if class_axis is None:
         return cases
     (stacked,) = parse_axes(class_axis, 1 + len(cases.shapes[0]), "class_axis")
@@ -153,7 +153,7 @@ def _find_cases(arrays: list[Array], name: str, arguments: Arguments) -> Cases:
 
 
 def _item_axes(ndim: int, arguments: Arguments) -> tuple[int, ...]:
-    """Those within a case, given how many axes the stacked cases would have."""
+    """Return the items' axes within a case, if the stacked cases would have `ndim` axes."""
     stacked = set(range(ndim) if arguments.axis is None else parse_axes(arguments.axis, ndim))
     if arguments.class_axis is not None:
         class_axes = parse_axes(arguments.class_axis, ndim, "class_axis")

@@ -1,17 +1,16 @@
-"""The three doors: for probabilities alone, for labelled scores, and for labelled predictions.
+"""The three doors through which a call's arrays and keywords become a task.
 
-The tasks of exclusive classes.
-
-Vectors that come as a matrix of one column, as Keras and ``frame[["y"]]`` give them.
+One is for probabilities alone, one for labelled scores, and one for labelled predictions. Each
+gives a `ClassTask` if the call is about exclusive classes.
 """
 
 from collections.abc import Collection, Hashable, Mapping
 from dataclasses import replace
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 
-from fbeta._core.constraints import FLOOR_NAMES, ItemLimits
+from fbeta._core.constraints import FLOOR_NAMES, NO_FLOORS, ItemLimits
 from fbeta._core.measure_names import parse_objective
 from fbeta._core.messages import (
     advice,
@@ -56,26 +55,29 @@ from fbeta._data.conversion import (
     is_sparse,
 )
 from fbeta._data.padding import Cases, is_list_of_cases, labels_of, pad_labels, pad_like, pad_scores
-from fbeta._data.task import PER_LABEL_AVERAGES, ClassTask, LabelledClassTask, LabelledTask, Task
+from fbeta._data.task import ClassTask, LabelledClassTask, LabelledTask, Task
 from fbeta._data.truth import (
     Truth,
     binary_labels,
-    check_no_void,
+    check_no_class_is_void,
     check_void_is_named,
     existing_items,
     parse_truth,
     with_void_filled,
 )
 
-_ROWS_TO_JUDGE = 100
-
 CLASS_AVERAGES = ("macro", "micro", "weighted")
+
+_ROWS_TO_JUDGE = 100
 # Fewer zeros and ones could sum to one along an axis by chance.
 _FEWEST_ONE_HOT = 16
 
+# The fields of a task that do not depend on its arrays.
+_Settings: TypeAlias = dict[str, Any]
+
 
 def parse_probabilities(proba: Data, arguments: Arguments) -> tuple[Task, Cases | None]:
-    """The task of `decide`; and its cases, if they differ in size."""
+    """Return the task of `decide`, and its cases if they differ in size."""
     cases = None
     if is_list_of_cases(proba, arguments):
         proba, cases = pad_scores(proba, "proba", arguments)
@@ -83,24 +85,27 @@ def parse_probabilities(proba: Data, arguments: Arguments) -> tuple[Task, Cases 
     if arguments.by is not None:
         check_same_index(proba=proba, by=arguments.by)
     values = open_in_place(proba, "proba")
+    task: Task
     if arguments.names_classes:
-        task = probabilities_of_classes(values, arguments, settings)
+        task = _class_probabilities_task(values, arguments, settings)
+        classes = task.classes
     else:
         task = Task(values=values, sets=_sets_of_probabilities(values, arguments), **settings)
+        classes = None
     if arguments.presence is None:
         return task, cases
     if isinstance(task.sets, Grid) and not task.sets.spans_rows:
         check_same_index(proba=proba, presence=arguments.presence)
-    presence = parse_presence(arguments.presence, task.sets, task.classes, task.values.columns)
+    presence = parse_presence(arguments.presence, task.sets, classes, task.values.columns)
     return replace(task, presence=presence), cases
 
 
 def parse_scores(
     y_true: Data, scores: Data, arguments: Arguments, *, allows_classes: bool = True
 ) -> LabelledTask:
-    """The task of `tune`, and of the other functions of labelled scores.
+    """Return the task of `tune`, or of another function of labelled scores.
 
-    Without `allows_classes`, the function knows nothing of exclusive classes.
+    A function that knows nothing of exclusive classes turns `allows_classes` off.
     """
     cases = None
     if is_list_of_cases(scores, arguments):
@@ -109,19 +114,20 @@ def parse_scores(
     settings = _settings(arguments, cases)
     _check_indexes(arguments, y_true=y_true, scores=scores)
     y_true, scores = pair_as_vectors(y_true, scores, "scores", arguments)
-    has_classes = arguments.names_classes or (
-        dimensions(scores) > 1 and are_exclusive(y_true, arguments)
-    )
-    if allows_classes and has_classes:
-        return scores_of_classes(y_true, scores, arguments, settings)
+    implies_classes = dimensions(scores) > 1 and _averages_a_vector(y_true, arguments)
+    if allows_classes and (arguments.names_classes or implies_classes):
+        return _class_scores_task(y_true, scores, arguments, settings)
     truth, values = open_pair(y_true, scores, "scores")
-    return _binary_task(truth, values, arguments, settings, are_predictions=False)
+    task = _binary_task(truth, values, arguments, settings)
+    label_count = task.sets.count if task.per_label else None
+    floors = parse_floors(arguments, label_count, task.values.columns)
+    return task if floors is NO_FLOORS else replace(task, floors=floors)
 
 
 def parse_predictions(
     y_true: Data, arguments: Arguments, **predictions: Data
 ) -> list[LabelledTask]:
-    """The task of `score` for each prediction. All have the same classes and order of columns."""
+    """Return the task of `score` for each prediction, all with one order of columns."""
     cases = None
     if is_list_of_cases(y_true, arguments):
         y_true, cases = pad_labels(y_true, "y_true", arguments)
@@ -131,7 +137,7 @@ def parse_predictions(
     for name, prediction in predictions.items():
         y_true, predictions[name] = pair_as_vectors(y_true, prediction, name, arguments)
     if are_exclusive(y_true, arguments):
-        return predictions_of_classes(y_true, predictions, arguments, settings)
+        return _class_predictions_tasks(y_true, predictions, arguments, settings)
     if arguments.average in CLASS_AVERAGES and is_column(y_true):
         _warn_of_one_column(arguments.average)
 
@@ -140,15 +146,29 @@ def parse_predictions(
     for name, prediction in predictions.items():
         truth, values = open_pair(y_true, prediction, name, numeric=False)
         columns = columns or values.columns
-        values = values.in_order(columns)
-        tasks.append(_binary_task(truth, values, arguments, settings, are_predictions=True))
+        task = _binary_task(truth, values.in_order(columns), arguments, settings)
+        if task.truth.exists is not None:  # Whatever is predicted for a void item is no fault.
+            task = replace(task, values=with_void_filled(task.values, task.truth.exists))
+        tasks.append(task)
     return tasks
 
 
-def _settings(arguments: Arguments, cases: Cases | None) -> dict[str, Any]:
-    """The fields of a task that do not depend on its arrays."""
+def pair_as_vectors(
+    y_true: Data, values: Data, name: str, arguments: Arguments
+) -> tuple[Data, Data]:
+    """Drop the axis of one column, as Keras gives it, wherever it can mean nothing."""
+    if max(dimensions(y_true), dimensions(values)) != 2 or is_sparse(y_true) or is_sparse(values):
+        return y_true, values
+    if is_column(y_true) and is_column(values):
+        says_sets = arguments.average != "binary" or arguments.axis is not None
+        if says_sets or dimensions(arguments.by) == 2:
+            return y_true, values
+    return as_vector(y_true, "y_true"), as_vector(values, name)
+
+
+def _settings(arguments: Arguments, cases: Cases | None) -> _Settings:
     threads = arguments.threads
-    turns = arguments.lower_is_positive
+    lower = arguments.lower_is_positive
     return {
         "threads": None if threads is None else check_integer(threads, "threads", 1),
         "objective": parse_objective(
@@ -156,8 +176,8 @@ def _settings(arguments: Arguments, cases: Cases | None) -> dict[str, Any]:
         ),
         "item_limits": ItemLimits.parse(arguments.min_items, arguments.max_items),
         "logits": check_flag(arguments.logits, "logits"),
-        "lower_is_positive": turns is not None and check_flag(turns, "lower_is_positive"),
-        "checks_direction": turns is None or bool(turns),
+        "lower_is_positive": lower is not None and check_flag(lower, "lower_is_positive"),
+        "checks_direction": lower is None or bool(lower),
         "none_label": check_flag(arguments.none_label, "none_label"),
         "average": check_choice(arguments.average, "average", AVERAGES),
         "sizes": None if cases is None else cases.sizes,
@@ -169,71 +189,7 @@ def _check_indexes(arguments: Arguments, **arrays: Data) -> None:
     check_same_index(**arrays, by=arguments.by, **by_row)
 
 
-def _sets_of_probabilities(proba: Backend, arguments: Arguments) -> Grid | Keyed:
-    says_no_sets = arguments.average == "binary" and arguments.axis is None and arguments.by is None
-    if says_no_sets and (len(proba.shape) == 1 or is_column(proba.array)):
-        return Grid.whole(proba.shape)
-    return parse_sets(proba.shape, arguments.average, arguments.axis, arguments.by, "proba")
-
-
-def _binary_task(
-    labels: Backend,
-    values: Backend,
-    arguments: Arguments,
-    settings: dict[str, Any],
-    *,
-    are_predictions: bool,
-) -> LabelledTask:
-    if are_unnamed(values.columns) and not are_unnamed(labels.columns):
-        values = values.named(labels.columns)
-    labels = labels.in_order(values.columns)
-    check_same_shape(labels, values, arguments.pos_label)
-    sets = parse_sets(values.shape, arguments.average, arguments.axis, arguments.by, values.name)
-    _check_missed_in_order(arguments.missed_positives, sets, values.columns)
-    if arguments.void_labels and not values.is_complete:
-        raise ValueError(f"{argument('ignore_index')} needs dense {values.name}; pass .toarray()")
-    if arguments.void_labels and not labels.is_complete:
-        labels = open_array(labels.completed(), labels.name)
-    is_complete = labels.is_complete and values.is_complete
-    exists = existing_items(labels, sets, arguments, settings["sizes"])
-    if are_predictions:
-        values = with_void_filled(values, exists)
-    truth = parse_truth(with_void_filled(labels, exists), exists, sets.count, arguments)
-    if not is_complete:  # Matching entries takes booleans.
-        positives, both_labels = truth.positives()
-        if values.is_complete:  # It is then no larger than the values beside it.
-            positives = open_array(positives.completed(), positives.name)
-        truth = replace(truth, values=positives, pos_label=None, labels=both_labels)
-    per_label = arguments.average in PER_LABEL_AVERAGES
-    floors = parse_floors(arguments, sets.count if per_label else None, values.columns)
-    return LabelledTask(values=values, truth=truth, sets=sets, floors=floors, **settings)
-
-
-def _check_missed_in_order(missed_positives: Data, sets: Sets, columns: Names | None) -> None:
-    """Amounts are taken by position, so a pandas index must not say otherwise."""
-    if isinstance(missed_positives, Mapping):
-        keys = set_keys(sets, columns)
-        raise TypeError(f"missed_positives must be a list, in the sets' order ({listing(keys)})")
-    if not has_method(missed_positives, "iloc"):
-        return
-    index = tuple(missed_positives.index)
-    keys = set_keys(sets, columns)
-    if not are_unnamed(index) and index != tuple(keys.tolist()):
-        raise ValueError(
-            f"the index of missed_positives is not the sets in order ({listing(keys)}); "
-            "reindex it, or pass an array"
-        )
-
-
-def _warn_of_one_column(average: str) -> None:
-    as_classes = advice(python="; to average over its classes, pass vectors", shell="")
-    warn(
-        f"y_true is a matrix of one column, so {argument('average', average)} scores just its "
-        f"positives, which is also the default{as_classes}"
-    )
-
-
-def check_same_shape(labels: Backend, values: Backend, pos_label: Hashable) -> None:
+def _check_same_shape(labels: Backend, values: Backend, pos_label: Hashable) -> None:
     """Refuse values that are not one for each label."""
     if labels.shape == values.shape:
         return
@@ -265,18 +221,79 @@ def _remedy_for_shape(labels: Backend, values: Backend, pos_label: Hashable) -> 
 
 
 def _extra_axis(shape: tuple[int, ...], wanted: tuple[int, ...]) -> int | None:
-    """The first axis without which `shape` is the `wanted` one."""
+    """Return the first axis without which `shape` is the `wanted` one."""
     fits = (axis for axis in range(len(shape)) if shape[:axis] + shape[axis + 1 :] == wanted)
     return next(fits, None)
 
 
+# Binary labels.
+
+
+def _sets_of_probabilities(proba: Backend, arguments: Arguments) -> Grid | Keyed:
+    says_no_sets = arguments.average == "binary" and arguments.axis is None and arguments.by is None
+    if says_no_sets and (len(proba.shape) == 1 or is_column(proba.array)):
+        return Grid.whole(proba.shape)
+    return parse_sets(proba.shape, arguments.average, arguments.axis, arguments.by, "proba")
+
+
+def _binary_task(
+    labels: Backend, values: Backend, arguments: Arguments, settings: _Settings
+) -> LabelledTask:
+    if are_unnamed(values.columns) and not are_unnamed(labels.columns):
+        values = values.named(labels.columns)
+    labels = labels.in_order(values.columns)
+    _check_same_shape(labels, values, arguments.pos_label)
+    sets = parse_sets(values.shape, arguments.average, arguments.axis, arguments.by, values.name)
+    _check_missed_in_order(arguments.missed_positives, sets, values.columns)
+    if arguments.void_labels and not values.is_complete:
+        raise ValueError(f"{argument('ignore_index')} needs dense {values.name}; pass .toarray()")
+    if arguments.void_labels and not labels.is_complete:
+        labels = open_array(labels.completed(), labels.name)
+    is_complete = labels.is_complete and values.is_complete
+    exists = existing_items(labels, sets, arguments, settings["sizes"])
+    truth = parse_truth(with_void_filled(labels, exists), exists, sets.count, arguments)
+    if not is_complete:  # Sparse entries can be matched only as booleans.
+        positives, both_labels = truth.positives()
+        if values.is_complete:  # It is then no larger than the values beside it.
+            positives = open_array(positives.completed(), positives.name)
+        truth = replace(truth, values=positives, pos_label=None, labels=both_labels)
+    return LabelledTask(values=values, truth=truth, sets=sets, **settings)
+
+
+def _check_missed_in_order(missed_positives: Data, sets: Sets, columns: Names | None) -> None:
+    """Refuse a pandas index that disagrees, since amounts are taken by position."""
+    if isinstance(missed_positives, Mapping):
+        keys = set_keys(sets, columns)
+        raise TypeError(f"missed_positives must be a list, in the sets' order ({listing(keys)})")
+    if not has_method(missed_positives, "iloc"):
+        return
+    index = tuple(missed_positives.index)
+    keys = set_keys(sets, columns)
+    if not are_unnamed(index) and index != tuple(keys.tolist()):
+        raise ValueError(
+            f"the index of missed_positives is not the sets in order ({listing(keys)}); "
+            "reindex it, or pass an array"
+        )
+
+
+def _warn_of_one_column(average: str) -> None:
+    as_classes = advice(python="; to average over its classes, pass vectors", shell="")
+    warn(
+        f"y_true is a matrix of one column, so {argument('average', average)} scores just its "
+        f"positives, which is also the default{as_classes}"
+    )
+
+
+# Exclusive classes.
+
+
 def are_exclusive(labels: Data, arguments: Arguments) -> bool:
-    """Whether a call is about exclusive classes: it names them, or averages a vector of labels."""
+    """Tell whether a call names exclusive classes, or averages over a vector of labels."""
     return arguments.names_classes or _averages_a_vector(labels, arguments)
 
 
 def with_class_axis(arguments: Arguments, labels: Data) -> Arguments:
-    """Beside a vector of labels that is averaged over classes, the scores have one a column."""
+    """Take the scores' columns for classes, if a vector of labels is averaged over them."""
     if arguments.class_axis is None and _averages_a_vector(labels, arguments):
         return arguments._replace(class_axis=1)
     return arguments
@@ -289,7 +306,6 @@ def check_suits_classes(arguments: Arguments) -> None:
         given = getattr(arguments, name)
         if given is not None and not np.array_equal(given, getattr(unset, name)):
             raise ValueError(f"{argument(name)} does not apply to exclusive classes")
-    parse_floors(arguments, None)
     if isinstance(arguments.metric, str) and not parse_objective(1, arguments.metric).suits_classes:
         raise ValueError(
             f"{argument('metric', arguments.metric)} is for binary labels; for exclusive classes, "
@@ -297,12 +313,11 @@ def check_suits_classes(arguments: Arguments) -> None:
         )
 
 
-def probabilities_of_classes(
-    proba: Backend, arguments: Arguments, settings: dict[str, Any]
+def _class_probabilities_task(
+    proba: Backend, arguments: Arguments, settings: _Settings
 ) -> ClassTask:
-    """The task of `decide`."""
-    _check_keywords(arguments)
-    values, axis, labels = _open_classes(proba, arguments)
+    _check_class_keywords(arguments)
+    values, axis, labels = _open_class_scores(proba, arguments)
     if labels is None:
         labels = np.arange(axis.size)
     sets = _sets_of_scores(values, axis, arguments)
@@ -311,22 +326,15 @@ def probabilities_of_classes(
     )
 
 
-def scores_of_classes(
-    y_true: Data, scores: Data, arguments: Arguments, settings: dict[str, Any]
+def _class_scores_task(
+    y_true: Data, scores: Data, arguments: Arguments, settings: _Settings
 ) -> LabelledClassTask:
-    """The task of `tune`."""
-    _check_keywords(arguments)
+    _check_class_keywords(arguments)
+    parse_floors(arguments, None)  # No floor is set, but their other keywords may be wrong.
     arguments = with_class_axis(arguments, y_true)
-    values, axis, named = _open_classes(open_array(scores, "scores"), arguments)
+    values, axis, named = _open_class_scores(open_array(scores, "scores"), arguments)
     sets = _sets_of_scores(values, axis, arguments)
-    given = as_array(y_true, "y_true")
-    if given.shape == (*sets.shape[: axis.position], 1, *sets.shape[axis.position :]):
-        given = given.reshape(sets.shape)  # MONAI's label maps have one channel.
-    if given.shape != sets.shape:
-        raise ValueError(
-            f"y_true needs a class for each item, in the shape {sets.shape}, but has {given.shape}"
-        )
-    with_void = open_array(given, "y_true", numeric=False)
+    with_void = _open_true_classes(y_true, sets.shape, axis)
     exists = existing_items(with_void, sets, arguments, settings["sizes"])
     given = with_void_filled(with_void, exists).array
     if named is None and _are_positions(given, axis.size, arguments):
@@ -339,26 +347,27 @@ def scores_of_classes(
             f"a label that marks items to skip as {argument('ignore_index')}"
         )
     if named is None and exists is None:
-        check_no_void(labels, positions, values.dense(), axis.position, arguments.ignored_classes)
+        check_no_class_is_void(
+            labels, positions, values.dense(), axis.position, arguments.ignored_classes
+        )
     classes = _classes(labels, axis, arguments)
-    truth = _truth(positions, exists, sets, classes, arguments)
+    truth = _class_truth(positions, exists, sets, classes, arguments)
     return LabelledClassTask(values=values, truth=truth, sets=sets, classes=classes, **settings)
 
 
-def predictions_of_classes(
-    y_true: Data, predictions: dict[str, Data], arguments: Arguments, settings: dict[str, Any]
+def _class_predictions_tasks(
+    y_true: Data, predictions: dict[str, Data], arguments: Arguments, settings: _Settings
 ) -> list[LabelledTask]:
-    """The task of `score`, for each prediction."""
-    _check_keywords(arguments)
+    _check_class_keywords(arguments)
     given = open_array(y_true, "y_true", numeric=False)
-    given.dense()
-    sets = _sets(given.shape, arguments.axis, arguments.by)
+    given.dense()  # This refuses sparse and Dask labels, with a remedy.
+    sets = _sets_of_items(given.shape, arguments.axis, arguments.by)
     exists = existing_items(given, sets, arguments, settings["sizes"])
     arrays = {"y_true": with_void_filled(given, exists).dense()}
     _check_not_channels(arrays["y_true"], sets, arguments)
     for name, prediction in predictions.items():
         values = open_array(prediction, name, numeric=False).in_order(given.columns)
-        check_same_shape(given, values, arguments.pos_label)
+        _check_same_shape(given, values, arguments.pos_label)
         arrays[name] = with_void_filled(values, exists).dense()
     named = None if arguments.classes is None else parse_classes(arguments.classes)
     if named is not None:
@@ -366,8 +375,8 @@ def predictions_of_classes(
     labels, (positions, *predicted) = encode_classes(named, **arrays)
     if named is None:
         check_void_is_named(labels, predicted, (*arguments.ignored_classes, *arguments.void_labels))
-    classes = Classes(labels, _counted(labels, arguments))
-    truth = _truth(positions, exists, sets, classes, arguments)
+    classes = Classes(labels, _scored_classes(labels, arguments))
+    truth = _class_truth(positions, exists, sets, classes, arguments)
     return [
         LabelledClassTask(
             values=open_array(each, name), truth=truth, sets=sets, classes=classes, **settings
@@ -380,10 +389,10 @@ def _averages_a_vector(labels: Data, arguments: Arguments) -> bool:
     return arguments.average in CLASS_AVERAGES and dimensions(labels) == 1
 
 
-def _check_keywords(arguments: Arguments) -> None:
+def _check_class_keywords(arguments: Arguments) -> None:
     check_suits_classes(arguments)
     within_sets = arguments.axis is not None or arguments.by is not None
-    allowed: Collection[str] = ("macro",) if within_sets else CLASS_AVERAGES
+    allowed = ("macro",) if within_sets else CLASS_AVERAGES
     if arguments.average not in ("binary", *allowed):
         raise ValueError(
             f"{argument('average', arguments.average)} has no meaning for these exclusive "
@@ -391,7 +400,9 @@ def _check_keywords(arguments: Arguments) -> None:
         )
 
 
-def _open_classes(values: Backend, arguments: Arguments) -> tuple[Backend, ClassAxis, Array | None]:
+def _open_class_scores(
+    values: Backend, arguments: Arguments
+) -> tuple[Backend, ClassAxis, Array | None]:
     if arguments.class_axis is None:
         raise ValueError(
             f"{argument('classes')} and {argument('ignore_class')} describe exclusive classes: "
@@ -403,8 +414,56 @@ def _open_classes(values: Backend, arguments: Arguments) -> tuple[Backend, Class
     return values, axis, name_classes(values, axis, arguments.classes)
 
 
+def _open_true_classes(y_true: Data, shape: tuple[int, ...], axis: ClassAxis) -> Backend:
+    given = as_array(y_true, "y_true")
+    if given.shape == (*shape[: axis.position], 1, *shape[axis.position :]):
+        given = given.reshape(shape)  # MONAI's label maps have one channel.
+    if given.shape != shape:
+        raise ValueError(
+            f"y_true needs a class for each item, in the shape {shape}, but has {given.shape}"
+        )
+    return open_array(given, "y_true", numeric=False)
+
+
+def _sets_of_scores(values: Backend, axis: ClassAxis, arguments: Arguments) -> Grid | Keyed:
+    item_axes = axis.item_axes(arguments.axis, len(values.shape))
+    return _sets_of_items(axis.item_shape(values.shape), item_axes, arguments.by)
+
+
+def _sets_of_items(shape: tuple[int, ...], axis: Axis, by: Data) -> Grid | Keyed:
+    if axis is None and by is None:
+        return Grid.whole(shape)
+    return parse_sets(shape, "binary", axis, by, "the items")
+
+
+def _classes(labels: Array, axis: ClassAxis, arguments: Arguments) -> Classes:
+    return Classes(labels, _scored_classes(labels, arguments), axis.position, axis.given)
+
+
+def _scored_classes(labels: Array, arguments: Arguments) -> Bools:
+    """Mark the classes that count. A void label has no true items, so it does not."""
+    counted = counted_classes(labels, arguments.ignored_classes)
+    void = arguments.void_labels
+    counted[[label in void for label in labels.tolist()]] = False
+    return counted
+
+
+def _class_truth(
+    positions: Ints, exists: Data, sets: Sets, classes: Classes, arguments: Arguments
+) -> Truth:
+    set_count = sets.count * int(classes.counted.sum())
+    truth = parse_truth(open_array(positions, "y_true"), exists, set_count, arguments)
+    if arguments.classes is None or not truth.missed.any():
+        return truth
+    # The amounts follow the user's list of classes, which a frame's columns may have reordered.
+    counted = classes.labels[classes.counted].tolist()
+    listed = [label for label in parse_classes(arguments.classes).tolist() if label in counted]
+    missed = truth.missed.reshape(sets.count, -1)[:, list(map(listed.index, counted))]
+    return replace(truth, missed=missed.ravel())
+
+
 def _are_positions(labels: Array, count: int, arguments: Arguments) -> bool:
-    """Whether these are label maps, which number their classes from 0, and may lack some."""
+    """Tell whether these are label maps, which number classes from 0 and may lack some."""
     are_maps = labels.ndim > 1 or bool(arguments.void_labels)
     if not are_maps or labels.dtype.kind not in "iuf":
         return False
@@ -412,18 +471,10 @@ def _are_positions(labels: Array, count: int, arguments: Arguments) -> bool:
 
 
 def _with_predicted_void(classes: Array, labels: list[Array], void: Collection[Hashable]) -> Array:
-    """A real item that is predicted void is just missed: void is then a class of no account."""
+    """Add any predicted void label as a class, so that such an item is just missed."""
     unlisted = [label for label in void if label not in classes.tolist()]
     predicted = [label for label in unlisted if any(np.any(y == label) for y in labels)]
     return as_array([*classes.tolist(), *predicted], "classes") if predicted else classes
-
-
-def _counted(labels: Array, arguments: Arguments) -> Bools:
-    """A void label among the classes has no true items, so it is not one of those that count."""
-    counted = counted_classes(labels, arguments.ignored_classes)
-    void = arguments.void_labels
-    counted[[label in void for label in labels.tolist()]] = False
-    return counted
 
 
 def _check_not_channels(labels: Array, sets: Grid | Keyed, arguments: Arguments) -> None:
@@ -447,45 +498,3 @@ def _check_not_channels(labels: Array, sets: Grid | Keyed, arguments: Arguments)
         f"{argument('ignore_class')} and {argument('classes')} name the values of label maps; "
         + advice(python=remedy, shell="save label maps, or leave them out to score each channel")
     )
-
-
-def _classes(labels: Array, axis: ClassAxis, arguments: Arguments) -> Classes:
-    return Classes(labels, _counted(labels, arguments), axis.position, axis.given)
-
-
-def _sets_of_scores(values: Backend, axis: ClassAxis, arguments: Arguments) -> Grid | Keyed:
-    item_axes = axis.item_axes(arguments.axis, len(values.shape))
-    return _sets(axis.item_shape(values.shape), item_axes, arguments.by)
-
-
-def _sets(shape: tuple[int, ...], axis: Axis, by: Data) -> Grid | Keyed:
-    if axis is None and by is None:
-        return Grid.whole(shape)
-    return parse_sets(shape, "binary", axis, by, "the items")
-
-
-def _truth(
-    positions: Ints, exists: Data, sets: Sets, classes: Classes, arguments: Arguments
-) -> Truth:
-    set_count = sets.count * int(classes.counted.sum())
-    truth = parse_truth(open_array(positions, "y_true"), exists, set_count, arguments)
-    if arguments.classes is None or not truth.missed.any():
-        return truth
-    # The amounts follow the user's list of classes, which a frame's columns may have reordered.
-    counted = classes.labels[classes.counted].tolist()
-    listed = [label for label in parse_classes(arguments.classes).tolist() if label in counted]
-    missed = truth.missed.reshape(sets.count, -1)[:, list(map(listed.index, counted))]
-    return replace(truth, missed=missed.ravel())
-
-
-def pair_as_vectors(
-    y_true: Data, values: Data, name: str, arguments: Arguments
-) -> tuple[Data, Data]:
-    """The truth and the values, without the axis of one column wherever it can mean nothing."""
-    if max(dimensions(y_true), dimensions(values)) != 2 or is_sparse(y_true) or is_sparse(values):
-        return y_true, values
-    if is_column(y_true) and is_column(values):
-        says_sets = arguments.average != "binary" or arguments.axis is not None
-        if says_sets or dimensions(arguments.by) == 2:
-            return y_true, values
-    return as_vector(y_true, "y_true"), as_vector(values, name)

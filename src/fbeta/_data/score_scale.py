@@ -1,6 +1,7 @@
-"""Scores that run against the labels, as distances and p-values do: noticing and turning them.
+"""Noticing scores that are on another scale than the user thinks, by a sample of them.
 
-Refusing probabilities where logits are due, and the reverse.
+They may run against the labels, as distances and p-values do. Or they may be probabilities where
+logits are due, or the reverse.
 """
 
 from collections.abc import Callable
@@ -19,13 +20,16 @@ from fbeta._data.backends.backend import Backend
 from fbeta._data.checks import SLACK, check_probabilities
 from fbeta._data.task import AnyTask, ClassTask, LabelledClassTask, LabelledTask, Task
 
-# In standard errors below chance: enough by itself, and enough beside an extreme area.
-_CLEAR, _SUGGESTIVE = 3.5, 1.8
+# Scores are reversed if their area under the ROC curve is this many standard errors below chance.
+_CLEAR = 3.5
+# Fewer are enough for a warning if the area is extreme.
+_SUGGESTIVE = 1.8
 _EXTREME_AREA = 0.2
 # Items that err together, as pixels do, can put an area nearer to chance many errors below it.
 NOTABLE_AREA = 0.45
-# For one label among many, of which some will look reversed by chance.
-_CLEAR_AMONG_MANY, _SUGGESTIVE_AMONG_MANY = 6.0, 4.5
+# One label among many needs more evidence, since some will look reversed by chance.
+_CLEAR_AMONG_MANY = 6.0
+_SUGGESTIVE_AMONG_MANY = 4.5
 _MOST_SORTED = 1 << 14
 # An item has one true class, so it gives one positive however many classes there are.
 _FEWEST_ITEMS = 64
@@ -33,7 +37,7 @@ _LOST_BESIDE_ONE = 1e-15
 
 _SAMPLE_SIZE = 256
 _FEWEST_TO_JUDGE = 10
-_UNSEEN = 4
+_UNSEEN = 4  # How many scores in [0, 1] a sample is taken to have missed.
 # Similarities stray from [0, 1] now and then, whereas logits mostly lie outside.
 _STRAYS = 0.1
 _MOSTLY = 0.5
@@ -42,15 +46,55 @@ _BY_CHANCE = 1e-6
 _SUSPICIOUS = 0.005
 
 
-def reversal(area: Floats, positives: Floats, negatives: Floats) -> Floats:
-    """How surely an area under the ROC curve of so many items is below chance.
+# The direction.
 
-    That is the Mann-Whitney z, or 0 if it says little.
+
+def upright(task: AnyTask, *, probabilities: bool) -> AnyTask:
+    """Turn a task's scores if need be, so that the high ones are the positives.
+
+    With `probabilities` they are complemented, and otherwise negated.
     """
-    z = (0.5 - area) * np.sqrt(12 * positives * negatives / (positives + negatives + 1))
-    is_clear = (z >= _CLEAR) & (area <= NOTABLE_AREA)
-    is_suggestive = (z >= _SUGGESTIVE) & (area <= _EXTREME_AREA)
-    return np.where(is_clear | is_suggestive, z, 0.0)
+    if not task.lower_is_positive:
+        return task
+    if probabilities:
+        _check_complements(task)
+    values = turn(task.values, probabilities=probabilities)
+    return replace(task, values=values, lower_is_positive=False)
+
+
+def turn(scores: Backend, *, probabilities: bool) -> Backend:
+    """Reverse the scores' order: take the probabilities of the opposite, or else negate them."""
+    wide = scores.items.astype(np.float64)
+    return scores.holding(scores.from_items(1 - wide if probabilities else -wide))
+
+
+def _check_complements(task: Task) -> None:
+    """Refuse scores that would lose their meaning as probabilities of the negative class."""
+    turning = argument("lower_is_positive", True)
+    logits = argument("logits", True)
+    if isinstance(task, ClassTask):
+        raise ValueError(
+            f"with {turning}, the scores of exclusive classes cannot be probabilities; pass "
+            f"{logits} too"
+        )
+    check_probabilities(task.values, task.values.name)
+    if not (isinstance(task, LabelledTask) and task.values.is_in_memory):
+        return
+    # One minus each of the tiniest p-values is the same float. That is harmless among positives.
+    items = task.with_boolean_truth().labelled_items().items
+    is_tiny = items.values < _LOST_BESIDE_ONE
+    distinct = len(np.unique(items.values[is_tiny]))
+    if distinct > 1 and not items.truth[is_tiny].all():
+        raise ValueError(
+            f"{distinct} different scores are below {_LOST_BESIDE_ONE:g}, and would tie as "
+            f"probabilities of the negative class; give their logarithms, with {logits}"
+        )
+
+
+def check_direction(task: LabelledTask) -> None:
+    """Judge the direction of a task's scores, which are in memory, if the user left it open."""
+    if task.checks_direction:
+        judge_direction(*sampled_reversals(task))
 
 
 def judge_direction(
@@ -80,14 +124,19 @@ def judge_direction(
     warn(fault)
 
 
-def check_direction(task: LabelledTask) -> None:
-    """Judge the direction of a task's scores, which are in memory, if the user left it open."""
-    if task.checks_direction:
-        judge_direction(*sampled_reversals(task))
+def reversal(area: Floats, positives: Floats, negatives: Floats) -> Floats:
+    """Measure how surely an area under the ROC curve of so many items is below chance.
+
+    The result is the Mann-Whitney z, or 0 if that says little.
+    """
+    z = (0.5 - area) * np.sqrt(12 * positives * negatives / (positives + negatives + 1))
+    is_clear = (z >= _CLEAR) & (area <= NOTABLE_AREA)
+    is_suggestive = (z >= _SUGGESTIVE) & (area <= _EXTREME_AREA)
+    return np.where(is_clear | is_suggestive, z, 0.0)
 
 
 def sampled_reversals(task: LabelledTask) -> tuple[Floats, Bools]:
-    """The `reversal` of each label or class, and which have both positives and negatives."""
+    """Return the `reversal` of each label, and which have both positives and negatives."""
     scores, is_positive, columns = _sampled_items(task)
     # Ranks that rise from column to column let one search serve them all.
     _, ranks = np.unique(scores, return_inverse=True)
@@ -109,7 +158,7 @@ def sampled_reversals(task: LabelledTask) -> tuple[Floats, Bools]:
 
 
 def _sampled_items(task: LabelledTask) -> tuple[Array, Bools, Ints]:
-    """The score, the truth and the column of some positives, and of some negatives."""
+    """Return the score, the truth and the column of some positives and some negatives."""
     if isinstance(task, LabelledClassTask):
         return _sampled_classes(task)
     values = task.values.in_memory("checking the direction of the scores")
@@ -123,7 +172,7 @@ def _sampled_items(task: LabelledTask) -> tuple[Array, Bools, Ints]:
 
 
 def _sampled_classes(task: LabelledClassTask) -> tuple[Array, Bools, Ints]:
-    """The same for exclusive classes, whose scores all count as one column."""
+    """Sample items of exclusive classes, whose scores all count as one column."""
     truth = task.truth.values.array
     weights = task.item_weights()
     count = task.channels
@@ -136,48 +185,12 @@ def _sampled_classes(task: LabelledClassTask) -> tuple[Array, Bools, Ints]:
 
 
 def _spread_over(marks: Bools, wanted: int = _MOST_SORTED) -> Ints:
-    """The flat positions of about so many marked items. The step is odd, to miss most periods."""
+    """Pick about `wanted` marked items. The step is odd, to miss most periods."""
     positions = np.flatnonzero(marks)
     return positions[:: len(positions) // wanted | 1]
 
 
-def upright(task: AnyTask, *, probabilities: bool) -> AnyTask:
-    """The task with its high scores as the positives. They may have to stay `probabilities`."""
-    if not task.lower_is_positive:
-        return task
-    if probabilities:
-        _check_complements(task)
-    values = turn(task.values, probabilities=probabilities)
-    return replace(task, values=values, lower_is_positive=False)
-
-
-def turn(scores: Backend, *, probabilities: bool) -> Backend:
-    """The scores in reverse order: probabilities of the opposite, or else negated."""
-    wide = scores.items.astype(np.float64)
-    return scores.holding(scores.from_items(1 - wide if probabilities else -wide))
-
-
-def _check_complements(task: Task) -> None:
-    """Refuse scores that would lose their meaning as probabilities of the negative class."""
-    turning = argument("lower_is_positive", True)
-    logits = argument("logits", True)
-    if isinstance(task, ClassTask):
-        raise ValueError(
-            f"with {turning}, the scores of exclusive classes cannot be probabilities; pass "
-            f"{logits} too"
-        )
-    check_probabilities(task.values, task.values.name)
-    if not (isinstance(task, LabelledTask) and task.values.is_in_memory):
-        return
-    # One minus each of the tiniest p-values is the same float. That is harmless among positives.
-    items = task.with_boolean_truth().labelled_items().items
-    is_tiny = items.values < _LOST_BESIDE_ONE
-    distinct = len(np.unique(items.values[is_tiny]))
-    if distinct > 1 and not items.truth[is_tiny].all():
-        raise ValueError(
-            f"{distinct} different scores are below {_LOST_BESIDE_ONE:g}, and would tie as "
-            f"probabilities of the negative class; give their logarithms, with {logits}"
-        )
+# The range.
 
 
 class ScoreRange(NamedTuple):
@@ -206,14 +219,14 @@ class ScoreRange(NamedTuple):
         raise ValueError(f"this {owner} was made for {fault}; if they are right, pass {unchecked}")
 
     def check_block(self, scores: Backend, owner: str) -> None:
-        """The same for one block of many. Of sorted logits, some blocks lie in [0, 1]."""
+        """Check one block of many. If logits are sorted, some blocks lie in [0, 1]."""
         steps = np.diff(scores.sample(_SAMPLE_SIZE).astype(np.float64))
         is_sorted = np.all(steps >= 0) or np.all(steps <= 0)
         if self.unit_share == 1 or not is_sorted:
             self.check(scores, owner)
 
     def _cannot_be_bounded(self, sample: Array) -> bool:
-        """Whether the scores lie too far outside [0, 1], or too often, to be like the old ones."""
+        """Tell whether scores stray from [0, 1] further or oftener than the old."""
         strays = sample.size - _count_within(sample, SLACK)
         if strays <= _STRAYS * sample.size:
             return False
@@ -223,18 +236,17 @@ class ScoreRange(NamedTuple):
         return bool((sample.size / (sample.size + self.sample_size)) ** strays < _BY_CHANCE)
 
     def _cannot_be_unbounded(self, sample: Array) -> bool:
-        """Whether too many scores lie in [0, 1], without exception, to be like the old ones."""
-        # The old sample may have missed some such scores, so a few are imagined.
+        """Tell whether all lie in [0, 1], and are too many for that to be chance."""
         most_share = self.unit_share + _UNSEEN / self.sample_size
         return _chance_of_unit(sample, min(most_share, 1)) < _BY_CHANCE
 
 
-# For logits of which we know nothing more. Standard normal ones have a share of 0.34.
+# This stands for logits of which nothing more is known. Standard normal ones have a share of 0.34.
 LOGITS = ScoreRange(0.25, declared=True)
 
 
 def range_of(scores: Backend, *, logits: bool = False) -> ScoreRange | None:
-    """The range of these scores, by a sample; None if there are too few to tell."""
+    """Return the range of these scores by a sample, or None if there are too few to tell."""
     sample = _sample_of_any(scores)
     share = _count_within(sample, SLACK) / max(sample.size, 1)
     are_logits = logits and sample.size > 0 and share < _MOSTLY
@@ -244,7 +256,7 @@ def range_of(scores: Backend, *, logits: bool = False) -> ScoreRange | None:
 
 
 def range_of_task(task: LabelledTask) -> ScoreRange | None:
-    """The range of a task's scores. Those of void items may be mere padding, and do not count."""
+    """Return the range of a task's scores, without those of void items or of padding."""
     of_all = range_of(task.values, logits=task.logits)
     if task.truth.exists is None or not task.values.is_in_memory:
         return of_all
@@ -274,7 +286,7 @@ def check_logits(scores: Backend) -> None:
 
 
 def doubt_of_scale(scores: Backend) -> str | None:
-    """What to say of unbounded scores, to a rule whose file does not tell its scale."""
+    """Word a warning about unbounded scores, for a rule whose file does not give its scale."""
     sample = scores.sample(_SAMPLE_SIZE)
     if _count_within(sample, SLACK) >= (1 - _STRAYS) * sample.size:
         return None
@@ -283,7 +295,7 @@ def doubt_of_scale(scores: Backend) -> str | None:
 
 
 def _sample_of_any(scores: Backend) -> Array:
-    """A few hundred of the scores. Of a Dask array, a few blocks are computed for it."""
+    """Sample the scores, even if a few blocks of a Dask array must be computed for it."""
     if scores.is_in_memory or scores.items.size == 0:
         return scores.sample(_SAMPLE_SIZE)
     stream = scores.stream(Grid.whole(scores.shape), Items(scores.items))
@@ -291,12 +303,12 @@ def _sample_of_any(scores: Backend) -> Array:
 
 
 def _chance_of_unit(sample: Array, unit_share: float) -> float:
-    """The chance that all the scores lie in [0, 1] on a scale of this share; 1 if they do not."""
+    """Return the chance that all the scores lie in [0, 1] on such a scale; 1 if some do not."""
     if _count_within(sample, SLACK) < sample.size:
         return 1.0
     return float(unit_share ** len(np.unique(sample)))
 
 
 def _count_within(sample: Array, margin: float) -> int:
-    """How many scores lie in [0, 1], or outside it by at most the `margin`."""
+    """Count the scores that lie in [0, 1], or outside it by at most the `margin`."""
     return int(np.count_nonzero(np.abs(sample.astype(np.float64) - 0.5) <= 0.5 + margin))

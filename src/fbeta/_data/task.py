@@ -6,9 +6,11 @@ from typing import Any, Self, TypeVar
 
 import numpy as np
 
+from fbeta._core.arithmetic import sums
 from fbeta._core.constraints import NO_FLOORS, NO_ITEM_LIMITS, Floors, ItemLimits
 from fbeta._core.measures import Objective
 from fbeta._core.sets import Grid, Keyed, Sets
+from fbeta._core.streams import Items
 from fbeta._core.types import Array, Data, Floats, Ints, Rows
 from fbeta._data.arguments import Presence
 from fbeta._data.backends import open_array
@@ -16,9 +18,9 @@ from fbeta._data.backends.backend import Backend
 from fbeta._data.checks import factorize
 from fbeta._data.classes import Classes, classes_first
 from fbeta._data.padding import Unpadded
-from fbeta._data.truth import LabelledItems, Truth, pair_items, weights_of_sets
+from fbeta._data.truth import LabelledItems, Truth, Unscored
 
-PER_LABEL_AVERAGES = ("macro", "weighted")
+_PER_LABEL_AVERAGES = ("macro", "weighted")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -34,7 +36,7 @@ class Task:
     item_limits: ItemLimits = NO_ITEM_LIMITS
     presence: Presence = None
     none_label: bool = False
-    sizes: Ints | None = None  # If the rows are padded cases, the real items in a set of each.
+    sizes: Ints | None = None  # If the rows are padded cases, how many items of a set are real.
     logits: bool = False
     lower_is_positive: bool = False
     checks_direction: bool = False  # Whether to refuse scores that run against the truth.
@@ -42,13 +44,12 @@ class Task:
 
     @property
     def thread_count(self) -> int:
-        """How many threads to use."""
         return self.values.thread_count(self.threads)
 
     @property
     def per_label(self) -> bool:
         """Whether each column is a label with a threshold of its own."""
-        return self.average in PER_LABEL_AVERAGES
+        return self.average in _PER_LABEL_AVERAGES
 
     @cached_property
     def real_sets(self) -> Sets:
@@ -59,7 +60,7 @@ class Task:
 
     @property
     def sets_a_case(self) -> int:
-        """How many neighbours in the mean are the classes or the channels of one case."""
+        """How many consecutive sets in the mean are the classes or channels of one case."""
         if self.sets.spans_rows:
             return 1
         return max(1, self.sets.count // max(1, self.sets.shape[0]))
@@ -86,12 +87,50 @@ class LabelledTask(Task):
         return {}
 
     def labelled_items(self) -> LabelledItems:
-        """The stored values, each beside its truth and its weight."""
-        return pair_items(self.values, self.truth, self.sets, self._uneven_set_weights)
+        """Put each stored value beside its truth and its weight."""
+        values = self.values
+        sets = self.sets
+        item_sets = values.item_sets(sets)
+        row_weights = self.truth.weights if sets.spans_rows else None
+        labels, unstored_positives = values.align(self.truth.values)
+        items = Items(values.items, labels, self.truth.item_weights(values, row_weights))
+        unscored = self._unscored(unstored_positives, row_weights)
+        return LabelledItems(
+            values, self.truth, item_sets, items, self._uneven_set_weights, unscored
+        )
+
+    def _unscored(self, unstored_positives: tuple[Ints, ...], row_weights: Data) -> Unscored:
+        absent = self.values.unstored_weight(self.sets, row_weights)
+        rows = unstored_positives[0]
+        if len(rows) == 0:
+            return Unscored(self.truth.missed, absent, absent)
+        amounts = np.ones(len(rows)) if row_weights is None else row_weights[rows]
+        positives = sums(self.sets.owners(unstored_positives), amounts, self.sets.count)
+        return Unscored(self.truth.missed + positives, np.maximum(absent - positives, 0), absent)
 
     @cached_property
     def _uneven_set_weights(self) -> Floats | None:
-        return weights_of_sets(self.truth, self.sets, self.sizes)
+        """Each set's weight in the mean, if every set lies within a row; None if all weigh 1.
+
+        A set whose items are all void is not there. A padded case of the size 0 is, and is empty.
+        """
+        sets = self.sets
+        truth = self.truth
+        if sets.spans_rows or not isinstance(sets, Grid) or sets.count == 0:
+            return None
+        sets_a_row = sets.count // sets.shape[0]
+        weights = None
+        if truth.weights is not None:
+            weights = np.repeat(np.asarray(truth.weights, np.float64), sets_a_row)
+        if truth.exists is None or sets.size == 0:
+            return weights
+        is_there = np.ravel(np.asarray(truth.exists.any(axis=sets.item_axes)))
+        is_there = is_there | truth.missed.reshape(sets.count, -1).any(axis=1)
+        if self.sizes is not None:
+            is_there |= np.repeat(self.sizes == 0, sets_a_row)
+        if is_there.all():
+            return weights
+        return np.where(is_there, 1.0 if weights is None else weights, 0.0)
 
     @property
     def set_weights(self) -> Floats:
@@ -101,7 +140,7 @@ class LabelledTask(Task):
 
     @property
     def pooled_missed(self) -> Floats:
-        """For each threshold of binary labels, the weight of the positives that have no score."""
+        """The weight of the unscored positives, for each threshold of binary labels."""
         missed = self.truth.missed
         return missed if self.per_label else np.array([missed @ self.set_weights])
 
@@ -115,38 +154,31 @@ class LabelledTask(Task):
         return (self.per_label or is_one_vector) and are_plain_rows and not np.any(truth.missed % 1)
 
     def with_values(self, values: Data) -> Self:
-        """The same task for other scores, or for a prediction in the form of the truth."""
+        """Put in other scores, or a prediction in the form of the truth."""
         return replace(self, values=open_array(values, self.values.name))
 
     def with_boolean_truth(self) -> Self:
-        """The same task with its labels checked, and replaced by False and True."""
+        """Check any binary labels, and replace them by False and True."""
         positives, _ = self.truth.positives()
         return replace(
             self, truth=replace(self.truth, values=positives, pos_label=None, labels=None)
         )
 
     def pooled(self) -> Self:
-        """All the scored items as one set."""
+        """Make all the scored items one set."""
         truth = replace(self.truth, missed=np.zeros(1))
         whole = Grid.whole(self.sets.shape)
         return replace(self, sets=whole, average="micro", truth=truth, sizes=None)
 
     def item_weights(self) -> Data:
-        """Each item's weight, in the shape of the truth; None if all weigh 1."""
+        """Return each item's weight in the shape of the truth, or None if all weigh 1."""
         return self.truth.item_weights(self.truth.values, self.truth.weights)
 
     def take(self, rows: Rows) -> Self:
-        """The task for some of the rows. Only the whole can tell which way the scores point."""
-        sets, kept, share = take_sets(self.sets, rows)
+        """Return the task for some rows. Only the whole can tell which way scores point."""
+        sets, kept, share = _take_sets(self.sets, rows)
         missed = self.truth.missed.reshape(self.sets.count, -1)[kept] * share[:, None]
-        truth = replace(
-            self.truth,
-            values=self.truth.values.in_memory("taking rows").take(rows),
-            weights=None if self.truth.weights is None else self.truth.weights[rows],
-            exists=None if self.truth.exists is None else self.truth.exists[rows],
-            missed=missed.ravel(),
-            groups=None if self.truth.groups is None else self.truth.groups[rows],
-        )
+        truth = self.truth.take(rows, missed.ravel())
         values = self.values.in_memory("taking rows").take(rows)
         sizes = None if self.sizes is None else self.sizes[rows]
         return replace(
@@ -196,8 +228,8 @@ class LabelledClassTask(ClassTask, LabelledTask):
 AnyTask = TypeVar("AnyTask", bound=Task)
 
 
-def take_sets(sets: Grid | Keyed, rows: Rows) -> tuple[Grid | Keyed, Ints, Floats]:
-    """The sets within some rows, the number that each had, and the share of it that is left."""
+def _take_sets(sets: Grid | Keyed, rows: Rows) -> tuple[Grid | Keyed, Ints, Floats]:
+    """Return the sets within some rows, their former numbers, and the share left of each."""
     if isinstance(sets, Keyed):
         kept, codes = factorize(sets.codes[rows], "by")
         keyed = Keyed(sets.keys[kept], codes)

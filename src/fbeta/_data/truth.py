@@ -1,4 +1,4 @@
-"""The true labels, their weights, and what else a user knows of the rows.
+"""The true labels: which one is the positive, which items are void, and what each weighs.
 
 Binary labels: which values occur, and which one is the positive.
 
@@ -7,18 +7,17 @@ Void items: those whose label says to skip them, and the padding of cases.
 
 import operator
 from collections.abc import Collection, Hashable, Set
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import reduce
 from itertools import islice
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from fbeta._core.arithmetic import sums
 from fbeta._core.messages import advice, argument, listing, plain
 from fbeta._core.sets import Grid, Keyed, SetIds, Sets
 from fbeta._core.streams import Items
-from fbeta._core.types import Array, Bools, Data, Floats, Ints
+from fbeta._core.types import Array, Bools, Data, Floats, Ints, Rows
 from fbeta._data.arguments import Arguments, parse_groups, parse_missed, parse_weights
 from fbeta._data.backends import open_array
 from fbeta._data.backends.backend import Backend
@@ -29,8 +28,8 @@ from fbeta._data.padding import real_items
 # The pairs that need no pos_label. In each, the positive is the value above zero.
 _CONVENTIONS = ((0, 1), (-1, 1), (0, 255))
 _ENOUGH_TO_LIST = 7
-# What segmentation data sets and PyTorch's losses use.
-USUAL_VOID = (255, -100, 65535)
+# The void labels of segmentation data sets and of PyTorch's losses.
+_USUAL_VOID = (255, -100, 65535)
 
 # Pairs of labels in which these values are ordinary classes.
 _BINARY_PAIRS = ({-1, 1}, {0, 255})
@@ -52,20 +51,20 @@ class Truth:
     hands the values that it saw to `check_labels`.
     """
 
-    values: Backend  # With exclusive classes, positions among them.
+    values: Backend  # With exclusive classes, these are positions among them.
     missed: Floats  # For each set, the weight of its positives that were never scored.
     pos_label: Hashable = None
-    labels: Labels | None = None  # The user's, if `values` has already been made boolean.
-    weights: Data = None  # One a row.
-    groups: Ints | None = None  # Each row's, numbered from 0.
+    labels: Labels | None = None  # The user's two labels, once `values` has been made boolean.
+    weights: Data = None  # One for each row.
+    groups: Ints | None = None  # Each row's group, numbered from 0.
     exists: Data = None  # False for void items, which weigh nothing; None if there are none.
 
     def check_labels(self, found: Set[Any]) -> Labels:
-        """The two labels, given the values that a pass has found."""
+        """Return the two labels, given the values that a pass has found."""
         return self.labels or resolve_labels(found, self.pos_label, self.values)
 
     def positives(self) -> tuple[Backend, Labels]:
-        """Which entries are positive, and the two labels."""
+        """Return which entries are positive, and the two labels."""
         if self.labels is not None:
             return self.values, self.labels
         positives, labels = as_booleans(self.values, self.pos_label)
@@ -74,79 +73,26 @@ class Truth:
         return positives, labels
 
     def item_weights(self, values: Backend, row_weights: Data) -> Data:
-        """The weight of each of the `values`' items; None if all weigh 1."""
+        """Return the weight of each stored item of `values`, or None if all weigh 1."""
         weights = None if row_weights is None else values.for_each_item(row_weights)
         if self.exists is None:
             return weights
         return self.exists.astype(np.float32) if weights is None else weights * self.exists
 
-
-class Unscored(NamedTuple):
-    """Weight that no threshold can select, for each set."""
-
-    positives: Floats  # Those that the user missed, and those that a sparse matrix leaves out.
-    negatives: Floats  # Those that a sparse matrix leaves out.
-    absent: Floats  # All that a sparse matrix leaves out.
-
-    def of(self, ids: SetIds | int) -> "Unscored":
-        """That of one set, or of several as a column."""
-        return Unscored(*[amounts[ids, None] for amounts in self])
-
-
-class LabelledItems(NamedTuple):
-    """A labelled task as its algorithms see it: only the stored items, whatever the storage."""
-
-    backend: Backend
-    truth: Truth
-    sets: Sets
-    items: Items  # Their weights are those within a set.
-    set_weights: Floats | None  # In the mean over sets, if each lies within one row.
-    unscored: Unscored
-
-
-def weights_of_sets(truth: Truth, sets: Grid | Keyed, sizes: Ints | None) -> Floats | None:
-    """Each set's weight in the mean, if every set lies within a row; None if all weigh 1.
-
-    A set whose items are all void is not there. A padded case of the size 0 is, and is empty.
-    """
-    if sets.spans_rows or not isinstance(sets, Grid) or sets.count == 0:
-        return None
-    sets_a_row = sets.count // sets.shape[0]
-    weights = None
-    if truth.weights is not None:
-        weights = np.repeat(np.asarray(truth.weights, np.float64), sets_a_row)
-    if truth.exists is None or sets.size == 0:
-        return weights
-    is_there = np.ravel(np.asarray(truth.exists.any(axis=sets.item_axes)))
-    is_there = is_there | truth.missed.reshape(sets.count, -1).any(axis=1)
-    if sizes is not None:
-        is_there |= np.repeat(sizes == 0, sets_a_row)
-    if is_there.all():
-        return weights
-    return np.where(is_there, 1.0 if weights is None else weights, 0.0)
-
-
-def pair_items(
-    values: Backend, truth: Truth, sets: Grid | Keyed, set_weights: Floats | None
-) -> LabelledItems:
-    """Put each value beside its truth and its weight."""
-    item_sets = values.item_sets(sets)
-    row_weights = truth.weights if sets.spans_rows else None
-    labels, left_out = values.align(truth.values)
-    weights = truth.item_weights(values, row_weights)
-
-    absent = values.unstored_weight(sets, row_weights)
-    unscored = Unscored(truth.missed, absent, absent)
-    if len(rows := left_out[0]):
-        amounts = np.ones(len(rows)) if row_weights is None else row_weights[rows]
-        positives = sums(sets.owners(left_out), amounts, sets.count)
-        unscored = Unscored(truth.missed + positives, np.maximum(absent - positives, 0), absent)
-    items = Items(values.items, labels, weights)
-    return LabelledItems(values, truth, item_sets, items, set_weights, unscored)
+    def take(self, rows: Rows, missed: Floats) -> "Truth":
+        """Return the truth of some rows, whose sets have `missed` so many positives."""
+        return replace(
+            self,
+            values=self.values.in_memory("taking rows").take(rows),
+            missed=missed,
+            weights=None if self.weights is None else self.weights[rows],
+            groups=None if self.groups is None else self.groups[rows],
+            exists=None if self.exists is None else self.exists[rows],
+        )
 
 
 def parse_truth(labels: Backend, exists: Data, set_count: int, arguments: Arguments) -> Truth:
-    """The labels, with all that the user says of their rows."""
+    """Check all that the user says of the labels' rows, and keep it with the labels."""
     rows = labels.shape[0]
     return Truth(
         values=labels,
@@ -158,8 +104,34 @@ def parse_truth(labels: Backend, exists: Data, set_count: int, arguments: Argume
     )
 
 
+class Unscored(NamedTuple):
+    """Weight that no threshold can select, for each set."""
+
+    positives: Floats  # The user missed them, or a sparse matrix leaves them out.
+    negatives: Floats  # A sparse matrix leaves them out.
+    absent: Floats  # Everything that a sparse matrix leaves out.
+
+    def of(self, ids: SetIds | int) -> "Unscored":
+        """Return the amounts of one set, or those of several as a column."""
+        return Unscored(*[amounts[ids, None] for amounts in self])
+
+
+class LabelledItems(NamedTuple):
+    """A labelled task as its algorithms see it: only the stored items, whatever the storage."""
+
+    backend: Backend
+    truth: Truth
+    sets: Sets
+    items: Items  # Their weights are those within a set.
+    set_weights: Floats | None  # The sets' weights in the mean, if each lies within one row.
+    unscored: Unscored
+
+
+# Binary labels.
+
+
 def as_booleans(values: Backend, pos_label: Hashable) -> tuple[Backend, Labels]:
-    """Which of these binary labels are positive, and the two labels."""
+    """Return which of a back end's binary labels are positive, and the two labels."""
     if pos_label == 0 and not values.is_complete:
         raise ValueError(
             f"pos_label cannot be 0 for a sparse {values.name}, whose absent entries are 0"
@@ -171,13 +143,13 @@ def as_booleans(values: Backend, pos_label: Hashable) -> tuple[Backend, Labels]:
 
 
 def binary_labels(y: Array, pos_label: Hashable, name: str = "y_true") -> tuple[Bools, Labels]:
-    """Which items are positive, and the two label values."""
+    """Return which items of an array are positive, and the two labels."""
     labels = resolve_labels(distinct_labels(y), pos_label, y, name)
     return is_positive(y, pos_label), labels
 
 
 def distinct_labels(y: Array) -> frozenset[Any]:
-    """The values in `y`, or enough of them for an error message. A missing one is None."""
+    """Return the values in `y`, or enough for an error message. A missing one is None."""
     if y.size == 0:
         return frozenset()
     if y.dtype == bool:
@@ -194,7 +166,7 @@ def distinct_labels(y: Array) -> frozenset[Any]:
 
 
 def is_positive(y: Array, pos_label: Hashable) -> Bools:
-    """Which items are positive. It means something only once `resolve_labels` has passed."""
+    """Mark the positives. The result means something only once `resolve_labels` has passed."""
     try:
         if pos_label is not None:
             return np.asarray(y == pos_label, bool)
@@ -204,7 +176,7 @@ def is_positive(y: Array, pos_label: Hashable) -> Bools:
 
 
 def resolve_labels(found: Set[Any], pos_label: Hashable, y: Data, name: str = "y_true") -> Labels:
-    """The two labels, given the values `found` in `y`, which is read only to place an error."""
+    """Return the two labels among those `found`. `y` is read only to place an error."""
     if None in found:
         fault = first_place(y, name, np.vectorize(is_missing, otypes=[bool]))
         raise ValueError(f"{name} has a missing label: {fault}")
@@ -222,7 +194,7 @@ def resolve_labels(found: Set[Any], pos_label: Hashable, y: Data, name: str = "y
             f"{argument('pos_label')} is {pos_label!r}, but {name} has the labels {_listed(found)}"
         )
     if len(others) > 1:
-        fault = _first_third(values, pos_label, name)
+        fault = _first_third_label(values, pos_label, name)
         fault = f"{name} must have two labels, but has {_listed(found)} ({fault})"
         hint = _hint_of_void(found, name)
         raise ValueError(f"{fault}; {hint}" if hint else fault)
@@ -253,45 +225,41 @@ def _conventional_pair(found: Set[Any], values: Backend, name: str) -> tuple[int
     )
 
 
-def _hint_of_void(found: Set[Any], name: str) -> str | None:
-    """Words for a truth that would be binary without its usual void labels, if it is one."""
-    void = [label for label in (-1, *USUAL_VOID) if label in found]
-    if name != "y_true" or not void or len(found) - len(void) != 2:
-        return None
-    return f"if {listing(void)} marks items to skip, pass {ignoring(void)}"
-
-
-def ignoring(void: list[int]) -> str:
-    """The argument that makes these labels void, as the reader would type it."""
-    return advice(
-        python=argument("ignore_index", void if len(void) > 1 else void[0]),
-        shell=" ".join(argument("ignore_index", label) for label in void),
-    )
-
-
-def _first_third(values: Backend, pos_label: Hashable, name: str) -> str | None:
-    """Words for the first value that is neither the positive nor the first negative."""
+def _first_third_label(values: Backend, pos_label: Hashable, name: str) -> str | None:
+    """Describe the first value that is neither the positive nor the first negative."""
     entry = values.first(lambda y: y != pos_label)
     negative = next(iter(values.implicit_values), entry and entry.value)
     return first_place(values, name, lambda y: (y != pos_label) & (y != negative))
+
+
+def _hint_of_void(found: Set[Any], name: str) -> str | None:
+    """Suggest ``ignore_index`` for a truth that is binary but for the usual void labels."""
+    void = [label for label in (-1, *_USUAL_VOID) if label in found]
+    if name != "y_true" or not void or len(found) - len(void) != 2:
+        return None
+    return f"if {listing(void)} marks items to skip, pass {_ignoring(void)}"
 
 
 def _listed(found: Set[Any]) -> str:
     return listing(sorted(found, key=str))
 
 
+# Void items: those whose label says to skip them, and the padding of cases.
+
+
 def existing_items(
     labels: Backend, sets: Grid | Keyed, arguments: Arguments, sizes: Ints | None
 ) -> Data:
-    """Which items are not void; None if none is."""
+    """Mark the items that are neither void nor padding. Return None if all are real."""
     exists = None
     if sizes is not None and isinstance(sets, Grid):
         exists = real_items(sets, sizes)
-    if not arguments.void_labels:
+    void_labels = arguments.void_labels
+    if not void_labels:
         return exists
-    for void in arguments.void_labels:
+    for void in void_labels:
         _check_void_label(void, labels, arguments)
-    differences = (_differs(labels.array, void) for void in arguments.void_labels)
+    differences = (_differs(labels.array, void) for void in void_labels)
     is_labelled = reduce(operator.and_, differences)
     if exists is not None:
         return exists & is_labelled
@@ -299,12 +267,69 @@ def existing_items(
 
 
 def with_void_filled(labels: Backend, exists: Data) -> Backend:
-    """With a real item's label in each void place, so that only real labels are ever seen."""
+    """Put a real item's label in each void place, so that only real labels are seen."""
     if exists is None:
         return labels
     real = open_array(exists, labels.name).first(np.asarray)
     filler = np.zeros((), labels.array.dtype) if real is None else labels.array[real.place]
     return labels.holding(np.where(exists, labels.array, filler))
+
+
+def check_void_is_named(
+    labels: Array, predicted: Collection[Ints], ignored: Collection[Hashable]
+) -> None:
+    """Refuse to score a usual void label as a class, if no prediction ever has it.
+
+    `labels` are the sorted classes, and each of the `predicted` holds positions among them.
+    """
+    classes = labels.tolist()
+    if labels.dtype.kind not in "iuf" or any(set(classes) <= pair for pair in _BINARY_PAIRS):
+        return
+    void = [label for label in (-1, *_USUAL_VOID) if label in classes and label not in ignored]
+    others = [label for label in classes if label not in void]
+    # A label that continues the range of the others, as 255 does among 1,000, is one of them.
+    lowest = min(others, default=0)
+    highest = max(others, default=0)
+    apart = [label for label in void if label < 0 <= lowest or label > highest + 1]
+    unpredicted = [
+        label
+        for label in apart
+        if not any(np.any(positions == classes.index(label)) for positions in predicted)
+    ]
+    if unpredicted:
+        raise ValueError(
+            f"y_true has {listing(unpredicted)}, which is never predicted and usually marks items "
+            f"to skip. If so, pass {_ignoring(unpredicted)}; if it is a class, list all the labels "
+            f"in {argument('classes')}"
+        )
+
+
+def check_no_class_is_void(
+    labels: Array, ranks: Ints, scores: Array, axis: int, ignored: Collection[Hashable]
+) -> None:
+    """Refuse to pair the sorted `labels` with the scores' classes, if one of them seems void.
+
+    When a class does not occur, a void label makes up the number, and shifts the classes after it.
+    """
+    if labels.dtype.kind not in "iuf":
+        return
+    outside = labels[(labels < 0) | (labels >= len(labels))].tolist()
+    if not outside or labels.tolist() == [0, 255]:
+        return
+    odd = max(outside, key=lambda label: (label in ignored, label in _USUAL_VOID))
+    likeliest = scores.argmax(axis=axis)
+    has_gap = labels[-1] - labels[0] >= len(labels)
+    are_named_void = all(label in ignored or label in _USUAL_VOID for label in outside)
+    suspect = has_gap and are_named_void
+    if suspect and odd > 0 and odd not in _USUAL_VOID:  # It may be a class that is not counted.
+        is_odd = labels[ranks] == odd
+        suspect = np.mean(likeliest[is_odd] == ranks[is_odd]) <= 0.5
+    if suspect or _fit_better_as_positions(labels, ranks, likeliest):
+        raise ValueError(
+            f"y_true has the labels {listing(labels)} for {len(labels)} classes, and {odd!r} "
+            f"looks like a void label. If so, pass {argument('ignore_index', odd)}; if it is a "
+            f"class, list the labels in {argument('classes')}"
+        )
 
 
 def _check_void_label(void: object, labels: Backend, arguments: Arguments) -> None:
@@ -326,65 +351,8 @@ def _differs(labels: Data, void: object) -> Data:
     return labels == labels if is_nan else labels != void
 
 
-def check_void_is_named(
-    labels: Array, predicted: Collection[Ints], ignored: Collection[Hashable]
-) -> None:
-    """Refuse to score a usual void label as a class, if no prediction ever has it.
-
-    `labels` are the sorted classes, and each of the `predicted` holds positions among them.
-    """
-    classes = labels.tolist()
-    if labels.dtype.kind not in "iuf" or any(set(classes) <= pair for pair in _BINARY_PAIRS):
-        return
-    void = [label for label in (-1, *USUAL_VOID) if label in classes and label not in ignored]
-    others = [label for label in classes if label not in void]
-    # A label that continues the range of the others, as 255 does among 1,000, is one of them.
-    lowest = min(others, default=0)
-    highest = max(others, default=0)
-    apart = [label for label in void if label < 0 <= lowest or label > highest + 1]
-    unpredicted = [
-        label
-        for label in apart
-        if not any(np.any(positions == classes.index(label)) for positions in predicted)
-    ]
-    if unpredicted:
-        raise ValueError(
-            f"y_true has {listing(unpredicted)}, which is never predicted and usually marks items "
-            f"to skip. If so, pass {ignoring(unpredicted)}; if it is a class, list all the labels "
-            f"in {argument('classes')}"
-        )
-
-
-def check_no_void(
-    labels: Array, ranks: Ints, scores: Array, axis: int, ignored: Collection[Hashable]
-) -> None:
-    """Refuse to pair the sorted `labels` with the scores' classes, if one of them seems void.
-
-    When a class does not occur, a void label makes up the number, and shifts the classes after it.
-    """
-    if labels.dtype.kind not in "iuf":
-        return
-    outside = labels[(labels < 0) | (labels >= len(labels))].tolist()
-    if not outside or labels.tolist() == [0, 255]:
-        return
-    odd = max(outside, key=lambda label: (label in ignored, label in USUAL_VOID))
-    likeliest = scores.argmax(axis=axis)
-    has_gap = labels[-1] - labels[0] >= len(labels)
-    are_named_void = all(label in ignored or label in USUAL_VOID for label in outside)
-    suspect = has_gap and are_named_void
-    if suspect and odd > 0 and odd not in USUAL_VOID:  # It may be a class that is not counted.
-        is_odd = labels[ranks] == odd
-        suspect = np.mean(likeliest[is_odd] == ranks[is_odd]) <= 0.5
-    if suspect or _fit_better_as_positions(labels, ranks, likeliest):
-        raise ValueError(
-            f"y_true has the labels {listing(labels)} for {len(labels)} classes, and {odd!r} "
-            f"looks like a void label. If so, pass {argument('ignore_index', odd)}; if it is a "
-            f"class, list the labels in {argument('classes')}"
-        )
-
-
 def _fit_better_as_positions(labels: Array, ranks: Ints, likeliest: Ints) -> bool:
-    """Whether the highest score is clearly more often at a label's value than at its rank."""
+    """Tell whether the top score is clearly oftener at a label's value than its rank."""
     if labels[:-1].tolist() == list(range(len(labels) - 1)):
         return False
     values = labels[ranks]
@@ -397,3 +365,11 @@ def _fit_better_as_positions(labels: Array, ranks: Ints, likeliest: Ints) -> boo
     beats_chance = by_value - chances.sum() > _STANDARD_ERRORS * np.sqrt(chances @ (1 - chances))
     beats_ranks = by_value - by_rank > _STANDARD_ERRORS * np.sqrt(by_value + by_rank)
     return bool(beats_chance and beats_ranks)
+
+
+def _ignoring(void: list[int]) -> str:
+    """Spell the argument that makes these labels void."""
+    return advice(
+        python=argument("ignore_index", void if len(void) > 1 else void[0]),
+        shell=" ".join(argument("ignore_index", label) for label in void),
+    )

@@ -21,7 +21,7 @@ from fbeta._data.truth import as_booleans
 from fbeta._decide.cuda_decisions import decide_on_device
 from fbeta._decide.decision import Criterion, Decision, locating_bad_probabilities
 from fbeta._decide.exclusive_classes import decide_classes, expected_of_classes
-from fbeta._decide.independent_sets import decide_sets, expected_of_sets, set_of_each_item
+from fbeta._decide.independent_sets import decide_sets, expected_of_sets
 from fbeta._decide.none_label import decide_with_none
 from fbeta._decide.power_sums import item_powers, largest_small
 from fbeta._decide.presence import with_default_presence
@@ -245,7 +245,7 @@ def _item_classes(task: ClassTask, given: Backend) -> Ints:
     selected = given.dense()
     axis = task.classes.axis
     if selected.dtype == bool and selected.shape == task.values.shape:
-        is_real = set_of_each_item(task.real_sets) < task.sets.count
+        is_real = task.real_sets.set_of_each_item() < task.sets.count
         if np.any(is_real & (selected.sum(axis=axis) != 1)):
             raise ValueError("selected must mark exactly one class for each item")
         return np.asarray(selected.argmax(axis=axis))

@@ -9,9 +9,9 @@ from functools import partial
 import numpy as np
 
 from fbeta._core.arithmetic import sums
-from fbeta._core.sets import Grid, Sets
+from fbeta._core.sets import Sets
 from fbeta._core.streams import ArrayStream
-from fbeta._core.types import Array, Bools, Data, Floats, Ints
+from fbeta._core.types import Bools, Data, Floats
 from fbeta._data.arguments import set_keys
 from fbeta._data.backends import open_array
 from fbeta._data.backends.backend import Selector
@@ -76,7 +76,7 @@ def expected_of_sets(task: Task, criterion: Criterion, marks: Bools) -> float:
     if not weighs_presence(task) and task.average != "weighted":
         return task.objective.mean(expected)
     summaries = summarise_sets(task)
-    counts = sums(set_of_each_item(sets).ravel(), marks.ravel(), sets.count + 1)[:-1]
+    counts = sums(sets.set_of_each_item().ravel(), marks.ravel(), sets.count + 1)[:-1]
     outcomes = outcomes_with_presence(task, summaries, counts, expected)
     return mean_expected(task, outcomes, summaries.mass)
 
@@ -140,21 +140,4 @@ def keep_sets(selected: Data, sets: Sets, is_kept: Bools) -> Data:
     if is_kept.all():
         return selected
     marks = open_array(selected, "selected")
-    return marks.from_items(marks.items & for_each_item(is_kept, marks.item_sets(sets)))
-
-
-def for_each_item(per_set: Array, sets: Sets) -> Array:
-    """Each item's value of its set, in a shape that broadcasts against the items."""
-    if isinstance(sets, Grid):
-        return per_set.reshape(sets.keepdims_shape)
-    spread = sets.blank(per_set.dtype.type)
-    for batch in sets.batches():
-        spread[sets.index(batch)] = per_set[batch.ids, None]
-    return sets.restore(spread)
-
-
-def set_of_each_item(sets: Sets) -> Ints:
-    """The number of each item's set. Padding has the number after the last."""
-    # Counted from below zero, since padding comes out as 0.
-    numbers = for_each_item(np.arange(-sets.count, 0), sets) + sets.count
-    return np.broadcast_to(numbers, sets.shape)
+    return marks.from_items(marks.items & marks.item_sets(sets).spread(is_kept))

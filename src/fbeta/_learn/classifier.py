@@ -166,7 +166,7 @@ class FBetaClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):  # ty
         count = row_count(X)
         if not count:
             raise ValueError("X has no rows")
-        arguments = Arguments.among(vars(self))._replace(floor_confidence=self.confidence)
+        arguments = Arguments.among(vars(self))
         target, truth = parse_classifier_target(y, count, self.estimator, objective, arguments)
         check_method_suits(method, target)
         rows = LabelledRows(truth, parse_weights(sample_weight, count), parse_groups(groups, count))

@@ -192,6 +192,7 @@ def parse_classifier_target(
         raise ValueError("average='samples' needs a matrix of labels, but y is a vector of classes")
     if average == "macro":
         check_suits_classes(arguments)
+        parse_floors(arguments, None)  # No floor is set, but their other keywords may be wrong.
         return ClassifierTarget(response, classes, average, objective, NO_FLOORS), truth
     positive = _positive_class(classes, arguments.pos_label)
     labels = classes[[1 - positive, positive]]

@@ -35,7 +35,6 @@ from fbeta._data.task import ClassTask, LabelledClassTask, LabelledTask, Task
 from fbeta._decide.class_rules import UNWEIGHTED, likeliest_kept, with_fallback
 from fbeta._decide.decision import locating_bad_probabilities
 from fbeta._decide.exclusive_classes import ClassSets
-from fbeta._decide.independent_sets import for_each_item
 from fbeta._decide.presence import least_presence, with_default_presence
 from fbeta._decide.summaries import Summaries, summarise_rows, summarise_sets
 from fbeta._rule.gate import Gate, features_of, fit_gate
@@ -334,7 +333,7 @@ class _LabelPart(_Part):
 
         # The gate accounts for the sets that are surprisingly empty, so the scaling must not.
         is_explained = is_present | (1 - summaries.chance_of_any > _SURPRISING)
-        weights = for_each_item(set_weights * is_explained, data.sets)
+        weights = data.sets.spread(set_weights * is_explained)
         if data.items.weights is not None:
             weights = weights * data.items.weights
         sample = self._sample(data.items.truth, weights, budget)

@@ -174,7 +174,7 @@ min_precision, min_recall, max_rate, confidence, infeasible
         >>> tally.tune(average="macro").threshold
         array([0.4, 0.7])
         """
-        arguments = Arguments.among(locals())._replace(floor_confidence=confidence)
+        arguments = Arguments.among(locals())
         objective = parse_objective(beta, metric, zero_division, ignore_empty)
         averages = ("macro", "micro") if self._row_shape else ("binary", "micro")
         per_label = check_choice(average, "average", averages) == "macro"

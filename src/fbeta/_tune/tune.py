@@ -141,7 +141,7 @@ def tune(
     >>> rule.predict([0.2, 0.5])
     array([0, 1])
     """
-    arguments = Arguments.among(locals())._replace(floor_confidence=confidence)
+    arguments = Arguments.among(locals())
     if method is None and (rule := plain_rule(y_true, scores, arguments)):
         return rule
     chosen = None if method is None else parse_method(method)

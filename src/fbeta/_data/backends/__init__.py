@@ -1,4 +1,4 @@
-"""Choosing the back end for a user's data."""
+"""The back ends, one for each way to store an array, and the choice among them."""
 
 import math
 from collections.abc import Iterator
@@ -28,7 +28,7 @@ from fbeta._data.conversion import (
 
 
 def open_array(data: Data, name: str, *, numeric: bool = True, lazy: bool = False) -> Backend:
-    """The data in the back end that suits it, or in Dask's if `lazy`. `numeric` refuses labels."""
+    """Put data in the back end that suits it, or in Dask's if `lazy`. `numeric` refuses text."""
     if isinstance(data, Backend):
         return data
     if type(data) is np.ndarray and data.ndim and data.dtype.kind in "fiub" and not lazy:
@@ -43,14 +43,14 @@ def open_array(data: Data, name: str, *, numeric: bool = True, lazy: bool = Fals
 
 
 def open_in_place(data: Data, name: str) -> Backend:
-    """As `open_array`, for a caller that has kernels: a CUDA tensor is not copied to the host."""
+    """Open data for a caller that has CUDA kernels, and so needs no copy on the host."""
     return Cuda(data, name) if suits_kernels(data) else open_array(data, name)
 
 
 def open_pair(
     y_true: Data, values: Data, name: str, *, numeric: bool = True
 ) -> tuple[Backend, Backend]:
-    """The truth and the values called `name`. If either is Dask's, both become so."""
+    """Open the truth and the values called `name`. If either is Dask's, both become so."""
     lazy = is_lazy(y_true) or is_lazy(values)
     given = open_array(values, name, numeric=numeric, lazy=lazy)
     truth = open_array(y_true, "y_true", numeric=False, lazy=lazy)
@@ -60,14 +60,14 @@ def open_pair(
 
 
 def open_beside(data: Data, name: str, values: Backend | None) -> Backend:
-    """A vector of numbers that goes with `values`, and is lazy if they are."""
+    """Open a vector of numbers that goes with `values`, and is lazy if they are."""
     if isinstance(values, Lazy):
         return open_array(data, name, lazy=True)
     return Dense(as_numbers(data, name), name)
 
 
 def row_blocks(data: Data) -> Iterator[tuple[int, Array]]:
-    """A NumPy or Dask array, a few rows at a time, with the index of the first."""
+    """Yield a few rows of a NumPy or Dask array at a time, with the index of the first."""
     step = max(1, CHUNK_ITEMS // max(1, math.prod(data.shape[1:])))
     edges = [0, *accumulate(data.chunks[0])] if is_lazy(data) else range(0, len(data) + step, step)
     for start, stop in pairwise(edges):

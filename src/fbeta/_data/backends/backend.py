@@ -1,4 +1,4 @@
-"""What a back end offers."""
+"""What every back end offers, and what those that keep their items in NumPy share."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
@@ -10,7 +10,7 @@ from fbeta._core.sets import Batch, Grid, Keyed, SetIds, Sets
 from fbeta._core.streams import ArrayStream, Items, Stream, Summary, map_batches
 from fbeta._core.threads import thread_count
 from fbeta._core.types import Array, Bools, Data, Floats, Ints, Rows
-from fbeta._data.conversion import FLOAT64, FloatFormat, Names, match_columns
+from fbeta._data.conversion import FLOAT64, FloatFormat, Names, as_array, match_columns
 
 Test: TypeAlias = Callable[[Array], Bools]
 Index: TypeAlias = tuple[int | slice | Ints, ...]
@@ -24,7 +24,7 @@ class Entry(NamedTuple):
 
 
 class TopItems(NamedTuple):
-    """For each set: the items from `thresholds` up, less the last `spare` of those equal to it."""
+    """Each set's items from its threshold up, less the last `spare` of those equal to it."""
 
     thresholds: Floats
     spare: Ints
@@ -56,21 +56,21 @@ class Backend(ABC):
         precision: FloatFormat = FLOAT64,
     ) -> None:
         self.array = array
-        self.name = name  # Of the argument, for messages.
+        self.name = name  # The argument's name, for messages.
         self.columns = columns
-        self.precision = precision  # That its numbers came in.
+        self.precision = precision  # The format that its numbers came in.
         self.shape: tuple[int, ...] = array.shape
 
     def holding(self, array: Data) -> Self:
-        """Another array in the same storage, under the same names."""
+        """Return another array in the same storage, under the same names."""
         return type(self)(array, self.name, self.columns, self.precision)
 
     def named(self, columns: Names | None) -> Self:
-        """The same array, with these names for its columns."""
+        """Return the same array, with these names for its columns."""
         return type(self)(self.array, self.name, columns, self.precision)
 
     def in_order(self, columns: Names | None) -> Self:
-        """With its columns matched by name to these, where both have names."""
+        """Put the columns in this order, if both they and these have names."""
         array = match_columns(self.array, self.columns, columns, self.name)
         return self if array is self.array else self.holding(array).named(columns)
 
@@ -91,51 +91,51 @@ class Backend(ABC):
         return frozenset()
 
     def from_items(self, items: Data) -> Data:
-        """A result for each item, in the user's form."""
+        """Put a result for each item into the user's form."""
         return items
 
     def labelled(self, marks: Data, labels: Array) -> Data:
-        """The second label for the marked items and the first for the rest, in the user's form."""
-        return np.where(marks, labels[1:], labels[:1])
+        """Apply `label_marks` to the items, and put the result into the user's form."""
+        return label_marks(labels, marks)
 
     def item_sets(self, sets: Sets) -> Sets:
-        """The sets over `items`, given those over the whole array."""
+        """Return the sets over `items`, given those over the whole array."""
         return sets
 
     def for_each_item(self, per_row: Data) -> Data:
-        """Each item's value of its row."""
+        """Give each item the value of its row."""
         column = per_row.reshape(-1, *[1] * (len(self.shape) - 1))
         return np.broadcast_to(column, self.shape)
 
     def align(self, other: "Backend") -> tuple[Data, tuple[Ints, ...]]:
-        """Another array's entry for each item, and where else it has any but zero.
+        """Return the other array's entry for each item, and where else it has any but zero.
 
         The other must be boolean, unless both are complete.
         """
         return other.completed(), (np.empty(0, np.intp),) * len(self.shape)
 
     def unstored_weight(self, sets: Grid | Keyed, row_weights: Data) -> Floats:
-        """For each set, the weight of its entries that are not stored."""
+        """Return the weight of each set's entries that are not stored."""
         return np.zeros(sets.count)
 
     def completed(self) -> Data:
-        """The array with every entry stored."""
+        """Return the array with every entry stored."""
         return self.array
 
     @abstractmethod
     def first(self, test: Test) -> Entry | None:
-        """The first item that passes `test`, if any does, found in bounded memory."""
+        """Find the first item that passes `test`, if any does, in bounded memory."""
 
     def map_parts(self, function: Callable[[Array], Summary]) -> list[Summary]:
-        """What `function` finds in each of some parts of the items that fit in memory."""
+        """Apply `function` to all the items, in parts that each fit in memory."""
         return [function(self.items)]
 
     @abstractmethod
     def sample(self, size: int) -> Array:
-        """About `size` items, flat; or none, if reading them would be costly."""
+        """Return about `size` items in a vector, or none if reading them would be costly."""
 
     def excerpts(self, places: list[Index]) -> list[Array]:
-        """Small parts of the array, with every entry stored, read in one go."""
+        """Read several small parts of the array in one go, with every entry stored."""
         return [self.array[place] for place in places]
 
     # Running algorithms. Their functions must pickle, and return what they find.
@@ -147,11 +147,11 @@ class Backend(ABC):
 
     @abstractmethod
     def thread_count(self, threads: int | None) -> int:
-        """How many threads to use, given the user's ``threads``."""
+        """Return how many threads to use, given the user's ``threads``."""
 
     @abstractmethod
     def mark_items(self, test: Callable[["Backend", Array], Bools], per_column: Array) -> Data:
-        """``test(part, per_item)`` on parts of the array that are in memory, as one array.
+        """Join the marks that ``test(part, per_item)`` gives for parts that are in memory.
 
         `per_column` may also be a single value.
         """
@@ -164,7 +164,7 @@ class Backend(ABC):
 
     @abstractmethod
     def stream(self, sets: Sets, items: Items) -> Stream:
-        """All sets in one stream. They must be of one size."""
+        """Return all the sets as one stream. They must be of one size."""
 
     @abstractmethod
     def pool_sets(
@@ -175,11 +175,11 @@ class Backend(ABC):
         per_set: list[Floats],
         threads: int,
     ) -> Stream:
-        """A stream of the one set that ``prepare(sets, items, *per_set)`` makes of whole sets."""
+        """Stream the one set that ``prepare(sets, items, *per_set)`` makes of whole sets."""
 
     @abstractmethod
     def select(self, selector: Selector, sets: Sets, threads: int) -> tuple[Data, Floats]:
-        """Each set's top items, in the user's form; and the outcomes, a column a set."""
+        """Return each set's top items in the user's form, and the outcomes, a column a set."""
 
     # For the algorithms that cannot work on every storage.
 
@@ -190,36 +190,32 @@ class Backend(ABC):
 
     @abstractmethod
     def in_memory(self, purpose: str) -> "InMemory":
-        """Itself, or an error that says what `purpose` needs."""
+        """Return this back end, or raise an error that says what `purpose` needs."""
 
-    @abstractmethod
     def dense(self) -> Array:
-        """The array if it is NumPy's, or an error that says how to make it so."""
+        """Return the array if it is NumPy's. Others may not fit in memory, and are refused."""
+        return as_array(self.array, self.name)
 
 
 class InMemory(Backend):
     """A back end whose `items` are a NumPy array."""
 
     def sample(self, size: int) -> Array:
-        """Evenly spaced items. The step is odd, to miss the period of most tables."""
+        """Take evenly spaced items. The step is odd, to miss the period of most tables."""
         return np.asarray(self.items.flat[:: self.items.size // size | 1])
 
     def thread_count(self, threads: int | None) -> int:
-        """By default, all cores once the array is large."""
         return thread_count(threads, self.items.size)
 
     def mark_items(self, test: Callable[[Backend, Array], Bools], per_column: Array) -> Data:
-        """All at once."""
         return test(self, self.for_each_column(per_column))
 
     def map_sets(
         self, work: Callable[[SetIds, Stream], Summary], sets: Sets, items: Items, threads: int
     ) -> list[tuple[SetIds, Summary]]:
-        """On threads."""
         return map_batches(lambda batch, stream: work(batch.ids, stream), sets, items, threads)
 
     def stream(self, sets: Sets, items: Items) -> Stream:
-        """Over views of the arrays."""
         return ArrayStream(items.map(sets.arrange).map(np.atleast_2d))
 
     def pool_sets(
@@ -230,11 +226,10 @@ class InMemory(Backend):
         per_set: list[Floats],
         threads: int,
     ) -> Stream:
-        """Prepared once, and kept."""
         return ArrayStream(prepare(sets, items, *per_set), threads)
 
     def select(self, selector: Selector, sets: Sets, threads: int) -> tuple[Data, Floats]:
-        """Each batch is marked while it is still in cache."""
+        """Mark each batch while it is still in cache."""
         item_sets = self.item_sets(sets)
         if item_sets.count == 1 and isinstance(item_sets, Grid):
             return self._select_from_one_set(selector, threads)
@@ -253,31 +248,35 @@ class InMemory(Backend):
         return self.from_items(item_sets.restore(selected)), outcomes
 
     def _select_from_one_set(self, selector: Selector, threads: int) -> tuple[Data, Floats]:
-        """Without the batching, which would take a fifth of a small call's time."""
+        """Skip the batching, which would take a fifth of a small call's time."""
         items = self.items
         marks = np.empty((1, items.size), bool)
         outcomes = selector.mark(ArrayStream(Items(items.reshape(1, -1)), threads), marks)
         return self.from_items(marks.reshape(items.shape)), outcomes
 
     def in_memory(self, purpose: str) -> Self:
-        """Itself."""
         return self
 
     @abstractmethod
     def for_each_column(self, per_column: Array) -> Array:
-        """Each item's value of its column, in a shape that broadcasts against `items`."""
+        """Give each item its column's value, in a shape that broadcasts to `items`."""
 
     @abstractmethod
     def flat_positions(self, marks: Bools) -> Ints:
-        """Where the marked items are in the whole array, flattened, in ascending order."""
+        """Return where the marked items lie in the flattened array, ascending."""
 
     @abstractmethod
     def take(self, rows: Rows) -> Self:
-        """Some of the rows."""
+        """Copy some of the rows."""
 
     @abstractmethod
     def interleave(self, parts: list[Data], folds: Ints) -> Data:
-        """Results for the rows of each fold, put back in the order of the rows."""
+        """Put the results for each fold's rows back in the order of the rows."""
+
+
+def label_marks(labels: Array, marks: Bools) -> Array:
+    """Give the second label to the marked items, and the first to the rest."""
+    return np.where(marks, labels[1:], labels[:1])
 
 
 def refuse_keys(storage: str, remedy: str = "") -> NoReturn:

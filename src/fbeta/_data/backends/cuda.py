@@ -28,7 +28,7 @@ _distrusted: set[Any] = set()
 
 
 class Cuda(Dense):
-    """The `tensor` is for the kernels. To anything else this is a NumPy array, copied on demand."""
+    """A tensor for the kernels. To anything else it is a NumPy array, which is copied on demand."""
 
     def __init__(self, tensor: Data, name: str) -> None:
         self.tensor = tensor.detach().as_subclass(sys.modules["torch"].Tensor)
@@ -39,7 +39,7 @@ class Cuda(Dense):
 
     @classmethod
     def made_of(cls, array: Array, device: Any, dtype: Any) -> Self:
-        """A host's array on a device, rounded to a dtype of torch's."""
+        """Put an array from the host on a device, rounded to one of torch's dtypes."""
         return cls(upload(array, device).to(dtype), "trial")
 
     @cached_property
@@ -48,27 +48,26 @@ class Cuda(Dense):
         return as_array(self.tensor, self.name)
 
     def holding(self, array: Data) -> Self:
-        """What is made from the copy is on the host too."""
+        """Return a back end on the host, where anything that is made from the copy lies."""
         return cast(Self, Dense(array, self.name, None, self.precision))
 
     def named(self, columns: Names | None) -> Self:
-        """Itself, unless there are names."""
         return self if columns is None else self.holding(self.array).named(columns)
 
     def sample(self, size: int) -> Array:
-        """The one that came with the kernels' results, if one did."""
+        """Return the sample that came with the kernels' results, if one did."""
         return super().sample(size) if self._sample is None else self._sample
 
     def excerpts(self, places: list[Index]) -> list[Array]:
-        """They cost a wait, but no copy of the whole."""
+        """Fetch just these parts, which costs a wait but no copy of the whole."""
         return self.fetch(*(self.tensor[place].float() for place in places))
 
     def upload(self, array: Array) -> Any:
-        """A small array, as a tensor beside this one."""
+        """Copy a small array to this tensor's device."""
         return upload(array, self.tensor.device)
 
     def look_up(self, labels: Array, codes: Any) -> Data:
-        """``labels[codes]``, for a tensor of codes. No tensor holds text, so that is in NumPy."""
+        """Return ``labels[codes]`` for a tensor of codes. No tensor holds text, so NumPy does."""
         if labels.dtype.kind not in "biuf":
             return labels.take(as_array(codes, "codes"))
         if labels.dtype == np.int64 and np.array_equal(labels, np.arange(len(labels))):
@@ -122,7 +121,7 @@ def _check_once(agree: Callable[..., bool], device: Any, *form: Hashable) -> Non
 
 
 def suits_kernels(data: Data, dtypes: frozenset[str] = SCORE_DTYPES) -> bool:
-    """Whether this is a dense tensor with some items, on a device that may run the kernels."""
+    """Tell whether this is a dense tensor with items, on a device that may run the kernels."""
     device = accelerator_of(data)
     if device is None or isinstance(data, list | tuple):
         return False
@@ -135,7 +134,7 @@ def suits_kernels(data: Data, dtypes: frozenset[str] = SCORE_DTYPES) -> bool:
 
 @cache
 def has_kernels(device: Any) -> bool:
-    """Whether this is an NVIDIA card that Triton supports, and a recent Triton is installed."""
+    """Tell whether Triton supports this card, and a recent Triton is installed."""
     from importlib.metadata import PackageNotFoundError, version  # It is slow to import.
 
     torch = sys.modules["torch"]
@@ -151,7 +150,7 @@ def has_kernels(device: Any) -> bool:
 
 
 def _triton_starts() -> bool:
-    """It builds a launcher on first use, for which many containers have no C compiler."""
+    """Try to start Triton. It builds a launcher, and many containers have no C compiler."""
     try:
         import_module("triton").runtime.driver.active.get_current_target()
     except Exception as error:

@@ -20,7 +20,6 @@ class Dense(InMemory):
     """A NumPy array."""
 
     def first(self, test: Test) -> Entry | None:
-        """A few rows at a time."""
         step = max(1, _ITEMS_AT_ONCE // max(1, math.prod(self.shape[1:])))
         for start in range(0, self.shape[0], step):
             if entry := first_in_rows(self.array[start : start + step], start, test):
@@ -28,24 +27,19 @@ class Dense(InMemory):
         return None
 
     def dense(self) -> Array:
-        """The array."""
         array: Array = self.array
         return array
 
     def for_each_column(self, per_column: Array) -> Array:
-        """As it is, since it broadcasts."""
         return per_column
 
     def flat_positions(self, marks: Bools) -> Ints:
-        """Every entry is an item."""
         return np.flatnonzero(marks)
 
     def take(self, rows: Rows) -> Self:
-        """A copy of some rows."""
         return self.holding(self.array[rows])
 
     def interleave(self, parts: list[Data], folds: Ints) -> Data:
-        """In one new array."""
         whole = np.empty((len(folds), *parts[0].shape[1:]), parts[0].dtype)
         for fold, part in enumerate(parts):
             whole[folds == fold] = part
@@ -57,7 +51,6 @@ class Mapped(Dense):
 
     @property
     def can_be_sorted(self) -> bool:
-        """Only if it is small."""
         return bool(self.array.size <= _MOST_SORTED_FROM_A_FILE)
 
     def pool_sets(
@@ -68,7 +61,7 @@ class Mapped(Dense):
         per_set: list[Floats],
         threads: int,
     ) -> Stream:
-        """A few rows at a time, if each set lies within a row."""
+        """Prepare a few rows at a time, if each set lies within a row."""
         if not isinstance(sets, Grid) or sets.spans_rows or not is_mapped(self.array):
             return super().pool_sets(prepare, sets, items, per_set, threads)
         compact = [values.reshape(sets.keepdims_shape) for values in per_set]
@@ -78,14 +71,14 @@ class Mapped(Dense):
 
 
 def is_mapped(array: object) -> bool:
-    """Whether this array is a view of a file."""
+    """Tell whether this array is a view of a file."""
     while isinstance(array, np.ndarray) and not isinstance(array, np.memmap):
         array = array.base
     return isinstance(array, np.memmap)
 
 
 def first_in_rows(rows: Array, start: int, test: Test) -> Entry | None:
-    """The first value that passes `test`, in rows that begin at `start`."""
+    """Find the first value that passes `test`, in rows that begin at `start`."""
     found = test(rows)
     if not found.any():
         return None
@@ -96,7 +89,7 @@ def first_in_rows(rows: Array, start: int, test: Test) -> Entry | None:
 def prepare_block(
     prepare: Callable[..., Items], item_axes: tuple[int, ...], per_set_count: int, *blocks: Array
 ) -> Items:
-    """`prepare` for some rows. The first blocks repeat a value of each set for all its items."""
+    """Call `prepare` on some rows. The first blocks repeat each set's value for its items."""
     sets = Grid(blocks[0].shape, item_axes)
     per_set = [sets.arrange(block)[:, 0] for block in blocks[:per_set_count]]
     return prepare(sets, Items(*blocks[per_set_count:]), *per_set)

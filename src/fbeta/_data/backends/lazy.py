@@ -1,9 +1,9 @@
-"""Dask arrays. Work goes to the current client, or to Dask's local scheduler.
+"""Dask arrays, read a block of rows at a time by the current client or the local scheduler.
 
 Tasks and passes over the blocks of rows of Dask arrays.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial, reduce
 from itertools import accumulate, pairwise
 from typing import Any, NamedTuple, NoReturn, Self
@@ -21,31 +21,29 @@ from fbeta._data.backends.backend import (
     Selector,
     Test,
     TopItems,
+    label_marks,
     refuse_keys,
 )
 from fbeta._data.backends.dask_input import as_lazy
 from fbeta._data.backends.dense import Dense, first_in_rows, prepare_block
-from fbeta._data.conversion import as_array
 
 _MERGED_AT_ONCE = 8
 _SAMPLED_BLOCKS = 4
 
 
 class Lazy(Backend):
-    """A Dask array whose chunk sizes are known. It is read a block of rows at a time."""
+    """A Dask array whose chunk sizes are known."""
 
     def item_sets(self, sets: Sets) -> Sets:
-        """The same sets, unless they would need a shuffle."""
         return _as_grid(sets)
 
     def labelled(self, marks: Data, labels: Array) -> Data:
-        """Lazily."""
         meta = np.empty((0,) * marks.ndim, labels.dtype)
-        return marks.map_blocks(partial(_label_block, labels), meta=meta)
+        return marks.map_blocks(partial(label_marks, labels), meta=meta)
 
     def first(self, test: Test) -> Entry | None:
-        """All blocks are tested in one pass, and only the first with such an item is fetched."""
-        (rows,) = row_chunked([self.array])
+        """Test all the blocks in one pass, and fetch only the first that has such an item."""
+        (rows,) = _row_chunked([self.array])
         has_one = compute(map_blocks(partial(_any_in_block, test), [rows]))
         edges = pairwise([0, *accumulate(rows.chunks[0])])
         for found, (start, stop) in zip(has_one, edges, strict=True):
@@ -54,24 +52,21 @@ class Lazy(Backend):
         return None
 
     def map_parts(self, function: Callable[[Array], Summary]) -> list[Summary]:
-        """Each block of rows is a part."""
-        return list(compute(map_blocks(function, row_chunked([self.array]))))
+        return compute(map_blocks(function, [self.array]))
 
     def sample(self, size: int) -> Array:
-        """None: even one block may take the whole of a user's computation."""
+        """Return nothing, since even one block may take the whole of a user's computation."""
         return np.empty(0)
 
     def excerpts(self, places: list[Index]) -> list[Array]:
-        """Only the blocks that hold them are computed."""
         return compute([self.array[place] for place in places])
 
     @property
     def can_be_sorted(self) -> bool:
-        """It may be far larger than memory."""
         return False
 
     def thread_count(self, threads: int | None) -> int:
-        """One for each block."""
+        """Use one thread for each block."""
         if threads is not None:
             lazy = advice(python="Dask input", shell="a file that is read in pieces")
             raise ValueError(
@@ -85,7 +80,6 @@ class Lazy(Backend):
         return self.holding(self.array.map_blocks(_checked_block, check, self.name, meta=meta))
 
     def mark_items(self, test: Callable[[Backend, Array], Bools], per_column: Array) -> Data:
-        """Lazily, a block at a time."""
         blocks = self.array.rechunk({1: -1}) if per_column.ndim else self.array
         meta = np.empty((0,) * blocks.ndim, bool)
         return blocks.map_blocks(_test_block, test, per_column, self.name, meta=meta)
@@ -93,22 +87,24 @@ class Lazy(Backend):
     def map_sets(
         self, work: Callable[[SetIds, Stream], Summary], sets: Sets, items: Items, threads: int
     ) -> list[tuple[SetIds, Summary]]:
-        """Sets that span the blocks are one batch. Any others are handled where they lie."""
+        """Treat sets that span the blocks as one batch, and any others where they lie."""
         grid = _as_grid(sets)
         if grid.spans_rows or grid.count == 1:
             everything = slice(0, grid.count)
             return [(everything, work(everything, self.stream(grid, items)))]
-        arrays = row_chunked(items.arrays)
+        arrays = _row_chunked(items.arrays)
         sets_a_row = grid.count // grid.shape[0]
         first_sets = sets_a_row * np.cumsum([0, *arrays[0].chunks[0][:-1]])
-        in_block = partial(_map_sets_in_block, work, grid.item_axes)
-        tasks = map_blocks(in_block, [*arrays, one_for_each_block(first_sets)], rechunk=False)
+        in_block = _delayed(partial(_map_sets_in_block, work, grid.item_axes))
+        tasks = [
+            in_block(first_set, *blocks)
+            for first_set, blocks in zip(first_sets.tolist(), _delayed_blocks(arrays), strict=True)
+        ]
         return [result for block in compute(tasks) for result in block]
 
     def stream(self, sets: Sets, items: Items) -> Stream:
-        """Each block is a chunk."""
         grid = _as_grid(sets)
-        return LazyStream(items.arrays, (grid.count, grid.size), partial(_arrange, grid.item_axes))
+        return _LazyStream(items.arrays, (grid.count, grid.size), partial(_arrange, grid.item_axes))
 
     def pool_sets(
         self,
@@ -118,7 +114,7 @@ class Lazy(Backend):
         per_set: list[Floats],
         threads: int,
     ) -> Stream:
-        """Each block is prepared anew in each pass."""
+        """Prepare each block anew in each pass."""
         grid = _as_grid(sets)
         if grid.spans_rows:
             raise ValueError(
@@ -126,15 +122,15 @@ class Lazy(Backend):
                 f"chunks; use {argument('average', 'micro')}, or {argument('average', 'macro')} "
                 "for a threshold each"
             )
-        arrays = row_chunked(items.arrays)
+        arrays = _row_chunked(items.arrays)
         compact = [as_lazy(values.reshape(grid.keepdims_shape), "sets") for values in per_set]
         spread = [np.broadcast_to(values, grid.shape) for values in compact]
-        spread = row_chunked([arrays[0], *spread])[1:]
+        spread = _row_chunked([arrays[0], *spread])[1:]
         prepare_rows = partial(prepare_block, prepare, grid.item_axes, len(per_set))
-        return LazyStream([*spread, *arrays], (1, self.array.size), prepare_rows)
+        return _LazyStream([*spread, *arrays], (1, self.array.size), prepare_rows)
 
     def select(self, selector: Selector, sets: Sets, threads: int) -> tuple[Data, Floats]:
-        """The outcomes are computed, and the selection stays lazy."""
+        """Compute the outcomes, and leave the selection lazy."""
         grid = _as_grid(sets)
         if self.array.size == 0:
             _, outcomes = Dense(np.empty(self.shape), self.name).select(selector, grid, threads)
@@ -142,23 +138,49 @@ class Lazy(Backend):
         if grid.spans_rows:
             top = selector.cut(self.stream(grid, Items(self.array)))
             return _mark_top_items(self.array, grid, top), top.outcomes
-        (rows,) = row_chunked([self.array])
+        (rows,) = _row_chunked([self.array])
         in_block = partial(_select_in_block, selector, grid.item_axes)
         outcomes = np.hstack(compute([task[1] for task in map_blocks(in_block, [rows])]))
         meta = np.empty((0,) * rows.ndim, bool)
         return rows.map_blocks(partial(_marks_in_block, in_block), meta=meta), outcomes
 
     def in_memory(self, purpose: str) -> NoReturn:
-        """Refused."""
         remedy = advice(
             python="call .compute() on them, or once on the frame whose columns they are",
             shell="a file that is read in pieces takes only --method empirical or auto",
         )
         raise TypeError(f"{purpose} needs its arrays in memory; {remedy}")
 
-    def dense(self) -> Array:
-        """Refused, as it might not fit in memory."""
-        return as_array(self.array, self.name)
+
+class _LazyStream(NamedTuple):
+    """A stream over Dask arrays. `prepare` turns their blocks of rows into a chunk."""
+
+    arrays: Sequence[Any]
+    shape: tuple[int, ...]
+    prepare: Callable[..., Items]
+    is_short: bool = False
+    is_medium: bool = False
+
+    def reduce(
+        self, summarise: Callable[[Items], Summary], merge: Callable[[Summary, Summary], Summary]
+    ) -> Summary:
+        """Make one pass, whose summaries the workers merge in a tree."""
+        tasks = map_blocks(partial(_reduce_block, self.prepare, summarise, merge), self.arrays)
+        merge_all = _delayed(partial(reduce, merge))
+        while len(tasks) > 1:
+            starts = range(0, len(tasks), _MERGED_AT_ONCE)
+            tasks = [merge_all(tasks[at : at + _MERGED_AT_ONCE]) for at in starts]
+        summary: Summary = compute(tasks)[0]
+        return summary
+
+    def sample(self, size: int) -> Items:
+        """Sample a few blocks only, since reading all of them would be a whole pass."""
+        tasks = map_blocks(partial(_sample_block, self.prepare, size), self.arrays)
+        chosen = np.unique(np.linspace(0, len(tasks) - 1, _SAMPLED_BLOCKS).astype(int))
+        return join_items(compute([tasks[index] for index in chosen]))
+
+    def read(self) -> Items:
+        return join_items(compute(map_blocks(self.prepare, self.arrays)))
 
 
 def _as_grid(sets: Sets) -> Grid:
@@ -178,15 +200,41 @@ def _mark_top_items(values: Data, sets: Grid, top: TopItems) -> Data:
     return selected & ~sets.restore(spare)
 
 
+# Making and computing tasks.
+
+
+def map_blocks(function: Callable[..., Any], arrays: Sequence[Any]) -> list[Any]:
+    """Return a delayed ``function(*blocks)`` for each block of rows."""
+    task = _delayed(function)
+    return [task(*blocks) for blocks in _delayed_blocks(arrays)]
+
+
+def compute(tasks: Sequence[Any]) -> list[Any]:
+    return list(require("dask", "dask").compute(*tasks))
+
+
+def _delayed(function: Callable[..., Any]) -> Any:
+    return require("dask", "dask").delayed(function, pure=False, traverse=False)
+
+
+def _delayed_blocks(arrays: Sequence[Any]) -> Iterator[tuple[Any, ...]]:
+    """Yield the arrays' delayed blocks, side by side, for each block of rows."""
+    return zip(*(array.to_delayed().ravel() for array in _row_chunked(arrays)), strict=True)
+
+
+def _row_chunked(arrays: Sequence[Any]) -> list[Any]:
+    """Cut the arrays into the same blocks, each of whole rows."""
+    first = arrays[0]
+    if any(len(chunks) > 1 for chunks in first.chunks[1:]):
+        first = first.rechunk(dict.fromkeys(range(1, first.ndim), -1))
+    return [first, *(array.rechunk(first.chunks[: array.ndim]) for array in arrays[1:])]
+
+
 # What runs on the workers.
 
 
 def _any_in_block(test: Test, block: Array) -> bool:
     return bool(block.size and test(block).any())
-
-
-def _label_block(labels: Array, marks: Bools) -> Array:
-    return np.where(marks, labels[1:], labels[:1])
 
 
 def _checked_block(block: Array, check: Callable[[Backend], None], name: str) -> Array:
@@ -210,9 +258,11 @@ def _arrange(item_axes: tuple[int, ...], *blocks: Array) -> Items:
 
 
 def _map_sets_in_block(
-    work: Callable[[SetIds, Stream], Summary], item_axes: tuple[int, ...], *blocks: Array
+    work: Callable[[SetIds, Stream], Summary],
+    item_axes: tuple[int, ...],
+    first_set: int,
+    *arrays: Array,
 ) -> list[tuple[SetIds, Summary]]:
-    *arrays, (first_set,) = blocks
     sets = Grid(arrays[0].shape, item_axes)
     numbers = first_set + np.arange(sets.count)
 
@@ -231,67 +281,6 @@ def _select_in_block(
 
 def _marks_in_block(select: Callable[[Array], tuple[Bools, Floats]], block: Array) -> Bools:
     return select(block)[0]
-
-
-def row_chunked(arrays: Sequence[Any]) -> list[Any]:
-    """The arrays in the same blocks, each of whole rows."""
-    first = arrays[0]
-    if any(len(chunks) > 1 for chunks in first.chunks[1:]):
-        first = first.rechunk(dict.fromkeys(range(1, first.ndim), -1))
-    return [first, *(array.rechunk(first.chunks[: array.ndim]) for array in arrays[1:])]
-
-
-def one_for_each_block(values: Array) -> Any:
-    """An array that hands `map_blocks` one of these values with each block."""
-    return require("dask.array", "dask").from_array(values, chunks=1)
-
-
-def map_blocks(
-    function: Callable[..., Any], arrays: Sequence[Any], *, rechunk: bool = True
-) -> list[Any]:
-    """A delayed ``function(*blocks)`` for each block of rows."""
-    task = require("dask", "dask").delayed(function, pure=False, traverse=False)
-    if rechunk:
-        arrays = row_chunked(arrays)
-    blocks = [array.to_delayed().ravel() for array in arrays]
-    return [task(*parts) for parts in zip(*blocks, strict=True)]
-
-
-def compute(tasks: Sequence[Any]) -> list[Any]:
-    """The tasks' results."""
-    return list(require("dask", "dask").compute(*tasks))
-
-
-class LazyStream(NamedTuple):
-    """A stream over Dask arrays. `prepare` turns their blocks of rows into a chunk."""
-
-    arrays: Sequence[Any]
-    shape: tuple[int, ...]
-    prepare: Callable[..., Items]
-    is_short: bool = False
-    is_medium: bool = False
-
-    def reduce(
-        self, summarise: Callable[[Items], Summary], merge: Callable[[Summary, Summary], Summary]
-    ) -> Summary:
-        """One pass. Summaries are merged on the workers, in a tree."""
-        tasks = map_blocks(partial(_reduce_block, self.prepare, summarise, merge), self.arrays)
-        merge_all = require("dask", "dask").delayed(partial(reduce, merge), traverse=False)
-        while len(tasks) > 1:
-            starts = range(0, len(tasks), _MERGED_AT_ONCE)
-            tasks = [merge_all(tasks[at : at + _MERGED_AT_ONCE]) for at in starts]
-        summary: Summary = compute(tasks)[0]
-        return summary
-
-    def sample(self, size: int) -> Items:
-        """Items from a few blocks only: reading all of them would be a whole pass."""
-        tasks = map_blocks(partial(_sample_block, self.prepare, size), self.arrays)
-        chosen = np.unique(np.linspace(0, len(tasks) - 1, _SAMPLED_BLOCKS).astype(int))
-        return join_items(compute([tasks[index] for index in chosen]))
-
-    def read(self) -> Items:
-        """All the blocks, joined."""
-        return join_items(compute(map_blocks(self.prepare, self.arrays)))
 
 
 def _reduce_block(

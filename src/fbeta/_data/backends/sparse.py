@@ -9,7 +9,7 @@ from fbeta._core.sets import Grid, Keyed, Ragged, Sets
 from fbeta._core.threads import postponing_forks
 from fbeta._core.types import Array, Bools, Data, Floats, Ints, Rows
 from fbeta._data.backends.backend import Backend, Entry, Index, InMemory, Test, refuse_keys
-from fbeta._data.conversion import as_array, format_of_dtype
+from fbeta._data.conversion import format_of_dtype
 
 
 class Sparse(InMemory):
@@ -32,18 +32,16 @@ class Sparse(InMemory):
 
     @property
     def items(self) -> Data:
-        """The stored entries, row by row."""
         return self.array.data[: self.array.nnz]
 
     @property
     def implicit_values(self) -> frozenset[Any]:
-        """Zero, unless the matrix is full."""
         if self.array.nnz == self.shape[0] * self.shape[1]:
             return frozenset()
         return frozenset([self.array.dtype.type(0).item()])
 
     def from_items(self, items: Data) -> Data:
-        """A matrix with the same entries; of booleans, it stores only the true ones."""
+        """Return a matrix with the same entries. Of booleans it stores only the true ones."""
         parts = items, self.array.indices, self.array.indptr
         matrix = type(self.array)(parts, shape=self.shape, copy=True)
         if items.dtype == bool:
@@ -51,11 +49,10 @@ class Sparse(InMemory):
         return matrix
 
     def labelled(self, marks: Data, labels: Array) -> Data:
-        """Booleans: an absent entry can stand for no other label."""
+        """Keep the booleans, since an absent entry can stand for no other label."""
         return self.from_items(marks)
 
     def item_sets(self, sets: Sets) -> Sets:
-        """The entries of each row, of each column or of the whole."""
         shape = (self.array.nnz,)
         if not isinstance(sets, Grid):
             refuse_keys("a sparse matrix")
@@ -67,17 +64,14 @@ class Sparse(InMemory):
         return Grid.whole(shape)
 
     def for_each_item(self, per_row: Data) -> Data:
-        """Each row's value, once for each of its entries."""
         return np.repeat(per_row, np.diff(self.array.indptr))
 
     def for_each_column(self, per_column: Array) -> Array:
-        """Each entry's value of its column."""
         if per_column.ndim == 0:
             return per_column
-        return np.asarray(per_column[self.array.indices[: self.array.nnz]])
+        return np.asarray(per_column[self._columns])
 
     def align(self, other: Backend) -> tuple[Data, tuple[Ints, ...]]:
-        """Which entries are true in the other matrix, and its true ones that have no entry here."""
         rows, columns = other.array.nonzero()
         marks = np.zeros(self.array.nnz, bool)
         if len(rows) == 0:  # SciPy would answer the look-up with a sparse matrix.
@@ -88,7 +82,7 @@ class Sparse(InMemory):
         return marks, (rows[~is_stored], columns[~is_stored])
 
     def unstored_weight(self, sets: Grid | Keyed, row_weights: Data) -> Floats:
-        """Each set's whole weight, less that of its entries. Weighted sets span all the rows."""
+        """Subtract the entries from each set's weight. Weighted sets span all rows."""
         if isinstance(sets, Keyed):
             refuse_keys("a sparse matrix")
         if row_weights is not None:
@@ -96,17 +90,18 @@ class Sparse(InMemory):
             rows, columns = self._index()
             stored = sums(sets.owners((rows, columns)), row_weights[rows], sets.count)
             return np.asarray(np.maximum(whole - stored, 0))
-        counts = {(1,): np.diff(self.array.indptr), (0, 1): self.array.nnz}.get(sets.item_axes)
-        if counts is None:
-            counts = np.bincount(self.array.indices[: self.array.nnz], minlength=sets.count)
+        if sets.item_axes == (1,):
+            counts = np.diff(self.array.indptr)
+        elif sets.item_axes == (0,):
+            counts = np.bincount(self._columns, minlength=sets.count)
+        else:
+            counts = self.array.nnz
         return np.asarray(sets.sizes - counts, np.float64)
 
     def completed(self) -> Data:
-        """With its zeros."""
         return self.array.toarray()
 
     def first(self, test: Test) -> Entry | None:
-        """Among the stored entries."""
         found = test(self.items)
         if not found.any():
             return None
@@ -115,7 +110,6 @@ class Sparse(InMemory):
         return Entry((int(rows[at]), int(columns[at])), self.items[at])
 
     def excerpts(self, places: list[Index]) -> list[Array]:
-        """With their zeros."""
         return [
             self.array[rows, columns].toarray()
             if isinstance(rows, slice)
@@ -123,33 +117,30 @@ class Sparse(InMemory):
             for rows, columns in places
         ]
 
-    def dense(self) -> Array:
-        """Refused, as it might not fit in memory."""
-        return as_array(self.array, self.name)
-
     def flat_positions(self, marks: Bools) -> Ints:
-        """From the entries' rows and columns."""
         rows, columns = self._index()
         return np.asarray(rows[marks] * self.shape[1] + columns[marks])
 
     def take(self, rows: Rows) -> Self:
-        """A copy of some rows."""
         return self.holding(self.array[np.arange(self.shape[0])[rows]])
 
     def interleave(self, parts: list[Data], folds: Ints) -> Data:
-        """In one new matrix."""
         with postponing_forks():
             from scipy import sparse
 
         stacked_order = np.argsort(folds, kind="stable")
         return sparse.vstack(parts, format="csr")[np.argsort(stacked_order)]
 
+    @property
+    def _columns(self) -> Data:
+        return self.array.indices[: self.array.nnz]
+
     def _index(self) -> tuple[Ints, Ints]:
-        """Each entry's row and column."""
+        """Return each entry's row and column."""
         rows = self.for_each_item(np.arange(self.shape[0], dtype=np.int64))
-        return rows, self.array.indices[: self.array.nnz]
+        return rows, self._columns
 
     def _numbered(self, first: int) -> Data:
-        """A matrix whose entries count up from `first`."""
+        """Return a matrix whose entries count up from `first`."""
         numbers = np.arange(first, first + self.array.nnz, dtype=self.array.indptr.dtype)
         return type(self.array)((numbers, self.array.indices, self.array.indptr), shape=self.shape)

@@ -17,7 +17,6 @@ from fbeta._data.checks import check_finite
 from fbeta._data.counts import SetCounts, count_truth, weighted_by_support
 from fbeta._data.task import LabelledTask
 from fbeta._data.truth import Unscored
-from fbeta._decide.independent_sets import set_of_each_item
 from fbeta._rule.limits import ranks_within, with_limited_sets
 from fbeta._tune.cuts.best_cut import Cuts, Goal, join_cuts, readable_thresholds
 from fbeta._tune.cuts.certificates import (
@@ -102,7 +101,7 @@ class TaskItems:
         self.data = task.with_boolean_truth().labelled_items()
         items = self.data.items.map(np.ravel)
         self.scores = _keys(task).ravel()
-        self.owners = set_of_each_item(self.data.sets).ravel()
+        self.owners = self.data.sets.set_of_each_item().ravel()
         self.is_positive: Bools = items.truth
         # Within its set. In pooled counts an item weighs that, times the weight of its set.
         self.weights = np.ones(len(self.scores)) if items.weights is None else items.weights
