@@ -13,8 +13,8 @@ SOURCE = Path(__file__).resolve().parent.parent / "src"
 READ = """
 import sys
 from fbeta._io.options import Dialect, ReadOptions
-from fbeta._io.reading import read_labelled
-read_labelled(ReadOptions(sys.argv[1], Dialect()))
+from fbeta._io.reading import read_tables
+read_tables(ReadOptions(sys.argv[1], Dialect()))
 """
 
 

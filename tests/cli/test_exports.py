@@ -9,8 +9,8 @@ import pandas as pd
 import polars as pl
 import pytest
 
+from fbeta._io import reading
 from fbeta._io.formats import parquet
-from fbeta._io.layout import plan
 from tests.io.helpers import dense, labelled, save, scores
 
 CONFIDENCES = [0.98, 0.99, 0.7, 0.8]
@@ -39,7 +39,7 @@ def top_labels(name, negative, positive):
 
 @pytest.fixture
 def streamed(monkeypatch):
-    monkeypatch.setattr(plan, "IN_MEMORY_VALUES", 0)
+    monkeypatch.setattr(reading, "IN_MEMORY_VALUES", 0)
     monkeypatch.setattr(parquet, "PIECE_CELLS", 4)
 
 

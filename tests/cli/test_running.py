@@ -104,20 +104,20 @@ def test_interruptions(run, binary, monkeypatch, error, status, message):
     def interrupt(_):
         raise error
 
-    monkeypatch.setattr(reading, "read", interrupt)
+    monkeypatch.setattr(reading, "plan_files", interrupt)
     assert message in run("decide binary.csv", status).err
 
 
 def test_progress_shows_on_a_terminal_only(run, binary, monkeypatch):
-    read = reading.read
+    plan_files = reading.plan_files
 
-    def slowly(plan):
+    def slowly(options):
         with running.step("Waiting"):
             time.sleep(0.3)
-        return read(plan)
+        return plan_files(options)
 
     run("decide binary.csv")
-    monkeypatch.setattr(reading, "read", slowly)
+    monkeypatch.setattr(reading, "plan_files", slowly)
     monkeypatch.setattr(running, "_QUIET_SECONDS", 0)
     assert run("decide binary.csv").err == ""
     monkeypatch.setattr(sys.stderr, "isatty", lambda: True)

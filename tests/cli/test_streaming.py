@@ -7,9 +7,8 @@ import polars as pl
 import pytest
 from distributed import LocalCluster
 
-from fbeta._io import reading as streamed
+from fbeta._io import dataset, reading
 from fbeta._io.formats import parquet
-from fbeta._io.layout import plan
 
 
 @pytest.fixture
@@ -28,7 +27,7 @@ def folder(run, rng):
 @pytest.fixture
 def stream(monkeypatch):
     def stream():
-        monkeypatch.setattr(plan, "IN_MEMORY_VALUES", 0)
+        monkeypatch.setattr(reading, "IN_MEMORY_VALUES", 0)
         monkeypatch.setattr(parquet, "PIECE_CELLS", 800)
 
     return stream
@@ -90,7 +89,7 @@ def test_score(run, folder, stream, flags):
 
 def test_what_needs_memory_uses_a_sample_and_says_so(run, folder, stream, monkeypatch):
     stream()
-    monkeypatch.setattr(streamed, "SAMPLED_VALUES", 150)
+    monkeypatch.setattr(dataset, "SAMPLED_VALUES", 150)
     assert (
         "calibrated on a random sample of" in run("calibrate data --pos-label fraud -o c.json").out
     )

@@ -5,7 +5,7 @@ import numpy as np
 import xlsxwriter
 
 from fbeta._io.options import Dialect, ReadOptions
-from fbeta._io.reading import read_labelled, read_predictions, read_scores
+from fbeta._io.reading import read_tables
 
 
 def save(name, content):
@@ -33,15 +33,16 @@ def _name(file, default):
 
 
 def scores(file, **flags):
-    return read_scores(options(file, **flags))
+    return read_tables(options(file, holds="scores", **flags))
 
 
 def labelled(file, truth=None, **flags):
-    return read_labelled(options(file, truth, **flags))
+    return read_tables(options(file, truth, **flags))
 
 
 def predictions(file, truth=None, against=None, **flags):
-    return read_predictions(options(file, truth, **flags), _name(against, "a.csv"))
+    against = _name(against, "a.csv")
+    return read_tables(options(file, truth, holds="predictions", against=against, **flags))
 
 
 def dense(values):

@@ -100,19 +100,18 @@ def _apply_to_file(
     rule: "Rule", options: ReadOptions, target: "Output | None", *, lacks_scale: bool
 ) -> tuple[int, int]:
     """How many items were selected or classified, and of how many scores."""
-    from fbeta._io.dataset import predict
-    from fbeta._io.reading import read_scores
+    from fbeta._io.reading import read_tables
     from fbeta._io.writing import write_decision
 
     labels = _saved_labels(rule)
     positive = None if rule.labels == (0, 1) else str(rule.labels[-1])
     options = replace(_with_sets_of(rule, options), saved_labels=labels, pos_label=positive)
-    data = read_scores(options)
+    data = read_tables(replace(options, holds="scores"))
     if lacks_scale:
         _note_scale(data)
     if rule.class_axis is None:
         rule = replace(rule, labels=(False, True))
-    decision = predict(partial(rule.predict, by=data.sets.get("by")), data, labels)
+    decision = data.predict(partial(rule.predict, by=data.sets.get("by")), labels)
     if target:
         write_decision(data, decision, target)
     return int(decision.sum() if rule.class_axis is None else decision.size), data.values.size

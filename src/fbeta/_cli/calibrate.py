@@ -39,7 +39,7 @@ def calibrate(
     """
     from fbeta._io.masks.case_folder import open_labelled, sample_pixels
     from fbeta._io.masks.pairing import holds_cases
-    from fbeta._io.reading import read_labelled, sample_rows
+    from fbeta._io.reading import read_tables
 
     check_document(output, [file, truth.truth])
     options = flags.read_options(
@@ -51,7 +51,7 @@ def calibrate(
         data = sample_pixels(folder)
         calibration = replace(_fit(data, keywords), class_axis=folder.axes.class_axis)
     else:
-        data = sample_rows(read_labelled(options), "calibrated on")
+        data = read_tables(options).sample("calibrated on")
         calibration = replace(_fit(data, keywords), pos_label=truth.pos_label)
     labels = None if data.labels is None else tuple(data.labels)
     if labels:
@@ -66,7 +66,8 @@ def calibrate(
 def _fit(data: "Dataset", flagged: dict[str, Any]) -> "Calibration":
     from fbeta._calibrate.calibration import calibrate
 
-    keywords = {name: value for name, value in data.weighting.items() if name != "missed_positives"}
+    taken = ("sample_weight", "ignore_index", "pos_label")
+    keywords = {name: value for name, value in data.keywords.items() if name in taken}
     if "class_axis" in data.sets:
         keywords |= {name: data.sets.get(name) for name in ("class_axis", "classes")}
     with step("Calibrating"):

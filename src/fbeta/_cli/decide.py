@@ -17,7 +17,7 @@ from fbeta._io.options import ReadOptions
 
 if TYPE_CHECKING:
     from fbeta._calibrate.calibration import Calibration
-    from fbeta._core.types import Array, Bools, Data, Ints
+    from fbeta._core.types import Array, Data
     from fbeta._decide.decision import Decision
     from fbeta._io.dataset import Dataset
     from fbeta._io.masks.case_folder import Case
@@ -107,15 +107,15 @@ def decide(
     target = writing.checked(reading, [file, calibration, options.presence])
     data = _read(options, calibrate)
     if target and target.none_label is not None:
-        _check_lists_are_sets(data, options)
+        data.check_lists_are_sets()
     decision = _decide(data, keywords)
     if target:
-        write_decision(data, _chosen(decision), target, _says_none(decision, data))
+        write_decision(data, _chosen(decision), target, decision.set_none)
     outcome = _Outcome(
         expected=decision.expected,
         exact=decision.exact,
         items=data.values.size,
-        set_keys=_name_sets(data, decision.set_keys),
+        set_keys=data.set_names(decision.set_keys),
         set_expected=decision.set_expected,
         set_counts=decision.set_counts,
     )
@@ -162,14 +162,11 @@ def _chosen(decision: "Decision") -> "Data":
 
 
 def _read(options: ReadOptions, calibrate: _Calibrate | None) -> "Dataset":
-    from fbeta._io.dataset import predict
-    from fbeta._io.layout.plan import plan_files
-    from fbeta._io.side_columns import require_sets
 
-    data = read_while_starting(plan_files(options, is_labelled=False), "fbeta._decide.decide")
+    data = read_while_starting(replace(options, holds="scores"), "fbeta._decide.decide")
     if calibrate is not None:
-        data = replace(data, values=predict(calibrate, data, options.saved_labels))
-    require_sets(data)
+        data = replace(data, values=data.predict(calibrate, options.saved_labels))
+    data.require_sets()
     return data
 
 
@@ -180,47 +177,6 @@ def _decide(data: "Dataset", keywords: dict[str, Any]) -> "Decision":
         keywords = keywords | {"presence": data.presence}
     with computing("Deciding"):
         return decide(data.values, **keywords, **data.sets)
-
-
-def _name_sets(data: "Dataset", numbers: "Array") -> "Data":
-    """The user's names for the sets that the library knows by these numbers."""
-    import numpy as np
-
-    from fbeta._io.formats.table import as_text
-    from fbeta._io.side_columns import are_rows
-
-    names: Data = data.set_keys
-    are_columns = data.sets.get("average") == "macro" or data.sets.get("axis") in ((0,), (-2,))
-    if are_columns and "class_axis" not in data.sets:
-        names = data.labels
-    elif (matrix := data.matrix) and are_rows(data.sets):
-        names = matrix.ids
-        if names is None and matrix.layout.keys:
-            names = as_text(matrix.table, matrix.layout.keys[0])
-    return numbers if names is None else np.array(names, object)[numbers]
-
-
-def _check_lists_are_sets(data: "Dataset", options: ReadOptions) -> None:
-    """Whether to say "nothing" is decided for a set, and written in a list."""
-    from fbeta._io.layout.columns import own
-    from fbeta._io.side_columns import are_rows
-
-    fits = data.values.ndim == 2 and are_rows(data.sets)
-    if data.values.ndim != 2 and data.layout and data.layout.is_long:
-        fits = own(data.layout.table, options.by, "--by", options) == data.layout.keys[0]
-    if not fits:
-        raise ValueError(
-            "with --none-label, each list must be one set: pass --average samples, or --by with "
-            "the column that the lists are for"
-        )
-
-
-def _says_none(decision: "Decision", data: "Dataset") -> "Bools | None":
-    """For each row of the values."""
-    if decision.set_none is None or "by" not in data.sets:
-        return decision.set_none
-    codes: Ints = data.sets["by"]
-    return decision.set_none[codes]
 
 
 def _decide_cases(

@@ -109,11 +109,10 @@ def _check_report(report: str, output: str | None, inputs: list[str | None]) -> 
 def _evaluate_file(options: ReadOptions, request: _Request) -> "Evaluation":
     from fbeta._assess.evaluate import evaluation_of
     from fbeta._data.arguments import Arguments
-    from fbeta._io.reading import read_labelled, sample_rows
-    from fbeta._io.side_columns import require_sets
+    from fbeta._io.reading import read_tables
 
-    data = sample_rows(read_labelled(options), "evaluated on")
-    require_sets(data)
+    data = read_tables(options).sample("evaluated on")
+    data.require_sets()
     constraints = request.floors.keywords(data.labels)
     with computing("Evaluating"):
         task = task_of(data, request.keywords | constraints)

@@ -8,7 +8,6 @@ import threading
 import warnings
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import fields, is_dataclass
 from importlib import import_module
@@ -25,7 +24,7 @@ from fbeta._io.feedback import BARS, NOTES, step
 
 if TYPE_CHECKING:
     from fbeta._io.dataset import Dataset
-    from fbeta._io.layout.plan import Plan
+    from fbeta._io.options import ReadOptions
 
 BAD_INPUT = 2
 INTERRUPTED = 130
@@ -90,15 +89,11 @@ def _spread(parameters: Iterable[inspect.Parameter]) -> list[inspect.Parameter]:
     return [flag.replace(kind=keyword) for flag in flags]
 
 
-def read_while_starting(plan: "Plan", module: str) -> "Dataset":
+def read_while_starting(options: "ReadOptions", module: str) -> "Dataset":
     """Read the files, while the core that parsing leaves idle imports `module` and starts Numba."""
-    from fbeta._io.reading import read
+    from fbeta._io.reading import read_tables
 
-    # Only beside `load`, which imports nothing: two threads that import SciPy can deadlock.
-    with ThreadPoolExecutor(1) as pool:
-        pool.submit(_load_kernels, module)
-        plan.load()
-    return read(plan)
+    return read_tables(options, meanwhile=lambda: _load_kernels(module))
 
 
 def _load_kernels(module: str) -> None:

@@ -1,6 +1,6 @@
 """`fbeta score`."""
 
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from typing import TYPE_CHECKING, Annotated, Any, NamedTuple
 
 from typer import Option
@@ -70,11 +70,10 @@ def _score_file(
     from fbeta._assess.interval import interval
     from fbeta._assess.score import score
     from fbeta._cli.class_scores import classes_of_dataset
-    from fbeta._io.reading import read_predictions
-    from fbeta._io.side_columns import require_sets
+    from fbeta._io.reading import read_tables
 
-    data = read_predictions(options, against)
-    require_sets(data)
+    data = read_tables(replace(options, holds="predictions", against=against))
+    data.require_sets()
     keywords = keywords | data.keywords
     sampling = {"confidence": level, "groups": data.groups, "random_state": seed}
     with step("Scoring"):

@@ -117,11 +117,9 @@ def tune(
 
 
 def _read(options: ReadOptions) -> "Dataset":
-    from fbeta._io.layout.plan import plan_files
-    from fbeta._io.side_columns import require_sets
 
-    data = read_while_starting(plan_files(options), "fbeta._assess.held_out")
-    require_sets(data)
+    data = read_while_starting(options, "fbeta._assess.held_out")
+    data.require_sets()
     return data
 
 
@@ -176,9 +174,8 @@ def _cross_validate(
     data: "Dataset", keywords: dict[str, Any], method: Any, cv: int, random_state: int
 ) -> "HeldOut | None":
     from fbeta._assess.held_out import held_out_of
-    from fbeta._io.reading import sample_rows
 
-    sample = sample_rows(data, "the held-out score is from")
+    sample = data.sample("the held-out score is from")
     return held_out_of(task_of(sample, keywords), method, cv, random_state)
 
 

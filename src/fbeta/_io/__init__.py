@@ -1,6 +1,11 @@
-"""Users' files in and out. Start at `reading`; each stage imports only those before it.
+"""Users' files in and out. `reading` has the call that reads, and `writing` the one that writes.
 
-`formats` makes a `Table` of a file. `layout` finds the part that each column plays, as a `Plan`.
-`assemble` has the steps from that to a `Dataset`, the library's arguments. `output` writes a
-decision in the input's terms. Folders of images and volumes take another way, through `cases`.
+Reading has three stages, and each imports only those before it:
+
+1. `formats` opens a file as a `Table`.
+2. `layout` finds the role of each column, from the flags and the first rows.
+3. `score_values`, `label_values`, `joining`, `side_columns` and `conventions` turn those columns
+   into a `Dataset`, which holds the arguments of the library's functions.
+
+Folders of images and volumes are read by `masks`.
 """

@@ -1,67 +1,56 @@
-"""A table's scores, predictions or truth once read: one value a row, or one for each label.
-
-The ids of a table's rows, and the pairs of a long table's lines.
-
-The library's arguments, with what it takes to put a result in the user's terms.
-
-Calling a saved rule or calibration on scores whose labels may be in another order.
-"""
+"""What has been read: one table's `Values`, and the `Dataset` that a command passes on."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import Any, NoReturn
+from typing import Any, NoReturn, Self
 
 import numpy as np
 import polars as pl
 
 from fbeta._core.messages import listing
 from fbeta._core.types import Array, Data, Ints
+from fbeta._data.backends.lazy import compute, map_blocks
+from fbeta._data.conversion import is_lazy, is_sparse
 from fbeta._data.truth import Labels
-from fbeta._io.feedback import counted, flag, note, question, shorten
+from fbeta._io.feedback import counted, flag, note, question
 from fbeta._io.formats.table import Table, as_text
 from fbeta._io.label_names import (
     Numerals,
-    compress,
+    encode_labels,
     factorize,
     find_labels,
-    map_rows,
-    move_columns,
-    never_found,
-    positions,
-    vocabulary,
+    find_positive,
+    missing_indices,
 )
 from fbeta._io.layout.columns import Layout
-from fbeta._io.layout.key_columns import BY_POSITION, pair_answers
+from fbeta._io.layout.key_columns import BY_POSITION, pair_answers, unique_keys
 from fbeta._rule.file_layout import FileLayout
 
+SAMPLED_VALUES = 5_000_000
+_SET_KEYWORDS = ("average", "axis", "by", "class_axis", "classes", "ignore_class")
+_ROW_KEYWORDS = ("by", "sample_weight")  # These have an entry for each row.
 
-@dataclass(frozen=True)
-class Vector:
-    """A score or a prediction for each row of the layout's table; or an array, in any shape."""
-
-    layout: Layout
-    values: Array
-    # These let a caller ask a vector what it would ask a matrix.
-    labels: None = None
-    entries: None = None
-    open_labels: bool = False
+_Function = Callable[[Data], Data]
 
 
 @dataclass(frozen=True)
-class Matrix:
-    """Scores or booleans, with a column for each label. Rows without `ids` go by position."""
+class Values:
+    """A score, a prediction or a truth for each row of a table; or an array, in any shape."""
 
     layout: Layout
-    values: Data
-    labels: Sequence[str]
-    ids: pl.Series | None = None
-    # Whether a row, or a label, that the file does not mention is simply one without entries.
-    # With open labels `values` is a CSR matrix, and otherwise an array.
+    array: Data
+    labels: Sequence[str] | None = None  # Only a `Matrix` has them.
+    ids: pl.Series | None = None  # Without them, rows are matched by position.
+    # A file has open rows or labels if any that it does not mention is simply one without entries.
+    # With open labels `array` is a CSR matrix.
     open_rows: bool = False
     open_labels: bool = False
-    # For a long table, the row and the column of each of its lines.
+    # If a long table was pivoted, these are the row and the column of each of its lines.
     entries: tuple[Ints, Ints] | None = None
+    # For truth under --ignore-index, this marks the void cells, or if it is a vector the void rows.
+    void: Data = None
+    binary_labels: Labels | None = None  # The file's words for False and True.
 
     @property
     def table(self) -> Table:
@@ -73,34 +62,22 @@ class Matrix:
 
     @property
     def height(self) -> int:
-        return int(self.values.shape[0])
+        return int(self.array.shape[0])
 
-    @property
-    def is_numbered(self) -> bool:
-        """Whether the labels are 0, 1, 2..., for want of names."""
-        if isinstance(self.labels, Numerals):
-            return True
-        numerals = Numerals(len(self.labels))
-        return self.entries is None and self.labels == list(numerals)
+    def with_ids(self) -> Self:
+        """Read each row's id, if the table has them, for matching it with another."""
+        if not self.layout.keys:
+            return self
+        keys = unique_keys(self.table, self.layout.keys, BY_POSITION)
+        return replace(self, ids=keys.to_series())
 
-    @property
-    def how_to_name(self) -> str:
-        """The end of an error about labels that the other file does not know."""
-        if self.is_numbered:
-            return "; --classes names the labels, in their order"
-        if answers := self.layout.single_columns():
-            return f"; if each column is a model's, and not a label's, pass {' or '.join(answers)}"
-        return ""
-
-    def labels_at(self, columns: Ints) -> list[str]:
-        return [self.labels[at] for at in columns.tolist()]
-
-    def on_lines(self, values: Data) -> Array:
-        """For each line of a long table, its cell in other values of this shape."""
-        return np.asarray(values[self.entries]).reshape(-1)
+    def mapped(self, function: _Function) -> Self:
+        """Rearrange the values, and their void marks with them."""
+        void = None if self.void is None else function(self.void)
+        return replace(self, array=function(self.array), void=void)
 
     def place(self, row: int) -> str:
-        """Where a row of the matrix first appears in the file."""
+        """Say where in the file a row first appears."""
         if self.entries is None:
             return self.table.place(row)
         rows, _ = self.entries
@@ -108,198 +85,294 @@ class Matrix:
         return self.table.place(int(first_line))
 
 
-Values = Vector | Matrix
+@dataclass(frozen=True)
+class Matrix(Values):
+    """Scores or booleans with a column for each label."""
+
+    labels: Sequence[str] = ()
+
+    @property
+    def is_numbered(self) -> bool:
+        """Return whether the labels are 0, 1, 2 and so on, for want of names."""
+        if isinstance(self.labels, Numerals):
+            return True
+        numerals = Numerals(len(self.labels))
+        return self.entries is None and self.labels == list(numerals)
+
+    @property
+    def naming_advice(self) -> str:
+        """Return the end of an error about labels that the other file does not know."""
+        if self.is_numbered:
+            return "; --classes names the labels, in their order"
+        if answers := self.layout.single_column_flags():
+            return f"; if each column is a model's, and not a label's, pass {' or '.join(answers)}"
+        return ""
+
+    def labels_at(self, columns: Ints) -> list[str]:
+        return [self.labels[at] for at in columns.tolist()]
+
+    def on_lines(self, array: Data) -> Array:
+        """Undo `pivot`: give each line its cell in another matrix, or its row's in a vector."""
+        assert self.entries is not None
+        return np.asarray(array[self.entries[: array.ndim]]).reshape(-1)
 
 
-def pivot(layout: Layout, pair: Sequence[str], values: Array) -> Matrix:
-    """A long table's values, with a row for each group and a column for each item."""
-    groups, items = unique_keys(layout.table, pair)
+def pivot(lines: Values, pair: Sequence[str]) -> Matrix:
+    """Arrange a long table's values with a row for each group and a column for each item."""
+    groups, items = unique_keys(lines.table, pair)
     ids, rows = factorize(groups)
-    labels = vocabulary(items)
-    columns = positions(items, labels)
-    matrix = compress(values, rows, columns, (len(ids), len(labels)))
-    entries = (rows, columns)
-    return Matrix(layout, matrix, labels, ids, open_rows=True, open_labels=True, entries=entries)
-
-
-def read_keys(table: Table, columns: Sequence[str]) -> pl.DataFrame:
-    """Columns of ids, as text in one Unicode form, named by their position."""
-    table.load(columns)
-    keys = {}
-    for at, column in enumerate(columns):
-        texts = as_text(table, column).str.normalize("NFC")
-        table.refuse_first(column, texts == "", "cannot identify a row")
-        keys[str(at)] = texts
-    return pl.DataFrame(keys)
-
-
-def unique_keys(table: Table, columns: Sequence[str], *remedies: str) -> pl.DataFrame:
-    """Ids or pairs, of which none may be repeated."""
-    keys = read_keys(table, columns)
-    repeat = describe_repeat(table, keys)
-    if repeat is None:
-        return keys
-    tried = flag("--id", *columns) + " "
-    other_pairs = [answer for answer in pair_answers(table) if not answer.startswith(tried)]
-    if other_pairs or remedies:
-        raise question(repeat, *other_pairs, *remedies)
-    raise ValueError(f"{repeat}; remove one of the two")
-
-
-def row_ids(layout: Layout) -> pl.Series | None:
-    """The id of each row, if the table has them, for matching it with another."""
-    if not layout.keys:
-        return None
-    return unique_keys(layout.table, layout.keys, BY_POSITION).to_series()
-
-
-def describe_key(*key: str) -> str:
-    if len(key) == 1:
-        return shorten(f"the id {key[0]!r}")
-    return shorten(f"the pair {key!r}")
-
-
-def describe_repeat(table: Table, keys: pl.DataFrame) -> str | None:
-    """Words for the first id or pair that is repeated, if one is."""
-    if keys.n_unique() == keys.height:
-        return None
-    is_repeat = ~pl.struct(pl.all()).is_first_distinct()
-    repeats = keys.select(is_repeat).to_series().arg_true()
-    key = keys.row(repeats[0], named=True)
-    original = keys.with_row_index().filter(**key).item(0, "index")
-    return (
-        f"{table.place(repeats[0])}: {describe_key(*key.values())} is also at "
-        f"{table.place(original)} ({counted(len(repeats), 'repeat')} in all)"
+    labels, columns = encode_labels(items)
+    cells = lines.mapped(lambda array: compress(array, rows, columns, (len(ids), len(labels))))
+    return Matrix(
+        lines.layout,
+        cells.array,
+        labels,
+        ids,
+        open_rows=True,
+        open_labels=True,
+        entries=(rows, columns),
+        void=cells.void,
     )
+
+
+def compress(values: Array, rows: Ints, columns: Ints, shape: tuple[int, int]) -> Data:
+    """Build a CSR matrix that stores exactly these entries, zeros too."""
+    from scipy import sparse
+
+    return sparse.csr_array((values, (rows, columns)), shape=shape)
+
+
+def mark_cells(rows: Ints, columns: Ints, shape: tuple[int, int]) -> Data:
+    """Build a CSR matrix that is True in these cells."""
+    return compress(np.ones(len(rows), bool), rows, columns, shape)
+
+
+def grown(array: Data, shape: tuple[int, ...]) -> Data:
+    """Pad an array or a sparse matrix with empty rows and columns."""
+    if array.shape == shape:
+        return array
+    if not is_sparse(array):
+        return np.pad(array, [(0, more) for more in np.subtract(shape, array.shape)])
+    array = array.copy()
+    array.resize(shape)
+    return array
+
+
+def as_dense(matrix: Data) -> Array:
+    return np.asarray(matrix.toarray() if is_sparse(matrix) else matrix)
 
 
 @dataclass(frozen=True, kw_only=True)
 class Dataset:
-    """Scores or hard predictions, and whatever goes with them."""
+    """The arguments for the library's functions, and the user's words for their results."""
 
     name: str
-    values: Data
+    values: Data  # These are scores or hard predictions.
     truth: Data = None
     against: Data = None  # Other predictions, to compare with.
     groups: Data = None
-    presence: Data = None  # Each set's chance of having any positive.
-    # The keywords that say what a set is, and those that go with the truth.
-    sets: dict[str, Any]
-    weighting: dict[str, Any]
+    presence: Data = None
+    keywords: dict[str, Any] = field(default_factory=dict)
+    streamed: bool = False  # Whether the arrays are Dask's, with a block for each piece.
     # The user's words for a matrix's columns, for the two labels, and for the numbers in `by`.
     labels: Sequence[str] | None = None
     binary_labels: Labels | None = None
     set_keys: pl.Series | None = None
-    # For writing a decision in the input's terms.
+    set_column: str | None = None
+    # With these, a decision is written in the input's terms.
     layout: Layout | None = None
     matrix: Matrix | None = None
-    # Whether the arrays are Dask's, with a block for each piece of the files.
-    streamed: bool = False
-    # What a rule that is tuned on these scores keeps, so as to read new ones alike.
+    # A rule that is tuned on these scores keeps this, so as to read new ones alike.
     file_layout: FileLayout | None = None
 
     @property
-    def keywords(self) -> dict[str, Any]:
-        return self.sets | self.weighting
-
-    @property
     def rows(self) -> int:
-        """The number of rows, or of a long table's groups."""
+        """Return the number of rows, or of a long table's groups."""
         return int(self.values.shape[0])
 
     @property
     def open_labels(self) -> bool:
-        """Whether the file gives each row only some of the labels."""
         return self.matrix is not None and self.matrix.open_labels
 
     @property
+    def sets(self) -> dict[str, Any]:
+        """Return those of the keywords that say what a set is."""
+        return {name: self.keywords[name] for name in _SET_KEYWORDS if name in self.keywords}
+
+    @property
+    def sets_are_rows(self) -> bool:
+        return self.sets.get("average") == "samples" or self.sets.get("axis") in ((1,), (-1,))
+
+    @property
     def sides(self) -> dict[str, Data]:
-        """The values, their truth and any other predictions, by the names of their fields."""
-        return given_keywords(values=self.values, truth=self.truth, against=self.against)
+        """Return the values, their truth and any other predictions, by their fields' names."""
+        return _given(values=self.values, truth=self.truth, against=self.against)
 
-    def mapping_sides(self, function: Callable[[Data], Data]) -> "Dataset":
-        """The dataset with a function of each of its `sides`."""
-        mapped = {name: function(side) for name, side in self.sides.items()}
-        return replace(self, **mapped)
+    @property
+    def row_arrays(self) -> dict[str, Data]:
+        """Return every field and keyword that has an entry for each row."""
+        keywords = {name: self.keywords.get(name) for name in _ROW_KEYWORDS}
+        return self.sides | _given(groups=self.groups, **keywords)
 
-    def mapping_rows(self, function: Callable[[Data], Data]) -> "Dataset":
-        """The dataset with a function of everything that has an entry for each row."""
+    def with_keywords(self, **keywords: Any) -> Self:
+        """Add the keywords that have a value, so that the library's defaults stand for the rest."""
+        return replace(self, keywords=self.keywords | _given(**keywords))
 
-        def mapped(keywords: dict[str, Any], name: str) -> dict[str, Any]:
-            if name not in keywords:
-                return keywords
-            return keywords | {name: function(keywords[name])}
+    def with_row_arrays(self, arrays: dict[str, Data]) -> Self:
+        fields = dict(arrays)
+        keywords = {name: fields.pop(name, None) for name in _ROW_KEYWORDS}
+        return replace(self, **fields).with_keywords(**keywords)
 
-        return replace(
-            self.mapping_sides(function),
-            groups=None if self.groups is None else function(self.groups),
-            sets=mapped(self.sets, "by"),
-            weighting=mapped(self.weighting, "sample_weight"),
-        )
+    def mapping_sides(self, function: _Function) -> Self:
+        return replace(self, **{name: function(side) for name, side in self.sides.items()})
 
-    def with_labels(self, kept: Ints) -> "Dataset":
-        """Hard predictions and their truth, in some of their columns."""
-        labels = self.labels or []
-        narrowed = self.mapping_sides(lambda side: side[:, kept])
-        return replace(narrowed, labels=[labels[at] for at in kept.tolist()])
+    def mapping_rows(self, function: _Function) -> Self:
+        arrays = {name: function(array) for name, array in self.row_arrays.items()}
+        return self.with_row_arrays(arrays)
+
+    def sample(self, purpose: str) -> Self:
+        """Cut a streamed dataset to a random sample that fits in memory. Any other is unchanged."""
+        if not self.streamed:
+            return self
+        share = min(1.0, SAMPLED_VALUES / self.values.size)
+        arrays = self.row_arrays
+        tasks = map_blocks(partial(_sample_rows, share), list(arrays.values()))
+        samples = map(np.concatenate, zip(*compute(tasks), strict=True))
+        data = self.with_row_arrays(dict(zip(arrays, samples, strict=True)))
+        if missed := self.keywords.get("missed_positives"):
+            data = data.with_keywords(missed_positives=missed * share)
+        if share < 1:
+            note(f"{self.name}: {purpose} a random sample of {counted(data.rows, 'row')}")
+        return replace(data, streamed=False)
+
+    def require_sets(self) -> None:
+        """Refuse a matrix, unless the user has said what a set is."""
+        if self.sets or self.values.ndim == 1:
+            return
+        averages = [
+            "--average macro (a set is each label)",
+            "--average samples (each row)",
+            "--average micro (the whole)",
+        ]
+        if not (self.labels and self.layout):
+            doubt = f"{self.name} has the shape {self.values.shape}, so say what a set is"
+            raise question(doubt, *averages, "--axis A,B (those axes)")
+        doubt = f"{self.name} has the labels {listing(self.labels)}, so say what a set is"
+        raise question(doubt, *averages, *self._flags_for_one_score(self.labels, self.layout))
+
+    def _flags_for_one_score(self, labels: Sequence[str], layout: Layout) -> list[str]:
+        are_two_scores = len(labels) == 2 and self.values.dtype != bool and not self.open_labels
+        if are_two_scores and find_positive(labels, None) is not None:
+            return ["--logits (for those of two classes)"]
+        if are_two_scores and self.truth is not None and np.all(self.truth.sum(axis=1) == 1):
+            return [flag("--pos-label", label, means="for that class") for label in labels]
+        return layout.single_column_flags("that column alone")
+
+    def check_lists_are_sets(self) -> None:
+        """Refuse --none-label, which is decided for a set, unless each written list is one set."""
+        if self.values.ndim == 2:
+            fits = self.sets_are_rows
+        else:
+            fits = bool(
+                self.layout and self.layout.is_long and self.layout.keys[0] == self.set_column
+            )
+        if not fits:
+            raise ValueError(
+                "with --none-label, each list must be one set: pass --average samples, or --by "
+                "with the column that the lists are for"
+            )
+
+    def set_names(self, numbers: Array) -> Array:
+        """Return the user's names for the sets that the library knows by these numbers."""
+        names: Data = self.set_keys
+        sets = self.sets
+        are_columns = sets.get("average") == "macro" or sets.get("axis") in ((0,), (-2,))
+        if are_columns and "class_axis" not in sets:
+            names = self.labels
+        elif (matrix := self.matrix) and self.sets_are_rows:
+            names = matrix.ids
+            if names is None and matrix.layout.keys:
+                names = as_text(matrix.table, matrix.layout.keys[0])
+        return numbers if names is None else np.array(names, object)[numbers]
+
+    def predict(self, function: _Function, saved: Sequence[str]) -> Data:
+        """Apply a saved rule or calibration, which expects the columns of its `saved` labels.
+
+        The result has its columns in the file's order again.
+        """
+        if saved and self.values.ndim == 1:
+            self._refuse_single_scores(saved)
+        if not saved or self.labels is None:  # An array's columns go by position.
+            return _map_rows(function, self.values)
+        order = find_labels(self.labels, saved)
+        is_new = order < 0
+        new = listing(self.labels[int(at)] for at in np.flatnonzero(is_new))
+        if self.open_labels and not is_new.all():
+            if new:
+                note(f"{self.name}: nothing was saved for {new}, which is never selected")
+            return _in_order_sparse(function, order, len(saved), self.values)
+        absent = listing(saved[at] for at in missing_indices(order, len(saved)))
+        if absent or new:
+            self._refuse_other_labels(saved, absent, new)
+        return _map_rows(partial(_in_order, function, order), self.values)
+
+    def _refuse_single_scores(self, saved: Sequence[str]) -> NoReturn:
+        fault = f"{self.name} has one score a row, not one for each of {listing(saved)}"
+        if self.layout and (answers := pair_answers(self.layout.table)):
+            raise question(fault, *answers)
+        raise ValueError(fault)
+
+    def _refuse_other_labels(self, saved: Sequence[str], absent: str, new: str) -> NoReturn:
+        differences = []
+        if absent:
+            differences.append(f"lacks {absent}")
+        if new:
+            differences.append(f"has {new}")
+        fault = f"the saved labels are {listing(saved)}, but {self.name} "
+        fault += " and ".join(differences)
+        if self.matrix and self.matrix.is_numbered:
+            fault += self.matrix.naming_advice
+        raise ValueError(fault)
 
 
-def given_keywords(**keywords: Any) -> dict[str, Any]:
-    """The keywords that have a value, so that the library's defaults stand for the rest."""
+def _given(**keywords: Any) -> dict[str, Any]:
     return {name: value for name, value in keywords.items() if value is not None}
 
 
-_Function = Callable[[Data], Data]
+def _sample_rows(share: float, *blocks: Array) -> list[Array]:
+    kept = np.random.default_rng(0).random(len(blocks[0])) < share
+    return [block[kept] for block in blocks]
 
 
-def predict(function: _Function, data: Dataset, saved: Sequence[str]) -> Data:
-    """`function` of the scores. If labels were `saved`, it gets their columns in that order."""
-    if saved and data.values.ndim == 1:
-        _refuse_single_scores(data, saved)
-    if not saved or data.labels is None:  # An array's columns go by position.
-        return map_rows(function, data.values)
-    order = find_labels(data.labels, saved)
-    is_new = order < 0
-    new = listing(data.labels[int(at)] for at in np.flatnonzero(is_new))
-    if data.open_labels and not is_new.all():
-        if new:
-            note(f"{data.name}: nothing was saved for {new}, which is never selected")
-        return _of_sparse(function, order, len(saved), data.values)
-    absent = listing(saved[at] for at in never_found(order, len(saved)))
-    if absent or new:
-        _refuse_other_labels(data, saved, absent, new)
-    return map_rows(partial(_of_dense, function, order), data.values)
+def _map_rows(function: _Function, values: Data) -> Data:
+    """Apply a function that treats each row by itself. Lazy values give a lazy result."""
+    if not is_lazy(values):
+        return function(values)
+    # Dask has to be told the type and the axes of the result, which one made-up row shows.
+    row = np.full((1, *values.shape[1:]), 0.5, values.dtype)
+    result = function(row)
+    lost_axes = range(result.ndim, values.ndim)
+    return values.map_blocks(function, meta=result[:0], drop_axis=lost_axes)
 
 
-def _of_dense(function: _Function, order: Ints, values: Data) -> Data:
+def _in_order(function: _Function, order: Ints, values: Data) -> Data:
     result = function(values[:, np.argsort(order)])
     if result.ndim == 1:  # It has one class for each row, and so no columns to put back.
         return result
     return result[:, order]
 
 
-def _of_sparse(function: _Function, order: Ints, width: int, values: Data) -> Data:
-    result = function(move_columns(values, order, width))
+def _in_order_sparse(function: _Function, order: Ints, width: int, values: Data) -> Data:
+    result = function(_move_columns(values, order, width))
     known = np.flatnonzero(order >= 0)
     way_back = np.full(width, -1)
     way_back[order[known]] = known
-    return move_columns(result, way_back, len(order))
+    return _move_columns(result, way_back, len(order))
 
 
-def _refuse_single_scores(data: Dataset, saved: Sequence[str]) -> NoReturn:
-    fault = f"{data.name} has one score a row, not one for each of {listing(saved)}"
-    if data.layout and (answers := pair_answers(data.layout.table)):
-        raise question(fault, *answers)
-    raise ValueError(fault)
-
-
-def _refuse_other_labels(data: Dataset, saved: Sequence[str], absent: str, new: str) -> NoReturn:
-    differences = []
-    if absent:
-        differences.append(f"lacks {absent}")
-    if new:
-        differences.append(f"has {new}")
-    fault = f"the saved labels are {listing(saved)}, but {data.name} {' and '.join(differences)}"
-    if data.matrix and data.matrix.is_numbered:
-        fault += data.matrix.how_to_name
-    raise ValueError(fault)
+def _move_columns(matrix: Data, columns: Ints, width: int) -> Data:
+    """Move each column of a sparse matrix to where `columns` says, or drop it for -1."""
+    cells = matrix.tocoo()
+    moved = columns[cells.col]
+    kept = moved >= 0
+    return compress(cells.data[kept], cells.row[kept], moved[kept], (matrix.shape[0], width))

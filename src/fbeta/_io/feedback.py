@@ -1,4 +1,4 @@
-"""Telling the user what was chosen and how far the work has come, and asking what is open."""
+"""Notes on what was chosen for the user, questions about what is unclear, and progress bars."""
 
 import logging
 import shlex
@@ -21,25 +21,25 @@ _MOST_ANSWERS = 8
 
 
 def note(message: str) -> None:
-    """Record a choice that was made for the user."""
+    """Record a choice that was made for the user, for the command's summary."""
     if not is_quiet():
         NOTES.info(message)
 
 
 def question(doubt: str, *answers: str) -> ValueError:
-    """The refusal of something that the files leave open. Each answer is flags that settle it."""
+    """Return the error for something that the files leave unclear. Each answer is a flag."""
     return ValueError(f"{doubt}: pass {' or '.join(answers[:_MOST_ANSWERS])}")
 
 
 def flag(name: str, *values: object, means: str | None = None) -> str:
-    """A flag with each of these values, ready to paste into a shell, and what that would mean."""
+    """Format a flag with each of these values, ready to paste into a shell, and what it means."""
     words = " ".join(f"{name} {shlex.quote(str(value))}" for value in values)
     return f"{words} ({means})" if means else words
 
 
 @contextmanager
 def refusing(fault: str, *errors: type[BaseException]) -> Iterator[None]:
-    """Turn a library's errors into a refusal: the fault, and the first line of their reason."""
+    """Turn another library's errors into a ValueError, with the first line of their reason."""
     try:
         yield
     except errors as error:
@@ -49,7 +49,7 @@ def refusing(fault: str, *errors: type[BaseException]) -> Iterator[None]:
 
 @contextmanager
 def step(description: str, total: float | None = None) -> Iterator[Callable[[float], None]]:
-    """A progress bar, if bars are being shown; it yields the function that advances it."""
+    """Show a progress bar, if bars are on, and yield the function that advances it."""
     if (bars := BARS.get()) is None:
         yield lambda _: None
         return
@@ -61,7 +61,7 @@ def step(description: str, total: float | None = None) -> Iterator[Callable[[flo
 
 
 def in_turn(description: str, items: Sequence[Item]) -> Iterator[Item]:
-    """The items, under a progress bar."""
+    """Yield the items under a progress bar."""
     with step(description, len(items)) as advance:
         for item in items:
             yield item

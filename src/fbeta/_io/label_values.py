@@ -1,9 +1,4 @@
-"""The labels of each row as a matrix of booleans: from 0/1 columns, pairs, lists or classes.
-
-A column of two labels as booleans, however each of them is spelled.
-
-A column's cells as lists of labels, whether they are stored so, printed, or separated.
-"""
+"""Reading truth and hard predictions as booleans: from two labels, pairs, lists or classes."""
 
 import json
 import re
@@ -16,165 +11,114 @@ import numpy as np
 import polars as pl
 
 from fbeta._core.messages import listing
-from fbeta._core.types import Bools, Data
+from fbeta._core.types import Bools
 from fbeta._data.truth import Labels, binary_labels
-from fbeta._io.column_names import (
-    LABEL,
-    LISTS,
-    PREDICTION,
+from fbeta._io.column_names import LABEL, LISTS, PREDICTION, bare
+from fbeta._io.dataset import Matrix, Values, mark_cells, pivot
+from fbeta._io.feedback import flag, note, question
+from fbeta._io.formats.numpy_files import Arrays
+from fbeta._io.formats.table import (
+    HEAD_ROWS,
+    ArrayTable,
+    Table,
+    are_printed_lists,
+    as_text,
+    split_lists,
+)
+from fbeta._io.label_names import (
+    MISSING,
+    USUAL_VOID,
+    as_label_set,
     as_value,
-    bare,
+    encode_labels,
     identity,
     meaning,
+    name_columns,
     normalise,
 )
-from fbeta._io.dataset import Matrix, pivot, read_keys, row_ids
-from fbeta._io.feedback import flag, note
-from fbeta._io.formats.table import HEAD_ROWS, ArrayTable, Table, are_printed_lists, as_text
-from fbeta._io.label_names import (
-    as_label_set,
-    compress,
-    name_columns,
-    positions,
-    split_lists,
-    vocabulary,
-)
 from fbeta._io.layout.columns import Layout
+from fbeta._io.layout.key_columns import read_keys
+from fbeta._io.layout.plan import FilePlan
 from fbeta._io.options import ReadOptions
 
 _MARKS = ["0", "1", "0.0", "1.0"]
-
-
-def indicator_matrix(
-    layout: Layout, options: ReadOptions, known: Sequence[str], *, joined: bool
-) -> Matrix:
-    """Which labels each row has, given those `known` from elsewhere; and its id, if `joined`."""
-    table = layout.table
-    if isinstance(table, ArrayTable):
-        read = _sparse_indicators if table.open_labels else _dense_indicators
-        return Matrix(layout, read(table, layout), table.labels, open_labels=table.open_labels)
-    if layout.is_wide:
-        table.load([*layout.keys, *layout.columns] if joined else layout.columns)
-        matrix = _from_columns(layout, options.pos_label)
-    elif layout.is_long:
-        return pivot(layout, layout.keys, _true_pairs(layout, options.pos_label))
-    elif layout.column is None:
-        raise ValueError(f"{table.name} has ids but no labels")
-    elif joined and _repeats_ids_of_classes(layout):
-        return _from_repeated_ids(layout)
-    else:
-        matrix = _from_lists(layout, known, options.classes)
-    return replace(matrix, ids=row_ids(layout)) if joined else matrix
-
-
-def _dense_indicators(table: ArrayTable, layout: Layout) -> Data:
-    void = np.isin(table.values, list(map(as_value, layout.void)))
-    if layout.marks_void:
-        return void
-    return binary_labels(table.values * ~void, None, table.name)[0]
-
-
-def _sparse_indicators(table: ArrayTable, layout: Layout) -> Data:
-    if layout.void:
-        raise ValueError(f"{table.name} is sparse, so --ignore-index does not apply to it")
-    stored = table.values.data
-    is_invalid = (stored != 0) & (stored != 1)
-    if is_invalid.any():
-        at = is_invalid.argmax()
-        cells = table.values.tocoo()
-        where = table.place(int(cells.row[at]))
-        label = table.labels[cells.col[at]]
-        raise ValueError(f"{where}: the label {label!r} has {stored[at]}, not 0 or 1")
-    return table.values.astype(bool)
-
-
-def _from_columns(layout: Layout, pos_label: str | None) -> Matrix:
-    columns = [binary_column(layout, column, pos_label)[0] for column in layout.columns]
-    return Matrix(layout, np.column_stack(columns), list(layout.by_label))
-
-
-def _true_pairs(layout: Layout, pos_label: str | None) -> Bools:
-    """Without a column of labels, a long table lists only the pairs that are true."""
-    if layout.column is None:
-        return np.full(layout.table.height, not layout.marks_void)
-    return binary_column(layout, layout.column, pos_label)[0]
-
-
-def _repeats_ids_of_classes(layout: Layout) -> bool:
-    """Whether the rows are pairs of an id and a label. Beside lists, a repeat is a mistake."""
-    if not (layout.keys and layout.has_one_label_a_row):
-        return False
-    return read_keys(layout.table, layout.keys).n_unique() < layout.table.height
-
-
-def _from_repeated_ids(layout: Layout) -> Matrix:
-    table = layout.table
-    if layout.void:
-        raise ValueError(f"{table.name} lists only positives, so leave out --ignore-index")
-    note(f"{table.name}: ids repeat, so each row is one pair of an id and a label")
-    return pivot(layout, [*layout.keys, *layout.columns], np.ones(table.height, bool))
-
-
-def _from_lists(layout: Layout, known: Sequence[str], classes: Sequence[str]) -> Matrix:
-    table = layout.table
-    (column,) = layout.columns
-    lists = label_lists(table, column, known)
-    rows, members = split_lists(lists)
-    void = is_void(members, layout)
-    if layout.has_nested_cells and _are_marks(lists, members.filter(~void)):
-        note(f"{table.name}: {column!r} read as a 0 or a 1 for each label")
-        marks = void if layout.marks_void else members.str.starts_with("1") & ~void
-        values = marks.to_numpy().reshape(len(lists), -1)
-        return Matrix(layout, values, name_columns(table.name, values.shape[1], classes))
-    if void.any():  # Until they are taken out, void rows pass for ones of any known class.
-        stand_in = known[0] if known else layout.void[0]
-        members = members.clone().scatter(void.arg_true(), stand_in)
-    if layout.marks_void:
-        rows = rows[void.to_numpy()]
-        members = members.filter(void)
-    labels = vocabulary(members)
-    columns = positions(members, labels)
-    shape = (table.height, len(labels))
-    values = compress(np.ones(len(rows), bool), rows, columns, shape)
-    return Matrix(layout, values, labels, open_labels=True)
-
-
-def _are_marks(lists: pl.Series, members: pl.Series) -> bool:
-    """Whether these are lists such as [0, 1, 0], which cannot be of labels as a member repeats."""
-    lengths = lists.list.len().fill_null(0)
-    if lengths.n_unique() != 1 or not members.is_in(_MARKS).all():
-        return False
-    return (lists.list.n_unique() < lengths).any()
-
 
 MOST_SPELLINGS = 100
 _MOST_VOID = 3  # With more labels to skip, the column is hardly binary truth.
 # An SVM's -1 means no as 0 does, and a mask's 255 yes. But beside those they are a third label.
 _STAND_INS = {"-1": "0", "255": "1"}
 
-# Raises the error for a label and its fault, at the place where the label first occurs.
+# This raises the error for a label and its fault, at the place where the label first occurs.
 _Refuse = Callable[[str, str], NoReturn]
 # The spellings of each class, by what they have in common: True and False for yes and no.
 _Classes = dict[object, list[str]]
 
+_LIST_SEPARATORS = "|;, "
+# This matches a member of a list as JSON or Python prints it: quoted either way, or bare.
+_MEMBER = r"""\"(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*'|[^\s,\[\]]+"""
 
-def read_binary(layout: Layout, pos_label: str | None) -> tuple[Bools, Labels]:
-    """As `binary_column`, but predictions of 0 and 1 need not be in the truth's words."""
+
+def read_predictions(plan: FilePlan) -> Values:
+    """Read the predictions as the table has them: one a row, or a mark for each label."""
+    layout = plan.layout
+    table = layout.table
+    options = plan.options
+    if isinstance(table, Arrays):
+        if options.none_label is not None:
+            raise ValueError(f"--none-label does not apply to {table.name}")
+        return Values(layout, table.values)
+    one_a_row = layout.is_long or not options.wants_matrix
+    if options.classes and one_a_row:
+        raise ValueError("--classes needs --average, and one row of predictions for each id")
+    if one_a_row and layout.column and not layout.is_matrix:
+        check_two_classes(layout, options)
+        if plan.own_truth:
+            check_two_classes(plan.own_truth, options)
+        return read_binary(layout, options.pos_label)
+    if layout.is_long and not layout.is_wide:
+        return listed_positives(layout)
+
+    if layout.is_wide and all(map(table.is_binary, layout.columns)):
+        options = replace(options, pos_label=None)  # 0 and 1 need not be in the truth's words.
+    is_joined = options.truth is not None and not options.by_position
+    return read_label_matrix(layout, options, options.classes, with_ids=is_joined)
+
+
+def check_two_classes(layout: Layout, options: ReadOptions) -> None:
+    """Ask for an average if a column that should be binary has many classes."""
+    if layout.is_long or options.by:
+        return
+    column = layout.columns[0]
+    # A third label that looks like a gap is left for `sort_labels`, which reports its line.
+    skipped = MISSING | USUAL_VOID | set(map(normalise, options.ignore_index))
+    labels = [cell for cell in layout.table.first_cells(column) if normalise(cell) not in skipped]
+    if len(set(map(identity, labels))) > 2:
+        doubt = f"{layout.table.name}: {column!r} has the labels {listing(labels)}"
+        raise question(doubt, "--average macro", "--average micro", "--average weighted")
+
+
+def listed_positives(layout: Layout) -> Values:
+    """Read a table without a column of labels, whose ids or pairs are all positives."""
+    height = layout.table.height
+    void = np.zeros(height, bool) if layout.void_labels else None
+    return Values(layout, np.ones(height, bool), void=void, binary_labels=Labels(0, 1))
+
+
+def read_binary(layout: Layout, pos_label: str | None) -> Values:
+    """Read one column of two labels. Predictions of 0 and 1 need not be in the truth's words."""
     (column,) = layout.columns
     is_predicted = bare(column) in PREDICTION.names and layout.table.is_binary(column)
     if is_predicted and (bare(column) == "selected" or meaning(pos_label) is None):
         pos_label = None
-    return binary_column(layout, column, pos_label)
+    return _binary_column(layout, column, pos_label)
 
 
-def binary_column(layout: Layout, column: str, pos_label: str | None) -> tuple[Bools, Labels]:
-    """Which rows are positive, and the two labels. A void row is not positive."""
+def _binary_column(layout: Layout, column: str, pos_label: str | None) -> Values:
+    """Mark the rows that have the positive label. A void row is not positive."""
     table = layout.table
-    if layout.marks_void:
-        return is_void(as_text(table, column), layout).to_numpy(), Labels(0, 1)
-    needs_text = pos_label is not None or layout.void or layout.spellings
+    needs_text = pos_label is not None or layout.void_labels or layout.spellings
     if not needs_text and _are_bits(table[column]):
-        return table[column].to_numpy().astype(bool), Labels(0, 1)
+        return Values(layout, table[column].to_numpy().astype(bool), binary_labels=Labels(0, 1))
     texts = as_text(table, column)
 
     def refuse(label: str, fault: str) -> NoReturn:
@@ -184,33 +128,34 @@ def binary_column(layout: Layout, column: str, pos_label: str | None) -> tuple[B
     spellings = list(layout.spellings)
     if not spellings:
         distinct = texts.unique(maintain_order=True)
-        spellings = distinct.filter(~is_void(distinct, layout)).to_list()
+        spellings = distinct.filter(~_is_void(distinct, layout)).to_list()
     positives, labels = sort_labels(spellings, pos_label, refuse)
     if pos_label is not None and labels.negative is not None:
         note(f"{table.name}: in {column!r}, the negative label is {labels.negative!r}")
-    return texts.is_in(positives).to_numpy(), labels
+    void = _is_void(texts, layout) if layout.void_labels else None
+    return Values(layout, texts.is_in(positives).to_numpy(), void=void, binary_labels=labels)
 
 
 def _are_bits(cells: pl.Series) -> bool:
-    """Whether the cells are stored as 0 and 1, which spares making text of them."""
+    """Return whether the cells are stored as 0 and 1, which spares making text of them."""
     if cells.null_count() or not (cells.dtype.is_integer() or cells.dtype == pl.Boolean):
         return False
     values = cells.to_numpy()
     return bool(values.min() >= 0 and values.max() <= 1)
 
 
-def is_void(labels: pl.Series, layout: Layout) -> pl.Series:
-    """Which of these texts are the label of the items to skip, however that is written."""
-    void = set(map(normalise, layout.void))
+def _is_void(labels: pl.Series, layout: Layout) -> Bools:
+    """Mark the texts that spell one of the labels to skip."""
+    void = set(map(normalise, layout.void_labels))
     candidates = labels.unique() if void else ()
     spellings = [text for text in candidates if normalise(text) in void]
-    return labels.is_in(spellings).fill_null(False)
+    return labels.is_in(spellings).fill_null(False).to_numpy()
 
 
 def sort_labels(
     found: list[str], pos_label: str | None, refuse: _Refuse
 ) -> tuple[list[str], Labels]:
-    """The spellings in `found` of the positive label, and the two labels."""
+    """Return the spellings in `found` of the positive label, and the two labels."""
     if "" in found:
         refuse("", "is not a label")
     # If the user names one of "a" and "A" as positive, they are two labels.
@@ -225,19 +170,19 @@ def sort_labels(
     if pos_label is None:
         return _by_meaning(found, classes, refuse)
 
-    names = _names(classes)
+    names = _first_spellings(classes)
     positives = classes.pop(class_of(pos_label), [])
     if len(classes) > 1:
         refuse(found[0], f"is one of {listing(names)}, but --pos-label is {pos_label!r}")
-    negative = _names(classes)[0] if classes else None
+    negative = _first_spellings(classes)[0] if classes else None
     positive = positives[0] if positives else pos_label
     return positives, Labels(as_value(negative), as_value(positive))
 
 
 def _by_meaning(found: list[str], classes: _Classes, refuse: _Refuse) -> tuple[list[str], Labels]:
-    """Without --pos-label, each label has to be a word or a number for yes or for no."""
+    """Sort the labels without --pos-label, when each has to be a word for yes or for no."""
     if unclear := _neither_yes_nor_no(classes):
-        answers = " or ".join(flag("--pos-label", name) for name in _names(classes))
+        answers = " or ".join(flag("--pos-label", name) for name in _first_spellings(classes))
         refuse(unclear[0], f"is not 0/1 or yes/no, so say which is positive: pass {answers}")
     numbers = set(map(normalise, found))
     negative = -1 if "-1" in numbers else 0
@@ -250,7 +195,7 @@ def _refuse_third_label(found: list[str], classes: _Classes, refuse: _Refuse) ->
     if stand_ins or (True in classes and False in classes):
         extra = stand_ins + _neither_yes_nor_no(classes)
     else:
-        extra = _names(classes)[-1:]
+        extra = _first_spellings(classes)[-1:]
     if len(extra) > _MOST_VOID or len(classes) - len(extra) > 2:
         remedy = "--label COLUMN (if another column has the truth)"
     else:
@@ -267,7 +212,7 @@ def _stand_ins_beside_usual(found: list[str]) -> list[str]:
     ]
 
 
-def _names(classes: _Classes) -> list[str]:
+def _first_spellings(classes: _Classes) -> list[str]:
     return [spellings[0] for spellings in classes.values()]
 
 
@@ -275,13 +220,96 @@ def _neither_yes_nor_no(classes: _Classes) -> list[str]:
     return [spellings[0] for key, spellings in classes.items() if not isinstance(key, bool)]
 
 
-_SEPARATORS = "|;, "
-# A member of a list as JSON or Python prints it: quoted either way, or bare.
-_MEMBER = r"""\"(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*'|[^\s,\[\]]+"""
+def read_label_matrix(
+    layout: Layout, options: ReadOptions, known: Sequence[str], *, with_ids: bool
+) -> Matrix:
+    """Read which labels each row has. Those `known` from elsewhere help to split lists."""
+    table = layout.table
+    if isinstance(table, ArrayTable):
+        return _from_sparse(layout, table) if table.is_sparse else _from_dense(layout, table)
+    if layout.is_wide:
+        table.load([*layout.keys, *layout.columns] if with_ids else layout.columns)
+        matrix = _from_columns(layout, options.pos_label)
+    elif layout.is_long and layout.column:
+        return pivot(_binary_column(layout, layout.column, options.pos_label), layout.keys)
+    elif layout.is_long:
+        return pivot(listed_positives(layout), layout.keys)
+    elif layout.column is None:
+        raise ValueError(f"{table.name} has ids but no labels")
+    elif with_ids and _repeats_ids_of_classes(layout):
+        if layout.void_labels:
+            raise ValueError(f"{table.name} lists only positives, so leave out --ignore-index")
+        note(f"{table.name}: ids repeat, so each row is one pair of an id and a label")
+        return pivot(listed_positives(layout), [*layout.keys, *layout.columns])
+    else:
+        matrix = _from_lists(layout, known, options.classes)
+    return matrix.with_ids() if with_ids else matrix
 
 
-def label_lists(table: Table, column: str, known: Sequence[str]) -> pl.Series:
-    """A list for each row. The labels that are `known` from elsewhere show what separates them."""
+def _from_dense(layout: Layout, table: ArrayTable) -> Matrix:
+    void = np.isin(table.values, list(map(as_value, layout.void_labels)))
+    is_true, _ = binary_labels(table.values * ~void, None, table.name)
+    return Matrix(layout, is_true, table.labels, void=void if layout.void_labels else None)
+
+
+def _from_sparse(layout: Layout, table: ArrayTable) -> Matrix:
+    if layout.void_labels:
+        raise ValueError(f"{table.name} is sparse, so --ignore-index does not apply to it")
+    stored = table.values.data
+    is_invalid = (stored != 0) & (stored != 1)
+    if is_invalid.any():
+        at = is_invalid.argmax()
+        cells = table.values.tocoo()
+        where = table.place(int(cells.row[at]))
+        label = table.labels[cells.col[at]]
+        raise ValueError(f"{where}: the label {label!r} has {stored[at]}, not 0 or 1")
+    return Matrix(layout, table.values.astype(bool), table.labels, open_labels=True)
+
+
+def _from_columns(layout: Layout, pos_label: str | None) -> Matrix:
+    columns = [_binary_column(layout, column, pos_label) for column in layout.columns]
+    is_true = np.column_stack([column.array for column in columns])
+    void = np.column_stack([column.void for column in columns]) if layout.void_labels else None
+    return Matrix(layout, is_true, list(layout.by_label), void=void)
+
+
+def _repeats_ids_of_classes(layout: Layout) -> bool:
+    """Return whether the rows pair an id with a label. Beside lists, a repeat is a mistake."""
+    if not (layout.keys and layout.has_one_label_a_row):
+        return False
+    return read_keys(layout.table, layout.keys).n_unique() < layout.table.height
+
+
+def _from_lists(layout: Layout, known: Sequence[str], classes: Sequence[str]) -> Matrix:
+    """Read a class, a list of labels or a list of marks a row. A void label voids its row."""
+    table = layout.table
+    (column,) = layout.columns
+    lists = _label_lists(table, column, known)
+    rows, members = split_lists(lists)
+    is_void = _is_void(members, layout)
+    if layout.has_nested_cells and _are_marks(lists, members.filter(~is_void)):
+        note(f"{table.name}: {column!r} read as a 0 or a 1 for each label")
+        void = is_void.reshape(len(lists), -1)
+        is_true = members.str.starts_with("1").to_numpy().reshape(void.shape) & ~void
+        matrix = Matrix(layout, is_true, name_columns(table.name, void.shape[1], classes))
+    else:
+        void = np.bincount(rows[is_void], minlength=len(lists)) > 0
+        labels, columns = encode_labels(members.filter(~is_void))
+        is_true = mark_cells(rows[~is_void], columns, (len(lists), len(labels)))
+        matrix = Matrix(layout, is_true, labels, open_labels=True)
+    return replace(matrix, void=void) if layout.void_labels else matrix
+
+
+def _are_marks(lists: pl.Series, members: pl.Series) -> bool:
+    """Recognise lists such as [0, 1, 0], which cannot be of labels since a member repeats."""
+    lengths = lists.list.len().fill_null(0)
+    if lengths.n_unique() != 1 or not members.is_in(_MARKS).all():
+        return False
+    return (lists.list.n_unique() < lengths).any()
+
+
+def _label_lists(table: Table, column: str, known: Sequence[str]) -> pl.Series:
+    """Return a list for each row, whether the cells are stored so, printed, or separated."""
     cells = table[column]
     if isinstance(cells.dtype, pl.List | pl.Array) and not cells.dtype.inner.is_nested():
         lists = cells.cast(pl.List(pl.String))
@@ -291,7 +319,7 @@ def label_lists(table: Table, column: str, known: Sequence[str]) -> pl.Series:
         if are_printed_lists(first_filled.to_list()):
             lists = _parse_printed(table, column, texts)
         else:
-            lists = _split(table, column, texts.str.replace_all("\u00a0", " "), known)
+            lists = _split_cells(table, column, texts.str.replace_all("\u00a0", " "), known)
     member = pl.element().str.strip_chars().str.normalize("NFC")
     return lists.list.eval(member.filter(member != ""))
 
@@ -321,9 +349,9 @@ def _unquoted(member: str) -> str:
     return text.encode().decode()  # This refuses a lone surrogate, which an escape can spell.
 
 
-def _split(table: Table, column: str, texts: pl.Series, known: Sequence[str]) -> pl.Series:
+def _split_cells(table: Table, column: str, texts: pl.Series, known: Sequence[str]) -> pl.Series:
     _check_no_repeated_header(table, column, texts)
-    separator = table.dialect.list_separator or _find_separator(column, texts, known)
+    separator = table.dialect.list_separator or _find_list_separator(column, texts, known)
     if separator:
         how = f"lists split at {separator!r}"
         note(f"{table.name}: {column!r} read as {how} (--list-separator overrides)")
@@ -336,25 +364,25 @@ def _split(table: Table, column: str, texts: pl.Series, known: Sequence[str]) ->
 
 
 def _check_no_repeated_header(table: Table, column: str, texts: pl.Series) -> None:
-    """Concatenated files repeat their header. A name such as "y" or "true" may be a label too."""
+    """Refuse the header of a second, concatenated file. "y" and "true" may be labels, though."""
     usual_names = PREDICTION.names | (LABEL.names - {"true"})
     if len(column) > 3 and bare(column) in usual_names:
         table.refuse_first(column, texts == column, "repeats the header; remove that row")
 
 
 def _check_no_empty_class(table: Table, column: str, texts: pl.Series) -> None:
-    present = (mark for mark in _SEPARATORS if texts.str.contains(mark, literal=True).any())
+    present = (mark for mark in _LIST_SEPARATORS if texts.str.contains(mark, literal=True).any())
     likely = next(present, "|")
     remedy = flag("--list-separator", likely, means="if it is an empty list of labels")
     table.refuse_first(column, texts == "", f"is not a class: pass {remedy}")
 
 
-def _find_separator(column: str, texts: pl.Series, known: Sequence[str]) -> str | None:
-    """What separates labels; None if each cell is one label, as "New York" may be."""
+def _find_list_separator(column: str, texts: pl.Series, known: Sequence[str]) -> str | None:
+    """Return what separates labels, or None if each cell is one label, as "New York" may be."""
     labels = as_label_set(known)
     cells = set(map(normalise, texts.unique()))
     unknown = [cell for cell in cells if cell not in labels]
-    for separator in _SEPARATORS:
+    for separator in _LIST_SEPARATORS:
         lists = [cell.split(separator) for cell in unknown if separator in cell]
         words = {word.strip() for members in lists for word in members}
         if not words:

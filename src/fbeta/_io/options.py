@@ -1,7 +1,7 @@
 """What the user has said about their files."""
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Literal
 
 if TYPE_CHECKING:
     from fbeta._rule.file_layout import FileLayout
@@ -14,7 +14,7 @@ class Dialect:
     separator: str | None = None
     decimal: str | None = None
     encoding: str | None = None
-    header_row: tuple[int, ...] = ()  # That of the first file, and perhaps that of the others.
+    header_row: tuple[int, ...] = ()  # One value for the first file, and perhaps one for the rest.
     sheet: str | None = None
     list_separator: str | None = None
 
@@ -26,6 +26,8 @@ class ReadOptions:
     file: str
     dialect: Dialect
     truth: str | None = None
+    against: str | None = None  # A file of other predictions, to compare with.
+    holds: Literal["scores", "labelled scores", "predictions"] = "labelled scores"
     score: tuple[str, ...] = ()
     label: tuple[str, ...] = ()
     id: tuple[str, ...] = ()
@@ -49,7 +51,7 @@ class ReadOptions:
     array_order: str | None = None  # How an array's axes lie on a NIfTI file's.
     like: str | None = None  # The folder whose format the written masks take.
     binarize: float | None = None  # The grey level from which a mask is positive.
-    probabilities: bool = False  # Whether the scores must be that.
+    probabilities: bool = False  # Whether the scores must be probabilities.
     logits: bool = False  # Whether the user says that they are logits.
     doubts_direction: bool = False  # Whether no flag, truth or calibration shows their direction.
     # Whether what is selected in a set depends on its other items, as under --max-items.
@@ -62,7 +64,21 @@ class ReadOptions:
     tuned_on: "FileLayout | None" = None
 
     @property
+    def side_columns(self) -> dict[str, str]:
+        """Return, by flag, the names of the columns or arrays that go with the scores.
+
+        The search for the scores, the truth and the ids passes over whatever is listed here.
+        """
+        names = {
+            "--by": self.by,
+            "--groups": self.groups,
+            "--sample-weight": self.sample_weight,
+            "--presence": self.presence,
+        }
+        return {option: name for option, name in names.items() if name}
+
+    @property
     def wants_matrix(self) -> bool:
-        """Whether the flags only make sense with a column for each label."""
+        """Return whether the flags make sense only with a column for each label."""
         spans_labels = self.average != "binary" or self.class_axis is not None
         return spans_labels or bool(self.axis or self.saved_labels)

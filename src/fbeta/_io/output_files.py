@@ -1,7 +1,4 @@
-"""Where output goes: in the format that its name asks for, and whole or not at all.
-
-Rows and arrays out, in each format.
-"""
+"""Output files: what may be written where, and the writer of each format."""
 
 import csv
 import glob
@@ -38,10 +35,10 @@ from fbeta._core.atomic_writes import (
 from fbeta._core.types import Data
 from fbeta._data.backends import row_blocks
 from fbeta._data.conversion import is_lazy, is_sparse
-from fbeta._io import size_limits as limits
+from fbeta._io import size_limits
+from fbeta._io.dataset import as_dense
 from fbeta._io.feedback import refusing
 from fbeta._io.formats.table import decoded
-from fbeta._io.label_names import as_dense
 
 _FORMATS = {
     "": "csv",
@@ -72,7 +69,7 @@ class Output:
 
     @property
     def format(self) -> str:
-        return output_format(self.name)
+        return _output_format(self.name)
 
     @property
     def is_delimited(self) -> bool:
@@ -95,8 +92,7 @@ class Output:
             raise ValueError("--none-label is written in lists: pass --lists too")
 
 
-def output_format(name: str) -> str:
-    """The format for a file of this name, or for "-"."""
+def _output_format(name: str) -> str:
     found = _FORMATS.get(_suffix(name))
     if found is None or (_is_gzip(name) and found not in _TEXT_FORMATS):
         raise ValueError(
@@ -107,7 +103,7 @@ def output_format(name: str) -> str:
 
 
 def names_a_file(name: str) -> bool:
-    """Whether this is standard output, or has the suffix of one of the formats."""
+    """Return whether this is standard output, or has the suffix of one of the formats."""
     suffix = _suffix(name)
     return name == "-" or (suffix != "" and suffix in _FORMATS)
 
@@ -157,7 +153,7 @@ def _files_of(name: str) -> Iterator[str]:
 
 
 def _inode(file: str | IO[str]) -> tuple[int, int] | None:
-    """None for a file that is missing, and for a pipe or a device, which is never replaced."""
+    """Identify a regular file. Return None for anything else, which is never replaced."""
     with suppress(OSError):
         status = Path(file).stat() if isinstance(file, str) else os.fstat(file.fileno())
         if stat.S_ISREG(status.st_mode):
@@ -167,7 +163,7 @@ def _inode(file: str | IO[str]) -> tuple[int, int] | None:
 
 @contextmanager
 def opened(name: str) -> Iterator[IO[bytes]]:
-    """Standard output, or a file that appears if the block succeeds; gzipped if named .gz."""
+    """Open standard output, or a file that appears if the block succeeds; gzipped if named .gz."""
     destination = writing_to(sys.stdout.buffer, "standard output") if name == "-" else writing(name)
     with ExitStack() as stack:
         file: Any = stack.enter_context(destination)
@@ -193,7 +189,7 @@ Batches = Iterable[pl.DataFrame]
 def write_array(name: str, values: Data) -> None:
     """Write .npy, or .npz with the array as "selected"; a sparse one in SciPy's format."""
     with opened(name) as file:
-        if output_format(name) == "npz":
+        if _output_format(name) == "npz":
             file.write(_as_npz(values))
         elif is_lazy(values):
             header = {"descr": values.dtype.str, "fortran_order": False, "shape": values.shape}
@@ -201,12 +197,14 @@ def write_array(name: str, values: Data) -> None:
             file.writelines(rows.tobytes() for _, rows in row_blocks(values))
         else:
             cells = math.prod(values.shape)
-            limits.check_limit(name, cells, limits.ARRAY_BYTES, "cells; write .npz instead")
+            size_limits.check_limit(
+                name, cells, size_limits.ARRAY_BYTES, "cells; write .npz instead"
+            )
             np.save(file, as_dense(values), allow_pickle=False)
 
 
 def _as_npz(values: Data) -> memoryview:
-    """An archive is made in memory, since its writer goes back to fill in sizes."""
+    """Build the archive in memory, since its writer goes back to fill in sizes."""
     from scipy import sparse
 
     archive = io.BytesIO()
@@ -232,7 +230,7 @@ def write_delimited(
 
 
 def as_delimited(batches: Batches, separator: str) -> Iterator[memoryview]:
-    """Rows as lines. Python writes them, so a closed pipe or a full disk is an ordinary error."""
+    """Yield rows as lines for Python to write, so that a closed pipe is an ordinary error."""
     for batch in batches:
         lines = io.BytesIO()
         _map_columns(_flattened, batch).write_csv(lines, include_header=False, separator=separator)
@@ -247,7 +245,7 @@ def write_json(name: str, batches: Batches) -> None:
 
 def write_records(name: str, records: Iterable[dict[str, Any]]) -> None:
     """Write JSON Lines, or a JSON array."""
-    opening, between, closing = _JSON_PUNCTUATION[output_format(name)]
+    opening, between, closing = _JSON_PUNCTUATION[_output_format(name)]
     with opened(name) as file:
         file.write(opening)
         for at, record in enumerate(records):
@@ -257,7 +255,7 @@ def write_records(name: str, records: Iterable[dict[str, Any]]) -> None:
 
 
 def write_parquet(name: str, batches: Batches) -> None:
-    """Polars cannot append to a file, so it merges parts, in bounded memory."""
+    """Write parts and merge them in bounded memory, since Polars cannot append to a file."""
     # The output's own disk is the one that is known to have room.
     parent = Path(tempfile.gettempdir()) if is_stream(name) else Path(name).resolve().parent
     failure = refusing(f"cannot write {name}", pl.exceptions.PolarsError)
@@ -280,7 +278,7 @@ def write_workbook(name: str, batches: Batches, header: Sequence[str]) -> None:
     import xlsxwriter
 
     def check_limit(found: int, limit: int, what: str) -> None:
-        limits.check_limit(name, found, limit, f"{what}; write .csv or .parquet instead")
+        size_limits.check_limit(name, found, limit, f"{what}; write .csv or .parquet instead")
 
     check_limit(len(header), _SHEET_COLUMNS, "columns in a workbook")
     with opened(name) as file:
@@ -302,7 +300,7 @@ def write_workbook(name: str, batches: Batches, header: Sequence[str]) -> None:
 
 
 def _sheet_would_change(cell: object) -> bool:
-    """A spreadsheet keeps 15 digits, and has no NaN and no day before 1900."""
+    """Apply a spreadsheet's limits: 15 digits, no NaN, and no day before 1900."""
     if isinstance(cell, float):
         return not math.isfinite(cell)
     if isinstance(cell, int | Decimal):
@@ -312,7 +310,7 @@ def _sheet_would_change(cell: object) -> bool:
 
 
 def _as_json(value: object) -> str:
-    """Strict JSON, which has null in place of NaN and infinity."""
+    """Encode strict JSON, which has null in place of NaN and infinity."""
     try:
         return json.dumps(value, ensure_ascii=False, allow_nan=False, default=_as_text)
     except ValueError:
@@ -322,14 +320,14 @@ def _as_json(value: object) -> str:
 
 
 def _as_text(value: object) -> str:
-    """A value that JSON or a workbook has no type for."""
+    """Print a value that JSON or a workbook has no type for."""
     if isinstance(value, bytes):
         return str(decoded(pl.Series([value])).item())
     return f"{value:f}" if isinstance(value, Decimal) else str(value)
 
 
 def _flattened(column: pl.Series) -> pl.Series:
-    """Lists, maps and whatever else a cell of text cannot hold, as JSON."""
+    """Print lists, maps and whatever else a cell of text cannot hold as JSON."""
     column = decoded(column)
     if not (column.dtype.is_nested() or column.dtype == pl.Duration):
         return column

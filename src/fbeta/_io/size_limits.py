@@ -29,6 +29,10 @@ def check_limit(name: str, found: int, limit: int, what: str) -> None:
         raise ValueError(f"{name} is past the limit of {limit:,} {what}")
 
 
+def check_columns(name: str, count: int) -> None:
+    check_limit(name, count, COLUMNS, "columns")
+
+
 def check_expansion(name: str, packed: int, expanded: int, factor: int = EXPANSION) -> None:
     """Refuse a decompression bomb."""
     limit = max(EXPANDED_BYTES, factor * packed)

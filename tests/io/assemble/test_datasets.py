@@ -70,13 +70,13 @@ def test_escaped_labels():
 
 
 def test_truth_without_a_score(caplog):
-    assert labelled(COLUMN, "id\na\nz\n", missed_positives=2).weighting == {"missed_positives": 3}
+    assert labelled(COLUMN, "id\na\nz\n", missed_positives=2).keywords == {"missed_positives": 3}
     more = "id,label\na,1\nb,0\nc,1\nz,1\n"
     with refused(
         "t.csv, line 5: the id 'z' is not in s.csv (1 of 4 ids unmatched): pass --ignore-un"
     ):
         labelled(COLUMN, more)
-    assert labelled(COLUMN, more, ignore_unscored=True).weighting == {}
+    assert labelled(COLUMN, more, ignore_unscored=True).keywords == {}
     assert "left out 1 id" in caplog.text
 
 
@@ -157,12 +157,12 @@ def test_one_class_a_row_is_exclusive_unless_the_sets_are_rows():
 )
 def test_true_pairs_that_were_never_scored_are_missed(truth):
     pooled = labelled(LONG, truth)
-    assert (dense(pooled.truth), pooled.weighting) == ([0, 0, 1], {"missed_positives": 2})
+    assert (dense(pooled.truth), pooled.keywords) == ([0, 0, 1], {"missed_positives": 2})
     grouped = labelled(LONG, truth, by="group")
     assert (grouped.sets, grouped.labels) == ({"axis": (1,)}, ["a", "b", "z"])
     assert dense(grouped.truth) == [[0, 1, 1], [0, 0, 0], [1, 0, 0]]
     assert grouped.values.nnz == 3, "a score of 0 is still a score"
-    assert labelled(LONG, truth, ignore_unscored=True).weighting == {}
+    assert labelled(LONG, truth, ignore_unscored=True).keywords == {}
 
 
 @pytest.mark.parametrize(
@@ -176,7 +176,7 @@ def test_true_pairs_that_were_never_scored_are_missed(truth):
 )
 def test_pairs_under_other_names(header, flags):
     problem = labelled(LONG.replace("group,item", header), f"{header}\nq1,b\nq2,z\n", **flags)
-    assert (dense(problem.truth), problem.weighting) == ([0, 0, 1], {"missed_positives": 1})
+    assert (dense(problem.truth), problem.keywords) == ([0, 0, 1], {"missed_positives": 1})
 
 
 def test_by_with_truth_for_each_id():
@@ -190,7 +190,7 @@ def test_long_table_with_its_own_labels_weights_and_groups():
     text = "group,item,label,score,w,site\nq1,a,1,0.9,2,x\nq2,a,0,0.1,3,y\nq1,b,0,0.4,2,x\n"
     problem = labelled(text, average="macro", sample_weight="w", groups="site")
     assert dense(problem.truth) == [[1, 0], [0, 0]]
-    assert (dense(problem.weighting["sample_weight"]), dense(problem.groups)) == ([2, 3], [0, 1])
+    assert (dense(problem.keywords["sample_weight"]), dense(problem.groups)) == ([2, 3], [0, 1])
     with refused("line 4, column 'w': '5' differs from the first of its group"):
         labelled(text.replace("0.4,2", "0.4,5"), average="macro", sample_weight="w")
     with refused("line 3, column 'w': '-3' is negative"):

@@ -1,15 +1,25 @@
-"""The one way in: a file's format is known by its content, whatever its name."""
+"""From a file's name to a `Table`. A file's format is known by its content, whatever its name.
+
+To add a format, write a test for its files and a reader, and list the pair in `FORMATS`.
+"""
 
 from collections.abc import Callable, Iterable
 from dataclasses import replace
 
 from fbeta._io.column_names import bare
-from fbeta._io.formats import json_rows as records
-from fbeta._io.formats import label_lines as lines
-from fbeta._io.formats import numpy_files as arrays
-from fbeta._io.formats import parquet
 from fbeta._io.formats.delimited import DelimitedTable
 from fbeta._io.formats.header import has_header
+from fbeta._io.formats.json_rows import RecordTable, is_json
+from fbeta._io.formats.label_lines import (
+    are_label_lines,
+    are_scored_lines,
+    is_fasttext_input,
+    read_fasttext_labels,
+    read_label_lines,
+    read_scored_lines,
+)
+from fbeta._io.formats.numpy_files import is_npz, read_npy, read_npz
+from fbeta._io.formats.parquet import ParquetTable, parquet_files, read_parquet
 from fbeta._io.formats.source import Probe, Source, open_source
 from fbeta._io.formats.table import Table
 from fbeta._io.formats.workbook import SheetTable
@@ -20,22 +30,22 @@ def begins(*signatures: bytes) -> Callable[[Probe], bool]:
     return lambda probe: probe.source.head(8).startswith(signatures)
 
 
-# A test for each format's files, and its reader or what to say of it. The first that recognises a
-# file has it. Text comes last, since asking about it decodes it.
+# Each entry has a test, and a reader or the reason for refusing such files. The first test that
+# passes decides. Text formats come last, since their tests decode the file.
 FORMATS: tuple[tuple[Callable[[Probe], bool], Callable[[Probe], Table] | str], ...] = (
-    (begins(b"PAR1"), parquet.read_parquet),
-    (begins(b"\x93NUMPY"), arrays.read_npy),
+    (begins(b"PAR1"), read_parquet),
+    (begins(b"\x93NUMPY"), read_npy),
     (lambda probe: "xl/workbook.xml" in probe.members, SheetTable),
-    (arrays.is_npz, arrays.read_npz),
+    (is_npz, read_npz),
     (begins(b"PK\x03\x04"), "an archive, but neither .xlsx nor .npz; unpack it first"),
     (begins(b"\x80\x02", b"\x80\x03", b"\x80\x04", b"\x80\x05"), "a pickle; save a .npy file"),
     (begins(b"\xd0\xcf\x11"), "an old or encrypted workbook; save it as plain .xlsx"),
     (begins(b"ARROW1"), "in Arrow's own format; save it as Parquet"),
     (begins(b"\x89PNG"), "an image, which needs its suffix and cannot be matched with a table"),
-    (records.is_json, records.RecordTable),
-    (lines.is_fasttext_input, lines.read_fasttext_labels),
-    (lines.are_scored_lines, lines.read_scored_lines),
-    (lines.are_label_lines, lines.read_label_lines),
+    (is_json, RecordTable),
+    (is_fasttext_input, read_fasttext_labels),
+    (are_scored_lines, read_scored_lines),
+    (are_label_lines, read_label_lines),
     (lambda _: True, DelimitedTable),  # Any text is a table, if only of one column.
 )
 
@@ -43,12 +53,12 @@ FORMATS: tuple[tuple[Callable[[Probe], bool], Callable[[Probe], Table] | str], .
 def open_file(
     name: str, dialect: Dialect, expected: Iterable[str] = (), first: Table | None = None
 ) -> Table:
-    """Open a file, folder or glob. `expected` and `first` are as in `Probe`."""
+    """Open a file, folder or glob. `Probe` explains `expected` and `first`."""
     if dialect.encoding is not None:
         _check_encoding(dialect.encoding)
-    if files := parquet.parquet_files(name):
+    if files := parquet_files(name):
         sources = [Source(str(file), file) for file in files]
-        return parquet.ParquetTable(name, sources, dialect)
+        return ParquetTable(name, sources, dialect)
     header_rows = dialect.header_row if first is None else dialect.header_row[1:]
     header_row = header_rows[0] if header_rows else None
     probe = Probe(open_source(name), dialect, frozenset(map(bare, expected)), first, header_row)

@@ -6,10 +6,11 @@ from itertools import takewhile, zip_longest
 from typing import NamedTuple
 
 from fbeta._io import column_names as names
-from fbeta._io.column_names import NUMBER, as_number, bare, is_fraction, meaning
+from fbeta._io.column_names import bare
 from fbeta._io.feedback import counted, flag, note, question, shorten
 from fbeta._io.formats.source import Probe
 from fbeta._io.formats.table import Table, as_text
+from fbeta._io.label_names import NUMBER, as_number, is_fraction, meaning
 
 _TITLE_ROWS = 30
 _CONVINCING_NAMES = 2  # A row with this many usual names is hardly data or a title.
@@ -18,7 +19,7 @@ _Row = Sequence[str]
 
 
 class Header(NamedTuple):
-    """The columns' names, which are blanks if the file has none, and what lies around them."""
+    """The columns' names, which are blank if the file has none, and where the data begin."""
 
     names: _Row
     rows_above_data: int
@@ -27,17 +28,17 @@ class Header(NamedTuple):
 
     @property
     def row_number(self) -> int:
-        """As --header-row counts, with 0 for none."""
+        """Return the header's row as --header-row counts, with 0 for none."""
         return self.rows_above_data if any(self.names) else 0
 
     @property
     def is_of_one_value(self) -> bool:
-        """Whether an empty row is a missing value: the table has one column, and not of ids."""
+        """Return whether the table has one column, not of ids, whose empty rows are gaps."""
         return len(self.names) == 1 and not names.is_id_name(self.names[0].strip())
 
 
 class _Column(NamedTuple):
-    """A cell that may be a name, and those below it."""
+    """A cell that may be a column's name, and the cells below it."""
 
     top: str
     below: _Row
@@ -52,7 +53,7 @@ class _Column(NamedTuple):
 
 
 def find_header(name: str, rows: Sequence[_Row], probe: Probe) -> Header:
-    """Going by --header-row, or else by the file's first rows."""
+    """Find the header by --header-row, or else by what the first rows hold."""
     filled: dict[int, _Row] = {}
     for at, row in enumerate(rows):
         cells = [cell.strip() for cell in row]
@@ -81,7 +82,7 @@ def find_header(name: str, rows: Sequence[_Row], probe: Probe) -> Header:
 
 
 def has_header(table: Table, first: Table | None) -> bool:
-    """Whether a doubtful header is one, going by the `first` file. Otherwise the user is asked."""
+    """Settle a doubtful header by comparing the table with the `first` file, or else ask."""
     given = table.dialect.header_row
     earlier_values = []  # The flag's first value is for the first file.
     if first is not None:
@@ -105,7 +106,7 @@ def has_header(table: Table, first: Table | None) -> bool:
 
 
 def has_row_names(rows: Sequence[_Row]) -> bool:
-    """Whether the header has no cell above a first column of names, as R writes tables."""
+    """Return whether the header lacks a cell above a first column of names, as R's does."""
     header = rows[0]
     if len(header) < 2 or not all(map(str.strip, header)) or _has_number(header):
         return False
@@ -118,13 +119,12 @@ def has_row_names(rows: Sequence[_Row]) -> bool:
 
 
 def _are_only_scores(rows: Sequence[_Row]) -> bool:
-    """Whether each column in use has fractions."""
     used = filter(any, zip_longest(*rows, fillvalue=""))
     return all(any(is_fraction(cell.strip()) for cell in column) for column in used)
 
 
 def _search(rows: dict[int, _Row], expected: frozenset[str]) -> tuple[int, bool | None]:
-    """The table's first row, and whether it holds the names; None if nothing tells."""
+    """Return the table's first row, and whether it holds the names; None if nothing tells."""
     known = {at: _count_names(rows[at], expected) for at in list(rows)[:_TITLE_ROWS]}
     first = _first_row_of_table(rows, known)
     table = [row for at, row in rows.items() if at >= first]
@@ -143,7 +143,7 @@ def _search(rows: dict[int, _Row], expected: frozenset[str]) -> tuple[int, bool 
 
 
 def _first_row_of_table(rows: dict[int, _Row], known: dict[int, int]) -> int:
-    """Of the rows that are as wide as the table, the one with the most `known` names."""
+    """Among the rows as wide as the table, return the one with the most `known` names."""
     used = _used_columns(list(rows.values()))
     full = [at for at in known if used <= _filled_columns(rows[at])]
     if not full:
@@ -159,7 +159,7 @@ def _first_row_of_table(rows: dict[int, _Row], known: dict[int, int]) -> int:
 
 
 def _used_columns(rows: list[_Row]) -> set[int]:
-    """The columns that most of the later rows fill."""
+    """Return the columns that most of the later rows fill."""
     body = rows[len(rows) // 2 :]
     uses = Counter(column for row in body for column in _filled_columns(row))
     del uses[0]  # pandas leaves its index without a name.
@@ -171,7 +171,7 @@ def _filled_columns(row: _Row) -> set[int]:
 
 
 def _are_words_names(columns: list[_Column], expected: frozenset[str]) -> bool | None:
-    """Whether the words atop these columns are names, and not the first of their values."""
+    """Judge whether the words atop these columns are names or their first values."""
     named = [column for column in columns if column.top]
     if any(_is_surely_named(column, expected) for column in named):
         return True
@@ -184,7 +184,7 @@ def _are_words_names(columns: list[_Column], expected: frozenset[str]) -> bool |
 
 
 def _is_surely_named(column: _Column, expected: frozenset[str]) -> bool:
-    """Whether the word is above only numbers or lists, or is a usual name and no label."""
+    """Accept a word above only numbers or lists, or a usual name that cannot be a label."""
     values = column.values
     if values and all(NUMBER.fullmatch(value) or value[0] in "[{" for value in values):
         return True
@@ -194,7 +194,7 @@ def _is_surely_named(column: _Column, expected: frozenset[str]) -> bool:
 
 
 def _is_probably_named(column: _Column) -> bool:
-    """Whether the word is a common heading, or is unlike the yes and no or the scores below it."""
+    """Accept a common heading, or a word unlike the yes and no or the scores below it."""
     is_binary = set(map(meaning, column.values)) == {True, False}
     if is_binary and meaning(column.top) is None:
         return True
@@ -202,7 +202,7 @@ def _is_probably_named(column: _Column) -> bool:
 
 
 def _are_numbers_names(columns: list[_Column], expected: frozenset[str]) -> bool | None:
-    """Whether a row with numbers names these columns, as "id,0,1" does and "3,17,42" may."""
+    """Judge whether a row with numbers names the columns, as "id,0,1" does and "3,17,42" may."""
     row = [column.top for column in columns]
     numbered = [column for column in columns if NUMBER.fullmatch(column.top)]
     labels = [as_number(column.top) for column in numbered]

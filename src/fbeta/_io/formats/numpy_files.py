@@ -8,7 +8,7 @@ import polars as pl
 
 from fbeta._core.messages import listing
 from fbeta._core.types import Array
-from fbeta._io import size_limits as limits
+from fbeta._io import size_limits
 from fbeta._io.column_names import LABEL, Role, bare
 from fbeta._io.feedback import flag, note, question, refusing
 from fbeta._io.formats.source import Probe, Source, reading_archive, unpacked_size
@@ -16,15 +16,15 @@ from fbeta._io.formats.table import ArrayTable, FrameTable, Table
 from fbeta._io.label_names import name_columns
 from fbeta._io.options import Dialect
 
-_MORE_NAMES = {"score": ("pred", "preds"), "label": ("mask", "masks"), "prediction": ()}
+# NumPy raises any of these for a damaged file.
 _HEADER_ERRORS = (ValueError, TypeError, LookupError, SyntaxError, tokenize.TokenError)
 NUMPY_ERRORS = (*_HEADER_ERRORS, EOFError, OverflowError, MemoryError)
 
 
 class Arrays(ArrayTable):
-    """The arrays of one file, by name. They go to the library as they are, in any shape.
+    """The arrays of one file, by name, which go to the library as they are, in any shape.
 
-    `values` is the one called `key`, which `choose` finds.
+    `values` is the array called `key`.
     """
 
     def __init__(self, name: str, arrays: dict[str, Array], key: str) -> None:
@@ -35,13 +35,13 @@ class Arrays(ArrayTable):
     def choose(
         self, role: Role, given: Sequence[str], taken: Collection[object], *, alone: bool = True
     ) -> "Arrays":
-        """The file with the array that plays a part as its values. Those `taken` have one."""
+        """Return this file with the role's array as its values, passing over those `taken`."""
         free = [key for key in self.arrays if key not in taken or key in given]
         key = array_key(self.name, free, role, given, alone=alone)
         return Arrays(self.name, self.arrays, key)
 
     def as_table(self, role: Role, classes: Sequence[str], beside: Collection[object]) -> Table:
-        """A vector or a matrix, to be matched with a table. Vectors `beside` it stay."""
+        """Convert a vector or a matrix for matching with a table, keeping vectors `beside` it."""
         array = self.values
         if array.ndim == 1:
             vectors = {role.noun: array}
@@ -59,7 +59,10 @@ class Arrays(ArrayTable):
 def array_key(
     name: str, keys: Collection[str], role: Role, given: Sequence[str], *, alone: bool
 ) -> str:
-    """The one of a file's arrays that a flag names, or else that has a usual name for the part."""
+    """Return the array that the role's flag names, or else the one with a usual name.
+
+    If the file is `alone` for this role, its only array needs no such name.
+    """
     if len(given) > 1:
         raise ValueError(f"{role.flag} names one array of {name}, not {listing(given)}")
     if given:
@@ -69,8 +72,7 @@ def array_key(
         return key
     if alone and len(keys) == 1:
         return next(iter(keys))
-    usual_names = role.names.union(_MORE_NAMES[role.noun])
-    usual = [key for key in keys if bare(key) in usual_names]
+    usual = [key for key in keys if bare(key) in role.names | role.array_names]
     if len(usual) == 1:
         note(f"{name}: {role.noun}s from the array {usual[0]!r}")
         return usual[0]
@@ -96,7 +98,7 @@ def is_npz(probe: Probe) -> bool:
 
 
 def read_npz(probe: Probe) -> Table:
-    """Several arrays. Vectors of one length are a table, and SciPy's sparse format a matrix."""
+    """Read an archive. Vectors of one length are a table, and SciPy's sparse format a matrix."""
     source = probe.source
     arrays = _load_members(source)
     if {"format", "shape", "data"} <= arrays.keys():
@@ -111,7 +113,7 @@ def read_npz(probe: Probe) -> Table:
 
 
 def _load_members(source: Source) -> dict[str, Array]:
-    limits.check_array_bytes(source.name, source.size, unpacked_size(source))
+    size_limits.check_array_bytes(source.name, source.size, unpacked_size(source))
     with (
         reading_archive(source),
         refusing(f"{source.name} cannot be read as numbers or text", *NUMPY_ERRORS),
@@ -126,7 +128,7 @@ def _read_sparse(source: Source, shape: Array) -> ArrayTable:
     fault = f"{source.name} is not a valid sparse matrix"
     if shape.dtype.kind not in "iu" or shape.shape != (2,):
         raise ValueError(f"{fault}: it lacks two dimensions")
-    limits.check_sparse_length(source.name, source.size, int(shape.max()), "rows or labels")
+    size_limits.check_sparse_length(source.name, source.size, int(shape.max()), "rows or labels")
     with refusing(fault, *NUMPY_ERRORS, AttributeError, NotImplementedError):
         matrix = sparse.load_npz(source.path)
         if matrix.format in ("csr", "csc", "bsr"):  # SciPy trusts the indices unless asked.
@@ -136,7 +138,7 @@ def _read_sparse(source: Source, shape: Array) -> ArrayTable:
 
 
 def _checked(array: Array) -> Array:
-    """An array of numbers or of text, with its bytes as text."""
+    """Refuse an array that holds neither numbers nor text, and decode bytes."""
     if array.dtype.kind not in "biufUS":
         raise ValueError(f"it holds {array.dtype}")
     return np.char.decode(array, "utf-8") if array.dtype.kind == "S" else array

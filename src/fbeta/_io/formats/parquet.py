@@ -10,14 +10,14 @@ from pathlib import Path
 import polars as pl
 
 from fbeta._core.messages import listing
-from fbeta._io import size_limits as limits
+from fbeta._io import size_limits
 from fbeta._io.feedback import refusing, step
 from fbeta._io.formats.source import Probe, Source
 from fbeta._io.formats.table import (
     HEAD_ROWS,
     UNREAD,
     FrameTable,
-    Rows,
+    LiteralFrame,
     Table,
     coded_type,
     types_within,
@@ -111,8 +111,8 @@ class ParquetTable(Table):
         decimals = (dtype for dtype in types if isinstance(dtype, pl.Decimal))
         return any(decimal.precision > _DECIMAL_DIGITS for decimal in decimals)
 
-    def _sample(self, piece: Piece) -> Rows:
-        """A column that cannot be read has a stand-in, so that it matters only if it is used."""
+    def _sample(self, piece: Piece) -> LiteralFrame:
+        """Read the head. An unreadable column gets a stand-in, so it matters only if used."""
         stand_in = pl.repeat(UNREAD, len(piece.rows), eager=True)
         sample = dict.fromkeys(self.columns, stand_in)
         readable = [column for column in self.columns if not self._has_long_decimals(column)]
@@ -121,15 +121,15 @@ class ParquetTable(Table):
                 sample[cells.name] = "time " + cells.alias("").to_physical().cast(pl.String)
             elif not coded_type(cells.dtype):
                 sample[cells.name] = unwrapped(cells)
-        return Rows(sample)
+        return LiteralFrame(sample)
 
-    def _read_piece(self, piece: Piece, columns: Sequence[str]) -> Rows:
+    def _read_piece(self, piece: Piece, columns: Sequence[str]) -> LiteralFrame:
         frame = piece.read([self.stored[column] for column in columns])
         pairs = zip(columns, frame, strict=True)
-        return Rows({column: self._widened(column, cells) for column, cells in pairs})
+        return LiteralFrame({column: self._widened(column, cells) for column, cells in pairs})
 
     def _widened(self, column: str, cells: pl.Series) -> pl.Series:
-        """One file's cells, in the type that all files share."""
+        """Cast one file's cells to the type that all the files share."""
         dtype = self._schema[cells.name]
         if cells.dtype == dtype:
             return cells
@@ -149,7 +149,7 @@ def read_parquet(probe: Probe) -> ParquetTable:
 
 
 def parquet_files(name: str) -> list[Path] | None:
-    """The files that a folder or a glob stands for; None if `name` is neither."""
+    """Return the files that a folder or a glob stands for, or None if `name` is neither."""
     path = Path(name)
     if path.is_dir():
         found = parquet_files_within(path)
@@ -164,12 +164,12 @@ def parquet_files(name: str) -> list[Path] | None:
 
 
 def _numeric_order(path: Path) -> list[tuple[int, str]]:
-    """Names go by length first, so that part-10 follows part-9."""
+    """Sort names by length first, so that part-10 follows part-9."""
     return [(len(part), part) for part in path.parts]
 
 
 def parquet_files_within(folder: Path) -> list[Path]:
-    """At any depth, but for hidden ones and those of a job's own bookkeeping."""
+    """List the files at any depth, but for hidden ones and a job's bookkeeping."""
     files = []
     for path in folder.rglob("*"):
         if path.suffix.lower() in (".parquet", ".parq", ".pq"):
@@ -180,7 +180,7 @@ def parquet_files_within(folder: Path) -> list[Path]:
 
 
 def _open(source: Source, *, in_folder: bool) -> tuple[Piece, pl.LazyFrame]:
-    """A whole file as one piece, and its bare columns. In a folder, its path may add some."""
+    """Return a whole file as one piece, and a frame with its columns and no rows."""
     path = source.path.absolute()
     with _reading(source.name):
         stored = _scan(path, []).collect_schema()
@@ -188,8 +188,8 @@ def _open(source: Source, *, in_folder: bool) -> tuple[Piece, pl.LazyFrame]:
         partitions = [column for column in rows.collect_schema() if column not in stored]
         empty = _scan(path, partitions).clear()
         height = rows.select(pl.len()).collect().item()
-    most = max(limits.PARQUET_ROWS, limits.PARQUET_ROWS_PER_BYTE * source.size)
-    limits.check_limit(source.name, height, most, "rows, for a file of its size")
+    most = max(size_limits.PARQUET_ROWS, size_limits.PARQUET_ROWS_PER_BYTE * source.size)
+    size_limits.check_limit(source.name, height, most, "rows, for a file of its size")
     return Piece(source.name, path, range(height), partitions), empty
 
 
@@ -198,7 +198,7 @@ def _unwrapped(frame: pl.DataFrame, name: str) -> pl.DataFrame:
 
 
 def _scan(path: Path, partitions: Sequence[str]) -> pl.LazyFrame:
-    """A file, with these columns from its path as text, since "007" is not "7"."""
+    """Scan a file. The columns in its path are read as text, since "007" is not "7"."""
     # Polars otherwise panics on a time zone such as +05:30. Workers need this too, so it is here.
     os.environ["POLARS_IGNORE_TIMEZONE_PARSE_ERROR"] = "1"
     schema = dict.fromkeys(partitions, pl.String) or None

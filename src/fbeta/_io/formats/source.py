@@ -17,7 +17,7 @@ from functools import cached_property, partial
 from itertools import accumulate, islice
 from pathlib import Path
 
-from fbeta._io import size_limits as limits
+from fbeta._io import size_limits
 from fbeta._io.feedback import note, question, refusing, step
 from fbeta._io.formats.table import Table
 from fbeta._io.options import Dialect
@@ -46,7 +46,7 @@ class Source:
 
     @classmethod
     def spool(cls, name: str, chunks: Iterable[bytes]) -> "Source":
-        """A temporary file, which lasts as long as the result."""
+        """Write the chunks to a temporary file, which lasts as long as the result."""
         descriptor, path = tempfile.mkstemp(prefix="fbeta-")
         source = cls(name, Path(path), temporary=True)
         remove = weakref.finalize(source, source.path.unlink, missing_ok=True)
@@ -71,6 +71,46 @@ class Source:
             yield from iter(partial(file.read, CHUNK_BYTES), b"")
 
 
+def open_source(name: str) -> Source:
+    """Open the file called `name`, or standard input for "-", and gunzip it if need be."""
+    source = Source(name, Path(name))
+    if name == "-":
+        if sys.stdin is None:
+            raise ValueError("standard input is closed")
+        chunks = iter(partial(sys.stdin.buffer.read, CHUNK_BYTES), b"")
+        source = Source.spool("standard input", chunks)
+    elif not source.path.exists():
+        raise FileNotFoundError(f"there is no file {name}")
+    elif not source.path.is_file():  # A pipe can be read only once.
+        source = Source.spool(name, source.chunks())
+    if source.head(2) == b"\x1f\x8b":
+        source = Source.spool(source.name, _gunzip(source))
+    if not source.size:
+        raise ValueError(f"{source.name} is empty")
+    return source
+
+
+def _gunzip(source: Source) -> Iterator[bytes]:
+    fault = f"{source.name} is a damaged gzip file"
+    with refusing(fault, gzip.BadGzipFile, EOFError, zlib.error), gzip.open(source.path) as file:
+        while chunk := file.read(CHUNK_BYTES):
+            size_limits.check_expansion(source.name, source.size, file.tell())
+            yield chunk
+
+
+@contextmanager
+def reading_archive(source: Source) -> Iterator[zipfile.ZipFile]:
+    """Open a zip archive, and report damage that any read within the block brings to light."""
+    fault = f"{source.name} is a damaged archive"
+    with refusing(fault, *_ZIP_ERRORS), zipfile.ZipFile(source.path) as archive:
+        yield archive
+
+
+def unpacked_size(source: Source) -> int:
+    with reading_archive(source) as archive:
+        return sum(member.file_size for member in archive.infolist())
+
+
 class Text:
     """A file's text, in the encoding that the user names or else in the one that chardet finds."""
 
@@ -83,7 +123,7 @@ class Text:
             self._encoding = "utf-8"
 
     def blocks(self) -> Iterator[str]:
-        """The text in blocks of whole lines, which end outside quotes if they reasonably can."""
+        """Yield blocks of whole lines, which end outside quotes if they reasonably can."""
         # Old Macs end a line in CR alone, which Python translates if no line end is named.
         line_end = "\n" if b"\n" in self.source.head(CHUNK_BYTES) else None
         try:
@@ -102,8 +142,10 @@ class Text:
 
     def _read_block(self, file: io.TextIOWrapper, length: int) -> str:
         block = file.read(length)
-        rest_of_line = file.readline(limits.LINE_BYTES + 1)
-        limits.check_limit(self.name, len(rest_of_line), limits.LINE_BYTES, "characters in a line")
+        rest_of_line = file.readline(size_limits.LINE_BYTES + 1)
+        size_limits.check_limit(
+            self.name, len(rest_of_line), size_limits.LINE_BYTES, "characters in a line"
+        )
         block += rest_of_line
         # Looking for a character is far quicker than counting or replacing it.
         if '"' in block and block.count('"') % 2:
@@ -130,7 +172,7 @@ def _detect_encoding(source: Source) -> str:
 
 
 def _rest_of_quote(file: io.TextIOWrapper) -> str:
-    """The lines up to that which closes an open quote, unless it is unreasonably far."""
+    """Read up to the line that closes an open quote, unless that is unreasonably far."""
     lines = []
     length = 0
     while length < CHUNK_BYTES and (line := file.readline()):
@@ -141,6 +183,10 @@ def _rest_of_quote(file: io.TextIOWrapper) -> str:
     return "".join(lines)
 
 
+def lines_of(blocks: Iterable[str]) -> Iterator[str]:
+    return (line for block in blocks for line in io.StringIO(block, newline=""))
+
+
 @dataclass(frozen=True)
 class Probe:
     """A file of unknown format. Each view of it is made when a format first asks for it."""
@@ -149,13 +195,13 @@ class Probe:
     dialect: Dialect
     # The names of columns that the flags or a saved rule expect, without case or punctuation.
     expected: frozenset[str] = frozenset()
-    # If it is a second file, of truth or predictions: the table that it goes with.
+    # For a second file, of truth or predictions, this is the table that it goes with.
     first: Table | None = None
-    header_row: int | None = None  # If it is known. It is 0 for none.
+    header_row: int | None = None  # This is 0 for no header, and None if it is not known.
 
     @cached_property
     def members(self) -> list[str]:
-        """The names within a zip archive; none for any other file."""
+        """Return the names within a zip archive, and none for any other file."""
         if self.source.head(4) != b"PK\x03\x04":
             return []
         with reading_archive(self.source) as archive:
@@ -167,7 +213,7 @@ class Probe:
 
     @cached_property
     def lines(self) -> list[str]:
-        """The first lines of `text`. Of very long ones, a few are enough."""
+        """Return the first lines of the text. Of very long lines, a few are enough."""
         lines = list(islice(lines_of(self.text.blocks()), self.sampled_rows))
         ends = list(accumulate(map(len, lines)))
         fitting = bisect(ends, _SAMPLED_LENGTH)
@@ -176,50 +222,5 @@ class Probe:
 
     @property
     def sampled_rows(self) -> int:
-        """How many lines or rows it takes to find the header."""
+        """Return how many lines or rows it takes to find the header."""
         return _SAMPLED_LINES + (self.header_row or 0)
-
-
-def lines_of(blocks: Iterable[str]) -> Iterator[str]:
-    return (line for block in blocks for line in io.StringIO(block, newline=""))
-
-
-@contextmanager
-def reading_archive(source: Source) -> Iterator[zipfile.ZipFile]:
-    """A zip archive. Damage may come to light at any read within the block."""
-    fault = f"{source.name} is a damaged archive"
-    with refusing(fault, *_ZIP_ERRORS), zipfile.ZipFile(source.path) as archive:
-        yield archive
-
-
-def unpacked_size(source: Source) -> int:
-    """The bytes that a zip archive declares for all its members."""
-    with reading_archive(source) as archive:
-        return sum(member.file_size for member in archive.infolist())
-
-
-def open_source(name: str) -> Source:
-    """The file called `name`, or standard input for "-"; gunzipped if need be."""
-    source = Source(name, Path(name))
-    if name == "-":
-        if sys.stdin is None:
-            raise ValueError("standard input is closed")
-        chunks = iter(partial(sys.stdin.buffer.read, CHUNK_BYTES), b"")
-        source = Source.spool("standard input", chunks)
-    elif not source.path.exists():
-        raise FileNotFoundError(f"there is no file {name}")
-    elif not source.path.is_file():  # A pipe can be read only once.
-        source = Source.spool(name, source.chunks())
-    if source.head(2) == b"\x1f\x8b":
-        source = Source.spool(source.name, _gunzip(source))
-    if not source.size:
-        raise ValueError(f"{source.name} is empty")
-    return source
-
-
-def _gunzip(source: Source) -> Iterator[bytes]:
-    fault = f"{source.name} is a damaged gzip file"
-    with refusing(fault, gzip.BadGzipFile, EOFError, zlib.error), gzip.open(source.path) as file:
-        while chunk := file.read(CHUNK_BYTES):
-            limits.check_expansion(source.name, source.size, file.tell())
-            yield chunk

@@ -1,9 +1,4 @@
-"""A table of any format: named columns, rows in batches, and the place of each row.
-
-Polars frames whose columns may have any name, any mixture of values, and be very many.
-
-From a column's cells to numbers and text.
-"""
+"""A table of any format, and the conversion of its columns to numbers and to text."""
 
 import json
 import re
@@ -17,29 +12,68 @@ from typing import Any, NoReturn
 import numpy as np
 import polars as pl
 
-from fbeta._core.types import Array, Data
-from fbeta._io import size_limits as limits
-from fbeta._io.column_names import NUMBER, as_number, bare, is_fraction, meaning
+from fbeta._core.types import Array, Data, Ints
+from fbeta._data.conversion import is_sparse
+from fbeta._io import size_limits
+from fbeta._io.column_names import bare
 from fbeta._io.feedback import shorten
+from fbeta._io.label_names import NUMBER, as_number, is_fraction, meaning
 from fbeta._io.options import Dialect
 
 HEAD_ROWS = 1000
-UNREAD = "(not read)"  # In the first rows, it stands in for cells that cannot be read.
+UNREAD = "(not read)"  # This stands in for the cells of `head` that cannot be read.
+
+_POLARS_TYPES = {
+    str: pl.String,
+    bool: pl.Boolean,
+    int: pl.Int64,
+    float: pl.Float64,
+    datetime: pl.Datetime,
+}
+_NAME_PATTERN = re.compile(r"\*|\^.*\$", re.DOTALL)
+
+EXACT_FLOATS = 2**53  # Every whole number below this is a float64.
+
+LOSES_DIGITS = "has more digits than float64 keeps"
+# For each decimal point, the patterns of what separates thousands and of the point itself.
+_NUMBER_SEPARATORS = {".": (",", r"\."), ",": (r"\.", ",")}
+_GROUPED = r"^[-+]?[1-9]\d{0,2}(%s\d{3})+(%s\d*)?%%?$"
+_WITH_COMMA = r"^[-+−]?[\d.,]*,[\d.]+([eE][-+]?\d+)?\s*%?$"
+_WHOLE = re.compile(r"([-+]?(?:\d+|\d{1,3}(?:[.,]\d{3})+))(?:[.,]0+)?")
+_TOTAL = re.compile(r"(grand )?totals?:?|sum|summe|gesamt|somme", re.IGNORECASE)
+
+
+class LiteralFrame(pl.DataFrame):
+    """A frame that takes a column's name literally. Polars would take "*" for a pattern."""
+
+    def __getitem__(self, key: Any) -> Any:
+        if isinstance(key, str):
+            return self.by_name[key]
+        return super().__getitem__(key)
+
+    @cached_property
+    def by_name(self) -> dict[str, pl.Series]:
+        columns = self.to_dict()
+        for name in filter(_NAME_PATTERN.fullmatch, self.columns):
+            columns[name] = columns[name].alias("")
+        return columns
 
 
 class Table(ABC):
-    """Rows that can be read more than once. `header` is the column names as the file has them.
+    """Rows that can be read more than once. `header` has the names as the file spells them.
 
-    What a column holds is judged by the first rows, in `head`.
+    What a column holds is judged by the first rows, which are in `head`.
     """
 
     header_row = 1  # The number of the row with the names, or 0 for none.
     doubts_header = False  # Whether that row may be data.
+    separator: str | None = None  # Only delimited text has one.
+    has_bom = False
 
     def __init__(self, name: str, header: Sequence[str], dialect: Dialect) -> None:
         if not header:
             raise ValueError(f"{name} has no rows of data")
-        limits.check_limit(name, len(header), limits.COLUMNS, "columns")
+        size_limits.check_columns(name, len(header))
         self.name = name
         self.header = list(header)
         self.dialect = dialect
@@ -55,17 +89,17 @@ class Table(ABC):
 
     @abstractmethod
     def batches(self, columns: Sequence[str] = ()) -> Iterator[pl.DataFrame]:
-        """All rows, as the file has them. If `columns` are given, others may be absent."""
+        """Yield all rows as the file has them. If `columns` are given, others may be absent."""
 
     @abstractmethod
     def place(self, row: int) -> str:
-        """Where the user finds a row: "scores.csv, line 12"."""
+        """Say where the user finds a row, as in "scores.csv, line 12"."""
 
     @cached_property
     def head(self) -> pl.DataFrame:
         for batch in self.batches():
             if batch.height:
-                return Rows(batch.head(HEAD_ROWS))
+                return LiteralFrame(batch.head(HEAD_ROWS))
         raise ValueError(f"{self.name} has no rows of data")
 
     @cached_property
@@ -79,18 +113,18 @@ class Table(ABC):
         return self._loaded[column]
 
     def load(self, columns: Iterable[str], numbers: Iterable[str] = ()) -> None:
-        """Read several columns in one pass. Those in `numbers` are expected to hold numbers."""
+        """Read and keep several columns in one pass. Those in `numbers` should hold numbers."""
         texts = dict.fromkeys(columns)
         numeric = [name for name in dict.fromkeys(numbers) if name not in texts]  # Keys stay text.
         wanted = [name for name in [*texts, *numeric] if name not in self._loaded]
         if wanted:
-            self._loaded |= Rows(self._read(wanted, numeric)).by_name
+            self._loaded |= LiteralFrame(self._read(wanted, numeric)).by_name
 
     def _read(self, columns: list[str], numbers: list[str]) -> pl.DataFrame:
         return pl.concat(batch[columns] for batch in self.batches())
 
     def lookup(self, name: str | None) -> str | None:
-        """The column with this name, or the only one that differs in case or punctuation."""
+        """Return the column of this name, or the only one that differs in case or punctuation."""
         alike = self._alike.get(bare(name), []) if name else []
         if name in alike:
             return name
@@ -101,19 +135,18 @@ class Table(ABC):
         raise ValueError(f"{self.place(row)}, column {column!r}: {shown} {fault}")
 
     def refuse_first(self, column: str, bad: Data, fault: str) -> None:
-        """Raise the error for the first cell that is `bad`, if one is."""
+        """Raise the error for the first cell that is `bad`, if there is one."""
         rows = pl.Series(bad).arg_true()
         if len(rows):
             self.refuse(rows[0], column, self[column][rows[0]], fault)
 
     def first_cells(self, column: str) -> list[str]:
-        """The distinct texts in a column's first rows."""
+        """Return the distinct texts in a column's first rows, without the empty one."""
         if column not in self._first_cells:
             self._first_cells[column] = _distinct_texts(self.head[column])
         return self._first_cells[column]
 
     def first_numbers(self, column: str) -> list[float]:
-        """Those of the `first_cells` that are numbers."""
         return [as_number(cell) for cell in self.first_cells(column) if NUMBER.fullmatch(cell)]
 
     def has_numbers(self, column: str) -> bool:
@@ -128,16 +161,16 @@ class Table(ABC):
         return all(0 <= number <= 1 for number in self.first_numbers(column))
 
     def is_binary(self, column: str) -> bool:
-        """Whether the cells are all 0/1, yes/no or the like."""
+        """Return whether the cells are all 0/1, yes/no or the like."""
         cells = self.first_cells(column)
         return bool(cells) and all(meaning(cell) is not None for cell in cells)
 
     def is_nested(self, column: str) -> bool:
-        """Whether the cells are lists or maps, as such or in JSON."""
+        """Return whether the cells are lists or maps, stored as such or printed."""
         return self.head[column].dtype.is_nested() or are_printed_lists(self.first_cells(column))
 
     def is_single(self, column: str) -> bool:
-        """Whether each cell could be one id or one label."""
+        """Return whether each cell could be one id or one label."""
         return not (self.has_fractions(column) or self.is_nested(column))
 
     def is_distinct(self, *columns: str) -> bool:
@@ -147,11 +180,11 @@ class Table(ABC):
         return not (self.first_cells(column) or self.is_nested(column))
 
     def discrete(self, among: Iterable[str]) -> list[str]:
-        """The columns without fractions, which can be labels or ids."""
+        """Return the columns without fractions, which can be labels or ids."""
         return [column for column in among if not self.has_fractions(column)]
 
     def empty_columns(self, among: Iterable[str]) -> list[str]:
-        """Those that are empty in every row, and not merely in the first."""
+        """Return the columns that are empty in every row, and not merely in the first ones."""
         empty = list(filter(self.begins_empty, among))
         if not empty:
             return []
@@ -161,15 +194,20 @@ class Table(ABC):
 
 
 class FrameTable(Table):
-    """A table held in memory. Row `i` is the user's `unit` number ``positions[i]``."""
+    """A table held in memory. The user knows row `i` as the `unit` number ``positions[i]``."""
 
     unit = "row"
 
     def __init__(
-        self, name: str, frame: pl.DataFrame, dialect: Dialect, positions: Sequence[int] = ()
+        self,
+        name: str,
+        frame: pl.DataFrame,
+        dialect: Dialect,
+        positions: Sequence[int] = (),
+        header: Sequence[str] = (),
     ) -> None:
-        super().__init__(name, frame.columns, dialect)
-        self._frame = Rows(dict(zip(self.columns, frame.get_columns(), strict=True)))
+        super().__init__(name, header or frame.columns, dialect)
+        self._frame = LiteralFrame(dict(zip(self.columns, frame.get_columns(), strict=True)))
         self._positions = positions or range(1, frame.height + 1)
 
     def batches(self, columns: Sequence[str] = ()) -> Iterator[pl.DataFrame]:
@@ -180,9 +218,10 @@ class FrameTable(Table):
 
 
 class ArrayTable(Table):
-    """A file that is a matrix already. Its rows are known by position, and numbered as "id".
+    """A file that is a matrix already. Its only column is "id", which numbers the rows.
 
-    Sparse `values` have only the entries that the file lists. Text has a `first_line` of them.
+    Sparse `values` have only the entries that the file lists. In a text file, the rows start at
+    `first_line`.
     """
 
     def __init__(self, name: str, values: Data, labels: Sequence[str], first_line: int = 0) -> None:
@@ -190,7 +229,7 @@ class ArrayTable(Table):
         self.values = values
         self.labels = labels
         self.height = int(values.shape[0])
-        self.open_labels = hasattr(values, "nnz")
+        self.is_sparse = is_sparse(values)
         self._first_line = first_line
 
     def batches(self, columns: Sequence[str] = ()) -> Iterator[pl.DataFrame]:
@@ -202,12 +241,6 @@ class ArrayTable(Table):
         return f"{self.name}, row {row + 1}"
 
 
-def are_printed_lists(cells: Sequence[str]) -> bool:
-    """Whether most of these texts, none of them empty, are in brackets or braces."""
-    bracketed = sum(cell[0] + cell[-1] in ("[]", "{}") for cell in cells)
-    return bracketed > len(cells) / 2
-
-
 def _distinct_texts(cells: pl.Series) -> list[str]:
     if cells.dtype.is_nested() or cells.dtype == pl.Binary:
         return []
@@ -215,39 +248,23 @@ def _distinct_texts(cells: pl.Series) -> list[str]:
     return [text for text in dict.fromkeys(texts) if text]
 
 
-_TYPES = {str: pl.String, bool: pl.Boolean, int: pl.Int64, float: pl.Float64, datetime: pl.Datetime}
-_PATTERN = re.compile(r"\*|\^.*\$", re.DOTALL)
-
-EXACT_FLOATS = 2**53  # Every whole number below this is a float64.
-
-
-class Rows(pl.DataFrame):
-    """Some rows of a table. Polars looks a series up by its name, even if that is a pattern."""
-
-    def __getitem__(self, key: Any) -> Any:
-        if isinstance(key, str):
-            return self.by_name[key]
-        return super().__getitem__(key)
-
-    @cached_property
-    def by_name(self) -> dict[str, pl.Series]:
-        columns = self.to_dict()
-        for name in filter(_PATTERN.fullmatch, self.columns):
-            columns[name] = columns[name].alias("")
-        return columns
+def are_printed_lists(cells: Sequence[str]) -> bool:
+    """Return whether most of these texts, none of them empty, are in brackets or braces."""
+    bracketed = sum(cell[0] + cell[-1] in ("[]", "{}") for cell in cells)
+    return bracketed > len(cells) / 2
 
 
 def as_series(values: list[Any]) -> pl.Series:
-    """Python's values in the type that all of them have, or else as text and JSON."""
+    """Store Python's values in the type that all of them have, or else as text and JSON."""
     kind = _common_type(values)
-    if kind in _TYPES:
-        return pl.Series(values, dtype=_TYPES[kind])
+    if kind in _POLARS_TYPES:
+        return pl.Series(values, dtype=_POLARS_TYPES[kind])
     texts = [None if value is None else as_cell(value) for value in values]
     return pl.Series(texts, dtype=pl.String)
 
 
 def _common_type(values: list[Any]) -> type:
-    """The type that holds every value exactly, which may be no narrower than `object`."""
+    """Return the type that holds every value exactly, which may be `object`."""
     types = set(map(type, values)) - {type(None)}
     if int in types:
         largest = max(abs(value) for value in values if isinstance(value, int))
@@ -264,53 +281,8 @@ def as_cell(value: object) -> str:
     return str(value)
 
 
-def all_cells(frame: pl.DataFrame) -> pl.Series:
-    """The columns end to end. Polars plans a query for each column, which is slow in wide ones."""
-    texts = (column if column.dtype == pl.String else column.cast(pl.String) for column in frame)
-    return pl.concat(texts, rechunk=True).alias("")
-
-
-def is_blank(frame: pl.DataFrame) -> pl.Series:
-    """Which rows have nothing but spaces in any cell."""
-    is_empty = all_cells(frame).str.strip_chars().fill_null("") == ""
-    by_column = is_empty.to_numpy().reshape(frame.width, frame.height)
-    return pl.Series(np.all(by_column, axis=0))
-
-
-def has_a_full_column(frame: pl.DataFrame) -> bool:
-    """A quick test, which spares most frames the search for blank rows."""
-    types = frame.dtypes
-    numbers_first = sorted(range(frame.width), key=lambda at: isinstance(types[at], pl.String))
-    for column in map(frame.to_series, numbers_first):
-        if column.null_count():
-            continue
-        # White space sorts before "!", the first visible character.
-        if column.dtype != pl.String or str(column.min()) >= "!":
-            return True
-    return False
-
-
-LOSES_DIGITS = "has more digits than float64 keeps"
-# For each decimal point, the patterns of what separates thousands and of the point itself.
-_NUMBER_SEPARATORS = {".": (",", r"\."), ",": (r"\.", ",")}
-_GROUPED = r"^[-+]?[1-9]\d{0,2}(%s\d{3})+(%s\d*)?%%?$"
-_WITH_COMMA = r"^[-+−]?[\d.,]*,[\d.]+([eE][-+]?\d+)?\s*%?$"
-_WHOLE = re.compile(r"([-+]?(?:\d+|\d{1,3}(?:[.,]\d{3})+))(?:[.,]0+)?")
-_TOTAL = re.compile(r"(grand )?totals?:?|sum|summe|gesamt|somme", re.IGNORECASE)
-
-
-def numbers(table: Table, column: str) -> Array:
-    """A column as finite numbers, however they are written."""
-    floats = _as_floats(table, column)
-    array = floats.to_numpy()
-    if not _are_moderate(array):
-        table.refuse_first(column, ~np.isfinite(array), "is not a finite number")
-        _refuse_lost_digits(table, column, floats)
-    return array
-
-
 def number_columns(table: Table, columns: Sequence[str]) -> Array:
-    """Columns as one matrix of finite numbers. A last row that sums the others is refused."""
+    """Return the columns as a matrix of finite numbers, and refuse a last row of totals."""
     table.load((), columns)
     matrix = _as_matrix(table, columns)
     _refuse_total(table, columns[0], matrix[:, 0])
@@ -323,9 +295,30 @@ def _as_matrix(table: Table, columns: Sequence[str]) -> Array:
     # Checking all at once spares the fixed cost of checking each, which rules in a wide table.
     if all(table[column].dtype.is_float() for column in columns):
         matrix = np.column_stack([table[column].to_numpy() for column in columns])
-        if _are_moderate(matrix):
+        if _are_exact(matrix):
             return matrix
     return np.column_stack([numbers(table, column) for column in columns])
+
+
+def _refuse_total(table: Table, column: str, values: Array) -> None:
+    """Refuse a last value that is the sum of the others, if a cell of its row says so."""
+    last = values[-1].item()
+    if len(values) <= 2 or not np.isclose(last, values[:-1].sum(dtype=float), rtol=1e-3):
+        return
+    for other in table.discrete(table.columns):
+        is_readable = table.first_cells(other) != [UNREAD]
+        if is_readable and _TOTAL.fullmatch(str(table[other][-1]).strip()):
+            table.refuse(len(values) - 1, column, last, "is a total; remove that row")
+
+
+def numbers(table: Table, column: str) -> Array:
+    """Return a column as finite numbers, however they are written."""
+    floats = _as_floats(table, column)
+    array = floats.to_numpy()
+    if not _are_exact(array):
+        table.refuse_first(column, ~np.isfinite(array), "is not a finite number")
+        _refuse_lost_digits(table, column, floats)
+    return array
 
 
 def _as_floats(table: Table, column: str) -> pl.Series:
@@ -343,8 +336,38 @@ def _as_floats(table: Table, column: str) -> pl.Series:
     return floats
 
 
-def _are_moderate(values: Array) -> bool:
-    """Whether all are finite, and too small for a whole number to have lost a digit."""
+def _find_decimal_point(table: Table, column: str, texts: pl.Series) -> str:
+    has_comma = texts.str.contains(_WITH_COMMA).fill_null(False)
+    if not has_comma.any():
+        return "."
+    may_mark_thousands = texts.filter(has_comma).str.contains(_GROUPED % _NUMBER_SEPARATORS["."])
+    if not may_mark_thousands.all():
+        return ","
+    has_point_or_two_commas = texts.str.contains(r"\.\d|,.*,")
+    if not has_point_or_two_commas.any():
+        answers = "--decimal , (if it is below 1,000) or --decimal . (if that marks thousands)"
+        table.refuse_first(column, has_comma, f"may be read in two ways: pass {answers}")
+    return "."
+
+
+def parse_numbers(texts: pl.Series, decimal: str) -> pl.Series:
+    """Parse text as numbers, with null for whatever is not one."""
+    if decimal == ".":
+        plain = texts.cast(pl.Float64, strict=False)
+        if not plain.has_nulls():
+            return plain
+    thousands, point = _NUMBER_SEPARATORS[decimal]
+    texts = texts.str.normalize("NFKC").str.strip_chars()
+    texts = texts.str.replace_all("−", "-").str.replace(r"\s+%$", "%")
+    is_grouped = texts.str.contains(_GROUPED % (thousands, point)).fill_null(False)
+    texts = texts.str.replace_all(thousands, "").zip_with(is_grouped, texts)
+    texts = texts.str.replace(point, ".")
+    # An exponent, unlike a division, gives the very number that the fraction would have.
+    return texts.str.replace("%$", "e-2").cast(pl.Float64, strict=False)
+
+
+def _are_exact(values: Array) -> bool:
+    """Return whether all are finite, and too small for a whole number to have lost a digit."""
     lowest = float(values.min(initial=0))
     highest = float(values.max(initial=0))
     return lowest > -EXACT_FLOATS and highest < EXACT_FLOATS
@@ -360,19 +383,8 @@ def _refuse_lost_digits(table: Table, column: str, floats: pl.Series) -> None:
         table.refuse(rows[0], column, texts[rows[0]], LOSES_DIGITS)
 
 
-def _refuse_total(table: Table, column: str, values: Array) -> None:
-    """Refuse a last value that is the sum of the others, if a cell of its row says so."""
-    last = values[-1].item()
-    if len(values) <= 2 or not np.isclose(last, values[:-1].sum(dtype=float), rtol=1e-3):
-        return
-    for other in table.discrete(table.columns):
-        is_readable = table.first_cells(other) != [UNREAD]
-        if is_readable and _TOTAL.fullmatch(str(table[other][-1]).strip()):
-            table.refuse(len(values) - 1, column, last, "is a total; remove that row")
-
-
 def are_rounded(texts: pl.Series, values: pl.Series) -> pl.Series:
-    """Which are whole numbers, written out in full, that became another as a float."""
+    """Mark the whole numbers, written out in full, that changed when parsed as floats."""
     rounded = np.zeros(len(texts), bool)
     for at in (values.abs() >= EXACT_FLOATS).arg_true():
         if whole := _WHOLE.fullmatch(texts[at].strip()):
@@ -381,38 +393,8 @@ def are_rounded(texts: pl.Series, values: pl.Series) -> pl.Series:
     return pl.Series(rounded)
 
 
-def parse_numbers(texts: pl.Series, decimal: str) -> pl.Series:
-    """Text as numbers, with null for what is none."""
-    if decimal == ".":
-        plain = texts.cast(pl.Float64, strict=False)
-        if not plain.has_nulls():
-            return plain
-    thousands, point = _NUMBER_SEPARATORS[decimal]
-    texts = texts.str.normalize("NFKC").str.strip_chars()
-    texts = texts.str.replace_all("−", "-").str.replace(r"\s+%$", "%")
-    is_grouped = texts.str.contains(_GROUPED % (thousands, point)).fill_null(False)
-    texts = texts.str.replace_all(thousands, "").zip_with(is_grouped, texts)
-    texts = texts.str.replace(point, ".")
-    # An exponent, unlike a division, gives the very number that the fraction would have.
-    return texts.str.replace("%$", "e-2").cast(pl.Float64, strict=False)
-
-
-def _find_decimal_point(table: Table, column: str, texts: pl.Series) -> str:
-    has_comma = texts.str.contains(_WITH_COMMA).fill_null(False)
-    if not has_comma.any():
-        return "."
-    may_mark_thousands = texts.filter(has_comma).str.contains(_GROUPED % _NUMBER_SEPARATORS["."])
-    if not may_mark_thousands.all():
-        return ","
-    has_point_or_two_commas = texts.str.contains(r"\.\d|,.*,")
-    if not has_point_or_two_commas.any():
-        answers = "--decimal , (if it is below 1,000) or --decimal . (if that marks thousands)"
-        table.refuse_first(column, has_comma, f"may be read in two ways: pass {answers}")
-    return "."
-
-
 def as_text(table: Table, column: str, batch: pl.DataFrame | None = None) -> pl.Series:
-    """A column, or a batch of it, as text without padding. A whole number has no ".0"."""
+    """Return a column, or one batch of it, as stripped text. A whole number loses its ".0"."""
     cells = table[column] if batch is None else batch[column]
     if cells.dtype.is_nested():
         (first,) = cells.head(1).to_list()
@@ -423,8 +405,16 @@ def as_text(table: Table, column: str, batch: pl.DataFrame | None = None) -> pl.
     return texts.str.strip_chars()
 
 
+def split_lists(lists: pl.Series) -> tuple[Ints, pl.Series]:
+    """Return the row that each member of the lists came from, and the members."""
+    lengths = lists.list.len().fill_null(0)
+    members = lists.filter(lengths > 0).explode()
+    rows = np.repeat(np.arange(len(lists)), lengths.to_numpy().astype(np.intp))
+    return rows, members
+
+
 def decoded(cells: pl.Series) -> pl.Series:
-    """A column that Polars cannot print, as text. Bytes that are not UTF-8 become hexadecimal."""
+    """Convert a column that Polars cannot print to text. Invalid UTF-8 becomes hexadecimal."""
     cells = unwrapped(cells)
     if isinstance(cells.dtype, pl.Datetime):
         return _in_local_time(cells, cells.dtype)
@@ -437,7 +427,7 @@ def decoded(cells: pl.Series) -> pl.Series:
 
 
 def _in_local_time(times: pl.Series, dtype: pl.Datetime) -> pl.Series:
-    """Times as text, if their zone is one such as +05:30, with no name for Polars to look up."""
+    """Print times whose zone is an offset such as +05:30, which Polars cannot look up."""
     zone = dtype.time_zone or ""
     if not zone.startswith(("+", "-")):
         return times
@@ -447,7 +437,7 @@ def _in_local_time(times: pl.Series, dtype: pl.Datetime) -> pl.Series:
 
 
 def unwrapped(cells: pl.Series, file: str = "the input") -> pl.Series:
-    """A column without its extension type: a tensor as an array, and JSON as text."""
+    """Remove an extension type, so that a tensor becomes an array and JSON becomes text."""
     if coded := coded_type(cells.dtype):
         fault = f"a {coded} can only be copied to .parquet; otherwise store the column as text"
         raise ValueError(f"{file}, column {cells.name!r}: {fault}")
@@ -457,7 +447,10 @@ def unwrapped(cells: pl.Series, file: str = "the input") -> pl.Series:
 
 
 def coded_type(dtype: pl.DataType) -> str | None:
-    """Arrow's own extensions store their values as they are, but pandas' periods are codes."""
+    """Return the name of any extension type that stores codes, as pandas' periods do.
+
+    Arrow's own extensions store their values as they are.
+    """
     for part in types_within(dtype):
         if isinstance(part, pl.BaseExtension) and not part.ext_name().startswith("arrow."):
             return part.ext_name()
@@ -465,7 +458,7 @@ def coded_type(dtype: pl.DataType) -> str | None:
 
 
 def types_within(dtype: object) -> Iterator[object]:
-    """A type, and those of its fields and elements at any depth."""
+    """Yield a type, and those of its fields and elements at any depth."""
     yield dtype
     if isinstance(dtype, pl.Struct):
         for field in dtype.fields:

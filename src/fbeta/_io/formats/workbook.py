@@ -9,24 +9,24 @@ from typing import Any
 import polars as pl
 
 from fbeta._core.messages import listing
-from fbeta._io import size_limits as limits
+from fbeta._io import size_limits
 from fbeta._io.column_names import is_column_name
 from fbeta._io.feedback import counted, flag, note, question, refusing
 from fbeta._io.formats.header import Header, find_header
 from fbeta._io.formats.source import Probe, unpacked_size
-from fbeta._io.formats.table import Rows, Table, as_cell, as_series
+from fbeta._io.formats.table import FrameTable, as_cell, as_series
 
 _UNSAVED = "a formula has no saved value; open the workbook in a spreadsheet and save it"
 
-_Cells = dict[tuple[int, int], Any]  # By the numbers of their row and their column.
+_Cells = dict[tuple[int, int], Any]  # The keys are the numbers of a cell's row and column.
 
 
-class SheetTable(Table):
+class SheetTable(FrameTable):
     """The table on one sheet. A faulty cell is an error only in a column that is used."""
 
     def __init__(self, probe: Probe) -> None:
         source = probe.source
-        limits.check_expansion(source.name, source.size, unpacked_size(source))
+        size_limits.check_expansion(source.name, source.size, unpacked_size(source))
         title, name = _choose_sheet(probe)
         values, faults = _read_cells(probe, title)
         rows, columns = _extent(name, values)
@@ -35,24 +35,17 @@ class SheetTable(Table):
         header = find_header(name, sample, probe)
         self.header_row = header.row_number
         self.doubts_header = header.is_in_doubt
-        self._rows = _rows_of_data(name, header, values | faults)
-        super().__init__(name, header.names, probe.dialect)
+
+        kept = _rows_of_data(name, header, values | faults)
+        cells = {str(at): as_series([values.get((row, at)) for row in kept]) for at in columns}
+        super().__init__(name, pl.DataFrame(cells), probe.dialect, kept, header.names)
 
         names = dict(zip(columns, self.columns, strict=True))
-        series = {}
-        for at, column in names.items():
-            series[column] = as_series([values.get((row, at)) for row in self._rows])
-        self._frame = Rows(series)
-        self._faults = []
-        for (row, at), fault in faults.items():
-            if row > header.rows_above_data:
-                self._faults.append((row, names.get(at), fault))
-
-    def batches(self, columns: Sequence[str] = ()) -> Iterator[pl.DataFrame]:
-        yield self._frame
-
-    def place(self, row: int) -> str:
-        return f"{self.name}, row {self._rows[row]}"
+        self._faults = [
+            (row, names.get(at), fault)
+            for (row, at), fault in faults.items()
+            if row > header.rows_above_data
+        ]
 
     def _read(self, columns: list[str], numbers: list[str]) -> pl.DataFrame:
         for row, column, fault in self._faults:
@@ -62,7 +55,7 @@ class SheetTable(Table):
 
 
 def _extent(name: str, values: _Cells) -> tuple[range, range]:
-    """The numbers of the rows and of the columns that the values span."""
+    """Return the numbers of the rows and of the columns that the values span."""
     if not values:
         raise ValueError(f"{name} is empty")
     filled_rows, filled_columns = zip(*values, strict=True)
@@ -72,7 +65,7 @@ def _extent(name: str, values: _Cells) -> tuple[range, range]:
         f"cells in a sheet with {counted(len(values), 'value')}: they reach row {rows[-1]:,} "
         f"and column {columns[-1]:,}, so delete any that lie outside the table"
     )
-    limits.check_span(name, rows[-1] * len(columns), len(values), what)
+    size_limits.check_span(name, rows[-1] * len(columns), len(values), what)
     return rows, columns
 
 
@@ -81,7 +74,7 @@ def _texts(values: _Cells, row: int, columns: range) -> list[str]:
 
 
 def _rows_of_data(name: str, header: Header, cells: _Cells) -> Sequence[int]:
-    """Empty rows are skipped, unless position is all that identifies a row."""
+    """Return the numbers of the rows to keep. Empty ones stay if rows go by position alone."""
     above = header.rows_above_data
     filled = sorted({row for row, _ in cells if row > above})
     if not filled:
@@ -108,7 +101,7 @@ def _opened(probe: Probe, *, formulas: bool = False) -> Iterator[Any]:
 
 
 def _choose_sheet(probe: Probe) -> tuple[str, str]:
-    """The worksheet that is named, or else the only visible one with a table; and its full name."""
+    """Pick the named sheet, or the only visible table. Return its title, and a name for errors."""
     name = probe.source.name
     given = probe.dialect.sheet
     with _opened(probe) as book:
@@ -140,7 +133,7 @@ def _likeliest_sheets(book: Any, probe: Probe) -> list[str]:
 
 
 def _evidence_of_a_table(sheet: Any, probe: Probe) -> int:
-    """One point for several rows, one for a row with a column's name, and one for numbers below."""
+    """Give a point each for several rows, a row with a column's name, and numbers below it."""
     rows = list(filter(any, islice(sheet.values, probe.sampled_rows)))
     for row, below in pairwise(rows):
         are_words = all(isinstance(cell, str | None) for cell in row)
@@ -151,7 +144,7 @@ def _evidence_of_a_table(sheet: Any, probe: Probe) -> int:
 
 
 def _read_cells(probe: Probe, title: str) -> tuple[_Cells, _Cells]:
-    """The values of the cells that have one, and the faults of those that cannot be used."""
+    """Return the values of the filled cells, and the faults of those that cannot be used."""
     values = {}
     faults = {}
     blanks = set()
@@ -170,7 +163,7 @@ def _read_cells(probe: Probe, title: str) -> tuple[_Cells, _Cells]:
 
 
 def _stored_cells(probe: Probe, title: str, *, formulas: bool) -> Iterator[tuple[Any, str, Any]]:
-    """Each cell's place, openpyxl's letter for its type, and its value."""
+    """Yield each cell's place, openpyxl's letter for its type, and its value."""
     with _opened(probe, formulas=formulas) as book:
         for cell in chain.from_iterable(book[title].rows):
             if hasattr(cell, "row"):  # The others only pad their rows.

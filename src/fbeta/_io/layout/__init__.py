@@ -1,1 +1,1 @@
-"""Which column plays which part, as a `Plan`. Without firm evidence, the user is asked."""
+"""Finding the role of each column. Start at `plan`. Without firm evidence, the user is asked."""

@@ -1,39 +1,57 @@
-"""Which columns identify a row: one id, or the group and the item of a long table.
+"""Which columns identify a row, which columns of a second table match them, and their values.
 
-Which columns of a second table match its rows with those of the first.
+The keys are one id, or the group and the item of a long table.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from itertools import combinations, permutations
 
 import polars as pl
 
 from fbeta._core.messages import listing
-from fbeta._io import column_names as names
-from fbeta._io.column_names import GROUPS, ITEMS, LABEL, LISTS, OF_VALUES, bare, is_id_name
-from fbeta._io.feedback import flag, question
+from fbeta._io.column_names import (
+    GROUPS,
+    ITEMS,
+    LABEL,
+    LISTS,
+    OF_VALUES,
+    PREDICTION,
+    ROW_NUMBERS,
+    bare,
+    is_id_name,
+    suggests,
+)
+from fbeta._io.feedback import counted, flag, question, shorten
 from fbeta._io.formats.table import ArrayTable, Table, as_text
-from fbeta._io.layout import key_columns as keys
-from fbeta._io.layout.columns import Layout, called, named, not_called, own, present, where, without
+from fbeta._io.layout.columns import (
+    Layout,
+    called,
+    named_column,
+    not_called,
+    present,
+    side_column,
+    where,
+    without,
+)
 from fbeta._io.options import ReadOptions
 
 BY_POSITION = "--by-position (if the rows are in the same order)"
 
-Keys = tuple[str, ...]
+_Keys = tuple[str, ...]
 
 
 def find_keys(
     table: Table, options: ReadOptions, free: list[str], partner: Table | None, *, may_be_long: bool
-) -> Keys:
-    """The id, or perhaps a group and an item. `partner` will be joined to this table."""
+) -> _Keys:
+    """Find the first table's id, or its group and item. `partner` will be joined to it."""
     most_keys = 2 if may_be_long else 1
-    given = list(dict.fromkeys(named(table, name, "--id") for name in options.id))
+    given = list(dict.fromkeys(named_column(table, name, "--id") for name in options.id))
     if len(given) > most_keys:
         allowed = "two columns" if may_be_long else "one column"
         raise ValueError(f"--id can name {allowed} of {table.name}")
     if len(given) == most_keys:
         return tuple(given)
-    by = own(table, options.by, "--by", options) if may_be_long else None
+    by = side_column(table, "--by", options) if may_be_long else None
     if options.tuned_on and not given:
         saved = [table.lookup(name) for name in options.tuned_on.id]
         usable = [column for column in saved if column and column in (*free, by)]
@@ -54,61 +72,10 @@ def find_keys(
     return tuple(id_like(table, free)[:1])
 
 
-def is_row_number(table: Table, column: str) -> bool:
-    """Whether a column is the index that pandas and R write, by its name or its lack of one."""
-    if bare(column) in names.ROW_NUMBERS:
-        return True
-    return column == table.columns[0] and not table.header[0].strip() and any(table.header)
-
-
-def without_row_numbers(table: Table, columns: list[str]) -> list[str]:
-    return [column for column in columns if not is_row_number(table, column)]
-
-
-def counts_rows(table: Table, column: str) -> bool:
-    """Whether a column's first rows count up from 0 or 1."""
-    cells = table.first_cells(column)
-    numerals = [str(number) for number in range(len(cells) + 1)]
-    return bool(cells) and cells in (numerals[:-1], numerals[1:])
-
-
-def id_like(table: Table, among: list[str]) -> list[str]:
-    """The columns that are named as ids, "id" first and row numbers last; then a leading one."""
-    ids = where(is_id_name, among)
-    ids.sort(key=lambda column: (bare(column) != "id", is_row_number(table, column)))
-    leading = table.columns[0]
-    if leading in without(among, ids) and could_be_id(table, leading):
-        ids.append(leading)
-    return ids
-
-
-def could_be_id(table: Table, column: str) -> bool:
-    """Whether a column's first rows differ, and are neither scores nor labels."""
-    if names.suggests(column, LABEL) or names.suggests(column, names.PREDICTION):
-        return False
-    if bare(column) in OF_VALUES or len(table.columns) == 1 or not table.is_single(column):
-        return False
-    has_name = table.header[table.columns.index(column)].strip()
-    if has_name and table.is_binary(column):
-        return False
-    cells = table.first_cells(column)
-    is_fasttext = cells and cells[0].startswith("__label__")
-    return not is_fasttext and table.is_distinct(column)
-
-
-def pair_answers(table: Table) -> list[str]:
-    """The flags for each two columns that would make a long table of this one."""
-    columns = where(table.is_single, table.columns)[:10]
-    labels = where(table.is_binary, called(OF_VALUES, columns))
-    columns = without_row_numbers(table, without(columns, labels))
-    pairs = [pair for pair in combinations(columns, 2) if table.is_distinct(*pair)]
-    return [flag("--id", *pair, means="if they are a group and its item") for pair in pairs[:4]]
-
-
 def _find_pair(
     table: Table, free: list[str], given: list[str], by: str | None, partner: Table | None
-) -> Keys:
-    """A group and an item: by the flags, by the partner, by name, or as the only two that fit."""
+) -> _Keys:
+    """Find a group and an item by the flags, the partner, their names, or as the only fit."""
     if by and given and by != given[0]:
         return by, given[0]
     items = called(ITEMS, free)
@@ -135,7 +102,7 @@ def _find_pair(
 def _possible_items(
     table: Table, free: list[str], ids: list[str], by: str | None, partner: Table | None
 ) -> Iterator[list[str]]:
-    """The columns that may be the item though they are not named so, the likeliest kind first."""
+    """Yield the columns that may be the item though not named so, the likeliest kind first."""
     if partner:
         yield where(partner.lookup, ids)
     if by:
@@ -148,8 +115,8 @@ def _possible_items(
         yield others
 
 
-def _shared_pair(table: Table, partner: Table, free: list[str], by: str | None) -> Keys:
-    """The two columns that the partner shares, if it has no others but its labels."""
+def _shared_pair(table: Table, partner: Table, free: list[str], by: str | None) -> _Keys:
+    """Return the two columns that the partner shares, if it has no others but its labels."""
     pair = where(partner.lookup, not_called(LABEL.names, free))
     pair = without_row_numbers(table, pair)
     if by:
@@ -164,7 +131,7 @@ def _shared_pair(table: Table, partner: Table, free: list[str], by: str | None) 
 
 
 def _are_ids_and_labels(table: Table, partner: Table, pair: list[str]) -> bool:
-    """Whether two columns are distinct ids and their labels, as in a submission."""
+    """Return whether two columns are distinct ids and their labels, as in a submission."""
     for key, other in permutations(pair):
         theirs = partner.lookup(other)
         are_labels = _are_labels(table, other) or (theirs and _are_labels(partner, theirs))
@@ -174,7 +141,7 @@ def _are_ids_and_labels(table: Table, partner: Table, pair: list[str]) -> bool:
 
 
 def _are_labels(table: Table, column: str) -> bool:
-    """Whether a column holds lists of labels, or just two labels."""
+    """Return whether a column holds lists of labels, or just two labels."""
     if bare(column) in LISTS or table.is_nested(column):
         return True
     if bare(column) in ITEMS | GROUPS or is_id_name(column):
@@ -185,20 +152,20 @@ def _are_labels(table: Table, column: str) -> bool:
     return texts.str.contains("^$| ").any()  # An empty cell or a space shows a list.
 
 
-def _id_for_join(table: Table, partner: Table, free: list[str]) -> Keys:
-    """The id that the partner shares: one that is named so, or else one that no other disputes."""
+def _id_for_join(table: Table, partner: Table, free: list[str]) -> _Keys:
+    """Find the id that the partner shares: one that is named so, or that no other disputes."""
     ids = id_like(table, free)
     shared = where(partner.lookup, [*ids, *without(free, ids)])
     named_ids = without_row_numbers(table, where(is_id_name, ids))
     if in_both := where(partner.lookup, named_ids):
         key = next(filter(table.is_distinct, in_both), in_both[0])
         (their_key,) = present(partner, [key])
-        if not (counts_rows(table, key) and counts_rows(partner, their_key)):
+        if not (_counts_rows(table, key) and _counts_rows(partner, their_key)):
             return (key,)
         # Whatever its name, a count of the rows may have been made afresh.
-        rivals = [column for column in without(shared, [key]) if could_be_id(table, column)]
+        rivals = [column for column in without(shared, [key]) if _could_be_id(table, column)]
         return (_undisputed(table, partner, [key, *rivals]),)
-    candidates = [column for column in shared if column in ids or could_be_id(table, column)]
+    candidates = [column for column in shared if column in ids or _could_be_id(table, column)]
     each_has_own_id = named_ids and any(map(is_id_name, partner.columns))
     if each_has_own_id or not candidates:
         return tuple(ids[:1])
@@ -206,7 +173,7 @@ def _id_for_join(table: Table, partner: Table, free: list[str]) -> Keys:
 
 
 def _undisputed(table: Table, partner: Table, candidates: list[str]) -> str:
-    """The first of these ids, provided that the others would match the rows as it does."""
+    """Return the first of these ids, provided that the others would match the rows alike."""
     key, *rivals = candidates
     if all(_match_alike(table, partner, key, rival) for rival in rivals):
         return key
@@ -219,7 +186,7 @@ def _undisputed(table: Table, partner: Table, candidates: list[str]) -> str:
 
 
 def _match_alike(table: Table, partner: Table, key: str, rival: str) -> bool:
-    """Whether the rows that agree in the rival agree in the key as well."""
+    """Return whether the rows that agree in the rival agree in the key as well."""
 
     def rows(side: Table) -> pl.DataFrame:
         texts = [as_text(side, column) for column in present(side, (key, rival))]
@@ -229,8 +196,8 @@ def _match_alike(table: Table, partner: Table, key: str, rival: str) -> bool:
     return (both["key"] == both["key_right"]).all()
 
 
-def find_joined_keys(table: Table, free: list[str], first: Layout) -> keys.Keys:
-    """The keys among a second table's `free` columns: by their names, or else by their values."""
+def find_joined_keys(table: Table, free: list[str], first: Layout) -> _Keys:
+    """Find a second table's keys among its `free` columns, by name or else by their values."""
     namesakes = [column for column in present(table, first.keys) if column in free]
     if namesakes and len(namesakes) == len(first.keys):
         return tuple(namesakes)
@@ -242,19 +209,19 @@ def find_joined_keys(table: Table, free: list[str], first: Layout) -> keys.Keys:
     if namesakes:
         return tuple(namesakes)
     if not first.keys:
-        return tuple(keys.id_like(table, free)[:1])
+        return tuple(id_like(table, free)[:1])
     return _id_under_another_name(table, free, first)
 
 
-def _id_under_another_name(table: Table, free: list[str], first: Layout) -> keys.Keys:
-    """The column that has some of the first table's ids, or else the likeliest id."""
+def _id_under_another_name(table: Table, free: list[str], first: Layout) -> _Keys:
+    """Return the column that has some of the first table's ids, or else the likeliest id."""
     leading = table.columns[0]
-    candidates = keys.id_like(table, free)
-    if not candidates and leading in free and _may_be_id(table, leading):
+    candidates = id_like(table, free)
+    if not candidates and leading in free and _could_be_repeated_id(table, leading):
         candidates = [leading]
     known = as_text(first.table, first.keys[0]).implode()
     meeting = [column for column in candidates if as_text(table, column).is_in(known).any()]
-    meeting = keys.without_row_numbers(table, meeting) or meeting
+    meeting = without_row_numbers(table, meeting) or meeting
     if len(meeting) > 1:
         doubt = f"{table.name}: any of {listing(meeting)} may hold the ids of {first.table.name}"
         raise ValueError(f"{doubt}; rename the right one to {first.keys[0]!r}")
@@ -265,8 +232,8 @@ def _id_under_another_name(table: Table, free: list[str], first: Layout) -> keys
     return tuple(candidates[:1])
 
 
-def _may_be_id(table: Table, column: str) -> bool:
-    """Beside other columns an id may repeat, since it may have a row for each of its labels."""
+def _could_be_repeated_id(table: Table, column: str) -> bool:
+    """Allow repeats beside other columns, since an id may have a row for each of its labels."""
     if table.is_binary(column) or bare(column) in LABEL.names:
         return False
     return len(table.columns) > 1 or table.is_distinct(column)
@@ -283,30 +250,125 @@ def check_matchable(first: Layout, second: Layout, options: ReadOptions) -> None
             rest = without(rest, layout.keys)
         if not rest:
             return
-    answers = keys.pair_answers(first.table) if second.is_long else []
+    answers = pair_answers(first.table) if second.is_long else []
     if second.columns and first.table.height == second.table.height:
-        answers.append(keys.BY_POSITION)
+        answers.append(BY_POSITION)
     doubt = f"{first.table.name} and {second.table.name} have no id in common"
     raise question(doubt, *answers or ["--id COLUMN (twice for a group and its item)"])
 
 
 def _have_ids(first: Layout, second: Layout) -> bool:
-    """Whether the keys are more than row numbers, or another shared column bears those out."""
+    """Return whether the keys are more than row numbers, or a shared column bears those out."""
     if not (_is_numbered(first) and _is_numbered(second)):
         return True
     shared = where(second.table.lookup, without(first.table.columns, first.keys))
-    return any(keys.could_be_id(first.table, column) for column in shared)
+    return any(_could_be_id(first.table, column) for column in shared)
 
 
 def _is_numbered(layout: Layout) -> bool:
     key = layout.keys[0]
-    return keys.is_row_number(layout.table, key) and keys.counts_rows(layout.table, key)
+    return is_row_number(layout.table, key) and _counts_rows(layout.table, key)
 
 
 def _unexplained(layout: Layout, options: ReadOptions) -> list[str]:
-    """The columns that hold no values, and so might tell the rows apart."""
+    """Return the columns that hold no values, and so might tell the rows apart."""
     table = layout.table
     if isinstance(table, ArrayTable):
         return []
-    claimed = present(table, (options.by, options.groups, options.sample_weight))
+    claimed = present(table, options.side_columns.values())
     return not_called(OF_VALUES, without(table.columns, layout.columns, claimed))
+
+
+def id_like(table: Table, among: list[str]) -> list[str]:
+    """List the columns named as ids, "id" first and row numbers last; then a likely first one."""
+    ids = where(is_id_name, among)
+    ids.sort(key=lambda column: (bare(column) != "id", is_row_number(table, column)))
+    leading = table.columns[0]
+    if leading in without(among, ids) and _could_be_id(table, leading):
+        ids.append(leading)
+    return ids
+
+
+def _could_be_id(table: Table, column: str) -> bool:
+    """Return whether a column's first rows all differ, and are neither scores nor labels."""
+    if suggests(column, LABEL) or suggests(column, PREDICTION):
+        return False
+    if bare(column) in OF_VALUES or len(table.columns) == 1 or not table.is_single(column):
+        return False
+    has_name = table.header[table.columns.index(column)].strip()
+    if has_name and table.is_binary(column):
+        return False
+    cells = table.first_cells(column)
+    is_fasttext = cells and cells[0].startswith("__label__")
+    return not is_fasttext and table.is_distinct(column)
+
+
+def is_row_number(table: Table, column: str) -> bool:
+    """Recognise the index that pandas and R write, by its name or its lack of one."""
+    if bare(column) in ROW_NUMBERS:
+        return True
+    return column == table.columns[0] and not table.header[0].strip() and any(table.header)
+
+
+def without_row_numbers(table: Table, columns: list[str]) -> list[str]:
+    return [column for column in columns if not is_row_number(table, column)]
+
+
+def _counts_rows(table: Table, column: str) -> bool:
+    """Return whether a column's first rows count up from 0 or 1."""
+    cells = table.first_cells(column)
+    numerals = [str(number) for number in range(len(cells) + 1)]
+    return bool(cells) and cells in (numerals[:-1], numerals[1:])
+
+
+def pair_answers(table: Table) -> list[str]:
+    """Return the --id flags for each two columns that would make a long table of this one."""
+    columns = where(table.is_single, table.columns)[:10]
+    labels = where(table.is_binary, called(OF_VALUES, columns))
+    columns = without_row_numbers(table, without(columns, labels))
+    pairs = [pair for pair in combinations(columns, 2) if table.is_distinct(*pair)]
+    return [flag("--id", *pair, means="if they are a group and its item") for pair in pairs[:4]]
+
+
+def read_keys(table: Table, columns: Sequence[str]) -> pl.DataFrame:
+    """Read columns of ids as text in one Unicode form, named by their position."""
+    table.load(columns)
+    keys = {}
+    for at, column in enumerate(columns):
+        texts = as_text(table, column).str.normalize("NFC")
+        table.refuse_first(column, texts == "", "cannot identify a row")
+        keys[str(at)] = texts
+    return pl.DataFrame(keys)
+
+
+def unique_keys(table: Table, columns: Sequence[str], *remedies: str) -> pl.DataFrame:
+    """Read ids or pairs, and refuse any that is repeated."""
+    keys = read_keys(table, columns)
+    repeat = describe_repeat(table, keys)
+    if repeat is None:
+        return keys
+    tried = flag("--id", *columns) + " "
+    other_pairs = [answer for answer in pair_answers(table) if not answer.startswith(tried)]
+    if other_pairs or remedies:
+        raise question(repeat, *other_pairs, *remedies)
+    raise ValueError(f"{repeat}; remove one of the two")
+
+
+def describe_repeat(table: Table, keys: pl.DataFrame) -> str | None:
+    """Describe the first id or pair that is repeated, if there is one."""
+    if keys.n_unique() == keys.height:
+        return None
+    is_repeat = ~pl.struct(pl.all()).is_first_distinct()
+    repeats = keys.select(is_repeat).to_series().arg_true()
+    key = keys.row(repeats[0], named=True)
+    original = keys.with_row_index().filter(**key).item(0, "index")
+    return (
+        f"{table.place(repeats[0])}: {describe_key(*key.values())} is also at "
+        f"{table.place(original)} ({counted(len(repeats), 'repeat')} in all)"
+    )
+
+
+def describe_key(*key: str) -> str:
+    if len(key) == 1:
+        return shorten(f"the id {key[0]!r}")
+    return shorten(f"the pair {key!r}")

@@ -1,33 +1,46 @@
-"""Which columns hold the scores: by a flag, a saved rule, their names, or what they hold.
+"""Which columns hold the scores, and which class they are the scores of.
 
-Recognising scores that are the probability of each row's predicted class.
+The columns are found by a flag, a saved rule, their names, or what they hold.
 
-Transformers, fastText and PyCaret export such scores. No threshold on them means anything, but
-with two classes the predicted one gives back the probability of the positive.
+Transformers, fastText and PyCaret export the probability of each row's predicted class. No
+threshold on that means anything, but with two classes the predicted one gives back the probability
+of the positive.
 """
 
 import re
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import polars as pl
 
 from fbeta._core.messages import listing
-from fbeta._io import column_names as names
-from fbeta._io.column_names import BOOKKEEPING, LABEL, PREDICTION, SCORE, bare, suggests
+from fbeta._io.column_names import (
+    BOOKKEEPING,
+    GROUPS,
+    IDS,
+    ITEMS,
+    LABEL,
+    PREDICTION,
+    SCORE,
+    bare,
+    class_families,
+    class_spans,
+    family_members,
+    suggests,
+)
 from fbeta._io.feedback import flag, note, question
-from fbeta._io.formats.json_rows import names_entries
+from fbeta._io.formats.json_rows import parse_json
 from fbeta._io.formats.table import Table, as_text, parse_numbers
-from fbeta._io.label_names import distinctive, find_labels, find_positive
+from fbeta._io.label_names import NUMBER, distinctive, find_labels, find_positive, meaning
 from fbeta._io.layout.columns import (
     Columns,
+    ColumnSearch,
     Layout,
-    Search,
     as_labels,
     called,
-    flagged,
+    flagged_columns,
     not_called,
     present,
     suggesting,
@@ -41,28 +54,31 @@ from fbeta._io.options import ReadOptions
 _MANY_COLUMNS = 20
 _MOST_FEATURES = 500  # Among more columns, none is singled out by what it holds.
 
+HIGHEST_PROBABILITY = 1.0001  # fastText adds 0.00001 to each probability.
+# By their specifications, Transformers' pipelines and fastText give the top class's probability.
+_PIPELINE_CLASS = re.compile(r"POS(ITIVE)?|NEG(ATIVE)?|NEU(TRAL)?|LABEL_\d+|__label__.+")
+_TRUE_OR_PREDICTED = frozenset({"label", "class"})
+
 
 class ScoreSearch:
     """The search for a table's scores. `partner` is the truth that will be joined to it."""
 
-    def __init__(
-        self, table: Table, options: ReadOptions, partner: Table | None, *, has_truth: bool
-    ) -> None:
+    def __init__(self, table: Table, options: ReadOptions, partner: Table | None) -> None:
         self.table = table
         self.options = options
         self.partner = partner
-        self.has_truth = has_truth
+        self.has_truth = options.holds != "scores" and partner is None
         self.free = unclaimed(table, options)
-        if has_truth:
-            self.free = without(self.free, flagged(table, LABEL, options.label).values())
+        if self.has_truth:
+            self.free = without(self.free, flagged_columns(table, LABEL, options.label).values())
         self.candidates = self.free
         if options.tuned_on and any(table.header):
             self.candidates = without(self.free, options.tuned_on.others)
-        self.search = Search(table, SCORE, self.candidates, options.wants_matrix)
+        self.search = ColumnSearch(table, SCORE, self.candidates, options.wants_matrix)
 
     def layout(self) -> Layout:
-        """Where the scores are, by the first kind of evidence that settles it."""
-        if given := flagged(self.table, SCORE, self.options.score) or self._as_tuned():
+        """Find the scores by the first kind of evidence that settles it."""
+        if given := flagged_columns(self.table, SCORE, self.options.score) or self._as_tuned():
             return self._laid_out(given)
         if not (named := self._by_name()):
             found = self._by_content()
@@ -77,7 +93,7 @@ class ScoreSearch:
         return self._laid_out(found) if found else layout
 
     def _as_tuned(self) -> Columns:
-        """The columns that a saved rule was tuned on, if the table has them and no other label."""
+        """Return the columns that a saved rule was tuned on, if no other label has joined them."""
         table = self.table
         tuned = self.options.tuned_on
         if tuned is None:
@@ -96,16 +112,16 @@ class ScoreSearch:
         return dict(zip(tuned.classes, columns, strict=True))
 
     def _by_name(self) -> Columns:
-        """Columns with a usual name for scores, or else a "prediction" that has fractions."""
+        """Find columns with a usual name for scores, or else a "prediction" with fractions."""
         found = self.search.by_name(self._numeric)
         if not found:
             fractional = without(self.candidates, self._discrete)
-            found = Search(self.table, PREDICTION, fractional).by_name()
+            found = ColumnSearch(self.table, PREDICTION, fractional).by_name()
         self._check_alike(list(found.values()), are_named=True)
         return found
 
     def _by_content(self, summary: str | None = None) -> Columns:
-        """The scores by a word of their name, as the classes of one model, or as all that is left.
+        """Find the scores by a word of their name, as one model's classes, or by elimination.
 
         `summary` is a column such as "score", which may only sum up the scores of the labels.
         """
@@ -123,7 +139,7 @@ class ScoreSearch:
         return as_labels(numeric)
 
     def _by_word(self, fractional: list[str]) -> list[str]:
-        """The one column with a word for scores in its name, if no other has probabilities."""
+        """Find the one column with a word for scores, if no other has probabilities."""
         suggested = suggesting(SCORE, fractional)
         if len(suggested) != 1 or self.options.wants_matrix:
             return []
@@ -131,7 +147,7 @@ class ScoreSearch:
         return [] if any(map(self.table.has_probabilities, others)) else suggested
 
     def _by_sum(self, fractional: list[str]) -> list[str]:
-        """Columns such as "Forest (yes)" and "Forest (no)", which share a word and sum to 1."""
+        """Find columns such as "Forest (yes)" and "Forest (no)" that share a word and sum to 1."""
         if len(fractional) > _MOST_FEATURES:
             return []
         columns = where(self.table.has_probabilities, fractional)
@@ -146,16 +162,16 @@ class ScoreSearch:
 
     @cached_property
     def _labels(self) -> list[str]:
-        """The columns that are named as the truth or as hard predictions."""
+        """Return the columns that are named as the truth or as hard predictions."""
         labels = []
         for role in (LABEL, PREDICTION):
             labels += called(role.names, self._discrete)
-            labels += names.family_members(names.class_families(self._discrete, role))
+            labels += family_members(class_families(self._discrete, role))
         return labels
 
     @cached_property
     def _numeric(self) -> list[str]:
-        """The columns of numbers. One that begins empty counts, so that its gaps are reported."""
+        """Return the columns of numbers. One that begins empty counts, so its gaps are reported."""
         table = self.table
         rest = without(self.candidates, self._labels)
         numeric = [name for name in rest if table.has_numbers(name) or table.begins_empty(name)]
@@ -163,15 +179,15 @@ class ScoreSearch:
 
     @cached_property
     def _unexplained(self) -> list[str]:
-        """The columns that are neither labels nor keys."""
+        """Return the columns that are neither labels nor keys."""
         rest = without(self.candidates, self._labels)
         # With fractions, a column called "key" or "index" has the scores of a label of that name.
-        labels_like_ids = without(called(names.IDS - {"id"}, rest), self._discrete)
+        labels_like_ids = without(called(IDS - {"id"}, rest), self._discrete)
         ids = without(id_like(self.table, rest), labels_like_ids)
-        return without(rest, ids, called(names.GROUPS | names.ITEMS, self._discrete))
+        return without(rest, ids, called(GROUPS | ITEMS, self._discrete))
 
     def _numeric_values(self, summary: str | None) -> list[str]:
-        """The columns of numbers that play no other part."""
+        """Return the columns of numbers that have no other role."""
         unexplained = set(not_called(BOOKKEEPING, self._unexplained))
         numeric = [column for column in self._numeric if column in unexplained]
         is_truth_named = self._labels or self.options.label
@@ -217,7 +233,7 @@ class ScoreSearch:
             )
 
     def _laid_out(self, scores: Columns) -> Layout:
-        """The layout of these scores, with the keys that the other columns give."""
+        """Return the layout of these scores, with the keys that the other columns give."""
         table = self.table
         layout = Layout(table, by_label=scores)
         rest = without(self.free, layout.columns)
@@ -230,19 +246,36 @@ class ScoreSearch:
 
 
 def _entry_labels(layout: Layout, labels: list[str]) -> str | None:
-    """The column in which a zero-shot classifier lists each row's labels in an order of its own."""
+    """Find the column in which a zero-shot classifier lists each row's labels in its own order."""
     if layout.has_nested_cells:
         for column in where(layout.table.is_nested, labels):
-            if names_entries(layout.table, column, layout.columns[0]):
+            if _names_entries(layout.table, column, layout.columns[0]):
                 return column
     return None
+
+
+def _names_entries(table: Table, labels: str, scores: str) -> bool:
+    """Return whether each of the first rows has a name in `labels` for each of its `scores`."""
+    try:
+        names = list(map(parse_json, table.head[labels].to_list()))
+        values = list(map(parse_json, table.head[scores].to_list()))
+    except ValueError:
+        return False
+    return all(map(_are_names_of, names, values)) and max(map(len, names)) > 1
+
+
+def _are_names_of(names: Any, values: Any) -> bool:
+    if not (isinstance(names, list) and isinstance(values, list)) or len(names) != len(values):
+        return False
+    are_words = all(isinstance(name, str) and not NUMBER.fullmatch(name) for name in names)
+    return are_words and not any(isinstance(value, dict) for value in values)
 
 
 def check_is_of_positives(layout: Layout) -> None:
     """Ask about a lone column such as "prob_0", where no truth would show that it is reversed."""
     (column,) = layout.columns
-    for start, end in names.class_spans(column, SCORE):
-        if names.meaning(column[start:end]) is False:
+    for start, end in class_spans(column, SCORE):
+        if meaning(column[start:end]) is False:
             raise question(
                 f"{layout.table.name}: {column!r} is named as the negative class's probability",
                 "--lower-is-positive (if it is that)",
@@ -250,14 +283,8 @@ def check_is_of_positives(layout: Layout) -> None:
             )
 
 
-HIGHEST = 1.0001  # A probability may be this high, since fastText adds 0.00001 to each.
-# By their specifications, Transformers' pipelines and fastText give the top class's probability.
-_PIPELINE_CLASS = re.compile(r"POS(ITIVE)?|NEG(ATIVE)?|NEU(TRAL)?|LABEL_\d+|__label__.+")
-_TRUE_OR_PREDICTED = frozenset({"label", "class"})
-
-
-class _Spans(NamedTuple):
-    """The classes in a column, with the lowest score, the highest and the rows of each."""
+class _ScoreRanges(NamedTuple):
+    """The classes in a column, with each one's lowest score, highest score and number of rows."""
 
     classes: list[str]
     lows: list[float]
@@ -266,7 +293,7 @@ class _Spans(NamedTuple):
 
 
 def with_predicted_class(layout: Layout, truth: Layout | None, options: ReadOptions) -> Layout:
-    """The layout of one score a row, with the column of classes whose probability it is, if any."""
+    """If the scores are those of a predicted class, add that class's column to the layout."""
     truth_columns = truth.columns if truth else []
     if options.classes:
         columns = without(_class_columns(layout, options), truth_columns)
@@ -282,7 +309,7 @@ def with_predicted_class(layout: Layout, truth: Layout | None, options: ReadOpti
 
 
 def _as_declared(layout: Layout, columns: list[str], options: ReadOptions) -> Layout:
-    """The two classes of --classes. The second is positive, unless --pos-label is the first."""
+    """Follow --classes. Its second class is positive, unless --pos-label is the first."""
     table = layout.table
     classes = options.classes
     if not columns:
@@ -328,7 +355,7 @@ def _as_detected(layout: Layout, truth_columns: list[str], options: ReadOptions)
 
 
 def _class_columns(layout: Layout, options: ReadOptions) -> list[str]:
-    """The columns that may hold the predicted class, those that are named so first."""
+    """List the columns that may hold the predicted class, those that are named so first."""
     if options.logits:
         return []
     table = layout.table
@@ -358,7 +385,7 @@ def _may_be_predicted(table: Table, column: str, options: ReadOptions, *, has_tr
 
 
 def _top_classes(layout: Layout, column: str) -> list[str]:
-    """The classes in a column, if each score could be that of its row's likeliest; or none."""
+    """Return a column's classes if each score could be that of its row's likeliest, or none."""
     table = layout.table
     is_named = _is_class_name(table, column)
     first_classes = table.first_cells(column)
@@ -366,42 +393,42 @@ def _top_classes(layout: Layout, column: str) -> list[str]:
     if not first_classes or not first_scores:
         return []
     # Beside a column that is named as a class, per cent may lack its sign.
-    scale = 100 if is_named and min(first_scores) > HIGHEST else 1
+    scale = 100 if is_named and min(first_scores) > HIGHEST_PROBABILITY else 1
     first_scores = [score / scale for score in first_scores]
     # The first rows rule out nearly every file, and spare it a pass.
     if not _could_be_top(first_scores, len(first_classes) if is_named else 2):
         return []
-    spans = _spans(layout, column, scale)
-    if not spans.classes or not _could_be_top(spans.lows + spans.highs, len(spans.classes)):
+    ranges = _score_ranges(layout, column, scale)
+    if not ranges.classes or not _could_be_top(ranges.lows + ranges.highs, len(ranges.classes)):
         return []
-    if _are_of_a_pipeline(spans.classes):
-        return spans.classes
-    if len(spans.classes) > 2:
-        are_predicted = _recur(spans, is_named=is_named)
+    if _are_of_a_pipeline(ranges.classes):
+        return ranges.classes
+    if len(ranges.classes) > 2:
+        are_predicted = _recur(ranges, is_named=is_named)
     else:
-        are_predicted = _overlap(spans) or (is_named and not table.is_binary(column))
-    return spans.classes if are_predicted else []
+        are_predicted = _overlap(ranges) or (is_named and not table.is_binary(column))
+    return ranges.classes if are_predicted else []
 
 
 def _could_be_top(scores: list[float], class_count: int) -> bool:
-    """Whether each score could be the highest of so many probabilities that sum to 1."""
-    return min(scores) >= 1 / max(2, class_count) and max(scores) <= HIGHEST
+    """Return whether each score could be the highest of so many probabilities that sum to 1."""
+    return min(scores) >= 1 / max(2, class_count) and max(scores) <= HIGHEST_PROBABILITY
 
 
-def _recur(spans: _Spans, *, is_named: bool) -> bool:
-    """Whether many labels repeat as classes do. If they never do, they are the items of one set."""
+def _recur(ranges: _ScoreRanges, *, is_named: bool) -> bool:
+    """Return whether the labels repeat as classes do. If not, they are the items of one set."""
     if is_named:
-        return max(spans.counts) > 1
-    return min(spans.lows) >= 0.5 and sum(spans.counts) > 10 * len(spans.classes)
+        return max(ranges.counts) > 1
+    return min(ranges.lows) >= 0.5 and sum(ranges.counts) > 10 * len(ranges.classes)
 
 
-def _overlap(spans: _Spans) -> bool:
-    """Whether there are two classes that no threshold parts, as it would ordinary predictions."""
-    are_constant = min(spans.lows) == max(spans.highs)
-    return len(spans.classes) == 2 and max(spans.lows) <= min(spans.highs) and not are_constant
+def _overlap(ranges: _ScoreRanges) -> bool:
+    """Return whether no threshold parts the two classes, as one would ordinary predictions."""
+    are_constant = min(ranges.lows) == max(ranges.highs)
+    return len(ranges.classes) == 2 and max(ranges.lows) <= min(ranges.highs) and not are_constant
 
 
-def _spans(layout: Layout, column: str, scale: int) -> _Spans:
+def _score_ranges(layout: Layout, column: str, scale: int) -> _ScoreRanges:
     """Go through the whole table a batch at a time, since it may not fit in memory."""
     (score_column,) = layout.columns
     parts = []
@@ -412,8 +439,8 @@ def _spans(layout: Layout, column: str, scale: int) -> _Spans:
         part = rows.group_by("class").agg(low=pl.min("p"), high=pl.max("p"), rows=pl.len())
         parts.append(part)
     by_class = pl.concat(parts).drop_nulls().group_by("class")
-    spans = by_class.agg(pl.min("low"), pl.max("high"), pl.sum("rows")).sort("class")
-    return _Spans._make(cells.to_list() for cells in spans)
+    ranges = by_class.agg(pl.min("low"), pl.max("high"), pl.sum("rows")).sort("class")
+    return _ScoreRanges._make(cells.to_list() for cells in ranges)
 
 
 def _which_is_the_truth(layout: Layout, first: str, second: str) -> ValueError:
@@ -428,7 +455,7 @@ def _which_is_the_truth(layout: Layout, first: str, second: str) -> ValueError:
 def _converted_or_asked(
     layout: Layout, column: str, classes: list[str], options: ReadOptions
 ) -> Layout:
-    """Convert the scores of a pipeline's two classes. About any others, the user must speak."""
+    """Convert the scores of a pipeline's two classes, and ask the user about any others."""
     doubt = (
         f"{layout.table.name}: {layout.column!r} is never low, so it may be the probability of "
         f"the predicted class in {column!r}, and not of the positive class"

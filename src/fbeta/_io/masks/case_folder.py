@@ -104,8 +104,7 @@ def gather_cases(folder: Folder, why: str) -> Dataset:
         values=[case.read_scores()[0] for case in in_turn("Reading the scores", folder.cases)],
         truth=[case.read_truth()[0] for case in in_turn("Reading the truth", folder.cases)],
         groups=folder.groups,
-        sets=folder.keywords,
-        weighting={},
+        keywords=folder.keywords,
         binary_labels=folder.binary_labels,
         file_layout=folder.layout,
     )
@@ -135,8 +134,7 @@ def sample_pixels(folder: Folder) -> Dataset:
         name=folder.name,
         values=np.concatenate(scores),
         truth=np.concatenate(truth),
-        sets={"class_axis": 1, "classes": folder.classes} if folder.classes else {},
-        weighting={},
+        keywords={"class_axis": 1, "classes": folder.classes} if folder.classes else {},
     )
 
 
