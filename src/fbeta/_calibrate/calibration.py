@@ -252,7 +252,7 @@ def calibrate(
     array([0.3, 0.5, 0.7])
     """
     check_choice(method, "method", ("auto", "platt", "isotonic", "stacked"))
-    arguments = Arguments.among(locals())._replace(method="empirical")
+    arguments = Arguments.among(locals())
     if not arguments.names_classes:
         arguments = arguments._replace(average="micro")
     given = parse_scores(y_true, scores, arguments, allows_classes=arguments.names_classes)
