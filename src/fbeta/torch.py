@@ -63,7 +63,7 @@ class Decide(torch.nn.Module):
         return _like(proba, chosen, self.keywords.get("class_axis"))
 
     def extra_repr(self) -> str:
-        """The keywords."""
+        """Show the keywords when the module is printed."""
         return ", ".join(f"{name}={value!r}" for name, value in self.keywords.items())
 
 
@@ -106,19 +106,18 @@ class Apply(torch.nn.Module):
         """
         class_axis = self.rule.class_axis
         layout = self.rule._set_layout
-        if (
-            class_axis is not None and layout is not None
-        ):  # Counted from the end, it suits one case.
+        if class_axis is not None and layout is not None:
+            # An axis that is counted from the end suits both a batch and one case.
             class_axis = class_axis % layout.ndim - layout.ndim
         return _like(scores, self.rule.predict(_plain(scores)), class_axis)
 
     def extra_repr(self) -> str:
-        """The rule."""
+        """Show the rule when the module is printed."""
         return repr(self.rule)
 
 
 def _has_metadata(tensor: torch.Tensor) -> bool:
-    """Whether it is MONAI's, which is then imported already."""
+    """Whether this is a MONAI ``MetaTensor``, told without importing MONAI."""
     return hasattr(tensor, "copy_meta_from")
 
 
@@ -134,6 +133,7 @@ def _check_numbers(labels: Any) -> None:
 
 
 def _like(given: Any, predicted: Any, class_axis: int | None) -> torch.Tensor:
+    """Return the prediction as a tensor with the device and any metadata of the `given` one."""
     _check_numbers(predicted)
     result = torch.as_tensor(predicted, device=given.device)
     if not _has_metadata(given):

@@ -32,7 +32,7 @@ from fbeta._decide.class_rules import (
 )
 from fbeta._decide.decision import Criterion
 from fbeta._decide.presence import presence_of, with_presence
-from fbeta._decide.quadrature import WEIGHT, T, nodes_for
+from fbeta._decide.quadrature import WEIGHT, T, item_factors, nodes_for
 from fbeta._decide.summaries import Summaries
 
 MOST_FOR_MOVES = 1 << 14  # The items times the classes of a small set.
@@ -236,7 +236,10 @@ def _improve_by_moves(
 
 
 class _Toggles:
-    """The exact change in one class's expected score when each item is added or removed."""
+    """The exact change in one class's expected score when each item is added or removed.
+
+    It follows the formulas of docs/math.md, "The expected score", with a column for each node.
+    """
 
     def __init__(self, p: Floats, worth: float, if_empty: float, objective: Overlap) -> None:
         nodes = nodes_for(objective, len(p))
@@ -244,8 +247,7 @@ class _Toggles:
         self.t = nodes[T]
         self.weight = worth * nodes[WEIGHT]
         self.jaccard = objective.over_union
-        # Each item's factor in the generating function of the positives, at each node.
-        self.g = 1 - p[:, None] + p[:, None] * np.exp(-objective.b * self.t)
+        self.g = item_factors(p[:, None], self.t, objective.b)
         self.log_g = np.log(self.g)
         self.inverse_g = 1 / self.g
         self.log_product = self.log_g.sum(axis=0)
@@ -255,7 +257,7 @@ class _Toggles:
         size = selected.sum()
         p = self.p
         log_product = ~selected @ self.log_g if self.jaccard else self.log_product
-        # The quadrature's terms for a selection of one item fewer, of this size, and of one more.
+        # These are the quadrature's terms for one item fewer, for this size, and for one more.
         sizes = size + np.arange(-1, 2)
         fewer, same, more = self.weight * np.exp(log_product - np.outer(sizes, self.t))
         if self.jaccard:

@@ -289,8 +289,8 @@ def _classes_agree(
         return False
     labels, marks = trial.values.fetch(ours.labels, ours.selected)
     hosts = decide_classes(task, objective)
-    return bool(
-        np.mean(labels != hosts.labels) < _MOST_MOVED
-        and np.array_equal(marks, labels[:, None] == classes.labels[:, None])
-        and abs(ours.expected - expected_of_classes(task, objective, labels)) < _SCORE_ROUNDING
-    )
+    have_same_labels = np.mean(labels != hosts.labels) < _MOST_MOVED
+    marks_fit_labels = np.array_equal(marks, labels[:, None] == classes.labels[:, None])
+    if not (have_same_labels and marks_fit_labels):
+        return False
+    return abs(ours.expected - expected_of_classes(task, objective, labels)) < _SCORE_ROUNDING

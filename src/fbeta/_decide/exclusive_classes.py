@@ -22,7 +22,7 @@ from fbeta._decide.assignment import Assignment, Stakes
 from fbeta._decide.class_rules import likeliest_kept
 from fbeta._decide.decision import Decision, Outcomes, mean_expected, warn_of_empty_sets
 from fbeta._decide.presence import least_presence, presence_of, weighs_presence, worth_predicting
-from fbeta._decide.quadrature import WEIGHT, T, nodes_for
+from fbeta._decide.quadrature import WEIGHT, T, item_factors, nodes_for
 from fbeta._decide.summaries import Summaries, summarise_rows
 
 # Under "micro", every size of selection is tried for up to so many items, which takes their square.
@@ -263,12 +263,12 @@ def _expected_micro(p: Floats, labels: Ints, counted: Bools, objective: Overlap)
     if not size:
         return objective.empty * float(np.prod(1 - counts_as_true))
     hit = _chance_of_label(p, labels) * selected
-    # The chance that an item's truth adds to the denominator. In a union, a hit is there already.
+    # An item's truth adds to the denominator with this chance. A union has the hits already.
     adds = np.maximum(counts_as_true - hit, 0) if objective.over_union else counts_as_true
     nodes = nodes_for(objective, 2 * len(labels))
     total = 0.0
     for t, weight in zip(nodes[T], nodes[WEIGHT], strict=True):
-        factors = (1 - adds) + adds * np.exp(-objective.b * t)
+        factors = item_factors(adds, t, objective.b)
         log_product = np.log(factors).sum() - size * t
         if log_product + objective.b * t < _NEGLIGIBLE_LOG:
             break
@@ -294,7 +294,7 @@ def _best_of_each_size(
     """
     nodes = nodes_for(objective, len(hit))
     t = nodes[T]
-    factors = (1 - counts_as_true[:, None]) + counts_as_true[:, None] * np.exp(-objective.b * t)
+    factors = item_factors(counts_as_true[:, None], t, objective.b)
     sizes = np.arange(1, len(hit) + 1)
     with np.errstate(under="ignore"):
         terms = nodes[WEIGHT] * np.exp(np.log(factors).sum(axis=0) - np.outer(sizes, t))

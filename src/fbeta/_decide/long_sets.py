@@ -116,6 +116,7 @@ def _guess_window(sample: Floats, size: int, b: float) -> _Window | None:
     p = np.fmin(np.fmax(sample, 0, dtype=np.float64), 1)
     threshold, margin = _probable_threshold(p, b)
     mass = float(p.mean()) * size
+    # The band lies just above the threshold, and is wider the smaller the set's sum is.
     low = (threshold - margin) * (1 - _BAND_WIDTH / 10)
     high = (threshold + margin) * (1 + _BAND_WIDTH * (0.1 + _LEAST_MASS / max(mass, 1)))
     is_vague = np.count_nonzero(p >= threshold) < _FEWEST_ABOVE
@@ -125,7 +126,7 @@ def _guess_window(sample: Floats, size: int, b: float) -> _Window | None:
         high = np.inf
     if np.mean((p > low) & (p <= high)) > _MOST_LISTED:
         return None
-    large = SMALL * max(mass / 4, 1)
+    large = SMALL * max(mass / 4, 1)  # This allows for a sample that overstates the sum.
     return _Window(max(low, 0.0), high, large if large < 1 else ABOVE_VALID)
 
 
@@ -185,9 +186,8 @@ def cut_by_narrowing(criterion: Criterion, stream: Stream) -> TopItems:
     """Find each set's best cut. A sample suggests where it is, so one pass is usually enough."""
     size = stream.shape[1]
     room = room_for_items(stream)
-    guesses = [
-        _guess_split(as_floats(sample), size, room, criterion) for sample in _sample_of(stream)
-    ]
+    samples = _sample_of(stream)
+    guesses = [_guess_split(as_floats(sample), size, room, criterion) for sample in samples]
     first = stream.reduce(partial(_first_pass, guesses, criterion), _FirstPass.merge)
 
     finders = [_CutFinder(criterion, size) for _ in guesses]
@@ -209,14 +209,21 @@ def _guess_split(sample: Floats, size: int, room: int, criterion: Criterion) -> 
     sample = sample[(sample > least) & (sample < greatest)]
     p = as_probabilities(sample, criterion.logits)
     if not p.any():
-        return Split.of(np.zeros(1), np.zeros(1), np.zeros(1), room)
+        return _no_split(room)
 
     threshold, margin = _probable_threshold(p, criterion.objective.b)
     # Include one sampled item beyond the margin, which may be the first of a large tie.
     highest = p[p > threshold + margin].min(initial=1)
     near = sample[(p >= threshold - margin) & (p <= highest)]
-    ends = np.array([[near.min()], [near.max()]] if len(near) else [[0], [0]], np.float64)
-    return Split.of(ends[0], ends[1], np.array([len(near) / len(p) * size]), room)
+    if len(near) == 0:
+        return _no_split(room)
+    lows, highs = np.array([[near.min()], [near.max()]], np.float64)
+    return Split.of(lows, highs, np.array([len(near) / len(p) * size]), room)
+
+
+def _no_split(room: int) -> Split:
+    """Return a request for the value 0 alone, when the sample suggests nothing."""
+    return Split.of(np.zeros(1), np.zeros(1), np.zeros(1), room)
 
 
 class _FirstPass(NamedTuple):
@@ -230,13 +237,14 @@ class _FirstPass(NamedTuple):
 
 
 def _first_pass(guesses: list[Split], criterion: Criterion, chunk: Items) -> _FirstPass:
+    """Sum up a chunk's items outside each set's guessed interval, and split those inside it."""
     found = _FirstPass(np.empty((len(guesses), 2, 1 + POWERS)), [])
     for row, guess in enumerate(guesses):
         values = as_floats(chunk.values[row])
-        limits = BELOW_VALID, np.nextafter(guess.lows[0], -np.inf), guess.highs[0], ABOVE_VALID
-        found.outside[row], _, inside = survey(
-            values, kernel_probabilities(values, criterion), limits
-        )
+        p = kernel_probabilities(values, criterion)
+        just_below = np.nextafter(guess.lows[0], -np.inf)
+        limits = BELOW_VALID, just_below, guess.highs[0], ABOVE_VALID
+        found.outside[row], _, inside = survey(values, p, limits)
         buckets = guess.run(partial(_power_sums, criterion.logits), Items(inside))
         found.buckets.append(buckets)
         if buckets.found != len(inside):  # The survey also lists NaN, and what is out of range.

@@ -64,6 +64,11 @@ def nodes_for(objective: Overlap, size: int) -> Floats:
     return read_only(np.array([t, weight, -np.expm1(-b * t)]))
 
 
+def item_factors(p: Floats, t: Floats | float, b: float) -> Floats:
+    """Return g = 1 - pu, each item's factor in the generating function of the positives."""
+    return np.asarray((1 - p) + p * np.exp(-b * t))
+
+
 @cache
 def ladder() -> Floats:
     """Return ever longer rules for 1/x on [1, reach], each in rows that share their reach."""
