@@ -1,6 +1,7 @@
 """``ignore_index``, ``zero_division=nan`` and ``ignore_empty``, against the libraries they copy."""
 
 import math
+import warnings
 
 import dask.array as da
 import numpy as np
@@ -9,7 +10,6 @@ import torch
 from sklearn.metrics import f1_score, jaccard_score, precision_score
 
 import fbeta
-from fbeta._core.messages import quietly
 from tests.conventions import twins
 
 CONVENTIONS = [(1, False), (math.nan, False), (0, True)]
@@ -163,7 +163,7 @@ def test_a_shared_threshold_is_the_best_under_each_convention(
     keywords |= {"axis": -1, "sample_weight": weights}
     points = fbeta.curve(truth, scores, **keywords)
     assert points.score == pytest.approx([at(threshold) for threshold in points.thresholds])
-    with quietly():
+    with warnings.catch_warnings(action="ignore", category=UserWarning):
         rule = fbeta.tune(truth, scores, **keywords)
     assert rule.tuning_score == pytest.approx(max(map(at, [np.inf, *scores.ravel()])))
     assert rule.tuning_score == pytest.approx(at(rule.threshold))
@@ -194,9 +194,10 @@ def test_a_key_with_only_void_items_is_not_there():
     )
 
 
+@pytest.mark.filterwarnings("ignore::UserWarning")
 def test_evaluate_refuses_a_truth_in_which_nothing_counts():
     proba = np.tile([0.9, 0.1], (10, 1))
-    with pytest.raises(ValueError, match="nothing to evaluate"), quietly():
+    with pytest.raises(ValueError, match="nothing to evaluate"):
         fbeta.evaluate(
             [0] * 10, proba, average="macro", classes=[0, 1], ignore_class=0, ignore_empty=True
         )
@@ -210,7 +211,7 @@ def test_a_tally_keeps_to_the_conventions(convention, rows):
     truth = np.where(rng.random((rows, 3)) < 0.2, -100, rng.random((rows, 3)) < scores * [1, 1, 0])
     tally = fbeta.Tally()
     tally.update(truth, scores, ignore_index=-100)
-    with quietly():
+    with warnings.catch_warnings(action="ignore", category=UserWarning):
         streamed = tally.tune(average="macro", **convention)
         whole = fbeta.tune(truth, scores, average="macro", ignore_index=-100, **convention)
     np.testing.assert_array_equal(streamed.threshold, whole.threshold)

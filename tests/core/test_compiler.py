@@ -1,4 +1,4 @@
-"""A fault in the cache of compiled kernels costs a compilation, and nothing else."""
+"""Numba's private parts are where we use them, and a fault in the cache costs only time."""
 
 import errno
 import runpy
@@ -9,7 +9,8 @@ from types import ModuleType
 
 import numba
 import pytest
-from numba.core.caching import IndexDataCacheFile
+from numba.core.caching import FunctionCache, IndexDataCacheFile
+from numba.core.cpu import CPUTargetOptions
 
 pytestmark = pytest.mark.compiled
 
@@ -28,6 +29,22 @@ def start(tmp_path, monkeypatch):
         return runpy.run_path(str(source), run_name="kernels")["add"]
 
     return start
+
+
+def test_what_is_replaced_or_overridden_is_still_there():
+    # Were one renamed, ours would be set beside it, and silently never be called.
+    dispatcher = numba.njit(full_disk)
+    for name in ("_cache", "typeof_pyval", "_compile_for_args"):
+        assert hasattr(dispatcher, name)
+    assert hasattr(FunctionCache, "save_overload")
+    assert hasattr(FunctionCache(full_disk), "_cache_file")
+    for name in ("save", "load", "_load_index"):
+        assert hasattr(IndexDataCacheFile, name)
+
+
+def test_the_private_options_are_still_known():
+    for option in ("_nrt", "no_cpython_wrapper", "no_cfunc_wrapper"):
+        assert hasattr(CPUTargetOptions, option)
 
 
 def flip_a_byte(content):

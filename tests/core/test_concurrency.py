@@ -139,7 +139,7 @@ def test_an_install_with_nowhere_to_cache(tmp_path):
     shutil.copytree(
         Path(fbeta.__file__).parent, package, ignore=shutil.ignore_patterns("__pycache__")
     )
-    for folder in [package, *filter(Path.is_dir, package.iterdir())]:
+    for folder in [package, *filter(Path.is_dir, package.rglob("*"))]:
         (folder / "__pycache__").touch()
     nowhere = dict.fromkeys(
         ["HOME", "XDG_CACHE_HOME", "NUMBA_CACHE_DIR"], str(package / "py.typed")

@@ -194,3 +194,13 @@ def test_integer_labels(keywords):
     y = np.array([[0, 1], [1, 0], [1, 1], [0, 0]])
     scores = np.array([[0.1, 0.8], [0.7, 0.2], [0.6, 0.9], [0.3, 0.1]])
     assert fbeta.tune(da.from_array(y, 2), da.from_array(scores, 2), **keywords).tuning_score == 1
+
+
+@pytest.mark.parametrize("dtype", ["Int64", "int64[pyarrow]"])
+def test_large_nullable_integers_are_not_merged(dtype):
+    labels = [2**60 + 1, 2**60 + 2]
+    frame = dd.from_pandas(pd.DataFrame({"a": labels, "b": labels[::-1]}, dtype=dtype), 1)
+    with pytest.raises(ValueError, match=r"astype\('int64'\)"):
+        fbeta.score(frame.a, frame.b, pos_label=labels[0])
+    frame = frame.astype("int64")
+    assert fbeta.score(frame.a, frame.b, pos_label=labels[0]) == 0

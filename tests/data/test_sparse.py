@@ -1,18 +1,18 @@
 """The sparse back end."""
 
 import numpy as np
+import pytest
 from scipy import sparse
 
 import fbeta
-from fbeta._data.backends import open_array
 
 
-def test_folds_go_back_to_their_rows():
-    matrix = sparse.csr_array(np.arange(1.0, 11).reshape(5, 2))
-    folds = np.array([2, 0, 1, 0, 2])
-    values = open_array(matrix, "scores")
-    parts = [values.take(folds == fold).array for fold in range(3)]
-    assert values.interleave(parts, folds).toarray().tolist() == matrix.toarray().tolist()
+def test_held_out_predictions_go_back_to_their_rows(rng):
+    scores = rng.uniform(0.01, 1, (60, 3))
+    y = rng.random(scores.shape) < scores
+    dense = fbeta.evaluate(y, scores, average="macro", cv=3)
+    stored = fbeta.evaluate(y, sparse.csr_array(scores), average="macro", cv=3)
+    assert stored.held_out["empirical"] == pytest.approx(dense.held_out["empirical"])
 
 
 def test_a_dense_column_pairs_with_a_sparse_one():

@@ -1,21 +1,23 @@
+"""A saved file appears whole or not at all, with the rights of the one that it replaces."""
+
 import errno
 import json
 import os
 import stat
 import struct
+import sys
 from pathlib import Path
 
 import pytest
 
 import fbeta
-from fbeta._core import atomic_writes as permissions
 from fbeta._core.atomic_writes import writing, writing_to
-from fbeta._core.documents import make_document, open_document, read_document, write_document
-from fbeta._core.messages import require
 
 posix = pytest.mark.skipif(os.name != "posix", reason="modes, links and pipes")
 as_root = pytest.mark.skipif(os.name != "posix" or os.geteuid() != 0, reason="changes owners")
 ACCESS_LIST = "system.posix_acl_access"
+RULE = fbeta.tune([0, 1], [0.2, 0.6])
+SAVED = json.dumps(RULE.to_dict(), indent=2) + "\n"
 
 
 @pytest.fixture(autouse=True)
@@ -26,9 +28,8 @@ def _in_an_empty_folder(tmp_path, monkeypatch):
     os.umask(before)
 
 
-def write(path, content=b"new"):
-    with writing(path) as file:
-        file.write(content)
+def write(path):
+    RULE.save(path)
 
 
 def mode(path):
@@ -40,15 +41,16 @@ def names():
 
 
 def test_a_document_is_written_in_the_newest_version():
-    write_document("saved.json", make_document("rule", {"a": 1}))
-    assert open_document(read_document("saved.json")) == ("rule", {"a": 1})
-    assert read_document("saved.json")["version"] == 3
+    write("saved.json")
+    assert json.loads(Path("saved.json").read_text())["version"] == 3
+    assert fbeta.load("saved.json") == RULE
 
 
 @pytest.mark.parametrize("version", [0, 4, True, "1"])
 def test_an_unknown_version_is_refused(version):
+    Path("saved.json").write_text(json.dumps(RULE.to_dict() | {"version": version}))
     with pytest.raises(ValueError, match="reads versions 1 to 3"):
-        open_document(make_document("rule", {}) | {"version": version})
+        fbeta.load("saved.json")
 
 
 def test_an_interrupted_write_leaves_nothing():
@@ -69,7 +71,7 @@ def test_a_disk_that_fills_at_the_last_moment_keeps_the_old_rule(monkeypatch):
     Path("rule.json").write_text("old")
     monkeypatch.setattr(os, "fsync", fail)
     with pytest.raises(OSError, match=r"No space left on device: 'rule\.json'"):
-        fbeta.tune([0, 1], [0.2, 0.6]).save("rule.json")
+        write("rule.json")
     assert (names(), Path("rule.json").read_text()) == (["rule.json"], "old")
 
 
@@ -115,7 +117,7 @@ def test_the_scratch_file_is_never_more_open_than_its_target(monkeypatch, target
         seen.append(mode(path))
         return descriptor
 
-    monkeypatch.setattr(permissions.os, "open", watched)
+    monkeypatch.setattr(os, "open", watched)
     with writing("out"):
         seen += map(mode, Path().glob(".*"))
     assert seen == [target & 0o700, target]
@@ -185,8 +187,8 @@ def test_symbolic_links_are_followed_and_other_hard_links_keep_the_old_file():
     write("link")
     write("dangling")
     assert [Path(name).read_text() for name in ("real", "absent", "backup")] == [
-        "new",
-        "new",
+        SAVED,
+        SAVED,
         "old",
     ]
     assert Path("link").is_symlink()
@@ -205,7 +207,7 @@ def test_a_pipe_is_written_to_and_stays():
     os.mkfifo("pipe")
     with os.fdopen(os.open("pipe", os.O_RDONLY | os.O_NONBLOCK), "rb") as reader:
         write("pipe")
-        assert reader.read() == b"new"
+        assert reader.read() == SAVED.encode()
     assert Path("pipe").is_fifo()
 
 
@@ -221,7 +223,7 @@ def test_a_descriptor_goes_on_from_where_it_is(opening, folder, linked):
         log.write(b"before ")
         write("link" if linked else Path("link").readlink())
         log.write(b" after")
-    assert Path("log").read_text() == "before new after"
+    assert Path("log").read_text() == f"before {SAVED} after"
 
 
 @posix
@@ -235,7 +237,7 @@ def test_a_descriptor_for_reading_is_not_written_over():
 @posix
 @pytest.mark.parametrize("name", ["a" * 250 + ".json", "a." + "b" * 253])
 def test_the_longest_names(name):
-    fbeta.tune([0, 1], [0.2, 0.6]).save(name)
+    write(name)
     assert json.loads(Path(name).read_text())["threshold"] == 0.4
 
 
@@ -249,6 +251,8 @@ def test_a_bad_target_is_named(name, message):
     assert names() == []
 
 
-def test_a_missing_extra_gives_a_one_line_hint():
-    with pytest.raises(ImportError, match=r"^absent is needed here.*'plot' extra.*$"):
-        require("absent.module", "plot")
+def test_a_missing_extra_gives_a_one_line_hint(monkeypatch):
+    monkeypatch.setitem(sys.modules, "matplotlib", None)
+    monkeypatch.setitem(sys.modules, "matplotlib.pyplot", None)
+    with pytest.raises(ImportError, match=r"^matplotlib is needed here.*'plot' extra.*$"):
+        fbeta.curve([0, 1], [0.2, 0.6]).plot()
