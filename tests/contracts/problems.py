@@ -1,7 +1,7 @@
 """The table of options, and a problem for every pair of them.
 
 To put a new option under all the contracts, add its line to `OPTIONS`, or to `LAYOUTS` if it says
-what a set is.
+what a set is. A new method of `tune` comes under them by its line in the table of methods.
 """
 
 from dataclasses import dataclass, replace
@@ -12,11 +12,15 @@ import numpy as np
 from scipy.special import expit, logit, softmax
 
 import fbeta
+from fbeta._tune.methods import METHODS
 
 ROWS = 96
 VOID = 255
 BY_ROW = ("sample_weight", "groups", "by")
 FLOORS = ("min_precision", "min_recall", "max_rate")
+OTHER_METHODS = [
+    name for name, method in METHODS.items() if not method.is_baseline and name != "empirical"
+]
 # The keywords of `tune` that `score` has too.
 MEASURE = (
     *("beta", "metric", "zero_division", "ignore_empty", "average", "axis", "by", "pos_label"),
@@ -163,10 +167,7 @@ OPTIONS = {
     "weights": setting(sample_weight=np.resize([1, 2, 1, 0, 3], ROWS)),
     "groups": setting(groups=np.arange(ROWS) % 24),
     "missed": setting(missed_positives=1),
-    "plugin": setting(method="plugin"),
-    "auto": setting(method="auto"),
-    "stacked": setting(method="stacked"),
-    "expected": setting(method="expected"),
+    **{name: setting(method=name) for name in OTHER_METHODS},
     "min_precision": setting(min_precision=0.55),
     "min_recall": setting(min_recall=0.4),
     "max_rate": setting(max_rate=0.35),
