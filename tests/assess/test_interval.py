@@ -12,7 +12,7 @@ from scipy import sparse, stats
 
 from fbeta import interval, score
 from fbeta._assess.limits import limits_of_counts
-from fbeta._assess.report.summaries import practical_sample_size
+from fbeta._assess.report import practical_sample_size
 from fbeta._core.measures import Confusion, FBeta
 from tests.assess import twins
 from tests.cases import NAMES, binary_cases, classified, labelled

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import fbeta
-from fbeta._assess.report.summaries import class_scores
+from fbeta._assess.report import class_scores
 from fbeta._data.lazy_cases import LazyCases
 
 MASKS = {"axis": (-2, -1), "zero_division": 1}

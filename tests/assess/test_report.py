@@ -10,9 +10,9 @@ from matplotlib.figure import Figure
 from scipy import sparse
 
 import fbeta
+from fbeta._assess import report_page as findings
 from fbeta._assess.recommendation import Recommendation
-from fbeta._assess.report import page as findings
-from fbeta._assess.report.page import render
+from fbeta._assess.report_page import render
 from fbeta._data.arguments import Arguments
 
 

@@ -1,18 +1,28 @@
-"""`compare`: a paired test of two predictions for the same rows.
+"""`compare`: the paired sign-flip test and its interval (Hartigan, 1969).
 
-The difference between the two scores is written as a sum of terms from independent units, whose
-signs are then flipped at random. docs/uncertainty.md has the reasoning.
+The difference between two scores is written as a sum of gains from independent units. If the true
+difference is δ, each unit's ``gain - δ * share`` is as likely to be negative as positive. Flipping
+those signs at random is the paired permutation test, and the δ that it does not reject are the
+central values of ``sum(gains) / sum(shares)`` over random subsamples, each of which takes a unit
+with probability one half. docs/uncertainty.md has the allowances that are made beyond that.
 """
 
 import math
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 from scipy import special
 
-from fbeta._assess.limits import extreme_scores, influence, jackknife_bias
+from fbeta._assess.limits import (
+    Influence,
+    extreme_scores,
+    influence,
+    jackknife_bias,
+    support_effect,
+)
 from fbeta._assess.predictions import (
     CountedItems,
     CountedPrediction,
@@ -20,24 +30,27 @@ from fbeta._assess.predictions import (
     PositiveItems,
     count_each,
 )
-from fbeta._assess.sign_flips import (
-    UnitTerms,
-    sign_flip_test,
-    terms_by_influence,
-    terms_of_items,
-    terms_of_sets,
-    unseen_noise,
+from fbeta._assess.unseen import (
+    Tail,
+    noise_of_unseen_items,
+    noise_of_unseen_units,
 )
-from fbeta._assess.unseen import Tail
+from fbeta._core.arithmetic import ratio, sums
 from fbeta._core.measures import Confusion, Objective, Proportion
 from fbeta._core.messages import check_integer, check_number
-from fbeta._core.types import Axis, Data, Floats, Metric
+from fbeta._core.types import Axis, Data, Floats, Ints, Metric
 from fbeta._data.arguments import Arguments
 from fbeta._data.counts import SetCounts, set_scores_of
 
 # As a share of the interval's width. A smaller bias changes little, and is mostly noise.
 _NOTABLE_BIAS = 0.1
 _STANDARD_ERRORS = 3
+# The largest units are drawn one by one. The sum of the rest is as good as normal.
+_DRAWN_SINGLY = 64
+_FEWEST_DRAWS = 10_000
+_MOST_DRAWS = 200_000
+_ROUNDING = 1e-13
+_BITS = np.unpackbits(np.arange(256, dtype=np.uint8)[None], axis=0)
 
 
 @dataclass(frozen=True)
@@ -72,6 +85,33 @@ class Comparison:
     def __str__(self) -> str:
         limits = f"{100 * self.confidence:g}% interval {self.low:+.3f} to {self.high:+.3f}"
         return f"{self.difference:+.3f} ({limits}, p = {self.p_value:.2g})"
+
+
+class _UnitTerms(NamedTuple):
+    """What each unit brings to a difference of scores."""
+
+    gains: Floats  # They add up to the difference.
+    sizes: Floats  # How much of the score the unit decides.
+    copies: Floats  # How many units each entry stands for.
+    one_item: float  # About how far one more disagreement would move the difference.
+    noise: float = 0.0  # The deviation that heavy items which the sample lacks would add.
+
+    @property
+    def shares(self) -> Floats:
+        return np.asarray(self.sizes / (self.sizes @ self.copies))
+
+    def shifted(self, amount: float) -> "_UnitTerms":
+        """Return the terms of a difference that is so much higher."""
+        return self._replace(gains=self.gains + amount * self.shares)
+
+    def with_imagined_unit(self) -> "_UnitTerms":
+        """Add the `noise` as a unit that is as likely to raise the difference as to lower it."""
+        return self._replace(
+            gains=np.append(self.gains, [self.noise, -self.noise]),
+            sizes=np.append(self.sizes, [0, 0]),
+            copies=np.append(self.copies, [0.5, 0.5]),
+            noise=0.0,
+        )
 
 
 def compare(
@@ -156,7 +196,7 @@ def comparison_of(
     if math.isnan(difference):
         found = _inconclusive(difference, confidence)
     elif isinstance(first, CountedSets):
-        found = test(terms_of_sets(first.units, counts, scores), difference)
+        found = test(_terms_of_sets(first.units, counts, scores), difference)
     else:
         assert isinstance(second, CountedItems)
         found = _across_units([first, second], difference, test, all_labels)
@@ -178,10 +218,10 @@ def _inconclusive(difference: float, confidence: float) -> Comparison:
     return Comparison(difference, -math.inf, math.inf, 1.0, confidence)
 
 
-def _test(confidence: float, seed: int, terms: UnitTerms, difference: float) -> Comparison:
+def _test(confidence: float, seed: int, terms: _UnitTerms, difference: float) -> Comparison:
     if not terms.sizes @ terms.copies > 0 or math.isnan(difference):
         return _inconclusive(difference, confidence)
-    low, high, p_value = sign_flip_test(terms, confidence, seed)
+    low, high, p_value = _sign_flip_test(terms, confidence, seed)
     # Resampling cannot show disagreements that never occurred, so allow for a few beyond zero.
     unseen = terms.one_item * special.ndtri((1 + confidence) / 2)
     if low <= 0:
@@ -198,7 +238,7 @@ def _test(confidence: float, seed: int, terms: UnitTerms, difference: float) -> 
 def _across_units(
     pair: list[CountedItems],
     difference: float,
-    test: Callable[[UnitTerms, float], Comparison],
+    test: Callable[[_UnitTerms, float], Comparison],
     all_labels: bool,
 ) -> Comparison:
     """Compare where sets span units. Both scores are then biased, and perhaps not equally."""
@@ -208,13 +248,13 @@ def _across_units(
     tail = Tail.of(pair[0])
     by_support = pair[0].task.average == "weighted"
     if isinstance(objective, Proportion):
-        terms = terms_of_items(items, counts, objective, by_support)
+        terms = _terms_of_items(items, counts, objective, by_support)
         biases = [jackknife_bias(each.items, each.counts, objective) for each in pair]
     else:
         first, second = map(influence, pair, counts)
-        terms = terms_by_influence(first, second, difference)
+        terms = _terms_by_influence(first, second, difference)
         biases = [first.bias, second.bias]
-    terms = terms._replace(noise=unseen_noise(pair[0], pair[1], tail.positives.sum()))
+    terms = terms._replace(noise=noise_of_unseen_items(pair[0], pair[1], tail.positives.sum()))
     found = test(terms, difference)
 
     bias = biases[0] - biases[1]
@@ -225,7 +265,7 @@ def _across_units(
     if isinstance(objective, Proportion):
         pooled_items, pooled = zip(*map(tail.pooled, pair), strict=True)
         of_pooled = pooled[0].mean_score(objective) - pooled[1].mean_score(objective)
-        pooled_terms = terms_of_items(pooled_items, pooled, objective, by_support)
+        pooled_terms = _terms_of_items(pooled_items, pooled, objective, by_support)
         found = _union(found, test(pooled_terms, of_pooled))
     if all_labels:
         for shift in _shifts_by_unseen_labels(counts, tail, objective):
@@ -256,3 +296,150 @@ def _union(first: Comparison, second: Comparison) -> Comparison:
     low = min(first.low, second.low)
     high = max(first.high, second.high)
     return replace(first, low=low, high=high, p_value=p_value)
+
+
+# The terms of a difference.
+
+
+def _terms_of_sets(units: Ints, counts: Sequence[SetCounts], scores: Floats) -> _UnitTerms:
+    """Return the terms where each set lies within a unit: its share of its own difference.
+
+    `scores` has a row for each prediction. Their shares differ if one leaves out more sets.
+    """
+    first, second = scores
+    shares, other_shares = (each.shares for each in counts)
+    centre = (shares @ first + other_shares @ second) / 2
+    of_left_out = (shares - other_shares) * (second - centre)
+    gains = sums(units, shares * (first - second) + of_left_out)
+    sizes = sums(units, (shares + other_shares) / 2)
+    one_item = 0.0 if gains.any() else float(sizes @ sizes)
+    noise = noise_of_unseen_units(sizes, gains)
+    return _UnitTerms(gains, sizes, np.ones(len(gains)), one_item, noise)
+
+
+def _terms_of_items(
+    items: Sequence[PositiveItems],
+    counts: Sequence[SetCounts],
+    objective: Proportion,
+    by_support: bool,
+) -> _UnitTerms:
+    """Return the terms of a proportion where sets span units: sums over each unit's items."""
+    units = int(max(each.units.max(initial=0) for each in items)) + 1
+    # A set that one prediction leaves out is as good as there, with that prediction's mean.
+    shares = _shares_of_either(counts)
+    scores = [_with_mean_where_left_out(each, objective) for each in counts]
+    totals = [objective.denominator(each.confusion) for each in counts]
+    # A set that is empty under one prediction has no items there to carry its score.
+    common = np.select([total == 0 for total in totals], scores, (scores[0] + scores[1]) / 2)
+    first, second = (
+        _terms_of_one(each, ratio(shares, total), common, units, objective)
+        for each, total in zip(items, totals, strict=True)
+    )
+    gains = first.gains - second.gains
+    if by_support:
+        gains[:units] += support_effect(items[0], counts[0], scores[0] - scores[1], units)
+    one_item = (first.one_item + second.one_item) / 2
+    return _UnitTerms(gains, first.sizes + second.sizes, first.copies, one_item)
+
+
+def _shares_of_either(counts: Sequence[SetCounts]) -> Floats:
+    first, second = counts
+    if first.weights is None or second.weights is None:
+        return first.shares
+    if np.array_equal(first.weights, second.weights):
+        return first.shares
+    is_kept = (first.weights > 0) | (second.weights > 0)
+    return ratio(is_kept, is_kept.sum())
+
+
+def _with_mean_where_left_out(counts: SetCounts, objective: Proportion) -> Floats:
+    scores = objective(counts.confusion)
+    return np.where(objective.is_left_out(counts.confusion), scores @ counts.shares, scores)
+
+
+def _terms_of_one(
+    items: PositiveItems, scales: Floats, common: Floats, units: int, objective: Proportion
+) -> _UnitTerms:
+    """Return the terms of one prediction's ``score - common``: units, then sets' missed items.
+
+    For any value `common`, a set's ``score - common`` is the sum over its items of
+    ``(hits - common * (hits + errors)) / denominator``. `scales` is each set's share over that
+    denominator.
+    """
+    hits = items.hits(objective)
+    sizes = (hits + items.errors(objective)) * scales[items.sets]
+    gains = hits * scales[items.sets] - common[items.sets] * sizes
+    size_of_a_missed = objective.miss * scales * (items.missed > 0)
+    return _UnitTerms(
+        gains=np.append(sums(items.units, gains, units), -common * size_of_a_missed),
+        sizes=np.append(sums(items.units, sizes, units), size_of_a_missed),
+        copies=np.append(np.ones(units), items.missed),
+        one_item=float(sizes @ sizes),
+    )
+
+
+def _terms_by_influence(first: Influence, second: Influence, difference: float) -> _UnitTerms:
+    """Return the terms of any measure: a unit's share of the difference, and its influence."""
+    gains = first.of_units - second.of_units + difference * first.unit_shares
+    unseen = float(np.sqrt((first.further_variance + second.further_variance) / 2))
+    return _UnitTerms(gains, first.unit_shares, np.ones(len(gains)), unseen)
+
+
+# The sign-flip test.
+
+
+def _sign_flip_test(terms: _UnitTerms, confidence: float, seed: int) -> tuple[float, float, float]:
+    """Return the two limits of the difference, and the p-value."""
+    tail = (1 - confidence) / 2
+    draws = min(max(_FEWEST_DRAWS, math.ceil(25 / tail)), _MOST_DRAWS) - 1
+    rng = np.random.default_rng(seed)
+    gain, share = _subsample_sums(np.array([terms.gains, terms.shares]), terms.copies, draws, rng)
+    gain[np.abs(gain) < _ROUNDING] = 0
+    extreme = min(np.count_nonzero(gain <= 0), np.count_nonzero(gain >= 0))
+    p_value = min(1.0, 2 * (int(extreme) + 1) / (draws + 1))
+
+    rank = math.ceil(round(tail * (draws + 1), 6)) - 2  # Zero is outside just when p < 2 * tail.
+    if rank < 0:
+        return -math.inf, math.inf, p_value
+    share = np.maximum(share, _ROUNDING)
+    empty = (share == _ROUNDING) & (gain == 0)  # An empty subsample rules out nothing.
+    ratios = gain / share
+    low = float(np.partition(np.where(empty, -np.inf, ratios), rank)[rank])
+    high = -float(np.partition(np.where(empty, -np.inf, -ratios), rank)[rank])
+    return low, high, p_value
+
+
+def _subsample_sums(terms: Floats, copies: Floats, draws: int, rng: np.random.Generator) -> Floats:
+    """Sum both rows of `terms` over each of `draws` random subsamples."""
+    gains, shares = terms
+    size = np.abs(gains) + np.abs(gains @ copies) * shares + _ROUNDING * shares
+    size[copies != 1] = 0  # An entry that stands for several units cannot be drawn singly.
+    largest = np.flatnonzero(size > _largest_of_the_rest(size))
+    singly = np.zeros((2, draws))
+    for start in range(0, len(largest), 8):  # A random byte picks a subset of eight units.
+        eight = terms[:, largest[start : start + 8]]
+        subsets = eight @ _BITS[: eight.shape[1]]
+        singly += subsets.take(rng.integers(256, size=draws, dtype=np.uint8), axis=1)
+
+    rest = copies.copy()
+    rest[largest] = 0
+    # The Cholesky factor, by hand, since either variance may be zero.
+    (gain_squares, cross), (_, share_squares) = (terms * rest) @ terms.T / 4
+    spread = math.sqrt(gain_squares)
+    along = cross / spread if spread else 0
+    across = share_squares - along**2
+    if across < _ROUNDING * share_squares:  # The root would magnify the rounding error.
+        across = 0
+    factor = np.array([[spread, 0], [along, math.sqrt(across)]])
+    mean = terms @ rest / 2
+    return np.asarray(singly + mean[:, None] + factor @ rng.normal(size=(2, draws)))
+
+
+def _largest_of_the_rest(size: Floats) -> float:
+    """Return the size above which units are drawn singly.
+
+    Units of equal size fall on one side. Choosing among them by a partition would make the answer
+    depend on the processor, whose instruction set decides how NumPy breaks ties.
+    """
+    rest = len(size) - _DRAWN_SINGLY
+    return float(np.partition(size, rest - 1)[rest - 1]) if rest > 0 else 0.0

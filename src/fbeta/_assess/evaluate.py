@@ -85,6 +85,10 @@ class Evaluation:
     floors: str | None = None
     _has_classes: bool = False
 
+    @property
+    def _descriptions(self) -> dict[str, str]:
+        return descriptions_for(self._has_classes)
+
     def __repr__(self) -> str:
         names = {approach: approach for approach in self.held_out}
         if self._has_classes and "default" in names:

@@ -21,7 +21,7 @@ from fbeta._assess.predictions import (
 )
 from fbeta._core.arithmetic import ratio, sums
 from fbeta._core.measures import Confusion, Proportion
-from fbeta._core.types import Bools, Floats
+from fbeta._core.types import Bools, Floats, Ints
 from fbeta._data.counts import SetCounts
 from fbeta._data.task import LabelledTask
 
@@ -34,6 +34,16 @@ _SCARCE = 2
 _FEWEST_LABELS = 5
 _TIMES_THE_ROOT = 1.3
 _POOLED_BELOW = 5
+# An outcome that a sample lacks may still be expected three times in it. What those items would
+# do to a difference is taken for two standard deviations of further noise.
+_UNSEEN_ITEMS = 3
+_DEVIATIONS = 2
+_FEW_POSITIVES = 10
+# What one item adds to a `Confusion`.
+_HIT = np.array([1, 0, 0, 0])
+_FALSE_ALARM = np.array([0, 1, 0, 1])
+_MISS = np.array([0, 0, 1, 0])
+_REJECTION = np.array([0, 0, 0, 1])
 
 
 class UnseenWeights(NamedTuple):
@@ -53,7 +63,7 @@ class UnseenWeights(NamedTuple):
             tp=items.weights[items.is_true & items.is_predicted],
             fp=items.weights[~items.is_true],
             fn=items.weights[~items.is_predicted],
-            tn=true_negative_weights(prediction.task, items),
+            tn=_true_negative_weights(prediction.task, items),
         )
 
     @classmethod
@@ -76,7 +86,7 @@ class UnseenWeights(NamedTuple):
         return cls(*(weight or max(weights) or 1.0 for weight in weights))
 
 
-def true_negative_weights(task: LabelledTask, *listed: PositiveItems) -> Floats:
+def _true_negative_weights(task: LabelledTask, *listed: PositiveItems) -> Floats:
     """Return the weights of the rows that hold a true negative of all the `listed` predictions."""
     row_count = task.sets.shape[0]
     classes = classes_in_mean(task)
@@ -89,7 +99,7 @@ def true_negative_weights(task: LabelledTask, *listed: PositiveItems) -> Floats:
     return np.asarray(row_weights(task)[item_counts > positive_counts])
 
 
-def excess_weight(unseen: float, seen: float) -> float:
+def _excess_weight(unseen: float, seen: float) -> float:
     """Return the part of an `unseen` item's weight that the noise of those `seen` leaves out."""
     return max(0.0, unseen - _FAR_HEAVIER * seen)
 
@@ -102,7 +112,7 @@ def unseen_share(shares: Floats, deviations: Floats) -> float:
     squares = ratio(deviations, shares) ** 2
     if not squares.any():
         return 0.0
-    return excess_weight(typical_size(shares), float(np.average(shares, weights=squares)))
+    return _excess_weight(typical_size(shares), float(np.average(shares, weights=squares)))
 
 
 def _thinning(positives: Floats, negatives: Floats) -> float | None:
@@ -114,6 +124,80 @@ def _thinning(positives: Floats, negatives: Floats) -> float | None:
     if not len(positives) or not len(negatives):
         return None
     return max(1.0, float(negatives.min() / positives.min()))
+
+
+# The noise that resampling cannot show in a difference, as a standard deviation.
+
+
+def noise_of_unseen_units(sizes: Floats, gains: Floats) -> float:
+    """Return the noise from heavy units, which may differ as much as the light ones do."""
+    gap = typical_size(np.abs(ratio(gains, sizes)))
+    return _UNSEEN_ITEMS * unseen_share(sizes, gains) * gap / _DEVIATIONS
+
+
+def noise_of_unseen_items(first: CountedItems, second: CountedItems, positives: float) -> float:
+    """Return the noise from items that would each decide far more than those that were seen.
+
+    They are heavy rows, or any positive if there are too few to show what a freer selection gains.
+    """
+    imagined = []
+    if first.task.truth.weights is not None:
+        imagined += _heavy_items(first, second)
+    if positives < _FEW_POSITIVES and _one_selects_more_freely(first.counts, second.counts):
+        weight = typical_size(first.items.weights[first.items.is_true])
+        imagined += [(weight, _HIT, _MISS), (weight, _MISS, _HIT)]
+    effects = [
+        np.abs(_rise(first, weight * to_first) - _rise(second, weight * to_second)).max()
+        for weight, to_first, to_second in imagined
+        if weight > 0
+    ]
+    return float(max(effects, default=0)) / _DEVIATIONS
+
+
+def _heavy_items(first: CountedItems, second: CountedItems) -> list[tuple[float, Ints, Ints]]:
+    """Return each kind of item's excess weight, and its outcome under each prediction."""
+    one, other = first.items, second.items
+    weights = np.concatenate([one.weights, other.weights])
+    seen = float(ratio(weights.sum(), np.count_nonzero(weights)))
+    is_shared = np.isin(one.positions, other.positions[other.is_predicted])
+    is_own = ~np.isin(other.positions, one.positions[one.is_predicted])
+    misses = one.weights[~one.is_predicted & ~is_shared]
+    rejections = _true_negative_weights(first.task, one, other)
+
+    def unseen_among(items: PositiveItems, wanted: Bools) -> UnseenWeights:
+        selected = items.is_predicted & wanted
+        hits, alarms = (items.weights[selected & each] for each in (items.is_true, ~items.is_true))
+        return UnseenWeights.like(hits, alarms, misses, rejections)
+
+    both = unseen_among(one, is_shared)
+    only_first = unseen_among(one, ~is_shared)
+    only_second = unseen_among(other, is_own)
+    kinds = [
+        (both.fn, _MISS, _MISS),
+        (both.fp, _FALSE_ALARM, _FALSE_ALARM),
+        (only_first.tp, _HIT, _MISS),
+        (only_first.fp, _FALSE_ALARM, _REJECTION),
+        (only_second.tp, _MISS, _HIT),
+        (only_second.fp, _REJECTION, _FALSE_ALARM),
+    ]
+    return [(_excess_weight(weight, seen), a, b) for weight, a, b in kinds]
+
+
+def _one_selects_more_freely(first: SetCounts, second: SetCounts) -> bool:
+    more_hits = first.confusion.tp.sum() - second.confusion.tp.sum()
+    more_alarms = first.confusion.fp.sum() - second.confusion.fp.sum()
+    return bool(more_alarms != 0 and more_hits * more_alarms >= 0)
+
+
+def _rise(prediction: CountedItems, item: Floats) -> Floats:
+    """Return how far the mean score would rise if each set in turn had the unseen items."""
+    objective = prediction.objective
+    counts = prediction.counts
+    with_items = Confusion(*(np.array(counts.confusion) + _UNSEEN_ITEMS * item[:, None]))
+    return counts.shares * (objective(with_items) - objective(counts.confusion))
+
+
+# Long tails.
 
 
 class Tail(NamedTuple):

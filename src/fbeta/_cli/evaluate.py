@@ -16,7 +16,7 @@ from fbeta._io.options import ReadOptions
 
 if TYPE_CHECKING:
     from fbeta._assess.evaluate import Evaluation
-    from fbeta._assess.report.page import Findings
+    from fbeta._assess.report_page import Findings
 
 _NEXT_STEPS = {
     "default": "nothing; the scores need no tuning",
@@ -124,7 +124,7 @@ def _evaluate_file(options: ReadOptions, request: _Request) -> "Evaluation":
                 "fbeta tune -o"
             )
         if request.report:
-            from fbeta._assess.report.page import gather_findings
+            from fbeta._assess.report_page import gather_findings
 
             labels = None if data.labels is None else list(data.labels)
             arguments = Arguments(**request.keywords, **data.keywords)
@@ -144,7 +144,7 @@ def _evaluate_cases(options: ReadOptions, request: _Request) -> "Evaluation":
     with computing(None), case_tasks(folder, request.keywords, "Evaluating") as tasks:
         found = evaluate_cases(tasks, folder.groups, request.cv, request.seed)
         if request.report:
-            from fbeta._assess.report.page import gather_findings_of_cases
+            from fbeta._assess.report_page import gather_findings_of_cases
 
             findings = gather_findings_of_cases(found, tasks, [case.name for case in folder.cases])
             _write_report(request.report, folder.name, found, findings, request.cv)
@@ -154,7 +154,7 @@ def _evaluate_cases(options: ReadOptions, request: _Request) -> "Evaluation":
 def _write_report(
     report: str, name: str, found: "Evaluation", findings: "Findings", folds: int
 ) -> None:
-    from fbeta._assess.report.page import render
+    from fbeta._assess.report_page import render
     from fbeta._io.output_files import opened
 
     page = render(Path(name).name or name, found, findings, folds)

@@ -21,7 +21,7 @@ def sample_size(
       fbeta sample-size --prevalence 0.1 --epsilon 0.02
     """
     from fbeta import bounds
-    from fbeta._assess.report.summaries import practical_sample_size
+    from fbeta._assess.report import practical_sample_size
 
     guaranteed = bounds.sample_size(epsilon, prevalence, beta=beta, confidence=confidence)
     practical = practical_sample_size(epsilon, prevalence, beta=beta, confidence=confidence)

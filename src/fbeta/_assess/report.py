@@ -1,15 +1,19 @@
-"""The figures that the command reports beside the public results. It loads no plotting library."""
+"""What the command reports beyond the public results: a page, class scores and a sample size.
+
+These functions take the user's arrays and the public keywords. Only the page loads heavy libraries.
+"""
 
 import math
 from collections.abc import Hashable, Sequence
 from itertools import compress
 from statistics import NormalDist
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 from fbeta._assess.predictions import count_cases
 from fbeta._core.arithmetic import ratio
+from fbeta._core.constraints import FLOOR_NAMES
 from fbeta._core.measure_names import check_beta
 from fbeta._core.measures import Objective
 from fbeta._core.messages import check_number, quietly
@@ -19,6 +23,32 @@ from fbeta._data.counts import SetCounts, count_classes, count_predictions
 from fbeta._data.lazy_cases import LazyCases
 from fbeta._data.parsing import CLASS_AVERAGES, parse_predictions
 from fbeta._data.task import LabelledClassTask
+
+if TYPE_CHECKING:
+    from fbeta._assess.evaluate import Evaluation
+
+
+def render_report(
+    title: str,
+    evaluation: "Evaluation",
+    y_true: Data,
+    scores: Data,
+    *,
+    labels: Sequence[Hashable] | None = None,
+    cv: int = 5,
+    **keywords: Any,
+) -> str:
+    """Return the HTML page for ``evaluate(y_true, scores, cv=cv, **keywords)``.
+
+    `labels` names the columns of a matrix.
+    """
+    from fbeta._assess.report_page import findings_of, render
+
+    # The evaluation has kept to any floors, and the curve shows every cut.
+    arguments = Arguments.among(keywords)._replace(**dict.fromkeys(FLOOR_NAMES))
+    with quietly():  # The evaluation has given the warnings.
+        findings = findings_of(evaluation, y_true, scores, labels, arguments)
+    return render(title, evaluation, findings, cv)
 
 
 class ClassScores(NamedTuple):

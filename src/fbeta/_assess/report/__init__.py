@@ -1,1 +1,0 @@
-"""The page that `fbeta evaluate --report` writes."""
