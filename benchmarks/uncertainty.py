@@ -9,11 +9,8 @@ from harness import fastest, load_dataset, publish
 from scipy import special
 
 import fbeta
-from fbeta._assess.held_out import held_out_of
 from fbeta._assess.limits import limits_of_counts
 from fbeta._core.measures import Confusion, FBeta
-from fbeta._data.arguments import Arguments
-from fbeta._data.parsing import parse_scores
 
 DRAWS = 10_000
 ROWS = 50, 100, 200, 500, 1000, 2000, 5000
@@ -197,9 +194,8 @@ def bias(rng):
             y = rng.random(n) < prevalence
             scores = rng.normal(size=n) + shift * y
             # This is `evaluate(...).held_out["empirical"]`, without the other approaches.
-            task = parse_scores(y, scores, Arguments(beta=beta))
-            if (found := held_out_of(task, 5, seed)) is not None:
-                rule = fbeta.tune(y, scores, beta=beta)
+            rule, found, _ = tune_with_held_out(y, scores, beta=beta, random_state=seed)
+            if found is not None:
                 truth = true_score(rule.threshold, shift)
                 covered = found.score.low <= truth <= found.score.high
                 errors.append((rule.tuning_score - truth, found.score.estimate - truth, covered))

@@ -3,15 +3,12 @@
 import numpy as np
 from scipy import special
 
-from fbeta._assess.held_out import held_out_of
-from fbeta._data.arguments import Arguments
-from fbeta._data.parsing import parse_scores
+from fbeta._assess.held_out import tune_with_held_out
 
 
-def held_out(y, scores, cv=5, random_state=0, **keywords):
+def held_out(y, scores, **keywords):
     """What `fbeta tune` prints first."""
-    task = parse_scores(y, scores, Arguments(**keywords))
-    return held_out_of(task, cv, random_state)
+    return tune_with_held_out(y, scores, **keywords).held_out
 
 
 def labelled(rng, shape):

@@ -9,10 +9,10 @@ from ._calibrate.prior import adjust_prior, estimate_prevalence
 from ._decide.decide import decide, expected_curve, expected_score
 from ._decide.decision import Decision
 from ._decide.joint import decide_joint
+from ._learn.classifier import FBetaClassifier
 from ._learn.latent_svc import LatentFBetaSVC
 from ._learn.logistic_regression import FBetaLogisticRegression
 from ._learn.svc import FBetaSVC
-from ._learn.classifier import FBetaClassifier
 from ._rule.load import load
 from ._rule.rule import Rule
 from ._tune.curve import Curve, curve

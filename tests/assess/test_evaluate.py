@@ -5,7 +5,7 @@ import pytest
 from scipy import sparse, special
 
 from fbeta import decide, evaluate, interval, score, tune
-from fbeta._assess.recommendation import recommend
+from fbeta._assess.evaluate import recommend
 from fbeta._core.measures import FBeta
 from tests.cases import NAMES, binary_cases, classified, held_out, labelled
 

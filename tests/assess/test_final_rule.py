@@ -9,7 +9,7 @@ import pytest
 from scipy.special import logit
 
 import fbeta
-from fbeta._assess.recommendation import Recommendation
+from fbeta._assess.evaluate import Recommendation
 
 TUNED = {
     "plugin": {"method": "plugin"},

@@ -7,11 +7,9 @@ import pandas as pd
 import pytest
 from scipy import sparse, special
 
-from fbeta import score, tune
-from fbeta._assess import long_vectors
-from fbeta._data.arguments import Arguments
-from fbeta._data.folds import make_folds, stratified_folds
-from fbeta._data.parsing import parse_scores
+from fbeta import evaluate, score, tune
+from fbeta._assess import cross_validation
+from fbeta._data.folds import stratified_folds
 from tests.cases import NAMES, binary_cases, classified, held_out, labelled
 
 
@@ -46,7 +44,7 @@ def test_the_shortcut_for_long_vectors_changes_nothing(monkeypatch, rng, form, k
     y, proba = labelled(rng, (1500,))
     keywords = keywords | {"confidence": None}
     expected = held_out(y, form(proba), **keywords)
-    monkeypatch.setattr(long_vectors, "LONG", 0)
+    monkeypatch.setattr(cross_validation, "_LONG", 0)
     assert held_out(y, form(proba), **keywords) == expected
 
 
@@ -84,33 +82,34 @@ def test_classes_may_lie_on_any_axis(rng):
 
 
 @pytest.mark.parametrize(
-    ("keywords", "missed", "expected"),
+    ("keywords", "missed", "of_tested"),
     [
         ({"average": "macro"}, [4, 8], [3, 6]),
         ({"average": "samples"}, [1, 2, 3, 4], [2, 3, 4]),
-        ({"by": [["a", "a"], ["b", "b"], ["a", "a"], ["c", "c"]]}, [4, 1, 7], [1, 2, 7]),
+        ({"by": np.array([["a"] * 2, ["b"] * 2, ["c"] * 2, ["b"] * 2])}, [4, 1, 7], [1, 7]),
     ],
 )
-def test_missed_positives_are_shared_out(keywords, missed, expected):
-    task = parse_scores(np.eye(4, 2), np.eye(4, 2), Arguments(**keywords, missed_positives=missed))
-    assert task.take(np.arange(4) > 0).truth.missed.tolist() == expected
+def test_missed_positives_are_shared_out(keywords, missed, of_tested):
+    y = np.array([[1, 0], [0, 1], [1, 0], [0, 1]])
+    found = evaluate(y, y * 0.9, cv=[([0], [1, 2, 3])], missed_positives=missed, **keywords)
+    of_rest = {name: value[1:] if name == "by" else value for name, value in keywords.items()}
+    expected = score(y[1:], y[1:], missed_positives=of_tested, **of_rest)
+    assert found.held_out["default"].estimate == pytest.approx(expected)
 
 
 def test_folds_keep_units_whole_and_spread_rare_labels(rng):
-    y, proba = labelled(rng, (100, 2))
-    y[:, 1], keys = np.arange(100) < 5, rng.integers(20, size=100)
-    assert sorted(make_folds(parse_scores(y, proba, Arguments(average="macro")), 5, 0)[:5]) == [
-        0,
-        1,
-        2,
-        3,
-        4,
-    ]
-    for groups, by in ((keys, None), (None, keys)):
-        dealt = make_folds(
-            parse_scores(y[:, 0], proba[:, 0], Arguments(groups=groups, by=by)), 5, 0
-        )
-        assert len(set(zip(keys, dealt, strict=True))) == len(set(keys))
+    y, _ = labelled(rng, (100, 2))
+    y[:, 1] = np.arange(100) < 5
+    assert sorted(stratified_folds(y, None, 5, 0)[:5]) == [0, 1, 2, 3, 4]
+    units = rng.integers(20, size=100)
+    dealt = stratified_folds(y[:, 0], units, 5, 0)
+    assert len(set(zip(units, dealt, strict=True))) == len(set(units))
+
+
+def test_the_rows_of_a_key_are_dealt_as_a_group_is(rng):
+    y, proba = labelled(rng, (100,))
+    keywords = {"by": np.arange(100) // 4, "zero_division": 1}
+    assert held_out(y, proba, **keywords) == held_out(y, proba, **keywords, groups=keywords["by"])
 
 
 def test_long_sorted_input_is_dealt_evenly():
@@ -127,7 +126,7 @@ def test_too_little_gives_none():
 
 @pytest.mark.parametrize("long", [0, 100])
 def test_errors_name_the_users_own_row(monkeypatch, long):
-    monkeypatch.setattr(long_vectors, "LONG", long)
+    monkeypatch.setattr(cross_validation, "_LONG", long)
     with pytest.raises(ValueError, match=r"scores\[17\] is nan"):
         held_out([0, 1] * 10, np.where(np.arange(20) == 17, np.nan, 0.5))
     with pytest.raises(TypeError, match="compute"):
@@ -138,10 +137,8 @@ def test_errors_name_the_users_own_row(monkeypatch, long):
 def test_it_loads_nothing_slow():
     code = """
 import sys
-from fbeta._data.arguments import Arguments
-from fbeta._data.parsing import parse_scores
-from fbeta._assess.held_out import held_out_of
-held_out_of(parse_scores([0, 1] * 10, range(20), Arguments()), 5, 0)
+from fbeta._assess.held_out import tune_with_held_out
+assert tune_with_held_out([0, 1] * 10, [0.1, 0.8] * 10).held_out
 assert not {"sklearn", "scipy.stats", "scipy.optimize"} & set(sys.modules)
 """
     subprocess.run([sys.executable, "-c", code], check=True)
@@ -150,6 +147,6 @@ assert not {"sklearn", "scipy.stats", "scipy.optimize"} & set(sys.modules)
 def test_the_shortcut_adds_up_its_chunks(monkeypatch, rng):
     y, proba = labelled(rng, (1500,))
     expected = held_out(y, proba)
-    monkeypatch.setattr(long_vectors, "LONG", 0)
-    monkeypatch.setattr(long_vectors, "CHUNK_ITEMS", 100)
+    monkeypatch.setattr(cross_validation, "_LONG", 0)
+    monkeypatch.setattr(cross_validation, "CHUNK_ITEMS", 100)
     assert held_out(y, proba) == expected

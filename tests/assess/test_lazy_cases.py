@@ -7,8 +7,10 @@ import numpy as np
 import pytest
 
 import fbeta
-from fbeta._assess.report import class_scores
+from fbeta._assess.held_out import tune_with_held_out
+from fbeta._assess.report import class_scores, render_report
 from fbeta._data.lazy_cases import LazyCases
+from tests.networks import network
 
 MASKS = {"axis": (-2, -1), "zero_division": 1}
 LABEL_MAPS = {"axis": (-2, -1), "classes": [0, 1, 2], "ignore_class": 0, "zero_division": np.nan}
@@ -100,3 +102,52 @@ def test_a_faulty_case_is_named():
         fbeta.score(lazy(y), lazy(a), **MASKS)
     with pytest.raises(ValueError, match="y_true has 11 cases, and the other list has 12"):
         fbeta.score(lazy(y[1:]), lazy(a), **MASKS)
+
+
+@pytest.fixture(params=["label maps", "masks", "masks whose low scores are positive"])
+def scored(request):
+    """The truth, the scores and the keywords of 15 images."""
+    maps, proba = network(15, 3, (12, 12))
+    if request.param == "label maps":
+        return maps, proba, MASKS | {"class_axis": 1, "ignore_class": 0, "classes": [0, 1, 2]}
+    if request.param == "masks":
+        return maps == 1, proba[:, 1], MASKS
+    return maps == 1, 1 - proba[:, 1], MASKS | {"lower_is_positive": True}
+
+
+def test_lazy_cases_are_tuned_as_a_batch_is(scored):
+    truth, scores, keywords = scored
+    rule = fbeta.tune(lazy(truth), lazy(scores), method="expected", **keywords)
+    batch = fbeta.tune(truth, scores, method="expected", **keywords)
+    np.testing.assert_array_equal(rule.predict(scores), batch.predict(scores))
+    for figure in ("tuning_score", "precision", "recall", "rate"):
+        assert getattr(rule, figure) == pytest.approx(getattr(batch, figure))
+    in_memory = fbeta.tune(truth, scores, method="empirical", **keywords)
+    assert fbeta.tune(lazy(truth), lazy(scores), method="empirical", **keywords) == in_memory
+
+
+def test_lazy_cases_are_evaluated_in_three_passes(scored):
+    truth, scores, keywords = scored
+    reader = Reader(scores)
+    found = fbeta.evaluate(lazy(truth), reader.cases, **keywords)
+    assert set(reader.reads.values()) == {3}
+    batch = fbeta.evaluate(truth, scores, cv=2, **keywords)
+    assert list(found.held_out) == ["default", "expected"]
+    assert vars(found.held_out["default"]) == pytest.approx(vars(batch.held_out["default"]))
+    assert found.miscalibration.error == pytest.approx(batch.miscalibration.error)
+    assert found.rule.lower_is_positive == ("lower_is_positive" in keywords)
+
+    tuned = tune_with_held_out(lazy(truth), reader.cases, method="expected", **keywords)
+    assert set(reader.reads.values()) == {6}
+    assert tuned.held_out.score == found.held_out["expected"]
+    assert tuned.rule == fbeta.tune(lazy(truth), lazy(scores), method="expected", **keywords)
+    assert "15 cases" in render_report("cases", found, lazy(truth), reader.cases, **keywords)
+
+
+def test_floors_need_all_the_cases():
+    maps, proba = network(4, 2, (6, 6))
+    cases = lazy(maps), lazy(proba[:, 1])
+    with pytest.raises(ValueError, match="for floors on a folder of cases"):
+        fbeta.evaluate(*cases, **MASKS, min_recall=0.5)
+    with pytest.raises(ValueError, match="takes no min_recall"):
+        fbeta.tune(*cases, **MASKS, method="expected", min_recall=0.5)

@@ -6,7 +6,7 @@ from scipy import sparse
 
 import fbeta
 from fbeta._assess import evaluate as evaluating
-from fbeta._assess.recommendation import Recommendation
+from fbeta._assess.evaluate import Recommendation
 from fbeta._core.messages import quietly
 from fbeta._tune.methods import METHODS
 from tests.networks import network

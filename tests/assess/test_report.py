@@ -1,4 +1,5 @@
 import base64
+import io
 import re
 from html.parser import HTMLParser
 from xml.etree import ElementTree
@@ -6,35 +7,58 @@ from xml.etree import ElementTree
 import matplotlib as mpl
 import numpy as np
 import pytest
+from matplotlib.colors import to_rgba_array
 from matplotlib.figure import Figure
+from matplotlib.image import imread
 from scipy import sparse
 
 import fbeta
-from fbeta._assess import report_page as findings
-from fbeta._assess.recommendation import Recommendation
-from fbeta._assess.report_page import render
-from fbeta._data.arguments import Arguments
+from fbeta._assess.evaluate import Recommendation
+from fbeta._assess.report import render_report
+
+# The colours of a negative, a positive and a void pixel.
+COLOURS = to_rgba_array(["#1b2129", "#ffc20a", "#ffffff"])
 
 
 class Page(HTMLParser):
-    def __init__(self, text):
+    def __init__(self, html, evaluation):
         super().__init__()
-        self.tags, self.addresses, self.texts = set(), [], []
-        self.feed(text)
+        self.html, self.evaluation = html, evaluation
+        self.tags, self.addresses, self.texts, self._rows = set(), [], [], []
+        self._is_in_cell = False
+        self.feed(html)
 
     def handle_starttag(self, tag, attributes):
         self.tags.add(tag)
         self.addresses += [value for name, value in attributes if name in ("src", "href")]
+        self._is_in_cell = tag in ("td", "th")
+        if tag == "table":
+            self._rows = []
+        elif tag == "tr":
+            self._rows.append([])
+
+    def handle_endtag(self, tag):
+        self._is_in_cell = False
 
     def handle_data(self, data):
         self.texts.append(data)
+        if self._is_in_cell:
+            self._rows[-1].append(data)
+
+    def column(self, heading):
+        """Each label's figure in the last table."""
+        header, *rows = self._rows
+        return {row[0]: float(row[header.index(heading)]) for row in rows}
+
+    def images(self, kind):
+        own = [each for each in self.addresses if each.startswith(f"data:image/{kind}")]
+        return [base64.b64decode(address.partition(",")[2]) for address in own]
 
 
 def report(y, p, labels=None, title="scores.csv", **keywords):
-    keywords = {"zero_division": 0, "logits": False} | keywords
-    evaluation = fbeta.evaluate(y, p, cv=2, **keywords)
-    found = findings.gather_findings(evaluation, y, p, labels, Arguments(**keywords))
-    return render(title, evaluation, found, 2), found, evaluation
+    keywords = {"zero_division": 0, "cv": 2} | keywords
+    evaluation = fbeta.evaluate(y, p, **keywords)
+    return Page(render_report(title, evaluation, y, p, labels=labels, **keywords), evaluation)
 
 
 def draw(rng, shape):
@@ -42,85 +66,101 @@ def draw(rng, shape):
     return rng.random(shape) < p, p
 
 
+def printed(expected):
+    return pytest.approx(expected, abs=5.1e-4)
+
+
+@pytest.fixture
+def recommend(monkeypatch):
+    def force(approach):
+        verdict = Recommendation(approach, "Because.", decisive=True)
+        monkeypatch.setattr("fbeta._assess.evaluate.recommend", lambda *_, **__: verdict)
+
+    return force
+
+
 def test_one_page_with_everything_in_it(rng):
     y, p = draw(rng, 300)
-    text, found, evaluation = report(y, p, missed_positives=2)
-    page = Page(text)
-    assert evaluation.reason in page.texts
-    assert {f"{score.estimate:.3f}" for score in evaluation.held_out.values()} <= set(page.texts)
+    p = p.round(3)
+    page = report(y, p, missed_positives=2)
+    found = page.evaluation
+    assert found.reason in page.texts
+    assert {f"{score.estimate:.3f}" for score in found.held_out.values()} <= set(page.texts)
     assert "script" not in page.tags
-    assert not re.search(r"https?:|url\(|@import", text)
+    assert not re.search(r"https?:|url\(|@import", page.html)
     assert all(address.startswith("data:") for address in page.addresses)
-    images = [base64.b64decode(address.partition(",")[2]) for address in page.addresses[1:]]
-    assert [ElementTree.fromstring(image).tag[-3:] for image in images] == ["svg", "svg"]
-    (row,) = found.labels
-    assert (row.positives, row.score) == pytest.approx((y.sum() + 2, found.rule.tuning_score))
-    low, high = found.near_best
-    within = [fbeta.score(y, p >= cut, missed_positives=2) for cut in p[(p >= low) & (p <= high)]]
-    assert (
-        min(within)
-        >= max(within) - 0.01
-        > fbeta.score(y, p >= p[p < low].max(), missed_positives=2)
-    )
+    assert [ElementTree.fromstring(image).tag[-3:] for image in page.images("svg")] == ["svg"] * 2
+    assert page.column("Positives") == {"All items": y.sum() + 2}
+    assert page.column("F1") == printed({"All items": found.rule.tuning_score})
+
+    def score_at(cut):
+        return fbeta.score(y, p >= cut, missed_positives=2)
+
+    low, high = map(float, re.search(r"threshold from (\S+) to (\S+) is", page.html).groups())
+    within = [score_at(cut) for cut in p[(p >= low) & (p <= high)]]
+    assert min(within) >= max(within) - 0.01 > score_at(p[p < low].max())
 
 
 @pytest.mark.parametrize(
     ("average", "kind"),
     [("macro", np.array), ("weighted", np.array), ("samples", sparse.csr_array)],
 )
-def test_names_stay_text_and_rare_labels_give_way(rng, monkeypatch, average, kind):
-    monkeypatch.setattr(findings, "MOST_LABELS", 2)
+def test_names_stay_text_and_rare_labels_give_way(rng, monkeypatch, recommend, average, kind):
+    monkeypatch.setattr("fbeta._assess.report_page._MOST_LABELS", 2)
+    recommend("empirical")
     y, p = draw(rng, (60, 3))
     y[5:, 2] = False
     names = ["<script>alert(1)</script>", r"$\frac$ & {{ x }}", "rare"]
-    text, found, _ = report(kind(y), kind(p), names, title="<b>.csv", average=average)
-    page = Page(text)
-    assert {*names[:2], "F1 report: <b>.csv"} <= set(page.texts)
+    page = report(kind(y), kind(p), names, title="<b>.csv", average=average)
+    assert "F1 report: <b>.csv" in page.texts
     assert "script" not in page.tags
-    assert "rare" not in page.texts
-    assert "the 2 labels with the most positives" in text
-    scores = fbeta.set_scores(y, found.rule.predict(p), average="macro", zero_division=0)
-    assert {row.name: row.score for row in found.labels} == dict(
-        zip(names, scores[:2], strict=False)
-    )
+    assert "the 2 labels with the most positives" in page.html
+    scores = fbeta.set_scores(y, page.evaluation.rule.predict(p), average="macro", zero_division=0)
+    assert page.column("F1") == printed(dict(zip(names[:2], scores[:2], strict=True)))
 
 
 def test_exclusive_classes_have_no_threshold(rng):
     p = rng.dirichlet([1, 1, 1], 60)
     y = np.array([rng.choice(list("abc"), p=row) for row in p])
-    text, found, _ = report(y, p, average="macro", class_axis=1, classes=list("abc"))
-    assert "Threshold" not in text
-    assert {row.name: row.positives for row in found.labels} == {c: sum(y == c) for c in "abc"}
+    page = report(y, p, average="macro", class_axis=1, classes=list("abc"))
+    assert "Threshold" not in page.html
+    assert page.column("Positives") == {name: sum(y == name) for name in "abc"}
 
 
-def test_cases_are_shown_from_the_best_to_the_worst(rng):
+@pytest.mark.parametrize("lower_is_positive", [False, True])
+def test_cases_are_shown_from_the_best_to_the_worst(rng, recommend, lower_is_positive):
+    recommend("empirical")
     y, p = draw(rng, (9, 3, 4, 5))
     y = np.where(rng.random(y.shape) < 0.1, 255, y)
+    p *= 0.7
+    scores = 1 - p if lower_is_positive else p
     sets = {"axis": (1, 2, 3), "ignore_index": 255}
-    text, found, _ = report(y, p / 2, **sets)
-    masks = [p / 2 >= 0.5, found.rule.predict(p / 2)]
+    page = report(y, scores, **sets, lower_is_positive=lower_is_positive)
+    masks = [p >= 0.5, page.evaluation.rule.predict(scores) > 0]
     plain, tuned = (fbeta.set_scores(y, mask, zero_division=0, **sets) for mask in masks)
     order = np.argsort(tuned - plain)[[8, 4, 0]]
-    assert [case.name for case in found.gallery.cases] == [f"Case {row}" for row in order]
-    for case, row in zip(found.gallery.cases, order, strict=True):
-        at = int(case.place.removesuffix(" of 3")) - 1
+    assert [text for text in page.texts if text.startswith("Case ")] == [f"Case {n}" for n in order]
+    captions = list(map(float, re.findall(r": F1 (\S+)</figcaption>", page.html)))
+    assert captions == printed(np.column_stack([plain, tuned])[order].ravel())
+
+    slices = [int(number) - 1 for number in re.findall(r"slice (\d) of 3", page.html)]
+    pictures = iter(page.images("png"))
+    for row, at in zip(order, slices, strict=True):
         differences = (masks[0][row] != masks[1][row]).sum(axis=(1, 2))
         assert differences[at] == differences.max()
-        pictures = [np.where(y == 255, -1, y)[row, at], *(mask[row, at] for mask in masks)]
-        assert np.array_equal([panel.picture for panel in case.panels], pictures)
-        assert [panel.score for panel in case.panels[1:]] == pytest.approx([plain[row], tuned[row]])
-    assert text.count("data:image/png") == 9
+        for labels in (np.minimum(y, 2), *masks):
+            picture = imread(io.BytesIO(next(pictures)))
+            np.testing.assert_allclose(picture, COLOURS[labels[row, at].astype(int)], atol=0.01)
 
 
 @pytest.mark.parametrize("approach", ["top_k", "stacked", "expected", "decide_calibrated"])
-def test_rules_without_a_threshold_of_their_own(rng, monkeypatch, approach):
-    verdict = Recommendation(approach, "Because.", decisive=True)
-    monkeypatch.setattr("fbeta._assess.evaluate.recommend", lambda *_, **__: verdict)
+def test_rules_without_a_threshold_of_their_own(rng, recommend, approach):
+    recommend(approach)
     y, p = draw(rng, (40, 3))
-    text, found, evaluation = report(y, p, average="samples")
-    scores = fbeta.set_scores(y, evaluation.rule.predict(p), average="macro", zero_division=0)
-    assert {row.name: row.score for row in found.labels} == dict(zip("012", scores, strict=True))
-    assert not re.search(r"None|\binf\b|nan", " ".join(Page(text).texts))
+    page = report(y, p, average="samples")
+    scores = fbeta.set_scores(y, page.evaluation.rule.predict(p), average="macro", zero_division=0)
+    assert page.column("F1") == printed(dict(zip("012", scores, strict=True)))
+    assert not re.search(r"None|\binf\b|nan", " ".join(page.texts))
 
 
 def test_a_long_curve_is_drawn_with_few_points_and_its_best(rng):

@@ -7,7 +7,7 @@ import polars as pl
 import pytest
 
 import fbeta
-from fbeta._assess.recommendation import Recommendation
+from fbeta._assess.evaluate import Recommendation
 
 
 @pytest.fixture

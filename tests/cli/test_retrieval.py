@@ -5,7 +5,7 @@ import polars as pl
 import pytest
 
 import fbeta
-from fbeta._assess.recommendation import Recommendation
+from fbeta._assess.evaluate import Recommendation
 
 
 def write_run(name, seed):

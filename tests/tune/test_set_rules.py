@@ -8,9 +8,6 @@ import pytest
 from scipy import sparse
 
 import fbeta
-from fbeta._assess.by_case import evaluate_cases, tune_cases
-from fbeta._data.arguments import Arguments
-from fbeta._data.parsing import parse_scores
 from fbeta._tune import study
 from tests.networks import network
 
@@ -150,21 +147,6 @@ def test_baskets_are_served_as_rows_keys_sparse_rows_and_frames():
 def test_what_it_cannot_serve_is_refused(keywords, fault):
     with pytest.raises(ValueError, match=fault):
         fbeta.tune(*baskets(0), method="expected", **keywords)
-
-
-def test_cases_read_one_at_a_time_give_the_rule_of_the_batch():
-    arguments = Arguments(class_axis=1, method="expected", **MASKS)
-    cases = [parse_scores(y[None], p[None], arguments) for y, p in zip(*TUNING, strict=True)]
-    rule, held_out = tune_cases(cases)
-    batch = fbeta.tune(*TUNING, class_axis=1, method="expected", **MASKS)
-    np.testing.assert_array_equal(rule.predict(NEW[1]), batch.predict(NEW[1]))
-    assert rule.tuning_score == pytest.approx(batch.tuning_score)
-    np.testing.assert_allclose(rule.recall, batch.recall)
-
-    found = evaluate_cases(cases)
-    argmax = fbeta.interval(TUNING[0], TUNING[1].argmax(axis=1), classes=range(4), **MASKS)
-    assert found.held_out["default"].low == pytest.approx(argmax.low)
-    assert found.held_out["expected"] == held_out.score
 
 
 def test_the_default_zero_division_is_warned_of():

@@ -1,34 +1,63 @@
-"""`evaluate`."""
+"""`evaluate`: cross-validate every approach that applies, and recommend one.
 
-from collections.abc import Hashable
+A contest has each approach's held-out counts, whether of rows in memory or of lazy cases. All that
+follows the counting is the same for both.
+"""
+
+import math
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from fbeta._assess.compare import comparison_of
-from fbeta._assess.cross_prediction import by_rows, cross_predict
+from fbeta._assess.cross_validation import (
+    cross_predict,
+    ready_to_split,
+    splits_of_task,
+    tested_rows,
+    units_of_rows,
+)
+from fbeta._assess.held_out import (
+    cross_validate_cases,
+    precision_and_recall,
+    precision_and_recall_of_cases,
+    verdict_on_floors,
+)
 from fbeta._assess.interval import Interval, interval_of
-from fbeta._assess.miscalibration import Miscalibration, miscalibration
-from fbeta._assess.outlook import outlook_of, verdict_on_floors
+from fbeta._assess.miscalibration import Miscalibration, miscalibration_of, totals_by_bin
 from fbeta._assess.predictions import count_task, with_safe_squares
-from fbeta._assess.recommendation import descriptions_for, recommend
 from fbeta._calibrate.sample import check_scores
-from fbeta._core.constraints import FLOOR_CONFIDENCE
+from fbeta._core.constraints import FLOOR_CONFIDENCE, FLOOR_NAMES
+from fbeta._core.measures import Objective
 from fbeta._core.messages import quietly
 from fbeta._core.types import Axis, Data, Metric
 from fbeta._data.arguments import Arguments
-from fbeta._data.folds import Splits, splits_of_task, units_of_rows
+from fbeta._data.counts import SetCounts, set_scores_of
+from fbeta._data.folds import Splits
+from fbeta._data.lazy_cases import LazyCases
 from fbeta._data.parsing import parse_scores
 from fbeta._data.score_scale import check_direction, check_logits, upright
-from fbeta._data.task import LabelledTask
+from fbeta._data.task import LabelledClassTask, LabelledTask
 from fbeta._rule.rule import Rule
+from fbeta._tune.case_by_case import Scorecard
 from fbeta._tune.fitted_rule import as_rule, turned_back
 from fbeta._tune.methods import METHODS
+from fbeta._tune.methods.baselines import DEFAULT, TOP_K
 from fbeta._tune.methods.empirical import EMPIRICAL
-from fbeta._tune.methods.expected import BatchDecision, deciding_each_set
+from fbeta._tune.methods.expected import DECIDE, EXPECTED, BatchDecision, deciding_each_set
 from fbeta._tune.methods.method import Method, has_whole_sets
 from fbeta._tune.tune import tuned_rule
+
+# The chance of finding a clear difference where there is none.
+_SIGNIFICANCE = 0.05
+# A simpler approach is recommended unless the best is ahead by more than this.
+_NEGLIGIBLE = 0.005
+# Where the data cannot choose, the first of these that applies does best in general...
+_STEADIEST = ("expected", "plugin")
+# ...unless one of these leads.
+_TRUSTED_LEADERS = ("default", "stacked")
 
 
 @dataclass(frozen=True, repr=False)
@@ -178,62 +207,102 @@ sample_weight, missed_positives, classes, ignore_class
     ('plugin', 0.0)
     """
     arguments = Arguments.among(locals())
-    given = parse_scores(y_true, scores, arguments)
-    return evaluation_of(given, cv, groups, random_state)
+    contest: _RowContest | _CaseContest
+    if isinstance(scores, LazyCases):
+        contest = _CaseContest(y_true, scores, arguments, cv, random_state)
+    else:
+        contest = _RowContest(parse_scores(y_true, scores, arguments), cv, groups, random_state)
+    counted = contest.counted
+    objective = next(iter(counted.values())).objective
+
+    with quietly():
+        held_out = {approach: interval_of(each) for approach, each in counted.items()}
+        approach, reason, decisive = recommend(
+            {approach: result.estimate for approach, result in held_out.items()},
+            lambda a, b: comparison_of(counted[a], counted[b], 0.95, random_state).p_value,
+            objective,
+            trust_raw=not contest.miscalibration.significant,
+            descriptions=descriptions_for(contest.has_classes),
+        )
+    rule, precision, recall, floors = contest.outcome(approach)
+    if approach == TOP_K.name and rule is not None:
+        reason += f" That is the top {rule.max_items}."
+    return Evaluation(
+        held_out=held_out,
+        recommended=approach,
+        reason=reason,
+        decisive=decisive,
+        measure=objective.name,
+        miscalibration=contest.miscalibration,
+        tune_keywords=rule and _tune_keywords(METHODS[approach], rule, logits),
+        rule=rule,
+        precision=precision,
+        recall=recall,
+        floors=floors,
+        _has_classes=contest.has_classes,
+    )
 
 
-def evaluation_of(given: LabelledTask, cv: Any, groups: Data, random_state: int) -> Evaluation:
-    """That of a task. The `groups` are the user's own, for a splitter."""
+def _tune_keywords(method: Method, rule: Rule, logits: bool) -> dict[str, Any] | None:
+    """Return what a user adds to `tune`'s arguments to get this rule, if it is a tuned one."""
+    keywords = method.tune_keywords(rule)
+    if keywords is None:
+        return None
+    if logits:
+        keywords["logits"] = True
+    if rule.lower_is_positive:
+        keywords["lower_is_positive"] = True
+    return keywords
+
+
+class _Outcome(NamedTuple):
+    """The recommended approach fitted to all the data, and what to expect of it."""
+
+    rule: Rule | None
+    precision: Interval
+    recall: Interval
+    floors: str | None = None
+
+
+class _RowContest:
+    """The held-out predictions of every method that suits a task in memory."""
+
+    def __init__(self, given: LabelledTask, cv: Any, groups: Data, random_state: int) -> None:
+        self._given = given
+        self._whole = _checked_and_upright(given)
+        task = ready_to_split(self._whole)
+        splits = splits_of_task(task, cv, groups, random_state)
+        if task.floors.given or task.item_limits.given:
+            tuned_rule(self._whole, EMPIRICAL)  # It refuses what even all the rows cannot meet.
+        self.miscalibration = miscalibration_of(totals_by_bin(task))
+        self.has_classes = isinstance(task, LabelledClassTask)
+
+        tested = tested_rows(task, splits)
+        with quietly():
+            predictions = cross_predict(_rivals(task, splits), _lenient(task), splits)
+        self._predicted = {name: tested.with_values(each) for name, each in predictions.items()}
+        self.counted = {name: count_task(each) for name, each in self._predicted.items()}
+
+    def outcome(self, approach: str) -> _Outcome:
+        with quietly():
+            rule = _final_rule(METHODS[approach], self._whole)
+        rule = rule and turned_back(rule, self._given, probabilities=not self._given.logits)
+        counted = self.counted[approach]
+        set_scores_of(counted.counts, counted.objective)  # It warns if empty sets bear on it.
+        predicted = self._predicted[approach]
+        floors = verdict_on_floors(predicted.floors, rule, predicted)
+        return _Outcome(rule, *precision_and_recall(predicted), floors)
+
+
+def _checked_and_upright(given: LabelledTask) -> LabelledTask:
+    """Check the scores and their direction once, so that no split need do so."""
     given.values.in_memory("cross-validation")
     check_scores(given.values, given.logits)
     if given.logits:
         check_logits(given.values)
-    probabilities = not given.logits
-    whole = with_safe_squares(upright(given, probabilities=probabilities))
-    check_direction(whole)
-    whole = replace(whole, checks_direction=False)
-    task = by_rows(whole)
-    splits = splits_of_task(task, cv, groups, random_state)
-    if task.floors.given or task.item_limits.given:  # Says now what all the rows cannot meet.
-        tuned_rule(whole, EMPIRICAL)
-    fault = miscalibration(task)
-
-    tested = splits.tested(task)
-    with quietly():
-        predictions = cross_predict(_rivals(task, splits), _lenient(task), splits)
-        scored = {
-            approach: count_task(tested.with_values(predicted))
-            for approach, predicted in predictions.items()
-        }
-        held_out = {approach: interval_of(each) for approach, each in scored.items()}
-        verdict = recommend(
-            {approach: result.estimate for approach, result in held_out.items()},
-            lambda a, b: comparison_of(scored[a], scored[b], 0.95, random_state).p_value,
-            task.objective,
-            trust_raw=not fault.significant,
-            descriptions=descriptions_for(task.classes is not None),
-        )
-        rule = _final_rule(METHODS[verdict.approach], whole)
-    rule = rule and turned_back(rule, given, probabilities=probabilities)
-    reason = verdict.reason
-    if verdict.approach == "top_k" and rule is not None:
-        reason += f" That is the top {rule.max_items}."
-    outlook = outlook_of(tested.with_values(predictions[verdict.approach]), given.values.columns)
-    interval_of(scored[verdict.approach])  # It warns if empty sets bear on it.
-    return Evaluation(
-        held_out=held_out,
-        recommended=verdict.approach,
-        reason=reason,
-        decisive=verdict.decisive,
-        measure=task.objective.name,
-        miscalibration=fault,
-        tune_keywords=tune_keywords(verdict.approach, rule, given.logits),
-        rule=rule,
-        precision=outlook.precision,
-        recall=outlook.recall,
-        floors=verdict_on_floors(task.floors, rule, outlook),
-        _has_classes=task.classes is not None,
-    )
+    task = with_safe_squares(upright(given, probabilities=not given.logits))
+    check_direction(task)
+    return replace(task, checks_direction=False)
 
 
 def _rivals(task: LabelledTask, splits: Splits) -> list[Method]:
@@ -269,13 +338,108 @@ def _final_rule(method: Method, task: LabelledTask) -> Rule | None:
     return as_rule(fit._replace(labels=None), task)
 
 
-def tune_keywords(approach: str, rule: Rule | None, logits: bool) -> dict[str, Any] | None:
-    """Return what a user adds to `tune`'s arguments for this approach, if it is a tuned one."""
-    keywords = None if rule is None else METHODS[approach].tune_keywords(rule)
-    if rule is None or keywords is None:
-        return None
-    if logits:
-        keywords["logits"] = True
-    if rule.lower_is_positive:
-        keywords["lower_is_positive"] = True
-    return keywords
+class _CaseContest:
+    """The held-out counts of ``method="expected"`` on lazy cases, and those of the default."""
+
+    def __init__(
+        self, y_true: Data, scores: LazyCases, arguments: Arguments, cv: Any, random_state: int
+    ) -> None:
+        if any(getattr(arguments, name) is not None for name in FLOOR_NAMES):
+            raise ValueError("for floors on a folder of cases, use fbeta tune")
+        default = Scorecard(arguments)
+        totals = []
+
+        def visit(case: LabelledTask) -> None:
+            with quietly():
+                default.add(DEFAULT.fit(case), case)
+            totals.append(totals_by_bin(case))
+
+        tuned, held_out = cross_validate_cases(y_true, scores, arguments, cv, random_state, visit)
+        self.miscalibration = miscalibration_of(np.sum(totals, axis=0))
+        self.has_classes = tuned.class_axis is not None
+        self._rules = {DEFAULT.name: default.rule(), EXPECTED.name: tuned}
+        of_default = held_out._replace(counts=SetCounts.joined(default.counts))
+        self.counted = {DEFAULT.name: of_default, EXPECTED.name: held_out}
+
+    def outcome(self, approach: str) -> _Outcome:
+        precision, recall = precision_and_recall_of_cases(self.counted[approach])
+        return _Outcome(self._rules[approach], precision, recall)
+
+
+# The recommendation.
+
+
+class Recommendation(NamedTuple):
+    """The approach to take, why, and whether the data show any difference."""
+
+    approach: str
+    reason: str
+    decisive: bool
+
+
+def descriptions_for(has_classes: bool) -> dict[str, str]:
+    """Return the words for each approach. With exclusive classes, the default is argmax."""
+    descriptions = {name: method.description for name, method in METHODS.items()}
+    return descriptions | {DEFAULT.name: "argmax"} if has_classes else descriptions
+
+
+def recommend(
+    scores: dict[str, float],
+    p_value: Callable[[str, str], float],
+    objective: Objective,
+    *,
+    trust_raw: bool,
+    descriptions: dict[str, str],
+) -> Recommendation:
+    """Choose among `scores`, which run from the simplest. Only `trust_raw` allows `decide`."""
+    if any(map(math.isnan, scores.values())):
+        raise ValueError("there is nothing to evaluate: y_true has no positives that count")
+    if len(scores) == 1:
+        ((only, score),) = scores.items()
+        reason = f"Use {descriptions[only]}, the only approach that applies: it scores {score:.3f}"
+        return Recommendation(only, f"{reason} on held-out rows.", decisive=True)
+    eligible = [key for key in scores if trust_raw or key != DECIDE.name]
+    best = max(eligible, key=scores.__getitem__)
+    level = _SIGNIFICANCE / (len(scores) - 1)  # Bonferroni's correction.
+
+    def beaten_by(winner: str) -> list[str]:
+        lower = [key for key in scores if scores[key] < scores[winner]]
+        return [key for key in lower if p_value(winner, key) < level]
+
+    beaten = beaten_by(best)
+    negligible = objective.tolerance(_NEGLIGIBLE, scores[best])
+    chosen = next(key for key in eligible if scores[key] >= scores[best] - negligible)
+    if not beaten:
+        return _without_evidence(chosen, scores, descriptions)
+
+    reason = f"Use {descriptions[chosen]}: it scores {scores[chosen]:.3f} on held-out rows"
+    if chosen != best:
+        reason += f", within {negligible:.2g} of the best and simpler"
+        beaten = beaten_by(chosen)
+    if beaten:
+        losers = [f"{descriptions[key]} ({scores[key]:.3f})" for key in beaten]
+        reason += f", clearly above {_in_words(losers, 'and')}"
+    if level_with := [descriptions[key] for key in eligible if key not in (*beaten, chosen, best)]:
+        reason += f"; the data cannot tell it from {_in_words(level_with, 'or')}"
+    return Recommendation(chosen, f"{reason}.", decisive=True)
+
+
+def _without_evidence(
+    leader: str, scores: dict[str, float], descriptions: dict[str, str]
+) -> Recommendation:
+    """Choose what does best in general, since the lead is noise."""
+    chosen = leader
+    why = "which is as good as any"
+    steady = [approach for approach in _STEADIEST if approach in scores]
+    if steady and leader not in _TRUSTED_LEADERS:
+        chosen = steady[0]
+        why = "the steadiest on little data"
+    spread = f"{min(scores.values()):.3f} to {max(scores.values()):.3f}"
+    reason = f"The data cannot tell the approaches apart ({spread}), so use "
+    return Recommendation(chosen, f"{reason}{descriptions[chosen]}, {why}.", decisive=False)
+
+
+def _in_words(phrases: list[str], conjunction: str) -> str:
+    if len(phrases) == 1:
+        return phrases[0]
+    return f"{', '.join(phrases[:-1])} {conjunction} {phrases[-1]}"

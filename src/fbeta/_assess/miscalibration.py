@@ -1,4 +1,4 @@
-"""Whether probabilities mean what they say."""
+"""The reliability diagram of some probabilities, and a test of whether they are calibrated."""
 
 from dataclasses import dataclass, field
 
@@ -8,11 +8,11 @@ from scipy import special
 from fbeta._calibrate.calibration import one_against_rest
 from fbeta._core.arithmetic import sigmoid, sums
 from fbeta._core.types import Bools, Floats
-from fbeta._data.task import LabelledTask
+from fbeta._data.task import LabelledClassTask, LabelledTask
 
 # Narrow at the ends, where most probabilities of a rare class lie.
 _EDGES = np.array([0.01, 0.03, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.97, 0.99])
-_LEVEL = 0.01
+_SIGNIFICANCE = 0.01
 # A miscalibration is worth mention if it misplaces this share of the rarer class.
 _NOTABLE = 0.1
 
@@ -54,13 +54,11 @@ class Miscalibration:
         return f"The probabilities are miscalibrated: {fault}. Calibrate them before using decide."
 
 
-def miscalibration(task: LabelledTask) -> Miscalibration:
-    """Compare all probabilities of a task with its labels."""
-    return miscalibration_of(totals_by_bin(task))
-
-
 def totals_by_bin(task: LabelledTask) -> Floats:
-    """A row each of weights, squared weights, probabilities and positives. Those of parts add."""
+    """Sum the weights, squared weights, probabilities and positives in each bin of probability.
+
+    The totals of several tasks can be added.
+    """
     proba, truth, weights = _items(task)
     bins = np.searchsorted(_EDGES, proba, side="right")
     parts = 1, weights, proba, truth
@@ -68,22 +66,26 @@ def totals_by_bin(task: LabelledTask) -> Floats:
 
 
 def miscalibration_of(totals: Floats) -> Miscalibration:
-    """From `totals_by_bin`."""
+    """Judge the probabilities by their `totals_by_bin`."""
     size, squares, expected, observed = totals[:, totals[0] > 0]
-    predicted, rate = expected / size, observed / size
+    predicted = expected / size
+    rate = observed / size
 
     # The likelihood-ratio test: unlike Pearson's, one surprise in a small bin does not set it off.
     safe = np.clip(predicted, 1e-4, 1 - 1e-4)
     divergence = special.rel_entr(rate, safe) + special.rel_entr(np.maximum(1 - rate, 0), 1 - safe)
-    rounding = (rate == 0) & (predicted < safe) | (rate == 1) & (predicted > safe)
-    p_value = special.chdtrc(len(size), 2 * (size**2 / squares) @ (divergence * ~rounding))
-    misplaced, positives = np.abs(observed - expected).sum(), observed.sum()
+    is_only_clipped = ((rate == 0) & (predicted < safe)) | ((rate == 1) & (predicted > safe))
+    effective_size = size**2 / squares
+    p_value = special.chdtrc(len(size), 2 * effective_size @ (divergence * ~is_only_clipped))
+
+    misplaced = np.abs(observed - expected).sum()
+    positives = observed.sum()
     notable = misplaced > _NOTABLE * min(positives, size.sum() - positives)
     return Miscalibration(
         error=float(misplaced / size.sum()),
         expected_positives=float(expected.sum()),
         observed_positives=float(positives),
-        significant=bool(p_value < _LEVEL and notable),
+        significant=bool(p_value < _SIGNIFICANCE and notable),
         predicted=tuple(predicted.tolist()),
         observed=tuple(rate.tolist()),
         weight=tuple((size / size.sum()).tolist()),
@@ -91,8 +93,8 @@ def miscalibration_of(totals: Floats) -> Miscalibration:
 
 
 def _items(task: LabelledTask) -> tuple[Floats, Bools, Floats]:
-    """Each scored item's probability, truth and weight."""
-    if task.classes is not None:
+    """Return each scored item's probability, truth and weight."""
+    if isinstance(task, LabelledClassTask):
         task = one_against_rest(task)
     items = task.pooled().labelled_items().items.map(np.ravel)
     proba = sigmoid(items.values) if task.logits else np.clip(items.values.astype(float), 0, 1)

@@ -14,7 +14,7 @@ from typing import NamedTuple, Self, TypeAlias
 import numpy as np
 
 from fbeta._core.arithmetic import ratio, sums
-from fbeta._core.measures import Confusion, Objective, Proportion
+from fbeta._core.measures import Objective, Proportion
 from fbeta._core.messages import argument
 from fbeta._core.sets import Grid, Keyed
 from fbeta._core.types import Bools, Data, Floats, Ints
@@ -41,14 +41,9 @@ class CountedSets(NamedTuple):
         cls, cases: Sequence[SetCounts], objective: Objective, groups: Ints | None
     ) -> Self:
         """Join the counts of cases that were read one at a time. A case, or a group, is a unit."""
-        confusion = Confusion(*np.concatenate([case.confusion for case in cases], axis=1))
-        sizes = [len(case.confusion.tp) for case in cases]
-        weights = [
-            np.ones(size) if case.weights is None else case.weights
-            for case, size in zip(cases, sizes, strict=True)
-        ]
         units = np.arange(len(cases)) if groups is None else groups
-        return cls(SetCounts(confusion, np.concatenate(weights)), objective, units.repeat(sizes))
+        sizes = [len(case.confusion.tp) for case in cases]
+        return cls(SetCounts.joined(cases), objective, units.repeat(sizes))
 
 
 class PositiveItems(NamedTuple):

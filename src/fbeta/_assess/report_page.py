@@ -32,13 +32,14 @@ from fbeta._data.lazy_cases import CaseTasks, LazyCases
 from fbeta._data.parsing import parse_scores
 from fbeta._data.score_scale import upright
 from fbeta._data.task import LabelledClassTask, LabelledTask
-from fbeta._rule.applying import predict_task
 from fbeta._rule.rule import Rule
 from fbeta._tune.curve import Curve, curve_of, plot_curve
 from fbeta._tune.fitted_rule import pooled_counts
-from fbeta._tune.tuning import default_rule, users_rule
+from fbeta._tune.methods.baselines import DEFAULT
+from fbeta._tune.methods.empirical import EMPIRICAL
+from fbeta._tune.tune import tuned_rule
 
-MOST_LABELS = 1000
+_MOST_LABELS = 1000
 _NEAR_BEST = 0.01
 _AVERAGES = {
     "macro": "the mean over labels",
@@ -143,7 +144,7 @@ def render(title: str, evaluation: Evaluation, findings: Findings, folds: int) -
         evaluation=evaluation,
         findings=findings,
         folds=folds,
-        most_labels=MOST_LABELS,
+        most_labels=_MOST_LABELS,
         descriptions=evaluation._descriptions,
         shared_threshold=isinstance(findings.rule.threshold, float),
         position=position,
@@ -176,7 +177,7 @@ def findings_of(
     task = replace(parse_scores(y_true, scores, arguments), checks_direction=False)
     if rule is None or method == "default":
         method = "empirical"
-        rule = users_rule(task)
+        rule = tuned_rule(task, EMPIRICAL)
     gallery = _gallery_of_rows(task, rule) if _has_masks(task) else None
     curve = None
     if not isinstance(task, LabelledClassTask):
@@ -234,7 +235,7 @@ def _has_labels(task: LabelledTask) -> bool:
 def _label_counts(rule: Rule, task: LabelledTask) -> Confusion:
     """Count each class or label, or else all the items together, whatever the sets were."""
     task = task.with_boolean_truth()
-    predicted = task.with_values(predict_task(rule, task))
+    predicted = task.with_values(rule._pipeline.predict(task))
     if isinstance(task, LabelledClassTask):
         return pooled_counts(predicted)
     missed = task.truth.missed
@@ -293,9 +294,9 @@ def _predictions(case: LabelledTask, rule: Rule | None) -> list[LabelledTask]:
     """Return the case as the default predicts it, and as any tuned rule does."""
     case = case.with_boolean_truth()
     turned = upright(case, probabilities=not case.logits)
-    masks = [predict_task(default_rule(turned), turned)]
+    masks = [DEFAULT.fit(turned).pipeline(turned).predict(turned)]
     if rule is not None:
-        masks.append(predict_task(rule, case))
+        masks.append(rule._pipeline.predict(case))
     return list(map(case.with_values, masks))
 
 

@@ -124,7 +124,7 @@ def _evaluate_file(options: ReadOptions, request: _Request) -> "Evaluation":
                 "fbeta tune -o"
             )
         if request.report:
-            from fbeta._assess.report_page import gather_findings
+            from fbeta._assess.report.page import gather_findings
 
             labels = None if data.labels is None else list(data.labels)
             arguments = Arguments(**request.keywords, **data.keywords)
@@ -144,7 +144,7 @@ def _evaluate_cases(options: ReadOptions, request: _Request) -> "Evaluation":
     with computing(None), case_tasks(folder, request.keywords, "Evaluating") as tasks:
         found = evaluate_cases(tasks, folder.groups, request.cv, request.seed)
         if request.report:
-            from fbeta._assess.report_page import gather_findings_of_cases
+            from fbeta._assess.report.page import gather_findings_of_cases
 
             findings = gather_findings_of_cases(found, tasks, [case.name for case in folder.cases])
             _write_report(request.report, folder.name, found, findings, request.cv)
@@ -163,7 +163,7 @@ def _write_report(
 
 
 def _summarise(found: "Evaluation", output: str | None, report: str | None) -> Summary:
-    from fbeta._assess.recommendation import descriptions_for
+    from fbeta._assess.evaluate import descriptions_for
 
     fields = asdict(replace(found, rule=None))
     summary = Summary({name: fields[name] for name in fields if name not in _UNPRINTED})

@@ -126,7 +126,7 @@ def _read(options: ReadOptions) -> "Dataset":
 def _tune_dataset(
     data: "Dataset", keywords: dict[str, Any], floors: flags.FloorFlags, folds: _Folds
 ) -> _Tuned:
-    from fbeta._assess.outlook import verdict_on_floors
+    from fbeta._assess.held_out import verdict_on_floors
     from fbeta._tune.methods import parse_method
     from fbeta._tune.tune import default_method, tuned_rule
 
@@ -144,9 +144,9 @@ def _tune_dataset(
 def _tune_cases(
     options: ReadOptions, keywords: dict[str, Any], floors: flags.FloorFlags, folds: _Folds
 ) -> _Tuned:
-    from fbeta._assess.by_case import tune_cases
     from fbeta._cli.cases import case_tasks, rule_for_files
     from fbeta._io.masks.case_folder import gather_cases, open_labelled
+    from fbeta._tune.case_by_case import tune_cases
 
     folder = open_labelled(options)
     if keywords["method"] != "expected":

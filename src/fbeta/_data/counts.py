@@ -1,7 +1,7 @@
 """Counting each set's hits, false alarms and misses, for binary labels and exclusive classes."""
 
 import operator
-from collections.abc import Hashable
+from collections.abc import Hashable, Sequence
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -24,10 +24,20 @@ class SetCounts(NamedTuple):
     confusion: Confusion
     weights: Floats | None = None
 
+    @classmethod
+    def joined(cls, parts: Sequence["SetCounts"]) -> "SetCounts":
+        """Put the sets of several parts end to end."""
+        confusion = Confusion(*np.concatenate([part.confusion for part in parts], axis=1))
+        return cls(confusion, np.concatenate([part._set_weights for part in parts]))
+
+    @property
+    def _set_weights(self) -> Floats:
+        return np.ones(len(self.confusion.tp)) if self.weights is None else self.weights
+
     @property
     def shares(self) -> Floats:
         """Each set's share of the mean."""
-        weights = np.ones(len(self.confusion.tp)) if self.weights is None else self.weights
+        weights = self._set_weights
         return weights / (weights.sum() or 1)
 
     def mean_score(self, objective: Objective) -> float:

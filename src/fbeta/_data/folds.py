@@ -4,18 +4,15 @@ A *unit* is a group of rows that must stay on one side of every split. Units are
 """
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from numbers import Number
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from fbeta._core.messages import argument, check_integer
-from fbeta._core.sets import Keyed
+from fbeta._core.messages import check_integer
 from fbeta._core.threads import postponing_forks
 from fbeta._core.types import Array, Data, Ints
-from fbeta._data.checks import factorize
-from fbeta._data.task import LabelledTask
 
 # Beyond this many rows, shuffling all would cost more than tuning. Only the rare strata are then
 # dealt, since chance alone spreads the common ones evenly.
@@ -79,27 +76,6 @@ class Splits:
         for fold, part in enumerate(parts):
             whole[self.folds == fold] = part
         return whole
-
-    def sides(self) -> Iterator[TrainTest]:
-        return iter(self)
-
-    def tested(self, task: LabelledTask) -> LabelledTask:
-        """Return the task with a row for each test. The tests of one row count as one draw."""
-        if self.pairs is None:
-            return task
-        rows = self.rows
-        part = task.take(rows)
-        if not task.objective.has_finite_range:  # A total must not grow with the repeats.
-            weights = 1.0 if part.truth.weights is None else part.truth.weights
-            weights = weights / np.bincount(rows)[rows]
-            part = replace(part, truth=replace(part.truth, weights=weights))
-        if task.truth.groups is not None:
-            _, groups = factorize(task.truth.groups[rows], "groups")
-        else:
-            distinct, groups = factorize(rows, "rows")
-            if len(distinct) == len(rows) or isinstance(task.sets, Keyed):
-                return part
-        return replace(part, truth=replace(part.truth, groups=groups))
 
 
 def cross_fit(fit_and_predict: Callable[[Ints, Ints], Data], splits: Splits) -> Data:
@@ -227,55 +203,3 @@ def _checked_pairs(given: Any, row_count: int, units: Ints | None) -> list[Train
             "with groups or by, use an integer or a splitter such as GroupKFold"
         )
     return pairs
-
-
-def splits_of_task(task: LabelledTask, cv: Any, groups: Data, random_state: object) -> Splits:
-    """Return the splits of `evaluate`. The `groups` are the user's own, for a splitter."""
-    if is_fold_count(cv):
-        folds = make_folds(task, cv, random_state)
-        if folds is None:
-            raise ValueError(
-                f"there are too few data to evaluate: {argument('cv', cv)} needs at least {cv} "
-                f"rows (or groups, or keys of {argument('by')}) and two positives"
-            )
-        return Splits(folds)
-
-    truth = task.truth.values.array
-    is_table = isinstance(truth, np.ndarray) and truth.ndim <= 2 and task.classes is None
-    units = units_of_rows(task)
-    if groups is None and _takes_groups(cv):
-        groups = units
-    target = truth if is_table else strata_of(truth)
-    splits = make_splits(cv, target, units, 0, metadata={"groups": groups})
-    if any(np.isin(test, train).any() for train, test in splits):
-        raise ValueError("cv tests rows that it also trains on, so they would not be held out")
-    if not splits or not all(len(train) and len(test) for train, test in splits):
-        raise ValueError("cv must give splits, each with rows to train on and rows to test")
-    return splits
-
-
-def make_folds(task: LabelledTask, cv: object, random_state: object) -> Ints | None:
-    """Return each row's fold, or None if there are too few units or positives to hold any out."""
-    count = check_integer(cv, "cv", 2)
-    seed = check_integer(random_state, "random_state")
-    truth = task.truth.values
-    units = units_of_rows(task)
-    unit_count = truth.shape[0] if units is None else units.max(initial=-1) + 1
-    has_positives = task.classes is not None or np.count_nonzero(truth.items) >= 2
-    if unit_count < count or not has_positives:
-        return None
-    return stratified_folds(truth.array, units, count, seed)
-
-
-def units_of_rows(task: LabelledTask) -> Ints | None:
-    """Return each row's unit: its group, or else its key. None if the rows stand alone."""
-    if task.truth.groups is None and isinstance(task.sets, Keyed) and task.sets.codes.size:
-        return factorize(task.sets.first_of_each_row, "by")[1]
-    return task.truth.groups
-
-
-def _takes_groups(cv: Any) -> bool:
-    """Return whether `cv` is a splitter that asks for groups. The others warn if they get any."""
-    if isinstance(cv, type) or not hasattr(cv, "get_metadata_routing"):
-        return False
-    return bool(cv.get_metadata_routing().consumes("split", ["groups"]))

@@ -12,8 +12,7 @@ import numpy as np
 from fbeta._core.messages import argument
 from fbeta._core.types import Array, Data, Ints
 from fbeta._data.arguments import Arguments
-from fbeta._data.parsing import parse_predictions, parse_scores
-from fbeta._data.score_scale import upright
+from fbeta._data.parsing import parse_predictions
 from fbeta._data.task import LabelledTask
 
 Item = TypeVar("Item")
@@ -87,16 +86,6 @@ class CaseTasks(_OnDemand[LabelledTask]):
             return task
 
         super().__init__(values.names, make)
-
-
-def parse_lazy_scores(y_true: Data, scores: LazyCases, arguments: Arguments) -> CaseTasks:
-    """Return each case's task, with its scores turned so that the high ones are the positives."""
-
-    def parse(truth: Array, batch: Array, arguments: Arguments) -> LabelledTask:
-        given = parse_scores(truth, batch, arguments)
-        return upright(given, probabilities=not given.logits)
-
-    return CaseTasks(y_true, scores, arguments, parse)
 
 
 def parse_lazy_predictions(y_true: Data, y_pred: LazyCases, arguments: Arguments) -> CaseTasks:

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.stats import rankdata
 
-from fbeta._assess.cross_prediction import by_rows, cross_predict
+from fbeta._assess.cross_validation import held_out_prediction
 from fbeta._calibrate.calibration import calibrate, fit_calibration
 from fbeta._core.messages import listing, quietly, warn
 from fbeta._core.types import Array, Bools, Data, Floats, Ints
@@ -19,7 +19,6 @@ from fbeta._data.arguments import Arguments
 from fbeta._data.checks import factorize
 from fbeta._data.conversion import Names
 from fbeta._data.counts import count_predictions
-from fbeta._data.folds import Splits, make_folds
 from fbeta._data.parsing import parse_scores
 from fbeta._data.score_scale import NOTABLE_AREA
 from fbeta._data.task import LabelledClassTask, LabelledTask
@@ -151,16 +150,10 @@ def _tuning_task(target: ClassifierTarget, tested: LabelledRows, scores: Data) -
 
 def _held_out_score(task: LabelledTask, method: Method, seed: int) -> float:
     """Cross-validate the tuning itself, on the out-of-fold scores."""
-    task = by_rows(task)
-    folds = make_folds(task, FOLDS, seed)
-    if folds is None:
+    predicted = held_out_prediction(method, task, FOLDS, seed)
+    if predicted is None:
         return math.nan
-    splits = Splits(folds)
-    try:
-        predicted = cross_predict([method], task, splits)[method.name]
-    except ValueError:  # A fold is too small to meet the floors, or has no weight.
-        return math.nan
-    return count_predictions(task.with_values(predicted)).mean_score(task.objective)
+    return count_predictions(predicted).mean_score(task.objective)
 
 
 class _Diagnosis:

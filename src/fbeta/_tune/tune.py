@@ -14,6 +14,7 @@ from fbeta._core.types import Axis, Data, Metric
 from fbeta._data.arguments import Arguments
 from fbeta._data.backends import open_array
 from fbeta._data.checks import are_probabilities, check_finite
+from fbeta._data.lazy_cases import LazyCases
 from fbeta._data.parsing import parse_scores
 from fbeta._data.score_scale import check_direction, range_of, upright
 from fbeta._data.task import ClassTask, LabelledTask
@@ -22,6 +23,7 @@ from fbeta._rule.file_layout import FileLayout
 from fbeta._rule.pipeline import Pipeline
 from fbeta._rule.predictors import Threshold
 from fbeta._rule.rule import Rule
+from fbeta._tune.case_by_case import tune_cases
 from fbeta._tune.cuts.best_cut import NO_LIFT, positives_of, readable_thresholds
 from fbeta._tune.cuts.cut_search import is_worth_pruning
 from fbeta._tune.cuts.pruning import prune_medium
@@ -145,6 +147,10 @@ def tune(
     if method is None and (rule := plain_rule(y_true, scores, arguments)):
         return rule
     chosen = None if method is None else parse_method(method)
+    if isinstance(scores, LazyCases):
+        if chosen is EXPECTED:
+            return tune_cases(y_true, scores, arguments)
+        y_true, scores = list(y_true), list(scores)
     task = parse_scores(y_true, scores, arguments)
     return tuned_rule(task, chosen or default_method(task))
 

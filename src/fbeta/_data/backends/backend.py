@@ -269,10 +269,6 @@ class InMemory(Backend):
     def take(self, rows: Rows) -> Self:
         """Copy some of the rows."""
 
-    @abstractmethod
-    def interleave(self, parts: list[Data], folds: Ints) -> Data:
-        """Put the results for each fold's rows back in the order of the rows."""
-
 
 def label_marks(labels: Array, marks: Bools) -> Array:
     """Give the second label to the marked items, and the first to the rest."""

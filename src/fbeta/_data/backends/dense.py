@@ -9,7 +9,7 @@ import numpy as np
 
 from fbeta._core.sets import Grid, Sets
 from fbeta._core.streams import Items, RowStream, Stream
-from fbeta._core.types import Array, Bools, Data, Floats, Ints, Rows
+from fbeta._core.types import Array, Bools, Floats, Ints, Rows
 from fbeta._data.backends.backend import Entry, InMemory, Test
 
 _ITEMS_AT_ONCE = 1 << 18
@@ -38,12 +38,6 @@ class Dense(InMemory):
 
     def take(self, rows: Rows) -> Self:
         return self.holding(self.array[rows])
-
-    def interleave(self, parts: list[Data], folds: Ints) -> Data:
-        whole = np.empty((len(folds), *parts[0].shape[1:]), parts[0].dtype)
-        for fold, part in enumerate(parts):
-            whole[folds == fold] = part
-        return whole
 
 
 class Mapped(Dense):

@@ -6,7 +6,6 @@ import numpy as np
 
 from fbeta._core.arithmetic import sums
 from fbeta._core.sets import Grid, Keyed, Ragged, Sets
-from fbeta._core.threads import postponing_forks
 from fbeta._core.types import Array, Bools, Data, Floats, Ints, Rows
 from fbeta._data.backends.backend import Backend, Entry, Index, InMemory, Test, refuse_keys
 from fbeta._data.conversion import format_of_dtype
@@ -123,13 +122,6 @@ class Sparse(InMemory):
 
     def take(self, rows: Rows) -> Self:
         return self.holding(self.array[np.arange(self.shape[0])[rows]])
-
-    def interleave(self, parts: list[Data], folds: Ints) -> Data:
-        with postponing_forks():
-            from scipy import sparse
-
-        stacked_order = np.argsort(folds, kind="stable")
-        return sparse.vstack(parts, format="csr")[np.argsort(stacked_order)]
 
     @property
     def _columns(self) -> Data:
