@@ -9,6 +9,7 @@ from harness import fastest, load_dataset, publish
 from scipy import special
 
 import fbeta
+from fbeta._assess.held_out import tune_with_held_out
 from fbeta._assess.limits import limits_of_counts
 from fbeta._core.measures import Confusion, FBeta
 

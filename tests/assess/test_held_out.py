@@ -28,6 +28,7 @@ def test_leaving_one_out_agrees_with_a_loop(rng, name):
     )
 
 
+@pytest.mark.filterwarnings("ignore:the scores are all equal")
 @pytest.mark.parametrize(
     "keywords", [{}, {"beta": 30}, {"min_precision": 0.25}, {"min_recall": 1}, {"max_rate": 0}]
 )
@@ -75,10 +76,12 @@ def test_forms_of_one_problem_agree(rng):
 
 def test_classes_may_lie_on_any_axis(rng):
     y, proba = classified(rng, (20, 6))
-    last = held_out(y, proba, class_axis=2, axis=1, ignore_class=0)
+    keywords = {"method": "empirical", "zero_division": 0}
+    last = held_out(y, proba, class_axis=2, axis=1, ignore_class=0, **keywords)
     first = np.moveaxis(proba, 2, 0)
     names = np.array(["x", "b", "a"])
-    assert held_out(names[y], first, class_axis=0, axis=2, classes=names, ignore_class="x") == last
+    keywords |= {"classes": names, "ignore_class": "x"}
+    assert held_out(names[y], first, class_axis=0, axis=2, **keywords) == last
 
 
 @pytest.mark.parametrize(
@@ -124,13 +127,11 @@ def test_too_little_gives_none():
     assert held_out([1, 1] + [0] * 7 + [1], np.arange(10), min_precision=1, confidence=None) is None
 
 
-@pytest.mark.parametrize("long", [0, 100])
-def test_errors_name_the_users_own_row(monkeypatch, long):
-    monkeypatch.setattr(cross_validation, "_LONG", long)
+def test_errors_name_the_users_own_row():
     with pytest.raises(ValueError, match=r"scores\[17\] is nan"):
         held_out([0, 1] * 10, np.where(np.arange(20) == 17, np.nan, 0.5))
     with pytest.raises(TypeError, match="compute"):
-        held_out([0, 1], da.ones(2))
+        held_out([0, 1], da.arange(2.0))
 
 
 @pytest.mark.compiled

@@ -105,7 +105,7 @@ def count_each(y_true: Data, arguments: Arguments, **predictions: Data) -> list[
 
 def count_cases(y_true: Data, y_pred: LazyCases, arguments: Arguments) -> CountedSets:
     """Count lazy cases. They are read once for a score, its interval and its comparisons."""
-    key = y_true, repr(arguments._replace(groups=None))
+    key = y_true, repr(arguments._replace(groups=None, confidence=None))
     if key not in y_pred.cache:
         counts = []
         for task in parse_lazy_predictions(y_true, y_pred, arguments):
