@@ -72,12 +72,19 @@ def case_tasks(
         yield _Tasks(folder.cases, parse, advance)
 
 
-def rule_for_files(rule: "Rule", folder: Folder, keywords: dict[str, Any]) -> "Rule":
-    """From a rule for the `case_tasks`, one with the files' own direction, labels and layout."""
-    from fbeta._tune.fitted_rule import reversed_rule
+def lazy_pair(folder: Folder) -> tuple[Any, Any]:
+    """The truth and the scores."""
+    from fbeta._data.lazy_cases import LazyCases
 
-    if keywords["lower_is_positive"]:
-        rule = reversed_rule(rule, probabilities=not keywords["logits"])
+    cases = folder.cases
+    names = [case.name for case in cases]
+    paths = [case.file.path for case in cases]
+    truth = LazyCases(names, lambda number: cases[number].read_truth()[0])
+    return truth, LazyCases(names, lambda number: cases[number].read_scores()[0], paths)
+
+
+def rule_for_files(rule: "Rule", folder: Folder) -> "Rule":
+    """The rule with the files' own labels and layout."""
     labels = tuple(folder.binary_labels or rule.labels)
     return replace(rule, labels=labels, _file_layout=folder.layout)
 

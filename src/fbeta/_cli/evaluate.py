@@ -10,13 +10,12 @@ from fbeta._cli import flags
 from fbeta._cli.runner import computing
 from fbeta._cli.saving import check_document, save_document
 from fbeta._cli.summary import Summary, printable, with_interval
-from fbeta._cli.tune import in_users_words, task_of
+from fbeta._cli.tune import in_users_words, named_scores
 from fbeta._core.messages import require
 from fbeta._io.options import ReadOptions
 
 if TYPE_CHECKING:
     from fbeta._assess.evaluate import Evaluation
-    from fbeta._assess.report_page import Findings
 
 _NEXT_STEPS = {
     "default": "nothing; the scores need no tuning",
@@ -107,16 +106,15 @@ def _check_report(report: str, output: str | None, inputs: list[str | None]) -> 
 
 
 def _evaluate_file(options: ReadOptions, request: _Request) -> "Evaluation":
-    from fbeta._assess.evaluate import evaluation_of
-    from fbeta._data.arguments import Arguments
+    from fbeta._assess.evaluate import evaluate
     from fbeta._io.reading import read_tables
 
     data = read_tables(options).sample("evaluated on")
     data.require_sets()
-    constraints = request.floors.keywords(data.labels)
+    keywords = request.keywords | request.floors.keywords(data.labels) | data.keywords
+    keywords |= {"cv": request.cv, "groups": data.groups, "random_state": request.seed}
     with computing("Evaluating"):
-        task = task_of(data, request.keywords | constraints)
-        found = evaluation_of(task, request.cv, data.groups, request.seed)
+        found = evaluate(data.truth, named_scores(data), **keywords)
         if request.output and found.rule is None:
             raise ValueError(
                 f"there is no rule to save as {request.output}. {found.reason} Leave out -o and go "
@@ -124,40 +122,38 @@ def _evaluate_file(options: ReadOptions, request: _Request) -> "Evaluation":
                 "fbeta tune -o"
             )
         if request.report:
-            from fbeta._assess.report.page import gather_findings
-
-            labels = None if data.labels is None else list(data.labels)
-            arguments = Arguments(**request.keywords, **data.keywords)
-            findings = gather_findings(found, data.truth, data.values, labels, arguments)
-            _write_report(request.report, data.name, found, findings, request.cv)
+            _write_report(
+                request.report,
+                data.name,
+                found,
+                data.truth,
+                data.values,
+                labels=data.labels,
+                **keywords,
+            )
     return replace(found, rule=found.rule and in_users_words(found.rule, data))
 
 
 def _evaluate_cases(options: ReadOptions, request: _Request) -> "Evaluation":
-    from fbeta._assess.by_case import evaluate_cases
-    from fbeta._cli.cases import case_tasks, rule_for_files
+    from fbeta._assess.evaluate import evaluate
+    from fbeta._cli.cases import lazy_pair, rule_for_files
     from fbeta._io.masks.case_folder import open_labelled
 
-    if request.floors != flags.FloorFlags():
-        raise ValueError("for floors on a folder of cases, use fbeta tune")
     folder = open_labelled(options)
-    with computing(None), case_tasks(folder, request.keywords, "Evaluating") as tasks:
-        found = evaluate_cases(tasks, folder.groups, request.cv, request.seed)
+    keywords = request.keywords | request.floors.keywords(None) | folder.keywords
+    keywords |= {"cv": request.cv, "groups": folder.groups, "random_state": request.seed}
+    with computing(None):
+        found = evaluate(*lazy_pair(folder), **keywords)
         if request.report:
-            from fbeta._assess.report.page import gather_findings_of_cases
-
-            findings = gather_findings_of_cases(found, tasks, [case.name for case in folder.cases])
-            _write_report(request.report, folder.name, found, findings, request.cv)
-    return replace(found, rule=found.rule and rule_for_files(found.rule, folder, request.keywords))
+            _write_report(request.report, folder.name, found, *lazy_pair(folder), **keywords)
+    return replace(found, rule=found.rule and rule_for_files(found.rule, folder))
 
 
-def _write_report(
-    report: str, name: str, found: "Evaluation", findings: "Findings", folds: int
-) -> None:
-    from fbeta._assess.report_page import render
+def _write_report(report: str, name: str, *arguments: Any, **keywords: Any) -> None:
+    from fbeta._assess.report import render_report
     from fbeta._io.output_files import opened
 
-    page = render(Path(name).name or name, found, findings, folds)
+    page = render_report(Path(name).name or name, *arguments, **keywords)
     with opened(report) as target:
         target.write(page.encode(errors="replace"))
 

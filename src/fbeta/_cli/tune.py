@@ -14,7 +14,6 @@ from fbeta._io.options import ReadOptions
 
 if TYPE_CHECKING:
     from fbeta._assess.held_out import HeldOut
-    from fbeta._data.task import LabelledTask
     from fbeta._io.dataset import Dataset
     from fbeta._rule.rule import Rule
 
@@ -126,57 +125,58 @@ def _read(options: ReadOptions) -> "Dataset":
 def _tune_dataset(
     data: "Dataset", keywords: dict[str, Any], floors: flags.FloorFlags, folds: _Folds
 ) -> _Tuned:
-    from fbeta._assess.held_out import verdict_on_floors
-    from fbeta._tune.methods import parse_method
-    from fbeta._tune.tune import default_method, tuned_rule
+    from fbeta._assess.held_out import tune_with_held_out
+    from fbeta._tune.tune import tune
 
     keywords = keywords | floors.keywords(data.labels)
     with computing("Tuning"):
-        task = task_of(data, keywords)
-        name = keywords["method"]
-        method = default_method(task) if name is None else parse_method(name)
-        rule = tuned_rule(task, method)
-        held_out = _cross_validate(data, keywords, method, *folds)
-    verdict = verdict_on_floors(task.floors, rule, held_out and held_out.outlook)
+        rule = (
+            tune(data.truth, named_scores(data), **keywords, **data.keywords)
+            if data.streamed
+            else None
+        )
+        sample = data.sample("the held-out score is from")
+        keywords |= sample.keywords | {
+            "groups": sample.groups,
+            "cv": folds.cv,
+            "random_state": folds.seed,
+        }
+        rule, held_out, verdict = tune_with_held_out(
+            sample.truth, named_scores(sample), rule=rule, **keywords
+        )
     return _Tuned(in_users_words(rule, data), held_out, verdict)
 
 
 def _tune_cases(
     options: ReadOptions, keywords: dict[str, Any], floors: flags.FloorFlags, folds: _Folds
 ) -> _Tuned:
-    from fbeta._cli.cases import case_tasks, rule_for_files
+    from fbeta._assess.held_out import tune_with_held_out
+    from fbeta._cli.cases import lazy_pair, rule_for_files
     from fbeta._io.masks.case_folder import gather_cases, open_labelled
-    from fbeta._tune.case_by_case import tune_cases
 
     folder = open_labelled(options)
     if keywords["method"] != "expected":
         data = gather_cases(folder, f"--method {keywords['method']}")
         return _tune_dataset(data, keywords, floors, folds)
-    keywords = keywords | floors.keywords(None)
-    with computing(None), case_tasks(folder, keywords, "Tuning") as tasks:
-        rule, held_out = tune_cases(tasks, folder.groups, *folds)
-    return _Tuned(rule_for_files(rule, folder, keywords), held_out, verdict=None)
+    keywords = keywords | floors.keywords(None) | folder.keywords | {"groups": folder.groups}
+    with computing(None):
+        rule, held_out, _ = tune_with_held_out(
+            *lazy_pair(folder), cv=folds.cv, random_state=folds.seed, **keywords
+        )
+    return _Tuned(rule_for_files(rule, folder), held_out, verdict=None)
 
 
-def task_of(data: "Dataset", keywords: dict[str, Any]) -> "LabelledTask":
-    """The task of these flags and the data's own keywords. Its messages use the file's labels."""
-    from fbeta._data.arguments import Arguments
-    from fbeta._data.parsing import parse_scores
+def named_scores(data: "Dataset") -> Any:
+    """The scores, with the file's labels for messages."""
+    from fbeta._data.backends import open_array
 
-    arguments = Arguments.among(keywords | data.keywords | {"groups": data.groups})
-    task = parse_scores(data.truth, data.values, arguments)
-    if task.per_label and data.labels:
-        return replace(task, values=task.values.named(tuple(data.labels)))
-    return task
-
-
-def _cross_validate(
-    data: "Dataset", keywords: dict[str, Any], method: Any, cv: int, random_state: int
-) -> "HeldOut | None":
-    from fbeta._assess.held_out import held_out_of
-
-    sample = data.sample("the held-out score is from")
-    return held_out_of(task_of(sample, keywords), method, cv, random_state)
+    if (
+        data.labels
+        and data.keywords.get("average") in ("macro", "weighted")
+        and data.truth.ndim == 2
+    ):
+        return open_array(data.values, "scores").named(tuple(data.labels))
+    return data.values
 
 
 def in_users_words(rule: "Rule", data: "Dataset") -> "Rule":
@@ -222,7 +222,7 @@ def _add_outlook(summary: Summary, held_out: "HeldOut | None") -> None:
     summary.fields |= dict.fromkeys(["held_out_precision", "held_out_recall"])
     if held_out is None:
         return
-    precision, recall, _ = held_out.outlook
+    _, precision, recall = held_out
     summary.fields["held_out_precision"] = asdict(precision)
     summary.fields["held_out_recall"] = asdict(recall)
     summary.add_outlook(precision, recall)
