@@ -10,10 +10,10 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from fbeta._calibrate.curves import Curves, Line, Link, PackedLinks
-from fbeta._calibrate.regression import Regressions
+from fbeta._calibrate.regression import LogisticModel
 from fbeta._calibrate.sample import Observations, Sample
 from fbeta._core.arithmetic import logit, sigmoid
-from fbeta._core.jit import kernel
+from fbeta._core.jit import kernel, vector_kernel
 from fbeta._core.types import Bools, Floats, Ints
 from fbeta._data.task import LabelledTask
 
@@ -116,10 +116,10 @@ def _adjust_for_each_column(sample: Sample, shared: Link) -> tuple[list[Line], F
     """Return each column's line through the shared curve, and its log loss."""
     log_odds = PackedLinks.of([shared])(sample.scores, np.zeros_like(sample.columns))
     linked = replace(sample, scores=log_odds)
-    intercepts, slopes = _fit_lines(linked, np.zeros(sample.count), 1.0, _PRECISION)
+    unchanged = np.tile([0.0, 1.0], (sample.count, 1))
+    intercepts, slopes = _RisingLines(linked, unchanged).best_lines(_PRECISION)
     lines = [Line(0, *line) for line in zip(slopes.tolist(), intercepts.tolist(), strict=True)]
-    adjusted = sample.for_each_entry(slopes) * log_odds + sample.for_each_entry(intercepts)
-    return lines, sample.losses(adjusted)
+    return lines, linked.losses(linked.along_lines(intercepts, slopes))
 
 
 def _columns_that_leave(sample: Sample, losses: Floats, method: str) -> dict[int, tuple[str, Link]]:
@@ -155,7 +155,8 @@ def _fit_platt(sample: Sample) -> PackedLinks:
     scale = _robust_scales(sample)
     scores = (sample.scores - each(middle)) / each(scale)
     standardised = replace(sample, scores=scores, positives=targets)
-    intercepts, slopes = _fit_lines(standardised, logit(rates), _FLATTEST, _PLATT_PRECISION)
+    flat = np.column_stack([logit(rates), np.full(sample.count, _FLATTEST)])
+    intercepts, slopes = _RisingLines(standardised, flat).best_lines(_PLATT_PRECISION)
     return PackedLinks(np.arange(sample.count + 1), middle, intercepts, slopes / scale)
 
 
@@ -165,37 +166,81 @@ def _robust_scales(sample: Sample) -> Floats:
     return np.select([inner > 0, whole > 0], [inner, whole], 1.0)
 
 
-def _fit_lines(
-    sample: Sample, intercepts: Floats, slope: float, precision: tuple[float, float]
-) -> tuple[Floats, Floats]:
-    """Return each column's intercept and slope, under a Gaussian prior around those given."""
-    model = _RisingLines(
-        design=np.column_stack([np.ones(len(sample.scores)), sample.scores]),
-        offsets=sample.for_each_entry(intercepts) + slope * sample.scores,
-        weights=sample.weights,
-        positives=sample.positives,
-        edges=sample.edges,
-        least_slope=_FLATTEST - slope,
-    )
-    to_intercepts, to_slopes = model.fit(np.array(precision)).T
-    return intercepts + to_intercepts, np.maximum(slope + to_slopes, _FLATTEST)
-
-
 @dataclass(frozen=True)
-class _RisingLines(Regressions):
-    """Regressions on an intercept, and on a slope that has a lower bound."""
+class _RisingLines(LogisticModel):
+    """A line of positive slope for each column. The coefficients are its changes from a prior line.
 
-    least_slope: float
+    `Regressions` could fit these too, but takes twice as long over so few features.
+    """
+
+    sample: Sample
+    prior: Floats  # Each column's intercept and slope.
+
+    @property
+    def group_count(self) -> int:
+        return self.sample.count
+
+    def best_lines(self, precision: tuple[float, float]) -> tuple[Floats, Floats]:
+        """Return the intercepts and the slopes."""
+        intercepts, slopes = (self.prior + self.fit(np.array(precision))).T
+        return intercepts.copy(), np.maximum(slopes, _FLATTEST)
+
+    def predict(self, coefficients: Floats) -> Floats:
+        intercepts, slopes = (self.prior + coefficients).T
+        return self.sample.along_lines(intercepts, slopes)
+
+    def losses(self, predictions: Floats) -> Floats:
+        return self.sample.losses(predictions)
+
+    def derivatives(self, coefficients: Floats, predictions: Floats) -> tuple[Floats, Floats]:
+        sample = self.sample
+        gradients = np.empty((sample.count, 2))
+        hessians = np.empty((sample.count, 2, 2))
+        entries = sample.scores, sample.weights, sample.positives, sigmoid(predictions)
+        _sum_derivatives(sample.edges, *entries, gradients, hessians)
+        return gradients, hessians
 
     def newton_step(
         self, coefficients: Floats, gradients: Floats, hessians: Floats, precision: Floats
     ) -> Floats:
-        step = super().newton_step(coefficients, gradients, hessians, precision)
-        step[:, 1] = np.minimum(step[:, 1], coefficients[:, 1] - self.least_slope)
-        # The intercept is solved anew, for the step that the slope may take.
-        remaining = gradients[:, 0] - hessians[:, 0, 1] * step[:, 1]
-        step[:, 0] = remaining / (hessians[:, 0, 0] + precision[0])
-        return step
+        """Bound the slope's step, and then solve for the intercept's."""
+        by_intercept, by_slope = gradients.T
+        ones = hessians[:, 0, 0] + precision[0]
+        cross = hessians[:, 0, 1]
+        squares = hessians[:, 1, 1] + precision[1]
+        curvature = np.maximum(squares - cross**2 / ones, precision[1])
+        slope_step = (by_slope - by_intercept * cross / ones) / curvature
+        slopes = self.prior[:, 1] + coefficients[:, 1]
+        slope_step = np.minimum(slope_step, slopes - _FLATTEST)
+        return np.column_stack([(by_intercept - cross * slope_step) / ones, slope_step])
+
+
+@vector_kernel
+def _sum_derivatives(
+    edges: Ints,
+    scores: Floats,
+    weights: Floats,
+    positives: Floats,
+    proba: Floats,
+    gradients: Floats,
+    hessians: Floats,
+) -> None:
+    for column in range(len(edges) - 1):
+        by_intercept = by_slope = ones = cross = squares = 0.0
+        for at in range(np.uintp(edges[column]), np.uintp(edges[column + 1])):
+            expected = weights[at] * proba[at]
+            residual = expected - positives[at]
+            variance = expected * (1 - proba[at])
+            by_intercept += residual
+            by_slope += residual * scores[at]
+            ones += variance
+            cross += variance * scores[at]
+            squares += variance * scores[at] * scores[at]
+        gradients[column, 0] = by_intercept
+        gradients[column, 1] = by_slope
+        hessians[column, 0, 0] = ones
+        hessians[column, 0, 1] = hessians[column, 1, 0] = cross
+        hessians[column, 1, 1] = squares
 
 
 # Isotonic regression, drawn towards Platt's line where its blocks are small.

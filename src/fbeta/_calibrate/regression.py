@@ -58,7 +58,7 @@ class LogisticModel(ABC):
             gradients, hessians = self.derivatives(coefficients, predictions)
             gradients = gradients + precision * coefficients
             step = self.newton_step(coefficients, gradients, hessians, precision)
-            promised = (step * gradients).sum(axis=1) / 2
+            promised = np.einsum("gc,gc->g", step, gradients) / 2
             noise = _LOSS_ROUNDING * (1 + values)
             if np.all(promised <= tolerance + noise):
                 return coefficients - step
@@ -163,6 +163,8 @@ def sums_between(edges: Ints, values: Floats) -> Floats:
     """Return the sum of the values between each two edges, which may be equal."""
     starts = edges[:-1]
     is_occupied = starts < edges[1:]
+    if is_occupied.all():
+        return np.add.reduceat(values, starts)
     totals = np.zeros(len(starts))
     totals[is_occupied] = np.add.reduceat(values, starts[is_occupied])
     return totals

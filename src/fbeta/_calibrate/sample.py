@@ -129,6 +129,12 @@ class Sample:
         """Return the sum of the entries' `values` in each column."""
         return sums_between(self.edges, values)
 
+    def along_lines(self, intercepts: Floats, slopes: Floats) -> Floats:
+        """Return each entry's log-odds, on its column's line."""
+        log_odds = self.for_each_entry(slopes) * self.scores
+        log_odds += self.for_each_entry(intercepts)
+        return log_odds
+
     def losses(self, log_odds: Floats) -> Floats:
         """Return each column's log loss."""
         return self.totals(log_losses(log_odds, self.weights, self.positives))
