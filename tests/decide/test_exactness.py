@@ -55,11 +55,16 @@ def test_no_allowed_subset_is_better(path, p, options, least, more):
     assert more is None or decision.selected.sum() <= least + more
 
 
+@cache
+def enumerated(shape):
+    p = SHAPES[shape](np.random.default_rng(0), 12)
+    return p, twins.best_by_enumeration(p)
+
+
 @pytest.mark.parametrize("shape", ["skewed", "zeros and ones", "two peaks"])
-def test_all_subsets_of_twelve(path, shape, rng):
-    p = SHAPES[shape](rng, 12)
-    decision = fbeta.decide(p, zero_division=0)
-    assert decision.expected == pytest.approx(twins.best_by_enumeration(p), abs=1e-12)
+def test_all_subsets_of_twelve(path, shape):
+    p, best = enumerated(shape)
+    assert fbeta.decide(p, zero_division=0).expected == pytest.approx(best, abs=1e-12)
 
 
 @given(data=st.data(), p=st.lists(probabilities, max_size=9), options=measures)

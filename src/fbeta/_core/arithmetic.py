@@ -31,10 +31,10 @@ def sums(index: Ints, values: Floats, count: int = 0) -> Floats:
 def sigmoid(log_odds: ArrayLike) -> Floats:
     """Return the probabilities of these log-odds. SciPy's `expit` would slow a command's start."""
     values = np.array(log_odds, np.float64)  # One copy: fresh memory costs as much as the sums.
-    with np.errstate(over="ignore"):
+    with np.errstate(over="ignore", under="ignore"):
         np.exp(np.negative(values, out=values), out=values)
-    values += 1
-    return np.asarray(np.reciprocal(values, out=values))
+        values += 1
+        return np.asarray(np.reciprocal(values, out=values))
 
 
 def logit(proba: ArrayLike) -> Floats:

@@ -1,6 +1,6 @@
 from .class_passes import FEWEST_ITEMS, MOST_CLASSES, apply_rule
-from .class_search import (
-    Contenders,
+from .class_steps import (
+    DeviceClasses,
     find_by_gradient,
     find_by_sharing,
     pick_rules,
@@ -25,7 +25,7 @@ __all__ = [
     "FEWEST_ITEMS",
     "MOST_CLASSES",
     "MOST_ITEMS",
-    "Contenders",
+    "DeviceClasses",
     "DeviceCriterion",
     "TableColumns",
     "apply_rule",

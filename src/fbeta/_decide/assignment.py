@@ -33,7 +33,7 @@ from fbeta._decide.class_rules import (
 from fbeta._decide.decision import Criterion
 from fbeta._decide.presence import presence_of, with_presence
 from fbeta._decide.quadrature import WEIGHT, T, item_factors, nodes_for
-from fbeta._decide.summaries import Summaries
+from fbeta._decide.set_summaries import Summaries
 
 MOST_FOR_MOVES = 1 << 14  # The items times the classes of a small set.
 # A mixture of rules is tried if it is this far ahead of the best single rule.

@@ -54,7 +54,7 @@ from fbeta._decide.quadrature import (
     ladder,
     score_edges,
 )
-from fbeta._decide.summaries import as_probabilities
+from fbeta._decide.set_summaries import as_probabilities
 
 # The rows of the results, which have a column a set: the `Outcomes`, and then the band's ends.
 COUNT, EXPECTED, NONE, LOW, HIGH = range(5)

@@ -162,10 +162,10 @@ def assign_by_mixture(p: Floats, steps: Sequence[GradientStep]) -> Ints:
 
 
 def with_fallback(is_kept: Bools, mass: Floats, counted: Bools) -> tuple[Bools, Bools]:
-    """Add the classes that can never be dropped to those kept. Return the union, and the former.
+    """Return the kept classes together with the fallback, and the fallback alone.
 
-    Every item needs a class: one that does not count, or else the largest. Classes run along the
-    last axis.
+    Every item needs a class, so the fallback is never dropped: the classes that do not count, or
+    else the largest. Classes run along the last axis.
     """
     fallback = np.broadcast_to(~counted, mass.shape)
     if counted.all():

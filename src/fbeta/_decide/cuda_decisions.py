@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fbeta import _cuda
+from fbeta._core.arithmetic import logit, softmax
 from fbeta._core.constraints import NO_ITEM_LIMITS
 from fbeta._core.measures import Overlap
 from fbeta._core.sets import Grid
@@ -25,12 +26,7 @@ from fbeta._decide.class_rules import (
     SHARING_STEPS,
 )
 from fbeta._decide.decision import Criterion, Decision, Outcomes
-from fbeta._decide.exclusive_classes import (
-    class_decision,
-    decide_classes,
-    expected_of_classes,
-    softmax,
-)
+from fbeta._decide.exclusive_classes import class_decision, decide_classes, expected_of_classes
 from fbeta._decide.independent_sets import best_selections, set_decision
 from fbeta._decide.presence import (
     TYPICAL_SCORE,
@@ -40,7 +36,7 @@ from fbeta._decide.presence import (
     weighs_presence,
 )
 from fbeta._decide.quadrature import nodes_for
-from fbeta._decide.summaries import Summaries, summarise_sets
+from fbeta._decide.set_summaries import Summaries, summarise_sets
 
 _SHARING_STEP_SIZES = [1.0] + [SHARING_STEP_SIZE] * (SHARING_STEPS - 1)
 # The relative difference up to which a sum of the kernels counts as the host's.
@@ -161,7 +157,7 @@ def _sets_agree(device: Any, dtype: Any, size: int, criterion: Criterion) -> boo
     p = rng.uniform(0.01, 0.99, (3, size))
     p[1, :-4] *= 1e-4
     p[2] = rng.choice([0.125, 0.25, 0.375, 0.625], size)
-    values = Cuda.made_of(np.log(p / (1 - p)) if criterion.logits else p, device, dtype)
+    values = Cuda.made_of(logit(p) if criterion.logits else p, device, dtype)
     trial = DeviceSets(values, Grid(p.shape, (1,)))
     rows = trial.rows()
     on_device = device_criterion(criterion)
@@ -200,15 +196,15 @@ def _decide_classes(task: ClassTask, device: DeviceSets, objective: Overlap) -> 
     classes = task.classes
     p, extremes = class_probabilities(task, device)
     criterion = device_criterion(Criterion(objective))
-    contenders = _cuda.Contenders.of(p, criterion, classes.counted, task.presence)
+    device_classes = _cuda.DeviceClasses.of(p, criterion, classes.counted, task.presence)
     if weighs_presence(task):
-        is_kept = _cuda.probably_present(contenders, TYPICAL_SCORE)
-        is_kept &= contenders.presence.view_as(is_kept) > least_presence(task)
-        rules = [shared_rule(contenders, is_kept)]
+        is_kept = _cuda.probably_present(device_classes, TYPICAL_SCORE)
+        is_kept &= device_classes.presence.view_as(is_kept) > least_presence(task)
+        rules = [shared_rule(device_classes, is_kept)]
         gaps = p.new_zeros(1).float()
     else:
-        rules, gaps = _cuda.find_by_gradient(contenders, MOST_GRADIENT_STEPS)
-    queued, codes, marks = contenders.score(rules)
+        rules, gaps = _cuda.find_by_gradient(device_classes, MOST_GRADIENT_STEPS)
+    queued, codes, marks = device_classes.score(rules)
 
     tables, gaps, *extremes = device.values.fetch(queued, gaps, *extremes, with_sample=task.logits)
     check_extremes(extremes)
@@ -246,9 +242,9 @@ def check_extremes(extremes: list[Floats]) -> None:
         raise BadValueError
 
 
-def shared_rule(contenders: "_cuda.Contenders", is_kept: Data) -> Data:
+def shared_rule(device_classes: "_cuda.DeviceClasses", is_kept: Data) -> Data:
     """Return the rule with which `share_among` would end on the host."""
-    return _cuda.find_by_sharing(contenders, is_kept, _SHARING_STEP_SIZES, SHARING_REVIEW)
+    return _cuda.find_by_sharing(device_classes, is_kept, _SHARING_STEP_SIZES, SHARING_REVIEW)
 
 
 def check_class_kernels(task: ClassTask, device: DeviceSets, *, by_sharing: bool) -> None:
@@ -271,8 +267,8 @@ def _classes_agree(
     scores[0, -1] -= 2
     scores[1] /= 3
     scores[1, -1] -= 3
-    scores = scores if logits else np.stack([softmax(each) for each in scores])
-    trial = DeviceSets(Cuda.made_of(scores, device, dtype), Grid((2, size), (1,)))
+    values = scores if logits else softmax(scores, axis=1)
+    trial = DeviceSets(Cuda.made_of(values, device, dtype), Grid((2, size), (1,)))
     classes = Classes(np.arange(count), np.ones(count, bool), 1)
     objective = measure(zero_division=1.0)
     task = ClassTask(

@@ -26,7 +26,7 @@ from fbeta._decide.none_label import decide_with_none
 from fbeta._decide.power_sums import item_powers, largest_small
 from fbeta._decide.presence import with_default_presence
 from fbeta._decide.quadrature import expected_of_cells
-from fbeta._decide.summaries import as_probabilities
+from fbeta._decide.set_summaries import as_probabilities
 
 _ARRAYS_OF_A_DECISION = ("selected", "labels", "set_expected", "set_counts", "set_none")
 

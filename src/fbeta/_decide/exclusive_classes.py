@@ -8,7 +8,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from fbeta._core.arithmetic import TIE, first_best
+from fbeta._core.arithmetic import TIE, first_best, softmax
 from fbeta._core.jit import as_floats
 from fbeta._core.measures import FBeta, Overlap
 from fbeta._core.messages import argument
@@ -23,7 +23,7 @@ from fbeta._decide.class_rules import likeliest_kept
 from fbeta._decide.decision import Decision, Outcomes, mean_expected, warn_of_empty_sets
 from fbeta._decide.presence import least_presence, presence_of, weighs_presence, worth_predicting
 from fbeta._decide.quadrature import WEIGHT, T, item_factors, nodes_for
-from fbeta._decide.summaries import Summaries, summarise_rows
+from fbeta._decide.set_summaries import Summaries, summarise_rows
 
 # Under "micro", every size of selection is tried for up to so many items, which takes their square.
 _MOST_FOR_EXACT = 1 << 10
@@ -154,17 +154,8 @@ def _checked_probabilities(scores: Floats, logits: bool) -> Floats:
     if not (np.isfinite([low, high]).all() if logits else are_probabilities(low, high)):
         raise BadValueError
     if logits:
-        return softmax(scores)
+        return softmax(scores, axis=0)
     return np.clip(scores, 0, 1) if low < 0 or high > 1 else scores
-
-
-def softmax(logits: Floats) -> Floats:
-    """Return the softmax over the first axis, in a new array of the same type."""
-    with np.errstate(over="ignore", under="ignore"):
-        p = logits - logits.max(axis=0)
-        np.exp(p, out=p)
-        p /= p.sum(axis=0)
-    return np.asarray(p)
 
 
 def _probably_present(task: ClassTask, summaries: Summaries, objective: Overlap) -> Bools:

@@ -25,7 +25,7 @@ from fbeta._decide.presence import (
     weigh_presence,
     weighs_presence,
 )
-from fbeta._decide.summaries import summarise_sets
+from fbeta._decide.set_summaries import summarise_sets
 
 # Up to this size, sorting a set takes less time than finding its band without.
 _LONGEST_SORTED = 400
@@ -76,7 +76,8 @@ def expected_of_sets(task: Task, criterion: Criterion, marks: Bools) -> float:
     if not weighs_presence(task) and task.average != "weighted":
         return task.objective.mean(expected)
     summaries = summarise_sets(task)
-    counts = sums(sets.set_of_each_item().ravel(), marks.ravel(), sets.count + 1)[:-1]
+    owners = sets.set_of_each_item().ravel()  # Padding has the number after the last.
+    counts = sums(owners, marks.ravel().astype(np.float64), sets.count + 1)[:-1]
     outcomes = outcomes_with_presence(task, summaries, counts, expected)
     return mean_expected(task, outcomes, summaries.mass)
 

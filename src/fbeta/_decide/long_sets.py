@@ -40,7 +40,7 @@ from fbeta._decide.power_sums import (
     survey,
 )
 from fbeta._decide.quadrature import chance_of_none_in_cells, expected_of_cells
-from fbeta._decide.summaries import as_probabilities
+from fbeta._decide.set_summaries import as_probabilities
 
 _STANDARD_ERRORS = 4
 _MOST_STEPS = 20

@@ -16,7 +16,7 @@ from fbeta._data.task import Task
 from fbeta._decide.decision import Criterion, Decision
 from fbeta._decide.presence import presence_of, with_presence
 from fbeta._decide.quadrature import WEIGHT, T, nodes_for
-from fbeta._decide.summaries import as_probabilities, summarise_sets
+from fbeta._decide.set_summaries import as_probabilities, summarise_sets
 
 
 def decide_with_none(task: Task, criterion: Criterion) -> Decision:

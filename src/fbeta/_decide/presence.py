@@ -12,7 +12,7 @@ from itertools import cycle, islice
 
 import numpy as np
 
-from fbeta._core.arithmetic import TIE, ratio
+from fbeta._core.arithmetic import TIE, logit, ratio
 from fbeta._core.measures import Objective
 from fbeta._core.sets import Grid, Keyed
 from fbeta._core.types import Array, Bools, Floats
@@ -20,7 +20,7 @@ from fbeta._data.arguments import Presence
 from fbeta._data.backends.backend import Index
 from fbeta._data.task import AnyTask, ClassTask, Task
 from fbeta._decide.decision import Outcomes
-from fbeta._decide.summaries import Summaries
+from fbeta._decide.set_summaries import Summaries
 
 # Under ``zero_division=nan``, the score of one imagined case that stands for the rest of the data.
 TYPICAL_SCORE = 0.5
@@ -231,8 +231,7 @@ def _log_odds(values: Array, logits: bool) -> Floats:
     values = np.nan_to_num(values.astype(np.float64), posinf=0, neginf=0)
     if logits:
         return values.clip(-_LARGEST_LOGIT, _LARGEST_LOGIT)
-    p = values.clip(_EDGE, 1 - _EDGE)
-    return np.asarray(np.log(p / (1 - p)))
+    return logit(values.clip(_EDGE, 1 - _EDGE))
 
 
 def _has_rows(run: Floats) -> bool:

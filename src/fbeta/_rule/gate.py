@@ -9,7 +9,7 @@ from fbeta._calibrate.regression import Regressions
 from fbeta._core.arithmetic import logit, ratio, sums
 from fbeta._core.measures import Overlap
 from fbeta._core.types import Bools, Floats, Ints
-from fbeta._decide.summaries import Summaries
+from fbeta._decide.set_summaries import Summaries
 
 _FEATURES = ("peak", "mass", "likely", "sharpness", "chance_of_any", "score_if_present")
 _PEAK = _FEATURES.index("peak")

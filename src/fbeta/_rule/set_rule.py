@@ -19,7 +19,7 @@ from fbeta._decide.decision import Criterion, locating_bad_probabilities
 from fbeta._decide.exclusive_classes import ClassSets
 from fbeta._decide.independent_sets import best_selections, keep_sets
 from fbeta._decide.presence import least_presence, with_default_presence
-from fbeta._decide.summaries import Summaries, summarise_rows, summarise_sets
+from fbeta._decide.set_summaries import Summaries, summarise_rows, summarise_sets
 from fbeta._rule.gate import Gate, features_of
 from fbeta._rule.predictors import SavedPredictor
 from fbeta._rule.rule_file import RuleFile, SetsEntry

@@ -21,7 +21,7 @@ from fbeta._decide.cuda_decisions import (
     shared_rule,
 )
 from fbeta._decide.decision import Criterion, locating_bad_probabilities
-from fbeta._decide.summaries import Summaries
+from fbeta._decide.set_summaries import Summaries
 
 GateFunction: TypeAlias = Callable[[Summaries, Overlap], Bools]
 
@@ -86,8 +86,8 @@ def _classes(
     check_class_kernels(task, device, by_sharing=True)
     p, extremes = class_probabilities(task, device)
     problem = device_criterion(Criterion(objective).never_empty())
-    contenders = _cuda.Contenders.of(p, problem, classes.counted)
-    table, *extremes = device.values.fetch(contenders.table, *extremes, with_sample=True)
+    device_classes = _cuda.DeviceClasses.of(p, problem, classes.counted)
+    table, *extremes = device.values.fetch(device_classes.table, *extremes, with_sample=True)
     check_extremes(extremes)
     summaries = DeviceResults.read(table.reshape(*p.shape[:2], -1)).summaries
     is_kept, _ = with_fallback(gate(summaries, objective), summaries.mass, classes.counted)
@@ -95,7 +95,7 @@ def _classes(
     if scaling is not None:
         shifts = device.values.upload(np.where(is_kept, scaling.shifts, -np.inf).astype(np.float32))
         p = _cuda.scaled_classes(p, scaling.slope, shifts, EDGE)
-        contenders = _cuda.Contenders.of(p, problem, classes.counted)
+        device_classes = _cuda.DeviceClasses.of(p, problem, classes.counted)
     kept = device.values.upload(is_kept)
-    class_rule = shared_rule(contenders, kept) if decides else contenders.start(kept)[1]
+    class_rule = shared_rule(device_classes, kept) if decides else device_classes.start(kept)[1]
     return _cuda.unrow(_cuda.apply_rule(p, class_rule), device.sets)

@@ -36,7 +36,7 @@ from fbeta._decide.class_rules import UNWEIGHTED, likeliest_kept, with_fallback
 from fbeta._decide.decision import locating_bad_probabilities
 from fbeta._decide.exclusive_classes import ClassSets
 from fbeta._decide.presence import least_presence, with_default_presence
-from fbeta._decide.summaries import Summaries, summarise_rows, summarise_sets
+from fbeta._decide.set_summaries import Summaries, summarise_rows, summarise_sets
 from fbeta._rule.gate import Gate, features_of, fit_gate
 from fbeta._rule.set_rule import Selection, SetRule
 

@@ -39,7 +39,7 @@ _STEP_SIZES = tl.constexpr(24)
 _CONVERGED = tl.constexpr(1e-7)
 
 
-class Contenders(NamedTuple):
+class DeviceClasses(NamedTuple):
     """The classes of each set, and what is known of them before any item is shared."""
 
     p: Tensor  # By set, class and item.
@@ -55,7 +55,7 @@ class Contenders(NamedTuple):
         criterion: DeviceCriterion,
         counted: Bools,
         presence: Floats | str | None = None,
-    ) -> "Contenders":
+    ) -> "DeviceClasses":
         """Summarise the classes. `presence` is an array, "peak", or None for independence."""
         table = summarise(p.flatten(0, 1), criterion)
         if isinstance(presence, np.ndarray):
@@ -95,22 +95,22 @@ class Contenders(NamedTuple):
         return stakes, rule
 
 
-def probably_present(contenders: Contenders, typical_score: float) -> Tensor:
+def probably_present(device_classes: DeviceClasses, typical_score: float) -> Tensor:
     """Find the classes that might do better predicted than empty.
 
     Where sets are left out of the mean, one imagined case of a `typical_score` joins the batch.
     """
-    objective = contenders.criterion.objective
-    sets, classes, _ = contenders.p.shape
-    presence = contenders.presence.view(sets, classes)
+    objective = device_classes.criterion.objective
+    sets, classes, _ = device_classes.p.shape
+    presence = device_classes.presence.view(sets, classes)
     hopes = torch.empty_like(presence)
     is_kept = torch.empty_like(presence, dtype=torch.bool)
-    contenders.run(_judge_presence, presence, hopes, is_kept, classes, objective.over_union)
+    device_classes.run(_judge_presence, presence, hopes, is_kept, classes, objective.over_union)
     if not objective.skips_undefined:
         return is_kept
     # A class that is left out is as good as the mean of the rest: first of its case, then of all.
-    presence = presence * contenders.counted
-    within_case, case_means = _best_mean(hopes * contenders.counted, presence)
+    presence = presence * device_classes.counted
+    within_case, case_means = _best_mean(hopes * device_classes.counted, presence)
     case_presence = 1 - (1 - presence).prod(dim=1)
     cases, _ = _best_mean(case_means.T, case_presence[None], typical_score, 1)
     return within_case & cases.T
@@ -134,38 +134,38 @@ def _best_mean(
 
 
 def find_by_sharing(
-    contenders: Contenders, is_kept: Tensor, step_sizes: list[float], review: int
+    device_classes: DeviceClasses, is_kept: Tensor, step_sizes: list[float], review: int
 ) -> Tensor:
     """Return the rule after some damped steps. At step `review`, classes below their bar go."""
-    stakes, rule = contenders.start(is_kept)
-    mixture = contenders.pairs()
-    classes = contenders.p.shape[1]
-    jaccard = contenders.criterion.objective.over_union
-    each_counts = contenders.pairs(len(step_sizes), dtype=torch.int64).unbind()
+    stakes, rule = device_classes.start(is_kept)
+    mixture = device_classes.pairs()
+    classes = device_classes.p.shape[1]
+    jaccard = device_classes.criterion.objective.over_union
+    each_counts = device_classes.pairs(len(step_sizes), dtype=torch.int64).unbind()
     for step, (size, counts) in enumerate(zip(step_sizes, each_counts, strict=True)):
-        count_expected(contenders.p, rule, counts)
+        count_expected(device_classes.p, rule, counts)
         state = stakes, counts, mixture, rule
-        contenders.run(_take_damped_step, *state, classes, size, int(step == review), jaccard)
+        device_classes.run(_take_damped_step, *state, classes, size, int(step == review), jaccard)
     return rule
 
 
-def find_by_gradient(contenders: Contenders, steps: int) -> tuple[list[Tensor], Tensor]:
+def find_by_gradient(device_classes: DeviceClasses, steps: int) -> tuple[list[Tensor], Tensor]:
     """Return argmax, the gradient's best rule, and that without the classes that do better empty.
 
     Also return how far each set's rules are behind a mixture, as they are when items are tied.
     """
-    stakes, argmax = contenders.start(None)
-    search = _follow_gradient(contenders, stakes, argmax.clone(), steps)
+    stakes, argmax = device_classes.start(None)
+    search = _follow_gradient(device_classes, stakes, argmax.clone(), steps)
     rules = [argmax, search.best_rule]
     gaps = search.means.diff()
-    if contenders.criterion.objective.empty:
+    if device_classes.criterion.objective.empty:
         has_worth = stakes[..., _WORTH.value] > 0
         beats_empty = has_worth & (search.best_scores > stakes[..., _BAR.value])
-        is_kept = beats_empty | ~contenders.counted
+        is_kept = beats_empty | ~device_classes.counted
         is_dropped = ~is_kept & is_kept.any(dim=1, keepdim=True)
         among_kept = argmax.clone()
         among_kept[..., 1].masked_fill_(is_dropped, torch.inf)
-        search = _follow_gradient(contenders, stakes, among_kept, steps)
+        search = _follow_gradient(device_classes, stakes, among_kept, steps)
         rules.append(search.best_rule)
         gaps = torch.maximum(gaps, search.means.diff())
     return rules, gaps
@@ -182,22 +182,22 @@ class _GradientSearch(NamedTuple):
 
 
 def _follow_gradient(
-    contenders: Contenders, stakes: Tensor, rule: Tensor, steps: int
+    device_classes: DeviceClasses, stakes: Tensor, rule: Tensor, steps: int
 ) -> _GradientSearch:
     """Queue all the steps. Those of a set that has converged read nothing."""
-    p = contenders.p
+    p = device_classes.p
     sets, classes, _ = p.shape
     search = _GradientSearch(
-        mixture=contenders.pairs(),
-        best_rule=contenders.pairs(),
+        mixture=device_classes.pairs(),
+        best_rule=device_classes.pairs(),
         best_scores=p.new_empty((sets, classes), dtype=torch.float64),
         means=p.new_zeros((sets, 2), dtype=torch.float64),
         is_done=p.new_zeros(sets, dtype=torch.bool),
     )
-    jaccard = contenders.criterion.objective.over_union
-    for step, counts in enumerate(contenders.pairs(1 + steps, dtype=torch.int64).unbind()):
+    jaccard = device_classes.criterion.objective.over_union
+    for step, counts in enumerate(device_classes.pairs(1 + steps, dtype=torch.int64).unbind()):
         count_expected(p, rule, counts, search.is_done)
-        contenders.run(_take_best_step, stakes, counts, search, rule, classes, step, jaccard)
+        device_classes.run(_take_best_step, stakes, counts, search, rule, classes, step, jaccard)
     return search
 
 

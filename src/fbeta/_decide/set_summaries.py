@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fbeta._core.arithmetic import ratio
+from fbeta._core.arithmetic import ratio, sigmoid
 from fbeta._core.jit import as_floats, kernel
 from fbeta._core.measures import Overlap
 from fbeta._core.sets import SetIds
@@ -77,13 +77,10 @@ def summarise_rows(rows: Array) -> Summaries:
 
 def as_probabilities(values: Array, logits: bool) -> Floats:
     """Convert checked probabilities or logits to a new float64 array in [0, 1]."""
-    if not logits:
-        p = values.astype(np.float64, order="C")
-        return np.minimum(np.maximum(p, 0.0, out=p), 1.0, out=p)
-    odds_against = np.negative(values, dtype=np.float64, order="C")
-    with np.errstate(over="ignore", under="ignore"):
-        np.exp(odds_against, out=odds_against)
-        return np.reciprocal(np.add(odds_against, 1, out=odds_against), out=odds_against)
+    if logits:
+        return sigmoid(values)
+    p = values.astype(np.float64, order="C")
+    return np.minimum(np.maximum(p, 0.0, out=p), 1.0, out=p)
 
 
 def _summarise_stream(logits: bool, _: SetIds, stream: Stream) -> Summaries:
