@@ -178,8 +178,8 @@ GROUPED = (X, y, None, np.arange(203) % 20)
     ("keywords", "data", "hint", "remedy"),
     [
         ({"cv": "prefit"}, (X, y), "drop it", {"cv": 5, "estimator": FrozenEstimator(FITTED)}),
-        ({"method": "expected", "max_rate": 0.3}, (X, y), "use 'auto'", {"method": "auto"}),
-        ({"method": "expected", "max_rate": 0.9}, (XM, Y), "use 'auto'", {"method": "auto"}),
+        ({"method": "expected", "max_rate": 0.3}, (X, y), "='auto'", {"method": "auto"}),
+        ({"method": "expected", "max_rate": 0.9}, (XM, Y), "='auto'", {"method": "auto"}),
         ({"cv": ms.KFold(2)}, GROUPED, "use an integer", {"cv": 2}),
         ({"cv": ms.KFold(2)}, GROUPED, "such as GroupKFold", {"cv": ms.GroupKFold(2)}),
         ({"average": "binary"}, (IRIS, SPECIES), "use 'macro'", {"average": "macro"}),
