@@ -1,1 +1,1 @@
-"""What every layer needs: objectives, sets, streams, kernels' tools, messages and safe writes."""
+"""What every layer needs: measures, sets, streams, kernels' tools, messages and safe writes."""

@@ -9,7 +9,6 @@ from fbeta._core.types import Array, Floats, Ints
 TIE = 1e-13
 
 _TILE = 256
-
 _FEWEST_AT_ONCE = 1 << 13  # Smaller copies would not hide Python's overhead.
 
 
@@ -44,10 +43,10 @@ def logit(proba: ArrayLike) -> Floats:
         return np.asarray(np.log(proba / (1 - proba)))
 
 
-def softmax(logits: Floats, axis: int = -1) -> Floats:
-    """Return the probabilities of the classes on an axis, in a new array of the same type."""
+def softmax(logits: Floats, axis: int = -1, out: Floats | None = None) -> Floats:
+    """Return the classes' probabilities along an axis, in the dtype of the logits."""
     with np.errstate(over="ignore", under="ignore"):
-        p = logits - logits.max(axis=axis, keepdims=True)
+        p = np.subtract(logits, logits.max(axis=axis, keepdims=True), out=out)
         np.exp(p, out=p)
         p /= p.sum(axis=axis, keepdims=True)
     return np.asarray(p)

@@ -115,7 +115,9 @@ class _CheckedFiles(IndexDataCacheFile):  # type: ignore[misc]
 # The LLVM code of the operations in `lanes.py`.
 
 
-class _VectorType(types.Type):
+class _VectorType(types.Type):  # type: ignore[misc]
+    """Numba's type for lanes of numbers or of booleans."""
+
     def __init__(self, element: str) -> None:
         self.element = element
         super().__init__(f"lanes({element})")

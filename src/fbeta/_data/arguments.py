@@ -1,11 +1,4 @@
-"""The keywords that public functions share, and the parser of each that describes an array.
-
-From ``average``, ``axis`` and ``by`` to sets.
-
-From the three constraints, ``confidence`` and ``infeasible`` to floors.
-
-From a user's ``presence`` to each set's chance of having any positive.
-"""
+"""The keywords that public functions share, and the parsers of those that describe the data."""
 
 import math
 import operator
@@ -18,7 +11,7 @@ import numpy as np
 from fbeta._core.constraints import FLOOR_CONFIDENCE, FLOOR_NAMES, NO_FLOORS, Floor, Floors
 from fbeta._core.messages import advice, argument, check_choice, check_number, listing, plain
 from fbeta._core.sets import Grid, Keyed, Sets, parse_axes
-from fbeta._core.types import Array, Axis, Data, Floats, Ints
+from fbeta._core.types import Array, Axis, Bools, Data, Floats, Ints
 from fbeta._data.backends import open_array, open_beside
 from fbeta._data.backends.backend import Backend
 from fbeta._data.checks import check_non_negative, factorize, first_place
@@ -27,6 +20,7 @@ from fbeta._data.conversion import (
     Names,
     are_unnamed,
     as_array,
+    as_names,
     as_numbers,
     column_names,
     dimensions,
@@ -241,47 +235,66 @@ def as_vector(data: Data, name: str) -> Data:
     return open_array(data, name, numeric=False).array[:, 0]
 
 
-def parse_presence(
-    given: Data, sets: Grid | Keyed, classes: Classes | None, columns: Names | None
-) -> Presence:
-    """Check each set's chance of having a positive, and put them in the sets' order."""
-    if given is None:
-        return None
+def parse_presence(given: Data, sets: Grid | Keyed, columns: Names | None) -> Presence:
+    """Check each set's chance of having a positive, and put the chances in the sets' order."""
     if isinstance(given, str):
-        check_choice(given, "presence", NAMED_PRESENCES)
-        return "peak" if given == "peak" else "independent"
-    shape, class_axis = _shape_of_sets(sets, classes)
-    count = math.prod(shape)
-    if not (isinstance(given, Mapping) or dimensions(given)):
-        return np.full(count, check_number(plain(given), "presence", 0, 1))
-    if isinstance(given, Mapping) or _has_keys(given, sets):
-        if classes is not None and sets.count > 1:
-            raise ValueError("presence needs an array here, with a row a set and a column a class")
-        keys = set_keys(sets, columns) if classes is None else classes.labels
-        given = _in_order_of(dict(given), keys.tolist())
-    elif classes is not None:
-        given = match_columns(
-            as_numbers(given, "presence"),
-            column_names(given),
-            _as_column_names(classes),
-            "presence",
-        )
+        return _named_presence(given)
+    if _has_keys(given, sets):
+        given = _in_order_of(dict(given), set_keys(sets, columns).tolist())
+    return _chances(given, _shape_of_sets(sets)).reshape(-1)
 
+
+def parse_class_presence(given: Data, sets: Grid | Keyed, classes: Classes) -> Presence:
+    """Check each class's chance of occurring in each set, and let the classes vary fastest."""
+    if isinstance(given, str):
+        return _named_presence(given)
+    labels = classes.labels.tolist()
+    if _has_keys(given, sets):
+        if sets.count > 1:
+            raise ValueError("presence needs an array here, with a row a set and a column a class")
+        given = _in_order_of(dict(given), labels)
+    elif dimensions(given):
+        chances = as_numbers(given, "presence")
+        given = match_columns(chances, column_names(given), as_names(labels), "presence")
+
+    # The user's array has the axes of the probabilities, without those of the items.
+    class_axis = 1
+    if isinstance(sets, Grid):
+        class_axis = sum(axis < classes.axis for axis in sets.set_axes)
+    shape = _shape_of_sets(sets)
+    shape = (*shape[:class_axis], len(labels), *shape[class_axis:])
+    return np.moveaxis(_chances(given, shape), class_axis, -1).reshape(-1)
+
+
+def _named_presence(name: str) -> Presence:
+    check_choice(name, "presence", NAMED_PRESENCES)
+    return "peak" if name == "peak" else "independent"
+
+
+def _chances(given: Data, shape: tuple[int, ...]) -> Floats:
+    """Check one chance for all sets, or one for each, and return them in this shape."""
+    if not dimensions(given):
+        return np.full(shape, check_number(plain(given), "presence", 0, 1))
     chances = as_numbers(given, "presence").astype(np.float64)
-    if fault := first_place(chances, "presence", lambda q: ~((q >= 0) & (q <= 1))):
+    if fault := first_place(chances, "presence", _is_no_share):
         raise ValueError(f"presence must be chances in [0, 1], but {fault}")
-    flat = chances.shape == (count,)
-    if not (flat or _without_ones(chances.shape) == _without_ones(shape)):
+    is_flat = chances.shape == (math.prod(shape),)
+    if not (is_flat or _without_ones(chances.shape) == _without_ones(shape)):
         raise ValueError(
             f"presence needs a chance for each set, in the shape {shape}, but has {chances.shape}"
         )
-    if classes is None:
-        return chances.reshape(-1)
-    return np.moveaxis(chances.reshape(shape), class_axis, -1).reshape(-1)
+    return chances.reshape(shape)
+
+
+def _is_no_share(numbers: Array) -> Bools:
+    """Mark whatever is not in [0, 1], including NaN."""
+    return ~((numbers >= 0) & (numbers <= 1))
 
 
 def _has_keys(given: Data, sets: Grid | Keyed) -> bool:
-    """Tell whether this is a pandas series whose index names the sets, and not its rows."""
+    """Tell whether this is a mapping, or a pandas series whose index names the sets."""
+    if isinstance(given, Mapping):
+        return True
     if not is_pandas(given) or dimensions(given) != 1:
         return False
     index = tuple(given.index)
@@ -290,29 +303,16 @@ def _has_keys(given: Data, sets: Grid | Keyed) -> bool:
     return sets.spans_rows and not are_unnamed(index)
 
 
-def _as_column_names(classes: Classes) -> Names:
-    """Return the classes as `column_names` would give them."""
-    labels = classes.labels.tolist()
-    return tuple(label if type(label) is int else str(label) for label in labels)
-
-
 def _in_order_of(by_key: dict[object, object], keys: list[object]) -> list[object]:
     if absent := [key for key in keys if key not in by_key]:
         raise ValueError(f"presence has no chance for {listing(absent)}")
     return [by_key[key] for key in keys]
 
 
-def _shape_of_sets(sets: Grid | Keyed, classes: Classes | None) -> tuple[tuple[int, ...], int]:
-    """Return the probabilities' shape without the items' axes, and the classes' place."""
+def _shape_of_sets(sets: Grid | Keyed) -> tuple[int, ...]:
     if isinstance(sets, Keyed):
-        shape = [sets.count]
-        class_axis = 1
-    else:
-        shape = [sets.shape[axis] for axis in sets.set_axes]
-        class_axis = sum(classes is not None and axis < classes.axis for axis in sets.set_axes)
-    if classes is not None:
-        shape.insert(class_axis, len(classes.labels))
-    return tuple(shape), class_axis
+        return (sets.count,)
+    return tuple(sets.shape[axis] for axis in sets.set_axes)
 
 
 def _without_ones(shape: tuple[int, ...]) -> list[int]:
@@ -376,7 +376,7 @@ def _parse_floor(given: Data, name: str, labels: int | None, columns: Names | No
         raise ValueError(
             f"{name} needs a floor for each of {labels} labels, not the shape {floors.shape}"
         )
-    if fault := first_place(floors, name, lambda shares: ~((shares >= 0) & (shares <= 1))):
+    if fault := first_place(floors, name, _is_no_share):
         raise ValueError(f"{name} must be in [0, 1], but {fault}")
     return floors
 

@@ -1,14 +1,11 @@
-"""Exclusive classes: their labels, their axis in the scores, and their probabilities.
-
-Scores with an axis of exclusive classes.
-"""
+"""Exclusive classes: their labels, their axis in the scores, and their probabilities."""
 
 from collections.abc import Collection, Hashable
 from typing import NamedTuple
 
 import numpy as np
 
-from fbeta._core.arithmetic import copy_by_tiles
+from fbeta._core.arithmetic import copy_by_tiles, softmax
 from fbeta._core.messages import argument, check_integer, listing
 from fbeta._core.sets import parse_axes
 from fbeta._core.types import Array, Axis, Bools, Data, Floats, Ints
@@ -33,11 +30,6 @@ class Classes(NamedTuple):
     counted: Bools  # Which of them count towards the mean.
     axis: int = -1  # Their axis among those of the scores. Predictions have none.
     given_axis: int = -1  # The same axis, as the user counted it.
-
-    @property
-    def as_given(self) -> Ints:
-        """The identity: classes are already in the order of the user's axis."""
-        return np.arange(len(self.labels))
 
 
 class ClassAxis(NamedTuple):
@@ -183,9 +175,4 @@ def classes_first(scores: Backend, axis: int, *, logits: bool, any_scale: bool =
         check_probabilities(scores, scores.name)
     elif low < 0 or high > 1:
         np.clip(p, 0, 1, out=p)
-    if logits:
-        with np.errstate(over="ignore", under="ignore"):
-            p -= p.max(axis=0)
-            np.exp(p, out=p)
-            p /= p.sum(axis=0)
-    return p
+    return softmax(p, axis=0, out=p) if logits else p

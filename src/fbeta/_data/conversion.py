@@ -5,7 +5,7 @@ the floating-point format that the numbers came in.
 """
 
 import sys
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Iterable, Sequence
 from decimal import Decimal
 from functools import cache
 from itertools import chain
@@ -213,11 +213,16 @@ def column_names(data: Data) -> Names | None:
     )
     if columns is None:
         return None
-    names = tuple(name if type(name) is int else str(name) for name in map(plain, columns))
+    names = as_names(columns)
     if len(set(names)) < len(names):
         repeated = dict.fromkeys(name for name in names if names.count(name) > 1)
         raise ValueError(f"column names must differ, but {listing(repeated)} is repeated")
     return names
+
+
+def as_names(labels: Iterable[object]) -> Names:
+    """Return labels as the names of columns: integers stay as they are, and all else is text."""
+    return tuple(name if type(name) is int else str(name) for name in map(plain, labels))
 
 
 def are_unnamed(names: Names | None) -> bool:

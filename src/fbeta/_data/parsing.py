@@ -27,6 +27,7 @@ from fbeta._data.arguments import (
     AVERAGES,
     Arguments,
     as_vector,
+    parse_class_presence,
     parse_floors,
     parse_presence,
     parse_sets,
@@ -88,15 +89,17 @@ def parse_probabilities(proba: Data, arguments: Arguments) -> tuple[Task, Cases 
     task: Task
     if arguments.names_classes:
         task = _class_probabilities_task(values, arguments, settings)
-        classes = task.classes
     else:
         task = Task(values=values, sets=_sets_of_probabilities(values, arguments), **settings)
-        classes = None
     if arguments.presence is None:
         return task, cases
+
     if isinstance(task.sets, Grid) and not task.sets.spans_rows:
         check_same_index(proba=proba, presence=arguments.presence)
-    presence = parse_presence(arguments.presence, task.sets, classes, task.values.columns)
+    if isinstance(task, ClassTask):
+        presence = parse_class_presence(arguments.presence, task.sets, task.classes)
+    else:
+        presence = parse_presence(arguments.presence, task.sets, task.values.columns)
     return replace(task, presence=presence), cases
 
 

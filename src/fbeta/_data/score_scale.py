@@ -33,7 +33,7 @@ _SUGGESTIVE_AMONG_MANY = 4.5
 _MOST_SORTED = 1 << 14
 # An item has one true class, so it gives one positive however many classes there are.
 _FEWEST_ITEMS = 64
-_LOST_BESIDE_ONE = 1e-15
+_LOST_BESIDE_ONE = 1e-15  # Subtracting less than this from 1 loses nearly all its digits.
 
 _SAMPLE_SIZE = 256
 _FEWEST_TO_JUDGE = 10
@@ -119,8 +119,8 @@ def judge_direction(
         f"negatives, as distances do. Check which label is positive; or {remedy}"
     )
     if is_clear:
-        as_given = advice(python="lower_is_positive=False", shell="--no-lower-is-positive")
-        raise ValueError(f"{fault}. To take them as they are, pass {as_given}")
+        unturned = advice(python="lower_is_positive=False", shell="--no-lower-is-positive")
+        raise ValueError(f"{fault}. To take them as they are, pass {unturned}")
     warn(fault)
 
 
@@ -260,8 +260,8 @@ def range_of_task(task: LabelledTask) -> ScoreRange | None:
     of_all = range_of(task.values, logits=task.logits)
     if task.truth.exists is None or not task.values.is_in_memory:
         return of_all
-    existing = np.flatnonzero(np.broadcast_to(task.truth.exists, task.sets.shape))
-    some = np.unravel_index(existing[:: len(existing) // _SAMPLE_SIZE | 1], task.sets.shape)
+    exists = np.broadcast_to(task.truth.exists, task.sets.shape)
+    some = np.unravel_index(_spread_over(exists, _SAMPLE_SIZE), task.sets.shape)
     scores = task.scores_by_item()
     found = range_of(open_array(scores[some].ravel(), "scores"), logits=task.logits)
     # Probabilities that are padded with other values may come again with or without them.

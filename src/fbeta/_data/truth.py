@@ -1,9 +1,4 @@
-"""The true labels: which one is the positive, which items are void, and what each weighs.
-
-Binary labels: which values occur, and which one is the positive.
-
-Void items: those whose label says to skip them, and the padding of cases.
-"""
+"""The true labels: which one is the positive, which items are void, and what each weighs."""
 
 import operator
 from collections.abc import Collection, Hashable, Set
@@ -362,7 +357,8 @@ def _fit_better_as_positions(labels: Array, ranks: Ints, likeliest: Ints) -> boo
     # A weak model gives most items its commonest class, whichever way the labels are read.
     by_chance = np.bincount(likeliest.ravel(), minlength=len(labels)) / likeliest.size
     chances = by_chance[values[telling].astype(np.intp)]
-    beats_chance = by_value - chances.sum() > _STANDARD_ERRORS * np.sqrt(chances @ (1 - chances))
+    standard_error = np.sqrt(chances @ (1 - chances))
+    beats_chance = by_value - chances.sum() > _STANDARD_ERRORS * standard_error
     beats_ranks = by_value - by_rank > _STANDARD_ERRORS * np.sqrt(by_value + by_rank)
     return bool(beats_chance and beats_ranks)
 

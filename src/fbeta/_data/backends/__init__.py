@@ -1,7 +1,7 @@
 """The back ends, one for each way to store an array, and the choice among them."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from itertools import accumulate, pairwise
 
 import numpy as np
@@ -69,7 +69,9 @@ def open_beside(data: Data, name: str, values: Backend | None) -> Backend:
 def row_blocks(data: Data) -> Iterator[tuple[int, Array]]:
     """Yield a few rows of a NumPy or Dask array at a time, with the index of the first."""
     step = max(1, CHUNK_ITEMS // max(1, math.prod(data.shape[1:])))
-    edges = [0, *accumulate(data.chunks[0])] if is_lazy(data) else range(0, len(data) + step, step)
+    edges: Iterable[int] = range(0, len(data) + step, step)
+    if is_lazy(data):
+        edges = accumulate(data.chunks[0], initial=0)
     for start, stop in pairwise(edges):
         yield start, np.asarray(data[start:stop])
 

@@ -18,8 +18,8 @@ from fbeta._data.backends.backend import Index
 from fbeta._data.backends.dense import Dense
 from fbeta._data.conversion import Names, as_array, float_format
 
-SCORE_DTYPES = frozenset({"float32", "float16", "bfloat16"})
-LABEL_DTYPES = SCORE_DTYPES | {"bool", "uint8", "int8", "int16", "int32", "int64"}
+_SCORE_DTYPES = frozenset({"float32", "float16", "bfloat16"})
+LABEL_DTYPES = _SCORE_DTYPES | {"bool", "uint8", "int8", "int16", "int32", "int64"}
 _OLDEST_TRITON = (3, 6)
 _OLDEST_CARD = (8, 0)
 _SAMPLE_SIZE = 256
@@ -120,7 +120,7 @@ def _check_once(agree: Callable[..., bool], device: Any, *form: Hashable) -> Non
         raise RuntimeError("their answer to a small problem differs from the host's")
 
 
-def suits_kernels(data: Data, dtypes: frozenset[str] = SCORE_DTYPES) -> bool:
+def suits_kernels(data: Data, dtypes: frozenset[str] = _SCORE_DTYPES) -> bool:
     """Tell whether this is a dense tensor with items, on a device that may run the kernels."""
     device = accelerator_of(data)
     if device is None or isinstance(data, list | tuple):

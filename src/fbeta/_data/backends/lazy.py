@@ -1,7 +1,4 @@
-"""Dask arrays, read a block of rows at a time by the current client or the local scheduler.
-
-Tasks and passes over the blocks of rows of Dask arrays.
-"""
+"""Dask arrays, read a block of rows at a time by the current client or the local scheduler."""
 
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial, reduce

@@ -85,7 +85,8 @@ class Sparse(InMemory):
         if isinstance(sets, Keyed):
             refuse_keys("a sparse matrix")
         if row_weights is not None:
-            whole = row_weights.sum(dtype=np.float64) * (sets.size // max(1, self.shape[0]))
+            items_a_row = sets.size // max(1, self.shape[0])
+            whole = row_weights.sum(dtype=np.float64) * items_a_row
             rows, columns = self._index()
             stored = sums(sets.owners((rows, columns)), row_weights[rows], sets.count)
             return np.asarray(np.maximum(whole - stored, 0))
