@@ -7,7 +7,6 @@ import polars as pl
 import pytest
 
 import fbeta
-from fbeta._cli.summary import Summary
 
 
 def columns(names, values):
@@ -150,5 +149,6 @@ def test_stacked_calibration(run, wide):
 def test_a_score_that_is_left_out_is_null_in_json(run):
     Path("empty.csv").write_text("label,selected\n0,0\n0,0\n")
     assert run("score empty.csv --zero-division nan --json").json["score"] is None
-    text = Summary({"cuts": np.array([np.nan, np.inf])}).as_json([])
-    assert text == '{"cuts": [null, "inf"], "notes": []}'
+    Path("two.csv").write_text("true_a,true_b,selected_a,selected_b\n1,0,1,0\n0,0,0,0\n")
+    printed = run("score two.csv --average macro --zero-division nan --json").json
+    assert printed["class_scores"] == {"a": 1, "b": None}

@@ -10,8 +10,9 @@ import polars as pl
 import pytest
 
 from fbeta import _cli
-from fbeta._cli import runner as running
+from fbeta._cli import runner
 from fbeta._io import reading
+from fbeta._io.feedback import step
 
 COMMANDS = ["tune", "apply", "decide", "calibrate", "score", "evaluate", "sample-size"]
 
@@ -112,13 +113,13 @@ def test_progress_shows_on_a_terminal_only(run, binary, monkeypatch):
     plan_files = reading.plan_files
 
     def slowly(options):
-        with running.step("Waiting"):
+        with step("Waiting"):
             time.sleep(0.3)
         return plan_files(options)
 
     run("decide binary.csv")
     monkeypatch.setattr(reading, "plan_files", slowly)
-    monkeypatch.setattr(running, "_QUIET_SECONDS", 0)
+    monkeypatch.setattr(runner, "_QUIET_SECONDS", 0)
     assert run("decide binary.csv").err == ""
     monkeypatch.setattr(sys.stderr, "isatty", lambda: True)
     monkeypatch.setenv("TERM", "xterm")
@@ -129,7 +130,8 @@ def test_progress_shows_on_a_terminal_only(run, binary, monkeypatch):
 def test_compiling_is_announced_once(capsys):
     import numba
 
-    with running.computing("Work"):
+    with runner.using_kernels("fbeta:decide") as start:
+        start()
         assert numba.njit(lambda: 1)() + numba.njit(lambda: 2)() == 3
     assert capsys.readouterr().err.count("compiling") == 1
 

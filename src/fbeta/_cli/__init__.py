@@ -1,4 +1,9 @@
-"""The `fbeta` command. Each command imports what it needs when it runs, so that help is instant."""
+"""The `fbeta` command.
+
+Each subcommand has a module, in which it reads its files through `fbeta._io.inputs`, calls the
+public function, and returns a `Summary` for `runner` to print. It imports the file layer only when
+it runs, so that help is instant.
+"""
 
 import atexit
 import gc

@@ -1,25 +1,18 @@
-"""`fbeta apply`."""
+"""`fbeta apply`, which calls `Rule.predict`."""
 
-from collections.abc import Sized
-from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
 
+import fbeta
 from fbeta._cli import flags
-from fbeta._cli.direction import check_saved_direction
-from fbeta._cli.saving import load_document
 from fbeta._cli.summary import Summary
-from fbeta._io.options import ReadOptions
 
 if TYPE_CHECKING:
-    from fbeta._core.types import Array
+    from fbeta._core.types import Data
     from fbeta._io.dataset import Dataset
-    from fbeta._io.masks.case_folder import Case
-    from fbeta._io.output_files import Output
-    from fbeta._rule.file_layout import FileLayout
-    from fbeta._rule.rule import Rule
+    from fbeta._io.inputs import Write
 
 
 def apply(
@@ -46,136 +39,39 @@ def apply(
       fbeta apply rule.json test.parquet --lists -o submission.csv
       fbeta apply rule.json probabilities/ -o masks/
     """
-    from fbeta._io.masks.pairing import holds_cases
-    from fbeta._rule.rule import Rule
+    from fbeta._io.inputs import map_new_scores
+    from fbeta._io.saved import load_saved, options_for_rule, with_writable_labels
 
-    is_folder = holds_cases(file, writing.like)
-    target = None
-    if is_folder:
-        writing.check_for_cases()
-    else:
-        target = writing.checked(reading, [rule, file])
-    saved = load_document(rule, Rule, file)
-    check_saved_direction(rule, saved.lower_is_positive, bool(lower_is_positive))
-    tuned_on = _tuned_on(saved, average)
-    lacks_scale = check_scale and saved._score_range is None
-    if not check_scale:
-        saved = replace(saved, _score_range=None)
+    saved = load_saved(rule, fbeta.Rule, file, lower_is_positive)
     options = flags.read_options(
-        file, reading, by=by, like=writing.like, logits=tuned_on.logits, tuned_on=tuned_on
+        file, reading, holds="scores", by=by, like=writing.like, doubts_scale=check_scale
     )
-    if is_folder:
-        count, items = _apply_to_cases(saved, options, writing.output, rule)
-    else:
-        count, items = _apply_to_file(saved, options, target, lacks_scale=lacks_scale)
+    options = options_for_rule(options, saved, average)
+    saved = with_writable_labels(saved, options)
 
-    done = ("Selected", f"{count:,} of {items:,}")
-    if saved.class_axis is not None:
-        done = ("Classified", f"{count:,}")
-    summary = Summary({"threshold": saved.threshold, "selected_count": count})
-    summary.add_table([done, ("Written", writing.output or "nothing; say where with -o")])
-    return summary
+    def apply_to(data: "Dataset", write: "Write") -> tuple[int, int]:
+        predict = partial(saved.predict, by=data.keywords.get("by"), check_scale=check_scale)
+        decision = data.predict(predict, options.saved_labels)
+        write(decision)
+        return _count_decided(saved, decision), data.values.size
 
-
-def _tuned_on(rule: "Rule", average: str | None) -> "FileLayout":
-    """What is known of the tuning scores, from the rule or else from --average."""
-    from msgspec import structs
-
-    from fbeta._core.messages import check_choice
-    from fbeta._data.arguments import AVERAGES
-    from fbeta._rule.file_layout import FileLayout
-
-    names_labels = len(rule.columns or ()) > 1
-    layout = rule._file_layout or FileLayout(is_matrix=names_labels or None)
-    if average is not None:
-        if layout.is_matrix is not None:
-            raise ValueError("this rule knows what it was tuned on, so leave out --average")
-        check_choice(average, "average", AVERAGES)
-        layout = structs.replace(layout, is_matrix=average != "binary")
-    is_for_logits = rule._score_range is not None and rule._score_range.declared
-    return structs.replace(layout, logits=layout.logits or is_for_logits)
+    counts = map_new_scores(apply_to, options, writing.options(saved=rule))
+    decided, items = map(sum, zip(*counts, strict=True))
+    return _summarise(saved, decided, items, writing.output)
 
 
-def _apply_to_file(
-    rule: "Rule", options: ReadOptions, target: "Output | None", *, lacks_scale: bool
-) -> tuple[int, int]:
-    """How many items were selected or classified, and of how many scores."""
-    from fbeta._io.reading import read_tables
-    from fbeta._io.writing import write_decision
-
-    labels = _saved_labels(rule)
-    positive = None if rule.labels == (0, 1) else str(rule.labels[-1])
-    options = replace(_with_sets_of(rule, options), saved_labels=labels, pos_label=positive)
-    data = read_tables(replace(options, holds="scores"))
-    if lacks_scale:
-        _note_scale(data)
-    if rule.class_axis is None:
-        rule = replace(rule, labels=(False, True))
-    decision = data.predict(partial(rule.predict, by=data.sets.get("by")), labels)
-    if target:
-        write_decision(data, decision, target)
-    return int(decision.sum() if rule.class_axis is None else decision.size), data.values.size
-
-
-def _note_scale(data: "Dataset") -> None:
-    """A threshold in [0, 1] may be for raw scores too, so this is no refusal."""
-    from fbeta._data.backends import open_array
-    from fbeta._data.score_scale import doubt_of_scale
-    from fbeta._io.feedback import note
-
-    if doubt := doubt_of_scale(open_array(data.values, "scores")):
-        note(f"{data.name}: {doubt}")
-
-
-def _with_sets_of(rule: "Rule", options: ReadOptions) -> ReadOptions:
-    """The options that read the file into the sets that the rule was tuned on."""
-    layout = rule._set_layout
-    if layout is None:  # Each item or row is judged alone.
-        return options
-    if layout.item_axes is None:
-        by = options.by or (options.tuned_on and options.tuned_on.by)
-        if not by:
-            raise ValueError("this rule decides each set's items together: name its keys with --by")
-        return replace(options, by=by)
-    if layout.ndim != 2:
-        return options
-    if options.by is None:
-        return replace(options, average="samples")
-    return replace(options, groups_are_rows=True)
-
-
-def _saved_labels(rule: "Rule") -> tuple[str, ...]:
-    """The labels that the file must have. A rule that treats them all alike asks for none."""
+def _count_decided(rule: "fbeta.Rule", decision: "Data") -> int:
+    """Count the items that were selected or, among exclusive classes, given one."""
     if rule.class_axis is not None:
-        return tuple(map(str, rule.columns or rule.labels))
-    if rule.threshold is not None and not isinstance(rule.threshold, Sized):
-        return ()
-    calibration = rule._pipeline.calibration
-    return tuple(map(str, rule.columns or (calibration and calibration.columns) or ()))
+        return int(decision.size)
+    selected = decision if decision.dtype == bool else decision == rule.labels[1]
+    return int(selected.sum())
 
 
-def _apply_to_cases(
-    rule: "Rule", options: ReadOptions, output: str | None, rule_file: str
-) -> tuple[int, int]:
-    """As `_apply_to_file`."""
-    import numpy as np
-
-    from fbeta._cli.cases import open_for_rule, predict_cases
-
-    folder = open_for_rule(rule, options)
-    are_numbers = all(type(label) is int for label in rule.labels)
-    if not are_numbers:  # A mask cannot hold names.
-        labels = (False, True) if rule.class_axis is None else tuple(range(len(rule.labels)))
-        rule = replace(rule, labels=labels)
-
-    def apply_to(case: "Case") -> tuple["Array", tuple[int, int]]:
-        scores = case.read_scores()
-        mask = rule.predict(scores)
-        count = mask.size
-        if rule.class_axis is None:
-            count = np.count_nonzero(mask == rule.labels[1])
-        return mask, (count, scores.size)
-
-    results = predict_cases(folder, apply_to, output, "Applying", rule_file)
-    count, items = np.sum(results, axis=0).tolist()
-    return count, items
+def _summarise(rule: "fbeta.Rule", decided: int, items: int, output: str | None) -> Summary:
+    done = ("Selected", f"{decided:,} of {items:,}")
+    if rule.class_axis is not None:
+        done = ("Classified", f"{decided:,}")
+    summary = Summary({"threshold": rule.threshold, "selected_count": decided})
+    summary.add_table([done, ("Written", output or "nothing; say where with -o")])
+    return summary

@@ -1,39 +1,26 @@
-"""`fbeta evaluate`."""
+"""`fbeta evaluate`, which calls `fbeta.evaluate`."""
 
 from dataclasses import asdict, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, NamedTuple
+from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Option
 
+import fbeta
 from fbeta._cli import flags
-from fbeta._cli.runner import computing
-from fbeta._cli.saving import check_document, save_document
-from fbeta._cli.summary import Summary, printable, with_interval
-from fbeta._cli.tune import in_users_words, named_scores
+from fbeta._cli.runner import using_kernels
+from fbeta._cli.summary import Summary, with_interval
 from fbeta._core.messages import require
-from fbeta._io.options import ReadOptions
+from fbeta._io.feedback import step
 
 if TYPE_CHECKING:
-    from fbeta._assess.evaluate import Evaluation
+    from fbeta._io.dataset import Dataset
 
 _NEXT_STEPS = {
     "default": "nothing; the scores need no tuning",
     "decide": "fbeta decide",
     "decide_calibrated": "fbeta calibrate, and then fbeta decide --calibration",
 }
-_UNPRINTED = ("rule", "_has_classes")
-
-
-class _Request(NamedTuple):
-    """What the flags ask, beside how to read the files."""
-
-    keywords: dict[str, Any]
-    floors: flags.FloorFlags
-    cv: int
-    seed: int
-    output: str | None
-    report: str | None
 
 
 def evaluate(
@@ -68,30 +55,41 @@ def evaluate(
       fbeta evaluate validation.csv --report report.html
       fbeta evaluate probabilities/ --truth labels/ --zero-division 1 --report report.html
     """
-    from fbeta._io.masks.pairing import holds_cases
+    from fbeta._io.inputs import read_inputs
+    from fbeta._io.saved import check_can_save, in_file_terms, save
 
-    check_document(output, [file, truth.truth])
-    if report:
-        _check_report(report, output, [file, truth.truth])
     options = flags.read_options(
         file, sets, exclusive, truth, sampling, reading, probabilities=not logits, logits=logits
     )
     whole_sets = bool(min_items or max_items or sets.by) or sets.average == "samples"
     options = replace(options, whole_sets=whole_sets)
-    keywords = measure.with_none_label(reading.none_label).keywords | {
+    check_can_save(output, options)
+    if report:
+        _check_report(report, output, [file, truth.truth])
+    keywords = measure.keywords(reading.none_label) | {
         "ignore_empty": ignore_empty,
         "min_items": min_items,
         "max_items": max_items,
         "logits": logits,
         "lower_is_positive": lower_is_positive,
+        "cv": cv,
+        "random_state": random_state,
     }
-    request = _Request(keywords, floors, cv, random_state, output, report)
-    if holds_cases(file, truth.truth):
-        found = _evaluate_cases(options, request)
-    else:
-        found = _evaluate_file(options, request)
+    with using_kernels("fbeta:evaluate") as start:
+        data = read_inputs(options, start).sample("evaluated on")
+        keywords |= floors.keywords(data.labels) | data.keywords | {"groups": data.groups}
+        with step("Evaluating"):
+            found = fbeta.evaluate(data.truth, data.scores, **keywords)
+            if output and found.rule is None:
+                raise ValueError(
+                    f"there is no rule to save as {output}. {found.reason} Leave out -o and go on "
+                    f"with {_NEXT_STEPS[found.recommended]}; or, for a rule all the same, "
+                    "fbeta tune -o"
+                )
+            if report:
+                _write_report(report, found, data, keywords)
     if output and found.rule:
-        save_document(found.rule, output)
+        save(in_file_terms(found.rule, data), output)
     return _summarise(found, output, report)
 
 
@@ -105,80 +103,35 @@ def _check_report(report: str, output: str | None, inputs: list[str | None]) -> 
         require(module, "plot")
 
 
-def _evaluate_file(options: ReadOptions, request: _Request) -> "Evaluation":
-    from fbeta._assess.evaluate import evaluate
-    from fbeta._io.reading import read_tables
-
-    data = read_tables(options).sample("evaluated on")
-    data.require_sets()
-    keywords = request.keywords | request.floors.keywords(data.labels) | data.keywords
-    keywords |= {"cv": request.cv, "groups": data.groups, "random_state": request.seed}
-    with computing("Evaluating"):
-        found = evaluate(data.truth, named_scores(data), **keywords)
-        if request.output and found.rule is None:
-            raise ValueError(
-                f"there is no rule to save as {request.output}. {found.reason} Leave out -o and go "
-                f"on with {_NEXT_STEPS[found.recommended]}; or, for a rule all the same, "
-                "fbeta tune -o"
-            )
-        if request.report:
-            _write_report(
-                request.report,
-                data.name,
-                found,
-                data.truth,
-                data.values,
-                labels=data.labels,
-                **keywords,
-            )
-    return replace(found, rule=found.rule and in_users_words(found.rule, data))
-
-
-def _evaluate_cases(options: ReadOptions, request: _Request) -> "Evaluation":
-    from fbeta._assess.evaluate import evaluate
-    from fbeta._cli.cases import lazy_pair, rule_for_files
-    from fbeta._io.masks.case_folder import open_labelled
-
-    folder = open_labelled(options)
-    keywords = request.keywords | request.floors.keywords(None) | folder.keywords
-    keywords |= {"cv": request.cv, "groups": folder.groups, "random_state": request.seed}
-    with computing(None):
-        found = evaluate(*lazy_pair(folder), **keywords)
-        if request.report:
-            _write_report(request.report, folder.name, found, *lazy_pair(folder), **keywords)
-    return replace(found, rule=found.rule and rule_for_files(found.rule, folder))
-
-
-def _write_report(report: str, name: str, *arguments: Any, **keywords: Any) -> None:
+def _write_report(
+    report: str, found: "fbeta.Evaluation", data: "Dataset", keywords: dict[str, Any]
+) -> None:
     from fbeta._assess.report import render_report
     from fbeta._io.output_files import opened
 
-    page = render_report(Path(name).name or name, *arguments, **keywords)
+    title = Path(data.name).name or data.name
+    page = render_report(title, found, data.truth, data.values, labels=data.labels, **keywords)
     with opened(report) as target:
         target.write(page.encode(errors="replace"))
 
 
-def _summarise(found: "Evaluation", output: str | None, report: str | None) -> Summary:
-    from fbeta._assess.evaluate import descriptions_for
-
+def _summarise(found: "fbeta.Evaluation", output: str | None, report: str | None) -> Summary:
     fields = asdict(replace(found, rule=None))
-    summary = Summary({name: fields[name] for name in fields if name not in _UNPRINTED})
-    summary.blocks.append(found.reason)
+    del fields["rule"]
+    summary = Summary({name: fields[name] for name in fields if not name.startswith("_")})
+    summary.add_text(found.reason)
     if output:
-        summary.blocks.append(f"Saved the rule as {output}. Next: fbeta apply")
-    elif found.recommended in _NEXT_STEPS:
-        summary.blocks.append(f"Next: {_NEXT_STEPS[found.recommended]}")
+        summary.add_text(f"Saved the rule as {output}. Next: fbeta apply")
     else:
-        summary.blocks.append("Next: the same command with -o rule.json, and then fbeta apply")
-    descriptions = descriptions_for(found._has_classes)
-    summary.add_table(
-        [
-            ("Approach", f"Held-out {found.measure}", ""),
-            *((m, with_interval(score), descriptions[m]) for m, score in found.held_out.items()),
-        ]
-    )
+        with_a_rule = "the same command with -o rule.json, and then fbeta apply"
+        summary.add_text(f"Next: {_NEXT_STEPS.get(found.recommended, with_a_rule)}")
+    rows = [("Approach", f"Held-out {found.measure}", "")]
+    for approach, score in found.held_out.items():
+        rows.append((approach, with_interval(score), found._descriptions[approach]))
+    summary.add_table(rows)
     if found.precision and found.recall:
         summary.add_outlook(found.precision, found.recall)
-    summary.blocks.append(printable(found.floors or ""))
-    summary.blocks += [found.miscalibration.summary, f"Report: {report}" if report else ""]
+    summary.add_text(found.floors)
+    summary.add_text(found.miscalibration.summary)
+    summary.add_text(report and f"Report: {report}")
     return summary

@@ -4,16 +4,13 @@ import math
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import asdict, dataclass, replace
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 from typer import Argument, Option
 
 from fbeta._core.measure_names import METRICS, parse_objective
 from fbeta._core.messages import argument, listing
-from fbeta._io.options import Dialect, ReadOptions
-
-if TYPE_CHECKING:
-    from fbeta._io.output_files import Output
+from fbeta._io.options import Dialect, ReadOptions, WriteOptions
 
 
 def _flag(name: str, metavar: str, text: str) -> Any:
@@ -56,7 +53,7 @@ Threads = Annotated[int | None, _flag("--threads", "N", "Threads to use. Default
 
 @dataclass(frozen=True)
 class OutputFlags:
-    """Where a decision goes."""
+    """The flags that say where a decision goes, and in which form."""
 
     output: Annotated[
         str | None,
@@ -78,33 +75,13 @@ class OutputFlags:
         _flag("--like", "FOLDER", "Write masks with the format, geometry and palette of these."),
     ] = None
 
-    def checked(self, reading: "FileFlags", inputs: list[str | None]) -> "Output | None":
-        """For one file; refused before any work if it cannot be written."""
-        from fbeta._io.output_files import Output
-
-        if self.lists_column is not None and not (self.lists and self.lists_column.strip()):
-            raise ValueError("--lists-column takes a name for the column that --lists writes")
-        if self.output is None:
-            if self.lists:
-                raise ValueError("--lists is a way to write the decision: say where with -o")
-            return None
-        target = Output(
-            self.output, self.lists, reading.list_separator, self.lists_column, reading.none_label
-        )
-        target.check(inputs)
-        return target
-
-    def check_for_cases(self) -> None:
-        """Refuse what does not suit a folder of masks."""
-        if self.lists or self.lists_column is not None:
-            raise ValueError("--lists is a table, but each case of a folder gets a mask")
-        if self.like is not None and self.output is None:
-            raise ValueError("--like is a way to write the masks: say where with -o")
+    def options(self, saved: str | None) -> WriteOptions:
+        return WriteOptions(self.output, self.lists, self.lists_column, saved)
 
 
 @dataclass(frozen=True)
 class MeasureFlags:
-    """The measure."""
+    """The flags that choose the measure."""
 
     beta: Beta = 1.0
     metric: Annotated[str, _flag("--metric", "NAME", f"The measure: {', '.join(METRICS)}.")] = (
@@ -124,13 +101,12 @@ class MeasureFlags:
 
     @property
     def name(self) -> str:
-        """What people call the measure."""
-        return parse_objective(**self.keywords).name
+        return parse_objective(**self.keywords()).name
 
-    @property
-    def keywords(self) -> dict[str, Any]:
-        """For the library."""
-        empty: float | str = "warn" if self.zero_division is None else self.zero_division
+    def keywords(self, none_label: str | None = None) -> dict[str, Any]:
+        # Where "nothing" is a label, it is right to predict nothing for an empty truth.
+        default = "warn" if none_label is None else "1"
+        empty: float | str = default if self.zero_division is None else self.zero_division
         with suppress(ValueError):  # The library judges any other word.
             empty = float(empty)
         if self.costs is not None and (self.beta, self.metric) != (1, "fbeta"):
@@ -138,16 +114,10 @@ class MeasureFlags:
         metric = self.metric if self.costs is None else _parse_costs(self.costs)
         return {"beta": self.beta, "metric": metric, "zero_division": empty}
 
-    def with_none_label(self, text: str | None) -> "MeasureFlags":
-        """Where "nothing" is a label, it is right to predict nothing for an empty truth."""
-        if text is None or self.zero_division is not None:
-            return self
-        return replace(self, zero_division="1")
-
 
 @dataclass(frozen=True)
 class FloorFlags:
-    """The constraints."""
+    """The flags that constrain precision, recall and the rate of selection."""
 
     min_precision: Annotated[
         str | None, _flag("--min-precision", "P", "Require this much; or cat=0.9,dog=0.8.")
@@ -163,7 +133,7 @@ class FloorFlags:
     ] = "raise"
 
     def keywords(self, labels: Sequence[str] | None) -> dict[str, Any]:
-        """For the library, on data with these labels."""
+        """Return the library's keywords, with any floors by label in the order of `labels`."""
         texts = {name: getattr(self, name) for name in ("min_precision", "min_recall", "max_rate")}
         floors = {name: _parse_floor(name, text, labels) for name, text in texts.items()}
         confidence = _parse_confidence(self.floor_confidence)
@@ -172,7 +142,7 @@ class FloorFlags:
 
 @dataclass(frozen=True)
 class SetFlags:
-    """What a set is."""
+    """The flags that say what a set is."""
 
     average: Annotated[
         str,
@@ -190,7 +160,7 @@ class SetFlags:
 
 @dataclass(frozen=True)
 class ClassFlags:
-    """Exclusive classes."""
+    """The flag for scores of exclusive classes."""
 
     class_axis: Annotated[
         int | None, _flag("--class-axis", "A", "Each item has one class; in a table, A is 1.")
@@ -199,7 +169,7 @@ class ClassFlags:
 
 @dataclass(frozen=True)
 class TruthFlags:
-    """Where the truth is."""
+    """The flags that say where the truth is, and what its labels mean."""
 
     truth: Annotated[
         str | None, _flag("--truth", "FILE", "The truth, if it is in another file or folder.")
@@ -230,7 +200,7 @@ class TruthFlags:
 
 @dataclass(frozen=True)
 class SampleFlags:
-    """How the rows were sampled."""
+    """The flags that say how the rows were sampled."""
 
     missed_positives: Annotated[
         float, _flag("--missed-positives", "N", "Positives that are in neither file.")
@@ -243,7 +213,7 @@ class SampleFlags:
 
 @dataclass(frozen=True)
 class FileFlags:
-    """How to read the file."""
+    """The flags that say how to read the file."""
 
     score: Annotated[
         list[str] | None, _flag("--score", "COL", "The scores' column; repeat it, or use a *.")
@@ -284,7 +254,9 @@ class FileFlags:
 
 
 def read_options(file: str, *groups: Any, **fields: Any) -> ReadOptions:
-    """What these groups of flags ask of the files."""
+    """Gather these groups of flags, and any further `fields`, into the file layer's options."""
+    from fbeta._io.masks.pairing import holds_cases
+
     for group in groups:
         fields |= {name: value for name, value in asdict(group).items() if value is not None}
     of_dialect = {name: fields.pop(name) for name in Dialect.__annotations__ if name in fields}
@@ -297,7 +269,8 @@ def read_options(file: str, *groups: Any, **fields: Any) -> ReadOptions:
         fields["classes"] = tuple(name.strip() for name in fields["classes"].split(","))
     if "axis" in fields:
         fields["axis"] = _parse_axes(fields["axis"])
-    return ReadOptions(file, dialect, **fields)
+    partners = [fields.get(name) for name in ("truth", "against", "like")]
+    return ReadOptions(file, dialect, is_folder=holds_cases(file, *partners), **fields)
 
 
 def _checked_dialect(dialect: Dialect) -> Dialect:
@@ -329,7 +302,7 @@ def _parse_costs(text: str) -> Any:
 
 
 def _parse_floor(name: str, text: str | None, labels: Sequence[str] | None) -> Any:
-    """One number, or a list of them in the order of the labels."""
+    """Parse one number, or one for each label into a list in the order of the labels."""
     if text is None:
         return None
     try:

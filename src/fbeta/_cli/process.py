@@ -17,7 +17,7 @@ _STANDARD_ERROR = 2
 
 
 def stand_in_for_closed_streams() -> None:
-    """A closed standard input is empty, and a closed standard error discards what it is told."""
+    """Make a closed standard input empty, and a closed standard error discard what it is told."""
     if sys.stdin is None:
         sys.stdin = os.fdopen(os.open(os.devnull, os.O_RDONLY))
     if sys.stderr is None:
@@ -25,7 +25,7 @@ def stand_in_for_closed_streams() -> None:
 
 
 def drop_unwritable_output() -> None:
-    """Python flushes both streams on its way out, and would report a failed write once more."""
+    """Discard what cannot be flushed, or Python would report the failure again as it exits."""
     for stream in filter(None, (sys.stdout, sys.stderr)):
         try:
             stream.flush()
@@ -50,7 +50,7 @@ def end_cleanly_on_signals() -> None:
 
 
 def let_ctrl_c_end_a_wait() -> None:
-    """Importing Polars hooks Ctrl-C so that a read from a silent pipe or terminal just resumes."""
+    """Undo the hook by which Polars makes a read from a silent pipe resume after Ctrl-C."""
     import polars  # noqa: F401
 
     if sys.platform != "win32":

@@ -3,15 +3,15 @@
 import inspect
 import logging
 import os
+import pkgutil
 import sys
 import threading
 import warnings
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager, nullcontext, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import fields, is_dataclass
-from importlib import import_module
-from typing import TYPE_CHECKING, Any, NoReturn
+from typing import Any, NoReturn
 
 from typer.core import TyperCommand
 
@@ -20,16 +20,12 @@ from fbeta._cli.process import let_ctrl_c_end_a_wait
 from fbeta._cli.summary import Summary, printable
 from fbeta._core.atomic_writes import own_descriptor, writing_to
 from fbeta._core.messages import MissingExtraError, addressing_a_shell, require
-from fbeta._io.feedback import BARS, NOTES, step
+from fbeta._io.feedback import BARS, NOTES
 
-if TYPE_CHECKING:
-    from fbeta._io.dataset import Dataset
-    from fbeta._io.options import ReadOptions
-
-BAD_INPUT = 2
-INTERRUPTED = 130
-CLOSED_PIPE = 141
-_QUIET_SECONDS = 0.5
+_BAD_INPUT = 2
+_INTERRUPTED = 130
+_CLOSED_PIPE = 141
+_QUIET_SECONDS = 0.5  # Work that ends sooner shows no progress bar.
 _STANDARD_OUTPUT = 1
 
 
@@ -45,29 +41,33 @@ class StrictCommand(TyperCommand):
 
 
 def as_command(function: Callable[..., Summary]) -> Callable[..., None]:
-    """A Typer command that spreads out the function's groups of flags, and prints its summary."""
-    own = inspect.signature(function).parameters
+    """Wrap a function as a Typer command that prints the summary which it returns.
+
+    A parameter whose type is a dataclass stands for a group of flags. Typer is shown the flags one
+    by one, and the function gets them gathered again.
+    """
+    parameters = inspect.signature(function).parameters
     groups: dict[str, Any] = {
-        name: p.annotation for name, p in own.items() if is_dataclass(p.annotation)
+        name: p.annotation for name, p in parameters.items() if is_dataclass(p.annotation)
     }
 
     def command(json: bool, **flags: Any) -> None:
-        written = [flags.get(name) for name in ("output", "report")]
+        outputs = [flags.get("output"), flags.get("report")]
+        scheduler = flags.get("scheduler")
         for name, group in groups.items():
             flags[name] = group(**{field.name: flags.pop(field.name) for field in fields(group)})
         with clean_exit(), addressing_a_shell():
-            if "reading" in flags:
+            if "file" in flags:
                 let_ctrl_c_end_a_wait()
-            scheduler = getattr(flags.get("reading"), "scheduler", None)
             with _progress(), _notes() as notes, _short_warnings(), _cluster(scheduler):
                 summary = function(**flags)
             text = summary.as_json(notes) if json else summary.as_text(notes)
-            if any(map(_is_standard_output, written)):
+            if any(map(_is_standard_output, outputs)):
                 _print_aside(text)
             else:
                 _print(text)
 
-    spread = _spread(own.values())
+    spread = _spread(parameters.values())
     command.__signature__ = inspect.Signature(spread)  # type: ignore[attr-defined]
     command.__annotations__ = {parameter.name: parameter.annotation for parameter in spread}
     command.__name__ = function.__name__
@@ -76,7 +76,7 @@ def as_command(function: Callable[..., Summary]) -> Callable[..., None]:
 
 
 def _spread(parameters: Iterable[inspect.Parameter]) -> list[inspect.Parameter]:
-    """The parameters as Typer is to see them: each group's flags one by one, and then --json."""
+    """Replace each group of flags by its members, and add --json."""
     keyword = inspect.Parameter.KEYWORD_ONLY
     flags: list[inspect.Parameter] = []
     for parameter in parameters:
@@ -89,39 +89,39 @@ def _spread(parameters: Iterable[inspect.Parameter]) -> list[inspect.Parameter]:
     return [flag.replace(kind=keyword) for flag in flags]
 
 
-def read_while_starting(options: "ReadOptions", module: str) -> "Dataset":
-    """Read the files, while the core that parsing leaves idle imports `module` and starts Numba."""
-    from fbeta._io.reading import read_tables
-
-    return read_tables(options, meanwhile=lambda: _load_kernels(module))
-
-
-def _load_kernels(module: str) -> None:
-    import_module(module)
-    import_module("fbeta._cli.warm_up").start()
-
-
 @contextmanager
-def computing(description: str | None) -> Iterator[None]:
-    """Work that may call kernels. The first time, it has to wait for them, and says so.
+def using_kernels(name: str) -> Iterator[Callable[[], None]]:
+    """Yield a function that imports the library's `name` and starts Numba.
 
-    Work that shows its own progress has no `description`.
+    That takes about a second, so a command has it run while its files are being read. From then to
+    the end of the block, the user is told once if a kernel has to be compiled.
     """
-    from numba.core import event
 
-    class Notice(event.Listener):  # type: ignore[misc]
-        once = threading.Lock()
+    def start() -> None:
+        from numba.core import event
 
-        def on_start(self, _: object) -> None:
-            if self.once.acquire(blocking=False):
-                _tell("compiling for this machine, which later runs will skip")
+        from fbeta._core.jit import kernel
 
-        def on_end(self, _: object) -> None:
-            pass
+        class Notice(event.Listener):  # type: ignore[misc]
+            once = threading.Lock()
 
-    bar = nullcontext() if description is None else step(description)
-    with bar, event.install_listener("numba:compile", Notice()):
-        yield
+            def on_start(self, _: object) -> None:
+                if self.once.acquire(blocking=False):
+                    _tell("compiling for this machine, which later runs will skip")
+
+            def on_end(self, _: object) -> None:
+                pass
+
+        pkgutil.resolve_name(name)
+        kernel(_do_nothing)()
+        listening.enter_context(event.install_listener("numba:compile", Notice()))
+
+    with ExitStack() as listening:
+        yield start
+
+
+def _do_nothing() -> None:
+    """Serve as the first kernel: Numba is as slow to start for this one as for any."""
 
 
 @contextmanager
@@ -130,50 +130,23 @@ def clean_exit() -> Iterator[None]:
     try:
         yield
     except KeyboardInterrupt:
-        _exit(INTERRUPTED, "interrupted")
+        _exit(_INTERRUPTED, "interrupted")
     except BrokenPipeError:  # The reader has all that it wants.
-        sys.exit(CLOSED_PIPE)
+        sys.exit(_CLOSED_PIPE)
     except MemoryError:
-        _exit(BAD_INPUT, "error: out of memory; allow the command more, or give it fewer rows")
+        _exit(_BAD_INPUT, "error: out of memory; allow the command more, or give it fewer rows")
     except EOFError as error:  # Typer would take it for the user's Ctrl-D, and say "Aborted!".
-        _exit(BAD_INPUT, f"error: a file ends too soon: {error}")
+        _exit(_BAD_INPUT, f"error: a file ends too soon: {error}")
     except OSError as error:
         named = f"{error.filename}: {error.strerror}" if error.filename else error
-        _exit(BAD_INPUT, f"error: {named}")
+        _exit(_BAD_INPUT, f"error: {named}")
     except (ValueError, TypeError, MissingExtraError) as error:
-        _exit(BAD_INPUT, f"error: {error}")
-
-
-def _exit(status: int, message: str) -> NoReturn:
-    _tell(message)
-    sys.exit(status)
-
-
-def _is_standard_output(name: str | None) -> bool:
-    return name is not None and (name == "-" or own_descriptor(name) == _STANDARD_OUTPUT)
-
-
-def _print(text: str) -> None:
-    if not hasattr(sys.stdout, "buffer"):  # A program has redirected it to text in memory.
-        print(text)
-        return
-    lines = (text + "\n").replace("\n", os.linesep)
-    with writing_to(sys.stdout.buffer, "standard output") as file:
-        file.write(lines.encode(sys.stdout.encoding, "backslashreplace"))
-
-
-def _print_aside(text: str) -> None:
-    with suppress(OSError):  # There is nowhere left to report it, and the work can go on.
-        print(text, file=sys.stderr, flush=True)
-
-
-def _tell(message: str) -> None:
-    _print_aside(f"fbeta: {printable(message)}")
+        _exit(_BAD_INPUT, f"error: {error}")
 
 
 @contextmanager
 def _progress() -> Iterator[None]:
-    """Bars on a terminal, once the work has proved long."""
+    """Show progress bars on a terminal, once the work has proved long."""
     if not sys.stderr.isatty():
         yield
         return
@@ -203,7 +176,7 @@ def _progress() -> Iterator[None]:
 
 @contextmanager
 def _notes() -> Iterator[list[str]]:
-    """The choices that the files layer makes, each once."""
+    """Collect the notes on how the files were read, without repeats."""
     notes: list[str] = []
 
     def keep(record: logging.LogRecord) -> bool:
@@ -221,6 +194,7 @@ def _notes() -> Iterator[list[str]]:
 
 @contextmanager
 def _short_warnings() -> Iterator[None]:
+    """Print each warning once, as one line without its place in the source."""
     told = set()
 
     def show(message: Warning | str, *_: object, **__: object) -> None:
@@ -242,3 +216,30 @@ def _cluster(address: str | None) -> Iterator[None]:
         return
     with require("distributed", "dask").Client(address):
         yield
+
+
+def _is_standard_output(name: str | None) -> bool:
+    return name is not None and (name == "-" or own_descriptor(name) == _STANDARD_OUTPUT)
+
+
+def _print(text: str) -> None:
+    if not hasattr(sys.stdout, "buffer"):  # A program has redirected it to text in memory.
+        print(text)
+        return
+    lines = (text + "\n").replace("\n", os.linesep)
+    with writing_to(sys.stdout.buffer, "standard output") as file:
+        file.write(lines.encode(sys.stdout.encoding, "backslashreplace"))
+
+
+def _print_aside(text: str) -> None:
+    with suppress(OSError):  # There is nowhere left to report it, and the work can go on.
+        print(text, file=sys.stderr, flush=True)
+
+
+def _tell(message: str) -> None:
+    _print_aside(f"fbeta: {printable(message)}")
+
+
+def _exit(status: int, message: str) -> NoReturn:
+    _tell(message)
+    sys.exit(status)

@@ -1,4 +1,4 @@
-"""`fbeta sample-size`."""
+"""`fbeta sample-size`, which calls `fbeta.bounds.sample_size`."""
 
 from typing import Annotated
 
@@ -26,7 +26,7 @@ def sample_size(
     guaranteed = bounds.sample_size(epsilon, prevalence, beta=beta, confidence=confidence)
     practical = practical_sample_size(epsilon, prevalence, beta=beta, confidence=confidence)
     summary = Summary({"sample_size": guaranteed, "practical_sample_size": practical})
-    summary.blocks.append(
+    summary.add_text(
         f"Rows to know F{beta:g} within {epsilon:g}, with {100 * confidence:g}% confidence:"
     )
     summary.add_table(

@@ -2,66 +2,74 @@
 
 import json
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from fbeta._assess.interval import Interval
+    from fbeta import Interval
 
-MOST_ROWS = 20
+_MOST_ROWS = 20
 
 
 @dataclass
 class Summary:
-    """`fields` are for programs; `blocks` are paragraphs for people."""
+    """The `fields` that --json prints, and the `blocks` of text that are printed without it."""
 
     fields: dict[str, Any]
     blocks: list[str] = field(default_factory=list)
 
+    def add_text(self, text: str | None) -> None:
+        if text:
+            self.blocks.append(printable(text))
+
     def add_table(self, rows: Iterable[Sequence[object]]) -> None:
-        """A paragraph of aligned columns. Nothing is cut to fit: numbers here get copied."""
+        """Add aligned columns. No cell is cut to fit, since people copy these numbers."""
         cells = [[printable(str(cell)) for cell in row] for row in rows]
         widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
-        self.blocks.append(
-            "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in cells)
-        )
+        lines = ["  ".join(map(str.ljust, row, widths)).rstrip() for row in cells]
+        self.blocks.append("\n".join(lines))
 
-    def add_long_table(self, header: Sequence[str], *columns: Any) -> None:
-        """The first rows of a table that `--json` has in full."""
-        self.add_table([header, *zip(*(column[:MOST_ROWS] for column in columns), strict=True)])
-        if (more := len(columns[0]) - MOST_ROWS) > 0:
+    def add_long_table(self, columns: Mapping[str, Any]) -> None:
+        """Add the first rows of a table, given by its headings, that --json has in full."""
+        shown = [column[:_MOST_ROWS] for column in columns.values()]
+        self.add_table([list(columns), *zip(*shown, strict=True)])
+        more = max(map(len, columns.values())) - _MOST_ROWS
+        if more > 0:
             self.blocks[-1] += f"\n... and {more:,} more, which --json lists"
 
     def add_outlook(self, precision: "Interval", recall: "Interval") -> None:
-        """What to expect on new rows, beside the score."""
         figures = {"Held-out precision": precision, "Held-out recall": recall}
         self.add_table((name, with_interval(figure)) for name, figure in figures.items())
 
     def as_text(self, notes: Sequence[str]) -> str:
-        """The result first, and then how the files were read."""
+        """Return the result, followed by the notes on how the files were read."""
         return "\n\n".join(filter(None, [*self.blocks, "\n".join(map(printable, notes))]))
 
     def as_json(self, notes: Sequence[str]) -> str:
-        """Strict JSON."""
         return json.dumps(_plain(self.fields | {"notes": notes}), allow_nan=False)
 
 
 def with_interval(interval: "Interval") -> str:
-    """A score and how sure it is."""
     level = f"{100 * interval.confidence:g}%"
     return f"{interval.estimate:.4f}  ({level} interval {interval.low:.4f} to {interval.high:.4f})"
 
 
+def rounded(values: Any) -> list[str]:
+    """Format as many numbers as a long table shows."""
+    return [f"{value:.4f}" for value in values[:_MOST_ROWS]]
+
+
 def printable(text: str) -> str:
-    """Text from a user's file, with nothing in it that a terminal would obey."""
+    """Escape whatever a terminal would obey, since the text may come from a user's file."""
     return "".join(c if c.isprintable() else repr(c)[1:-1] for c in text)
 
 
 def _plain(value: Any) -> Any:
-    """JSON has no infinity, which is the threshold that selects nothing: it becomes "inf".
+    """Convert a value to the types of strict JSON.
 
-    Nor has it NaN, the score of a set that is left out of the mean: that becomes null.
+    Infinity, the threshold that selects nothing, becomes "inf". NaN, the score of a set that is
+    left out of the mean, becomes null.
     """
     value = value.tolist() if hasattr(value, "tolist") else value
     if isinstance(value, dict):

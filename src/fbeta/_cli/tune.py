@@ -1,22 +1,23 @@
-"""`fbeta tune`."""
+"""`fbeta tune`, which finds the rule of `fbeta.tune` together with its held-out figures."""
 
 from collections.abc import Sized
 from dataclasses import asdict, replace
-from typing import TYPE_CHECKING, Annotated, Any, NamedTuple
+from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Option
 
+import fbeta
 from fbeta._cli import flags
-from fbeta._cli.runner import computing, read_while_starting
-from fbeta._cli.saving import check_document, save_document
-from fbeta._cli.summary import MOST_ROWS, Summary, printable, with_interval
+from fbeta._cli.runner import using_kernels
+from fbeta._cli.summary import Summary, rounded, with_interval
+from fbeta._io.feedback import note, step
 from fbeta._io.options import ReadOptions
 
 if TYPE_CHECKING:
-    from fbeta._assess.held_out import HeldOut
     from fbeta._io.dataset import Dataset
-    from fbeta._rule.rule import Rule
+    from fbeta._learn.classifier_rule import TunedRule
 
+_CASE_BY_CASE = "expected"  # The one method that reads a folder one case at a time.
 _PRINTED_FIELDS = (
     "threshold",
     "tuning_score",
@@ -33,17 +34,6 @@ _PRINTED_FIELDS = (
     "min_items",
     "max_items",
 )
-
-
-class _Folds(NamedTuple):
-    cv: int
-    seed: int
-
-
-class _Tuned(NamedTuple):
-    rule: "Rule"
-    held_out: "HeldOut | None"
-    verdict: str | None  # On the floors.
 
 
 def tune(
@@ -84,19 +74,19 @@ def tune(
       fbeta tune scores.csv --truth truth.csv --average macro --beta 2
       fbeta tune probabilities/ --truth labels/ --zero-division 1 -o rule.json
     """
-    from fbeta._io.masks.pairing import holds_cases
+    from fbeta._io.inputs import read_inputs
+    from fbeta._io.saved import check_can_save, in_file_terms, save
 
-    check_document(output, [file, truth.truth])
-    is_folder = holds_cases(file, truth.truth)
-    if method is None and is_folder:
-        method = "expected" if floors == flags.FloorFlags() else "empirical"
-    calibrates = method not in (None, "empirical") and not logits
+    has_limits = bool(min_items or max_items)
     options = flags.read_options(
-        file, sets, exclusive, truth, sampling, reading, probabilities=calibrates, logits=logits
+        file, sets, exclusive, truth, sampling, reading, logits=logits, whole_sets=has_limits
     )
-    whole_sets = bool(min_items or max_items) or method == "expected"
-    options = replace(options, whole_sets=whole_sets)
-    keywords = measure.with_none_label(reading.none_label).keywords | {
+    check_can_save(output, options)
+    if method is None and options.is_folder:
+        method = _CASE_BY_CASE if floors == flags.FloorFlags() else "empirical"
+    if method is not None:
+        options = _options_for_method(options, method)
+    keywords = measure.keywords(reading.none_label) | {
         "ignore_empty": ignore_empty,
         "method": method,
         "min_items": min_items,
@@ -105,142 +95,77 @@ def tune(
         "lower_is_positive": lower_is_positive,
         "threads": threads,
     }
-    if is_folder:
-        tuned = _tune_cases(options, keywords, floors, _Folds(cv, random_state))
-    else:
-        data = _read(options)
-        tuned = _tune_dataset(data, keywords, floors, _Folds(cv, random_state))
+    with using_kernels("fbeta._assess.held_out") as start:
+        data = read_inputs(options, start)
+        with step("Tuning"):
+            tuned = _tune(data, keywords | floors.keywords(data.labels), cv, random_state)
+    tuned = tuned._replace(rule=in_file_terms(tuned.rule, data))
     if output:
-        save_document(tuned.rule, output)
-    return _summarise(*tuned, measure.name, output)
+        save(tuned.rule, output)
+    return _summarise(tuned, measure.name, output)
 
 
-def _read(options: ReadOptions) -> "Dataset":
+def _options_for_method(options: ReadOptions, name: str) -> ReadOptions:
+    """Have the files checked for what the method declares that it needs."""
+    from fbeta._tune.methods import parse_method
 
-    data = read_while_starting(options, "fbeta._assess.held_out")
-    data.require_sets()
-    return data
+    method = parse_method(name)
+    if options.is_folder and name != _CASE_BY_CASE:
+        note(f"{options.file}: all cases are held in memory, for --method {name}")
+    return replace(
+        options,
+        probabilities=method.needs_probabilities and not options.logits,
+        whole_sets=method.needs_whole_sets or options.whole_sets,
+    )
 
 
-def _tune_dataset(
-    data: "Dataset", keywords: dict[str, Any], floors: flags.FloorFlags, folds: _Folds
-) -> _Tuned:
+def _tune(data: "Dataset", keywords: dict[str, Any], cv: int, random_state: int) -> "TunedRule":
     from fbeta._assess.held_out import tune_with_held_out
-    from fbeta._tune.tune import tune
 
-    keywords = keywords | floors.keywords(data.labels)
-    with computing("Tuning"):
-        rule = (
-            tune(data.truth, named_scores(data), **keywords, **data.keywords)
-            if data.streamed
-            else None
-        )
-        sample = data.sample("the held-out score is from")
-        keywords |= sample.keywords | {
-            "groups": sample.groups,
-            "cv": folds.cv,
-            "random_state": folds.seed,
-        }
-        rule, held_out, verdict = tune_with_held_out(
-            sample.truth, named_scores(sample), rule=rule, **keywords
-        )
-    return _Tuned(in_users_words(rule, data), held_out, verdict)
+    rule = None
+    if data.streamed:  # The rule is for all the rows, but only a sample is cross-validated.
+        rule = fbeta.tune(data.truth, data.scores, **data.keywords, **keywords)
+        data = data.sample("the held-out score is from")
+    folds = {"cv": cv, "groups": data.groups, "random_state": random_state}
+    return tune_with_held_out(
+        data.truth, data.scores, rule=rule, **folds, **data.keywords, **keywords
+    )
 
 
-def _tune_cases(
-    options: ReadOptions, keywords: dict[str, Any], floors: flags.FloorFlags, folds: _Folds
-) -> _Tuned:
-    from fbeta._assess.held_out import tune_with_held_out
-    from fbeta._cli.cases import lazy_pair, rule_for_files
-    from fbeta._io.masks.case_folder import gather_cases, open_labelled
-
-    folder = open_labelled(options)
-    if keywords["method"] != "expected":
-        data = gather_cases(folder, f"--method {keywords['method']}")
-        return _tune_dataset(data, keywords, floors, folds)
-    keywords = keywords | floors.keywords(None) | folder.keywords | {"groups": folder.groups}
-    with computing(None):
-        rule, held_out, _ = tune_with_held_out(
-            *lazy_pair(folder), cv=folds.cv, random_state=folds.seed, **keywords
-        )
-    return _Tuned(rule_for_files(rule, folder), held_out, verdict=None)
-
-
-def named_scores(data: "Dataset") -> Any:
-    """The scores, with the file's labels for messages."""
-    from fbeta._data.backends import open_array
-
-    if (
-        data.labels
-        and data.keywords.get("average") in ("macro", "weighted")
-        and data.truth.ndim == 2
-    ):
-        return open_array(data.values, "scores").named(tuple(data.labels))
-    return data.values
-
-
-def in_users_words(rule: "Rule", data: "Dataset") -> "Rule":
-    """The library saw booleans and bare columns; the saved rule should know their names."""
-    if data.binary_labels and None not in data.binary_labels:
-        rule = replace(rule, labels=tuple(data.binary_labels))
-    if data.labels and rule.class_axis is None and rule._tells_columns_apart:
-        rule = replace(rule, columns=tuple(data.labels))
-    return replace(rule, _file_layout=data.file_layout)
-
-
-def _summarise(
-    rule: "Rule", held_out: "HeldOut | None", verdict: str | None, measure: str, output: str | None
-) -> Summary:
+def _summarise(tuned: "TunedRule", measure: str, output: str | None) -> Summary:
+    rule, held_out, floors = tuned
     summary = Summary({name: getattr(rule, name) for name in _PRINTED_FIELDS})
-    score = held_out and held_out.score
-    summary.fields["held_out_score"] = score and score.estimate
-    summary.fields["held_out"] = score and asdict(score)
-    rows = [
-        (f"Held-out {measure}", with_interval(score) if score else "too few rows to tell"),
-        (
-            f"Tuning {measure}",
-            f"{rule.tuning_score:.4f}  (on the tuning rows, so it is optimistic)",
-        ),
-    ]
-    is_per_label = isinstance(rule.precision, Sized)
+    summary.fields |= {
+        "held_out_score": held_out and held_out.score.estimate,
+        "held_out": held_out and asdict(held_out.score),
+        "held_out_precision": held_out and asdict(held_out.precision),
+        "held_out_recall": held_out and asdict(held_out.recall),
+        "floors": floors,
+    }
+    on_new_rows = with_interval(held_out.score) if held_out else "too few rows to tell"
+    on_tuning_rows = f"{rule.tuning_score:.4f}  (on the tuning rows, so it is optimistic)"
+    rows = [(f"Held-out {measure}", on_new_rows), (f"Tuning {measure}", on_tuning_rows)]
     rows += rule._description().items()
+    is_per_label = isinstance(rule.precision, Sized)
     if not is_per_label:
         rows.append(("Precision", f"{rule.precision:.4f}  (on the tuning rows)"))
         rows.append(("Recall", f"{rule.recall:.4f}  (on the tuning rows)"))
     if output:
         rows.append(("Saved", output))
     summary.add_table(rows)
-    _add_outlook(summary, held_out)
-    summary.fields["floors"] = verdict
-    summary.blocks.append(printable(verdict or ""))
+    if held_out:
+        summary.add_outlook(held_out.precision, held_out.recall)
+    summary.add_text(floors)
     if is_per_label:
-        _add_label_table(summary, rule)
+        summary.add_long_table(_label_columns(rule))
     return summary
 
 
-def _add_outlook(summary: Summary, held_out: "HeldOut | None") -> None:
-    summary.fields |= dict.fromkeys(["held_out_precision", "held_out_recall"])
-    if held_out is None:
-        return
-    _, precision, recall = held_out
-    summary.fields["held_out_precision"] = asdict(precision)
-    summary.fields["held_out_recall"] = asdict(recall)
-    summary.add_outlook(precision, recall)
-
-
-def _add_label_table(summary: Summary, rule: "Rule") -> None:
-    import numpy as np
-
-    def rounded(values: Any) -> Any:
-        return np.char.mod("%.4f", np.asarray(values)[:MOST_ROWS])
-
-    columns: dict[str, Any] = {}
-    if rule.class_axis is None:
-        columns["Label"] = rule.columns or range(np.size(rule.precision))
-    else:
-        columns["Label"] = rule.labels
+def _label_columns(rule: "fbeta.Rule") -> dict[str, Any]:
+    precision: Any = rule.precision
+    names = rule.labels if rule.class_axis is not None else rule.columns or range(len(precision))
+    columns: dict[str, Any] = {"Label": names}
     for heading, values in rule._pipeline.predictor.parameters().items():
+        # A threshold is printed whole, since rounding could move it past a score.
         columns[heading] = values if heading == "Threshold" else rounded(values)
-    columns["Precision"] = rounded(rule.precision)
-    columns["Recall"] = rounded(rule.recall)
-    summary.add_long_table(list(columns), *columns.values())
+    return columns | {"Precision": rounded(precision), "Recall": rounded(rule.recall)}

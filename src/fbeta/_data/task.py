@@ -20,7 +20,7 @@ from fbeta._data.classes import Classes, classes_first
 from fbeta._data.padding import Unpadded
 from fbeta._data.truth import LabelledItems, Truth, Unscored
 
-_PER_LABEL_AVERAGES = ("macro", "weighted")
+PER_LABEL_AVERAGES = ("macro", "weighted")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -49,7 +49,7 @@ class Task:
     @property
     def per_label(self) -> bool:
         """Whether each column is a label with a threshold of its own."""
-        return self.average in _PER_LABEL_AVERAGES
+        return self.average in PER_LABEL_AVERAGES
 
     @cached_property
     def real_sets(self) -> Sets:

@@ -10,8 +10,10 @@ import polars as pl
 
 from fbeta._core.messages import listing
 from fbeta._core.types import Array, Data, Ints
+from fbeta._data.backends import open_array
 from fbeta._data.backends.lazy import compute, map_blocks
 from fbeta._data.conversion import is_lazy, is_sparse
+from fbeta._data.task import PER_LABEL_AVERAGES
 from fbeta._data.truth import Labels
 from fbeta._io.feedback import counted, flag, note, question
 from fbeta._io.formats.table import Table, as_text
@@ -184,6 +186,14 @@ class Dataset:
     matrix: Matrix | None = None
     # A rule that is tuned on these scores keeps this, so as to read new ones alike.
     file_layout: FileLayout | None = None
+
+    @property
+    def scores(self) -> Data:
+        """Return the values, named where each column is tuned alone, so that messages name it."""
+        is_per_label = self.sets.get("average") in PER_LABEL_AVERAGES
+        if not (self.labels and is_per_label) or "class_axis" in self.sets:
+            return self.values
+        return open_array(self.values, "scores").named(tuple(self.labels))
 
     @property
     def rows(self) -> int:

@@ -68,6 +68,14 @@ def in_turn(description: str, items: Sequence[Item]) -> Iterator[Item]:
             advance(1)
 
 
+def position_bar(description: str, total: int) -> Callable[[int], None]:
+    """Return a function that moves a bar to any position. The bar lasts as long as the command."""
+    if (bars := BARS.get()) is None:
+        return lambda _: None
+    task = bars.add_task(description, total=total)
+    return lambda position: bars.update(task, completed=position)
+
+
 def shorten(text: str, length: int = 60) -> str:
     return text if len(text) <= length else text[: length - 3] + "..."
 

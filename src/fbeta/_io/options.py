@@ -28,6 +28,7 @@ class ReadOptions:
     truth: str | None = None
     against: str | None = None  # A file of other predictions, to compare with.
     holds: Literal["scores", "labelled scores", "predictions"] = "labelled scores"
+    is_folder: bool = False  # Whether the files are cases, each an image or a volume.
     score: tuple[str, ...] = ()
     label: tuple[str, ...] = ()
     id: tuple[str, ...] = ()
@@ -47,13 +48,15 @@ class ReadOptions:
     classes: tuple[str, ...] = ()
     ignore_class: tuple[str, ...] = ()
     scheduler: str | None = None
-    # These three are for images and volumes.
+    # These four are for images and volumes.
+    divides: bool | None = None  # Whether integers are divided by their maximum, if a rule knows.
     array_order: str | None = None  # How an array's axes lie on a NIfTI file's.
     like: str | None = None  # The folder whose format the written masks take.
     binarize: float | None = None  # The grey level from which a mask is positive.
     probabilities: bool = False  # Whether the scores must be probabilities.
     logits: bool = False  # Whether the user says that they are logits.
     doubts_direction: bool = False  # Whether no flag, truth or calibration shows their direction.
+    doubts_scale: bool = False  # Whether to note unbounded scores, as a rule cannot check them.
     # Whether what is selected in a set depends on its other items, as under --max-items.
     whole_sets: bool = False
     # The labels of a saved rule or calibration, which the file must then have.
@@ -82,3 +85,13 @@ class ReadOptions:
         """Return whether the flags make sense only with a column for each label."""
         spans_labels = self.average != "binary" or self.class_axis is not None
         return spans_labels or bool(self.axis or self.saved_labels)
+
+
+@dataclass(frozen=True)
+class WriteOptions:
+    """Where a decision goes, if anywhere, and whether as lists of labels."""
+
+    name: str | None
+    lists: bool = False
+    lists_column: str | None = None
+    saved: str | None = None  # The file of the rule or calibration, which it must not replace.

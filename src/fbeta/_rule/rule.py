@@ -295,6 +295,16 @@ class Rule:
         has_a_curve_each = calibration is not None and calibration._curves.lines is not None
         return predictor.goes_by_column or has_a_curve_each
 
+    @property
+    def _required_columns(self) -> tuple[Hashable, ...]:
+        """The names that new scores' columns must have. One shared threshold asks for none."""
+        if self.class_axis is not None:
+            return self.columns or self.labels
+        if isinstance(self.threshold, float):
+            return ()
+        calibration = self._pipeline.calibration
+        return self.columns or (calibration and calibration.columns) or ()
+
     def to_dict(self) -> dict[str, Any]:
         """The JSON that `save` writes, to keep in a model's metadata. `load` takes it.
 

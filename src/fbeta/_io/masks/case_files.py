@@ -224,6 +224,8 @@ class ScoreScale(NamedTuple):
     @classmethod
     def of(cls, files: CaseFiles, options: ReadOptions) -> "ScoreScale":
         """Divide integers by their type's maximum, unless they are plainly on another scale."""
+        if options.divides is not None:
+            return cls(divides=options.divides)
         peak = 0
         for file in files:
             values = file.read()

@@ -1,24 +1,23 @@
-"""A folder whose headers have been checked, and whose cases are ready to be read.
+"""From a folder's files to the library's arguments.
 
-From flags to a `Folder`. Whatever a header or a mask can show to be wrong is refused here.
+Whatever a header or a mask can show to be wrong is refused here, before any work is done.
 """
 
 import math
-from collections.abc import Iterable, Sequence
-from dataclasses import asdict, dataclass, replace
-from functools import partial
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from fbeta._core import messages
+from fbeta._core.messages import argument, listing
 from fbeta._core.types import Array, Ints
 from fbeta._data.classes import counted_classes
-from fbeta._data.truth import Labels
+from fbeta._data.lazy_cases import LazyCases
 from fbeta._io.column_names import LABEL, PREDICTION, SCORE, Role
 from fbeta._io.dataset import Dataset
-from fbeta._io.feedback import counted, in_turn, note
+from fbeta._io.feedback import counted, in_turn, note, position_bar
 from fbeta._io.formats.numpy_files import array_key
 from fbeta._io.masks import mask_labels, pairing
 from fbeta._io.masks.case_files import (
@@ -37,169 +36,147 @@ from fbeta._io.masks.pictures import PictureFile
 from fbeta._io.options import ReadOptions
 from fbeta._rule.file_layout import FileLayout
 
-SAMPLED_VALUES = 2_000_000
+_SAMPLED_VALUES = 2_000_000
+_FOR_TABLES = (
+    "id",
+    "by",
+    "by_position",
+    "sample_weight",
+    "missed_positives",
+    "none_label",
+    "scheduler",
+)
 
 
-class Mask(NamedTuple):
-    """A file of labels, and the way to read it."""
+class _Masks(NamedTuple):
+    """The masks of one side, such as the truth, and the way to read them."""
 
-    placement: Placement
-    binary: Binarizer | None = None
-    left_out: tuple[Ints, Any] | None = None  # Channels that do not count, and their axis.
+    placements: list[Placement]
+    binarizer: Binarizer | None
+    left_out: tuple[Ints, Any] | None = None  # The channels that do not count, and their axis.
 
-    def read(self) -> Array:
-        """A batch of one."""
-        file = self.placement.file
-        labels = file.read_labels() if self.binary is None else self.binary.read(file)
-        labels = self.placement.onto_case(labels)
-        if self.left_out is not None:
-            channels, axis = self.left_out
-            labels = np.delete(labels, channels, axis)
-        return labels[None]
-
-
-@dataclass(frozen=True)
-class Case:
-    """One image or volume. `file` has its scores, or else the first of its `predictions`."""
-
-    name: str
-    file: CaseFile
-    truth: Mask | None = None
-    predictions: tuple[Mask, ...] = ()
-    scale: ScoreScale | None = None  # That of its scores.
-    presence: CaseFile | None = None  # Each of its sets' chance of having any positive.
-    template: Placement | None = None  # What its mask is to be written like.
-
-    def read_scores(self) -> Array:
-        """A batch of one."""
-        assert self.scale is not None
-        return self.scale.read(self.file)[None]
-
-    def read_truth(self) -> Array:
-        """A batch of one."""
-        assert self.truth is not None
-        return self.truth.read()
+    def read(self, number: int) -> Array:
+        placement = self.placements[number]
+        if self.binarizer is None:
+            labels = placement.onto_case(placement.file.read_labels())
+        else:
+            labels = placement.onto_case(self.binarizer.read(placement.file))
+        if self.left_out is None:
+            return labels
+        channels, axis = self.left_out
+        return np.delete(labels, channels, axis)
 
 
-@dataclass(frozen=True)
-class Folder:
-    """Cases, and the keywords that the library needs for any one of them."""
+class _Folder(NamedTuple):
+    """The file that stands for each case: that of its scores, or of its prediction."""
 
-    name: str
-    cases: list[Case]
-    axes: CaseAxes
-    classes: list[int]  # The exclusive ones, if there are any.
-    keywords: dict[str, Any]
-    groups: Ints | None  # Each case's, numbered from 0.
-    binary_labels: Labels | None = None  # Of the truth beside scores.
-    layout: FileLayout | None = None  # How the scores were read, for a rule to keep.
-    channels: list[int] | None = None  # The names of those that count, if the masks have channels.
+    options: ReadOptions
+    paths: Listing
+    files: CaseFiles
+
+    @classmethod
+    def open(cls, options: ReadOptions) -> "_Folder":
+        _refuse_flags(options)
+        key = options.score
+        if options.holds == "predictions":
+            paths = pairing.list_masks(options.file)
+            return cls(options, paths, _open_all(options.file, paths.values(), PREDICTION, key))
+        paths = pairing.list_scores(options.file)
+        if not key and options.tuned_on and _are_archives(paths):
+            key = options.tuned_on.score
+        files = _open_all(options.file, paths.values(), SCORE, key)
+        if not files[0].shape:
+            raise ValueError(f"{files[0].path} holds a single number, not an image or a volume")
+        return cls(options, paths, files)
+
+    def open_truth(self) -> CaseFiles:
+        options = self.options
+        if options.truth is None:
+            if not _are_archives(self.paths):
+                raise ValueError(f"{options.file} holds no truth: give its folder with --truth")
+            return _open_all(options.file, self.paths.values(), LABEL, options.label, alone=False)
+        remedy = f" in {options.file}; --ignore-unscored leaves such truth out"
+        extra_remedy = None if options.ignore_unscored else remedy
+        paths = pairing.find_partners(self.paths, options.truth, extra_remedy=extra_remedy)
+        alone = options.truth != options.file
+        return _open_all(options.truth, paths, LABEL, options.label, alone=alone)
+
+    def keywords(self, axes: CaseAxes, classes: list[int]) -> dict[str, Any]:
+        """Return the library's keywords that say what a set is, and note what each case holds."""
+        options = self.options
+        shape = self.files[0].shape
+        held = axes.describe(shape)
+        keywords: dict[str, Any] = {"axis": axes.set_axes(len(shape), options.axis)}
+        if axes.exclusive:
+            keywords["class_axis"] = axes.class_axis
+        elif classes:
+            held = f"a mask of the {len(classes)} classes {listing(classes)}"
+        if classes:
+            keywords["classes"] = classes
+            keywords["ignore_class"] = mask_labels.ignored_classes(options) or None
+        elif options.classes or options.ignore_class:
+            raise ValueError(
+                f"--classes and --ignore-class are for exclusive classes, but each case of "
+                f"{options.file} is {held}; --class-axis says where the classes are"
+            )
+        note(f"{options.file}: {counted(len(self.files), 'case')}, each with {held}")
+        return keywords
+
+    def dataset(
+        self, read: Callable[[int], Array], truth: _Masks, keywords: dict[str, Any]
+    ) -> Dataset:
+        """Return the cases that `read` gives, beside their truth, as lazy lists."""
+        options = self.options
+        if void := mask_labels.void_labels(options):
+            keywords = keywords | {"ignore_index": [mask_labels.VOID] if truth.binarizer else void}
+        return Dataset(
+            name=options.file,
+            values=self.lazy(options.file, read),
+            truth=LazyCases(list(self.paths), truth.read),
+            keywords=keywords,
+            groups=pairing.groups_by_name(list(self.paths), options.groups, options.file),
+        )
+
+    def lazy(self, name: str, read: Callable[[int], Array]) -> LazyCases:
+        """Return a lazy list, with a bar that shows how far each pass over it has come."""
+        show = position_bar(f"Reading {name}", len(self.files))
+
+        def read_and_show(number: int) -> Array:
+            show(number)
+            return read(number)
+
+        return LazyCases(list(self.paths), read_and_show, [str(file.path) for file in self.files])
 
 
-def gather_cases(folder: Folder, why: str) -> Dataset:
-    """Every case in memory, for the work that cannot go one case at a time."""
-    note(f"{folder.name}: all cases are held in memory, for {why}")
-    return Dataset(
-        name=folder.name,
-        values=[case.read_scores()[0] for case in in_turn("Reading the scores", folder.cases)],
-        truth=[case.read_truth()[0] for case in in_turn("Reading the truth", folder.cases)],
-        groups=folder.groups,
-        keywords=folder.keywords,
-        binary_labels=folder.binary_labels,
-        file_layout=folder.layout,
-    )
+def open_labelled(options: ReadOptions) -> Dataset:
+    """Open scores and their truth."""
+    return _labelled(_Folder.open(options))
 
 
-def sample_pixels(folder: Folder) -> Dataset:
-    """Random pixels that are not void: a row for each, with a column for each exclusive class."""
-    total = sum(math.prod(case.file.shape) for case in folder.cases)
-    share = SAMPLED_VALUES / total
-    void = folder.keywords.get("ignore_index", [])
-    rng = np.random.default_rng(0)
-    scores = []
-    truth = []
-    for case in in_turn(f"Reading {folder.name}", folder.cases):
-        values = case.read_scores()
-        if folder.axes.class_axis is not None:
-            values = np.moveaxis(values, folder.axes.class_axis, -1)
-        labels = case.read_truth()
-        is_drawn = rng.random(labels.shape, np.float32) < share
-        kept = is_drawn & ~np.isin(labels, void)
-        scores.append(values[kept])
-        truth.append(labels[kept])
-    if share < 1:
-        pixels = counted(sum(map(len, truth)), "pixel")
-        note(f"{folder.name}: calibrated on a random sample of {pixels}")
-    return Dataset(
-        name=folder.name,
-        values=np.concatenate(scores),
-        truth=np.concatenate(truth),
-        keywords={"class_axis": 1, "classes": folder.classes} if folder.classes else {},
-    )
-
-
-_FOR_ROWS = ("id", "by", "by_position", "sample_weight", "missed_positives", "none_label")
-
-
-def open_scores(
-    options: ReadOptions, *, finds_classes: bool = True, divides: bool | None = None
-) -> Folder:
-    """Scores, each with what its mask is to be written like.
-
-    Without `finds_classes`, there are exclusive classes only if the options say where.
-    A saved rule may know whether it `divides` integers by their type's maximum.
-    """
-    named, files = _open_first(options)
+def _labelled(folder: _Folder) -> Dataset:
+    options, _, files = folder
     first = files[0]
-    scale = ScoreScale.of(files, options) if divides is None else ScoreScale(divides=divides)
-    if finds_classes or options.class_axis is not None:
-        axes = score_axes(first, scale, None, options)
-    else:
-        axes = channel_axes(first, options)
-    axes.check_alike(files)
-
-    order = options.array_order
-    if order is None and options.tuned_on and isinstance(first, ArrayFile):
-        order = options.tuned_on.array_order
-    aligner = Aligner(files, axes, order, _open_beside(files), scale)
-    templates = _templates(named, aligner, options)
-    _check_order_applies(options, files, [template.file for template in templates if template])
-
-    cases = [
-        Case(name, file, scale=scale, template=template, presence=_open_presence(file, options))
-        for name, file, template in zip(named, files, templates, strict=True)
-    ]
-    classes = []
-    if axes.exclusive:
-        classes = mask_labels.scored_classes(axes.channels(first.shape), options)
-    return _folder(cases, axes, classes, options)
-
-
-def open_labelled(options: ReadOptions) -> Folder:
-    """Scores and their truth."""
-    named, files = _open_first(options)
-    first = files[0]
-    masks = _open_truth(named, options)
+    masks = folder.open_truth()
     scale = ScoreScale.of(files, options)
     axes = score_axes(first, scale, masks[0], options)
     axes.check_alike(files)
 
     beside = _open_beside(files)
     _check_order_applies(options, files, beside, masks)
-    aligner = Aligner(files, axes, options.array_order, beside, scale)
-    (placements,), order = aligner.align(masks)
+    (placements,), order = Aligner(files, axes, options.array_order, beside, scale).align(masks)
 
     if axes.exclusive:
-        classes, binary = mask_labels.classes_of_truth(masks, axes.channels(first.shape), options)
+        classes, binarizer = mask_labels.classes_of_truth(
+            masks, axes.channels(first.shape), options
+        )
         pair = None
     else:
         classes = []
-        binary = mask_labels.binary_truth(masks, options)
-        pair = binary.pair
-    cases = [
-        Case(name, file, Mask(placement, binary), scale=scale)
-        for name, file, placement in zip(named, files, placements, strict=True)
-    ]
+        binarizer = mask_labels.binary_truth(masks, options)
+        pair = binarizer.pair
+    keywords = folder.keywords(axes, classes)
+    _note_scale(scale, options)
+    data = folder.dataset(lambda at: scale.read(files[at]), _Masks(placements, binarizer), keywords)
     layout = FileLayout(
         score=options.score if isinstance(first, ArrayFile) and first.key else (),
         logits=options.logits,
@@ -207,121 +184,153 @@ def open_labelled(options: ReadOptions) -> Folder:
         axis=options.axis,
         integer_scores=scale.divides,
     )
-    return replace(_folder(cases, axes, classes, options), binary_labels=pair, layout=layout)
+    return replace(data, binary_labels=pair, file_layout=layout)
 
 
-def open_predictions(options: ReadOptions, against: str | None) -> Folder:
-    """Masks, their truth, and perhaps other masks to compare with."""
-    _refuse_flags(options)
-    named = pairing.list_masks(options.file)
-    files = _open_all(options.file, named.values(), PREDICTION, options.score)
-    first = files[0]
-    sides = [_open_truth(named, options), files]
-    if against is not None:
-        paths = pairing.find_partners(named, against, extra_remedy="")
-        sides.append(_open_all(against, paths, PREDICTION, options.score))
+def sample_pixels(options: ReadOptions) -> tuple[Dataset, int | None]:
+    """Draw labelled pixels at random, as rows with a column for each exclusive class.
+
+    Also return the axis on which the cases have those classes.
+    """
+    folder = _Folder.open(options)
+    cases = _labelled(folder)
+    class_axis = cases.keywords.get("class_axis")
+    void = cases.keywords.get("ignore_index", [])
+    share = _SAMPLED_VALUES / sum(math.prod(file.shape) for file in folder.files)
+    rng = np.random.default_rng(0)
+    scores = []
+    truth = []
+    for case, labels in zip(cases.values, cases.truth, strict=True):
+        classes_last = case if class_axis is None else np.moveaxis(case[None], class_axis, -1)[0]
+        is_drawn = rng.random(labels.shape, np.float32) < share
+        kept = is_drawn & ~np.isin(labels, void)
+        scores.append(classes_last[kept])
+        truth.append(labels[kept])
+    if share < 1:
+        pixels = counted(sum(map(len, truth)), "pixel")
+        note(f"{cases.name}: calibrated on a random sample of {pixels}")
+    keywords = {} if class_axis is None else {"class_axis": 1, "classes": cases.keywords["classes"]}
+    sample = Dataset(
+        name=cases.name,
+        values=np.concatenate(scores),
+        truth=np.concatenate(truth),
+        keywords=keywords,
+    )
+    return sample, class_axis
+
+
+def open_predictions(options: ReadOptions) -> Dataset:
+    """Open predicted masks, their truth, and any other masks to compare them with."""
+    folder = _Folder.open(options)
+    first = folder.files[0]
+    sides = [folder.open_truth(), folder.files]
+    if options.against is not None:
+        paths = pairing.find_partners(folder.paths, options.against, extra_remedy="")
+        sides.append(_open_all(options.against, paths, PREDICTION, options.score))
     _check_order_applies(options, *sides)
 
     one_hot = one_hot_axes(sides, first.shape)
     axes = one_hot or channel_axes(first, options)
-    axes.check_alike(files)
-    placed, _ = Aligner(files, axes, options.array_order).align(*sides)
+    axes.check_alike(folder.files)
+    placed, _ = Aligner(folder.files, axes, options.array_order).align(*sides)
 
     count = axes.channels(first.shape)
-    channels = list(range(count))
+    channels: list[Any] = list(range(count))
     left_out = None
     if one_hot:  # The flags that name classes then mean channels, each of which is a binary mask.
         channels, ignored = _counted_channels(count, options)
         left_out = (ignored, one_hot.channel_axis)
         options = replace(options, classes=(), ignore_class=(), average="binary")
-    classes, binaries = mask_labels.classes_of_masks(sides, options)
-    cases = []
-    for name, file, *placements in zip(named, files, *placed, strict=True):
-        truth, *predictions = map(partial(Mask, left_out=left_out), placements, binaries)
-        cases.append(Case(name, file, truth, tuple(predictions)))
-    folder = _folder(cases, axes, classes, options)
-    return replace(folder, channels=channels if count > 1 else None)
+        folder = folder._replace(options=options)
+    classes, binarizers = mask_labels.classes_of_masks(sides, options)
+    truth, predicted, *others = (
+        _Masks(placements, binarizer, left_out)
+        for placements, binarizer in zip(placed, binarizers, strict=True)
+    )
+    data = folder.dataset(predicted.read, truth, folder.keywords(axes, classes))
+    against = folder.lazy(options.against, others[0].read) if options.against else None
+    return replace(data, against=against, labels=channels if count > 1 else None)
 
 
 def _counted_channels(count: int, options: ReadOptions) -> tuple[list[int], Ints]:
-    """The names of the channels that count, and the positions of the others."""
+    """Return the names of the channels that count, and the positions of the others."""
     names = np.array(mask_labels.scored_classes(count, options))
     is_counted = counted_classes(names, mask_labels.ignored_classes(options))
     return names[is_counted].tolist(), np.flatnonzero(~is_counted)
 
 
-def _refuse_flags(options: ReadOptions) -> None:
-    for_tables = {name: getattr(options, name) for name in (*_FOR_ROWS, "scheduler")}
-    for_tables |= asdict(options.dialect)
-    for name, value in for_tables.items():
-        if value:
-            raise ValueError(f"{messages.argument(name)} does not apply to a folder of cases")
-    if options.average not in ("binary", "macro"):
-        raise ValueError(f"the mean is over the cases, so leave out --average {options.average}")
+class NewCase(NamedTuple):
+    """An image or a volume that has scores and no truth."""
+
+    name: str
+    file: CaseFile
+    scale: ScoreScale
+    keywords: dict[str, Any]
+    presence: CaseFile | None  # It has each set's chance of any positive.
+    mask_shape: tuple[int, ...]
+    template: Placement | None  # Its mask takes this file's format and geometry.
+
+    def read(self) -> Dataset:
+        """Return the case as a batch of one."""
+        return Dataset(
+            name=self.name,
+            values=self.scale.read(self.file)[None],
+            keywords=self.keywords,
+            presence=None if self.presence is None else self.presence.read(),
+        )
 
 
-def _check_order_applies(options: ReadOptions, *sides: CaseFiles) -> None:
-    if options.array_order is not None and not any(map(has_affines, sides)):
-        raise ValueError("--array-order is for NIfTI files, and there are none; leave it out")
+def open_new_cases(options: ReadOptions) -> list[NewCase]:
+    """Open scores that have no truth, with a template for each case's mask if there is one."""
+    folder = _Folder.open(options)
+    files = folder.files
+    first = files[0]
+    scale = ScoreScale.of(files, options)
+    order = options.array_order
+    if options.tuned_on and options.class_axis is None:  # The rule is not for exclusive classes.
+        axes = channel_axes(first, options)
+    else:
+        axes = score_axes(first, scale, None, options)
+    axes.check_alike(files)
+
+    if order is None and options.tuned_on and isinstance(first, ArrayFile):
+        order = options.tuned_on.array_order
+    templates = _templates(folder, Aligner(files, axes, order, _open_beside(files), scale))
+    _check_order_applies(options, files, [template.file for template in templates if template])
+
+    presences = [_open_presence(file, options) for file in files]
+    count = axes.channels(first.shape)
+    classes = mask_labels.scored_classes(count, options) if axes.exclusive else []
+    keywords = folder.keywords(axes, classes)
+    _note_scale(scale, options)
+    return [
+        NewCase(name, file, scale, keywords, presence, axes.mask_shape(file.shape), template)
+        for name, file, presence, template in zip(
+            folder.paths, files, presences, templates, strict=True
+        )
+    ]
 
 
-def _open_first(options: ReadOptions) -> tuple[Listing, CaseFiles]:
-    _refuse_flags(options)
-    named = pairing.list_scores(options.file)
-    key = options.score
-    if not key and options.tuned_on is not None and _are_archives(named):
-        key = options.tuned_on.score
-    files = _open_all(options.file, named.values(), SCORE, key)
-    if not files[0].shape:
-        raise ValueError(f"{files[0].path} holds a single number, not an image or a volume")
-    return named, files
+def _templates(folder: _Folder, aligner: Aligner) -> Sequence[Placement | None]:
+    """Take each mask's template from --like, a saved segmentation, or its own NIfTI scores."""
+    like = folder.options.like
 
+    def format_of(template: CaseFile, scores: CaseFile) -> Placement:
+        return Placement.unturned(template, aligner.axes.mask_shape(scores.shape))
 
-def _are_archives(named: Listing) -> bool:
-    return all(suffix_of(path) == ".npz" for path in named.values())
-
-
-def _open_truth(named: Listing, options: ReadOptions) -> CaseFiles:
-    if options.truth is None:
-        if not _are_archives(named):
-            raise ValueError(f"{options.file} holds no truth: give its folder with --truth")
-        return _open_all(options.file, named.values(), LABEL, options.label, alone=False)
-    remedy = f" in {options.file}; --ignore-unscored leaves such truth out"
-    extra_remedy = None if options.ignore_unscored else remedy
-    paths = pairing.find_partners(named, options.truth, extra_remedy=extra_remedy)
-    alone = options.truth != options.file
-    return _open_all(options.truth, paths, LABEL, options.label, alone=alone)
-
-
-def _templates(
-    named: Listing, aligner: Aligner, options: ReadOptions
-) -> Sequence[Placement | None]:
-    """What each case's mask is to be written like."""
-    files = aligner.cases
     templates = aligner.beside
-    if options.like is not None and Path(options.like).is_file():
-        (template,) = _open_all(options.like, pairing.list_masks(options.like).values(), LABEL)
-        templates = [template] * len(files)
+    if like is not None and Path(like).is_file():
+        (template,) = _open_all(like, pairing.list_masks(like).values(), LABEL)
         if not isinstance(template, NiftiFile):  # It gives the format, whatever its own size.
-            return [_for_format(template, file, aligner.axes) for file in files]
-    elif options.like is not None:
-        paths = pairing.find_partners(named, options.like, extra_remedy=None)
-        templates = _open_all(options.like, paths, LABEL)
+            return [format_of(template, file) for file in folder.files]
+        templates = [template] * len(folder.files)
+    elif like is not None:
+        paths = pairing.find_partners(folder.paths, like, extra_remedy=None)
+        templates = _open_all(like, paths, LABEL)
     if templates:
         (placements,), _ = aligner.align(templates, as_templates=True)
         return placements
-    return [_own_header(file, aligner.axes) for file in files]
-
-
-def _own_header(scores: CaseFile, axes: CaseAxes) -> Placement | None:
-    """Scores in NIfTI are the template of their own mask."""
-    return _for_format(scores, scores, axes) if isinstance(scores, NiftiFile) else None
-
-
-def _for_format(template: CaseFile, file: CaseFile, axes: CaseAxes) -> Placement:
-    """The mask keeps the shape and the order that it has."""
-    shape = axes.mask_shape(file.shape)
-    return Placement.unturned(template, shape)
+    return [format_of(file, file) if isinstance(file, NiftiFile) else None for file in folder.files]
 
 
 def _open_presence(file: CaseFile, options: ReadOptions) -> CaseFile | None:
@@ -336,18 +345,18 @@ def _open_presence(file: CaseFile, options: ReadOptions) -> CaseFile | None:
 
 
 def _open_beside(files: CaseFiles) -> CaseFiles:
-    """The segmentations that were saved with the scores."""
+    """Open the segmentations that were saved with the scores, if there are any."""
     paths = [pairing.image_beside(file.path) for file in files]
     if any(paths) and not all(paths):
         lacking = files[paths.index(None)]
         raise ValueError(f"{lacking.path} has no segmentation beside it, as the others have")
-    return [_open(path, None) for path in filter(None, paths)]
+    return [_open_file(path, None) for path in filter(None, paths)]
 
 
 def _open_all(
     folder: str, paths: Iterable[Path], role: Role, given: Sequence[str] = (), *, alone: bool = True
 ) -> CaseFiles:
-    """An array is `alone` if its archive is not also that of the other side."""
+    """Open the files of one side. It is `alone` unless its archives hold the other side too."""
     paths = list(paths)
     archives = [path for path in paths if suffix_of(path) == ".npz"]
     key = None
@@ -355,36 +364,34 @@ def _open_all(
         key = array_key(folder, archive_keys(archives[0]), role, given, alone=alone)
     elif given:
         raise ValueError(f"{role.flag} names an array in .npz files, and {folder} has none")
-    return [_open(path, key) for path in in_turn(f"Opening {folder}", paths)]
+    return [_open_file(path, key) for path in in_turn(f"Opening {folder}", paths)]
 
 
-def _open(path: Path, key: str | None) -> CaseFile:
+def _open_file(path: Path, key: str | None) -> CaseFile:
     suffix = suffix_of(path)
     if suffix in ARRAY_SUFFIXES:
         return ArrayFile(path, key if suffix == ".npz" else None)
     return NiftiFile(path) if suffix in NIFTI_SUFFIXES else PictureFile(path)
 
 
-def _folder(cases: list[Case], axes: CaseAxes, classes: list[int], options: ReadOptions) -> Folder:
-    first = cases[0]
-    held = axes.describe(first.file.shape)
-    keywords: dict[str, Any] = {"axis": axes.set_axes(len(first.file.shape), options.axis)}
-    if axes.exclusive:
-        keywords["class_axis"] = axes.class_axis
-    elif classes:
-        held = f"a mask of the {len(classes)} classes {messages.listing(classes)}"
-    if classes:
-        keywords["classes"] = classes
-        keywords["ignore_class"] = mask_labels.ignored_classes(options) or None
-    elif options.classes or options.ignore_class:
-        raise ValueError(
-            f"--classes and --ignore-class are for exclusive classes, but each case of "
-            f"{options.file} is {held}; --class-axis says where the classes are"
-        )
-    if first.truth and (void := mask_labels.void_labels(options)):
-        keywords["ignore_index"] = [mask_labels.VOID] if first.truth.binary else void
-    note(f"{options.file}: {counted(len(cases), 'case')}, each with {held}")
-    if first.scale and first.scale.divides:
+def _are_archives(paths: Listing) -> bool:
+    return all(suffix_of(path) == ".npz" for path in paths.values())
+
+
+def _note_scale(scale: ScoreScale, options: ReadOptions) -> None:
+    if scale.divides:
         note(f"{options.file}: integers are divided by their type's maximum")
-    groups = pairing.groups_by_name([case.name for case in cases], options.groups, options.file)
-    return Folder(options.file, cases, axes, classes, keywords, groups)
+
+
+def _refuse_flags(options: ReadOptions) -> None:
+    for_tables = {name: getattr(options, name) for name in _FOR_TABLES} | asdict(options.dialect)
+    for name, value in for_tables.items():
+        if value:
+            raise ValueError(f"{argument(name)} does not apply to a folder of cases")
+    if options.average not in ("binary", "macro"):
+        raise ValueError(f"the mean is over the cases, so leave out --average {options.average}")
+
+
+def _check_order_applies(options: ReadOptions, *sides: CaseFiles) -> None:
+    if options.array_order is not None and not any(map(has_affines, sides)):
+        raise ValueError("--array-order is for NIfTI files, and there are none; leave it out")
