@@ -2,6 +2,8 @@ import logging
 
 import pytest
 
+from tests.cli.conftest import run  # noqa: F401
+
 
 @pytest.fixture(autouse=True)
 def in_scratch_folder(tmp_path, monkeypatch, caplog):

@@ -1,9 +1,14 @@
+"""Files for the tests, and the arguments that a command would make of them."""
+
+import re
 from dataclasses import fields
 from pathlib import Path
 
 import numpy as np
+import pytest
 import xlsxwriter
 
+from fbeta._io.formats import open_file
 from fbeta._io.options import Dialect, ReadOptions
 from fbeta._io.reading import read_tables
 
@@ -47,3 +52,12 @@ def predictions(file, truth=None, against=None, **flags):
 
 def dense(values):
     return np.asarray(values.toarray() if hasattr(values, "toarray") else values).tolist()
+
+
+def table(file, **dialect):
+    """The cells of a file, before any column has a role."""
+    return open_file(_name(file, "s.csv"), Dialect(**dialect))
+
+
+def refused(message):
+    return pytest.raises(ValueError, match=re.escape(message))

@@ -33,28 +33,34 @@ _PREDICTION_WORDS = "pred preds predict predicted prediction predictions"
 SCORE = Role(
     "score",
     "--score",
-    words_of(f"{_SCORE_WORDS} probas p conf yscore yprob yproba predprob predproba predscore")
-    | words_of("predictionscore predictedprobability"),
-    words_of(f"{_SCORE_WORDS} p conf pred predicted prediction"),
-    words_of(_SCORE_WORDS),
-    words_of("pred preds"),
+    names=words_of(
+        f"{_SCORE_WORDS} probas p conf yscore yprob yproba predprob predproba predscore "
+        "predictionscore predictedprobability"
+    ),
+    stems=words_of(f"{_SCORE_WORDS} p conf pred predicted prediction"),
+    words=words_of(_SCORE_WORDS),
+    array_names=words_of("pred preds"),
 )
 LABEL = Role(
     "label",
     "--label",
-    words_of("label labels y ytrue true truth groundtruth gt gold target targets actual class")
-    | words_of("classes truelabel truelabels trueclass outcome relevant tags ytest yval"),
-    words_of("label true truth target y actual gt"),
-    words_of("actual true truth gt label labels target observed"),
-    words_of("mask masks"),
+    names=words_of(
+        "label labels y ytrue true truth groundtruth gt gold target targets actual class classes "
+        "truelabel truelabels trueclass outcome relevant tags ytest yval"
+    ),
+    stems=words_of("label true truth target y actual gt"),
+    words=words_of("actual true truth gt label labels target observed"),
+    array_names=words_of("mask masks"),
 )
 PREDICTION = Role(
     "prediction",
     "--score",
-    words_of(f"{_PREDICTION_WORDS} selected ypred yhat predlabel predclass predictedlabel")
-    | words_of("predictedlabels predictedclass predictionlabel"),
-    words_of("selected pred predicted prediction"),
-    words_of(_PREDICTION_WORDS),
+    names=words_of(
+        f"{_PREDICTION_WORDS} selected ypred yhat predlabel predclass predictedlabel "
+        "predictedlabels predictedclass predictionlabel"
+    ),
+    stems=words_of("selected pred predicted prediction"),
+    words=words_of(_PREDICTION_WORDS),
 )
 ROW_NUMBERS = words_of("index idx unnamed0 indexlevel0")
 IDS = ROW_NUMBERS | words_of("id ids key rowid sampleid uid uuid")
@@ -108,7 +114,6 @@ def is_column_name(cell: str, expected: frozenset[str]) -> bool:
 
 
 def is_id_name(name: str) -> bool:
-    """Return whether a column is named as an id, as "index" and "target_id" are."""
     return bare(name) in IDS or bool(_ID_SUFFIX.fullmatch(name))
 
 

@@ -184,7 +184,7 @@ def _without_sparse_rows(data: Dataset, is_void: Bools, none_label: str | None) 
     if data.values.dtype != bool:
         return data
     # A class that was predicted only for void rows is no class to average over.
-    is_used = sum(side.sum(axis=0) for side in data.sides.values()) > 0
+    is_used = np.any([side.sum(axis=0) for side in data.sides.values()], axis=0)
     if data.labels and none_label is not None:  # Empty rows have yet to be given this label.
         is_used[data.labels.index(none_label)] = True
     return _with_columns(data, np.flatnonzero(is_used))
@@ -235,7 +235,6 @@ def check_none_is_no_item(first: Values, word: str | None) -> None:
 
 
 def with_none(matrix: Matrix, word: str) -> Matrix:
-    """Give booleans a column for the word for nothing, unless they have one."""
     if word in matrix.labels:
         return matrix
     labels = [*matrix.labels, word]

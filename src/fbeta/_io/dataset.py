@@ -145,7 +145,6 @@ def compress(values: Array, rows: Ints, columns: Ints, shape: tuple[int, int]) -
 
 
 def mark_cells(rows: Ints, columns: Ints, shape: tuple[int, int]) -> Data:
-    """Build a CSR matrix that is True in these cells."""
     return compress(np.ones(len(rows), bool), rows, columns, shape)
 
 
@@ -206,7 +205,6 @@ class Dataset:
 
     @property
     def sets(self) -> dict[str, Any]:
-        """Return those of the keywords that say what a set is."""
         return {name: self.keywords[name] for name in _SET_KEYWORDS if name in self.keywords}
 
     @property
@@ -283,9 +281,8 @@ class Dataset:
         if self.values.ndim == 2:
             fits = self.sets_are_rows
         else:
-            fits = bool(
-                self.layout and self.layout.is_long and self.layout.keys[0] == self.set_column
-            )
+            keys = self.layout.keys if self.layout else ()
+            fits = len(keys) == 2 and keys[0] == self.set_column
         if not fits:
             raise ValueError(
                 "with --none-label, each list must be one set: pass --average samples, or --by "
@@ -320,11 +317,11 @@ class Dataset:
         if self.open_labels and not is_new.all():
             if new:
                 note(f"{self.name}: nothing was saved for {new}, which is never selected")
-            return _in_order_sparse(function, order, len(saved), self.values)
-        absent = listing(saved[at] for at in missing_indices(order, len(saved)))
-        if absent or new:
-            self._refuse_other_labels(saved, absent, new)
-        return _map_rows(partial(_in_order, function, order), self.values)
+        else:
+            absent = listing(saved[at] for at in missing_indices(order, len(saved)))
+            if absent or new:
+                self._refuse_other_labels(saved, absent, new)
+        return _map_rows(partial(_in_saved_order, function, order, len(saved)), self.values)
 
     def _refuse_single_scores(self, saved: Sequence[str]) -> NoReturn:
         fault = f"{self.name} has one score a row, not one for each of {listing(saved)}"
@@ -365,24 +362,20 @@ def _map_rows(function: _Function, values: Data) -> Data:
     return values.map_blocks(function, meta=result[:0], drop_axis=lost_axes)
 
 
-def _in_order(function: _Function, order: Ints, values: Data) -> Data:
-    result = function(values[:, np.argsort(order)])
+def _in_saved_order(function: _Function, order: Ints, width: int, values: Data) -> Data:
+    """Call the function with each column where `order` says, and put its result's columns back."""
+    known = np.flatnonzero(order >= 0)
+    sources = np.full(width, -1)
+    sources[order[known]] = known
+    result = function(_take_columns(values, sources))
     if result.ndim == 1:  # It has one class for each row, and so no columns to put back.
         return result
-    return result[:, order]
+    return _take_columns(result, order)
 
 
-def _in_order_sparse(function: _Function, order: Ints, width: int, values: Data) -> Data:
-    result = function(_move_columns(values, order, width))
-    known = np.flatnonzero(order >= 0)
-    way_back = np.full(width, -1)
-    way_back[order[known]] = known
-    return _move_columns(result, way_back, len(order))
-
-
-def _move_columns(matrix: Data, columns: Ints, width: int) -> Data:
-    """Move each column of a sparse matrix to where `columns` says, or drop it for -1."""
-    cells = matrix.tocoo()
-    moved = columns[cells.col]
-    kept = moved >= 0
-    return compress(cells.data[kept], cells.row[kept], moved[kept], (matrix.shape[0], width))
+def _take_columns(matrix: Data, columns: Ints) -> Data:
+    """Select columns. In a sparse matrix, -1 selects an empty one."""
+    if not is_sparse(matrix):
+        return matrix[:, columns]
+    height, width = matrix.shape
+    return grown(matrix, (height, width + 1))[:, columns].sorted_indices()

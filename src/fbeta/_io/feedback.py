@@ -61,7 +61,6 @@ def step(description: str, total: float | None = None) -> Iterator[Callable[[flo
 
 
 def in_turn(description: str, items: Sequence[Item]) -> Iterator[Item]:
-    """Yield the items under a progress bar."""
     with step(description, len(items)) as advance:
         for item in items:
             yield item

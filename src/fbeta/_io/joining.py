@@ -127,7 +127,6 @@ class _Join:
         return self._by_id(first, other)
 
     def _by_position(self, first: Values, other: Layout) -> Joined:
-        """Match line with line, whatever the ids."""
         if not (other.columns or other.is_matrix):
             raise ValueError(f"{other.table.name} lists only ids, so leave out --by-position")
         if isinstance(first, Matrix) and first.entries is None:
@@ -145,7 +144,7 @@ class _Join:
         rows, columns = first.entries
         shape = first.array.shape
         cells = lines.mapped(lambda marks: mark_cells(rows[marks], columns[marks], shape))
-        return Joined(first, replace(cells, binary_labels=None))
+        return Joined(first, replace(cells, binary_labels=None))  # A matrix is only 0 and 1.
 
     def _by_id(self, first: Values, other: Layout) -> Joined:
         """Read one label for each id, or a list of the positive ids."""
@@ -182,7 +181,6 @@ class _Join:
         return Joined(first, lines, missed)
 
     def _by_label(self, first: Matrix, other: Layout) -> Joined:
-        """Read the labels of each row."""
         is_second_file = other.table is not first.table
         if is_second_file and first.ids is None and other.keys:
             first = first.with_ids()

@@ -12,7 +12,6 @@ import polars as pl
 
 from fbeta._core.types import Ints
 from fbeta._io import size_limits
-from fbeta._io.size_limits import check_limit
 
 _WORD_OR_NUMBER = re.compile(r"(?<![^\W_])-\d+|\d+|[^\W\d_]+")
 NUMBER = re.compile(r"[-+−]?(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d+)?\s*%?")
@@ -24,12 +23,10 @@ def words_of(text: str) -> frozenset[str]:
     return frozenset(text.split())
 
 
-# What other tools write where a value is missing, and what people write for "no labels".
+# Other tools write these where a value is missing, and people write the rest for "no labels".
 MISSING = words_of("na n/a #n/a <na> nan null \\n")
 USUAL_VOID = words_of("-100 -1 255")
 PLACEHOLDERS = MISSING | words_of("none (none) <none> nil empty - -- – — ? . [] {} () set()")
-
-
 # Spreadsheets write TRUE and FALSE in their user's language. Transformers calls the classes of a
 # model that has no other names LABEL_0 and LABEL_1.
 _YES = words_of("1 255 true t yes y positive pos wahr vrai verdadero vero label_1")
@@ -99,7 +96,7 @@ class Numerals(Sequence[str]):
 
 def name_columns(name: str, count: int, classes: Sequence[str] = ()) -> Sequence[str]:
     """Return the labels of a file's `count` columns: the user's `classes`, or else numerals."""
-    check_limit(name, count, size_limits.LABELS, "labels")
+    size_limits.check_limit(name, count, size_limits.LABELS, "labels")
     if classes and not len(set(classes)) == len(classes) == count:
         raise ValueError(f"{name} has {count} scores a row, so --classes needs {count} names")
     return list(classes) or Numerals(count)
@@ -204,7 +201,6 @@ def find_twins(some: Sequence[str], labels: Sequence[str]) -> list[str]:
 
 
 def missing_indices(found: Ints, count: int) -> Ints:
-    """Return the indices below `count` that are not in `found`."""
     times_found = np.bincount(found[found >= 0], minlength=count)
     return np.flatnonzero(times_found[:count] == 0)
 

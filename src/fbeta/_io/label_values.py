@@ -114,7 +114,6 @@ def read_binary(layout: Layout, pos_label: str | None) -> Values:
 
 
 def _binary_column(layout: Layout, column: str, pos_label: str | None) -> Values:
-    """Mark the rows that have the positive label. A void row is not positive."""
     table = layout.table
     needs_text = pos_label is not None or layout.void_labels or layout.spellings
     if not needs_text and _are_bits(table[column]):
@@ -145,7 +144,6 @@ def _are_bits(cells: pl.Series) -> bool:
 
 
 def _is_void(labels: pl.Series, layout: Layout) -> Bools:
-    """Mark the texts that spell one of the labels to skip."""
     void = set(map(normalise, layout.void_labels))
     candidates = labels.unique() if void else ()
     spellings = [text for text in candidates if normalise(text) in void]

@@ -215,6 +215,22 @@ def _as_npz(values: Data) -> memoryview:
     return archive.getbuffer()
 
 
+def write_batches(
+    name: str, batches: Batches, header: Sequence[str], separator: str, *, bom: bool
+) -> None:
+    """Write rows in the format of the name's suffix. `separator` and `bom` are for CSV."""
+    match _output_format(name):
+        case "json" | "jsonl":
+            frames = (_map_columns(decoded, batch) for batch in batches)
+            write_records(name, (row for frame in frames for row in frame.iter_rows(named=True)))
+        case "parquet":
+            _write_parquet(name, batches)
+        case "xlsx":
+            _write_workbook(name, batches, header)
+        case _:
+            write_delimited(name, _as_delimited(batches, separator), header, separator, bom=bom)
+
+
 def write_delimited(
     name: str, text: Iterable[Any], header: Sequence[str], separator: str, *, bom: bool
 ) -> None:
@@ -229,18 +245,12 @@ def write_delimited(
         file.writelines(text)
 
 
-def as_delimited(batches: Batches, separator: str) -> Iterator[memoryview]:
+def _as_delimited(batches: Batches, separator: str) -> Iterator[memoryview]:
     """Yield rows as lines for Python to write, so that a closed pipe is an ordinary error."""
     for batch in batches:
         lines = io.BytesIO()
         _map_columns(_flattened, batch).write_csv(lines, include_header=False, separator=separator)
         yield lines.getbuffer()
-
-
-def write_json(name: str, batches: Batches) -> None:
-    frames = (_map_columns(decoded, batch) for batch in batches)
-    records = (row for frame in frames for row in frame.iter_rows(named=True))
-    write_records(name, records)
 
 
 def write_records(name: str, records: Iterable[dict[str, Any]]) -> None:
@@ -254,7 +264,7 @@ def write_records(name: str, records: Iterable[dict[str, Any]]) -> None:
         file.write(closing)
 
 
-def write_parquet(name: str, batches: Batches) -> None:
+def _write_parquet(name: str, batches: Batches) -> None:
     """Write parts and merge them in bounded memory, since Polars cannot append to a file."""
     # The output's own disk is the one that is known to have room.
     parent = Path(tempfile.gettempdir()) if is_stream(name) else Path(name).resolve().parent
@@ -274,7 +284,7 @@ def write_parquet(name: str, batches: Batches) -> None:
             pool.submit(merged.sink_parquet, file).result()
 
 
-def write_workbook(name: str, batches: Batches, header: Sequence[str]) -> None:
+def _write_workbook(name: str, batches: Batches, header: Sequence[str]) -> None:
     import xlsxwriter
 
     def check_limit(found: int, limit: int, what: str) -> None:
@@ -290,7 +300,7 @@ def write_workbook(name: str, batches: Batches, header: Sequence[str]) -> None:
             check_limit(at + 1, _SHEET_ROWS, "rows in a workbook")
             for column, cell in enumerate(row):
                 if isinstance(cell, str) or _sheet_would_change(cell):
-                    text = _as_text(cell)
+                    text = _printed(cell)
                     check_limit(len(text), _CELL_LENGTH, "characters in a cell")
                     sheet.write_string(at, column, text)  # `write` would make a formula of "=".
                 else:
@@ -312,14 +322,14 @@ def _sheet_would_change(cell: object) -> bool:
 def _as_json(value: object) -> str:
     """Encode strict JSON, which has null in place of NaN and infinity."""
     try:
-        return json.dumps(value, ensure_ascii=False, allow_nan=False, default=_as_text)
+        return json.dumps(value, ensure_ascii=False, allow_nan=False, default=_printed)
     except ValueError:
-        lenient = json.dumps(value, default=_as_text)
+        lenient = json.dumps(value, default=_printed)
         with_nulls = json.loads(lenient, parse_constant=lambda _: None)
         return json.dumps(with_nulls, ensure_ascii=False)
 
 
-def _as_text(value: object) -> str:
+def _printed(value: object) -> str:
     """Print a value that JSON or a workbook has no type for."""
     if isinstance(value, bytes):
         return str(decoded(pl.Series([value])).item())

@@ -172,8 +172,10 @@ def _with_file_layout(data: Dataset, plan: FilePlan) -> Dataset:
         ids = grouped_pair(layout, options) or ids
     others = [] if isinstance(table, ArrayTable) else without(table.columns, layout.columns, ids)
     one_a_row = not layout.is_matrix and data.matrix is None
+    above_half = one_a_row and bool(data.values[:HEAD_ROWS].min() >= 0.5)
+    score_columns = [table.key] if isinstance(table, Arrays) else layout.columns
     file_layout = FileLayout(
-        score=(table.key,) if isinstance(table, Arrays) else tuple(layout.columns),
+        score=tuple(score_columns),
         classes=classes,
         id=ids,
         by=table.lookup(options.by) or options.by,
@@ -181,7 +183,7 @@ def _with_file_layout(data: Dataset, plan: FilePlan) -> Dataset:
         is_matrix=layout.is_matrix and data.values.ndim > 1,
         logits=options.logits,
         predicted_class=layout.predicted_class,
-        above_half=one_a_row and bool(data.values[:HEAD_ROWS].min() >= 0.5),
+        above_half=above_half,
     )
     return replace(data, file_layout=file_layout)
 
@@ -248,7 +250,8 @@ def _read_in_pieces(plan: FilePlan, table: ParquetTable) -> Dataset:
     data = _with_file_layout(data, plan)
 
     layout = plan.layout
-    needed = [*layout.columns, *(truth.columns if truth else ()), layout.predicted_class, weights]
+    truth_columns = truth.columns if truth else []
+    needed = [*layout.columns, *truth_columns, layout.predicted_class, weights]
     columns = [table.stored[column] for column in dict.fromkeys(needed) if column]
     like = {name: array[:0] for name, array in data.row_arrays.items()}
     without_table = _plan_for(None, plan)  # Workers are not sent the whole table.

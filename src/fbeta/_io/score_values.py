@@ -352,7 +352,6 @@ def require_probabilities(scores: Values) -> None:
 
 
 def _cell_of(scores: Values, score: Data) -> tuple[int, str]:
-    """Return the row and the column of the file in which this score first occurs."""
     layout = scores.layout
     indices = (scores.array == score).nonzero()
     row = int(indices[0][0])

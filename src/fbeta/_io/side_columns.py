@@ -85,7 +85,6 @@ class _SideColumns:
     options: ReadOptions
 
     def with_sets(self, data: Dataset) -> Dataset:
-        """Add the sets of --by."""
         first = self.first
         if not self.options.by:
             return data
@@ -149,7 +148,6 @@ class _SideColumns:
         return codes
 
     def presence(self, data: Dataset) -> Array | None:
-        """Read each set's chance of having any positive."""
         if not self.options.presence:
             return None
         table, column = self._find("--presence")
@@ -210,7 +208,6 @@ def _factorize_column(table: Table, column: str) -> tuple[pl.Series, Ints]:
 
 
 def _joint_key(layout: Layout, count: int) -> pl.Series:
-    """Join the first `count` of a table's keys into one text for each row."""
     keys = read_keys(layout.table, layout.keys[:count])
     return keys.select(pl.concat_str(pl.all(), separator="\0")).to_series()
 

@@ -14,19 +14,16 @@ from fbeta._io.feedback import note, question
 from fbeta._io.formats.delimited import DelimitedTable
 from fbeta._io.formats.json_rows import RecordTable
 from fbeta._io.formats.table import ArrayTable, Table, as_text, numbers
-from fbeta._io.label_names import Numerals, factorize
+from fbeta._io.label_names import NUMBER, Numerals, factorize
 from fbeta._io.layout.columns import Layout
 from fbeta._io.layout.key_columns import pair_answers
 from fbeta._io.output_files import (
     Batches,
     Output,
-    as_delimited,
     write_array,
+    write_batches,
     write_delimited,
-    write_json,
-    write_parquet,
     write_records,
-    write_workbook,
 )
 
 # This returns the cells of the new columns, for some of the input's rows.
@@ -34,7 +31,7 @@ _NewCells = Callable[[slice], list[pl.Series]]
 
 _LIST_SEPARATORS = [" ", "|", ";"]
 _FORMULA_START = r"(?s)^\s*[-+=@]."  # A sign alone stays text.
-_SIGNED_NUMBER = r"^\s*[-+](\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d+)?%?$"
+_SIGNED_NUMBER = rf"^\s*{NUMBER.pattern}$"
 
 
 def write_decision(
@@ -108,7 +105,6 @@ def _write_classes(layout: Layout, classes: Data, output: Output) -> None:
 def _write_lists(
     layout: Layout, selected: Data, labels: list[str], output: Output, set_none: Bools | None
 ) -> None:
-    """Write a list of its chosen labels for each row."""
     names = pl.Series(labels, dtype=pl.String)
 
     def lists(rows: slice) -> list[pl.Series]:
@@ -144,7 +140,7 @@ def _write_groups(layout: Layout, selected: Data, output: Output, set_none: Bool
     (lists_column,) = _unused_names([output.lists_column or "labels"], [group_column])
     cells = _list_cells(lists, items.unique().to_list(), output, set_none)
     frame = pl.DataFrame({group_column: ids, lists_column: cells})
-    _write_batches(table, output, [frame], frame.columns)
+    _write_like(table, output, [frame], frame.columns)
 
 
 def _gather_lists(rows: Ints, labels: pl.Series, height: int) -> pl.Series:
@@ -218,7 +214,7 @@ def _write_rows(layout: Layout, columns: list[str], new_cells: _NewCells, output
 
     as_spelled = dict(zip(table.columns, table.header, strict=True))
     header = [as_spelled[column] for column in kept] or ["id"]
-    _write_batches(table, output, batches(), header + columns)
+    _write_like(table, output, batches(), header + columns)
 
 
 def _records(
@@ -253,19 +249,10 @@ def _kept_cells(layout: Layout, kept: list[str]) -> Iterator[tuple[slice, dict[s
         start = stop
 
 
-def _write_batches(table: Table, output: Output, batches: Batches, header: list[str]) -> None:
+def _write_like(table: Table, output: Output, batches: Batches, header: list[str]) -> None:
     """Write rows in the output's format and, if that is delimited, in the table's dialect."""
-    if output.is_json:
-        write_json(output.name, batches)
-    elif output.format == "parquet":
-        write_parquet(output.name, batches)
-    elif output.format == "xlsx":
-        write_workbook(output.name, batches, header)
-    else:
-        separator = _separator(table, output)
-        bom = table.has_bom and not output.lists
-        text = as_delimited(batches, separator)
-        write_delimited(output.name, text, header, separator, bom=bom)
+    bom = table.has_bom and not output.lists
+    write_batches(output.name, batches, header, _separator(table, output), bom=bom)
 
 
 def _separator(table: Table, output: Output) -> str:

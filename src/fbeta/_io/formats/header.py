@@ -38,8 +38,6 @@ class Header(NamedTuple):
 
 
 class _Column(NamedTuple):
-    """A cell that may be a column's name, and the cells below it."""
-
     top: str
     below: _Row
 
@@ -53,7 +51,6 @@ class _Column(NamedTuple):
 
 
 def find_header(name: str, rows: Sequence[_Row], probe: Probe) -> Header:
-    """Find the header by --header-row, or else by what the first rows hold."""
     filled: dict[int, _Row] = {}
     for at, row in enumerate(rows):
         cells = [cell.strip() for cell in row]

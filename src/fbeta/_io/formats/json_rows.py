@@ -19,7 +19,6 @@ _COMMENT_OR_FENCE = re.compile(r"#|//|/\*|\*/|<!--|```|~~~")
 
 
 def is_json(probe: Probe) -> bool:
-    """Return whether a file begins a JSON document or JSON Lines, if only below a comment."""
     lines = [line.strip() for line in probe.lines if line.strip()]
     if any(map(_OBJECT_LINE.fullmatch, lines[:3])):
         return True

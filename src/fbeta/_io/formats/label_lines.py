@@ -77,7 +77,6 @@ def are_label_lines(probe: Probe) -> bool:
 
 
 def read_label_lines(probe: Probe) -> ArrayTable:
-    """Read lines as `read_scored_lines` does, with a 1 for each label that a line lists."""
     lines = list(lines_of(probe.text.blocks()))
     sizes = _SIZES.fullmatch(lines[0])
     rows = _height_of_sparse_first(probe)
@@ -124,7 +123,6 @@ class _Entries(NamedTuple):
             raise ValueError(f"{self.name}, line {line}: {shorten(self.words[at])!r} {fault}")
 
     def as_table(self, names: pl.Series, values: pl.Series) -> ArrayTable:
-        """Build a sparse matrix from each word's label and value."""
         from scipy import sparse
 
         labels: Sequence[str]

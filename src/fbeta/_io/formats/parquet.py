@@ -57,8 +57,6 @@ class Piece:
 
 
 class ParquetTable(Table):
-    """The rows of some Parquet files with the same columns, in order."""
-
     def __init__(self, name: str, sources: Sequence[Source], dialect: Dialect) -> None:
         self._sources = sources  # This keeps a spooled file alive.
         self.pieces: list[Piece] = []

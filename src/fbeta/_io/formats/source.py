@@ -222,5 +222,4 @@ class Probe:
 
     @property
     def sampled_rows(self) -> int:
-        """Return how many lines or rows it takes to find the header."""
         return _SAMPLED_LINES + (self.header_row or 0)

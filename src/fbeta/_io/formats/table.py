@@ -135,7 +135,6 @@ class Table(ABC):
         raise ValueError(f"{self.place(row)}, column {column!r}: {shown} {fault}")
 
     def refuse_first(self, column: str, bad: Data, fault: str) -> None:
-        """Raise the error for the first cell that is `bad`, if there is one."""
         rows = pl.Series(bad).arg_true()
         if len(rows):
             self.refuse(rows[0], column, self[column][rows[0]], fault)
@@ -161,7 +160,6 @@ class Table(ABC):
         return all(0 <= number <= 1 for number in self.first_numbers(column))
 
     def is_binary(self, column: str) -> bool:
-        """Return whether the cells are all 0/1, yes/no or the like."""
         cells = self.first_cells(column)
         return bool(cells) and all(meaning(cell) is not None for cell in cells)
 
@@ -264,7 +262,6 @@ def as_series(values: list[Any]) -> pl.Series:
 
 
 def _common_type(values: list[Any]) -> type:
-    """Return the type that holds every value exactly, which may be `object`."""
     types = set(map(type, values)) - {type(None)}
     if int in types:
         largest = max(abs(value) for value in values if isinstance(value, int))

@@ -55,7 +55,6 @@ class SheetTable(FrameTable):
 
 
 def _extent(name: str, values: _Cells) -> tuple[range, range]:
-    """Return the numbers of the rows and of the columns that the values span."""
     if not values:
         raise ValueError(f"{name} is empty")
     filled_rows, filled_columns = zip(*values, strict=True)

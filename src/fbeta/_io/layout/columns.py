@@ -51,7 +51,6 @@ class Layout:
 
     @property
     def column(self) -> str | None:
-        """Return the column of values, if there is just one."""
         return self.columns[0] if len(self.by_label) == 1 else None
 
     @property
@@ -81,7 +80,6 @@ class Layout:
         return bare(self.column) not in LISTS
 
     def single_column_flags(self, means: str | None = None) -> list[str]:
-        """Return the flags that would each take one of several columns for the scores."""
         if not self.is_wide:
             return []
         return [flag("--score", column, means=means) for column in self.columns[:6]]
@@ -228,7 +226,6 @@ def where(test: Callable[[str], object], columns: Iterable[str]) -> list[str]:
 
 
 def called(usual: frozenset[str], columns: Iterable[str]) -> list[str]:
-    """Return the columns that have one of these bare names."""
     return [column for column in columns if bare(column) in usual]
 
 

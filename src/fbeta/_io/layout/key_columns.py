@@ -131,7 +131,6 @@ def _shared_pair(table: Table, partner: Table, free: list[str], by: str | None) 
 
 
 def _are_ids_and_labels(table: Table, partner: Table, pair: list[str]) -> bool:
-    """Return whether two columns are distinct ids and their labels, as in a submission."""
     for key, other in permutations(pair):
         theirs = partner.lookup(other)
         are_labels = _are_labels(table, other) or (theirs and _are_labels(partner, theirs))
@@ -315,7 +314,6 @@ def without_row_numbers(table: Table, columns: list[str]) -> list[str]:
 
 
 def _counts_rows(table: Table, column: str) -> bool:
-    """Return whether a column's first rows count up from 0 or 1."""
     cells = table.first_cells(column)
     numerals = [str(number) for number in range(len(cells) + 1)]
     return bool(cells) and cells in (numerals[:-1], numerals[1:])
@@ -355,7 +353,6 @@ def unique_keys(table: Table, columns: Sequence[str], *remedies: str) -> pl.Data
 
 
 def describe_repeat(table: Table, keys: pl.DataFrame) -> str | None:
-    """Describe the first id or pair that is repeated, if there is one."""
     if keys.n_unique() == keys.height:
         return None
     is_repeat = ~pl.struct(pl.all()).is_first_distinct()

@@ -31,7 +31,6 @@ from fbeta._io.options import ReadOptions
 
 
 def own_truth_layout(values: Layout, options: ReadOptions) -> Layout:
-    """Find the truth in the table that has the scores or the predictions."""
     table = values.table
     if options.label:
         given = flagged_columns(table, LABEL, options.label)
@@ -127,7 +126,6 @@ class _LabelSearch(ColumnSearch):
 
     @property
     def others(self) -> list[str]:
-        """Return the free columns that are neither binary nor ids."""
         rest = without(self.free, self.binary, where(is_id_name, self.free))
         return without_row_numbers(self.table, rest)
 

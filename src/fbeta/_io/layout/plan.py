@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import NamedTuple
 
 from fbeta._io.column_names import LABEL, LISTS, PREDICTION, SCORE, Role, bare
@@ -96,10 +97,9 @@ def _open_files(options: ReadOptions, role: Role) -> _Files:
     if isinstance(first, Arrays):
         saved = [key for key in tuned.score if key in first.arrays]
         first = first.choose(role, options.score or saved, sides)
-    truth, against = (
-        open_file(name, options.dialect, expected, first) if name else None
-        for name in (options.truth, options.against)
-    )
+    open_second = partial(open_file, dialect=options.dialect, expected=expected, first=first)
+    truth = open_second(options.truth) if options.truth else None
+    against = open_second(options.against) if options.against else None
     if isinstance(truth, Arrays):
         truth = truth.choose(LABEL, options.label, sides)
     elif truth is None and options.holds != "scores" and isinstance(first, Arrays):

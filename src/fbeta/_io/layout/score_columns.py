@@ -187,7 +187,6 @@ class ScoreSearch:
         return without(rest, ids, called(GROUPS | ITEMS, self._discrete))
 
     def _numeric_values(self, summary: str | None) -> list[str]:
-        """Return the columns of numbers that have no other role."""
         unexplained = set(not_called(BOOKKEEPING, self._unexplained))
         numeric = [column for column in self._numeric if column in unexplained]
         is_truth_named = self._labels or self.options.label
@@ -233,7 +232,6 @@ class ScoreSearch:
             )
 
     def _laid_out(self, scores: Columns) -> Layout:
-        """Return the layout of these scores, with the keys that the other columns give."""
         table = self.table
         layout = Layout(table, by_label=scores)
         rest = without(self.free, layout.columns)

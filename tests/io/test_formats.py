@@ -5,13 +5,10 @@ import json
 import re
 import tempfile
 import zipfile
-from datetime import datetime
-from decimal import Decimal
 from pathlib import Path
 
 import numpy as np
 import openpyxl
-import pandas as pd
 import polars as pl
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -19,27 +16,9 @@ import pytest
 from openpyxl.chart import BarChart
 from scipy import sparse
 
-from fbeta._io import size_limits as limits
-from fbeta._io.formats import open_file, source
-from fbeta._io.options import Dialect
-from fbeta._io.output_files import Output
-from fbeta._io.writing import write_decision
-from tests.io.helpers import dense, labelled, save, scores, workbook
-
-
-def table(content, **dialect):
-    is_name = isinstance(content, str) and "\n" not in content
-    return open_file(content if is_name else save("s.csv", content), Dialect(**dialect))
-
-
-def refused(message):
-    return pytest.raises(ValueError, match=re.escape(message))
-
-
-def copy_with_decision(name, output):
-    data = scores(name)
-    write_decision(data, data.values > 0.5, Output(output))
-    return output
+from fbeta._io import size_limits
+from fbeta._io.formats import source
+from tests.io.helpers import dense, labelled, refused, save, scores, table, workbook
 
 
 def book(rows):
@@ -203,22 +182,6 @@ def test_an_encoding_shows_only_late(monkeypatch):
 # Names
 
 
-@pytest.mark.parametrize("name", ["^a$", "^.*$", "*"])
-@pytest.mark.parametrize("kind", ["csv", "json", "parquet", "xlsx", "npz"])
-def test_names_that_polars_takes_for_patterns(name, kind):
-    frame = pl.DataFrame({name: [" x", "y"], "a": ["p", "q"], "score": [0.9, 0.1]})
-    if kind == "xlsx":
-        workbook("s.xlsx", Data=[frame.columns, *frame.rows()])
-    elif kind == "npz":
-        np.savez("s.npz", **frame.to_dict(as_series=False))
-    else:
-        getattr(frame, f"write_{kind}")(f"s.{kind}")
-    read = table(f"s.{kind}")
-    for cells in (read[name], read.head[name], next(read.batches())[name]):
-        assert cells.str.strip_chars().to_list() == ["x", "y"]
-    assert pl.read_parquet(copy_with_decision(f"s.{kind}", "o.parquet")).columns[0] == name
-
-
 @pytest.mark.parametrize(
     "text",
     [
@@ -290,12 +253,6 @@ def test_error_cells(row, message):
         scores(saved(book([[None, *cells] for cells in rows])), by="g")
 
 
-def test_an_error_cell_in_an_unused_column_is_copied():
-    name = saved(book([["score", "note"], [0.9, "#N/A"], [0.1, 0.1234567890123]]))
-    written = Path(copy_with_decision(name, "o.csv")).read_text()
-    assert written == "score,note,selected\n0.9,#N/A,1\n0.1,0.1234567890123,0\n"
-
-
 def test_a_workbook_of_hidden_sheets():
     workbook("s.xlsx", Data=[["score"], [0.5]])
     name = with_xml("s.xlsx", b"<sheet ", b'<sheet state="hidden" ', "workbook.xml")
@@ -312,50 +269,6 @@ def test_cells_without_addresses():
 
 # Parquet
 
-UNUSUAL = {
-    "period": pa.Table.from_pandas(pd.period_range("2020", periods=2).to_frame(name="x"))["x"],
-    "interval": pa.Table.from_pandas(pd.DataFrame({"x": pd.interval_range(0, 2)}))["x"],
-    "decimal": pa.array([Decimal("1.5")] * 2, pa.decimal256(50, 2)),
-    "zone": pa.array([datetime(2020, 1, 1)] * 2, pa.timestamp("us", "+05:30")),
-    "far date": pa.array([2**62, 1], pa.timestamp("us")),
-    "json": pa.array(["1", "2"], pa.json_()),
-}
-
-
-def with_column(kind):
-    columns = {"x": UNUSUAL[kind], "label": [1, 0], "score": [0.9, 0.1]}
-    pq.write_table(pa.table(columns), "s.parquet")
-    return "s.parquet"
-
-
-@pytest.mark.parametrize("kind", UNUSUAL)
-def test_an_unused_column_does_not_matter(kind):
-    assert labelled(with_column(kind)).values.tolist() == [0.9, 0.1]
-
-
-@pytest.mark.parametrize("kind", sorted(UNUSUAL.keys() - {"decimal", "json"}))
-def test_an_unused_column_is_copied_to_parquet(kind):
-    assert pq.read_table(copy_with_decision(with_column(kind), "o.parquet"))["x"].equals(
-        pq.read_table("s.parquet")["x"]
-    )
-
-
-def test_a_zone_keeps_its_offset_in_text():
-    written = Path(copy_with_decision(with_column("zone"), "o.csv")).read_text()
-    assert written.splitlines()[1] == "2020-01-01T05:30:00+05:30,1,0.9,1"
-
-
-@pytest.mark.parametrize("output", ["o.csv", "o.json", "o.xlsx"])
-@pytest.mark.parametrize("kind", ["period", "interval", "decimal"])
-def test_a_column_that_would_change_is_refused(kind, output):
-    with refused("store the column as text"):
-        copy_with_decision(with_column(kind), output)
-    with refused("s.parquet, column 'x'"):
-        scores("s.parquet", by="x")
-    frame = pd.read_parquet("s.parquet").astype({"x": str})
-    frame.to_parquet("s.parquet")
-    assert table(copy_with_decision("s.parquet", output))["x"].to_list() == list(frame["x"])
-
 
 def test_a_null_partition():
     days = pa.table({"day": ["a=b/c", None], "score": [0.9, 0.1]})
@@ -367,16 +280,10 @@ def test_a_null_partition():
 # Small files that claim much
 
 
-@pytest.mark.parametrize("depth", [limits.NESTING + 1, 975, 100_000])
+@pytest.mark.parametrize("depth", [201, 975, 100_000])
 def test_deep_json(depth):
     with refused("nested more than 200 deep"):
         scores('{"score":0.5,"x":' + "[" * depth + "]" * depth + "}\n")
-
-
-def test_json_at_the_limit_of_nesting_is_copied():
-    depth = limits.NESTING - 1
-    name = save("s.jsonl", '{"score":0.9,"x":' + "[" * depth + "]" * depth + "}\n")
-    assert "[" * depth in Path(copy_with_decision(name, "o.jsonl")).read_text()
 
 
 @pytest.mark.parametrize(
@@ -407,9 +314,9 @@ def test_arrays_that_are_nearly_all_gaps():
 
 
 def test_files_that_expand_too_far(monkeypatch):
-    monkeypatch.setattr(limits, "EXPANDED_BYTES", 1000)
-    monkeypatch.setattr(limits, "PARQUET_ROWS", 1000)
-    monkeypatch.setattr(limits, "PARQUET_ROWS_PER_BYTE", 10)
+    monkeypatch.setattr(size_limits, "EXPANDED_BYTES", 1000)
+    monkeypatch.setattr(size_limits, "PARQUET_ROWS", 1000)
+    monkeypatch.setattr(size_limits, "PARQUET_ROWS_PER_BYTE", 10)
     np.save("score.npy", np.zeros(500_000))
     with zipfile.ZipFile("s.npz", "w", zipfile.ZIP_BZIP2) as archive:
         archive.write("score.npy")
@@ -417,10 +324,6 @@ def test_files_that_expand_too_far(monkeypatch):
     for name in ("s.npz", "s.parquet"):
         with refused("for a file of its size"):
             table(name)
-
-
-def test_three_million_labels():
-    assert table("2 3000000\n3:0.9\n2999999:0.8\n").values[1, 2_999_999] == 0.8
 
 
 def test_a_stray_cell_is_located():

@@ -11,10 +11,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from fbeta._io import size_limits as limits
-from fbeta._io.formats import open_file, source
-from fbeta._io.options import Dialect
-from tests.io.helpers import labelled, save, scores, workbook
+from fbeta._io import size_limits
+from fbeta._io.formats import source
+from tests.io.helpers import labelled, save, scores, table, workbook
 
 CLEAN = "id,label,score\n007,1,0.9\n008,0,0.125\nNA,1,0.07\n"
 GERMAN = CLEAN.replace(",", ";").replace(".", ",")
@@ -96,6 +95,7 @@ def test_workbook_error_names_the_sheets_own_row():
     ("text", "flags", "values"),
     [
         ("0.5\n0.25\n", {}, [0.5, 0.25]),
+        ("score\n\u22121.5\n2.5\n", {}, [-1.5, 2.5]),
         ("score\n0,5\n0,25\n", {}, [0.5, 0.25]),
         ("0\n0.5\n0.25\n", {"header_row": (1,)}, [0.5, 0.25]),
         ("a,0.5\nb,0.25\n", {}, [0.5, 0.25]),
@@ -211,7 +211,7 @@ def test_a_pipe_is_read_once():
     ids=range(5),
 )
 def test_limits(monkeypatch, limit, value, content, message):
-    monkeypatch.setattr(limits, limit, value)
+    monkeypatch.setattr(size_limits, limit, value)
     with pytest.raises(ValueError, match=message):
         scores(content)
 
@@ -263,8 +263,7 @@ def test_random_dialects_read_back_equal(
     )
     content = text.getvalue().encode(encoding)
     content = gzip.compress(content) if packed else content
-    table = open_file(save("s.csv", content), Dialect())
-    assert table["Text"].to_list() == [row[0] for row in rows]
+    assert table(content)["Text"].to_list() == [row[0] for row in rows]
     data = labelled(content, score=("Score",), label=("Label",))
     assert list(zip(data.truth, data.values, strict=True)) == [row[1:] for row in rows]
 

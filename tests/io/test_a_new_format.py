@@ -1,4 +1,4 @@
-"""A new format takes a test for its files, a reader, and one line in the registry."""
+"""A new format takes a test for its files, a reader, and one line in `FORMATS`."""
 
 import polars as pl
 

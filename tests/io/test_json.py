@@ -4,9 +4,7 @@ import json
 
 import pytest
 
-from fbeta._io.formats import open_file
-from fbeta._io.options import Dialect
-from tests.io.helpers import save, scores
+from tests.io.helpers import save, scores, table
 
 PIPELINE = [
     [{"label": "NEG", "score": 0.25}, {"label": "POS", "score": 0.75}],
@@ -23,10 +21,10 @@ WRITERS = {
 @pytest.mark.parametrize("writer", WRITERS)
 @pytest.mark.parametrize("rows", [PIPELINE, [[0.25, 0.75], [0.5, 0.5]], [[], ["a", "b"]]])
 def test_rows_that_are_arrays_are_one_nested_column(writer, rows):
-    table = open_file(save("s.json", WRITERS[writer](rows)), Dialect())
-    assert table.columns == ["score"]
-    assert list(map(json.loads, table["score"])) == rows
-    assert table.records == [{"score": row} for row in rows]
+    read = table(save("s.json", WRITERS[writer](rows)))
+    assert read.columns == ["score"]
+    assert list(map(json.loads, read["score"])) == rows
+    assert read.records == [{"score": row} for row in rows]
 
 
 @pytest.mark.parametrize("writer", ["one line", "indented"])

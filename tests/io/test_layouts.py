@@ -1,6 +1,5 @@
 """Each layout gives the arrays that its author meant."""
 
-import re
 import zipfile
 from pathlib import Path
 
@@ -9,17 +8,13 @@ import polars as pl
 import pytest
 from scipy import sparse
 
-from tests.io.helpers import dense, labelled, predictions, save, scores
+from tests.io.helpers import dense, labelled, predictions, refused, save, scores
 
 WIDE = "id,cat,dog,bird\n007,0.9,0.6,0.1\n008,0.2,0.7,0\n009,0.1,0.2,0.3\n"
 WIDE_SCORES = [[0.9, 0.6, 0.1], [0.2, 0.7, 0], [0.1, 0.2, 0.3]]
 WIDE_TRUTH = [[1, 1, 0], [0, 1, 0], [0, 0, 0]]
 LONG = "group,item,score\nq1,a,0.9\nq2,a,0\nq1,b,0.4\n"
 COLUMN = "id,score\na,0.9\nb,0.2\nc,0.4\n"
-
-
-def refused(message):
-    return pytest.raises(ValueError, match=re.escape(message))
 
 
 @pytest.mark.parametrize(
