@@ -41,6 +41,8 @@ EXEMPT = {"check_classifiers_train": "wants predict to be the argmax of predict_
     expected_failed_checks=lambda _: EXEMPT,
 )
 def test_scikit_learn_checks(estimator, check):
+    if "check_estimator_sparse_" in repr(check):  # These fit once for each format of X.
+        estimator = sklearn.clone(estimator).set_params(method="empirical")
     check(estimator)
 
 
@@ -287,12 +289,8 @@ def test_a_column_of_labels_is_scored_as_it_was_fitted():
     assert model.score(X, column) == model.score(X, y)
 
 
-def test_three_scores_of_pairs_are_not_taken_for_three_classes():
+def test_with_two_classes_the_score_of_their_pair_is_taken():
     pairs = SVC(decision_function_shape="ovo")
-    pipeline = make_pipeline(StandardScaler(), pairs).fit(X3, y3)
-    for estimator in (pairs, pipeline, FrozenEstimator(pipeline)):
-        with pytest.raises(ValueError, match="decision_function_shape='ovr'"):
-            FBetaClassifier(estimator).fit(X3, y3)
     assert FBetaClassifier(pairs).fit(X, y).rule_ == FBetaClassifier(SVC()).fit(X, y).rule_
 
 

@@ -55,6 +55,7 @@ def search(model, **grid):
 
 
 WRAPPERS = {
+    "none": svc,
     "search": lambda shape: search(svc(shape), C=[1]),
     "the search's choice": lambda shape: search(SVC(), decision_function_shape=[shape]),
     "nested": lambda shape: make_pipeline(StandardScaler(), search(make_pipeline(svc(shape)))),
