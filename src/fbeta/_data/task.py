@@ -1,6 +1,6 @@
 """What a call asks for, checked. Algorithms take a task, and never keywords."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Self, TypeVar
 
@@ -31,7 +31,6 @@ class Task:
     sets: Grid | Keyed
     average: str
     objective: Objective
-    classes: Classes | None = None
     floors: Floors = NO_FLOORS
     item_limits: ItemLimits = NO_ITEM_LIMITS
     presence: Presence = None
@@ -194,7 +193,7 @@ class ClassTask(Task):
     one more axis, for the classes. Predictions, like the truth, are positions among the classes.
     """
 
-    classes: Classes = field()
+    classes: Classes
 
     @property
     def per_label(self) -> bool:
