@@ -1,9 +1,6 @@
-"""`curve`: precision, recall and score at each threshold.
+"""`curve`: precision, recall and score at each threshold, and their plot."""
 
-Drawing a `Curve`.
-"""
-
-from collections.abc import Callable, Hashable
+from collections.abc import Hashable
 from dataclasses import dataclass, replace
 from functools import reduce
 from typing import TYPE_CHECKING, Any
@@ -22,16 +19,25 @@ from fbeta._data.truth import LabelledItems, Unscored, distinct_labels
 from fbeta._tune.cuts.best_cut import Goal, Totals, confusion_at, sort_rows
 from fbeta._tune.cuts.by_sorting import needs_sorting, sorted_cuts
 from fbeta._tune.cuts.cut_search import (
-    Search,
+    CutSearch,
+    locating_bad_scores,
     narrowed,
     single_threshold_search,
     warn_of_sets_without_positives,
 )
 from fbeta._tune.cuts.histogram import SAMPLE_SIZE, ScoreGrid, grids_for, sum_into
-from fbeta._tune.methods.empirical import locating_bad_scores
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
+
+
+_POINTS = 400
+# The lines differ in their dashes too, for readers who are colour-blind.
+_LINES: dict[str, dict[str, Any]] = {
+    "score": {"color": "#0b5cad", "linewidth": 2.2, "zorder": 3},
+    "precision": {"color": "#c8600a", "linewidth": 1.3, "linestyle": "--"},
+    "recall": {"color": "#12805c", "linewidth": 1.3, "linestyle": ":"},
+}
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -128,7 +134,7 @@ def curve(
 
 
 def curve_of(task: LabelledTask) -> Curve:
-    """The curve of a task with binary labels."""
+    """Return the curve of a task with binary labels."""
     if task.lower_is_positive:
         turned = curve_of(upright(task, probabilities=False))
         return replace(turned, thresholds=-turned.thresholds)
@@ -136,24 +142,13 @@ def curve_of(task: LabelledTask) -> Curve:
         cuts = sorted_cuts(task)
         return Curve(cuts.thresholds, cuts.pooled.precision, cuts.pooled.recall, cuts.score)
     data = task.labelled_items()
+    thinned = not task.values.can_be_sorted
     with locating_bad_scores(task.values):
-        if task.values.can_be_sorted:
-            return _shared_curve(task, data, _all_cuts, thinned=False)
-        if isinstance(task.sets, Grid) and task.sets.count > 1 and task.sets.spans_rows:
+        if thinned and isinstance(task.sets, Grid) and task.sets.count > 1 and task.sets.spans_rows:
             return _on_one_grid(task, data)
-        return _shared_curve(task, data, _some_cuts, thinned=True)
-
-
-def _shared_curve(
-    task: LabelledTask,
-    data: LabelledItems,
-    find_cuts: Callable[[Search, Goal], tuple[Floats, Totals]],
-    *,
-    thinned: bool,
-) -> Curve:
-    search = single_threshold_search(task, data, threads=1)
-    goal = Goal(task.objective, baseline=search.baseline)
-    thresholds, sums = find_cuts(search, goal)
+        search = single_threshold_search(task, data, threads=1)
+        goal = Goal(task.objective, baseline=search.baseline)
+        thresholds, sums = _some_cuts(search, goal) if thinned else _all_cuts(search)
     warn_of_sets_without_positives(search.undefined, task.objective)
     unscored = search.unscored.of(0)
     return _curve(thresholds, sums, unscored, goal.at_edges(sums, unscored), thinned)
@@ -166,7 +161,7 @@ def _curve(
     return Curve(np.append(np.inf, thresholds), counts.precision, counts.recall, score, thinned)
 
 
-def _all_cuts(search: Search, _: Goal) -> tuple[Floats, Totals]:
+def _all_cuts(search: CutSearch) -> tuple[Floats, Totals]:
     items = search.stream().read()
     search.truth.check_labels(distinct_labels(items.truth))
     rows = sort_rows(items, search.truth.pos_label)
@@ -175,8 +170,8 @@ def _all_cuts(search: Search, _: Goal) -> tuple[Floats, Totals]:
     return scores[ends_a_tie], Totals(rows.sums.table[0, np.append(True, ends_a_tie)])
 
 
-def _some_cuts(search: Search, goal: Goal) -> tuple[Floats, Totals]:
-    """The cuts that narrowing leaves, the best among them."""
+def _some_cuts(search: CutSearch, goal: Goal) -> tuple[Floats, Totals]:
+    """Return the cuts that narrowing leaves, which include the best."""
     stream = search.stream()
     pos_label = search.truth.pos_label
     histograms = sum_into(stream, pos_label, grids_for(stream, pos_label, focus=None))
@@ -188,7 +183,7 @@ def _some_cuts(search: Search, goal: Goal) -> tuple[Floats, Totals]:
 
 
 def _on_one_grid(task: LabelledTask, data: LabelledItems) -> Curve:
-    """For sets that cannot be sorted: a histogram of each, in the same buckets."""
+    """Trace sets that cannot be sorted, from a histogram of each in the same buckets."""
     stream = task.values.stream(data.sets, data.items)
     count, size = stream.shape
     grid = ScoreGrid.around(stream.sample(SAMPLE_SIZE).values.ravel(), min(size, 1 << 20))
@@ -205,15 +200,6 @@ def _on_one_grid(task: LabelledTask, data: LabelledItems) -> Curve:
     score = np.average(of_each_set, axis=0, weights=support)
     unscored = Unscored(*np.sum(data.unscored, axis=1))
     return _curve(pooled.low[used], Totals(sums.table.sum(axis=0)), unscored, score, thinned=True)
-
-
-_POINTS = 400
-# Told apart by their dashes too, and by readers who are colour-blind.
-_LINES: dict[str, dict[str, Any]] = {
-    "score": {"color": "#0b5cad", "linewidth": 2.2, "zorder": 3},
-    "precision": {"color": "#c8600a", "linewidth": 1.3, "linestyle": "--"},
-    "recall": {"color": "#12805c", "linewidth": 1.3, "linestyle": ":"},
-}
 
 
 def plot_curve(curve: Curve, ax: "Axes | None" = None) -> "Axes":
@@ -240,7 +226,7 @@ def plot_curve(curve: Curve, ax: "Axes | None" = None) -> "Axes":
 
 
 def _points_to_draw(curve: Curve) -> Ints:
-    """The best point, and others spread evenly along the threshold, the ranks and the recall."""
+    """Pick the best point, and others spread evenly by threshold, by rank and by recall."""
     last = len(curve.thresholds) - 1  # Point 0 selects nothing, and has an infinite threshold.
     if last <= _POINTS:
         return np.arange(1, last + 1)

@@ -11,9 +11,9 @@ from fbeta._core.narrowing import COUNT, HIGH, LOW, MAGNITUDE, Cells, order_key
 from fbeta._core.types import Array, Bools, Floats, Ints
 
 # After LOW and HIGH, a cell has these two weights.
-POSITIVE = 2
-NEGATIVE = 3
-_CELLS = 0  # In an octave's totals, beside those two.
+_POSITIVE = 2
+_NEGATIVE = 3
+_CELL_COUNT = 0  # An octave's totals have this column, and those two.
 
 _FRACTION_BITS = 52
 _OCTAVES = 1 << 12  # One for each sign and exponent.
@@ -25,7 +25,7 @@ _WORTH_AN_INDEX = 1 << 13  # Fewer items are sorted in about the time that it ta
 
 @dataclass(frozen=True)
 class Sketch:
-    """Occupied cells, ascending. Scores share one if their bits agree but for the last few.
+    """The occupied cells, ascending. Scores share one if their bits agree but for the last few.
 
     How many bits are dropped is set for each octave, and only ever grows, so cells merge but never
     overlap. Every sum is exact: all that is lost is the order within a cell.
@@ -35,7 +35,7 @@ class Sketch:
     dropped: Ints = field(default_factory=lambda: np.zeros(_OCTAVES, np.uint8))
 
     def add(self, scores: Array, positive: Bools, weights: Array | None, capacity: int) -> Self:
-        """With these items too, in at most `capacity` cells."""
+        """Return the sketch with these items too, in at most `capacity` cells."""
         scores = as_doubles(scores)
         sketch = self
         # Most items have a cell waiting if the sketch has been full, or if the scores repeat.
@@ -52,12 +52,12 @@ class Sketch:
         order = order[amounts[order] > 0]
         cells = np.empty((len(order), 4))
         cells[:, LOW] = cells[:, HIGH] = scores[order]
-        cells[:, POSITIVE] = (amounts * positive)[order]
-        cells[:, NEGATIVE] = (amounts * ~positive)[order]
+        cells[:, _POSITIVE] = (amounts * positive)[order]
+        cells[:, _NEGATIVE] = (amounts * ~positive)[order]
         return sketch.merge(type(self)(cells), capacity)
 
     def _absorb(self, scores: Floats, positive: Bools, weights: Array | None) -> tuple[Self, Ints]:
-        """With the items that share a cell's bucket; and the positions of the others."""
+        """Add the items whose bucket has a cell, and return the positions of the others too."""
         cells = self.cells.copy()
         strays = np.empty(len(scores), np.intp)
         count = _add_to_cells(
@@ -73,11 +73,11 @@ class Sketch:
         return type(self)(cells, self.dropped), strays[:count]
 
     def as_cells(self) -> Cells:
-        """From high scores to low, with the amounts of `Totals`. Each cell counts as one item."""
+        """Return descending cells with the amounts of `Totals`. Each counts as one item."""
         return Cells(np.insert(self.cells[::-1], COUNT, 1, axis=1))
 
     def merge(self, other: Self, capacity: int) -> Self:
-        """The items of both, in at most `capacity` cells (or one for each octave in use)."""
+        """Return the items of both, in at most `capacity` cells, or one for each octave in use."""
         dropped = np.maximum(self.dropped, other.dropped)
         cells = _fuse(self.cells, other.cells, dropped)
         if len(cells) > capacity:
@@ -87,7 +87,7 @@ class Sketch:
 
 
 def _keys(scores: Floats) -> Ints:
-    """Integers that order as these ascending scores do."""
+    """Return integers that are in the order of these ascending scores."""
     keys = scores.copy().view(np.int64)
     signed = keys[: np.searchsorted(scores, 0, side="right")]
     np.negative(signed & MAGNITUDE, out=signed)
@@ -95,7 +95,7 @@ def _keys(scores: Floats) -> Ints:
 
 
 def _index(cells: Floats, dropped: Ints) -> tuple[Ints, Ints]:
-    """Even slots over each octave's cells, about as many as those, to find a score's cell by.
+    """Lay even slots over each octave's cells, about one for each, to look scores up in.
 
     The first array has each octave's shift and base, and the second each slot's first cell. A score
     beyond its octave's cells gets some other slot, which does no harm.
@@ -155,13 +155,13 @@ def _add_to_cells(
                 cell = cells[at]
                 cell[LOW] = score if score < cell[LOW] else cell[LOW]
                 cell[HIGH] = score if score > cell[HIGH] else cell[HIGH]
-            cell[np.uint64(NEGATIVE - positive[item])] += weight
+            cell[np.uint64(_NEGATIVE - positive[item])] += weight
     return count
 
 
 @subkernel
 def _cell_of(score: float, starts: Ints, cells: Floats, dropped: Ints) -> int:
-    """Which cell between the first two `starts` is in the score's bucket; or -1."""
+    """Find the cell of the score's bucket between the first two `starts`, or return -1."""
     start = int(np.int64(starts[0]))
     stop = int(np.int64(starts[1]))
     key = order_key(score, 0)
@@ -184,7 +184,7 @@ def _octave(key: int) -> np.uint64:
 
 
 def _fuse(first: Floats, second: Floats, dropped: Ints) -> Floats:
-    """The cells of two tables, with those joined that share a bucket."""
+    """Merge two tables of cells, and join those that share a bucket."""
     fused = np.empty((len(first) + len(second), 4))
     return fused[: _merge_into(as_doubles(first), as_doubles(second), read_only(dropped), fused)]
 
@@ -203,8 +203,8 @@ def _merge_into(first: Floats, second: Floats, dropped: Ints, fused: Floats) -> 
         if count and bucket == previous:
             last = fused[count - 1]
             last[HIGH] = cell[HIGH] if cell[HIGH] > last[HIGH] else last[HIGH]
-            last[POSITIVE] += cell[POSITIVE]
-            last[NEGATIVE] += cell[NEGATIVE]
+            last[_POSITIVE] += cell[_POSITIVE]
+            last[_NEGATIVE] += cell[_NEGATIVE]
         else:
             for column in range(4):
                 fused[count, column] = cell[column]
@@ -214,7 +214,7 @@ def _merge_into(first: Floats, second: Floats, dropped: Ints, fused: Floats) -> 
 
 
 def _coarsen(cells: Floats, dropped: Ints, size: int) -> Ints:
-    """The bits to drop to leave at most `size` cells, with about equal positive weight in each.
+    """Choose the bits to drop to leave at most `size` cells, of about equal positive weight.
 
     That weight is what bounds the loss. Two neighbours fuse once the highest bit in which they
     differ is dropped, so each boundary has a price, and the cheapest go.
@@ -223,13 +223,13 @@ def _coarsen(cells: Floats, dropped: Ints, size: int) -> Ints:
     boundaries = np.zeros((_OCTAVES, _FRACTION_BITS + 1), np.int32)
     totals = np.zeros((_OCTAVES, 4))
     _survey_octaves(as_doubles(cells), boundaries, totals)
-    used = np.flatnonzero(totals[:, _CELLS] > 1)
+    used = np.flatnonzero(totals[:, _CELL_COUNT] > 1)
     fused = boundaries[used]
-    left = totals[used, _CELLS, None] - fused.cumsum(axis=1)
+    left = totals[used, _CELL_COUNT, None] - fused.cumsum(axis=1)
 
     # The price is the mean worth of a cell that is left. Pay the lowest until enough have gone.
-    positive = totals[:, POSITIVE]
-    weight = positive + totals[:, NEGATIVE]
+    positive = totals[:, _POSITIVE]
+    weight = positive + totals[:, _NEGATIVE]
     worth = positive / (positive.sum() or 1) + _RESERVE * weight / weight.sum()
     prices = worth[used, None] / left
     order = prices.argsort(axis=None)
@@ -244,16 +244,16 @@ def _coarsen(cells: Floats, dropped: Ints, size: int) -> Ints:
 
 @bare_kernel
 def _survey_octaves(cells: Floats, boundaries: Ints, totals: Floats) -> None:
-    """For each octave: its boundaries, by the bits that part them; its cells; and their weights."""
+    """Count each octave's cells and weights, and its boundaries by the bits that part them."""
     previous = 0
     for i in range(len(cells)):
         key = order_key(cells[i, LOW], 0)
         octave = _octave(key)
-        if totals[octave, _CELLS]:
+        if totals[octave, _CELL_COUNT]:
             # As a float, the difference has its highest bit for an exponent.
             exponent = np.float64(key ^ previous).view(np.int64) >> _FRACTION_BITS
             boundaries[octave, exponent - 1022] += 1
-        totals[octave, _CELLS] += 1
-        totals[octave, POSITIVE] += cells[i, POSITIVE]
-        totals[octave, NEGATIVE] += cells[i, NEGATIVE]
+        totals[octave, _CELL_COUNT] += 1
+        totals[octave, _POSITIVE] += cells[i, _POSITIVE]
+        totals[octave, _NEGATIVE] += cells[i, _NEGATIVE]
         previous = key

@@ -25,11 +25,11 @@ from fbeta._rule.pipeline import Pipeline
 from fbeta._rule.rule import Rule
 from fbeta._tune.cuts.best_cut import Cuts, Goal, Totals, amounts_of, best_of_cells, join_cuts
 from fbeta._tune.cuts.poor_cuts import (
+    LabelNames,
     check_direction_of_cuts,
     feasible_cuts,
     label_names,
     warn_of_poor_cuts,
-    warn_of_undefined_best,
 )
 from fbeta._tune.fitted_rule import reversed_rule, with_certificate
 from fbeta._tune.methods.empirical import thresholds_of_cuts
@@ -39,7 +39,7 @@ from fbeta._tune.sketch import Sketch
 _CELLS = 104_000
 _FEWEST_CELLS = 1 << 12
 _MOST_PENDING = 1000
-# How many rows are added at once.
+# A batch is added in slices, whose rows grow from the first number to the second.
 _FIRST_ROWS = 1 << 17
 _MOST_ROWS = 1 << 20
 
@@ -185,39 +185,24 @@ min_precision, min_recall, max_rate, confidence, infeasible
         floors = parse_floors(arguments, len(sketches) if per_label else None, self._names)
         if floors.confidence is not None:
             self._check_certifiable(per_label, missed)
-        goal = Goal(objective, floors)
-        unscored = Unscored(missed, np.zeros(len(missed)), np.zeros(len(missed)))
         turns = lower_is_positive is not None and check_flag(lower_is_positive, "lower_is_positive")
         tables = [sketch.as_cells() for sketch in sketches]
         score_range = range_of(open_array(np.concatenate([each.low for each in tables]), "scores"))
         if turns:
             tables = [Cells.of(-each.ranges[::-1, ::-1], each.amounts[::-1]) for each in tables]
 
-        def solve(goal: Goal, label: int) -> Cuts:
-            return best_of_cells(tables[label], goal.of(label), unscored.of(label))
-
-        def best_value(goal: Goal, label: int) -> float:
-            return float(solve(goal, label).value[0])
-
-        cuts = join_cuts([solve(goal, label) for label in range(len(tables))])
-        names = label_names(self._names, len(tables)) if per_label else None
-        if turns or lower_is_positive is None:
-            check_direction_of_cuts(cuts, names)
-        caveat = " by the cuts that this tally has kept"
-        checked = feasible_cuts(goal, best_value, cuts, names, caveat)
-        warn_of_poor_cuts(cuts, names)
-        warn_of_undefined_best(cuts, goal.objective, names)
-        bounds = np.array(
-            [
-                _best_within_cells(cells, goal.of(at), unscored.of(at))
-                for at, cells in enumerate(tables)
-            ]
+        cuts, max_loss = _cut_tables(
+            tables,
+            Goal(objective, floors),
+            missed,
+            names=label_names(self._names, len(tables)) if per_label else None,
+            checks_direction=turns or lower_is_positive is None,
         )
-        found = thresholds_of_cuts(checked, objective, self._precision, missed)
+        found = thresholds_of_cuts(cuts, objective, self._precision, missed)
         rule = Rule(
             _pipeline=Pipeline(found.predictor(per_label=per_label)),
             **found.figures(per_label=per_label)._asdict(),
-            max_loss=float(np.maximum(bounds - checked.value, 0).mean()),
+            max_loss=max_loss,
             beta=objective.beta,
             metric=objective.metric,
             labels=tuple(resolve_labels(self._labels, None, np.array(list(self._labels)))),
@@ -312,7 +297,7 @@ min_precision, min_recall, max_rate, confidence, infeasible
         self._waiting = 0
 
     def _settled(self) -> list[Sketch]:
-        """Each label's sketch, with the pending rows in it."""
+        """Return each label's sketch, with the pending rows in it."""
         if not self._pending:
             return self._sketches
         columns = np.concatenate(self._pending, axis=1).transpose(2, 0, 1)
@@ -323,7 +308,27 @@ min_precision, min_recall, max_rate, confidence, infeasible
         ]
 
 
-def _best_within_cells(cells: Cells, goal: Goal, unscored: Unscored) -> float:
-    """A bound on the score of any cut that the sketch can no longer make."""
-    bounds = goal.on_cells(Totals(cells.cumulative()), unscored).within
-    return float(bounds[cells.can_split].max(initial=-np.inf))
+def _cut_tables(
+    tables: list[Cells], goal: Goal, missed: Floats, names: LabelNames, checks_direction: bool
+) -> tuple[Cuts, float]:
+    """Return the best cut between each label's cells, and how much cuts within them could gain."""
+    unscored = Unscored(missed, np.zeros(len(missed)), np.zeros(len(missed)))
+
+    def solve(goal: Goal, label: int) -> Cuts:
+        return best_of_cells(tables[label], goal.of(label), unscored.of(label))
+
+    def best_value(goal: Goal, label: int) -> float:
+        return float(solve(goal, label).value[0])
+
+    def bound_within_cells(label: int) -> float:
+        cells = tables[label]
+        bounds = goal.of(label).on_cells(Totals(cells.cumulative()), unscored.of(label)).within
+        return float(bounds[cells.can_split].max(initial=-np.inf))
+
+    cuts = join_cuts([solve(goal, label) for label in range(len(tables))])
+    if checks_direction:
+        check_direction_of_cuts(cuts, names)
+    checked = feasible_cuts(goal, best_value, cuts, names, " by the cuts that this tally has kept")
+    warn_of_poor_cuts(cuts, goal.objective, names)
+    bounds = np.array([bound_within_cells(label) for label in range(len(tables))])
+    return checked, float(np.maximum(bounds - checked.value, 0).mean())

@@ -1,10 +1,6 @@
-"""What a cut selects, summed.
+"""What all the searches share: the goal, the best cut of ordered items, and its threshold.
 
-What `tune` maximises, as a function of the totals that a cut selects.
-
-The best cut among items or cells that are in descending order of score.
-
-The threshold to report for a cut between two scores.
+A *cut* parts the items that are selected from the rest. A *threshold* is a number that makes it.
 """
 
 import math
@@ -27,15 +23,45 @@ from fbeta._data.score_scale import reversal
 from fbeta._data.truth import Unscored, is_positive
 from fbeta._tune.cuts.certificates import Evidence, certified_cells, certified_edges
 
+# The ratio of recall to false-positive rate up to which a cut does no better than chance.
+NO_LIFT = 1.1
+_LONGEST_PLAIN_SUM = 1 << 9  # Longer ones could drift by more than a tie allows.
+
+_EXACT_POWERS = 22  # 10 ** 22 is the last power of ten that float64 holds exactly.
+_POWERS_OF_TEN = np.array([float(10**k) for k in range(_EXACT_POWERS + 1)])
+
+
+class Cuts(NamedTuple):
+    """Each set's best cut, which lies above the score `lower` and at or below `upper`."""
+
+    value: Floats  # -inf if no cut meets the floors.
+    upper: Floats  # inf if nothing is selected.
+    lower: Floats  # -inf if nothing is left out.
+    tp: Floats
+    fp: Floats
+    positives: Floats
+    negatives: Floats
+    is_constant: Floats  # Whether everything is selected because all the scores are equal.
+    reversal: Floats  # How surely the scores point the wrong way.
+
+    @property
+    def counts(self) -> Confusion:
+        return Confusion(self.tp, self.fp, self.positives - self.tp, self.negatives)
+
+    def above_absent(self, has_absent: Bools | bool) -> "Cuts":
+        """Keep a sparse matrix's cuts above 0, so that its dense form gets the same thresholds."""
+        can_be_above = has_absent & (self.upper > 0)
+        return self._replace(lower=np.where(can_be_above, np.maximum(self.lower, 0), self.lower))
+
 
 class Totals(NamedTuple):
-    """Names for the last axis of an array of amounts, or of their running sums."""
+    """A view of items' amounts, or of their running sums, with names for the last axis."""
 
     table: Floats
 
     @property
     def items(self) -> Floats:
-        """How many items have any weight."""
+        """The number of items that have any weight."""
         return self.table[..., 0]
 
     @property
@@ -50,27 +76,27 @@ class Totals(NamedTuple):
 
     @property
     def gain(self) -> Floats:
-        """Where sets share a threshold: the rises in the mean of their scores."""
+        """The rises in the sets' mean score, if they share a threshold."""
         return self.table[..., 3]
 
     @property
     def loss(self) -> Floats:
-        """Where sets share a threshold: the falls in the mean of their scores."""
+        """The falls in the sets' mean score, if they share a threshold."""
         return self.table[..., 4]
 
     @property
     def whole(self) -> "Totals":
-        """Of running sums: those with everything selected, in a shape that broadcasts."""
+        """The last of the running sums, in a shape that broadcasts against the others."""
         return Totals(self.table[..., -1:, :])
 
 
 def positives_of(truth: Array, pos_label: Hashable) -> Bools:
-    """Which items are positive, in the form that kernels take."""
+    """Return which items are positive, in the form that kernels take."""
     return read_only(np.ascontiguousarray(is_positive(truth, pos_label)))
 
 
 def amounts_of(pos_label: Hashable, items: Items) -> Floats:
-    """What each item adds to the `Totals` when it is selected, along a new last axis."""
+    """Return what each item adds to the `Totals` when it is selected, along a new last axis."""
     amounts = Totals(np.empty((*items.values.shape, 3 if items.steps is None else 5)))
     positive = is_positive(items.truth, pos_label)
     if items.weights is None:
@@ -88,13 +114,13 @@ def amounts_of(pos_label: Hashable, items: Items) -> Floats:
 
 
 def confusion_at(tp: Floats, fp: Floats, whole: Totals, unscored: Unscored) -> Confusion:
-    """The counts if so much is selected, out of the `whole` that could be."""
+    """Return the counts if `tp` and `fp` are selected, out of the `whole` that could be."""
     positives = whole.tp + unscored.positives
     return Confusion(tp, fp, positives - tp, whole.fp + unscored.negatives)
 
 
 class CellValues(NamedTuple):
-    """What a goal makes of one set's cells."""
+    """A goal's values at the edges of one set's cells, and its bounds within them."""
 
     at_edges: Floats
     within: Floats  # An upper bound between each two edges.
@@ -102,26 +128,26 @@ class CellValues(NamedTuple):
 
 
 class Goal(NamedTuple):
-    """An objective under floors. Running sums go from nothing selected to everything."""
+    """An objective under floors, as a function of running sums from no item to all."""
 
     objective: Objective
     floors: Floors = NO_FLOORS
-    # Only where sets share a threshold: their mean score with nothing selected.
+    # If sets share a threshold, this is their mean score with nothing selected.
     baseline: float | None = None
     # Certificates are judged as if each row had come this many times.
     copies: float = 1.0
 
     @property
     def can_be_narrowed(self) -> bool:
-        """Whether a cell's bound can rule it out. A sum of steps always has one."""
+        """Whether cells have bounds that can rule them out, as a sum of steps always has."""
         return self.objective.can_be_bounded or self.baseline is not None
 
     def of(self, ids: SetIds | int) -> "Goal":
-        """With the floors of some labels only."""
+        """Return the goal with the floors of these labels only."""
         return self if self.floors is NO_FLOORS else self._replace(floors=self.floors.of(ids))
 
     def at_edges(self, sums: Totals, unscored: Unscored, is_edge: Bools | None = None) -> Floats:
-        """The objective at each cut, or -inf where it breaks a floor."""
+        """Return the objective at each cut, or -inf where the cut breaks a floor."""
         counts = confusion_at(sums.tp, sums.fp, sums.whole, unscored)
         values = self._value(counts, sums, sums)
         if self.floors.confidence is not None:
@@ -129,12 +155,12 @@ class Goal(NamedTuple):
             evidence = Evidence.of_draws(*self._draws(counts, sums, unscored))
             values[~certified_edges(self.floors, evidence, is_edge)] = -np.inf
         elif self.floors.given:
-            everything = _everything(sums, unscored)
-            values[self.floors.broken_by(counts, counts.selected, everything)] = -np.inf
+            total = _total_weight(sums, unscored)
+            values[self.floors.broken_by(counts, counts.selected, total)] = -np.inf
         return values
 
     def on_cells(self, sums: Totals, unscored: Unscored) -> CellValues:
-        """For one set. A cell's bound takes all in it that helps, and none that harms."""
+        """Evaluate one set's cells. A cell's bound takes all that helps, and none that harms."""
         before = Totals(sums.table[:-1])
         after = Totals(sums.table[1:])
         corner = confusion_at(after.tp, before.fp, sums.whole, unscored)
@@ -154,7 +180,7 @@ class Goal(NamedTuple):
             # A cell of negatives has a corner that selects nothing, though each of its cuts does.
             corner = corner._replace(fp=np.where(corner.selected > 0, corner.fp, after.fp))
             least = before.tp + before.fp
-            bounds[self.floors.broken_by(corner, least, _everything(sums, unscored))] = -np.inf
+            bounds[self.floors.broken_by(corner, least, _total_weight(sums, unscored))] = -np.inf
         return CellValues(self.at_edges(sums, unscored), bounds)
 
     def _value(self, counts: Confusion, helps: Totals, harms: Totals) -> Floats:
@@ -166,37 +192,18 @@ class Goal(NamedTuple):
     def _draws(
         self, counts: Confusion, sums: Totals, unscored: Unscored
     ) -> tuple[Confusion, Floats]:
-        """The counts that a certificate rests on, and the number of items."""
+        """Return the counts that a certificate rests on, and the number of items."""
         copied = Confusion(*(self.copies * each for each in counts))
-        return copied, self.copies * _everything(sums, unscored)
+        return copied, self.copies * _total_weight(sums, unscored)
 
 
-def _everything(sums: Totals, unscored: Unscored) -> Floats:
-    """The weight of which ``max_rate`` is a share."""
+def _total_weight(sums: Totals, unscored: Unscored) -> Floats:
+    """Return the weight of which ``max_rate`` is a share."""
     return np.asarray(sums.whole.tp + sums.whole.fp + unscored.absent)
 
 
-# The ratio of recall to false-positive rate up to which a cut does no better than chance.
-NO_LIFT = 1.1
-_LONGEST_PLAIN_SUM = 1 << 9  # Longer ones could drift by more than a tie allows.
-
-
-class Cuts(NamedTuple):
-    """Each set's best cut, which lies above the score `lower` and at or below `upper`."""
-
-    value: Floats  # -inf if no cut meets the floors.
-    upper: Floats  # inf if nothing is selected.
-    lower: Floats  # -inf if nothing is left out.
-    tp: Floats
-    fp: Floats
-    positives: Floats
-    negatives: Floats
-    is_constant: Floats  # Whether everything is selected because all the scores are equal.
-    reversal: Floats  # How surely the scores point the wrong way.
-
-
 class SortedRows(NamedTuple):
-    """Each row's items from the highest score down."""
+    """Each row's items, from the highest score down."""
 
     order: Ints  # Flat positions.
     scores: Floats
@@ -225,7 +232,7 @@ def sort_rows(chunk: Items, pos_label: Hashable) -> SortedRows:
 
 
 def _running_counts(truth: Array, pos_label: Hashable) -> Totals:
-    """Stored a column after the other, which makes whatever reads them several times as fast."""
+    """Store the sums a column after the other, which makes reading them several times as fast."""
     rows, size = truth.shape
     sums = Totals(np.empty((3, rows, size + 1)).transpose(1, 2, 0))
     sums.items[...] = np.arange(size + 1.0)
@@ -236,23 +243,21 @@ def _running_counts(truth: Array, pos_label: Hashable) -> Totals:
 
 
 def best_of_sorted(rows: SortedRows, goal: Goal, unscored: Unscored) -> Cuts:
-    """The best cut of each row."""
-    return _best(rows.scores, rows.scores, rows.sums, goal, unscored)
+    return _best_edges(rows.scores, rows.scores, rows.sums, goal, unscored)
 
 
 def best_of_cells(cells: Cells, goal: Goal, unscored: Unscored) -> Cuts:
-    """The best cut between one set's cells."""
+    """Return the best cut between one set's cells."""
     sums = Totals(cells.cumulative()[None])
-    return _best(cells.low[None], cells.high[None], sums, goal, unscored)
+    return _best_edges(cells.low[None], cells.high[None], sums, goal, unscored)
 
 
 def join_cuts(parts: list[Cuts]) -> Cuts:
-    """The cuts of several batches of sets, end to end."""
     return Cuts(*np.concatenate(parts, axis=1))
 
 
 def open_cells(goal: Goal, unscored: Unscored, cells: Cells) -> Bools:
-    """The cells that could hold the best cut, and those beside it, which set the gap."""
+    """Return which cells could hold the best cut, or lie beside it and so set its gap."""
     values, bounds, unsettled = goal.on_cells(Totals(cells.cumulative()), unscored)
     best = values.max()
     edge = int(first_best(values))
@@ -262,7 +267,8 @@ def open_cells(goal: Goal, unscored: Unscored, cells: Cells) -> Bools:
     return np.asarray(is_open & cells.can_split)
 
 
-def _best(lows: Floats, highs: Floats, sums: Totals, goal: Goal, unscored: Unscored) -> Cuts:
+def _best_edges(lows: Floats, highs: Floats, sums: Totals, goal: Goal, unscored: Unscored) -> Cuts:
+    """Return each row's best cut, given the range of scores of each item or cell."""
     beyond = np.full((len(lows), 1), np.inf)
     uppers = np.concatenate([beyond, lows], axis=1)
     lowers = np.concatenate([highs, -beyond], axis=1)
@@ -289,7 +295,7 @@ def _best(lows: Floats, highs: Floats, sums: Totals, goal: Goal, unscored: Unsco
 
 
 def _reversal(chosen: Totals, whole: Totals, sums: Totals, is_edge: Bools) -> Floats:
-    """How surely each set's scores point the wrong way. A cut with any lift is spared the test."""
+    """Return how surely each set's scores are reversed. A cut with any lift is spared the test."""
     suspects = chosen.tp * whole.fp <= NO_LIFT * chosen.fp * whole.tp
     reversals = np.zeros(len(suspects))
     if suspects.any():
@@ -304,9 +310,9 @@ def _reversal(chosen: Totals, whole: Totals, sums: Totals, is_edge: Bools) -> Fl
 
 
 def _class_sizes(sums: Totals) -> Floats:
-    """How many positives and negatives each set has; with weights, their effective number.
+    """Count each set's positives and negatives or, with weights, their effective number.
 
-    That is Kish's, and errs on the low side, since a cell's weight is taken for one item's.
+    That is Kish's effective size, and errs on the low side, since a cell counts as one item.
     """
     steps = Totals(np.diff(sums.table, axis=1))
     weights = np.array([steps.tp, steps.fp])
@@ -316,12 +322,8 @@ def _class_sizes(sums: Totals) -> Floats:
     return np.where(is_unweighted, totals, ratio(1, np.sum(shares**2, axis=-1)))
 
 
-_EXACT_POWERS = 22  # 10 ** 22 is the last power of ten that float64 holds exactly.
-_POWERS_OF_TEN = np.array([float(10**k) for k in range(_EXACT_POWERS + 1)])
-
-
 def readable_thresholds(lower: Floats, upper: Floats, precision: FloatFormat) -> Floats:
-    """The shortest decimal in the middle half of each gap (lower, upper].
+    """Return the shortest decimal in the middle half of each gap (lower, upper].
 
     It makes the same cut in float64 and in the scores' own `precision`, to which NumPy and torch
     round a Python float before comparing. Where the gap holds no other float, or has no end, it
@@ -352,7 +354,7 @@ def readable_thresholds(lower: Floats, upper: Floats, precision: FloatFormat) ->
 
 
 def _in_plain_gap(lower: float, upper: float, precision: FloatFormat) -> float | None:
-    """The same for one gap of an ordinary width, in a thirtieth of the time that arrays take."""
+    """Do the same for one gap of ordinary width, in a thirtieth of the time that arrays take."""
     middle = lower / 2 + upper / 2
     reach = upper / 4 - lower / 4
     # Too wide for rounding to the scores' precision to carry the threshold out of it.
@@ -367,7 +369,7 @@ def _in_plain_gap(lower: float, upper: float, precision: FloatFormat) -> float |
 
 
 def _decimal(digits: Floats, power: Floats) -> Floats:
-    """The float that ``digits * 10 ** power`` is read as."""
+    """Return the float that ``digits * 10 ** power`` is read as."""
     exact = _POWERS_OF_TEN[np.minimum(np.abs(power), _EXACT_POWERS).astype(int)]
     values: Floats = np.where(power < 0, digits / exact, digits * exact)
     for at in np.flatnonzero((np.abs(power) > _EXACT_POWERS) & np.isfinite(digits)):

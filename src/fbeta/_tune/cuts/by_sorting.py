@@ -21,7 +21,7 @@ from fbeta._rule.limits import ranks_within, with_limited_sets
 from fbeta._tune.cuts.best_cut import Cuts, Goal, join_cuts, readable_thresholds
 from fbeta._tune.cuts.certificates import (
     Evidence,
-    Members,
+    InterleavedGroups,
     RankedItems,
     certified_edges,
     effective_evidence,
@@ -33,15 +33,15 @@ _MOST_FURTHER_UNITS = 1 << 20
 
 
 def needs_sorting(task: LabelledTask, *, per_label: bool) -> bool:
-    """Whether the search by cells would miss the best threshold, for each label or for all."""
+    """Return whether the search by cells could miss the best threshold, for each label or all."""
     leaves_sets_out = task.objective.leaves_sets_out and task.sets.count > 1 and not per_label
     is_approximate = task.floors.confidence is not None and not task.has_independent_items
     return task.item_limits.given or leaves_sets_out or is_approximate
 
 
 def sorted_thresholds(task: LabelledTask, names: LabelNames) -> Floats:
-    """The threshold of the best cut that meets the floors, for each label or for all."""
-    items = TaskItems(task, per_label=task.per_label)
+    """Return the threshold of the best cut that meets the floors, for each label or for all."""
+    items = _FlatItems(task, per_label=task.per_label)
     ranking_of = lru_cache(maxsize=1)(items.ranking)
 
     def solve(goal: Goal, label: int) -> Cuts:
@@ -54,15 +54,13 @@ def sorted_thresholds(task: LabelledTask, names: LabelNames) -> Floats:
     cuts = join_cuts([solve(goal, label) for label in range(items.threshold_count)])
     limits = " within the limits on items" if task.item_limits.given else ""
     cuts = feasible_cuts(goal, best_value, cuts, names, limits)
-    lower = cuts.lower
-    if not task.values.is_complete:  # The dense matrix, with its zeros, should get the same.
-        lower = np.where(cuts.upper > 0, np.maximum(lower, 0), lower)
-    return readable_thresholds(lower, cuts.upper, task.values.precision)
+    cuts = cuts.above_absent(not task.values.is_complete)
+    return readable_thresholds(cuts.lower, cuts.upper, task.values.precision)
 
 
 def meet_floors(task: LabelledTask, thresholds: Floats) -> Bools:
-    """Which of these thresholds meet the task's floors, as surely as it asks."""
-    items = TaskItems(task, per_label=task.per_label)
+    """Return which of these thresholds meet the task's floors, as surely as it asks."""
+    items = _FlatItems(task, per_label=task.per_label)
     goal = Goal(task.objective, task.floors)
 
     def is_allowed(label: int) -> bool:
@@ -82,14 +80,14 @@ class SortedCuts(NamedTuple):
 
 
 def sorted_cuts(task: LabelledTask) -> SortedCuts:
-    """The mean score, and the pooled counts, at each value of one threshold for all the sets."""
-    ranking = TaskItems(task, per_label=False).ranking(0)
+    """Return the mean score and the pooled counts at each value of one shared threshold."""
+    ranking = _FlatItems(task, per_label=False).ranking(0)
     edges = ranking.is_edge
     pooled = Confusion(*(np.broadcast_to(each, edges.shape)[edges] for each in ranking.pooled))
     return SortedCuts(ranking.upper[edges], ranking.mean_score[edges], pooled)
 
 
-class TaskItems:
+class _FlatItems:
     """A task's items as flat arrays, from which those of each threshold are ranked."""
 
     def __init__(self, task: LabelledTask, *, per_label: bool) -> None:
@@ -100,10 +98,10 @@ class TaskItems:
         self.threshold_count = task.sets.count if per_label else 1
         self.data = task.with_boolean_truth().labelled_items()
         items = self.data.items.map(np.ravel)
-        self.scores = _keys(task).ravel()
+        self.scores = _scores_under_limits(task).ravel()
         self.owners = self.data.sets.set_of_each_item().ravel()
         self.is_positive: Bools = items.truth
-        # Within its set. In pooled counts an item weighs that, times the weight of its set.
+        # These hold within a set. In pooled counts, they are multiplied by the set's weight.
         self.weights = np.ones(len(self.scores)) if items.weights is None else items.weights
         self.set_weights = task.set_weights
 
@@ -114,11 +112,11 @@ class TaskItems:
             ends = np.bincount(labels, minlength=task.sets.count).cumsum()
             self._of_threshold = np.split(existing[np.argsort(labels, kind="stable")], ends[:-1])
 
-    def ranking(self, number: int) -> "Ranking":
-        """The items under one threshold."""
+    def ranking(self, number: int) -> "_Ranking":
+        """Rank the items under one threshold."""
         own = self._of_threshold[number]
         sets = slice(number, number + 1) if self.per_label else slice(None)
-        return Ranking(self, own[np.argsort(-self.scores[own], kind="stable")], sets)
+        return _Ranking(self, own[np.argsort(-self.scores[own], kind="stable")], sets)
 
     @cached_property
     def units(self) -> Ints:
@@ -129,7 +127,7 @@ class TaskItems:
         return np.ravel(task.values.for_each_item(self._units_of_rows))
 
     def units_of_sets(self) -> Ints | None:
-        """The same for each set; None if the sets run across the units."""
+        """Return the unit of each set, or None if the sets run across the units."""
         sets = self.task.sets
         if isinstance(sets, Keyed):
             units = np.empty(sets.count, np.intp)
@@ -140,7 +138,7 @@ class TaskItems:
         return np.repeat(self._units_of_rows, sets.count // sets.shape[0])
 
     def absent_entries(self, stored: Ints, columns: slice) -> RankedItems:
-        """What some columns of a sparse matrix lack, given the items that are `stored` in them.
+        """Return what some columns of a sparse matrix lack, given the items `stored` in them.
 
         One entry stands for a row's absent positives, and one for its absent negatives.
         """
@@ -173,17 +171,17 @@ class TaskItems:
 
     @cached_property
     def _absent_positives(self) -> tuple[Ints, ...]:
-        """The row and the column of each."""
+        """The rows and the columns of the positives that have no score."""
         return self.task.values.align(self.data.truth.values)[1]
 
 
-class Ranking:
+class _Ranking:
     """The items under one threshold, from the highest score down.
 
     Its arrays of cuts have an entry for selecting nothing, and then one for each item.
     """
 
-    def __init__(self, items: TaskItems, order: Ints, sets: slice) -> None:
+    def __init__(self, items: _FlatItems, order: Ints, sets: slice) -> None:
         self._items = items
         self._order = order
         self._sets = sets
@@ -195,7 +193,7 @@ class Ranking:
         self._lower = np.append(self.scores, -np.inf)
         self.is_edge = self.upper > self._lower
 
-        # For each of the sets, as it weighs in pooled counts.
+        # Each set's unscored items are weighted as in pooled counts.
         self._unscored = Unscored(
             *(amounts[sets] * items.set_weights[sets] for amounts in items.data.unscored)
         )
@@ -205,7 +203,7 @@ class Ranking:
         self.pooled = Confusion(tp, fp, positives - tp, fp[-1:] + self._unscored.negatives.sum())
 
     def best(self, goal: Goal) -> Cuts:
-        """The best allowed cut. Any measure but the task's own is that of the pooled counts."""
+        """Return the best allowed cut. Any measure but the task's own is of the pooled counts."""
         is_own = goal.objective is self._items.task.objective
         values = self.mean_score if is_own else goal.objective(self.pooled)
         values = np.where(self.allowed(goal), values, -np.inf)
@@ -224,7 +222,7 @@ class Ranking:
         )
 
     def allowed(self, goal: Goal) -> Bools:
-        """Which cuts a threshold can make, within the floors."""
+        """Return which cuts a threshold can make, within the floors."""
         floors = goal.floors
         if floors.confidence is not None:
             evidence = self._evidence.times(goal.copies)
@@ -270,19 +268,19 @@ class Ranking:
 
 
 def _further_units(missed: float, sizes: Floats) -> Floats:
-    """An amount whose units are unknown, as further units like those of these `sizes`."""
+    """Spread an amount whose units are unknown over further units, like those of these `sizes`."""
     shares = ratio(sizes, sizes.sum())
     typical = shares @ sizes or 1.0
     count = int(np.clip(np.ceil(missed / typical), 1, _MOST_FURTHER_UNITS))
     return np.append(np.zeros(len(sizes)), np.full(count, missed / count))
 
 
-def _keys(task: LabelledTask) -> Floats:
-    """The scores; but inf for an item that a limit selects, and -inf for one that it rules out."""
+def _scores_under_limits(task: LabelledTask) -> Floats:
+    """Return the scores, with inf where a limit selects an item, and -inf where one forbids it."""
     keys: Floats = task.values.items.astype(np.float64)
-    least, most = task.item_limits
     if not task.item_limits.given:
         return keys
+    least, most = task.item_limits
     ranks = ranks_within(keys, task.values.item_sets(with_limited_sets(task).real_sets))
     keys[ranks < least] = np.inf
     if most is not None:
@@ -293,7 +291,7 @@ def _keys(task: LabelledTask) -> Floats:
 def _running_mean(
     task: LabelledTask, unselected: SetCounts, owners: Ints, hits: Floats, alarms: Floats
 ) -> Floats:
-    """The mean score before any of the items, and after each. They are in the sets `owners`."""
+    """Return the mean score before any item and after each. `owners` are the items' sets."""
 
     def score_and_count(counts: Confusion) -> Floats:
         is_kept = ~task.objective.is_left_out(counts)
@@ -304,15 +302,16 @@ def _running_mean(
         return np.array([ratio(totals[0], totals[1] * is_kept), is_kept])
 
     nothing = unselected.confusion
-    sets = Members(owners)
+    sets = InterleavedGroups(owners)
     tp = sets.running(hits)
     fn = np.maximum(nothing.positives[owners] - tp, 0)
     after = Confusion(tp, sets.running(alarms), fn, nothing.negatives[owners])
     sets_at_first = score_and_count(nothing)
     set_steps = sets.steps(score_and_count(after), sets_at_first)
 
+    # Each item's step in its set's score is carried to its case's mean, and then to the whole.
     width = task.sets_a_case
-    cases = Members(owners // width)
+    cases = InterleavedGroups(owners // width)
     cases_at_first = sets_at_first.reshape(2, -1, width).sum(axis=2)
     cases_after = cases_at_first[:, cases.groups] + [cases.running(each) for each in set_steps]
     means_at_first = mean_and_count(cases_at_first)

@@ -2,15 +2,6 @@
 
 Each floor is a binomial test. Recall and the rate only grow as the threshold falls, so one test at
 each cut is enough. Precision may do anything, so its tests are made in a fixed sequence.
-
-Running totals over items that are in one order, and belong to groups that it mixes.
-
-Evidence for a floor, where items are weighted or err together (docs/math.md).
-
-Each floor bounds a ratio of two sums over independent units: rows, keys or groups. The ratio's
-variance gives the number of plain draws that would be as informative, and those take the usual
-binomial test. One more unit is imagined to go against the floor, since the sample may have missed
-such a one. With equal weights and one item a unit, this is the exact test again.
 """
 
 from typing import NamedTuple, Self
@@ -28,13 +19,8 @@ from fbeta._core.types import Bools, Floats, Ints
 _GROWTH = 2.5
 _DECAY = 0.6
 
-
-class Certified(NamedTuple):
-    """For the edges of cells, and for the cells between them."""
-
-    edges: Bools
-    cells: Bools  # Whether a cut within it may be certified.
-    unsettled: Bools  # Whether splitting it could change which cuts are.
+# So many imagined pairs of equal weight keep a few seen pairs from setting the classes' ratio.
+_EQUAL_PAIRS = 3
 
 
 class Trials(NamedTuple):
@@ -55,7 +41,7 @@ class Evidence(NamedTuple):
 
     @classmethod
     def of_draws(cls, counts: Confusion, items: Floats) -> Self:
-        """The evidence of so many independent `items`, of equal weight."""
+        """Return the evidence of so many independent `items` of equal weight."""
         selected = counts.selected
         return cls(
             precision=Trials(counts.tp, selected),
@@ -67,34 +53,42 @@ class Evidence(NamedTuple):
         )
 
     def times(self, copies: float) -> "Evidence":
-        """As if each row had come so many times."""
+        """Return the evidence if each row had come so many times."""
         precision, recall, left_out = (
             Trials(copies * hits, copies * draws) for hits, draws in self[:3]
         )
         return Evidence(precision, recall, left_out, copies * self.sizes, copies * self.most)
 
 
+class Certified(NamedTuple):
+    """What is certified of one set's cells, and of the edges between them."""
+
+    edges: Bools
+    cells: Bools  # Whether a cut within it may be certified.
+    unsettled: Bools  # Whether splitting it could change which cuts are.
+
+
 def certified_edges(floors: Floors, evidence: Evidence, is_edge: Bools) -> Bools:
-    """Which cuts are certified."""
-    certified = _one_sided(floors, evidence.recall, evidence.left_out)
+    """Return which cuts are certified."""
+    certified = _passes_recall_and_rate(floors, evidence.recall, evidence.left_out)
     if floors.min_precision is not None:
-        certified &= _sequence(floors, evidence, is_edge).levels > 0
+        certified &= _fixed_sequence(floors, evidence, is_edge).levels > 0
     return certified
 
 
 def certified_cells(floors: Floors, counts: Confusion, items: Floats) -> Certified:
-    """The same for one set's cells of independent items, given the counts at their edges."""
+    """Certify one set's cells of independent items, given the counts at their edges."""
     tp = counts.tp
     selected = counts.selected
     evidence = Evidence.of_draws(counts, items)
-    edges = _one_sided(floors, evidence.recall, evidence.left_out)
+    edges = _passes_recall_and_rate(floors, evidence.recall, evidence.left_out)
     # A cut within a cell has at most the hits of its end, and at least the size of its start.
     most_hits = Trials(tp[1:], counts.positives[1:])
-    cells = _one_sided(floors, most_hits, Trials(evidence.left_out.hits[:-1], items))
+    cells = _passes_recall_and_rate(floors, most_hits, Trials(evidence.left_out.hits[:-1], items))
     if floors.min_precision is None:
         return Certified(edges, cells, np.zeros(len(cells), bool))
 
-    levels, starts = _sequence(floors, evidence, np.ones(len(tp), bool))
+    levels, starts = _fixed_sequence(floors, evidence, np.ones(len(tp), bool))
     is_alive = levels[:-1] > 0
     budget = _budget(floors)
     holds_a_start = np.diff(starts.searchsorted(selected)) > 0
@@ -102,42 +96,44 @@ def certified_cells(floors: Floors, counts: Confusion, items: Floats) -> Certifi
     # A walk could fail in a cell whose negatives come first, or start in one whose positives do.
     alive = np.flatnonzero(is_alive)
     worst_size = tp[alive] + counts.fp[alive + 1]
-    worst = _tail(tp[alive], worst_size, floors.min_precision, levels[alive])
+    worst = _binomial_tail(tp[alive], worst_size, floors.min_precision, levels[alive])
     unsettled[alive] = worst > levels[alive]
     waiting = np.flatnonzero(holds_a_start & ~is_alive)
     best_size = tp[waiting + 1] + counts.fp[waiting]
-    unsettled[waiting] = _tail(tp[waiting + 1], best_size, floors.min_precision, budget) <= budget
+    unsettled[waiting] = (
+        _binomial_tail(tp[waiting + 1], best_size, floors.min_precision, budget) <= budget
+    )
     return Certified(edges & (levels > 0), cells & is_alive, unsettled)
 
 
 def _budget(floors: Floors) -> float:
-    """The chance of being wrong that each floor may take."""
+    """Return the chance of being wrong that each floor may take."""
     assert floors.confidence is not None
     return (1 - floors.confidence) / len(floors.given)
 
 
-def _one_sided(floors: Floors, recall: Trials, left_out: Trials) -> Bools:
-    """Whether the tests of recall and of the rate pass."""
+def _passes_recall_and_rate(floors: Floors, recall: Trials, left_out: Trials) -> Bools:
+    """Return where the tests of recall and of the rate pass."""
     budget = _budget(floors)
     passes = np.ones(recall.hits.shape, bool)
     if floors.min_recall is not None:
-        passes &= _tail(*recall, floors.min_recall, budget) <= budget
+        passes &= _binomial_tail(*recall, floors.min_recall, budget) <= budget
     if floors.max_rate is not None:
-        passes &= _tail(*left_out, 1 - floors.max_rate, budget) <= budget
+        passes &= _binomial_tail(*left_out, 1 - floors.max_rate, budget) <= budget
     return passes
 
 
-class _Sequence(NamedTuple):
-    levels: Floats  # Of the test that each cut passed, or 0 if the sequence did not get past it.
+class _FixedSequence(NamedTuple):
+    levels: Floats  # The level of the test that each cut passed, or 0 if it passed none.
     starts: Floats
 
 
-def _sequence(floors: Floors, evidence: Evidence, is_edge: Bools) -> _Sequence:
-    """Walk down the cuts from each start, until a test fails."""
+def _fixed_sequence(floors: Floors, evidence: Evidence, is_edge: Bools) -> _FixedSequence:
+    """Test precision down the cuts from each start, until a test fails."""
     assert floors.min_precision is not None
     selected = evidence.sizes
-    starts, shares = _starts(floors.min_precision, _budget(floors), evidence.most)
-    p_values = _tail(*evidence.precision, floors.min_precision, shares[shares > 0].min())
+    starts, shares = _walk_starts(floors.min_precision, _budget(floors), evidence.most)
+    p_values = _binomial_tail(*evidence.precision, floors.min_precision, shares[shares > 0].min())
 
     levels = np.zeros(selected.shape)
     level = np.zeros(1)
@@ -152,11 +148,11 @@ def _sequence(floors: Floors, evidence: Evidence, is_edge: Bools) -> _Sequence:
         levels[span] += level * (on_this_walk & ~has_failed)
         # A walk that reaches the next hands on its share.
         level = level * ~has_failed.any(axis=-1, keepdims=True)
-    return _Sequence(levels, np.ravel(starts))
+    return _FixedSequence(levels, np.ravel(starts))
 
 
-def _starts(floor: float | Floats, budget: float, items: Floats) -> tuple[Floats, Floats]:
-    """The sizes at which walks start, and their shares of the budget, along a new first axis.
+def _walk_starts(floor: float | Floats, budget: float, items: Floats) -> tuple[Floats, Floats]:
+    """Return the sizes at which walks start, and their shares of the budget, on a new first axis.
 
     They depend on the number of items alone, and not on any label.
     """
@@ -170,8 +166,10 @@ def _starts(floor: float | Floats, budget: float, items: Floats) -> tuple[Floats
     return starts, budget * weights / weights.sum(axis=0)
 
 
-def _tail(hits: Floats, trials: Floats, rate: float | Floats, enough: float | Floats) -> Floats:
-    """The chance of at least so many hits at this rate; or a bound, if that is already `enough`."""
+def _binomial_tail(
+    hits: Floats, trials: Floats, rate: float | Floats, enough: float | Floats
+) -> Floats:
+    """Return the chance of at least so many hits at this rate, or a bound if that is `enough`."""
     with postponing_forks():
         from scipy.special import betainc  # Slow to import, and needed for nothing else here.
 
@@ -186,40 +184,7 @@ def _tail(hits: Floats, trials: Floats, rate: float | Floats, enough: float | Fl
     return chances
 
 
-def running_total(start: float, steps: Floats) -> Floats:
-    """The total before any of the steps, and after each."""
-    return np.append(start, steps).cumsum()
-
-
-class Members:
-    """Items that belong to groups, and come in one order that mixes the groups."""
-
-    def __init__(self, groups: Ints) -> None:
-        self.groups = groups
-        narrow = groups.astype(np.min_scalar_type(groups.max(initial=0)))
-        self._order = np.argsort(narrow, kind="stable")
-        self._starts = np.flatnonzero(np.diff(groups[self._order], prepend=-1))
-
-    def running(self, amounts: Floats) -> Floats:
-        """For each item, the total of its group up to and including it."""
-        totals = running_total(0.0, amounts[self._order])
-        sizes = np.diff(self._starts, append=len(amounts))
-        running = np.empty(len(amounts))
-        running[self._order] = totals[1:] - np.repeat(totals[self._starts], sizes)
-        return running
-
-    def steps(self, after: Floats, at_first: Floats) -> Floats:
-        """What each item changes in some rows of figures, given them after it and before any."""
-        grouped = after[:, self._order]
-        before = np.roll(grouped, 1, axis=1)
-        before[:, self._starts] = at_first[:, self.groups[self._order[self._starts]]]
-        steps = np.empty(after.shape)
-        steps[:, self._order] = grouped - before
-        return steps
-
-
-# So many imagined pairs of equal weight keep a few seen pairs from setting the classes' ratio.
-_EQUAL_PAIRS = 3
+# Effective counts, for items that are not plain independent draws.
 
 
 class RankedItems(NamedTuple):
@@ -232,40 +197,13 @@ class RankedItems(NamedTuple):
     counts: Floats  # How many equal items each entry stands for.
 
 
-class _Moments(NamedTuple):
-    """At each cut, sums over the units of a part, of the whole that it is in, and of products."""
-
-    part: Floats
-    whole: Floats
-    part_squared: Floats
-    product: Floats
-    whole_squared: Floats
-
-    @property
-    def typical_unit(self) -> Floats:
-        """The mean size of the unit that an item is in."""
-        return ratio(self.whole_squared, self.whole)
-
-    def complement(self) -> "_Moments":
-        """Those of the rest of the whole."""
-        return self._replace(
-            part=self.whole - self.part,
-            part_squared=self.whole_squared - 2 * self.product + self.part_squared,
-            product=self.whole_squared - self.product,
-        )
-
-    def trials(self, imagined: Floats) -> Trials:
-        """The effective count, given one more unit of the `imagined` size and with no part."""
-        whole = self.whole + imagined
-        share = ratio(self.part, whole)
-        residuals = self.part_squared - 2 * share * self.product + share**2 * self.whole_squared
-        variance = ratio(np.maximum(residuals, 0) + (share * imagined) ** 2, whole**2)
-        draws = ratio(share * (1 - share), variance)
-        return Trials(share * draws, np.maximum(draws - 1, 0))
-
-
 def effective_evidence(sample: RankedItems, missed: Floats) -> Evidence:
-    """The evidence before any of the items is selected, and after each.
+    """Return the evidence of items that are weighted or err together, at each cut.
+
+    Each floor bounds a ratio of two sums over independent units: rows, keys or groups. The ratio's
+    variance gives the number of plain draws that would be as informative, and those take the usual
+    binomial test. One more unit is imagined to go against the floor, since the sample may have
+    missed such a one. With equal weights and one item a unit, this is the exact test again.
 
     `missed` is the weight of each unit's positives that are not among the items.
     """
@@ -273,7 +211,7 @@ def effective_evidence(sample: RankedItems, missed: Floats) -> Evidence:
     weights = sample.weights / scale
     amounts = weights * sample.counts
     hits = amounts * sample.is_positive
-    units = Members(sample.units)
+    units = InterleavedGroups(sample.units)
     hits_so_far = units.running(hits)
     selected_so_far = units.running(amounts)
     recall = _of_fixed_wholes(hits, hits_so_far, sample.units, missed / scale)
@@ -307,8 +245,40 @@ def effective_evidence(sample: RankedItems, missed: Floats) -> Evidence:
     )
 
 
+class _Moments(NamedTuple):
+    """At each cut, sums over the units of a part, of the whole that it is in, and of products."""
+
+    part: Floats
+    whole: Floats
+    part_squared: Floats
+    product: Floats
+    whole_squared: Floats
+
+    @property
+    def typical_unit(self) -> Floats:
+        """The mean size of the unit that an item is in."""
+        return ratio(self.whole_squared, self.whole)
+
+    def complement(self) -> "_Moments":
+        """Return the moments of the rest of the whole."""
+        return self._replace(
+            part=self.whole - self.part,
+            part_squared=self.whole_squared - 2 * self.product + self.part_squared,
+            product=self.whole_squared - self.product,
+        )
+
+    def trials(self, imagined: Floats) -> Trials:
+        """Return the effective count, with one more unit of the `imagined` size and no part."""
+        whole = self.whole + imagined
+        share = ratio(self.part, whole)
+        residuals = self.part_squared - 2 * share * self.product + share**2 * self.whole_squared
+        variance = ratio(np.maximum(residuals, 0) + (share * imagined) ** 2, whole**2)
+        draws = ratio(share * (1 - share), variance)
+        return Trials(share * draws, np.maximum(draws - 1, 0))
+
+
 def _of_fixed_wholes(amounts: Floats, so_far: Floats, units: Ints, missed: Floats) -> _Moments:
-    """For the selected part of each unit's whole. `so_far` is that part, just after each item."""
+    """Return the moments of each unit's selected part, which is `so_far` just after each item."""
     wholes = sums(units, amounts, len(missed)) + missed
     return _Moments(
         part=running_total(0.0, amounts),
@@ -324,7 +294,7 @@ def _heaviest_so_far(weights: Floats) -> Floats:
 
 
 def _class_ratio(sample: RankedItems) -> float:
-    """How many times as much a positive weighs as a negative of a like score.
+    """Estimate how many times as much a positive weighs as a negative of a like score.
 
     It is 1 if rows were sampled by their scores, and small if only negatives were downsampled.
     """
@@ -338,3 +308,35 @@ def _class_ratio(sample: RankedItems) -> float:
     )
     pairs = [positive - negative, positive[1:] - negative[:-1], positive[:-1] - negative[1:]]
     return float(np.exp(np.nanmedian(np.concatenate([*pairs, np.zeros(_EQUAL_PAIRS)]))))
+
+
+def running_total(start: float, steps: Floats) -> Floats:
+    """Return the total before any of the steps, and after each."""
+    return np.append(start, steps).cumsum()
+
+
+class InterleavedGroups:
+    """Running totals within groups, for items that come in an order which mixes the groups."""
+
+    def __init__(self, groups: Ints) -> None:
+        self.groups = groups
+        narrow = groups.astype(np.min_scalar_type(groups.max(initial=0)))
+        self._order = np.argsort(narrow, kind="stable")
+        self._starts = np.flatnonzero(np.diff(groups[self._order], prepend=-1))
+
+    def running(self, amounts: Floats) -> Floats:
+        """Return, for each item, the total of its group up to and including it."""
+        totals = running_total(0.0, amounts[self._order])
+        sizes = np.diff(self._starts, append=len(amounts))
+        running = np.empty(len(amounts))
+        running[self._order] = totals[1:] - np.repeat(totals[self._starts], sizes)
+        return running
+
+    def steps(self, after: Floats, at_first: Floats) -> Floats:
+        """Return each item's change to its group's figures, from those after it and at first."""
+        grouped = after[:, self._order]
+        before = np.roll(grouped, 1, axis=1)
+        before[:, self._starts] = at_first[:, self.groups[self._order[self._starts]]]
+        steps = np.empty(after.shape)
+        steps[:, self._order] = grouped - before
+        return steps

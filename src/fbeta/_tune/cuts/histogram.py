@@ -1,8 +1,8 @@
-"""The first pass over long sets of labelled scores (docs/math.md, "Thresholds")."""
+"""Histograms of labelled scores, the first pass over long sets (docs/math.md, "Thresholds")."""
 
 from collections.abc import Hashable, Sequence
 from functools import partial
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple, Self, TypeAlias
 
 import numpy as np
 
@@ -35,6 +35,16 @@ _LOST = _GAIN + 2
 _ROW = _LOST + 4
 _NO_STEPS = np.empty(0)
 
+# Each set's negatives and positives in each bucket, and the label values seen.
+BucketCounts: TypeAlias = tuple[list[Ints], frozenset[Any]]
+
+
+class Histograms(NamedTuple):
+    """Each set's cells, one for each bucket from high scores to low, and the label values seen."""
+
+    cells: list[Cells]
+    labels: frozenset[Any]
+
 
 class ScoreGrid(NamedTuple):
     """Buckets of equal width in the scores' bits, so of equal relative width.
@@ -50,7 +60,7 @@ class ScoreGrid(NamedTuple):
 
     @classmethod
     def around(cls, sample: Array, items: int) -> Self:
-        """A grid for `items` scores like these, which ignores their outliers."""
+        """Return a grid for `items` scores like those of the sample, but for their outliers."""
         scores = np.sort(np.clip(np.nan_to_num(sample.astype(np.float64)), -_WIDEST, _WIDEST))
         sizes = np.abs(scores[scores != 0])
         if len(sizes) == 0:
@@ -65,14 +75,14 @@ class ScoreGrid(NamedTuple):
         return cls(floor, shift, (low >> shift) - 1, (high >> shift) - (low >> shift) + 3)
 
     def codes(self, scores: Array) -> Ints:
-        """Each score's bucket."""
+        """Return each score's bucket."""
         codes = np.empty(len(scores), np.uint32)
         if not grid_codes(as_floats(scores), *self, codes):
             raise BadValueError
         return codes
 
     def cells(self, counts: Ints) -> Cells:
-        """Cells that span the buckets, ascending, given each one's negatives and positives."""
+        """Return ascending cells that span the buckets, given their negatives and positives."""
         keys = (self.first + np.arange(1, self.size)) << self.shift
         edges = (np.abs(keys) + self.floor).view(np.float64) * np.where(keys > 0, 1, -1)
         with np.errstate(under="ignore"):
@@ -83,7 +93,7 @@ class ScoreGrid(NamedTuple):
 
 
 def grids_for(stream: Stream, pos_label: Hashable, focus: Goal | None) -> list[ScoreGrid]:
-    """A grid for each set: over all its scores, or only those where `focus` seems to need one."""
+    """Return a grid for each set: over all its scores, or only where `focus` needs a fine one."""
     size = stream.shape[1]
     sample = sample_of(stream)
     if focus is None:
@@ -96,12 +106,12 @@ def grids_for(stream: Stream, pos_label: Hashable, focus: Goal | None) -> list[S
 
 
 def sample_of(stream: Stream) -> Items:
-    """Enough items of each set to place its buckets by."""
+    """Sample enough items of each set to place its buckets."""
     return stream.sample(max(SAMPLE_SIZE, int(stream.shape[1] ** 0.5)))
 
 
 def contenders(scores: Floats, sums: Totals, goal: Goal) -> Floats:
-    """The sampled scores, less the low ones that a single bucket should be enough to rule out."""
+    """Drop the sampled scores that are so low that a single bucket should rule them out."""
     whole = sums.whole
     if whole.tp[0] < FEWEST_POSITIVES or goal.floors.given:
         return scores
@@ -114,30 +124,14 @@ def contenders(scores: Floats, sums: Totals, goal: Goal) -> Floats:
     return np.compress(bounds >= values[best] - margin, scores)
 
 
-class Histograms(NamedTuple):
-    """Each set's cells, one a bucket from high scores to low; and the label values seen."""
-
-    cells: list[Cells]
-    labels: frozenset[Any]
-
-
 def count_into(stream: Stream, pos_label: Hashable, grids: Sequence[ScoreGrid]) -> Histograms:
-    """For items without weights. It is several times as fast, but cells span their buckets."""
-    counts, labels = stream.reduce(partial(_count_chunk, pos_label, grids), _add_counts)
+    """Count unweighted items. This is several times as fast, but cells span whole buckets."""
+    counts, labels = stream.reduce(partial(_count_chunk, pos_label, grids), add_counts)
     cells = [grid.cells(each)[::-1] for grid, each in zip(grids, counts, strict=True)]
     return Histograms(cells, labels)
 
 
-def sum_into(stream: Stream, pos_label: Hashable, grids: Sequence[ScoreGrid]) -> Histograms:
-    """For any items. Cells span just the scores that they hold."""
-    cells, labels = stream.reduce(partial(_sum_chunk, pos_label, grids), _merge_cells)
-    return Histograms([each[::-1] for each in cells], labels)
-
-
-_Counts = tuple[list[Ints], frozenset[Any]]
-
-
-def _count_chunk(pos_label: Hashable, grids: Sequence[ScoreGrid], chunk: Items) -> _Counts:
+def _count_chunk(pos_label: Hashable, grids: Sequence[ScoreGrid], chunk: Items) -> BucketCounts:
     counts: list[Ints] = []
     labels = frozenset[Any]()
     for grid, scores, given in zip(grids, chunk.values, chunk.truth, strict=True):
@@ -149,8 +143,14 @@ def _count_chunk(pos_label: Hashable, grids: Sequence[ScoreGrid], chunk: Items) 
     return counts, labels
 
 
-def _add_counts(first: _Counts, second: _Counts) -> _Counts:
+def add_counts(first: BucketCounts, second: BucketCounts) -> BucketCounts:
     return list(map(np.add, first[0], second[0])), first[1] | second[1]
+
+
+def sum_into(stream: Stream, pos_label: Hashable, grids: Sequence[ScoreGrid]) -> Histograms:
+    """Sum any items, into cells that span just the scores that they hold."""
+    cells, labels = stream.reduce(partial(_sum_chunk, pos_label, grids), _merge_cells)
+    return Histograms([each[::-1] for each in cells], labels)
 
 
 def _sum_chunk(pos_label: Hashable, grids: Sequence[ScoreGrid], chunk: Items) -> Histograms:
@@ -170,11 +170,16 @@ def _sum_chunk(pos_label: Hashable, grids: Sequence[ScoreGrid], chunk: Items) ->
     return Histograms(cells, labels)
 
 
+def _merge_cells(first: Histograms, second: Histograms) -> Histograms:
+    cells = list(map(Cells.merge, first.cells, second.cells))
+    return Histograms(cells, first.labels | second.labels)
+
+
 @bare_kernel
 def _sum_items(
     codes: Ints, scores: Floats, positive: Bools, weights: Floats, steps: Floats, cells: Floats
 ) -> None:
-    """As `tabulate` with `amounts_of`, but each item touches only the columns that it adds to."""
+    """Do as `tabulate` with `amounts_of`, but touch only the columns that an item adds to."""
     for i in range(len(codes)):
         if weights[i] == 0:
             continue
@@ -189,14 +194,9 @@ def _sum_items(
 
 @subkernel
 def _add_exactly(cell: Floats, column: int, amount: float) -> None:
-    """Kahan's sum: adding one value a million times would otherwise drift by 1e-11."""
+    """Add by Kahan's method. Adding one value a million times would otherwise drift by 1e-11."""
     lost = column + _LOST - _TP
     step = amount - cell[lost]
     before = cell[column]
     cell[column] = before + step
     cell[lost] = (cell[column] - before) - step
-
-
-def _merge_cells(first: Histograms, second: Histograms) -> Histograms:
-    cells = list(map(Cells.merge, first.cells, second.cells))
-    return Histograms(cells, first.labels | second.labels)

@@ -1,7 +1,4 @@
-"""What a user should hear about the best cuts: that they are trivial or reversed.
-
-Floors that no threshold meets: how near one can come, or how many more rows it would take.
-"""
+"""Errors and warnings about cuts that are reversed, trivial, or unable to meet their floors."""
 
 from bisect import bisect_left
 from collections.abc import Callable, Hashable, Sequence
@@ -23,10 +20,26 @@ from fbeta._tune.cuts.best_cut import Cuts, Goal
 # What each label is called, if they have a threshold each.
 LabelNames = Sequence[Hashable] | None
 
+# A certificate is tried with so many times as many rows.
+_MULTIPLES = (1.1, 1.25, 1.5, 2, 3, 4, 6, 10, 15, 25, 50, 100, 300, 1000, 10_000)
+# These floors are offered in place of one that cannot be certified.
+_SHARES = [step / 1000 for step in range(1, 1000)]
+
+# This gives the best value of a goal for one label, or -inf if none of its cuts meets the floors.
+Solver = Callable[[Goal, int], float]
+
 
 def label_names(columns: Names | None, count: int) -> LabelNames:
-    """The columns' names, or else their numbers."""
+    """Return the columns' names, or else their numbers."""
     return columns or range(count)
+
+
+def for_labels(which: Bools, names: LabelNames) -> str:
+    """Name some of the labels in a message. With one threshold there is nothing to name."""
+    if names is None:
+        return ""
+    shown = listing(names[index] for index in np.flatnonzero(which).tolist())
+    return f" for {which.sum()} of {len(which)} labels ({shown})"
 
 
 def check_direction_of_cuts(cuts: Cuts, names: LabelNames) -> None:
@@ -36,13 +49,16 @@ def check_direction_of_cuts(cuts: Cuts, names: LabelNames) -> None:
         judge_direction(cuts.reversal, can_tell, partial(for_labels, names=names))
 
 
-def warn_of_poor_cuts(cuts: Cuts, names: LabelNames, *, borrows: bool = False) -> None:
-    """Warn of labels without positives, and of scores that are constant.
+def warn_of_poor_cuts(
+    cuts: Cuts, objective: Objective, names: LabelNames, *, borrows: bool = False
+) -> None:
+    """Warn of labels without positives, of constant scores, and of a best score that is undefined.
 
     If the caller `borrows`, such a label will get a threshold from those that have hits.
     """
     faults = []
-    if (hopeless := (cuts.positives == 0) & (cuts.upper == np.inf) & (cuts.value > -np.inf)).any():
+    hopeless = (cuts.positives == 0) & (cuts.upper == np.inf) & (cuts.value > -np.inf)
+    if hopeless.any():
         where = for_labels(hopeless, names)
         outcome = "nothing is selected (threshold inf)"
         if borrows and cuts.tp.any():
@@ -53,14 +69,14 @@ def warn_of_poor_cuts(cuts: Cuts, names: LabelNames, *, borrows: bool = False) -
         faults.append(f"the scores are all equal{where}, so everything is selected")
     if faults:
         warn("; ".join(faults))
+    if isinstance(objective, Custom) and objective.warns:
+        _warn_of_undefined_best(cuts, objective, names)
 
 
-def warn_of_undefined_best(cuts: Cuts, objective: Objective, names: LabelNames) -> None:
+def _warn_of_undefined_best(cuts: Cuts, objective: Custom, names: LabelNames) -> None:
     """Warn if a cut won only by the 0 that stands in for a user's NaN."""
-    if not (isinstance(objective, Custom) and objective.warns):
-        return
-    counts = Confusion(cuts.tp, cuts.fp, cuts.positives - cuts.tp, cuts.negatives)
-    is_undefined = objective.is_undefined(counts) & (cuts.positives > 0) & (cuts.value > -np.inf)
+    is_undefined = objective.is_undefined(cuts.counts)
+    is_undefined &= (cuts.positives > 0) & (cuts.value > -np.inf)
     if is_undefined.any():
         warn(
             f"metric gives NaN at the best cut{for_labels(is_undefined, names)}, which scores 0 "
@@ -68,27 +84,10 @@ def warn_of_undefined_best(cuts: Cuts, objective: Objective, names: LabelNames) 
         )
 
 
-def for_labels(which: Bools, names: LabelNames) -> str:
-    """Words for some of the labels; none if there is one threshold."""
-    if names is None:
-        return ""
-    shown = listing(names[index] for index in np.flatnonzero(which).tolist())
-    return f" for {which.sum()} of {len(which)} labels ({shown})"
-
-
-# How many times as many rows a certificate might take.
-_MULTIPLES = (1.1, 1.25, 1.5, 2, 3, 4, 6, 10, 15, 25, 50, 100, 300, 1000, 10_000)
-# The floors that are offered in place of one that cannot be certified.
-_SHARES = [step / 1000 for step in range(1, 1000)]
-
-# The best value of a goal for one label, or -inf if none of its cuts meets the floors.
-Solver = Callable[[Goal, int], float]
-
-
 def feasible_cuts(
     goal: Goal, solve: Solver, cuts: Cuts, names: LabelNames, caveat: str = ""
 ) -> Cuts:
-    """The cuts, if all meet their floors. Otherwise an error, or they select nothing and warn."""
+    """Refuse cuts that break their floors or, if the user so chose, warn and select nothing."""
     failed = cuts.value == -np.inf
     if not failed.any():
         return cuts
@@ -102,7 +101,7 @@ def feasible_cuts(
     first = int(failed.argmax())
     which = f"for {names[first]!r} " if names and failed.sum() > 1 else ""
     if goal.floors.confidence is None:
-        reason = _nearest(goal.floors, solve, first)
+        reason = _best_attainable(goal.floors, solve, first)
     elif not cuts.positives[first]:
         reason = "y_true has no positives"
     else:
@@ -111,20 +110,32 @@ def feasible_cuts(
     raise ValueError(f"{fault}: {which}{reason}{remedy}")
 
 
+def _in_words(name: str, floor: float | Floats) -> str:
+    return argument(name) if np.ndim(floor) else argument(name, floor)
+
+
+def _score_of_nothing(goal: Goal, cuts: Cuts) -> Floats:
+    if goal.baseline is not None:
+        return np.full(len(cuts.value), goal.baseline)
+    nothing = np.zeros(len(cuts.value))
+    return goal.objective(Confusion(nothing, nothing, cuts.positives, cuts.negatives))
+
+
 def _why_uncertified(goal: Goal, solve: Solver, label: int) -> str:
-    """Words for the nearest floor that can be certified, and for what else the user can do."""
-    nearest = f"with {confidence_name(goal.floors.confidence)}, {_certifiable(goal, solve, label)}"
+    """Describe the nearest floor that can be certified, and what else the user can do."""
+    strictest = _strictest_certifiable(goal, solve, label)
+    nearest = f"with {confidence_name(goal.floors.confidence)}, {strictest}"
     on_these_rows = goal.floors._replace(confidence=None)
     if solve(goal._replace(floors=on_these_rows), label) == -np.inf:
         return (
             f"{nearest}. More rows are unlikely to help: even if you {waiver()}, "
-            f"{_nearest(on_these_rows, solve, label)}"
+            f"{_best_attainable(on_these_rows, solve, label)}"
         )
     return f"{nearest}. {_rows_needed(goal, solve, label)}; or {waiver()}"
 
 
-def _certifiable(goal: Goal, solve: Solver, label: int) -> str:
-    """Words for the strictest value of one floor that can be certified beside the others."""
+def _strictest_certifiable(goal: Goal, solve: Solver, label: int) -> str:
+    """Describe the strictest value of one floor that can be certified beside the others."""
     for name in goal.floors.given:
 
         def passes(share: float, name: str = name) -> bool:
@@ -140,17 +151,6 @@ def _certifiable(goal: Goal, solve: Solver, label: int) -> str:
     return "no easier value of one floor can be"
 
 
-def _in_words(name: str, floor: float | Floats) -> str:
-    return argument(name) if np.ndim(floor) else argument(name, floor)
-
-
-def _score_of_nothing(goal: Goal, cuts: Cuts) -> Floats:
-    if goal.baseline is not None:
-        return np.full(len(cuts.value), goal.baseline)
-    nothing = np.zeros(len(cuts.value))
-    return goal.objective(Confusion(nothing, nothing, cuts.positives, cuts.negatives))
-
-
 def _rows_needed(goal: Goal, solve: Solver, label: int) -> str:
     def is_enough(multiple: float) -> bool:
         return solve(goal._replace(copies=multiple), label) > -np.inf
@@ -163,8 +163,8 @@ def _rows_needed(goal: Goal, solve: Solver, label: int) -> str:
     return f"It would take roughly {_MULTIPLES[at]:,} times as many labelled rows{low}"
 
 
-def _nearest(floors: Floors, solve: Solver, label: int) -> str:
-    """Words for the best figure that this label can reach."""
+def _best_attainable(floors: Floors, solve: Solver, label: int) -> str:
+    """Describe the best figure that this label can reach."""
     for nearest in _relaxations(floors):
         best = solve(nearest, label)
         if best >= 0:
@@ -181,7 +181,7 @@ def _nearest(floors: Floors, solve: Solver, label: int) -> str:
 
 
 def _relaxations(floors: Floors) -> list[Goal]:
-    """Goals that maximise what a floor asked for. Each drops one more floor than the last."""
+    """Return goals that maximise what a floor asked for. Each drops one more floor."""
     most_recall = Goal(Recall(), Floors(max_rate=floors.max_rate))
     if floors.min_precision is None:
         return [most_recall]
@@ -192,5 +192,6 @@ def _relaxations(floors: Floors) -> list[Goal]:
 
 
 def _rounded_down(share: float) -> str:
-    """Six digits that, given back as the floor, can be met."""
-    return f"{float(Context(prec=6, rounding=ROUND_FLOOR).create_decimal(share * (1 + TIE / 2))):g}"
+    """Format six digits that, if they are given back as the floor, can be met."""
+    digits = Context(prec=6, rounding=ROUND_FLOOR).create_decimal(share * (1 + TIE / 2))
+    return f"{float(digits):g}"

@@ -1,11 +1,6 @@
-"""The best cuts by F-beta or Jaccard of sets that fit in cache (docs/math.md, "Pruning").
+"""The best cuts by F-beta or Jaccard, by a bucket sort that drops the hopeless buckets.
 
-Pruning a long set: one pass counts buckets, and a second keeps those that may hold the cut.
-
-The best cut of each row, by a bucket sort that drops hopeless buckets (docs/math.md, "Pruning").
-
-A part is a run of items between two scores, with the positives and negatives above it. Parts wait
-on a stack, and their items at the end of two arrays, so that the last one made is the first done.
+The method is set out in docs/math.md, under "Pruning".
 """
 
 import math
@@ -46,14 +41,32 @@ from fbeta._data.checks import BadValueError
 from fbeta._data.score_scale import reversal
 from fbeta._data.truth import Unscored, distinct_labels
 from fbeta._tune.cuts.best_cut import NO_LIFT, Cuts, Goal, Totals, positives_of, sort_rows
-from fbeta._tune.cuts.histogram import FEWEST_POSITIVES, contenders, sample_of
+from fbeta._tune.cuts.histogram import (
+    FEWEST_POSITIVES,
+    BucketCounts,
+    add_counts,
+    contenders,
+    sample_of,
+)
 
 _NONE_ABOVE = np.zeros(2)
 _ROOM = 1 << 17  # A set that keeps many more items than this is better narrowed.
 
+_OUTLIERS = 200  # One sampled score in so many may lie above the buckets.
+_MOST_LONG_BUCKETS = 1 << 14
+
+# The rows of the kernel's results, which are the fields of `Pruned`.
+_UPPER, _LOWER, _BEST_TP, _BEST_FP, _POSITIVES, _NEGATIVES, _IS_CONSTANT, _AREA = range(8)
+_MOST_BUCKETS = 1 << 11
+# The columns of the stack.
+_START, _STOP, _TP, _FP = range(4)
+_LOWEST = -sys.float_info.max
+_FEW_TIED = 0.05
+_FEW_ITEMS = 48  # So few are each compared with all the others.
+
 
 class Pruned(NamedTuple):
-    """What pruning finds for each set: the rows of the kernel's results, named as in `Cuts`."""
+    """What pruning finds for each set. The fields are named as in `Cuts`."""
 
     upper: Floats
     lower: Floats
@@ -62,10 +75,12 @@ class Pruned(NamedTuple):
     positives: Floats  # Of those that were scored.
     negatives: Floats
     is_constant: Floats
-    least_area: Floats  # Under the ROC curve. It is -1 if pruning failed.
+    # This is about the least area that the ROC curve could have. It is -1 for a set that is left
+    # to another method, because its scores are not finite or resist even buckets.
+    least_area: Floats
 
     def cuts(self, objective: Overlap, unscored: Unscored) -> Cuts:
-        """As cuts, of which the `unsettled` mean nothing."""
+        """Return the cuts, of which the `unsettled` ones mean nothing."""
         positives = self.positives + unscored.positives
         negatives = self.negatives + unscored.negatives
         return Cuts(
@@ -81,7 +96,7 @@ class Pruned(NamedTuple):
         )
 
     def unsettled(self) -> Ints:
-        """The sets that another method must cut, or must test for scores that are reversed."""
+        """Return the sets that another method must cut, or must test for reversed scores."""
         is_unsettled = self.least_area < 0
         lacks_lift = self.tp * self.negatives <= NO_LIFT * self.fp * self.positives
         if np.count_nonzero(lacks_lift):
@@ -90,16 +105,27 @@ class Pruned(NamedTuple):
         return is_unsettled.nonzero()[0]
 
 
+def prune_sets(
+    stream: Stream, pos_label: Hashable, objective: Overlap, missed: Floats
+) -> tuple[Pruned, frozenset[Any]] | None:
+    """Return each set's best cut and the labels seen, or None if buckets do not suit the scores."""
+    if not stream.is_medium:
+        return _prune_long(stream, pos_label, objective, missed)
+    scores, truth = stream.read().arrays
+    pruned = prune_medium(scores, positives_of(truth, pos_label), missed, objective)
+    return pruned, distinct_labels(truth)
+
+
 def prune_medium(rows: Array, positive: Bools, missed: Floats, objective: Overlap) -> Pruned:
-    """The best cut of each row, which is a whole set but for the positives that were `missed`."""
+    """Prune rows that fit in cache. Each is a whole set, but for the positives it `missed`."""
     size = rows.shape[1]
-    return prune(rows, positive, missed, _NONE_ABOVE, objective, min(3 * size, _ROOM + size // 4))
+    return _prune(rows, positive, missed, _NONE_ABOVE, objective, min(3 * size, _ROOM + size // 4))
 
 
-def prune(
+def _prune(
     rows: Array, positive: Bools, elsewhere: Floats, above: Floats, objective: Overlap, room: int
 ) -> Pruned:
-    """Each row's best cut, if its set has so many positives `elsewhere`.
+    """Return each row's best cut, if its set has so many more positives `elsewhere`.
 
     `above` counts the negatives and the positives that score higher than the row's items. A row
     that would keep more than `room` items at once is left unsettled.
@@ -107,7 +133,7 @@ def prune(
     scores = as_floats(rows)
     count, size = scores.shape
     results = np.empty((len(Pruned._fields), count))
-    prune_rows(
+    _prune_rows(
         scores,
         positive,
         np.array(elsewhere, np.float64),
@@ -115,8 +141,8 @@ def prune(
         float(not objective.over_union),
         float(objective.b),
         np.empty(size, np.uint16),
-        np.empty((MOST_BUCKETS, 2), np.int32),
-        np.empty((min(size, 4 * MOST_BUCKETS) + MOST_BUCKETS, 4), np.int64),
+        np.empty((_MOST_BUCKETS, 2), np.int32),
+        np.empty((min(size, 4 * _MOST_BUCKETS) + _MOST_BUCKETS, 4), np.int64),
         np.empty(room, scores.dtype),
         np.empty(room, bool),
         results,
@@ -124,11 +150,10 @@ def prune(
     return Pruned(*results)
 
 
-_OUTLIERS = 200  # One sampled score in so many may lie above the buckets.
-_MOST_LONG_BUCKETS = 1 << 14
+# Sets that are too long for the cache.
 
 
-class _Buckets(NamedTuple):
+class _EvenBuckets(NamedTuple):
     """Buckets of the width ``1 / scale``, from the score `top` down."""
 
     top: float
@@ -137,7 +162,7 @@ class _Buckets(NamedTuple):
 
     @classmethod
     def around(cls, sample: Floats, sums: Totals, objective: Overlap, size: int) -> Self | None:
-        """Those for `size` items like this sorted sample; or None, if too many would stay open."""
+        """Place buckets for `size` items like this sorted sample, unless too many would stay."""
         scores = contenders(sample, sums, Goal(objective))
         is_flat = len(scores) == len(sample) and sums.tp[-1] >= FEWEST_POSITIVES
         if is_flat or len(scores) == 0:
@@ -151,17 +176,17 @@ class _Buckets(NamedTuple):
         return cls(high, 1 / width, inner)
 
 
-class _Span(NamedTuple):
+class _OpenSpan(NamedTuple):
     """The buckets that may hold a set's best cut, and what else their counts say."""
 
     depths: tuple[float, float]  # The least and the greatest.
     size: int
     above: Floats  # The negatives and the positives in the earlier buckets.
-    whole: Floats  # The same in all.
+    whole: Floats  # The same in all the buckets.
     least_area: float
 
 
-class _Kept(NamedTuple):
+class _KeptItems(NamedTuple):
     """The items of a span that one chunk holds, and its highest score below them."""
 
     scores: Floats
@@ -169,21 +194,21 @@ class _Kept(NamedTuple):
     below: float
 
 
-def prune_long(
+def _prune_long(
     stream: Stream, pos_label: Hashable, objective: Overlap, missed: Floats
 ) -> tuple[Pruned, frozenset[Any]] | None:
-    """Each set's best cut and the labels seen; or None, if even buckets do not suit the scores."""
+    """Count the buckets in one pass, and keep the items of those that stay open in a second."""
     sample = sample_of(stream)
     rows = sort_rows(sample, pos_label)
     around = (
-        _Buckets.around(scores, Totals(sums), objective, stream.shape[1])
+        _EvenBuckets.around(scores, Totals(sums), objective, stream.shape[1])
         for scores, sums in zip(rows.scores, rows.sums.table, strict=True)
     )
     grids = [grid for grid in around if grid is not None]
     if len(grids) < stream.shape[0]:
         return None
     count = _count_integers if _are_wide_bits(sample.truth, pos_label) else _count_chunk
-    counts, labels = stream.reduce(partial(count, pos_label, grids), _add_counts)
+    counts, labels = stream.reduce(partial(count, pos_label, grids), add_counts)
     spans = [_open_span(*each, objective) for each in zip(counts, missed, strict=True)]
     if max(span.size for span in spans) > room_for_items(stream, share=1 / 8):
         return None
@@ -193,17 +218,14 @@ def prune_long(
     return Pruned(*np.concatenate(parts, axis=1)), labels
 
 
-_Counts = tuple[list[Ints], frozenset[Any]]
-
-
 def _are_wide_bits(truth: Array, pos_label: Hashable) -> bool:
-    """Whether these are 0 and 1 for the positive, in integers that are slow to read thrice."""
+    """Return whether the labels are 0 and 1, in integers too wide to read three times."""
     is_wide = truth.dtype in (np.int32, np.int64)
     return is_wide and pos_label in (None, 1) and distinct_labels(truth) <= {0, 1}
 
 
-def _count_integers(pos_label: Hashable, grids: list[_Buckets], chunk: Items) -> _Counts:
-    """The kernel reads the labels as they are. If it finds a fault, the plain way says which."""
+def _count_integers(pos_label: Hashable, grids: list[_EvenBuckets], chunk: Items) -> BucketCounts:
+    """Let the kernel read the labels as they are. If it finds a fault, the plain way names it."""
     with suppress(BadValueError):
         unsigned = chunk.truth.view(f"u{chunk.truth.itemsize}")  # A negative label is then large.
         rows = (read_only(np.ascontiguousarray(row)) for row in unsigned)
@@ -213,18 +235,18 @@ def _count_integers(pos_label: Hashable, grids: list[_Buckets], chunk: Items) ->
     return _count_chunk(pos_label, grids, chunk)
 
 
-def _count_chunk(pos_label: Hashable, grids: list[_Buckets], chunk: Items) -> _Counts:
+def _count_chunk(pos_label: Hashable, grids: list[_EvenBuckets], chunk: Items) -> BucketCounts:
     rows = (positives_of(row, pos_label) for row in chunk.truth)
     return _count_rows(grids, chunk.values, rows), distinct_labels(chunk.truth)
 
 
-def _count_rows(grids: list[_Buckets], rows: Array, labels: Iterable[Array]) -> list[Ints]:
+def _count_rows(grids: list[_EvenBuckets], rows: Array, labels: Iterable[Array]) -> list[Ints]:
     tables: list[Ints] = []
     codes = np.empty(WORD, np.uint16)
     for (top, scale, size), row, truth in zip(grids, rows, labels, strict=True):
         counts = np.zeros((size, 2), np.uint32)
         scores = as_floats(row)
-        positives = count_long(scores, truth, top, scale, codes, counts.reshape(-1))
+        positives = _count_long(scores, truth, top, scale, codes, counts.reshape(-1))
         if positives < 0:
             raise BadValueError
         counts[-1] = len(scores) - positives - counts[:, 0].sum(), positives - counts[:, 1].sum()
@@ -232,11 +254,7 @@ def _count_rows(grids: list[_Buckets], rows: Array, labels: Iterable[Array]) -> 
     return tables
 
 
-def _add_counts(first: _Counts, second: _Counts) -> _Counts:
-    return list(map(np.add, first[0], second[0])), first[1] | second[1]
-
-
-def _open_span(counts: Ints, missed: float, objective: Overlap) -> _Span:
+def _open_span(counts: Ints, missed: float, objective: Overlap) -> _OpenSpan:
     cells = counts.astype(np.float64)
     sums = np.concatenate([np.zeros((1, 2)), cells.cumsum(axis=0)])
     fp, tp = sums.T
@@ -253,42 +271,43 @@ def _open_span(counts: Ints, missed: float, objective: Overlap) -> _Span:
     greatest_depth = math.nextafter(last + 1, 0) if last + 1 < len(cells) else np.inf
     ordered = float(tp[:-1] @ cells[:, 0])
     tied = float(cells[:, 1] @ cells[:, 0])
-    return _Span(
+    return _OpenSpan(
         depths=(least_depth, greatest_depth),
         size=int(cells[first : last + 1].sum()),
         above=sums[first],
         whole=sums[-1],
-        least_area=least_area(ordered, tied, tp[-1] * fp[-1]),
+        least_area=_least_area(ordered, tied, tp[-1] * fp[-1]),
     )
 
 
 def _keep_chunk(
-    pos_label: Hashable, grids: list[_Buckets], spans: list[_Span], chunk: Items
-) -> list[list[_Kept]]:
+    pos_label: Hashable, grids: list[_EvenBuckets], spans: list[_OpenSpan], chunk: Items
+) -> list[list[_KeptItems]]:
     kept = []
     for row, (grid, span) in enumerate(zip(grids, spans, strict=True)):
         scores = as_floats(chunk.values[row])
         room = min(span.size, len(scores))
         values = np.empty(room, scores.dtype)
         positions = np.empty(room, np.intp)
-        found, below = keep_long(scores, grid.top, grid.scale, span.depths, values, positions)
+        found, below = _keep_long(scores, grid.top, grid.scale, span.depths, values, positions)
         positive = positives_of(chunk.truth[row][positions[:found]], pos_label)
-        kept.append(_Kept(values[:found].copy(), positive, below))
+        kept.append(_KeptItems(values[:found].copy(), positive, below))
     return [kept]
 
 
-def _finish(kept: list[_Kept], span: _Span, missed: float, objective: Overlap) -> Pruned:
+def _finish(kept: list[_KeptItems], span: _OpenSpan, missed: float, objective: Overlap) -> Pruned:
+    """Prune the items that were kept of one set, and put back what is known of the rest."""
     scores = np.concatenate([part.scores for part in kept])[None]
     positive = np.concatenate([part.positive for part in kept])[None]
     negatives, positives = span.whole[:, None]
     elsewhere = missed + positives - np.count_nonzero(positive)
-    found = prune(
+    found = _prune(
         scores,
         read_only(positive),
         elsewhere,
         span.above,
         objective,
-        room=2 * span.size + MOST_BUCKETS,
+        room=2 * span.size + _MOST_BUCKETS,
     )
     return found._replace(
         lower=np.maximum(found.lower, max(part.below for part in kept)),
@@ -299,123 +318,8 @@ def _finish(kept: list[_Kept], span: _Span, missed: float, objective: Overlap) -
     )
 
 
-# The rows of the results. AREA is about the least area that the ROC curve could have, or -1 for a
-# row that is left to another method: its scores are not finite, or resist even buckets.
-UPPER, LOWER, TP, FP, POSITIVES, NEGATIVES, IS_CONSTANT, AREA = range(8)
-MOST_BUCKETS = 1 << 11
-# The columns of the stack.
-_START, _STOP, _TP, _FP = range(4)
-_LOWEST = -sys.float_info.max
-_FEW_TIED = 0.05
-_FEW_ITEMS = 48  # So few are each compared with all the others.
-
-
 @bare_kernel
-def prune_rows(
-    rows: Floats,
-    truth: Bools,
-    elsewhere: Floats,
-    above: tuple[int, int],
-    slope: float,
-    b: float,
-    codes: Ints,
-    counts: Ints,
-    stack: Ints,
-    kept_scores: Floats,
-    kept_truth: Bools,
-    results: Floats,
-) -> None:
-    """Maximise ``tp / (slope * tp + fp + b * positives)``. Five arrays are room to work in."""
-    size = rows.shape[1]
-    for r in range(len(rows)):
-        scores = rows[r]
-        labels = truth[r]
-        positives = 0
-        for at in range(0, size, LANES):
-            positives += bit_count(bits(load(labels, at, 0.0) > 0.0))
-        offset = b * (positives + elsewhere[r])
-        best = value = 0.0
-        threshold = np.inf
-        area = -1.0
-        is_constant = False
-        fp, tp = above
-        best_tp = best_fp = stop = waiting = 0
-        budget = 4 * size + 4 * MOST_BUCKETS
-
-        while True:
-            length = len(scores)
-            low, high = _extremes(scores)
-            budget -= length
-            if budget < 0 or not high - low < np.inf:
-                area = -1.0
-                break
-            is_whole = area < 0
-            if low == high or (length <= _FEW_ITEMS and not is_whole):
-                for i in range(length):
-                    if not labels[i]:
-                        continue
-                    hits, misses = _count_from(scores, labels, scores[i])
-                    score = (tp + hits) / (slope * (tp + hits) + fp + misses + offset)
-                    best = score if score > best else best
-                    ties = best * (1 - TIE)
-                    if score >= ties and (value < ties or scores[i] > threshold):
-                        value, threshold = score, 1.0 * scores[i]
-                        best_tp, best_fp = tp + hits, fp + misses
-                    if low == high:
-                        break
-                if is_whole:
-                    is_constant = True
-                    area = 0.5
-            else:
-                buckets = _count_buckets(scores, labels, low, high, codes, counts)
-                best, pairs, tied = _best_edge(counts, buckets, tp, fp, slope, offset, best)
-                if is_whole:
-                    area = least_area(pairs, tied, 1.0 * positives * (size - positives))
-                if buckets == 0 or waiting + buckets > len(stack):
-                    area = -1.0
-                    break
-                # Each bucket's counts give way to where its next item goes, and the step from it.
-                first = buckets
-                last = 0 * buckets  # To Numba a plain 0 is another type, and would compile twice.
-                for bucket in range(buckets):
-                    misses, hits = counts[bucket, 0], counts[bucket, 1]
-                    tp += hits
-                    counts[bucket, 0] = len(kept_scores) - 1
-                    counts[bucket, 1] = 0
-                    if hits and tp >= best * (1 - 2 * TIE) * (slope * tp + fp + offset):
-                        counts[bucket, 0] = stack[waiting, _START] = stop
-                        counts[bucket, 1] = 1
-                        stack[waiting, _STOP] = stop = stop + hits + misses
-                        stack[waiting, _TP] = tp - hits
-                        stack[waiting, _FP] = fp
-                        waiting += 1
-                        first = bucket if bucket < first else first
-                        last = bucket
-                    fp += misses
-                if stop >= len(kept_scores):
-                    area = -1.0
-                    break
-                _keep(scores, labels, codes[:length], first, last, counts, kept_scores, kept_truth)
-            if waiting == 0:
-                break
-            waiting -= 1
-            start, stop = stack[waiting, _START], stack[waiting, _STOP]
-            tp, fp = stack[waiting, _TP], stack[waiting, _FP]
-            scores = kept_scores[start:stop]
-            labels = kept_truth[start:stop]
-
-        results[UPPER, r] = threshold
-        results[LOWER, r] = _highest_below(rows[r], threshold)
-        results[TP, r] = best_tp
-        results[FP, r] = best_fp
-        results[POSITIVES, r] = positives
-        results[NEGATIVES, r] = size - positives
-        results[IS_CONSTANT, r] = is_constant & (size > 1) & (best_tp > 0)
-        results[AREA, r] = area
-
-
-@bare_kernel
-def count_long(
+def _count_long(
     scores: Floats, labels: Array, top: float, scale: float, codes: Ints, counts: Ints
 ) -> int:
     """Count each bucket's negatives and then its positives, in all buckets but the last.
@@ -450,7 +354,7 @@ def count_long(
 
 
 @bare_kernel
-def keep_long(
+def _keep_long(
     scores: Floats, top: float, scale: float, span: tuple[float, float], kept: Floats, at: Ints
 ) -> tuple[int, float]:
     """List the items in a span of depths; return how many, and the highest score below them."""
@@ -474,9 +378,123 @@ def keep_long(
     return found, highest(below)
 
 
+# The bucket sort.
+
+
+@bare_kernel
+def _prune_rows(
+    rows: Floats,
+    truth: Bools,
+    elsewhere: Floats,
+    above: tuple[int, int],
+    slope: float,
+    b: float,
+    codes: Ints,
+    counts: Ints,
+    stack: Ints,
+    kept_scores: Floats,
+    kept_truth: Bools,
+    results: Floats,
+) -> None:
+    """Maximise ``tp / (slope * tp + fp + b * positives)`` in each row.
+
+    A *part* is a run of items between two scores, with the positives and negatives above it. Parts
+    wait on the `stack`, and their items at the end of the two `kept` arrays, so that the last one
+    made is the first done. `codes` and `counts` are scratch space too.
+    """
+    size = rows.shape[1]
+    for r in range(len(rows)):
+        scores = rows[r]
+        labels = truth[r]
+        positives = 0
+        for at in range(0, size, LANES):
+            positives += bit_count(bits(load(labels, at, 0.0) > 0.0))
+        offset = b * (positives + elsewhere[r])
+        best = value = 0.0
+        threshold = np.inf
+        area = -1.0
+        is_constant = False
+        fp, tp = above
+        best_tp = best_fp = stop = waiting = 0
+        # Skewed scores can defeat even buckets, so the items that may be visited are limited.
+        budget = 4 * size + 4 * _MOST_BUCKETS
+
+        while True:
+            length = len(scores)
+            low, high = _extremes(scores)
+            budget -= length
+            if budget < 0 or not high - low < np.inf:
+                area = -1.0
+                break
+            is_whole = area < 0
+            # A small or constant part is finished by trying each positive. Others are split.
+            if low == high or (length <= _FEW_ITEMS and not is_whole):
+                for i in range(length):
+                    if not labels[i]:
+                        continue
+                    hits, misses = _count_from(scores, labels, scores[i])
+                    score = (tp + hits) / (slope * (tp + hits) + fp + misses + offset)
+                    best = score if score > best else best
+                    ties = best * (1 - TIE)
+                    if score >= ties and (value < ties or scores[i] > threshold):
+                        value, threshold = score, 1.0 * scores[i]
+                        best_tp, best_fp = tp + hits, fp + misses
+                    if low == high:
+                        break
+                if is_whole:
+                    is_constant = True
+                    area = 0.5
+            else:
+                buckets = _count_buckets(scores, labels, low, high, codes, counts)
+                best, pairs, tied = _best_edge(counts, buckets, tp, fp, slope, offset, best)
+                if is_whole:
+                    area = _least_area(pairs, tied, 1.0 * positives * (size - positives))
+                if buckets == 0 or waiting + buckets > len(stack):
+                    area = -1.0
+                    break
+                # Each bucket's counts give way to where its next item goes, and the step from it.
+                first = buckets
+                last = 0 * buckets  # To Numba a plain 0 is another type, and would compile twice.
+                for bucket in range(buckets):
+                    misses, hits = counts[bucket, 0], counts[bucket, 1]
+                    tp += hits
+                    counts[bucket, 0] = len(kept_scores) - 1
+                    counts[bucket, 1] = 0
+                    if hits and tp >= best * (1 - 2 * TIE) * (slope * tp + fp + offset):
+                        counts[bucket, 0] = stack[waiting, _START] = stop
+                        counts[bucket, 1] = 1
+                        stack[waiting, _STOP] = stop = stop + hits + misses
+                        stack[waiting, _TP] = tp - hits
+                        stack[waiting, _FP] = fp
+                        waiting += 1
+                        first = bucket if bucket < first else first
+                        last = bucket
+                    fp += misses
+                if stop >= len(kept_scores):
+                    area = -1.0
+                    break
+                _keep(scores, labels, codes[:length], first, last, counts, kept_scores, kept_truth)
+            if waiting == 0:
+                break
+            waiting -= 1
+            start, stop = stack[waiting, _START], stack[waiting, _STOP]
+            tp, fp = stack[waiting, _TP], stack[waiting, _FP]
+            scores = kept_scores[start:stop]
+            labels = kept_truth[start:stop]
+
+        results[_UPPER, r] = threshold
+        results[_LOWER, r] = _highest_below(rows[r], threshold)
+        results[_BEST_TP, r] = best_tp
+        results[_BEST_FP, r] = best_fp
+        results[_POSITIVES, r] = positives
+        results[_NEGATIVES, r] = size - positives
+        results[_IS_CONSTANT, r] = is_constant & (size > 1) & (best_tp > 0)
+        results[_AREA, r] = area
+
+
 @subkernel
 def _extremes(scores: Floats) -> tuple[float, float]:
-    """The lowest and the highest. The second is NaN if any score is not finite."""
+    """Return the lowest and the highest score. The second is NaN if any score is not finite."""
     low = high = spread(scores[0])
     zeros = spread(0.0)
     for at in range(0, len(scores), LANES):
@@ -490,7 +508,7 @@ def _extremes(scores: Floats) -> tuple[float, float]:
 
 @subkernel
 def _count_from(scores: Floats, labels: Bools, threshold: float) -> tuple[int, int]:
-    """The positives and the negatives that the threshold selects."""
+    """Count the positives and the negatives that the threshold selects."""
     hits = selected = 0
     for at in range(0, len(scores), LANES):
         chosen = bits(load(scores, at, np.nan) >= threshold)
@@ -506,7 +524,7 @@ def _count_buckets(
     """Count the negatives and positives of even buckets, descending; return how many, or 0."""
     # So many balance the cost of the buckets against that of the items in those that stay.
     buckets = math.floor(4 * math.sqrt(len(scores)))
-    buckets = buckets if buckets < MOST_BUCKETS else MOST_BUCKETS
+    buckets = buckets if buckets < _MOST_BUCKETS else _MOST_BUCKETS
     scale = (buckets - 0.5) / (high - low)
     if scale == np.inf:
         return 0
@@ -523,7 +541,7 @@ def _count_buckets(
 def _best_edge(
     counts: Ints, buckets: int, tp: int, fp: int, slope: float, offset: float, best: float
 ) -> tuple[float, float, float]:
-    """The best score at a bucket's end; and the pairs in the right order, and in one bucket."""
+    """Return the best score at a bucket's end, the pairs in order, and those within a bucket."""
     pairs = tied = 0
     for bucket in range(buckets):
         pairs += tp * counts[bucket, 0]
@@ -536,8 +554,8 @@ def _best_edge(
 
 
 @bare_kernel
-def least_area(ordered: float, tied: float, pairs: float) -> float:
-    """From the `pairs` of a positive and a negative. Those in one bucket count half, while few."""
+def _least_area(ordered: float, tied: float, pairs: float) -> float:
+    """Bound the ROC area, given the pairs of a positive and a negative. A few ties count half."""
     if pairs == 0:
         return 0.5
     return ordered / pairs + (tied / pairs if tied < _FEW_TIED * pairs else _FEW_TIED) / 2

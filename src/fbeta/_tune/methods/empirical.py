@@ -3,8 +3,6 @@
 The other methods of thresholds start from these.
 """
 
-from collections.abc import Iterator
-from contextlib import contextmanager
 from functools import partial
 from typing import NamedTuple
 
@@ -13,20 +11,19 @@ import numpy as np
 from fbeta._core.constraints import NO_FLOORS
 from fbeta._core.measures import Confusion, Objective
 from fbeta._core.types import Floats
-from fbeta._data.backends.backend import Backend
-from fbeta._data.checks import BadValueError, check_exact_in_float64, check_finite
 from fbeta._data.conversion import FloatFormat
 from fbeta._data.counts import as_averaged, count_marks
 from fbeta._data.task import LabelledTask
-from fbeta._data.truth import Labels, Unscored
+from fbeta._data.truth import Labels
 from fbeta._rule.pipeline import Pipeline
 from fbeta._rule.predictors import Threshold
 from fbeta._tune.class_search import best_class_rule
 from fbeta._tune.cuts.best_cut import Cuts, Goal, readable_thresholds
 from fbeta._tune.cuts.by_sorting import needs_sorting, sorted_thresholds
 from fbeta._tune.cuts.cut_search import (
-    Search,
+    CutSearch,
     best_cuts,
+    locating_bad_scores,
     separate_search,
     single_threshold_search,
     warn_of_sets_without_positives,
@@ -37,7 +34,6 @@ from fbeta._tune.cuts.poor_cuts import (
     feasible_cuts,
     label_names,
     warn_of_poor_cuts,
-    warn_of_undefined_best,
 )
 from fbeta._tune.fitted_rule import Fit, TuningFigures
 from fbeta._tune.methods.method import Method
@@ -100,7 +96,7 @@ def empirical_thresholds(task: LabelledTask, *, borrows: bool = False) -> tuple[
     else:
         checked = feasible_cuts(goal, partial(_best_value, search), cuts, names)
         if not task.values.is_complete:
-            checked = _above_absent_entries(checked, search.unscored)
+            checked = checked.above_absent(search.unscored.absent > 0)
         found = thresholds_of_cuts(
             checked, task.objective, task.values.precision, task.pooled_missed
         )
@@ -108,8 +104,7 @@ def empirical_thresholds(task: LabelledTask, *, borrows: bool = False) -> tuple[
             found = assess_thresholds(task, found.values)
     if cuts.positives.any():
         warn_of_sets_without_positives(search.undefined, task.objective)
-    warn_of_poor_cuts(cuts, names, borrows=borrows)
-    warn_of_undefined_best(cuts, goal.objective, names)
+    warn_of_poor_cuts(cuts, task.objective, names, borrows=borrows)
     return found, labels
 
 
@@ -117,13 +112,13 @@ def thresholds_of_cuts(
     cuts: Cuts, objective: Objective, precision: FloatFormat, missed: Floats
 ) -> Thresholds:
     """Return short decimals that make these cuts in scores of this `precision`."""
-    counts = Confusion(cuts.tp, cuts.fp, cuts.positives - cuts.tp, cuts.negatives)
+    counts = cuts.counts
     values = cuts.value[~objective.is_left_out(counts)] if objective.leaves_sets_out else cuts.value
     thresholds = readable_thresholds(cuts.lower, cuts.upper, precision)
     return Thresholds(thresholds, objective.mean(values), counts, missed)
 
 
-def _best_value(search: Search, goal: Goal, label: int) -> float:
+def _best_value(search: CutSearch, goal: Goal, label: int) -> float:
     cuts, _ = best_cuts(search, goal)
     return float(cuts.value[label])
 
@@ -140,23 +135,6 @@ def _by_sorting(task: LabelledTask, unlimited: Cuts, names: LabelNames) -> Thres
         return found
     thresholds = readable_thresholds(unlimited.lower, unlimited.upper, task.values.precision)
     return max(assess_thresholds(task, thresholds), found, key=lambda each: each.score)
-
-
-@contextmanager
-def locating_bad_scores(scores: Backend) -> Iterator[None]:
-    """If the block meets a bad score, raise the error that names its place in the user's array."""
-    check_exact_in_float64(scores)
-    try:
-        yield
-    except BadValueError:
-        check_finite(scores, scores.name)
-        raise
-
-
-def _above_absent_entries(cuts: Cuts, unscored: Unscored) -> Cuts:
-    """Keep the cuts of a sparse matrix above 0, so that its dense form gets the same answer."""
-    can_be_above = (unscored.absent > 0) & (cuts.upper > 0)
-    return cuts._replace(lower=np.where(can_be_above, np.maximum(cuts.lower, 0), cuts.lower))
 
 
 def assess_thresholds(task: LabelledTask, thresholds: Floats) -> Thresholds:
