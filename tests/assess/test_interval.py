@@ -11,7 +11,7 @@ from hypothesis.extra.numpy import arrays
 from scipy import sparse, stats
 
 from fbeta import interval, score
-from fbeta._assess.limits import limits_of_counts
+from fbeta._assess.confidence_limits import limits_of_counts
 from fbeta._assess.report import practical_sample_size
 from fbeta._core.measures import Confusion, FBeta
 from tests.assess import twins
@@ -151,15 +151,12 @@ def test_bad_input(keywords, error, message):
 
 @pytest.mark.parametrize("beta", [0.5, 1, 2])
 def test_the_practical_sample_size_gives_that_margin(beta):
-    positives = practical_sample_size(0.01, 0.1, beta=beta, score=0.7) / 10
-    counts = np.rint(positives * np.array([0.7, 0.3, 0.3])).astype(int)
-    assert np.ptp(limits(*rows(*counts), beta=beta)) == pytest.approx(0.02, rel=0.01)
-    assert practical_sample_size(0.01, 0.1, beta=beta) > 10 * positives
-
-
-def test_an_absurd_sample_size_is_refused():
-    with pytest.raises(ValueError, match="1e300"):
-        practical_sample_size(1e-200, 0.1)
+    positives = practical_sample_size(0.01, 0.1, beta=beta) / 10
+    widths = []
+    for f in np.arange(0.1, 1, 0.1):
+        counts = np.rint(positives * np.array([f, 1 - f, 1 - f])).astype(int)
+        widths.append(np.ptp(limits(*rows(*counts), beta=beta)))
+    assert max(widths) == pytest.approx(0.02, rel=0.01)
 
 
 def test_groups_must_share_the_index_of_the_prediction():

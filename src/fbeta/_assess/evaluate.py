@@ -116,7 +116,7 @@ class Evaluation:
 
     @property
     def _descriptions(self) -> dict[str, str]:
-        return descriptions_for(self._has_classes)
+        return _descriptions_of_approaches(self._has_classes)
 
     def __repr__(self) -> str:
         names = {approach: approach for approach in self.held_out}
@@ -222,9 +222,9 @@ sample_weight, missed_positives, classes, ignore_class
             lambda a, b: comparison_of(counted[a], counted[b], 0.95, random_state).p_value,
             objective,
             trust_raw=not contest.miscalibration.significant,
-            descriptions=descriptions_for(contest.has_classes),
+            has_classes=contest.has_classes,
         )
-    rule, precision, recall, floors = contest.outcome(approach)
+    rule, precision, recall, floors = contest.winner(approach)
     if approach == TOP_K.name and rule is not None:
         reason += f" That is the top {rule.max_items}."
     return Evaluation(
@@ -255,7 +255,7 @@ def _tune_keywords(method: Method, rule: Rule, logits: bool) -> dict[str, Any] |
     return keywords
 
 
-class _Outcome(NamedTuple):
+class _Winner(NamedTuple):
     """The recommended approach fitted to all the data, and what to expect of it."""
 
     rule: Rule | None
@@ -283,7 +283,7 @@ class _RowContest:
         self._predicted = {name: tested.with_values(each) for name, each in predictions.items()}
         self.counted = {name: count_task(each) for name, each in self._predicted.items()}
 
-    def outcome(self, approach: str) -> _Outcome:
+    def winner(self, approach: str) -> _Winner:
         with quietly():
             rule = _final_rule(METHODS[approach], self._whole)
         rule = rule and turned_back(rule, self._given, probabilities=not self._given.logits)
@@ -291,7 +291,7 @@ class _RowContest:
         set_scores_of(counted.counts, counted.objective)  # It warns if empty sets bear on it.
         predicted = self._predicted[approach]
         floors = verdict_on_floors(predicted.floors, rule, predicted)
-        return _Outcome(rule, *precision_and_recall(predicted), floors)
+        return _Winner(rule, *precision_and_recall(predicted), floors)
 
 
 def _checked_and_upright(given: LabelledTask) -> LabelledTask:
@@ -361,9 +361,9 @@ class _CaseContest:
         of_default = held_out._replace(counts=SetCounts.joined(default.counts))
         self.counted = {DEFAULT.name: of_default, EXPECTED.name: held_out}
 
-    def outcome(self, approach: str) -> _Outcome:
+    def winner(self, approach: str) -> _Winner:
         precision, recall = precision_and_recall_of_cases(self.counted[approach])
-        return _Outcome(self._rules[approach], precision, recall)
+        return _Winner(self._rules[approach], precision, recall)
 
 
 # The recommendation.
@@ -377,7 +377,7 @@ class Recommendation(NamedTuple):
     decisive: bool
 
 
-def descriptions_for(has_classes: bool) -> dict[str, str]:
+def _descriptions_of_approaches(has_classes: bool) -> dict[str, str]:
     """Return the words for each approach. With exclusive classes, the default is argmax."""
     descriptions = {name: method.description for name, method in METHODS.items()}
     return descriptions | {DEFAULT.name: "argmax"} if has_classes else descriptions
@@ -389,11 +389,12 @@ def recommend(
     objective: Objective,
     *,
     trust_raw: bool,
-    descriptions: dict[str, str],
+    has_classes: bool = False,
 ) -> Recommendation:
     """Choose among `scores`, which run from the simplest. Only `trust_raw` allows `decide`."""
     if any(map(math.isnan, scores.values())):
         raise ValueError("there is nothing to evaluate: y_true has no positives that count")
+    descriptions = _descriptions_of_approaches(has_classes)
     if len(scores) == 1:
         ((only, score),) = scores.items()
         reason = f"Use {descriptions[only]}, the only approach that applies: it scores {score:.3f}"

@@ -40,7 +40,7 @@ class HeldOut(NamedTuple):
     recall: Interval
 
 
-class TunedRule(NamedTuple):
+class ValidatedRule(NamedTuple):
     rule: Rule
     held_out: HeldOut | None  # None if the rows are too few, or a fold cannot meet the floors.
     floors: str | None  # Whether they will hold on new rows, in words, if there are any.
@@ -55,7 +55,7 @@ def tune_with_held_out(
     rule: Rule | None = None,
     method: str | None = None,
     **keywords: Any,
-) -> TunedRule:
+) -> ValidatedRule:
     """Do what `tune` does with the same keywords, and cross-validate it.
 
     If these rows are only a sample, `rule` is what `tune` has found on all of them.
@@ -66,7 +66,7 @@ def tune_with_held_out(
         if chosen is EXPECTED:
             rule, counted = cross_validate_cases(y_true, scores, arguments, cv, random_state)
             figures = HeldOut(interval_of(counted), *precision_and_recall_of_cases(counted))
-            return TunedRule(rule, figures, floors=None)
+            return ValidatedRule(rule, figures, floors=None)
         y_true, scores = list(y_true), list(scores)
 
     task = parse_scores(y_true, scores, arguments)
@@ -78,7 +78,7 @@ def tune_with_held_out(
         held_out = None
         if predicted is not None:
             held_out = HeldOut(interval_of(count_task(predicted)), *precision_and_recall(predicted))
-    return TunedRule(rule, held_out, verdict_on_floors(task.floors, rule, predicted))
+    return ValidatedRule(rule, held_out, verdict_on_floors(task.floors, rule, predicted))
 
 
 def cross_validate_cases(

@@ -3,7 +3,7 @@
 from collections.abc import Hashable
 from dataclasses import dataclass
 
-from fbeta._assess.limits import limits_across_units, limits_within_units
+from fbeta._assess.confidence_limits import limits_across_units, limits_within_units
 from fbeta._assess.predictions import CountedPrediction, CountedSets, count_each
 from fbeta._core.messages import check_integer, check_number
 from fbeta._core.types import Axis, Data, Metric

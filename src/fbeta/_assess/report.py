@@ -14,9 +14,8 @@ import numpy as np
 from fbeta._assess.predictions import count_cases
 from fbeta._core.arithmetic import ratio
 from fbeta._core.constraints import FLOOR_NAMES
-from fbeta._core.measure_names import check_beta
 from fbeta._core.measures import Objective
-from fbeta._core.messages import check_number, quietly
+from fbeta._core.messages import quietly
 from fbeta._core.types import Bools, Data, Floats
 from fbeta._data.arguments import Arguments
 from fbeta._data.counts import SetCounts, count_classes, count_predictions
@@ -88,7 +87,7 @@ def _class_scores_of_arrays(
     (task,) = parse_predictions(y_true, arguments, y_pred=y_pred)
     if isinstance(task, LabelledClassTask):
         names = task.classes.labels[task.classes.counted].tolist()
-        return _by_class(names, count_classes(task, task.classes), task.objective)
+        return _by_class(names, count_classes(task), task.objective)
     if not task.per_label:
         return None
     counts = SetCounts(count_predictions(task).confusion)
@@ -139,27 +138,17 @@ def _by_class(names: Sequence[Hashable], counts: SetCounts, objective: Objective
 
 
 def practical_sample_size(
-    epsilon: float,
-    prevalence: float,
-    *,
-    beta: float = 1.0,
-    confidence: float = 0.95,
-    score: float | None = None,
+    epsilon: float, prevalence: float, *, beta: float = 1.0, confidence: float = 0.95
 ) -> int:
     """Return the rows at which `interval` reaches about `epsilon` either side of the score.
 
-    It takes precision and recall both to equal `score`; by default, the score that varies most.
+    It takes precision and recall both to equal the score that varies most. The arguments are those
+    that `bounds.sample_size` has checked.
     """
-    epsilon = check_number(epsilon, "epsilon", 0, 1, ends="(]")
-    prevalence = check_number(prevalence, "prevalence", 0, 1, ends="(]")
-    confidence = check_number(confidence, "confidence", 0, 1, ends="()")
-    b = check_beta(beta) ** 2
-    f = np.linspace(0, 1, 1001) if score is None else check_number(score, "score", 0, 1, ends="()")
+    b = beta**2
+    f = np.linspace(0, 1, 1001)
     # The delta method's variance, for one positive.
-    variance = float(np.max(f * (1 - f) * (1 - f + f * (1 + b**2) / (1 + b) ** 2)))
+    imbalance = (1 + b**2) / (1 + b) ** 2
+    variance = float(np.max(f * (1 - f) * (1 - f + f * imbalance)))
     z = -NormalDist().inv_cdf((1 - confidence) / 2)
-    # A product overflows to infinity, where a power would raise.
-    rows = variance / prevalence * (z / epsilon) * (z / epsilon)
-    if rows == math.inf:
-        raise ValueError(f"epsilon={epsilon:g} at prevalence={prevalence:g} needs over 1e300 rows")
-    return max(1, math.ceil(rows))
+    return max(1, math.ceil(variance / prevalence * (z / epsilon) ** 2))

@@ -14,8 +14,8 @@ from fbeta._io.feedback import note, step
 from fbeta._io.options import ReadOptions
 
 if TYPE_CHECKING:
+    from fbeta._assess.held_out import ValidatedRule
     from fbeta._io.dataset import Dataset
-    from fbeta._learn.classifier_rule import TunedRule
 
 _CASE_BY_CASE = "expected"  # The one method that reads a folder one case at a time.
 _PRINTED_FIELDS = (
@@ -119,7 +119,7 @@ def _options_for_method(options: ReadOptions, name: str) -> ReadOptions:
     )
 
 
-def _tune(data: "Dataset", keywords: dict[str, Any], cv: int, random_state: int) -> "TunedRule":
+def _tune(data: "Dataset", keywords: dict[str, Any], cv: int, random_state: int) -> "ValidatedRule":
     from fbeta._assess.held_out import tune_with_held_out
 
     rule = None
@@ -132,7 +132,7 @@ def _tune(data: "Dataset", keywords: dict[str, Any], cv: int, random_state: int)
     )
 
 
-def _summarise(tuned: "TunedRule", measure: str, output: str | None) -> Summary:
+def _summarise(tuned: "ValidatedRule", measure: str, output: str | None) -> Summary:
     rule, held_out, floors = tuned
     summary = Summary({name: getattr(rule, name) for name in _PRINTED_FIELDS})
     summary.fields |= {

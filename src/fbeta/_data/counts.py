@@ -13,7 +13,6 @@ from fbeta._core.messages import argument, listing, warn
 from fbeta._core.sets import Keyed, SetIds
 from fbeta._core.streams import Items, Stream
 from fbeta._core.types import Array, Bools, Data, Floats
-from fbeta._data.classes import Classes
 from fbeta._data.task import ClassTask, LabelledClassTask, LabelledTask, Task
 from fbeta._data.truth import LabelledItems, distinct_labels, is_positive, resolve_labels
 
@@ -47,7 +46,7 @@ class SetCounts(NamedTuple):
 def count_predictions(task: LabelledTask) -> SetCounts:
     """Return the counts behind the score of a task whose values are predictions."""
     if isinstance(task, LabelledClassTask):
-        return as_averaged(task, count_classes(task, task.classes))
+        return as_averaged(task, count_classes(task))
     return as_averaged(task, _count_labels(task))
 
 
@@ -91,6 +90,13 @@ def set_scores_of(counts: SetCounts, objective: Objective) -> Floats:
             f"pass {argument('zero_division', 0)} or {argument('zero_division', 1)} to choose"
         )
     return objective(counts.confusion)
+
+
+def _weights_in_mean(data: LabelledItems, sizes: Floats) -> Floats | None:
+    """Return each set's weight in the mean. A key whose rows all weigh 0 is not there."""
+    if data.items.weights is not None and isinstance(data.sets, Keyed):
+        return (sizes > 0).astype(np.float64)
+    return data.set_weights
 
 
 # Binary labels.
@@ -146,12 +152,12 @@ def count_truth(data: LabelledItems) -> SetCounts:
 def _count_labels(task: LabelledTask) -> SetCounts:
     data = task.labelled_items()
     positive = predicted_positive(task)
-    counts, tally = _count_items(data, data.items.values, positive)
+    counts, seen = _count_items(data, data.items.values, positive)
     name = task.values.name
-    labels = task.truth.check_labels(tally.true_labels)
-    predicted = resolve_labels(tally.predicted_labels, positive, task.values, name)
-    both_seen = labels.negative in tally.true_labels
-    if positive is not None and both_seen and tally.predicted_labels - set(labels):
+    labels = task.truth.check_labels(seen.true_labels)
+    predicted = resolve_labels(seen.predicted_labels, positive, task.values, name)
+    has_negatives = labels.negative in seen.true_labels
+    if positive is not None and has_negatives and seen.predicted_labels - set(labels):
         raise ValueError(
             f"{name} has the label {predicted.negative!r}, but y_true has {listing(labels)}"
         )
@@ -161,7 +167,7 @@ def _count_labels(task: LabelledTask) -> SetCounts:
 def _count_items(
     data: LabelledItems, values: Data, positive: Hashable
 ) -> tuple[SetCounts, _LabelCounts]:
-    work = partial(_tally_sets, data.truth.pos_label, positive)
+    work = partial(_count_stream, data.truth.pos_label, positive)
     parts = data.backend.map_sets(work, data.sets, data.items._replace(values=values), threads=1)
     counts = np.empty((4, data.sets.count))
     for ids, part in parts:
@@ -172,18 +178,15 @@ def _count_items(
 
     tp, fp, fn, negatives = counts
     confusion = Confusion(tp, fp, fn + data.unscored.positives, negatives + data.unscored.negatives)
-    weights = data.set_weights
-    if data.items.weights is not None and isinstance(data.sets, Keyed):
-        # A key whose rows all weigh 0 is not there.
-        weights = (confusion.positives + confusion.negatives > 0).astype(np.float64)
+    weights = _weights_in_mean(data, confusion.positives + confusion.negatives)
     return SetCounts(confusion, weights), _LabelCounts(counts, true_labels, predicted_labels)
 
 
-def _tally_sets(true: Hashable, predicted: Hashable, _: SetIds, stream: Stream) -> _LabelCounts:
-    return stream.reduce(partial(_tally_chunk, true, predicted), _LabelCounts.add)
+def _count_stream(true: Hashable, predicted: Hashable, _: SetIds, stream: Stream) -> _LabelCounts:
+    return stream.reduce(partial(_count_chunk, true, predicted), _LabelCounts.add)
 
 
-def _tally_chunk(true_label: Hashable, predicted_label: Hashable, chunk: Items) -> _LabelCounts:
+def _count_chunk(true_label: Hashable, predicted_label: Hashable, chunk: Items) -> _LabelCounts:
     chunk = chunk.map(np.ascontiguousarray)
     truth = is_positive(chunk.truth, true_label)
     predicted = is_positive(chunk.values, predicted_label)
@@ -206,23 +209,23 @@ def _tally_chunk(true_label: Hashable, predicted_label: Hashable, chunk: Items) 
 # Exclusive classes.
 
 
-def count_classes(task: LabelledTask, classes: Classes) -> SetCounts:
+def count_classes(task: LabelledClassTask) -> SetCounts:
     """Return the counts of each class in the mean, within each set. Classes vary fastest."""
     data = task.labelled_items()
-    count = len(classes.labels)
-    table = np.zeros((3, data.sets.count, count))
-    for ids, part in data.backend.map_sets(partial(_class_table, count), data.sets, data.items, 1):
+    table = np.zeros((3, data.sets.count, task.channels))
+    work = partial(_class_table, task.channels)
+    for ids, part in data.backend.map_sets(work, data.sets, data.items, threads=1):
         table[:, ids] = part
-    positives = table[0] + table[2]
-    totals = positives.sum(axis=1, keepdims=True)
+    tp, fp, fn = table
+    positives = tp + fn
+    sizes = positives.sum(axis=1)
+    negatives = sizes[:, None] - positives
 
-    weights = data.set_weights
-    if data.items.weights is not None and isinstance(data.sets, Keyed):
-        weights = (totals[:, 0] > 0).astype(np.float64)
+    counted = task.classes.counted
+    tp, fp, fn, negatives = (each[:, counted].ravel() for each in (tp, fp, fn, negatives))
+    weights = _weights_in_mean(data, sizes)
     if weights is not None:
-        weights = np.repeat(weights, classes.counted.sum())
-    tp, fp, fn = table[:, :, classes.counted].reshape(3, -1)
-    negatives = (totals - positives)[:, classes.counted].reshape(-1)
+        weights = weights.repeat(counted.sum())
     return SetCounts(Confusion(tp, fp, fn + task.truth.missed, negatives), weights)
 
 

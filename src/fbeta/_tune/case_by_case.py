@@ -11,7 +11,7 @@ import numpy as np
 
 from fbeta._core.constraints import FLOOR_NAMES
 from fbeta._core.measure_names import parse_objective
-from fbeta._core.measures import Confusion
+from fbeta._core.measures import Confusion, Objective
 from fbeta._core.types import Array, Data
 from fbeta._data.arguments import Arguments
 from fbeta._data.counts import SetCounts, count_predictions
@@ -67,6 +67,11 @@ def checking_direction(cases: CaseTasks) -> Iterator[LabelledTask]:
 class Scorecard:
     """How one fit does on upright cases, which are added one at a time."""
 
+    # These come from the first case, which stands for all but in its figures.
+    objective: Objective
+    _rule: Rule
+    _are_probabilities: bool
+
     def __init__(self, arguments: Arguments) -> None:
         self.counts: list[SetCounts] = []
         self._pooled: list[Confusion] = []
@@ -74,7 +79,7 @@ class Scorecard:
 
     def add(self, fit: Fit, case: LabelledTask) -> None:
         predicted = case.with_values(fit.pipeline(case).predict(case))
-        if not self.counts:  # The first case stands for all, but for the figures.
+        if not self.counts:
             unknown = TuningFigures(math.nan, math.nan, math.nan, math.nan)
             self._rule = as_rule(fit._replace(figures=unknown), case)
             self._are_probabilities = not case.logits

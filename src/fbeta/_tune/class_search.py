@@ -85,7 +85,7 @@ def best_class_rule(
         return task.with_values(assign(p, *candidate).reshape(task.sets.shape))
 
     def mean_score(candidate: ClassRule) -> float:
-        counts = count_classes(predict(candidate), task.classes)
+        counts = count_classes(predict(candidate))
         return as_averaged(task, counts).mean_score(task.objective)
 
     scores = list(map_threads(mean_score, candidates, task.thread_count))

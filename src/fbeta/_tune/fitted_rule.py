@@ -158,4 +158,5 @@ def _counts_of_each_class(predicted: LabelledClassTask) -> Confusion:
     missed[classes.counted] = predicted.set_weights @ missed_by_set
     pooled = predicted.pooled()
     pooled = replace(pooled, truth=replace(pooled.truth, missed=missed))
-    return count_classes(pooled, classes._replace(counted=np.ones(len(missed), bool))).confusion
+    all_counted = classes._replace(counted=np.ones(len(missed), bool))
+    return count_classes(replace(pooled, classes=all_counted)).confusion
