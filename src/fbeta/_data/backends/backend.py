@@ -71,6 +71,8 @@ class Backend(ABC):
 
     def in_order(self, columns: Names | None) -> Self:
         """Put the columns in this order, if both they and these have names."""
+        if self.columns is None:  # Merely reading `array` would copy a tensor from its device.
+            return self
         array = match_columns(self.array, self.columns, columns, self.name)
         return self if array is self.array else self.holding(array).named(columns)
 
