@@ -5,7 +5,7 @@ import pickle
 import numpy as np
 import pandas as pd
 import pytest
-from scipy import sparse
+from scipy import sparse, special
 
 import fbeta
 from fbeta._tune import study
@@ -24,9 +24,7 @@ def baskets(seed, count=600):
     """An overconfident model, of which one order in three comes to nothing."""
     rng = np.random.default_rng(seed)
     log_odds = rng.normal(-1.5, 1.2, (count, 6)) + rng.normal(0, 1, (count, 1))
-    return rng.random(log_odds.shape) < 1 / (1 + np.exp(-log_odds)), 1 / (
-        1 + np.exp(-2 * log_odds - 2)
-    )
+    return rng.random(log_odds.shape) < special.expit(log_odds), special.expit(2 * log_odds + 2)
 
 
 @pytest.mark.parametrize("zero_division", [1, np.nan])
@@ -86,12 +84,8 @@ def test_the_scores_of_void_pixels_teach_nothing_of_the_truth():
 
 def test_a_class_that_the_tuning_cases_lack_is_still_known():
     truth = np.minimum(TUNING[0], 2)
-    assert fbeta.tune(truth, TUNING[1], class_axis=1, method="expected", **MASKS).labels == (
-        0,
-        1,
-        2,
-        3,
-    )
+    rule = fbeta.tune(truth, TUNING[1], class_axis=1, method="expected", **MASKS)
+    assert rule.labels == (0, 1, 2, 3)
 
 
 def test_class_weights_in_the_network_are_calibrated_away():

@@ -382,7 +382,7 @@ def calibration_from_fields(document: dict[str, Any]) -> Calibration:
     file = check_document(document, _CalibrationFile)
     links = tuple(Link(*astuple(link)) for link in file.links)
     lines = tuple(Line(*astuple(line)) for line in file.lines) if file.lines else None
-    score_range = file.score_range and ScoreRange(*astuple(file.score_range))
+    score_range = ScoreRange(*astuple(file.score_range)) if file.score_range else None
     # Before version 3, only the knots of raw scores can show that those were no probabilities.
     if "score_range" not in document and file.logits and not file.lower_is_positive:
         has_raw_knots = any(not 0 <= knot <= 1 for knot in links[0].knots)

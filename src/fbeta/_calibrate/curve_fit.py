@@ -17,9 +17,9 @@ from fbeta._core.jit import kernel, vector_kernel
 from fbeta._core.types import Bools, Floats, Ints
 from fbeta._data.task import LabelledTask
 
-# The log loss, in nats, that a smoothed knot saves by chance: isotonic regression must save more.
+# A smoothed knot saves this log loss, in nats, by chance. Isotonic regression must save more.
 _BY_CHANCE = 0.3
-# How firmly a column's intercept and slope are held to the shared curve's 0 and 1.
+# This prior holds a column's intercept and slope to the shared curve's 0 and 1.
 _PRECISION = 5.0, 50.0
 # A column with this many items of each class may leave the pool...
 _ENOUGH_TO_LEAVE = 10
@@ -35,7 +35,7 @@ _HIGHEST_RATE = 1 - 1e-15
 _PRIOR_ITEMS = 10
 _LEAST_BLOCK_RATE = 1e-12
 _ROUNDING = 1e-12
-# The share of Platt's slope that a level stretch keeps, so that it ties no scores.
+# A level stretch keeps this share of Platt's slope, so that it ties no scores.
 _LEVEL = 0.01
 # A jump in the rate is evident at four standard errors.
 _EVIDENT_Z_SQUARED = 4**2

@@ -17,7 +17,7 @@ _CONVERGED = 1e-12
 # The test against a reference has so many bins, and this level.
 _BINS = 10
 _FALSE_ALARMS = 1e-4
-# Without a reference, every one of these must be passed. See `_lacks_positives_implausibly`.
+# Without a reference, an estimate of 0 or 1 is refused only if all these limits are exceeded.
 _FEWEST_EXPECTED = 30
 _LEAST_OVERLAP = 1 / 3
 _STANDARD_ERRORS = 4

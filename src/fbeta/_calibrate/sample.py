@@ -151,7 +151,8 @@ def check_scores(scores: Backend, logits: bool) -> None:
         # The extremes are quicker to find than a fault is. NaN fails both tests.
         low = float(scores.items.min(initial=0))
         high = float(scores.items.max(initial=0))
-        if -_LARGEST <= low <= high <= _LARGEST if logits else are_probabilities(low, high):
+        are_moderate = -_LARGEST <= low <= high <= _LARGEST
+        if are_moderate and (logits or are_probabilities(low, high)):
             return
     check_probabilities(scores, "scores", logits=logits)
     if logits and (fault := first_place(scores, "scores", lambda s: np.abs(s) > _LARGEST)):

@@ -111,7 +111,7 @@ class _SharedSlope(LogisticModel):
         return np.asarray(np.exp(log_slope) * self.scores + (common + own)[self.channels])
 
     def losses(self, predictions: Floats) -> Floats:
-        return log_losses(predictions, self.weights, self.positives).sum(keepdims=True)
+        return np.array([log_losses(predictions, self.weights, self.positives).sum()])
 
     def derivatives(self, coefficients: Floats, predictions: Floats) -> tuple[Floats, Floats]:
         scaled = np.exp(coefficients[0, 0]) * self.scores

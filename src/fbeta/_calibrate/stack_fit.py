@@ -24,10 +24,10 @@ _NEIGHBOURS = 16
 # nats a label. The likeliest penalty would be too strong for rare labels, which macro-F1 rewards.
 _LEAST_PENALTY = 0.5
 _TOLERATED = 1.0
-# The log Bayes factor at which labels count as related. Below it, the plain calibration stays.
+# Labels count as related from this log Bayes factor. Below it, the plain calibration stays.
 _CONVINCING = 3.0
 _PENALTY_STEPS = 2.0 ** np.arange(0, 15, 0.5)
-# How firmly an intercept and a slope are held: those of all labels, and those of one.
+# These priors hold the intercept and the slope of all labels, and those of each label.
 _SHARED_PRECISION = 1.0, 1.0
 _OWN_PRECISION = 5.0, 50.0
 # The regressions see about this share of a label's items, and more where the data are few.
@@ -35,7 +35,8 @@ _DRAWN_SHARE = 1 / 24
 _FEWEST_DRAWN = 1 << 16
 _FEWEST_DRAWN_A_LABEL = 128
 _MOST_FOR_SHARED = 1 << 15
-_TOLERANCE = 0.3  # In nats a label.
+# A Newton step that promises each label fewer nats than this is the last.
+_CONVERGED = 0.3
 _DECIMALS = 4  # Further ones would be noise, and lengthen the file.
 
 
@@ -208,7 +209,7 @@ def _fit_each_label(
 def _fit_ridge(model: Regressions, precision: tuple[float, float], penalty: float) -> Floats:
     """Fit the intercept and the slope under this `precision`, and the rest under the `penalty`."""
     penalties = np.full(model.design.shape[1] - len(precision), penalty)
-    return model.fit(np.append(precision, penalties), _TOLERANCE)
+    return model.fit(np.append(precision, penalties), _CONVERGED)
 
 
 def _label_regressions(

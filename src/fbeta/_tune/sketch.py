@@ -17,7 +17,7 @@ _CELL_COUNT = 0  # An octave's totals have this column, and those two.
 
 _FRACTION_BITS = 52
 _OCTAVES = 1 << 12  # One for each sign and exponent.
-# The share of the cells that goes by all weight, in case positives turn up there later.
+# This share of the cells follows the weight of all items, in case positives turn up there later.
 _RESERVE = 0.1
 _BLOCK = 256
 _WORTH_AN_INDEX = 1 << 13  # Fewer items are sorted in about the time that it takes to make.
@@ -219,7 +219,7 @@ def _coarsen(cells: Floats, dropped: Ints, size: int) -> Ints:
     That weight is what bounds the loss. Two neighbours fuse once the highest bit in which they
     differ is dropped, so each boundary has a price, and the cheapest go.
     """
-    # For each octave and number of dropped bits: the boundaries that go, and the cells left.
+    # For each octave and number of dropped bits, count the boundaries that go and the cells left.
     boundaries = np.zeros((_OCTAVES, _FRACTION_BITS + 1), np.int32)
     totals = np.zeros((_OCTAVES, 4))
     _survey_octaves(as_doubles(cells), boundaries, totals)

@@ -128,7 +128,7 @@ class Tally:
         self._is_weighted |= sample_weight is not None
         start = 0
         while start < shape[0]:
-            # Rows that find no cell are sorted, and the more have come before, the fewer do not.
+            # Rows that find no cell must be sorted, and they grow rarer as the sketch fills.
             step = min(max(self._rows, _FIRST_ROWS), _MOST_ROWS)
             self._add(items.at(slice(start, start + step)))
             start += step

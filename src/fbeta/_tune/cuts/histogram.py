@@ -28,7 +28,7 @@ SAMPLE_SIZE = 256
 FEWEST_POSITIVES = 16  # For a sample to say where the best cut is.
 _WIDEST = 1e250  # Leaves room for a bucket beyond it, among the keys.
 
-# The columns of a cell that `Totals` names, and after them what rounding took from those four.
+# A cell has the columns that `Totals` names, and then the rounding error of each of its four sums.
 _TP = COUNT + 1
 _GAIN = _TP + 2
 _LOST = _GAIN + 2

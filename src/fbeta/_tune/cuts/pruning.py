@@ -452,7 +452,8 @@ def _prune_rows(
                 if buckets == 0 or waiting + buckets > len(stack):
                     area = -1.0
                     break
-                # Each bucket's counts give way to where its next item goes, and the step from it.
+                # Each bucket's counts are replaced by the place of its next item, and by the
+                # stride: 1 if it is kept, and 0 if its items all go to one spare place.
                 first = buckets
                 last = 0 * buckets  # To Numba a plain 0 is another type, and would compile twice.
                 for bucket in range(buckets):
@@ -522,7 +523,7 @@ def _count_buckets(
     scores: Floats, labels: Bools, low: float, high: float, codes: Ints, counts: Ints
 ) -> int:
     """Count the negatives and positives of even buckets, descending; return how many, or 0."""
-    # So many balance the cost of the buckets against that of the items in those that stay.
+    # This number balances the cost of the buckets against that of the items that stay.
     buckets = math.floor(4 * math.sqrt(len(scores)))
     buckets = buckets if buckets < _MOST_BUCKETS else _MOST_BUCKETS
     scale = (buckets - 0.5) / (high - low)
