@@ -41,8 +41,8 @@ CONSTANTS = {
     "_calibrate.curve_fit._BY_CHANCE": [0.1, 0.3, 1],
     "_calibrate.curve_fit._ENOUGH_TO_LEAVE": [5, 10, 20],
     "_calibrate.curve_fit._WORTH_LEAVING": [3, 6, 12],
-    "_thresholds.plugin._PLENTY": [500, 2000, 8000],
-    "_thresholds.plugin._CONVINCING": [5, 10, 20],
+    "_tune.methods.plugin._PLENTY": [500, 2000, 8000],
+    "_tune.methods.plugin._CONVINCING": [5, 10, 20],
 }
 SETTINGS_TRIED = 30
 
