@@ -1,7 +1,7 @@
 """`fbeta calibrate`, which calls `fbeta.calibrate`."""
 
 from dataclasses import replace
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Option
 
@@ -44,7 +44,7 @@ def calibrate(
     )
     check_can_save(output, options)
     data, file_terms = read_for_calibration(options)
-    keywords = {name: data.keywords.get(name) for name in _KEYWORDS}
+    keywords: dict[str, Any] = {name: data.keywords.get(name) for name in _KEYWORDS}
     keywords |= {"method": method, "logits": logits, "lower_is_positive": lower_is_positive}
     with step("Calibrating"):
         calibration = fbeta.calibrate(data.truth, data.values, **keywords)

@@ -46,10 +46,7 @@ def decide(
             "a number or a column.",
         ),
     ] = None,
-    min_items: flags.MinItems = 0,
-    max_items: flags.MaxItems = None,
-    logits: flags.Logits = False,
-    lower_is_positive: flags.LowerIsPositive = None,
+    selection: flags.SelectionFlags,
     check_scale: flags.CheckScale = True,
     measure: flags.MeasureFlags,
     sets: flags.SetFlags,
@@ -68,35 +65,27 @@ def decide(
     from fbeta._io.inputs import map_new_scores
     from fbeta._io.saved import load_saved, options_for_calibration
 
-    options = flags.read_options(
-        file,
-        sets,
-        exclusive,
-        reading,
-        holds="scores",
-        like=writing.like,
+    options = replace(
+        flags.read_options(file, sets, exclusive, reading, holds="scores", like=writing.like),
         presence=presence,
-        probabilities=not logits,
-        logits=logits,
-        doubts_direction=lower_is_positive is None and calibration is None,
+        logits=selection.logits,
+        probabilities=not selection.logits,
+        doubts_direction=selection.lower_is_positive is None and calibration is None,
     )
-    keywords = measure.keywords(reading.none_label) | {
-        "min_items": min_items,
-        "max_items": max_items,
-        "none_label": reading.none_label is not None,
-        "threads": threads,
-    }
+    keywords = measure.keywords(reading.none_label) | selection.keywords()
+    keywords |= {"none_label": reading.none_label is not None, "threads": threads}
     calibrate = None
     if calibration is not None:
-        saved = load_saved(calibration, fbeta.Calibration, file, lower_is_positive)
-        if logits and not saved.logits:
+        saved = load_saved(calibration, fbeta.Calibration, file, selection.lower_is_positive)
+        if selection.logits and not saved.logits:
             raise ValueError(f"{calibration} takes probabilities, so leave out --logits")
         options = options_for_calibration(options, saved)
         calibrate = partial(saved.predict, check_scale=check_scale)
+        keywords |= {"logits": False, "lower_is_positive": False}  # It gives plain probabilities.
     elif not check_scale:
         raise ValueError("--no-check-scale is for the scale of a --calibration; leave it out")
     else:
-        keywords |= {"logits": logits, "lower_is_positive": bool(lower_is_positive)}
+        keywords["lower_is_positive"] = bool(selection.lower_is_positive)
 
     def decide_on(data: "Dataset", write: "Write") -> _Outcome:
         if calibrate is not None:

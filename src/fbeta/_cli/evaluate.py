@@ -33,10 +33,7 @@ def evaluate(
         str | None, Option(metavar="OUT.html", help="Write a page with plots, to send to others.")
     ] = None,
     floors: flags.FloorFlags,
-    min_items: flags.MinItems = 0,
-    max_items: flags.MaxItems = None,
-    logits: flags.Logits = False,
-    lower_is_positive: flags.LowerIsPositive = None,
+    selection: flags.SelectionFlags,
     measure: flags.MeasureFlags,
     ignore_empty: flags.IgnoreEmpty = False,
     sets: flags.SetFlags,
@@ -58,23 +55,17 @@ def evaluate(
     from fbeta._io.inputs import read_inputs
     from fbeta._io.saved import check_can_save, in_file_terms, save
 
-    options = flags.read_options(
-        file, sets, exclusive, truth, sampling, reading, probabilities=not logits, logits=logits
+    options = replace(
+        flags.read_options(file, sets, exclusive, truth, sampling, reading),
+        logits=selection.logits,
+        probabilities=not selection.logits,
+        whole_sets=selection.has_limits or bool(sets.by) or sets.average == "samples",
     )
-    whole_sets = bool(min_items or max_items or sets.by) or sets.average == "samples"
-    options = replace(options, whole_sets=whole_sets)
     check_can_save(output, options)
     if report:
         _check_report(report, output, [file, truth.truth])
-    keywords = measure.keywords(reading.none_label) | {
-        "ignore_empty": ignore_empty,
-        "min_items": min_items,
-        "max_items": max_items,
-        "logits": logits,
-        "lower_is_positive": lower_is_positive,
-        "cv": cv,
-        "random_state": random_state,
-    }
+    keywords = measure.keywords(reading.none_label) | selection.keywords()
+    keywords |= {"ignore_empty": ignore_empty, "cv": cv, "random_state": random_state}
     with using_kernels("fbeta:evaluate") as start:
         data = read_inputs(options, start).sample("evaluated on")
         keywords |= floors.keywords(data.labels) | data.keywords | {"groups": data.groups}

@@ -39,8 +39,6 @@ CheckScale = Annotated[
         "--check-scale/--no-check-scale", help="Refuse scores that cannot be on the tuning scale."
     ),
 ]
-MinItems = Annotated[int, _flag("--min-items", "N", "Select at least N of each set.")]
-MaxItems = Annotated[int | None, _flag("--max-items", "N", "Select at most N of each set.")]
 IgnoreEmpty = Annotated[
     bool, Option("--ignore-empty", help="Leave sets with nothing true out of the mean.")
 ]
@@ -138,6 +136,25 @@ class FloorFlags:
         floors = {name: _parse_floor(name, text, labels) for name, text in texts.items()}
         confidence = _parse_confidence(self.floor_confidence)
         return floors | {"confidence": confidence, "infeasible": self.infeasible}
+
+
+@dataclass(frozen=True)
+class SelectionFlags:
+    """The flags that limit what is selected, and say what the scores mean."""
+
+    min_items: Annotated[int, _flag("--min-items", "N", "Select at least N of each set.")] = 0
+    max_items: Annotated[int | None, _flag("--max-items", "N", "Select at most N of each set.")] = (
+        None
+    )
+    logits: Logits = False
+    lower_is_positive: LowerIsPositive = None
+
+    @property
+    def has_limits(self) -> bool:
+        return bool(self.min_items or self.max_items)
+
+    def keywords(self) -> dict[str, Any]:
+        return asdict(self)
 
 
 @dataclass(frozen=True)

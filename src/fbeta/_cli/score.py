@@ -1,7 +1,7 @@
 """`fbeta score`, which calls `fbeta.interval` and, for two predictions, `fbeta.compare`."""
 
 from dataclasses import asdict
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Option
 
@@ -46,14 +46,11 @@ def score(
     options = flags.read_options(
         file, sets, truth, sampling, reading, holds="predictions", against=against
     )
-    keywords = measure.keywords() | {"ignore_empty": ignore_empty}
+    keywords = measure.keywords()
     data = read_inputs(options)
-    keywords |= data.keywords
-    sampled = keywords | {
-        "confidence": confidence,
-        "groups": data.groups,
-        "random_state": random_state,
-    }
+    keywords |= data.keywords | {"ignore_empty": ignore_empty}
+    sampled: dict[str, Any] = {"confidence": confidence, "random_state": random_state}
+    sampled |= keywords | {"groups": data.groups}
     names = [measure.name]
     if against is not None:
         names = [f"{measure.name} of {name}" for name in (file, against)]

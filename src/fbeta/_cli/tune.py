@@ -51,10 +51,7 @@ def tune(
         ),
     ] = None,
     floors: flags.FloorFlags,
-    min_items: flags.MinItems = 0,
-    max_items: flags.MaxItems = None,
-    logits: flags.Logits = False,
-    lower_is_positive: flags.LowerIsPositive = None,
+    selection: flags.SelectionFlags,
     measure: flags.MeasureFlags,
     ignore_empty: flags.IgnoreEmpty = False,
     sets: flags.SetFlags,
@@ -77,24 +74,15 @@ def tune(
     from fbeta._io.inputs import read_inputs
     from fbeta._io.saved import check_can_save, in_file_terms, save
 
-    has_limits = bool(min_items or max_items)
-    options = flags.read_options(
-        file, sets, exclusive, truth, sampling, reading, logits=logits, whole_sets=has_limits
-    )
+    options = flags.read_options(file, sets, exclusive, truth, sampling, reading)
+    options = replace(options, logits=selection.logits, whole_sets=selection.has_limits)
     check_can_save(output, options)
     if method is None and options.is_folder:
         method = _CASE_BY_CASE if floors == flags.FloorFlags() else "empirical"
     if method is not None:
         options = _options_for_method(options, method)
-    keywords = measure.keywords(reading.none_label) | {
-        "ignore_empty": ignore_empty,
-        "method": method,
-        "min_items": min_items,
-        "max_items": max_items,
-        "logits": logits,
-        "lower_is_positive": lower_is_positive,
-        "threads": threads,
-    }
+    keywords = measure.keywords(reading.none_label) | selection.keywords()
+    keywords |= {"ignore_empty": ignore_empty, "method": method, "threads": threads}
     with using_kernels("fbeta._assess.held_out") as start:
         data = read_inputs(options, start)
         with step("Tuning"):
