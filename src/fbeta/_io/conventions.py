@@ -10,15 +10,7 @@ from fbeta._core.messages import listing
 from fbeta._core.types import Bools, Data, Ints
 from fbeta._data.conversion import is_sparse
 from fbeta._data.truth import check_void_is_named
-from fbeta._io.dataset import (
-    Dataset,
-    Matrix,
-    Values,
-    as_dense,
-    compress,
-    grown,
-    mark_cells,
-)
+from fbeta._io.dataset import Dataset, Matrix, Values, as_dense, compress, grown, mark_cells
 from fbeta._io.feedback import counted, note
 from fbeta._io.formats.table import as_text
 from fbeta._io.label_names import as_value, find_labels

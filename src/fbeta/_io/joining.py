@@ -29,11 +29,7 @@ from fbeta._io.label_names import (
     normalise,
     positions,
 )
-from fbeta._io.label_values import (
-    listed_positives,
-    read_binary,
-    read_label_matrix,
-)
+from fbeta._io.label_values import listed_positives, read_binary, read_label_matrix
 from fbeta._io.layout.columns import Layout, without
 from fbeta._io.layout.key_columns import BY_POSITION, describe_key, pair_answers
 from fbeta._io.layout.label_columns import second_layout

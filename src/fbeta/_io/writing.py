@@ -79,7 +79,6 @@ def _write_selected(layout: Layout, selected: Data, output: Output) -> None:
 
 
 def _write_marks(layout: Layout, selected: Data, columns: list[str], output: Output) -> None:
-
     def marks(rows: slice) -> list[pl.Series]:
         digits = np.asarray(selected[rows]).astype(np.int8)
         return [pl.Series(column) for column in digits.T]
