@@ -80,8 +80,7 @@ def read_predictions(plan: FilePlan) -> Values:
 
     if layout.is_wide and all(map(table.is_binary, layout.columns)):
         options = replace(options, pos_label=None)  # 0 and 1 need not be in the truth's words.
-    is_joined = options.truth is not None and not options.by_position
-    return read_label_matrix(layout, options, options.classes, with_ids=is_joined)
+    return read_label_matrix(layout, options, options.classes, with_ids=options.joins_truth_by_id)
 
 
 def check_two_classes(layout: Layout, options: ReadOptions) -> None:

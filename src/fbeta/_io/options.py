@@ -81,6 +81,10 @@ class ReadOptions:
         return {option: name for option, name in names.items() if name}
 
     @property
+    def joins_truth_by_id(self) -> bool:
+        return self.truth is not None and not self.by_position
+
+    @property
     def wants_matrix(self) -> bool:
         """Return whether the flags make sense only with a column for each label."""
         spans_labels = self.average != "binary" or self.class_axis is not None

@@ -43,9 +43,9 @@ def grouped_pair(layout: Layout, options: ReadOptions) -> tuple[str, ...]:
 
     A group may be in a file of truth alone, which only a matrix has room for.
     """
-    is_joined = options.truth and not options.by_position
+    needs_matrix = options.joins_truth_by_id or options.groups_are_rows
     by = side_column(layout.table, "--by", options)
-    if by is None or by not in layout.keys or not (is_joined or options.groups_are_rows):
+    if by is None or by not in layout.keys or not needs_matrix:
         return ()
     return (by, *without(layout.keys, [by]))
 
@@ -123,7 +123,7 @@ class _SideColumns:
 
     def _describe_repeated_id(self) -> str | None:
         """Describe the first id that is repeated. A repeated pair is refused."""
-        if self.options.truth and not self.options.by_position:
+        if self.options.joins_truth_by_id:
             return None  # Joining the truth has refused any repeat.
         layout = self.first.layout
         table = layout.table
