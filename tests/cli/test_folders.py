@@ -191,6 +191,17 @@ def test_cases_are_not_kept(run, cases, monkeypatch, line):
     assert max(alive) <= 2
 
 
+def test_a_comparison_reads_each_prediction_only_to_check_and_to_count_it(run, cases, monkeypatch):
+    for side in "ours", "theirs":
+        for path, p in zip(sorted(Path("t").iterdir()), cases[1], strict=True):
+            save(f"{side}/{path.stem}.npy", p.argmax(0))
+    read = ArrayFile.read
+    paths = []
+    monkeypatch.setattr(ArrayFile, "read", lambda file: paths.append(file.path) or read(file))
+    assert run(f"score ours --truth t {VOID} --against theirs --json").json["class_scores"]
+    assert len(paths) == 2 * len(set(paths)) == 32
+
+
 @pytest.mark.parametrize("line", ["decide p --presence peak -o out", f"tune p --truth t {VOID}"])
 def test_a_bad_value_names_its_case_and_leaves_nothing(run, cases, line):
     proba = cases[1][5]

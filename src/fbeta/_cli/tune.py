@@ -85,6 +85,8 @@ def tune(
     keywords |= {"ignore_empty": ignore_empty, "method": method, "threads": threads}
     with using_kernels("fbeta._assess.held_out") as start:
         data = read_inputs(options, start)
+        if options.is_folder and method != _CASE_BY_CASE:
+            note(f"{file}: all cases are held in memory, for --method {method}")
         with step("Tuning"):
             tuned = _tune(data, keywords | floors.keywords(data.labels), cv, random_state)
     tuned = tuned._replace(rule=in_file_terms(tuned.rule, data))
@@ -98,8 +100,6 @@ def _options_for_method(options: ReadOptions, name: str) -> ReadOptions:
     from fbeta._tune.methods import parse_method
 
     method = parse_method(name)
-    if options.is_folder and name != _CASE_BY_CASE:
-        note(f"{options.file}: all cases are held in memory, for --method {name}")
     return replace(
         options,
         probabilities=method.needs_probabilities and not options.logits,

@@ -101,6 +101,21 @@ class _Folder(NamedTuple):
         alone = options.truth != options.file
         return _open_all(options.truth, paths, LABEL, options.label, alone=alone)
 
+    def aligner(self, mask: CaseFile | None = None) -> Aligner:
+        """Find the scale and the axes of the scores, with the help of a `mask` of the first."""
+        options, _, files = self
+        first = files[0]
+        scale = ScoreScale.of(files, options)
+        if options.tuned_on and options.class_axis is None:  # The rule has no exclusive classes.
+            axes = channel_axes(first, options)
+        else:
+            axes = score_axes(first, scale, mask, options)
+        axes.check_alike(files)
+        order = options.array_order
+        if order is None and options.tuned_on and isinstance(first, ArrayFile):
+            order = options.tuned_on.array_order
+        return Aligner(files, axes, order, _open_beside(files), scale)
+
     def keywords(self, axes: CaseAxes, classes: list[int]) -> dict[str, Any]:
         """Return the library's keywords that say what a set is, and note what each case holds."""
         options = self.options
@@ -157,14 +172,12 @@ def _labelled(folder: _Folder) -> Dataset:
     options, _, files = folder
     first = files[0]
     masks = folder.open_truth()
-    scale = ScoreScale.of(files, options)
-    axes = score_axes(first, scale, masks[0], options)
-    axes.check_alike(files)
+    aligner = folder.aligner(masks[0])
+    _check_order_applies(options, files, aligner.beside, masks)
+    (placements,), order = aligner.align(masks)
 
-    beside = _open_beside(files)
-    _check_order_applies(options, files, beside, masks)
-    (placements,), order = Aligner(files, axes, options.array_order, beside, scale).align(masks)
-
+    axes = aligner.axes
+    scale = aligner.scale
     if axes.exclusive:
         classes, binarizer = mask_labels.classes_of_truth(
             masks, axes.channels(first.shape), options
@@ -283,32 +296,22 @@ class NewCase(NamedTuple):
 def open_new_cases(options: ReadOptions) -> list[NewCase]:
     """Open scores that have no truth, with a template for each case's mask if there is one."""
     folder = _Folder.open(options)
-    files = folder.files
-    first = files[0]
-    scale = ScoreScale.of(files, options)
-    order = options.array_order
-    if options.tuned_on and options.class_axis is None:  # The rule is not for exclusive classes.
-        axes = channel_axes(first, options)
-    else:
-        axes = score_axes(first, scale, None, options)
-    axes.check_alike(files)
+    aligner = folder.aligner()
+    templates = _templates(folder, aligner)
+    template_files = [template.file for template in templates if template]
+    _check_order_applies(options, folder.files, template_files)
 
-    if order is None and options.tuned_on and isinstance(first, ArrayFile):
-        order = options.tuned_on.array_order
-    templates = _templates(folder, Aligner(files, axes, order, _open_beside(files), scale))
-    _check_order_applies(options, files, [template.file for template in templates if template])
-
-    presences = [_open_presence(file, options) for file in files]
-    count = axes.channels(first.shape)
+    axes = aligner.axes
+    count = axes.channels(folder.files[0].shape)
     classes = mask_labels.scored_classes(count, options) if axes.exclusive else []
     keywords = folder.keywords(axes, classes)
-    _note_scale(scale, options)
-    return [
-        NewCase(name, file, scale, keywords, presence, axes.mask_shape(file.shape), template)
-        for name, file, presence, template in zip(
-            folder.paths, files, presences, templates, strict=True
-        )
-    ]
+    _note_scale(aligner.scale, options)
+    cases = []
+    for name, file, template in zip(folder.paths, folder.files, templates, strict=True):
+        presence = _open_presence(file, options)
+        mask_shape = axes.mask_shape(file.shape)
+        cases.append(NewCase(name, file, aligner.scale, keywords, presence, mask_shape, template))
+    return cases
 
 
 def _templates(folder: _Folder, aligner: Aligner) -> Sequence[Placement | None]:
@@ -316,7 +319,8 @@ def _templates(folder: _Folder, aligner: Aligner) -> Sequence[Placement | None]:
     like = folder.options.like
 
     def format_of(template: CaseFile, scores: CaseFile) -> Placement:
-        return Placement.unturned(template, aligner.axes.mask_shape(scores.shape))
+        shape = aligner.axes.mask_shape(scores.shape)
+        return Placement.unturned(template, shape, shape)
 
     templates = aligner.beside
     if like is not None and Path(like).is_file():

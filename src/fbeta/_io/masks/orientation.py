@@ -49,66 +49,36 @@ class _AxisSource(NamedTuple):
     is_flipped: bool = False
 
 
-_Orientation = list[_AxisSource]  # The source of each new axis.
+# A transposition with flips, given as the source of each new axis.
+_Orientation = list[_AxisSource]
 _UNCHANGED = [_AxisSource(axis) for axis in range(SPATIAL_AXES)]
 
 
-class _Turn(NamedTuple):
-    """A transposition followed by flips, for an array that has no axis of length 1."""
-
-    axes: tuple[int, ...]
-    flipped: tuple[int, ...] = ()
-
-    @classmethod
-    def identity(cls, shape: Shape) -> "_Turn":
-        return cls(tuple(range(len(squeezed(shape)))))
-
-    @classmethod
-    def of_volume(cls, spatial: _Orientation, shape: Shape, *, channels_first: bool) -> "_Turn":
-        """Extend an orientation to a whole NIfTI file of this shape, with any channels."""
-        channels = [_AxisSource(axis) for axis in range(SPATIAL_AXES, len(shape))]
-        sources = channels + spatial if channels_first else spatial + channels
-        long_axes = [axis for axis, length in enumerate(shape) if length > 1]
-        sources = [source for source in sources if source.axis in long_axes]
-        return cls(
-            axes=tuple(long_axes.index(source.axis) for source in sources),
-            flipped=tuple(at for at, source in enumerate(sources) if source.is_flipped),
-        )
-
-    def apply(self, values: Array) -> Array:
-        return np.flip(values.squeeze().transpose(self.axes), self.flipped)
-
-    def inverse(self) -> "_Turn":
-        axes = tuple(np.argsort(self.axes).tolist())
-        flipped = sorted(self.axes[axis] for axis in self.flipped)
-        return _Turn(axes, tuple(flipped))
-
-
 class Placement(NamedTuple):
-    """A mask's file, with the turn that takes its values to the `shape` of the case's labels."""
+    """A mask's file, with the orientation that gives it the `shape` of the case's labels."""
 
     file: CaseFile
     file_shape: Shape  # A template's own shape may lack the case's channels, or have others.
-    turn: _Turn
+    orientation: _Orientation  # It leaves out the axes of length 1.
     shape: Shape
 
     @classmethod
-    def unturned(cls, template: CaseFile, shape: Shape) -> "Placement":
-        """Take only the format from a template: the mask keeps its own shape and order."""
-        return cls(template, shape, _Turn.identity(shape), shape)
+    def unturned(cls, file: CaseFile, file_shape: Shape, shape: Shape) -> "Placement":
+        unchanged = [_AxisSource(axis) for axis in range(len(squeezed(shape)))]
+        return cls(file, file_shape, unchanged, shape)
 
     @property
     def fits(self) -> bool:
         lengths = squeezed(self.file_shape)
-        if len(lengths) != len(self.turn.axes):
+        if len(lengths) != len(self.orientation):
             return False
-        return tuple(lengths[axis] for axis in self.turn.axes) == squeezed(self.shape)
+        return tuple(lengths[source.axis] for source in self.orientation) == squeezed(self.shape)
 
     def onto_case(self, values: Array) -> Array:
-        return np.ascontiguousarray(self.turn.apply(values)).reshape(self.shape)
+        return np.ascontiguousarray(_reoriented(values, self.orientation)).reshape(self.shape)
 
     def onto_file(self, mask: Array) -> Array:
-        return self.turn.inverse().apply(mask).reshape(self.file_shape)
+        return _reoriented(mask, _inverse(self.orientation)).reshape(self.file_shape)
 
 
 _PlacementsByOrder = dict[str, list[Placement]]
@@ -247,12 +217,11 @@ def _place(
     shape = axes.mask_shape(case.shape)
     channels = axes.channels(case.shape)
     if not isinstance(mask, NiftiFile):
-        turn = _Turn.identity(shape)
-        if isinstance(case, NiftiFile):
-            channels_first = mask.shape[:1] == (channels,)
-            spatial = _as_array(case, order)
-            turn = _Turn.of_volume(spatial, shape, channels_first=channels_first).inverse()
-        return Placement(mask, mask.shape, turn, shape)
+        if not isinstance(case, NiftiFile):
+            return Placement.unturned(mask, mask.shape, shape)
+        channels_first = mask.shape[:1] == (channels,)
+        of_case = _with_channels(_as_array(case, order), shape, channels_first=channels_first)
+        return Placement(mask, mask.shape, _inverse(of_case), shape)
 
     file_shape = mask.shape
     if as_template and channels > 1 and not axes.exclusive:
@@ -265,8 +234,31 @@ def _place(
     else:
         spatial = _as_array_of_grid(mask, grid, order)
         channels_first = axes.channel_axis is None or axes.channel_axis >= 0
-    turn = _Turn.of_volume(spatial, file_shape, channels_first=channels_first)
-    return Placement(mask, file_shape, turn, shape)
+    orientation = _with_channels(spatial, file_shape, channels_first=channels_first)
+    return Placement(mask, file_shape, orientation, shape)
+
+
+def _with_channels(spatial: _Orientation, shape: Shape, *, channels_first: bool) -> _Orientation:
+    """Extend an orientation to a whole NIfTI file of this shape, less its axes of length 1."""
+    channels = [_AxisSource(axis) for axis in range(SPATIAL_AXES, len(shape))]
+    sources = channels + spatial if channels_first else spatial + channels
+    long_axes = [axis for axis, length in enumerate(shape) if length > 1]
+    return [
+        _AxisSource(long_axes.index(axis), is_flipped)
+        for axis, is_flipped in sources
+        if axis in long_axes
+    ]
+
+
+def _reoriented(values: Array, orientation: _Orientation) -> Array:
+    axes = [source.axis for source in orientation]
+    flipped = tuple(at for at, source in enumerate(orientation) if source.is_flipped)
+    return np.flip(values.squeeze().transpose(axes), flipped)
+
+
+def _inverse(orientation: _Orientation) -> _Orientation:
+    new_axes = np.argsort([source.axis for source in orientation]).tolist()
+    return [_AxisSource(axis, orientation[axis].is_flipped) for axis in new_axes]
 
 
 def _as_array(volume: NiftiFile, order: str) -> _Orientation:
