@@ -76,7 +76,7 @@ class _Cases(NamedTuple):
         )
 
 
-class _Outcome(NamedTuple):
+class _CandidateCounts(NamedTuple):
     """The counts of one selection: by gate, then by case, and then by counted channel."""
 
     cases: slice
@@ -187,7 +187,7 @@ class Study:
                 self._record(outcome, part.objective, in_fold[own], simplest[own])
 
     def _record(
-        self, outcome: _Outcome, objective: Overlap, in_fold: Floats, simplest: Floats
+        self, outcome: _CandidateCounts, objective: Overlap, in_fold: Floats, simplest: Floats
     ) -> None:
         """Add an outcome to the sums, given each case's weight in each fold.
 
@@ -305,7 +305,7 @@ class _Part(ABC):
     @abstractmethod
     def outcomes(
         self, selections: list[Selection], log_odds: Floats, cuts: Floats
-    ) -> Iterator[_Outcome]:
+    ) -> Iterator[_CandidateCounts]:
         """Try every candidate. `log_odds` runs by kind of gate, case and channel."""
 
 
@@ -362,7 +362,7 @@ class _LabelPart(_Part):
 
     def outcomes(
         self, selections: list[Selection], log_odds: Floats, cuts: Floats
-    ) -> Iterator[_Outcome]:
+    ) -> Iterator[_CandidateCounts]:
         # A gate only chooses between a set's selection and nothing, so each is made once.
         task = self.task
         shape = 4, 1, -1, task.channels
@@ -373,7 +373,7 @@ class _LabelPart(_Part):
             if_predicted = np.reshape(count_predictions(predicted).confusion, shape)
             for gate, (kind, cut) in enumerate(product(log_odds, cuts)):
                 counts = Confusion(*np.where(kind > cut, if_predicted, if_empty))
-                yield _Outcome(slice(None), number, slice(gate, gate + 1), counts)
+                yield _CandidateCounts(slice(None), number, slice(gate, gate + 1), counts)
 
 
 class _LabelledSet(NamedTuple):
@@ -443,7 +443,7 @@ class _ClassPart(_Part):
 
     def outcomes(
         self, selections: list[Selection], log_odds: Floats, cuts: Floats
-    ) -> Iterator[_Outcome]:
+    ) -> Iterator[_CandidateCounts]:
         counted = self.counted
         for case, whole in enumerate(self._sets()):
             mass = summarise_rows(whole.p).mass
@@ -463,7 +463,9 @@ class _ClassPart(_Part):
                 fn = np.maximum(positives - tp, 0) + self._missed[case]
                 negatives = np.broadcast_to(positives.sum() - positives, tp.shape)
                 counts = np.array([tp, predicted - tp, fn, negatives])[..., counted]
-                yield _Outcome(slice(case, case + 1), number, slice(None), Confusion(*counts))
+                yield _CandidateCounts(
+                    slice(case, case + 1), number, slice(None), Confusion(*counts)
+                )
 
     def _sets(self) -> Iterator[_LabelledSet]:
         class_sets = self._class_sets

@@ -112,11 +112,11 @@ class _FlatItems:
             ends = np.bincount(labels, minlength=task.sets.count).cumsum()
             self._of_threshold = np.split(existing[np.argsort(labels, kind="stable")], ends[:-1])
 
-    def ranking(self, number: int) -> "_Ranking":
+    def ranking(self, number: int) -> "_ThresholdSweep":
         """Rank the items under one threshold."""
         own = self._of_threshold[number]
         sets = slice(number, number + 1) if self.per_label else slice(None)
-        return _Ranking(self, own[np.argsort(-self.scores[own], kind="stable")], sets)
+        return _ThresholdSweep(self, own[np.argsort(-self.scores[own], kind="stable")], sets)
 
     @cached_property
     def units(self) -> Ints:
@@ -175,7 +175,7 @@ class _FlatItems:
         return self.task.values.align(self.data.truth.values)[1]
 
 
-class _Ranking:
+class _ThresholdSweep:
     """The items under one threshold, from the highest score down.
 
     Its arrays of cuts have an entry for selecting nothing, and then one for each item.
