@@ -203,3 +203,10 @@ def test_a_series_of_presence_goes_by_its_names():
         assert found.labels.tolist() == ["a", "a"]
     with pytest.raises(ValueError, match="different pandas indexes"):
         fbeta.decide(frame, average="samples", presence=pd.Series({"v": 0, "u": 1}))
+
+
+def test_the_label_for_nothing_weighs_columns_by_their_expected_positives():
+    p = np.array([[0.9, 0.1], [0.8, 0.05]])
+    found = fbeta.decide(p, none_label=True, average="weighted")
+    assert found.expected == pytest.approx(np.average(found.set_expected, weights=p.sum(axis=0)))
+    assert not found.exact

@@ -50,11 +50,13 @@ def decide_with_none(task: Task, criterion: Criterion) -> Decision:
         selected[sets.index(batch)] = marks
 
     map_batches(decide_batch, sets, Items(values.items), task.thread_count)
+    is_weighted = task.average == "weighted" and summaries.mass.any()
+    mean = task.objective.mean(expected, summaries.mass if is_weighted else None)
     return Decision(
         selected=values.from_items(sets.restore(selected)),
         labels=None,
-        expected=task.objective.mean(expected) if sets.count else 1.0,
-        exact=True,
+        expected=mean if sets.count else 1.0,
+        exact=task.average != "weighted",
         set_keys=set_keys(task.sets, values.columns),
         set_expected=expected,
         set_counts=counts,

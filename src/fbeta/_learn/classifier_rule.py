@@ -13,6 +13,7 @@ from scipy.stats import rankdata
 
 from fbeta._assess.cross_validation import held_out_prediction
 from fbeta._calibrate.calibration import calibrate, fit_calibration
+from fbeta._core.measures import Objective
 from fbeta._core.messages import listing, quietly, warn
 from fbeta._core.types import Array, Bools, Data, Floats, Ints
 from fbeta._data.arguments import Arguments
@@ -94,7 +95,7 @@ def _tune(
 ) -> TunedRule:
     if target.response.positive is not None:
         rows = rows._replace(truth=rows.truth == target.response.positive)
-    tested = _tested_rows(rows, out_of_fold)
+    tested = _tested_rows(rows, out_of_fold, target.objective)
     scores = out_of_fold.scores
     if method.needs_probabilities and target.average == "macro" and not target.floors.given:
         scores = out_of_fold.informative()  # These get calibrated, which constants would skew.
@@ -120,14 +121,18 @@ def _tune(
     return TunedRule(rule, pipeline, _held_out_score(task, DECIDE_CALIBRATED, seed))
 
 
-def _tested_rows(rows: LabelledRows, out_of_fold: OutOfFold) -> LabelledRows:
+def _tested_rows(rows: LabelledRows, out_of_fold: OutOfFold, objective: Objective) -> LabelledRows:
     """Look up the row behind each out-of-fold score."""
     # A row that was tested several times must not be tuned on and held out at once.
     keys: Array = out_of_fold.rows if rows.groups is None else rows.groups[out_of_fold.rows]
     _, groups = factorize(keys, "groups")
+    weights = None if rows.weights is None else rows.weights[out_of_fold.rows]
+    tests = np.bincount(out_of_fold.rows)[out_of_fold.rows]
+    if not objective.has_finite_range and tests.max() > 1:  # A total must not grow with repeats.
+        weights = (1 if weights is None else weights) / tests
     return LabelledRows(
         truth=rows.truth[out_of_fold.rows],
-        weights=None if rows.weights is None else rows.weights[out_of_fold.rows],
+        weights=weights,
         groups=None if groups.max() + 1 == len(groups) else groups,
     )
 

@@ -10,7 +10,7 @@ from scipy import sparse
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.ensemble import RandomForestClassifier
 from sklearn.linear_model import LogisticRegression
-from sklearn.model_selection import StratifiedKFold
+from sklearn.model_selection import RepeatedStratifiedKFold, StratifiedKFold
 from sklearn.tree import DecisionTreeClassifier
 
 from fbeta import FBetaClassifier
@@ -148,3 +148,15 @@ def test_copies_are_found_in_any_container(rng, store):
 def test_rows_that_cannot_be_compared_stand_alone(X):
     y = np.arange(30) % 2
     assert training_rows(X, y) == plain_training_rows(y)
+
+
+def test_a_total_cost_does_not_grow_with_the_repeats(rng):
+    X = rng.normal(size=(300, 2))
+    y = X[:, 0] + rng.normal(size=300) > 1
+
+    def held_out(repeats):
+        cv = RepeatedStratifiedKFold(n_splits=3, n_repeats=repeats, random_state=0)
+        model = FBetaClassifier(LogisticRegression(), cv=cv, metric=lambda tp, fp, fn, tn: -fp - fn)
+        return model.fit(X, y).held_out_score_
+
+    assert held_out(4) == pytest.approx(held_out(1), rel=0.2)
