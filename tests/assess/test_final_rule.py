@@ -9,22 +9,12 @@ import pytest
 from scipy.special import logit
 
 import fbeta
-from fbeta._assess.evaluate import Recommendation
 
 TUNED = {
     "plugin": {"method": "plugin"},
     "empirical": {"method": "empirical"},
     "shared": {"average": "binary", "axis": 0},
 }
-
-
-@pytest.fixture
-def recommend(monkeypatch):
-    def force(approach):
-        verdict = Recommendation(approach, "For the test.", True)
-        monkeypatch.setattr("fbeta._assess.evaluate.recommend", lambda *_, **__: verdict)
-
-    return force
 
 
 @pytest.fixture

@@ -5,9 +5,6 @@ import pytest
 from scipy import sparse
 
 import fbeta
-from fbeta._assess import evaluate as evaluating
-from fbeta._assess.evaluate import Recommendation
-from fbeta._core.messages import quietly
 from fbeta._tune.methods import METHODS
 from tests.networks import network
 
@@ -40,17 +37,17 @@ def problems():
     yield "label maps nan", void, pixels, images | {"zero_division": np.nan}
 
 
+@pytest.mark.filterwarnings("ignore::UserWarning")
 @pytest.mark.parametrize("problem", list(problems()), ids=lambda problem: problem[0])
-def test_every_approach_can_be_followed(problem, monkeypatch):
+def test_every_approach_can_be_followed(problem, monkeypatch, recommend):
     _, truth, scores, keywords = problem
     keywords = {"zero_division": 1} | keywords
-    with quietly():
-        for approach in fbeta.evaluate(truth, scores, cv=2, **keywords).held_out:
-            verdict = Recommendation(approach, "", decisive=True)
-            with monkeypatch.context() as patch:
-                patch.setattr(evaluating, "_rivals", lambda *_, only=approach: [METHODS[only]])
-                patch.setattr(evaluating, "recommend", lambda *_, found=verdict, **__: found)
-                follow(fbeta.evaluate(truth, scores, cv=2, **keywords), truth, scores, keywords)
+    for approach in fbeta.evaluate(truth, scores, cv=2, **keywords).held_out:
+        recommend(approach)
+        # The other approaches would only take time.
+        alone = [METHODS[approach]]
+        monkeypatch.setattr("fbeta._assess.evaluate._rivals", lambda *_, alone=alone: alone)
+        follow(fbeta.evaluate(truth, scores, cv=2, **keywords), truth, scores, keywords)
 
 
 def follow(found, truth, scores, keywords):

@@ -13,7 +13,6 @@ from matplotlib.image import imread
 from scipy import sparse
 
 import fbeta
-from fbeta._assess.evaluate import Recommendation
 from fbeta._assess.report import render_report
 
 # The colours of a negative, a positive and a void pixel.
@@ -68,15 +67,6 @@ def draw(rng, shape):
 
 def printed(expected):
     return pytest.approx(expected, abs=5.1e-4)
-
-
-@pytest.fixture
-def recommend(monkeypatch):
-    def force(approach):
-        verdict = Recommendation(approach, "Because.", decisive=True)
-        monkeypatch.setattr("fbeta._assess.evaluate.recommend", lambda *_, **__: verdict)
-
-    return force
 
 
 def test_one_page_with_everything_in_it(rng):

@@ -1,6 +1,6 @@
 """Cross-validating methods of tuning: each row is predicted by what the other rows have taught.
 
-`cross_predict` is the one loop, for `evaluate`, the command's held-out score and the classifier's.
+`cross_predict` serves `evaluate`, and the held-out scores of the command and of the classifier.
 """
 
 from collections.abc import Sequence
@@ -19,7 +19,7 @@ from fbeta._core.types import Array, Bools, Data, Ints
 from fbeta._data.backends import open_array
 from fbeta._data.checks import check_finite, factorize
 from fbeta._data.classes import Classes
-from fbeta._data.folds import Splits, is_fold_count, make_splits, strata_of
+from fbeta._data.folds import Splits, cross_fit, is_fold_count, make_splits, strata_of
 from fbeta._data.task import LabelledClassTask, LabelledTask
 from fbeta._data.truth import Truth, Unscored
 from fbeta._rule.predictors import Threshold
@@ -78,22 +78,24 @@ def cross_predict(methods: Sequence[Method], task: LabelledTask, splits: Splits)
 
 
 def _cross_fit_each(methods: list[Method], task: LabelledTask, splits: Splits) -> dict[str, Data]:
-    parts: dict[str, list[Data]] = {method.name: [] for method in methods}
     batch_deciders = {}
-    for train, test in splits:
+
+    def fit_and_predict(train: Ints, test: Ints) -> dict[str, Data]:
         # Methods that are fitted to one task share the models that they start from.
         training = task.take(train)
         testing = task.take(test)
+        results = {}
         for method in methods:
             pipeline = _fit_split(method, training).pipeline(training)
             if isinstance(pipeline.predictor, BatchDecision):
                 # Only its calibration is learnt. It decides below, on all the tested rows at once.
                 batch_deciders[method.name] = pipeline
-                parts[method.name].append(pipeline.prepared(testing).values.array)
+                results[method.name] = pipeline.prepared(testing).values.array
             else:
-                parts[method.name].append(pipeline.predict(testing))
+                results[method.name] = pipeline.predict(testing)
+        return results
 
-    found = {name: splits.join(parts.pop(name)) for name in list(parts)}
+    found: dict[str, Data] = cross_fit(fit_and_predict, splits)
     for name, pipeline in batch_deciders.items():
         batch = tested_rows(task, splits).with_values(found[name])
         if pipeline.calibration is not None:

@@ -1,7 +1,8 @@
 """`evaluate`: cross-validate every approach that applies, and recommend one.
 
-A contest has each approach's held-out counts, whether of rows in memory or of lazy cases. All that
-follows the counting is the same for both.
+A contest cross-validates the approaches, on rows in memory or on lazy cases, and keeps the counts
+of their held-out predictions. From those counts, `evaluate` finds each approach's interval and
+recommends one. The contest then fits that winner to all the data.
 """
 
 import math
@@ -234,7 +235,7 @@ sample_weight, missed_positives, classes, ignore_class
         decisive=decisive,
         measure=objective.name,
         miscalibration=contest.miscalibration,
-        tune_keywords=rule and _tune_keywords(METHODS[approach], rule, logits),
+        tune_keywords=_tune_keywords(METHODS[approach], rule, logits),
         rule=rule,
         precision=precision,
         recall=recall,
@@ -243,10 +244,9 @@ sample_weight, missed_positives, classes, ignore_class
     )
 
 
-def _tune_keywords(method: Method, rule: Rule, logits: bool) -> dict[str, Any] | None:
+def _tune_keywords(method: Method, rule: Rule | None, logits: bool) -> dict[str, Any] | None:
     """Return what a user adds to `tune`'s arguments to get this rule, if it is a tuned one."""
-    keywords = method.tune_keywords(rule)
-    if keywords is None:
+    if rule is None or (keywords := method.tune_keywords(rule)) is None:
         return None
     if logits:
         keywords["logits"] = True

@@ -44,7 +44,7 @@ def render_report(
     from fbeta._assess.report_page import findings_of, render
 
     # The evaluation has kept to any floors, and the curve shows every cut.
-    arguments = Arguments.among(keywords)._replace(confidence=None, **dict.fromkeys(FLOOR_NAMES))
+    arguments = Arguments.among(keywords | dict.fromkeys([*FLOOR_NAMES, "confidence"]))
     with quietly():  # The evaluation has given the warnings.
         findings = findings_of(evaluation, y_true, scores, labels, arguments)
     return render(title, evaluation, findings, cv)

@@ -79,8 +79,14 @@ class Splits:
 
 
 def cross_fit(fit_and_predict: Callable[[Ints, Ints], Data], splits: Splits) -> Data:
-    """Return each tested row's result from ``fit_and_predict(train, test)`` on its split."""
-    return splits.join([fit_and_predict(train, test) for train, test in splits])
+    """Return each tested row's result from ``fit_and_predict(train, test)`` on its split.
+
+    A split's result is an array with a row for each test, or a dictionary of such arrays.
+    """
+    parts = [fit_and_predict(train, test) for train, test in splits]
+    if not isinstance(parts[0], dict):
+        return splits.join(parts)
+    return {name: splits.join([part.pop(name) for part in parts]) for name in list(parts[0])}
 
 
 def make_splits(
