@@ -9,8 +9,8 @@ from harness import fastest, load_dataset, publish
 from scipy import special
 
 import fbeta
-from fbeta._assess.confidence_limits import limits_of_counts
 from fbeta._assess.held_out import tune_with_held_out
+from fbeta._assess.interval import limits_of_counts
 from fbeta._core.measures import Confusion, FBeta
 
 DRAWS = 10_000

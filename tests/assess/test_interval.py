@@ -11,7 +11,7 @@ from hypothesis.extra.numpy import arrays
 from scipy import sparse, stats
 
 from fbeta import interval, score
-from fbeta._assess.confidence_limits import limits_of_counts
+from fbeta._assess.interval import limits_of_counts
 from fbeta._assess.report import practical_sample_size
 from fbeta._core.measures import Confusion, FBeta
 from tests.assess import twins

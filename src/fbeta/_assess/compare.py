@@ -16,7 +16,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import special
 
-from fbeta._assess.confidence_limits import (
+from fbeta._assess.interval import (
     Influence,
     extreme_scores,
     influence,

@@ -36,9 +36,9 @@ from fbeta._io.label_names import (
     name_columns,
     normalise,
 )
+from fbeta._io.layout import FilePlan
 from fbeta._io.layout.columns import Layout
 from fbeta._io.layout.key_columns import read_keys
-from fbeta._io.layout.plan import FilePlan
 from fbeta._io.options import ReadOptions
 
 _MARKS = ["0", "1", "0.0", "1.0"]

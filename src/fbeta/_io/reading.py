@@ -21,8 +21,8 @@ from fbeta._io.feedback import counted, note
 from fbeta._io.formats.numpy_files import Arrays
 from fbeta._io.formats.parquet import ParquetTable, Piece
 from fbeta._io.formats.table import HEAD_ROWS, ArrayTable, FrameTable, as_text
+from fbeta._io.layout import FilePlan, plan_files
 from fbeta._io.layout.columns import Layout, side_column, without
-from fbeta._io.layout.plan import FilePlan, plan_files
 from fbeta._io.options import Dialect, ReadOptions
 from fbeta._io.side_columns import grouped_pair, with_side_columns
 from fbeta._rule.file_layout import FileLayout
