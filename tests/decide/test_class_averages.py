@@ -91,3 +91,12 @@ def test_the_plug_in_rule_undoes_class_weights_whatever_the_order_of_the_columns
     for scores in (frame, frame.to_numpy(), frame[list("abcd")]):
         score = fbeta.score(names[truth], loaded.predict(scores), average="macro")
         assert score == pytest.approx(rule.tuning_score)
+
+
+def test_the_micro_average_takes_no_presence():
+    p = np.array([[0.2, 0.8], [0.7, 0.3]])
+    keywords = {"class_axis": 1, "average": "micro", "presence": 0.1}
+    with pytest.raises(ValueError, match="pools; pass only one of them"):
+        fbeta.decide(p, **keywords)
+    with pytest.raises(ValueError, match="pools; pass only one of them"):
+        fbeta.expected_score(p, [1, 0], **keywords)

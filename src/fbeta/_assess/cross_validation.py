@@ -17,8 +17,9 @@ from fbeta._core.sets import Grid, Keyed
 from fbeta._core.streams import CHUNK_ITEMS
 from fbeta._core.types import Array, Bools, Data, Ints
 from fbeta._data.backends import open_array
-from fbeta._data.checks import check_finite, factorize
+from fbeta._data.checks import check_finite
 from fbeta._data.classes import Classes
+from fbeta._data.conversion import factorize
 from fbeta._data.folds import Splits, cross_fit, is_fold_count, make_splits, strata_of
 from fbeta._data.task import LabelledClassTask, LabelledTask
 from fbeta._data.truth import Truth, Unscored

@@ -10,12 +10,12 @@ import numpy as np
 from fbeta._assess.cross_validation import held_out_prediction, units_of_rows
 from fbeta._assess.interval import Interval, interval_of
 from fbeta._assess.predictions import CountedSets, count_task
-from fbeta._core.constraints import Floors
+from fbeta._core.constraints import Floors, confidence_name
 from fbeta._core.measures import Custom, Objective, Precision, Recall
 from fbeta._core.messages import argument, check_integer, quietly
 from fbeta._core.sets import Grid
 from fbeta._core.types import Data, Floats
-from fbeta._data.arguments import Arguments, confidence_name
+from fbeta._data.arguments import Arguments
 from fbeta._data.conversion import Names
 from fbeta._data.counts import SetCounts, count_predictions
 from fbeta._data.lazy_cases import LazyCases

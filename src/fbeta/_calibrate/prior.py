@@ -8,7 +8,7 @@ from fbeta._core.arithmetic import logit, ratio, sigmoid
 from fbeta._core.messages import listing, warn
 from fbeta._core.threads import postponing_forks
 from fbeta._core.types import Data, Floats
-from fbeta._data.checks import SLACK, first_place
+from fbeta._data.checks import SLACK, describe_first
 from fbeta._data.conversion import Names, as_numbers, column_names, match_columns
 
 _MOST_STEPS = 100
@@ -212,7 +212,7 @@ def _lacks_positives_implausibly(evidence: Floats, before: float) -> bool:
 def _parse_proba(proba: Data, name: str) -> tuple[Floats, Names | None]:
     """Return the log-odds, and the names of their columns."""
     values = as_numbers(proba, name)
-    if fault := first_place(values, name, lambda p: ~((p >= -SLACK) & (p <= 1 + SLACK))):
+    if fault := describe_first(values, name, lambda p: ~((p >= -SLACK) & (p <= 1 + SLACK))):
         raise ValueError(f"{name} must be in [0, 1], but {fault}; calibrate raw scores first")
     return logit(values), column_names(proba)
 
@@ -256,6 +256,6 @@ def _parse_prevalence(
         allowed = (shares > 0) & (shares < 1)
         interval = "(0, 1)"
     if not allowed.all():
-        fault = f"it is {shares[0]}" if single else first_place(shares, name, lambda _: ~allowed)
+        fault = f"it is {shares[0]}" if single else describe_first(shares, name, lambda _: ~allowed)
         raise ValueError(f"{name} must be in {interval}, but {fault}")
     return shares.reshape(()) if single else shares

@@ -12,7 +12,7 @@ from fbeta._core.arithmetic import logit
 from fbeta._core.jit import bare_kernel
 from fbeta._core.types import Array, Bools, Floats, Ints
 from fbeta._data.backends.backend import Backend, InMemory
-from fbeta._data.checks import are_probabilities, check_probabilities, first_place
+from fbeta._data.checks import are_probabilities, check_probabilities, describe_first
 from fbeta._data.task import LabelledTask
 
 # The squares of larger scores could overflow.
@@ -155,7 +155,7 @@ def check_scores(scores: Backend, logits: bool) -> None:
         if are_moderate and (logits or are_probabilities(low, high)):
             return
     check_probabilities(scores, "scores", logits=logits)
-    if logits and (fault := first_place(scores, "scores", lambda s: np.abs(s) > _LARGEST)):
+    if logits and (fault := describe_first(scores, "scores", lambda s: np.abs(s) > _LARGEST)):
         raise ValueError(f"{fault}, which is too large to calibrate; rescale the scores")
 
 

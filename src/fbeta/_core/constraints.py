@@ -1,12 +1,12 @@
 """Floors and limits: what a selection must meet, whatever it scores."""
 
-from typing import NamedTuple, Self, TypeAlias
+from typing import NamedTuple, NoReturn, Self, TypeAlias
 
 import numpy as np
 
 from fbeta._core.arithmetic import TIE
 from fbeta._core.measures import Confusion
-from fbeta._core.messages import argument, check_integer
+from fbeta._core.messages import advice, argument, check_integer
 from fbeta._core.types import Bools, Floats, Ints
 
 FLOOR_NAMES = ("min_precision", "min_recall", "max_rate")
@@ -84,3 +84,25 @@ class ItemLimits(NamedTuple):
 
 NO_FLOORS = Floors()
 NO_ITEM_LIMITS = ItemLimits()
+
+
+# What the messages about floors share.
+
+
+def confidence_name(value: float | None = None) -> str:
+    """Spell the floors' ``confidence``. In a shell, that flag is for intervals."""
+    name = advice(python="confidence", shell="floor_confidence")
+    return argument(name) if value is None else argument(name, value)
+
+
+def refuse_certificate(reason: str, remedy: str) -> NoReturn:
+    """Refuse floors that cannot be made to hold on new rows, and say how to do without that."""
+    raise ValueError(
+        f"the floors cannot be certified for new rows: {reason}. {remedy}, or {waiver()}"
+    )
+
+
+def waiver() -> str:
+    """Say how to ask for floors that hold on the tuning rows alone."""
+    without = advice(python="confidence=None", shell="--floor-confidence none")
+    return f"pass {without} to meet them on these rows alone"

@@ -1,6 +1,8 @@
-from .class_passes import FEWEST_ITEMS, MOST_CLASSES, apply_rule
-from .class_steps import (
+from .class_kernels import (
+    FEWEST_ITEMS,
+    MOST_CLASSES,
     DeviceClasses,
+    apply_rule,
     find_by_gradient,
     find_by_sharing,
     pick_rules,

@@ -4,17 +4,24 @@ import math
 import operator
 from collections.abc import Hashable, Mapping, Set
 from numbers import Real
-from typing import Any, Literal, NamedTuple, NoReturn, TypeAlias
+from typing import Any, Literal, NamedTuple, TypeAlias
 
 import numpy as np
 
-from fbeta._core.constraints import FLOOR_CONFIDENCE, FLOOR_NAMES, NO_FLOORS, Floor, Floors
-from fbeta._core.messages import advice, argument, check_choice, check_number, listing, plain
+from fbeta._core.constraints import (
+    FLOOR_CONFIDENCE,
+    FLOOR_NAMES,
+    NO_FLOORS,
+    Floor,
+    Floors,
+    confidence_name,
+)
+from fbeta._core.messages import argument, check_choice, check_number, listing, plain
 from fbeta._core.sets import Grid, Keyed, Sets, parse_axes
 from fbeta._core.types import Array, Axis, Bools, Data, Floats, Ints
 from fbeta._data.backends import open_array, open_beside
 from fbeta._data.backends.backend import Backend
-from fbeta._data.checks import check_non_negative, factorize, first_place
+from fbeta._data.checks import check_non_negative, describe_first
 from fbeta._data.classes import Classes
 from fbeta._data.conversion import (
     Names,
@@ -24,6 +31,7 @@ from fbeta._data.conversion import (
     as_numbers,
     column_names,
     dimensions,
+    factorize,
     has_method,
     is_column,
     is_pandas,
@@ -104,6 +112,7 @@ class Arguments(NamedTuple):
 
 
 _DEFAULTS: tuple[object, ...] = tuple(Arguments())
+# The fields that `is_plain` looks at. It is asked in the smallest calls, where a slice is quickest.
 _BEYOND_PLAIN = slice(Arguments._fields.index("ignore_empty"), Arguments._fields.index("threads"))
 
 
@@ -197,11 +206,11 @@ def parse_weights(sample_weight: Data, rows: int, beside: Backend | None = None)
 
 
 def parse_missed(missed_positives: Data, count: int) -> Floats:
-    """Check that each of `count` sets has an amount of missed positives."""
-    single = np.ndim(missed_positives) == 0
-    if single and type(missed_positives) is int and missed_positives == 0:
+    """Return the weight of the positives that were never scored, for each of `count` sets."""
+    if type(missed_positives) is int and missed_positives == 0:  # The default needs no checks.
         return np.zeros(count)
     name = argument("missed_positives")
+    single = np.ndim(missed_positives) == 0
     missed = as_numbers([missed_positives] if single else missed_positives, name)
     check_non_negative(missed, name)
     if single and missed[0] == 0:
@@ -233,6 +242,9 @@ def as_vector(data: Data, name: str) -> Data:
     if has_method(data, "detach"):  # A tensor keeps its dtype, which NumPy may not have.
         return data[:, 0]
     return open_array(data, name, numeric=False).array[:, 0]
+
+
+# The presence.
 
 
 def parse_presence(given: Data, sets: Grid | Keyed, columns: Names | None) -> Presence:
@@ -276,7 +288,7 @@ def _chances(given: Data, shape: tuple[int, ...]) -> Floats:
     if not dimensions(given):
         return np.full(shape, check_number(plain(given), "presence", 0, 1))
     chances = as_numbers(given, "presence").astype(np.float64)
-    if fault := first_place(chances, "presence", _is_no_share):
+    if fault := describe_first(chances, "presence", _is_outside_unit):
         raise ValueError(f"presence must be chances in [0, 1], but {fault}")
     is_flat = chances.shape == (math.prod(shape),)
     if not (is_flat or _without_ones(chances.shape) == _without_ones(shape)):
@@ -286,7 +298,7 @@ def _chances(given: Data, shape: tuple[int, ...]) -> Floats:
     return chances.reshape(shape)
 
 
-def _is_no_share(numbers: Array) -> Bools:
+def _is_outside_unit(numbers: Array) -> Bools:
     """Mark whatever is not in [0, 1], including NaN."""
     return ~((numbers >= 0) & (numbers <= 1))
 
@@ -340,25 +352,6 @@ def parse_floors(arguments: Arguments, labels: int | None, columns: Names | None
     return Floors(precision, recall, rate, confidence, skips)
 
 
-def confidence_name(value: float | None = None) -> str:
-    """Spell the floors' ``confidence``. In a shell, that flag is for intervals."""
-    name = advice(python="confidence", shell="floor_confidence")
-    return argument(name) if value is None else argument(name, value)
-
-
-def refuse_certificate(reason: str, remedy: str) -> NoReturn:
-    """Refuse floors that cannot be made to hold on new rows, and say how to do without that."""
-    raise ValueError(
-        f"the floors cannot be certified for new rows: {reason}. {remedy}, or {waiver()}"
-    )
-
-
-def waiver() -> str:
-    """Say how to ask for floors that hold on the tuning rows alone."""
-    without = advice(python="confidence=None", shell="--floor-confidence none")
-    return f"pass {without} to meet them on these rows alone"
-
-
 def _parse_floor(given: Data, name: str, labels: int | None, columns: Names | None) -> Floor:
     if given is None:
         return None
@@ -376,7 +369,7 @@ def _parse_floor(given: Data, name: str, labels: int | None, columns: Names | No
         raise ValueError(
             f"{name} needs a floor for each of {labels} labels, not the shape {floors.shape}"
         )
-    if fault := first_place(floors, name, _is_no_share):
+    if fault := describe_first(floors, name, _is_outside_unit):
         raise ValueError(f"{name} must be in [0, 1], but {fault}")
     return floors
 

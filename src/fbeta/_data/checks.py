@@ -7,11 +7,11 @@ Hot paths only notice that something is wrong, as a by-product of their real wor
 import numpy as np
 
 from fbeta._core.messages import argument
-from fbeta._core.types import Array, Data, Ints
+from fbeta._core.types import Data
 from fbeta._data.backends import open_array
-from fbeta._data.backends.backend import Backend, Test
+from fbeta._data.backends.backend import Backend, Predicate
 from fbeta._data.backends.dask_input import check_same_order
-from fbeta._data.conversion import LARGEST_EXACT_INTEGER, is_missing, is_pandas, place
+from fbeta._data.conversion import LARGEST_EXACT_INTEGER, describe_entry, is_pandas
 
 # Probabilities this far outside [0, 1] are rounding error, and are clipped.
 SLACK = 1e-4
@@ -22,15 +22,15 @@ class BadValueError(ValueError):
     """Some value is not allowed; which one, and where, is yet to be found."""
 
 
-def first_place(data: Data, name: str, test: Test) -> str | None:
-    """Describe the first value that passes `test`, if any does."""
+def describe_first(data: Data, name: str, test: Predicate) -> str | None:
+    """Say where the first value that passes `test` is, and what it is. Return None if none does."""
     entry = open_array(data, name, numeric=False).first(test)
-    return entry and place(name, entry.place, entry.value)
+    return entry and describe_entry(name, entry.place, entry.value)
 
 
 def check_finite(data: Data, name: str) -> None:
     """Refuse NaN and infinity."""
-    if fault := first_place(data, name, lambda values: ~np.isfinite(values)):
+    if fault := describe_first(data, name, lambda values: ~np.isfinite(values)):
         raise ValueError(f"{name} must be finite, but {fault}") from None
 
 
@@ -39,9 +39,9 @@ def check_exact_in_float64(scores: Backend) -> None:
     dtype = scores.array.dtype
     if dtype.kind in "iu" and dtype.itemsize == 8:
         limit = LARGEST_EXACT_INTEGER
-        fault = first_place(scores, scores.name, lambda s: (s > limit) | (s < -limit))
+        fault = describe_first(scores, scores.name, lambda s: (s > limit) | (s < -limit))
     elif dtype.itemsize > 8:
-        fault = first_place(scores, scores.name, lambda s: abs(s - s.astype(float)) > 0)
+        fault = describe_first(scores, scores.name, lambda s: abs(s - s.astype(float)) > 0)
     else:
         return
     if fault:
@@ -61,7 +61,7 @@ def check_probabilities(data: Data, name: str, *, logits: bool = False) -> None:
     # As Python floats, the limits would be rounded to the precision of the data.
     low = np.float64(-SLACK)
     high = np.float64(1 + SLACK)
-    if fault := first_place(data, name, lambda p: (p < low) | (p > high)):
+    if fault := describe_first(data, name, lambda p: (p < low) | (p > high)):
         raise ValueError(
             f"{name} must be probabilities in [0, 1], but {fault}; "
             f"for log-odds pass {argument('logits', True)} when you tune, calibrate or decide"
@@ -70,7 +70,7 @@ def check_probabilities(data: Data, name: str, *, logits: bool = False) -> None:
 
 def check_non_negative(data: Data, name: str) -> None:
     """Refuse weights or counts that are negative, not finite, or large enough to overflow."""
-    if fault := first_place(data, name, lambda values: ~((values >= 0) & (values <= _HEAVIEST))):
+    if fault := describe_first(data, name, lambda values: ~((values >= 0) & (values <= _HEAVIEST))):
         raise ValueError(f"{name} must be finite, not negative and at most 1e100, but {fault}")
 
 
@@ -85,33 +85,3 @@ def check_same_index(**arguments: Data) -> None:
                 f"{name}.loc[{first}.index], or pass {name}.to_numpy() to pair rows by position"
             )
     check_same_order(arguments)
-
-
-def factorize(values: Array, name: str) -> tuple[Array, Ints]:
-    """Return the distinct keys in order of appearance, and each item's index among them.
-
-    A missing key is refused.
-    """
-    flat = values.reshape(-1)
-    codes: Ints
-    if flat.dtype.kind in "OUT":
-        index: dict[object, int] = {}
-        numbers = [index.setdefault(value, len(index)) for value in flat.tolist()]
-        keys = np.fromiter(index, flat.dtype, len(index))
-        codes = np.array(numbers, np.intp)
-    else:
-        keys, codes = _factorize_runs(flat)
-    missing = np.vectorize(is_missing, otypes=[bool])
-    if (missing(keys) if keys.dtype == object else keys != keys).any():
-        raise ValueError(f"{name} has a missing value: {first_place(values, name, missing)}")
-    return keys, codes.reshape(values.shape)
-
-
-def _factorize_runs(flat: Array) -> tuple[Array, Ints]:
-    # Equal keys tend to be neighbours, so only the first of each run is sorted.
-    starts = np.flatnonzero(np.append(flat.size > 0, flat[1:] != flat[:-1]))
-    keys, first, codes = np.unique(flat[starts], return_index=True, return_inverse=True)
-    order = np.argsort(first)
-    rank = np.empty_like(order)
-    rank[order] = np.arange(len(order))
-    return keys[order], np.repeat(rank[codes], np.diff(starts, append=flat.size))

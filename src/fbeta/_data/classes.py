@@ -11,14 +11,8 @@ from fbeta._core.sets import parse_axes
 from fbeta._core.types import Array, Axis, Bools, Data, Floats, Ints
 from fbeta._data.backends.backend import Backend
 from fbeta._data.backends.dense import Dense
-from fbeta._data.checks import (
-    are_probabilities,
-    check_finite,
-    check_probabilities,
-    factorize,
-    first_place,
-)
-from fbeta._data.conversion import Names, are_unnamed, as_array
+from fbeta._data.checks import are_probabilities, check_finite, check_probabilities, describe_first
+from fbeta._data.conversion import Names, are_unnamed, as_array, factorize
 
 _MOST_COUNTED = 1 << 16
 
@@ -82,7 +76,7 @@ def encode_classes(classes: Array | None, **labels: Array) -> tuple[Array, list[
     for name, (keys, codes) in parts.items():
         for key in keys.tolist():
             if key not in position:
-                fault = first_place(labels[name], name, np.asarray(key, object).__eq__)
+                fault = describe_first(labels[name], name, np.asarray(key, object).__eq__)
                 raise ValueError(
                     f"{fault}, which is not one of the classes {listing(classes)}; list all the "
                     f"labels in {argument('classes')} or, if it marks true items to skip, pass "
@@ -114,7 +108,9 @@ def _distinct(labels: Array, name: str) -> tuple[Array, Ints]:
         present = np.bincount(labels.reshape(-1).astype(np.intp, copy=False)) > 0
         return np.flatnonzero(present), (present.cumsum() - 1)[labels]
     keys, codes = factorize(labels, name)
-    if keys.dtype.kind == "f" and (fault := first_place(labels, name, lambda y: y != np.round(y))):
+    if keys.dtype.kind == "f" and (
+        fault := describe_first(labels, name, lambda y: y != np.round(y))
+    ):
         raise ValueError(f"{name} must hold class labels, but {fault}")
     return keys, codes
 

@@ -87,13 +87,38 @@ def as_numbers(data: Data, name: str) -> Array:
     for index, value in np.ndenumerate(array):
         is_number = hasattr(value, "__float__") and not isinstance(value, _NOT_REAL)
         if not (is_number or is_missing(value)):
-            raise TypeError(f"{name} must hold numbers, but {place(name, index, value)}")
+            raise TypeError(f"{name} must hold numbers, but {describe_entry(name, index, value)}")
         if _is_large_integer(value):
-            raise ValueError(f"{place(name, index, value)}, which float64 cannot hold exactly")
+            raise ValueError(
+                f"{describe_entry(name, index, value)}, which float64 cannot hold exactly"
+            )
     if array.size and array.dtype != object:
         raise TypeError(f"{name} must hold real numbers, not {array.dtype}")
     numbers = [np.nan if is_missing(value) else float(value) for value in array.flat]
     return np.array(numbers, np.float64).reshape(array.shape)
+
+
+def factorize(values: Array, name: str) -> tuple[Array, Ints]:
+    """Return the distinct keys in order of appearance, and each item's index among them.
+
+    A missing key is refused.
+    """
+    flat = values.reshape(-1)
+    codes: Ints
+    if flat.dtype.kind in "OUT":
+        seen: dict[object, int] = {}
+        numbers = [seen.setdefault(value, len(seen)) for value in flat.tolist()]
+        keys = np.fromiter(seen, flat.dtype, len(seen))
+        codes = np.array(numbers, np.intp)
+    else:
+        keys, codes = _factorize_runs(flat)
+    missing = are_missing(keys) if keys.dtype == object else keys != keys
+    if missing.any():
+        index = np.unravel_index(missing[codes].argmax(), values.shape)
+        raise ValueError(
+            f"{name} has a missing value: {describe_entry(name, index, values[index])}"
+        )
+    return keys, codes.reshape(values.shape)
 
 
 def is_missing(value: object) -> bool:
@@ -101,8 +126,11 @@ def is_missing(value: object) -> bool:
     return value is None or type(value).__name__ == "NAType" or bool(np.all(value != value))
 
 
-def place(name: str, index: Sequence[int], value: object) -> str:
-    """Say where a value is, for an error message."""
+are_missing = np.vectorize(is_missing, otypes=[bool])
+
+
+def describe_entry(name: str, index: Iterable[object], value: object) -> str:
+    """Say where a value is, for an error message: ``scores[2, 0] is nan``."""
     return f"{name}[{', '.join(map(str, index))}] is {plain(value)!r}"
 
 
@@ -198,6 +226,16 @@ def _is_large_integer(value: object) -> bool:
     if isinstance(value, int | np.integer) or (isinstance(value, Decimal) and value.is_finite()):
         return abs(int(value)) > LARGEST_EXACT_INTEGER
     return False
+
+
+def _factorize_runs(flat: Array) -> tuple[Array, Ints]:
+    # Equal keys tend to be neighbours, so only the first of each run is sorted.
+    starts = np.flatnonzero(np.append(flat.size > 0, flat[1:] != flat[:-1]))
+    keys, first, codes = np.unique(flat[starts], return_index=True, return_inverse=True)
+    order = np.argsort(first)
+    rank = np.empty_like(order)
+    rank[order] = np.arange(len(order))
+    return keys[order], np.repeat(rank[codes], np.diff(starts, append=flat.size))
 
 
 # The names of its columns.

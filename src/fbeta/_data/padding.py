@@ -6,7 +6,7 @@ row for weights, groups and folds.
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -15,7 +15,6 @@ from fbeta._core.messages import argument
 from fbeta._core.sets import Grid, Ragged, parse_axes
 from fbeta._core.types import Array, Bools, Data, Ints
 from fbeta._data.arguments import Arguments
-from fbeta._data.checks import check_finite, check_probabilities
 from fbeta._data.conversion import as_array, as_numbers, dimensions
 
 
@@ -51,6 +50,15 @@ class Cases(NamedTuple):
             grid.restore(self._items_last(row)[..., : grid.size])
             for grid, row in zip(grids, padded, strict=True)
         ]
+
+    def without_axis(self, class_axis: object) -> "Cases":
+        """Return the cases of the labels that go with these scores, which may have classes."""
+        if class_axis is None:
+            return self
+        (stacked,) = parse_axes(class_axis, 1 + len(self.shapes[0]), "class_axis")
+        at = stacked - 1
+        shapes = [shape[:at] + shape[at + 1 :] for shape in self.shapes]
+        return Cases(shapes, tuple(axis - (axis > at) for axis in self.item_axes))
 
     def _items_last(self, row: Array) -> Array:
         return np.moveaxis(row, self.item_axes[-1], -1)
@@ -88,18 +96,17 @@ def differ_in_size(data: Data) -> bool:
 
 
 def is_list_of_cases(data: Data, arguments: Arguments) -> bool:
-    """Tell whether a call's keywords count axes, and its cases differ in size."""
+    """Tell whether to pad the data. Without keywords that count axes, uneven rows are an error."""
     return (arguments.axis is not None or arguments.names_classes) and differ_in_size(data)
 
 
-def pad_scores(data: Data, name: str, arguments: Arguments) -> tuple[Array, Cases]:
-    """Check a list of cases' scores or probabilities, and make one array of them."""
+def pad_scores(
+    data: Data, name: str, arguments: Arguments, check: Callable[[Array, str], None]
+) -> tuple[Array, Cases]:
+    """Make one array of a list of cases' scores, after a ``check(array, name)`` of each."""
     arrays = [as_numbers(case, f"{name}[{at}]") for at, case in enumerate(data)]
     for at, array in enumerate(arrays):  # After padding, a fault would have another place.
-        if name == "proba":
-            check_probabilities(array, f"{name}[{at}]", logits=bool(arguments.logits))
-        else:
-            check_finite(array, f"{name}[{at}]")
+        check(array, f"{name}[{at}]")
     cases = _find_cases(arrays, name, arguments)
     return cases.pad(arrays), cases
 
@@ -122,16 +129,6 @@ def pad_like(data: Data, name: str, cases: Cases) -> Array:
         if array.shape != shape:
             raise ValueError(f"{name}[{at}] needs the shape {shape}, but has {array.shape}")
     return cases.pad(arrays)
-
-
-def labels_of(cases: Cases, class_axis: object) -> Cases:
-    """Return the cases of the labels that go with these cases of scores."""
-    if class_axis is None:
-        return cases
-    (stacked,) = parse_axes(class_axis, 1 + len(cases.shapes[0]), "class_axis")
-    at = stacked - 1
-    shapes = [shape[:at] + shape[at + 1 :] for shape in cases.shapes]
-    return Cases(shapes, tuple(axis - (axis > at) for axis in cases.item_axes))
 
 
 def _find_cases(arrays: list[Array], name: str, arguments: Arguments) -> Cases:

@@ -1,11 +1,13 @@
-"""The three doors through which a call's arrays and keywords become a task.
+"""Turning a call's arrays and keywords into a task.
 
-One is for probabilities alone, one for labelled scores, and one for labelled predictions. Each
-gives a `ClassTask` if the call is about exclusive classes.
+`parse_probabilities` is for probabilities alone, `parse_scores` for labelled scores, and
+`parse_predictions` for labelled predictions. Each pads any cases of different sizes, checks the
+keywords, and opens the arrays. It gives a `ClassTask` if the call is about exclusive classes.
 """
 
 from collections.abc import Collection, Hashable, Mapping
 from dataclasses import replace
+from functools import partial
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -35,7 +37,7 @@ from fbeta._data.arguments import (
 )
 from fbeta._data.backends import open_array, open_in_place, open_pair
 from fbeta._data.backends.backend import Backend
-from fbeta._data.checks import check_same_index
+from fbeta._data.checks import check_finite, check_probabilities, check_same_index
 from fbeta._data.classes import (
     ClassAxis,
     Classes,
@@ -55,7 +57,7 @@ from fbeta._data.conversion import (
     is_column,
     is_sparse,
 )
-from fbeta._data.padding import Cases, is_list_of_cases, labels_of, pad_labels, pad_like, pad_scores
+from fbeta._data.padding import Cases, is_list_of_cases, pad_labels, pad_like, pad_scores
 from fbeta._data.task import ClassTask, LabelledClassTask, LabelledTask, Task
 from fbeta._data.truth import (
     Truth,
@@ -73,7 +75,6 @@ _ROWS_TO_JUDGE = 100
 # Fewer zeros and ones could sum to one along an axis by chance.
 _FEWEST_ONE_HOT = 16
 
-# The fields of a task that do not depend on its arrays.
 _Settings: TypeAlias = dict[str, Any]
 
 
@@ -81,7 +82,8 @@ def parse_probabilities(proba: Data, arguments: Arguments) -> tuple[Task, Cases 
     """Return the task of `decide`, and its cases if they differ in size."""
     cases = None
     if is_list_of_cases(proba, arguments):
-        proba, cases = pad_scores(proba, "proba", arguments)
+        check = partial(check_probabilities, logits=bool(arguments.logits))
+        proba, cases = pad_scores(proba, "proba", arguments, check)
     settings = _settings(arguments, cases)
     if arguments.by is not None:
         check_same_index(proba=proba, by=arguments.by)
@@ -112,8 +114,8 @@ def parse_scores(
     """
     cases = None
     if is_list_of_cases(scores, arguments):
-        scores, cases = pad_scores(scores, "scores", arguments)
-        y_true = pad_like(y_true, "y_true", labels_of(cases, arguments.class_axis))
+        scores, cases = pad_scores(scores, "scores", arguments, check_finite)
+        y_true = pad_like(y_true, "y_true", cases.without_axis(arguments.class_axis))
     settings = _settings(arguments, cases)
     _check_indexes(arguments, y_true=y_true, scores=scores)
     y_true, scores = pair_as_vectors(y_true, scores, "scores", arguments)
@@ -170,6 +172,7 @@ def pair_as_vectors(
 
 
 def _settings(arguments: Arguments, cases: Cases | None) -> _Settings:
+    """Check the keywords that do not depend on the arrays, and return them as a task's fields."""
     threads = arguments.threads
     lower = arguments.lower_is_positive
     return {
@@ -234,7 +237,8 @@ def _extra_axis(shape: tuple[int, ...], wanted: tuple[int, ...]) -> int | None:
 
 def _sets_of_probabilities(proba: Backend, arguments: Arguments) -> Grid | Keyed:
     says_no_sets = arguments.average == "binary" and arguments.axis is None and arguments.by is None
-    if says_no_sets and (len(proba.shape) == 1 or is_column(proba.array)):
+    is_dense_column = proba.shape[1:] == (1,) and proba.is_complete
+    if says_no_sets and is_dense_column:  # As Keras gives it, one column stands for a vector.
         return Grid.whole(proba.shape)
     return parse_sets(proba.shape, arguments.average, arguments.axis, arguments.by, "proba")
 
@@ -252,10 +256,10 @@ def _binary_task(
         raise ValueError(f"{argument('ignore_index')} needs dense {values.name}; pass .toarray()")
     if arguments.void_labels and not labels.is_complete:
         labels = open_array(labels.completed(), labels.name)
-    is_complete = labels.is_complete and values.is_complete
     exists = existing_items(labels, sets, arguments, settings["sizes"])
     truth = parse_truth(with_void_filled(labels, exists), exists, sets.count, arguments)
-    if not is_complete:  # Sparse entries can be matched only as booleans.
+    if not (labels.is_complete and values.is_complete):
+        # Sparse entries can be matched only as booleans.
         positives, both_labels = truth.positives()
         if values.is_complete:  # It is then no larger than the values beside it.
             positives = open_array(positives.completed(), positives.name)
@@ -321,12 +325,9 @@ def _class_probabilities_task(
 ) -> ClassTask:
     _check_class_keywords(arguments)
     values, axis, labels = _open_class_scores(proba, arguments)
-    if labels is None:
-        labels = np.arange(axis.size)
     sets = _sets_of_scores(values, axis, arguments)
-    return ClassTask(
-        values=values, sets=sets, classes=_classes(labels, axis, arguments), **settings
-    )
+    classes = _classes(np.arange(axis.size) if labels is None else labels, axis, arguments)
+    return ClassTask(values=values, sets=sets, classes=classes, **settings)
 
 
 def _class_scores_task(
@@ -406,6 +407,7 @@ def _check_class_keywords(arguments: Arguments) -> None:
 def _open_class_scores(
     values: Backend, arguments: Arguments
 ) -> tuple[Backend, ClassAxis, Array | None]:
+    """Return the scores, their axis of classes, and the classes' labels if anything names them."""
     if arguments.class_axis is None:
         raise ValueError(
             f"{argument('classes')} and {argument('ignore_class')} describe exclusive classes: "
@@ -413,7 +415,7 @@ def _open_class_scores(
         )
     axis = parse_class_axis(values, arguments.class_axis)
     if axis.position != 1:
-        values = values.named(None)
+        values = values.named(None)  # A frame's columns are then items, and name no classes.
     return values, axis, name_classes(values, axis, arguments.classes)
 
 

@@ -15,8 +15,8 @@ from fbeta._core.types import Array, Data, Floats, Ints, Rows
 from fbeta._data.arguments import Presence
 from fbeta._data.backends import open_array
 from fbeta._data.backends.backend import Backend
-from fbeta._data.checks import factorize
 from fbeta._data.classes import Classes, classes_first
+from fbeta._data.conversion import factorize
 from fbeta._data.padding import Unpadded
 from fbeta._data.truth import LabelledItems, Truth, Unscored
 

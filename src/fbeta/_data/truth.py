@@ -16,8 +16,8 @@ from fbeta._core.types import Array, Bools, Data, Floats, Ints, Rows
 from fbeta._data.arguments import Arguments, parse_groups, parse_missed, parse_weights
 from fbeta._data.backends import open_array
 from fbeta._data.backends.backend import Backend
-from fbeta._data.checks import first_place
-from fbeta._data.conversion import is_missing
+from fbeta._data.checks import describe_first
+from fbeta._data.conversion import are_missing, is_missing
 from fbeta._data.padding import real_items
 
 # The pairs that need no pos_label. In each, the positive is the value above zero.
@@ -173,7 +173,7 @@ def is_positive(y: Array, pos_label: Hashable) -> Bools:
 def resolve_labels(found: Set[Any], pos_label: Hashable, y: Data, name: str = "y_true") -> Labels:
     """Return the two labels among those `found`. `y` is read only to place an error."""
     if None in found:
-        fault = first_place(y, name, np.vectorize(is_missing, otypes=[bool]))
+        fault = describe_first(y, name, are_missing)
         raise ValueError(f"{name} has a missing label: {fault}")
     if not isinstance(pos_label, Hashable) or isinstance(pos_label, tuple):
         raise TypeError(f"pos_label must be one label, not {pos_label!r}")
@@ -203,7 +203,7 @@ def _conventional_pair(found: Set[Any], values: Backend, name: str) -> tuple[int
         if found <= set(pair):
             return pair
     nearest = max(_CONVENTIONS, key=lambda pair: len(found & set(pair)))
-    fault = first_place(values, name, lambda y: (y != nearest[0]) & (y != nearest[1]))
+    fault = describe_first(values, name, lambda y: (y != nearest[0]) & (y != nearest[1]))
     remedy = "compare it with the positive label"
     if name == "y_true" and len(found) > 2:
         remedy += (
@@ -224,7 +224,7 @@ def _first_third_label(values: Backend, pos_label: Hashable, name: str) -> str |
     """Describe the first value that is neither the positive nor the first negative."""
     entry = values.first(lambda y: y != pos_label)
     negative = next(iter(values.implicit_values), entry and entry.value)
-    return first_place(values, name, lambda y: (y != pos_label) & (y != negative))
+    return describe_first(values, name, lambda y: (y != pos_label) & (y != negative))
 
 
 def _hint_of_void(found: Set[Any], name: str) -> str | None:

@@ -30,9 +30,9 @@ from fbeta._decide.exclusive_classes import class_decision, decide_classes, expe
 from fbeta._decide.independent_sets import best_selections, set_decision
 from fbeta._decide.presence import (
     TYPICAL_SCORE,
+    drop_unlikely_sets,
     least_presence,
     outcomes_with_presence,
-    weigh_presence,
     weighs_presence,
 )
 from fbeta._decide.quadrature import nodes_for
@@ -69,7 +69,7 @@ class DeviceSets(NamedTuple):
 
     @classmethod
     def of(cls, task: Task) -> "DeviceSets | None":
-        """Return None if the task is not on a device, or is beyond the kernels."""
+        """Take them from a task, or return None if it is not on a device or beyond the kernels."""
         if not isinstance(task.values, Cuda) or not isinstance(task.sets, Grid):
             return None
         if task.item_limits != NO_ITEM_LIMITS or task.none_label:
@@ -146,7 +146,7 @@ def _decide_sets(task: Task, device: DeviceSets, criterion: Criterion) -> Decisi
         return None
     outcomes = found.outcomes
     if weighs_presence(task):
-        outcomes = weigh_presence(task, found.summaries, outcomes)
+        outcomes = drop_unlikely_sets(task, found.summaries, outcomes)
     selected = device.marks(rows, found.cuts, outcomes.counts > 0, logits=task.logits)
     return set_decision(task, selected, outcomes, found.summaries.mass)
 
@@ -185,7 +185,7 @@ def _sets_agree(device: Any, dtype: Any, size: int, criterion: Criterion) -> boo
 
 
 def _has_class_kernels(task: ClassTask, device: DeviceSets) -> bool:
-    """The other averages, and the single moves of a small set, exist only on the host."""
+    """Tell whether the kernels suffice: they lack two averages, and a small set's single moves."""
     is_small = task.channels * device.sets.size <= MOST_FOR_MOVES
     needs_moves = is_small and not task.objective.skips_undefined
     return task.average not in ("micro", "weighted") and not needs_moves

@@ -9,11 +9,11 @@ from fbeta._core.types import Axis, Bools, Data, Floats, Ints
 from fbeta._data.arguments import Arguments
 from fbeta._data.backends import open_array
 from fbeta._data.backends.backend import Backend
-from fbeta._data.backends.dask_input import check_steady
+from fbeta._data.backends.dask_input import check_fixed_order
 from fbeta._data.checks import check_probabilities, check_same_index
 from fbeta._data.classes import encode_classes
 from fbeta._data.conversion import as_numbers, dimensions
-from fbeta._data.padding import is_list_of_cases, labels_of, pad_like
+from fbeta._data.padding import is_list_of_cases, pad_like
 from fbeta._data.parsing import pair_as_vectors, parse_probabilities, with_class_axis
 from fbeta._data.score_scale import check_logits, upright
 from fbeta._data.task import AnyTask, ClassTask, Task
@@ -126,14 +126,14 @@ def decide(
     >>> fbeta.decide(haze, axis=(0, 1)).set_counts
     array([0])
     """
-    check_steady(proba, "proba")
+    check_fixed_order(proba, "proba")
     task, cases = parse_probabilities(proba, Arguments.among(locals()))
     decision = best_decision(task)
     if cases is not None:
-        labels = decision.labels
-        if labels is not None:
-            labels = labels_of(cases, class_axis).unpad(labels)
-        decision = replace(decision, selected=cases.unpad(decision.selected), labels=labels)
+        decision = replace(decision, selected=cases.unpad(decision.selected))
+        if decision.labels is not None:
+            labels = cases.without_axis(class_axis).unpad(decision.labels)
+            decision = replace(decision, labels=labels)
     if accelerator_of(proba) is None:
         return decision
     on_device = {name: beside(proba, getattr(decision, name)) for name in _ARRAYS_OF_A_DECISION}
@@ -213,7 +213,7 @@ logits, lower_is_positive
     task, cases = parse_probabilities(proba, arguments)
     if cases is not None:
         has_every_axis = dimensions(selected) == len(task.values.shape)
-        of_selected = cases if has_every_axis else labels_of(cases, class_axis)
+        of_selected = cases if has_every_axis else cases.without_axis(class_axis)
         selected = pad_like(selected, "selected", of_selected)
     criterion = Criterion.of(task)
     if task.logits:
@@ -289,5 +289,6 @@ def expected_curve(
     criterion = Criterion.of(parse_probabilities(values, arguments)[0])
     check_probabilities(values, "proba", logits=criterion.logits)
     p = as_probabilities(np.sort(values)[::-1], criterion.logits)
+    # Each item is a cell of its own. Those too large for the power series are also listed.
     large = p * (p > largest_small(p.sum()))
-    return expected_of_cells(criterion.objective, item_powers(p), large)  # Each item is a cell.
+    return expected_of_cells(criterion.objective, item_powers(p), large)

@@ -1,7 +1,8 @@
 """`decide` and `expected_score` for exclusive classes, of which each item gets exactly one.
 
-Under "macro" and "weighted", each set of items is an `Assignment`, and the arrays here have a row a
-set and a column a class. "micro" pools the classes, and has a search of its own at the end.
+Under "macro" and "weighted", each set of items is an `Assignment`, and the arrays here have a row
+for each set and a column for each class. "micro" pools the classes, and has a search of its own at
+the end. An item's *code* is the position of its class among the classes.
 """
 
 from collections.abc import Callable
@@ -27,8 +28,8 @@ from fbeta._decide.set_summaries import Summaries, summarise_rows
 
 # Under "micro", every size of selection is tried for up to so many items, which takes their square.
 _MOST_FOR_EXACT = 1 << 10
-_NEARBY_SIZES = 3
-_NEGLIGIBLE_LOG = -45
+_NEARBY_SIZES = 3  # Jaccard tries so many sizes on each side of the best for F1.
+_NEGLIGIBLE_LOG = -45  # The quadrature stops at terms with a smaller logarithm.
 
 
 def decide_classes(task: ClassTask, objective: Overlap) -> Decision:
@@ -42,16 +43,17 @@ def decide_classes(task: ClassTask, objective: Overlap) -> Decision:
     is_kept = None
     if weighs_presence(task):
         is_kept = _probably_present(task, summaries, objective) & (stakes.presence > least)
-    # The search weighs what an empty class scores, which would undo these two ways to drop one.
+    # A class may be dropped for the sake of a NaN mean, or because it is a mask that is probably
+    # empty. The search knows of neither reason, and would bring the class back.
     is_final = objective.skips_undefined or least > 0
     outcomes = _blank_outcomes(stakes)
 
     def decide_set(number: int) -> Ints:
         assignment = Assignment.of(class_sets.probabilities(number), stakes.at(number), objective)
         kept = None if is_kept is None else is_kept[number]
-        labels, outcomes.expected[number] = assignment.solve(kept, is_final=is_final)
-        outcomes.counts[number] = np.bincount(labels, minlength=task.channels)
-        return labels
+        codes, outcomes.expected[number] = assignment.solve(kept, is_final=is_final)
+        outcomes.counts[number] = np.bincount(codes, minlength=task.channels)
+        return codes
 
     codes = class_sets.label_items(decide_set, task.thread_count)
     selected = _one_hot(codes, task.classes)
@@ -81,15 +83,16 @@ def expected_of_classes(task: ClassTask, objective: Overlap, codes: Ints) -> flo
     class_sets = ClassSets(task)
     arranged = class_sets.sets.arrange(codes)
     if task.average == "micro":
+        _check_no_presence(task)
         p = class_sets.probabilities(0)
         return _expected_micro(p, arranged.ravel(), task.classes.counted, objective)
     stakes = Stakes.of(task, class_sets.summaries(threads=1))
     outcomes = _blank_outcomes(stakes)
     for number in range(task.sets.count):
-        labels = arranged[class_sets.place(number)]
+        own = arranged[class_sets.place(number)]
         assignment = Assignment.of(class_sets.probabilities(number), stakes.at(number), objective)
-        outcomes.expected[number] = assignment.expected(labels)
-        outcomes.counts[number] = np.bincount(labels, minlength=task.channels)
+        outcomes.expected[number] = assignment.expected(own)
+        outcomes.counts[number] = np.bincount(own, minlength=task.channels)
     return mean_expected(task, *_counted_only(task, outcomes, stakes.mass))
 
 
@@ -195,16 +198,12 @@ def _one_hot(codes: Ints, classes: Classes) -> Bools:
 
 
 def _decide_micro(task: ClassTask, class_sets: ClassSets, objective: Overlap) -> Decision:
-    if task.presence is not None:
-        raise ValueError(
-            f"{argument('presence')} is that of each class, which "
-            f"{argument('average', 'micro')} pools; pass only one of them"
-        )
+    _check_no_presence(task)
     classes = task.classes
     p = class_sets.probabilities(0)
-    labels, is_exact = _best_micro(p, classes.counted, objective)
-    expected = _expected_micro(p, labels, classes.counted, objective)
-    codes = class_sets.label_items(lambda _: labels, threads=1)
+    best, is_exact = _best_micro(p, classes.counted, objective)
+    expected = _expected_micro(p, best, classes.counted, objective)
+    codes = class_sets.label_items(lambda _: best, threads=1)
     return Decision(
         selected=_one_hot(codes, classes),
         labels=classes.labels[codes],
@@ -212,8 +211,16 @@ def _decide_micro(task: ClassTask, class_sets: ClassSets, objective: Overlap) ->
         exact=is_exact,
         set_keys=np.zeros(1, np.intp),
         set_expected=np.array([expected]),
-        set_counts=np.array([np.count_nonzero(classes.counted[labels])], np.int64),
+        set_counts=np.array([np.count_nonzero(classes.counted[best])], np.int64),
     )
+
+
+def _check_no_presence(task: ClassTask) -> None:
+    if task.presence is not None:
+        raise ValueError(
+            f"{argument('presence')} is that of each class, which "
+            f"{argument('average', 'micro')} pools; pass only one of them"
+        )
 
 
 def _best_micro(p: Floats, counted: Bools, objective: Overlap) -> tuple[Ints, bool]:
@@ -221,7 +228,7 @@ def _best_micro(p: Floats, counted: Bools, objective: Overlap) -> tuple[Ints, bo
     likeliest = likeliest_kept(p, counted)
     if counted.all() or not likeliest.size:
         return likeliest, True
-    hit = _chance_of_label(p, likeliest)
+    hit = _chance_of_class(p, likeliest)
     counts_as_true = _chance_to_count(p, counted)
     background = likeliest_kept(p, ~counted)
 
@@ -242,21 +249,21 @@ def _best_micro(p: Floats, counted: Bools, objective: Overlap) -> tuple[Ints, bo
     if_empty = objective.empty * np.prod(1 - counts_as_true)
     if if_empty >= expected(selected) * (1 - TIE):
         selected = np.zeros(len(hit), bool)
-    labels = np.where(selected, likeliest, background)
-    return labels, is_small and not (objective.over_union or objective.skips_undefined)
+    codes = np.where(selected, likeliest, background)
+    return codes, is_small and not (objective.over_union or objective.skips_undefined)
 
 
-def _expected_micro(p: Floats, labels: Ints, counted: Bools, objective: Overlap) -> float:
+def _expected_micro(p: Floats, codes: Ints, counted: Bools, objective: Overlap) -> float:
     """Return the exact expected micro average of these classes."""
-    selected = counted[labels]
+    selected = counted[codes]
     counts_as_true = _chance_to_count(p, counted)
     size = np.count_nonzero(selected)
     if not size:
         return objective.empty * float(np.prod(1 - counts_as_true))
-    hit = _chance_of_label(p, labels) * selected
+    hit = _chance_of_class(p, codes) * selected
     # An item's truth adds to the denominator with this chance. A union has the hits already.
     adds = np.maximum(counts_as_true - hit, 0) if objective.over_union else counts_as_true
-    nodes = nodes_for(objective, 2 * len(labels))
+    nodes = nodes_for(objective, 2 * len(codes))
     total = 0.0
     for t, weight in zip(nodes[T], nodes[WEIGHT], strict=True):
         factors = item_factors(adds, t, objective.b)
@@ -267,8 +274,8 @@ def _expected_micro(p: Floats, labels: Ints, counted: Bools, objective: Overlap)
     return min(float(total), 1.0)
 
 
-def _chance_of_label(p: Floats, labels: Ints) -> Floats:
-    return p[labels, np.arange(len(labels))].astype(np.float64)
+def _chance_of_class(p: Floats, codes: Ints) -> Floats:
+    return p[codes, np.arange(len(codes))].astype(np.float64)
 
 
 def _chance_to_count(p: Floats, counted: Bools) -> Floats:

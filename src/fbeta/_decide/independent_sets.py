@@ -1,7 +1,13 @@
 """`decide` and `expected_score` for sets of independent items.
 
 The best selection from a set is always its top k, so each method only has to find k. They give the
-same answer, and `_mark_batch` picks the fastest for the sets' size.
+same answer, and `_mark_batch` picks the fastest for the sets' size:
+
+- a short set is sorted (`decide_short`);
+- a medium one fits in cache, and takes a few passes (`decide_medium`);
+- a long one takes one pass, guided by a sample (`decide_sampled`).
+
+The last two may leave a set *unsettled*. It is then sorted or narrowed, which never fails.
 """
 
 from functools import partial
@@ -20,14 +26,14 @@ from fbeta._decide.band import COUNT, UNSETTLED, decide_medium, decide_short, ex
 from fbeta._decide.decision import Criterion, Decision, Outcomes, mean_expected, warn_of_empty_sets
 from fbeta._decide.long_sets import cut_by_narrowing, decide_by_narrowing, decide_sampled
 from fbeta._decide.presence import (
+    drop_unlikely_sets,
     least_presence,
     outcomes_with_presence,
-    weigh_presence,
     weighs_presence,
 )
 from fbeta._decide.set_summaries import summarise_sets
 
-# Up to this size, sorting a set takes less time than finding its band without.
+# Up to this size, sorting a set is the quickest way to decide it.
 _LONGEST_SORTED = 400
 # Beyond this size, a plain product over the items would lose too many digits.
 _LONGEST_PRODUCT = 1 << 13
@@ -44,7 +50,7 @@ def decide_sets(task: Task, criterion: Criterion) -> Decision:
         return set_decision(task, selected, outcomes, mass)
     selected, outcomes = best_selections(task, criterion.never_empty())
     summaries = summarise_sets(task)
-    outcomes = weigh_presence(task, summaries, outcomes)
+    outcomes = drop_unlikely_sets(task, summaries, outcomes)
     selected = keep_sets(selected, task.real_sets, outcomes.counts > 0)
     return set_decision(task, selected, outcomes, summaries.mass)
 
@@ -99,7 +105,7 @@ def _mark_batch(criterion: Criterion, stream: ArrayStream, selected: Bools) -> F
     size = stream.shape[1]
     least, most = criterion.item_limits.within(size)
     has_limits = least > 1 or most < size
-    if _can_be_sorted(stream) and (size <= _LONGEST_SORTED or has_limits):
+    if _suits_sorting(stream) and (size <= _LONGEST_SORTED or has_limits):
         return decide_short(rows, criterion, selected)
 
     if stream.is_medium:
@@ -127,12 +133,12 @@ def _unsettled_rows(results: Floats) -> list[slice]:
 
 def _mark_unsettled(criterion: Criterion, stream: ArrayStream, selected: Bools) -> Floats:
     """Use the slower methods, which settle every set and refuse a bad value."""
-    if _can_be_sorted(stream):
+    if _suits_sorting(stream):
         return decide_short(stream.items.values, criterion, selected)
     return decide_by_narrowing(stream, criterion, selected)
 
 
-def _can_be_sorted(stream: ArrayStream) -> bool:
+def _suits_sorting(stream: ArrayStream) -> bool:
     return stream.is_short and stream.shape[1] <= _LONGEST_PRODUCT
 
 

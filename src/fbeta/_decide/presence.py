@@ -1,7 +1,8 @@
 """Sets that may be empty (docs/math-sets.md, "Presence").
 
-A set has a positive with some chance, its presence, and given that its items are independent. The
-best selection that is not empty is then as before, so all that is left is whether to make it.
+A set's *presence* is its chance of having any positive. If it has one, its items are taken to be
+independent. Its best non-empty selection is then the one under independence, and all that is left
+is to judge whether that beats selecting nothing.
 
 The default presence depends on whether the sets are masks. A network's pixels err together, so the
 independence that suits tags, baskets and the rows of a table would paint every mask.
@@ -35,8 +36,11 @@ _EXAMINED_ITEMS = _EXAMINED_SIDE**2
 _ALIKE = 0.5
 # A bound on the squared difference between neighbours, over the variance. Unrelated items have 2.
 _UNRELATED = 1.5
-_EDGE = 1e-6
+_EDGE = 1e-6  # Probabilities are held this far from 0 and 1, where their log-odds are infinite.
 _LARGEST_LOGIT = 50.0
+
+
+# Whether to make a set's best selection.
 
 
 def weighs_presence(task: Task) -> bool:
@@ -44,7 +48,7 @@ def weighs_presence(task: Task) -> bool:
     return task.presence is not None or task.objective.skips_undefined
 
 
-def weigh_presence(task: Task, summaries: Summaries, best: Outcomes) -> Outcomes:
+def drop_unlikely_sets(task: Task, summaries: Summaries, best: Outcomes) -> Outcomes:
     """Return the outcomes when each set gets its `best` selection only if that beats none.
 
     `best` is the result of a search under independence in which selecting nothing never pays.
@@ -115,6 +119,9 @@ def _best_mean(if_predicted: Floats, presence: Floats, imagined: int = 0) -> tup
     return predicted, mean
 
 
+# The default, which depends on whether the sets are masks.
+
+
 def with_default_presence(task: AnyTask) -> AnyTask:
     """Fill in the presence that the task calls for. From here on, None stands for independence."""
     if task.presence is None:
@@ -169,7 +176,8 @@ def _are_mostly_images(task: Task, places: list[Index]) -> bool:
     if isinstance(task, ClassTask):
         places = _in_counted_classes(task, places)
     runs = [_log_odds(run.ravel(), task.logits) for run in task.values.excerpts(places)]
-    votes = [_has_rows(run) for run in runs if len(run) >= _FEWEST_PIXELS and np.ptp(run) > 0]
+    varied = [run for run in runs if len(run) >= _FEWEST_PIXELS and np.ptp(run) > 0]
+    votes = [_looks_like_an_image(run) for run in varied]
     return 2 * sum(votes) > len(votes)
 
 
@@ -191,7 +199,7 @@ def _is_one_image(task: Task, axes: list[int]) -> bool:
     )
     crop = _log_odds(task.values.excerpts([place])[0], task.logits)
     # Each tag has a rate of its own, which would make all the rows look alike.
-    return _has_rows((crop - crop.mean(axis=0)).ravel())
+    return _looks_like_an_image((crop - crop.mean(axis=0)).ravel())
 
 
 def _middles_of_rows(task: Task, sets: Grid, along: int) -> list[Index]:
@@ -227,14 +235,14 @@ def _middle(size: int, most: int) -> slice:
 
 
 def _log_odds(values: Array, logits: bool) -> Floats:
-    """Bad values become 0 here, and are refused by the pass that reads them all."""
+    """Return finite log-odds. Bad values count as 0 here: the pass over all values refuses them."""
     values = np.nan_to_num(values.astype(np.float64), posinf=0, neginf=0)
     if logits:
         return values.clip(-_LARGEST_LOGIT, _LARGEST_LOGIT)
     return logit(values.clip(_EDGE, 1 - _EDGE))
 
 
-def _has_rows(run: Floats) -> bool:
+def _looks_like_an_image(run: Floats) -> bool:
     """Whether items are like their neighbours, less like later ones, and then alike again.
 
     In a flattened image they are alike again one row further on. In a sorted list, or in a series

@@ -17,8 +17,7 @@ from fbeta._core.measures import Objective
 from fbeta._core.messages import listing, quietly, warn
 from fbeta._core.types import Array, Bools, Data, Floats, Ints
 from fbeta._data.arguments import Arguments
-from fbeta._data.checks import factorize
-from fbeta._data.conversion import Names
+from fbeta._data.conversion import Names, factorize
 from fbeta._data.counts import count_predictions
 from fbeta._data.parsing import parse_scores
 from fbeta._data.score_scale import NOTABLE_AREA

@@ -20,7 +20,7 @@ from sklearn.model_selection import StratifiedKFold
 from fbeta._core.messages import check_integer
 from fbeta._core.types import Array, Bools, Data, Floats, Ints
 from fbeta._data.arguments import parse_groups
-from fbeta._data.checks import factorize
+from fbeta._data.conversion import factorize
 from fbeta._data.folds import Splits, TrainTest, deal, is_fold_count, make_splits, stratified_folds
 from fbeta._learn.feature_matrix import with_single_entries
 

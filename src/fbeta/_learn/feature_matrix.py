@@ -9,7 +9,7 @@ from scipy import sparse
 from fbeta._core.arithmetic import sums
 from fbeta._core.jit import bare_kernel, read_only, subkernel, vector_kernel
 from fbeta._core.types import Array, Bools, Data, Floats, Ints
-from fbeta._data.checks import first_place
+from fbeta._data.checks import describe_first
 
 # Dropping columns copies the indices, which pays only if it drops a good many.
 _MOST_USED_SHARE = 0.75
@@ -27,7 +27,7 @@ def check_features(X: Data, name: str) -> None:
     values = stored_values(X)
     if values.size == 0 or max(float(values.max()), -float(values.min())) <= _LARGEST_FEATURE:
         return
-    fault = first_place(X, name, _is_out_of_range)
+    fault = describe_first(X, name, _is_out_of_range)
     raise ValueError(
         f"{name} must be finite (no NaN or inf) and within ±{_LARGEST_FEATURE:g}, but {fault}"
     )

@@ -16,7 +16,7 @@ from fbeta._core.measures import Custom, Objective
 from fbeta._core.messages import check_choice, listing, plain
 from fbeta._core.types import Array, Bools, Data, Ints
 from fbeta._data.arguments import Arguments, parse_floors
-from fbeta._data.checks import first_place
+from fbeta._data.checks import describe_first
 from fbeta._data.conversion import (
     Names,
     as_array,
@@ -93,10 +93,10 @@ def _from_vector(labels: Array, average: str) -> Targets:
 
 def _check_class_labels(labels: Array) -> None:
     if labels.dtype == object:
-        if fault := first_place(labels, "y", np.vectorize(is_missing)):
+        if fault := describe_first(labels, "y", np.vectorize(is_missing)):
             raise ValueError(f"y has a missing label: {fault}")
         is_text = np.vectorize(lambda label: isinstance(label, str))
-        if fault := first_place(labels, "y", lambda part: is_text(part) != is_text(labels[:1])):
+        if fault := describe_first(labels, "y", lambda part: is_text(part) != is_text(labels[:1])):
             raise TypeError(f"y must be all text or all numbers, but {fault}, unlike y[0]")
     if labels.dtype.kind == "f":
         check_features(labels, "y")

@@ -8,13 +8,13 @@ from typing import Any
 
 import numpy as np
 
-from fbeta._core.constraints import FLOOR_CONFIDENCE
+from fbeta._core.constraints import FLOOR_CONFIDENCE, refuse_certificate
 from fbeta._core.measure_names import parse_objective
 from fbeta._core.messages import check_choice, check_flag
 from fbeta._core.narrowing import Cells
 from fbeta._core.streams import Items
 from fbeta._core.types import Array, Data, Floats, Metric
-from fbeta._data.arguments import Arguments, parse_floors, parse_missed, refuse_certificate
+from fbeta._data.arguments import Arguments, parse_floors, parse_missed
 from fbeta._data.backends import open_array
 from fbeta._data.checks import check_exact_in_float64, check_finite
 from fbeta._data.conversion import FLOAT64, Names, format_of_dtype, match_columns

@@ -12,7 +12,7 @@ from fbeta._core.threads import thread_count
 from fbeta._core.types import Array, Bools, Data, Floats, Ints, Rows
 from fbeta._data.conversion import FLOAT64, FloatFormat, Names, as_array, match_columns
 
-Test: TypeAlias = Callable[[Array], Bools]
+Predicate: TypeAlias = Callable[[Array], Bools]
 Index: TypeAlias = tuple[int | slice | Ints, ...]
 
 
@@ -125,7 +125,7 @@ class Backend(ABC):
         return self.array
 
     @abstractmethod
-    def first(self, test: Test) -> Entry | None:
+    def first(self, test: Predicate) -> Entry | None:
         """Find the first item that passes `test`, if any does, in bounded memory."""
 
     def map_parts(self, function: Callable[[Array], Summary]) -> list[Summary]:

@@ -90,7 +90,7 @@ def _with_known_chunks(array: Data, name: str) -> Any:
     empty = require("dask.array.utils", "dask").meta_from_array(array)
     if isinstance(empty, np.ma.MaskedArray):
         raise ValueError(f"{name} is a masked array; fill it, or leave the masked items out")
-    check_steady(array, name)
+    check_fixed_order(array, name)
     return array.copy().compute_chunk_sizes() if np.isnan(array.size) else array
 
 
@@ -154,7 +154,7 @@ def check_same_order(arguments: dict[str, Data]) -> None:
             _check_pair(arguments[one], arguments[other], f"{one} and {other}")
 
 
-def check_steady(data: Data, name: str) -> None:
+def check_fixed_order(data: Data, name: str) -> None:
     """Refuse a Dask collection whose rows come in another order each time that it is computed."""
     if is_lazy(data) and _is_shuffled_on_disk(data):
         raise ValueError(

@@ -10,7 +10,7 @@ import numpy as np
 from fbeta._core.sets import Grid, Sets
 from fbeta._core.streams import Items, RowStream, Stream
 from fbeta._core.types import Array, Bools, Floats, Ints, Rows
-from fbeta._data.backends.backend import Entry, InMemory, Test
+from fbeta._data.backends.backend import Entry, InMemory, Predicate
 
 _ITEMS_AT_ONCE = 1 << 18
 _MOST_SORTED_FROM_A_FILE = 1 << 24
@@ -19,7 +19,7 @@ _MOST_SORTED_FROM_A_FILE = 1 << 24
 class Dense(InMemory):
     """A NumPy array."""
 
-    def first(self, test: Test) -> Entry | None:
+    def first(self, test: Predicate) -> Entry | None:
         step = max(1, _ITEMS_AT_ONCE // max(1, math.prod(self.shape[1:])))
         for start in range(0, self.shape[0], step):
             if entry := first_in_rows(self.array[start : start + step], start, test):
@@ -71,7 +71,7 @@ def is_mapped(array: object) -> bool:
     return isinstance(array, np.memmap)
 
 
-def first_in_rows(rows: Array, start: int, test: Test) -> Entry | None:
+def first_in_rows(rows: Array, start: int, test: Predicate) -> Entry | None:
     """Find the first value that passes `test`, in rows that begin at `start`."""
     found = test(rows)
     if not found.any():

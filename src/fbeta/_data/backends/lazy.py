@@ -15,8 +15,8 @@ from fbeta._data.backends.backend import (
     Backend,
     Entry,
     Index,
+    Predicate,
     Selector,
-    Test,
     TopItems,
     label_marks,
     refuse_keys,
@@ -38,7 +38,7 @@ class Lazy(Backend):
         meta = np.empty((0,) * marks.ndim, labels.dtype)
         return marks.map_blocks(partial(label_marks, labels), meta=meta)
 
-    def first(self, test: Test) -> Entry | None:
+    def first(self, test: Predicate) -> Entry | None:
         """Test all the blocks in one pass, and fetch only the first that has such an item."""
         (rows,) = _row_chunked([self.array])
         has_one = compute(map_blocks(partial(_any_in_block, test), [rows]))
@@ -230,7 +230,7 @@ def _row_chunked(arrays: Sequence[Any]) -> list[Any]:
 # What runs on the workers.
 
 
-def _any_in_block(test: Test, block: Array) -> bool:
+def _any_in_block(test: Predicate, block: Array) -> bool:
     return bool(block.size and test(block).any())
 
 

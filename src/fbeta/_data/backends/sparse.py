@@ -7,7 +7,7 @@ import numpy as np
 from fbeta._core.arithmetic import sums
 from fbeta._core.sets import Grid, Keyed, Ragged, Sets
 from fbeta._core.types import Array, Bools, Data, Floats, Ints, Rows
-from fbeta._data.backends.backend import Backend, Entry, Index, InMemory, Test, refuse_keys
+from fbeta._data.backends.backend import Backend, Entry, Index, InMemory, Predicate, refuse_keys
 from fbeta._data.conversion import format_of_dtype
 
 
@@ -101,7 +101,7 @@ class Sparse(InMemory):
     def completed(self) -> Data:
         return self.array.toarray()
 
-    def first(self, test: Test) -> Entry | None:
+    def first(self, test: Predicate) -> Entry | None:
         found = test(self.items)
         if not found.any():
             return None

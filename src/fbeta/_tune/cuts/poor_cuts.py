@@ -8,11 +8,10 @@ from functools import partial
 import numpy as np
 
 from fbeta._core.arithmetic import TIE
-from fbeta._core.constraints import Floors
+from fbeta._core.constraints import Floors, confidence_name, waiver
 from fbeta._core.measures import Confusion, Custom, Objective, Precision, Recall
 from fbeta._core.messages import argument, listing, warn
 from fbeta._core.types import Bools, Floats
-from fbeta._data.arguments import confidence_name, waiver
 from fbeta._data.conversion import Names
 from fbeta._data.score_scale import judge_direction
 from fbeta._tune.cuts.best_cut import Cuts, Goal

@@ -4,10 +4,10 @@ from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from typing import Any, NoReturn
 
+from fbeta._core.constraints import refuse_certificate
 from fbeta._core.measures import Objective, require_overlap
 from fbeta._core.messages import argument
 from fbeta._core.sets import Keyed
-from fbeta._data.arguments import refuse_certificate
 from fbeta._data.task import LabelledClassTask, LabelledTask, Task
 from fbeta._rule.limits import SetLayout
 from fbeta._rule.rule import Rule

@@ -7,8 +7,8 @@ from functools import partial
 
 from fbeta._calibrate.calibration import apply_calibration, checked_calibration
 from fbeta._calibrate.curve_fit import identity_fit
+from fbeta._core.constraints import refuse_certificate
 from fbeta._core.messages import argument
-from fbeta._data.arguments import refuse_certificate
 from fbeta._data.task import ClassTask, LabelledTask
 from fbeta._rule.predictors import CalibratedCut
 from fbeta._tune.fitted_rule import Fit
