@@ -93,3 +93,10 @@ def test_repeats_do_not_multiply_a_total(rng):
     y, proba = labelled(rng, (200,))
     found = fbeta.evaluate(y, proba, metric=lambda tp, fp, fn, tn: -fp - fn, cv=SPLITTERS[2])
     assert found.held_out["default"].estimate == -np.sum(y != (proba >= 0.5))
+
+
+@pytest.mark.parametrize("seed", [None, -1, 1.5])
+def test_the_seed_of_the_comparisons_is_checked_beside_a_splitter(rng, seed):
+    y, proba = labelled(rng, (200,))
+    with pytest.raises((TypeError, ValueError), match="random_state must be"):
+        fbeta.evaluate(y, proba, cv=model_selection.KFold(3), random_state=seed)

@@ -1,8 +1,9 @@
 """`evaluate`: cross-validate every approach that applies, and recommend one.
 
-A contest cross-validates the approaches, on rows in memory or on lazy cases, and keeps the counts
-of their held-out predictions. From those counts, `evaluate` finds each approach's interval and
-recommends one. The contest then fits that winner to all the data.
+An approach is an entry of `METHODS`: a method of `tune`, a baseline, or `decide`. A contest
+cross-validates the approaches, on rows in memory or on lazy cases, and keeps the counts of their
+held-out predictions. From those counts, `evaluate` finds each approach's interval and recommends
+one. The contest then fits that winner to all the data.
 """
 
 import math
@@ -32,7 +33,7 @@ from fbeta._assess.predictions import count_task, with_safe_squares
 from fbeta._calibrate.sample import check_scores
 from fbeta._core.constraints import FLOOR_CONFIDENCE, FLOOR_NAMES
 from fbeta._core.measures import Objective
-from fbeta._core.messages import quietly
+from fbeta._core.messages import check_integer, quietly
 from fbeta._core.types import Axis, Data, Metric
 from fbeta._data.arguments import Arguments
 from fbeta._data.counts import SetCounts, set_scores_of
@@ -208,11 +209,12 @@ sample_weight, missed_positives, classes, ignore_class
     ('plugin', 0.0)
     """
     arguments = Arguments.among(locals())
+    seed = check_integer(random_state, "random_state")
     contest: _RowContest | _CaseContest
     if isinstance(scores, LazyCases):
-        contest = _CaseContest(y_true, scores, arguments, cv, random_state)
+        contest = _CaseContest(y_true, scores, arguments, cv, seed)
     else:
-        contest = _RowContest(parse_scores(y_true, scores, arguments), cv, groups, random_state)
+        contest = _RowContest(parse_scores(y_true, scores, arguments), cv, groups, seed)
     counted = contest.counted
     objective = next(iter(counted.values())).objective
 
@@ -220,7 +222,7 @@ sample_weight, missed_positives, classes, ignore_class
         held_out = {approach: interval_of(each) for approach, each in counted.items()}
         approach, reason, decisive = recommend(
             {approach: result.estimate for approach, result in held_out.items()},
-            lambda a, b: comparison_of(counted[a], counted[b], 0.95, random_state).p_value,
+            lambda a, b: comparison_of(counted[a], counted[b], 1 - _SIGNIFICANCE, seed).p_value,
             objective,
             trust_raw=not contest.miscalibration.significant,
             has_classes=contest.has_classes,
@@ -253,6 +255,9 @@ def _tune_keywords(method: Method, rule: Rule | None, logits: bool) -> dict[str,
     if rule.lower_is_positive:
         keywords["lower_is_positive"] = True
     return keywords
+
+
+# The contests.
 
 
 class _Winner(NamedTuple):
@@ -308,13 +313,13 @@ def _checked_and_upright(given: LabelledTask) -> LabelledTask:
 def _rivals(task: LabelledTask, splits: Splits) -> list[Method]:
     """Return the methods that suit the task's sets, its measure and its floors."""
     rivals = [method for method in METHODS.values() if method.competes_on(task)]
-    if any(method.needs_whole_sets for method in rivals) and not _has_cases_to_spare(task, splits):
+    if any(method.needs_whole_sets for method in rivals) and not _can_split_again(task, splits):
         return [method for method in rivals if not method.needs_whole_sets]
     return rivals
 
 
-def _has_cases_to_spare(task: LabelledTask, splits: Splits) -> bool:
-    """Tell whether each split trains on enough for a cross-validation of its own."""
+def _can_split_again(task: LabelledTask, splits: Splits) -> bool:
+    """Tell whether each split trains on two units or more, as a cross-validation of it needs."""
     units = units_of_rows(task)
     if units is None:
         units = np.arange(task.values.shape[0])
@@ -391,7 +396,11 @@ def recommend(
     trust_raw: bool,
     has_classes: bool = False,
 ) -> Recommendation:
-    """Choose among `scores`, which run from the simplest. Only `trust_raw` allows `decide`."""
+    """Choose an approach by its held-out score. The `scores` list the simplest first.
+
+    `p_value` compares two approaches. `decide` takes the probabilities as they are, so it is
+    eligible only under `trust_raw`.
+    """
     if any(map(math.isnan, scores.values())):
         raise ValueError("there is nothing to evaluate: y_true has no positives that count")
     descriptions = _descriptions_of_approaches(has_classes)
