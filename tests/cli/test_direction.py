@@ -28,6 +28,8 @@ def test_the_warning_names_the_flag(run):
     for flag in ("", "--lower-is-positive"):
         run(f"apply rule.json d.csv -o out.npy {flag}")
         assert np.load("out.npy").tolist() == [1, 1, 0, 0, 0, 0]
+    refusal = run("apply rule.json d.csv --no-lower-is-positive", 2).err
+    assert "was made for scores where lower is positive" in refusal
     assert fbeta.load("rule.json").predict([3.9, 4.0, 4.1]).tolist() == [1, 1, 0]
 
 

@@ -36,7 +36,7 @@ from fbeta._assess.unseen import (
     noise_of_unseen_units,
 )
 from fbeta._core.arithmetic import ratio, sums
-from fbeta._core.measures import Confusion, Objective, Proportion
+from fbeta._core.measures import Objective, Proportion
 from fbeta._core.messages import check_integer, check_number
 from fbeta._core.types import Axis, Data, Floats, Ints, Metric
 from fbeta._data.arguments import Arguments
@@ -188,7 +188,8 @@ def comparison_of(
     """
     objective = first.objective
     counts = [first.counts, second.counts]
-    scores = _scores_of_both(counts, objective)
+    # The sets of both are scored together, so as to warn once.
+    scores = set_scores_of(SetCounts.joined(counts), objective).reshape(2, -1)
     means = [objective.mean(own, each.weights) for own, each in zip(scores, counts, strict=True)]
     difference = means[0] - means[1]
 
@@ -207,18 +208,12 @@ def comparison_of(
     return replace(found, low=low, high=high)
 
 
-def _scores_of_both(counts: list[SetCounts], objective: Objective) -> Floats:
-    """Return a row of set scores for each prediction. They are scored together, to warn once."""
-    both = Confusion(*np.concatenate([each.confusion for each in counts], axis=1))
-    shares = np.concatenate([each.shares for each in counts])
-    return set_scores_of(SetCounts(both, shares), objective).reshape(2, -1)
-
-
 def _inconclusive(difference: float, confidence: float) -> Comparison:
     return Comparison(difference, -math.inf, math.inf, 1.0, confidence)
 
 
 def _test(confidence: float, seed: int, terms: _UnitTerms, difference: float) -> Comparison:
+    """Run the sign-flip test, and widen its limits for what the sample may lack."""
     if not terms.sizes @ terms.copies > 0 or math.isnan(difference):
         return _inconclusive(difference, confidence)
     low, high, p_value = _sign_flip_test(terms, confidence, seed)

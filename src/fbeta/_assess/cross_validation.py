@@ -31,7 +31,7 @@ from fbeta._tune.methods.empirical import EMPIRICAL, empirical_thresholds
 from fbeta._tune.methods.expected import BatchDecision
 from fbeta._tune.methods.method import Method
 
-# The steps by which the confidence of a split's floors may fall to a half.
+# The number of steps in which the confidence of a split's floors may fall to a half.
 _EASINGS = 4
 # A vector of more rows than this, in fewer folds than this, takes the shortcut.
 _LONG = 1 << 18
@@ -39,7 +39,7 @@ _MOST_FOLDS = 100
 
 
 def ready_to_split(task: LabelledTask) -> LabelledTask:
-    """Return the task with its rows first, any classes last, and plain labels."""
+    """Return the task with its rows first, any classes last and numbered, and no names."""
     task.values.in_memory("cross-validation")
     task = replace(with_safe_squares(task).with_boolean_truth(), checks_direction=False)
     if not isinstance(task, LabelledClassTask):

@@ -41,6 +41,8 @@ class HeldOut(NamedTuple):
 
 
 class ValidatedRule(NamedTuple):
+    """A rule that was tuned on all the rows, and what cross-validation says of it."""
+
     rule: Rule
     held_out: HeldOut | None  # None if the rows are too few, or a fold cannot meet the floors.
     floors: str | None  # Whether they will hold on new rows, in words, if there are any.
@@ -113,7 +115,7 @@ def cross_validate_cases(
 
 
 def precision_and_recall(predicted: LabelledTask) -> tuple[Interval, Interval]:
-    """Return their means over labels or classes with thresholds of their own, or else pool them."""
+    """Return each as a mean over the labels or classes that are tuned apart, or else pooled."""
     has_classes = isinstance(predicted, LabelledClassTask)
     task = predicted if predicted.per_label or has_classes else _as_one_set(predicted)
     # Most classes are absent from most images, and would drag both means towards 0.

@@ -7,7 +7,7 @@ from scipy import special
 
 from fbeta._calibrate.calibration import one_against_rest
 from fbeta._core.arithmetic import sigmoid, sums
-from fbeta._core.types import Bools, Floats
+from fbeta._core.types import Floats
 from fbeta._data.task import LabelledClassTask, LabelledTask
 
 # Narrow at the ends, where most probabilities of a rare class lie.
@@ -59,9 +59,13 @@ def totals_by_bin(task: LabelledTask) -> Floats:
 
     The totals of several tasks can be added.
     """
-    proba, truth, weights = _items(task)
+    if isinstance(task, LabelledClassTask):
+        task = one_against_rest(task)
+    items = task.pooled().labelled_items().items.map(np.ravel)
+    proba = sigmoid(items.values) if task.logits else np.clip(items.values.astype(float), 0, 1)
+    weights = np.ones(len(proba)) if items.weights is None else items.weights.astype(float)
     bins = np.searchsorted(_EDGES, proba, side="right")
-    parts = 1, weights, proba, truth
+    parts = 1, weights, proba, items.truth
     return np.array([sums(bins, weights * part, len(_EDGES) + 1) for part in parts])
 
 
@@ -90,13 +94,3 @@ def miscalibration_of(totals: Floats) -> Miscalibration:
         observed=tuple(rate.tolist()),
         weight=tuple((size / size.sum()).tolist()),
     )
-
-
-def _items(task: LabelledTask) -> tuple[Floats, Bools, Floats]:
-    """Return each scored item's probability, truth and weight."""
-    if isinstance(task, LabelledClassTask):
-        task = one_against_rest(task)
-    items = task.pooled().labelled_items().items.map(np.ravel)
-    proba = sigmoid(items.values) if task.logits else np.clip(items.values.astype(float), 0, 1)
-    weights = np.ones(len(proba)) if items.weights is None else items.weights.astype(float)
-    return proba, items.truth, weights

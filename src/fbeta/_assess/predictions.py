@@ -162,7 +162,7 @@ def effective_count(sizes: Floats) -> float:
 
 
 def typical_size(sizes: Floats) -> float:
-    """Return the size-weighted mean size: that of the part where a random piece of all lies."""
+    """Return the mean size, weighted by size: that of the part in which a random item lies."""
     return float(ratio(sizes @ sizes, sizes.sum()))
 
 

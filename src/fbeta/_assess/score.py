@@ -169,6 +169,9 @@ def _count(y_true: Data, y_pred: Data, arguments: Arguments) -> _Counted:
     return _Counted(counts, task.objective, task.truth.exists is not None)
 
 
+# The shortcut on a CUDA device.
+
+
 def count_on_device(
     y_true: Data, y_pred: Data, arguments: Arguments
 ) -> tuple[LabelledTask, SetCounts] | None:
@@ -178,7 +181,7 @@ def count_on_device(
     with the same sets and labels but only an item or two for each label. A call that they refuse
     goes to the host too, which alone can say where the fault is.
     """
-    if not _suit_kernel(y_true, y_pred, arguments):
+    if not _kernel_can_count(y_true, y_pred, arguments):
         return None
     truth = Cuda(y_true, "y_true")
     with suppress(TypeError, ValueError), truth.falling_back():
@@ -186,7 +189,7 @@ def count_on_device(
     return None
 
 
-def _suit_kernel(y_true: Data, y_pred: Data, arguments: Arguments) -> bool:
+def _kernel_can_count(y_true: Data, y_pred: Data, arguments: Arguments) -> bool:
     if not (suits_kernels(y_true, LABEL_DTYPES) and suits_kernels(y_pred, LABEL_DTYPES)):
         return False
     if y_true.device != y_pred.device or y_true.shape != y_pred.shape or is_column(y_true):

@@ -98,11 +98,11 @@ def _write_report(
     report: str, found: "fbeta.Evaluation", data: "Dataset", keywords: dict[str, Any]
 ) -> None:
     from fbeta._assess.report import render_report
-    from fbeta._io.output_files import opened
+    from fbeta._io.output_files import open_output
 
     title = Path(data.name).name or data.name
     page = render_report(title, found, data.truth, data.values, labels=data.labels, **keywords)
-    with opened(report) as target:
+    with open_output(report) as target:
         target.write(page.encode(errors="replace"))
 
 

@@ -39,9 +39,13 @@ def make_document(kind: str, fields: Mapping[str, object]) -> dict[str, Any]:
 
 
 def write_document(path: PathLike, document: Mapping[str, object]) -> None:
-    text = json.dumps(document, indent=2) + "\n"
+    content = encode_document(document)
     with writing(path) as file:
-        file.write(text.encode())
+        file.write(content)
+
+
+def encode_document(document: Mapping[str, object]) -> bytes:
+    return (json.dumps(document, indent=2) + "\n").encode()
 
 
 def read_document(path: PathLike) -> object:

@@ -10,7 +10,7 @@ from fbeta._core.messages import listing
 from fbeta._core.types import Bools, Data, Ints
 from fbeta._data.conversion import is_sparse
 from fbeta._data.truth import check_void_is_named
-from fbeta._io.dataset import Dataset, Matrix, Values, as_dense, compress, grown, mark_cells
+from fbeta._io.dataset import Dataset, Matrix, Values, as_dense, mark_cells, padded, sparse_matrix
 from fbeta._io.feedback import counted, note
 from fbeta._io.formats.table import as_text
 from fbeta._io.label_names import as_value, find_labels
@@ -36,6 +36,9 @@ def with_flags_as_keywords(data: Dataset, options: ReadOptions) -> Dataset:
         ignore_class=typed(options.ignore_class),
         ignore_index=typed(options.ignore_index),
     )
+
+
+# Exclusive classes: --class-axis and --ignore-class.
 
 
 def may_be_classes(truth: Layout | None, options: ReadOptions) -> bool:
@@ -122,6 +125,9 @@ def _with_columns(data: Dataset, kept: Ints) -> Dataset:
     return replace(narrowed, labels=[labels[at] for at in kept.tolist()])
 
 
+# Void items: --ignore-index.
+
+
 def with_void(data: Dataset, truth: Values | None, options: ReadOptions) -> Dataset:
     """Mark the truth's void items for the library.
 
@@ -196,7 +202,7 @@ def _without_sparse_cells(data: Dataset, void: Data, options: ReadOptions) -> Da
             return side
         cells = side.tocoo()
         kept = ~as_dense(void[cells.row, cells.col]).reshape(-1)
-        return compress(cells.data[kept], cells.row[kept], cells.col[kept], side.shape)
+        return sparse_matrix(cells.data[kept], cells.row[kept], cells.col[kept], side.shape)
 
     return data.mapping_sides(without_void)
 
@@ -210,6 +216,9 @@ def check_no_unnamed_void(data: Dataset, options: ReadOptions) -> None:
         predicted = [np.flatnonzero(side.sum(axis=0)) for side in predictions]
         named = list(map(as_value, options.ignore_class + options.ignore_index))
         check_void_is_named(np.array(classes), predicted, named)
+
+
+# The label for nothing: --none-label.
 
 
 def check_none_is_no_item(first: Values, word: str | None) -> None:
@@ -230,7 +239,7 @@ def with_none(matrix: Matrix, word: str) -> Matrix:
     if word in matrix.labels:
         return matrix
     labels = [*matrix.labels, word]
-    return replace(matrix, array=grown(matrix.array, (matrix.height, len(labels))), labels=labels)
+    return replace(matrix, array=padded(matrix.array, (matrix.height, len(labels))), labels=labels)
 
 
 def without_none(truth: Matrix, word: str) -> Matrix:

@@ -20,7 +20,7 @@ from fbeta._io.formats.table import Table, as_text
 from fbeta._io.label_names import (
     Numerals,
     encode_labels,
-    factorize,
+    factorize_texts,
     find_labels,
     find_positive,
     missing_indices,
@@ -122,9 +122,9 @@ class Matrix(Values):
 def pivot(lines: Values, pair: Sequence[str]) -> Matrix:
     """Arrange a long table's values with a row for each group and a column for each item."""
     groups, items = unique_keys(lines.table, pair)
-    ids, rows = factorize(groups)
+    ids, rows = factorize_texts(groups)
     labels, columns = encode_labels(items)
-    cells = lines.mapped(lambda array: compress(array, rows, columns, (len(ids), len(labels))))
+    cells = lines.mapped(lambda array: sparse_matrix(array, rows, columns, (len(ids), len(labels))))
     return Matrix(
         lines.layout,
         cells.array,
@@ -137,7 +137,7 @@ def pivot(lines: Values, pair: Sequence[str]) -> Matrix:
     )
 
 
-def compress(values: Array, rows: Ints, columns: Ints, shape: tuple[int, int]) -> Data:
+def sparse_matrix(values: Array, rows: Ints, columns: Ints, shape: tuple[int, int]) -> Data:
     """Build a CSR matrix that stores exactly these entries, zeros too."""
     from scipy import sparse
 
@@ -145,10 +145,10 @@ def compress(values: Array, rows: Ints, columns: Ints, shape: tuple[int, int]) -
 
 
 def mark_cells(rows: Ints, columns: Ints, shape: tuple[int, int]) -> Data:
-    return compress(np.ones(len(rows), bool), rows, columns, shape)
+    return sparse_matrix(np.ones(len(rows), bool), rows, columns, shape)
 
 
-def grown(array: Data, shape: tuple[int, ...]) -> Data:
+def padded(array: Data, shape: tuple[int, ...]) -> Data:
     """Pad an array or a sparse matrix with empty rows and columns."""
     if array.shape == shape:
         return array
@@ -196,7 +196,7 @@ class Dataset:
 
     @property
     def rows(self) -> int:
-        """Return the number of rows, or of a long table's groups."""
+        """The number of rows, or of a long table's groups."""
         return int(self.values.shape[0])
 
     @property
@@ -205,6 +205,7 @@ class Dataset:
 
     @property
     def sets(self) -> dict[str, Any]:
+        """The keywords that say what a set is. There are none for one plain vector."""
         return {name: self.keywords[name] for name in _SET_KEYWORDS if name in self.keywords}
 
     @property
@@ -302,40 +303,40 @@ class Dataset:
                 names = as_text(matrix.table, matrix.layout.keys[0])
         return numbers if names is None else np.array(names, object)[numbers]
 
-    def predict(self, function: _Function, saved: Sequence[str]) -> Data:
-        """Apply a saved rule or calibration, which expects the columns of its `saved` labels.
+    def predict(self, function: _Function, saved_labels: Sequence[str]) -> Data:
+        """Apply a saved rule or calibration, which expects the columns of its `saved_labels`.
 
         The result has its columns in the file's order again.
         """
-        if saved and self.values.ndim == 1:
-            self._refuse_single_scores(saved)
-        if not saved or self.labels is None:  # An array's columns go by position.
+        if saved_labels and self.values.ndim == 1:
+            self._refuse_single_scores(saved_labels)
+        if not saved_labels or self.labels is None:  # An array's columns go by position.
             return _map_rows(function, self.values)
-        order = find_labels(self.labels, saved)
+        order = find_labels(self.labels, saved_labels)
         is_new = order < 0
         new = listing(self.labels[int(at)] for at in np.flatnonzero(is_new))
         if self.open_labels and not is_new.all():
             if new:
                 note(f"{self.name}: nothing was saved for {new}, which is never selected")
         else:
-            absent = listing(saved[at] for at in missing_indices(order, len(saved)))
+            absent = listing(saved_labels[at] for at in missing_indices(order, len(saved_labels)))
             if absent or new:
-                self._refuse_other_labels(saved, absent, new)
-        return _map_rows(partial(_in_saved_order, function, order, len(saved)), self.values)
+                self._refuse_other_labels(saved_labels, absent, new)
+        return _map_rows(partial(_in_saved_order, function, order, len(saved_labels)), self.values)
 
-    def _refuse_single_scores(self, saved: Sequence[str]) -> NoReturn:
-        fault = f"{self.name} has one score a row, not one for each of {listing(saved)}"
+    def _refuse_single_scores(self, saved_labels: Sequence[str]) -> NoReturn:
+        fault = f"{self.name} has one score a row, not one for each of {listing(saved_labels)}"
         if self.layout and (answers := pair_answers(self.layout.table)):
             raise question(fault, *answers)
         raise ValueError(fault)
 
-    def _refuse_other_labels(self, saved: Sequence[str], absent: str, new: str) -> NoReturn:
+    def _refuse_other_labels(self, saved_labels: Sequence[str], absent: str, new: str) -> NoReturn:
         differences = []
         if absent:
             differences.append(f"lacks {absent}")
         if new:
             differences.append(f"has {new}")
-        fault = f"the saved labels are {listing(saved)}, but {self.name} "
+        fault = f"the saved labels are {listing(saved_labels)}, but {self.name} "
         fault += " and ".join(differences)
         if self.matrix and self.matrix.is_numbered:
             fault += self.matrix.naming_advice
@@ -378,4 +379,4 @@ def _take_columns(matrix: Data, columns: Ints) -> Data:
     if not is_sparse(matrix):
         return matrix[:, columns]
     height, width = matrix.shape
-    return grown(matrix, (height, width + 1))[:, columns].sorted_indices()
+    return padded(matrix, (height, width + 1))[:, columns].sorted_indices()

@@ -1,11 +1,15 @@
-"""The front door of the file layer, where a table and a folder of cases are opened alike."""
+"""The front door of the file layer, where a table and a folder of cases are opened alike.
+
+Labelled data are returned. New scores are handed to a function with a way to write its decision,
+since a folder's cases must be read, decided and written one at a time.
+"""
 
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
-from functools import partial
 from typing import Any, TypeVar
 
+from fbeta._core.types import Bools, Data
 from fbeta._data.arguments import NAMED_PRESENCES
 from fbeta._data.backends import open_array
 from fbeta._data.score_scale import doubt_of_scale
@@ -14,7 +18,7 @@ from fbeta._io.feedback import note
 from fbeta._io.masks.case_folder import open_labelled, open_predictions, sample_pixels
 from fbeta._io.masks.mask_writing import map_cases
 from fbeta._io.options import ReadOptions, WriteOptions
-from fbeta._io.output_files import Output
+from fbeta._io.output_files import checked_output
 from fbeta._io.reading import read_tables
 from fbeta._io.writing import write_decision
 
@@ -71,12 +75,17 @@ def map_new_scores(
         if meanwhile:
             meanwhile()
         return map_cases(with_presence, options, output)
-    target = _checked_output(output, options)
+    target = checked_output(output, options)
     data = read_tables(options, meanwhile)
     # A threshold in [0, 1] may be for raw scores too, so this is no refusal.
     if options.doubts_scale and (doubt := doubt_of_scale(open_array(data.values, "scores"))):
         note(f"{data.name}: {doubt}")
-    return [with_presence(data, partial(_write_table, data, target))]
+
+    def write(decision: Data, set_none: Bools | None = None) -> None:
+        if target is not None:
+            write_decision(data, decision, target, set_none)
+
+    return [with_presence(data, write)]
 
 
 def _plain_presence(text: str | None) -> str | float | None:
@@ -86,22 +95,3 @@ def _plain_presence(text: str | None) -> str | float | None:
     with suppress(ValueError):
         return float(text)
     return None
-
-
-def _checked_output(output: WriteOptions, options: ReadOptions) -> Output | None:
-    """Refuse, before any work, a table that cannot be written."""
-    if output.lists_column is not None and not (output.lists and output.lists_column.strip()):
-        raise ValueError("--lists-column takes a name for the column that --lists writes")
-    if output.name is None:
-        if output.lists:
-            raise ValueError("--lists is a way to write the decision: say where with -o")
-        return None
-    separator = options.dialect.list_separator
-    target = Output(output.name, output.lists, separator, output.lists_column, options.none_label)
-    target.check([output.saved, options.file, options.presence])
-    return target
-
-
-def _write_table(data: Dataset, target: Output | None, decision: Any, set_none: Any = None) -> None:
-    if target is not None:
-        write_decision(data, decision, target, set_none)

@@ -15,7 +15,7 @@ from fbeta._core.types import Bools, Data, Ints
 from fbeta._data.conversion import is_sparse
 from fbeta._io.column_names import PREDICTION
 from fbeta._io.conventions import with_none, without_none
-from fbeta._io.dataset import Matrix, Values, grown, mark_cells, pivot
+from fbeta._io.dataset import Matrix, Values, mark_cells, padded, pivot
 from fbeta._io.feedback import counted, flag, note, question
 from fbeta._io.formats.numpy_files import Arrays
 from fbeta._io.formats.table import Table
@@ -23,11 +23,11 @@ from fbeta._io.label_names import (
     PLACEHOLDERS,
     USUAL_VOID,
     find_labels,
+    find_texts,
     find_twins,
     missing_indices,
     name_columns,
     normalise,
-    positions,
 )
 from fbeta._io.label_values import listed_positives, read_binary, read_label_matrix
 from fbeta._io.layout.columns import Layout, without
@@ -81,7 +81,7 @@ def join_against(joined: Joined, table: Table, options: ReadOptions) -> tuple[Jo
         extra = counted(missed, "item")
         raise ValueError(f"{table.name} selects {extra} that {ours.name} lacks; {remedy}")
     if isinstance(first, Matrix):
-        truth = joined.second.mapped(lambda marks: grown(marks, first.array.shape[: marks.ndim]))
+        truth = joined.second.mapped(lambda marks: padded(marks, first.array.shape[: marks.ndim]))
         joined = Joined(first, truth, joined.missed)
     return joined, against.array
 
@@ -206,7 +206,7 @@ class _Join:
             _match_by_position(ours.table, ours.height, theirs.table, theirs.height)
             return ids, np.arange(ours.height)
 
-        rows = positions(theirs.ids, ids)
+        rows = find_texts(theirs.ids, ids)
         _check_absent_ids(ours, theirs, ids, missing_indices(rows, ours.height))
         new = np.flatnonzero(rows < 0)
         if not len(new):
@@ -312,7 +312,7 @@ class _Alignment:
         aligned = Values(self.theirs.layout, self.theirs.array, void=self.theirs.void).mapped(move)
         if not ours.open_labels:
             return ours, aligned
-        return replace(ours, array=grown(ours.array, shape), ids=ids, labels=labels), aligned
+        return replace(ours, array=padded(ours.array, shape), ids=ids, labels=labels), aligned
 
     def _match_labels(self, row_of: Ints) -> tuple[Sequence[str], Ints]:
         """Return our labels, perhaps with new ones; and where each of their columns goes, or -1."""

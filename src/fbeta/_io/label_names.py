@@ -123,7 +123,7 @@ def find_labels(wanted: Sequence[str], among: Sequence[str], *, exact: bool = Fa
 
 
 def _find_names(wanted: Sequence[str], among: Sequence[str], exact: bool) -> Ints:
-    found = positions(pl.Series(wanted, dtype=pl.String), among)
+    found = find_texts(pl.Series(wanted, dtype=pl.String), among)
     if exact or (found >= 0).all():
         return found
     alike: dict[str, int] = {}
@@ -213,16 +213,16 @@ def encode_labels(texts: pl.Series) -> tuple[list[str], Ints]:
         return digits, label
 
     labels = sorted(texts.unique().to_list(), key=numbers_first)
-    return labels, positions(texts, labels)
+    return labels, find_texts(texts, labels)
 
 
-def factorize(texts: pl.Series) -> tuple[pl.Series, Ints]:
+def factorize_texts(texts: pl.Series) -> tuple[pl.Series, Ints]:
     """Return the distinct texts in order of appearance, and each text's index."""
     distinct = texts.unique(maintain_order=True)
-    return distinct, positions(texts, distinct)
+    return distinct, find_texts(texts, distinct)
 
 
-def positions(values: pl.Series, among: pl.Series | Sequence[str]) -> Ints:
+def find_texts(values: pl.Series, among: pl.Series | Sequence[str]) -> Ints:
     """Return the index of each text among distinct ones, or -1."""
     distinct = pl.Series(among, dtype=pl.String).to_frame("text").with_row_index()
     found = values.to_frame("text").join(distinct, on="text", how="left", maintain_order="left")

@@ -41,21 +41,19 @@ from fbeta._io.layout.columns import Layout
 from fbeta._io.layout.key_columns import read_keys
 from fbeta._io.options import ReadOptions
 
-_MARKS = ["0", "1", "0.0", "1.0"]
-
 MOST_SPELLINGS = 100
 _MOST_VOID = 3  # With more labels to skip, the column is hardly binary truth.
 # An SVM's -1 means no as 0 does, and a mask's 255 yes. But beside those they are a third label.
 _STAND_INS = {"-1": "0", "255": "1"}
+_MARKS = ["0", "1", "0.0", "1.0"]
+_LIST_SEPARATORS = "|;, "
+# This matches a member of a list as JSON or Python prints it: quoted either way, or bare.
+_MEMBER = r"""\"(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*'|[^\s,\[\]]+"""
 
 # This raises the error for a label and its fault, at the place where the label first occurs.
 _Refuse = Callable[[str, str], NoReturn]
 # The spellings of each class, by what they have in common: True and False for yes and no.
 _Classes = dict[object, list[str]]
-
-_LIST_SEPARATORS = "|;, "
-# This matches a member of a list as JSON or Python prints it: quoted either way, or bare.
-_MEMBER = r"""\"(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*'|[^\s,\[\]]+"""
 
 
 def read_predictions(plan: FilePlan) -> Values:
@@ -101,6 +99,9 @@ def listed_positives(layout: Layout) -> Values:
     height = layout.table.height
     void = np.zeros(height, bool) if layout.void_labels else None
     return Values(layout, np.ones(height, bool), void=void, binary_labels=Labels(0, 1))
+
+
+# Two labels.
 
 
 def read_binary(layout: Layout, pos_label: str | None) -> Values:
@@ -215,6 +216,9 @@ def _first_spellings(classes: _Classes) -> list[str]:
 
 def _neither_yes_nor_no(classes: _Classes) -> list[str]:
     return [spellings[0] for key, spellings in classes.items() if not isinstance(key, bool)]
+
+
+# Many labels.
 
 
 def read_label_matrix(

@@ -39,6 +39,7 @@ from fbeta._io import size_limits
 from fbeta._io.dataset import as_dense
 from fbeta._io.feedback import refusing
 from fbeta._io.formats.table import decoded
+from fbeta._io.options import ReadOptions, WriteOptions
 
 _FORMATS = {
     "": "csv",
@@ -55,11 +56,23 @@ _FORMATS = {
     ".npz": "npz",
 }
 _TEXT_FORMATS = ("csv", "tsv", "jsonl", "json")
+_JSON_PUNCTUATION = {"json": (b"[\n", b",\n", b"\n]\n"), "jsonl": (b"", b"\n", b"\n")}
+_SHEET_ROWS = 1_048_576
+_SHEET_COLUMNS = 16_384
+_CELL_LENGTH = 32_767
+_SHEET_OPTIONS = {
+    "default_date_format": "yyyy-mm-dd hh:mm:ss",
+    "remove_timezone": True,
+    "in_memory": True,  # Its temporary files would outlive an error.
+    "use_zip64": True,
+}
+
+Batches = Iterable[pl.DataFrame]
 
 
 @dataclass(frozen=True)
 class Output:
-    """Where a decision goes, and whether as label lists."""
+    """The file for a table's decision, and how any lists of labels are written in it."""
 
     name: str
     lists: bool = False
@@ -83,13 +96,24 @@ class Output:
     def is_array(self) -> bool:
         return self.format in ("npy", "npz")
 
-    def check(self, inputs: list[str | None]) -> None:
-        """Refuse, before any work, what cannot be written."""
-        check_output(self.name, inputs)
-        if self.is_array and self.lists:
-            raise ValueError(f"--lists is a table, which {self.name} cannot hold")
-        if self.none_label is not None and not self.lists:
-            raise ValueError("--none-label is written in lists: pass --lists too")
+
+def checked_output(output: WriteOptions, options: ReadOptions) -> Output | None:
+    """Return where a table's decision goes, if anywhere. Refuse what cannot be written."""
+    name = output.name
+    if output.lists_column is not None and not (output.lists and output.lists_column.strip()):
+        raise ValueError("--lists-column takes a name for the column that --lists writes")
+    if name is None:
+        if output.lists:
+            raise ValueError("--lists is a way to write the decision: say where with -o")
+        return None
+    check_output(name, [output.saved, options.file, options.presence])
+    separator = options.dialect.list_separator
+    target = Output(name, output.lists, separator, output.lists_column, options.none_label)
+    if target.is_array and target.lists:
+        raise ValueError(f"--lists is a table, which {name} cannot hold")
+    if target.none_label is not None and not target.lists:
+        raise ValueError("--none-label is written in lists: pass --lists too")
+    return target
 
 
 def _output_format(name: str) -> str:
@@ -162,7 +186,7 @@ def _inode(file: str | IO[str]) -> tuple[int, int] | None:
 
 
 @contextmanager
-def opened(name: str) -> Iterator[IO[bytes]]:
+def open_output(name: str) -> Iterator[IO[bytes]]:
     """Open standard output, or a file that appears if the block succeeds; gzipped if named .gz."""
     destination = writing_to(sys.stdout.buffer, "standard output") if name == "-" else writing(name)
     with ExitStack() as stack:
@@ -172,23 +196,12 @@ def opened(name: str) -> Iterator[IO[bytes]]:
         yield file
 
 
-_JSON_PUNCTUATION = {"json": (b"[\n", b",\n", b"\n]\n"), "jsonl": (b"", b"\n", b"\n")}
-_SHEET_ROWS = 1_048_576
-_SHEET_COLUMNS = 16_384
-_CELL_LENGTH = 32_767
-_SHEET_OPTIONS = {
-    "default_date_format": "yyyy-mm-dd hh:mm:ss",
-    "remove_timezone": True,
-    "in_memory": True,  # Its temporary files would outlive an error.
-    "use_zip64": True,
-}
-
-Batches = Iterable[pl.DataFrame]
+# The writer of each format.
 
 
 def write_array(name: str, values: Data) -> None:
     """Write .npy, or .npz with the array as "selected"; a sparse one in SciPy's format."""
-    with opened(name) as file:
+    with open_output(name) as file:
         if _output_format(name) == "npz":
             file.write(_as_npz(values))
         elif is_lazy(values):
@@ -240,7 +253,7 @@ def write_delimited(
     first = names.getvalue().removesuffix("\r\n") + "\n"
     # A BOM belongs at the start of a file, and what was opened for us may hold text already.
     starts_a_file = name != "-" and own_descriptor(name) is None
-    with opened(name) as file:
+    with open_output(name) as file:
         file.write(first.encode("utf-8-sig" if bom and starts_a_file else "utf-8"))
         file.writelines(text)
 
@@ -256,7 +269,7 @@ def _as_delimited(batches: Batches, separator: str) -> Iterator[memoryview]:
 def write_records(name: str, records: Iterable[dict[str, Any]]) -> None:
     """Write JSON Lines, or a JSON array."""
     opening, between, closing = _JSON_PUNCTUATION[_output_format(name)]
-    with opened(name) as file:
+    with open_output(name) as file:
         file.write(opening)
         for at, record in enumerate(records):
             file.write(between if at else b"")
@@ -269,7 +282,7 @@ def _write_parquet(name: str, batches: Batches) -> None:
     # The output's own disk is the one that is known to have room.
     parent = Path(tempfile.gettempdir()) if is_stream(name) else Path(name).resolve().parent
     failure = refusing(f"cannot write {name}", pl.exceptions.PolarsError)
-    with failure, opened(name) as file, scratch_folder(parent) as folder:
+    with failure, open_output(name) as file, scratch_folder(parent) as folder:
         parts = []
         for at, batch in enumerate(batches):
             content = io.BytesIO()
@@ -291,7 +304,7 @@ def _write_workbook(name: str, batches: Batches, header: Sequence[str]) -> None:
         size_limits.check_limit(name, found, limit, f"{what}; write .csv or .parquet instead")
 
     check_limit(len(header), _SHEET_COLUMNS, "columns in a workbook")
-    with opened(name) as file:
+    with open_output(name) as file:
         archive = io.BytesIO()
         book = xlsxwriter.Workbook(archive, _SHEET_OPTIONS)
         sheet = book.add_worksheet()

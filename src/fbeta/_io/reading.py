@@ -59,7 +59,7 @@ def _assemble_scores(plan: FilePlan) -> Dataset:
     options = plan.options
     stored = _pivoted_if_needed(score_values.read_scores(plan.layout, options), options)
     conventions.check_none_is_no_item(stored, options.none_label)
-    scores, truth_layout = _merge_two_classes(stored, plan)
+    scores, truth_layout = _scores_and_truth(stored, plan)
     truth = None
     missed = 0
     if truth_layout:
@@ -116,8 +116,11 @@ def _pivoted_if_needed(first: Values, options: ReadOptions) -> Values:
     return first
 
 
-def _merge_two_classes(scores: Values, plan: FilePlan) -> tuple[Values, Layout | None]:
-    """Make one column of the scores of two classes, and find the truth, on which that depends."""
+def _scores_and_truth(scores: Values, plan: FilePlan) -> tuple[Values, Layout | None]:
+    """Return the scores, as one column if they are those of two classes, and the truth's layout.
+
+    The two are found together, since only the truth tells two classes from two separate labels.
+    """
     options = plan.options
     positive = score_values.positive_column(scores, options)
     if positive is None:
@@ -186,6 +189,9 @@ def _with_file_layout(data: Dataset, plan: FilePlan) -> Dataset:
         above_half=above_half,
     )
     return replace(data, file_layout=file_layout)
+
+
+# Streaming.
 
 
 def _table_to_stream(plan: FilePlan) -> ParquetTable | None:

@@ -3,7 +3,6 @@
 A rule remembers how its tuning scores were read, so that new scores are read in the same way.
 """
 
-import tempfile
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeVar
@@ -11,12 +10,13 @@ from typing import TYPE_CHECKING, TypeVar
 import numpy as np
 from msgspec import structs
 
+from fbeta._core.documents import encode_document
 from fbeta._core.messages import check_choice
 from fbeta._data.arguments import AVERAGES
 from fbeta._io.dataset import Dataset
 from fbeta._io.formats.source import open_source
 from fbeta._io.options import ReadOptions
-from fbeta._io.output_files import check_output, opened
+from fbeta._io.output_files import check_output, open_output
 from fbeta._rule.file_layout import FileLayout
 
 if TYPE_CHECKING:  # They are imported later, while the scores are being read.
@@ -47,14 +47,8 @@ def in_file_terms(rule: "Rule", data: Dataset) -> "Rule":
 
 
 def save(saved: Saved, output: str) -> None:
-    if output != "-":
-        saved.save(output)
-        return
-    with tempfile.TemporaryDirectory() as folder:
-        path = Path(folder) / "saved.json"
-        saved.save(path)
-        with opened(output) as file:
-            file.write(path.read_bytes())
+    with open_output(output) as file:
+        file.write(encode_document(saved.to_dict()))
 
 
 def load_saved(name: str, kind: type[Saved], file: str, lower_is_positive: bool | None) -> Saved:
@@ -77,6 +71,11 @@ def load_saved(name: str, kind: type[Saved], file: str, lower_is_positive: bool 
         raise ValueError(
             f"{name} was made for scores where higher is positive; leave out "
             "--lower-is-positive, or make it again with that flag"
+        )
+    if lower_is_positive is False and saved.lower_is_positive:
+        raise ValueError(
+            f"{name} was made for scores where lower is positive; leave out "
+            "--no-lower-is-positive, or make it again with that flag"
         )
     return saved
 

@@ -1,4 +1,4 @@
-"""Reading scores: from columns, arrays, or cells that hold lists, maps or Spark's vectors."""
+"""Reading and checking scores: in columns, arrays, or cells that hold lists, maps or vectors."""
 
 import math
 from collections.abc import Sequence
@@ -13,7 +13,7 @@ from fbeta._core.types import Array, Data
 from fbeta._data.checks import are_probabilities, check_finite, check_probabilities
 from fbeta._data.conversion import is_sparse
 from fbeta._io.column_names import SCORE, bare
-from fbeta._io.dataset import Matrix, Values, compress
+from fbeta._io.dataset import Matrix, Values, sparse_matrix
 from fbeta._io.feedback import counted, flag, note, question
 from fbeta._io.formats.json_rows import parse_json
 from fbeta._io.formats.numpy_files import Arrays
@@ -26,7 +26,13 @@ from fbeta._io.formats.table import (
     number_columns,
     split_lists,
 )
-from fbeta._io.label_names import encode_labels, factorize, find_labels, find_positive, name_columns
+from fbeta._io.label_names import (
+    encode_labels,
+    factorize_texts,
+    find_labels,
+    find_positive,
+    name_columns,
+)
 from fbeta._io.layout.columns import Layout
 from fbeta._io.layout.score_columns import HIGHEST_PROBABILITY
 from fbeta._io.options import ReadOptions
@@ -94,10 +100,13 @@ def _of_positive_class(layout: Layout, scores: Array) -> Array:
         scores = scores / 100  # The likelier of two classes has at least 50 per cent.
     fault = "is not from 0.5 to 1, as the likelier class's probability is; leave out --classes"
     table.refuse_first(layout.columns[0], (scores < 0.5) | (scores > HIGHEST_PROBABILITY), fault)
-    names, codes = factorize(as_text(table, column))
+    names, codes = factorize_texts(as_text(table, column))
     predicted = find_labels(names.to_list(), layout.classes)[codes]
     table.refuse_first(column, predicted < 0, f"is neither of {layout.classes}")
     return np.where(predicted == 1, scores, 1 - scores).clip(0, 1)
+
+
+# Cells that hold lists, maps or vectors.
 
 
 def _nested_scores(layout: Layout) -> Matrix:
@@ -247,10 +256,13 @@ def _from_maps(layout: Layout, maps: list[dict[str, float]]) -> Matrix:
     labels, columns = encode_labels(names)
     lengths = [len(row) for row in maps]
     rows = np.repeat(np.arange(len(maps)), lengths)
-    matrix = compress(scores, rows, columns, (len(maps), len(labels)))
+    matrix = sparse_matrix(scores, rows, columns, (len(maps), len(labels)))
     if min(lengths) < len(labels):
         return Matrix(layout, matrix, labels, open_labels=True)
     return Matrix(layout, matrix.toarray(), labels)
+
+
+# The scores of two classes.
 
 
 def positive_column(scores: Values, options: ReadOptions) -> int | None:
@@ -291,6 +303,9 @@ def _sum_to_one(values: Array, *, logits: bool) -> bool:
     if values.dtype.kind != "f" or (logits and values.min() < 0):
         return False
     return np.allclose(values.sum(axis=1), 1, atol=_SUM_SLACK)
+
+
+# Checks of the scores.
 
 
 def check_is_no_prediction(scores: Values, truth: Values, *, logits: bool) -> None:

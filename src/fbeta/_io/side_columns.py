@@ -16,7 +16,7 @@ from fbeta._io.feedback import note, question
 from fbeta._io.formats import open_file
 from fbeta._io.formats.numpy_files import Arrays
 from fbeta._io.formats.table import FrameTable, Table, as_text, numbers
-from fbeta._io.label_names import factorize, positions
+from fbeta._io.label_names import factorize_texts, find_texts
 from fbeta._io.layout.columns import Layout, named_column, side_column, without
 from fbeta._io.layout.key_columns import describe_repeat, is_row_number, read_keys, unique_keys
 from fbeta._io.options import Dialect, ReadOptions
@@ -178,7 +178,7 @@ class _SideColumns:
         table = theirs.table
         shared_keys = min(len(ours.keys), len(theirs.keys))
         if shared_keys and not self.options.by_position:
-            rows = positions(_joint_key(ours, shared_keys), _joint_key(theirs, shared_keys))
+            rows = find_texts(_joint_key(ours, shared_keys), _joint_key(theirs, shared_keys))
         else:
             rows = np.arange(table.height)
         if len(rows) != ours.table.height or np.any(rows < 0):
@@ -204,7 +204,7 @@ def _per_group(table: Table, column: str, values: Array, groups: Ints, result: A
 
 
 def _factorize_column(table: Table, column: str) -> tuple[pl.Series, Ints]:
-    return factorize(read_keys(table, [column]).to_series())
+    return factorize_texts(read_keys(table, [column]).to_series())
 
 
 def _joint_key(layout: Layout, count: int) -> pl.Series:

@@ -14,7 +14,7 @@ from fbeta._io.feedback import note, question
 from fbeta._io.formats.delimited import DelimitedTable
 from fbeta._io.formats.json_rows import RecordTable
 from fbeta._io.formats.table import ArrayTable, Table, as_text, numbers
-from fbeta._io.label_names import NUMBER, Numerals, factorize
+from fbeta._io.label_names import NUMBER, Numerals, factorize_texts
 from fbeta._io.layout.columns import Layout
 from fbeta._io.layout.key_columns import pair_answers
 from fbeta._io.output_files import (
@@ -132,7 +132,7 @@ def _write_groups(layout: Layout, selected: Data, output: Output, set_none: Bool
     # Each list is one set of --by, in which ids that differ only in their Unicode form are equal.
     normal_keys = keys.str.normalize("NFC")
     ids = keys.filter(normal_keys.is_first_distinct())
-    _, groups = factorize(normal_keys)
+    _, groups = factorize_texts(normal_keys)
     items = as_text(table, item_column)
     is_chosen = np.asarray(selected)
     lists = _gather_lists(groups[is_chosen], items.filter(is_chosen), len(ids))

@@ -25,13 +25,12 @@ from fbeta._io.formats.table import HEAD_ROWS, LiteralFrame, Table
 from fbeta._io.label_names import NUMBER, is_fraction
 
 _SLOW_BATCH_CELLS = 1 << 20
-
-_Types = Mapping[str, pl.DataType]
-
 _DECLARED_SEPARATOR = re.compile(r'"?sep=(.)"?\W*', re.IGNORECASE)  # Excel's convention.
 _SEPARATORS = "\t;|,"  # A tie goes to the first, which is least likely to be inside a cell.
 # This matches a cell that opens a quote and does not end by closing it. {0} is the separator.
 _OPEN_QUOTE = r'(?m)(^|{0})"([^"\n{0}]|"")*($|{0}|" *[^" \r\n{0}])'
+
+_Types = Mapping[str, pl.DataType]
 
 
 class _Syntax(NamedTuple):
@@ -117,7 +116,7 @@ class DelimitedTable(Table):
         if self.dialect.decimal == ",":
             numbers = []
         types = dict.fromkeys(numbers, pl.Float64())
-        binary = [name for name in columns if name not in types and _are_bits(self.head[name])]
+        binary = [name for name in columns if name not in types and _spell_bits(self.head[name])]
         if binary:
             # A column may only begin with 0 and 1, as the row numbers of a very wide table do.
             with suppress(pl.exceptions.PolarsError):
@@ -284,7 +283,7 @@ def _lines_spanned(batch: pl.DataFrame) -> Array:
     return np.asarray(by_column.sum(axis=0, dtype=int) + 1)
 
 
-def _are_bits(cells: pl.Series) -> bool:
+def _spell_bits(cells: pl.Series) -> bool:
     return set(cells.to_list()) <= {"0", "1"}
 
 
@@ -307,6 +306,9 @@ def _all_cells(frame: pl.DataFrame) -> pl.Series:
     """Join the columns end to end. Polars plans a query for each, which is slow for many."""
     texts = (column if column.dtype == pl.String else column.cast(pl.String) for column in frame)
     return pl.concat(texts, rechunk=True).alias("")
+
+
+# Finding the separator, and whether quotation marks quote.
 
 
 def _first_lines(probe: Probe) -> list[str]:

@@ -51,6 +51,7 @@ class _Column(NamedTuple):
 
 
 def find_header(name: str, rows: Sequence[_Row], probe: Probe) -> Header:
+    """Find the header among a file's first rows. `has_header` settles one that is in doubt."""
     filled: dict[int, _Row] = {}
     for at, row in enumerate(rows):
         cells = [cell.strip() for cell in row]

@@ -70,9 +70,9 @@ def _parse_rows(probe: Probe) -> tuple[str, dict[int, Any]]:
     first = next(iter(lines.values()))
     has_an_array_a_line = len(lines) > 1 and _is_array(first)
     if first.lstrip().startswith("[") and not has_an_array_a_line:
-        records = _parsed("".join(lines.values()), name)
+        records = _parse_at("".join(lines.values()), name)
         return "record", dict(enumerate(records, 1))
-    rows = {number: _parsed(line, f"{name}, line {number}") for number, line in lines.items()}
+    rows = {number: _parse_at(line, f"{name}, line {number}") for number, line in lines.items()}
     return "line", rows
 
 
@@ -110,7 +110,7 @@ def _as_frame(name: str, records: list[dict[str, Any]]) -> pl.DataFrame:
         raise ValueError(f"{name} has a \\u escape that is no character") from None
 
 
-def _parsed(text: str, place: str) -> Any:
+def _parse_at(text: str, place: str) -> Any:
     try:
         return parse_json(text)
     except ValueError as error:

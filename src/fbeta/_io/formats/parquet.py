@@ -47,7 +47,7 @@ class Piece:
             return rows.select(wanted).collect()
 
     def table(self, columns: Sequence[str], dialect: Dialect) -> FrameTable:
-        frame = _unwrapped(self.read(columns), self.name)
+        frame = _unwrapped_columns(self.read(columns), self.name)
         row_numbers = range(self.rows.start + 1, self.rows.stop + 1)
         return FrameTable(self.name, frame, dialect, row_numbers)
 
@@ -102,7 +102,7 @@ class ParquetTable(Table):
         return f"{piece.name}, row {piece.rows[row] + 1}"
 
     def _read(self, columns: list[str], numbers: list[str]) -> pl.DataFrame:
-        return _unwrapped(pl.concat(self.batches(columns)), self.name)
+        return _unwrapped_columns(pl.concat(self.batches(columns)), self.name)
 
     def _has_long_decimals(self, column: str) -> bool:
         types = types_within(self._schema[self.stored[column]])
@@ -191,7 +191,7 @@ def _open(source: Source, *, in_folder: bool) -> tuple[Piece, pl.LazyFrame]:
     return Piece(source.name, path, range(height), partitions), empty
 
 
-def _unwrapped(frame: pl.DataFrame, name: str) -> pl.DataFrame:
+def _unwrapped_columns(frame: pl.DataFrame, name: str) -> pl.DataFrame:
     return pl.DataFrame([unwrapped(cells, name) for cells in frame])
 
 

@@ -22,6 +22,8 @@ from fbeta._io.options import Dialect
 
 HEAD_ROWS = 1000
 UNREAD = "(not read)"  # This stands in for the cells of `head` that cannot be read.
+EXACT_FLOATS = 2**53  # Every whole number below this is a float64.
+LOSES_DIGITS = "has more digits than float64 keeps"
 
 _POLARS_TYPES = {
     str: pl.String,
@@ -31,10 +33,6 @@ _POLARS_TYPES = {
     datetime: pl.Datetime,
 }
 _NAME_PATTERN = re.compile(r"\*|\^.*\$", re.DOTALL)
-
-EXACT_FLOATS = 2**53  # Every whole number below this is a float64.
-
-LOSES_DIGITS = "has more digits than float64 keeps"
 # For each decimal point, the patterns of what separates thousands and of the point itself.
 _NUMBER_SEPARATORS = {".": (",", r"\."), ",": (r"\.", ",")}
 _GROUPED = r"^[-+]?[1-9]\d{0,2}(%s\d{3})+(%s\d*)?%%?$"
@@ -252,6 +250,9 @@ def are_printed_lists(cells: Sequence[str]) -> bool:
     return bracketed > len(cells) / 2
 
 
+# From Python's values to a column.
+
+
 def as_series(values: list[Any]) -> pl.Series:
     """Store Python's values in the type that all of them have, or else as text and JSON."""
     kind = _common_type(values)
@@ -276,6 +277,9 @@ def as_cell(value: object) -> str:
     if isinstance(value, list | dict | bool):
         return json.dumps(value, ensure_ascii=False)
     return str(value)
+
+
+# From a column to numbers.
 
 
 def number_columns(table: Table, columns: Sequence[str]) -> Array:
@@ -388,6 +392,9 @@ def are_rounded(texts: pl.Series, values: pl.Series) -> pl.Series:
             digits = re.sub("[.,]", "", whole[1])
             rounded[at] = int(digits) != values[at]
     return pl.Series(rounded)
+
+
+# From a column to text.
 
 
 def as_text(table: Table, column: str, batch: pl.DataFrame | None = None) -> pl.Series:

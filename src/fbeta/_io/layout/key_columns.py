@@ -195,6 +195,9 @@ def _match_alike(table: Table, partner: Table, key: str, rival: str) -> bool:
     return (both["key"] == both["key_right"]).all()
 
 
+# The keys of a second table.
+
+
 def find_joined_keys(table: Table, free: list[str], first: Layout) -> _Keys:
     """Find a second table's keys among its `free` columns, by name or else by their values."""
     namesakes = [column for column in present(table, first.keys) if column in free]
@@ -278,6 +281,9 @@ def _unexplained(layout: Layout, options: ReadOptions) -> list[str]:
     return not_called(OF_VALUES, without(table.columns, layout.columns, claimed))
 
 
+# What may be an id.
+
+
 def id_like(table: Table, among: list[str]) -> list[str]:
     """List the columns named as ids, "id" first and row numbers last; then a likely first one."""
     ids = where(is_id_name, among)
@@ -326,6 +332,9 @@ def pair_answers(table: Table) -> list[str]:
     columns = without_row_numbers(table, without(columns, labels))
     pairs = [pair for pair in combinations(columns, 2) if table.is_distinct(*pair)]
     return [flag("--id", *pair, means="if they are a group and its item") for pair in pairs[:4]]
+
+
+# The values of the keys.
 
 
 def read_keys(table: Table, columns: Sequence[str]) -> pl.DataFrame:

@@ -1,10 +1,9 @@
 """Which columns hold the scores, and which class they are the scores of.
 
-The columns are found by a flag, a saved rule, their names, or what they hold.
-
-Transformers, fastText and PyCaret export the probability of each row's predicted class. No
-threshold on that means anything, but with two classes the predicted one gives back the probability
-of the positive.
+`ScoreSearch` finds the columns by a flag, a saved rule, their names, or what they hold. A lone
+column is usually the positive class's, but Transformers, fastText and PyCaret export the
+probability of each row's predicted class. No threshold on that means anything, so
+`with_predicted_class` looks for such a class. If there are two, it gives back the positive's.
 """
 
 import re
@@ -53,7 +52,6 @@ from fbeta._io.options import ReadOptions
 
 _MANY_COLUMNS = 20
 _MOST_FEATURES = 500  # Among more columns, none is singled out by what it holds.
-
 HIGHEST_PROBABILITY = 1.0001  # fastText adds 0.00001 to each probability.
 # By their specifications, Transformers' pipelines and fastText give the top class's probability.
 _PIPELINE_CLASS = re.compile(r"POS(ITIVE)?|NEG(ATIVE)?|NEU(TRAL)?|LABEL_\d+|__label__.+")
@@ -267,6 +265,9 @@ def _are_names_of(names: Any, values: Any) -> bool:
         return False
     are_words = all(isinstance(name, str) and not NUMBER.fullmatch(name) for name in names)
     return are_words and not any(isinstance(value, dict) for value in values)
+
+
+# Which class a lone column is the score of.
 
 
 def check_is_of_positives(layout: Layout) -> None:
