@@ -8,7 +8,7 @@ import pytest
 from scipy import sparse, special
 
 import fbeta
-from fbeta._tune import study
+from fbeta._tune import set_rule_study as study
 from tests.networks import network
 
 MASKS = {"axis": (-2, -1), "zero_division": 1}

@@ -28,7 +28,7 @@ from fbeta._tune.cuts.poor_cuts import for_labels, label_names
 from fbeta._tune.fitted_rule import Fit
 from fbeta._tune.methods import parse_method
 from fbeta._tune.methods.expected import EXPECTED
-from fbeta._tune.study import Study
+from fbeta._tune.set_rule_study import Study
 from fbeta._tune.tune import default_method, tuned_rule
 
 

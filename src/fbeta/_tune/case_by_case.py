@@ -22,7 +22,7 @@ from fbeta._data.task import LabelledTask
 from fbeta._rule.rule import Rule
 from fbeta._tune.fitted_rule import Fit, TuningFigures, as_rule, pooled_counts, reversed_rule
 from fbeta._tune.methods.expected import EXPECTED
-from fbeta._tune.study import Study
+from fbeta._tune.set_rule_study import Study
 
 
 def tune_cases(y_true: Data, scores: LazyCases, arguments: Arguments) -> Rule:

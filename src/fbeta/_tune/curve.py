@@ -17,7 +17,6 @@ from fbeta._data.score_scale import upright
 from fbeta._data.task import LabelledTask
 from fbeta._data.truth import LabelledItems, Unscored, distinct_labels
 from fbeta._tune.cuts.best_cut import Goal, Totals, confusion_at, sort_rows
-from fbeta._tune.cuts.by_sorting import needs_sorting, sorted_cuts
 from fbeta._tune.cuts.cut_search import (
     CutSearch,
     locating_bad_scores,
@@ -26,6 +25,7 @@ from fbeta._tune.cuts.cut_search import (
     warn_of_sets_without_positives,
 )
 from fbeta._tune.cuts.histogram import SAMPLE_SIZE, ScoreGrid, grids_for, sum_into
+from fbeta._tune.cuts.sweep import needs_sorting, sorted_cuts
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

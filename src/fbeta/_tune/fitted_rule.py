@@ -21,7 +21,7 @@ from fbeta._rule.limits import SetLayout
 from fbeta._rule.pipeline import Pipeline
 from fbeta._rule.predictors import Predictor, SavedPredictor, Threshold, ThresholdPredictor
 from fbeta._rule.rule import Rule
-from fbeta._tune.study import shift_axis
+from fbeta._tune.set_rule_study import shift_axis
 
 
 class TuningFigures(NamedTuple):

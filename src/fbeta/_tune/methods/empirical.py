@@ -19,7 +19,6 @@ from fbeta._rule.pipeline import Pipeline
 from fbeta._rule.predictors import Threshold
 from fbeta._tune.class_search import best_class_rule
 from fbeta._tune.cuts.best_cut import Cuts, Goal, readable_thresholds
-from fbeta._tune.cuts.by_sorting import needs_sorting, sorted_thresholds
 from fbeta._tune.cuts.cut_search import (
     CutSearch,
     best_cuts,
@@ -35,6 +34,7 @@ from fbeta._tune.cuts.poor_cuts import (
     label_names,
     warn_of_poor_cuts,
 )
+from fbeta._tune.cuts.sweep import needs_sorting, sorted_thresholds
 from fbeta._tune.fitted_rule import Fit, TuningFigures
 from fbeta._tune.methods.method import Method
 

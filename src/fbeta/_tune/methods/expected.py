@@ -18,7 +18,7 @@ from fbeta._rule.set_rule import SetRule
 from fbeta._tune.fitted_rule import Fit
 from fbeta._tune.methods.method import Method, has_whole_sets
 from fbeta._tune.methods.plugin import label_curves
-from fbeta._tune.study import Study
+from fbeta._tune.set_rule_study import Study
 
 _ROUNDS = 3
 

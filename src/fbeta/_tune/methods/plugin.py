@@ -21,8 +21,8 @@ from fbeta._core.types import Bools, Floats
 from fbeta._data.task import LabelledTask
 from fbeta._tune.class_search import best_class_rule
 from fbeta._tune.cuts.best_cut import Goal, readable_thresholds
-from fbeta._tune.cuts.by_sorting import meet_floors
 from fbeta._tune.cuts.cut_search import best_cuts, single_threshold_search
+from fbeta._tune.cuts.sweep import meet_floors
 from fbeta._tune.fitted_rule import Fit
 from fbeta._tune.methods.empirical import (
     Thresholds,
