@@ -5,7 +5,7 @@ from ._assess.evaluate import Evaluation, evaluate
 from ._assess.interval import Interval, interval
 from ._assess.score import score, set_scores
 from ._calibrate.calibration import Calibration, calibrate
-from ._calibrate.prior import adjust_prior, estimate_prevalence
+from ._calibrate.label_shift import adjust_prior, estimate_prevalence
 from ._decide.decide import decide, expected_curve, expected_score
 from ._decide.decision import Decision
 from ._decide.joint import decide_joint

@@ -49,7 +49,7 @@ from fbeta._tune.methods import METHODS
 from fbeta._tune.methods.baselines import DEFAULT, TOP_K
 from fbeta._tune.methods.empirical import EMPIRICAL
 from fbeta._tune.methods.expected import DECIDE, EXPECTED, BatchDecision, deciding_each_set
-from fbeta._tune.methods.method import Method, has_whole_sets
+from fbeta._tune.methods.method import Method
 from fbeta._tune.tune import tuned_rule
 
 # The chance of finding a clear difference where there is none.
@@ -337,7 +337,7 @@ def _final_rule(method: Method, task: LabelledTask) -> Rule | None:
     """Fit the method to all the rows. No rule can do what `decide` does with a whole batch."""
     fit = method.fit(task.with_boolean_truth())
     if isinstance(fit.predictor, BatchDecision):
-        if not has_whole_sets(task) or task.objective.skips_undefined:
+        if not task.has_whole_sets or task.objective.skips_undefined:
             return None
         fit = deciding_each_set(task, fit.calibration)
     return as_rule(fit._replace(labels=None), task)

@@ -28,7 +28,7 @@ from fbeta._tune.cuts.poor_cuts import for_labels, label_names
 from fbeta._tune.fitted_rule import Fit
 from fbeta._tune.methods import parse_method
 from fbeta._tune.methods.expected import EXPECTED
-from fbeta._tune.set_rule_study import Study
+from fbeta._tune.set_rule_study import SetRuleStudy
 from fbeta._tune.tune import default_method, tuned_rule
 
 
@@ -99,15 +99,15 @@ def cross_validate_cases(
     folds = check_integer(cv, "cv", 2)
     seed = check_integer(random_state, "random_state")
     cases = open_cases(y_true, scores, arguments)
-    study = Study(cases, cases.groups, folds, seed)
+    study = SetRuleStudy(cases, cases.groups, folds, seed)
     best = study.best()
     by_fold = [study.best(fold) for fold in range(study.fold_count)]
 
     tuning = Scorecard(arguments)
     held_out = []
     for number, case in enumerate(checking_direction(cases)):
-        tuning.add(Fit(best.counting_like(case)), case)
-        unseen = Fit(by_fold[study.fold_of(number)].counting_like(case))
+        tuning.add(Fit(best), case)
+        unseen = Fit(by_fold[study.fold_of(number)])
         predicted = case.with_values(unseen.pipeline(case).predict(case))
         held_out.append(count_predictions(predicted))
         visit(case)

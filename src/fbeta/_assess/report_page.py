@@ -33,7 +33,7 @@ from fbeta._data.parsing import parse_scores
 from fbeta._data.score_scale import upright
 from fbeta._data.task import LabelledClassTask, LabelledTask
 from fbeta._rule.rule import Rule
-from fbeta._tune.curve import Curve, curve_of, plot_curve
+from fbeta._tune.curve import Curve, curve_of
 from fbeta._tune.fitted_rule import pooled_counts
 from fbeta._tune.methods.baselines import DEFAULT
 from fbeta._tune.methods.empirical import EMPIRICAL
@@ -349,7 +349,7 @@ def _threshold_figure(findings: Findings, measure: str) -> str | None:
     if findings.curve is None:
         return None
     with mpl.rc_context(_STYLE):
-        axes = plot_curve(findings.curve, _new_axes())
+        axes = findings.curve.plot(_new_axes())
         axes.lines[0].set_label(measure[:1].upper() + measure[1:])
         if near_best := findings.near_best:
             axes.axvspan(*near_best, color=_BLUE, alpha=0.12, linewidth=0, label="Near best")

@@ -184,7 +184,7 @@ class Calibration:
     def _predict_classes(self, scores: InMemory) -> Floats:
         axis = parse_class_axis(scores, self.class_axis).position
         count = len(self._curves.lines or ())
-        known: Ints = np.arange(count)
+        known = None
         if scores.columns and axis == 1:
             known = known_columns(scores.shape, scores.columns, self.columns)
         if scores.shape[axis] != count:
@@ -192,7 +192,7 @@ class Calibration:
                 f"the calibration has {count} classes on axis {self.class_axis}, "
                 f"but scores has the shape {scores.shape}"
             )
-        return _class_probabilities(self._curves, scores.dense(), axis, self.logits, known)
+        return calibrated_classes(self, scores.dense(), axis, self.logits, known)
 
 
 def calibrate(
@@ -281,7 +281,7 @@ def calibrate(
 def checked_calibration(
     task: LabelledTask, method: str = "auto", fit: CurveFit | None = None
 ) -> Calibration:
-    """Do as `fit_calibration`, but warn of a single class, and refuse reversed scores."""
+    """Calibrate a user's own task: warn of a single class, and refuse reversed scores."""
     is_exclusive = isinstance(task, LabelledClassTask)
     if method == "stacked" and (is_exclusive or len(task.values.shape) != 2):
         found = "exclusive classes" if is_exclusive else f"the shape {task.values.shape}"
@@ -296,11 +296,9 @@ def checked_calibration(
     return calibration
 
 
-def fit_calibration(
-    task: LabelledTask, method: str = "auto", fit: CurveFit | None = None
-) -> Calibration:
+def fit_calibration(task: LabelledTask, fit: CurveFit | None = None) -> Calibration:
     """Calibrate any task, for `apply_calibration`. Pass the `fit` of its curves if there is one."""
-    calibration, _ = _fit(task, method, fit)
+    calibration, _ = _fit(task, "auto", fit)
     return calibration
 
 
@@ -316,11 +314,24 @@ def apply_calibration(calibration: Calibration, task: AnyTask) -> AnyTask:
 
 
 def calibrated_classes(
-    calibration: Calibration, scores: Array, axis: int = -1, logits: bool = False
+    calibration: Calibration,
+    scores: Array,
+    axis: int,
+    logits: bool = False,
+    order: Ints | None = None,
 ) -> Floats:
-    """Return calibrated probabilities in the shape of `scores`, which has its classes on `axis`."""
-    classes = np.arange(scores.shape[axis])
-    return _class_probabilities(calibration._curves, scores, axis, logits, classes)
+    """Calibrate each class along `axis` against the rest, and scale them to sum to one.
+
+    `order` gives each one's position among the fitted classes, if they have been reordered.
+    """
+    by_item = np.moveaxis(scores, axis, -1)
+    if logits:
+        by_item = softmax(by_item.astype(np.float64))
+    classes = np.arange(scores.shape[axis]) if order is None else order
+    proba = sigmoid(calibration._curves.log_odds(by_item, classes))
+    proba += np.finfo(float).tiny  # Where all are zero, they become equal.
+    proba /= proba.sum(axis=-1, keepdims=True)
+    return np.moveaxis(proba, -1, axis)
 
 
 def one_against_rest(task: LabelledClassTask) -> LabelledTask:
@@ -364,19 +375,6 @@ def _has_label_columns(task: LabelledTask) -> bool:
     return len(task.values.shape) == 2 and (task.average != "binary" or are_sparse_sets)
 
 
-def _class_probabilities(
-    curves: Curves, scores: Array, axis: int, logits: bool, classes: Ints
-) -> Floats:
-    """Calibrate each of these fitted `classes` against the rest, and scale them to sum to one."""
-    by_item = np.moveaxis(scores, axis, -1)
-    if logits:
-        by_item = softmax(by_item.astype(np.float64))
-    proba = sigmoid(curves.log_odds(by_item, classes))
-    proba += np.finfo(float).tiny  # Where all are zero, they become equal.
-    proba /= proba.sum(axis=-1, keepdims=True)
-    return np.moveaxis(proba, -1, axis)
-
-
 def calibration_from_fields(document: dict[str, Any]) -> Calibration:
     """Return the calibration that a saved document describes. Any fault is a ValueError."""
     file = check_document(document, _CalibrationFile)
@@ -402,8 +400,6 @@ def calibration_from_fields(document: dict[str, Any]) -> Calibration:
 
 
 class _LinkEntry(Struct, forbid_unknown_fields=True):
-    """A `Link`, in a saved calibration."""
-
     knots: Numbers
     log_odds: Numbers
     slope: Positive
@@ -417,8 +413,6 @@ class _LinkEntry(Struct, forbid_unknown_fields=True):
 
 
 class _LineEntry(Struct, forbid_unknown_fields=True):
-    """A `Line`, in a saved calibration."""
-
     link: Count
     slope: Positive
     intercept: Finite

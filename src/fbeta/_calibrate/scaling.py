@@ -14,8 +14,10 @@ from fbeta._calibrate.regression import (
 )
 from fbeta._core.arithmetic import ratio, softmax, sums
 from fbeta._core.jit import as_floats
+from fbeta._core.sets import Grid
 from fbeta._core.types import Array, Bools, Floats, Ints
 from fbeta._data.backends.backend import InMemory
+from fbeta._data.task import ClassTask, Task
 
 # Probabilities are held this far from 0 and 1, which is about the last digit of a float32 near 1.
 EDGE = 1e-7
@@ -182,6 +184,17 @@ def clipped_log_odds(scores: Array, logits: bool) -> Floats:
 
 def clipped_logs(p: Floats) -> Floats:
     return np.asarray(np.log(np.maximum(p, EDGE)))
+
+
+def shift_axis(task: Task) -> int | None:
+    """Return the axis of the scores whose places differ in kind: classes, channels or labels."""
+    if isinstance(task, ClassTask):
+        return task.classes.axis
+    if task.average == "samples":
+        return 1
+    if isinstance(task.sets, Grid) and len(task.sets.set_axes) == 2:
+        return task.sets.set_axes[1]
+    return None
 
 
 def along_axis(scores: InMemory, per_channel: Array, axis: int | None) -> Array:

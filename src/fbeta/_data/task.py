@@ -50,6 +50,11 @@ class Task:
         """Whether each column is a label with a threshold of its own."""
         return self.average in PER_LABEL_AVERAGES
 
+    @property
+    def has_whole_sets(self) -> bool:
+        """Whether each set lies within one row or key, so that it can be decided alone."""
+        return isinstance(self.sets, Keyed) or not self.sets.spans_rows
+
     @cached_property
     def real_sets(self) -> Sets:
         """The sets without any padding. Where there is a truth, padding is also void."""

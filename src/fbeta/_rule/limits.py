@@ -8,7 +8,7 @@ import numpy as np
 from fbeta._core.messages import argument
 from fbeta._core.sets import Batch, Grid, Keyed, Sets
 from fbeta._core.streams import ArrayStream, Items, map_batches
-from fbeta._core.types import Array, Bools, Data, Ints
+from fbeta._core.types import Bools, Data, Ints
 from fbeta._data.arguments import parse_sets
 from fbeta._data.task import ClassTask, Task
 
@@ -59,13 +59,6 @@ class SetLayout(NamedTuple):
         return parse_sets(shape, "binary", None, by, "scores")
 
 
-def with_limited_sets(task: Task) -> Task:
-    """Return the task with the sets that limits apply to: its own, or else its rows."""
-    if isinstance(task.sets, Keyed) or not task.sets.spans_rows:
-        return task
-    return replace(task, sets=SetLayout.of(task).sets(task.values.shape, None, None))
-
-
 def within_limits(task: Task, marks: Bools) -> Bools:
     """Drop a set's worst selected items, or add its best others, until it meets the task's limits.
 
@@ -74,7 +67,7 @@ def within_limits(task: Task, marks: Bools) -> Bools:
     scores = task.values.in_memory("a rule with limits").items
     if task.lower_is_positive:
         scores = -scores.astype(np.float64)
-    sets = task.values.item_sets(with_limited_sets(task).real_sets)
+    sets = _limited_sets(task)
     limited = sets.blank()
 
     def limit(batch: Batch, stream: ArrayStream) -> None:
@@ -91,8 +84,9 @@ def within_limits(task: Task, marks: Bools) -> Bools:
     return sets.restore(limited)
 
 
-def ranks_within(scores: Array, sets: Sets) -> Ints:
-    """Rank each item within its set, from 0 for the highest score."""
+def ranks_within_sets(task: Task) -> Ints:
+    """Rank each stored item within the set that limits apply to, from 0 for the highest score."""
+    sets = _limited_sets(task)
     ranks = sets.blank(np.int64)
 
     def rank(batch: Batch, stream: ArrayStream) -> None:
@@ -101,5 +95,12 @@ def ranks_within(scores: Array, sets: Sets) -> Ints:
         np.put_along_axis(found, order, np.arange(batch.size), axis=1)
         ranks[sets.index(batch)] = found
 
-    map_batches(rank, sets, Items(scores), threads=1)
+    map_batches(rank, sets, Items(task.values.items), threads=1)
     return sets.restore(ranks)
+
+
+def _limited_sets(task: Task) -> Sets:
+    """Return the stored items' sets that limits apply to: the task's own, or else its rows."""
+    if not task.has_whole_sets:
+        task = replace(task, sets=SetLayout.of(task).sets(task.values.shape, None, None))
+    return task.values.item_sets(task.real_sets)

@@ -33,16 +33,17 @@ class Pipeline(NamedTuple, Generic[AnyPredictor]):
         """Return the same for the stored items alone, which differs for a sparse matrix."""
         task = self.prepared(task)
         predicted = self.predictor.predict(task)
-        if self.limits.given and not self.predictor.decides_sets:
-            return within_limits(task, predicted)
-        return predicted
+        return within_limits(task, predicted) if self._limits_afterwards else predicted
 
     def predict_on_device(self, task: Task, scores: Cuda) -> Data:
         """Return the same as a tensor on the scores' device, or None if the host must do it."""
-        is_limited_afterwards = self.limits.given and not self.predictor.decides_sets
-        if self.calibration is not None or task.lower_is_positive or is_limited_afterwards:
+        if self.calibration is not None or task.lower_is_positive or self._limits_afterwards:
             return None
         return self.predictor.predict_on_device(self.prepared(task), scores)
+
+    @property
+    def _limits_afterwards(self) -> bool:
+        return self.limits.given and not self.predictor.decides_sets
 
     def prepared(self, task: Task) -> Task:
         """Return the task as the predictor takes it: with limits, upright and calibrated."""

@@ -71,26 +71,27 @@ class SavedPredictor(Predictor):
         """Refuse scores that have other labels or channels than it was tuned on."""
 
     def rule_attributes(self) -> dict[str, Any]:
-        """Return the public attributes of a `Rule` that it fills in."""
+        """Return its values for the `threshold`, `scale` and `offset` of a `Rule`, if any."""
         return {}
 
     def describe(self, lower_is_positive: bool) -> dict[str, str]:
-        """Say how it selects, under headings, as far as `parameters` does not."""
+        """Say how it selects, as rows of the command's summary. `parameters` may say the rest."""
         return {}
 
     def parameters(self) -> dict[str, Floats]:
-        """Return the values that it has for each label or class, under headings."""
+        """Return its values for each label or class, as columns of the command's summary."""
         return {}
 
 
 @dataclass(frozen=True, eq=False)
 class ThresholdPredictor(SavedPredictor):
-    """Selects the items whose scores reach one value, or the value of their label."""
+    """The base of those that select by one value, or by the value of each item's label."""
 
     values: float | Floats
 
     def predict(self, task: Task) -> Data:
-        select = partial(_reaching, _comparison_of(task))
+        compare = np.less_equal if task.lower_is_positive else np.greater_equal
+        select = partial(_reaching, compare)
         return task.values.mark_items(select, np.asarray(self.values, np.float64))
 
     def predict_on_device(self, task: Task, scores: Cuda) -> Data:
@@ -179,10 +180,6 @@ class CalibratedCut(ThresholdPredictor):
 
     def parameters(self) -> dict[str, Floats]:
         return {"Cut": np.asarray(self.values)}
-
-
-def _comparison_of(task: Task) -> np.ufunc:
-    return np.less_equal if task.lower_is_positive else np.greater_equal
 
 
 def _reaching(compare: np.ufunc, scores: Backend, thresholds: Array) -> Bools:

@@ -37,7 +37,7 @@ from fbeta._rule.predictors import CalibratedCut, SavedPredictor, Threshold, Wei
 from fbeta._rule.rule_file import as_json
 from fbeta._rule.set_rule import SetRule
 
-_FIGURES = (
+_ALWAYS_SAVED = (
     "tuning_score",
     "precision",
     "recall",
@@ -48,7 +48,7 @@ _FIGURES = (
     "columns",
 )
 # A file has these only where they differ from their defaults.
-_OPTIONAL: dict[str, Any] = {
+_SAVED_IF_SET: dict[str, Any] = {
     "rate": None,
     "certificate": None,
     "lower_is_positive": False,
@@ -211,23 +211,21 @@ class Rule:
         return self._predict_batch(case.holding(case.dense()[None]).named(None))[0]
 
     def _predict_batch(self, values: Backend, by: Data = None) -> Data:
-        scale = self._score_range
-        if scale:
-            values = values.checking_blocks(partial(scale.check_block, owner="rule"))
+        score_range = self._score_range
+        if score_range:
+            values = values.checking_blocks(partial(score_range.check_block, owner="rule"))
         task = self._task_of(values, by)
         pipeline = self._pipeline_for(task)
         labels = as_array(self.labels, "labels")
-        if (
-            isinstance(values, Cuda)
-            and (codes := pipeline.predict_on_device(task, values)) is not None
-        ):
+        codes = pipeline.predict_on_device(task, values) if isinstance(values, Cuda) else None
+        if isinstance(values, Cuda) and codes is not None:
             predicted = values.look_up(labels, codes)
         elif self.class_axis is None:
             predicted = values.labelled(pipeline.predict_items(task), labels)
         else:
             predicted = labels[pipeline.predict_items(task)]
-        if scale:  # This comes last, since a device sends its sample along with its results.
-            scale.check(values, "rule")
+        if score_range:  # This comes last, since a device sends its sample along with its results.
+            score_range.check(values, "rule")
         return predicted
 
     def _task_of(self, values: Backend, by: Data) -> Task:
@@ -320,7 +318,7 @@ class Rule:
         (0.4, 1)
         """
         _check_savable(self.labels)
-        return make_document("rule", self._fields())
+        return make_document("rule", self._saved_fields())
 
     def save(self, path: PathLike) -> None:
         """Write the rule as JSON, whole or not at all. `load` reads it back.
@@ -340,7 +338,7 @@ class Rule:
         """
         write_document(path, self.to_dict())
 
-    def _fields(self) -> dict[str, Any]:
+    def _saved_fields(self) -> dict[str, Any]:
         """Return the fields of its file (docs/saved-files.md)."""
         predictor, calibration, _ = self._pipeline
         # Every file has the fields of its kind's plain rule, which are null beside another's.
@@ -350,10 +348,10 @@ class Rule:
         fields |= predictor.to_file()
         if self.threshold is None:
             fields["logits"] = self.logits
-        fields |= {name: as_json(getattr(self, name)) for name in _FIGURES}
+        fields |= {name: as_json(getattr(self, name)) for name in _ALWAYS_SAVED}
         if math.isnan(self.tuning_score):
             fields["tuning_score"] = None
-        for name, default in _OPTIONAL.items():
+        for name, default in _SAVED_IF_SET.items():
             if not np.array_equal(getattr(self, name), default):
                 fields[name] = as_json(getattr(self, name))
         fields["score_range"] = self._score_range and self._score_range._asdict()
@@ -381,7 +379,7 @@ class Rule:
             return NotImplemented
         # Where its scores came from is no part of what a rule does.
         origin = {"score_range": None, "layout": None}
-        return self._fields() | origin == other._fields() | origin
+        return self._saved_fields() | origin == other._saved_fields() | origin
 
     def __repr__(self) -> str:
         predictor, calibration, _ = self._pipeline

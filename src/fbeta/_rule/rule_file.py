@@ -1,6 +1,7 @@
 """The fields that every saved rule has, in every version (docs/saved-files.md).
 
-Each predictor adds fields of its own, and checks them against these.
+Each predictor adds fields of its own, and checks them against these. `Rule.to_dict` writes them
+all, and `load` reads them.
 """
 
 import math

@@ -95,7 +95,9 @@ class SetRule(SavedPredictor):
 
     selection: Selection
     gate: Gate | None = None
-    zero_division: float = 0.0  # It is the selection's. Beside a gate, staying empty never pays.
+    # The selection supposes that an empty set scores this if it is left empty. With a gate it is
+    # 0, since the gate alone chooses which sets stay empty.
+    zero_division: float = 0.0
     uncounted: tuple[int, ...] = ()  # The exclusive classes that are left out of the mean.
 
     decides_sets = True
@@ -104,21 +106,15 @@ class SetRule(SavedPredictor):
         set_rule: SetRuleEntry
 
     @classmethod
-    def like_decide(cls, task: Task, zero_division: float) -> "SetRule":
+    def like_decide(cls, task: Task, zero_division: float) -> Self:
         """Return the rule that follows `decide` on such sets, if an empty one scores so much."""
         task = with_default_presence(task)
-        selection = Selection(decides=True)
+        rule = cls(Selection(decides=True), uncounted=uncounted_classes(task))
         if least_presence(task):
-            return cls(selection, Gate.on_the_peak())
+            return replace(rule, gate=Gate.on_the_peak())
         if task.presence is None or not zero_division or task.item_limits.min_items:
-            return cls(selection, zero_division=zero_division)
-        return cls(selection, Gate.against(zero_division))
-
-    def counting_like(self, task: Task) -> Self:
-        """Return the rule that leaves out the classes that this task does not count."""
-        if not isinstance(task, ClassTask):
-            return self
-        return replace(self, uncounted=tuple(np.flatnonzero(~task.classes.counted).tolist()))
+            return replace(rule, zero_division=zero_division)
+        return replace(rule, gate=Gate.against(zero_division))
 
     def predict(self, task: Task) -> Data:
         task = self._on_own_terms(task)
@@ -223,6 +219,12 @@ class SetRule(SavedPredictor):
         gate = None if entry.gate is None else Gate(*astuple(entry.gate))
         scaling = None if entry.scaling is None else Scaling(*astuple(entry.scaling))
         return cls(Selection(entry.decides, scaling), gate, entry.zero_division, entry.uncounted)
+
+
+def uncounted_classes(task: Task) -> tuple[int, ...]:
+    if not isinstance(task, ClassTask):
+        return ()
+    return tuple(np.flatnonzero(~task.classes.counted).tolist())
 
 
 def _check_saved_classes(entry: SetRuleEntry, sets: SetsEntry, class_axis: int, count: int) -> None:

@@ -22,16 +22,16 @@ from fbeta._data.task import LabelledTask
 from fbeta._rule.rule import Rule
 from fbeta._tune.fitted_rule import Fit, TuningFigures, as_rule, pooled_counts, reversed_rule
 from fbeta._tune.methods.expected import EXPECTED
-from fbeta._tune.set_rule_study import Study
+from fbeta._tune.set_rule_study import SetRuleStudy
 
 
 def tune_cases(y_true: Data, scores: LazyCases, arguments: Arguments) -> Rule:
     """Return the rule that `tune` would find for the same cases in memory."""
     cases = open_cases(y_true, scores, arguments)
-    best = Study(cases, cases.groups).best()
+    best = SetRuleStudy(cases, cases.groups).best()
     scorecard = Scorecard(arguments)
     for case in checking_direction(cases):
-        scorecard.add(Fit(best.counting_like(case)), case)
+        scorecard.add(Fit(best), case)
     return scorecard.rule()
 
 

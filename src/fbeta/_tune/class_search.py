@@ -29,7 +29,7 @@ from fbeta._decide.class_rules import (
     likeliest_kept,
 )
 from fbeta._rule.predictors import WeightedArgmax
-from fbeta._tune.fitted_rule import Fit, figures_of_counts, pooled_counts
+from fbeta._tune.fitted_rule import Fit, TuningFigures
 
 _STRENGTHS = (0.25, 0.5, 0.75, 1.0)
 # Shifting the priors also undoes class weights, which the gradient would take at their word.
@@ -48,7 +48,6 @@ class _ClassItems(NamedTuple):
 
     @property
     def are_probabilities(self) -> bool:
-        """Whether the scores all lie in [0, 1]."""
         return are_probabilities(self.p.min(), self.p.max())
 
     def at_least_one(self, amounts: Floats) -> Floats:
@@ -56,12 +55,13 @@ class _ClassItems(NamedTuple):
         return np.asarray(np.maximum(amounts, self.weights[self.weights > 0].min()))
 
 
-def best_class_rule(
+def fit_class_rule(
     task: LabelledClassTask, *, any_scale: bool = False, calibrates: bool = False
 ) -> Fit:
     """Pick the best on these rows of the candidates that the scores, or their calibration, suggest.
 
-    Without `any_scale`, the scores must be probabilities or logits.
+    Without `any_scale`, the scores must be probabilities or logits. With `calibrates`, the
+    candidates imitate the best rule for calibrated scores, so the rule holds no calibration.
     """
     p = task.class_probabilities(any_scale=any_scale)
     p = as_floats(p.reshape(len(p), p[0].size))
@@ -90,7 +90,7 @@ def best_class_rule(
 
     scores = list(map_threads(mean_score, candidates, task.thread_count))
     best = int(first_best(np.nan_to_num(scores)))
-    figures = figures_of_counts(scores[best], pooled_counts(predict(candidates[best])), task)
+    figures = TuningFigures.of_prediction(scores[best], predict(candidates[best]))
     return Fit(WeightedArgmax(*candidates[best]), figures=figures)
 
 

@@ -24,12 +24,11 @@ from fbeta._tune.cuts.cut_search import (
     single_threshold_search,
     warn_of_sets_without_positives,
 )
-from fbeta._tune.cuts.histogram import SAMPLE_SIZE, ScoreGrid, grids_for, sum_into
-from fbeta._tune.cuts.sweep import needs_sorting, sorted_cuts
+from fbeta._tune.cuts.histogram import SAMPLE_SIZE, ScoreGrid, grids_for, summed_histograms
+from fbeta._tune.cuts.sweep import needs_sweep, swept_curve
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
-
 
 _POINTS = 400
 # The lines differ in their dashes too, for readers who are colour-blind.
@@ -95,7 +94,27 @@ class Curve:
         >>> from matplotlib.figure import Figure
         >>> ax = fbeta.curve([0, 1, 1], [0.1, 0.6, 0.7]).plot(Figure().subplots())
         """
-        return plot_curve(self, ax)
+        axes: Axes = ax or require("matplotlib.pyplot", "plot").subplots()[1]
+        shown = _points_to_draw(self)
+        scores = self.score[shown]
+        of_score = axes
+        if np.abs(scores).max(initial=0) > 1:  # A cost or a profit needs a scale of its own.
+            of_score = axes.twinx()
+            of_score.tick_params(axis="y", colors=_LINES["score"]["color"])
+            axes.plot([], label="Score", **_LINES["score"])  # For the legend.
+        for name, style in _LINES.items():
+            target = of_score if name == "score" else axes
+            # A threshold between two scores selects what the higher of them does.
+            values = getattr(self, name)[shown]
+            target.step(
+                self.thresholds[shown], values, where="post", label=name.capitalize(), **style
+            )
+        if best := int(self.score.argmax()):
+            of_score.plot(self.thresholds[best], self.score[best], "o", **_LINES["score"])
+        lowest = scores.min(initial=0) if of_score is axes else 0
+        axes.set(xlabel="Threshold", ylim=(lowest - 0.02, 1.02))
+        axes.legend(frameon=False)
+        return axes
 
 
 def curve(
@@ -134,12 +153,11 @@ def curve(
 
 
 def curve_of(task: LabelledTask) -> Curve:
-    """Return the curve of a task with binary labels."""
     if task.lower_is_positive:
         turned = curve_of(upright(task, probabilities=False))
         return replace(turned, thresholds=-turned.thresholds)
-    if needs_sorting(task, per_label=False):
-        cuts = sorted_cuts(task)
+    if needs_sweep(task, per_label=False):
+        cuts = swept_curve(task)
         return Curve(cuts.thresholds, cuts.pooled.precision, cuts.pooled.recall, cuts.score)
     data = task.labelled_items()
     thinned = not task.values.can_be_sorted
@@ -174,7 +192,7 @@ def _some_cuts(search: CutSearch, goal: Goal) -> tuple[Floats, Totals]:
     """Return the cuts that narrowing leaves, which include the best."""
     stream = search.stream()
     pos_label = search.truth.pos_label
-    histograms = sum_into(stream, pos_label, grids_for(stream, pos_label, focus=None))
+    histograms = summed_histograms(stream, pos_label, grids_for(stream, pos_label, focus=None))
     search.truth.check_labels(histograms.labels)
     cells = histograms.cells[0].occupied()
     if goal.can_be_narrowed:
@@ -187,7 +205,7 @@ def _on_one_grid(task: LabelledTask, data: LabelledItems) -> Curve:
     stream = task.values.stream(data.sets, data.items)
     count, size = stream.shape
     grid = ScoreGrid.around(stream.sample(SAMPLE_SIZE).values.ravel(), min(size, 1 << 20))
-    histograms = sum_into(stream, task.truth.pos_label, [grid] * count)
+    histograms = summed_histograms(stream, task.truth.pos_label, [grid] * count)
     task.truth.check_labels(histograms.labels)
     pooled = reduce(Cells.merge, histograms.cells)
     used = pooled.count > 0
@@ -200,29 +218,6 @@ def _on_one_grid(task: LabelledTask, data: LabelledItems) -> Curve:
     score = np.average(of_each_set, axis=0, weights=support)
     unscored = Unscored(*np.sum(data.unscored, axis=1))
     return _curve(pooled.low[used], Totals(sums.table.sum(axis=0)), unscored, score, thinned=True)
-
-
-def plot_curve(curve: Curve, ax: "Axes | None" = None) -> "Axes":
-    """Draw score, precision and recall against the threshold, with a dot at the best score."""
-    axes: Axes = ax or require("matplotlib.pyplot", "plot").subplots()[1]
-    shown = _points_to_draw(curve)
-    scores = curve.score[shown]
-    of_score = axes
-    if np.abs(scores).max(initial=0) > 1:  # A cost or a profit needs a scale of its own.
-        of_score = axes.twinx()
-        of_score.tick_params(axis="y", colors=_LINES["score"]["color"])
-        axes.plot([], label="Score", **_LINES["score"])  # For the legend.
-    for name, style in _LINES.items():
-        target = of_score if name == "score" else axes
-        # A threshold between two scores selects what the higher of them does.
-        values = getattr(curve, name)[shown]
-        target.step(curve.thresholds[shown], values, where="post", label=name.capitalize(), **style)
-    if best := int(curve.score.argmax()):
-        of_score.plot(curve.thresholds[best], curve.score[best], "o", **_LINES["score"])
-    lowest = scores.min(initial=0) if of_score is axes else 0
-    axes.set(xlabel="Threshold", ylim=(lowest - 0.02, 1.02))
-    axes.legend(frameon=False)
-    return axes
 
 
 def _points_to_draw(curve: Curve) -> Ints:

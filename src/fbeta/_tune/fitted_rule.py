@@ -8,6 +8,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from fbeta._calibrate.calibration import Calibration
+from fbeta._calibrate.scaling import shift_axis
 from fbeta._core.arithmetic import ratio
 from fbeta._core.constraints import Floors, ItemLimits
 from fbeta._core.measures import Confusion
@@ -21,7 +22,6 @@ from fbeta._rule.limits import SetLayout
 from fbeta._rule.pipeline import Pipeline
 from fbeta._rule.predictors import Predictor, SavedPredictor, Threshold, ThresholdPredictor
 from fbeta._rule.rule import Rule
-from fbeta._tune.set_rule_study import shift_axis
 
 
 class TuningFigures(NamedTuple):
@@ -39,6 +39,15 @@ class TuningFigures(NamedTuple):
         figures = (counts.precision, counts.recall, rate)
         return cls(score, *(each if each.ndim else float(each) for each in figures))
 
+    @classmethod
+    def of_prediction(cls, score: float, predicted: LabelledTask) -> Self:
+        pooled = pooled_counts(predicted)
+        if isinstance(predicted, ClassTask):
+            return cls.of_counts(score, pooled, items=pooled.selected.sum())
+        # Positives that were never scored are no items to select.
+        items = pooled.positives + pooled.negatives - predicted.pooled_missed.squeeze()
+        return cls.of_counts(score, pooled, items)
+
 
 class Fit(NamedTuple):
     """What a method of tuning returns. Only the predictor is required."""
@@ -55,12 +64,11 @@ class Fit(NamedTuple):
         return Pipeline(self.predictor, self.calibration, self.limits or task.item_limits)
 
     def figures_on(self, task: LabelledTask) -> TuningFigures:
-        """Return the figures on the task that this was fitted to."""
-        return self.figures or measure_figures(self.pipeline(task), task)
+        return self.figures or _measure_figures(self.pipeline(task), task)
 
 
 def as_rule(fit: Fit, task: LabelledTask) -> Rule:
-    """Wrap what was fitted to an upright task for use on new scores."""
+    """Wrap what was fitted to a task, whose high scores are the positives, for new scores."""
     predictor, calibration, limits = fit.pipeline(task)
     assert isinstance(predictor, SavedPredictor)
     labels = fit.labels or _labels_of(task)
@@ -108,11 +116,14 @@ def turned_back(rule: Rule, given: LabelledTask, *, probabilities: bool) -> Rule
     if rule.threshold is None or not probabilities:
         return rule
     # One minus a score is rounded, so a score at the very cut may have changed sides.
-    return replace(rule, **measure_figures(rule._pipeline, given)._asdict())
+    return replace(rule, **_measure_figures(rule._pipeline, given)._asdict())
 
 
 def reversed_rule(rule: Rule, *, probabilities: bool) -> Rule:
-    """Return the rule that selects the low scores, where this one selects the high turned ones."""
+    """Return the rule for the scores as given, from the rule for the turned scores.
+
+    Its figures and its range of scores stay as they are. `turned_back` mends those too.
+    """
     pipeline = rule._pipeline
     if isinstance(pipeline.predictor, Threshold):
         threshold = pipeline.predictor.turned_back(probabilities=probabilities)
@@ -120,24 +131,14 @@ def reversed_rule(rule: Rule, *, probabilities: bool) -> Rule:
     return replace(rule, _pipeline=pipeline, lower_is_positive=True)
 
 
-def measure_figures(pipeline: Pipeline[Predictor], task: LabelledTask) -> TuningFigures:
-    """Apply the pipeline to the task, and count how it does."""
+def _measure_figures(pipeline: Pipeline[Predictor], task: LabelledTask) -> TuningFigures:
     task = task.with_boolean_truth()
     predicted = task.with_values(pipeline.predict(task))
     score = count_predictions(predicted).mean_score(task.objective)
     predictor = pipeline.predictor
     if isinstance(predictor, ThresholdPredictor) and not predictor.goes_by_column:
         predicted = replace(predicted, average="binary")  # One threshold has one set of figures.
-    return figures_of_counts(score, pooled_counts(predicted), predicted)
-
-
-def figures_of_counts(score: float, pooled: Confusion, task: LabelledTask) -> TuningFigures:
-    """Derive the figures from the `pooled_counts` of a prediction for this task."""
-    if isinstance(task, ClassTask):
-        return TuningFigures.of_counts(score, pooled, items=pooled.selected.sum())
-    # Positives that were never scored are no items to select.
-    items = pooled.positives + pooled.negatives - task.pooled_missed.squeeze()
-    return TuningFigures.of_counts(score, pooled, items)
+    return TuningFigures.of_prediction(score, predicted)
 
 
 def pooled_counts(predicted: LabelledTask) -> Confusion:

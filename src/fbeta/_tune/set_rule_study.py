@@ -21,24 +21,25 @@ from fbeta._calibrate.scaling import (
     clipped_logs,
     fit_class_scaling,
     fit_label_scaling,
+    shift_axis,
 )
 from fbeta._core.arithmetic import first_best, logit, ratio, sums
 from fbeta._core.jit import as_floats
 from fbeta._core.measures import Confusion, Overlap, require_overlap
 from fbeta._core.messages import argument, warn
-from fbeta._core.sets import Grid, Keyed
+from fbeta._core.sets import Keyed
 from fbeta._core.types import Array, Bools, Floats, Ints
 from fbeta._data.counts import count_predictions, count_truth
 from fbeta._data.folds import Splits, cross_fit, deal
 from fbeta._data.score_scale import check_logits
-from fbeta._data.task import ClassTask, LabelledClassTask, LabelledTask, Task
+from fbeta._data.task import LabelledClassTask, LabelledTask, Task
 from fbeta._decide.class_rules import UNWEIGHTED, likeliest_kept, with_fallback
 from fbeta._decide.decision import locating_bad_probabilities
 from fbeta._decide.exclusive_classes import ClassSets
 from fbeta._decide.presence import least_presence, with_default_presence
 from fbeta._decide.set_summaries import Summaries, summarise_rows, summarise_sets
 from fbeta._rule.gate import Gate, features_of, fit_gate
-from fbeta._rule.set_rule import Selection, SetRule
+from fbeta._rule.set_rule import Selection, SetRule, uncounted_classes
 
 # The gates' cuts, in log-odds. The first keeps every set.
 _CUTS = np.append(-np.inf, np.arange(-4, 10, 0.5))
@@ -85,7 +86,7 @@ class _CandidateCounts(NamedTuple):
     counts: Confusion
 
 
-class Study:
+class SetRuleStudy:
     """Every candidate's score in each fold. It reads the parts twice, and holds one at a time.
 
     The parts are tasks for the same classes or channels. `groups` has a number for each part, if
@@ -102,7 +103,7 @@ class Study:
         gathered = []
         units = []
         for number in range(len(parts)):
-            part = _open_part(_checked(parts[number]))
+            part = _open_part(_ready_to_study(parts[number]))
             with locating_bad_probabilities(part.task):
                 gathered.append(part.gather(_SAMPLED_SCORES // len(parts)))
             own = part.units()
@@ -115,6 +116,7 @@ class Study:
 
         # The last part stands for all, as they differ only in their cases.
         self._counted = part.counted
+        self._uncounted = uncounted_classes(part.task)
         self._ignores_empty = part.objective.ignore_empty
         self._cuts = _candidate_cuts(part.task)
         _warn_of_empty_sets(part.task, self._cases.is_present[:, self._counted])
@@ -131,7 +133,7 @@ class Study:
 
     @property
     def fold_count(self) -> int:
-        """The number of folds, which is less than was asked for if the independent cases are."""
+        """The number of folds that was asked for, or of independent cases if those are fewer."""
         return int(self._folds.max()) + 1
 
     def fold_of(self, part: int) -> int:
@@ -149,11 +151,12 @@ class Study:
         gate_number = is_fitted * len(cuts) + cut
         # Where a false class is free there is little to gain, and most leads are noise.
         if self._ignores_empty and not self._leads_clearly(is_used, selection, gate_number):
-            return SetRule(self._selections[0])
+            return SetRule(self._selections[0], uncounted=self._uncounted)
+        rule = SetRule(self._selections[selection], uncounted=self._uncounted)
         if cuts[cut] == -np.inf:
-            return SetRule(self._selections[selection])
+            return rule
         gate = self._fit_gate(is_used[self._folds]) if is_fitted else Gate.on_the_peak()
-        return SetRule(self._selections[selection], gate.cut_at(float(cuts[cut])))
+        return replace(rule, gate=gate.cut_at(float(cuts[cut])))
 
     def _leads_clearly(self, is_used: Bools, selection: int, gate: int) -> bool:
         """Return whether a candidate beats the simplest by a standard error, case by case."""
@@ -204,18 +207,7 @@ class Study:
         self._squared_gains[candidates] += ((case_means - simplest) ** 2 @ in_fold**2).T
 
 
-def shift_axis(task: Task) -> int | None:
-    """Return the axis of the scores whose places differ in kind: classes, channels or labels."""
-    if isinstance(task, ClassTask):
-        return task.classes.axis
-    if task.average == "samples":
-        return 1
-    if isinstance(task.sets, Grid) and len(task.sets.set_axes) == 2:
-        return task.sets.set_axes[1]
-    return None
-
-
-def _checked(task: LabelledTask) -> LabelledTask:
+def _ready_to_study(task: LabelledTask) -> LabelledTask:
     method = argument("method", "expected")
     if not task.sets.count:
         raise ValueError(f"{method} needs labelled cases, but there are none")

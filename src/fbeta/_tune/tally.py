@@ -198,10 +198,10 @@ min_precision, min_recall, max_rate, confidence, infeasible
             names=label_names(self._names, len(tables)) if per_label else None,
             checks_direction=turns or lower_is_positive is None,
         )
-        found = thresholds_of_cuts(cuts, objective, self._precision, missed)
+        found = thresholds_of_cuts(cuts, objective, self._precision, missed, per_label=per_label)
         rule = Rule(
-            _pipeline=Pipeline(found.predictor(per_label=per_label)),
-            **found.figures(per_label=per_label)._asdict(),
+            _pipeline=Pipeline(found.predictor),
+            **found.figures._asdict(),
             max_loss=max_loss,
             beta=objective.beta,
             metric=objective.metric,

@@ -1,4 +1,4 @@
-"""`tune`."""
+"""`tune`: parse the task, fit it by one of the `methods`, and wrap the fit as a `Rule`."""
 
 from collections.abc import Hashable
 
@@ -156,7 +156,7 @@ def tune(
 
 
 def tuned_rule(given: LabelledTask, method: Method) -> Rule:
-    """Return the method's rule for a task whose scores may point either way."""
+    """Return the method's rule. Scores whose low values are the positives are turned for it."""
     method.check(given)
     probabilities = method.needs_probabilities and not given.logits
     task = upright(given, probabilities=probabilities)
@@ -179,6 +179,7 @@ def _checked(task: LabelledTask, method: Method) -> LabelledTask:
 def default_method(task: LabelledTask) -> Method:
     """Return "expected" for the probabilities of exclusive classes in images, or "empirical"."""
     are_label_maps = isinstance(task, ClassTask) and not task.sets.spans_rows
+    # The study of set rules cross-validates, which takes two cases.
     has_cases = are_label_maps and task.sets.shape[0] >= 2 and task.values.items.size > 0
     if not (has_cases and isinstance(task.objective, Overlap)):
         return EMPIRICAL

@@ -34,7 +34,7 @@ from fbeta._tune.cuts.best_cut import (
     positives_of,
     sort_rows,
 )
-from fbeta._tune.cuts.histogram import count_into, grids_for, sum_into
+from fbeta._tune.cuts.histogram import counted_histograms, grids_for, summed_histograms
 from fbeta._tune.cuts.pruning import prune_sets
 
 # Fewer items are sorted, so that a small call need not wait a second for Numba to start.
@@ -56,6 +56,16 @@ class CutSearch(NamedTuple):
     # number of them whose score is then undefined.
     baseline: float | None = None
     undefined: int = 0
+
+    def best_cuts(self, goal: Goal) -> tuple[Cuts, Labels]:
+        """Return each set's best cut, and the two labels."""
+        cutter = _Cutter(goal, self.truth.pos_label, self.unscored, self.is_weighted)
+        table = np.empty((len(Cuts._fields), len(self.unscored.positives)))
+        seen = frozenset[Any]()
+        for ids, (cuts, labels) in self.map_sets(cutter):
+            table[:, ids] = cuts
+            seen |= labels
+        return Cuts(*table), self.truth.check_labels(seen)
 
 
 def separate_search(data: LabelledItems, threads: int) -> CutSearch:
@@ -98,17 +108,6 @@ def single_threshold_search(task: LabelledTask, data: LabelledItems, threads: in
         baseline=nothing_selected.mean_score(objective),
         undefined=int(np.count_nonzero(is_hopeless)),
     )
-
-
-def best_cuts(search: CutSearch, goal: Goal) -> tuple[Cuts, Labels]:
-    """Return each set's best cut, and the two labels."""
-    cutter = _Cutter(goal, search.truth.pos_label, search.unscored, search.is_weighted)
-    table = np.empty((len(Cuts._fields), len(search.unscored.positives)))
-    seen = frozenset[Any]()
-    for ids, (cuts, labels) in search.map_sets(cutter):
-        table[:, ids] = cuts
-        seen |= labels
-    return Cuts(*table), search.truth.check_labels(seen)
 
 
 @contextmanager
@@ -181,9 +180,13 @@ class _Cutter:
             cuts = best_of_sorted(sort_rows(chunk, pos_label), goal.of(ids), self.unscored.of(ids))
             return cuts, distinct_labels(chunk.truth)
         if self.is_weighted:
-            histograms = sum_into(stream, pos_label, grids_for(stream, pos_label, focus=None))
+            histograms = summed_histograms(
+                stream, pos_label, grids_for(stream, pos_label, focus=None)
+            )
         else:
-            histograms = count_into(stream, pos_label, grids_for(stream, pos_label, focus=goal))
+            histograms = counted_histograms(
+                stream, pos_label, grids_for(stream, pos_label, focus=goal)
+            )
         goals = [(goal.of(at), self.unscored.of(at)) for at in self._numbers(ids).tolist()]
         tables = narrowed(stream, histograms.cells, pos_label, goals)
         parts = [best_of_cells(cells, *own) for cells, own in zip(tables, goals, strict=True)]

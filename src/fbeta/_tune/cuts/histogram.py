@@ -124,7 +124,9 @@ def contenders(scores: Floats, sums: Totals, goal: Goal) -> Floats:
     return np.compress(bounds >= values[best] - margin, scores)
 
 
-def count_into(stream: Stream, pos_label: Hashable, grids: Sequence[ScoreGrid]) -> Histograms:
+def counted_histograms(
+    stream: Stream, pos_label: Hashable, grids: Sequence[ScoreGrid]
+) -> Histograms:
     """Count unweighted items. This is several times as fast, but cells span whole buckets."""
     counts, labels = stream.reduce(partial(_count_chunk, pos_label, grids), add_counts)
     cells = [grid.cells(each)[::-1] for grid, each in zip(grids, counts, strict=True)]
@@ -147,7 +149,9 @@ def add_counts(first: BucketCounts, second: BucketCounts) -> BucketCounts:
     return list(map(np.add, first[0], second[0])), first[1] | second[1]
 
 
-def sum_into(stream: Stream, pos_label: Hashable, grids: Sequence[ScoreGrid]) -> Histograms:
+def summed_histograms(
+    stream: Stream, pos_label: Hashable, grids: Sequence[ScoreGrid]
+) -> Histograms:
     """Sum any items, into cells that span just the scores that they hold."""
     cells, labels = stream.reduce(partial(_sum_chunk, pos_label, grids), _merge_cells)
     return Histograms([each[::-1] for each in cells], labels)

@@ -1,6 +1,6 @@
-"""The search that sorts all the items under a threshold, and follows the cut from one to the next.
+"""The sweep, which ranks all the items under a threshold, and moves the cut past each in turn.
 
-It serves where cells of items will not: if sets are left out of the mean, if they have limits
+It serves where a `CutSearch` will not: if sets are left out of the mean, if they have limits
 (docs/math-sets.md), or if a certificate must know which items err together.
 """
 
@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fbeta._core.arithmetic import first_best, ratio, sums
+from fbeta._core.arithmetic import InterleavedGroups, first_best, ratio, running_total, sums
 from fbeta._core.measures import Confusion
 from fbeta._core.sets import Keyed
 from fbeta._core.types import Bools, Floats, Ints
@@ -17,35 +17,33 @@ from fbeta._data.checks import check_finite
 from fbeta._data.counts import SetCounts, count_truth, weighted_by_support
 from fbeta._data.task import LabelledTask
 from fbeta._data.truth import Unscored
-from fbeta._rule.limits import ranks_within, with_limited_sets
+from fbeta._rule.limits import ranks_within_sets
 from fbeta._tune.cuts.best_cut import Cuts, Goal, join_cuts, readable_thresholds
 from fbeta._tune.cuts.certificates import (
     Evidence,
-    InterleavedGroups,
     RankedItems,
     certified_edges,
     effective_evidence,
-    running_total,
 )
 from fbeta._tune.cuts.poor_cuts import LabelNames, feasible_cuts
 
 _MOST_FURTHER_UNITS = 1 << 20
 
 
-def needs_sorting(task: LabelledTask, *, per_label: bool) -> bool:
-    """Return whether the search by cells could miss the best threshold, for each label or all."""
+def needs_sweep(task: LabelledTask, *, per_label: bool) -> bool:
+    """Return whether a `CutSearch` could miss the best threshold, for each label or all."""
     leaves_sets_out = task.objective.leaves_sets_out and task.sets.count > 1 and not per_label
     is_approximate = task.floors.confidence is not None and not task.has_independent_items
     return task.item_limits.given or leaves_sets_out or is_approximate
 
 
-def sorted_thresholds(task: LabelledTask, names: LabelNames) -> Floats:
+def swept_thresholds(task: LabelledTask, names: LabelNames) -> Floats:
     """Return the threshold of the best cut that meets the floors, for each label or for all."""
     items = _FlatItems(task, per_label=task.per_label)
-    ranking_of = lru_cache(maxsize=1)(items.ranking)
+    sweep_of = lru_cache(maxsize=1)(items.sweep)
 
     def solve(goal: Goal, label: int) -> Cuts:
-        return ranking_of(label).best(goal.of(label))
+        return sweep_of(label).best(goal.of(label))
 
     def best_value(goal: Goal, label: int) -> float:
         return float(solve(goal, label).value[0])
@@ -58,20 +56,20 @@ def sorted_thresholds(task: LabelledTask, names: LabelNames) -> Floats:
     return readable_thresholds(cuts.lower, cuts.upper, task.values.precision)
 
 
-def meet_floors(task: LabelledTask, thresholds: Floats) -> Bools:
+def which_meet_floors(task: LabelledTask, thresholds: Floats) -> Bools:
     """Return which of these thresholds meet the task's floors, as surely as it asks."""
     items = _FlatItems(task, per_label=task.per_label)
     goal = Goal(task.objective, task.floors)
 
     def is_allowed(label: int) -> bool:
-        ranking = items.ranking(label)
-        selected = np.count_nonzero(ranking.scores >= thresholds[label])
-        return bool(ranking.allowed(goal.of(label))[selected])
+        sweep = items.sweep(label)
+        selected = np.count_nonzero(sweep.scores >= thresholds[label])
+        return bool(sweep.allowed(goal.of(label))[selected])
 
     return np.array([is_allowed(label) for label in range(len(thresholds))])
 
 
-class SortedCuts(NamedTuple):
+class SweptCurve(NamedTuple):
     """Every cut, from that of the threshold ``inf`` down."""
 
     thresholds: Floats
@@ -79,12 +77,12 @@ class SortedCuts(NamedTuple):
     pooled: Confusion
 
 
-def sorted_cuts(task: LabelledTask) -> SortedCuts:
+def swept_curve(task: LabelledTask) -> SweptCurve:
     """Return the mean score and the pooled counts at each value of one shared threshold."""
-    ranking = _FlatItems(task, per_label=False).ranking(0)
-    edges = ranking.is_edge
-    pooled = Confusion(*(np.broadcast_to(each, edges.shape)[edges] for each in ranking.pooled))
-    return SortedCuts(ranking.upper[edges], ranking.mean_score[edges], pooled)
+    sweep = _FlatItems(task, per_label=False).sweep(0)
+    edges = sweep.is_edge
+    pooled = Confusion(*(np.broadcast_to(each, edges.shape)[edges] for each in sweep.pooled))
+    return SweptCurve(sweep.upper[edges], sweep.mean_score[edges], pooled)
 
 
 class _FlatItems:
@@ -112,8 +110,7 @@ class _FlatItems:
             ends = np.bincount(labels, minlength=task.sets.count).cumsum()
             self._of_threshold = np.split(existing[np.argsort(labels, kind="stable")], ends[:-1])
 
-    def ranking(self, number: int) -> "_ThresholdSweep":
-        """Rank the items under one threshold."""
+    def sweep(self, number: int) -> "_ThresholdSweep":
         own = self._of_threshold[number]
         sets = slice(number, number + 1) if self.per_label else slice(None)
         return _ThresholdSweep(self, own[np.argsort(-self.scores[own], kind="stable")], sets)
@@ -281,7 +278,7 @@ def _scores_under_limits(task: LabelledTask) -> Floats:
     if not task.item_limits.given:
         return keys
     least, most = task.item_limits
-    ranks = ranks_within(keys, task.values.item_sets(with_limited_sets(task).real_sets))
+    ranks = ranks_within_sets(task)
     keys[ranks < least] = np.inf
     if most is not None:
         keys[ranks >= most] = -np.inf

@@ -8,11 +8,11 @@ from fbeta._core.constraints import ItemLimits
 from fbeta._core.sets import Keyed
 from fbeta._data.task import LabelledClassTask, LabelledTask
 from fbeta._decide.class_rules import ClassRule
-from fbeta._rule.limits import ranks_within
+from fbeta._rule.limits import ranks_within_sets
 from fbeta._rule.predictors import Threshold, WeightedArgmax
 from fbeta._tune.fitted_rule import Fit
 from fbeta._tune.methods.empirical import empirical_thresholds, fit_empirical
-from fbeta._tune.methods.method import Method, has_whole_sets
+from fbeta._tune.methods.method import Method
 
 
 def _even_odds(task: LabelledTask) -> Fit:
@@ -52,7 +52,7 @@ SHARED = Method(
 def _top_k(task: LabelledTask) -> Fit:
     """Find the best number of items for every set, as the best threshold on a score of rank."""
     values = task.values.in_memory("a top k")
-    ranks = ranks_within(values.items, values.item_sets(task.real_sets))
+    ranks = ranks_within_sets(task)
     by_rank = task.with_values(values.from_items(1 / (1 + ranks)))
     found, _ = empirical_thresholds(replace(by_rank, logits=False, checks_direction=False))
     is_reached = 1 / (1 + np.arange(ranks.max(initial=0) + 1)) >= found.values
@@ -63,7 +63,7 @@ def _top_k(task: LabelledTask) -> Fit:
 
 def _is_ranking(task: LabelledTask) -> bool:
     is_matrix = len(task.values.shape) == 2
-    return has_whole_sets(task) and (is_matrix or isinstance(task.sets, Keyed))
+    return task.has_whole_sets and (is_matrix or isinstance(task.sets, Keyed))
 
 
 TOP_K = Method(

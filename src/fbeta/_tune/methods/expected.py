@@ -16,15 +16,16 @@ from fbeta._decide.decide import best_decision
 from fbeta._rule.predictors import Predictor
 from fbeta._rule.set_rule import SetRule
 from fbeta._tune.fitted_rule import Fit
-from fbeta._tune.methods.method import Method, has_whole_sets
+from fbeta._tune.methods.method import Method
 from fbeta._tune.methods.plugin import label_curves
-from fbeta._tune.set_rule_study import Study
+from fbeta._tune.set_rule_study import SetRuleStudy
 
+# If empty sets are left out of the mean, their worth is estimated anew so many times.
 _ROUNDS = 3
 
 
 def _fit_set_rule(task: LabelledTask) -> Fit:
-    return Fit(Study([task]).best().counting_like(task))
+    return Fit(SetRuleStudy([task]).best())
 
 
 EXPECTED = Method(
@@ -75,7 +76,7 @@ def _fit_calibration(task: LabelledTask) -> Fit:
 
 def _keeps_to_limits(task: LabelledTask) -> bool:
     """Tell whether the sets that `decide` would limit are those that the user means."""
-    return has_whole_sets(task) or not task.item_limits.given
+    return task.has_whole_sets or not task.item_limits.given
 
 
 DECIDE = Method(
@@ -101,7 +102,7 @@ def deciding_each_set(task: LabelledTask, calibration: Calibration | None) -> Fi
     """Return the set rule that does what `decide` does after this calibration, if there is one."""
 
     def with_empty_sets_scoring(value: float) -> Fit:
-        return Fit(SetRule.like_decide(task, value).counting_like(task), calibration)
+        return Fit(SetRule.like_decide(task, value), calibration)
 
     objective = task.objective
     if objective.ignore_empty:  # An empty set does not count, so staying empty never pays.

@@ -7,8 +7,7 @@ from typing import Any, NoReturn
 from fbeta._core.constraints import refuse_certificate
 from fbeta._core.measures import Objective, require_overlap
 from fbeta._core.messages import argument
-from fbeta._core.sets import Keyed
-from fbeta._data.task import LabelledClassTask, LabelledTask, Task
+from fbeta._data.task import LabelledClassTask, LabelledTask
 from fbeta._rule.limits import SetLayout
 from fbeta._rule.rule import Rule
 from fbeta._tune.fitted_rule import Fit
@@ -18,7 +17,8 @@ from fbeta._tune.fitted_rule import Fit
 class Method:
     """One way to learn a rule from labelled scores. Whatever it does not claim is refused for it.
 
-    Its fits get an upright task, whose high scores are the positives.
+    `fit_labels` gets a task of binary labels, and `fit_classes` one of exclusive classes. Either
+    task is upright: its high scores are the positives.
     """
 
     name: str
@@ -59,7 +59,7 @@ class Method:
         """Refuse a task that the method cannot take. This reads none of its scores."""
         if self.check_task is not None:
             self.check_task(task)
-        if self.needs_whole_sets and not has_whole_sets(task):
+        if self.needs_whole_sets and not task.has_whole_sets:
             raise ValueError(
                 f"{self.keyword} decides each row, image or key from its own scores, but these "
                 f"sets run across rows; say what a set is with {argument('average', 'samples')}, "
@@ -101,11 +101,6 @@ class Method:
     def keyword(self) -> str:
         """The argument that chooses it, as the user would type it."""
         return argument("method", self.name)
-
-
-def has_whole_sets(task: Task) -> bool:
-    """Tell whether each set lies within one row or key, so that it can be decided alone."""
-    return isinstance(task.sets, Keyed) or not task.sets.spans_rows
 
 
 def refuse_limits_with_floors() -> NoReturn:

@@ -19,16 +19,16 @@ from fbeta._core.constraints import NO_ITEM_LIMITS
 from fbeta._core.measures import Confusion, Overlap, require_overlap
 from fbeta._core.types import Bools, Floats
 from fbeta._data.task import LabelledTask
-from fbeta._tune.class_search import best_class_rule
+from fbeta._tune.class_search import fit_class_rule
 from fbeta._tune.cuts.best_cut import Goal, readable_thresholds
-from fbeta._tune.cuts.cut_search import best_cuts, single_threshold_search
-from fbeta._tune.cuts.sweep import meet_floors
+from fbeta._tune.cuts.cut_search import single_threshold_search
+from fbeta._tune.cuts.sweep import which_meet_floors
 from fbeta._tune.fitted_rule import Fit
 from fbeta._tune.methods.empirical import (
-    Thresholds,
-    assess_thresholds,
+    TunedThresholds,
     empirical_thresholds,
     fit_empirical,
+    measure_thresholds,
 )
 from fbeta._tune.methods.method import Method
 
@@ -45,15 +45,16 @@ _LEEWAY = 0.005
 # Limits on items change what a cut is worth, so all labels' cuts then try these moves in log-odds.
 _SHIFTS = (-0.5, 0.5, -1, 1, -2, 2, -4, -8)
 _MOST_STEPS = 100
+# Labels are simulated up to so many times, for about so many items in all.
 _MOST_SIMULATIONS = 15
 _SIMULATED_ITEMS = 1 << 21
 
 
 def _fit_plugin(task: LabelledTask, *, trusts_steady_cuts: bool = False) -> Fit:
-    empirical, labels = empirical_thresholds(task, borrows=borrows(task))
+    empirical, labels = empirical_thresholds(task, borrows=can_borrow(task))
     check_scores(task.values, task.logits)
-    found = plugin_thresholds(task, empirical, curves_of, trusts_steady_cuts=trusts_steady_cuts)
-    return found.as_fit(labels, per_label=task.per_label)
+    found = plugin_thresholds(task, empirical, _curves_of, trusts_steady_cuts=trusts_steady_cuts)
+    return Fit(found.predictor, figures=found.figures, labels=labels)
 
 
 def _fit_auto(task: LabelledTask) -> Fit:
@@ -73,7 +74,7 @@ PLUGIN = Method(
     name="plugin",
     description="the plug-in threshold",
     fit_labels=_fit_plugin,
-    fit_classes=partial(best_class_rule, calibrates=True),
+    fit_classes=partial(fit_class_rule, calibrates=True),
     needs_probabilities=True,
     needs_overlap=True,
     meets_floors=True,
@@ -84,7 +85,7 @@ AUTO = Method(
     name="auto",
     description="the plug-in or the empirical threshold, whichever suits each label",
     fit_labels=_fit_auto,
-    fit_classes=best_class_rule,
+    fit_classes=fit_class_rule,
     needs_probabilities=True,
     meets_floors=True,
     checks_input=True,
@@ -92,14 +93,13 @@ AUTO = Method(
 )
 
 
-def borrows(task: LabelledTask) -> bool:
+def can_borrow(task: LabelledTask) -> bool:
     """Tell whether a label without positives can get a threshold from the other labels."""
     can_calibrate = isinstance(task.objective, Overlap) and task.values.is_in_memory
     return task.per_label and can_calibrate and not task.floors.given
 
 
-def curves_of(task: LabelledTask) -> CurveFit:
-    """Fit a calibration curve for each threshold."""
+def _curves_of(task: LabelledTask) -> CurveFit:
     if task.per_label:
         return label_curves(task)
     return fit_curves(task.with_boolean_truth(), by_column=False)
@@ -115,11 +115,11 @@ def label_curves(task: LabelledTask) -> CurveFit:
 
 def plugin_thresholds(
     task: LabelledTask,
-    empirical: Thresholds,
+    empirical: TunedThresholds,
     calibrate: Callable[[LabelledTask], CurveFit],
     *,
     trusts_steady_cuts: bool,
-) -> Thresholds:
+) -> TunedThresholds:
     """Move the `empirical` thresholds to where the calibration expects the best score.
 
     A threshold stays if the new one would break a floor. With `trusts_steady_cuts`, as under
@@ -138,21 +138,101 @@ def plugin_thresholds(
     fit = calibrate(task)
     task = task.with_boolean_truth()
 
-    def assess(found: Floats) -> Thresholds:
-        return assess_thresholds(task, np.where(keep, empirical.values, found))
+    def measure(found: Floats) -> TunedThresholds:
+        return measure_thresholds(task, np.where(keep, empirical.values, found))
 
     if _is_shared(task):
-        found = assess(_simulated_threshold(task, fit.curves))
+        found = measure(_simulated_threshold(task, fit.curves))
     else:
         log_odds = logit(_best_probabilities(task, fit, objective))
-        found = assess(_short_decimals(task, fit.curves, log_odds))
+        found = measure(_short_decimals(task, fit.curves, log_odds))
         if _is_bound_by_limits(task, found):
-            moved = (assess(_short_decimals(task, fit.curves, log_odds + by)) for by in _SHIFTS)
+            moved = (measure(_short_decimals(task, fit.curves, log_odds + by)) for by in _SHIFTS)
             found = max(found, *moved, key=lambda each: each.score)
     breaks_floors = _breaks_floors(task, found)
     if not breaks_floors.any():
         return found
-    return assess(np.where(breaks_floors, empirical.values, found.values))
+    return measure(np.where(breaks_floors, empirical.values, found.values))
+
+
+def _is_bound_by_limits(task: LabelledTask, found: TunedThresholds) -> bool:
+    """Tell whether limits on items change what these thresholds select."""
+    if not task.item_limits.given:
+        return False
+    unlimited = measure_thresholds(replace(task, item_limits=NO_ITEM_LIMITS), found.values)
+    return not np.array_equal(unlimited.counts, found.counts)
+
+
+def _is_shared(task: LabelledTask) -> bool:
+    """Tell whether the score is a mean over sets that have one threshold."""
+    weighs_sets = task.truth.weights is not None and not task.sets.spans_rows
+    return not task.per_label and (task.sets.count > 1 or weighs_sets)
+
+
+def _cannot_improve(task: LabelledTask, everything: Confusion) -> Bools:
+    """Tell which thresholds calibration has nothing to say about."""
+    if task.item_limits.given and not task.per_label:
+        # The calibration is of all items, whereas the threshold decides only those within limits.
+        return np.ones(1, bool)
+    if can_borrow(task) and everything.tp.any():
+        return np.zeros(len(everything.tp), bool)
+    return np.asarray((everything.positives == 0) | (everything.selected == 0))
+
+
+def _is_steady(task: LabelledTask, empirical: TunedThresholds, everything: Confusion) -> Bools:
+    """Tell which empirical thresholds rest on so many positives that calibration would not help."""
+    positives_seen = everything.tp
+    if task.truth.weights is not None:
+        is_drawn = (task.truth.weights > 0).astype(np.float64)
+        unweighted = replace(task, truth=replace(task.truth, weights=is_drawn))
+        positives_seen = _select_everything(unweighted).tp
+    is_perfect = (empirical.counts.precision == 1) & (empirical.counts.recall == 1)
+    convincing = _CONVINCING if task.per_label else 1
+    return np.asarray((positives_seen >= _PLENTY) | (is_perfect & (positives_seen >= convincing)))
+
+
+def _select_everything(task: LabelledTask) -> Confusion:
+    """Count what each threshold would select if it were -inf, and there were no limits."""
+    thresholds = np.full(task.sets.count if task.per_label else 1, -np.inf)
+    return measure_thresholds(replace(task, item_limits=NO_ITEM_LIMITS), thresholds).counts
+
+
+def _breaks_floors(task: LabelledTask, found: TunedThresholds) -> Bools:
+    """Tell which thresholds break a floor on these rows, or are not certified."""
+    if task.floors.confidence is not None:
+        return ~which_meet_floors(task, found.values)
+    return task.floors.broken_by(found.counts, found.counts.selected, found.items)
+
+
+def _best_probabilities(task: LabelledTask, fit: CurveFit, objective: Overlap) -> Floats:
+    """Return each set's best cut on probabilities, F* / (1 + b), for the best expected F*.
+
+    This is Dinkelbach's iteration, which cuts at the last value and computes the value anew. It
+    rises to the optimum of the F of expected counts.
+    """
+    data = task.labelled_items()
+    sample = fit.sample
+    proba = sigmoid(fit.log_odds())
+    missed = data.unscored.positives
+    if data.items.weights is not None:  # The sample has rescaled the weights.
+        missed = missed * (sample.weights.sum() / data.items.weights.sum(dtype=float))
+    expected = sample.weights * proba
+    positives = sample.totals(expected) + missed
+
+    prior = _Prior.of(sample, proba, missed)
+    positives = positives + prior.shares * positives.sum()
+
+    best = np.zeros(sample.count)
+    for _ in range(_MOST_STEPS):
+        is_selected = proba >= sample.for_each_entry(best)
+        prior_items, prior_hits = prior.from_cuts_up(best)
+        selected = sample.totals(sample.weights * is_selected) + prior_items
+        hits = sample.totals(expected * is_selected) + prior_hits
+        value = ratio(hits, selected + objective.b * positives)
+        if np.all(value <= best):
+            break
+        best = np.maximum(best, value)
+    return np.clip(best, 1e-300, None)
 
 
 class _Prior(NamedTuple):
@@ -187,86 +267,6 @@ class _Prior(NamedTuple):
         """Return the weight and the expected hits that each label's cut selects of its prior."""
         first = np.searchsorted(self.proba, cuts)
         return self.shares * self.weights[first], self.shares * self.hits[first]
-
-
-def _is_bound_by_limits(task: LabelledTask, found: Thresholds) -> bool:
-    """Tell whether limits on items change what these thresholds select."""
-    if not task.item_limits.given:
-        return False
-    unlimited = assess_thresholds(replace(task, item_limits=NO_ITEM_LIMITS), found.values)
-    return not np.array_equal(unlimited.counts, found.counts)
-
-
-def _is_shared(task: LabelledTask) -> bool:
-    """Tell whether the score is a mean over sets that have one threshold."""
-    weighs_sets = task.truth.weights is not None and not task.sets.spans_rows
-    return not task.per_label and (task.sets.count > 1 or weighs_sets)
-
-
-def _cannot_improve(task: LabelledTask, everything: Confusion) -> Bools:
-    """Tell which thresholds calibration has nothing to say about."""
-    if task.item_limits.given and not task.per_label:
-        # The calibration is of all items, whereas the threshold decides only those within limits.
-        return np.ones(1, bool)
-    if borrows(task) and everything.tp.any():
-        return np.zeros(len(everything.tp), bool)
-    return np.asarray((everything.positives == 0) | (everything.selected == 0))
-
-
-def _is_steady(task: LabelledTask, empirical: Thresholds, everything: Confusion) -> Bools:
-    """Tell which empirical thresholds rest on so many positives that calibration would not help."""
-    positives_seen = everything.tp
-    if task.truth.weights is not None:
-        is_drawn = (task.truth.weights > 0).astype(np.float64)
-        unweighted = replace(task, truth=replace(task.truth, weights=is_drawn))
-        positives_seen = _select_everything(unweighted).tp
-    is_perfect = (empirical.counts.precision == 1) & (empirical.counts.recall == 1)
-    convincing = _CONVINCING if task.per_label else 1
-    return np.asarray((positives_seen >= _PLENTY) | (is_perfect & (positives_seen >= convincing)))
-
-
-def _select_everything(task: LabelledTask) -> Confusion:
-    """Count what each threshold would select if it were -inf, and there were no limits."""
-    thresholds = np.full(task.sets.count if task.per_label else 1, -np.inf)
-    return assess_thresholds(replace(task, item_limits=NO_ITEM_LIMITS), thresholds).counts
-
-
-def _breaks_floors(task: LabelledTask, found: Thresholds) -> Bools:
-    """Tell which thresholds break a floor on these rows, or are not certified."""
-    if task.floors.confidence is not None:
-        return ~meet_floors(task, found.values)
-    return task.floors.broken_by(found.counts, found.counts.selected, found.items)
-
-
-def _best_probabilities(task: LabelledTask, fit: CurveFit, objective: Overlap) -> Floats:
-    """Return each set's best cut on probabilities, F* / (1 + b), for the best expected F*.
-
-    This is Dinkelbach's iteration, which cuts at the last value and computes the value anew. It
-    rises to the optimum of the F of expected counts.
-    """
-    data = task.labelled_items()
-    sample = fit.sample
-    proba = sigmoid(fit.log_odds())
-    missed = data.unscored.positives
-    if data.items.weights is not None:  # The sample has rescaled the weights.
-        missed = missed * (sample.weights.sum() / data.items.weights.sum(dtype=float))
-    expected = sample.weights * proba
-    positives = sample.totals(expected) + missed
-
-    prior = _Prior.of(sample, proba, missed)
-    positives = positives + prior.shares * positives.sum()
-
-    best = np.zeros(sample.count)
-    for _ in range(_MOST_STEPS):
-        is_selected = proba >= sample.for_each_entry(best)
-        prior_items, prior_hits = prior.from_cuts_up(best)
-        selected = sample.totals(sample.weights * is_selected) + prior_items
-        hits = sample.totals(expected * is_selected) + prior_hits
-        value = ratio(hits, selected + objective.b * positives)
-        if np.all(value <= best):
-            break
-        best = np.maximum(best, value)
-    return np.clip(best, 1e-300, None)
 
 
 def _short_decimals(task: LabelledTask, curves: Curves, log_odds: Floats) -> Floats:
@@ -306,6 +306,6 @@ def _simulated_threshold(task: LabelledTask, curves: Curves) -> Floats:
         draws.flat[order] = rng.random(proba.size)  # By rank, so the order of rows is no matter.
         simulated = data._replace(items=data.items._replace(truth=draws < proba))
         search = single_threshold_search(task, simulated, task.thread_count)
-        cuts, _ = best_cuts(search, Goal(task.objective, baseline=search.baseline))
+        cuts, _ = search.best_cuts(Goal(task.objective, baseline=search.baseline))
         found.append(readable_thresholds(cuts.lower, cuts.upper, task.values.precision)[0])
     return np.sort(found)[[len(found) // 2]]

@@ -15,7 +15,7 @@ from fbeta._tune.fitted_rule import Fit
 from fbeta._tune.methods.empirical import empirical_thresholds
 from fbeta._tune.methods.expected import deciding_each_set
 from fbeta._tune.methods.method import Method, refuse_limits_with_floors
-from fbeta._tune.methods.plugin import LABEL_CURVES, borrows, plugin_thresholds
+from fbeta._tune.methods.plugin import LABEL_CURVES, can_borrow, plugin_thresholds
 
 
 def _fit(task: LabelledTask) -> Fit:
@@ -25,12 +25,11 @@ def _fit(task: LabelledTask) -> Fit:
     task = apply_calibration(calibration, task)
 
     # The probabilities are calibrated already, so they are cut as "auto" would cut its own.
-    empirical, labels = empirical_thresholds(task, borrows=borrows(task))
+    empirical, labels = empirical_thresholds(task, borrows=can_borrow(task))
     as_they_are = partial(identity_fit, by_column=task.per_label)
     found = plugin_thresholds(task, empirical, as_they_are, trusts_steady_cuts=True)
-    cuts = CalibratedCut(found.predictor(per_label=task.per_label).values)
-    fit = found.as_fit(labels, per_label=task.per_label)
-    return fit._replace(predictor=cuts, calibration=calibration)
+    cuts = CalibratedCut(found.predictor.values)
+    return Fit(cuts, calibration, figures=found.figures, labels=labels)
 
 
 def _check_task(task: LabelledTask) -> None:
