@@ -8,7 +8,7 @@ import pytest
 from scipy import sparse, special
 
 import fbeta
-from fbeta._tune import set_rule_study as study
+from fbeta._tune import set_rule_study
 from tests.networks import network
 
 MASKS = {"axis": (-2, -1), "zero_division": 1}
@@ -102,7 +102,7 @@ def test_class_weights_in_the_network_are_calibrated_away():
 
 def test_large_cases_are_tried_on_a_sample_to_the_same_end(monkeypatch):
     whole = fbeta.tune(*TUNING, class_axis=1, method="expected", **MASKS)
-    monkeypatch.setattr(study, "_MOST_TRIED", 300)
+    monkeypatch.setattr(set_rule_study, "_MOST_TRIED", 300)
     sampled = fbeta.tune(*TUNING, class_axis=1, method="expected", **MASKS)
     assert sampled.tuning_score == pytest.approx(whole.tuning_score, abs=0.01)
 

@@ -27,7 +27,7 @@ from fbeta._io.label_names import (
 )
 from fbeta._io.layout.columns import Layout
 from fbeta._io.layout.key_columns import BY_POSITION, pair_answers, unique_keys
-from fbeta._rule.file_layout import FileLayout
+from fbeta._rule.rule_file import FileLayout
 
 SAMPLED_VALUES = 5_000_000
 _SET_KEYWORDS = ("average", "axis", "by", "class_axis", "classes", "ignore_class")

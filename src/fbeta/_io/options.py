@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Literal
 
 if TYPE_CHECKING:
-    from fbeta._rule.file_layout import FileLayout
+    from fbeta._rule.rule_file import FileLayout
 
 
 @dataclass(frozen=True)

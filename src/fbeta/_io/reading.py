@@ -25,7 +25,7 @@ from fbeta._io.layout import FilePlan, plan_files
 from fbeta._io.layout.columns import Layout, side_column, without
 from fbeta._io.options import Dialect, ReadOptions
 from fbeta._io.side_columns import grouped_pair, with_side_columns
-from fbeta._rule.file_layout import FileLayout
+from fbeta._rule.rule_file import FileLayout
 
 IN_MEMORY_VALUES = 50_000_000
 

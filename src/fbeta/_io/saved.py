@@ -17,7 +17,7 @@ from fbeta._io.dataset import Dataset
 from fbeta._io.formats.source import open_source
 from fbeta._io.options import ReadOptions
 from fbeta._io.output_files import check_output, open_output
-from fbeta._rule.file_layout import FileLayout
+from fbeta._rule.rule_file import FileLayout
 
 if TYPE_CHECKING:  # They are imported later, while the scores are being read.
     from fbeta._calibrate.calibration import Calibration

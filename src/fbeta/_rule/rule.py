@@ -30,11 +30,10 @@ from fbeta._data.conversion import Names, are_unnamed, as_array, is_pandas, know
 from fbeta._data.padding import differ_in_size
 from fbeta._data.score_scale import ScoreRange
 from fbeta._data.task import ClassTask, Task
-from fbeta._rule.file_layout import FileLayout
 from fbeta._rule.limits import SetLayout
 from fbeta._rule.pipeline import Pipeline
 from fbeta._rule.predictors import CalibratedCut, SavedPredictor, Threshold, WeightedArgmax
-from fbeta._rule.rule_file import as_json
+from fbeta._rule.rule_file import FileLayout, as_json
 from fbeta._rule.set_rule import SetRule
 
 _ALWAYS_SAVED = (

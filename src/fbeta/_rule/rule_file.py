@@ -22,10 +22,36 @@ from fbeta._core.documents import (
 from fbeta._core.measure_names import CUSTOM_METRIC, METRICS
 from fbeta._core.messages import listing, plain
 from fbeta._core.types import Floats
-from fbeta._rule.file_layout import FileLayout
 
 Name: TypeAlias = str | bool | int | Finite | None
 Certified: TypeAlias = Literal["confidence", "exact", "min_precision", "min_recall", "max_rate"]
+
+
+class FileLayout(Struct, forbid_unknown_fields=True, frozen=True, omit_defaults=True):
+    """How the command read the file of tuning scores, so that `fbeta apply` reads alike."""
+
+    # The columns of scores, or the name of their array.
+    score: tuple[str, ...] = ()
+    # The label of each of those columns, or of each entry of a list; or the two predicted classes.
+    classes: tuple[str, ...] = ()
+    # The column of ids, or the group and the item of a long table.
+    id: tuple[str, ...] = ()
+    by: str | None = None
+    # The columns that held no scores.
+    others: tuple[str, ...] = ()
+    # Whether the rule was given many scores a row. If not, two columns are those of two classes.
+    # None stands for a rule that does not say.
+    is_matrix: bool | None = False
+    logits: bool = False
+    # If the scores were the probability of the predicted class, the column of that class.
+    predicted_class: str | None = None
+    # Whether the scores were never below 0.5, and were taken as they are all the same.
+    above_half: bool = False
+
+    # These three are for images and volumes.
+    array_order: str | None = None
+    axis: tuple[int, ...] = ()
+    integer_scores: bool = False  # Whether the scores were divided by their type's maximum.
 
 
 class SetsEntry(Struct, forbid_unknown_fields=True):

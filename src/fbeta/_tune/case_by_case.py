@@ -67,7 +67,7 @@ def checking_direction(cases: CaseTasks) -> Iterator[LabelledTask]:
 class Scorecard:
     """How one fit does on upright cases, which are added one at a time."""
 
-    # These come from the first case, which stands for all but in its figures.
+    # These come from the first case. The cases differ only in their figures.
     objective: Objective
     _rule: Rule
     _are_probabilities: bool

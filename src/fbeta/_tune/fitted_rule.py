@@ -17,11 +17,11 @@ from fbeta._data.counts import count_classes, count_predictions
 from fbeta._data.score_scale import range_of_task
 from fbeta._data.task import ClassTask, LabelledClassTask, LabelledTask, Task
 from fbeta._data.truth import Labels
-from fbeta._rule.file_layout import FileLayout
 from fbeta._rule.limits import SetLayout
 from fbeta._rule.pipeline import Pipeline
 from fbeta._rule.predictors import Predictor, SavedPredictor, Threshold, ThresholdPredictor
 from fbeta._rule.rule import Rule
+from fbeta._rule.rule_file import FileLayout
 
 
 class TuningFigures(NamedTuple):

@@ -58,7 +58,7 @@ _SURPRISING = 0.01
 _SURE = 0.99
 
 
-class _Cases(NamedTuple):
+class _CaseSummaries(NamedTuple):
     """What the first pass gathers. The arrays run by case, and the first two then by channel."""
 
     features: Floats
@@ -110,7 +110,7 @@ class SetRuleStudy:
             if len(parts) > 1:
                 own = np.full(len(own), number if groups is None else groups[number])
             units.append(own)
-        self._cases = _Cases.joined(gathered)
+        self._cases = _CaseSummaries.joined(gathered)
         self._units = np.unique(np.concatenate(units), return_inverse=True)[1]
         self._starts = np.cumsum([0, *map(len, units)])  # Where each part's cases begin.
 
@@ -287,7 +287,7 @@ class _Part(ABC):
         return units
 
     @abstractmethod
-    def gather(self, budget: int) -> _Cases:
+    def gather(self, budget: int) -> _CaseSummaries:
         """Summarise the cases, and sample about `budget` of their scores."""
 
     @abstractmethod
@@ -314,7 +314,7 @@ class _LabelPart(_Part):
         self._axis = shift_axis(task)
         self._shift_count = 1 if self._axis is None else task.values.shape[self._axis]
 
-    def gather(self, budget: int) -> _Cases:
+    def gather(self, budget: int) -> _CaseSummaries:
         data = self.task.labelled_items()
         summaries = summarise_sets(self.task)
         nothing_selected = count_truth(data)
@@ -333,7 +333,9 @@ class _LabelPart(_Part):
         channels = self.task.channels
         by_case = Summaries(*(each.reshape(-1, channels) for each in summaries))
         features = features_of(by_case, self.objective)
-        return _Cases(features, is_present.reshape(-1, channels), set_weights[::channels], sample)
+        return _CaseSummaries(
+            features, is_present.reshape(-1, channels), set_weights[::channels], sample
+        )
 
     def _sample(self, truth: Bools, weights: Floats, budget: int) -> ScalingSample:
         values = self.task.values.in_memory("method='expected'")
@@ -410,7 +412,7 @@ class _ClassPart(_Part):
         units = super().units()
         return np.repeat(units, self.task.sets.count // len(units))  # A row may hold several sets.
 
-    def gather(self, budget: int) -> _Cases:
+    def gather(self, budget: int) -> _CaseSummaries:
         set_weights = self.task.labelled_items().set_weights
         if set_weights is None:
             set_weights = np.ones(self.task.sets.count)
@@ -428,7 +430,9 @@ class _ClassPart(_Part):
             weights = set_weight * some.weights
             samples.append(ScalingSample(clipped_logs(some.p), truth, weights, is_possible))
         is_present = np.array(positives) + self._missed > 0
-        return _Cases(np.array(features), is_present, set_weights, ScalingSample.joined(samples))
+        return _CaseSummaries(
+            np.array(features), is_present, set_weights, ScalingSample.joined(samples)
+        )
 
     def fit_scaling(self, sample: ScalingSample) -> Scaling:
         return fit_class_scaling(sample, self._axis)

@@ -19,10 +19,10 @@ from fbeta._data.parsing import parse_scores
 from fbeta._data.score_scale import check_direction, range_of, upright
 from fbeta._data.task import ClassTask, LabelledTask
 from fbeta._data.truth import distinct_labels, resolve_labels
-from fbeta._rule.file_layout import FileLayout
 from fbeta._rule.pipeline import Pipeline
 from fbeta._rule.predictors import Threshold
 from fbeta._rule.rule import Rule
+from fbeta._rule.rule_file import FileLayout
 from fbeta._tune.case_by_case import tune_cases
 from fbeta._tune.cuts.best_cut import NO_LIFT, positives_of, readable_thresholds
 from fbeta._tune.cuts.cut_search import is_worth_pruning

@@ -18,7 +18,7 @@ from fbeta._io.layout.columns import Layout, present, side_column, unclaimed, wi
 from fbeta._io.layout.label_columns import own_truth_layout, prediction_layout, second_layout
 from fbeta._io.layout.score_columns import ScoreSearch, check_is_of_positives, with_predicted_class
 from fbeta._io.options import ReadOptions
-from fbeta._rule.file_layout import FileLayout
+from fbeta._rule.rule_file import FileLayout
 
 
 @dataclass(frozen=True)

@@ -34,7 +34,7 @@ from fbeta._io.masks.orientation import Aligner, Placement, has_affines
 from fbeta._io.masks.pairing import ARRAY_SUFFIXES, NIFTI_SUFFIXES, Listing, suffix_of
 from fbeta._io.masks.pictures import PictureFile
 from fbeta._io.options import ReadOptions
-from fbeta._rule.file_layout import FileLayout
+from fbeta._rule.rule_file import FileLayout
 
 _SAMPLED_VALUES = 2_000_000
 _FOR_TABLES = (

@@ -27,4 +27,5 @@ METHODS = {method.name: method for method in _TABLE}
 def parse_method(name: object) -> Method:
     """Return the method that a user's ``method`` names."""
     names = [method.name for method in METHODS.values() if not method.is_baseline]
+    names.sort(key=lambda each: each != empirical.EMPIRICAL.name)  # Errors list the default first.
     return METHODS[check_choice(name, "method", names)]

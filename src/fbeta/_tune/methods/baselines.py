@@ -1,4 +1,7 @@
-"""The simple rules that `evaluate` sets beside the tuned ones."""
+"""The simple rules that `evaluate` sets beside the tuned ones.
+
+The two that call `decide` are in expected.py.
+"""
 
 from dataclasses import replace
 

@@ -64,11 +64,11 @@ class BatchDecision(Predictor):
         return task.values.align(open_array(decision.selected, "selected"))[0]
 
 
-def _fit_nothing(task: LabelledTask) -> Fit:
+def _decide_on_raw_scores(task: LabelledTask) -> Fit:
     return Fit(BatchDecision())
 
 
-def _fit_calibration(task: LabelledTask) -> Fit:
+def _decide_on_calibrated_scores(task: LabelledTask) -> Fit:
     is_matrix = len(task.values.shape) == 2 and not isinstance(task, ClassTask)
     curves = label_curves(task) if is_matrix and task.average != "binary" else None
     return Fit(BatchDecision(), fit_calibration(task, fit=curves))
@@ -82,8 +82,8 @@ def _keeps_to_limits(task: LabelledTask) -> bool:
 DECIDE = Method(
     name="decide",
     description="decide on the raw probabilities",
-    fit_labels=_fit_nothing,
-    fit_classes=_fit_nothing,
+    fit_labels=_decide_on_raw_scores,
+    fit_classes=_decide_on_raw_scores,
     needs_probabilities=True,
     needs_overlap=True,
     is_worth_comparing=_keeps_to_limits,
@@ -93,8 +93,8 @@ DECIDE_CALIBRATED = replace(
     DECIDE,
     name="decide_calibrated",
     description="decide on calibrated probabilities",
-    fit_labels=_fit_calibration,
-    fit_classes=_fit_calibration,
+    fit_labels=_decide_on_calibrated_scores,
+    fit_classes=_decide_on_calibrated_scores,
 )
 
 

@@ -28,7 +28,7 @@ class Method:
 
     # It reads the scores as probabilities or, under ``logits``, as log-odds.
     needs_probabilities: bool = False
-    # It aims at binary labels' F-beta or Jaccard, and at no other measure.
+    # For binary labels it takes no measure but F-beta or Jaccard. `fit_classes` judges for itself.
     needs_overlap: bool = False
     # It cross-validates over whole rows, images or keys, and decides each from its own scores.
     needs_whole_sets: bool = False
