@@ -60,7 +60,6 @@ class ItemLimits(NamedTuple):
 
     @classmethod
     def parse(cls, min_items: object, max_items: object) -> Self:
-        """Check a user's arguments."""
         least = check_integer(min_items, "min_items")
         if max_items is None:
             return cls(least)

@@ -1,4 +1,4 @@
-"""The measures that ``metric`` can name."""
+"""From the keywords ``metric``, ``beta`` and ``zero_division`` to the measure that they name."""
 
 import math
 from collections.abc import Callable

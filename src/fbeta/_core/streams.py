@@ -37,11 +37,9 @@ class Items(NamedTuple):
         return [array for array in self if array is not None]
 
     def map(self, function: Callable[[Data], Data]) -> "Items":
-        """Apply a function to each array."""
         return Items(*[function(array) for array in self if array is not None])
 
     def at(self, index: object) -> "Items":
-        """Take the same part of each array."""
         return Items(*[array[index] for array in self if array is not None])
 
 

@@ -1,1 +1,6 @@
-"""From a user's arguments to a checked `Task`, whatever stores the arrays."""
+"""From a user's arrays and keywords to a checked task, whatever the storage.
+
+`parsing` makes a `task` from the `arguments`. Its arrays lie in `backends`, after any `conversion`
+or `padding`. `truth` and `classes` read the labels, and `checks` and `score_scale` refuse bad
+values. `counts`, `folds` and `lazy_cases` serve the layers above.
+"""

@@ -176,7 +176,6 @@ def _keyed_sets(shape: tuple[int, ...], by: Data, name: str) -> Keyed:
 
 
 def _ways_to_say_sets(shape: tuple[int, ...]) -> str:
-    """List the ways to say what a set is that work on an array of this shape."""
     whole = f"{argument('average', 'micro')} (the whole)"
     if len(shape) > 2:
         return f"{argument('axis')} (the axes that each lies along) or {whole}"

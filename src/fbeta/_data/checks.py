@@ -29,7 +29,6 @@ def describe_first(data: Data, name: str, test: Predicate) -> str | None:
 
 
 def check_finite(data: Data, name: str) -> None:
-    """Refuse NaN and infinity."""
     if fault := describe_first(data, name, lambda values: ~np.isfinite(values)):
         raise ValueError(f"{name} must be finite, but {fault}") from None
 

@@ -2,6 +2,7 @@
 
 A lazy list stands wherever a list of cases would. Each case is parsed as a batch of one, so
 ``axis`` and ``class_axis`` count as if the cases were stacked. Only its counts outlive a case.
+Dask has no part in this.
 """
 
 from collections.abc import Callable, Hashable, Iterator, Sequence

@@ -62,8 +62,8 @@ from fbeta._data.task import ClassTask, LabelledClassTask, LabelledTask, Task
 from fbeta._data.truth import (
     Truth,
     binary_labels,
-    check_no_class_is_void,
-    check_void_is_named,
+    check_void_against_predictions,
+    check_void_against_scores,
     existing_items,
     parse_truth,
     with_void_filled,
@@ -196,7 +196,6 @@ def _check_indexes(arguments: Arguments, **arrays: Data) -> None:
 
 
 def _check_same_shape(labels: Backend, values: Backend, pos_label: Hashable) -> None:
-    """Refuse values that are not one for each label."""
     if labels.shape == values.shape:
         return
     fault = f"y_true has the shape {labels.shape}, but {values.name} has {values.shape}"
@@ -204,6 +203,7 @@ def _check_same_shape(labels: Backend, values: Backend, pos_label: Hashable) -> 
 
 
 def _remedy_for_shape(labels: Backend, values: Backend, pos_label: Hashable) -> str:
+    """Return the end of the message, if the values have just one axis too many."""
     name = values.name
     axis = _extra_axis(values.shape, labels.shape)
     if axis is None:
@@ -246,18 +246,21 @@ def _sets_of_probabilities(proba: Backend, arguments: Arguments) -> Grid | Keyed
 def _binary_task(
     labels: Backend, values: Backend, arguments: Arguments, settings: _Settings
 ) -> LabelledTask:
+    """Line the labels up with the values, by column and by storage, and make a task of both."""
     if are_unnamed(values.columns) and not are_unnamed(labels.columns):
         values = values.named(labels.columns)
     labels = labels.in_order(values.columns)
     _check_same_shape(labels, values, arguments.pos_label)
     sets = parse_sets(values.shape, arguments.average, arguments.axis, arguments.by, values.name)
     _check_missed_in_order(arguments.missed_positives, sets, values.columns)
+
     if arguments.void_labels and not values.is_complete:
         raise ValueError(f"{argument('ignore_index')} needs dense {values.name}; pass .toarray()")
     if arguments.void_labels and not labels.is_complete:
         labels = open_array(labels.completed(), labels.name)
     exists = existing_items(labels, sets, arguments, settings["sizes"])
     truth = parse_truth(with_void_filled(labels, exists), exists, sets.count, arguments)
+
     if not (labels.is_complete and values.is_complete):
         # Sparse entries can be matched only as booleans.
         positives, both_labels = truth.positives()
@@ -338,9 +341,12 @@ def _class_scores_task(
     arguments = with_class_axis(arguments, y_true)
     values, axis, named = _open_class_scores(open_array(scores, "scores"), arguments)
     sets = _sets_of_scores(values, axis, arguments)
+
     with_void = _open_true_classes(y_true, sets.shape, axis)
     exists = existing_items(with_void, sets, arguments, settings["sizes"])
     given = with_void_filled(with_void, exists).array
+
+    # Pair the true labels with the scores' classes: as named, by position, or else in sorted order.
     if named is None and _are_positions(given, axis.size, arguments):
         named = np.arange(axis.size)
     labels, (positions,) = encode_classes(named, y_true=given)
@@ -351,9 +357,10 @@ def _class_scores_task(
             f"a label that marks items to skip as {argument('ignore_index')}"
         )
     if named is None and exists is None:
-        check_no_class_is_void(
+        check_void_against_scores(
             labels, positions, values.dense(), axis.position, arguments.ignored_classes
         )
+
     classes = _classes(labels, axis, arguments)
     truth = _class_truth(positions, exists, sets, classes, arguments)
     return LabelledClassTask(values=values, truth=truth, sets=sets, classes=classes, **settings)
@@ -367,18 +374,23 @@ def _class_predictions_tasks(
     given.dense()  # This refuses sparse and Dask labels, with a remedy.
     sets = _sets_of_items(given.shape, arguments.axis, arguments.by)
     exists = existing_items(given, sets, arguments, settings["sizes"])
+
     arrays = {"y_true": with_void_filled(given, exists).dense()}
     _check_not_channels(arrays["y_true"], sets, arguments)
     for name, prediction in predictions.items():
         values = open_array(prediction, name, numeric=False).in_order(given.columns)
         _check_same_shape(given, values, arguments.pos_label)
         arrays[name] = with_void_filled(values, exists).dense()
-    named = None if arguments.classes is None else parse_classes(arguments.classes)
-    if named is not None:
-        named = _with_predicted_void(named, list(arrays.values()), arguments.void_labels)
+
+    named = None
+    if arguments.classes is not None:
+        listed = parse_classes(arguments.classes)
+        named = _with_predicted_void(listed, arrays.values(), arguments.void_labels)
     labels, (positions, *predicted) = encode_classes(named, **arrays)
     if named is None:
-        check_void_is_named(labels, predicted, (*arguments.ignored_classes, *arguments.void_labels))
+        ignored = *arguments.ignored_classes, *arguments.void_labels
+        check_void_against_predictions(labels, predicted, ignored)
+
     classes = Classes(labels, _scored_classes(labels, arguments))
     truth = _class_truth(positions, exists, sets, classes, arguments)
     return [
@@ -460,7 +472,7 @@ def _class_truth(
     truth = parse_truth(open_array(positions, "y_true"), exists, set_count, arguments)
     if arguments.classes is None or not truth.missed.any():
         return truth
-    # The amounts follow the user's list of classes, which a frame's columns may have reordered.
+    # `missed_positives` follows the user's list of classes, which a frame may have reordered.
     counted = classes.labels[classes.counted].tolist()
     listed = [label for label in parse_classes(arguments.classes).tolist() if label in counted]
     missed = truth.missed.reshape(sets.count, -1)[:, list(map(listed.index, counted))]
@@ -475,7 +487,9 @@ def _are_positions(labels: Array, count: int, arguments: Arguments) -> bool:
     return bool(labels.min(initial=0) >= 0 and labels.max(initial=0) < count)
 
 
-def _with_predicted_void(classes: Array, labels: list[Array], void: Collection[Hashable]) -> Array:
+def _with_predicted_void(
+    classes: Array, labels: Collection[Array], void: Collection[Hashable]
+) -> Array:
     """Add any predicted void label as a class, so that such an item is just missed."""
     unlisted = [label for label in void if label not in classes.tolist()]
     predicted = [label for label in unlisted if any(np.any(y == label) for y in labels)]

@@ -25,9 +25,7 @@ _CONVENTIONS = ((0, 1), (-1, 1), (0, 255))
 _ENOUGH_TO_LIST = 7
 # The void labels of segmentation data sets and of PyTorch's losses.
 _USUAL_VOID = (255, -100, 65535)
-
-# Pairs of labels in which these values are ordinary classes.
-_BINARY_PAIRS = ({-1, 1}, {0, 255})
+_POSSIBLE_VOID = (-1, *_USUAL_VOID)
 _STANDARD_ERRORS = 3
 
 
@@ -40,7 +38,7 @@ class Labels(NamedTuple):
 
 @dataclass(frozen=True)
 class Truth:
-    """The truth of a task.
+    """A task's true labels, and all else that is known of its rows and sets.
 
     Checking binary labels takes a pass, so it is left to the first algorithm that makes one, which
     hands the values that it saw to `check_labels`.
@@ -229,7 +227,7 @@ def _first_third_label(values: Backend, pos_label: Hashable, name: str) -> str |
 
 def _hint_of_void(found: Set[Any], name: str) -> str | None:
     """Suggest ``ignore_index`` for a truth that is binary but for the usual void labels."""
-    void = [label for label in (-1, *_USUAL_VOID) if label in found]
+    void = [label for label in _POSSIBLE_VOID if label in found]
     if name != "y_true" or not void or len(found) - len(void) != 2:
         return None
     return f"if {listing(void)} marks items to skip, pass {_ignoring(void)}"
@@ -270,7 +268,7 @@ def with_void_filled(labels: Backend, exists: Data) -> Backend:
     return labels.holding(np.where(exists, labels.array, filler))
 
 
-def check_void_is_named(
+def check_void_against_predictions(
     labels: Array, predicted: Collection[Ints], ignored: Collection[Hashable]
 ) -> None:
     """Refuse to score a usual void label as a class, if no prediction ever has it.
@@ -278,9 +276,10 @@ def check_void_is_named(
     `labels` are the sorted classes, and each of the `predicted` holds positions among them.
     """
     classes = labels.tolist()
-    if labels.dtype.kind not in "iuf" or any(set(classes) <= pair for pair in _BINARY_PAIRS):
+    are_binary = any(set(classes) <= set(pair) for pair in _CONVENTIONS)
+    if are_binary or labels.dtype.kind not in "iuf":
         return
-    void = [label for label in (-1, *_USUAL_VOID) if label in classes and label not in ignored]
+    void = [label for label in _POSSIBLE_VOID if label in classes and label not in ignored]
     others = [label for label in classes if label not in void]
     # A label that continues the range of the others, as 255 does among 1,000, is one of them.
     lowest = min(others, default=0)
@@ -299,7 +298,7 @@ def check_void_is_named(
         )
 
 
-def check_no_class_is_void(
+def check_void_against_scores(
     labels: Array, ranks: Ints, scores: Array, axis: int, ignored: Collection[Hashable]
 ) -> None:
     """Refuse to pair the sorted `labels` with the scores' classes, if one of them seems void.

@@ -1,4 +1,4 @@
-"""`decide_joint` (docs/math.md, "Dependent labels")."""
+"""`decide_joint`, which decides from draws of the labels (docs/math.md, "Dependent labels")."""
 
 import numpy as np
 
@@ -63,7 +63,7 @@ def decide_joint(
         span = slice(start, start + step)
         occur = np.flatnonzero(rows[span].any(axis=(0, 1)))
         some = rows[span][:, :, occur]
-        marks, expected[span], chance_of_none[span] = _decide_rows(some, chances[span], objective)
+        marks, expected[span], chance_of_none[span] = _best_of_draws(some, chances[span], objective)
         selected[span, occur] = marks
     warn_of_empty_sets(objective, chance_of_none)
     return Decision(
@@ -92,7 +92,9 @@ def _chances_of_draws(weights: Data, shape: tuple[int, ...]) -> Floats:
     return np.asarray(given / totals)
 
 
-def _decide_rows(draws: Bools, chances: Floats, objective: Overlap) -> tuple[Bools, Floats, Floats]:
+def _best_of_draws(
+    draws: Bools, chances: Floats, objective: Overlap
+) -> tuple[Bools, Floats, Floats]:
     """Return each row's best selection, its expected score, and the chance of no positive."""
     rows, _, labels = draws.shape
     truth = draws.astype(np.float64)

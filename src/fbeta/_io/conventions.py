@@ -9,8 +9,16 @@ import numpy as np
 from fbeta._core.messages import listing
 from fbeta._core.types import Bools, Data, Ints
 from fbeta._data.conversion import is_sparse
-from fbeta._data.truth import check_void_is_named
-from fbeta._io.dataset import Dataset, Matrix, Values, as_dense, mark_cells, padded, sparse_matrix
+from fbeta._data.truth import check_void_against_predictions
+from fbeta._io.dataset import (
+    Dataset,
+    Matrix,
+    Values,
+    as_dense,
+    mark_cells,
+    padded,
+    sparse_matrix,
+)
 from fbeta._io.feedback import counted, note
 from fbeta._io.formats.table import as_text
 from fbeta._io.label_names import as_value, find_labels
@@ -215,7 +223,7 @@ def check_no_unnamed_void(data: Dataset, options: ReadOptions) -> None:
         predictions = [side for side in (data.values, data.against) if side is not None]
         predicted = [np.flatnonzero(side.sum(axis=0)) for side in predictions]
         named = list(map(as_value, options.ignore_class + options.ignore_index))
-        check_void_is_named(np.array(classes), predicted, named)
+        check_void_against_predictions(np.array(classes), predicted, named)
 
 
 # The label for nothing: --none-label.

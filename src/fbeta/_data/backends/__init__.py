@@ -1,4 +1,8 @@
-"""The back ends, one for each way to store an array, and the choice among them."""
+"""The back ends, one for each way to store an array, and the choice among them.
+
+To *open* a user's array is to wrap it in its back end: `Dense` for NumPy, `Mapped` for a file,
+`Sparse` for SciPy, `Lazy` for Dask, or `Cuda` for a tensor that the kernels can take.
+"""
 
 import math
 from collections.abc import Iterable, Iterator
@@ -28,7 +32,7 @@ from fbeta._data.conversion import (
 
 
 def open_array(data: Data, name: str, *, numeric: bool = True, lazy: bool = False) -> Backend:
-    """Put data in the back end that suits it, or in Dask's if `lazy`. `numeric` refuses text."""
+    """Wrap data in the back end that suits it, or in Dask's if `lazy`. `numeric` refuses text."""
     if isinstance(data, Backend):
         return data
     if type(data) is np.ndarray and data.ndim and data.dtype.kind in "fiub" and not lazy:

@@ -43,7 +43,7 @@ class Backend(ABC):
     """A user's array, and the ways to work on it that depend on its storage.
 
     Its `items` are the entries that it stores. For a sparse matrix they are fewer than its shape
-    has room for.
+    has room for. A result is *in the user's form* if it has that array's shape and storage.
     """
 
     is_complete: ClassVar[bool] = True  # Whether it stores every entry.
@@ -66,7 +66,6 @@ class Backend(ABC):
         return type(self)(array, self.name, self.columns, self.precision)
 
     def named(self, columns: Names | None) -> Self:
-        """Return the same array, with these names for its columns."""
         return type(self)(self.array, self.name, columns, self.precision)
 
     def in_order(self, columns: Names | None) -> Self:
@@ -97,7 +96,7 @@ class Backend(ABC):
         return items
 
     def labelled(self, marks: Data, labels: Array) -> Data:
-        """Apply `label_marks` to the items, and put the result into the user's form."""
+        """Give the marked items the second label and the rest the first, in the user's form."""
         return label_marks(labels, marks)
 
     def item_sets(self, sets: Sets) -> Sets:
@@ -181,7 +180,7 @@ class Backend(ABC):
 
     @abstractmethod
     def select(self, selector: Selector, sets: Sets, threads: int) -> tuple[Data, Floats]:
-        """Return each set's top items in the user's form, and the outcomes, a column a set."""
+        """Return the marks of each set's top items in the user's form, and the `outcomes`."""
 
     # For the algorithms that cannot work on every storage.
 

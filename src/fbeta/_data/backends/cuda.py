@@ -22,7 +22,7 @@ _SCORE_DTYPES = frozenset({"float32", "float16", "bfloat16"})
 LABEL_DTYPES = _SCORE_DTYPES | {"bool", "uint8", "int8", "int16", "int32", "int64"}
 _OLDEST_TRITON = (3, 6)
 _OLDEST_CARD = (8, 0)
-_SAMPLE_SIZE = 256
+_SAMPLE_SIZE = 256  # This is as many scores as `score_scale` asks for.
 # The devices on which a kernel has failed. None of their kernels runs again in this process.
 _distrusted: set[Any] = set()
 
@@ -63,7 +63,6 @@ class Cuda(Dense):
         return self.fetch(*(self.tensor[place].float() for place in places))
 
     def upload(self, array: Array) -> Any:
-        """Copy a small array to this tensor's device."""
         return upload(array, self.tensor.device)
 
     def look_up(self, labels: Array, codes: Any) -> Data:

@@ -60,7 +60,6 @@ def as_lazy(data: Data, name: str) -> Any:
 
 
 def as_lazy_numbers(data: Data, name: str) -> Any:
-    """Convert data to a Dask array of real numbers."""
     array = as_lazy(data, name)
     if is_ml_float(array.dtype):
         return array.astype(np.float32)
