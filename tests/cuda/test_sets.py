@@ -147,3 +147,8 @@ def test_bad_values_give_the_hosts_error(device, size, bad, logits):
 def test_warnings_cost_no_second_wait(device, p, keywords, warning):
     with pytest.warns(UserWarning, match=warning):
         device.in_one_wait(fbeta.decide, device.put(p, torch.float32), **keywords)
+
+
+def test_one_column_stays_on_the_device(device):
+    column = np.random.default_rng(0).random((SHORT, 1))
+    assert_as_on_the_host(device, device.put(column, torch.float32))
