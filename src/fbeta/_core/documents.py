@@ -90,7 +90,6 @@ def require_field(condition: bool, fault: str) -> None:
 
 
 def is_increasing(numbers: tuple[float, ...]) -> bool:
-    """Return whether each number is strictly above the one before it."""
     return all(first < second for first, second in pairwise(numbers))
 
 

@@ -32,7 +32,6 @@ def warn(message: str, category: type[Warning] = UserWarning) -> None:
 
 
 def is_quiet() -> bool:
-    """Tell whether the caller is within `quietly`."""
     return _QUIET.get()
 
 
@@ -98,7 +97,6 @@ def check_number(
 
 
 def check_integer(value: object, name: str, low: int = 0) -> int:
-    """Return a whole number that is `low` or more."""
     if isinstance(value, bool) or not isinstance(value, (int, Integral)):
         raise TypeError(f"{argument(name)} must be an integer, not {value!r}")
     if int(value) < low:

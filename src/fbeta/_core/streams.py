@@ -33,7 +33,6 @@ class Items(NamedTuple):
 
     @property
     def arrays(self) -> list[Data]:
-        """The arrays that are there."""
         return [array for array in self if array is not None]
 
     def map(self, function: Callable[[Data], Data]) -> "Items":

@@ -96,12 +96,10 @@ class Arguments(NamedTuple):
 
     @property
     def void_labels(self) -> tuple[Hashable, ...]:
-        """The labels in `ignore_index`."""
         return _one_or_several(self.ignore_index, "ignore_index")
 
     @property
     def ignored_classes(self) -> tuple[Hashable, ...]:
-        """The labels in `ignore_class`."""
         return _one_or_several(self.ignore_class, "ignore_class")
 
     @property

@@ -35,7 +35,6 @@ def has_method(data: object, name: str) -> bool:
 
 
 def is_sparse(data: Data) -> bool:
-    """Tell whether this is a SciPy sparse matrix or array."""
     return has_method(data, "tocsr") and sys.modules["scipy.sparse"].issparse(data)
 
 
@@ -303,7 +302,6 @@ class FloatFormat(NamedTuple):
     smallest_normal: float
 
     def nearest(self, values: Floats) -> Floats:
-        """Round each finite value to this format."""
         return self._rounded(np.rint, values)
 
     def at_least(self, values: Floats) -> Floats:

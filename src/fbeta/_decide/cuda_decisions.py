@@ -237,7 +237,6 @@ def class_probabilities(task: ClassTask, device: DeviceSets) -> tuple[Data, list
 
 
 def check_extremes(extremes: list[Floats]) -> None:
-    """Raise `BadValueError` unless the extremes are finite."""
     if not np.isfinite(extremes).all():
         raise BadValueError
 

@@ -65,7 +65,6 @@ class Mapped(Dense):
 
 
 def is_mapped(array: object) -> bool:
-    """Tell whether this array is a view of a file."""
     while isinstance(array, np.ndarray) and not isinstance(array, np.memmap):
         array = array.base
     return isinstance(array, np.memmap)

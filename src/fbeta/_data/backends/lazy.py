@@ -63,7 +63,6 @@ class Lazy(Backend):
         return False
 
     def thread_count(self, threads: int | None) -> int:
-        """Use one thread for each block."""
         if threads is not None:
             lazy = advice(python="Dask input", shell="a file that is read in pieces")
             raise ValueError(
