@@ -2,7 +2,8 @@
 
 Each subcommand has a module, in which it reads its files through `fbeta._io.inputs`, calls the
 public function, and returns a `Summary` for `runner` to print. It imports the file layer only when
-it runs, so that help is instant.
+it runs, so that help is instant. A parameter whose type is a dataclass of `flags`, such as
+`FileFlags`, stands for that whole group of flags.
 """
 
 import atexit

@@ -40,7 +40,7 @@ def calibrate(
     from fbeta._io.saved import check_can_save, save
 
     options = flags.read_options(
-        file, exclusive, truth, reading, probabilities=not logits, logits=logits
+        file, [exclusive, truth, reading], probabilities=not logits, logits=logits
     )
     check_can_save(output, options)
     data, file_terms = read_for_calibration(options)

@@ -65,8 +65,11 @@ def decide(
     from fbeta._io.inputs import map_new_scores
     from fbeta._io.saved import load_saved, options_for_calibration
 
-    options = replace(
-        flags.read_options(file, sets, exclusive, reading, holds="scores", like=writing.like),
+    options = flags.read_options(
+        file,
+        [sets, exclusive, reading],
+        holds="scores",
+        like=writing.like,
         presence=presence,
         logits=selection.logits,
         probabilities=not selection.logits,
@@ -101,7 +104,7 @@ def decide(
         return _outcome_of(decision, data)
 
     with using_kernels("fbeta:decide") as start:
-        outcomes = map_new_scores(decide_on, options, writing.options(saved=calibration), start)
+        outcomes = map_new_scores(decide_on, options, writing.options(calibration), start)
     if options.is_folder:
         return _summarise(_by_case(file, outcomes), measure.name, "Cases", writing.output)
     return _summarise(outcomes[0], measure.name, "Sets", writing.output)

@@ -55,8 +55,9 @@ def evaluate(
     from fbeta._io.inputs import read_inputs
     from fbeta._io.saved import check_can_save, in_file_terms, save
 
-    options = replace(
-        flags.read_options(file, sets, exclusive, truth, sampling, reading),
+    options = flags.read_options(
+        file,
+        [sets, exclusive, truth, sampling, reading],
         logits=selection.logits,
         probabilities=not selection.logits,
         whole_sets=selection.has_limits or bool(sets.by) or sets.average == "samples",
@@ -121,7 +122,7 @@ def _summarise(found: "fbeta.Evaluation", output: str | None, report: str | None
         rows.append((approach, with_interval(score), found._descriptions[approach]))
     summary.add_table(rows)
     if found.precision and found.recall:
-        summary.add_outlook(found.precision, found.recall)
+        summary.add_precision_and_recall(found.precision, found.recall)
     summary.add_text(found.floors)
     summary.add_text(found.miscalibration.summary)
     summary.add_text(report and f"Report: {report}")

@@ -73,8 +73,8 @@ class OutputFlags:
         _flag("--like", "FOLDER", "Write masks with the format, geometry and palette of these."),
     ] = None
 
-    def options(self, saved: str | None) -> WriteOptions:
-        return WriteOptions(self.output, self.lists, self.lists_column, saved)
+    def options(self, saved_file: str | None) -> WriteOptions:
+        return WriteOptions(self.output, self.lists, self.lists_column, saved_file)
 
 
 @dataclass(frozen=True)
@@ -270,7 +270,7 @@ class FileFlags:
     ] = None
 
 
-def read_options(file: str, *groups: Any, **fields: Any) -> ReadOptions:
+def read_options(file: str, groups: Sequence[Any], **fields: Any) -> ReadOptions:
     """Gather these groups of flags, and any further `fields`, into the file layer's options."""
     from fbeta._io.masks.pairing import holds_cases
 

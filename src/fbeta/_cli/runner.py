@@ -57,13 +57,13 @@ def as_command(function: Callable[..., Summary]) -> Callable[..., None]:
         for name, group in groups.items():
             flags[name] = group(**{field.name: flags.pop(field.name) for field in fields(group)})
         with clean_exit(), addressing_a_shell():
-            if "file" in flags:
+            if "file" in flags:  # The others need no Polars.
                 let_ctrl_c_end_a_wait()
             with _progress(), _notes() as notes, _short_warnings(), _cluster(scheduler):
                 summary = function(**flags)
             text = summary.as_json(notes) if json else summary.as_text(notes)
             if any(map(_is_standard_output, outputs)):
-                _print_aside(text)
+                _print_to_stderr(text)
             else:
                 _print(text)
 
@@ -231,13 +231,13 @@ def _print(text: str) -> None:
         file.write(lines.encode(sys.stdout.encoding, "backslashreplace"))
 
 
-def _print_aside(text: str) -> None:
+def _print_to_stderr(text: str) -> None:
     with suppress(OSError):  # There is nowhere left to report it, and the work can go on.
         print(text, file=sys.stderr, flush=True)
 
 
 def _tell(message: str) -> None:
-    _print_aside(f"fbeta: {printable(message)}")
+    _print_to_stderr(f"fbeta: {printable(message)}")
 
 
 def _exit(status: int, message: str) -> NoReturn:

@@ -44,7 +44,7 @@ def score(
     from fbeta._io.inputs import read_inputs
 
     options = flags.read_options(
-        file, sets, truth, sampling, reading, holds="predictions", against=against
+        file, [sets, truth, sampling, reading], holds="predictions", against=against
     )
     keywords = measure.keywords()
     data = read_inputs(options)
@@ -56,32 +56,34 @@ def score(
         names = [f"{measure.name} of {name}" for name in (file, against)]
     with step("Scoring"):
         if data.streamed and data.keywords:  # Its interval would need every row.
-            summary = _without_interval(names[0], fbeta.score(data.truth, data.values, **keywords))
+            estimate = fbeta.score(data.truth, data.values, **keywords)
+            summary = _summarise_score(names[0], estimate)
         elif against is None:
-            summary = _with_interval(names[0], fbeta.interval(data.truth, data.values, **sampled))
+            ours = fbeta.interval(data.truth, data.values, **sampled)
+            summary = _summarise_interval(names[0], ours)
         else:
             ours = fbeta.interval(data.truth, data.values, **sampled)
             theirs = fbeta.interval(data.truth, data.against, **sampled)
             paired = fbeta.compare(data.truth, data.values, data.against, **sampled)
-            summary = _compared(names, ours, theirs, paired)
+            summary = _summarise_comparison(names, ours, theirs, paired)
         classes = class_scores(data.truth, data.values, labels=data.labels, **keywords)
     if classes is not None:
         _add_classes(summary, names[0], classes)
     return summary
 
 
-def _without_interval(name: str, score: float) -> Summary:
+def _summarise_score(name: str, score: float) -> Summary:
     text = f"{name}  {score:.4f}  (no interval, since the rows are streamed)"
     return Summary({"score": score, "estimate": score, "low": None, "high": None}, [text])
 
 
-def _with_interval(name: str, interval: "fbeta.Interval") -> Summary:
+def _summarise_interval(name: str, interval: "fbeta.Interval") -> Summary:
     summary = Summary({"score": interval.estimate, **asdict(interval)})
     summary.add_table([(name, with_interval(interval))])
     return summary
 
 
-def _compared(
+def _summarise_comparison(
     names: list[str], ours: "fbeta.Interval", theirs: "fbeta.Interval", paired: "fbeta.Comparison"
 ) -> Summary:
     summary = Summary({"score": ours.estimate, "against": theirs.estimate, **asdict(paired)})

@@ -38,7 +38,7 @@ class Summary:
         if more > 0:
             self.blocks[-1] += f"\n... and {more:,} more, which --json lists"
 
-    def add_outlook(self, precision: "Interval", recall: "Interval") -> None:
+    def add_precision_and_recall(self, precision: "Interval", recall: "Interval") -> None:
         figures = {"Held-out precision": precision, "Held-out recall": recall}
         self.add_table((name, with_interval(figure)) for name, figure in figures.items())
 

@@ -74,8 +74,12 @@ def tune(
     from fbeta._io.inputs import read_inputs
     from fbeta._io.saved import check_can_save, in_file_terms, save
 
-    options = flags.read_options(file, sets, exclusive, truth, sampling, reading)
-    options = replace(options, logits=selection.logits, whole_sets=selection.has_limits)
+    options = flags.read_options(
+        file,
+        [sets, exclusive, truth, sampling, reading],
+        logits=selection.logits,
+        whole_sets=selection.has_limits,
+    )
     check_can_save(output, options)
     if method is None and options.is_folder:
         method = _CASE_BY_CASE if floors == flags.FloorFlags() else "empirical"
@@ -142,7 +146,7 @@ def _summarise(tuned: "ValidatedRule", measure: str, output: str | None) -> Summ
         rows.append(("Saved", output))
     summary.add_table(rows)
     if held_out:
-        summary.add_outlook(held_out.precision, held_out.recall)
+        summary.add_precision_and_recall(held_out.precision, held_out.recall)
     summary.add_text(floors)
     if is_per_label:
         summary.add_long_table(_label_columns(rule))

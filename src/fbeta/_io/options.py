@@ -56,7 +56,7 @@ class ReadOptions:
     probabilities: bool = False  # Whether the scores must be probabilities.
     logits: bool = False  # Whether the user says that they are logits.
     doubts_direction: bool = False  # Whether no flag, truth or calibration shows their direction.
-    doubts_scale: bool = False  # Whether to note unbounded scores, as a rule cannot check them.
+    doubts_scale: bool = False  # Whether to note unbounded scores, for a rule that cannot check.
     # Whether what is selected in a set depends on its other items, as under --max-items.
     whole_sets: bool = False
     # The labels of a saved rule or calibration, which the file must then have.
@@ -98,4 +98,4 @@ class WriteOptions:
     name: str | None
     lists: bool = False
     lists_column: str | None = None
-    saved: str | None = None  # The file of the rule or calibration, which it must not replace.
+    saved_file: str | None = None  # The rule or calibration, which the output must not replace.

@@ -114,7 +114,7 @@ class _Folder(NamedTuple):
         order = options.array_order
         if order is None and options.tuned_on and isinstance(first, ArrayFile):
             order = options.tuned_on.array_order
-        return Aligner(files, axes, order, _open_beside(files), scale)
+        return Aligner(files, axes, order, _open_segmentations(files), scale)
 
     def keywords(self, axes: CaseAxes, classes: list[int]) -> dict[str, Any]:
         """Return the library's keywords that say what a set is, and note what each case holds."""
@@ -173,7 +173,7 @@ def _labelled(folder: _Folder) -> Dataset:
     first = files[0]
     masks = folder.open_truth()
     aligner = folder.aligner(masks[0])
-    _check_order_applies(options, files, aligner.beside, masks)
+    _check_order_applies(options, files, aligner.segmentations, masks)
     (placements,), order = aligner.align(masks)
 
     axes = aligner.axes
@@ -322,7 +322,7 @@ def _templates(folder: _Folder, aligner: Aligner) -> Sequence[Placement | None]:
         shape = aligner.axes.mask_shape(scores.shape)
         return Placement.unturned(template, shape, shape)
 
-    templates = aligner.beside
+    templates = aligner.segmentations
     if like is not None and Path(like).is_file():
         (template,) = _open_all(like, pairing.list_masks(like).values(), LABEL)
         if not isinstance(template, NiftiFile):  # It gives the format, whatever its own size.
@@ -348,7 +348,7 @@ def _open_presence(file: CaseFile, options: ReadOptions) -> CaseFile | None:
     return ArrayFile(file.path, options.presence)
 
 
-def _open_beside(files: CaseFiles) -> CaseFiles:
+def _open_segmentations(files: CaseFiles) -> CaseFiles:
     """Open the segmentations that were saved with the scores, if there are any."""
     paths = [pairing.image_beside(file.path) for file in files]
     if any(paths) and not all(paths):

@@ -100,11 +100,11 @@ class _Census(NamedTuple):
         void = self.labels & _USUAL_VOID if is_truth else set()
         rest = sorted(self.labels - void)
         if void and self.has_two_positives:
-            return [_as_void(void), "--binarize 1 (1 is positive too)"]
+            return [_void_flag(void), "--binarize 1 (1 is positive too)"]
         if void and set(rest) <= {0, 1}:
-            return [_as_void(void)]
+            return [_void_flag(void)]
         if void & _WHITES and len(rest) == 2:  # A grey between black and white, as in a trimap.
-            return [cut, _as_void(rest[1:])]
+            return [cut, _void_flag(rest[1:])]
         lowest = min(rest[1:], default=top)
         union = flag("--binarize", lowest, means=f"all labels from {lowest} up are positive")
         if void:
@@ -301,41 +301,43 @@ def _found_classes(truth: _Census, predictions: list[_Census], options: ReadOpti
     labels = truth.labels.union(*(predicted.labels for predicted in predictions))
     classes = sorted(labels.difference(void_labels(options)))
     _refuse_pos_label(classes, options)
-    as_classes = _as_classes(classes, "each is a class")
+    as_classes = _classes_flag(classes, "each is a class")
     for predicted in predictions:
         _check_are_comparable(truth, predicted, as_classes)
         never_predicted = truth.labels.difference(predicted.labels, ignored_classes(options))
         likely_void = never_predicted & _USUAL_VOID
         if likely_void and not _binary_pair(truth.labels):
             doubt = f"{truth.describe(max(likely_void))}, which is never predicted"
-            raise question(doubt, _as_void(likely_void), as_classes)
+            raise question(doubt, _void_flag(likely_void), as_classes)
     return classes
 
 
 def _check_truth_among(truth: _Census, classes: list[int], options: ReadOptions) -> None:
     if strays := truth.labels.difference(classes):
         doubt = f"{truth.describe(max(strays))}, which is none of the classes {listing(classes)}"
-        answers = _remedies(truth, strays, len(classes), are_listed=bool(options.classes))
+        answers = _stray_flags(truth, strays, len(classes), are_listed=bool(options.classes))
         raise question(doubt, *answers or ["the label of each score, in order, as --classes"])
 
 
-def _remedies(truth: _Census, strays: set[int], class_count: int, *, are_listed: bool) -> list[str]:
+def _stray_flags(
+    truth: _Census, strays: set[int], class_count: int, *, are_listed: bool
+) -> list[str]:
     """Return the flags that would account for true labels that are none of the classes."""
     if truth.is_grey and class_count == 2:
         return truth.ways_to_be_binary(is_truth=True)
     has_listed_classes = are_listed and len(truth.labels - strays) > 1
     may_be_void = strays <= _USUAL_VOID or has_listed_classes
     if may_be_void and truth.labels != {0, WHITE}:
-        return [_as_void(strays)]
+        return [_void_flag(strays)]
     if truth.is_grey or are_listed:
         return []
     answers = []
     for labels in truth.labels - _USUAL_VOID, truth.labels:
         if len(labels) == class_count:
-            answers.append(_as_classes(sorted(labels), "the scores are in this order"))
+            answers.append(_classes_flag(sorted(labels), "the scores are in this order"))
             break
     if len(strays) == 1:
-        answers.append(_as_void(strays))
+        answers.append(_void_flag(strays))
     return answers
 
 
@@ -370,11 +372,11 @@ def _refuse_pos_label(classes: list[int], options: ReadOptions) -> None:
         raise ValueError(f"--pos-label is for binary masks, not the classes {listing(classes)}")
 
 
-def _as_void(labels: Collection[int]) -> str:
+def _void_flag(labels: Collection[int]) -> str:
     return flag("--ignore-index", *sorted(labels), means="such pixels are to be skipped")
 
 
-def _as_classes(labels: list[int], meaning: str) -> str:
+def _classes_flag(labels: list[int], meaning: str) -> str:
     if len(labels) > 2 * _FEW_CLASSES:
         return f"all the labels as --classes ({meaning})"
     return f"--classes {','.join(map(str, labels))} ({meaning})"

@@ -89,8 +89,8 @@ class Aligner(NamedTuple):
 
     cases: CaseFiles
     axes: CaseAxes
-    given: str | None  # The order of the arrays, from a flag or a saved rule.
-    beside: CaseFiles = ()  # The segmentations that were saved with the scores.
+    given_order: str | None  # That of the arrays, from a flag or a saved rule.
+    segmentations: CaseFiles = ()  # Those that were saved beside the scores, if any.
     scale: ScoreScale = ScoreScale()
 
     def align(
@@ -102,12 +102,12 @@ class Aligner(NamedTuple):
         """
         orders = self._orders(sides)
         order = orders[0] if orders else "xyz"
-        grids = next(filter(has_affines, (self.cases, self.beside, *sides)), self.cases)
+        grids = next(filter(has_affines, (self.cases, self.segmentations, *sides)), self.cases)
         placed = []
         for side in sides:
             placements = []
             for mask, case, grid in zip(side, self.cases, grids, strict=True):
-                _check_grid(mask, grid, self.given, None if grid is case else order)
+                _check_grid(mask, grid, self.given_order, None if grid is case else order)
                 placement = _place(mask, case, self.axes, order, grid, as_template=as_templates)
                 _check_shape(placement, case, self.axes)
                 placements.append(placement)
@@ -117,12 +117,13 @@ class Aligner(NamedTuple):
 
     def _orders(self, sides: Sequence[CaseFiles]) -> list[str]:
         """Search for the order where arrays meet NIfTI files, and otherwise take the given one."""
-        if self.given is not None:
-            check_choice(self.given, "array_order", _ORDERS)
+        if self.given_order is not None:
+            check_choice(self.given_order, "array_order", _ORDERS)
         for side in sides:
             if has_affines(side) != has_affines(self.cases):
-                return self._possible_orders(self.beside if has_affines(self.beside) else side)
-        return [self.given] if self.given else []
+                masks = self.segmentations if has_affines(self.segmentations) else side
+                return self._possible_orders(masks)
+        return [self.given_order] if self.given_order else []
 
     def _possible_orders(self, masks: CaseFiles) -> list[str]:
         """Return the orders that fit, and refuse unless they all place the masks alike."""
@@ -130,16 +131,17 @@ class Aligner(NamedTuple):
         misfits = {order: sum(not each.fits for each in placed[order]) for order in _ORDERS}
         orders = [order for order in _ORDERS if not misfits[order]]
         if not orders:  # The nearest order leads to an error that names a case of the wrong shape.
-            return [self.given or min(misfits, key=misfits.__getitem__)]
-        if masks is self.beside:
+            return [self.given_order or min(misfits, key=misfits.__getitem__)]
+        if masks is self.segmentations:
             orders = self._reproducing(orders, placed)
 
         files = f"{self.cases[0].path} and {masks[0].path}"
         answers = [f"--array-order {order} ({_ORDERS[order]})" for order in orders]
-        if self.given in orders:
-            orders = [self.given]
-        elif self.given:
-            raise question(f"files such as {files} are not in the order {self.given}", *answers)
+        if self.given_order in orders:
+            orders = [self.given_order]
+        elif self.given_order:
+            doubt = f"files such as {files} are not in the order {self.given_order}"
+            raise question(doubt, *answers)
         if not _place_alike(orders, placed):
             raise question(f"nothing shows how the axes of {files} lie on each other", *answers)
         note(f"{masks[0].path.parent}: arrays hold the volumes' voxels in the order {orders[0]}")
@@ -156,7 +158,7 @@ class Aligner(NamedTuple):
         """Keep the orders under which the scores give the segmentations saved beside them."""
         errors = dict.fromkeys(orders, 0)
         for at, case in enumerate(self.cases[:_MOST_CASES_READ]):
-            segmentation = self.beside[at]
+            segmentation = self.segmentations[at]
             has_channels = bool(squeezed(segmentation.shape[SPATIAL_AXES:]))
             if has_channels or _place_alike(orders, placed):
                 break
