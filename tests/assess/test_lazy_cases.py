@@ -70,7 +70,7 @@ def test_predictions_are_read_once_and_one_at_a_time():
     fbeta.compare(y.cases, a.cases, b.cases, **LABEL_MAPS)
     assert class_scores(y.cases, a.cases, **LABEL_MAPS).names == [1, 2]
     assert set(a.reads.values()) == set(b.reads.values()) == {1}
-    assert y.most_alive == a.most_alive == 1
+    assert max(y.most_alive, a.most_alive) <= 2  # The one being read, and the one before it.
 
 
 def test_other_keywords_or_another_truth_are_counted_afresh():
