@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 
 
 def apply(
-    rule_file: Annotated[str, Argument(metavar="RULE", help="A file from fbeta tune -o.")],
+    rule: Annotated[str, Argument(metavar="RULE", help="A file from fbeta tune -o.")],
     file: flags.File,
     *,
     writing: flags.OutputFlags,
@@ -42,23 +42,23 @@ def apply(
     from fbeta._io.inputs import map_new_scores
     from fbeta._io.saved import load_saved, options_for_rule, with_writable_labels
 
-    rule = load_saved(rule_file, fbeta.Rule, file, lower_is_positive)
+    loaded = load_saved(rule, fbeta.Rule, file, lower_is_positive)
     options = flags.read_options(
         file, [reading], holds="scores", by=by, like=writing.like, doubts_scale=check_scale
     )
-    options = options_for_rule(options, rule, average)
-    rule = with_writable_labels(rule, options)
+    options = options_for_rule(options, loaded, average)
+    loaded = with_writable_labels(loaded, options)
 
     def apply_to(data: "Dataset", write: "Write") -> tuple[int, int]:
         """Decide a whole table, or one case of a folder."""
-        predict = partial(rule.predict, by=data.keywords.get("by"), check_scale=check_scale)
+        predict = partial(loaded.predict, by=data.keywords.get("by"), check_scale=check_scale)
         decision = data.predict(predict, options.saved_labels)
         write(decision)
-        return _count_decided(rule, decision), data.values.size
+        return _count_decided(loaded, decision), data.values.size
 
-    counts = map_new_scores(apply_to, options, writing.options(rule_file))
+    counts = map_new_scores(apply_to, options, writing.options(saved_file=rule))
     decided, items = map(sum, zip(*counts, strict=True))
-    return _summarise(rule, decided, items, writing.output)
+    return _summarise(loaded, decided, items, writing.output)
 
 
 def _count_decided(rule: "fbeta.Rule", decision: "Data") -> int:
