@@ -19,11 +19,18 @@ PLAIN_PROCESSOR = NPY_DISABLE_CPU_FEATURES="$(WIDER_INSTRUCTIONS)" NUMBA_CPU_NAM
 OLDEST ?= build/oldest
 OLDEST_BIN := $(OLDEST)/$(notdir $(BIN))
 
-.PHONY: demo test portable oldest lint docs coverage gpu
+.PHONY: demo quick test portable oldest lint docs coverage gpu
 
 demo: .venv/installed
 	$(BIN)/fbeta tune examples/digits.csv
 	$(BIN)/fbeta decide examples/digits.csv
+
+# While editing: the contracts, the kernels against their twins, and what users have stored.
+QUICK := tests/contracts tests/decide/test_exactness.py tests/tune/test_exactness.py \
+	tests/calibrate tests/rule tests/released tests/test_architecture.py tests/test_public_interface.py
+
+quick: .venv/installed-dev
+	$(BIN)/pytest -q -x -n auto $(QUICK)
 
 test: .venv/installed-dev
 	$(BIN)/pytest -q -n auto
