@@ -23,7 +23,7 @@ WORD = 64
 AHEAD = 512
 
 
-class _Values(np.ndarray):
+class _InterpretedLanes(np.ndarray):
     """An array that behaves as a value, as compiled lanes do: ``a += b`` makes a new one."""
 
     __iadd__ = np.ndarray.__add__  # type: ignore[assignment]
@@ -62,11 +62,11 @@ def prefetch_one(array: Array, at: int) -> None:
 
 def spread(value: float) -> Lanes:
     """Put the value in every lane."""
-    return np.full(LANES, value, np.float64).view(_Values)
+    return np.full(LANES, value, np.float64).view(_InterpretedLanes)
 
 
 def where(mask: Mask, if_set: Lanes, otherwise: Lanes) -> Lanes:
-    return np.array(np.where(mask, if_set, otherwise), np.float64).view(_Values)
+    return np.array(np.where(mask, if_set, otherwise), np.float64).view(_InterpretedLanes)
 
 
 def maximum(first: Lanes, second: Lanes) -> Lanes:
