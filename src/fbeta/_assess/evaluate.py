@@ -210,11 +210,19 @@ sample_weight, missed_positives, classes, ignore_class
     """
     arguments = Arguments.among(locals())
     seed = check_integer(random_state, "random_state")
-    contest: _RowContest | _CaseContest
+    return evaluation_of(hold_contest(y_true, scores, arguments, cv, seed), logits, seed)
+
+
+def hold_contest(
+    y_true: Data, scores: Data, arguments: Arguments, cv: Any, seed: int
+) -> "RowContest | CaseContest":
     if isinstance(scores, LazyCases):
-        contest = _CaseContest(y_true, scores, arguments, cv, seed)
-    else:
-        contest = _RowContest(parse_scores(y_true, scores, arguments), cv, groups, seed)
+        return CaseContest(y_true, scores, arguments, cv, seed)
+    return RowContest(parse_scores(y_true, scores, arguments), cv, arguments.groups, seed)
+
+
+def evaluation_of(contest: "RowContest | CaseContest", logits: bool, seed: int) -> Evaluation:
+    """Recommend one of a contest's approaches, and fit it to all the data."""
     counted = contest.counted
     objective = next(iter(counted.values())).objective
 
@@ -269,11 +277,11 @@ class _Winner(NamedTuple):
     floors: str | None = None
 
 
-class _RowContest:
+class RowContest:
     """The held-out predictions of every method that suits a task in memory."""
 
     def __init__(self, given: LabelledTask, cv: Any, groups: Data, random_state: int) -> None:
-        self._given = given
+        self.given = given
         self._whole = _checked_and_upright(given)
         task = ready_to_split(self._whole)
         splits = splits_of_task(task, cv, groups, random_state)
@@ -285,16 +293,16 @@ class _RowContest:
         tested = tested_rows(task, splits)
         with quietly():
             predictions = cross_predict(_rivals(task, splits), _lenient(task), splits)
-        self._predicted = {name: tested.with_values(each) for name, each in predictions.items()}
-        self.counted = {name: count_task(each) for name, each in self._predicted.items()}
+        self.predicted = {name: tested.with_values(each) for name, each in predictions.items()}
+        self.counted = {name: count_task(each) for name, each in self.predicted.items()}
 
     def winner(self, approach: str) -> _Winner:
         with quietly():
             rule = _final_rule(METHODS[approach], self._whole)
-        rule = rule and turned_back(rule, self._given, probabilities=not self._given.logits)
+        rule = rule and turned_back(rule, self.given, probabilities=not self.given.logits)
         counted = self.counted[approach]
         set_scores_of(counted.counts, counted.objective)  # It warns if empty sets bear on it.
-        predicted = self._predicted[approach]
+        predicted = self.predicted[approach]
         floors = verdict_on_floors(predicted.floors, rule, predicted)
         return _Winner(rule, *precision_and_recall(predicted), floors)
 
@@ -343,7 +351,7 @@ def _final_rule(method: Method, task: LabelledTask) -> Rule | None:
     return as_rule(fit._replace(labels=None), task)
 
 
-class _CaseContest:
+class CaseContest:
     """The held-out counts of ``method="expected"`` on lazy cases, and those of the default."""
 
     def __init__(

@@ -117,11 +117,11 @@ def cross_validate_cases(
 def precision_and_recall(predicted: LabelledTask) -> tuple[Interval, Interval]:
     """Return each as a mean over the labels or classes that are tuned apart, or else pooled."""
     has_classes = isinstance(predicted, LabelledClassTask)
-    task = predicted if predicted.per_label or has_classes else _as_one_set(predicted)
+    task = predicted if predicted.per_label or has_classes else as_one_set(predicted)
     # Most classes are absent from most images, and would drag both means towards 0.
     undefined = math.nan if has_classes and task.sets.count > 1 else 0.0
-    precision = _interval_under(Precision(zero_division=undefined), task)
-    recall = _interval_under(Recall(zero_division=undefined), task)
+    precision = interval_under(Precision(zero_division=undefined), task)
+    recall = interval_under(Recall(zero_division=undefined), task)
     return precision, recall
 
 
@@ -136,13 +136,14 @@ def precision_and_recall_of_cases(counted: CountedSets) -> tuple[Interval, Inter
     return mean_of(Precision(zero_division=0)), mean_of(Recall(zero_division=0))
 
 
-def _as_one_set(task: LabelledTask) -> LabelledTask:
+def as_one_set(task: LabelledTask) -> LabelledTask:
     """Pool the items as the floors count them. The rows of a key are still one draw."""
-    truth = replace(task.truth, missed=task.pooled_missed, groups=units_of_rows(task))
+    missed = task.pooled_missed.sum(keepdims=True)
+    truth = replace(task.truth, missed=missed, groups=units_of_rows(task))
     return replace(task, sets=Grid.whole(task.sets.shape), average="micro", truth=truth)
 
 
-def _interval_under(objective: Objective, task: LabelledTask) -> Interval:
+def interval_under(objective: Objective, task: LabelledTask) -> Interval:
     with quietly():
         return interval_of(count_task(replace(task, objective=objective)))
 
@@ -203,7 +204,7 @@ def _pooled_verdict(name: str, predicted: LabelledTask) -> str:
     else:
         figure = name.removeprefix("min_")
         measure = Precision if name == "min_precision" else Recall
-        found = _interval_under(measure(zero_division=0.0), _as_one_set(predicted))
+        found = interval_under(measure(zero_division=0.0), as_one_set(predicted))
         is_broken = found.estimate < floor
         is_safe = found.low >= floor
     verdict = "may well fail"
@@ -218,5 +219,5 @@ def _share_selected(predicted: LabelledTask) -> Interval:
     def share(tp: Floats, fp: Floats, fn: Floats, tn: Floats) -> Floats:
         return (tp + fp) / (tp + fp + fn + tn)
 
-    found = _interval_under(Custom(function=share), _as_one_set(predicted).pooled())
+    found = interval_under(Custom(function=share), as_one_set(predicted).pooled())
     return replace(found, low=max(found.low, 0.0), high=min(found.high, 1.0))

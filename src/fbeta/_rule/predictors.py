@@ -33,6 +33,7 @@ class Predictor(ABC):
     # Whether an item's answer depends on the rest of its set. Such a predictor keeps to the
     # task's limits by itself.
     decides_sets: ClassVar[bool] = False
+    item_noun: ClassVar[str] = "items"  # What the report calls the things that it selects.
 
     @abstractmethod
     def predict(self, task: Task) -> Data:
@@ -77,6 +78,10 @@ class SavedPredictor(Predictor):
     def describe(self, lower_is_positive: bool) -> dict[str, str]:
         """Say how it selects, as rows of the command's summary. `parameters` may say the rest."""
         return {}
+
+    def explain(self, lower_is_positive: bool) -> str:
+        """Say how it selects, in whole sentences, to someone who knows no statistics."""
+        return "Select the items that a rule, learnt from the labelled ones, picks by their scores."
 
     def parameters(self) -> dict[str, Floats]:
         """Return its values for each label or class, as columns of the command's summary."""
@@ -142,6 +147,15 @@ class Threshold(ThresholdPredictor):
         comparison = "<=" if lower_is_positive else ">="
         return {"Threshold": f"{self.values!r}  (select when score {comparison} threshold)"}
 
+    def explain(self, lower_is_positive: bool) -> str:
+        bound = "at most" if lower_is_positive else "at least"
+        first, *others = np.unique(self.values).tolist()
+        if others:
+            return f"Select an item when its score is {bound} the threshold of its label."
+        if np.isinf(first):
+            return "Select nothing."
+        return f"Select an item when its score is {bound} {first!r}."
+
     def parameters(self) -> dict[str, Floats]:
         return {"Threshold": np.asarray(self.values)}
 
@@ -177,6 +191,13 @@ class CalibratedCut(ThresholdPredictor):
         if self.goes_by_column:
             return {}
         return {"Cut": f"{self.values:.4f}  (on the calibrated probability)"}
+
+    def explain(self, lower_is_positive: bool) -> str:
+        cut = "the cut of its label" if self.goes_by_column else f"{self.values:.1%}"
+        return (
+            "Work out each item's chance of being positive from all the scores of its row, and "
+            f"select it when that is at least {cut}."
+        )
 
     def parameters(self) -> dict[str, Floats]:
         return {"Cut": np.asarray(self.values)}
@@ -238,6 +259,12 @@ class WeightedArgmax(SavedPredictor):
 
     def rule_attributes(self) -> dict[str, Any]:
         return {"scale": self.scale, "offset": self.offset}
+
+    def explain(self, lower_is_positive: bool) -> str:
+        plain = f"Give each item the class with the {'lowest' if lower_is_positive else 'highest'}"
+        if np.ptp(self.scale) == np.ptp(self.offset) == 0:
+            return f"{plain} score."
+        return f"{plain} score, after a fixed adjustment that favours some classes over others."
 
     def parameters(self) -> dict[str, Floats]:
         return {"Scale": self.scale, "Offset": self.offset}

@@ -191,6 +191,15 @@ class SetRule(SavedPredictor):
     def describe(self, lower_is_positive: bool) -> dict[str, str]:
         return {"Rule": "decides each set from its own scores"}
 
+    def explain(self, lower_is_positive: bool) -> str:
+        choice = "choose the answer that is likely to come closest to the truth"
+        if not self.selection.decides:
+            choice = "give each item its likeliest answer"
+        sentence = f"Look at the scores of each set together, and {choice}."
+        if self.gate is None:
+            return sentence
+        return f"{sentence} Where they show too little sign of anything, select nothing."
+
     def to_file(self) -> dict[str, Any]:
         decides, scaling = self.selection
         entry = {

@@ -69,6 +69,13 @@ def which_meet_floors(task: LabelledTask, thresholds: Floats) -> Bools:
     return np.array([is_allowed(label) for label in range(len(thresholds))])
 
 
+def allowed_cuts(task: LabelledTask, thresholds: Floats) -> Bools:
+    """Return which of these values of one shared threshold meet the task's floors."""
+    sweep = _FlatItems(task, per_label=False).sweep(0)
+    selected = np.searchsorted(-sweep.scores, -thresholds, side="right")
+    return sweep.allowed(Goal(task.objective, task.floors))[selected]
+
+
 class SweptCurve(NamedTuple):
     """Every cut, from that of the threshold ``inf`` down."""
 
