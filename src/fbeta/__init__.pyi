@@ -3,6 +3,7 @@ from . import torch as torch
 from ._assess.compare import Comparison, compare
 from ._assess.evaluate import Evaluation, evaluate
 from ._assess.interval import Interval, interval
+from ._assess.labelling import sample_to_label
 from ._assess.score import score, set_scores
 from ._calibrate.calibration import Calibration, calibrate
 from ._calibrate.label_shift import adjust_prior, estimate_prevalence
@@ -47,6 +48,7 @@ __all__ = [
     "interval",
     "load",
     "optimize",
+    "sample_to_label",
     "score",
     "set_scores",
     "tune",

@@ -14,7 +14,7 @@ from fbeta._cli import runner
 from fbeta._io import reading
 from fbeta._io.feedback import step
 
-COMMANDS = ["tune", "apply", "decide", "calibrate", "score", "evaluate", "sample-size"]
+COMMANDS = ["tune", "apply", "decide", "calibrate", "score", "evaluate", "sample", "sample-size"]
 
 
 @pytest.mark.parametrize("command", COMMANDS)

@@ -231,7 +231,8 @@ def calibrate(
     pos_label : label, optional
         The positive label. Booleans, {0, 1}, {-1, 1} and {0, 255} need none.
     sample_weight : array-like of shape (n_rows,), optional
-        A row of weight 2 counts as that row twice.
+        A row of weight 2 counts as that row twice. If all weigh more than 1, as in a sample from
+        `sample_to_label`, the lightest counts as one row.
     class_axis : int, optional
         The axis of `scores` that holds exclusive classes. Their probabilities will sum to one.
     classes : array-like, optional

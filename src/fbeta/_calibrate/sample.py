@@ -53,11 +53,7 @@ class Observations(NamedTuple):
         counted = items.values if items.weights is None else items.values[items.weights > 0]
         if not len(counted):
             raise ValueError("there is nothing to calibrate on: no score has a weight above zero")
-        weights = None
-        if items.weights is not None:
-            weights = items.weights.astype(np.float64)
-            if weights.sum() < len(counted):  # They are shares, not counts.
-                weights /= weights.sum() / len(counted)
+        weights = None if items.weights is None else _as_counts(items.weights.astype(np.float64))
         clip = None if task.logits else _clipping_range(counted)
         scores = on_log_odds_scale(items.values, clip)
         count = values.shape[1] if by_column else 1
@@ -165,6 +161,16 @@ def flat_columns(matrix: InMemory, numbers: Ints | None = None) -> Ints:
         numbers = np.arange(matrix.shape[1])
     columns = matrix.for_each_column(numbers.astype(np.int32))
     return np.broadcast_to(columns, matrix.items.shape).flatten()
+
+
+def _as_counts(weights: Floats) -> Floats:
+    """Scale weights to the evidence that they are, which a calibration's priors are set against.
+
+    If even the lightest item stands for many, they were sampled, and it is still one observation.
+    If they average below 1, they are shares.
+    """
+    counted = weights[weights > 0]
+    return np.asarray(weights / np.clip(1, counted.min(), counted.mean()))
 
 
 def _clipping_range(proba: Array) -> tuple[float, float]:

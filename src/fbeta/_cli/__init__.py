@@ -15,7 +15,7 @@ from typing import Annotated
 import typer
 
 from fbeta import __version__
-from fbeta._cli import apply, calibrate, decide, evaluate, process, sample_size, score, tune
+from fbeta._cli import apply, calibrate, decide, evaluate, process, sample, sample_size, score, tune
 from fbeta._cli.runner import StrictCommand, as_command, clean_exit
 
 app = typer.Typer(
@@ -59,6 +59,7 @@ for _command in (
     calibrate.calibrate,
     score.score,
     evaluate.evaluate,
+    sample.sample,
     sample_size.sample_size,
 ):
     app.command(cls=StrictCommand)(as_command(_command))

@@ -45,7 +45,7 @@ IgnoreEmpty = Annotated[
 Beta = Annotated[float, _flag("--beta", "B", "How many times as much recall matters as precision.")]
 Confidence = Annotated[float, _flag("--confidence", "C", "The level of the interval.")]
 Folds = Annotated[int, _flag("--cv", "K", "Folds for the held-out score.")]
-Seed = Annotated[int, _flag("--random-state", "N", "The seed of folds and resamples.")]
+Seed = Annotated[int, _flag("--random-state", "N", "The seed of folds and samples.")]
 Threads = Annotated[int | None, _flag("--threads", "N", "Threads to use. Default: all cores.")]
 
 

@@ -172,7 +172,7 @@ def resolve_labels(found: Set[Any], pos_label: Hashable, y: Data, name: str = "y
     """Return the two labels among those `found`. `y` is read only to place an error."""
     if None in found:
         fault = describe_first(y, name, are_missing)
-        raise ValueError(f"{name} has a missing label: {fault}")
+        raise ValueError(f"{name} has a missing label: {fault}{_count_of_missing(y, name)}")
     if not isinstance(pos_label, Hashable) or isinstance(pos_label, tuple):
         raise TypeError(f"pos_label must be one label, not {pos_label!r}")
     values = open_array(y, name, numeric=False)
@@ -194,6 +194,16 @@ def resolve_labels(found: Set[Any], pos_label: Hashable, y: Data, name: str = "y
     positive = next((value for value in found if value == pos_label), plain(pos_label))
     implied_negative = kind(0) if positive in (1, 255) else None
     return Labels(next(iter(others), implied_negative), positive)
+
+
+def _count_of_missing(y: Data, name: str) -> str:
+    """Say how many labels are missing, unless that would take another pass beyond memory."""
+    labels = open_array(y, name, numeric=False)
+    if not labels.is_in_memory:
+        return ""
+    items = labels.items
+    is_unlabelled = are_missing(items) if items.dtype == object else items != items
+    return f" ({np.count_nonzero(is_unlabelled):,} of {items.size:,} unlabelled)"
 
 
 def _conventional_pair(found: Set[Any], values: Backend, name: str) -> tuple[int, int]:

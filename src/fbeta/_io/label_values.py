@@ -121,8 +121,10 @@ def _binary_column(layout: Layout, column: str, pos_label: str | None) -> Values
     texts = as_text(table, column)
 
     def refuse(label: str, fault: str) -> NoReturn:
-        first_row = (texts == label).arg_true()[0]
-        table.refuse(first_row, column, label, fault)
+        rows = (texts == label).arg_true()
+        if label == "":
+            fault += f"; fill in every row ({len(rows):,} of {len(texts):,} unlabelled)"
+        table.refuse(rows[0], column, label, fault)
 
     spellings = list(layout.spellings)
     if not spellings:

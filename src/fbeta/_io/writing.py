@@ -139,7 +139,7 @@ def _write_groups(layout: Layout, selected: Data, output: Output, set_none: Bool
     (lists_column,) = _unused_names([output.lists_column or "labels"], [group_column])
     cells = _list_cells(lists, items.unique().to_list(), output, set_none)
     frame = pl.DataFrame({group_column: ids, lists_column: cells})
-    _write_like(table, output, [frame], frame.columns)
+    write_like(table, output, [frame], frame.columns)
 
 
 def _gather_lists(rows: Ints, labels: pl.Series, height: int) -> pl.Series:
@@ -202,7 +202,7 @@ def _write_rows(layout: Layout, columns: list[str], new_cells: _NewCells, output
     if isinstance(table, RecordTable) and output.is_json and not output.lists:
         write_records(output.name, _records(table, columns, new_cells(slice(None))))
         return
-    scores = _scores_as_numbers(layout, output)
+    scores = scores_as_numbers(layout, output)
 
     def batches() -> Iterator[pl.DataFrame]:
         for rows, cells in _kept_cells(layout, kept):
@@ -213,7 +213,7 @@ def _write_rows(layout: Layout, columns: list[str], new_cells: _NewCells, output
 
     as_spelled = dict(zip(table.columns, table.header, strict=True))
     header = [as_spelled[column] for column in kept] or ["id"]
-    _write_like(table, output, batches(), header + columns)
+    write_like(table, output, batches(), header + columns)
 
 
 def _records(
@@ -225,7 +225,7 @@ def _records(
         yield record | dict(zip(columns, new, strict=True))
 
 
-def _scores_as_numbers(layout: Layout, output: Output) -> dict[str, Array]:
+def scores_as_numbers(layout: Layout, output: Output) -> dict[str, Array]:
     """Parse the scores for a format that has types. All other text stays text."""
     if output.is_delimited or output.lists or layout.has_nested_cells:
         return {}
@@ -248,7 +248,7 @@ def _kept_cells(layout: Layout, kept: list[str]) -> Iterator[tuple[slice, dict[s
         start = stop
 
 
-def _write_like(table: Table, output: Output, batches: Batches, header: list[str]) -> None:
+def write_like(table: Table, output: Output, batches: Batches, header: list[str]) -> None:
     """Write rows in the output's format and, if that is delimited, in the table's dialect."""
     bom = table.has_bom and not output.lists
     write_batches(output.name, batches, header, _separator(table, output), bom=bom)

@@ -226,7 +226,9 @@ def effective_evidence(sample: RankedItems, missed: Floats) -> Evidence:
     class_ratio = _class_ratio(sample)
     as_positive = np.where(sample.is_positive, weights, weights * class_ratio)
     as_negative = np.where(sample.is_positive, weights / class_ratio, weights)
-    miss = np.maximum(_heaviest_so_far(as_positive[::-1])[::-1], recall.typical_unit)
+    # Even a cut that selects the whole sample leaves out the population's rows below its last.
+    heaviest_left = np.maximum(_heaviest_so_far(as_positive[::-1])[::-1], as_positive[-1:].sum())
+    miss = np.maximum(heaviest_left, recall.typical_unit)
     false_alarm = np.maximum(_heaviest_so_far(as_negative), precision.typical_unit)
     selection = np.maximum(_heaviest_so_far(weights), precision.typical_unit)
 
