@@ -137,8 +137,14 @@ def test_a_recall_floor_is_refused_rather_than_met_by_selecting_everything(rng):
     _, p = pool(rng)
     sample = fbeta.sample_to_label(p, 200)
     scores = p[sample.rows]
-    with pytest.raises(ValueError, match="most of all among the low scores"):
-        fbeta.tune(scores > 0.3, scores, sample_weight=sample.weights, min_recall=0.8)
+
+    def tune(copies):
+        repeated, weights = scores.repeat(copies), sample.weights.repeat(copies)
+        return fbeta.tune(repeated > 0.3, repeated, sample_weight=weights, min_recall=0.8)
+
+    with pytest.raises(ValueError, match="roughly 15 times .* among the low scores"):
+        tune(copies=1)
+    assert tune(copies=15).precision == 1
 
 
 def test_a_calibration_knows_how_few_rows_stand_behind_the_weights(rng):

@@ -52,13 +52,6 @@ class Evidence(NamedTuple):
             most=items,
         )
 
-    def times(self, copies: float) -> "Evidence":
-        """Return the evidence if each row had come so many times."""
-        precision, recall, left_out = (
-            Trials(copies * hits, copies * draws) for hits, draws in self[:3]
-        )
-        return Evidence(precision, recall, left_out, copies * self.sizes, copies * self.most)
-
 
 class Certified(NamedTuple):
     """What is certified of one set's cells, and of the edges between them."""
@@ -197,7 +190,7 @@ class RankedItems(NamedTuple):
     counts: Floats  # How many equal items each entry stands for.
 
 
-def effective_evidence(sample: RankedItems, missed: Floats) -> Evidence:
+def effective_evidence(sample: RankedItems, missed: Floats, copies: float = 1.0) -> Evidence:
     """Return the evidence of items that are weighted or err together, at each cut.
 
     Each floor bounds a ratio of two sums over independent units: rows, keys or groups. The ratio's
@@ -205,7 +198,8 @@ def effective_evidence(sample: RankedItems, missed: Floats) -> Evidence:
     binomial test. One more unit is imagined to go against the floor, since the sample may have
     missed such a one. With equal weights and one item a unit, this is the exact test again.
 
-    `missed` is the weight of each unit's positives that are not among the items.
+    `missed` is the weight of each unit's positives that are not among the items. With `copies`, it
+    is the evidence if each unit had come so many times, though the imagined one still comes once.
     """
     scale = sample.weights.max(initial=0) or 1  # So that the squares cannot overflow.
     weights = sample.weights / scale
@@ -234,13 +228,13 @@ def effective_evidence(sample: RankedItems, missed: Floats) -> Evidence:
 
     # If not even one item can be certified, selecting none is a failure, and no answer.
     at_least_one = np.maximum(np.arange(len(weights) + 1), min(1, len(weights)))
-    left_out = rate.complement().trials(selection)
+    left_out = rate.complement().trials(selection, copies)
     # Within a tie, the sizes would depend on the order of the rows.
     is_edge = np.append(np.inf, sample.scores) != np.append(sample.scores, np.nan)
-    sizes = np.maximum.accumulate(ratio(precision.whole, false_alarm) * is_edge)
+    sizes = copies * np.maximum.accumulate(ratio(precision.whole, false_alarm) * is_edge)
     return Evidence(
-        precision=precision.trials(false_alarm),
-        recall=recall.trials(miss),
+        precision=precision.trials(false_alarm, copies),
+        recall=recall.trials(miss, copies),
         left_out=Trials(left_out.hits[at_least_one], left_out.draws[at_least_one]),
         sizes=sizes,
         most=sizes[-1:],
@@ -269,12 +263,12 @@ class _Moments(NamedTuple):
             product=self.whole_squared - self.product,
         )
 
-    def trials(self, imagined: Floats) -> Trials:
+    def trials(self, imagined: Floats, copies: float) -> Trials:
         """Return the effective count, with one more unit of the `imagined` size and no part."""
-        whole = self.whole + imagined
-        share = ratio(self.part, whole)
+        whole = copies * self.whole + imagined
+        share = ratio(copies * self.part, whole)
         residuals = self.part_squared - 2 * share * self.product + share**2 * self.whole_squared
-        variance = ratio(np.maximum(residuals, 0) + (share * imagined) ** 2, whole**2)
+        variance = ratio(copies * np.maximum(residuals, 0) + (share * imagined) ** 2, whole**2)
         draws = ratio(share * (1 - share), variance)
         return Trials(share * draws, np.maximum(draws - 1, 0))
 

@@ -229,7 +229,7 @@ class _ThresholdSweep:
         """Return which cuts a threshold can make, within the floors."""
         floors = goal.floors
         if floors.confidence is not None:
-            evidence = self._evidence.times(goal.copies)
+            evidence = self._evidence if goal.copies == 1 else self._evidence_of(goal.copies)
             # The evidence goes on through any absent entries, which no threshold selects.
             is_edge = np.pad(self.is_edge, (0, len(evidence.sizes) - len(self.is_edge)))
             return self.is_edge & certified_edges(floors, evidence, is_edge)[: len(self.is_edge)]
@@ -251,6 +251,9 @@ class _ThresholdSweep:
 
     @cached_property
     def _evidence(self) -> Evidence:
+        return self._evidence_of(copies=1)
+
+    def _evidence_of(self, copies: float) -> Evidence:
         items = self._items
         units = items.units[self._order]
         sample = RankedItems(
@@ -268,7 +271,7 @@ class _ThresholdSweep:
             missed_by_unit = _further_units(missed.sum(), sums(sample.units, positives, count))
         else:
             missed_by_unit = sums(units_of_sets, missed, count)
-        return effective_evidence(sample, missed_by_unit)
+        return effective_evidence(sample, missed_by_unit, copies)
 
 
 def _further_units(missed: float, sizes: Floats) -> Floats:
