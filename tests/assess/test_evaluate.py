@@ -7,6 +7,7 @@ from scipy import sparse, special
 from fbeta import decide, evaluate, interval, score, tune
 from fbeta._assess.evaluate import recommend
 from fbeta._core.measures import FBeta
+from fbeta._tune.methods import METHODS
 from tests.cases import NAMES, binary_cases, classified, held_out, labelled
 
 
@@ -84,7 +85,8 @@ def test_the_recommendation(scores, trust_raw, expected, words):
     def p_value(a, b):
         return float(scores[a] - scores[b] < 0.1)
 
-    chosen, reason, _ = recommend(scores, p_value, FBeta(), trust_raw=trust_raw)
+    descriptions = {name: method.description for name, method in METHODS.items()}
+    chosen, reason, _ = recommend(scores, p_value, FBeta(), descriptions, trust_raw=trust_raw)
     assert chosen == expected
     assert words in reason
 

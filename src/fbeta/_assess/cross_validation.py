@@ -5,6 +5,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -23,6 +24,7 @@ from fbeta._data.conversion import factorize
 from fbeta._data.folds import Splits, cross_fit, is_fold_count, make_splits, strata_of
 from fbeta._data.task import LabelledClassTask, LabelledTask
 from fbeta._data.truth import Truth, Unscored
+from fbeta._rule.matching import Matching
 from fbeta._rule.predictors import Threshold
 from fbeta._tune.cuts.best_cut import Goal, Totals, open_cells
 from fbeta._tune.cuts.histogram import SAMPLE_SIZE, ScoreGrid
@@ -70,6 +72,9 @@ def held_out_prediction(
 
 def cross_predict(methods: Sequence[Method], task: LabelledTask, splits: Splits) -> dict[str, Data]:
     """Return each method's prediction for the tested rows, none of which saw its own label."""
+    if task.pairs is not None:
+        return {method.name: _cross_predict_pairs(method, task, splits) for method in methods}
+
     found = {}
     if EMPIRICAL in methods and _is_long_vector(task, splits):
         found[EMPIRICAL.name] = _cross_predict_long_vector(task, splits.folds)
@@ -105,6 +110,26 @@ def _cross_fit_each(methods: list[Method], task: LabelledTask, splits: Splits) -
     return found
 
 
+def _cross_predict_pairs(method: Method, task: LabelledTask, splits: Splits) -> Bools:
+    """Hold out only the labels, since a tested pair's rivals lie in the other folds too."""
+    pairs = task.pairs
+    assert pairs is not None
+    selected = []
+    for train, test in splits:
+        predictor = _fit_split(method, task.with_labels_of(train)).predictor
+        selected.append(predictor.predict(task)[test])
+    predicted: Bools = splits.join(selected)
+    if not isinstance(predictor, Matching):
+        return predicted
+
+    # The rules of two splits may each give a record to a pair of their own. The higher score wins.
+    chosen = splits.rows[predicted]
+    scores = np.full(len(pairs.rows), -np.inf)
+    scores[chosen] = task.values.array[chosen]
+    survives = pairs.by_row(pairs.matching(scores[pairs.rows], scores[chosen].min(initial=np.inf)))
+    return np.asarray(predicted & survives[splits.rows])
+
+
 def _fit_split(method: Method, task: LabelledTask) -> Fit:
     """Fit the method, with each label's floors as sure as the split's rows can make them.
 
@@ -121,11 +146,17 @@ def _fit_split(method: Method, task: LabelledTask) -> Fit:
 
     fit = fit_at(asked)
     may_select_nothing = task.floors.given.keys() == {"max_rate"}
-    if may_select_nothing or not isinstance(fit.predictor, Threshold):
+    if may_select_nothing:
         return fit
+
+    easier = [*np.linspace(asked, 0.5, _EASINGS + 1)[1:].tolist(), None]
+    if not isinstance(fit.predictor, Threshold):
+        fits = chain([fit], map(fit_at, easier))
+        return next((each for each in fits if np.any(each.figures_on(task).rate)), fit)
+
     thresholds = fit.predictor.values
     is_settled = np.greater(fit.figures_on(task).rate, 0)
-    for confidence in [*np.linspace(asked, 0.5, _EASINGS + 1)[1:].tolist(), None]:
+    for confidence in easier:
         if is_settled.all():
             break
         eased = fit_at(confidence)

@@ -1,6 +1,6 @@
 """`evaluate`: cross-validate every approach that applies, and recommend one.
 
-An approach is an entry of `METHODS`: a method of `tune`, a baseline, or `decide`. A contest
+An approach is an entry of the table of methods: a method of `tune`, a baseline, or `decide`. A contest
 cross-validates the approaches, on rows in memory or on lazy cases, and keeps the counts of their
 held-out predictions. From those counts, `evaluate` finds each approach's interval and recommends
 one. The contest then fits that winner to all the data.
@@ -8,7 +8,8 @@ one. The contest then fits that winner to all the data.
 
 import math
 from collections.abc import Callable, Hashable
-from dataclasses import dataclass, replace
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -33,7 +34,7 @@ from fbeta._assess.predictions import count_task, with_safe_squares
 from fbeta._calibrate.sample import check_scores
 from fbeta._core.constraints import FLOOR_CONFIDENCE, FLOOR_NAMES
 from fbeta._core.measures import Objective
-from fbeta._core.messages import check_integer, quietly
+from fbeta._core.messages import argument, check_integer, quietly
 from fbeta._core.types import Axis, Data, Metric
 from fbeta._data.arguments import Arguments
 from fbeta._data.counts import SetCounts, set_scores_of
@@ -45,10 +46,11 @@ from fbeta._data.task import LabelledClassTask, LabelledTask
 from fbeta._rule.rule import Rule
 from fbeta._tune.case_by_case import Scorecard
 from fbeta._tune.fitted_rule import as_rule, turned_back
-from fbeta._tune.methods import METHODS
+from fbeta._tune.methods import methods_for
 from fbeta._tune.methods.baselines import DEFAULT, TOP_K
 from fbeta._tune.methods.empirical import EMPIRICAL
 from fbeta._tune.methods.expected import DECIDE, EXPECTED, BatchDecision, deciding_each_set
+from fbeta._tune.methods.for_pairs import UNMATCHED
 from fbeta._tune.methods.method import Method
 from fbeta._tune.tune import tuned_rule
 
@@ -57,7 +59,7 @@ _SIGNIFICANCE = 0.05
 # A simpler approach is recommended unless the best is ahead by more than this.
 _NEGLIGIBLE = 0.005
 # Where the data cannot choose, the first of these that applies does best in general...
-_STEADIEST = ("expected", "plugin")
+_STEADIEST = ("expected", "plugin", "auto")
 # ...unless one of these leads.
 _TRUSTED_LEADERS = ("default", "stacked")
 
@@ -72,7 +74,8 @@ class Evaluation:
         The cross-validated score of "default" (0.5, 0 for logits, or argmax); of "plugin",
         "empirical", "stacked" and "expected" (the methods of `tune`); of "shared" (one threshold
         for all labels) and "top_k"; and of "decide" and "decide_calibrated". An approach that does
-        not apply is absent.
+        not apply is absent. With ``at_most_one`` there are "auto" and "empirical", as in `tune`, and
+        "threshold", which does without the keys.
     recommended : str
         One of those keys.
     reason : str
@@ -115,10 +118,7 @@ class Evaluation:
     recall: Interval | None = None
     floors: str | None = None
     _has_classes: bool = False
-
-    @property
-    def _descriptions(self) -> dict[str, str]:
-        return _descriptions_of_approaches(self._has_classes)
+    _descriptions: dict[str, str] = field(default_factory=dict, compare=False)
 
     def __repr__(self) -> str:
         names = {approach: approach for approach in self.held_out}
@@ -145,6 +145,7 @@ def evaluate(
     average: str = "binary",
     axis: Axis = None,
     by: Data = None,
+    at_most_one: Data = None,
     pos_label: Hashable = None,
     ignore_index: Data = None,
     sample_weight: Data = None,
@@ -176,6 +177,9 @@ def evaluate(
     beta, metric, zero_division, ignore_empty, average, axis, by, pos_label, ignore_index, \
 sample_weight, missed_positives, classes, ignore_class
         As in `score`.
+    at_most_one : array-like of shape (n_pairs,), or a tuple of two, optional
+        The records of each pair, as in `tune`. The scores may then have any scale, and the pairs
+        of each of the first keys stay in one fold.
     class_axis : int, optional
         The axis of exclusive classes, as in `tune`.
     logits : bool, default False
@@ -225,6 +229,9 @@ def evaluation_of(contest: "RowContest | CaseContest", logits: bool, seed: int) 
     """Recommend one of a contest's approaches, and fit it to all the data."""
     counted = contest.counted
     objective = next(iter(counted.values())).objective
+    descriptions = {name: method.description for name, method in contest.methods.items()}
+    if contest.has_classes:
+        descriptions[DEFAULT.name] = "argmax"
 
     with quietly():
         held_out = {approach: interval_of(each) for approach, each in counted.items()}
@@ -232,12 +239,14 @@ def evaluation_of(contest: "RowContest | CaseContest", logits: bool, seed: int) 
             {approach: result.estimate for approach, result in held_out.items()},
             lambda a, b: comparison_of(counted[a], counted[b], 1 - _SIGNIFICANCE, seed).p_value,
             objective,
+            descriptions,
             trust_raw=not contest.miscalibration.significant,
-            has_classes=contest.has_classes,
         )
     rule, precision, recall, floors = contest.winner(approach)
     if approach == TOP_K.name and rule is not None:
         reason += f" That is the top {rule.max_items}."
+    if approach == UNMATCHED.name:
+        reason += f" Tune and apply it without {argument('at_most_one')}."
     return Evaluation(
         held_out=held_out,
         recommended=approach,
@@ -245,12 +254,13 @@ def evaluation_of(contest: "RowContest | CaseContest", logits: bool, seed: int) 
         decisive=decisive,
         measure=objective.name,
         miscalibration=contest.miscalibration,
-        tune_keywords=_tune_keywords(METHODS[approach], rule, logits),
+        tune_keywords=_tune_keywords(contest.methods[approach], rule, logits),
         rule=rule,
         precision=precision,
         recall=recall,
         floors=floors,
         _has_classes=contest.has_classes,
+        _descriptions=descriptions,
     )
 
 
@@ -285,21 +295,21 @@ class RowContest:
         self._whole = _checked_and_upright(given)
         task = ready_to_split(self._whole)
         splits = splits_of_task(task, cv, groups, random_state)
-        if task.floors.given or task.item_limits.given:
-            tuned_rule(self._whole, EMPIRICAL)  # It refuses what even all the rows cannot meet.
+        rivals = _within_reach(_rivals(task, splits), self._whole)
+        self.methods = {method.name: method for method in rivals}
         self.miscalibration = miscalibration_of(totals_by_bin(task))
         self.has_classes = isinstance(task, LabelledClassTask)
 
         tested = tested_rows(task, splits)
         with quietly():
-            predictions = cross_predict(_rivals(task, splits), _lenient(task), splits)
+            predictions = cross_predict(rivals, _lenient(task), splits)
         self.predicted = {name: tested.with_values(each) for name, each in predictions.items()}
         self.counted = {name: count_task(each) for name, each in self.predicted.items()}
 
     def winner(self, approach: str) -> _Winner:
         with quietly():
-            rule = _final_rule(METHODS[approach], self._whole)
-        rule = rule and turned_back(rule, self.given, probabilities=not self.given.logits)
+            rule = _final_rule(self.methods[approach], self._whole)
+        rule = rule and turned_back(rule, self.given, probabilities=_has_probabilities(self.given))
         counted = self.counted[approach]
         set_scores_of(counted.counts, counted.objective)  # It warns if empty sets bear on it.
         predicted = self.predicted[approach]
@@ -310,20 +320,48 @@ class RowContest:
 def _checked_and_upright(given: LabelledTask) -> LabelledTask:
     """Check the scores and their direction once, so that no split need do so."""
     given.values.in_memory("cross-validation")
-    check_scores(given.values, given.logits)
+    probabilities = _has_probabilities(given)
+    check_scores(given.values, not probabilities)
     if given.logits:
         check_logits(given.values)
-    task = with_safe_squares(upright(given, probabilities=not given.logits))
+    task = with_safe_squares(upright(given, probabilities=probabilities))
     check_direction(task)
     return replace(task, checks_direction=False)
 
 
+def _has_probabilities(task: LabelledTask) -> bool:
+    """Tell whether the scores must be probabilities. Those of pairs may have any scale."""
+    return not task.logits and task.pairs is None
+
+
 def _rivals(task: LabelledTask, splits: Splits) -> list[Method]:
     """Return the methods that suit the task's sets, its measure and its floors."""
-    rivals = [method for method in METHODS.values() if method.competes_on(task)]
+    rivals = [method for method in methods_for(task).values() if method.competes_on(task)]
     if any(method.needs_whole_sets for method in rivals) and not _can_split_again(task, splits):
         return [method for method in rivals if not method.needs_whole_sets]
     return rivals
+
+
+def _within_reach(rivals: list[Method], task: LabelledTask) -> list[Method]:
+    """Refuse floors or limits that even all the rows cannot meet.
+
+    Thresholds can all meet the same ones. A matching may reach a precision that no threshold does,
+    or fall short of a recall, so there only the methods that fail are left out.
+    """
+    if not (task.floors.given or task.item_limits.given):
+        return rivals
+    if task.pairs is None:
+        tuned_rule(task, EMPIRICAL)
+        return rivals
+
+    able = []
+    for method in rivals:
+        with suppress(ValueError), quietly():
+            tuned_rule(task, method)
+            able.append(method)
+    if not able:
+        tuned_rule(task, rivals[0])  # It says which floor could be met.
+    return able
 
 
 def _can_split_again(task: LabelledTask, splits: Splits) -> bool:
@@ -370,6 +408,7 @@ class CaseContest:
         tuned, held_out = cross_validate_cases(y_true, scores, arguments, cv, random_state, visit)
         self.miscalibration = miscalibration_of(np.sum(totals, axis=0))
         self.has_classes = tuned.class_axis is not None
+        self.methods = {DEFAULT.name: DEFAULT, EXPECTED.name: EXPECTED}
         self._rules = {DEFAULT.name: default.rule(), EXPECTED.name: tuned}
         of_default = held_out._replace(counts=SetCounts.joined(default.counts))
         self.counted = {DEFAULT.name: of_default, EXPECTED.name: held_out}
@@ -390,19 +429,13 @@ class Recommendation(NamedTuple):
     decisive: bool
 
 
-def _descriptions_of_approaches(has_classes: bool) -> dict[str, str]:
-    """Return the words for each approach. With exclusive classes, the default is argmax."""
-    descriptions = {name: method.description for name, method in METHODS.items()}
-    return descriptions | {DEFAULT.name: "argmax"} if has_classes else descriptions
-
-
 def recommend(
     scores: dict[str, float],
     p_value: Callable[[str, str], float],
     objective: Objective,
+    descriptions: dict[str, str],
     *,
     trust_raw: bool,
-    has_classes: bool = False,
 ) -> Recommendation:
     """Choose an approach by its held-out score. The `scores` list the simplest first.
 
@@ -411,7 +444,6 @@ def recommend(
     """
     if any(map(math.isnan, scores.values())):
         raise ValueError("there is nothing to evaluate: y_true has no positives that count")
-    descriptions = _descriptions_of_approaches(has_classes)
     if len(scores) == 1:
         ((only, score),) = scores.items()
         reason = f"Use {descriptions[only]}, the only approach that applies: it scores {score:.3f}"

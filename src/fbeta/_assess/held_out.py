@@ -26,10 +26,10 @@ from fbeta._rule.rule import Rule
 from fbeta._tune.case_by_case import Scorecard, checking_direction, open_cases
 from fbeta._tune.cuts.poor_cuts import for_labels, label_names
 from fbeta._tune.fitted_rule import Fit
-from fbeta._tune.methods import parse_method
+from fbeta._tune.methods import method_for
 from fbeta._tune.methods.expected import EXPECTED
 from fbeta._tune.set_rule_study import SetRuleStudy
-from fbeta._tune.tune import default_method, tuned_rule
+from fbeta._tune.tune import tuned_rule
 
 
 class HeldOut(NamedTuple):
@@ -63,16 +63,15 @@ def tune_with_held_out(
     If these rows are only a sample, `rule` is what `tune` has found on all of them.
     """
     arguments = Arguments(**keywords)
-    chosen = None if method is None else parse_method(method)
     if isinstance(scores, LazyCases):
-        if chosen is EXPECTED:
+        if method == EXPECTED.name:
             rule, counted = cross_validate_cases(y_true, scores, arguments, cv, random_state)
             figures = HeldOut(interval_of(counted), *precision_and_recall_of_cases(counted))
             return ValidatedRule(rule, figures, floors=None)
         y_true, scores = list(y_true), list(scores)
 
     task = parse_scores(y_true, scores, arguments)
-    chosen = chosen or default_method(task)
+    chosen = method_for(task, method)
     rule = rule or tuned_rule(task, chosen)
     with quietly():  # Tuning on all the rows has given the warnings.
         turned = upright(task, probabilities=chosen.needs_probabilities and not task.logits)

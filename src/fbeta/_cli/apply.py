@@ -23,6 +23,7 @@ def apply(
     by: Annotated[
         str | None, Option(metavar="COL", help="The sets' keys, if the rule does not name them.")
     ] = None,
+    at_most_one: flags.AtMostOne = None,
     average: Annotated[
         str | None,
         Option(metavar="HOW", help="The average that the rule was tuned with, if it does not say."),
@@ -44,14 +45,21 @@ def apply(
 
     loaded = load_saved(rule, fbeta.Rule, file, lower_is_positive)
     options = flags.read_options(
-        file, [reading], holds="scores", by=by, like=writing.like, doubts_scale=check_scale
+        file,
+        [reading],
+        holds="scores",
+        by=by,
+        at_most_one=at_most_one,
+        like=writing.like,
+        doubts_scale=check_scale,
     )
     options = options_for_rule(options, loaded, average)
     loaded = with_writable_labels(loaded, options)
 
     def apply_to(data: "Dataset", write: "Write") -> tuple[int, int]:
         """Decide a whole table, or one case of a folder."""
-        predict = partial(loaded.predict, by=data.keywords.get("by"), check_scale=check_scale)
+        keys = {name: data.keywords.get(name) for name in ("by", "at_most_one")}
+        predict = partial(loaded.predict, **keys, check_scale=check_scale)
         decision = data.predict(predict, options.saved_labels)
         write(decision)
         return _count_decided(loaded, decision), data.values.size

@@ -50,6 +50,7 @@ def decide(
     check_scale: flags.CheckScale = True,
     measure: flags.MeasureFlags,
     sets: flags.SetFlags,
+    at_most_one: flags.AtMostOne = None,
     exclusive: flags.ClassFlags,
     reading: flags.FileFlags,
     threads: flags.Threads = None,
@@ -68,6 +69,7 @@ def decide(
     options = flags.read_options(
         file,
         [sets, exclusive, reading],
+        at_most_one=at_most_one,
         holds="scores",
         like=writing.like,
         presence=presence,

@@ -37,6 +37,7 @@ def evaluate(
     measure: flags.MeasureFlags,
     ignore_empty: flags.IgnoreEmpty = False,
     sets: flags.SetFlags,
+    at_most_one: flags.AtMostOne = None,
     exclusive: flags.ClassFlags,
     truth: flags.TruthFlags,
     sampling: flags.SampleFlags,
@@ -58,8 +59,9 @@ def evaluate(
     options = flags.read_options(
         file,
         [sets, exclusive, truth, sampling, reading],
+        at_most_one=at_most_one,
         logits=selection.logits,
-        probabilities=not selection.logits,
+        probabilities=not (selection.logits or at_most_one),
         whole_sets=selection.has_limits or bool(sets.by) or sets.average == "samples",
     )
     check_can_save(output, options)

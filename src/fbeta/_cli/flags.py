@@ -42,6 +42,10 @@ CheckScale = Annotated[
 IgnoreEmpty = Annotated[
     bool, Option("--ignore-empty", help="Leave sets with nothing true out of the mean.")
 ]
+AtMostOne = Annotated[
+    list[str] | None,
+    _flag("--at-most-one", "COL", "Select at most one row for each key; twice for one to one."),
+]
 Beta = Annotated[float, _flag("--beta", "B", "How many times as much recall matters as precision.")]
 Confidence = Annotated[float, _flag("--confidence", "C", "The level of the interval.")]
 Folds = Annotated[int, _flag("--cv", "K", "Folds for the held-out score.")]
@@ -278,8 +282,11 @@ def read_options(file: str, groups: Sequence[Any], **fields: Any) -> ReadOptions
         fields |= {name: value for name, value in asdict(group).items() if value is not None}
     of_dialect = {name: fields.pop(name) for name in Dialect.__annotations__ if name in fields}
     dialect = _checked_dialect(Dialect(**of_dialect))
-    for name in ("score", "label", "id", "ignore_index", "ignore_class"):
-        fields[name] = tuple(fields.get(name, ()))
+    for name in ("score", "label", "id", "at_most_one", "ignore_index", "ignore_class"):
+        fields[name] = tuple(fields.get(name) or ())
+    records = fields["at_most_one"]
+    if len(records) > 2 or len(set(records)) < len(records):
+        raise ValueError("--at-most-one names one column, or two different ones")
     if (none := fields.get("none_label")) is not None and (not none or none != none.strip()):
         raise ValueError(f"--none-label takes a word such as None, not {none!r}")
     if "classes" in fields:

@@ -55,6 +55,7 @@ def tune(
     measure: flags.MeasureFlags,
     ignore_empty: flags.IgnoreEmpty = False,
     sets: flags.SetFlags,
+    at_most_one: flags.AtMostOne = None,
     exclusive: flags.ClassFlags,
     truth: flags.TruthFlags,
     sampling: flags.SampleFlags,
@@ -77,13 +78,14 @@ def tune(
     options = flags.read_options(
         file,
         [sets, exclusive, truth, sampling, reading],
+        at_most_one=at_most_one,
         logits=selection.logits,
         whole_sets=selection.has_limits,
     )
     check_can_save(output, options)
     if method is None and options.is_folder:
         method = _CASE_BY_CASE if floors == flags.FloorFlags() else "empirical"
-    if method is not None:
+    if method is not None and not at_most_one:  # The methods for pairs take any scores.
         options = _options_for_method(options, method)
     keywords = measure.keywords(reading.none_label) | selection.keywords()
     keywords |= {"ignore_empty": ignore_empty, "method": method, "threads": threads}

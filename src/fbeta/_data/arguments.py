@@ -2,7 +2,7 @@
 
 import math
 import operator
-from collections.abc import Hashable, Mapping, Set
+from collections.abc import Hashable, Iterable, Mapping, Set
 from numbers import Real
 from typing import Any, Literal, NamedTuple, TypeAlias
 
@@ -65,6 +65,7 @@ class Arguments(NamedTuple):
     class_axis: object = None
     classes: Data = None
     ignore_class: Data = None
+    at_most_one: Data = None
     # What is known of the truth.
     pos_label: Hashable = None
     ignore_index: Data = None
@@ -88,6 +89,15 @@ class Arguments(NamedTuple):
     def among(cls, parameters: Mapping[str, Any]) -> "Arguments":
         """Pick the keywords out of a function's ``locals()``, so that none is left behind."""
         return cls._make(map(parameters.get, cls._fields, _DEFAULTS))
+
+    def first_given(self, names: Iterable[str]) -> str | None:
+        """Return the first of these keywords that is not at its default, if there is one."""
+        for name in names:
+            given = getattr(self, name)
+            default = self._field_defaults[name]
+            if given is not None and (default is None or not np.array_equal(given, default)):
+                return name
+        return None
 
     @property
     def names_classes(self) -> bool:

@@ -122,6 +122,8 @@ def factorize(values: Array, name: str) -> tuple[Array, Ints]:
 
 def is_missing(value: object) -> bool:
     """Tell whether this is None, NaN, NaT or pandas' NA."""
+    if isinstance(value, str | int):  # Asking NumPy would take ten times as long.
+        return False
     return value is None or type(value).__name__ == "NAType" or bool(np.all(value != value))
 
 
@@ -230,7 +232,10 @@ def _is_large_integer(value: object) -> bool:
 def _factorize_runs(flat: Array) -> tuple[Array, Ints]:
     # Equal keys tend to be neighbours, so only the first of each run is sorted.
     starts = np.flatnonzero(np.append(flat.size > 0, flat[1:] != flat[:-1]))
-    keys, first, codes = np.unique(flat[starts], return_index=True, return_inverse=True)
+    keys, codes = np.unique(flat[starts], return_inverse=True)
+    first = np.full(len(keys), flat.size)  # `return_index` would take a slower, stable sort.
+    np.minimum.at(first, codes, starts)
+
     order = np.argsort(first)
     rank = np.empty_like(order)
     rank[order] = np.arange(len(order))

@@ -58,6 +58,12 @@ from fbeta._data.conversion import (
     is_sparse,
 )
 from fbeta._data.padding import Cases, is_list_of_cases, pad_labels, pad_like, pad_scores
+from fbeta._data.pair_keys import (
+    check_suits_pairs,
+    grouped_by_record,
+    parse_pairs,
+    warn_of_several_partners,
+)
 from fbeta._data.task import ClassTask, LabelledClassTask, LabelledTask, Task
 from fbeta._data.truth import (
     Truth,
@@ -80,6 +86,9 @@ _Settings: TypeAlias = dict[str, Any]
 
 def parse_probabilities(proba: Data, arguments: Arguments) -> tuple[Task, Cases | None]:
     """Return the task of `decide`, and its cases if they differ in size."""
+    if arguments.at_most_one is not None:
+        return _pair_probabilities_task(proba, arguments), None
+
     cases = None
     if is_list_of_cases(proba, arguments):
         check = partial(check_probabilities, logits=bool(arguments.logits))
@@ -112,6 +121,9 @@ def parse_scores(
 
     A function that knows nothing of exclusive classes turns `allows_classes` off.
     """
+    if arguments.at_most_one is not None:
+        return _pair_scores_task(y_true, scores, arguments)
+
     cases = None
     if is_list_of_cases(scores, arguments):
         scores, cases = pad_scores(scores, "scores", arguments, check_finite)
@@ -294,6 +306,25 @@ def _warn_of_one_column(average: str) -> None:
     )
 
 
+# Pairs.
+
+
+def _pair_probabilities_task(proba: Data, arguments: Arguments) -> Task:
+    check_suits_pairs(arguments)
+    pairs = parse_pairs(arguments.at_most_one, proba, "proba")
+    values = open_array(proba, "proba")
+    settings = _settings(arguments, cases=None)
+    return Task(values=values, sets=Grid.whole(values.shape), pairs=pairs, **settings)
+
+
+def _pair_scores_task(y_true: Data, scores: Data, arguments: Arguments) -> LabelledTask:
+    check_suits_pairs(arguments)
+    pairs = parse_pairs(arguments.at_most_one, scores, "scores")
+    task = parse_scores(y_true, scores, arguments._replace(at_most_one=None))
+    warn_of_several_partners(task.truth, pairs)
+    return replace(task, pairs=pairs, truth=grouped_by_record(task.truth, pairs))
+
+
 # Exclusive classes.
 
 
@@ -311,11 +342,10 @@ def with_class_axis(arguments: Arguments, labels: Data) -> Arguments:
 
 def check_suits_classes(arguments: Arguments) -> None:
     """Refuse a measure or a constraint that is for binary labels."""
-    unset = Arguments()
-    for name in ("pos_label", *FLOOR_NAMES, *ItemLimits._fields, "none_label"):
-        given = getattr(arguments, name)
-        if given is not None and not np.array_equal(given, getattr(unset, name)):
-            raise ValueError(f"{argument(name)} does not apply to exclusive classes")
+    if name := arguments.first_given(
+        ("pos_label", *FLOOR_NAMES, *ItemLimits._fields, "none_label")
+    ):
+        raise ValueError(f"{argument(name)} does not apply to exclusive classes")
     if isinstance(arguments.metric, str) and not parse_objective(1, arguments.metric).suits_classes:
         raise ValueError(
             f"{argument('metric', arguments.metric)} is for binary labels; for exclusive classes, "

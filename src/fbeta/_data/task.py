@@ -9,6 +9,7 @@ import numpy as np
 from fbeta._core.arithmetic import sums
 from fbeta._core.constraints import NO_FLOORS, NO_ITEM_LIMITS, Floors, ItemLimits
 from fbeta._core.measures import Objective
+from fbeta._core.pairs import Pairs
 from fbeta._core.sets import Grid, Keyed, Sets
 from fbeta._core.streams import Items
 from fbeta._core.types import Array, Data, Floats, Ints, Rows
@@ -33,6 +34,7 @@ class Task:
     objective: Objective
     floors: Floors = NO_FLOORS
     item_limits: ItemLimits = NO_ITEM_LIMITS
+    pairs: Pairs | None = None  # Under ``at_most_one``, which items are each other's rivals.
     presence: Presence = None
     none_label: bool = False
     sizes: Ints | None = None  # If the rows are padded cases, how many items of a set are real.
@@ -178,6 +180,15 @@ class LabelledTask(Task):
         """Return each item's weight in the shape of the truth, or None if all weigh 1."""
         return self.truth.item_weights(self.truth.values, self.truth.weights)
 
+    def with_labels_of(self, rows: Ints) -> Self:
+        """Make all the other rows of a vector void. Unlike `take`, this keeps them as rivals."""
+        truth = self.truth
+        is_kept = np.zeros(self.values.shape, bool)
+        is_kept[rows] = True
+        exists = is_kept if truth.exists is None else is_kept & truth.exists
+        missed = truth.missed * is_kept.mean()
+        return replace(self, truth=replace(truth, exists=exists, missed=missed))
+
     def take(self, rows: Rows) -> Self:
         """Return the task for some rows. Only the whole can tell which way scores point."""
         sets, kept, share = _take_sets(self.sets, rows)
@@ -186,7 +197,13 @@ class LabelledTask(Task):
         values = self.values.in_memory("taking rows").take(rows)
         sizes = None if self.sizes is None else self.sizes[rows]
         return replace(
-            self, values=values, sets=sets, truth=truth, sizes=sizes, checks_direction=False
+            self,
+            values=values,
+            sets=sets,
+            truth=truth,
+            sizes=sizes,
+            pairs=None,
+            checks_direction=False,
         )
 
 

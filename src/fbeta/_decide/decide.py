@@ -18,6 +18,7 @@ from fbeta._data.parsing import pair_as_vectors, parse_probabilities, with_class
 from fbeta._data.score_scale import check_logits, upright
 from fbeta._data.task import AnyTask, ClassTask, Task
 from fbeta._data.truth import as_booleans
+from fbeta._decide.best_matching import decide_pairs
 from fbeta._decide.cuda_decisions import decide_on_device
 from fbeta._decide.decision import Criterion, Decision, locating_bad_probabilities
 from fbeta._decide.exclusive_classes import decide_classes, expected_of_classes
@@ -43,6 +44,7 @@ def decide(
     class_axis: int | None = None,
     classes: Data = None,
     ignore_class: Data = None,
+    at_most_one: Data = None,
     presence: Data = None,
     none_label: bool = False,
     min_items: int = 0,
@@ -76,6 +78,9 @@ def decide(
         The labels along `class_axis`. By default a frame's column names, or 0, 1, 2...
     ignore_class : label or list of labels, optional
         Classes to leave out of the mean, such as the background.
+    at_most_one : array-like of shape (n_pairs,), or a tuple of two, optional
+        The records of each pair, as in `tune`. If a record's probabilities add up to more than 1,
+        all are first weighed against their rivals. The answer is not exact.
     presence : "peak", "independent", float or array-like with a value for each set, optional
         Each set's chance of having any positive. "peak" takes its highest probability, and is the
         default for masks, whose pixels err together: sets of 256 items or more that lie along two
@@ -157,6 +162,8 @@ def _prepare(task: AnyTask) -> AnyTask:
 
 
 def _decide_on_host(task: Task, criterion: Criterion) -> Decision:
+    if task.pairs is not None:
+        return decide_pairs(task, task.pairs, criterion)
     if isinstance(task, ClassTask):
         return decide_classes(task, criterion.objective)
     if task.none_label:

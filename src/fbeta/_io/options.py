@@ -6,6 +6,9 @@ from typing import TYPE_CHECKING, Literal
 if TYPE_CHECKING:
     from fbeta._rule.rule_file import FileLayout
 
+# What `ReadOptions.side_columns` calls the columns of a pair's two records.
+RECORD_FLAGS = ("--at-most-one", "the second --at-most-one")
+
 
 @dataclass(frozen=True)
 class Dialect:
@@ -33,6 +36,7 @@ class ReadOptions:
     label: tuple[str, ...] = ()
     id: tuple[str, ...] = ()
     by: str | None = None
+    at_most_one: tuple[str, ...] = ()
     sample_weight: str | None = None
     groups: str | None = None
     presence: str | None = None
@@ -77,6 +81,7 @@ class ReadOptions:
             "--groups": self.groups,
             "--sample-weight": self.sample_weight,
             "--presence": self.presence,
+            **dict(zip(RECORD_FLAGS, self.at_most_one, strict=False)),
         }
         return {option: name for option, name in names.items() if name}
 

@@ -182,6 +182,7 @@ def _with_file_layout(data: Dataset, plan: FilePlan) -> Dataset:
         classes=classes,
         id=ids,
         by=table.lookup(options.by) or options.by,
+        at_most_one=tuple(table.lookup(name) or name for name in options.at_most_one),
         others=tuple(others),
         is_matrix=layout.is_matrix and data.values.ndim > 1,
         logits=options.logits,
@@ -217,7 +218,7 @@ def _obstacle_to_streaming(plan: FilePlan) -> str | None:
     if plan.partner or plan.against:
         return "a second file"
     if without(options.side_columns, ["--sample-weight"]):
-        return "--by, --groups or --presence COL"
+        return "--by, --at-most-one, --groups or --presence COL"
     if options.ignore_index or options.none_label:
         return "--ignore-index or --none-label"
     if options.ignore_class or conventions.may_be_classes(plan.own_truth, options):

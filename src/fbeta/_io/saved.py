@@ -39,11 +39,16 @@ def check_can_save(output: str | None, options: ReadOptions) -> None:
 
 def in_file_terms(rule: "Rule", data: Dataset) -> "Rule":
     """Give a rule the names of its labels and columns, and the layout of its file."""
+    from fbeta._rule.matching import Matching
+
     if data.binary_labels and None not in data.binary_labels:
         rule = replace(rule, labels=tuple(data.binary_labels))
     if data.labels and rule.class_axis is None and rule._tells_columns_apart:
         rule = replace(rule, columns=tuple(data.labels))
-    return replace(rule, _file_layout=data.file_layout)
+    layout = data.file_layout
+    if layout and not isinstance(rule._pipeline.predictor, Matching):
+        layout = structs.replace(layout, at_most_one=())  # It may be `evaluate`'s plain threshold.
+    return replace(rule, _file_layout=layout)
 
 
 def save(saved: Saved, output: str) -> None:
@@ -96,7 +101,8 @@ def options_for_calibration(options: ReadOptions, calibration: "Calibration") ->
 def options_for_rule(options: ReadOptions, rule: "Rule", average: str | None) -> ReadOptions:
     """Return the options that read new scores as the rule's tuning scores were read."""
     layout = _tuned_on(rule, average)
-    options = replace(options, logits=layout.logits, tuned_on=layout)
+    at_most_one = options.at_most_one or layout.at_most_one
+    options = replace(options, logits=layout.logits, at_most_one=at_most_one, tuned_on=layout)
     if options.is_folder:
         divides = _divides_integers(rule, layout)
         return replace(options, class_axis=rule.class_axis, axis=layout.axis, divides=divides)

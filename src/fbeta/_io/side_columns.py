@@ -1,4 +1,4 @@
-"""Reading the columns or arrays that go with the scores: sets, groups, weights and presence.
+"""Reading the columns or arrays that go with the scores, such as sets, groups and weights.
 
 To add another, list its flag in `ReadOptions.side_columns` and read it here.
 """
@@ -19,7 +19,7 @@ from fbeta._io.formats.table import FrameTable, Table, as_text, numbers
 from fbeta._io.label_names import factorize_texts, find_texts
 from fbeta._io.layout.columns import Layout, named_column, side_column, without
 from fbeta._io.layout.key_columns import describe_repeat, is_row_number, read_keys, unique_keys
-from fbeta._io.options import Dialect, ReadOptions
+from fbeta._io.options import RECORD_FLAGS, Dialect, ReadOptions
 
 # Looking for repeated ids costs more than reading a file, so a long one must begin with some.
 _CHECKED_ROWS = 1_000_000
@@ -35,7 +35,7 @@ def with_side_columns(
     columns = _SideColumns(first, truth.layout if truth else None, options)
     data = columns.with_sets(data)
     data = replace(data, groups=columns.groups(), presence=columns.presence(data))
-    return data.with_keywords(sample_weight=columns.weights())
+    return data.with_keywords(sample_weight=columns.weights(), at_most_one=columns.records())
 
 
 def grouped_pair(layout: Layout, options: ReadOptions) -> tuple[str, ...]:
@@ -68,6 +68,8 @@ def _with_side_arrays(
         raise ValueError(f"{option} is {name!r}, but {ours.name} has no such array")
 
     data = data.with_keywords(by=named_by("--by"), sample_weight=named_by("--sample-weight"))
+    records = tuple(map(named_by, RECORD_FLAGS[: len(options.at_most_one)]))
+    data = data.with_keywords(at_most_one=records or None)
     return replace(data, groups=named_by("--groups"), presence=named_by("--presence"))
 
 
@@ -100,6 +102,14 @@ class _SideColumns:
         doubt = f"--by groups single scores, but {first.name} has {listing(first.labels)}"
         answers = first.layout.single_column_flags("that column alone")
         raise question(doubt, *answers, "--average HOW (in place of --by)")
+
+    def records(self) -> tuple[Array, ...] | None:
+        """Read the keys of --at-most-one as text, since their order settles ties."""
+        keys = []
+        for option in RECORD_FLAGS[: len(self.options.at_most_one)]:
+            table, column = self._find(option)
+            keys.append(read_keys(table, [column]).to_series().to_numpy())
+        return tuple(keys) or None
 
     def weights(self) -> Array | None:
         if not self.options.sample_weight:
@@ -139,7 +149,8 @@ class _SideColumns:
     def _ids_as_groups(self, repeat: str) -> Array | None:
         table = self.first.table
         (key,) = self.first.layout.keys
-        wants_groups = self.truth and not self.options.by  # --by has units of its own.
+        has_units = self.options.by or self.options.at_most_one
+        wants_groups = self.truth and not has_units
         if not (wants_groups and _names_subjects(table, key)):
             note(f"{repeat}; each row counts")
             return None

@@ -14,6 +14,7 @@ from fbeta._core.documents import check_document, open_document, read_document, 
 from fbeta._data.checks import are_probabilities
 from fbeta._data.score_scale import LOGITS, ScoreRange
 from fbeta._rule.limits import SetLayout
+from fbeta._rule.matching import Matching
 from fbeta._rule.pipeline import Pipeline
 from fbeta._rule.predictors import CalibratedCut, SavedPredictor, Threshold, WeightedArgmax
 from fbeta._rule.rule import Rule
@@ -21,7 +22,13 @@ from fbeta._rule.rule_file import RuleFile, from_json, length_of
 from fbeta._rule.set_rule import SetRule
 
 # Every predictor that a rule file can hold.
-PREDICTORS: tuple[type[SavedPredictor], ...] = (Threshold, CalibratedCut, WeightedArgmax, SetRule)
+PREDICTORS: tuple[type[SavedPredictor], ...] = (
+    Threshold,
+    CalibratedCut,
+    WeightedArgmax,
+    SetRule,
+    Matching,
+)
 
 
 def load(path: PathLike | Mapping[str, Any]) -> Rule | Calibration:

@@ -51,8 +51,8 @@ class Pipeline(NamedTuple, Generic[AnyPredictor]):
             task = replace(task, item_limits=self.limits)
         # A threshold is stated on the user's own scale, so it needs no turning.
         if task.lower_is_positive and not isinstance(self.predictor, Threshold):
-            are_probabilities = not (task.logits or isinstance(task, ClassTask))
-            turned = turn(task.values, probabilities=are_probabilities)
+            has_any_scale = task.logits or isinstance(task, ClassTask) or task.pairs is not None
+            turned = turn(task.values, probabilities=not has_any_scale)
             task = replace(task, values=turned, lower_is_positive=False)
         if self.calibration is not None:
             task = apply_calibration(self.calibration, task)

@@ -18,8 +18,10 @@ from fbeta._core.documents import make_document, write_document
 from fbeta._core.measure_names import metric_name, parse_objective
 from fbeta._core.measures import FBeta
 from fbeta._core.messages import advice, argument, check_flag, listing, plain
+from fbeta._core.pairs import Pairs
 from fbeta._core.sets import Grid
 from fbeta._core.types import Data, Floats
+from fbeta._data.arguments import Arguments, as_vector
 from fbeta._data.backends import open_array, open_in_place
 from fbeta._data.backends.backend import Backend
 from fbeta._data.backends.cuda import Cuda
@@ -28,9 +30,11 @@ from fbeta._data.checks import check_finite, check_same_index
 from fbeta._data.classes import Classes, columns_of_classes, parse_class_axis
 from fbeta._data.conversion import Names, are_unnamed, as_array, is_pandas, known_columns
 from fbeta._data.padding import differ_in_size
+from fbeta._data.pair_keys import check_suits_pairs, parse_pairs
 from fbeta._data.score_scale import ScoreRange
 from fbeta._data.task import ClassTask, Task
 from fbeta._rule.limits import SetLayout
+from fbeta._rule.matching import Matching
 from fbeta._rule.pipeline import Pipeline
 from fbeta._rule.predictors import CalibratedCut, SavedPredictor, Threshold, WeightedArgmax
 from fbeta._rule.rule_file import FileLayout, as_json
@@ -64,7 +68,7 @@ class Rule:
     ----------
     threshold : float, ndarray of shape (n_labels,) or None
         An item is positive when ``score >= threshold``; ``inf`` selects nothing. One a label
-        under ``average="macro"``. None for exclusive classes, "stacked" and "expected".
+        under ``average="macro"``. None for exclusive classes, "stacked", "expected" and matchings.
     scale, offset : ndarray of shape (n_classes,) or None
         For exclusive classes: an item gets the class with the highest ``scale * p - offset``. None
         if the rule decides each set.
@@ -137,7 +141,9 @@ class Rule:
         unset = dict.fromkeys(["threshold", "scale", "offset"])
         vars(self).update(unset | predictor.rule_attributes() | limits._asdict())
 
-    def predict(self, scores: Data, *, by: Data = None, check_scale: bool = True) -> Data:
+    def predict(
+        self, scores: Data, *, by: Data = None, at_most_one: Data = None, check_scale: bool = True
+    ) -> Data:
         """Apply the rule.
 
         Parameters
@@ -148,6 +154,9 @@ class Rule:
         by : array-like, optional
             Each item's key, for a rule that decides or limits the keyed sets it was tuned on. A
             plain threshold gives the same answer with any keys.
+        at_most_one : array-like, or a tuple of two, optional
+            The records of each pair, for a rule that was tuned with them. Pass all the pairs of
+            those records at once, since they are each other's rivals.
         check_scale : bool, default True
             Whether to refuse scores that cannot be on the scale that the rule was tuned on.
 
@@ -173,10 +182,26 @@ class Rule:
         'fraud'
         """
         rule = self if check_flag(check_scale, "check_scale") else replace(self, _score_range=None)
+        if at_most_one is not None or isinstance(self._pipeline.predictor, Matching):
+            return beside(scores, rule._predict_pairs(scores, by, at_most_one))
         if by is not None:
             rule = rule._for_keys(scores)
             check_same_index(scores=scores, by=by)
         return beside(scores, rule._predict_any(scores, by))
+
+    def _predict_pairs(self, scores: Data, by: Data, at_most_one: Data) -> Data:
+        predictor = self._pipeline.predictor
+        if not isinstance(predictor, Matching):
+            name = argument("at_most_one")
+            raise ValueError(
+                f"this rule judges each pair alone, so leave out {name}; or tune one with {name}"
+            )
+        check_suits_pairs(Arguments(by=by))
+        pairs = None if at_most_one is None else parse_pairs(at_most_one, scores, "scores")
+        predictor.check_keys(pairs)
+
+        values = open_array(as_vector(scores, "scores"), "scores")
+        return self._predict_batch(values, pairs=pairs).reshape(np.shape(scores))
 
     def _predict_any(self, scores: Data, by: Data = None) -> Data:
         """Predict for whatever a user may pass: a number, a list of cases, one case or a batch."""
@@ -209,11 +234,11 @@ class Rule:
         check_finite(case, name)  # A fault's place should not have the added axis of cases.
         return self._predict_batch(case.holding(case.dense()[None]).named(None))[0]
 
-    def _predict_batch(self, values: Backend, by: Data = None) -> Data:
+    def _predict_batch(self, values: Backend, by: Data = None, pairs: Pairs | None = None) -> Data:
         score_range = self._score_range
         if score_range:
             values = values.checking_blocks(partial(score_range.check_block, owner="rule"))
-        task = self._task_of(values, by)
+        task = self._task_of(values, by, pairs)
         pipeline = self._pipeline_for(task)
         labels = as_array(self.labels, "labels")
         codes = pipeline.predict_on_device(task, values) if isinstance(values, Cuda) else None
@@ -227,7 +252,7 @@ class Rule:
             score_range.check(values, "rule")
         return predicted
 
-    def _task_of(self, values: Backend, by: Data) -> Task:
+    def _task_of(self, values: Backend, by: Data, pairs: Pairs | None) -> Task:
         """Describe new scores as the tuning scores were described."""
         sets = self._set_layout and self._set_layout.sets(values.shape, self.class_axis, by)
         settings: dict[str, Any] = {
@@ -239,7 +264,9 @@ class Rule:
         if self._pipeline.predictor.decides_sets:
             settings["objective"] = parse_objective(self.beta, self.metric)
         if self.class_axis is None:
-            return Task(values=values, sets=sets or Grid.whole(values.shape), **settings)
+            return Task(
+                values=values, sets=sets or Grid.whole(values.shape), pairs=pairs, **settings
+            )
 
         values = self._in_class_order(values)
         axis = parse_class_axis(values, self.class_axis)
@@ -387,6 +414,8 @@ class Rule:
             parts.append(f"{calibration.method} calibration")
         if predictor.decides_sets:
             parts.append("decides each set")
+        if isinstance(predictor, Matching):
+            parts.append(f"matches {predictor.kind}")
         if self.class_axis is not None:
             parts.append(f"{len(self.labels)} exclusive classes")
         if isinstance(self.threshold, np.ndarray):
@@ -394,7 +423,7 @@ class Rule:
         elif self.threshold is not None:
             parts.append(f"threshold={self.threshold!r}")
         parts.append(f"tuning {metric_name(self.metric, self.beta)}={self.tuning_score:.4g}")
-        if isinstance(self.threshold, float):
+        if isinstance(self.threshold, float) or isinstance(predictor, Matching):
             parts += [f"precision={self.precision:.4g}", f"recall={self.recall:.4g}"]
         if self.min_items:
             parts.append(f"min_items={self.min_items}")

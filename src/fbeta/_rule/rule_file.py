@@ -37,6 +37,7 @@ class FileLayout(Struct, forbid_unknown_fields=True, frozen=True, omit_defaults=
     # The column of ids, or the group and the item of a long table.
     id: tuple[str, ...] = ()
     by: str | None = None
+    at_most_one: tuple[str, ...] = ()
     # The columns that held no scores.
     others: tuple[str, ...] = ()
     # Whether the rule was given many scores a row. If not, two columns are those of two classes.

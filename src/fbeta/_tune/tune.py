@@ -13,11 +13,11 @@ from fbeta._core.streams import ArrayStream, Items
 from fbeta._core.types import Axis, Data, Metric
 from fbeta._data.arguments import Arguments
 from fbeta._data.backends import open_array
-from fbeta._data.checks import are_probabilities, check_finite
+from fbeta._data.checks import check_finite
 from fbeta._data.lazy_cases import LazyCases
 from fbeta._data.parsing import parse_scores
 from fbeta._data.score_scale import check_direction, range_of, upright
-from fbeta._data.task import ClassTask, LabelledTask
+from fbeta._data.task import LabelledTask
 from fbeta._data.truth import distinct_labels, resolve_labels
 from fbeta._rule.pipeline import Pipeline
 from fbeta._rule.predictors import Threshold
@@ -28,8 +28,7 @@ from fbeta._tune.cuts.best_cut import NO_LIFT, positives_of, readable_thresholds
 from fbeta._tune.cuts.cut_search import is_worth_pruning
 from fbeta._tune.cuts.pruning import prune_medium
 from fbeta._tune.fitted_rule import as_rule, turned_back
-from fbeta._tune.methods import parse_method
-from fbeta._tune.methods.empirical import EMPIRICAL
+from fbeta._tune.methods import method_for
 from fbeta._tune.methods.expected import EXPECTED
 from fbeta._tune.methods.method import Method
 
@@ -50,6 +49,7 @@ def tune(
     class_axis: int | None = None,
     classes: Data = None,
     ignore_class: Data = None,
+    at_most_one: Data = None,
     pos_label: Hashable = None,
     ignore_index: Data = None,
     sample_weight: Data = None,
@@ -90,6 +90,11 @@ def tune(
         Exclusive classes, as in `decide`. They take probabilities or, with `logits`, their logs.
         `classes` defaults to a frame's column names; to 0, 1, 2... for label maps; or else to the
         sorted labels.
+    at_most_one : array-like of shape (n_pairs,), or a tuple of two, optional
+        The records of each pair, as ``(left, right)`` if they match one to one, or as `left` alone
+        if several may share a partner. The rule never selects two pairs with a key in common. By
+        default it weighs each pair against its rivals, on any scale; "empirical" pairs greedily by
+        score. A pair whose label is `ignore_index` is still a rival.
     pos_label, ignore_index, sample_weight, missed_positives
         The truth, as in `score`.
     groups : array-like of shape (n_rows,), optional
@@ -146,13 +151,12 @@ def tune(
     arguments = Arguments.among(locals())
     if method is None and (rule := plain_rule(y_true, scores, arguments)):
         return rule
-    chosen = None if method is None else parse_method(method)
     if isinstance(scores, LazyCases):
-        if chosen is EXPECTED:
+        if method == EXPECTED.name:
             return tune_cases(y_true, scores, arguments)
         y_true, scores = list(y_true), list(scores)
     task = parse_scores(y_true, scores, arguments)
-    return tuned_rule(task, chosen or default_method(task))
+    return tuned_rule(task, method_for(task, method))
 
 
 def tuned_rule(given: LabelledTask, method: Method) -> Rule:
@@ -174,21 +178,6 @@ def _checked(task: LabelledTask, method: Method) -> LabelledTask:
         check_finite(values, values.name)
     check_direction(task)
     return task
-
-
-def default_method(task: LabelledTask) -> Method:
-    """Return "expected" for the probabilities of exclusive classes in images, or "empirical"."""
-    are_label_maps = isinstance(task, ClassTask) and not task.sets.spans_rows
-    # The study of set rules cross-validates, which takes two cases.
-    has_cases = are_label_maps and task.sets.shape[0] >= 2 and task.values.items.size > 0
-    if not (has_cases and isinstance(task.objective, Overlap)):
-        return EMPIRICAL
-    if task.logits:
-        return EXPECTED
-    scores = task.values.dense()
-    if task.lower_is_positive or not are_probabilities(scores.min(), scores.max()):
-        return EMPIRICAL
-    return EXPECTED
 
 
 def plain_rule(y_true: Data, scores: Data, arguments: Arguments) -> Rule | None:

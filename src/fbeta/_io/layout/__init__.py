@@ -45,7 +45,7 @@ class FilePlan:
         # Beside many columns, ids cost less than another pass would.
         if self.options.truth or layout.is_wide:
             texts += layout.keys
-        texts += present(table, (self.options.by, self.options.groups))
+        texts += present(table, (self.options.by, self.options.groups, *self.options.at_most_one))
         if self.options.holds == "predictions" or layout.has_nested_cells:
             table.load(texts + layout.columns)
         else:

@@ -33,7 +33,7 @@ from fbeta._io.layout.columns import (
     where,
     without,
 )
-from fbeta._io.options import ReadOptions
+from fbeta._io.options import RECORD_FLAGS, ReadOptions
 
 BY_POSITION = "--by-position (if the rows are in the same order)"
 
@@ -52,6 +52,12 @@ def find_keys(
     if len(given) == most_keys:
         return tuple(given)
     by = side_column(table, "--by", options) if may_be_long else None
+    records = tuple(filter(None, (side_column(table, each, options) for each in RECORD_FLAGS)))
+    joins_by_id = given or (partner and present(partner, id_like(table, free)))
+    if len(records) == most_keys == 2 and not joins_by_id:
+        return records
+    if len(records) == 1 and may_be_long:
+        by = by or records[0]
     if options.tuned_on and not given:
         saved = [table.lookup(name) for name in options.tuned_on.id]
         usable = [column for column in saved if column and column in (*free, by)]

@@ -40,6 +40,7 @@ _SAMPLED_VALUES = 2_000_000
 _FOR_TABLES = (
     "id",
     "by",
+    "at_most_one",
     "by_position",
     "sample_weight",
     "missed_positives",
