@@ -10,12 +10,6 @@ from pathlib import Path
 from command import FBETA, GENERATE, python
 
 SOURCE = Path(__file__).resolve().parent.parent / "src"
-READ = """
-import sys
-from fbeta._io.options import Dialect, ReadOptions
-from fbeta._io.reading import read_tables
-read_tables(ReadOptions(sys.argv[1], Dialect()))
-"""
 
 
 def seconds(source, command):
@@ -35,8 +29,11 @@ if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as folder:
         file = Path(folder, "scores.csv")
         subprocess.run(python(GENERATE, file, options.rows, 6), check=True)
+        # The baseline makes the rule, since it may not read the files of a later version.
+        rule = Path(folder, "rule.json")
+        seconds(sources[1], [*FBETA, "tune", file, "-o", rule])
         commands = {
-            "Reading alone": python(READ, file),
+            "fbeta apply, which does little but read": [*FBETA, "apply", rule, file],
             "fbeta decide": [*FBETA, "decide", file],
             "fbeta tune": [*FBETA, "tune", file],
         }

@@ -437,4 +437,5 @@ def _largest_of_the_rest(size: Floats) -> float:
     depend on the processor, whose instruction set decides how NumPy breaks ties.
     """
     rest = len(size) - _DRAWN_SINGLY
-    return float(np.partition(size, rest - 1)[rest - 1]) if rest > 0 else 0.0
+    # Among so many ties, sorting is many times as fast as partitioning.
+    return float(np.sort(size)[rest - 1]) if rest > 0 else 0.0

@@ -142,8 +142,8 @@ def sampled_reversals(task: LabelledTask) -> tuple[Floats, Bools]:
     _, ranks = np.unique(scores, return_inverse=True)
     ranks += columns * len(scores)
     of_negatives = np.sort(ranks[~is_positive])
-    of_positives = ranks[is_positive]
-    owners = columns[is_positive]
+    of_positives = np.sort(ranks[is_positive])  # Searching in order is several times as fast.
+    owners = of_positives // len(scores)
     below = of_negatives.searchsorted(of_positives)
     tied = of_negatives.searchsorted(of_positives, "right") - below
     below -= of_negatives.searchsorted(owners * len(scores))
@@ -163,9 +163,12 @@ def _sampled_items(task: LabelledTask) -> tuple[Array, Bools, Ints]:
         return _sampled_classes(task)
     values = task.values.in_memory("checking the direction of the scores")
     items = task.with_boolean_truth().pooled().labelled_items().items
-    exists = True if items.weights is None else items.weights > 0
-    some = np.append(_spread_over(items.truth & exists), _spread_over(~items.truth & exists))
+    sides = [items.truth, ~items.truth]
+    if items.weights is not None:
+        sides = [side & (items.weights > 0) for side in sides]
     has_labels = len(values.shape) == 2 and task.average != "binary"
+    wanted = _MOST_SORTED if has_labels else _MOST_SORTED // 4  # Labels share their sample.
+    some = np.concatenate([_spread_over(side, wanted) for side in sides])
     numbers = np.arange(values.shape[1]) if has_labels else np.zeros((), np.intp)
     columns = np.broadcast_to(values.for_each_column(numbers), items.values.shape)
     return items.values.flat[some], items.truth.flat[some], columns.flat[some]
@@ -184,7 +187,7 @@ def _sampled_classes(task: LabelledClassTask) -> tuple[Array, Bools, Ints]:
     return scores.ravel(), is_true.ravel(), np.zeros(scores.size, np.intp)
 
 
-def _spread_over(marks: Bools, wanted: int = _MOST_SORTED) -> Ints:
+def _spread_over(marks: Bools, wanted: int) -> Ints:
     """Pick about `wanted` marked items. The step is odd, to miss most periods."""
     positions = np.flatnonzero(marks)
     return positions[:: len(positions) // wanted | 1]

@@ -244,10 +244,13 @@ class _ThresholdSweep:
         task = items.task
         if items.per_label or (task.sets.count == 1 and items.data.set_weights is None):
             return task.objective(self.pooled)
-        weights = items.weights[self._order].astype(np.float64)
-        hits = weights * self._is_positive
+        # No cut selects an item that a limit forbids, and those come last.
+        order = self._order[self.scores > -np.inf]
+        weights = items.weights[order].astype(np.float64)
+        hits = weights * items.is_positive[order]
         nothing = weighted_by_support(task, count_truth(items.data))
-        return _running_mean(task, nothing, items.owners[self._order], hits, weights - hits)
+        means = _running_mean(task, nothing, items.owners[order], hits, weights - hits)
+        return np.pad(means, (0, len(self._order) - len(order)), mode="edge")
 
     @cached_property
     def _evidence(self) -> Evidence:
