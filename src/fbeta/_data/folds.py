@@ -74,7 +74,7 @@ class Splits:
             return np.concatenate(parts)
         whole = np.empty((len(self.folds), *parts[0].shape[1:]), parts[0].dtype)
         for fold, part in enumerate(parts):
-            whole[self.folds == fold] = part
+            whole[np.flatnonzero(self.folds == fold)] = part  # A mask would be slower.
         return whole
 
 

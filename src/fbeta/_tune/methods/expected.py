@@ -17,7 +17,7 @@ from fbeta._rule.predictors import Predictor
 from fbeta._rule.set_rule import SetRule
 from fbeta._tune.fitted_rule import Fit
 from fbeta._tune.methods.method import Method
-from fbeta._tune.methods.plugin import label_curves
+from fbeta._tune.methods.plugin import is_one_vector, label_curves
 from fbeta._tune.set_rule_study import SetRuleStudy
 
 # If empty sets are left out of the mean, their worth is estimated anew so many times.
@@ -70,7 +70,8 @@ def _decide_on_raw_scores(task: LabelledTask) -> Fit:
 
 def _decide_on_calibrated_scores(task: LabelledTask) -> Fit:
     is_matrix = len(task.values.shape) == 2 and not isinstance(task, ClassTask)
-    curves = label_curves(task) if is_matrix and task.average != "binary" else None
+    has_labels = is_one_vector(task) or (is_matrix and task.average != "binary")
+    curves = label_curves(task) if has_labels else None
     return Fit(BatchDecision(), fit_calibration(task, fit=curves))
 
 

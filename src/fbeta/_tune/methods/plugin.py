@@ -100,16 +100,20 @@ def can_borrow(task: LabelledTask) -> bool:
 
 
 def _curves_of(task: LabelledTask) -> CurveFit:
-    if task.per_label:
+    if task.per_label or is_one_vector(task):
         return label_curves(task)
     return fit_curves(task.with_boolean_truth(), by_column=False)
+
+
+def is_one_vector(task: LabelledTask) -> bool:
+    return len(task.values.shape) == 1 and task.sets.count == 1
 
 
 def label_curves(task: LabelledTask) -> CurveFit:
     """Fit a calibration curve for each label, once for all the methods that start from them."""
     if LABEL_CURVES not in task.models:
         pooled = task.with_boolean_truth().pooled()
-        task.models[LABEL_CURVES] = fit_curves(pooled, by_column=True)
+        task.models[LABEL_CURVES] = fit_curves(pooled, by_column=not is_one_vector(task))
     return cast(CurveFit, task.models[LABEL_CURVES])
 
 
