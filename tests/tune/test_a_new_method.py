@@ -35,6 +35,7 @@ def test_its_rule_has_figures_and_is_saved(truth, scores, turned):
     rule = fbeta.tune(truth, given, method="prevalence", lower_is_positive=turned, **measure)
     selected = scores >= truth.mean()
     assert rule.tuning_score == pytest.approx(fbeta.score(truth, selected, **measure))
+    assert np.shape(rule.threshold) == np.shape(rule.recall) == truth.shape[1:]
     assert np.array_equal(fbeta.load(rule.to_dict()).predict(given), selected)
 
 

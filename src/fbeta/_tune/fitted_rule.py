@@ -61,7 +61,11 @@ class Fit(NamedTuple):
 
     def pipeline(self, task: Task) -> Pipeline[Predictor]:
         """Return the steps that predict, for the task that this was fitted to."""
-        return Pipeline(self.predictor, self.calibration, self.limits or task.item_limits)
+        predictor = self.predictor
+        if task.per_label and isinstance(predictor, Threshold) and self.figures is None:
+            # Each label gets figures of its own, and so needs a threshold of its own.
+            predictor = Threshold(np.full(task.sets.count, predictor.values))
+        return Pipeline(predictor, self.calibration, self.limits or task.item_limits)
 
     def figures_on(self, task: LabelledTask) -> TuningFigures:
         return self.figures or _measure_figures(self.pipeline(task), task)

@@ -19,8 +19,7 @@ from fbeta._tune.methods.method import Method
 
 
 def _even_odds(task: LabelledTask) -> Fit:
-    cut = 0.0 if task.logits else 0.5
-    return Fit(Threshold(np.full(task.sets.count, cut) if task.per_label else cut))
+    return Fit(Threshold(0.0 if task.logits else 0.5))
 
 
 def _argmax(task: LabelledClassTask) -> Fit:
