@@ -19,6 +19,7 @@ from fbeta._assess.predictions import (
     PositiveItems,
     classes_in_mean,
     count_each,
+    count_in_engine,
     effective_count,
     row_weights,
     typical_size,
@@ -29,6 +30,7 @@ from fbeta._core.measures import Confusion, Objective, Proportion
 from fbeta._core.messages import check_integer, check_number
 from fbeta._core.sets import Keyed
 from fbeta._core.types import Axis, Data, Floats, Ints, Metric
+from fbeta._data import frames
 from fbeta._data.arguments import Arguments
 from fbeta._data.counts import SetCounts, set_scores_of
 from fbeta._data.task import LabelledTask
@@ -79,6 +81,7 @@ def interval(
     y_true: Data,
     y_pred: Data,
     *,
+    data: Data = None,
     beta: float = 1.0,
     metric: Metric = "fbeta",
     zero_division: float | str = "warn",
@@ -105,7 +108,7 @@ def interval(
     ----------
     y_true, y_pred : array-like or sparse matrix, of one shape
         True and predicted labels.
-    beta, metric, zero_division, ignore_empty, average, axis, by, pos_label, ignore_index, \
+    data, beta, metric, zero_division, ignore_empty, average, axis, by, pos_label, ignore_index, \
 missed_positives, classes, ignore_class
         As in `score`.
     sample_weight : array-like of shape (n_rows,), optional
@@ -138,6 +141,11 @@ missed_positives, classes, ignore_class
     arguments = Arguments.among(locals())
     confidence = check_number(confidence, "confidence", 0, 1, ends="()")
     check_integer(random_state, "random_state")
+    if data is not None:
+        if frames.is_in_engine(data):
+            table = frames.LazyTable(data, y_true, y_pred, "y_pred", arguments)
+            return interval_of(count_in_engine(table), confidence)
+        y_true, y_pred, arguments = frames.read_columns(data, y_true, y_pred, "y_pred", arguments)
     (prediction,) = count_each(y_true, arguments, y_pred=y_pred)
     return interval_of(prediction, confidence)
 

@@ -18,6 +18,7 @@ from fbeta._core.measures import Objective, Proportion
 from fbeta._core.messages import argument
 from fbeta._core.sets import Grid, Keyed
 from fbeta._core.types import Bools, Data, Floats, Ints
+from fbeta._data import frames
 from fbeta._data.arguments import Arguments
 from fbeta._data.counts import SetCounts, count_predictions, predicted_positive
 from fbeta._data.lazy_cases import LazyCases, groups_of_cases, parse_lazy_predictions
@@ -115,6 +116,17 @@ def count_cases(y_true: Data, y_pred: LazyCases, arguments: Arguments) -> Counte
         y_pred.cache[key] = counts, task.objective
     counts, objective = y_pred.cache[key]
     return CountedSets.of_cases(counts, objective, groups_of_cases(arguments.groups, len(counts)))
+
+
+def count_in_engine(table: "frames.LazyTable") -> CountedPrediction:
+    """Count a lazy frame's prediction. Its rows are spelt out only if the counts will not do."""
+    rows = frames.DistinctRows.whole(table)
+    task = rows.weighted_task()
+    unweighted = replace(task, truth=replace(task.truth, weights=None))
+    counted = CountedItems(count_predictions(task), unweighted)
+    if counted.is_plain and not table.is_weighted and isinstance(task.objective, Proportion):
+        return counted
+    return count_task(rows.repeated_task())
 
 
 def count_task(task: LabelledTask) -> CountedPrediction:

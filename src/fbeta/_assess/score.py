@@ -11,6 +11,7 @@ from fbeta._core.devices import beside
 from fbeta._core.measures import Confusion, Objective
 from fbeta._core.sets import Grid
 from fbeta._core.types import Array, Axis, Data, Floats, Ints, Metric
+from fbeta._data import frames
 from fbeta._data.arguments import Arguments, parse_sets
 from fbeta._data.backends.cuda import LABEL_DTYPES, Cuda, suits_kernels
 from fbeta._data.conversion import is_column
@@ -31,6 +32,7 @@ def score(
     y_true: Data,
     y_pred: Data,
     *,
+    data: Data = None,
     beta: float = 1.0,
     metric: Metric = "fbeta",
     zero_division: float | str = "warn",
@@ -52,6 +54,10 @@ def score(
     y_true, y_pred : array-like, sparse matrix or Dask array, of one shape
         True and predicted labels. Data frames are matched by column name. A boolean `y_pred`
         marks the positives, whatever their label (but is refused beside ``pos_label=0``).
+    data : data frame, optional
+        A frame in which `y_true`, `y_pred`, `sample_weight` and `by` name columns. Many labels
+        take two lists of names, which pair up in order. A lazy frame, as of DuckDB, Polars or
+        Spark, is aggregated by its engine; its sets are its columns or their whole.
     beta : float in [0.001, 1000], default 1
         How many times as much recall matters as precision. Dice is ``beta=1``.
     metric : str or callable, default "fbeta"
@@ -105,7 +111,7 @@ def score(
     >>> fbeta.score([[1, 1], [0, 1]], [[1, 1], [1, 0]], average="samples")
     0.5
     """
-    counts, objective, _ = _count(y_true, y_pred, Arguments.among(locals()))
+    counts, objective, _ = _count(y_true, y_pred, data, Arguments.among(locals()))
     return objective.mean(set_scores_of(counts, objective), counts.weights)
 
 
@@ -113,6 +119,7 @@ def set_scores(
     y_true: Data,
     y_pred: Data,
     *,
+    data: Data = None,
     beta: float = 1.0,
     metric: Metric = "fbeta",
     zero_division: float | str = "warn",
@@ -141,7 +148,7 @@ def set_scores(
     >>> fbeta.set_scores([1, 1, 0, 1], [1, 1, 1, 0], by=["b", "b", "a", "a"])
     array([1., 0.])
     """
-    counts, objective, may_have_void = _count(y_true, y_pred, Arguments.among(locals()))
+    counts, objective, may_have_void = _count(y_true, y_pred, data, Arguments.among(locals()))
     scores = set_scores_of(counts, objective)
     is_left_out = objective.is_left_out(counts.confusion)
     if may_have_void:  # A row or a key with only void items is not there.
@@ -157,7 +164,13 @@ class _Counted(NamedTuple):
     may_have_void: bool
 
 
-def _count(y_true: Data, y_pred: Data, arguments: Arguments) -> _Counted:
+def _count(y_true: Data, y_pred: Data, data: Data, arguments: Arguments) -> _Counted:
+    if data is not None:
+        if frames.is_in_engine(data):
+            table = frames.LazyTable(data, y_true, y_pred, "y_pred", arguments)
+            task = frames.DistinctRows.of_each_label(table).weighted_task()
+            return _Counted(count_predictions(task), task.objective, False)
+        y_true, y_pred, arguments = frames.read_columns(data, y_true, y_pred, "y_pred", arguments)
     if isinstance(y_pred, LazyCases):
         counts, objective, _ = count_cases(y_true, y_pred, arguments)
         return _Counted(counts, objective, bool(arguments.void_labels))

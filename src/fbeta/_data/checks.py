@@ -11,11 +11,11 @@ from fbeta._core.types import Data
 from fbeta._data.backends import open_array
 from fbeta._data.backends.backend import Backend, Predicate
 from fbeta._data.backends.dask_input import check_same_order
-from fbeta._data.conversion import LARGEST_EXACT_INTEGER, describe_entry, is_pandas
+from fbeta._data.conversion import LARGEST_EXACT_INTEGER, is_pandas
 
 # Probabilities this far outside [0, 1] are rounding error, and are clipped.
 SLACK = 1e-4
-_HEAVIEST = np.float64(1e100)
+HEAVIEST = np.float64(1e100)
 
 
 class BadValueError(ValueError):
@@ -24,8 +24,7 @@ class BadValueError(ValueError):
 
 def describe_first(data: Data, name: str, test: Predicate) -> str | None:
     """Say where the first value that passes `test` is, and what it is. Return None if none does."""
-    entry = open_array(data, name, numeric=False).first(test)
-    return entry and describe_entry(name, entry.place, entry.value)
+    return open_array(data, name, numeric=False).describe(name, test)
 
 
 def check_finite(data: Data, name: str) -> None:
@@ -69,7 +68,7 @@ def check_probabilities(data: Data, name: str, *, logits: bool = False) -> None:
 
 def check_non_negative(data: Data, name: str) -> None:
     """Refuse weights or counts that are negative, not finite, or large enough to overflow."""
-    if fault := describe_first(data, name, lambda values: ~((values >= 0) & (values <= _HEAVIEST))):
+    if fault := describe_first(data, name, lambda values: ~((values >= 0) & (values <= HEAVIEST))):
         raise ValueError(f"{name} must be finite, not negative and at most 1e100, but {fault}")
 
 

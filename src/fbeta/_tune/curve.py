@@ -11,6 +11,7 @@ from fbeta._core.messages import require
 from fbeta._core.narrowing import Cells
 from fbeta._core.sets import Grid
 from fbeta._core.types import Axis, Data, Floats, Ints, Metric
+from fbeta._data import frames
 from fbeta._data.arguments import Arguments
 from fbeta._data.parsing import parse_scores
 from fbeta._data.score_scale import upright
@@ -26,6 +27,7 @@ from fbeta._tune.cuts.cut_search import (
 )
 from fbeta._tune.cuts.histogram import SAMPLE_SIZE, ScoreGrid, grids_for, summed_histograms
 from fbeta._tune.cuts.sweep import needs_sweep, swept_curve
+from fbeta._tune.in_engine import narrowed_in_engine
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -121,6 +123,7 @@ def curve(
     y_true: Data,
     scores: Data,
     *,
+    data: Data = None,
     beta: float = 1.0,
     metric: Metric = "fbeta",
     zero_division: float | str = "warn",
@@ -141,7 +144,7 @@ def curve(
     Returns
     -------
     Curve
-        Thinned for Dask input, and for a memory map of more than 2²⁴ scores.
+        Thinned for Dask input, a long lazy frame, and a memory map of more than 2²⁴ scores.
 
     Examples
     --------
@@ -149,7 +152,12 @@ def curve(
     >>> fbeta.curve([0, 1, 1, 0], [0.9, 0.7, 0.6, 0.1]).score.round(2)
     array([0.  , 0.  , 0.5 , 0.8 , 0.67])
     """
-    return curve_of(parse_scores(y_true, scores, Arguments.among(locals()), allows_classes=False))
+    arguments = Arguments.among(locals())
+    if data is not None:
+        if frames.is_in_engine(data):
+            return _in_engine(frames.LazyTable(data, y_true, scores, "scores", arguments))
+        y_true, scores, arguments = frames.read_columns(data, y_true, scores, "scores", arguments)
+    return curve_of(parse_scores(y_true, scores, arguments, allows_classes=False))
 
 
 def curve_of(task: LabelledTask) -> Curve:
@@ -210,14 +218,45 @@ def _on_one_grid(task: LabelledTask, data: LabelledItems) -> Curve:
     pooled = reduce(Cells.merge, histograms.cells)
     used = pooled.count > 0
     sums = Totals(np.array([cells[used].cumulative() for cells in histograms.cells]))
+    return _mean_curve(task, pooled.low[used], sums, data.unscored, thinned=True)
 
-    positives = sums.tp[:, -1] + data.unscored.positives
-    warn_of_sets_without_positives(int(np.sum(positives == 0)), task.objective)
+
+def _in_engine(table: "frames.LazyTable") -> Curve:
+    """Trace a lazy frame's sets from cells that its engine fills. One set has its best cut too."""
+    task = table.task_without_rows()
+    if needs_sweep(task, per_label=False):
+        frames.refuse_lazy("a curve whose mean may leave labels out")
+    engine = frames.EngineCells(table, pooled=not task.per_label, negated=task.lower_is_positive)
+    engine.split_alike()
+    unscored = task.labelled_items().unscored
+    if task.sets.count == 1 and task.objective.can_be_bounded:
+        narrowed_in_engine(engine, Goal(task.objective), unscored)
+    thinned = any(cells.can_split.any() for cells in engine.tables)
+    found = _mean_curve(task, *_at_common_edges(engine.tables), unscored, thinned=thinned)
+    return replace(found, thresholds=-found.thresholds) if task.lower_is_positive else found
+
+
+def _at_common_edges(tables: list[Cells]) -> tuple[Floats, Totals]:
+    """Return the thresholds that cut through no set's cells, and each set's sums above them."""
+    lows = np.unique(Cells.concatenate(tables).low)[::-1]
+    above = [(cells, np.searchsorted(-cells.low, -lows, side="right")) for cells in tables]
+    is_edge = np.all([np.append(cells.high, -np.inf)[count] < lows for cells, count in above], 0)
+    sums = [cells.cumulative()[np.append(0, count[is_edge])] for cells, count in above]
+    return lows[is_edge], Totals(np.array(sums))
+
+
+def _mean_curve(
+    task: LabelledTask, thresholds: Floats, sums: Totals, unscored: Unscored, *, thinned: bool
+) -> Curve:
+    """Average over sets whose running `sums`, a row each, are at the same thresholds."""
+    positives = sums.tp[:, -1] + unscored.positives
+    if len(positives) > 1:
+        warn_of_sets_without_positives(int(np.sum(positives == 0)), task.objective)
     support = positives if task.average == "weighted" and positives.any() else None
-    of_each_set = Goal(task.objective).at_edges(sums, data.unscored.of(slice(None)))
+    of_each_set = Goal(task.objective).at_edges(sums, unscored.of(slice(None)))
     score = np.average(of_each_set, axis=0, weights=support)
-    unscored = Unscored(*np.sum(data.unscored, axis=1))
-    return _curve(pooled.low[used], Totals(sums.table.sum(axis=0)), unscored, score, thinned=True)
+    pooled = Unscored(*np.sum(unscored, axis=1))
+    return _curve(thresholds, Totals(sums.table.sum(axis=0)), pooled, score, thinned)
 
 
 def _points_to_draw(curve: Curve) -> Ints:

@@ -10,7 +10,14 @@ from fbeta._core.sets import Batch, Grid, Keyed, SetIds, Sets
 from fbeta._core.streams import ArrayStream, Items, Stream, Summary, map_batches
 from fbeta._core.threads import thread_count
 from fbeta._core.types import Array, Bools, Data, Floats, Ints, Rows
-from fbeta._data.conversion import FLOAT64, FloatFormat, Names, as_array, match_columns
+from fbeta._data.conversion import (
+    FLOAT64,
+    FloatFormat,
+    Names,
+    as_array,
+    describe_entry,
+    match_columns,
+)
 
 Predicate: TypeAlias = Callable[[Array], Bools]
 Index: TypeAlias = tuple[int | slice | Ints, ...]
@@ -126,6 +133,11 @@ class Backend(ABC):
     @abstractmethod
     def first(self, test: Predicate) -> Entry | None:
         """Find the first item that passes `test`, if any does, in bounded memory."""
+
+    def describe(self, name: str, test: Predicate) -> str | None:
+        """Word that item for an error about the argument `name`."""
+        entry = self.first(test)
+        return entry and describe_entry(name, entry.place, entry.value)
 
     def map_parts(self, function: Callable[[Array], Summary]) -> list[Summary]:
         """Apply `function` to all the items, in parts that each fit in memory."""
