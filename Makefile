@@ -19,7 +19,7 @@ PLAIN_PROCESSOR = NPY_DISABLE_CPU_FEATURES="$(WIDER_INSTRUCTIONS)" NUMBA_CPU_NAM
 OLDEST ?= build/oldest
 OLDEST_BIN := $(OLDEST)/$(notdir $(BIN))
 
-.PHONY: demo quick test portable oldest lint docs coverage gpu
+.PHONY: demo quick test portable oldest lint docs coverage gpu spark
 
 demo: .venv/installed
 	$(BIN)/fbeta tune examples/digits.csv
@@ -65,6 +65,10 @@ gpu: .venv/installed-gpu
 	$(BIN)/pytest -q tests/cuda
 	$(BIN)/python benchmarks/gpu.py
 
+# The tests of lazy frames and of SQL, on PySpark in local mode too. It needs Java 17 or later.
+spark: .venv/installed-spark
+	$(BIN)/pytest -q --spark tests/engines
+
 .venv/pyvenv.cfg:
 	$(PYTHON) -m venv .venv
 
@@ -82,6 +86,12 @@ gpu: .venv/installed-gpu
 
 .venv/installed-gpu: .venv/installed-dev
 	$(INSTALL) rankseg
+	touch $@
+
+.venv/installed-spark: .venv/installed-dev
+	@"$${JAVA_HOME:+$$JAVA_HOME/bin/}java" -version 2>/dev/null || \
+		{ echo "Spark needs Java 17 or later: install it, or set JAVA_HOME" >&2; exit 1; }
+	$(INSTALL) "pyspark>=4"
 	touch $@
 
 # Only uv can choose the oldest versions. It keeps the torch that pip finds for this machine.

@@ -22,6 +22,7 @@ def pytest_addoption(parser):
         action="store_true",
         help="Hold each pair of options to the contracts on every layout, and not on one.",
     )
+    parser.addoption("--spark", action="store_true", help="Run the tests that start Spark too.")
 
 
 def pytest_runtest_setup(item):

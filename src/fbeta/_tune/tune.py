@@ -1,49 +1,38 @@
 """`tune`: parse the task, fit it by one of the `methods`, and wrap the fit as a `Rule`."""
 
 from collections.abc import Hashable
+
 import numpy as np
+
 from fbeta._calibrate.sample import check_scores
 from fbeta._core.constraints import FLOOR_CONFIDENCE
 from fbeta._core.measure_names import parse_objective
 from fbeta._core.measures import Overlap
 from fbeta._core.messages import check_integer
-from fbeta._core.streams import ArrayStream
-from fbeta._core.streams import Items
-from fbeta._core.types import Axis
-from fbeta._core.types import Data
-from fbeta._core.types import Metric
+from fbeta._core.streams import ArrayStream, Items
+from fbeta._core.types import Axis, Data, Metric
+from fbeta._data import frames
 from fbeta._data.arguments import Arguments
 from fbeta._data.backends import open_array
 from fbeta._data.checks import check_finite
 from fbeta._data.lazy_cases import LazyCases
 from fbeta._data.parsing import parse_scores
-from fbeta._data.score_scale import check_direction
-from fbeta._data.score_scale import range_of
-from fbeta._data.score_scale import upright
+from fbeta._data.score_scale import check_direction, range_of, upright
 from fbeta._data.task import LabelledTask
-from fbeta._data.truth import distinct_labels
-from fbeta._data.truth import resolve_labels
+from fbeta._data.truth import distinct_labels, resolve_labels
 from fbeta._rule.pipeline import Pipeline
 from fbeta._rule.predictors import Threshold
 from fbeta._rule.rule import Rule
 from fbeta._rule.rule_file import FileLayout
 from fbeta._tune.case_by_case import tune_cases
-from fbeta._tune.cuts.best_cut import NO_LIFT
-from fbeta._tune.cuts.best_cut import positives_of
-from fbeta._tune.cuts.best_cut import readable_thresholds
+from fbeta._tune.cuts.best_cut import NO_LIFT, positives_of, readable_thresholds
 from fbeta._tune.cuts.cut_search import is_worth_pruning
 from fbeta._tune.cuts.pruning import prune_medium
-from fbeta._tune.fitted_rule import as_rule
-from fbeta._tune.fitted_rule import turned_back
+from fbeta._tune.fitted_rule import as_rule, turned_back
+from fbeta._tune.in_engine import tune_in_engine
 from fbeta._tune.methods import method_for
 from fbeta._tune.methods.expected import EXPECTED
 from fbeta._tune.methods.method import Method
-from fbeta._data import frames
-from fbeta._data.checks import are_probabilities
-from fbeta._data.task import ClassTask
-from fbeta._tune.in_engine import tune_in_engine
-from fbeta._tune.methods import parse_method
-from fbeta._tune.methods.empirical import EMPIRICAL
 
 _NONE_MISSED = np.zeros(1)
 

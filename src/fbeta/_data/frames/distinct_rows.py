@@ -97,15 +97,20 @@ class DistinctRows(NamedTuple):
 
     def _check_classes(self, counts: Ints) -> None:
         arguments = self.table.arguments
-        for name, array in ("y_true", self.truth), ("y_pred", self.predicted):
-            labels = CountedLabels(array, name, counts)
-            if fault := labels.describe(name, are_missing):
-                raise ValueError(f"{name} has a missing label: {fault}")
-            if arguments.classes is None:
-                continue
-            classes = parse_classes(arguments.classes).tolist()
-            is_known = np.vectorize({*classes, *arguments.void_labels}.__contains__, [bool])
-            if fault := labels.describe(name, lambda y: ~is_known(y)):
+        both = [
+            CountedLabels(self.truth, "y_true", counts),
+            CountedLabels(self.predicted, "y_pred", counts),
+        ]
+        for labels in both:
+            if fault := labels.describe(labels.name, are_missing):
+                raise ValueError(f"{labels.name} has a missing label: {fault}")
+        if arguments.classes is None:
+            return
+        classes = parse_classes(arguments.classes).tolist()
+        known = {*classes, *arguments.void_labels}
+        are_unknown = np.vectorize(lambda label: label not in known, otypes=[bool])
+        for labels in both:
+            if fault := labels.describe(labels.name, are_unknown):
                 raise ValueError(f"{fault}, which is not one of the classes {listing(classes)}")
 
 
