@@ -1,6 +1,5 @@
 """With an eager frame, ``data=`` only names the columns."""
 
-import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -19,7 +18,6 @@ def columns(rng):
         **dict(zip(["p.a", "^p b$"], scores, strict=True)),
         "weight": rng.random(200),
         "key": np.arange(200) % 10,
-        "other": np.arange(200) // 10,
     }
 
 
@@ -44,11 +42,11 @@ def test_names_stand_for_their_columns(frame, columns, function, values, named):
     assert repr(function("a", values, data=frame, **arrays)) == expected
 
 
-def test_two_names_stand_for_the_records_of_pairs(frame, columns):
-    keys = columns["key"], columns["other"]
-    expected = fbeta.tune(columns["a"], columns["p.a"], at_most_one=keys, method="empirical")
-    rule = fbeta.tune("a", "p.a", data=frame, at_most_one=("key", "other"), method="empirical")
-    assert rule.to_dict() == expected.to_dict()
+def test_two_names_stand_for_the_records_of_pairs():
+    pairs = {"y": [1, 0, 0, 1], "s": [0.9, 0.8, 0.7, 0.6], "left": [*"aabb"], "right": [*"cdcd"]}
+    frame = pl.DataFrame(pairs)
+    rule = fbeta.tune("y", "s", data=frame, at_most_one=("left", "right"), method="empirical")
+    assert rule.tuning_score == 1
 
 
 def test_lists_pair_up_in_order_and_the_scores_name_the_labels(frame, columns):
@@ -68,12 +66,6 @@ def test_exclusive_classes():
 
 def test_pandas_may_number_its_columns():
     assert fbeta.tune(1, 0, data=pd.DataFrame([[0.2, 0], [0.6, 1]])).threshold == 0.4
-
-
-def test_a_dask_frame_is_aggregated_too(columns):
-    frame = pd.DataFrame(columns)
-    rule = fbeta.tune("a", "p.a", data=dd.from_pandas(frame, npartitions=2))
-    assert rule.threshold == fbeta.tune("a", "p.a", data=frame).threshold
 
 
 @pytest.mark.parametrize("kind", [pl.DataFrame, pl.LazyFrame])

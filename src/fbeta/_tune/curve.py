@@ -223,7 +223,7 @@ def _on_one_grid(task: LabelledTask, data: LabelledItems) -> Curve:
 
 def _in_engine(table: "frames.LazyTable") -> Curve:
     """Trace a lazy frame's sets from cells that its engine fills. One set has its best cut too."""
-    task = table.task_without_rows()
+    task = table.placeholder_task()
     if needs_sweep(task, per_label=False):
         frames.refuse_lazy("a curve whose mean may leave labels out")
     engine = frames.EngineCells(table, pooled=not task.per_label, negated=task.lower_is_positive)

@@ -27,7 +27,7 @@ from fbeta._tune.methods.empirical import EMPIRICAL, thresholds_of_cuts
 
 def tune_in_engine(table: "frames.LazyTable", method: str | None) -> Rule:
     """Return the rule that `tune` would find for the same columns in memory."""
-    task = table.task_without_rows()
+    task = table.placeholder_task()
     if method is not None and parse_method(method) is not EMPIRICAL:
         frames.refuse_lazy(argument("method", method))
     if task.floors.confidence is not None and not task.has_independent_items:

@@ -15,7 +15,7 @@ from fbeta._data.backends import open_array
 from fbeta._data.backends.backend import Predicate
 from fbeta._data.backends.dense import Dense
 from fbeta._data.checks import HEAVIEST
-from fbeta._data.conversion import as_array, as_names, is_missing
+from fbeta._data.conversion import as_array, as_names, as_numbers, is_missing
 from fbeta._data.frames.named_columns import find_columns, find_values, is_name
 from fbeta._data.parsing import are_exclusive, parse_scores
 from fbeta._data.task import LabelledTask
@@ -77,17 +77,17 @@ class LazyTable:
         self.frame: Query = frame.select(**selected)
         self._rows: int | None = None
 
-    def task_without_rows(self) -> LabelledTask:
-        """Check a call of labelled scores, and describe all of it but the data."""
+    def placeholder_task(self) -> LabelledTask:
+        """Check a call of labelled scores. One row of zeros stands in for the task's data."""
         _check_numbers("scores", self.dtypes)
-        scores = nw.from_dict(dict.fromkeys(self.dtypes, ()), self.dtypes, backend="polars")
-        empty = open_array(scores.to_native(), "scores").array
-        weights = np.empty(0) if self.is_weighted else None
-        arguments = self.arguments._replace(sample_weight=weights, ignore_index=None)
-        truth = self.with_names(np.empty(empty.shape, bool))
-        if are_exclusive(truth, arguments):
+        empty = nw.from_dict(dict.fromkeys(self.dtypes, ()), self.dtypes, backend="polars")
+        scores = np.zeros((1, len(self.columns)), as_numbers(empty.to_native(), "scores").dtype)
+        truth = self.with_names(scores.astype(bool))
+        if are_exclusive(truth, self.arguments):
             refuse_lazy("the scores of exclusive classes")
-        return parse_scores(truth, self.with_names(empty), arguments)
+        weights = np.ones(1) if self.is_weighted else None
+        arguments = self.arguments._replace(sample_weight=weights, ignore_index=None)
+        return parse_scores(truth, self.with_names(scores), arguments)
 
     def items(self, label: int) -> Query:
         """Return the columns "truth", "value" and any "weight" of one label."""
