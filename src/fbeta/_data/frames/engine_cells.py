@@ -174,7 +174,7 @@ class EngineCells:
         cells = Cells.empty(len(keys), amounts=3)
         np.minimum.at(cells.low, codes, groups.column("low")[kept])
         np.maximum.at(cells.high, codes, groups.column("high")[kept])
-        amounts = groups.counts[kept], weights * positive, weights * ~positive
+        amounts = np.array([groups.counts[kept], weights * positive, weights * ~positive])
         cells.amounts[:] = np.column_stack([sums(codes, each) for each in amounts])
         return cells
 
@@ -225,9 +225,7 @@ def _runs_of(cells: Cells, is_open: Bools) -> list[Cells]:
 
 def _check_same_items(coarse: Cells, fine: Cells) -> None:
     """Refuse cells that do not add up to those that they replace."""
-    ends = [
-        (each.low.min(initial=np.inf), each.high.max(initial=-np.inf)) for each in (coarse, fine)
-    ]
-    totals = [each.cumulative()[-1] for each in (coarse, fine)]
-    if ends[0] != ends[1] or not np.allclose(*totals, rtol=1e-12, atol=0):
+    if len(fine) == 0 or (fine.low[-1], fine.high[0]) != (coarse.low[-1], coarse.high[0]):
+        refuse_change()
+    if not np.allclose(fine.cumulative()[-1], coarse.cumulative()[-1], rtol=1e-12, atol=0):
         refuse_change()

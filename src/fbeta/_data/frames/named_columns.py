@@ -9,7 +9,7 @@ import numpy as np
 from fbeta._core.messages import listing
 from fbeta._core.types import Data
 from fbeta._data.arguments import Arguments
-from fbeta._data.conversion import as_array
+from fbeta._data.conversion import as_array, dimensions
 
 # The keywords that have a value for each row, or a tuple of several such.
 _BY_ROW = ("by", "sample_weight", "groups", "at_most_one")
@@ -33,8 +33,8 @@ def is_name(given: object) -> bool:
 
 def find_columns(columns: Sequence[str], given: Data, name: str) -> list[int]:
     """Return the position of the column, or of each column, that the argument `name` names."""
-    names = [given] if is_name(given) else given
-    if not (np.iterable(names) and len(names) and all(map(is_name, names))):
+    names = list(given) if dimensions(given) == 1 else [given]
+    if not (names and all(map(is_name, names))):
         raise TypeError(
             f"with data, {name} must be a column's name or a list of them, not "
             + type(given).__name__
