@@ -51,7 +51,9 @@ def further_pools(folder):
         y = np.isin(data["y"], classes)
         model = LogisticRegression(class_weight="balanced")
         folds = KFold(5, shuffle=True, random_state=0)
-        proba = cross_val_predict(model, scale(data["X"]), y, cv=folds, method="predict_proba")
+        proba = cross_val_predict(
+            model, scale(data["X"].astype(float)), y, cv=folds, method="predict_proba"
+        )
         yield f"`{name}`, class-weighted", y, proba[:, 1]
 
 
@@ -205,7 +207,7 @@ def publish_speed():
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--data", help="a folder with the pools; without it, the time is measured")
-    parser.add_argument("--draws", type=int, default=400)
+    parser.add_argument("--draws", type=int, default=200)
     options = parser.parse_args()
     if options.data is None:
         publish_speed()

@@ -21,7 +21,7 @@ from fbeta._data.conversion import as_numbers
 # For tuning, these shares of the labels are spread evenly, and put near the cut that the scores
 # imply. The rest taper off from the top. docs/measurements/labelling.md says how they were chosen.
 _EVENLY = 0.25
-_NEAR_THE_CUT = 0.3
+_NEAR_THE_CUT = 0.4
 # An audit's doubt comes mostly from the misses, which may lie anywhere.
 _EVENLY_IN_AN_AUDIT = 0.5
 
@@ -31,8 +31,8 @@ _TAPER = 1.25
 # Most labels near the cut go below it, where a missed positive would otherwise weigh too much.
 _BEYOND_THE_CUT = 1.25
 
-# A shortlist has about this many rows for each that is drawn from it, or more.
-_SPARE = 4
+# A shortlist is this many times as long as it must be.
+_SPARE = 2
 
 
 @dataclass(frozen=True, eq=False)
