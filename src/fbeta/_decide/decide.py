@@ -20,7 +20,7 @@ from fbeta._data.task import AnyTask, ClassTask, Task
 from fbeta._data.truth import as_booleans
 from fbeta._decide.best_matching import decide_pairs
 from fbeta._decide.cuda_decisions import decide_on_device
-from fbeta._decide.decision import Criterion, Decision, locating_bad_probabilities
+from fbeta._decide.decision import Criterion, Decision, as_overlap, locating_bad_probabilities
 from fbeta._decide.exclusive_classes import decide_classes, expected_of_classes
 from fbeta._decide.independent_sets import decide_sets, expected_of_sets
 from fbeta._decide.none_label import decide_with_none
@@ -196,8 +196,10 @@ def expected_score(
         Each item's probability of being positive.
     selected : array-like or sparse matrix, shaped like `proba`
         The items predicted positive. With `class_axis`: each item's class, without that axis.
-    beta, metric, zero_division, average, axis, by, class_axis, classes, ignore_class, presence, \
-logits, lower_is_positive
+    metric : {"fbeta", "jaccard", "precision", "recall"}, default "fbeta"
+        The measure.
+    beta, zero_division, average, axis, by, class_axis, classes, ignore_class, presence, logits, \
+lower_is_positive
         As in `decide`.
 
     Returns
@@ -210,6 +212,8 @@ logits, lower_is_positive
     >>> import fbeta
     >>> round(fbeta.expected_score([0.4, 0.4], [True, False]), 4)
     0.3467
+    >>> round(fbeta.expected_score([0.9, 0.5, 0.1], [True, True, False], metric="precision"), 4)
+    0.7
     """
     arguments = Arguments.among(locals())
     check_same_index(proba=proba, selected=selected, by=by)
@@ -222,7 +226,7 @@ logits, lower_is_positive
         has_every_axis = dimensions(selected) == len(task.values.shape)
         of_selected = cases if has_every_axis else cases.without_axis(class_axis)
         selected = pad_like(selected, "selected", of_selected)
-    criterion = Criterion.of(task)
+    criterion = Criterion(as_overlap(task.objective), task.logits)
     if task.logits:
         check_logits(task.values)
     task = _prepare(task)

@@ -10,7 +10,7 @@ import numpy as np
 
 from fbeta._core.arithmetic import ratio
 from fbeta._core.constraints import NO_ITEM_LIMITS, ItemLimits
-from fbeta._core.measures import Objective, Overlap, require_overlap
+from fbeta._core.measures import FBeta, Objective, Overlap, Precision, Recall, require_overlap
 from fbeta._core.messages import argument, warn
 from fbeta._core.types import Array, Bools, Data, Floats, Ints
 from fbeta._data.checks import SLACK, BadValueError, check_probabilities
@@ -19,6 +19,7 @@ from fbeta._data.task import Task
 # The nearest values that do not pass as probabilities.
 BELOW_VALID = math.nextafter(-SLACK, -1)
 ABOVE_VALID = math.nextafter(1 + SLACK, 2)
+_BETA_OF_RECALL = 1e15  # F-beta then differs from recall by less than rounding does.
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -103,17 +104,45 @@ class Outcomes(NamedTuple):
     chance_of_none: Floats
 
 
+def as_overlap(objective: Objective) -> Overlap:
+    """Return the measure in the form that expected scores take.
+
+    Precision and recall are F-beta at the two ends of beta. They are undefined more often than it
+    is, which `mean_expected` allows for.
+    """
+    if isinstance(objective, Overlap):
+        return objective
+    if not isinstance(objective, Precision | Recall):
+        raise ValueError(
+            f"an expected score takes F-beta, Jaccard, precision or recall, not {objective.name}"
+        )
+    beta = 0.0 if isinstance(objective, Precision) else _BETA_OF_RECALL
+    return FBeta(beta, objective.zero_division)
+
+
 def mean_expected(task: Task, outcomes: Outcomes, mass: Floats | None = None) -> float:
     """Average the expected scores. "weighted" goes by each set's `mass`, its expected positives."""
+    objective = task.objective
+    expected = outcomes.expected
+    if not isinstance(objective, Overlap):
+        further = _chance_undefined(objective, outcomes) - _chance_undefined(FBeta(), outcomes)
+        expected = expected + objective.empty * further
     if task.average == "weighted" and mass is not None and mass.any():
-        return task.objective.mean(outcomes.expected, mass)
-    if not task.objective.skips_undefined:
-        return task.objective.mean(outcomes.expected)
-    # Under NaN a set counts only if it is predicted or present, and a case if any of its sets does.
+        return objective.mean(expected, mass)
+    if not objective.skips_undefined:
+        return objective.mean(expected)
+    # Under NaN a set counts only if its score is defined, and a case if any of its sets does.
     by_case = -1, task.sets_a_case
-    chance_to_count = np.where(outcomes.counts > 0, 1, 1 - outcomes.chance_of_none).reshape(by_case)
-    case_means = ratio(outcomes.expected.reshape(by_case).sum(axis=1), chance_to_count.sum(axis=1))
-    return task.objective.mean(case_means, 1 - np.prod(1 - chance_to_count, axis=1))
+    chance_to_count = 1 - _chance_undefined(objective, outcomes).reshape(by_case)
+    case_means = ratio(expected.reshape(by_case).sum(axis=1), chance_to_count.sum(axis=1))
+    return objective.mean(case_means, 1 - np.prod(1 - chance_to_count, axis=1))
+
+
+def _chance_undefined(objective: Objective, outcomes: Outcomes) -> Floats:
+    if isinstance(objective, Recall):
+        return outcomes.chance_of_none
+    if_unselected = 1.0 if isinstance(objective, Precision) else outcomes.chance_of_none
+    return np.where(outcomes.counts > 0, 0.0, if_unselected)
 
 
 def warn_of_empty_sets(objective: Objective, chance_of_none: Floats) -> None:

@@ -85,7 +85,11 @@ def expected_of_classes(task: ClassTask, objective: Overlap, codes: Ints) -> flo
     if task.average == "micro":
         _check_no_presence(task)
         p = class_sets.probabilities(0)
-        return _expected_micro(p, arranged.ravel(), task.classes.counted, objective)
+        counted = task.classes.counted
+        expected = _expected_micro(p, arranged.ravel(), counted, objective)
+        chance_of_none = np.prod(1 - _chance_to_count(p, counted))
+        pooled = np.array([[np.count_nonzero(counted[codes])], [expected], [chance_of_none]])
+        return mean_expected(task, Outcomes(*pooled))
     stakes = Stakes.of(task, class_sets.summaries(threads=1))
     outcomes = _blank_outcomes(stakes)
     for number in range(task.sets.count):

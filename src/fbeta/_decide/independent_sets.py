@@ -15,6 +15,7 @@ from functools import partial
 import numpy as np
 
 from fbeta._core.arithmetic import sums
+from fbeta._core.measures import Overlap
 from fbeta._core.sets import Sets
 from fbeta._core.streams import ArrayStream
 from fbeta._core.types import Bools, Data, Floats
@@ -79,7 +80,8 @@ def expected_of_sets(task: Task, criterion: Criterion, marks: Bools) -> float:
     """Return the expected mean score of the marked items. The values must have been checked."""
     sets = task.values.item_sets(task.real_sets)
     expected = expected_of_selections(task.values.items, marks, sets, criterion)
-    if not weighs_presence(task) and task.average != "weighted":
+    is_plain_mean = not weighs_presence(task) and task.average != "weighted"
+    if is_plain_mean and isinstance(task.objective, Overlap):
         return task.objective.mean(expected)
     summaries = summarise_sets(task)
     owners = sets.set_of_each_item().ravel()  # Padding has the number after the last.
