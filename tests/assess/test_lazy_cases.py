@@ -8,7 +8,7 @@ import pytest
 
 import fbeta
 from fbeta._assess.held_out import tune_with_held_out
-from fbeta._assess.report import class_scores, render_report
+from fbeta._assess.report import class_scores, evaluate_with_report
 from fbeta._data.lazy_cases import LazyCases
 from tests.networks import network
 
@@ -141,7 +141,8 @@ def test_lazy_cases_are_evaluated_in_three_passes(scored):
     assert set(reader.reads.values()) == {6}
     assert tuned.held_out.score == found.held_out["expected"]
     assert tuned.rule == fbeta.tune(lazy(truth), lazy(scores), method="expected", **keywords)
-    assert "15 cases" in render_report("cases", found, lazy(truth), reader.cases, **keywords)
+    _, page = evaluate_with_report(lazy(truth), reader.cases, title="cases", **keywords)
+    assert "15 labelled cases" in page
 
 
 def test_floors_need_all_the_cases():

@@ -1,6 +1,7 @@
 import base64
 import io
 import re
+import warnings
 from html.parser import HTMLParser
 from xml.etree import ElementTree
 
@@ -10,10 +11,11 @@ import pytest
 from matplotlib.colors import to_rgba_array
 from matplotlib.figure import Figure
 from matplotlib.image import imread
-from scipy import sparse
+from scipy import sparse, stats
 
 import fbeta
-from fbeta._assess.report import render_report
+from fbeta._assess.report import evaluate_with_report
+from fbeta._core.measures import Costs
 
 # The colours of a negative, a positive and a void pixel.
 COLOURS = to_rgba_array(["#1b2129", "#ffc20a", "#ffffff"])
@@ -49,6 +51,24 @@ class Page(HTMLParser):
         header, *rows = self._rows
         return {row[0]: float(row[header.index(heading)]) for row in rows}
 
+    @property
+    def text(self):
+        return " ".join("".join(self.texts).split())
+
+    @property
+    def counts(self):
+        """The estimate and the limits of each count that the page opens with."""
+        found = re.findall(r"<div>([\w ]+) <b>(\S+)</b> <span>(\S+) to (\S+)<", self.html)
+        return {name: [float(n.replace(",", "")) for n in numbers] for name, *numbers in found}
+
+    @property
+    def menu(self):
+        """Each other cut's threshold, its note, and its counts."""
+        for row in re.findall(r"<td>Score at \w+ (.*?)</tr>", self.html, re.DOTALL):
+            cut, note = re.match(r"([\d.e-]+)(?: <small>(.*?)</small>)?", row).groups()
+            counts = re.findall(r"<td>([\d,]+) <small>", row)
+            yield float(cut), note, [int(count.replace(",", "")) for count in counts]
+
     def images(self, kind):
         own = [each for each in self.addresses if each.startswith(f"data:image/{kind}")]
         return [base64.b64decode(address.partition(",")[2]) for address in own]
@@ -56,8 +76,8 @@ class Page(HTMLParser):
 
 def report(y, p, labels=None, title="scores.csv", **keywords):
     keywords = {"zero_division": 0, "cv": 2} | keywords
-    evaluation = fbeta.evaluate(y, p, **keywords)
-    return Page(render_report(title, evaluation, y, p, labels=labels, **keywords), evaluation)
+    evaluation, html = evaluate_with_report(y, p, title=title, labels=labels, **keywords)
+    return Page(html, evaluation)
 
 
 def draw(rng, shape):
@@ -80,15 +100,106 @@ def test_one_page_with_everything_in_it(rng):
     assert not re.search(r"https?:|url\(|@import", page.html)
     assert all(address.startswith("data:") for address in page.addresses)
     assert [ElementTree.fromstring(image).tag[-3:] for image in page.images("svg")] == ["svg"] * 2
-    assert page.column("Positives") == {"All items": y.sum() + 2}
-    assert page.column("F1") == printed({"All items": found.rule.tuning_score})
+    assert f"hold about {y.sum() + 2} positives" in page.text
+    assert f"its score is at least {found.rule.threshold}." in page.text
+    assert repr(found) == repr(fbeta.evaluate(y, p, missed_positives=2, zero_division=0, cv=2))
 
     def score_at(cut):
         return fbeta.score(y, p >= cut, missed_positives=2)
 
     low, high = map(float, re.search(r"threshold from (\S+) to (\S+) is", page.html).groups())
     within = [score_at(cut) for cut in p[(p >= low) & (p <= high)]]
-    assert min(within) >= max(within) - 0.01 > score_at(p[p < low].max())
+    assert max(within) == max(map(score_at, p))
+    assert min(within) >= max(within) - 0.01
+
+
+def outcomes(y, selected, weights=1):
+    marks = [selected, selected & y, selected & ~y, y & ~selected]
+    return [round(float(np.sum(weights * each))) for each in marks]
+
+
+@pytest.mark.parametrize("lower_is_positive", [False, True])
+@pytest.mark.parametrize(
+    ("shape", "sets"),
+    [(300, {}), ((100, 3), {"average": "macro"}), ((100, 3), {"average": "samples"})],
+)
+def test_the_counts_are_those_of_the_pool(rng, recommend, shape, sets, lower_is_positive):
+    recommend("empirical")
+    y, p = draw(rng, shape)
+    weights = rng.integers(1, 50, len(y))
+    scores = 1 - p if lower_is_positive else p
+    page = report(y, scores, sample_weight=weights, lower_is_positive=lower_is_positive, **sets)
+    by_item = weights.reshape(-1, *[1] * (y.ndim - 1))
+    own = outcomes(y, page.evaluation.rule.predict(scores), by_item)
+    (selected, caught, false_alarms, missed), low, high = np.transpose([*page.counts.values()])
+    assert selected == own[0] == caught + false_alarms
+    assert caught + missed == np.sum(by_item * y)
+    assert caught <= own[1]
+    assert np.all((low < own) & (own < high))
+    assert f"Only {len(y)} rows were labelled" in page.text
+    assert f"For every {weights.sum():,} new rows" in page.text
+
+    menu = list(page.menu)
+    assert menu[0][2][0] < selected < menu[-1][2][0]
+    for cut, _, counts in menu:
+        assert counts == outcomes(y, scores <= cut if lower_is_positive else scores >= cut, by_item)
+
+
+def test_a_rule_that_fits_noise_is_not_flattered(rng, recommend):
+    recommend("empirical")
+    y = rng.random((40, 60)) < 0.1
+    p = rng.random(y.shape)
+    with warnings.catch_warnings(action="ignore"):
+        page = report(y, p, average="macro", lower_is_positive=False)
+    selected, caught, _, _ = outcomes(y, page.evaluation.rule.predict(p))
+    assert caught / selected > 0.15
+    assert page.counts["Caught"][0] / selected == pytest.approx(0.1, abs=0.03)
+
+
+def test_rare_outcomes_have_the_limits_of_poisson(recommend):
+    recommend("default")
+    rows = np.arange(2000)
+    page = report(rows < 12, np.where(rows < 10, 0.9, 0.1))
+    for name, count in {"Caught": 10, "False alarms": 0, "Missed": 2}.items():
+        limits = stats.chi2.ppf([0.025, 0.975], [2 * count or 1e-9, 2 * count + 2]) / 2
+        assert page.counts[name] == [count, *limits.round()]
+
+
+def test_copies_of_a_row_are_no_further_evidence(rng, recommend):
+    recommend("default")
+    y, p = draw(rng, 200)
+    once = report(y, p).counts["Missed"]
+    copies = report(y.repeat(10), p.repeat(10), groups=np.arange(2000) // 10).counts["Missed"]
+    assert copies == pytest.approx(10 * np.array(once), abs=5)
+
+
+@pytest.mark.parametrize("confidence", [None, 0.9])
+def test_floors_are_stated_and_only_allowed_cuts_are_near_the_best(rng, confidence):
+    y, p = draw(rng, 1000)
+    page = report(y, p, metric="recall", min_precision=0.6, confidence=confidence)
+    assert "at least 60% of the selected items are positive" in page.text
+    assert ("90% sure to meet this" if confidence else "may fall short") in page.text
+    assert b"Precision floor" in page.images("svg")[0]
+    low, high = map(float, re.search(r"threshold from (\S+) to (\S+) keeps", page.html).groups())
+    assert low <= page.evaluation.rule.threshold <= high
+    assert y[p >= low].mean() >= 0.6
+    assert [note is None for _, note, _ in page.menu] == [cut > low for cut, _, _ in page.menu]
+
+
+@pytest.mark.parametrize(
+    ("keywords", "words"),
+    [
+        ({"metric": "precision", "min_recall": 0.5}, "at least 50% of the positives are caught"),
+        ({"metric": "mcc", "max_rate": 0.2}, "at most 20% of all items are selected"),
+        ({"beta": 2}, "avoids misses more than false alarms"),
+        ({"metric": Costs(false_positive=1, false_negative=4)}, "costs 1 and a miss 4"),
+        ({"by": np.arange(200) // 5, "max_items": 1}, "A set is the rows with the same key"),
+    ],
+)
+def test_the_aim_is_put_into_words(rng, keywords, words):
+    page = report(*draw(rng, 200), **keywords)
+    assert words in page.text
+    assert not re.search(r"None|\binf\b|nan", page.text)
 
 
 @pytest.mark.parametrize(
@@ -105,8 +216,7 @@ def test_names_stay_text_and_rare_labels_give_way(rng, monkeypatch, recommend, a
     assert "F1 report: <b>.csv" in page.texts
     assert "script" not in page.tags
     assert "the 2 labels with the most positives" in page.html
-    scores = fbeta.set_scores(y, page.evaluation.rule.predict(p), average="macro", zero_division=0)
-    assert page.column("F1") == printed(dict(zip(names[:2], scores[:2], strict=True)))
+    assert page.column("Positives") == dict(zip(names[:2], y.sum(axis=0), strict=False))
 
 
 def test_exclusive_classes_have_no_threshold(rng):
@@ -114,6 +224,8 @@ def test_exclusive_classes_have_no_threshold(rng):
     y = np.array([rng.choice(list("abc"), p=row) for row in p])
     page = report(y, p, average="macro", class_axis=1, classes=list("abc"))
     assert "Threshold" not in page.html
+    assert list(page.counts) == ["Right", "Wrong"]
+    assert page.counts["Right"][0] + page.counts["Wrong"][0] == 60
     assert page.column("Positives") == {name: sum(y == name) for name in "abc"}
 
 
@@ -148,8 +260,7 @@ def test_rules_without_a_threshold_of_their_own(rng, recommend, approach):
     recommend(approach)
     y, p = draw(rng, (40, 3))
     page = report(y, p, average="samples")
-    scores = fbeta.set_scores(y, page.evaluation.rule.predict(p), average="macro", zero_division=0)
-    assert page.column("F1") == printed(dict(zip("012", scores, strict=True)))
+    assert page.counts["Selected"][0] == page.evaluation.rule.predict(p).sum()
     assert not re.search(r"None|\binf\b|nan", " ".join(page.texts))
 
 

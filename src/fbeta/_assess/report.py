@@ -13,41 +13,52 @@ import numpy as np
 
 from fbeta._assess.predictions import count_cases
 from fbeta._core.arithmetic import ratio
-from fbeta._core.constraints import FLOOR_NAMES
 from fbeta._core.measures import Objective
-from fbeta._core.messages import quietly
+from fbeta._core.messages import check_integer, quietly
 from fbeta._core.types import Bools, Data, Floats
 from fbeta._data.arguments import Arguments
 from fbeta._data.counts import SetCounts, count_classes, count_predictions
-from fbeta._data.lazy_cases import LazyCases
-from fbeta._data.parsing import CLASS_AVERAGES, parse_predictions
+from fbeta._data.lazy_cases import CaseTasks, LazyCases
+from fbeta._data.parsing import CLASS_AVERAGES, parse_predictions, parse_scores
 from fbeta._data.task import LabelledClassTask
 
 if TYPE_CHECKING:
     from fbeta._assess.evaluate import Evaluation
 
 
-def render_report(
-    title: str,
-    evaluation: "Evaluation",
+def evaluate_with_report(
     y_true: Data,
     scores: Data,
     *,
+    title: str,
     labels: Sequence[Hashable] | None = None,
+    positive: Hashable = None,
+    keys: Sequence[str] = (),
     cv: int = 5,
+    random_state: int = 0,
     **keywords: Any,
-) -> str:
-    """Return the HTML page for ``evaluate(y_true, scores, cv=cv, **keywords)``.
+) -> tuple["Evaluation", str]:
+    """Do what `evaluate` does with the same keywords, and also return its page of HTML.
 
-    `labels` names the columns of a matrix.
+    The page calls a matrix's columns by their `labels`, the positives by the label `positive`,
+    and the keys of ``by``, or the rows and columns of a long table, by the names in `keys`.
     """
-    from fbeta._assess.report_page import findings_of, render
+    from fbeta._assess.evaluate import RowContest, evaluation_of, hold_contest
+    from fbeta._assess.report_findings import findings_of_cases, findings_of_rows
+    from fbeta._assess.report_page import render
 
-    # The evaluation has kept to any floors, and the curve shows every cut.
-    arguments = Arguments.among(keywords | dict.fromkeys([*FLOOR_NAMES, "confidence"]))
+    arguments = Arguments(**keywords)
+    seed = check_integer(random_state, "random_state")
+    contest = hold_contest(y_true, scores, arguments, cv, seed)
+    evaluation = evaluation_of(contest, bool(arguments.logits), seed)
     with quietly():  # The evaluation has given the warnings.
-        findings = findings_of(evaluation, y_true, scores, labels, arguments)
-    return render(title, evaluation, findings, cv)
+        if isinstance(contest, RowContest):
+            findings = findings_of_rows(contest, evaluation, labels)
+        else:
+            cases = CaseTasks(y_true, scores, arguments, parse_scores)
+            findings = findings_of_cases(contest, evaluation, cases)
+        page = render(evaluation, findings, title=title, positive=positive, keys=keys, folds=cv)
+    return evaluation, page
 
 
 class ClassScores(NamedTuple):

@@ -1,5 +1,6 @@
 """`fbeta evaluate`, which calls `fbeta.evaluate`."""
 
+from collections.abc import Sequence
 from dataclasses import asdict, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -54,6 +55,7 @@ def evaluate(
       fbeta evaluate probabilities/ --truth labels/ --zero-division 1 --report report.html
     """
     from fbeta._io.inputs import read_inputs
+    from fbeta._io.output_files import open_output
     from fbeta._io.saved import check_can_save, in_file_terms, save
 
     options = flags.read_options(
@@ -73,15 +75,18 @@ def evaluate(
         data = read_inputs(options, start).sample("evaluated on")
         keywords |= floors.keywords(data.labels) | data.keywords | {"groups": data.groups}
         with step("Evaluating"):
-            found = fbeta.evaluate(data.truth, data.scores, **keywords)
-            if output and found.rule is None:
-                raise ValueError(
-                    f"there is no rule to save as {output}. {found.reason} Leave out -o and go on "
-                    f"with {_NEXT_STEPS[found.recommended]}; or, for a rule all the same, "
-                    "fbeta tune -o"
-                )
             if report:
-                _write_report(report, found, data, keywords)
+                found, page = _evaluate_with_report(data, keywords)
+            else:
+                found = fbeta.evaluate(data.truth, data.scores, **keywords)
+    if output and found.rule is None:
+        raise ValueError(
+            f"there is no rule to save as {output}. {found.reason} Leave out -o and go on with "
+            f"{_NEXT_STEPS[found.recommended]}; or, for a rule all the same, fbeta tune -o"
+        )
+    if report:
+        with open_output(report) as target:
+            target.write(page.encode(errors="replace"))
     if output and found.rule:
         save(in_file_terms(found.rule, data), output)
     return _summarise(found, output, report)
@@ -97,16 +102,23 @@ def _check_report(report: str, output: str | None, inputs: list[str | None]) -> 
         require(module, "plot")
 
 
-def _write_report(
-    report: str, found: "fbeta.Evaluation", data: "Dataset", keywords: dict[str, Any]
-) -> None:
-    from fbeta._assess.report import render_report
-    from fbeta._io.output_files import open_output
+def _evaluate_with_report(
+    data: "Dataset", keywords: dict[str, Any]
+) -> tuple["fbeta.Evaluation", str]:
+    from fbeta._assess.report import evaluate_with_report
 
-    title = Path(data.name).name or data.name
-    page = render_report(title, found, data.truth, data.values, labels=data.labels, **keywords)
-    with open_output(report) as target:
-        target.write(page.encode(errors="replace"))
+    keys: Sequence[str] = [data.set_column] if data.set_column else []
+    if data.matrix and data.matrix.entries is not None:
+        keys = data.matrix.layout.keys
+    return evaluate_with_report(
+        data.truth,
+        data.scores,
+        title=Path(data.name).name or data.name,
+        labels=data.labels,
+        positive=data.binary_labels and data.binary_labels.positive,
+        keys=keys,
+        **keywords,
+    )
 
 
 def _summarise(found: "fbeta.Evaluation", output: str | None, report: str | None) -> Summary:

@@ -77,8 +77,9 @@ class OutputFlags:
         _flag("--like", "FOLDER", "Write masks with the format, geometry and palette of these."),
     ] = None
 
-    def options(self, saved_file: str | None) -> WriteOptions:
-        return WriteOptions(self.output, self.lists, self.lists_column, saved_file)
+    def options(self, *saved_files: str | None) -> WriteOptions:
+        given = tuple(filter(None, saved_files))
+        return WriteOptions(self.output, self.lists, self.lists_column, given)
 
 
 @dataclass(frozen=True)

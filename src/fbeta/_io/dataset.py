@@ -324,6 +324,12 @@ class Dataset:
                 self._refuse_other_labels(saved_labels, absent, new)
         return _map_rows(partial(_in_saved_order, function, order, len(saved_labels)), self.values)
 
+    def saved_places(self, saved_labels: Sequence[str]) -> Ints:
+        """Return the place among the `saved_labels` of each column of a matrix, or -1."""
+        if saved_labels and self.labels is not None:
+            return find_labels(self.labels, saved_labels)
+        return np.arange(self.values.shape[-1] if self.values.ndim > 1 else 0)
+
     def _refuse_single_scores(self, saved_labels: Sequence[str]) -> NoReturn:
         fault = f"{self.name} has one score a row, not one for each of {listing(saved_labels)}"
         if self.layout and (answers := pair_answers(self.layout.table)):

@@ -103,4 +103,4 @@ class WriteOptions:
     name: str | None
     lists: bool = False
     lists_column: str | None = None
-    saved_file: str | None = None  # The rule or calibration, which the output must not replace.
+    saved_files: tuple[str, ...] = ()  # A rule or calibration, which the output must not replace.

@@ -106,7 +106,7 @@ def checked_output(output: WriteOptions, options: ReadOptions) -> Output | None:
         if output.lists:
             raise ValueError("--lists is a way to write the decision: say where with -o")
         return None
-    check_output(name, [output.saved_file, options.file, options.presence])
+    check_output(name, [*output.saved_files, options.file, options.presence])
     separator = options.dialect.list_separator
     target = Output(name, output.lists, separator, output.lists_column, options.none_label)
     if target.is_array and target.lists:

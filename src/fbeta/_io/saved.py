@@ -70,7 +70,7 @@ def load_saved(name: str, kind: type[Saved], file: str, lower_is_positive: bool 
     if not isinstance(saved, kind):
         raise ValueError(
             f"{source.name} is a {type(saved).__name__.lower()}, not a {kind.__name__.lower()}: "
-            "fbeta apply takes a rule, and fbeta decide --calibration a calibration"
+            "fbeta apply takes a rule, and --calibration a calibration"
         )
     if lower_is_positive and not saved.lower_is_positive:
         raise ValueError(
@@ -96,6 +96,26 @@ def options_for_calibration(options: ReadOptions, calibration: "Calibration") ->
         probabilities=not calibration.logits,
         logits=calibration.logits,
     )
+
+
+def load_calibration_for(rule: "Rule", name: str, options: ReadOptions) -> "Calibration":
+    """Load a calibration of the scores that a rule takes, which the `options` read."""
+    from fbeta._calibrate.calibration import Calibration
+
+    calibration = load_saved(name, Calibration, options.file, None)
+    differences = {
+        "which way the scores point": calibration.lower_is_positive != rule.lower_is_positive,
+        "whether the classes are exclusive": (
+            (calibration.class_axis is None) != (rule.class_axis is None)
+        ),
+        "the positive label": len({calibration.pos_label, options.pos_label} - {None}) > 1,
+    }
+    for what, differs in differences.items():
+        if differs:
+            raise ValueError(
+                f"{name} and the rule disagree on {what}; calibrate with the flags of the tuning"
+            )
+    return calibration
 
 
 def options_for_rule(options: ReadOptions, rule: "Rule", average: str | None) -> ReadOptions:

@@ -84,6 +84,7 @@ def _rule_from_fields(fields: dict[str, Any]) -> Rule:
         precision=from_json(saved.precision),
         recall=from_json(saved.recall),
         rate=None if saved.rate is None else from_json(saved.rate),
+        _rate_basis=saved.rate_basis,
         max_loss=float(saved.max_loss),
         certificate=cast(dict[str, Any] | None, saved.certificate),
         beta=saved.beta,

@@ -37,7 +37,7 @@ from fbeta._rule.limits import SetLayout
 from fbeta._rule.matching import Matching
 from fbeta._rule.pipeline import Pipeline
 from fbeta._rule.predictors import CalibratedCut, SavedPredictor, Threshold, WeightedArgmax
-from fbeta._rule.rule_file import FileLayout, as_json
+from fbeta._rule.rule_file import FileLayout, RateBasis, as_json
 from fbeta._rule.set_rule import SetRule
 
 _ALWAYS_SAVED = (
@@ -122,6 +122,7 @@ class Rule:
     precision: float | Floats
     recall: float | Floats
     rate: float | Floats | None = None
+    _rate_basis: RateBasis | None = None
     max_loss: float = 0.0
     certificate: dict[str, Any] | None = None
     beta: float
@@ -381,6 +382,8 @@ class Rule:
             if not np.array_equal(getattr(self, name), default):
                 fields[name] = as_json(getattr(self, name))
         fields["score_range"] = self._score_range and self._score_range._asdict()
+        if self._rate_basis is not None:
+            fields["rate_basis"] = msgspec.to_builtins(self._rate_basis)
         if self._file_layout is not None:
             fields["layout"] = msgspec.to_builtins(self._file_layout)
         if self._set_layout is not None:
@@ -404,7 +407,7 @@ class Rule:
         if not isinstance(other, Rule):
             return NotImplemented
         # Where its scores came from is no part of what a rule does.
-        origin = {"score_range": None, "layout": None}
+        origin = {"score_range": None, "layout": None, "rate_basis": None}
         return self._saved_fields() | origin == other._saved_fields() | origin
 
     def __repr__(self) -> str:

@@ -24,6 +24,7 @@ from fbeta._core.messages import listing, plain
 from fbeta._core.types import Floats
 
 Name: TypeAlias = str | bool | int | Finite | None
+Positive: TypeAlias = Annotated[float, Meta(gt=0, le=1e30)]
 Certified: TypeAlias = Literal["confidence", "exact", "min_precision", "min_recall", "max_rate"]
 
 
@@ -68,6 +69,14 @@ class SetsEntry(Struct, forbid_unknown_fields=True):
         )
 
 
+class RateBasis(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True):
+    """How much data stand behind a rule's `rate`."""
+
+    draws: Positive  # The rows, keys or cases; under weights, as many as would be as informative.
+    width: Positive = 1.0  # The scores in each.
+    scored: Annotated[float, Meta(gt=0, le=1)] = 1.0  # The share of a sparse matrix that is stored.
+
+
 class RuleFile(Struct, forbid_unknown_fields=True, kw_only=True):
     tuning_score: Finite | None  # It may be null from version 2, if every set was left out.
     precision: Share | list[Share]
@@ -89,6 +98,7 @@ class RuleFile(Struct, forbid_unknown_fields=True, kw_only=True):
     calibration: dict[str, Any] | None = None
     # These came with version 3.
     rate: Share | list[Share] | None = None
+    rate_basis: RateBasis | None = None
     score_range: RangeEntry | None = None
     layout: FileLayout | None = None
 

@@ -20,6 +20,7 @@ from fbeta._data.parsing import parse_scores
 from fbeta._data.score_scale import judge_direction, sampled_reversals, upright
 from fbeta._data.task import LabelledTask
 from fbeta._rule.rule import Rule
+from fbeta._rule.rule_file import RateBasis
 from fbeta._tune.fitted_rule import Fit, TuningFigures, as_rule, pooled_counts, reversed_rule
 from fbeta._tune.methods.expected import EXPECTED
 from fbeta._tune.set_rule_study import SetRuleStudy
@@ -94,7 +95,10 @@ class Scorecard:
         items = pooled.positives + pooled.negatives
         if self._rule.class_axis is not None:
             items = pooled.selected.sum()
-        rule = replace(self._rule, **TuningFigures.of_counts(score, pooled, items)._asdict())
+        figures = TuningFigures.of_counts(score, pooled, items)
+        cases = len(self.counts)
+        basis = RateBasis(float(cases), max(1.0, float(np.sum(items)) / cases))
+        rule = replace(self._rule, **figures._asdict(), _rate_basis=basis)
         if self._were_turned:
             return reversed_rule(rule, probabilities=self._are_probabilities)
         return rule

@@ -12,6 +12,7 @@ from fbeta._calibrate.scaling import shift_axis
 from fbeta._core.arithmetic import ratio
 from fbeta._core.constraints import Floors, ItemLimits
 from fbeta._core.measures import Confusion
+from fbeta._core.sets import Keyed
 from fbeta._core.types import Floats
 from fbeta._data.counts import count_classes, count_predictions
 from fbeta._data.score_scale import range_of_task
@@ -21,7 +22,9 @@ from fbeta._rule.limits import SetLayout
 from fbeta._rule.pipeline import Pipeline
 from fbeta._rule.predictors import Predictor, SavedPredictor, Threshold, ThresholdPredictor
 from fbeta._rule.rule import Rule
-from fbeta._rule.rule_file import FileLayout
+from fbeta._rule.rule_file import FileLayout, RateBasis
+
+_MOST_CHOSEN_ROWS = 100_000
 
 
 class TuningFigures(NamedTuple):
@@ -82,6 +85,7 @@ def as_rule(fit: Fit, task: LabelledTask) -> Rule:
     rule = Rule(
         _pipeline=Pipeline(predictor, calibration, limits),
         **fit.figures_on(task)._asdict(),
+        _rate_basis=_rate_basis(Pipeline(predictor, calibration, limits), task),
         beta=task.objective.beta,
         metric=task.objective.metric,
         labels=tuple(labels),
@@ -94,6 +98,28 @@ def as_rule(fit: Fit, task: LabelledTask) -> Rule:
         _file_layout=FileLayout(is_matrix=math.prod(task.values.shape[1:]) > 1),
     )
     return with_certificate(rule, task.floors, exact=task.has_independent_items)
+
+
+def _rate_basis(pipeline: Pipeline[Predictor], task: LabelledTask) -> RateBasis | None:
+    values = task.values
+    entries = math.prod(task.sets.shape)
+    scores = entries if values.is_complete else len(values.items)
+    if not scores:
+        return None
+    is_keyed = isinstance(task.sets, Keyed)
+    draws = task.sets.count if is_keyed else task.sets.shape[0]
+    basis = RateBasis(float(draws), scores / draws, scores / entries)
+
+    # A few rows that were chosen for their scores tell the rate as well as many others would.
+    weights = task.truth.weights
+    is_small_vector = len(values.shape) == 1 and values.is_in_memory and draws <= _MOST_CHOSEN_ROWS
+    if weights is None or is_keyed or not is_small_vector or not weights.any():
+        return basis
+    shares = weights / weights.sum()
+    selected = pipeline.predict(task)
+    rate = float(shares @ selected)
+    variance = float(np.sum((shares * (selected - rate)) ** 2))
+    return RateBasis(max(1.0, rate * (1 - rate) / variance)) if variance else basis
 
 
 def _labels_of(task: LabelledTask) -> Iterable[Hashable]:

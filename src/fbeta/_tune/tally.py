@@ -23,6 +23,7 @@ from fbeta._data.score_scale import range_of
 from fbeta._data.truth import Unscored, distinct_labels, is_positive, resolve_labels
 from fbeta._rule.pipeline import Pipeline
 from fbeta._rule.rule import Rule
+from fbeta._rule.rule_file import RateBasis
 from fbeta._tune.cuts.best_cut import Cuts, Goal, Totals, amounts_of, best_of_cells, join_cuts
 from fbeta._tune.cuts.poor_cuts import (
     LabelNames,
@@ -199,9 +200,12 @@ min_precision, min_recall, max_rate, confidence, infeasible
             checks_direction=turns or lower_is_positive is None,
         )
         found = thresholds_of_cuts(cuts, objective, self._precision, missed, per_label=per_label)
+        scores = float(sum(each.count.sum() for each in tables))
+        width = len(self._sketches) or 1
         rule = Rule(
             _pipeline=Pipeline(found.predictor),
             **found.figures._asdict(),
+            _rate_basis=RateBasis(max(1.0, scores / width), float(width)),
             max_loss=max_loss,
             beta=objective.beta,
             metric=objective.metric,

@@ -23,7 +23,7 @@ from fbeta._data.truth import distinct_labels, resolve_labels
 from fbeta._rule.pipeline import Pipeline
 from fbeta._rule.predictors import Threshold
 from fbeta._rule.rule import Rule
-from fbeta._rule.rule_file import FileLayout
+from fbeta._rule.rule_file import FileLayout, RateBasis
 from fbeta._tune.case_by_case import tune_cases
 from fbeta._tune.cuts.best_cut import NO_LIFT, positives_of, readable_thresholds
 from fbeta._tune.cuts.cut_search import is_worth_pruning
@@ -223,6 +223,7 @@ def plain_rule(y_true: Data, scores: Data, arguments: Arguments) -> Rule | None:
         precision=tp / (tp + fp),
         recall=tp / positives,
         rate=(tp + fp) / len(scores),
+        _rate_basis=RateBasis(float(len(scores))),
         beta=objective.beta,
         metric=objective.metric,
         labels=tuple(resolve_labels(distinct_labels(y_true), None, y_true)),

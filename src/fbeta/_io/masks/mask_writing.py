@@ -89,7 +89,7 @@ def _writing_masks(
     else:
         destination = writing_folder(target, names.values())
     paths = [str(Path(target, name)) for name in names.values()]
-    refuse_inputs([target, *paths], _inputs(cases, output.saved_file))
+    refuse_inputs([target, *paths], _inputs(cases, output.saved_files))
     with destination as write:
         note(f"{target}: masks as {', '.join(suffixes)} (--like overrides)")
 
@@ -113,12 +113,12 @@ def _writing_file(target: str) -> Iterator[Callable[[str, bytes], object]]:
         yield lambda _, content: file.write(content)
 
 
-def _inputs(cases: list[NewCase], saved_file: str | None) -> list[str]:
+def _inputs(cases: list[NewCase], saved_files: tuple[str, ...]) -> list[str]:
     """Return the files that no mask may replace."""
     scores = [case.file.path for case in cases]
     beside = map(image_beside, scores)
     templates = [case.template.file.path for case in cases if case.template]
-    return [str(file) for file in (*scores, *beside, *templates, saved_file) if file]
+    return [str(file) for file in (*scores, *beside, *templates, *saved_files) if file]
 
 
 def _suffix(case: NewCase) -> str:
