@@ -33,12 +33,14 @@ from fbeta._data.padding import differ_in_size
 from fbeta._data.pair_keys import check_suits_pairs, parse_pairs
 from fbeta._data.score_scale import ScoreRange
 from fbeta._data.task import ClassTask, Task
+from fbeta._rule.expressions import Formula
 from fbeta._rule.limits import SetLayout
 from fbeta._rule.matching import Matching
 from fbeta._rule.pipeline import Pipeline
 from fbeta._rule.predictors import CalibratedCut, SavedPredictor, Threshold, WeightedArgmax
 from fbeta._rule.rule_file import FileLayout, RateBasis, as_json
 from fbeta._rule.set_rule import SetRule
+from fbeta._rule.syntaxes import SqlWriter, Syntax, syntax_of
 
 _ALWAYS_SAVED = (
     "tuning_score",
@@ -149,9 +151,11 @@ class Rule:
 
         Parameters
         ----------
-        scores : number, array-like, list of cases, sparse matrix or Dask array
+        scores : number, array-like, list of cases, sparse matrix, Dask array or expression
             Any shape for one threshold; a column a label for several. A data frame's columns are
             found by name. A rule that decides each set takes a batch, or a single case.
+            An expression is one of Polars, Narwhals or DuckDB, or a Spark column. For several
+            labels or classes, pass a mapping from each name to its expression, or a list in order.
         by : array-like, optional
             Each item's key, for a rule that decides or limits the keyed sets it was tuned on. A
             plain threshold gives the same answer with any keys.
@@ -167,6 +171,8 @@ class Rule:
             In the tuning labels' own values, with the shape and column order of `scores` (less
             the axis of exclusive classes). Sparse and boolean for sparse input. Lazy for Dask
             input, and a series or a frame if that is one whose rows were shuffled or sorted.
+        expression
+            For an expression, as `to_sql` describes. Its scale is not checked.
 
         Raises
         ------
@@ -183,6 +189,12 @@ class Rule:
         'fraud'
         """
         rule = self if check_flag(check_scale, "check_scale") else replace(self, _score_range=None)
+        if syntax := syntax_of(scores):
+            formula = self._formula(syntax)
+            for name, value in {"by": by, "at_most_one": at_most_one}.items():
+                if value is not None:
+                    raise ValueError(f"an expression judges each row alone, so leave out {name}")
+            return formula.of(scores)
         if at_most_one is not None or isinstance(self._pipeline.predictor, Matching):
             return beside(scores, rule._predict_pairs(scores, by, at_most_one))
         if by is not None:
@@ -329,6 +341,54 @@ class Rule:
             return ()
         calibration = self._pipeline.calibration
         return self.columns or (calibration and calibration.columns) or ()
+
+    def to_sql(self, scores: Data, *, dialect: str = "duckdb") -> Any:
+        """The rule as a SQL expression. This needs the ``sql`` extra.
+
+        Parameters
+        ----------
+        scores : str, list of str or mapping
+            The name of the column of scores, unquoted. For several labels or classes, their
+            columns' names, which are matched as a data frame's are; or a mapping from each of the
+            rule's names to its column.
+        dialect : str, default "duckdb"
+            Any that SQLGlot writes, such as "sqlite", "spark" or "postgres".
+
+        Returns
+        -------
+        str or dict
+            For a threshold, a condition, which is false where the score is null or NaN. For many
+            labels, a dict with a condition for each. For exclusive classes, the class, which is
+            null where a score is null or not finite.
+
+        Raises
+        ------
+        ValueError
+            If the rule has limits or a calibration, or decides items together.
+
+        Examples
+        --------
+        >>> import fbeta
+        >>> print(fbeta.tune([0, 1], [0.6, 0.2], lower_is_positive=True).to_sql("gap"))
+        (NOT CAST("gap" AS DOUBLE) IS NULL AND (CAST("gap" AS DOUBLE) <= 4.0e-01))
+        """
+        writer = SqlWriter(dialect)
+        if isinstance(scores, list | tuple):
+            scores = {str(name): name for name in scores}
+        trees = self._formula(writer.syntax).of(scores)
+        if isinstance(trees, dict):
+            return {label: writer.text(tree) for label, tree in trees.items()}
+        return writer.text(trees)
+
+    def _formula(self, syntax: Syntax) -> Formula:
+        return Formula(
+            syntax=syntax,
+            pipeline=self._pipeline,
+            labels=self.labels,
+            columns=self.columns,
+            logits=self.logits,
+            lower_is_positive=self.lower_is_positive,
+        )
 
     def to_dict(self) -> dict[str, Any]:
         """The JSON that `save` writes, to keep in a model's metadata. `load` takes it.
