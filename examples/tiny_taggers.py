@@ -11,7 +11,7 @@ from scipy import special
 from tokenizers import Tokenizer, models, pre_tokenizers
 
 TAGS = ["billing", "delivery", "login", "refund"]
-ENTITIES = ["O", "PER", "ORG", "LOC"]
+ENTITIES = ["O", "B-PER", "I-PER", "B-ORG", "I-ORG"]
 WORDS = [f"w{number}" for number in range(40)]
 LENGTH = 8
 
@@ -36,12 +36,14 @@ def document_tagger():
 
 
 def token_tagger():
-    """Some words are entities, though not every time."""
+    """Some words are names, though not every time, and some others often go on with a name."""
     rng = np.random.default_rng(0)
     words = rng.integers(len(WORDS), size=(2000, LENGTH))
-    is_entity = rng.random(words.shape) < np.where(words < 9, 0.45, 0.01)
-    labels = np.where(is_entity, 1 + words % 3, 0)
-    labels[:, 0] = -100
+    opens = rng.random(words.shape) < np.where(words < 8, 0.5, 0.01)
+    labels = np.where(opens, 1 + 2 * (words % 2), 0)
+    goes_on = opens[:, :-1] & (words[:, 1:] >= 32)
+    labels[:, 1:][goes_on] = labels[:, :-1][goes_on] + 1
+    labels[:, -1] = -100
     pairs = zip(words.tolist(), labels.tolist(), strict=True)
     rows = [{"input_ids": ids, "labels": classes} for ids, classes in pairs]
     return trained(transformers.BertForTokenClassification, ENTITIES, rows)

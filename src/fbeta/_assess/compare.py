@@ -132,6 +132,7 @@ def compare(
     missed_positives: Data = 0,
     classes: Data = None,
     ignore_class: Data = None,
+    spans: bool | None = None,
     confidence: float = 0.95,
     groups: Data = None,
     random_state: int = 0,
@@ -145,7 +146,7 @@ def compare(
     y_true, pred_a, pred_b : array-like or sparse matrix, of one shape
         The true labels and the two predictions.
     beta, metric, zero_division, ignore_empty, average, axis, by, pos_label, ignore_index, \
-missed_positives, classes, ignore_class
+missed_positives, classes, ignore_class, spans
         As in `score`. By default the classes are those that occur in any of the three arrays.
     sample_weight, confidence, groups
         As in `interval`.

@@ -17,11 +17,13 @@ from fbeta._core.narrowing import Cells, count_codes
 from fbeta._core.sets import Grid, Keyed
 from fbeta._core.streams import CHUNK_ITEMS
 from fbeta._core.types import Array, Bools, Data, Ints
+from fbeta._data.arguments import parse_groups
 from fbeta._data.backends import open_array
 from fbeta._data.checks import check_finite
 from fbeta._data.classes import Classes
 from fbeta._data.conversion import factorize
-from fbeta._data.folds import Splits, cross_fit, is_fold_count, make_splits, strata_of
+from fbeta._data.folds import Splits, TrainTest, cross_fit, is_fold_count, make_splits, strata_of
+from fbeta._data.tag_task import LabelledTagTask
 from fbeta._data.task import LabelledClassTask, LabelledTask
 from fbeta._data.truth import Truth, Unscored
 from fbeta._rule.matching import Matching
@@ -67,7 +69,7 @@ def held_out_prediction(
         predictions = cross_predict([method], task, splits)
     except ValueError:  # Bad input has already failed on all the rows, so the fold is at fault.
         return None
-    return task.with_values(predictions[method.name])
+    return task.with_predictions(predictions)[method.name]
 
 
 def cross_predict(methods: Sequence[Method], task: LabelledTask, splits: Splits) -> dict[str, Data]:
@@ -180,11 +182,30 @@ def splits_of_task(task: LabelledTask, cv: Any, groups: Data, random_state: int)
             )
         return dealt
 
+    if isinstance(task, LabelledTagTask):
+        return _splits_of_sentences(task, cv, groups, random_state)
+
     target = task.truth.values.array
     is_table = isinstance(target, np.ndarray) and target.ndim <= 2
     if not is_table or isinstance(task, LabelledClassTask):
         target = strata_of(target)
-    units = units_of_rows(task)
+    return _user_splits(cv, target, units_of_rows(task), groups, random_state)
+
+
+def _splits_of_sentences(task: LabelledTagTask, cv: Any, groups: Data, random_state: int) -> Splits:
+    """Let a user's `cv` split the user's rows, and put each word on the side of its row."""
+    rows = task.words.rows
+    count = task.words.sentences.row_count
+    has_entity = np.isin(np.arange(count), rows[task.entities_in(task.truth.values.array).starts])
+    splits = _user_splits(cv, has_entity, parse_groups(groups, count), groups, random_state)
+    return Splits.of_pairs(
+        TrainTest(*(np.flatnonzero(np.isin(rows, side)) for side in split)) for split in splits
+    )
+
+
+def _user_splits(
+    cv: Any, target: Data, units: Ints | None, groups: Data, random_state: int
+) -> Splits:
     if groups is None and _asks_for_groups(cv):
         groups = units
     splits = make_splits(cv, target, units, random_state, metadata={"groups": groups})

@@ -152,6 +152,7 @@ def evaluate(
     missed_positives: Data = 0,
     classes: Data = None,
     ignore_class: Data = None,
+    spans: bool | None = None,
     class_axis: int | None = None,
     logits: bool = False,
     lower_is_positive: bool | None = None,
@@ -175,7 +176,7 @@ def evaluate(
     y_true, scores : array-like or sparse matrix
         As in `tune`: probabilities that the model gave to rows it was not trained on.
     beta, metric, zero_division, ignore_empty, average, axis, by, pos_label, ignore_index, \
-sample_weight, missed_positives, classes, ignore_class
+sample_weight, missed_positives, classes, ignore_class, spans
         As in `score`.
     at_most_one : array-like of shape (n_pairs,), or a tuple of two, optional
         The records of each pair, as in `tune`. The scores may then have any scale, and the pairs
@@ -303,7 +304,7 @@ class RowContest:
         tested = tested_rows(task, splits)
         with quietly():
             predictions = cross_predict(rivals, _lenient(task), splits)
-        self.predicted = {name: tested.with_values(each) for name, each in predictions.items()}
+        self.predicted = tested.with_predictions(predictions)
         self.counted = {name: count_task(each) for name, each in self.predicted.items()}
 
     def winner(self, approach: str) -> _Winner:
@@ -351,7 +352,7 @@ def _within_reach(rivals: list[Method], task: LabelledTask) -> list[Method]:
     if not (task.floors.given or task.item_limits.given):
         return rivals
     if task.pairs is None:
-        tuned_rule(task, EMPIRICAL)
+        tuned_rule(task, methods_for(task)[EMPIRICAL.name])
         return rivals
 
     able = []

@@ -161,7 +161,9 @@ def verdict_on_floors(
     if predicted is None:
         return "With rows held out, too few are left to meet the floors, so they may well fail."
     if predicted.per_label:
-        sentences = [_verdict_by_label(name, predicted, rule.columns) for name in floors.given]
+        sentences = [
+            _verdict_by_label(name, predicted, rule._figure_names) for name in floors.given
+        ]
     else:
         sentences = [_pooled_verdict(name, predicted) for name in floors.given]
     remedy = f"To make sure of a floor, leave {confidence_name()} at its default."
@@ -178,7 +180,7 @@ def _certified_verdict(confidence: float, rule: Rule) -> str:
         return f"The floors {promise}"
     if not is_skipped.any():
         return f"Each label's floors {promise}"
-    which = for_labels(is_skipped, label_names(rule.columns, len(is_skipped)))
+    which = for_labels(is_skipped, label_names(rule._figure_names, len(is_skipped)))
     return f"Nothing is selected{which}. Each other label's floors {promise}"
 
 

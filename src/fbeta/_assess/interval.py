@@ -95,6 +95,7 @@ def interval(
     missed_positives: Data = 0,
     classes: Data = None,
     ignore_class: Data = None,
+    spans: bool | None = None,
     confidence: float = 0.95,
     groups: Data = None,
     random_state: int = 0,
@@ -109,7 +110,7 @@ def interval(
     y_true, y_pred : array-like or sparse matrix, of one shape
         True and predicted labels.
     data, beta, metric, zero_division, ignore_empty, average, axis, by, pos_label, ignore_index, \
-missed_positives, classes, ignore_class
+missed_positives, classes, ignore_class, spans
         As in `score`.
     sample_weight : array-like of shape (n_rows,), optional
         Each row's weight in the score, such as the number of rows that it stands for in an audit

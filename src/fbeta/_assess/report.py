@@ -20,7 +20,9 @@ from fbeta._data.arguments import Arguments
 from fbeta._data.counts import SetCounts, count_classes, count_predictions
 from fbeta._data.lazy_cases import CaseTasks, LazyCases
 from fbeta._data.parsing import CLASS_AVERAGES, parse_predictions, parse_scores
-from fbeta._data.task import LabelledClassTask
+from fbeta._data.tag_parsing import counts_entities, with_tags_as_classes
+from fbeta._data.tag_task import EntityTask
+from fbeta._data.task import PER_LABEL_AVERAGES, LabelledClassTask
 
 if TYPE_CHECKING:
     from fbeta._assess.evaluate import Evaluation
@@ -89,7 +91,10 @@ def class_scores(
 def _class_scores_of_arrays(
     y_true: Data, y_pred: Data, labels: Sequence[Hashable] | None, arguments: Arguments
 ) -> ClassScores | None:
-    if not arguments.names_classes:
+    if counts_entities(arguments, y_true, y_pred):
+        missed = arguments.missed_positives if arguments.average in PER_LABEL_AVERAGES else 0
+        arguments = arguments._replace(average="macro", missed_positives=missed)
+    elif not with_tags_as_classes(arguments, y_true, y_pred).names_classes:
         if arguments.average not in CLASS_AVERAGES:
             return None
         if y_pred.ndim == 2:  # There is a column for each label.
@@ -102,6 +107,9 @@ def _class_scores_of_arrays(
     if not task.per_label:
         return None
     counts = SetCounts(count_predictions(task).confusion)
+    if isinstance(task, EntityTask):  # A type that is absent or ignored has no figure.
+        counts = count_predictions(task)
+        labels = task.truth.values.columns
     return _by_class(labels or range(task.sets.count), counts, task.objective)
 
 

@@ -10,7 +10,7 @@ from fbeta._assess.predictions import count_cases
 from fbeta._core.devices import beside
 from fbeta._core.measures import Confusion, Objective
 from fbeta._core.sets import Grid
-from fbeta._core.types import Array, Axis, Data, Floats, Ints, Metric
+from fbeta._core.types import Array, Axis, Bools, Data, Floats, Ints, Metric
 from fbeta._data import frames
 from fbeta._data.arguments import Arguments, parse_sets
 from fbeta._data.backends.cuda import LABEL_DTYPES, Cuda, suits_kernels
@@ -18,6 +18,8 @@ from fbeta._data.conversion import is_column
 from fbeta._data.counts import SetCounts, as_averaged, count_predictions, set_scores_of
 from fbeta._data.lazy_cases import LazyCases
 from fbeta._data.parsing import are_exclusive, parse_predictions
+from fbeta._data.tag_parsing import counts_entities
+from fbeta._data.tag_task import EntityTask
 from fbeta._data.task import ClassTask, LabelledTask
 
 # For counting on a device.
@@ -46,6 +48,7 @@ def score(
     missed_positives: Data = 0,
     classes: Data = None,
     ignore_class: Data = None,
+    spans: bool | None = None,
 ) -> float:
     """The score of hard predictions, averaged over sets.
 
@@ -91,7 +94,12 @@ def score(
         Treat the labels as these exclusive classes. A set is then one class, within each `axis`
         or `by` set.
     ignore_class : label or list of labels, optional
-        A class to leave out of the mean, such as the background.
+        A class to leave out of the mean, such as the background; or a type of entity.
+    spans : bool, optional
+        Whether to count whole entities, as seqeval does, and not tokens. By default they are
+        counted if the classes are named as tags of IOB1, IOB2, BIOES or BILOU, such as "B-PER".
+        A row is then a sentence, whole numbers are positions in `classes`, and `average` is over
+        the types of entity, by default "micro".
 
     Returns
     -------
@@ -109,6 +117,8 @@ def score(
     >>> fbeta.score([1, 1, 0, 0], [1, 0, 1, 0])
     0.5
     >>> fbeta.score([[1, 1], [0, 1]], [[1, 1], [1, 0]], average="samples")
+    0.5
+    >>> fbeta.score([["B-PER", "I-PER"], ["B-LOC"]], [["B-PER", "O"], ["B-LOC"]])
     0.5
     """
     counts, objective, _ = _count(y_true, y_pred, data, Arguments.among(locals()))
@@ -133,6 +143,7 @@ def set_scores(
     missed_positives: Data = 0,
     classes: Data = None,
     ignore_class: Data = None,
+    spans: bool | None = None,
 ) -> Floats:
     """The score of each set. The parameters are those of `score`.
 
@@ -148,20 +159,16 @@ def set_scores(
     >>> fbeta.set_scores([1, 1, 0, 1], [1, 1, 1, 0], by=["b", "b", "a", "a"])
     array([1., 0.])
     """
-    counts, objective, may_have_void = _count(y_true, y_pred, data, Arguments.among(locals()))
+    counts, objective, is_absent = _count(y_true, y_pred, data, Arguments.among(locals()))
     scores = set_scores_of(counts, objective)
-    is_left_out = objective.is_left_out(counts.confusion)
-    if may_have_void:  # A row or a key with only void items is not there.
-        has_no_items = counts.confusion.positives + counts.confusion.negatives == 0
-        is_left_out |= has_no_items & (counts.shares == 0)
-    scores = np.where(is_left_out, np.nan, scores)
+    scores = np.where(objective.is_left_out(counts.confusion) | is_absent, np.nan, scores)
     return cast(Floats, beside(y_pred, scores))
 
 
 class _Counted(NamedTuple):
     counts: SetCounts
     objective: Objective
-    may_have_void: bool
+    is_absent: Bools | bool  # Whether each set has only void items, or is a type that never occurs.
 
 
 def _count(y_true: Data, y_pred: Data, data: Data, arguments: Arguments) -> _Counted:
@@ -173,13 +180,21 @@ def _count(y_true: Data, y_pred: Data, data: Data, arguments: Arguments) -> _Cou
         y_true, y_pred, arguments = frames.read_columns(data, y_true, y_pred, "y_pred", arguments)
     if isinstance(y_pred, LazyCases):
         counts, objective, _ = count_cases(y_true, y_pred, arguments)
-        return _Counted(counts, objective, bool(arguments.void_labels))
+        return _Counted(counts, objective, bool(arguments.void_labels) and _are_void(counts))
     if on_device := count_on_device(y_true, y_pred, arguments):
         task, counts = on_device
     else:
         (task,) = parse_predictions(y_true, arguments, y_pred=y_pred)
         counts = count_predictions(task)
-    return _Counted(counts, task.objective, task.truth.exists is not None)
+    if isinstance(task, EntityTask):
+        is_unseen = counts.confusion.positives + counts.confusion.selected == 0
+        return _Counted(counts, task.objective, is_unseen & (counts.shares == 0))
+    return _Counted(counts, task.objective, task.truth.exists is not None and _are_void(counts))
+
+
+def _are_void(counts: SetCounts) -> Bools:
+    has_no_items = counts.confusion.positives + counts.confusion.negatives == 0
+    return np.asarray(has_no_items & (counts.shares == 0))
 
 
 # The shortcut on a CUDA device.
@@ -209,6 +224,7 @@ def _kernel_can_count(y_true: Data, y_pred: Data, arguments: Arguments) -> bool:
         return False
     voids = arguments.void_labels
     is_plain = arguments.by is None and arguments.sample_weight is None
+    is_plain = is_plain and not counts_entities(arguments)
     has_usual_void = len(voids) < 2 and all(
         type(void) is int and abs(void) < _LARGEST_VOID for void in voids
     )

@@ -35,6 +35,7 @@ def apply(
         str | None, Option(metavar="COL", help="The sets' keys, if the rule does not name them.")
     ] = None,
     at_most_one: flags.AtMostOne = None,
+    where: flags.Where = None,
     average: Annotated[
         str | None,
         Option(metavar="HOW", help="The average that the rule was tuned with, if it does not say."),
@@ -68,6 +69,7 @@ def apply(
         holds="scores",
         by=by,
         at_most_one=at_most_one,
+        where=where,
         like=writing.like,
         doubts_scale=check_scale,
     )
@@ -76,7 +78,7 @@ def apply(
     loaded = with_writable_labels(loaded, options)
 
     def decide(data: "Dataset") -> "Data":
-        keys = {name: data.keywords.get(name) for name in ("by", "at_most_one")}
+        keys = {name: data.keywords.get(name) for name in ("by", "at_most_one", "where")}
         predict = partial(loaded.predict, **keys, check_scale=check_scale)
         return data.predict(predict, options.saved_labels)
 

@@ -52,6 +52,7 @@ def decide(
     sets: flags.SetFlags,
     at_most_one: flags.AtMostOne = None,
     exclusive: flags.ClassFlags,
+    where: flags.Where = None,
     reading: flags.FileFlags,
     threads: flags.Threads = None,
 ) -> Summary:
@@ -72,13 +73,18 @@ def decide(
         at_most_one=at_most_one,
         holds="scores",
         like=writing.like,
+        where=where,
         presence=presence,
         logits=selection.logits,
         probabilities=not selection.logits,
         doubts_direction=selection.lower_is_positive is None and calibration is None,
     )
     keywords = measure.keywords(reading.none_label) | selection.keywords()
-    keywords |= {"none_label": reading.none_label is not None, "threads": threads}
+    keywords |= {
+        "none_label": reading.none_label is not None,
+        "spans": sets.spans,
+        "threads": threads,
+    }
     calibrate = None
     if calibration is not None:
         saved = load_saved(calibration, fbeta.Calibration, file, selection.lower_is_positive)

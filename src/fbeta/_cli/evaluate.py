@@ -70,7 +70,8 @@ def evaluate(
     if report:
         _check_report(report, output, [file, truth.truth])
     keywords = measure.keywords(reading.none_label) | selection.keywords()
-    keywords |= {"ignore_empty": ignore_empty, "cv": cv, "random_state": random_state}
+    keywords |= {"ignore_empty": ignore_empty, "spans": sets.spans}
+    keywords |= {"cv": cv, "random_state": random_state}
     with using_kernels("fbeta:evaluate") as start:
         data = read_inputs(options, start).sample("evaluated on")
         keywords |= floors.keywords(data.labels) | data.keywords | {"groups": data.groups}

@@ -46,6 +46,10 @@ AtMostOne = Annotated[
     list[str] | None,
     _flag("--at-most-one", "COL", "Select at most one row for each key; twice for one to one."),
 ]
+Where = Annotated[
+    str | None,
+    _flag("--where", "ARRAY", "For entities, the array that marks each word's first piece."),
+]
 Beta = Annotated[float, _flag("--beta", "B", "How many times as much recall matters as precision.")]
 Confidence = Annotated[float, _flag("--confidence", "C", "The level of the interval.")]
 Folds = Annotated[int, _flag("--cv", "K", "Folds for the held-out score.")]
@@ -177,6 +181,14 @@ class SetFlags:
     ignore_class: Annotated[
         list[str] | None,
         _flag("--ignore-class", "NAME", "Leave this class out of the mean; repeat it for more."),
+    ] = None
+    spans: Annotated[
+        bool | None,
+        Option(
+            "--spans/--no-spans",
+            show_default=False,
+            help="Count whole entities, or tokens. Default: entities, for tags such as B-PER.",
+        ),
     ] = None
 
 

@@ -37,6 +37,7 @@ def score(
     \b
     Examples:
       fbeta score decided.csv
+      fbeta score tagged.conll
       fbeta score ours.csv --truth truth.csv --against theirs.csv --average macro
       fbeta score masks/ --truth labels/ --ignore-index 255 --zero-division 1
     """
@@ -48,7 +49,7 @@ def score(
     )
     keywords = measure.keywords()
     data = read_inputs(options)
-    keywords |= data.keywords | {"ignore_empty": ignore_empty}
+    keywords |= data.keywords | {"ignore_empty": ignore_empty, "spans": sets.spans}
     sampled: dict[str, Any] = {"confidence": confidence, "random_state": random_state}
     sampled |= keywords | {"groups": data.groups}
     names = [measure.name]

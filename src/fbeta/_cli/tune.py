@@ -88,7 +88,8 @@ def tune(
     if method is not None and not at_most_one:  # The methods for pairs take any scores.
         options = _options_for_method(options, method)
     keywords = measure.keywords(reading.none_label) | selection.keywords()
-    keywords |= {"ignore_empty": ignore_empty, "method": method, "threads": threads}
+    keywords |= {"ignore_empty": ignore_empty, "spans": sets.spans}
+    keywords |= {"method": method, "threads": threads}
     with using_kernels("fbeta._assess.held_out") as start:
         data = read_inputs(options, start)
         if options.is_folder and method != _CASE_BY_CASE:
@@ -157,7 +158,7 @@ def _summarise(tuned: "ValidatedRule", measure: str, output: str | None) -> Summ
 
 def _label_columns(rule: "fbeta.Rule") -> dict[str, Any]:
     precision: Any = rule.precision
-    names = rule.labels if rule.class_axis is not None else rule.columns or range(len(precision))
+    names = rule._figure_names or range(len(precision))
     columns: dict[str, Any] = {"Label": names}
     for heading, values in rule._pipeline.predictor.parameters().items():
         # A threshold is printed whole, since rounding could move it past a score.

@@ -66,6 +66,7 @@ class Arguments(NamedTuple):
     classes: Data = None
     ignore_class: Data = None
     at_most_one: Data = None
+    where: Data = None
     # What is known of the truth.
     pos_label: Hashable = None
     ignore_index: Data = None
@@ -84,6 +85,8 @@ class Arguments(NamedTuple):
     min_items: object = 0
     max_items: object = None
     threads: object = None
+    # A function without this keyword counts tokens. Those that have it default to None.
+    spans: object = False
 
     @classmethod
     def among(cls, parameters: Mapping[str, Any]) -> "Arguments":
@@ -116,6 +119,8 @@ class Arguments(NamedTuple):
     def is_plain(self) -> bool:
         """Whether all is left at its default but `beta`, `metric`, `zero_division`, `threads`."""
         given: tuple[object, ...] = self
+        if self.spans is not None and self.spans is not False:
+            return False
         return all(map(operator.is_, given[_BEYOND_PLAIN], _DEFAULTS[_BEYOND_PLAIN]))
 
 

@@ -13,6 +13,7 @@ from fbeta._core.messages import argument, listing, warn
 from fbeta._core.sets import Keyed, SetIds
 from fbeta._core.streams import Items, Stream
 from fbeta._core.types import Array, Bools, Data, Floats
+from fbeta._data.tag_task import EntityTask
 from fbeta._data.task import ClassTask, LabelledClassTask, LabelledTask, Task
 from fbeta._data.truth import LabelledItems, distinct_labels, is_positive, resolve_labels
 
@@ -55,6 +56,9 @@ def as_averaged(task: Task, counts: SetCounts) -> SetCounts:
     if isinstance(task, ClassTask) and task.average == "micro":
         counts = SetCounts(Confusion(*np.sum(counts.confusion, axis=1, keepdims=True)))
     counts = weighted_by_support(task, counts)
+    if isinstance(task, EntityTask) and task.average == "macro":
+        occurs = counts.confusion.positives + counts.confusion.selected > 0
+        counts = SetCounts(counts.confusion, occurs.astype(np.float64) if occurs.any() else None)
     if not task.objective.leaves_sets_out:
         return counts
     weights = _weights_by_case(~task.objective.is_left_out(counts.confusion), task.sets_a_case)

@@ -64,6 +64,13 @@ from fbeta._data.pair_keys import (
     parse_pairs,
     warn_of_several_partners,
 )
+from fbeta._data.tag_parsing import (
+    counts_entities,
+    parse_tag_predictions,
+    parse_tag_probabilities,
+    parse_tag_scores,
+    with_tags_as_classes,
+)
 from fbeta._data.task import ClassTask, LabelledClassTask, LabelledTask, Task
 from fbeta._data.truth import (
     Truth,
@@ -86,6 +93,13 @@ _Settings: TypeAlias = dict[str, Any]
 
 def parse_probabilities(proba: Data, arguments: Arguments) -> tuple[Task, Cases | None]:
     """Return the task of `decide`, and its cases if they differ in size."""
+    if counts_entities(arguments, scores=proba):
+        return parse_tag_probabilities(proba, arguments, _settings(arguments, None)), None
+    if arguments.where is not None:
+        raise ValueError(
+            f"{argument('where')} is for the words of sentences; name their tags in "
+            f"{argument('classes')}, or leave it out"
+        )
     if arguments.at_most_one is not None:
         return _pair_probabilities_task(proba, arguments), None
 
@@ -121,9 +135,13 @@ def parse_scores(
 
     A function that knows nothing of exclusive classes turns `allows_classes` off.
     """
+    if counts_entities(arguments, y_true, scores=scores):
+        _check_indexes(arguments, y_true=y_true, scores=scores)
+        return parse_tag_scores(y_true, scores, arguments, _settings(arguments, None))
     if arguments.at_most_one is not None:
         return _pair_scores_task(y_true, scores, arguments)
 
+    arguments = with_tags_as_classes(arguments, y_true)
     cases = None
     if is_list_of_cases(scores, arguments):
         scores, cases = pad_scores(scores, "scores", arguments, check_finite)
@@ -145,6 +163,11 @@ def parse_predictions(
     y_true: Data, arguments: Arguments, **predictions: Data
 ) -> list[LabelledTask]:
     """Return the task of `score` for each prediction, all with one order of columns."""
+    if counts_entities(arguments, y_true, *predictions.values()):
+        _check_indexes(arguments, y_true=y_true, **predictions)
+        return parse_tag_predictions(y_true, predictions, arguments, _settings(arguments, None))
+
+    arguments = with_tags_as_classes(arguments, y_true, *predictions.values())
     cases = None
     if is_list_of_cases(y_true, arguments):
         y_true, cases = pad_labels(y_true, "y_true", arguments)

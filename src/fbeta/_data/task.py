@@ -1,5 +1,6 @@
 """What a call asks for, checked. Algorithms take a task, and never keywords."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Self, TypeVar
@@ -162,6 +163,10 @@ class LabelledTask(Task):
     def with_values(self, values: Data) -> Self:
         """Put in other scores, or a prediction in the form of the truth."""
         return replace(self, values=open_array(values, self.values.name))
+
+    def with_predictions(self, predictions: Mapping[str, Data]) -> dict[str, "LabelledTask"]:
+        """Return the task in which each prediction is counted. They all have the same items."""
+        return {name: self.with_values(each) for name, each in predictions.items()}
 
     def with_boolean_truth(self) -> Self:
         """Check any binary labels, and replace them by False and True."""

@@ -16,6 +16,7 @@ from fbeta._data.conversion import as_numbers, dimensions
 from fbeta._data.padding import is_list_of_cases, pad_like
 from fbeta._data.parsing import pair_as_vectors, parse_probabilities, with_class_axis
 from fbeta._data.score_scale import check_logits, upright
+from fbeta._data.tag_task import TagTask
 from fbeta._data.task import AnyTask, ClassTask, Task
 from fbeta._data.truth import as_booleans
 from fbeta._decide.best_matching import decide_pairs
@@ -23,6 +24,7 @@ from fbeta._decide.cuda_decisions import decide_on_device
 from fbeta._decide.decision import Criterion, Decision, as_overlap, locating_bad_probabilities
 from fbeta._decide.exclusive_classes import decide_classes, expected_of_classes
 from fbeta._decide.independent_sets import decide_sets, expected_of_sets
+from fbeta._decide.likely_entities import decide_entities, decision_for_tokens
 from fbeta._decide.none_label import decide_with_none
 from fbeta._decide.power_sums import item_powers, largest_small
 from fbeta._decide.presence import with_default_presence
@@ -44,6 +46,8 @@ def decide(
     class_axis: int | None = None,
     classes: Data = None,
     ignore_class: Data = None,
+    spans: bool | None = None,
+    where: Data = None,
     at_most_one: Data = None,
     presence: Data = None,
     none_label: bool = False,
@@ -78,6 +82,11 @@ def decide(
         The labels along `class_axis`. By default a frame's column names, or 0, 1, 2...
     ignore_class : label or list of labels, optional
         Classes to leave out of the mean, such as the background.
+    spans : bool, optional
+        Whether to aim at whole entities, as in `tune`. `Decision.labels` has valid sequences of
+        tags. Unless `zero_division` is a number, finding no entity where there is none scores 1.
+    where : bool array-like with a value for each token, optional
+        For entities, the tokens that are words. Padding and the later pieces of a word get "O".
     at_most_one : array-like of shape (n_pairs,), or a tuple of two, optional
         The records of each pair, as in `tune`. If a record's probabilities add up to more than 1,
         all are first weighed against their rivals. The answer is not exact.
@@ -134,6 +143,8 @@ def decide(
     check_fixed_order(proba, "proba")
     task, cases = parse_probabilities(proba, Arguments.among(locals()))
     decision = best_decision(task)
+    if isinstance(task, TagTask):
+        decision = decision_for_tokens(decision, task)
     if cases is not None:
         decision = replace(decision, selected=cases.unpad(decision.selected))
         if decision.labels is not None:
@@ -164,6 +175,8 @@ def _prepare(task: AnyTask) -> AnyTask:
 def _decide_on_host(task: Task, criterion: Criterion) -> Decision:
     if task.pairs is not None:
         return decide_pairs(task, task.pairs, criterion)
+    if isinstance(task, TagTask):
+        return decide_entities(task, criterion.objective)
     if isinstance(task, ClassTask):
         return decide_classes(task, criterion.objective)
     if task.none_label:

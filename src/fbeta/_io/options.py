@@ -40,6 +40,7 @@ class ReadOptions:
     sample_weight: str | None = None
     groups: str | None = None
     presence: str | None = None
+    where: str | None = None
     pos_label: str | None = None
     ignore_index: tuple[str, ...] = ()
     none_label: str | None = None
@@ -51,6 +52,7 @@ class ReadOptions:
     class_axis: int | None = None
     classes: tuple[str, ...] = ()
     ignore_class: tuple[str, ...] = ()
+    spans: bool | None = None
     scheduler: str | None = None
     # These four are for images and volumes.
     divides: bool | None = None  # Whether integers are divided by their maximum, if a rule knows.
@@ -81,6 +83,7 @@ class ReadOptions:
             "--groups": self.groups,
             "--sample-weight": self.sample_weight,
             "--presence": self.presence,
+            "--where": self.where,
             **dict(zip(RECORD_FLAGS, self.at_most_one, strict=False)),
         }
         return {option: name for option, name in names.items() if name}

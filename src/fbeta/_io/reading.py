@@ -18,6 +18,7 @@ from fbeta._data.backends.lazy import compute
 from fbeta._io import conventions, joining, label_values, score_values
 from fbeta._io.dataset import Dataset, Matrix, Values, pivot
 from fbeta._io.feedback import counted, note
+from fbeta._io.formats.conll import ConllTable
 from fbeta._io.formats.numpy_files import Arrays
 from fbeta._io.formats.parquet import ParquetTable, Piece
 from fbeta._io.formats.table import HEAD_ROWS, ArrayTable, FrameTable, as_text
@@ -25,6 +26,7 @@ from fbeta._io.layout import FilePlan, plan_files
 from fbeta._io.layout.columns import Layout, side_column, without
 from fbeta._io.options import Dialect, ReadOptions
 from fbeta._io.side_columns import grouped_pair, with_side_columns
+from fbeta._io.tagged_text import as_one_sentence, read_conll
 from fbeta._rule.rule_file import FileLayout
 
 IN_MEMORY_VALUES = 50_000_000
@@ -36,6 +38,9 @@ def read_tables(options: ReadOptions, meanwhile: Callable[[], object] | None = N
     `meanwhile` runs in another thread while the columns are parsed, which leaves a core idle.
     """
     plan = plan_files(options)
+    if isinstance(plan.layout.table, ConllTable):
+        return read_conll(plan.layout.table, plan.partner, plan.against, options)
+
     streamed = _table_to_stream(plan)
     # The thread ends before anything is imported here: two that import SciPy can deadlock.
     with ThreadPoolExecutor(1) as pool:
@@ -103,7 +108,7 @@ def _assemble_predictions(plan: FilePlan) -> Dataset:
     conventions.check_no_unnamed_void(data, options)
     if options.none_label is not None:
         data = conventions.with_none_in_empty_sets(data, options.none_label)
-    return conventions.without_ignored_classes(data, options)
+    return as_one_sentence(data, options) or conventions.without_ignored_classes(data, options)
 
 
 def _pivoted_if_needed(first: Values, options: ReadOptions) -> Values:

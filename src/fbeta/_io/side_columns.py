@@ -32,6 +32,10 @@ def with_side_columns(
     """Add what the flags name, from beside the `first` values or from beside their truth."""
     if isinstance(first.table, Arrays):
         return _with_side_arrays(data, first.table, truth, options)
+    if options.where:
+        raise ValueError(
+            f"--where names an array, but {first.name} is a table; leave the other rows out"
+        )
     columns = _SideColumns(first, truth.layout if truth else None, options)
     data = columns.with_sets(data)
     data = replace(data, groups=columns.groups(), presence=columns.presence(data))
@@ -69,7 +73,7 @@ def _with_side_arrays(
 
     data = data.with_keywords(by=named_by("--by"), sample_weight=named_by("--sample-weight"))
     records = tuple(map(named_by, RECORD_FLAGS[: len(options.at_most_one)]))
-    data = data.with_keywords(at_most_one=records or None)
+    data = data.with_keywords(at_most_one=records or None, where=named_by("--where"))
     return replace(data, groups=named_by("--groups"), presence=named_by("--presence"))
 
 

@@ -13,6 +13,7 @@ from fbeta._core.constraints import ItemLimits
 from fbeta._core.documents import check_document, open_document, read_document, require_field
 from fbeta._data.checks import are_probabilities
 from fbeta._data.score_scale import LOGITS, ScoreRange
+from fbeta._rule.entity_rule import EntityRule
 from fbeta._rule.limits import SetLayout
 from fbeta._rule.matching import Matching
 from fbeta._rule.pipeline import Pipeline
@@ -28,6 +29,7 @@ PREDICTORS: tuple[type[SavedPredictor], ...] = (
     WeightedArgmax,
     SetRule,
     Matching,
+    EntityRule,
 )
 
 

@@ -32,7 +32,10 @@ from fbeta._data.conversion import Names, are_unnamed, as_array, is_pandas, know
 from fbeta._data.padding import differ_in_size
 from fbeta._data.pair_keys import check_suits_pairs, parse_pairs
 from fbeta._data.score_scale import ScoreRange
+from fbeta._data.tag_parsing import tag_fields
+from fbeta._data.tag_task import TagTask
 from fbeta._data.task import ClassTask, Task
+from fbeta._rule.entity_rule import EntityRule
 from fbeta._rule.expressions import Formula
 from fbeta._rule.limits import SetLayout
 from fbeta._rule.matching import Matching
@@ -81,8 +84,8 @@ class Rule:
         On the tuning rows: for each label or class if they have a rule each, and otherwise of the
         pooled counts. They are 0 where they would divide by zero.
     rate : float, ndarray or None
-        Likewise, the weighted share of the tuning items that it selects. None for a rule that was
-        stored before version 0.2.
+        Likewise, the weighted share of the tuning items that it selects; for entities, their number
+        a word. None for a rule that was stored before version 0.2.
     max_loss : float
         For a rule from a `Tally`, the most that `tuning_score` can be below the exact best.
     beta, metric : float, str
@@ -145,7 +148,13 @@ class Rule:
         vars(self).update(unset | predictor.rule_attributes() | limits._asdict())
 
     def predict(
-        self, scores: Data, *, by: Data = None, at_most_one: Data = None, check_scale: bool = True
+        self,
+        scores: Data,
+        *,
+        by: Data = None,
+        at_most_one: Data = None,
+        where: Data = None,
+        check_scale: bool = True,
     ) -> Data:
         """Apply the rule.
 
@@ -162,6 +171,9 @@ class Rule:
         at_most_one : array-like, or a tuple of two, optional
             The records of each pair, for a rule that was tuned with them. Pass all the pairs of
             those records at once, since they are each other's rivals.
+        where : bool array-like with a value for each token, optional
+            For a rule for entities, the tokens that are words. Padding and the later pieces of a
+            word get the tag "O". Sentences in a list get their tags as lists.
         check_scale : bool, default True
             Whether to refuse scores that cannot be on the scale that the rule was tuned on.
 
@@ -191,16 +203,39 @@ class Rule:
         rule = self if check_flag(check_scale, "check_scale") else replace(self, _score_range=None)
         if syntax := syntax_of(scores):
             formula = self._formula(syntax)
-            for name, value in {"by": by, "at_most_one": at_most_one}.items():
+            for name, value in {"by": by, "at_most_one": at_most_one, "where": where}.items():
                 if value is not None:
                     raise ValueError(f"an expression judges each row alone, so leave out {name}")
             return formula.of(scores)
+        if where is not None or isinstance(self._pipeline.predictor, EntityRule):
+            arguments = Arguments(by=by, at_most_one=at_most_one, where=where)
+            return beside(scores, rule._predict_tags(scores, arguments))
         if at_most_one is not None or isinstance(self._pipeline.predictor, Matching):
             return beside(scores, rule._predict_pairs(scores, by, at_most_one))
         if by is not None:
             rule = rule._for_keys(scores)
             check_same_index(scores=scores, by=by)
         return beside(scores, rule._predict_any(scores, by))
+
+    def _predict_tags(self, scores: Data, arguments: Arguments) -> Data:
+        predictor = self._pipeline.predictor
+        if not isinstance(predictor, EntityRule):
+            raise ValueError(f"this rule is not for entities, so leave out {argument('where')}")
+        if name := arguments.first_given(["by", "at_most_one"]):
+            raise ValueError(f"this rule is for entities, so leave out {argument(name)}")
+
+        values, words = predictor.open_words(scores, self.class_axis, arguments.where)
+        if self._score_range:
+            self._score_range.check(values, "rule")
+        task = TagTask(
+            **tag_fields(values, predictor.scheme, words),
+            average="micro",
+            objective=FBeta(),
+            logits=self.logits,
+            lower_is_positive=self.lower_is_positive,
+        )
+        labels = as_array(self.labels, "labels")
+        return words.restore(labels[self._pipeline.predict(task)], labels[predictor.scheme.outside])
 
     def _predict_pairs(self, scores: Data, by: Data, at_most_one: Data) -> Data:
         predictor = self._pipeline.predictor
@@ -331,6 +366,14 @@ class Rule:
         predictor, calibration, _ = self._pipeline
         has_a_curve_each = calibration is not None and calibration._curves.lines is not None
         return predictor.goes_by_column or has_a_curve_each
+
+    @property
+    def _figure_names(self) -> Names | None:
+        """What the entries of `precision` and `recall` are for, if those have names."""
+        predictor = self._pipeline.predictor
+        if isinstance(predictor, EntityRule):
+            return predictor.scheme.types
+        return self.columns if self.class_axis is None else self.labels
 
     @property
     def _required_columns(self) -> tuple[Hashable, ...]:
@@ -479,7 +522,9 @@ class Rule:
             parts.append("decides each set")
         if isinstance(predictor, Matching):
             parts.append(f"matches {predictor.kind}")
-        if self.class_axis is not None:
+        if isinstance(predictor, EntityRule):
+            parts.append(f"entities of {listing(predictor.scheme.types)}")
+        elif self.class_axis is not None:
             parts.append(f"{len(self.labels)} exclusive classes")
         if isinstance(self.threshold, np.ndarray):
             parts.append(f"threshold=[{listing(self.threshold)}]")

@@ -52,6 +52,7 @@ def tune(
     class_axis: int | None = None,
     classes: Data = None,
     ignore_class: Data = None,
+    spans: bool | None = None,
     at_most_one: Data = None,
     pos_label: Hashable = None,
     ignore_index: Data = None,
@@ -96,6 +97,10 @@ def tune(
         Exclusive classes, as in `decide`. They take probabilities or, with `logits`, their logs.
         `classes` defaults to a frame's column names; to 0, 1, 2... for label maps; or else to the
         sorted labels.
+    spans : bool, optional
+        Whether to aim at whole entities, as in `score`. `classes` names the tags, which lie along
+        the last axis unless `class_axis` says otherwise. The rule gives valid sequences, and floors
+        hold for entities. The method is "auto", or else "empirical".
     at_most_one : array-like of shape (n_pairs,), or a tuple of two, optional
         The records of each pair, as ``(left, right)`` if they match one to one, or as `left` alone
         if several may share a partner. The rule never selects two pairs with a key in common. By

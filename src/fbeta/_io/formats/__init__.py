@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import replace
 
 from fbeta._io.column_names import bare
+from fbeta._io.formats.conll import ConllTable, is_conll
 from fbeta._io.formats.delimited import DelimitedTable
 from fbeta._io.formats.header import has_header
 from fbeta._io.formats.json_rows import RecordTable, is_json
@@ -43,6 +44,7 @@ FORMATS: tuple[tuple[Callable[[Probe], bool], Callable[[Probe], Table] | str], .
     (begins(b"ARROW1"), "in Arrow's own format; save it as Parquet"),
     (begins(b"\x89PNG"), "an image, which needs its suffix and cannot be matched with a table"),
     (is_json, RecordTable),
+    (is_conll, ConllTable),
     (is_fasttext_input, read_fasttext_labels),
     (are_scored_lines, read_scored_lines),
     (are_label_lines, read_label_lines),

@@ -12,6 +12,7 @@ from typing import NamedTuple
 from fbeta._io.column_names import LABEL, LISTS, PREDICTION, SCORE, Role, bare
 from fbeta._io.feedback import note
 from fbeta._io.formats import open_file
+from fbeta._io.formats.conll import ConllTable
 from fbeta._io.formats.numpy_files import Arrays
 from fbeta._io.formats.table import ArrayTable, Table
 from fbeta._io.layout.columns import Layout, present, side_column, unclaimed, without
@@ -68,6 +69,8 @@ def plan_files(options: ReadOptions) -> FilePlan:
     _check_flags_apply(options)
     role = PREDICTION if options.holds == "predictions" else SCORE
     files = _open_files(options, role)
+    if isinstance(files.first, ConllTable):  # Its format says where the tags are.
+        return FilePlan(options, Layout(files.first), None, files.truth, files.against)
     if not all(isinstance(file, Arrays | None) for file in files):
         files, options = _as_tables(files, role, options)
     if isinstance(files.first, ArrayTable):

@@ -41,6 +41,8 @@ _FOR_TABLES = (
     "id",
     "by",
     "at_most_one",
+    "where",
+    "spans",
     "by_position",
     "sample_weight",
     "missed_positives",

@@ -6,8 +6,9 @@ docs/architecture.md shows how to add one.
 from fbeta._core.measures import Overlap
 from fbeta._core.messages import check_choice
 from fbeta._data.checks import are_probabilities
+from fbeta._data.tag_task import TagTask
 from fbeta._data.task import ClassTask, LabelledTask
-from fbeta._tune.methods import baselines, empirical, expected, for_pairs, plugin, stacked
+from fbeta._tune.methods import baselines, empirical, entities, expected, for_pairs, plugin, stacked
 from fbeta._tune.methods.method import Method
 
 # They run from the simplest to use to the most demanding, since `evaluate` prefers the earlier of
@@ -27,12 +28,15 @@ _TABLE = (
 METHODS = {method.name: method for method in _TABLE}
 
 _TABLE_FOR_PAIRS = (for_pairs.BY_RIVALS, for_pairs.GREEDY, for_pairs.UNMATCHED)
+_TABLE_FOR_ENTITIES = (entities.ARGMAX, entities.PLUGIN_CUT, entities.EXACT_CUT, expected.DECIDE)
 
 
 def methods_for(task: LabelledTask) -> dict[str, Method]:
     """Return the methods for the task's kind of items, by name."""
     if task.pairs is not None:
         return {method.name: method for method in _TABLE_FOR_PAIRS}
+    if isinstance(task, TagTask):
+        return {method.name: method for method in _TABLE_FOR_ENTITIES}
     return METHODS
 
 
@@ -56,9 +60,11 @@ def parse_method(name: object) -> Method:
 
 
 def _default_method(task: LabelledTask) -> Method:
-    """Return "empirical", except for pairs and for the probabilities of classes in images."""
+    """Return "empirical", except for pairs, entities and probabilities of classes in images."""
     if task.pairs is not None:
         return for_pairs.BY_RIVALS
+    if isinstance(task, TagTask):
+        return entities.PLUGIN_CUT
     are_label_maps = isinstance(task, ClassTask) and not task.sets.spans_rows
     # The study of set rules cross-validates, which takes two cases.
     has_cases = are_label_maps and task.sets.shape[0] >= 2 and task.values.items.size > 0

@@ -7,6 +7,7 @@ import numpy as np
 from fbeta._core.sets import Grid
 from fbeta._core.threads import postponing_forks
 from fbeta._core.types import Bools
+from fbeta._data.backends import open_array
 from fbeta._data.task import LabelledTask
 from fbeta._tune.methods.empirical import TunedThresholds, empirical_thresholds
 
@@ -31,7 +32,8 @@ def cut_survivors(candidates: LabelledTask, survives: Bools) -> TunedThresholds:
 
     scores = candidates.values.items.ravel()[survives]
     left = sparse.csr_array((scores, (rows, columns)), shape=candidates.values.shape)
-    found, _ = empirical_thresholds(replace(candidates.with_values(left), checks_direction=False))
+    values = open_array(left, "scores").named(candidates.values.columns)
+    found, _ = empirical_thresholds(replace(candidates, values=values, checks_direction=False))
     return found
 
 
