@@ -196,6 +196,7 @@ def publish_floors(pools):
 def publish_speed():
     _, p = draw_scores(10**7)
     kinds = {"float64": p, "float32": p.astype(np.float32), "101 distinct values": p.round(2)}
+    kinds["already sorted"] = np.sort(p)
     rows = []
     for kind, scores in kinds.items():
         calls = [partial(fbeta.sample_to_label, scores, size) for size in SIZES]

@@ -142,7 +142,7 @@ def test_a_recall_floor_is_refused_rather_than_met_by_selecting_everything(rng):
         repeated, weights = scores.repeat(copies), sample.weights.repeat(copies)
         return fbeta.tune(repeated > 0.3, repeated, sample_weight=weights, min_recall=0.8)
 
-    with pytest.raises(ValueError, match="roughly 15 times .* among the low scores"):
+    with pytest.raises(ValueError, match=r"roughly 15 times .* among the low scores"):
         tune(copies=1)
     assert tune(copies=15).precision == 1
 

@@ -192,7 +192,7 @@ def _shares_for_tuning(ranking: _Ranking, proba: Floats | None, beta: float) -> 
         hits = np.cumsum(ranking.counts * proba)
         selected = np.cumsum(ranking.counts)
         best = np.argmax(hits / (selected + beta**2 * hits[-1]))
-        near = ranking.around(_BEYOND_THE_CUT * selected[best] / selected[-1])
+        near = ranking.around(_BEYOND_THE_CUT * float(selected[best] / selected[-1]))
     rest = 1 - _EVENLY - _NEAR_THE_CUT
     return _EVENLY * ranking.spread(1) + _NEAR_THE_CUT * near + rest * tapering
 
@@ -201,7 +201,7 @@ def _shares_for_audit(ranking: _Ranking, is_selected: Bools, beta: float) -> Flo
     """Return each row's share of the labels. The selected rows get fewer as misses matter more."""
     if not is_selected.any():
         return _shares_for_tuning(ranking, None, beta)
-    rate = np.average(is_selected, weights=ranking.counts)
+    rate = float(np.average(is_selected, weights=ranking.counts))
     uneven = (ranking.spread(is_selected) + beta * ranking.tapering_from(rate)) / (1 + beta)
     return _EVENLY_IN_AN_AUDIT * ranking.spread(1) + (1 - _EVENLY_IN_AN_AUDIT) * uneven
 
