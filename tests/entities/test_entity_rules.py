@@ -132,6 +132,7 @@ def test_without_entities_nothing_is_found():
     with pytest.warns(UserWarning, match="no positives"):
         rule = tune(nothing, logits, names, lower_is_positive=False)
     assert rule.predict(logits) == nothing
+    assert rule.predict([]) == []
 
 
 @pytest.mark.parametrize(("name", "floor"), [("recall", 0.85), ("precision", 0.9)])
@@ -197,6 +198,10 @@ def test_faults():
         'need "O"': lambda: fbeta.decide([np.eye(2)], classes=["B-X", "I-X"]),
         "where is for": lambda: fbeta.decide([0.2, 0.6], where=[True, False]),
         "leave out where": lambda: fbeta.tune([0, 1], [0.2, 0.6]).predict([0.5], where=[True]),
+        "no tags to tune on": lambda: tune(
+            np.full_like(labels, -1), padded, names, ignore_index=-1
+        ),
+        "leaves no type": lambda: fbeta.decide(logits, classes=names, ignore_class=TYPES),
         "has 7 tags": lambda: rule.predict(padded[..., :5]),
         r"scores\[1, 0\] is \[inf": lambda: rule.predict(broken),
         r"where\[0\] has 23 tokens": lambda: rule.predict(padded, where=labels[:, 1:] > 0),

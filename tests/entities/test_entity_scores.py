@@ -169,6 +169,15 @@ def test_faults(predicted, keywords, message):
         fbeta.score(TRUE, predicted, **keywords)
 
 
+def test_a_lazy_frame_has_no_order_of_words():
+    frame = pl.DataFrame({"true": TRUE, "predicted": PREDICTED})
+    assert fbeta.score("true", "predicted", data=frame) == 0.5
+    tokens = pl.LazyFrame({"true": TRUE[0], "predicted": PREDICTED[0]})
+    for function in fbeta.score, fbeta.interval:
+        with pytest.raises(ValueError, match="lazy frame cannot take whole entities"):
+            function("true", "predicted", data=tokens, average="micro")
+
+
 def test_spans_true_insists():
     with pytest.raises(ValueError, match=r"y_true\[0\] is 'cat', which is no tag"):
         fbeta.score(["cat", "dog"], ["cat", "dog"], average="macro", spans=True)

@@ -8,7 +8,9 @@ from scipy import special
 from fbeta._calibrate.calibration import one_against_rest
 from fbeta._core.arithmetic import sigmoid, sums
 from fbeta._core.types import Floats
+from fbeta._data.tag_task import LabelledTagTask
 from fbeta._data.task import LabelledClassTask, LabelledTask
+from fbeta._decide.likely_entities import candidate_entities
 
 # Narrow at the ends, where most probabilities of a rare class lie.
 _EDGES = np.array([0.01, 0.03, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.97, 0.99])
@@ -59,7 +61,9 @@ def totals_by_bin(task: LabelledTask) -> Floats:
 
     The totals of several tasks can be added.
     """
-    if isinstance(task, LabelledClassTask):
+    if isinstance(task, LabelledTagTask):
+        task = task.table_of_candidates(*candidate_entities(task))
+    elif isinstance(task, LabelledClassTask):
         task = one_against_rest(task)
     items = task.pooled().labelled_items().items.map(np.ravel)
     proba = sigmoid(items.values) if task.logits else np.clip(items.values.astype(float), 0, 1)

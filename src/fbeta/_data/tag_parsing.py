@@ -110,6 +110,10 @@ def parse_tag_scores(
     sentences, values, axis, scheme = _open_tag_scores(scores, "scores", arguments)
     labels.sentences.check_matches(sentences, "y_true", "scores")
     words = Words(sentences, ~labels.are_among(_both_ways(arguments.void_labels, scheme.tags)))
+    if not words.is_word.any():
+        raise ValueError(
+            f"y_true has no tags to tune on, apart from any in {argument('ignore_index')}"
+        )
     tags = _tag_positions(labels, words, scheme.tags)
     scheme = scheme.as_used_in(tags, words.is_first)
 
@@ -258,6 +262,8 @@ def _ignored_types(scheme: TagScheme, arguments: Arguments) -> tuple[Hashable, .
                 f"{argument('ignore_class')} is {label!r}, but the types of entity are "
                 f"{listing(scheme.types)}"
             )
+    if scheme.types and set(scheme.types) <= set(arguments.ignored_classes):
+        raise ValueError(f"{argument('ignore_class')} leaves no type of entity")
     return arguments.ignored_classes
 
 

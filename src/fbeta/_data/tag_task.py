@@ -6,7 +6,8 @@ from typing import Self
 
 import numpy as np
 
-from fbeta._core.types import Bools, Data, Ints, Rows
+from fbeta._core.threads import postponing_forks
+from fbeta._core.types import Bools, Data, Floats, Ints, Rows
 from fbeta._data.arguments import parse_sets
 from fbeta._data.backends import open_array
 from fbeta._data.sentences import Words
@@ -46,7 +47,7 @@ class LabelledTagTask(TagTask, LabelledClassTask):
 
     def with_predictions(self, predictions: Mapping[str, Data]) -> dict[str, LabelledTask]:
         found = [self.entities_in(tags) for tags in predictions.values()]
-        table, rows = self.table_of(*found)
+        table, rows = self._table_of(*found)
         tasks: dict[str, LabelledTask] = {}
         for name, entities, own_rows in zip(predictions, found, rows, strict=True):
             marks = np.zeros(table.sets.shape, bool)
@@ -59,7 +60,18 @@ class LabelledTagTask(TagTask, LabelledClassTask):
         entities = self.scheme.read(tags, self.is_first)
         return entities.take(self.counted_types[entities.types])
 
-    def table_of(self, *found: Entities) -> tuple[EntityTask, list[Ints]]:
+    def table_of_candidates(self, entities: Entities, chances: Floats) -> EntityTask:
+        """Tabulate the chances of the types that count. Other true entities are absent entries."""
+        with postponing_forks():
+            from scipy import sparse
+
+        is_counted = self.counted_types[entities.types]
+        entities = entities.take(is_counted)
+        table, (rows,) = self._table_of(entities)
+        scores = sparse.csr_array((chances[is_counted], (rows, entities.types)), table.sets.shape)
+        return replace(table, values=open_array(scores, "scores").named(self.scheme.types))
+
+    def _table_of(self, *found: Entities) -> tuple[EntityTask, list[Ints]]:
         """Make a task with a row for each entity that is true or found, whose values are its truth.
 
         Also return the rows of those that were found. Rows are in order of start, stop and type.

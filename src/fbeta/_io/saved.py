@@ -102,6 +102,8 @@ def load_calibration_for(rule: "Rule", name: str, options: ReadOptions) -> "Cali
     """Load a calibration of the scores that a rule takes, which the `options` read."""
     from fbeta._calibrate.calibration import Calibration
 
+    if rule._is_for_entities:
+        raise ValueError("--calibration is of single tokens, but this rule is for whole entities")
     calibration = load_saved(name, Calibration, options.file, None)
     differences = {
         "which way the scores point": calibration.lower_is_positive != rule.lower_is_positive,

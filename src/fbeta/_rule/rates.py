@@ -83,7 +83,7 @@ def compare_rates(rule: Rule, batches: Sequence[SelectionCounts]) -> Rates:
         items = counts.draws * np.append(len(rule.rate), np.ones(len(rule.rate)))
     rates = ratio(counts.selected, items)
     shown = rates[1:] if has_classes else float(rates[0])
-    if rule.rate is None:
+    if rule.rate is None or rule._is_for_entities:  # Its rate is not of the tags that are counted.
         return Rates(selected, counts.items, shown, None, None)
 
     basis = rule._rate_basis or RateBasis(draws=1e30)

@@ -207,7 +207,7 @@ class Rule:
                 if value is not None:
                     raise ValueError(f"an expression judges each row alone, so leave out {name}")
             return formula.of(scores)
-        if where is not None or isinstance(self._pipeline.predictor, EntityRule):
+        if where is not None or self._is_for_entities:
             arguments = Arguments(by=by, at_most_one=at_most_one, where=where)
             return beside(scores, rule._predict_tags(scores, arguments))
         if at_most_one is not None or isinstance(self._pipeline.predictor, Matching):
@@ -223,6 +223,9 @@ class Rule:
             raise ValueError(f"this rule is not for entities, so leave out {argument('where')}")
         if name := arguments.first_given(["by", "at_most_one"]):
             raise ValueError(f"this rule is for entities, so leave out {argument(name)}")
+
+        if isinstance(scores, list) and not scores:
+            return []
 
         values, words = predictor.open_words(scores, self.class_axis, arguments.where)
         if self._score_range:
@@ -366,6 +369,10 @@ class Rule:
         predictor, calibration, _ = self._pipeline
         has_a_curve_each = calibration is not None and calibration._curves.lines is not None
         return predictor.goes_by_column or has_a_curve_each
+
+    @property
+    def _is_for_entities(self) -> bool:
+        return isinstance(self._pipeline.predictor, EntityRule)
 
     @property
     def _figure_names(self) -> Names | None:

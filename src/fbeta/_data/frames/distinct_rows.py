@@ -11,6 +11,8 @@ from fbeta._data.classes import parse_classes
 from fbeta._data.conversion import are_missing
 from fbeta._data.frames.lazy_table import MOST_GROUPS, CountedLabels, Groups, LazyTable, refuse_lazy
 from fbeta._data.parsing import are_exclusive, parse_predictions
+from fbeta._data.tag_parsing import counts_entities
+from fbeta._data.tag_schemes import counting_tokens
 from fbeta._data.task import ClassTask, LabelledTask
 
 _MOST_REPEATED_ITEMS = 1 << 24
@@ -92,6 +94,9 @@ class DistinctRows(NamedTuple):
         truth = self.table.with_names(self.truth[rows])
         predicted = self.table.with_names(self.predicted[rows])
         arguments = self.table.arguments._replace(sample_weight=weights)
+        if counts_entities(arguments, truth, predicted):
+            remedy = f"collect the tags in their order, or count tokens with {counting_tokens()}"
+            refuse_lazy("whole entities", remedy)
         (task,) = parse_predictions(truth, arguments, y_pred=predicted)
         return task
 

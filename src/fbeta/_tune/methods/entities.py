@@ -13,11 +13,8 @@ from fbeta._calibrate.scaling import ScalingSample, clipped_logs, fit_class_scal
 from fbeta._core.arithmetic import ratio
 from fbeta._core.measures import Overlap
 from fbeta._core.messages import quietly
-from fbeta._core.threads import postponing_forks
 from fbeta._core.types import Bools, Floats, Ints
-from fbeta._data.backends import open_array
 from fbeta._data.counts import count_predictions
-from fbeta._data.tag_schemes import Entities
 from fbeta._data.tag_task import LabelledTagTask
 from fbeta._data.task import LabelledClassTask, LabelledTask
 from fbeta._decide.likely_entities import candidate_entities, without_overlaps
@@ -43,11 +40,11 @@ def _fit_entities(task: LabelledClassTask, *, is_exact: bool) -> Fit:
     assert isinstance(task, LabelledTagTask)
     sharpness = _fit_sharpness(task)
     entities, chances = candidate_entities(task, sharpness)
-    lines = _fit_lines(_candidates(task, entities, chances))
+    lines = _fit_lines(task.table_of_candidates(entities, chances))
     chances = lines.calibrated(entities, chances)
 
     survives = without_overlaps(entities, chances)[task.counted_types[entities.types]]
-    cuts = _fit_cuts(_candidates(task, entities, chances), survives, is_exact)
+    cuts = _fit_cuts(task.table_of_candidates(entities, chances), survives, is_exact)
     return _measured(EntityRule(task.scheme, cuts, lines, sharpness), task)
 
 
@@ -88,18 +85,6 @@ def _fit_lines(candidates: LabelledTask) -> TypeLines:
     edges = np.searchsorted(types[order], np.arange(type_count + 1))
     slopes, intercepts = fit(common, edges, _OWN_PRECISION).T
     return TypeLines(tuple(slopes.clip(_LEAST_SLOPE).tolist()), tuple(intercepts.tolist()))
-
-
-def _candidates(task: LabelledTagTask, entities: Entities, chances: Floats) -> LabelledTask:
-    """Tabulate the chances. A true entity that is no candidate is an absent entry."""
-    with postponing_forks():
-        from scipy import sparse
-
-    is_counted = task.counted_types[entities.types]
-    entities = entities.take(is_counted)
-    table, (rows,) = task.table_of(entities)
-    scores = sparse.csr_array((chances[is_counted], (rows, entities.types)), table.sets.shape)
-    return replace(table, values=open_array(scores, "scores").named(task.scheme.types))
 
 
 def _fit_cuts(candidates: LabelledTask, survives: Bools, is_exact: bool) -> float | Floats:
