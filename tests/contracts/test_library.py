@@ -8,12 +8,13 @@ from dataclasses import replace
 import dask
 import dask.array as da
 import numpy as np
+import polars as pl
 import pytest
 from scipy import sparse
 
 import fbeta
 from tests.contracts import twins
-from tests.contracts.problems import ROWS, VOID
+from tests.contracts.problems import BY_ROW, ROWS, VOID
 
 TOLERANCE = 1e-9
 # Methods that fit a model may differ by this much, where the exact search may not differ at all.
@@ -193,5 +194,37 @@ def test_dask_storage_changes_nothing(check):
         with dask.config.set(scheduler="synchronous"):
             if other := on_storage(problem, store, "Dask|memory"):
                 assert_same_answer(problem, expected, other)
+
+    check(contract)
+
+
+def in_a_frame(problem, values, keywords):
+    """The names of the truth and of the values, their frame, and the keywords for it."""
+    columns = {name: keywords[name] for name in BY_ROW if name in keywords}
+    keywords = keywords | {name: name for name in columns}
+    names = []
+    for prefix, array in ("y", problem.truth), ("s", values):
+        own = {f"{prefix}{at}": each for at, each in enumerate(array.reshape(ROWS, -1).T)}
+        names.append(list(own) if array.ndim == 2 else f"{prefix}0")
+        columns |= own
+    return names, pl.DataFrame(columns), keywords
+
+
+def test_a_lazy_frame_changes_nothing(check):
+    def contract(problem, rule):
+        if problem.scores.ndim > 2:
+            return
+        names, frame, keywords = in_a_frame(problem, problem.scores, problem.arguments())
+        try:
+            other = fbeta.tune(*names, data=frame.lazy(), **keywords)
+        except ValueError as refusal:
+            if "lazy frame" not in str(refusal):
+                raise
+            return
+        assert_same_answer(problem, rule, other)
+        assert np.array_equal(other.threshold, rule.threshold)
+        names, frame, keywords = in_a_frame(problem, problem.predict(rule), problem.measure())
+        score = fbeta.score(*names, data=frame.lazy(), **keywords)
+        assert score == pytest.approx(rule.tuning_score, abs=TOLERANCE)
 
     check(contract)
