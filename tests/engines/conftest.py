@@ -13,6 +13,7 @@ def spark(request, tmp_path_factory):
 
     settings = {
         "spark.driver.bindAddress": "127.0.0.1",
+        "spark.driver.extraJavaOptions": "-XX:TieredStopAtLevel=1",  # The queries are tiny.
         "spark.driver.host": "127.0.0.1",
         "spark.sql.ansi.enabled": "true",
         "spark.sql.shuffle.partitions": "2",

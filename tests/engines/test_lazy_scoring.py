@@ -69,6 +69,13 @@ def test_bad_labels_are_counted(lazy, guesses, options, message):
         fbeta.score("y", "guess", data=lazy({"y": [0, 1, 1, 1], "guess": guesses}), **options)
 
 
+def test_entities_are_not_taken_for_tokens():
+    frame = pl.LazyFrame({"tag": ["B-PER", "I-PER", "O"], "guess": ["B-PER", "O", "O"]})
+    with pytest.raises(ValueError, match="cannot take entities"):
+        fbeta.score("tag", "guess", data=frame, average="micro")
+    assert fbeta.score("tag", "guess", data=frame, average="micro", spans=False) == 2 / 3
+
+
 def test_only_a_plain_interval_has_no_limit_on_rows(columns, monkeypatch):
     monkeypatch.setattr("fbeta._data.frames.distinct_rows._MOST_REPEATED_ITEMS", ROWS - 1)
     frame = pl.LazyFrame(columns)

@@ -153,7 +153,7 @@ def test_refusals_are_those_in_memory(lazy, rng, sign, options):
     [
         ("s", [None, np.nan, np.inf, -np.inf, 1], "'s' is missing, NaN or infinite for 4 of 5"),
         ("s", [2**53 + 1, 2**53, 0, 1, 2], "cannot hold integers exactly"),
-        ("y", [0, 1, None, None, 1], "missing label: y_true is null or NaN for 2 of 5"),
+        ("y", [0, 1, None, None, 1], "missing label: y_true is null or NaN for 2 of 5 items$"),
         ("y", [0.0, 1.0, np.nan, 1.0, 1.0], "missing label: y_true is null or NaN for 1 of 5"),
         ("y", [0, 1, 7, 7, 2], "y_true is 2, 7 for 3 of 5"),
         ("y", list("ababa"), "say which is positive"),
@@ -183,11 +183,14 @@ def test_bad_values_are_counted(lazy, column, values, message):
         ({"class_axis": 1}, "exclusive classes"),
         ({"y_true": ["a", "b"]}, "a column of truth for each label"),
         ({"scores": ["of a", "of b", "text"]}, "must hold numbers, but the column 'text'"),
+        ({"average": "binary"}, "several labels, so pass average='macro'"),
+        ({"spans": True}, "cannot take entities"),
+        ({"y_true": "list", "scores": "of a"}, "give each label a column"),
         ({"beta": -1}, "beta must be"),
     ],
 )
 def test_refusals_come_before_any_query(rng, queries, options, message):
-    frame = pl.LazyFrame(draw_labels(rng)).with_columns(text=pl.lit("x"))
+    frame = pl.LazyFrame(draw_labels(rng)).with_columns(text=pl.lit("x"), list=pl.lit([0, 1]))
     with pytest.raises((TypeError, ValueError), match=message):
         fbeta.tune(data=frame, **{"y_true": TRUTHS, "scores": SCORES, "average": "macro"} | options)
     assert not queries

@@ -9,7 +9,14 @@ from fbeta._core.messages import listing
 from fbeta._core.types import Array, Bools, Data, Floats, Ints
 from fbeta._data.classes import parse_classes
 from fbeta._data.conversion import are_missing
-from fbeta._data.frames.lazy_table import MOST_GROUPS, CountedLabels, Groups, LazyTable, refuse_lazy
+from fbeta._data.frames.lazy_table import (
+    MOST_GROUPS,
+    CountedLabels,
+    Groups,
+    LazyTable,
+    check_no_entities,
+    refuse_lazy,
+)
 from fbeta._data.parsing import are_exclusive, parse_predictions
 from fbeta._data.tag_parsing import counts_entities
 from fbeta._data.tag_schemes import counting_tokens
@@ -65,7 +72,9 @@ class DistinctRows(NamedTuple):
         """Return a task of these few rows that has the table's confusion counts."""
         exists = self.counted & self.table.are_real(self.truth)
         counts = self.counts[:, None] * exists
-        if are_exclusive(self.table.with_names(self.truth), self.table.arguments):
+        y_true, _ = self.table.as_arguments(self.truth, self.predicted)
+        check_no_entities(self.table.arguments, self.truth, self.predicted)
+        if are_exclusive(y_true, self.table.arguments):
             self._check_classes(counts)
         task = self._parse(slice(None), self.weights)
         truth = replace(task.truth, exists=exists.reshape(task.sets.shape))
@@ -91,8 +100,7 @@ class DistinctRows(NamedTuple):
         return self._parse(rows, weights)
 
     def _parse(self, rows: Ints | slice, weights: Data) -> LabelledTask:
-        truth = self.table.with_names(self.truth[rows])
-        predicted = self.table.with_names(self.predicted[rows])
+        truth, predicted = self.table.as_arguments(self.truth[rows], self.predicted[rows])
         arguments = self.table.arguments._replace(sample_weight=weights)
         if counts_entities(arguments, truth, predicted):
             remedy = f"collect the tags in their order, or count tokens with {counting_tokens()}"

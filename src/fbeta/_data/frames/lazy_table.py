@@ -17,7 +17,8 @@ from fbeta._data.backends.dense import Dense
 from fbeta._data.checks import HEAVIEST
 from fbeta._data.conversion import as_array, as_names, as_numbers, is_missing
 from fbeta._data.frames.named_columns import find_columns, find_values, is_name
-from fbeta._data.parsing import are_exclusive, parse_scores
+from fbeta._data.parsing import parse_scores
+from fbeta._data.tag_parsing import counts_entities
 from fbeta._data.task import LabelledTask
 from fbeta._data.truth import existing_items
 
@@ -57,11 +58,17 @@ class LazyTable:
         names = schema.names()
         truth = [names[at] for at in find_columns(names, y_true, "y_true")]
         self.columns = [names[at] for at in find_values(names, values, name)]
-        self.is_matrix = not is_name(values)
+        self.name = name
+        self.is_matrix = not (is_name(y_true) or is_name(values))
         if len(truth) != len(self.columns):
             refuse_lazy(
                 f"{name} with {len(self.columns)} columns beside y_true with {len(truth)}",
                 remedy="name a column of truth for each label, or collect exclusive classes",
+            )
+        if len(truth) > 1 and arguments.average == "binary":
+            raise ValueError(
+                f"{name} names several labels, so pass {argument('average', 'macro')} (each column "
+                f"is a set) or {argument('average', 'micro')} (the whole is)"
             )
         self.arguments = arguments
         self.is_weighted = arguments.sample_weight is not None
@@ -80,25 +87,24 @@ class LazyTable:
     def placeholder_task(self) -> LabelledTask:
         """Check a call of labelled scores. One row of zeros stands in for the task's data."""
         _check_numbers("scores", self.dtypes)
+        if self.arguments.names_classes:
+            refuse_lazy("the scores of exclusive classes")
         empty = nw.from_dict(dict.fromkeys(self.dtypes, ()), self.dtypes, backend="polars")
         scores = np.zeros((1, len(self.columns)), as_numbers(empty.to_native(), "scores").dtype)
-        truth = self.with_names(scores.astype(bool))
-        if are_exclusive(truth, self.arguments):
-            refuse_lazy("the scores of exclusive classes")
         weights = np.ones(1) if self.is_weighted else None
         arguments = self.arguments._replace(sample_weight=weights, ignore_index=None)
-        return parse_scores(truth, self.with_names(scores), arguments)
+        return parse_scores(*self.as_arguments(scores.astype(bool), scores), arguments)
 
     def items(self, label: int) -> Query:
         """Return the columns "truth", "value" and any "weight" of one label."""
         weight = ["weight"] if self.is_weighted else []
         return self.frame.select(*weight, truth=f"truth{label}", value=f"value{label}")
 
-    def with_names(self, values: Array) -> Data:
-        """Give a matrix with a column a label the form of the user's values."""
+    def as_arguments(self, truth: Array, values: Array) -> tuple[Data, Data]:
+        """Give two matrices with a column a label the form that the call's names describe."""
         if not self.is_matrix:
-            return values[:, 0]
-        return open_array(values, "values", numeric=False).named(as_names(self.columns))
+            return truth[:, 0], values[:, 0]
+        return truth, open_array(values, self.name, numeric=False).named(as_names(self.columns))
 
     def group(self, rows: Query, keys: Sequence[str], **aggregates: nw.Expr) -> Query:
         """Count the rows that share their `keys`, and sum their weights."""
@@ -160,6 +166,11 @@ class CountedLabels(Dense):
         super().__init__(array, name)
         self.counts = counts
 
+    @property
+    def is_in_memory(self) -> bool:
+        """The items that they stand for are not."""
+        return False
+
     def describe(self, name: str, test: Predicate) -> str | None:
         is_faulty = test(self.array) & (self.counts > 0)
         if not is_faulty.any():
@@ -195,11 +206,20 @@ def refuse_change() -> NoReturn:
     )
 
 
+def check_no_entities(arguments: Arguments, *labels: Array) -> None:
+    if counts_entities(arguments, *labels):
+        refuse_lazy(
+            "entities, since its rows have no order",
+            remedy=f"collect it, or count tokens with {argument('spans', False)}",
+        )
+
+
 def _check_keywords(arguments: Arguments) -> None:
     if keyword := arguments.first_given(_NEEDING_ROWS):
         refuse_lazy(argument(keyword))
     if arguments.average == "samples":
         refuse_lazy(argument("average", "samples"))
+    check_no_entities(arguments)
     if arguments.threads is not None:
         refuse_lazy(argument("threads"), remedy="its engine sets them, so leave it out")
     if not (arguments.sample_weight is None or is_name(arguments.sample_weight)):
@@ -219,6 +239,8 @@ def _is_number(dtype: DType) -> bool:
 def _numbered(role: str, columns: Sequence[str], schema: nw.Schema) -> dict[str, nw.Expr]:
     """Name the columns by their `role` and their label, and give them the one type of a union."""
     dtypes = {schema[column] for column in columns}
+    if any(dtype.is_nested() for dtype in dtypes):
+        refuse_lazy(f"lists or structs in {listing(columns)}", remedy="give each label a column")
     selected = [nw.nth(schema.names().index(column)) for column in columns]
     if len(dtypes) > 1:
         common: DType = nw.String()
