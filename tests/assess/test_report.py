@@ -165,6 +165,12 @@ def test_rare_outcomes_have_the_limits_of_poisson(recommend):
         assert page.counts[name] == [count, *limits.round()]
 
 
+def test_void_rows_are_not_among_those_that_it_speaks_of(rng):
+    y, p = draw(rng, 200)
+    page = report(np.where(np.arange(200) < 50, -1, y), p, ignore_index=-1)
+    assert f"150 new rows like these, which hold about {y[50:].sum()} positives" in page.text
+
+
 def test_copies_of_a_row_are_no_further_evidence(rng, recommend):
     recommend("default")
     y, p = draw(rng, 200)
@@ -217,6 +223,29 @@ def test_names_stay_text_and_rare_labels_give_way(rng, monkeypatch, recommend, a
     assert "script" not in page.tags
     assert "the 2 labels with the most positives" in page.html
     assert page.column("Positives") == dict(zip(names[:2], y.sum(axis=0), strict=False))
+
+
+def test_entities_are_counted_whole(rng, recommend):
+    recommend("plugin")
+    tags = ["O", "B-PER", "I-PER"]
+    y = np.tile([0, 1, 2, 2, 0, 0], (40, 1))
+    logits = rng.normal(size=(40, 6, 3)) + 2 * np.eye(3)[y]
+    page = report(y, logits, classes=tags, class_axis=-1, logits=True, average="micro", spans=True)
+    assert "240 new words like these, which hold about 40 positives" in page.text
+    assert page.counts["Selected"][0] == np.sum(page.evaluation.rule.predict(logits) == 1)
+    assert page.column("Positives") == {"PER": 40}
+
+
+def test_a_matching_is_set_beside_bolder_and_more_cautious_ones(rng, recommend):
+    recommend("empirical")
+    left, right = np.divmod(np.arange(400), 20)
+    y = (left == right) & (left < 14)
+    scores = rng.normal(2.5 * y)
+    page = report(y, scores, at_most_one=(left, right))
+    selected = page.evaluation.rule.predict(scores, at_most_one=(left, right))
+    assert page.counts["Selected"][0] == selected.sum()
+    assert "tuned with --beta 0.5" in page.text
+    assert not list(page.menu)
 
 
 def test_exclusive_classes_have_no_threshold(rng):

@@ -306,6 +306,14 @@ class RowContest:
             predictions = cross_predict(rivals, _lenient(task), splits)
         self.predicted = tested.with_predictions(predictions)
         self.counted = {name: count_task(each) for name, each in self.predicted.items()}
+        self._task = task
+        self._splits = splits
+
+    def predicted_under(self, objective: Objective, approach: str) -> LabelledTask:
+        """Return the held-out prediction of an approach that aims at another measure."""
+        task = replace(self._task, objective=objective)
+        predictions = cross_predict([self.methods[approach]], task, self._splits)
+        return tested_rows(task, self._splits).with_predictions(predictions)[approach]
 
     def winner(self, approach: str) -> _Winner:
         with quietly():

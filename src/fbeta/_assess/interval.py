@@ -21,7 +21,7 @@ from fbeta._assess.predictions import (
     count_each,
     count_in_engine,
     effective_count,
-    row_weights,
+    labelled_row_weights,
     typical_size,
 )
 from fbeta._assess.unseen import Tail, UnseenWeights, unseen_share
@@ -461,9 +461,7 @@ def influence(prediction: CountedItems, counts: SetCounts) -> Influence:
     task = prediction.task
     items = prediction.items
     confusion = counts.confusion
-    weights = np.broadcast_to(row_weights(task), task.sets.shape[:1])
-    if task.truth.exists is not None:
-        weights = weights * task.truth.exists.reshape(len(weights), -1).any(axis=1)
+    weights = labelled_row_weights(task)
     unseen = np.array(UnseenWeights.of(prediction))[:, None]
     table = np.array([confusion.tp, confusion.fp, confusion.fn, confusion.tn])
     smoothed = table + _IMAGINED_ITEMS * unseen

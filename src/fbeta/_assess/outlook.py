@@ -18,7 +18,7 @@ from fbeta._assess.predictions import (
     classes_in_mean,
     count_task,
     effective_count,
-    row_weights,
+    labelled_row_weights,
     typical_size,
 )
 from fbeta._assess.unseen import UnseenWeights
@@ -26,6 +26,7 @@ from fbeta._core.arithmetic import ratio, sums
 from fbeta._core.measures import Precision, Proportion, Recall
 from fbeta._core.types import Bools, Floats
 from fbeta._data.counts import SetCounts
+from fbeta._data.tag_task import EntityTask
 from fbeta._data.task import LabelledClassTask, LabelledTask
 
 _TAIL = 0.025  # Each limit is wrong this often.
@@ -104,11 +105,13 @@ def outlook_of_sets(counted: CountedSets, set_weights: Floats) -> Outlook:
 def _outlook_of_items(counted: CountedItems) -> Outlook:
     task = counted.task
     items = counted.items
-    weights = np.broadcast_to(row_weights(task), task.sets.shape[:1])
+    weights = labelled_row_weights(task)
     sizes = weights if task.truth.groups is None else sums(task.truth.groups, weights)
     counts = counted.counts.confusion
     all_items = np.sum(counts.positives + counts.negatives) / classes_in_mean(task)
     sizes = sizes * ratio(all_items, sizes.sum())
+    if isinstance(task, EntityTask):  # Its rows are no fixed stock: a sentence may have any number.
+        sizes = np.full(len(sizes), all_items)
     unseen = UnseenWeights.of(counted)
 
     def total(marks: Bools, one_item: float, unscored: float = 0.0) -> Interval:

@@ -163,6 +163,14 @@ def row_weights(task: LabelledTask) -> Floats:
     return np.ones(1) if weights is None else np.asarray(weights, np.float64)
 
 
+def labelled_row_weights(task: LabelledTask) -> Floats:
+    """Return a weight for each row, which is 0 if all its items are void."""
+    weights = np.broadcast_to(row_weights(task), task.sets.shape[:1])
+    if task.truth.exists is None:
+        return weights
+    return np.asarray(weights * task.truth.exists.reshape(len(weights), -1).any(axis=1))
+
+
 def classes_in_mean(task: LabelledTask) -> int:
     """Return the number of exclusive classes in the mean, or 1 for binary labels."""
     return max(1, int(task.classes.counted.sum())) if isinstance(task, LabelledClassTask) else 1

@@ -22,10 +22,13 @@ _MULTIPLES = (0.5, 0.75, 1.5, 2)
 _LEEWAY = 20
 
 
-class OtherCut(NamedTuple):
-    threshold: float
+class Choice(NamedTuple):
+    """A row of the menu: a plain threshold, or the same approach under another beta."""
+
     outlook: Outlook
-    is_allowed: bool
+    threshold: float | None = None
+    beta: float | None = None
+    is_allowed: bool = True
 
 
 class PlainCuts(NamedTuple):
@@ -67,7 +70,7 @@ class PlainCuts(NamedTuple):
         ends = (first, min(first + leeway, best)), (max(last - leeway, best), last)
         return sorted(self._readable(*end) for end in ends)
 
-    def menu(self, rule: Outlook) -> list[OtherCut]:
+    def menu(self, rule: Outlook) -> list[Choice]:
         """Return a few cuts that select less than the rule, and a few that select more."""
         if not self.is_allowed.any():
             return []
@@ -78,12 +81,13 @@ class PlainCuts(NamedTuple):
         cuts = [self._cut_near(at) for at in sorted(nearest) if at]
         return [cut for cut in cuts if not np.isclose(cut.outlook.selected.estimate, own)]
 
-    def _cut_near(self, at: int) -> OtherCut:
+    def _cut_near(self, at: int) -> Choice:
         task = self.task
         threshold = self._readable(at - at // _LEEWAY, at)
         predicted = Pipeline(Threshold(threshold), limits=task.item_limits).predict(task)
         place = np.count_nonzero(_sign(task) * (self.curve.thresholds - threshold) >= 0) - 1
-        return OtherCut(threshold, outlook_of(task.with_values(predicted)), self.is_allowed[place])
+        outlook = outlook_of(task.with_values(predicted))
+        return Choice(outlook, threshold, is_allowed=self.is_allowed[place])
 
     def _readable(self, first: int, last: int) -> float:
         """Return a short decimal that makes one of the cuts from `first` to `last`."""

@@ -8,13 +8,14 @@ import numpy as np
 
 from fbeta._assess.evaluate import CaseContest, Evaluation, RowContest
 from fbeta._assess.outlook import Outlook, outlook_of, outlook_of_sets, outlook_of_tuned_rule
-from fbeta._assess.predictions import classes_in_mean, row_weights
-from fbeta._assess.report_cuts import OtherCut, PlainCuts
+from fbeta._assess.predictions import classes_in_mean, labelled_row_weights
+from fbeta._assess.report_cuts import Choice, PlainCuts
 from fbeta._assess.report_gallery import Gallery, gallery_of, gallery_of_rows, has_masks
 from fbeta._core.measures import Confusion, FBeta
 from fbeta._core.sets import Grid, Keyed
 from fbeta._data.counts import count_classes, count_predictions
 from fbeta._data.lazy_cases import CaseTasks
+from fbeta._data.tag_task import EntityTask, TagTask
 from fbeta._data.task import LabelledClassTask, LabelledTask
 from fbeta._rule.rule import Rule
 from fbeta._tune.methods.baselines import DEFAULT
@@ -36,26 +37,21 @@ class Findings:
     """What the page shows beside the evaluation."""
 
     task: LabelledTask  # Of lazy cases, it is the first.
-    rows: int
+    rows: int  # Those that are labelled.
+    stands_for: float  # Their weight.
     outlook: Outlook
     default: Outlook | None  # That of the untuned rule, if it competed and did not win.
     labels: list[LabelRow]  # From the commonest.
     gallery: Gallery | None
     unweighted: Outlook | None = None  # Under weights, this counts the rows themselves.
     cuts: PlainCuts | None = None  # Exclusive classes and lazy cases have none.
-
-    @property
-    def stands_for(self) -> float:
-        """The number of rows, as their weights count them."""
-        return self.rows if self.unweighted is None else float(row_weights(self.task).sum())
-
-    @property
-    def menu(self) -> list[OtherCut]:
-        return self.cuts.menu(self.outlook) if self.cuts else []
+    menu: Sequence[Choice] = ()  # From the one that selects least.
 
     @property
     def shape(self) -> str:
-        """What the rows hold: "masks", "classes", "labels" or one "score" each."""
+        """What the rows hold: "tags", "masks", "classes", "labels" or one "score" each."""
+        if isinstance(self.task, TagTask):
+            return "tags"
         if has_masks(self.task):
             return "masks"
         if isinstance(self.task, LabelledClassTask):
@@ -69,7 +65,7 @@ class Findings:
     @property
     def classifies_all(self) -> bool:
         """Whether every item gets a class that counts, so that it is simply right or wrong."""
-        return isinstance(self.task, LabelledClassTask) and bool(self.task.classes.counted.all())
+        return _classifies_all(self.task)
 
 
 def findings_of_rows(
@@ -82,28 +78,32 @@ def findings_of_rows(
     predicted = held_out = contest.predicted[evaluation.recommended]
     outlook = outlook_of(held_out)
     if rule is not None:
-        predicted = task.with_values(rule._pipeline.predict(task))
+        (predicted,) = task.with_predictions({"own": rule._pipeline.predict(task)}).values()
         outlook = outlook_of_tuned_rule(outlook_of(predicted), outlook)
 
     unweighted = None
-    if task.truth.weights is not None:
-        each_once = (task.truth.weights > 0).astype(np.float64)
-        unweighted = outlook_of(
-            replace(predicted, truth=replace(predicted.truth, weights=each_once))
-        )
+    if (truth := predicted.truth).weights is not None:
+        each_once = replace(truth, weights=(truth.weights > 0).astype(np.float64))
+        unweighted = outlook_of(replace(predicted, truth=each_once))
     default = None
     if DEFAULT.name in contest.predicted.keys() - {evaluation.recommended}:
         default = outlook_of(contest.predicted[DEFAULT.name])
     counts = _label_counts(held_out)
+    if isinstance(held_out, EntityTask):
+        names = held_out.truth.values.columns
+    cuts = None if isinstance(task, LabelledClassTask) else PlainCuts.of(task)
+    weights = labelled_row_weights(task)
     return Findings(
         task=task,
-        rows=task.values.shape[0],
+        rows=int(np.count_nonzero(weights)),
+        stands_for=float(weights.sum()),
         outlook=outlook,
         default=default,
         labels=[] if counts is None else _label_rows(task, counts, names, rule),
         gallery=gallery_of_rows(task, _tuned_rule(evaluation)) if has_masks(task) else None,
         unweighted=unweighted,
-        cuts=None if isinstance(task, LabelledClassTask) else PlainCuts.of(task),
+        cuts=cuts,
+        menu=_menu(contest, evaluation.recommended, outlook, cuts),
     )
 
 
@@ -120,11 +120,36 @@ def findings_of_cases(contest: CaseContest, evaluation: Evaluation, cases: CaseT
     return Findings(
         task=first,
         rows=len(cases),
+        stands_for=len(cases),
         outlook=outlooks.pop(evaluation.recommended),
         default=outlooks.get(DEFAULT.name),
         labels=labels,
         gallery=gallery_of(cases, cases.names, _tuned_rule(evaluation)),
     )
+
+
+def _classifies_all(task: LabelledTask) -> bool:
+    if not isinstance(task, LabelledClassTask) or isinstance(task, TagTask):
+        return False
+    return bool(task.classes.counted.all())
+
+
+def _menu(
+    contest: RowContest, approach: str, rule: Outlook, cuts: PlainCuts | None
+) -> list[Choice]:
+    """Offer plain cuts or, where those would be no rivals, the approach under other betas."""
+    task = contest.given
+    objective = task.objective
+    if cuts is not None and task.pairs is None:
+        return cuts.menu(rule)
+    is_too_dear = has_masks(task)
+    if is_too_dear or _classifies_all(task) or task.floors.given or type(objective) is not FBeta:
+        return []
+    choices = []
+    for beta in objective.beta / 2, objective.beta * 2:
+        predicted = contest.predicted_under(replace(objective, beta=beta), approach)
+        choices.append(Choice(outlook_of(predicted), beta=beta))
+    return [each for each in choices if each.outlook.selected.estimate != rule.selected.estimate]
 
 
 def _tuned_rule(evaluation: Evaluation) -> Rule | None:
@@ -149,7 +174,7 @@ def _label_rows(
     task: LabelledTask, counts: Confusion, names: Sequence[Hashable] | None, rule: Rule | None
 ) -> list[LabelRow]:
     shown = np.ones(len(counts.tp), bool)
-    if isinstance(task, LabelledClassTask):
+    if isinstance(task, LabelledClassTask) and not isinstance(task, TagTask):
         shown = task.classes.counted
         names = task.classes.labels[shown].tolist()
     parameters = rule._pipeline.predictor.parameters().values() if rule else ()
