@@ -15,7 +15,7 @@ SETS = {"ner_conll": "CoNLL-2003", "ner_wnut": "WNUT-17"}
 FOLDS = 5
 DEALS = 3
 BIASES = np.arange(-6, 4.5, 0.5).tolist()
-DRAWS = 100
+DRAWS = 50
 
 
 class Corpus:
@@ -171,7 +171,7 @@ def peak_memory(call):
 def speed(folder):
     data = load_dataset(folder, "ner_conll")
     small, large = calls_on(data, 10**5), calls_on(data, 10**6)
-    times = np.reshape(fastest(*small.values(), *large.values(), repeats=3), (2, -1))
+    times = np.reshape(fastest(*small.values(), *large.values(), repeats=2), (2, -1))
     rows = []
     for name, short, long in list(zip(large, *times, strict=True))[1:]:
         memory = peak_memory(large[name]) / peak_memory(small[name])

@@ -96,6 +96,12 @@ def test_padded_pieces_give_the_answers_of_their_words():
     assert np.array_equal(np.array(names)[decision.selected.argmax(axis=1)], decision.labels)
 
 
+def test_a_sentence_gets_the_same_tags_in_any_batch():
+    truth, logits, names = tagged(100)
+    rule = tune(truth, logits, names)
+    assert rule.predict(logits * 40) == rule.predict(logits) * 40
+
+
 def test_a_frame_of_tokens_names_its_tags():
     truth, logits, names = tagged(100)
     frame = pd.DataFrame(softmax(np.concatenate(logits), axis=1), columns=names)

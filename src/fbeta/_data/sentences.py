@@ -127,7 +127,8 @@ class TokenLabels(NamedTuple):
 
     def are_among(self, labels: Iterable[Hashable]) -> Bools:
         wanted = set(labels)
-        return np.array([label in wanted for label in self.distinct], bool)[self.codes]
+        marks = np.array([label in wanted for label in self.distinct], bool)
+        return marks[self.codes] if marks.any() else np.zeros(len(self.codes), bool)
 
     def describe(self, token: int) -> str:
         label = self.distinct[self.codes[token]]

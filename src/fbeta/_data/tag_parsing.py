@@ -51,6 +51,7 @@ _NOT_FOR_ENTITIES = (
 )
 # One long sentence is cut into draws at every so many words, unless an entity lies there.
 _WORDS_A_DRAW = 32
+_SAMPLED_ROWS = 100
 # Without the truth, a tagger is taken to write IOB1 only if it is this many standard errors surer.
 _CLEARLY = 3.0
 
@@ -64,6 +65,10 @@ def counts_entities(arguments: Arguments, *labels: Data, scores: Data = None) ->
     if arguments.classes is not None:
         return suggest_a_scheme(parse_classes(arguments.classes).tolist())
     if arguments.class_axis is not None and suggest_a_scheme(column_names(scores) or ()):
+        return True
+    # The first sentences usually settle it, which saves a pass over the others.
+    samples = [each[:_SAMPLED_ROWS] for each in labels if isinstance(each, list)]
+    if any(suggest_a_scheme(distinct_texts(each)) for each in samples):
         return True
     for each in labels:
         names = distinct_texts(each) - set(arguments.void_labels)

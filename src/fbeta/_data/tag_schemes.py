@@ -89,7 +89,9 @@ class TagScheme:
     def read(self, tags: Ints, is_first: Bools) -> Entities:
         """Find the entities. A stray "I" opens one, and none goes on into another sentence."""
         goes_on = np.zeros(len(tags) + 1, bool)
-        goes_on[1:-1] = self.continuations[tags[:-1], tags[1:]] & ~is_first[1:]
+        goes_on[1:-1] = (
+            self.continuations.take(tags[:-1] * len(self.tags) + tags[1:]) & ~is_first[1:]
+        )
         is_inside = self._have("BIES")[tags]
         starts = np.flatnonzero(is_inside & ~goes_on[:-1])
         stops = np.flatnonzero(is_inside & ~goes_on[1:]) + 1

@@ -5,6 +5,7 @@ forward-backward algorithm then sums over all the sequences that hold an entity.
 """
 
 from dataclasses import replace
+from itertools import pairwise
 
 import numpy as np
 
@@ -13,7 +14,7 @@ from fbeta._core.conflicts import Claims, survivors
 from fbeta._core.jit import bare_kernel
 from fbeta._core.measures import Overlap
 from fbeta._core.types import Bools, Floats
-from fbeta._data.tag_schemes import Entities
+from fbeta._data.tag_schemes import Entities, TagScheme
 from fbeta._data.tag_task import TagTask
 from fbeta._decide.best_survivors import decide_survivors
 from fbeta._decide.decision import Decision
@@ -22,6 +23,8 @@ from fbeta._decide.decision import Decision
 _LEAST_CHANCE = 1e-4
 # No tag is ruled out, or a tagger that is sure of an invalid sequence would leave no valid one.
 _LEAST_TAG_CHANCE = 1e-30
+# Whole sentences are taken about so many words at a time, so that the sums stay in cache.
+_BATCH_WORDS = 1 << 13
 
 
 def candidate_entities(task: TagTask, sharpness: float = 1.0) -> tuple[Entities, Floats]:
@@ -29,15 +32,26 @@ def candidate_entities(task: TagTask, sharpness: float = 1.0) -> tuple[Entities,
 
     The tags' log-probabilities are first multiplied by the `sharpness`.
     """
-    scheme = task.scheme
     proba = task.class_probabilities()
-    proba = ratio(proba, proba.max(axis=0)) ** sharpness
+    firsts = np.flatnonzero(task.is_first)
+    starts = firsts[np.diff(firsts // _BATCH_WORDS, prepend=0) > 0].tolist()
 
+    found = []
+    for start, stop in pairwise([0, *starts, len(task.is_first)]):
+        own = proba[:, start:stop]
+        sharpened = ratio(own, own.max(axis=0)) ** sharpness
+        entities, chances = _candidates(task.scheme, sharpened.T, task.is_first[start:stop])
+        found.append((entities.starts + start, entities.stops + start, entities.types, chances))
+    *fields, chances = map(np.concatenate, zip(*found, strict=True))
+    return Entities(*fields), chances
+
+
+def _candidates(scheme: TagScheme, proba: Floats, is_first: Bools) -> tuple[Entities, Floats]:
     # A certain "O" before each sentence, and after the last, makes one sequence of them all.
-    places = np.arange(len(task.is_first)) + task.is_first.cumsum()
+    places = np.arange(len(is_first)) + is_first.cumsum()
     weights = np.zeros((places.max(initial=0) + 2, len(scheme.tags)))
     weights[:, scheme.outside] = 1
-    weights[places] = np.maximum(proba.T, _LEAST_TAG_CHANCE)
+    weights[places] = np.maximum(proba, _LEAST_TAG_CHANCE)
 
     before = np.zeros(weights.shape)
     after = np.ones(weights.shape)
