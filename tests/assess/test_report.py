@@ -226,7 +226,7 @@ def test_names_stay_text_and_rare_labels_give_way(rng, monkeypatch, recommend, a
 
 
 def test_entities_are_counted_whole(rng, recommend):
-    recommend("plugin")
+    recommend("empirical")
     tags = ["O", "B-PER", "I-PER"]
     y = np.tile([0, 1, 2, 2, 0, 0], (40, 1))
     logits = rng.normal(size=(40, 6, 3)) + 2 * np.eye(3)[y]

@@ -124,3 +124,17 @@ def test_cluster(run, folder):
         assert cluster.scheduler.n_tasks > 0
         assert "--scheduler cannot be used with --by" in run(f"decide data --by w {flag}", 2).err
     assert {name: found[name] for name in expected} == expected
+
+
+@pytest.mark.parametrize(
+    ("columns", "average"),
+    [("--score score --pos-label fraud", "binary"), ("--label true_* --score p_*", "macro")],
+)
+def test_watching_a_rule(run, folder, stream, columns, average):
+    run(f"tune data {columns} --average {average} -o rule.json")
+    run(f"calibrate data {columns} -o calibration.json")
+    line = "apply rule.json data --calibration calibration.json --json"
+    in_memory = figures(run(line))
+    stream()
+    streamed = run(line).json
+    assert {name: streamed[name] for name in in_memory} == in_memory

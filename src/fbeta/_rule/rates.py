@@ -18,6 +18,7 @@ from fbeta._rule.rule_file import RateBasis
 
 _FAR = 2.0
 _BY_CHANCE = 1e-3
+_UNSEEN_CLUMPS = 2.5  # A batch may lack the few large objects that make up much of a rate.
 _FEWEST_DRAWS = 20  # A smaller batch may well have been picked by hand.
 
 
@@ -105,7 +106,8 @@ def _are_far_apart(
     rates = ratio(counts.selected, items)
     width = items / counts.draws
     # So many items are selected together, and count as one trial.
-    clump = np.maximum(ratio(counts.squares, counts.selected), np.maximum(tuned * width, 1))
+    typical = np.maximum(ratio(counts.squares, counts.selected), tuned * width)
+    clump = np.minimum(np.maximum(_UNSEEN_CLUMPS * typical, 1), width)
     trials = np.array([items, tuned_draws * width]) / clump
 
     evidence = np.zeros(len(items))
