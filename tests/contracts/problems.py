@@ -43,6 +43,8 @@ class Problem:
 
     def take(self, rows):
         by_row = {name: self.keywords[name][rows] for name in BY_ROW if name in self.keywords}
+        if self.has("at_most_one"):
+            by_row["at_most_one"] = tuple(keys[rows] for keys in self.keywords["at_most_one"])
         return Problem(self.truth[rows], self.scores[rows], self.keywords | by_row)
 
     def has(self, *names):
@@ -57,7 +59,15 @@ class Problem:
         return self.has("min_items", "max_items")
 
     @property
+    def has_rivals(self):
+        """Whether the answer for a row depends on the others with its key."""
+        decides_keys = self.has("by") and (self.has_limits or self.method == "expected")
+        return decides_keys or self.has("at_most_one")
+
+    @property
     def method(self):
+        if self.has("at_most_one"):
+            return self.keywords.get("method", "auto")
         has_label_maps = self.has_classes and self.truth.ndim > 1
         return self.keywords.get("method", "expected" if has_label_maps else "empirical")
 
@@ -83,7 +93,7 @@ class Problem:
         return fbeta.tune(self.truth, self.scores, **self.arguments())
 
     def predict(self, rule):
-        return rule.predict(self.scores, by=self.keywords.get("by"))
+        return rule.predict(self.scores, **self.arguments(["by", "at_most_one"]))
 
     def score(self, predicted):
         return fbeta.score(self.truth, predicted, **self.measure())
@@ -106,6 +116,16 @@ def rivals(count, **keywords):
     return Problem(truth, scores.round(6), keywords)
 
 
+def pairs():
+    """Each of 24 records has four candidates, of which the first is mostly its partner."""
+    rng = np.random.default_rng(0)
+    place, left = np.divmod(np.arange(ROWS), 24)
+    truth = (place == 0) & (left % 8 > 0)
+    scores = expit(3 * truth - 2 + rng.normal(size=ROWS))
+    keys = left, (left + 5 * place) % 30
+    return Problem(truth.astype(int), scores.round(6), {"at_most_one": keys})
+
+
 def classes(*shape, **keywords):
     rng = np.random.default_rng(len(shape))
     truth = rng.choice(3, (ROWS, *shape), p=[0.6, 0.25, 0.15])
@@ -121,6 +141,7 @@ LAYOUTS = {
     "two_labels": labels(2, average="micro"),
     "samples": labels(4, average="samples"),
     "keys": labels(by=np.arange(ROWS) % 24),
+    "pairs": pairs(),
     "images": labels(3, 3, axis=(1, 2)),
     "classes": classes(average="macro"),
     "micro_classes": classes(average="micro"),

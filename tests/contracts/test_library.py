@@ -97,7 +97,7 @@ def test_a_weight_of_2_is_the_row_twice(check):
             return
         keeps_its_claims(weighted, rule)
         # A copy would take a place under a key's limit, and tell a key's model of another item.
-        if problem.has("by") and (problem.has_limits or problem.method == "expected"):
+        if problem.has_rivals:
             return
         assert repeated.score(repeated.predict(rule)) == pytest.approx(rule.tuning_score)
         # To a certificate, a row of weight 2 is one draw, and the row twice is two.
@@ -110,7 +110,7 @@ def test_a_weight_of_2_is_the_row_twice(check):
 def test_a_void_item_is_no_item(check):
     def contract(problem, rule):
         # A rule cannot know which items are void, so they compete with the rest of their key.
-        if problem.has("by") and (problem.has_limits or problem.method == "expected"):
+        if problem.has_rivals:
             return
         # A further set would have missed positives of its own.
         if problem.has("missed_positives") and problem.keywords.get("average") in (None, "samples"):

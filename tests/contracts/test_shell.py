@@ -19,7 +19,9 @@ def flags(keywords):
     words = []
     for name, value in keywords.items():
         flag = f"--{FLAGS.get(name, name.replace('_', '-'))}"
-        if name in BY_ROW:
+        if name == "at_most_one":
+            value = f"left {flag}=right"
+        elif name in BY_ROW:
             value = name
         elif isinstance(value, list | tuple):
             value = ",".join(map(str, value))
@@ -42,7 +44,8 @@ def as_table(problem):
     elif problem.scores.ndim == 2:
         scores = dict(zip("abcdef", problem.scores.T, strict=False))
         truth = dict(zip("abcdef", problem.truth.T, strict=False))
-    pl.DataFrame(ids | by_row(problem, "by") | scores).write_csv("scores.csv")
+    records = dict(zip(["left", "right"], problem.keywords.get("at_most_one", ()), strict=False))
+    pl.DataFrame(ids | records | by_row(problem, "by") | scores).write_csv("scores.csv")
     truth |= by_row(problem, "sample_weight", "groups")
     pl.DataFrame(ids | truth).reverse().write_csv("truth.csv")
     return "scores.csv", "truth.csv"
@@ -68,7 +71,7 @@ def ways_to_save(problem):
     ways = []
     if problem.scores.ndim <= 2:
         ways.append(as_table)
-    if not problem.has("by"):
+    if not problem.has("by", "at_most_one"):
         ways.append(as_arrays)
     is_matrix = problem.scores.ndim == 2 and not problem.has_classes
     if is_matrix and not problem.has(*BY_ROW, "pos_label", "ignore_index"):
