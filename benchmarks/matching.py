@@ -1,6 +1,7 @@
 """`at_most_one` beside a threshold and greedy pairing: quality on real records, and speed."""
 
 import argparse
+import timeit
 import tracemalloc
 from functools import partial
 from itertools import product
@@ -113,17 +114,13 @@ def greedy_pass(scores, keys):
     return selected
 
 
-def calls_on(y, scores, keys):
-    tune = partial(fbeta.tune, y, scores, at_most_one=keys)
-    return tune, partial(tune().predict, scores, at_most_one=keys)
-
-
-def peak_memory(call):
+def cost(call, repeats):
+    """The least time of a call, and its peak memory."""
     tracemalloc.start()
-    call()
+    seconds = min(timeit.repeat(call, number=1, repeat=repeats))
     _, peak = tracemalloc.get_traced_memory()
     tracemalloc.stop()
-    return peak
+    return seconds, peak
 
 
 def speed():
@@ -131,16 +128,23 @@ def speed():
     texts = tuple(np.strings.add("id-", each.astype(str)).astype(object) for each in numbers)
     for name, keys in {"integers": numbers, "text": texts}.items():
         greedy = partial(greedy_pass, scores, keys)
-        one_pass, *times = fastest(greedy, *calls_on(y, scores, keys), repeats=2)
+        tune = partial(fbeta.tune, y, scores, at_most_one=keys)
+        predict = partial(tune().predict, scores, at_most_one=keys)
+        one_pass, *times = fastest(greedy, tune, predict, repeats=2)
         yield [name, *(f"{time / one_pass:.2f}" for time in times)]
 
 
 def scaling():
-    few, many = (calls_on(*draw_pairs(count)) for count in (10**5, 10**6))
-    for name, small, large in zip(["`tune`", "`predict`"], few, many, strict=True):
-        small_time, large_time = fastest(small, large, repeats=3)
-        memory = peak_memory(large) / peak_memory(small)
-        yield [name, f"{large_time / small_time:.1f}", f"{memory:.1f}"]
+    y, scores, keys = draw_pairs(10**5)
+    rule = fbeta.tune(y, scores, at_most_one=keys)
+    costs = {}
+    for power, repeats in {5: 10, 6: 3, 7: 1}.items():
+        y, scores, keys = draw_pairs(10**power)
+        tune = partial(fbeta.tune, y, scores, at_most_one=keys)
+        predict = partial(rule.predict, scores, at_most_one=keys)
+        costs[power] = np.array([*cost(tune, repeats), *cost(predict, repeats)])
+    for name, power in {"10⁵ to 10⁶": 6, "10⁶ to 10⁷": 7}.items():
+        yield [name, *(f"{ratio:.1f}" for ratio in costs[power] / costs[power - 1])]
 
 
 if __name__ == "__main__":
@@ -152,4 +156,9 @@ if __name__ == "__main__":
         publish("matching.md", "quality", ["Problem", *RIVALS], quality(folder))
     else:
         publish("matching.md", "speed", ["Keys", "`tune`", "`predict`"], speed())
-        publish("matching.md", "scaling", ["Call", "Time", "Peak memory"], scaling())
+        publish(
+            "matching.md",
+            "scaling",
+            ["Pairs", "`tune`, time", "memory", "`predict`, time", "memory"],
+            scaling(),
+        )

@@ -103,26 +103,29 @@ def factorize(values: Array, name: str) -> tuple[Array, Ints]:
     A missing key is refused.
     """
     flat = values.reshape(-1)
-    codes: Ints
-    if flat.dtype.kind in "OUT":
-        seen: dict[object, int] = {}
-        numbers = [seen.setdefault(value, len(seen)) for value in flat.tolist()]
-        keys = np.fromiter(seen, flat.dtype, len(seen))
-        codes = np.array(numbers, np.intp)
-    else:
-        keys, codes = _factorize_runs(flat)
+    # Sorting hashes takes a third of the time of a dictionary that has outgrown the cache.
+    is_hashed = flat.dtype.kind in "OUT"
+    numbers = np.fromiter(map(hash, flat.tolist()), np.int64, flat.size) if is_hashed else flat
+    firsts, codes = _first_appearances(numbers)
+    keys = flat[firsts]
+
     missing = are_missing(keys) if keys.dtype == object else keys != keys
     if missing.any():
         index = np.unravel_index(missing[codes].argmax(), values.shape)
         raise ValueError(
             f"{name} has a missing value: {describe_entry(name, index, values[index])}"
         )
+
+    if is_hashed and not np.array_equal(keys[codes], flat):  # Two keys share a hash.
+        seen: dict[object, int] = {}
+        codes = np.array([seen.setdefault(key, len(seen)) for key in flat.tolist()])
+        keys = np.fromiter(seen, flat.dtype, len(seen))
     return keys, codes.reshape(values.shape)
 
 
 def is_missing(value: object) -> bool:
     """Tell whether this is None, NaN, NaT or pandas' NA."""
-    if isinstance(value, str | int):  # Asking NumPy would take ten times as long.
+    if isinstance(value, (str, int)):  # Asking NumPy would take ten times as long.
         return False
     return value is None or type(value).__name__ == "NAType" or bool(np.all(value != value))
 
@@ -229,17 +232,18 @@ def _is_large_integer(value: object) -> bool:
     return False
 
 
-def _factorize_runs(flat: Array) -> tuple[Array, Ints]:
+def _first_appearances(flat: Array) -> tuple[Ints, Ints]:
+    """Return where each distinct number first appears, and each item's index among those."""
     # Equal keys tend to be neighbours, so only the first of each run is sorted.
     starts = np.flatnonzero(np.append(flat.size > 0, flat[1:] != flat[:-1]))
-    keys, codes = np.unique(flat[starts], return_inverse=True)
-    first = np.full(len(keys), flat.size)  # `return_index` would take a slower, stable sort.
-    np.minimum.at(first, codes, starts)
+    distinct, codes = np.unique(flat[starts], return_inverse=True)
+    firsts = np.full(len(distinct), flat.size)  # `return_index` would take a slower, stable sort.
+    np.minimum.at(firsts, codes, starts)
 
-    order = np.argsort(first)
+    order = np.argsort(firsts)
     rank = np.empty_like(order)
     rank[order] = np.arange(len(order))
-    return keys[order], np.repeat(rank[codes], np.diff(starts, append=flat.size))
+    return firsts[order], np.repeat(rank[codes], np.diff(starts, append=flat.size))
 
 
 # The names of its columns.

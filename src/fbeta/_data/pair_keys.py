@@ -79,6 +79,10 @@ def _checked_keys(given: Data, name: str, count: int) -> Array:
 
 def _ranks(keys: Array, name: str) -> Ints:
     """Number the keys in their own order. Short text comes first, so numerals sort as numbers."""
+    if keys.dtype.kind in "iu" and keys.size and keys.min() >= 0 and keys.max() < keys.size:
+        positions = keys.astype(np.intp, copy=False)  # Rows of a table, which need no sort.
+        return np.asarray((np.bincount(positions) > 0).cumsum()[positions] - 1)
+
     distinct, codes = factorize(keys, name)
     if distinct.dtype.kind in "OUT":
         texts = distinct.astype(np.dtypes.StringDType())
