@@ -80,6 +80,13 @@ def test_ties_do_not_depend_on_the_order_of_rows_or_the_type_of_keys(draw, rng, 
     assert np.array_equal(shuffled, rule.predict(scores, at_most_one=keys)[order])
 
 
+@pytest.mark.parametrize("keys", [[-1, -1, -2, "a"], [b"\xff", b"\xff", b"a", b"b"]])
+def test_any_objects_are_keys(keys):
+    """In CPython, -1 and -2 have the same hash."""
+    decision = fbeta.decide([0.9, 0.1, 0.9, 0.9], at_most_one=np.array(keys, object))
+    assert decision.selected.tolist() == [True, False, True, True]
+
+
 def test_scores_beyond_the_tuning_range_keep_their_order(draw):
     truth, scores, keys = draw()
     rule = fbeta.tune(truth, scores, at_most_one=keys)
@@ -99,7 +106,14 @@ def test_an_unlabelled_pair_is_still_a_rival():
 @pytest.mark.parametrize("method", METHODS)
 @pytest.mark.parametrize(
     ("truth", "scores", "score"),
-    [([], [], 0), ([1], [0.3], 1), ([0, 0], [0.1, 0.2], 0), ([1, 1], [0, 0], 1)],
+    [
+        ([], [], 0),
+        ([1], [0.3], 1),
+        ([0, 0], [0.1, 0.2], 0),
+        ([1, 1], [0, 0], 1),
+        ([1, 0], [1, np.nextafter(1, 0)], 1),
+        ([1, 0], [1e308, -1e308], 1),
+    ],
 )
 def test_degenerate_input(method, truth, scores, score):
     keys = np.arange(len(truth)), np.arange(len(truth))

@@ -37,6 +37,15 @@ def test_a_rule_remembers_its_columns(run, draw, flags, key_count):
     assert np.array_equal(selected(), rule.predict(scores, at_most_one=keys))
 
 
+def test_unlabelled_rows_are_still_rivals(run, draw):
+    truth, scores, keys = draw()
+    labels = np.where(keys[0] < 50, truth, -1)
+    table = {"shop": keys[0], "catalogue": keys[1], "score": scores, "label": labels}
+    pl.DataFrame(table).write_csv("some.csv")
+    run(f"tune some.csv {BOTH} --ignore-index -1 -o rule.json")
+    assert fbeta.load("rule.json") == fbeta.tune(labels, scores, at_most_one=keys, ignore_index=-1)
+
+
 def test_a_rule_from_python_needs_the_flag(run, draw):
     truth, scores, keys = draw()
     write(truth, scores, keys)

@@ -178,7 +178,7 @@ def splits_of_task(task: LabelledTask, cv: Any, groups: Data, random_state: int)
         if dealt is None:
             raise ValueError(
                 f"there are too few data to evaluate: {argument('cv', cv)} needs at least {cv} "
-                f"rows (or groups, or keys of {argument('by')}) and two positives"
+                f"rows (or groups, or keys) and two positives"
             )
         return dealt
 

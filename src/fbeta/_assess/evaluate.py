@@ -1,6 +1,6 @@
 """`evaluate`: cross-validate every approach that applies, and recommend one.
 
-An approach is an entry of the table of methods: a method of `tune`, a baseline, or `decide`. A contest
+An approach is an entry of `methods_for`: a method of `tune`, a baseline, or `decide`. A contest
 cross-validates the approaches, on rows in memory or on lazy cases, and keeps the counts of their
 held-out predictions. From those counts, `evaluate` finds each approach's interval and recommends
 one. The contest then fits that winner to all the data.
@@ -37,6 +37,7 @@ from fbeta._core.measures import Objective
 from fbeta._core.messages import argument, check_integer, quietly
 from fbeta._core.types import Axis, Data, Metric
 from fbeta._data.arguments import Arguments
+from fbeta._data.checks import are_probabilities
 from fbeta._data.counts import SetCounts, set_scores_of
 from fbeta._data.folds import Splits
 from fbeta._data.lazy_cases import LazyCases
@@ -74,8 +75,8 @@ class Evaluation:
         The cross-validated score of "default" (0.5, 0 for logits, or argmax); of "plugin",
         "empirical", "stacked" and "expected" (the methods of `tune`); of "shared" (one threshold
         for all labels) and "top_k"; and of "decide" and "decide_calibrated". An approach that does
-        not apply is absent. With ``at_most_one`` there are "auto" and "empirical", as in `tune`, and
-        "threshold", which does without the keys.
+        not apply is absent. With ``at_most_one`` there are "auto" and "empirical", as in `tune`,
+        and "threshold", which does without the keys.
     recommended : str
         One of those keys.
     reason : str
@@ -298,7 +299,7 @@ class RowContest:
         splits = splits_of_task(task, cv, groups, random_state)
         rivals = _within_reach(_rivals(task, splits), self._whole)
         self.methods = {method.name: method for method in rivals}
-        self.miscalibration = miscalibration_of(totals_by_bin(task))
+        self.miscalibration = miscalibration_of(totals_by_bin(_as_chances(task, given)))
         self.has_classes = isinstance(task, LabelledClassTask)
 
         tested = tested_rows(task, splits)
@@ -341,6 +342,16 @@ def _checked_and_upright(given: LabelledTask) -> LabelledTask:
 def _has_probabilities(task: LabelledTask) -> bool:
     """Tell whether the scores must be probabilities. Those of pairs may have any scale."""
     return not task.logits and task.pairs is None
+
+
+def _as_chances(task: LabelledTask, given: LabelledTask) -> LabelledTask:
+    """Read the scores of pairs as probabilities if they can be, and otherwise as log-odds."""
+    if task.pairs is None or task.logits:
+        return task
+    scores = given.values.array
+    if not are_probabilities(scores.min(), scores.max()):
+        return replace(task, logits=True)
+    return task.with_values(1 - scores) if given.lower_is_positive else task
 
 
 def _rivals(task: LabelledTask, splits: Splits) -> list[Method]:

@@ -25,7 +25,7 @@ class Pairs(NamedTuple):
     """
 
     rows: Ints  # The user's row of each pair.
-    # For each of one or two keys, each pair's record. The second key's follow the first's in number.
+    # For each of one or two keys, the number of each pair's record. No two keys share a number.
     records: Ints
 
     @property
@@ -61,7 +61,8 @@ class Pairs(NamedTuple):
         for records in sides[:-1]:
             _divide_by_competition(weights, bids, records, offers)
         _divide_by_competition(bids, bids, sides[-1], offers)
-        return np.log(bids, out=bids)
+        np.log(bids, out=bids)
+        return bids
 
 
 @bare_kernel

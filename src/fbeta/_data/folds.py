@@ -206,6 +206,6 @@ def _checked_pairs(given: Any, row_count: int, units: Ints | None) -> list[Train
     if units is not None and any(np.isin(units[train], units[test]).any() for train, test in pairs):
         raise ValueError(
             "cv puts rows of one group on both sides of a split; "
-            "with groups or by, use an integer or a splitter such as GroupKFold"
+            "with groups, by or at_most_one, use an integer or a splitter such as GroupKFold"
         )
     return pairs

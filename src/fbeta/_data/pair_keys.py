@@ -85,7 +85,7 @@ def _ranks(keys: Array, name: str) -> Ints:
 
     distinct, codes = factorize(keys, name)
     if distinct.dtype.kind in "OUT":
-        texts = distinct.astype(np.dtypes.StringDType())
+        texts = np.array(list(map(str, distinct.tolist())), np.dtypes.StringDType())
         order = np.argsort(texts, kind="stable")
         order = order[np.argsort(np.strings.str_len(texts)[order], kind="stable")]
     else:

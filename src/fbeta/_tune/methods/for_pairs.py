@@ -75,10 +75,14 @@ def _scales_of(scores: Floats) -> tuple[Floats, Floats]:
     standard = ratio(knots / largest - shrunk.mean(), shrunk.std())
 
     points = np.array([knots, standard, normal])
-    if len(knots) > 1:
+    with np.errstate(over="ignore"):
         reach = np.ptp(points, axis=1)
         points = np.column_stack([points[:, 0] - reach, points, points[:, -1] + reach])
-    return points[0], points[1:]
+
+    # An outer knot may have overflowed, or have been rounded to its neighbour.
+    points = points[:, np.isfinite(points[0])]
+    knots, distinct = np.unique(points[0], return_index=True)
+    return knots, points[1:, distinct]
 
 
 def _log_weights(coefficients: Floats, scales: Floats) -> Floats:
@@ -99,7 +103,7 @@ class _MatchingModel(LogisticModel):
         return self.pairs.log_odds(_log_weights(coefficients[0], self.scales))
 
     def losses(self, predictions: Floats) -> Floats:
-        return log_losses(predictions, self.weights, self.positives).sum(keepdims=True)
+        return np.array([log_losses(predictions, self.weights, self.positives).sum()])
 
     def derivatives(self, coefficients: Floats, predictions: Floats) -> tuple[Floats, Floats]:
         """Follow Gauss and Newton, with the slopes of the log-odds from finite differences."""
