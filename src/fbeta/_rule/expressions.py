@@ -19,7 +19,7 @@ from fbeta._core.types import Data
 from fbeta._data.conversion import Names, are_unnamed
 from fbeta._rule.pipeline import Pipeline
 from fbeta._rule.predictors import SavedPredictor, Threshold, WeightedArgmax
-from fbeta._rule.syntaxes import Expression, Syntax
+from fbeta._rule.syntaxes import EngineSyntax, Expression
 
 _LARGEST = sys.float_info.max
 # Each class's probability repeats every logit, so the SQL for this many is about a megabyte.
@@ -30,7 +30,7 @@ _MOST_LOGITS = 50
 class Formula:
     """What a rule computes from one row, in an engine's syntax."""
 
-    syntax: Syntax
+    syntax: EngineSyntax
     pipeline: Pipeline[SavedPredictor]
     labels: tuple[Hashable, ...]
     columns: Names | None

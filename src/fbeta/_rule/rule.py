@@ -43,7 +43,7 @@ from fbeta._rule.pipeline import Pipeline
 from fbeta._rule.predictors import CalibratedCut, SavedPredictor, Threshold, WeightedArgmax
 from fbeta._rule.rule_file import FileLayout, RateBasis, as_json
 from fbeta._rule.set_rule import SetRule
-from fbeta._rule.syntaxes import SqlWriter, Syntax, syntax_of
+from fbeta._rule.syntaxes import EngineSyntax, SqlWriter, syntax_of
 
 _ALWAYS_SAVED = (
     "tuning_score",
@@ -430,7 +430,7 @@ class Rule:
             return {label: writer.text(tree) for label, tree in trees.items()}
         return writer.text(trees)
 
-    def _formula(self, syntax: Syntax) -> Formula:
+    def _formula(self, syntax: EngineSyntax) -> Formula:
         return Formula(
             syntax=syntax,
             pipeline=self._pipeline,

@@ -19,7 +19,7 @@ Expression: TypeAlias = Any
 _TINY = 2.0**-900  # Scaling by a power of two is exact.
 
 
-class Syntax(NamedTuple):
+class EngineSyntax(NamedTuple):
     """What differs between engines. Arithmetic, comparisons and ``&`` are Python's operators."""
 
     as_double: Callable[[Data], Expression]
@@ -32,7 +32,7 @@ class Syntax(NamedTuple):
     where: Callable[[Expression, Expression, Expression], Expression]
 
 
-def syntax_of(scores: Data) -> Syntax | None:
+def syntax_of(scores: Data) -> EngineSyntax | None:
     """Return the syntax of an expression, or of a list or a mapping of them; otherwise None."""
     if isinstance(scores, Mapping):
         scores = list(scores.values())
@@ -47,8 +47,8 @@ def syntax_of(scores: Data) -> Syntax | None:
     return None
 
 
-def _polars_like(library: Any) -> Syntax:
-    return Syntax(
+def _polars_like(library: Any) -> EngineSyntax:
+    return EngineSyntax(
         as_double=methodcaller("cast", library.Float64),
         # Polars fails to find a common type for integers of very different sizes.
         literal=lambda value: library.lit(value, library.Int64 if type(value) is int else None),
@@ -61,9 +61,9 @@ def _polars_like(library: Any) -> Syntax:
     )
 
 
-def _spark(spark: Any) -> Syntax:
+def _spark(spark: Any) -> EngineSyntax:
     functions = spark.functions
-    return Syntax(
+    return EngineSyntax(
         as_double=methodcaller("cast", "double"),
         literal=functions.lit,
         is_not_null=methodcaller("isNotNull"),
@@ -75,8 +75,8 @@ def _spark(spark: Any) -> Syntax:
     )
 
 
-def _duckdb(duckdb: Any) -> Syntax:
-    return Syntax(
+def _duckdb(duckdb: Any) -> EngineSyntax:
+    return EngineSyntax(
         as_double=methodcaller("cast", "double"),
         literal=duckdb.ConstantExpression,
         is_not_null=methodcaller("isnotnull"),
@@ -110,11 +110,11 @@ class SqlWriter:
             self._dialect.IDENTIFIER_START = self._dialect.IDENTIFIER_END = "`"
 
     @property
-    def syntax(self) -> Syntax:
+    def syntax(self) -> EngineSyntax:
         nodes = self._nodes
         # SQLGlot's own function guards against nulls, at a cost that is quadratic for SQLite.
         greatest = "MAX" if self._is_sqlite else "GREATEST"
-        return Syntax(
+        return EngineSyntax(
             as_double=self._column,
             literal=self._literal,
             is_not_null=lambda value: ~value.is_(nodes.null()),
