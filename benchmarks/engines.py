@@ -57,8 +57,13 @@ def scan(engine, folder):
         return frame, frame.sort("score", descending=True).select(best).collect
     from pyspark.sql import SparkSession
 
-    settings = {"spark.driver.host": "127.0.0.1", "spark.driver.memory": "3g"}
-    settings |= {"spark.ui.enabled": "false", "spark.ui.showConsoleProgress": "false"}
+    settings = {
+        "spark.driver.bindAddress": "127.0.0.1",
+        "spark.driver.host": "127.0.0.1",
+        "spark.driver.memory": "3g",
+        "spark.ui.enabled": "false",
+        "spark.ui.showConsoleProgress": "false",
+    }
     spark = SparkSession.builder.master("local[*]").config(map=settings).getOrCreate()
     spark.sparkContext.setLogLevel("ERROR")
     frame = spark.read.parquet(folder)
@@ -101,7 +106,7 @@ def compare(engine, scale, folder):
     rule, lengths = tune_counting(frame)
     assert rule.threshold == in_memory().threshold
     calls = [lambda: tune_counting(frame), in_memory]
-    ours, fetched = np.median([list(map(processor_seconds, calls)) for _ in range(5)], axis=0)
+    ours, fetched = np.median([list(map(processor_seconds, calls)) for _ in range(3)], axis=0)
     ratios = f"{ours / fetched:.1f}", f"{ours / processor_seconds(window):.2f}"
     return [engine, scale, len(lengths), f"{sum(lengths):,}", *ratios]
 

@@ -85,7 +85,7 @@ def test_only_a_plain_interval_has_no_limit_on_rows(columns, monkeypatch):
 
 
 def test_scores_in_place_of_predictions_are_not_all_fetched(rng, monkeypatch):
-    monkeypatch.setattr("fbeta._data.frames.distinct_rows.MOST_GROUPS", 50)
+    monkeypatch.setattr("fbeta._data.frames.lazy_table._MOST_GROUPS", 50)
     frame = pl.LazyFrame({"y": np.ones(ROWS), "s": rng.random(ROWS)})
-    with pytest.raises(ValueError, match="labels and not scores"):
+    with pytest.raises(ValueError, match="no column of labels holds scores"):
         fbeta.score("y", "s", data=frame)

@@ -10,9 +10,7 @@ from fbeta._core.types import Array, Bools, Data, Floats, Ints
 from fbeta._data.classes import parse_classes
 from fbeta._data.conversion import are_missing
 from fbeta._data.frames.lazy_table import (
-    MOST_GROUPS,
     CountedLabels,
-    Groups,
     LazyTable,
     check_no_entities,
     refuse_lazy,
@@ -40,9 +38,8 @@ class DistinctRows(NamedTuple):
         """Group each label's items on their own, which is enough for a score."""
         labels = range(len(table.columns))
         queries = [table.group(table.items(label), ["truth", "value"]) for label in labels]
-        found = table.fetch([query.head(MOST_GROUPS) for query in queries])
+        found = table.fetch_labels(queries)
         for groups in found:
-            _check_few(groups, "y_true and y_pred")
             table.check_length(groups.counts.sum())
         owners = np.repeat(labels, [len(groups.counts) for groups in found])
         counted = owners[:, None] == labels
@@ -59,8 +56,7 @@ class DistinctRows(NamedTuple):
     def whole(cls, table: LazyTable) -> Self:
         """Group the rows that agree in every label and in their weight, as an interval needs."""
         query = table.group(table.frame, table.frame.collect_schema().names())
-        (groups,) = table.fetch([query.head(MOST_GROUPS)])
-        _check_few(groups, "y_true, y_pred and sample_weight")
+        (groups,) = table.fetch_labels([query])
         truth, predicted = (
             np.column_stack([groups.column(f"{role}{at}") for at in range(len(table.columns))])
             for role in ("truth", "value")
@@ -125,11 +121,3 @@ class DistinctRows(NamedTuple):
         for labels in both:
             if fault := labels.describe(labels.name, are_unknown):
                 raise ValueError(f"{fault}, which is not one of the classes {listing(classes)}")
-
-
-def _check_few(groups: Groups, names: str) -> None:
-    if len(groups.counts) == MOST_GROUPS:
-        refuse_lazy(
-            f"{MOST_GROUPS:,} or more different rows of {names}",
-            remedy="check that the predictions are labels and not scores, or pass a sample",
-        )

@@ -19,7 +19,6 @@ from fbeta._core.narrowing import Cells
 from fbeta._core.types import Bools, Floats, Ints
 from fbeta._data.conversion import LARGEST_EXACT_INTEGER
 from fbeta._data.frames.lazy_table import (
-    MOST_GROUPS,
     CountedLabels,
     Groups,
     LazyTable,
@@ -82,17 +81,16 @@ class EngineCells:
         self._table = table
         self._sign = -1.0 if negated else 1.0
         score = nw.col("value").cast(nw.Float64)
-        self._sets = [
-            table.items(label).with_columns(value=score * -1.0 if negated else score)
-            for label in range(len(table.columns))
-        ]
+        if negated:
+            score = score * self._sign
+        self._sets = [table.items(at).with_columns(value=score) for at in range(len(table.columns))]
         names = [[column] for column in table.columns]
         if pooled:
             self._sets = [nw.concat(self._sets)]
             names = [table.columns]
 
         key = _bucket(nw.col("value"), _COARSEST)
-        found = table.fetch([self._query(rows, key).head(MOST_GROUPS) for rows in self._sets])
+        found = table.fetch_labels([self._query(rows, key) for rows in self._sets])
         self.labels = self._check_labels(found)
         for groups, columns in zip(found, names, strict=True):
             self._check_scores(groups, columns)

@@ -24,8 +24,7 @@ from fbeta._data.truth import existing_items
 
 Query: TypeAlias = nw.LazyFrame[Any]
 
-# Only a column that holds no labels, or a weight for each row, gives so many groups.
-MOST_GROUPS = 1 << 20
+_MOST_GROUPS = 1 << 20
 # Engines limit the depth of a query, which grows with each set in it.
 _SETS_A_QUERY = 32
 # These keywords need the rows of each set, or of each group, together.
@@ -133,6 +132,16 @@ class LazyTable:
             if recount and len(table):
                 self.check_length(table["rows"][0])
             found += [self._groups(table.filter(nw.col("set") == at)) for at in range(len(batch))]
+        return found
+
+    def fetch_labels(self, queries: Sequence[Query]) -> list[Groups]:
+        """Do the same for groups of labels that are unchecked, and so may be very many."""
+        found = self.fetch([query.head(_MOST_GROUPS) for query in queries])
+        if any(len(groups.counts) == _MOST_GROUPS for groups in found):
+            refuse_lazy(
+                f"{_MOST_GROUPS:,} or more distinct rows of labels (and for an interval, weights)",
+                remedy="check that no column of labels holds scores, or pass a sample of its rows",
+            )
         return found
 
     def check_length(self, rows: int) -> None:
