@@ -1,5 +1,6 @@
 """CoNLL files, and the commands on entities."""
 
+import gzip
 from pathlib import Path
 
 import numpy as np
@@ -32,6 +33,20 @@ def test_a_conll_file_scores_as_in_seqeval(run, separator, start):
     assert found["class_scores"] == pytest.approx(
         dict(zip(["LOC", "ORG", "PER"], by_type, strict=True))
     )
+
+
+@pytest.mark.parametrize(
+    "saved",
+    [
+        lambda text: text.replace("\n", "\r\n").encode("utf-8-sig"),
+        lambda text: text.replace("\n", "\r").encode("cp1252"),
+        lambda text: text.replace("\n", " \t\n").encode("utf-16"),
+        lambda text: gzip.compress(f"\n{text}\n\n".replace("\n\n", "\n\n\n").encode()),
+    ],
+)
+def test_a_file_saved_another_way_reads_alike(run, saved):
+    text = "Zoë I-PER I-PER\n\nAda I-PER I-PER\nKing I-PER O\n"
+    assert run("score - --json", stdin=saved(text)).json["score"] == 0.5
 
 
 def test_the_truth_and_a_rival_may_have_files_of_their_own(run):

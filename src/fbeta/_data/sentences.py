@@ -141,19 +141,17 @@ def join_labels(data: Data, name: str) -> TokenLabels:
     if rows is None:
         array = as_array(data, name)
         distinct, codes = factorize(array, name)
-        return TokenLabels(
-            name, Sentences.of_shape(array.shape, name), distinct.tolist(), codes.ravel()
-        )
+        sentences = Sentences.of_shape(array.shape, name)
+        return TokenLabels(name, sentences, distinct.tolist(), codes.ravel())
 
     if not set(map(type, rows)) <= {list, tuple}:
         rows = [as_array(row, f"{name}[{at}]").tolist() for at, row in enumerate(rows)]
     sizes = np.fromiter(map(len, rows), np.intp, len(rows))
     # No line of Python runs for a token, and no array of text is made.
     numbers: dict[Hashable, int] = defaultdict(count().__next__)
+    numbered = map(numbers.__getitem__, chain.from_iterable(rows))
     try:
-        codes = np.fromiter(
-            map(numbers.__getitem__, chain.from_iterable(rows)), np.intp, sizes.sum()
-        )
+        codes = np.fromiter(numbered, np.intp, sizes.sum())
     except TypeError:
         raise TypeError(f"{name} must have one tag for each token, and not a list") from None
     return TokenLabels(name, Sentences(sizes, None), list(map(plain, numbers)), codes)
@@ -249,10 +247,8 @@ def _listed_sentences(data: Data, item_axes: int) -> Sequence[Data] | None:
 
     What each token has spans so many `item_axes`.
     """
-    if not any(
-        dimensions(each) > item_axes or _holds_rows(each, item_axes)
-        for each in _first_entries(data)
-    ):
+    entries = _first_entries(data)
+    if not any(dimensions(each) > item_axes or _holds_rows(each, item_axes) for each in entries):
         return None
     for method in ("to_pylist", "to_list"):
         if has_method(data, method):

@@ -53,9 +53,8 @@ def suggest_a_scheme(names: Collection[Hashable]) -> bool:
         return False
     typed = {tag for tag in tags if len(tag) > 1}
     has_a_pair = any(tag[0] != "B" and f"B{tag[1:]}" in typed for tag in typed)
-    return (
-        has_a_pair or bool(typed and OUTSIDE in tags) or {"B", "I", OUTSIDE} <= set(names) == tags
-    )
+    are_bare_tags = tags == set(names) and tags >= {"B", "I", OUTSIDE}
+    return has_a_pair or are_bare_tags or bool(typed and OUTSIDE in tags)
 
 
 @dataclass(frozen=True)
@@ -88,10 +87,9 @@ class TagScheme:
 
     def read(self, tags: Ints, is_first: Bools) -> Entities:
         """Find the entities. A stray "I" opens one, and none goes on into another sentence."""
+        neighbours = tags[:-1] * len(self.tags) + tags[1:]
         goes_on = np.zeros(len(tags) + 1, bool)
-        goes_on[1:-1] = (
-            self.continuations.take(tags[:-1] * len(self.tags) + tags[1:]) & ~is_first[1:]
-        )
+        goes_on[1:-1] = self.continuations.take(neighbours) & ~is_first[1:]
         is_inside = self._have("BIES")[tags]
         starts = np.flatnonzero(is_inside & ~goes_on[:-1])
         stops = np.flatnonzero(is_inside & ~goes_on[1:]) + 1
@@ -102,9 +100,8 @@ class TagScheme:
         starts, stops, types = entities
         sizes = stops - starts
         tags = np.full(len(is_first), self.outside)
-        tags[Claims.of_ranges(starts, stops).slots] = self._tag_of_each_type("I")[types].repeat(
-            sizes
-        )
+        inside = Claims.of_ranges(starts, stops).slots
+        tags[inside] = self._tag_of_each_type("I")[types].repeat(sizes)
 
         if self._marks_ends:
             tags[starts] = self._tag_of_each_type("B")[types]
@@ -122,9 +119,8 @@ class TagScheme:
         """Take the scheme for IOB1 if most entities open with "I", by `doubt` standard errors."""
         openers = tags[self.read(tags, is_first).starts]
         lead = 2 * np.count_nonzero(self._have("I")[openers]) - len(openers)
-        return replace(
-            self, is_iob1=bool(not self._marks_ends and lead > doubt * len(openers) ** 0.5)
-        )
+        is_clear = bool(lead > doubt * len(openers) ** 0.5)
+        return replace(self, is_iob1=is_clear and not self._marks_ends)
 
     def check_can_write(self) -> None:
         """Refuse tags that cannot spell a valid sequence with an entity of each type."""
