@@ -174,7 +174,7 @@ def test_a_lazy_frame_has_no_order_of_words():
     assert fbeta.score("true", "predicted", data=frame) == 0.5
     tokens = pl.LazyFrame({"true": TRUE[0], "predicted": PREDICTED[0]})
     for function in fbeta.score, fbeta.interval:
-        with pytest.raises(ValueError, match="lazy frame cannot take whole entities"):
+        with pytest.raises(ValueError, match="lazy frame cannot take entities"):
             function("true", "predicted", data=tokens, average="micro")
 
 

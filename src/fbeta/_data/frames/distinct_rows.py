@@ -16,8 +16,6 @@ from fbeta._data.frames.lazy_table import (
     refuse_lazy,
 )
 from fbeta._data.parsing import are_exclusive, parse_predictions
-from fbeta._data.tag_parsing import counts_entities
-from fbeta._data.tag_schemes import counting_tokens
 from fbeta._data.task import ClassTask, LabelledTask
 
 _MOST_REPEATED_ITEMS = 1 << 24
@@ -98,9 +96,6 @@ class DistinctRows(NamedTuple):
     def _parse(self, rows: Ints | slice, weights: Data) -> LabelledTask:
         truth, predicted = self.table.as_arguments(self.truth[rows], self.predicted[rows])
         arguments = self.table.arguments._replace(sample_weight=weights)
-        if counts_entities(arguments, truth, predicted):
-            remedy = f"collect the tags in their order, or count tokens with {counting_tokens()}"
-            refuse_lazy("whole entities", remedy)
         (task,) = parse_predictions(truth, arguments, y_pred=predicted)
         return task
 
