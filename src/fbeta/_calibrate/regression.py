@@ -10,7 +10,7 @@ import numpy as np
 
 from fbeta._core.arithmetic import sigmoid
 from fbeta._core.jit import vector_kernel
-from fbeta._core.types import Floats, Ints
+from fbeta._core.types import Bools, Floats, Ints
 
 _MOST_STEPS = 100
 _MOST_HALVINGS = 60
@@ -19,6 +19,9 @@ _LOSS_ROUNDING = 1e-12
 # Huge weights would round the prior away, and leave collinear features singular.
 _DIAGONAL_MARGIN = 1e-9
 _TILE = 128
+# Keeps a feature that hardly varies from being blown up by standardising.
+_LEAST_SPREAD = 0.05
+_INTERCEPT_PRECISION = 0.05
 
 
 class LogisticModel(ABC):
@@ -136,6 +139,19 @@ class Regressions(LogisticModel):
             return float(np.sum(gains - np.log1p(curvatures / penalty)) / 2)
 
         return np.array([log_factor(penalty) for penalty in penalties])
+
+
+def fit_standardised(columns: Floats, truth: Bools, weights: Floats) -> tuple[Floats, float]:
+    """Return the slopes and intercept, under a standard normal prior on the standardised slopes."""
+    centre = columns.mean(axis=0)
+    spread = columns.std(axis=0) + _LEAST_SPREAD
+    design = np.ones((len(columns), 1 + len(centre)))
+    design[:, :-1] = (columns - centre) / spread
+    one_group = np.array([0, len(design)])
+    model = Regressions(design, np.zeros(len(design)), weights, weights * truth, one_group)
+    *standardised, intercept = model.fit(np.append(np.ones(len(centre)), _INTERCEPT_PRECISION))[0]
+    slopes = standardised / spread
+    return slopes, float(intercept - slopes @ centre)
 
 
 def log_losses(log_odds: Floats, weights: Floats, positives: Floats) -> Floats:

@@ -14,6 +14,8 @@ from fbeta._core.threads import postponing_forks
 if TYPE_CHECKING:
     from fbeta._core.measures import Objective
 
+LARGEST_BETA = 1000
+
 # The classes are given by path, so that the command's help can list them without loading NumPy.
 METRICS = {
     "fbeta": "fbeta._core.measures:FBeta",
@@ -54,7 +56,7 @@ def metric_name(metric: str, beta: float) -> str:
 
 
 def check_beta(beta: object) -> float:
-    return check_number(beta, "beta", 0.001, 1000)
+    return check_number(beta, "beta", 0.001, LARGEST_BETA)
 
 
 def _check_zero_division(given: object) -> float | str:

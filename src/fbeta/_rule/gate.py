@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fbeta._calibrate.regression import Regressions
+from fbeta._calibrate.regression import fit_standardised
 from fbeta._core.arithmetic import logit, ratio, sums
 from fbeta._core.measures import Overlap
 from fbeta._core.types import Bools, Floats, Ints
@@ -17,9 +17,6 @@ _SCORE = _FEATURES.index("score_if_present")
 # Probabilities closer than this to 0 or 1 are the rounding of half precision.
 _EDGE = 1e-5
 _LEAST_MASS = 0.01
-# Keeps a feature that hardly varies from being blown up by standardising.
-_LEAST_SPREAD = 0.05
-_INTERCEPT_PRECISION = 0.05
 
 
 class Gate(NamedTuple):
@@ -78,7 +75,7 @@ def fit_gate(
     if np.count_nonzero(counted) == 1:  # A rate without one's own unit would only give it away.
         rates_without_own = np.broadcast_to(rates, is_present.shape)
     columns = np.dstack([features[..., :_SCORE], _log_odds(rates_without_own)])[:, counted]
-    slopes, intercept = _logistic_regression(
+    slopes, intercept = fit_standardised(
         columns.reshape(-1, columns.shape[-1]),
         is_present[:, counted].ravel(),
         np.repeat(weights, np.count_nonzero(counted)),
@@ -94,19 +91,6 @@ def _presence_rates(is_present: Bools, weights: Floats, units: Ints) -> tuple[Fl
     overall = (present.sum(axis=0) + 0.5) / (sizes.sum() + 1)
     without = (present.sum(axis=0) - present + 0.5) / (sizes.sum() - sizes + 1)
     return overall, without[units]
-
-
-def _logistic_regression(columns: Floats, truth: Bools, weights: Floats) -> tuple[Floats, float]:
-    """Return the slopes and intercept, under a standard normal prior on the standardised slopes."""
-    centre = columns.mean(axis=0)
-    spread = columns.std(axis=0) + _LEAST_SPREAD
-    design = np.ones((len(columns), 1 + len(centre)))
-    design[:, :-1] = (columns - centre) / spread
-    one_group = np.array([0, len(design)])
-    model = Regressions(design, np.zeros(len(design)), weights, weights * truth, one_group)
-    *standardised, intercept = model.fit(np.append(np.ones(len(centre)), _INTERCEPT_PRECISION))[0]
-    slopes = standardised / spread
-    return slopes, float(intercept - slopes @ centre)
 
 
 def _log_odds(p: Floats) -> Floats:

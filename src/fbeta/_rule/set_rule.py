@@ -1,5 +1,6 @@
 """`SetRule`: first which sets get a prediction, and then which of their items."""
 
+import math
 from dataclasses import dataclass, replace
 from typing import Annotated, Any, NamedTuple, Self
 
@@ -9,7 +10,8 @@ from msgspec.structs import astuple
 
 from fbeta._calibrate.scaling import Scaling
 from fbeta._core.documents import Count, Finite, Numbers, Share, require_field
-from fbeta._core.measures import Overlap, require_overlap
+from fbeta._core.measure_names import LARGEST_BETA
+from fbeta._core.measures import FBeta, Overlap, require_overlap
 from fbeta._core.types import Bools, Data, Floats, Ints
 from fbeta._data.backends import open_array
 from fbeta._data.backends.cuda import Cuda
@@ -24,6 +26,7 @@ from fbeta._rule.gate import Gate, features_of
 from fbeta._rule.predictors import SavedPredictor
 from fbeta._rule.rule_file import RuleFile, SetsEntry
 from fbeta._rule.set_rule_on_device import set_rule_on_device
+from fbeta._rule.standing import Standing
 
 
 class Selection(NamedTuple):
@@ -31,6 +34,7 @@ class Selection(NamedTuple):
 
     decides: bool  # Whether to aim at the best expected score, or take even odds or argmax.
     scaling: Scaling | None = None
+    coverage: float = 1.0  # The share of a set's positives that are taken to have a score.
 
     def marks(self, task: Task) -> Data:
         """Select from each set of binary labels, and answer in the form of the scores."""
@@ -40,8 +44,19 @@ class Selection(NamedTuple):
             values = values.holding(values.from_items(log_odds))
             task = replace(task, values=values, logits=True)
         if self.decides:
-            return best_selections(task, Criterion.of(task))[0]
+            return best_selections(task, self._criterion(task))[0]
         return values.from_items(values.items >= (0.0 if task.logits else 0.5))
+
+    def _criterion(self, task: Task) -> Criterion:
+        """Allow for unscored positives, which weigh in F-beta's denominator as a larger beta does.
+
+        Jaccard has no beta, and follows F1, with which it rises and falls.
+        """
+        criterion = Criterion.of(task)
+        if self.coverage == 1:
+            return criterion
+        beta = min(criterion.objective.beta / math.sqrt(self.coverage), LARGEST_BETA)
+        return criterion._replace(objective=FBeta(beta=beta, zero_division=task.objective.empty))
 
     def classes(
         self,
@@ -81,12 +96,23 @@ class ScalingEntry(Struct, forbid_unknown_fields=True):
         require_field(has_axis, "several `shifts` need an `axis`")
 
 
+class StandingEntry(Struct, forbid_unknown_fields=True):
+    slopes: Annotated[
+        tuple[Annotated[float, Meta(ge=0, le=1e30)], ...], Meta(min_length=4, max_length=4)
+    ]
+    intercept: Finite
+    depth: Annotated[int, Meta(ge=1)]
+
+
 class SetRuleEntry(Struct, forbid_unknown_fields=True):
     decides: bool
     zero_division: Share
     uncounted: tuple[Count, ...]
     gate: GateEntry | None
     scaling: ScalingEntry | None
+    # These came with version 3.
+    standing: StandingEntry | None = None
+    coverage: Annotated[float, Meta(gt=0, le=1)] = 1.0
 
 
 @dataclass(frozen=True)
@@ -99,6 +125,7 @@ class SetRule(SavedPredictor):
     # 0, since the gate alone chooses which sets stay empty.
     zero_division: float = 0.0
     uncounted: tuple[int, ...] = ()  # The exclusive classes that are left out of the mean.
+    standing: Standing | None = None  # If there is one, the gate and the selection get its output.
 
     decides_sets = True
 
@@ -118,6 +145,8 @@ class SetRule(SavedPredictor):
 
     def predict(self, task: Task) -> Data:
         task = self._on_own_terms(task)
+        if self.standing is not None:
+            task = self.standing.applied(task)
         objective = require_overlap(task.objective, "this rule")
         with locating_bad_probabilities(task):
             if isinstance(task, ClassTask):
@@ -130,7 +159,10 @@ class SetRule(SavedPredictor):
         return task.values.align(open_array(selected, "selected"))[0]
 
     def predict_on_device(self, task: Task, scores: Cuda) -> Data:
-        return set_rule_on_device(self._on_own_terms(task), *self.selection, self.is_kept)
+        decides, scaling, coverage = self.selection
+        if self.standing is not None or coverage < 1:
+            return None
+        return set_rule_on_device(self._on_own_terms(task), decides, scaling, self.is_kept)
 
     def is_kept(self, summaries: Summaries, objective: Overlap) -> Bools:
         """Tell which sets get a prediction, by case and channel."""
@@ -189,19 +221,23 @@ class SetRule(SavedPredictor):
             )
 
     def describe(self, lower_is_positive: bool) -> dict[str, str]:
-        return {"Rule": "decides each set from its own scores"}
+        compared = "" if self.standing is None else ", compared with each other"
+        return {"Rule": f"decides each set from its own scores{compared}"}
 
     def explain(self, lower_is_positive: bool) -> str:
         choice = "choose the answer that is likely to come closest to the truth"
         if not self.selection.decides:
             choice = "give each item its likeliest answer"
-        sentence = f"Look at the scores of each set together, and {choice}."
+        look = "Look at the scores of each set together"
+        if self.standing is not None:
+            look = "See how far each score stands out from the others of its set"
+        sentence = f"{look}, and {choice}."
         if self.gate is None:
             return sentence
         return f"{sentence} Where they show too little sign of anything, select nothing."
 
     def to_file(self) -> dict[str, Any]:
-        decides, scaling = self.selection
+        decides, scaling, coverage = self.selection
         entry = {
             "decides": decides,
             "zero_division": self.zero_division,
@@ -209,6 +245,10 @@ class SetRule(SavedPredictor):
             "gate": self.gate and self.gate._asdict(),
             "scaling": scaling and scaling._asdict(),
         }
+        if self.standing is not None:
+            entry["standing"] = self.standing._asdict()
+        if coverage < 1:
+            entry["coverage"] = coverage
         return {"set_rule": entry}
 
     @classmethod
@@ -227,7 +267,9 @@ class SetRule(SavedPredictor):
             rule.check_lengths(len(rule.labels))
         gate = None if entry.gate is None else Gate(*astuple(entry.gate))
         scaling = None if entry.scaling is None else Scaling(*astuple(entry.scaling))
-        return cls(Selection(entry.decides, scaling), gate, entry.zero_division, entry.uncounted)
+        standing = None if entry.standing is None else Standing(*astuple(entry.standing))
+        selection = Selection(entry.decides, scaling, entry.coverage)
+        return cls(selection, gate, entry.zero_division, entry.uncounted, standing)
 
 
 def uncounted_classes(task: Task) -> tuple[int, ...]:
@@ -237,6 +279,8 @@ def uncounted_classes(task: Task) -> tuple[int, ...]:
 
 
 def _check_saved_classes(entry: SetRuleEntry, sets: SetsEntry, class_axis: int, count: int) -> None:
+    is_for_rankings = entry.standing is not None or entry.coverage < 1
+    require_field(not is_for_rankings, "classes take no `standing` or `coverage`")
     is_some = set(entry.uncounted) < set(range(count))
     require_field(is_some, "`uncounted` must be some of the classes")
     axis = class_axis % sets.ndim

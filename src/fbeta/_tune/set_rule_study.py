@@ -90,7 +90,7 @@ class SetRuleStudy:
     """Every candidate's score in each fold. It reads the parts twice, and holds one at a time.
 
     The parts are tasks for the same classes or channels. `groups` has a number for each part, if
-    some are not independent. A single part brings its own groups.
+    some are not independent. A single part brings its own groups. `coverage` is as in `Selection`.
     """
 
     def __init__(
@@ -99,6 +99,7 @@ class SetRuleStudy:
         groups: Ints | None = None,
         folds: int = 5,
         seed: int = 0,
+        coverage: float = 1.0,
     ) -> None:
         gathered = []
         units = []
@@ -120,7 +121,8 @@ class SetRuleStudy:
         self._ignores_empty = part.objective.ignore_empty
         self._cuts = _candidate_cuts(part.task)
         _warn_of_empty_sets(part.task, self._cases.is_present[:, self._counted])
-        self._selections = _candidate_selections(part.task, part.fit_scaling(self._cases.sample))
+        scaling = part.fit_scaling(self._cases.sample)
+        self._selections = _candidate_selections(part.task, scaling, coverage)
         self._folds = _folds_of_cases(self._units, folds, seed)
 
         # These are sums over the cases, by fold, selection and gate. A gain is a case's score less
@@ -228,9 +230,10 @@ def _candidate_cuts(task: Task) -> Floats:
     return _EVEN_ODDS if _is_convention_unknown(task) else _CUTS
 
 
-def _candidate_selections(task: Task, scaling: Scaling) -> list[Selection]:
+def _candidate_selections(task: Task, scaling: Scaling, coverage: float) -> list[Selection]:
     """List the selections from the simplest, which wins a tie."""
-    deciding = [Selection(decides=True), Selection(decides=True, scaling=scaling)]
+    as_given = Selection(decides=True, coverage=coverage)
+    deciding = [as_given, as_given._replace(scaling=scaling)]
     if task.item_limits.given:  # Even odds alone could break a limit.
         return deciding
     return [Selection(decides=False), *deciding]
@@ -341,7 +344,7 @@ class _LabelPart(_Part):
         values = self.task.values.in_memory("method='expected'")
         log_odds = clipped_log_odds(values.items, self.task.logits)
         strata = (log_odds > 0).view(np.uint8) + (log_odds > logit(1 - _SURE))
-        chosen, copies = _stratified_sample((2 * strata + truth).ravel(), budget)
+        chosen, copies = stratified_sample((2 * strata + truth).ravel(), budget)
 
         def sampled(array: Array) -> Array:
             return np.broadcast_to(array, log_odds.shape).flat[chosen]
@@ -385,7 +388,7 @@ class _LabelledSet(NamedTuple):
         likeliest = likeliest_kept(self.p, np.ones(len(self.p), bool))
         is_sure = self.p.max(axis=0) > _SURE
         strata = (self.truth * len(self.p) + likeliest) * 2 + is_sure
-        chosen, copies = _stratified_sample(strata, budget)
+        chosen, copies = stratified_sample(strata, budget)
         p = as_floats(self.p[:, chosen])
         return _LabelledSet(p, self.truth[chosen], self.weights[chosen] * copies, copies)
 
@@ -475,7 +478,7 @@ class _ClassPart(_Part):
             yield _LabelledSet(p, truth[place], weights[place], UNWEIGHTED)
 
 
-def _stratified_sample(strata: Ints, budget: int) -> tuple[Ints, Floats]:
+def stratified_sample(strata: Ints, budget: int) -> tuple[Ints, Floats]:
     """Return the positions of at most about `budget` items, and how many each stands for.
 
     The strata share the budget evenly, so a small lesion keeps all its pixels.

@@ -18,6 +18,7 @@ from fbeta._rule.set_rule import SetRule
 from fbeta._tune.fitted_rule import Fit
 from fbeta._tune.methods.method import Method
 from fbeta._tune.methods.plugin import is_one_vector, label_curves
+from fbeta._tune.rankings import are_rankings, best_ranking_rule
 from fbeta._tune.set_rule_study import SetRuleStudy
 
 # If empty sets are left out of the mean, their worth is estimated anew so many times.
@@ -25,7 +26,7 @@ _ROUNDS = 3
 
 
 def _fit_set_rule(task: LabelledTask) -> Fit:
-    return Fit(SetRuleStudy([task]).best())
+    return Fit(best_ranking_rule(task) if are_rankings(task) else SetRuleStudy([task]).best())
 
 
 EXPECTED = Method(
