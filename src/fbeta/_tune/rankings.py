@@ -1,4 +1,4 @@
-"""What ``method="expected"`` learns of rankings, such as each query's results (docs/math-sets.md)."""
+"""What ``method="expected"`` learns of rankings, such as a query's results (docs/math-sets.md)."""
 
 from dataclasses import replace
 
@@ -17,6 +17,7 @@ from fbeta._rule.set_rule import SetRule
 from fbeta._rule.standing import Standing, standing_features
 from fbeta._tune.set_rule_study import SetRuleStudy, stratified_sample
 
+_NEAR_TOP = 10
 # The model has five coefficients, for which so many items are plenty.
 _SAMPLED_ITEMS = 1 << 15
 # Comparing the scores must save this share of the log loss, and so many nats that it is no chance.
@@ -30,6 +31,11 @@ def are_rankings(task: LabelledTask) -> bool:
         return False
     are_lists = isinstance(task.sets, Keyed) or len(task.values.shape) == 2
     return are_lists and with_default_presence(task).presence is None
+
+
+def needs_comparing(task: LabelledTask) -> bool:
+    """Tell whether a score clearly says more beside the others of its set than it does alone."""
+    return are_rankings(task) and _fit_standing(task) is not None
 
 
 def best_ranking_rule(task: LabelledTask) -> SetRule:
@@ -61,20 +67,21 @@ def _coverage(task: LabelledTask) -> float:
 def _fit_standing(task: LabelledTask) -> Standing | None:
     """Fit the model, or return None if it is not clearly better than one of the score alone."""
     data = task.labelled_items()
-    truth = data.items.truth.ravel()
-    weights = np.broadcast_to(data.sets.spread(task.set_weights), data.items.truth.shape).ravel()
+    weights = np.broadcast_to(data.sets.spread(task.set_weights), data.items.truth.shape)
     if data.items.weights is not None:
-        weights = weights * data.items.weights.ravel()
-    if not (weights[truth].any() and weights[~truth].any()):
+        weights = weights * data.items.weights
+    is_counted = weights > 0
+    truth = data.items.truth[is_counted]
+    if truth.all() or not truth.any():
         return None
 
-    depth = int(data.sets.sizes.max())
-    features = [each.ravel() for each in standing_features(task, depth)]
+    depth = int(task.values.item_sets(task.real_sets).sizes.max())
+    features = [each[is_counted] for each in standing_features(task, depth)]
     # The few items near the top decide the score, so they get strata of their own.
-    is_near_top = features[-1] > -np.log(10)
+    is_near_top = features[-1] >= -np.log(_NEAR_TOP)
     chosen, copies = stratified_sample(2 * is_near_top + truth, _SAMPLED_ITEMS)
     columns = np.column_stack([each[chosen] for each in features])
-    weights = copies * weights[chosen] / weights[weights > 0].mean()
+    weights = copies * weights[is_counted][chosen] / weights.mean(where=is_counted)
 
     *_, loss_alone = _rising_regression(columns[:, :1], truth[chosen], weights)
     slopes, intercept, loss = _rising_regression(columns, truth[chosen], weights)
