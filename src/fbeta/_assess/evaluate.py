@@ -53,7 +53,7 @@ from fbeta._tune.methods.empirical import EMPIRICAL
 from fbeta._tune.methods.expected import DECIDE, EXPECTED, BatchDecision, deciding_each_set
 from fbeta._tune.methods.for_pairs import UNMATCHED
 from fbeta._tune.methods.method import Method
-from fbeta._tune.rankings import needs_comparing
+from fbeta._tune.rankings import gains_by_comparing
 from fbeta._tune.tune import tuned_rule
 
 # The chance of finding a clear difference where there is none.
@@ -244,7 +244,7 @@ def evaluation_of(contest: "RowContest | CaseContest", logits: bool, seed: int) 
             objective,
             descriptions,
             trust_raw=not contest.miscalibration.significant,
-            favours_simple=not contest.needs_comparing,
+            needs_comparing=contest.needs_comparing,
         )
     rule, precision, recall, floors = contest.winner(approach)
     if approach == TOP_K.name and rule is not None:
@@ -303,8 +303,7 @@ class RowContest:
         self.methods = {method.name: method for method in rivals}
         self.miscalibration = miscalibration_of(totals_by_bin(_as_chances(task, given)))
         self.has_classes = isinstance(task, LabelledClassTask)
-        # Whether the simpler approaches are known to misread the scores, as those of queries.
-        self.needs_comparing = EXPECTED in rivals and needs_comparing(task)
+        self.needs_comparing = EXPECTED in rivals and gains_by_comparing(task)
 
         tested = tested_rows(task, splits)
         with quietly():
@@ -462,12 +461,13 @@ def recommend(
     descriptions: dict[str, str],
     *,
     trust_raw: bool,
-    favours_simple: bool = True,
+    needs_comparing: bool = False,
 ) -> Recommendation:
     """Choose an approach by its held-out score. The `scores` list the simplest first.
 
     `p_value` compares two approaches. `decide` takes the probabilities as they are, so it is
-    eligible only under `trust_raw`. Without `favours_simple`, a simpler approach wins only a tie.
+    eligible only under `trust_raw`. If the scores are known to need comparing within their sets,
+    the one approach that does so keeps even a small lead.
     """
     if any(map(math.isnan, scores.values())):
         raise ValueError("there is nothing to evaluate: y_true has no positives that count")
@@ -484,15 +484,16 @@ def recommend(
         return [key for key in lower if p_value(winner, key) < level]
 
     beaten = beaten_by(best)
-    negligible = objective.tolerance(_NEGLIGIBLE, scores[best]) if favours_simple else 0
+    negligible = objective.tolerance(_NEGLIGIBLE, scores[best])
     chosen = next(key for key in eligible if scores[key] >= scores[best] - negligible)
+    if needs_comparing and best == EXPECTED.name:
+        chosen = best
     if not beaten:
         return _without_evidence(chosen, scores, descriptions)
 
     reason = f"Use {descriptions[chosen]}: it scores {scores[chosen]:.3f} on held-out rows"
     if chosen != best:
-        reason += f", within {negligible:.2g} of the best" if negligible else ", equal to the best"
-        reason += " and simpler"
+        reason += f", within {negligible:.2g} of the best and simpler"
         beaten = beaten_by(chosen)
     if beaten:
         losers = [f"{descriptions[key]} ({scores[key]:.3f})" for key in beaten]

@@ -33,7 +33,7 @@ def are_rankings(task: LabelledTask) -> bool:
     return are_lists and with_default_presence(task).presence is None
 
 
-def needs_comparing(task: LabelledTask) -> bool:
+def gains_by_comparing(task: LabelledTask) -> bool:
     """Tell whether a score clearly says more beside the others of its set than it does alone."""
     return are_rankings(task) and _fit_standing(task) is not None
 

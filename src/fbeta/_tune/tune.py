@@ -115,9 +115,10 @@ def tune(
         "empirical" is the exact best on these rows, for scores of any scale. "plugin" calibrates
         the scores and takes the threshold that is best in expectation. "auto" aims at the best
         score on new rows. "stacked" lets a row's other scores inform each label. "expected" learns
-        how to `decide` each row, image or key, and whether to leave it empty. All but the first
-        take probabilities, or log-odds with `logits`. The default is "empirical", but "expected"
-        for the probabilities of exclusive classes within images.
+        how to `decide` each row, image or key, and whether to leave it empty; it compares a key's
+        scores with each other if that helps, as in retrieval. All but the first take
+        probabilities, or log-odds with `logits`. The default is "empirical", but "expected" for
+        the probabilities of exclusive classes within images.
     logits : bool, default False
         Whether the scores are unbounded, with their natural cut at 0. An empirical threshold is
         the same either way.
