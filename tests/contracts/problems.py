@@ -153,6 +153,16 @@ def setting(**keywords):
     return lambda problem: problem.given(**keywords)
 
 
+def as_queries(problem):
+    """Keys differ so much in level that a score must be compared with the others of its key."""
+    rng = np.random.default_rng(0)
+    by = np.arange(ROWS) % 24
+    truth = np.arange(ROWS) // 24 == rng.integers(4, size=24)[by]
+    scores = expit(2.5 * truth - 2 + rng.normal(size=ROWS) + 2 * rng.normal(size=24)[by])
+    problem = replace(problem, truth=truth.astype(int), scores=scores.round(6))
+    return problem.given(method="expected")
+
+
 def with_void(problem):
     is_void = np.random.default_rng(0).random(problem.truth.shape) < 0.15
     truth = np.where(is_void, VOID, problem.truth)
@@ -189,6 +199,7 @@ OPTIONS = {
     "groups": setting(groups=np.arange(ROWS) % 24),
     "missed": setting(missed_positives=1),
     **{name: setting(method=name) for name in OTHER_METHODS},
+    "queries": as_queries,
     "min_precision": setting(min_precision=0.55),
     "min_recall": setting(min_recall=0.4),
     "max_rate": setting(max_rate=0.35),
@@ -236,6 +247,8 @@ CROSSINGS = [(), *((name,) for name in OPTIONS), *PAIRS]
 
 def layouts_for(options, every_layout):
     """One option meets every layout. Pairs take turns, and go on until a layout accepts them."""
+    if "queries" in options:
+        return ["keys"]
     layouts = list(LAYOUTS)
     if every_layout or options not in PAIRS or options in ENTANGLED:
         return layouts
