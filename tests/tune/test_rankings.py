@@ -130,6 +130,24 @@ def test_queries_without_an_answer_stay_empty_though_every_score_is_large():
     assert predicted[:40].any(axis=1).mean() < 0.2 < 0.8 < predicted[40:].any(axis=1).mean()
 
 
+def test_a_query_with_one_item_or_equal_scores_gets_an_answer():
+    assert Run(0).tune().predict([30.0] * 4, by=[*"abbb"]).all()
+
+
+def test_a_deeper_ranking_gets_the_same_answer(rng):
+    run = Run(0)
+    rule = run.tune()
+    expected = run.predict(rule)
+    deeper = np.hstack([run.scores, rng.uniform(-20, 0, (120, 70))])
+    predicted = rule.predict(deeper.ravel(), by=np.repeat(np.arange(120), 100)).reshape(120, 100)
+    np.testing.assert_array_equal(predicted[:, :30], expected)
+
+
+def test_a_run_that_is_cut_short_gets_a_warning():
+    with pytest.warns(UserWarning, match="pass the top 30, or tune it on the top 10"):
+        Run(1, depth=10).predict(Run(0).tune())
+
+
 def test_missed_positives_lengthen_the_selection():
     run = Run(0)
     assert run.tune(missed_positives=3 * run.truth.sum(axis=1)).rate > 1.1 * run.tune().rate

@@ -8,10 +8,15 @@ import numpy as np
 from fbeta._calibrate.sample import check_scores
 from fbeta._calibrate.scaling import clipped_log_odds
 from fbeta._core.arithmetic import ratio
+from fbeta._core.messages import warn
 from fbeta._core.sets import Batch
 from fbeta._core.streams import ArrayStream, Items, map_batches
-from fbeta._core.types import Floats
+from fbeta._core.types import Floats, Ints
 from fbeta._data.task import AnyTask, Task
+
+# So many sets of one size show where a run was cut. It matters below this share of the depth.
+_FEWEST_TO_JUDGE = 10
+_SHALLOW = 0.75
 
 
 class Comparisons(NamedTuple):
@@ -45,8 +50,9 @@ class Comparisons(NamedTuple):
     @classmethod
     def _of_ranked(cls, ranked: Floats, depth: int) -> "Comparisons":
         """Compare rows of falling scores. In a constant row, the first two measures are 0."""
-        gaps = ranked - ranked[:, :1]
-        gaps = ratio(gaps, -gaps[:, :depth][:, -1:])
+        highest = ranked[:, :1]
+        lowest = ranked[:, :depth][:, -1:]
+        gaps = ratio(ranked - highest, highest - lowest)
         top = gaps[:, :depth]
         standard = ratio(gaps - top.mean(axis=1, keepdims=True), top.std(axis=1, keepdims=True))
         # Equal scores share the middle of their ranks, so that their order changes nothing.
@@ -75,10 +81,21 @@ class Standing(NamedTuple):
         values = task.values.in_memory("this rule")
         # Similarities may stray from [0, 1], so any moderate score passes.
         check_scores(values, logits=True)
+        self._warn_if_cut_short(values.item_sets(task.real_sets).sizes)
         log_odds = np.full(values.items.shape, self.intercept)
         for slope, feature in zip(self.slopes, standing_features(task, self.depth), strict=True):
             log_odds += slope * feature
         return replace(task, values=values.holding(values.from_items(log_odds)), logits=True)
+
+    def _warn_if_cut_short(self, sizes: Ints) -> None:
+        """Warn of a run that stops early. Without its tail, no score seems to stand out."""
+        are_cut = len(sizes) >= _FEWEST_TO_JUDGE and np.ptp(sizes) == 0
+        if are_cut and 1 < sizes[0] <= _SHALLOW * self.depth:
+            warn(
+                f"this rule compares each score with the top {self.depth} of its set, but these "
+                f"sets have {sizes[0]} items each, so it will select too few; pass the top "
+                f"{self.depth}, or tune it on the top {sizes[0]}"
+            )
 
 
 def standing_features(task: Task, depth: int) -> list[Floats]:

@@ -13,9 +13,9 @@ from fbeta._data.counts import count_truth
 from fbeta._data.score_scale import check_logits
 from fbeta._data.task import ClassTask, LabelledTask
 from fbeta._decide.presence import with_default_presence
-from fbeta._rule.set_rule import SetRule
+from fbeta._rule.set_rule import Selection, SetRule
 from fbeta._rule.standing import Standing, standing_features
-from fbeta._tune.set_rule_study import SetRuleStudy, stratified_sample
+from fbeta._tune.set_rule_study import AT_EVEN_ODDS, SetRuleStudy, stratified_sample
 
 _NEAR_TOP = 10
 # The model has five coefficients, for which so many items are plenty.
@@ -40,13 +40,14 @@ def gains_by_comparing(task: LabelledTask) -> bool:
 
 def best_ranking_rule(task: LabelledTask) -> SetRule:
     """Study the set rules, on scores that are compared within their sets if that tells more."""
-    coverage = _coverage(task)
+    deciding = Selection(decides=True, coverage=_coverage(task))
     standing = _fit_standing(task)
     if standing is None:
-        return SetRuleStudy([task], coverage=coverage).best()
+        return SetRuleStudy([task], selections=[AT_EVEN_ODDS, deciding]).best()
     if task.logits:  # The study would check them, but does not see them.
         check_logits(task.values)
-    rule = SetRuleStudy([standing.applied(task)], coverage=coverage).best()
+    # Even odds would leave a query empty if it had one item, or none that stands out.
+    rule = SetRuleStudy([standing.applied(task)], selections=[deciding]).best()
     return replace(rule, standing=standing)
 
 

@@ -41,6 +41,9 @@ from fbeta._decide.set_summaries import Summaries, summarise_rows, summarise_set
 from fbeta._rule.gate import Gate, features_of, fit_gate
 from fbeta._rule.set_rule import Selection, SetRule, uncounted_classes
 
+AT_EVEN_ODDS = Selection(decides=False)
+DECIDING = Selection(decides=True)
+
 # The gates' cuts, in log-odds. The first keeps every set.
 _CUTS = np.append(-np.inf, np.arange(-4, 10, 0.5))
 # Masks under an unknown convention get this cut alone. Scored as if empty masks were worthless,
@@ -90,7 +93,8 @@ class SetRuleStudy:
     """Every candidate's score in each fold. It reads the parts twice, and holds one at a time.
 
     The parts are tasks for the same classes or channels. `groups` has a number for each part, if
-    some are not independent. A single part brings its own groups. `coverage` is as in `Selection`.
+    some are not independent. A single part brings its own groups. The `selections` run from the
+    simplest, which wins a tie, and the last is also tried after a scaling.
     """
 
     def __init__(
@@ -99,7 +103,7 @@ class SetRuleStudy:
         groups: Ints | None = None,
         folds: int = 5,
         seed: int = 0,
-        coverage: float = 1.0,
+        selections: Sequence[Selection] = (AT_EVEN_ODDS, DECIDING),
     ) -> None:
         gathered = []
         units = []
@@ -122,7 +126,7 @@ class SetRuleStudy:
         self._cuts = _candidate_cuts(part.task)
         _warn_of_empty_sets(part.task, self._cases.is_present[:, self._counted])
         scaling = part.fit_scaling(self._cases.sample)
-        self._selections = _candidate_selections(part.task, scaling, coverage)
+        self._selections = _candidate_selections(part.task, selections, scaling)
         self._folds = _folds_of_cases(self._units, folds, seed)
 
         # These are sums over the cases, by fold, selection and gate. A gain is a case's score less
@@ -230,13 +234,12 @@ def _candidate_cuts(task: Task) -> Floats:
     return _EVEN_ODDS if _is_convention_unknown(task) else _CUTS
 
 
-def _candidate_selections(task: Task, scaling: Scaling, coverage: float) -> list[Selection]:
-    """List the selections from the simplest, which wins a tie."""
-    as_given = Selection(decides=True, coverage=coverage)
-    deciding = [as_given, as_given._replace(scaling=scaling)]
-    if task.item_limits.given:  # Even odds alone could break a limit.
-        return deciding
-    return [Selection(decides=False), *deciding]
+def _candidate_selections(
+    task: Task, unscaled: Sequence[Selection], scaling: Scaling
+) -> list[Selection]:
+    selections = [*unscaled, unscaled[-1]._replace(scaling=scaling)]
+    # Even odds alone could break a limit.
+    return [each for each in selections if each.decides or not task.item_limits.given]
 
 
 def _warn_of_empty_sets(task: Task, is_present: Bools) -> None:
