@@ -54,7 +54,7 @@ class Pairs(NamedTuple):
         records is its weight, divided by the competition that it meets at the other.
         """
         weights = np.exp(log_weights.clip(-_MOST_LOG_WEIGHT, _MOST_LOG_WEIGHT))
-        bids = weights.copy()
+        bids: Floats = weights.copy()
         sides = list(self.records) * _ROUNDS if self.key_count == 2 else list(self.records)
         offers = np.empty((int(self.records.max(initial=0)) + 1, 2))
 

@@ -109,7 +109,8 @@ def factorize(values: Array, name: str) -> tuple[Array, Ints]:
     firsts, codes = _first_appearances(numbers)
     keys = flat[firsts]
 
-    missing = are_missing(keys) if keys.dtype == object else keys != keys
+    has_other_objects = keys.dtype == object and not set(map(type, keys)) <= {str, int}
+    missing = are_missing(keys) if has_other_objects else keys != keys
     if missing.any():
         index = np.unravel_index(missing[codes].argmax(), values.shape)
         raise ValueError(
@@ -125,8 +126,6 @@ def factorize(values: Array, name: str) -> tuple[Array, Ints]:
 
 def is_missing(value: object) -> bool:
     """Tell whether this is None, NaN, NaT or pandas' NA."""
-    if isinstance(value, (str, int)):  # Asking NumPy would take ten times as long.
-        return False
     return value is None or type(value).__name__ == "NAType" or bool(np.all(value != value))
 
 

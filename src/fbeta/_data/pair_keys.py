@@ -47,11 +47,12 @@ def parse_pairs(at_most_one: Data, scores: Data, scores_name: str) -> Pairs:
         rows = np.argsort(first, kind="stable")
         return Pairs(rows, first[None, rows].astype(np.uint32))
 
-    second = others[0] + first.max(initial=0) + 1
-    joint = first * (second.max(initial=0) + 1) + second
+    # One number for both keys is sorted and moved in less time than two are.
+    joint = first.astype(np.int64) << 32 | (others[0] + first.max(initial=0) + 1)
     rows = np.argsort(joint)
+    joint = joint[rows]
     _check_distinct(joint, rows, keys.values())
-    return Pairs(rows, np.array([first[rows], second[rows]], np.uint32))
+    return Pairs(rows, np.array([joint >> 32, joint & 0xFFFFFFFF], np.uint32))
 
 
 def _named_keys(at_most_one: Data) -> dict[str, Data]:
@@ -93,11 +94,10 @@ def _ranks(keys: Array, name: str) -> Ints:
     return np.argsort(order)[codes]
 
 
-def _check_distinct(joint: Ints, order: Ints, keys: Iterable[Array]) -> None:
-    ranked = joint[order]
-    repeats = ranked[1:][ranked[1:] == ranked[:-1]]
+def _check_distinct(joint: Ints, rows: Ints, keys: Iterable[Array]) -> None:
+    repeats = joint[1:][joint[1:] == joint[:-1]]
     if len(repeats):
-        first, second = np.flatnonzero(joint == repeats[0])[:2]
+        first, second = np.sort(rows[joint == repeats[0]])[:2]
         pair = tuple(plain(each[first]) for each in keys)
         raise ValueError(
             f"{argument('at_most_one')} has the pair {pair!r} at both {first} and {second}, and "
