@@ -103,7 +103,7 @@ def findings_of_rows(
         gallery=gallery_of_rows(task, _tuned_rule(evaluation)) if has_masks(task) else None,
         unweighted=unweighted,
         cuts=cuts,
-        menu=_menu(contest, evaluation.recommended, outlook, cuts),
+        menu=_menu(contest, evaluation, outlook, cuts),
     )
 
 
@@ -135,21 +135,24 @@ def _classifies_all(task: LabelledTask) -> bool:
 
 
 def _menu(
-    contest: RowContest, approach: str, rule: Outlook, cuts: PlainCuts | None
+    contest: RowContest, evaluation: Evaluation, outlook: Outlook, cuts: PlainCuts | None
 ) -> list[Choice]:
     """Offer plain cuts or, where those would be no rivals, the approach under other betas."""
     task = contest.given
     objective = task.objective
-    if cuts is not None and task.pairs is None:
-        return cuts.menu(rule)
-    is_too_dear = has_masks(task)
-    if is_too_dear or _classifies_all(task) or task.floors.given or type(objective) is not FBeta:
-        return []
+    decides_sets = evaluation.rule is not None and evaluation.rule._pipeline.predictor.decides_sets
+    if task.pairs is not None:
+        cuts = None
+    has_beta = isinstance(objective, FBeta) and not (task.floors.given or _classifies_all(task))
+    # Cross-validating masks twice more would take too long.
+    if not (has_beta and (cuts is None or decides_sets)) or has_masks(task):
+        return cuts.menu(outlook) if cuts else []
+
     choices = []
     for beta in objective.beta / 2, objective.beta * 2:
-        predicted = contest.predicted_under(replace(objective, beta=beta), approach)
+        predicted = contest.predicted_under(replace(objective, beta=beta), evaluation.recommended)
         choices.append(Choice(outlook_of(predicted), beta=beta))
-    return [each for each in choices if each.outlook.selected.estimate != rule.selected.estimate]
+    return [each for each in choices if each.outlook.selected.estimate != outlook.selected.estimate]
 
 
 def _tuned_rule(evaluation: Evaluation) -> Rule | None:
