@@ -183,10 +183,11 @@ def publish_intervals(pools):
 def publish_floors(pools):
     cells = defaultdict(list)
     for pool in pools.values():
-        floors = {"precision": 0.8 * pool.best.precision, "recall": 0.7}
-        for metric, floor in floors.items():
-            for size in FLOOR_SIZES:
-                for positives, y in pool.truths():
+        selected = pool.scores >= pool.best.threshold
+        for positives, y in pool.truths():
+            precision = fbeta.score(y, selected, metric="precision")
+            for metric, floor in (("precision", 0.8 * precision), ("recall", 0.7)):
+                for size in FLOOR_SIZES:
                     outcomes = floor_outcomes(y, pool.scores, pool.designed(size), metric, floor)
                     cells[metric, f"{size:,}", positives].append("{:.0%}, {:.1%}".format(*outcomes))
     rows = [[*case, *of_pools] for case, of_pools in cells.items()]

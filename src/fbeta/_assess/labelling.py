@@ -33,6 +33,8 @@ _BEYOND_THE_CUT = 1.25
 
 # A shortlist is this many times as long as it must be.
 _SPARE = 2
+# Before a systematic draw, each row moves at random by up to so many of its steps.
+_SHUFFLED_STEPS = 1
 
 
 @dataclass(frozen=True, eq=False)
@@ -99,7 +101,7 @@ def sample_to_label(
     rng = np.random.default_rng(check_integer(random_state, "random_state"))
     given = _checked_scores(scores)
 
-    ranking = _Ranking.of(-given.astype(np.float64) if is_turned else given, size, rng)
+    ranking = _RankedRows.of(-given.astype(np.float64) if is_turned else given, size, rng)
     ranked = given[ranking.rows]
     if cut is not None:
         shares = _shares_for_audit(ranking, ranked <= cut if is_turned else ranked >= cut, beta)
@@ -124,7 +126,7 @@ def _checked_scores(scores: Data) -> Array:
     return vector
 
 
-class _Ranking(NamedTuple):
+class _RankedRows(NamedTuple):
     """Rows from the highest score down, with ties in random order."""
 
     rows: Ints
@@ -184,7 +186,7 @@ def _as_probabilities(scores: Array, logits: bool, is_turned: bool) -> Floats | 
     return 1 - proba if is_turned else proba
 
 
-def _shares_for_tuning(ranking: _Ranking, proba: Floats | None, beta: float) -> Floats:
+def _shares_for_tuning(ranking: _RankedRows, proba: Floats | None, beta: float) -> Floats:
     """Return each row's share of the labels. Most go where a best cut may be."""
     tapering = ranking.tapering_from(_LEVEL_SHARE * beta)
     near = tapering
@@ -194,10 +196,10 @@ def _shares_for_tuning(ranking: _Ranking, proba: Floats | None, beta: float) -> 
         best = np.argmax(hits / (selected + beta**2 * hits[-1]))
         near = ranking.around(_BEYOND_THE_CUT * float(selected[best] / selected[-1]))
     rest = 1 - _EVENLY - _NEAR_THE_CUT
-    return _EVENLY * ranking.spread(1) + _NEAR_THE_CUT * near + rest * tapering
+    return np.asarray(_EVENLY * ranking.spread(1) + _NEAR_THE_CUT * near + rest * tapering)
 
 
-def _shares_for_audit(ranking: _Ranking, is_selected: Bools, beta: float) -> Floats:
+def _shares_for_audit(ranking: _RankedRows, is_selected: Bools, beta: float) -> Floats:
     """Return each row's share of the labels. The selected rows get fewer as misses matter more."""
     if not is_selected.any():
         return _shares_for_tuning(ranking, None, beta)
@@ -224,7 +226,10 @@ def _draw_systematically(chances: Floats, rng: np.random.Generator) -> Ints:
     """Lay the chances end to end, and take the rows at steps of 1 from a random start.
 
     Each row is drawn with just its chance, never twice, and no stretch of the ranks is passed over.
+    Neighbours are shuffled first, or a step of ten rows would allow only ten different samples.
     """
-    ends = np.cumsum(chances)
+    places = np.cumsum(chances) + _SHUFFLED_STEPS * rng.random(len(chances))
+    order = np.argsort(places, kind="stable")
+    ends = np.cumsum(chances[order])
     steps = rng.random() + np.arange(round(ends[-1]))
-    return np.searchsorted(ends[:-1], steps, side="right")
+    return order[np.searchsorted(ends[:-1], steps, side="right")]
