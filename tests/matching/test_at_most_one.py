@@ -87,6 +87,14 @@ def test_any_objects_are_keys(keys):
     assert decision.selected.tolist() == [True, False, True, True]
 
 
+@pytest.mark.parametrize("last", [["a", "b"], [-1, -2]], ids=["text", "one hash"])
+def test_many_scattered_keys_are_told_apart(last):
+    keys = np.array([*range(150_000), *range(150_000), *last], object)
+    rule = fbeta.tune([0, 1], [0.2, 0.6], at_most_one=[0, 1], method="empirical")
+    selected = rule.predict(np.ones(len(keys)), at_most_one=keys)
+    assert np.flatnonzero(~selected).tolist() == [*range(150_000, 300_000)]
+
+
 def test_scores_beyond_the_tuning_range_keep_their_order(draw):
     truth, scores, keys = draw()
     rule = fbeta.tune(truth, scores, at_most_one=keys)

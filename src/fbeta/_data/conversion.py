@@ -5,10 +5,11 @@ the floating-point format that the numbers came in.
 """
 
 import sys
+from collections import defaultdict
 from collections.abc import Hashable, Iterable, Sequence
 from decimal import Decimal
 from functools import cache
-from itertools import chain
+from itertools import chain, count
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
@@ -22,6 +23,8 @@ from fbeta._core.types import Array, Data, Floats, Ints
 
 LARGEST_EXACT_INTEGER = 2**53
 _NOT_REAL = (str, bytes, complex, np.ndarray)
+# So many keys tell whether they are many and scattered.
+_SAMPLE = 1 << 15
 
 Names: TypeAlias = tuple[Hashable, ...]
 
@@ -103,11 +106,11 @@ def factorize(values: Array, name: str) -> tuple[Array, Ints]:
     A missing key is refused.
     """
     flat = values.reshape(-1)
-    # Sorting hashes takes a third of the time of a dictionary that has outgrown the cache.
-    is_hashed = flat.dtype.kind in "OUT"
-    numbers = np.fromiter(map(hash, flat.tolist()), np.int64, flat.size) if is_hashed else flat
-    firsts, codes = _first_appearances(numbers)
-    keys = flat[firsts]
+    if flat.dtype.kind in "OUT":
+        keys, codes = _factorize_objects(flat)
+    else:
+        firsts, codes = _first_appearances(flat)
+        keys = flat[firsts]
 
     has_other_objects = keys.dtype == object and not set(map(type, keys)) <= {str, int}
     missing = are_missing(keys) if has_other_objects else keys != keys
@@ -116,11 +119,6 @@ def factorize(values: Array, name: str) -> tuple[Array, Ints]:
         raise ValueError(
             f"{name} has a missing value: {describe_entry(name, index, values[index])}"
         )
-
-    if is_hashed and not np.array_equal(keys[codes], flat):  # Two keys share a hash.
-        seen: dict[object, int] = {}
-        codes = np.array([seen.setdefault(key, len(seen)) for key in flat.tolist()])
-        keys = np.fromiter(seen, flat.dtype, len(seen))
     return keys, codes.reshape(values.shape)
 
 
@@ -229,6 +227,20 @@ def _is_large_integer(value: object) -> bool:
     if isinstance(value, int | np.integer) or (isinstance(value, Decimal) and value.is_finite()):
         return abs(int(value)) > LARGEST_EXACT_INTEGER
     return False
+
+
+def _factorize_objects(flat: Array) -> tuple[Array, Ints]:
+    """Number the objects by a dictionary, or by sorting their hashes if it would miss the cache."""
+    objects = flat.tolist()
+    if len(objects) > 8 * _SAMPLE and len(set(objects[:_SAMPLE])) > 0.8 * _SAMPLE:
+        firsts, codes = _first_appearances(np.fromiter(map(hash, objects), np.int64, len(objects)))
+        keys = flat[firsts]
+        if keys[codes].tolist() == objects:  # Otherwise two keys share a hash.
+            return keys, codes
+
+    seen: defaultdict[object, int] = defaultdict(count().__next__)
+    codes = np.fromiter(map(seen.__getitem__, objects), np.intp, len(objects))
+    return np.fromiter(seen, flat.dtype, len(seen)), codes
 
 
 def _first_appearances(flat: Array) -> tuple[Ints, Ints]:
