@@ -80,19 +80,21 @@ def test_ties_do_not_depend_on_the_order_of_rows_or_the_type_of_keys(draw, rng, 
     assert np.array_equal(shuffled, rule.predict(scores, at_most_one=keys)[order])
 
 
-@pytest.mark.parametrize("keys", [[-1, -1, -2, "a"], [b"\xff", b"\xff", b"a", b"b"]])
+@pytest.mark.parametrize(
+    "keys", [[-1, -1, -2, "a"], [b"\xff", b"\xff", b"a", b"b"], [*"\udcff\udcffab"]]
+)
 def test_any_objects_are_keys(keys):
-    """In CPython, -1 and -2 have the same hash."""
     decision = fbeta.decide([0.9, 0.1, 0.9, 0.9], at_most_one=np.array(keys, object))
     assert decision.selected.tolist() == [True, False, True, True]
 
 
 @pytest.mark.parametrize("last", [["a", "b"], [-1, -2]], ids=["text", "one hash"])
 def test_many_scattered_keys_are_told_apart(last):
+    """In CPython, -1 and -2 have the same hash."""
     keys = np.array([*range(150_000), *range(150_000), *last], object)
     rule = fbeta.tune([0, 1], [0.2, 0.6], at_most_one=[0, 1], method="empirical")
     selected = rule.predict(np.ones(len(keys)), at_most_one=keys)
-    assert np.flatnonzero(~selected).tolist() == [*range(150_000, 300_000)]
+    assert np.flatnonzero(selected == 0).tolist() == [*range(150_000, 300_000)]
 
 
 def test_scores_beyond_the_tuning_range_keep_their_order(draw):

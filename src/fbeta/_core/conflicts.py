@@ -22,7 +22,7 @@ class Claims(NamedTuple):
     def of_rows(cls, slots: Ints) -> Self:
         """Let each candidate claim the slots in its row of a matrix."""
         offsets = np.arange(0, slots.size + 1, slots.shape[1])
-        return cls(offsets, slots.astype(np.intp).ravel(), int(slots.max(initial=0)) + 1)
+        return cls(offsets, slots.astype(np.intp, order="C").ravel(), int(slots.max(initial=0)) + 1)
 
     @classmethod
     def of_ranges(cls, starts: Ints, stops: Ints) -> Self:
@@ -33,14 +33,13 @@ class Claims(NamedTuple):
         return cls(offsets, slots, int(stops.max(initial=0)))
 
 
-def survivors(priority: Array, claims: Claims, least: float = -np.inf) -> Bools:
+def survivors(priority: Array, claims: Claims) -> Bools:
     """Mark the candidates that find their slots free, when they come in order of priority.
 
-    Of equal priorities, the earlier candidate comes first. None below the `least` survives. That
-    changes nothing for the others, so a cut can be tuned on the survivors of all the candidates.
+    Of equal priorities, the earlier candidate comes first. Those below a cut change nothing for
+    those above it, so the cut can be tuned on the survivors of all the candidates.
     """
-    eligible = np.flatnonzero(priority >= np.float64(least))
-    order = eligible[np.argsort(-priority[eligible], kind="stable")]
+    order = np.argsort(-priority, kind="stable")
     survives = np.zeros(len(priority), bool)
     _serve_in_turn(order, claims.offsets, claims.slots, np.zeros(claims.slot_count, bool), survives)
     return survives

@@ -45,7 +45,11 @@ class Pairs(NamedTuple):
 
     def matching(self, priority: Array, least: float = -np.inf) -> Bools:
         """Pair greedily, from the highest priority down to the `least`."""
-        return survivors(priority, Claims.of_rows(self.records.T), least)
+        eligible = np.flatnonzero(priority >= np.float64(least))
+        claims = Claims.of_rows(self.records.take(eligible, axis=1).T)
+        selected = np.zeros(len(priority), bool)
+        selected[eligible] = survivors(priority[eligible], claims)
+        return selected
 
     def log_odds(self, log_weights: Floats) -> Floats:
         """Return each pair's log-odds, if a matching is as likely as the product of its weights.
@@ -53,7 +57,8 @@ class Pairs(NamedTuple):
         This is belief propagation, which is exact for one key. A pair's *bid* for one of its
         records is its weight, divided by the competition that it meets at the other.
         """
-        weights = np.exp(log_weights.clip(-_MOST_LOG_WEIGHT, _MOST_LOG_WEIGHT))
+        weights = log_weights.clip(-_MOST_LOG_WEIGHT, _MOST_LOG_WEIGHT)
+        np.exp(weights, out=weights)
         bids: Floats = weights.copy()
         sides = list(self.records) * _ROUNDS if self.key_count == 2 else list(self.records)
         offers = np.empty((int(self.records.max(initial=0)) + 1, 2))

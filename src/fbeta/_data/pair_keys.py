@@ -45,14 +45,20 @@ def parse_pairs(at_most_one: Data, scores: Data, scores_name: str) -> Pairs:
     first, *others = (_ranks(each, name) for name, each in keys.items())
     if not others:
         rows = np.argsort(first, kind="stable")
-        return Pairs(rows, first[None, rows].astype(np.uint32))
+        return Pairs(rows, first[None, rows])
 
     # One number for both keys is sorted and moved in less time than two are.
-    joint = first.astype(np.int64) << 32 | (others[0] + first.max(initial=0) + 1)
+    joint = np.left_shift(first, 32, dtype=np.int64)
+    joint += others[0]
     rows = np.argsort(joint)
     joint = joint[rows]
     _check_distinct(joint, rows, keys.values())
-    return Pairs(rows, np.array([joint >> 32, joint & 0xFFFFFFFF], np.uint32))
+
+    records = np.empty((2, len(rows)), np.uint32)
+    np.right_shift(joint, 32, out=records[0], casting="unsafe")
+    np.bitwise_and(joint, 0xFFFFFFFF, out=records[1], casting="unsafe")
+    records[1] += first.max(initial=0) + 1
+    return Pairs(rows, records)
 
 
 def _named_keys(at_most_one: Data) -> dict[str, Data]:
@@ -82,16 +88,18 @@ def _ranks(keys: Array, name: str) -> Ints:
     """Number the keys in their own order. Short text comes first, so numerals sort as numbers."""
     if keys.dtype.kind in "iu" and keys.size and keys.min() >= 0 and keys.max() < keys.size:
         positions = keys.astype(np.intp, copy=False)  # Rows of a table, which need no sort.
-        return np.asarray((np.bincount(positions) > 0).cumsum()[positions] - 1)
+        is_used = np.zeros(positions.max() + 1, bool)
+        is_used[positions] = True
+        return np.asarray((is_used.cumsum(dtype=np.uint32) - 1)[positions])
 
     distinct, codes = factorize(keys, name)
     if distinct.dtype.kind in "OUT":
-        texts = np.array(list(map(str, distinct.tolist())), np.dtypes.StringDType())
-        order = np.argsort(texts, kind="stable")
-        order = order[np.argsort(np.strings.str_len(texts)[order], kind="stable")]
+        texts = list(map(str, distinct.tolist()))
+        order = np.array(sorted(range(len(texts)), key=texts.__getitem__), np.intp)
+        order = order[np.array(list(map(len, texts)))[order].argsort(kind="stable")]
     else:
         order = np.argsort(distinct)
-    return np.argsort(order)[codes]
+    return np.argsort(order).astype(np.uint32)[codes]
 
 
 def _check_distinct(joint: Ints, rows: Ints, keys: Iterable[Array]) -> None:

@@ -108,7 +108,9 @@ class _MatchingModel(LogisticModel):
     def derivatives(self, coefficients: Floats, predictions: Floats) -> tuple[Floats, Floats]:
         """Follow Gauss and Newton, with the slopes of the log-odds from finite differences."""
         nudges = _NUDGE * np.eye(coefficients.size)
-        slopes = np.array([self.predict(coefficients + nudge) - predictions for nudge in nudges])
+        slopes = np.empty((len(nudges), len(predictions)))
+        for nudge, slope in zip(nudges, slopes, strict=True):
+            np.subtract(self.predict(coefficients + nudge), predictions, out=slope)
         slopes /= _NUDGE
         residuals, variances = residuals_and_variances(predictions, self.weights, self.positives)
         return (slopes @ residuals)[None], (slopes * variances @ slopes.T)[None]
