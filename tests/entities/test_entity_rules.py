@@ -217,3 +217,30 @@ def test_faults():
     for message, call in calls.items():
         with pytest.raises(ValueError, match=message):
             call()
+
+
+def test_each_sentence_may_be_a_frame_whose_columns_name_the_tags(rng):
+    truth, logits, names = tagged(40)
+    frames = [pd.DataFrame(each, columns=names)[rng.permutation(names)] for each in logits]
+    rule = tune(truth, logits, names)
+    assert rule.predict(frames) == rule.predict(logits)
+    assert fbeta.tune(truth, frames, logits=True).predict(frames) == rule.predict(logits)
+
+
+def test_scores_may_come_from_parquet_through_pandas(tmp_path):
+    truth, logits, names = tagged(40)
+    path = tmp_path / "tagged.parquet"
+    pd.DataFrame({"tags": truth, "logits": [each.tolist() for each in logits]}).to_parquet(path)
+    frame = pd.read_parquet(path)
+    rule = tune(frame["tags"], frame["logits"], names)
+    assert rule.predict(frame["logits"]) == tune(truth, logits, names).predict(logits)
+
+
+def test_counting_tokens_takes_no_other_change_to_the_call():
+    truth, logits, names = tagged(40)
+    rule = tune(truth, logits, names, spans=False)
+    assert rule == tune(truth, logits, names, spans=False, class_axis=-1)
+    tokens = {"classes": names, "logits": True, "spans": False}
+    assert fbeta.evaluate(truth, logits, cv=2, **tokens).rule.class_axis == -1
+    decision = fbeta.decide(logits, **tokens)
+    assert list(map(len, decision.labels)) == list(map(len, truth))

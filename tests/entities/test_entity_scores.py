@@ -183,3 +183,24 @@ def test_spans_true_insists():
         fbeta.score(["cat", "dog"], ["cat", "dog"], average="macro", spans=True)
     with pytest.raises(ValueError, match="classes"):
         fbeta.tune(np.array([0, 1]), np.array([0.2, 0.6]), spans=True)
+
+
+@pytest.mark.parametrize("keyword", ["ignore_class", "ignore_index"])
+@pytest.mark.parametrize("has_classes", [False, True])
+def test_markers_that_are_skipped_do_not_hide_the_scheme(keyword, has_classes):
+    markers = ["[CLS]", "[SEP]", "[PAD]", "X"]
+    true = [["[CLS]", "B-PER", "I-PER", "X", "O", "B-PER", "[SEP]", "[PAD]"]]
+    predicted = [["[CLS]", "B-PER", "O", "X", "O", "B-PER", "[SEP]", "[PAD]"]]
+    classes = ["O", "B-PER", "I-PER", *markers] if has_classes else None
+    found = fbeta.score(true, predicted, average="micro", classes=classes, **{keyword: markers})
+    assert found == 0.5
+
+
+def test_a_stray_space_makes_no_new_type():
+    with pytest.raises(ValueError, match="'B-LOC ', which is no tag"):
+        fbeta.score(TRUE, [TRUE[0], ["B-LOC "]])
+
+
+@pytest.mark.parametrize("empty", [(), np.array([])])
+def test_many_empty_sentences_may_come_first(empty):
+    assert fbeta.score([empty] * 20 + TRUE, [empty] * 20 + PREDICTED) == 0.5

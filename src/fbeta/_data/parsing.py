@@ -70,6 +70,7 @@ from fbeta._data.tag_parsing import (
     parse_tag_probabilities,
     parse_tag_scores,
     with_tags_as_classes,
+    with_tags_last,
 )
 from fbeta._data.task import ClassTask, LabelledClassTask, LabelledTask, Task
 from fbeta._data.truth import (
@@ -141,7 +142,7 @@ def parse_scores(
     if arguments.at_most_one is not None:
         return _pair_scores_task(y_true, scores, arguments)
 
-    arguments = with_tags_as_classes(arguments, y_true)
+    arguments = with_tags_as_classes(with_tags_last(arguments), y_true)
     cases = None
     if is_list_of_cases(scores, arguments):
         scores, cases = pad_scores(scores, "scores", arguments, check_finite)

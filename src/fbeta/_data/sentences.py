@@ -9,7 +9,7 @@ from collections.abc import Hashable, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import chain, count, islice, pairwise
+from itertools import chain, count, filterfalse, islice, pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -21,13 +21,16 @@ from fbeta._data.backends import open_array
 from fbeta._data.backends.backend import Backend
 from fbeta._data.classes import parse_class_axis
 from fbeta._data.conversion import (
+    Names,
     as_array,
     as_numbers,
+    column_names,
     describe_entry,
     dimensions,
     factorize,
     has_method,
     is_lazy,
+    match_columns,
 )
 
 _GLANCE = 8  # So many of the first entries show what kind of data they are.
@@ -173,7 +176,8 @@ def join_scores(data: Data, name: str, class_axis: object) -> tuple[Sentences, B
         return sentences, joined.named(scores.columns if from_the_end == -1 else None), from_the_end
 
     from_the_end = _tags_axis(class_axis, 3)
-    arrays = [as_numbers(row, f"{name}[{at}]") for at, row in enumerate(rows)]
+    columns = column_names(rows[0]) if from_the_end == -1 else None
+    arrays = [_sentence_scores(row, f"{name}[{at}]", columns) for at, row in enumerate(rows)]
     width = next(array.shape[from_the_end] for array in arrays if array.ndim > 1)
     for at, array in enumerate(arrays):
         if array.size and (array.ndim != 2 or array.shape[from_the_end] != width):
@@ -182,7 +186,15 @@ def join_scores(data: Data, name: str, class_axis: object) -> tuple[Sentences, B
             )
     parts = [(array if from_the_end == -1 else array.T).reshape(-1, width) for array in arrays]
     sentences = Sentences(np.array([len(part) for part in parts]), None)
-    return sentences, open_array(np.concatenate(parts), name), from_the_end
+    return sentences, open_array(np.concatenate(parts), name).named(columns), from_the_end
+
+
+def _sentence_scores(data: Data, name: str, columns: Names | None) -> Array:
+    """Convert one sentence's scores. Those of a frame are put in the order of the `columns`."""
+    if _is_series(data):  # pandas reads a list of lists from Parquet as a vector of vectors.
+        data = list(data)
+    array = as_numbers(data, name)
+    return array if columns is None else match_columns(array, column_names(data), columns, name)
 
 
 def words_where(sentences: Sentences, where: Data, name: str) -> Words:
@@ -232,7 +244,13 @@ def _first_entries(data: Data) -> list[Data]:
         data = data[:_GLANCE].to_pylist()
     elif isinstance(data, str) or not (isinstance(data, Sequence) or _is_series(data)):
         return []
-    return list(islice((each for each in data if not isinstance(each, list) or each), _GLANCE))
+    return list(islice(filterfalse(_is_empty_sentence, data), _GLANCE))
+
+
+def _is_empty_sentence(entry: Data) -> bool:
+    return (
+        isinstance(entry, list | tuple | np.ndarray) and dimensions(entry) == 1 and not len(entry)
+    )
 
 
 def _is_series(data: Data) -> bool:

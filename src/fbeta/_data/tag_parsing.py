@@ -62,8 +62,10 @@ def counts_entities(arguments: Arguments, *labels: Data, scores: Data = None) ->
         return check_flag(arguments.spans, "spans")
     if arguments.pos_label is not None:
         return False
+    skipped = {*arguments.void_labels, *arguments.ignored_classes}
     if arguments.classes is not None:
-        return suggest_a_scheme(parse_classes(arguments.classes).tolist())
+        names = parse_classes(arguments.classes).tolist()
+        return suggest_a_scheme(_without_markers(names, _both_ways(skipped, names)))
     if arguments.class_axis is not None and suggest_a_scheme(column_names(scores) or ()):
         return True
     # The first sentences usually settle it, which saves a pass over the others.
@@ -71,10 +73,15 @@ def counts_entities(arguments: Arguments, *labels: Data, scores: Data = None) ->
     if any(suggest_a_scheme(distinct_texts(each)) for each in samples):
         return True
     for each in labels:
-        names = distinct_texts(each) - set(arguments.void_labels)
+        names = _without_markers(distinct_texts(each), skipped)
         if suggest_a_scheme(names) or (names and dimensions(each) > 1 and all(map(is_tag, names))):
             return True
     return False
+
+
+def _without_markers(names: Iterable[Hashable], skipped: set[Hashable]) -> list[Hashable]:
+    """Leave out the likes of "[PAD]", if the user has said to skip them."""
+    return [name for name in names if is_tag(name) or name not in skipped]
 
 
 def with_tags_as_classes(arguments: Arguments, y_true: Data, *predictions: Data) -> Arguments:
@@ -92,6 +99,14 @@ def with_tags_as_classes(arguments: Arguments, y_true: Data, *predictions: Data)
         return arguments
     ignored = [tags.index(each) if each in tags else each for each in arguments.ignored_classes]
     return arguments._replace(classes=range(len(tags)), ignore_class=ignored)
+
+
+def with_tags_last(arguments: Arguments) -> Arguments:
+    """Let ``spans=False`` find the tags' scores on the axis where entities would find them."""
+    if arguments.spans is not False or arguments.class_axis is not None:
+        return arguments
+    has_tags = counts_entities(arguments._replace(spans=None))
+    return arguments._replace(class_axis=-1) if has_tags else arguments
 
 
 def parse_tag_probabilities(proba: Data, arguments: Arguments, settings: dict[str, Any]) -> TagTask:
@@ -143,7 +158,7 @@ def parse_tag_predictions(
 
     void = set(arguments.void_labels)
     if arguments.classes is None:
-        names = _tags_among([truth, *predicted], void)
+        names = _tags_among([truth, *predicted], void, arguments.ignored_classes)
     else:
         names = parse_classes(arguments.classes).tolist()
         void = _both_ways(void, names)
@@ -243,17 +258,20 @@ def _tag_positions(
     return positions[words.is_word]
 
 
-def _tags_among(given: list[TokenLabels], void: Collection[Hashable]) -> list[Hashable]:
-    """Return the tags in the order of their types, and refuse any other label of a word."""
+def _tags_among(
+    given: list[TokenLabels], void: Collection[Hashable], ignored: Collection[Hashable]
+) -> list[Hashable]:
+    """Return the tags in the order of their types. Any other label of a word must be `ignored`."""
     is_word = ~given[0].are_among(void)
+    distinct = {label for labels in given for label in labels.distinct}
+    tags = {label for label in distinct if is_tag(label) or label in ignored}
+    strangers = distinct - tags - set(void)
     for labels in given:
-        strangers = [label for label in labels.distinct if not (is_tag(label) or label in void)]
         for token in np.flatnonzero(labels.are_among(strangers) & is_word)[:1]:
             fault = _is_no_tag("ignore_index")
             if all(isinstance(label, int) for label in strangers):
                 fault = f"so name the tags that are numbered in {argument('classes')}"
             raise ValueError(f"{labels.describe(token)}, {fault}")
-    tags = {label for labels in given for label in labels.distinct if is_tag(label)}
     return sorted(tags, key=lambda tag: (type_of_tag(tag) or "", str(tag)))
 
 

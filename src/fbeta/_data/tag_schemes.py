@@ -18,7 +18,7 @@ from fbeta._core.types import Bools, Ints, Rows
 from fbeta._data.conversion import Names
 
 OUTSIDE = "O"
-_TAG = re.compile(r"(?P<prefix>[BIESLU])(?:[-_](?P<type>.+))?")
+_TAG = re.compile(r"(?P<prefix>[BIESLU])(?:[-_](?P<type>.*\S))?")
 _UNTYPED = "entity"  # The type of the bare tags "B" and "I".
 
 # BILOU is BIOES in other letters.

@@ -16,6 +16,7 @@ from fbeta._data.conversion import as_numbers, dimensions
 from fbeta._data.padding import is_list_of_cases, pad_like
 from fbeta._data.parsing import pair_as_vectors, parse_probabilities, with_class_axis
 from fbeta._data.score_scale import check_logits, upright
+from fbeta._data.tag_parsing import with_tags_last
 from fbeta._data.tag_task import TagTask
 from fbeta._data.task import AnyTask, ClassTask, Task
 from fbeta._data.truth import as_booleans
@@ -141,14 +142,15 @@ def decide(
     array([0])
     """
     check_fixed_order(proba, "proba")
-    task, cases = parse_probabilities(proba, Arguments.among(locals()))
+    arguments = with_tags_last(Arguments.among(locals()))
+    task, cases = parse_probabilities(proba, arguments)
     decision = best_decision(task)
     if isinstance(task, TagTask):
         decision = decision_for_tokens(decision, task)
     if cases is not None:
         decision = replace(decision, selected=cases.unpad(decision.selected))
         if decision.labels is not None:
-            labels = cases.without_axis(class_axis).unpad(decision.labels)
+            labels = cases.without_axis(arguments.class_axis).unpad(decision.labels)
             decision = replace(decision, labels=labels)
     if accelerator_of(proba) is None:
         return decision
