@@ -58,6 +58,58 @@ def test_the_truth_and_a_rival_may_have_files_of_their_own(run):
     assert found.json["against"] == 1
 
 
+def test_a_comment_may_end_in_a_word_that_looks_like_a_tag(run):
+    Path("true.txt").write_text("# text = so am I\nAda B-PER\n# O\n\nKent B-LOC\n")
+    Path("ours.txt").write_text("# text = so am I\nAda O\n# B-PER\n\nKent B-LOC\n")
+    assert run("score ours.txt --truth true.txt --json").json["score"] == 0.5
+
+
+@pytest.mark.parametrize(
+    ("text", "flags"),
+    [
+        ("a I-X I-X\n-X- O O\nb I-X O\nc O I-Y\n", ""),
+        ("a B B\nb O O\nc B B\nd I O\n", ""),
+        ("a B-X B-X\nb B-X O\nc O B-X\n[SEP] SEP SEP\n", "--ignore-class SEP"),
+    ],
+)
+def test_boundaries_bare_tags_and_markers(run, text, flags):
+    assert run(f"score - {flags} --json", stdin=text.encode()).json["score"] == 0.5
+
+
+@pytest.mark.parametrize("form", ["parquet", "jsonl", "printed", "spaced", "positions"])
+def test_a_table_may_have_a_sentence_a_row(run, form):
+    def cell(tags):
+        others = {"printed": str, "spaced": " ".join, "positions": positions}
+        return others.get(form, list)(tags)
+
+    def positions(tags):
+        return [-100, *map(NAMES.index, tags)]
+
+    weights = np.arange(len(TRUTH))
+    sides = {"label": map(cell, TRUTH), "prediction": map(cell, PREDICTED), "w": weights}
+    frame = pl.DataFrame({name: list(cells) for name, cells in sides.items()})
+    writers = {"jsonl": frame.write_ndjson, "printed": frame.write_csv, "spaced": frame.write_csv}
+    writers.get(form, frame.write_parquet)("rows")
+    flags = f"--classes {','.join(NAMES)} --ignore-index -100" if form == "positions" else ""
+    found = run(f"score rows {flags} --sample-weight w --json").json
+    assert found["score"] == pytest.approx(fbeta.score(TRUTH, PREDICTED, sample_weight=weights))
+
+
+def test_a_table_of_tokens_needs_no_average(run):
+    true, predicted, logits = map(np.concatenate, (TRUTH, PREDICTED, LOGITS))
+    pl.DataFrame({"label": true, "prediction": predicted}).write_csv("tags.csv")
+    assert run("score tags.csv --json").json["score"] == fbeta.score(true, predicted)
+
+    pl.DataFrame({"label": true} | dict(zip(NAMES, logits.T, strict=True))).write_csv("logits.csv")
+    run("tune logits.csv --logits --cv 2 -o rule.json")
+    expected = fbeta.tune(true, logits, classes=NAMES, logits=True)
+    assert fbeta.load("rule.json").tuning_score == pytest.approx(expected.tuning_score)
+
+    run("decide logits.csv --logits -o decided.csv")
+    decision = fbeta.decide(logits, classes=NAMES, logits=True)
+    assert pl.read_csv("decided.csv")["selected"].to_list() == decision.labels.tolist()
+
+
 @pytest.mark.parametrize("name", ["tokens.txt", "tokens.csv"])
 def test_tokens_are_counted_only_on_request(run, name):
     true, predicted = np.concatenate(TRUTH), np.concatenate(PREDICTED)
@@ -82,6 +134,8 @@ def test_tokens_are_counted_only_on_request(run, name):
         ("score a.txt --truth b.txt", "a B-X\nc O\n", "b.txt, line 2, column 'token': 'b' is not"),
         ("score a.txt --truth b.txt", "a B-X\n\nb O\n", "the same sentences, from a.txt, line 3"),
         ("score a.txt --groups g", "a O O\nb O B-X\n", "--groups does not apply to a CoNLL file"),
+        ("score a.txt --truth b.txt", "B-X O O\nO B-X\n", "seems to have a sentence a line"),
+        ("score a.txt --truth a.txt", 'prediction\n"[""B-X"", ""O""]"\n', "a sentence a row"),
         ("tune a.txt", "a B-X B-X\nb O O\n", "has no scores"),
     ],
 )

@@ -287,7 +287,7 @@ def _from_lists(layout: Layout, known: Sequence[str], classes: Sequence[str]) ->
     """Read a class, a list of labels or a list of marks a row. A void label voids its row."""
     table = layout.table
     (column,) = layout.columns
-    lists = _label_lists(table, column, known)
+    lists = label_lists(table, column, known)
     rows, members = split_lists(lists)
     is_void = _is_void(members, layout)
     if layout.has_nested_cells and _are_marks(lists, members.filter(~is_void)):
@@ -311,7 +311,7 @@ def _are_marks(lists: pl.Series, members: pl.Series) -> bool:
     return (lists.list.n_unique() < lengths).any()
 
 
-def _label_lists(table: Table, column: str, known: Sequence[str]) -> pl.Series:
+def label_lists(table: Table, column: str, known: Sequence[str]) -> pl.Series:
     """Return a list for each row, whether the cells are stored so, printed, or separated."""
     cells = table[column]
     if isinstance(cells.dtype, pl.List | pl.Array) and not cells.dtype.inner.is_nested():

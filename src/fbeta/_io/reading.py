@@ -26,7 +26,13 @@ from fbeta._io.layout import FilePlan, plan_files
 from fbeta._io.layout.columns import Layout, side_column, without
 from fbeta._io.options import Dialect, ReadOptions
 from fbeta._io.side_columns import grouped_pair, with_side_columns
-from fbeta._io.tagged_text import as_one_sentence, read_conll
+from fbeta._io.tagged_text import (
+    as_one_sentence,
+    has_a_sentence_a_row,
+    read_conll,
+    read_sentence_rows,
+    with_defaults_of_entities,
+)
 from fbeta._rule.rule_file import FileLayout
 
 IN_MEMORY_VALUES = 50_000_000
@@ -40,7 +46,10 @@ def read_tables(options: ReadOptions, meanwhile: Callable[[], object] | None = N
     plan = plan_files(options)
     if isinstance(plan.layout.table, ConllTable):
         return read_conll(plan.layout.table, plan.partner, plan.against, options)
+    if has_a_sentence_a_row(plan):
+        return read_sentence_rows(plan)
 
+    plan = with_defaults_of_entities(plan)
     streamed = _table_to_stream(plan)
     # The thread ends before anything is imported here: two that import SciPy can deadlock.
     with ThreadPoolExecutor(1) as pool:

@@ -1,16 +1,22 @@
-"""Predicted and true tags, from CoNLL files or a table of tokens, as the library takes them."""
+"""Predicted and true tags, from CoNLL files or tables, as the library takes them."""
 
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
 from fbeta._core.messages import argument
 from fbeta._data.tag_schemes import is_tag, suggest_a_scheme
-from fbeta._io.dataset import Dataset, as_dense
+from fbeta._io.dataset import Dataset, Values, as_dense
 from fbeta._io.feedback import counted, note
 from fbeta._io.formats.conll import ConllTable
-from fbeta._io.formats.table import Table
+from fbeta._io.formats.table import FrameTable, Table, as_text
+from fbeta._io.label_names import as_value
+from fbeta._io.label_values import label_lists
+from fbeta._io.layout import FilePlan
+from fbeta._io.layout.columns import Layout
 from fbeta._io.options import ReadOptions
+from fbeta._io.side_columns import with_side_columns
 
 # These name the columns or the labels of a table.
 _NOT_FOR_CONLL = ("score", "label", "id", "classes", "none_label", "ignore_unscored")
@@ -47,6 +53,10 @@ def read_conll(
         truth=tags_of(truth) if truth else tags_of(first, first.SECOND_LAST),
         against=against and tags_of(against),
     )
+    return _with_flags(data, options)
+
+
+def _with_flags(data: Dataset, options: ReadOptions) -> Dataset:
     return data.with_keywords(
         average="micro" if options.average == "binary" else options.average,
         axis=options.axis or None,
@@ -72,6 +82,73 @@ def _check_same_text(first: ConllTable, other: ConllTable) -> None:
     if len(unshared := np.setxor1d(ours, theirs)):
         line = first.place(min(int(unshared[0]), first.height - 1))
         raise ValueError(f"{other.name} does not have the same sentences, from {line} on")
+
+
+def has_a_sentence_a_row(plan: FilePlan) -> bool:
+    """Tell whether the predictions are lists of tags, whose order sets of labels would lose."""
+    options = plan.options
+    table, column = plan.layout.table, plan.layout.column
+    if options.holds != "predictions" or options.spans is False or column is None:
+        return False
+    if not table.is_nested(column):
+        rows = [cell.split() for cell in table.first_cells(column)]
+        words = set().union(*rows)
+        has_lists = any(len(row) > 1 for row in rows)
+        return has_lists and all(map(is_tag, words)) and suggest_a_scheme(words)
+    rows = _sentences_in(FrameTable(table.name, table.head, table.dialect), column)
+    return bool(options.spans) or suggest_a_scheme(options.classes or set().union(*rows))
+
+
+def read_sentence_rows(plan: FilePlan) -> Dataset:
+    """Read a table with a list of true tags and one of predicted tags in each row."""
+    options = plan.options
+    layout, truth = plan.layout, plan.own_truth
+    table = layout.table
+    if plan.against or truth is None or truth.column is None:
+        raise ValueError(
+            f"{table.name} has a sentence a row, so the true tags must be another of its columns; "
+            "--truth and --against need CoNLL files"
+        )
+
+    def sentences(side: Layout) -> list[list[Any]]:
+        rows = _sentences_in(table, side.columns[0])
+        return [list(map(as_value, tags)) for tags in rows]
+
+    data = Dataset(name=table.name, values=sentences(layout), truth=sentences(truth))
+    rows = Values(layout, np.arange(table.height))
+    data = with_side_columns(data, rows, Values(truth, rows.array), options)
+    data = _with_flags(data, options)
+    return data.with_keywords(
+        classes=options.classes or None,
+        ignore_index=tuple(map(as_value, options.ignore_index)) or None,
+    )
+
+
+def _sentences_in(table: Table, column: str) -> list[list[str]]:
+    if table.is_nested(column):
+        lists = label_lists(table, column, ())
+    else:
+        lists = as_text(table, column).str.extract_all(r"\S+")
+    return [tags or [] for tags in lists.to_list()]
+
+
+def with_defaults_of_entities(plan: FilePlan) -> FilePlan:
+    """Give a table with a token a row the average "micro", and take its tags to be exclusive."""
+    options, layout = plan.options, plan.layout
+    says_otherwise = options.pos_label or options.by or options.axis or options.saved_labels
+    if says_otherwise or options.spans is False or options.average == "samples":
+        return plan
+    names = list(layout.by_label)
+    if options.holds == "predictions" and layout.column and layout.has_one_label_a_row:
+        names = layout.table.first_cells(layout.column)
+    if not suggest_a_scheme(names):
+        return plan
+
+    if options.average == "binary":
+        options = replace(options, average="micro")
+    if options.holds == "scores" and options.class_axis is None:  # Elsewhere the truth shows it.
+        options = replace(options, class_axis=1)
+    return replace(plan, options=options)
 
 
 def as_one_sentence(data: Dataset, options: ReadOptions) -> Dataset | None:
