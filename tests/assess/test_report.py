@@ -58,7 +58,8 @@ class Page(HTMLParser):
     @property
     def counts(self):
         """The estimate and the limits of each count that the page opens with."""
-        found = re.findall(r"<div>([\w ]+) <b>(\S+)</b> <span>(\S+) to (\S+)<", self.html)
+        card = r"<div>([\w ]+) <b>(\S+)</b> <small>likely (\S+) <span[^>]*>to ([\d,.]+)<"
+        found = re.findall(card, self.html)
         return {name: [float(n.replace(",", "")) for n in numbers] for name, *numbers in found}
 
     @property
@@ -190,6 +191,8 @@ def test_floors_are_stated_and_only_allowed_cuts_are_near_the_best(rng, confiden
     assert low <= page.evaluation.rule.threshold <= high
     assert y[p >= low].mean() >= 0.6
     assert [note is None for _, note, _ in page.menu] == [cut > low for cut, _, _ in page.menu]
+    for cut, note, _ in page.menu:
+        assert ("breaks" in (note or "")) == (y[p >= cut].mean() < 0.6)
 
 
 @pytest.mark.parametrize(

@@ -27,6 +27,7 @@ def test_every_summary_says_whether_a_floor_will_hold(run, binary):
         assert f"Held-out precision  {found.precision.estimate:.4f}" in text
         assert verdict in text
     page = Path("report.html").read_text(encoding="utf-8")
+    assert "The scores are those in the column “score”" in page
     assert verdict in page
     assert str(found.recall) in page
 

@@ -36,6 +36,7 @@ def evaluate_with_report(
     labels: Sequence[Hashable] | None = None,
     positive: Hashable = None,
     keys: Sequence[str] = (),
+    score_column: str | None = None,
     cv: int = 5,
     random_state: int = 0,
     **keywords: Any,
@@ -44,6 +45,7 @@ def evaluate_with_report(
 
     The page calls a matrix's columns by their `labels`, the positives by the label `positive`,
     and the keys of ``by``, or the rows and columns of a long table, by the names in `keys`.
+    It tells which `score_column` the rule is for.
     """
     from fbeta._assess.evaluate import RowContest, evaluation_of, hold_contest
     from fbeta._assess.report_findings import findings_of_cases, findings_of_rows
@@ -59,7 +61,8 @@ def evaluate_with_report(
         else:
             cases = CaseTasks(y_true, scores, arguments, parse_scores)
             findings = findings_of_cases(contest, evaluation, cases)
-        page = render(evaluation, findings, title=title, positive=positive, keys=keys, folds=cv)
+        words = {"title": title, "positive": positive, "keys": keys, "score_column": score_column}
+        page = render(evaluation, findings, **words, folds=cv)
     return evaluation, page
 
 

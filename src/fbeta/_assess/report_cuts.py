@@ -1,5 +1,6 @@
 """The cuts that the report sets beside the rule: those near the best, and a menu of others."""
 
+from dataclasses import replace
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -29,6 +30,7 @@ class Choice(NamedTuple):
     threshold: float | None = None
     beta: float | None = None
     is_allowed: bool = True
+    meets_floors: bool = True  # On these rows, though perhaps without the margin that allows it.
 
 
 class PlainCuts(NamedTuple):
@@ -40,13 +42,9 @@ class PlainCuts(NamedTuple):
 
     @classmethod
     def of(cls, task: LabelledTask) -> Self:
-        """Trace a task of binary labels. No shared cut is known to meet floors for each label."""
+        """Trace a task of binary labels."""
         curve = curve_of(task)
-        is_allowed = np.full(len(curve.score), not task.floors.given)
-        if task.floors.given and not task.per_label:
-            falling = curve.thresholds * _sign(task)
-            is_allowed = allowed_cuts(upright(task, probabilities=False), falling)
-        return cls(task, curve, is_allowed)
+        return cls(task, curve, _allowed(task, curve.thresholds))
 
     @property
     def allowed_scores(self) -> Floats:
@@ -87,7 +85,9 @@ class PlainCuts(NamedTuple):
         predicted = Pipeline(Threshold(threshold), limits=task.item_limits).predict(task)
         place = np.count_nonzero(_sign(task) * (self.curve.thresholds - threshold) >= 0) - 1
         outlook = outlook_of(task.with_values(predicted))
-        return Choice(outlook, threshold, is_allowed=self.is_allowed[place])
+        without_margin = replace(task, floors=task.floors._replace(confidence=None))
+        (meets,) = _allowed(without_margin, np.array([threshold]))
+        return Choice(outlook, threshold, is_allowed=self.is_allowed[place], meets_floors=meets)
 
     def _readable(self, first: int, last: int) -> float:
         """Return a short decimal that makes one of the cuts from `first` to `last`."""
@@ -98,6 +98,13 @@ class PlainCuts(NamedTuple):
         if not len(lower):  # The last cut has no lower end, so the lowest score is one.
             lower = sign * thresholds[-1:] if first < last else np.array([-np.inf])
         return sign * float(readable_thresholds(lower, upper, self.task.values.precision)[0])
+
+
+def _allowed(task: LabelledTask, thresholds: Floats) -> Bools:
+    """Mark the cuts that keep to the floors. No shared cut is known to meet each label's own."""
+    if not task.floors.given or task.per_label:
+        return np.full(len(thresholds), not task.floors.given)
+    return allowed_cuts(upright(task, probabilities=False), thresholds * _sign(task))
 
 
 def _sign(task: LabelledTask) -> int:

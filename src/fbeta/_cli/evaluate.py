@@ -118,6 +118,7 @@ def _evaluate_with_report(
         labels=data.labels,
         positive=data.binary_labels and data.binary_labels.positive,
         keys=keys,
+        score_column=data.layout.column if data.layout else None,
         **keywords,
     )
 
