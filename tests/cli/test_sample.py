@@ -130,6 +130,41 @@ def test_bare_scores_get_their_positions(run, pool, name):
     assert sheet["score"].to_list() == p[sheet["id"]].tolist()
 
 
+def test_rows_without_ids_get_their_positions(run, pool):
+    _, p = pool
+    np.savez("pool.npz", score=p, month=np.arange(len(p)) % 12)
+    run("sample pool.npz --size 50 -o sheet.csv")
+    sheet = pl.read_csv("sheet.csv")
+    assert sheet["score"].to_list() == p[sheet["id"]].tolist()
+
+
+@pytest.mark.parametrize("name", ["sheet.csv", "sheet.xlsx"])
+def test_a_sheet_is_replaced_only_until_it_has_a_label(run, pool, name):
+    line = f"sample pool.csv --size 20 -o {name}"
+    Path(name).touch()
+    run(line)
+    run(line)
+    if name == "sheet.csv":
+        read(name).with_columns(label=pl.Series([None] * 19 + [0])).write_csv(name)
+    else:
+        book = openpyxl.load_workbook(name)
+        book.active["D21"] = 0
+        book.save(name)
+    before = Path(name).read_bytes()
+    assert "has labels, which would be lost" in run(line, status=2).err
+    assert Path(name).read_bytes() == before
+
+
+def test_the_rate_of_a_sheet_is_not_taken_for_drift(run, pool):
+    y, _ = pool
+    fbeta.tune(np.arange(10_000) >= 9900, np.linspace(0, 0.6, 10_000)).save("rule.json")
+    run("sample pool.csv --size 300 --threshold 0.594 -o sheet.csv")
+    fill("sheet.csv", y)
+    result = run("apply rule.json sheet.csv --json")
+    assert result.json["rate"] > 5 * result.json["tuned_rate"]
+    assert result.json["rate_warning"] is None
+
+
 @pytest.mark.parametrize(
     ("line", "message"),
     [

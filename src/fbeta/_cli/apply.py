@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 from functools import partial
 from statistics import fmean
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any, NamedTuple
 
 from typer import Argument, Option
 
@@ -13,6 +13,7 @@ from fbeta._cli import flags
 from fbeta._cli.summary import Summary
 from fbeta._core.measure_names import metric_name
 from fbeta._core.messages import warn
+from fbeta._io.feedback import note
 
 if TYPE_CHECKING:
     from fbeta._core.types import Data
@@ -20,6 +21,12 @@ if TYPE_CHECKING:
     from fbeta._io.inputs import Write
     from fbeta._io.options import ReadOptions
     from fbeta._rule.rates import Rates, SelectionCounts
+
+
+class _Batch(NamedTuple):
+    counts: "SelectionCounts"
+    expected: dict[str, float]
+    is_weighted: bool
 
 
 def apply(
@@ -82,7 +89,7 @@ def apply(
         predict = partial(loaded.predict, **keys, check_scale=check_scale)
         return data.predict(predict, options.saved_labels)
 
-    def apply_to(data: "Dataset", write: "Write") -> tuple["SelectionCounts", dict[str, float]]:
+    def apply_to(data: "Dataset", write: "Write") -> _Batch:
         """Decide a whole table, or one case of a folder."""
         decision = decide(data)
         expected = {}
@@ -94,11 +101,16 @@ def apply(
             expected = _expected(loaded, proba, selected, _sets(loaded, data, options))
         write(decision)
         columns = data.saved_places(options.saved_labels)
-        return count_selected(loaded, decision, data.values.size, columns), expected
+        counts = count_selected(loaded, decision, data.values.size, columns)
+        is_weighted = bool(data.layout and data.layout.table.lookup("sample_weight"))
+        return _Batch(counts, expected, is_weighted)
 
     results = map_new_scores(apply_to, options, writing.options(rule, calibration))
-    counts, expected = zip(*results, strict=True)
+    counts, expected, are_weighted = zip(*results, strict=True)
     rates = compare_rates(loaded, counts)
+    if any(are_weighted):
+        note(f"{file}: it has weights, so it is a sample, whose rate need not be the tuned one")
+        rates = rates._replace(warning=None)
     if rates.warning:
         warn(rates.warning)
     return _summarise(loaded, rates, _mean_over_cases(expected), writing.output)

@@ -57,4 +57,6 @@ def sample(
     summary.add_table([("Chosen", f"{len(chosen.rows):,} of {pool.rows:,}"), ("Written", output)])
     command = "tune" if threshold is None else "score"
     summary.add_text(f"Put 1 or 0 in every row's label, and give the sheet to fbeta {command}.")
+    if threshold is not None:
+        summary.add_text("To check a floor, add --metric precision or --metric recall.")
     return summary

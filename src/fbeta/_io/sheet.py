@@ -1,6 +1,7 @@
 """A sheet to label: some of a table's rows, with their weights and an empty column of labels."""
 
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import polars as pl
@@ -8,14 +9,16 @@ import polars as pl
 from fbeta._core.types import Bools, Floats, Ints
 from fbeta._io.dataset import Dataset
 from fbeta._io.feedback import note, question
+from fbeta._io.formats import open_file
 from fbeta._io.formats.table import ArrayTable, Table
 from fbeta._io.layout.columns import Layout
-from fbeta._io.options import ReadOptions
+from fbeta._io.options import Dialect, ReadOptions
 from fbeta._io.output_files import Output, check_output
 from fbeta._io.reading import read_tables
 from fbeta._io.writing import scores_as_numbers, write_like
 
 _WEIGHTS = "sample_weight"
+_LABELS = "label"
 
 
 def read_pool(options: ReadOptions, sheet: str) -> tuple[Dataset, Output]:
@@ -26,6 +29,8 @@ def read_pool(options: ReadOptions, sheet: str) -> tuple[Dataset, Output]:
     output = Output(sheet)
     if output.is_array:
         raise ValueError(f"a sheet is a table, which {sheet} cannot hold")
+    if _is_labelled_sheet(sheet):
+        raise ValueError(f"{sheet} has labels, which would be lost; write the new sheet elsewhere")
 
     pool = read_tables(options)
     assert pool.layout is not None
@@ -41,6 +46,18 @@ def read_pool(options: ReadOptions, sheet: str) -> tuple[Dataset, Output]:
     return replace(pool, values=np.asarray(pool.values)), output
 
 
+def _is_labelled_sheet(name: str) -> bool:
+    if name == "-" or not Path(name).is_file():
+        return False
+    try:
+        table = open_file(name, Dialect())
+        if not isinstance(table, Table) or not (column := table.lookup(_LABELS)):
+            return False
+        return bool((table[column].cast(pl.String).str.strip_chars() != "").any())
+    except ValueError:  # What cannot be read is no sheet of ours.
+        return False
+
+
 def write_sheet(
     pool: Dataset, rows: Ints, weights: Floats, selected: Bools | None, output: Output
 ) -> None:
@@ -48,7 +65,7 @@ def write_sheet(
     layout = pool.layout
     assert layout is not None
     table = layout.table
-    added = {_WEIGHTS: pl.Series(weights), "label": pl.Series([None] * len(rows), dtype=pl.Int8)}
+    added = {_WEIGHTS: pl.Series(weights), _LABELS: pl.Series([None] * len(rows), dtype=pl.Int8)}
     if output.is_delimited and _has_decimal_commas(layout):
         added[_WEIGHTS] = added[_WEIGHTS].cast(pl.String).str.replace(".", ",", literal=True)
     if selected is not None:
@@ -64,7 +81,7 @@ def write_sheet(
     sheet = [(names[column], cells[column]) for column in table.columns]
     if isinstance(table, ArrayTable):
         sheet.append(("score", pl.Series(pool.values[rows])))
-    elif table.columns == layout.columns:  # Nothing else would tell which rows these are.
+    elif not layout.keys and not table.lookup("id"):  # Nothing else may tell the rows apart.
         sheet.insert(0, ("id", pl.Series(rows)))
     sheet += added.items()
 
