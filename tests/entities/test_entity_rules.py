@@ -244,3 +244,13 @@ def test_counting_tokens_takes_no_other_change_to_the_call():
     assert fbeta.evaluate(truth, logits, cv=2, **tokens).rule.class_axis == -1
     decision = fbeta.decide(logits, **tokens)
     assert list(map(len, decision.labels)) == list(map(len, truth))
+
+
+def test_probabilities_that_are_padded_with_zeros_gain_no_entities():
+    _, logits, names = tagged(20)
+    proba = [softmax(each, axis=1) for each in logits]
+    padded = np.array([np.pad(each, [(0, 15 - len(each)), (0, 0)]) for each in proba])
+    expected = [
+        tags + ["O"] * (15 - len(tags)) for tags in fbeta.decide(proba, classes=names).labels
+    ]
+    assert fbeta.decide(padded, classes=names).labels.tolist() == expected

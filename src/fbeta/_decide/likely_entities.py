@@ -39,7 +39,9 @@ def candidate_entities(task: TagTask, sharpness: float = 1.0) -> tuple[Entities,
     found = []
     for start, stop in pairwise([0, *starts, len(task.is_first)]):
         own = proba[:, start:stop]
-        sharpened = ratio(own, own.max(axis=0)) ** sharpness
+        peaks = own.max(axis=0)
+        sharpened = ratio(own, peaks) ** sharpness
+        sharpened[task.scheme.outside, peaks == 0] = 1  # A word with only zeros is padding.
         entities, chances = _candidates(task.scheme, sharpened.T, task.is_first[start:stop])
         found.append((entities.starts + start, entities.stops + start, entities.types, chances))
     *fields, chances = map(np.concatenate, zip(*found, strict=True))
