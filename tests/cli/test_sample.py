@@ -171,6 +171,7 @@ def test_the_rate_of_a_sheet_is_not_taken_for_drift(run, pool):
         ("pool.csv --size 9 -o pool.csv", "is an input"),
         ("pool.csv --size 9 -o sheet.npy", "a sheet is a table"),
         ("pool.csv --size 0 -o sheet.csv", "--size must be at least 1"),
+        ("pool.csv --size 9 --threshold inf -o sheet.csv", "--threshold must be finite"),
         ("wide.csv --size 9 -o sheet.csv", "--score a"),
         ("first.csv --size 9 -o sheet.csv", "a sample already"),
     ],

@@ -23,7 +23,7 @@ if TYPE_CHECKING:
     from fbeta._rule.rates import Rates, SelectionCounts
 
 
-class _Batch(NamedTuple):
+class _Applied(NamedTuple):
     counts: "SelectionCounts"
     expected: dict[str, float]
     is_weighted: bool
@@ -89,7 +89,7 @@ def apply(
         predict = partial(loaded.predict, **keys, check_scale=check_scale)
         return data.predict(predict, options.saved_labels)
 
-    def apply_to(data: "Dataset", write: "Write") -> _Batch:
+    def apply_to(data: "Dataset", write: "Write") -> _Applied:
         """Decide a whole table, or one case of a folder."""
         decision = decide(data)
         expected = {}
@@ -103,7 +103,7 @@ def apply(
         columns = data.saved_places(options.saved_labels)
         counts = count_selected(loaded, decision, data.values.size, columns)
         is_weighted = bool(data.layout and data.layout.table.lookup("sample_weight"))
-        return _Batch(counts, expected, is_weighted)
+        return _Applied(counts, expected, is_weighted)
 
     results = map_new_scores(apply_to, options, writing.options(rule, calibration))
     counts, expected, are_weighted = zip(*results, strict=True)

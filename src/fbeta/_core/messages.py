@@ -92,7 +92,8 @@ def check_number(
     below = number <= high if ends[1] == "]" else number < high
     if not (above and below and math.isfinite(number)):
         span = f"{ends[0]}{low:g}, {high:g}{ends[1] if high < math.inf else ')'}"
-        raise ValueError(f"{argument(name)} must be in {span}, not {number!r}")
+        wanted = "finite" if math.isinf(low) and math.isinf(high) else f"in {span}"
+        raise ValueError(f"{argument(name)} must be {wanted}, not {number!r}")
     return number
 
 
