@@ -8,6 +8,7 @@ from pathlib import Path
 import duckdb
 import narwhals as nw
 import numpy as np
+import pandas as pd
 import polars as pl
 import pytest
 from scipy.special import softmax
@@ -214,6 +215,21 @@ def test_a_list_of_expressions_goes_by_position_and_a_mapping_by_key():
     assert named.to_sql({"dog": "a", "cat": "b"})["dog"] == threshold_rule(0.8).to_sql("a")
     assert threshold_rule([0.2, 0.8]).to_sql({1: "a", 0: "b"})[1] == threshold_rule(0.8).to_sql("a")
     assert frame.select(threshold_rule(0.5).predict([a, b])).row(0) == (True, True)
+
+
+@pytest.mark.parametrize("column", [pl.col, duckdb.ColumnExpression])
+def test_a_list_of_the_rules_own_columns_in_another_order_is_refused(column):
+    names = ["cat", "hot dog"]
+    classes = class_rule([1, 1], [0, 0], labels=names)
+    for rule in threshold_rule([0.2, 0.8], columns=names), classes:
+        rule.predict([column("cat"), column("hot dog")])
+        with pytest.raises(ValueError, match="order is 'cat', 'hot dog', not 'hot dog', 'cat'"):
+            rule.predict([column("hot dog"), column("cat")])
+
+
+def test_to_sql_takes_the_columns_of_a_pandas_frame():
+    rule = threshold_rule([0.2, 0.8], columns=["cat", "dog"])
+    assert rule.to_sql(pd.Index(["dog", "cat"])) == rule.to_sql(["dog", "cat"])
 
 
 def test_classes_are_found_by_their_own_names_or_their_columns():

@@ -19,11 +19,12 @@ from fbeta._core.types import Data
 from fbeta._data.conversion import Names, are_unnamed
 from fbeta._rule.pipeline import Pipeline
 from fbeta._rule.predictors import SavedPredictor, Threshold, WeightedArgmax
-from fbeta._rule.syntaxes import EngineSyntax, Expression
+from fbeta._rule.syntaxes import EngineSyntax, Expression, name_of
 
 _LARGEST = sys.float_info.max
 # Each class's probability repeats every logit, so the SQL for this many is about a megabyte.
 _MOST_LOGITS = 50
+_FOR_ONE_ROW = (Threshold, WeightedArgmax)  # A subclass may predict otherwise.
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -43,10 +44,7 @@ class Formula:
             reason = "has min_items or max_items"
         elif calibration is not None:
             reason = "calibrates its scores"
-        elif type(predictor) not in (
-            Threshold,
-            WeightedArgmax,
-        ):  # A subclass may predict otherwise.
+        elif type(predictor) not in _FOR_ONE_ROW:
             reason = "decides items together"
         else:
             return
@@ -80,9 +78,10 @@ class Formula:
                 f"this rule needs a list or a mapping of {count} columns, one for each "
                 f"{'class' if classes else 'label'}" + (f", not {len(keys)}" if keys else "")
             )
-        if not isinstance(scores, Mapping):
-            return keys
         columns = None if are_unnamed(self.columns) else self.columns
+        if not isinstance(scores, Mapping):
+            _check_order(scores, columns or classes)
+            return keys
         by_name = {str(key): key for key in keys}
         for names in (columns, classes or range(count)):
             if names and by_name.keys() == set(map(str, names)):
@@ -148,6 +147,17 @@ class Formula:
 
     def _greatest(self, values: list[Expression]) -> Expression:
         return self.syntax.greatest(*values) if len(values) > 1 else values[0]
+
+
+def _check_order(expressions: Sequence[Expression], names: Names) -> None:
+    """Refuse a list of the rule's own columns in another order."""
+    given = list(map(name_of, expressions))
+    wanted = list(map(str, names))
+    if given != wanted and sorted(given) == sorted(wanted):
+        raise ValueError(
+            f"a list of expressions goes by position, and this rule's order is {listing(names)}, "
+            f"not {listing(given)}; reorder them, or pass a mapping from each name to its column"
+        )
 
 
 def _keys_of(scores: Data) -> list[Hashable]:

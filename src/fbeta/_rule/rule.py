@@ -28,7 +28,14 @@ from fbeta._data.backends.cuda import Cuda
 from fbeta._data.backends.dask_input import is_rearranged, map_rows
 from fbeta._data.checks import check_finite, check_same_index
 from fbeta._data.classes import Classes, columns_of_classes, parse_class_axis
-from fbeta._data.conversion import Names, are_unnamed, as_array, is_pandas, known_columns
+from fbeta._data.conversion import (
+    Names,
+    are_unnamed,
+    as_array,
+    dimensions,
+    is_pandas,
+    known_columns,
+)
 from fbeta._data.padding import differ_in_size
 from fbeta._data.pair_keys import check_suits_pairs, parse_pairs
 from fbeta._data.score_scale import ScoreRange
@@ -423,7 +430,7 @@ class Rule:
         (NOT CAST("gap" AS DOUBLE) IS NULL AND (CAST("gap" AS DOUBLE) <= 4.0e-01))
         """
         writer = SqlWriter(dialect)
-        if isinstance(scores, list | tuple):
+        if dimensions(scores) == 1 and len(scores):
             scores = {str(name): name for name in scores}
         trees = self._formula(writer.syntax).of(scores)
         if isinstance(trees, dict):

@@ -3,6 +3,7 @@
 A library whose expression a user holds has been imported already, so none is imported to find out.
 """
 
+import re
 import sys
 from collections.abc import Callable, Mapping
 from functools import partial
@@ -17,6 +18,8 @@ from fbeta._core.types import Data
 Expression: TypeAlias = Any
 
 _TINY = 2.0**-900  # Scaling by a power of two is exact.
+# How Polars and Narwhals, Spark, and DuckDB print a plain column. Not all can be asked its name.
+_PRINTED_COLUMN = re.compile(r"""col\("?(.*?)"?\)|Column<'(.*)'>|"?(.*?)"?""", re.DOTALL)
 
 
 class EngineSyntax(NamedTuple):
@@ -45,6 +48,13 @@ def syntax_of(scores: Data) -> EngineSyntax | None:
                 raise TypeError("the columns in scores must all be expressions of one library")
             return build(module)
     return None
+
+
+def name_of(column: Expression) -> str:
+    """Return the name of a plain column. Any other expression gives some of its text."""
+    found = _PRINTED_COLUMN.fullmatch(str(column))
+    assert found is not None
+    return "".join(found.groups(default=""))
 
 
 def _polars_like(library: Any) -> EngineSyntax:
