@@ -232,7 +232,7 @@ def _is_large_integer(value: object) -> bool:
 def _factorize_objects(flat: Array) -> tuple[Array, Ints]:
     """Number the objects by a dictionary, or by sorting their hashes if it would miss the cache."""
     objects = flat.tolist()
-    if len(objects) > 8 * _SAMPLE and len(set(objects[:_SAMPLE])) > 0.8 * _SAMPLE:
+    if len(objects) > 8 * _SAMPLE and len(set(objects[:_SAMPLE])) > 0.7 * _SAMPLE:
         firsts, codes = _first_appearances(np.fromiter(map(hash, objects), np.int64, len(objects)))
         keys = flat[firsts]
         if keys[codes].tolist() == objects:  # Otherwise two keys share a hash.
