@@ -185,3 +185,15 @@ def test_unlabelled_rows_are_counted(function, gap):
 def test_bad_input_is_refused(scores, keywords, message):
     with pytest.raises((ValueError, TypeError), match=message):
         fbeta.sample_to_label(scores, **{"size": 1} | keywords)
+
+
+def test_held_out_figures_are_those_of_a_rule_with_a_barely_certified_floor(rng):
+    y = rng.random(100_000) < 0.01
+    p = 1 / (1 + np.exp(12.6 - 4 * rng.normal(4.0 * y)))
+    errors = []
+    for seed in range(5):
+        sample = fbeta.sample_to_label(p, 1000, random_state=seed)
+        labelled = y[sample.rows], p[sample.rows]
+        found = fbeta.evaluate(*labelled, sample_weight=sample.weights, min_recall=0.42)
+        errors.append(found.precision.estimate - y[p >= found.rule.threshold].mean())
+    assert np.mean(np.abs(errors)) < 0.06

@@ -92,9 +92,10 @@ def _cross_fit_each(methods: list[Method], task: LabelledTask, splits: Splits) -
         # Methods that are fitted to one task share the models that they start from.
         training = task.take(train)
         testing = task.take(test)
+        share = len(train) / task.truth.values.shape[0]
         results = {}
         for method in methods:
-            pipeline = _fit_split(method, training).pipeline(training)
+            pipeline = _fit_split(method, training, share).pipeline(training)
             if isinstance(pipeline.predictor, BatchDecision):
                 # Only its calibration is learnt. It decides below, on all the tested rows at once.
                 batch_deciders[method.name] = pipeline
@@ -118,7 +119,8 @@ def _cross_predict_pairs(method: Method, task: LabelledTask, splits: Splits) -> 
     assert pairs is not None
     selected = []
     for train, test in splits:
-        predictor = _fit_split(method, task.with_labels_of(train)).predictor
+        share = len(train) / task.truth.values.shape[0]
+        predictor = _fit_split(method, task.with_labels_of(train), share).predictor
         selected.append(predictor.predict(task)[test])
     predicted: Bools = splits.join(selected)
     if not isinstance(predictor, Matching):
@@ -132,14 +134,17 @@ def _cross_predict_pairs(method: Method, task: LabelledTask, splits: Splits) -> 
     return np.asarray(predicted & survives[splits.rows])
 
 
-def _fit_split(method: Method, task: LabelledTask) -> Fit:
-    """Fit the method, with each label's floors as sure as the split's rows can make them.
+def _fit_split(method: Method, task: LabelledTask, share: float) -> Fit:
+    """Fit the method to this `share` of the rows, with the margin that all of them would leave.
 
-    A split has fewer rows than the whole, so it may not certify what the whole does. If it then
-    selected nothing, the held-out figures would say little about the final rule.
+    A wider margin would move the cut, or select nothing, and the held-out figures would say little
+    about the final rule. If the floors still cannot be certified, their confidence is eased.
     """
     asked = task.floors.confidence
-    if asked is None or task.floors.skips_infeasible:
+    if asked is None:
+        return method.fit(task)
+    task = replace(task, floors=task.floors._replace(copies=1 / share))
+    if task.floors.skips_infeasible:
         return method.fit(task)
 
     def fit_at(confidence: float | None) -> Fit:

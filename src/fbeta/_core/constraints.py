@@ -25,6 +25,8 @@ class Floors(NamedTuple):
     # The chance with which they must hold on new rows. If it is None, they hold on the rows given.
     confidence: float | None = None
     skips_infeasible: bool = False
+    # They are certified as if each row had come so many times, to see what more rows would do.
+    copies: float = 1.0
 
     @property
     def given(self) -> dict[str, float | Floats]:

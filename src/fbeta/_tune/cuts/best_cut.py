@@ -134,8 +134,6 @@ class Goal(NamedTuple):
     floors: Floors = NO_FLOORS
     # If sets share a threshold, this is their mean score with nothing selected.
     baseline: float | None = None
-    # Certificates are judged as if each row had come this many times.
-    copies: float = 1.0
 
     @property
     def can_be_narrowed(self) -> bool:
@@ -193,8 +191,9 @@ class Goal(NamedTuple):
         self, counts: Confusion, sums: Totals, unscored: Unscored
     ) -> tuple[Confusion, Floats]:
         """Return the counts that a certificate rests on, and the number of items."""
-        copied = Confusion(*(self.copies * each for each in counts))
-        return copied, self.copies * _total_weight(sums, unscored)
+        copies = self.floors.copies
+        copied = Confusion(*(copies * each for each in counts))
+        return copied, copies * _total_weight(sums, unscored)
 
 
 def _total_weight(sums: Totals, unscored: Unscored) -> Floats:

@@ -152,7 +152,7 @@ def _strictest_certifiable(goal: Goal, solve: Solver, label: int) -> str:
 
 def _rows_needed(goal: Goal, solve: Solver, label: int) -> str:
     def is_enough(multiple: float) -> bool:
-        return solve(goal._replace(copies=multiple), label) > -np.inf
+        return solve(goal._replace(floors=goal.floors._replace(copies=multiple)), label) > -np.inf
 
     at = bisect_left(_MULTIPLES, True, key=is_enough)
     if at == len(_MULTIPLES):

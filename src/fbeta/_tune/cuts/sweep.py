@@ -229,7 +229,8 @@ class _ThresholdSweep:
         """Return which cuts a threshold can make, within the floors."""
         floors = goal.floors
         if floors.confidence is not None:
-            evidence = self._evidence if goal.copies == 1 else self._evidence_of(goal.copies)
+            copies = goal.floors.copies
+            evidence = self._evidence if copies == 1 else self._evidence_of(copies)
             # The evidence goes on through any absent entries, which no threshold selects.
             is_edge = np.pad(self.is_edge, (0, len(evidence.sizes) - len(self.is_edge)))
             return self.is_edge & certified_edges(floors, evidence, is_edge)[: len(self.is_edge)]
