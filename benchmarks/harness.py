@@ -35,6 +35,10 @@ def cuts(call, scores, repeats=7, warm=True):
     return float(np.median(ratios))
 
 
+def in_figures(value):
+    return f"{value:.1f}" if value < 10 else f"{value:.0f}"
+
+
 def draw_scores(n):
     """Boolean labels, and the Beta(0.3, 2.7) scores that they are drawn from."""
     rng = np.random.default_rng(0)

@@ -1,4 +1,4 @@
-"""Each kind of work in cuts, on one thread and two; its memory; and the first call."""
+"""Awkward scores in cuts, growth with the size and the threads, memory, and the first call."""
 
 import os
 import subprocess
@@ -10,7 +10,7 @@ from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
 import numpy as np
-from harness import cuts, draw_scores, fastest, publish
+from harness import cuts, draw_scores, fastest, in_figures, publish
 from scipy import sparse, special
 
 import fbeta
@@ -18,55 +18,6 @@ import fbeta
 N = 10**7
 decide = partial(fbeta.decide, zero_division=0, threads=1)
 tune = partial(fbeta.tune, zero_division=0, threads=1)
-
-
-def in_figures(value):
-    return f"{value:.1f}" if value < 10 else f"{value:.0f}"
-
-
-def in_ten_batches(y, p):
-    tally = fbeta.Tally()
-    for batch in zip(np.split(y, 10), np.split(p, 10), strict=True):
-        tally.update(*batch)
-    return tally.tune()
-
-
-def draw_masks():
-    """Discs of any size in float32, as a network in half precision gives them. Half are absent."""
-    rng = np.random.default_rng(0)
-    distance = np.hypot(*np.ogrid[-256:256, -256:256])
-    radii = rng.uniform(-200, 200, (38, 1, 1))
-    logits = np.clip((radii - distance) / 2, -11, 8) + rng.normal(size=(38, 512, 512))
-    return special.expit(logits.astype(np.float16).astype(np.float32))
-
-
-def kinds_of_work():
-    y, p = draw_scores(N)
-    masks = draw_masks()
-
-    def by_labels(count, **options):
-        return partial(tune, y.reshape(-1, count), p.reshape(-1, count), **options)
-
-    macro = partial(by_labels, average="macro")
-    cases = [
-        ("`decide`, one set", partial(decide, p), p, 21),
-        ("`tune`, one set", partial(tune, y, p), p, 21),
-        ("the same, int64 labels", partial(tune, y.astype(np.int64), p), p, 7),
-        ("the same, MCC", partial(fbeta.tune, y, p, metric="mcc", threads=1), p, 5),
-        ("`decide`, 38 float32 masks of 512 × 512", partial(decide, masks, axis=(1, 2)), masks, 7),
-        ("macro `decide`, 10⁵ × 100", partial(decide, p.reshape(-1, 100), average="macro"), p, 5),
-        ('macro `tune`, 10⁴ × 1,000, `method="auto"`', macro(1000, method="auto"), p, 1),
-        (
-            "macro `tune`, 10⁴ × 1,000, `min_recall=0.9`, uncertified",
-            macro(1000, min_recall=0.9, confidence=None),
-            p,
-            1,
-        ),
-        ("samples `tune`, 10⁵ × 100", by_labels(100, average="samples"), p, 3),
-        ("`Tally`, ten batches", partial(in_ten_batches, y, p), p, 9),
-    ]
-    rows = [[name, in_figures(cuts(*case))] for name, *case in cases]
-    publish("speed.md", "work", ["Work", "Cuts"], rows)
 
 
 def distributions():
@@ -195,7 +146,6 @@ def sparse_memory(size=10**6, entries=20):
 if __name__ == "__main__":
     warnings.simplefilter("ignore")
     parts = {
-        "work": kinds_of_work,
         "distributions": distributions,
         "growth": growth,
         "sparse": sparse_memory,
