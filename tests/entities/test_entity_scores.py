@@ -122,6 +122,21 @@ def test_other_classes_are_not_taken_for_tags(names):
     assert len(fbeta.set_scores(names, names, average="macro")) == len(names)
 
 
+def test_a_sentence_of_inside_tags_alone_has_entities():
+    truth = ["I-PER", "I-PER", "I-LOC", "I-ORG"]
+    predicted = ["I-PER", "I-LOC", "I-LOC", "I-ORG"]
+    assert fbeta.score(truth, predicted, average="micro") == pytest.approx(1 / 3)
+
+
+@pytest.mark.parametrize(
+    "store", [list, np.array, lambda tags: [tags], lambda tags: np.array([tags])]
+)
+def test_tags_in_bytes_are_not_counted_as_tokens(store):
+    tags = store([b"O", b"B-PER", b"I-PER"])
+    with pytest.raises(ValueError, match="not bytes; decode them"):
+        fbeta.score(tags, tags, average="micro")
+
+
 def test_sentences_are_the_independent_draws():
     truth, logits, names = tagged(100)
     predicted = argmax(logits, names)

@@ -231,10 +231,10 @@ def distinct_texts(data: Data) -> set[Hashable]:
 
 
 def _begins_with_text(data: Data) -> bool:
-    if isinstance(data, str):
+    if isinstance(data, str | bytes):
         return True
     if isinstance(data, np.ndarray):
-        return data.dtype.kind in "OUT" and any(map(_begins_with_text, data.flat[:_GLANCE]))
+        return data.dtype.kind in "OSUT" and any(map(_begins_with_text, data.flat[:_GLANCE]))
     return any(map(_begins_with_text, _first_entries(data)))
 
 
@@ -242,7 +242,7 @@ def _first_entries(data: Data) -> list[Data]:
     """Return the first entries of a list or of a table's column, apart from empty sentences."""
     if has_method(data, "to_pylist"):
         data = data[:_GLANCE].to_pylist()
-    elif isinstance(data, str) or not (isinstance(data, Sequence) or _is_series(data)):
+    elif isinstance(data, str | bytes) or not (isinstance(data, Sequence) or _is_series(data)):
         return []
     return list(islice(filterfalse(_is_empty_sentence, data), _GLANCE))
 

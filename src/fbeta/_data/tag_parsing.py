@@ -224,13 +224,14 @@ def _open_tag_scores(
 def _scheme_of(names: list[Hashable], arguments: Arguments) -> TagScheme:
     excused = _both_ways([*arguments.void_labels, *arguments.ignored_classes], names)
     if strangers := [name for name in names if not is_tag(name) and name not in excused]:
-        raise ValueError(
-            f"{argument('classes')} has {strangers[0]!r}, {_is_no_tag('ignore_class')}"
-        )
+        fault = _is_no_tag(strangers, "ignore_class")
+        raise ValueError(f"{argument('classes')} has {strangers[0]!r}, {fault}")
     return TagScheme(tuple(names))
 
 
-def _is_no_tag(excuse: str) -> str:
+def _is_no_tag(strangers: Collection[Hashable], excuse: str) -> str:
+    if any(isinstance(label, bytes) for label in strangers):
+        return "but tags must be text, and not bytes; decode them, as with astype(str)"
     return (
         'which is no tag of IOB1, IOB2, BIOES or BILOU, such as "O" or "B-PER"; correct it, '
         f"name it in {argument(excuse)}, or count tokens with {counting_tokens()}"
@@ -268,7 +269,7 @@ def _tags_among(
     strangers = distinct - tags - set(void)
     for labels in given:
         for token in np.flatnonzero(labels.are_among(strangers) & is_word)[:1]:
-            fault = _is_no_tag("ignore_index")
+            fault = _is_no_tag(strangers, "ignore_index")
             if all(isinstance(label, int) for label in strangers):
                 fault = f"so name the tags that are numbered in {argument('classes')}"
             raise ValueError(f"{labels.describe(token)}, {fault}")

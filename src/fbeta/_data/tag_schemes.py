@@ -48,13 +48,15 @@ def type_of_tag(name: object) -> str | None:
 
 def suggest_a_scheme(names: Collection[Hashable]) -> bool:
     """Tell whether these are meant as tags. Grades and "B-cell" beside "T-cell" are not."""
+    names = {name.decode("latin-1") if isinstance(name, bytes) else name for name in names}
     tags = {str(name) for name in names if is_tag(name)}
     if 2 * len(tags) < len(names):
         return False
     typed = {tag for tag in tags if len(tag) > 1}
     has_a_pair = any(tag[0] != "B" and f"B{tag[1:]}" in typed for tag in typed)
-    are_bare_tags = tags == set(names) and tags >= {"B", "I", OUTSIDE}
-    return has_a_pair or are_bare_tags or bool(typed and OUTSIDE in tags)
+    are_bare_tags = tags == names and tags >= {"B", "I", OUTSIDE}
+    are_all_inside = typed == names and {tag[0] for tag in typed} == {"I"}
+    return has_a_pair or are_bare_tags or are_all_inside or bool(typed and OUTSIDE in tags)
 
 
 @dataclass(frozen=True)
