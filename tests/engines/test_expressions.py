@@ -251,6 +251,20 @@ def test_the_wrong_columns_are_refused(fields, scores, fault):
         class_rule([1, 1], [0, 0], labels=["cat", "dog"], **fields).to_sql(scores)
 
 
+@pytest.mark.skipif(not hasattr(pd, "col"), reason="needs pandas 3")
+def test_an_expression_of_pandas_is_refused_with_a_remedy():
+    for scores in pd.col("score"), [pd.col("cat"), pd.col("dog")]:
+        with pytest.raises(TypeError, match="pass the column itself"):
+            threshold_rule(0.5).predict(scores)
+
+
+def test_a_lazy_frame_in_the_place_of_scores_is_refused_with_a_remedy(lazy):
+    frame = lazy({"score": [0.2, 0.8]})
+    for call in threshold_rule(0.5).predict, lambda scores: fbeta.tune([0, 1], scores):
+        with pytest.raises(TypeError, match=r"pass it as data, or give predict an expression"):
+            call(frame)
+
+
 def test_bad_arguments_are_refused():
     rule = threshold_rule(0.5)
     with pytest.raises(TypeError, match="names of columns"):

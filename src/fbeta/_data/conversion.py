@@ -153,6 +153,11 @@ def _convert(data: Data, name: str) -> Array:
         return _with_lists_stacked(np.asarray(data), name)
     if has_method(data, "to_numpy") or has_method(data, "column_names"):
         return _from_table(data, name)
+    if has_method(data, "explain"):  # Each engine's lazy frame can show its plan.
+        raise TypeError(
+            f"{name} cannot be a lazy frame; collect it first. To leave the rows in the engine, "
+            "name its columns and pass it as data, or give predict an expression"
+        )
     return np.asarray(data)
 
 

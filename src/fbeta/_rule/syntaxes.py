@@ -8,7 +8,7 @@ import sys
 from collections.abc import Callable, Mapping
 from functools import partial
 from operator import methodcaller, neg
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple, NoReturn, TypeAlias
 
 import numpy as np
 
@@ -98,11 +98,19 @@ def _duckdb(duckdb: Any) -> EngineSyntax:
     )
 
 
+def _refuse_pandas(_: Any) -> NoReturn:
+    raise TypeError(
+        "predict takes no expression of pandas; pass the column itself, as in "
+        "rule.predict(frame['score']), or a frame of the rule's columns"
+    )
+
+
 _LIBRARIES = (
     ("polars", "Expr", _polars_like),
     ("narwhals", "Expr", _polars_like),
     ("pyspark.sql", "Column", _spark),
     ("duckdb", "Expression", _duckdb),
+    ("pandas.api.typing", "Expression", _refuse_pandas),
 )
 
 
