@@ -116,10 +116,38 @@ def test_many_labels(lazy, rng, monkeypatch, options):
     assert_same_rule(lazy, draw_labels(rng), TRUTHS, SCORES, **options)
 
 
-@pytest.mark.parametrize("names", [("a.b", 'the "score"'), ("value0", "key"), ("`y`", "^s.*$")])
+@pytest.mark.parametrize(
+    "names", [("a.b", 'the "score"'), ("value0", "key"), ("`y`", "^s.*$"), ("c1", "*")]
+)
 def test_odd_names(lazy, names):
     columns = dict(zip(names, [[0, 1, 1], [0.2, 0.6, 0.9]], strict=True)) | {"s": [1, 2, 3]}
     assert assert_same_rule(lazy, columns, *names).threshold == 0.4
+
+
+def test_a_join_may_repeat_the_names_that_are_not_asked_for(lazy):
+    truth = lazy({"id": [1, 2, 3], "batch": [1, 0, 0], "y": [0, 1, 1]})
+    scores = lazy({"id": [1, 2, 3], "batch": [0, 0, 1], "s": [0.2, 0.6, 0.9], "guess": [0, 0, 1]})
+    joined = truth.join(scores, "id")
+    assert fbeta.tune("y", "s", data=joined).threshold == 0.4
+    assert fbeta.score("y", "guess", data=joined) == pytest.approx(2 / 3)
+
+
+def test_duckdb_has_names_that_differ_only_in_case_or_not_at_all():
+    rows = "(VALUES (0, 0.2), (1, 0.6), (1, 0.9)) AS rows(y, s)"
+    table = duckdb.sql(f'SELECT 7 AS id, 8 AS id, 1 - s AS "S", y, s FROM {rows}')
+    assert fbeta.tune("y", "s", data=table).threshold == 0.4
+    with pytest.raises(ValueError, match="names 'id', but data has several such columns"):
+        fbeta.tune("y", "id", data=table)
+
+
+@pytest.mark.parametrize("kind", ["HUGEINT", "DECIMAL(38, 0)"])
+def test_the_wide_integers_of_a_warehouse(kind):
+    rows = "(VALUES (0, 2), (1, 6), (1, 9)) AS rows(y, s)"
+    table = duckdb.sql(f"SELECT y::{kind} AS y, s::{kind} AS s FROM {rows}")
+    saved = fbeta.tune("y", "s", data=table).to_dict()
+    assert repr((saved["threshold"], saved["labels"])) == "(4.0, [0, 1])"
+    with pytest.raises(ValueError, match="cannot hold integers exactly"):
+        fbeta.tune("y", "s", data=table.select(f"y, s + {2**60} AS s"))
 
 
 @pytest.mark.parametrize(

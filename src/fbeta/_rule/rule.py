@@ -4,6 +4,7 @@ import math
 from collections.abc import Hashable
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from decimal import Decimal
 from functools import partial
 from numbers import Real
 from typing import Any, Self
@@ -461,8 +462,9 @@ class Rule:
         >>> document["threshold"], fbeta.load(document).predict(0.5)
         (0.4, 1)
         """
-        _check_savable(self.labels)
-        return make_document("rule", self._saved_fields())
+        rule = replace(self, labels=tuple(map(_without_decimal, self.labels)))
+        _check_savable(rule.labels)
+        return make_document("rule", rule._saved_fields())
 
     def save(self, path: PathLike) -> None:
         """Write the rule as JSON, whole or not at all. `load` reads it back.
@@ -580,6 +582,12 @@ def _with_pipeline(state: dict[str, Any]) -> dict[str, Any]:
         predictor = Threshold(threshold)
     limits = ItemLimits(state.pop("min_items", 0), state.pop("max_items", None))
     return state | {"_pipeline": Pipeline(predictor, calibration, limits), "_set_layout": layout}
+
+
+def _without_decimal(label: Any) -> Any:
+    """Many databases hand over their integers as decimals, which JSON lacks."""
+    is_whole = isinstance(label, Decimal) and label.is_finite() and label == int(label)
+    return int(label) if is_whole else label
 
 
 def _check_savable(labels: tuple[Any, ...]) -> None:

@@ -192,8 +192,8 @@ class EngineCells:
                 + share_of_items(bad, groups.counts)
             )
         largest = np.abs([groups.column("low"), groups.column("high")]).max(initial=0)
-        are_integers = all(dtype.is_integer() for dtype in self._table.dtypes.values())
-        if are_integers and largest >= LARGEST_EXACT_INTEGER:
+        were_floats = any(dtype.is_float() for dtype in self._table.dtypes.values())
+        if not were_floats and largest >= LARGEST_EXACT_INTEGER:
             raise ValueError(
                 f"scores reaches {largest:g}, where float64 cannot hold integers exactly; shift "
                 "or rank the scores"

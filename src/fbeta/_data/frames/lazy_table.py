@@ -42,6 +42,12 @@ class Groups(NamedTuple):
         return as_array(self.table[name].to_native(), name)
 
 
+class _Column(NamedTuple):
+    position: int
+    name: str
+    dtype: DType
+
+
 class LazyTable:
     """The truth, the values and the weights that a call names, under plain names of our own.
 
@@ -52,11 +58,12 @@ class LazyTable:
         self, data: Data, y_true: Data, values: Data, name: str, arguments: Arguments
     ) -> None:
         _check_keywords(arguments)
-        frame = nw.from_native(data)
-        schema = frame.collect_schema()
-        names = schema.names()
-        truth = [names[at] for at in find_columns(names, y_true, "y_true")]
-        self.columns = [names[at] for at in find_values(names, values, name)]
+        names, frame = _without_names(data)
+        dtypes = frame.collect_schema().dtypes()
+        columns = [_Column(at, *each) for at, each in enumerate(zip(names, dtypes, strict=True))]
+        truth = [columns[at] for at in find_columns(names, y_true, "y_true")]
+        scored = [columns[at] for at in find_values(names, values, name)]
+        self.columns = [column.name for column in scored]
         self.name = name
         self.is_matrix = not (is_name(y_true) or is_name(values))
         if len(truth) != len(self.columns):
@@ -71,15 +78,13 @@ class LazyTable:
             )
         self.arguments = arguments
         self.is_weighted = arguments.sample_weight is not None
-        self.dtypes = {column: schema[column] for column in self.columns}
+        self.dtypes = {column.name: column.dtype for column in scored}
 
-        selected = _numbered("truth", truth, schema) | _numbered("value", self.columns, schema)
+        selected = _numbered("truth", truth) | _numbered("value", scored)
         if self.is_weighted:
             (at,) = find_columns(names, arguments.sample_weight, "sample_weight")
-            _check_numbers("sample_weight", {names[at]: schema[names[at]]})
+            _check_numbers("sample_weight", {names[at]: dtypes[at]})
             selected["weight"] = nw.nth(at).cast(nw.Float64)
-        if frame.implementation.is_spark_like():  # Spark would read a dot as a struct's field.
-            frame = nw.from_native(frame.to_native().toDF(*(f"c{at}" for at in range(len(names)))))
         self.frame: Query = frame.select(**selected)
         self._rows: int | None = None
 
@@ -88,7 +93,11 @@ class LazyTable:
         _check_numbers("scores", self.dtypes)
         if self.arguments.names_classes:
             refuse_lazy("the scores of exclusive classes")
-        empty = nw.from_dict(dict.fromkeys(self.dtypes, ()), self.dtypes, backend="polars")
+        # DuckDB sums integers in 128 bits, which NumPy lacks.
+        dtypes = {
+            name: nw.Int64() if dtype == nw.Int128 else dtype for name, dtype in self.dtypes.items()
+        }
+        empty = nw.from_dict(dict.fromkeys(dtypes, ()), dtypes, backend="polars")
         scores = np.zeros((1, len(self.columns)), as_numbers(empty.to_native(), "scores").dtype)
         weights = np.ones(1) if self.is_weighted else None
         arguments = self.arguments._replace(sample_weight=weights, ignore_index=None)
@@ -245,12 +254,32 @@ def _is_number(dtype: DType) -> bool:
     return dtype.is_numeric() or dtype == nw.Boolean
 
 
-def _numbered(role: str, columns: Sequence[str], schema: nw.Schema) -> dict[str, nw.Expr]:
+def _without_names(data: Data) -> tuple[list[str], Query]:
+    """Return the columns' names, and a frame in which each can be found by its position.
+
+    Narwhals turns a position back into a name. But after a join, DuckDB and Spark may have a name
+    twice. They also ignore its case, and may give a meaning to a dot or a star.
+    """
+    frame = nw.from_native(data)
+    native = frame.to_native()
+    if frame.implementation.is_duckdb():
+        numbered = (f"#{at + 1} AS c{at}" for at in range(len(native.columns)))
+        # Straight after a join, a number would count the columns of both its tables.
+        renamed = native.project("*").project(", ".join(numbered))
+    elif frame.implementation.is_spark_like():
+        renamed = native.toDF(*(f"c{at}" for at in range(len(native.columns))))
+    else:
+        return frame.collect_schema().names(), frame
+    return native.columns, nw.from_native(renamed)
+
+
+def _numbered(role: str, columns: Sequence[_Column]) -> dict[str, nw.Expr]:
     """Name the columns by their `role` and their label, and give them the one type of a union."""
-    dtypes = {schema[column] for column in columns}
+    dtypes = {column.dtype for column in columns}
     if any(dtype.is_nested() for dtype in dtypes):
-        refuse_lazy(f"lists or structs in {listing(columns)}", remedy="give each label a column")
-    selected = [nw.nth(schema.names().index(column)) for column in columns]
+        names = listing(column.name for column in columns)
+        refuse_lazy(f"lists or structs in {names}", remedy="give each label a column")
+    selected = [nw.nth(column.position) for column in columns]
     if len(dtypes) > 1:
         common: DType = nw.String()
         if all(dtype.is_integer() or dtype == nw.Boolean for dtype in dtypes):

@@ -1,5 +1,6 @@
 """Finding the columns that a call names, and reading those of an eager frame."""
 
+from collections import Counter
 from collections.abc import Sequence
 from numbers import Integral
 
@@ -43,6 +44,12 @@ def find_columns(columns: Sequence[str], given: Data, name: str) -> list[int]:
     if absent := [each for each in names if each not in positions]:
         raise ValueError(
             f"{name} names {listing(absent)}, but data has the columns {listing(columns, 20)}"
+        )
+    counts = Counter(columns)
+    if repeated := [each for each in names if counts[each] > 1]:
+        raise ValueError(
+            f"{name} names {listing(repeated)}, but data has several such columns; rename or drop "
+            "the others"
         )
     return [positions[each] for each in names]
 
