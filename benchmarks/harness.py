@@ -8,6 +8,11 @@ from pathlib import Path
 import numpy as np
 from scipy import sparse
 
+from fbeta._core.jit import stop_interpreting
+
+# A loop of calls ends up compiled, and that is what is timed. `command.py` times first answers.
+stop_interpreting()
+
 DOCS = Path(__file__).resolve().parent.parent / "docs"
 MEASUREMENTS = DOCS / "measurements"
 

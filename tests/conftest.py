@@ -1,8 +1,15 @@
 import os
+from contextlib import nullcontext
 
 import numpy as np
 import pytest
 from hypothesis import HealthCheck, settings
+
+from fbeta._core.jit import stop_interpreting
+from tests.both_ways import running_both_ways
+
+# The tests' arrays are small, but it is the compiled kernels that they are to test.
+stop_interpreting()
 
 # Seeded, and without deadlines: the first example may wait for the compiler.
 settings.register_profile(
@@ -22,12 +29,24 @@ def pytest_addoption(parser):
         action="store_true",
         help="Hold each pair of options to the contracts on every layout, and not on one.",
     )
+    parser.addoption(
+        "--both-ways",
+        action="store_true",
+        help="Interpret each test's first calls of a kernel too, and require the same bits.",
+    )
     parser.addoption("--spark", action="store_true", help="Run the tests that start Spark too.")
 
 
 def pytest_runtest_setup(item):
     if os.environ.get("NUMBA_DISABLE_JIT") == "1" and item.get_closest_marker("compiled"):
         pytest.skip("needs the JIT")
+
+
+@pytest.fixture(autouse=True)
+def both_ways_if_asked(request):
+    is_asked = request.config.getoption("both_ways")
+    with running_both_ways(most_calls=3) if is_asked else nullcontext():
+        yield
 
 
 @pytest.fixture
@@ -38,9 +57,10 @@ def rng():
 @pytest.fixture(params=["short", "medium", "long"])
 def path(request, monkeypatch):
     """Send small input down each of the paths that sets of different sizes take."""
-    if request.param != "short":
+    if request.param == "short":
+        monkeypatch.setattr("fbeta._tune.cuts.cut_search._LONGEST_PRUNED", 0)
+    else:
         monkeypatch.setattr("fbeta._core.streams.LONGEST_SHORT_SET", 0)
-        monkeypatch.setattr("fbeta._tune.cuts.cut_search._FEWEST_PRUNED", 1)
     if request.param == "long":
         monkeypatch.setattr("fbeta._core.streams.LONGEST_MEDIUM_SET", -1)
         monkeypatch.setattr("fbeta._decide.independent_sets._LONGEST_RETRIED", -1)

@@ -11,6 +11,7 @@ import pytest
 
 from fbeta import _cli
 from fbeta._cli import runner
+from fbeta._core.jit import kernel
 from fbeta._io import reading
 from fbeta._io.feedback import step
 
@@ -127,12 +128,11 @@ def test_progress_shows_on_a_terminal_only(run, binary, monkeypatch):
 
 
 @pytest.mark.compiled
-def test_compiling_is_announced_once(capsys):
-    import numba
-
-    with runner.using_kernels("fbeta:decide") as start:
-        start()
-        assert numba.njit(lambda: 1)() + numba.njit(lambda: 2)() == 3
+def test_compiling_is_announced_once(capsys, monkeypatch, tmp_path):
+    monkeypatch.setattr("numba.config.CACHE_DIR", str(tmp_path))
+    with runner.using_kernels("fbeta:decide", "-"):
+        assert kernel(lambda: 1)() == 1
+        assert kernel(lambda: 2)() == 2
     assert capsys.readouterr().err.count("compiling") == 1
 
 

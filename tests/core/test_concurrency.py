@@ -72,7 +72,9 @@ def test_a_fork_while_another_thread_compiles():
         import os, signal, threading, time
         from numba.core import event
         from fbeta import decide
+        from fbeta._core.jit import stop_interpreting
 
+        stop_interpreting()
         compiling = threading.Event()
 
         class Linger(event.Listener):
@@ -144,7 +146,11 @@ def test_an_install_with_nowhere_to_cache(tmp_path):
     nowhere = dict.fromkeys(
         ["HOME", "XDG_CACHE_HOME", "NUMBA_CACHE_DIR"], str(package / "py.typed")
     )
-    program = "import fbeta; print(fbeta.__file__, round(fbeta.decide([0.4, 0.4]).expected, 2))"
+    program = """
+        import fbeta._core.jit
+        fbeta._core.jit.stop_interpreting()
+        print(fbeta.__file__, round(fbeta.decide([0.4, 0.4]).expected, 2))
+    """
     assert run(program, PYTHONPATH=str(tmp_path), **nowhere) == f"{package / '__init__.py'} 0.48"
 
 

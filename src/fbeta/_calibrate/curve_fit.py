@@ -13,7 +13,8 @@ from fbeta._calibrate.curves import Curves, Line, Link, PackedLinks
 from fbeta._calibrate.regression import LogisticModel
 from fbeta._calibrate.sample import Observations, Sample
 from fbeta._core.arithmetic import logit, sigmoid
-from fbeta._core.jit import kernel, vector_kernel
+from fbeta._core.jit import as_doubles, bare_kernel, kernel
+from fbeta._core.lanes import LANES, load, spread, total
 from fbeta._core.types import Bools, Floats, Ints
 from fbeta._data.task import LabelledTask
 
@@ -197,7 +198,7 @@ class _RisingLines(LogisticModel):
         gradients = np.empty((sample.count, 2))
         hessians = np.empty((sample.count, 2, 2))
         entries = sample.scores, sample.weights, sample.positives, sigmoid(predictions)
-        _sum_derivatives(sample.edges, *entries, gradients, hessians)
+        _sum_derivatives(sample.edges, *map(as_doubles, entries), gradients, hessians)
         return gradients, hessians
 
     def newton_step(
@@ -215,7 +216,7 @@ class _RisingLines(LogisticModel):
         return np.column_stack([(by_intercept - cross * slope_step) / ones, slope_step])
 
 
-@vector_kernel
+@bare_kernel
 def _sum_derivatives(
     edges: Ints,
     scores: Floats,
@@ -226,21 +227,25 @@ def _sum_derivatives(
     hessians: Floats,
 ) -> None:
     for column in range(len(edges) - 1):
-        by_intercept = by_slope = ones = cross = squares = 0.0
-        for at in range(np.uintp(edges[column]), np.uintp(edges[column + 1])):
-            expected = weights[at] * proba[at]
-            residual = expected - positives[at]
-            variance = expected * (1 - proba[at])
+        start = edges[column]
+        stop = edges[column + 1]
+        by_intercept = by_slope = ones = cross = squares = spread(0.0)
+        for at in range(start, stop, LANES):
+            score = load(scores[:stop], at, 0.0)
+            chance = load(proba[:stop], at, 0.0)
+            expected = load(weights[:stop], at, 0.0) * chance
+            residual = expected - load(positives[:stop], at, 0.0)
+            variance = expected * (1 - chance)
             by_intercept += residual
-            by_slope += residual * scores[at]
+            by_slope += residual * score
             ones += variance
-            cross += variance * scores[at]
-            squares += variance * scores[at] * scores[at]
-        gradients[column, 0] = by_intercept
-        gradients[column, 1] = by_slope
-        hessians[column, 0, 0] = ones
-        hessians[column, 0, 1] = hessians[column, 1, 0] = cross
-        hessians[column, 1, 1] = squares
+            cross += variance * score
+            squares += variance * score * score
+        gradients[column, 0] = total(by_intercept)
+        gradients[column, 1] = total(by_slope)
+        hessians[column, 0, 0] = total(ones)
+        hessians[column, 0, 1] = hessians[column, 1, 0] = total(cross)
+        hessians[column, 1, 1] = total(squares)
 
 
 # Isotonic regression, drawn towards Platt's line where its blocks are small.

@@ -363,9 +363,9 @@ def _choose_neighbours(
                 count += met_by[other] != group
                 met_by[other] = group
                 score = residuals[item] * deviations[at]
-                totals[other, 0] += variances[item] * deviations[at] ** 2
+                totals[other, 0] += variances[item] * np.square(deviations[at])
                 totals[other, 1] += score
-                totals[other, 2] += score**2
+                totals[other, 2] += np.square(score)
 
         merits[:] = 0.0
         most = 0.0
@@ -373,7 +373,7 @@ def _choose_neighbours(
             most = max(most, totals[other, 0])
         for other in met[:count]:
             merit = totals[other, 0]
-            z_squared = totals[other, 1] ** 2 / (totals[other, 2] + 1)
+            z_squared = np.square(totals[other, 1]) / (totals[other, 2] + 1)
             if z_squared > significant:
                 merit = most + z_squared
             if other != labels[group] and merit > merits[-1]:

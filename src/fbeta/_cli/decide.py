@@ -111,7 +111,7 @@ def decide(
         write(decision.selected if decision.labels is None else decision.labels, decision.set_none)
         return _outcome_of(decision, data)
 
-    with using_kernels("fbeta:decide") as start:
+    with using_kernels("fbeta:decide", file) as start:
         outcomes = map_new_scores(decide_on, options, writing.options(calibration), start)
     if options.is_folder:
         return _summarise(_by_case(file, outcomes), measure.name, "Cases", writing.output)

@@ -72,7 +72,7 @@ def evaluate(
     keywords = measure.keywords(reading.none_label) | selection.keywords()
     keywords |= {"ignore_empty": ignore_empty, "spans": sets.spans}
     keywords |= {"cv": cv, "random_state": random_state}
-    with using_kernels("fbeta:evaluate") as start:
+    with using_kernels("fbeta:evaluate", file) as start:
         data = read_inputs(options, start).sample("evaluated on")
         keywords |= floors.keywords(data.labels) | data.keywords | {"groups": data.groups}
         with step("Evaluating"):

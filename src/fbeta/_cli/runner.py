@@ -9,8 +9,9 @@ import threading
 import warnings
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import contextmanager, suppress
 from dataclasses import fields, is_dataclass
+from pathlib import Path
 from typing import Any, NoReturn
 
 from typer.core import TyperCommand
@@ -19,12 +20,13 @@ from fbeta._cli.flags import Json
 from fbeta._cli.process import let_ctrl_c_end_a_wait
 from fbeta._cli.summary import Summary, printable
 from fbeta._core.atomic_writes import own_descriptor, writing_to
-from fbeta._core.messages import MissingExtraError, addressing_a_shell, require
+from fbeta._core.messages import COMPILING, MissingExtraError, addressing_a_shell, require
 from fbeta._io.feedback import BARS, NOTES
 
 _BAD_INPUT = 2
 _INTERRUPTED = 130
 _CLOSED_PIPE = 141
+_LONG_FILE_BYTES = 1 << 24  # So long a file has too many values for the interpreter.
 _QUIET_SECONDS = 0.5  # Work that ends sooner shows no progress bar.
 _STANDARD_OUTPUT = 1
 
@@ -90,33 +92,27 @@ def _spread(parameters: Iterable[inspect.Parameter]) -> list[inspect.Parameter]:
 
 
 @contextmanager
-def using_kernels(name: str) -> Iterator[Callable[[], None]]:
-    """Yield a function that imports the library's `name` and starts Numba.
+def using_kernels(name: str, file: str) -> Iterator[Callable[[], None]]:
+    """Yield a function that imports the library's `name` and, for a long `file`, starts Numba.
 
-    That takes about a second, so a command has it run while its files are being read. From then to
-    the end of the block, the user is told once if a kernel has to be compiled.
+    That takes up to a second, so a command has it run while its files are being read. Within the
+    block, the user is told once if a kernel has to be compiled.
     """
+    once = threading.Lock()
 
     def start() -> None:
-        from numba.core import event
-
-        from fbeta._core.jit import kernel
-
-        class Notice(event.Listener):  # type: ignore[misc]
-            once = threading.Lock()
-
-            def on_start(self, _: object) -> None:
-                if self.once.acquire(blocking=False):
-                    _tell("compiling for this machine, which later runs will skip")
-
-            def on_end(self, _: object) -> None:
-                pass
+        from fbeta._core.jit import kernel, stop_interpreting
 
         pkgutil.resolve_name(name)
-        kernel(_do_nothing)()
-        listening.enter_context(event.install_listener("numba:compile", Notice()))
+        if Path(file).is_file() and Path(file).stat().st_size > _LONG_FILE_BYTES:
+            stop_interpreting()
+            kernel(_do_nothing)()
 
-    with ExitStack() as listening:
+    def tell_once(record: logging.LogRecord) -> None:
+        if once.acquire(blocking=False):
+            _tell(record.getMessage())
+
+    with _listening(COMPILING, tell_once):
         yield start
 
 
@@ -179,17 +175,28 @@ def _notes() -> Iterator[list[str]]:
     """Collect the notes on how the files were read, without repeats."""
     notes: list[str] = []
 
-    def keep(record: logging.LogRecord) -> bool:
+    def keep(record: logging.LogRecord) -> None:
         if record.getMessage() not in notes:
             notes.append(record.getMessage())
+
+    with _listening(NOTES, keep):
+        yield notes
+
+
+@contextmanager
+def _listening(logger: logging.Logger, hear: Callable[[logging.LogRecord], None]) -> Iterator[None]:
+    """Send the logger's records to `hear`, and to no handler."""
+
+    def intercept(record: logging.LogRecord) -> bool:
+        hear(record)
         return False
 
-    NOTES.setLevel(logging.INFO)
-    NOTES.addFilter(keep)
+    logger.setLevel(logging.INFO)
+    logger.addFilter(intercept)
     try:
-        yield notes
+        yield
     finally:
-        NOTES.removeFilter(keep)
+        logger.removeFilter(intercept)
 
 
 @contextmanager

@@ -90,7 +90,7 @@ def tune(
     keywords = measure.keywords(reading.none_label) | selection.keywords()
     keywords |= {"ignore_empty": ignore_empty, "spans": sets.spans}
     keywords |= {"method": method, "threads": threads}
-    with using_kernels("fbeta._assess.held_out") as start:
+    with using_kernels("fbeta._assess.held_out", file) as start:
         data = read_inputs(options, start)
         if options.is_folder and method != _CASE_BY_CASE:
             note(f"{file}: all cases are held in memory, for --method {method}")

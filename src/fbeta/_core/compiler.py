@@ -1,7 +1,7 @@
 """The bridge to Numba: making dispatchers, caching their code, and compiling `lanes.py`.
 
 No other module touches Numba's private parts, and tests/core/test_compiler.py fails if one of them
-moves. Importing this module imports Numba, so `jit.py` waits until a kernel is called.
+moves. Importing this module imports Numba, so `jit.py` waits until a kernel is worth it.
 """
 
 import operator
@@ -23,6 +23,7 @@ from numba.extending import lower_builtin, models, register_model, type_callable
 
 from fbeta._core import lanes
 from fbeta._core.lanes import LANES
+from fbeta._core.messages import COMPILING
 from fbeta._core.threads import postponing_forks
 
 _INDEX = ir.IntType(32)
@@ -32,10 +33,10 @@ _CACHE_LINE = 64
 # Numba's options for each decorator in `jit.py`. One that is left out is inherited from the caller.
 _COMMON_OPTIONS = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
 _STYLES: dict[str, dict[str, object]] = {
-    "exact": {},
+    "exact": {"fastmath": False},
     "vector": {"fastmath": {"reassoc", "contract", "nsz"}},
-    "bare": {"_nrt": False},
-    "inner": {"_nrt": False, "no_cpython_wrapper": True},
+    "bare": {"fastmath": False, "_nrt": False},
+    "inner": {"fastmath": False, "_nrt": False, "no_cpython_wrapper": True},
 }
 
 
@@ -54,6 +55,12 @@ def make_dispatcher(function: Callable[..., Any], style: str, callee_files: Iter
     return dispatcher
 
 
+def is_on_disk(dispatcher: Any) -> bool:
+    """Tell whether an earlier process has left the kernel's code, for some types of arguments."""
+    cache = getattr(dispatcher, "_cache", None)
+    return isinstance(cache, _KernelCache) and bool(cache._cache_file._load_index())
+
+
 # The cache, in which any fault only means compiling again.
 
 
@@ -67,6 +74,12 @@ class _KernelCache(FunctionCache):  # type: ignore[misc]
         super().__init__(function)
         stamp = self._impl.locator.get_source_stamp(), sorted(map(_checksum, callees))
         self._cache_file = _CheckedFiles(self.cache_path, self._impl.filename_base, stamp)
+
+    def load_overload(self, signature: object, context: object) -> Any:
+        compiled = super().load_overload(signature, context)
+        if compiled is None:
+            COMPILING.info("compiling for this machine, which later runs will skip")
+        return compiled
 
     def save_overload(self, signature: object, compiled: object) -> None:
         """Save if the disk allows it: the kernel is compiled, and works either way."""
@@ -268,8 +281,8 @@ def _lowering(emit: Callable[[_Emitter], Any]) -> Callable[..., Any]:
 
 
 def _arithmetic(instruction: str, code: _Emitter) -> Any:
-    emit = getattr(code.builder, instruction)
-    return emit(code.vector(0), code.vector(1), flags=["contract"])
+    """Round each step. Fused ones would differ from the interpreter's, and between processors."""
+    return getattr(code.builder, instruction)(code.vector(0), code.vector(1))
 
 
 def _comparison(symbol: str, code: _Emitter) -> Any:

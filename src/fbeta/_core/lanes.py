@@ -2,10 +2,12 @@
 
 Whether the compiler vectorises a plain loop turns on details, and it cannot vectorise one that
 also lists some items. These operations always become the widest instructions that the processor
-has. The NumPy code here says what each means, and runs when the JIT is off; `compiler.py` has
-what kernels get.
+has. The NumPy code here says what each means, to the last bit, and is what the interpreter runs;
+`compiler.py` has what compiled kernels get.
 """
 
+import operator
+from collections.abc import Callable
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -37,8 +39,10 @@ class _InterpretedLanes(np.ndarray):
 
 def load(array: Array, at: int, fill: float) -> Lanes:
     """Read floats, unsigned integers or booleans from `at` on, and `fill` beyond the end."""
-    lanes = spread(fill)
     part = array[at : at + LANES]
+    if len(part) == LANES:
+        return part.astype(np.float64).view(_InterpretedLanes)
+    lanes = spread(fill)
     lanes[: len(part)] = part
     return lanes
 
@@ -66,7 +70,7 @@ def spread(value: float) -> Lanes:
 
 
 def where(mask: Mask, if_set: Lanes, otherwise: Lanes) -> Lanes:
-    return np.array(np.where(mask, if_set, otherwise), np.float64).view(_InterpretedLanes)
+    return np.asarray(np.where(mask, if_set, otherwise), np.float64).view(_InterpretedLanes)
 
 
 def maximum(first: Lanes, second: Lanes) -> Lanes:
@@ -85,29 +89,37 @@ def floor(lanes: Lanes) -> Lanes:
 
 def power_of_two(exponents: Lanes) -> Lanes:
     """Raise 2 to whole exponents from -1022 to 1023."""
-    return np.exp2(exponents)
+    return np.ldexp(1.0, exponents.astype(np.int32))
 
 
 # Across the lanes.
 
 
 def total(lanes: Lanes) -> float:
-    return float(np.asarray(lanes).sum())
+    return _fold(operator.add, lanes)
 
 
 def highest(lanes: Lanes) -> float:
     """Return the greatest of lanes that hold no NaN."""
-    return float(np.asarray(lanes).max())
+    return _fold(lambda first, second: first if first > second else second, lanes)
 
 
 def lowest(lanes: Lanes) -> float:
     """Return the least of lanes that hold no NaN."""
-    return float(np.asarray(lanes).min())
+    return _fold(lambda first, second: first if first < second else second, lanes)
+
+
+def _fold(combine: Callable[[float, float], float], lanes: Lanes) -> float:
+    """Combine the first half of the lanes with the second, until one is left."""
+    values = lanes.tolist()
+    while half := len(values) // 2:
+        values = list(map(combine, values[:half], values[half:]))
+    return np.float64(values[0])  # A Python float would refuse to be divided by 0.
 
 
 def bits(mask: Mask) -> int:
     """Return a word with a bit for each lane. The first lane has the lowest bit."""
-    return sum(1 << int(lane) for lane in np.flatnonzero(mask))
+    return int.from_bytes(np.packbits(mask, bitorder="little").tobytes(), "little")
 
 
 def bit_count(word: int) -> int:

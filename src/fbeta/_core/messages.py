@@ -5,6 +5,7 @@ it must not import NumPy.
 """
 
 import inspect
+import logging
 import math
 import warnings
 from collections.abc import Collection, Iterable, Iterator
@@ -14,6 +15,8 @@ from importlib import import_module
 from itertools import islice
 from numbers import Integral, Real
 from types import ModuleType
+
+COMPILING = logging.getLogger("fbeta.compiler")
 
 # Context variables belong to one thread, unlike the filters of the `warnings` module.
 _IN_SHELL = ContextVar("in_shell", default=False)

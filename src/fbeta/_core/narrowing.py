@@ -331,7 +331,7 @@ def _locate(
 ) -> tuple[Ints, Floats, Ints]:
     """Return the positions, values and buckets of the values in these ascending intervals."""
     near = _find_between(values, lows[0], highs[-1])
-    inside = np.empty(len(near), values.dtype)
+    inside = np.empty(len(near))
     codes = np.empty(len(near), np.uint32)
     for i in range(len(near)):  # Apart from the search, so that the loads overlap.
         inside[i] = values[near[i]]

@@ -263,7 +263,7 @@ def _move_share(
 ) -> float:
     """Optimise one row's share, and return the multiple of the row to add to the weights."""
     before = shares[row]
-    shares[row] = min(max(before + loss / (C * sign**2 * length), 0.0), 1.0)
+    shares[row] = min(max(before + loss / (C * np.square(sign) * length), 0.0), 1.0)
     return float(C * sign * (before - shares[row]))
 
 

@@ -474,7 +474,7 @@ def _regress(
         level = sums[block] / (edges[block + 1] - edges[block])
         for item in range(edges[block], edges[block + 1]):
             levels[item] = level
-            value += shares[item] * level + step / 2 * (targets[item] - level) ** 2
+            value += shares[item] * level + step / 2 * np.square(targets[item] - level)
     return levels, edges[: blocks + 1], value
 
 

@@ -111,7 +111,7 @@ def worst_counts(
     best_taken = 0
     for fn in range(len(positives) + 1):
         tp = total - fn
-        hits = (1 + b) ** 2 * total * tp  # The scaled F is hits / (rest + taken).
+        hits = (1 + b) * (1 + b) * total * tp  # The scaled F is hits / (rest + taken).
         rest = b * total + tp + sure
         while taken < len(band) and band[taken] * (rest + taken) * (rest + taken + 1) > -hits:
             gained += band[taken]

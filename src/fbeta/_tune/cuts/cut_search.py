@@ -37,8 +37,6 @@ from fbeta._tune.cuts.best_cut import (
 from fbeta._tune.cuts.histogram import counted_histograms, grids_for, summed_histograms
 from fbeta._tune.cuts.pruning import prune_sets
 
-# Fewer items are sorted, so that a small call need not wait a second for Numba to start.
-_FEWEST_PRUNED = 500
 # Of a longer set, the buckets that stay would hold too many items to keep.
 _LONGEST_PRUNED = 1 << 28
 
@@ -133,7 +131,7 @@ def warn_of_sets_without_positives(count: int, objective: Objective) -> None:
 
 def is_worth_pruning(stream: Stream) -> bool:
     count, size = stream.shape
-    return count * size >= _FEWEST_PRUNED and size <= _LONGEST_PRUNED
+    return count > 0 and 0 < size <= _LONGEST_PRUNED
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,213 @@
+"""The interpreter gives the bits that compiled kernels give, and makes way for them in time."""
+
+import ast
+import inspect
+import itertools
+import re
+import subprocess
+import sys
+import warnings
+from importlib import import_module
+from pathlib import Path
+from unittest.mock import Mock
+
+import numpy as np
+import pytest
+
+import fbeta
+from fbeta._core import jit
+from fbeta._core.interpreter import interpret
+from tests.both_ways import assert_same_bits, running_both_ways
+
+pytestmark = pytest.mark.compiled
+
+
+def every_kernel():
+    package = Path(fbeta.__file__).parent
+    for path in sorted(package.rglob("*.py")):
+        if re.search(r"^@\w*kernel$", path.read_text(encoding="utf-8"), re.MULTILINE):
+            name = ".".join(path.relative_to(package.parent).with_suffix("").parts)
+            found = vars(import_module(name)).values()
+            yield from (each for each in found if isinstance(each, jit._Kernel))
+
+
+def draw(shape, dtype, decimals):
+    """Return labels and probabilities. With few decimals, most scores tie and some are 0 or 1."""
+    rng = np.random.default_rng(0)
+    p = rng.beta(0.5, 1.2, shape).round(decimals)
+    return rng.random(shape) < p, p.astype(dtype)
+
+
+def answers_of_sets(y, p):
+    rng = np.random.default_rng(0)
+    flat = y.ravel(), p.ravel()
+    keys = rng.integers(0, 9, p.size)
+    for options in {}, {"beta": 2}, {"metric": "jaccard"}, {"min_items": 2, "max_items": 3}:
+        for layout in {"average": "micro"}, {"average": "macro"}, {"average": "samples"}:
+            decision = fbeta.decide(p, zero_division=1, **layout, **options)
+            yield decision.selected, decision.set_expected
+            yield repr(fbeta.tune(y, p, zero_division=1, **layout, **options).to_dict())
+    decision = fbeta.decide(4 * flat[1] - 3, logits=True, by=keys, presence="peak")
+    yield decision.selected, decision.set_expected
+    yield fbeta.expected_score(flat[1], flat[0])
+    weights = rng.uniform(0.5, 2, p.size)
+    for options in {"by": keys}, {"sample_weight": weights}, {"metric": "mcc"}, {"min_recall": 0.5}:
+        yield repr(fbeta.tune(*flat, **options).to_dict())
+    yield repr(fbeta.tune(flat[0].astype(np.int64), flat[1]).to_dict())
+
+
+def answers_of_the_rest(y, p):
+    rng = np.random.default_rng(0)
+    flat = y.ravel(), p.ravel()
+    for method in "plugin", "auto":
+        yield repr(fbeta.tune(y, p, average="macro", method=method).to_dict())
+    yield repr(fbeta.calibrate(*flat, method="isotonic").to_dict())
+    yield repr(fbeta.evaluate(*flat, cv=2))
+    tally = fbeta.Tally()
+    for batch in zip(np.array_split(flat[0], 2), np.array_split(flat[1], 2), strict=True):
+        tally.update(*batch)
+    yield repr(tally.tune().to_dict())
+    pairs = np.divmod(rng.choice(10_000, p.size, replace=False), 100)
+    yield repr(fbeta.tune(*flat, at_most_one=pairs, method="empirical").to_dict())
+    shares = (p + 0.01) / (p + 0.01).sum(axis=1, keepdims=True)
+    yield fbeta.decide(shares, class_axis=1, average="macro").labels
+    yield repr(fbeta.tune(y.argmax(axis=1), shares, average="macro").to_dict())
+    tags = ["O", "B-a", "I-a", "B-b", "I-b"]
+    yield repr(fbeta.decide(shares.reshape(6, -1, 5), classes=tags, spans=True).labels)
+
+
+def assert_same_answers(answers, monkeypatch):
+    """Compare the first calls of each kernel, and then the answers of the interpreter alone."""
+    with warnings.catch_warnings(action="ignore", category=UserWarning):
+        with running_both_ways(most_calls=4):
+            compiled = tuple(answers())
+        monkeypatch.setattr(jit._Kernel, "__call__", interpreting)
+        assert_same_bits(compiled, tuple(answers()), "answers")
+
+
+def interpreting(kernel, *arguments):
+    if not jit._rounds_as_written(kernel):
+        return jit._dispatcher(kernel)(*arguments)
+    return interpret(jit._interpretable(kernel), arguments, lambda: False)
+
+
+INPUTS = pytest.mark.parametrize(("dtype", "decimals"), [("f8", 17), ("f8", 1), ("f4", 2)])
+
+
+@INPUTS
+def test_sets_get_the_same_answers_either_way(path, dtype, decimals, monkeypatch):
+    if path != "short":
+        monkeypatch.setattr("fbeta._decide.independent_sets._LONGEST_SORTED", 0)
+    shape = (3, 110) if path == "long" else (20, 21)
+    assert_same_answers(lambda: answers_of_sets(*draw(shape, dtype, decimals)), monkeypatch)
+
+
+@INPUTS
+def test_other_calls_get_the_same_answers_either_way(dtype, decimals, monkeypatch):
+    assert_same_answers(lambda: answers_of_the_rest(*draw((60, 5), dtype, decimals)), monkeypatch)
+
+
+def test_the_two_floats_at_the_edge_of_a_tie_are_decided_alike(monkeypatch):
+    """Here one bit of an expected score changes the selection."""
+
+    def selections(last):
+        return fbeta.decide([0.9, 0.7, 0.6, last], zero_division=0).selected
+
+    low, high = 0.1, 0.5
+    while (middle := (low + high) / 2) not in (low, high):
+        low, high = (low, middle) if selections(middle)[-1] else (middle, high)
+    nearby = low + np.spacing(low) * np.arange(-20, 20)
+    assert not selections(low)[-1]
+    assert selections(high)[-1]
+    assert_same_answers(lambda: map(selections, nearby), monkeypatch)
+
+
+def test_no_interpreted_kernel_uses_a_function_that_numba_rounds_differently():
+    """NumPy has its own logarithms and exponentials, and Numba multiplies to get whole powers."""
+    unlike = re.compile(r"\*\*|np\.(exp|log|power|tanh|sum|dot|mean)|\.(sum|dot|mean)\(| @ ")
+    for kernel in filter(jit._rounds_as_written, every_kernel()):
+        (function,) = ast.parse(inspect.getsource(kernel._function)).body
+        code = "\n".join(map(ast.unparse, function.body[bool(ast.get_docstring(function)) :]))
+        assert not unlike.search(code), kernel.__name__
+
+
+# Who runs a call.
+
+
+@pytest.fixture
+def compiled(monkeypatch):
+    """Start as a new process does, with a stand-in for Numba, and a clock that counts its reads."""
+    dispatcher = Mock(return_value="compiled")
+    monkeypatch.setattr(jit._Kernel, "may_interpret", True)
+    monkeypatch.setattr(jit._Kernel, "seconds_of_all", 0.0)
+    monkeypatch.setattr(jit, "_dispatcher", lambda _: dispatcher)
+    monkeypatch.setattr(jit, "_is_on_disk", lambda _: False)
+    monkeypatch.setattr(jit, "time", Mock(thread_time=itertools.count(0, 1 / 64).__next__))
+    return dispatcher
+
+
+def add_up(values, sums, rounds):
+    for _ in range(rounds):
+        for at in range(len(values)):
+            sums[at] += values[at]
+    return 1 / (rounds - 2)
+
+
+@pytest.mark.parametrize(("is_on_disk", "seconds"), [(False, 1.0), (True, 0.5)])
+def test_a_loop_of_small_calls_ends_up_compiled(compiled, monkeypatch, is_on_disk, seconds):
+    monkeypatch.setattr(jit, "_is_on_disk", lambda _: is_on_disk)
+    add = jit.kernel(add_up)
+    results = [add(np.ones(3), np.zeros(3), rounds=1) for _ in range(100)]
+    interpreted = int(64 * seconds) + 1
+    assert results == [-1] * interpreted + ["compiled"] * (100 - interpreted)
+
+
+def test_after_a_large_call_no_kernel_is_interpreted(compiled):
+    assert jit.kernel(add_up)(np.ones(200_000), np.zeros(200_000), 0) == "compiled"
+    assert jit.kernel(add_up)(np.ones(3), np.zeros(3), 0) == "compiled"
+
+
+@pytest.mark.parametrize("rounds", [2, 10**12], ids=["dividing by zero", "endless"])
+def test_a_call_that_is_given_up_leaves_its_arrays_to_the_compiled_kernel(compiled, rounds):
+    sums = np.zeros(3)
+    assert jit.kernel(add_up)(np.ones(3), sums, rounds) == "compiled"
+    assert compiled.call_args.args[1] is sums
+    assert not sums.any()
+
+
+def test_overlapping_arrays_and_free_rounding_are_left_to_the_compiler(compiled):
+    values = np.ones(4)
+    assert jit.kernel(add_up)(values[:-1], values[1:], 1) == "compiled"
+    assert jit.vector_kernel(add_up)(values, np.zeros(4), 1) == "compiled"
+
+
+def test_what_another_thread_writes_meanwhile_is_kept():
+    shared = np.full(2, np.nan)
+
+    def write_first(values):
+        values[0] = 1
+        shared[1] = 2
+
+    interpret(write_first, (shared,), lambda: False)
+    assert shared.tolist() == [1, 2]
+
+
+def test_narrow_numbers_are_widened_as_numba_does():
+    def mix(floats, counts, threshold):
+        return floats[0] * 0.1, floats[0] > threshold, counts[0] * counts[0]
+
+    arguments = np.float32([0.1]), np.int32([1 << 20]), 0.1
+    interpreted = interpret(mix, arguments, lambda: False)
+    assert_same_bits(jit.kernel(mix)(*arguments), interpreted, "mix")
+
+
+def test_first_answers_need_no_numba():
+    program = """if True:
+        import sys, numpy as np, fbeta, fbeta._core.jit as jit
+        jit._SECONDS_TO_LOAD = jit._SECONDS_TO_COMPILE = 1000
+        p = np.random.default_rng(0).random(500)
+        y = np.random.default_rng(1).random(500) < p
+        fbeta.decide(p), fbeta.tune(y, p), fbeta.evaluate(y, p, cv=2)
+        print("numba" in sys.modules)
+    """
+    assert subprocess.check_output([sys.executable, "-c", program], text=True).strip() == "False"
