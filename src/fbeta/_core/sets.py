@@ -6,12 +6,14 @@ with one set a row, whether the user had a vector, columns, image axes, keys or 
 
 import math
 from abc import ABC, abstractmethod
+from functools import cached_property
 from itertools import pairwise
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
 from fbeta._core.messages import argument, check_integer
+from fbeta._core.numbering import Numbering
 from fbeta._core.types import Array, Ints
 
 # The numbers of some sets.
@@ -54,12 +56,16 @@ class Sets(ABC):
         """Group all the sets into batches, in a way that depends on their sizes alone."""
 
     @abstractmethod
-    def index(self, batch: Batch) -> slice | Ints:
-        """Return the index that reads or writes a batch in an arranged array, one set a row."""
+    def read(self, arranged: Array, batch: Batch) -> Array:
+        """Return a batch of an arranged array, one set a row."""
+
+    @abstractmethod
+    def write(self, arranged: Array, batch: Batch, rows: Array) -> None:
+        """Undo `read`."""
 
     @abstractmethod
     def arrange(self, array: Array) -> Array:
-        """Lay out an array of this `shape` for `index`, as a view where possible."""
+        """Lay out an array of this `shape` for `read`, as a view where possible."""
 
     @abstractmethod
     def blank(self, dtype: type = bool) -> Array:
@@ -73,7 +79,7 @@ class Sets(ABC):
         """Give each item its set's value, in a shape that broadcasts against the items."""
         arranged = self.blank(per_set.dtype.type)
         for batch in self.batches():
-            arranged[self.index(batch)] = per_set[batch.ids, None]
+            self.write(arranged, batch, per_set[batch.ids, None])
         return self.restore(arranged)
 
     def set_of_each_item(self) -> Ints:
@@ -126,8 +132,11 @@ class Grid(Sets):
                 step = max(self.count, 1)
         return [Batch(slice(at, at + step), self.size) for at in range(0, self.count, step)]
 
-    def index(self, batch: Batch) -> slice | Ints:
-        return batch.ids
+    def read(self, arranged: Array, batch: Batch) -> Array:
+        return arranged[batch.ids]
+
+    def write(self, arranged: Array, batch: Batch, rows: Array) -> None:
+        arranged[batch.ids] = rows
 
     def arrange(self, array: Array) -> Array:
         return array.transpose(self.set_axes + self.item_axes).reshape(self.count, self.size)
@@ -168,9 +177,22 @@ class Ragged(Sets):
             self._batches = _batches_by_size(self.sizes)
         return self._batches
 
-    def index(self, batch: Batch) -> slice | Ints:
-        positions: Ints = self.offsets[batch.ids, None] + np.arange(batch.size)
-        return positions if self.order is None else self.order[positions]
+    def read(self, arranged: Array, batch: Batch) -> Array:
+        starts = self.offsets[batch.ids]
+        if self.order is None:
+            return _runs(arranged, batch.size)[starts]
+        positions = _runs(self.order, batch.size)[starts]
+        # `take` is quicker without its checks, but would copy all of any other array.
+        if arranged.flags.c_contiguous and arranged.flags.aligned:
+            return arranged.take(positions, mode="clip")
+        return arranged[positions]
+
+    def write(self, arranged: Array, batch: Batch, rows: Array) -> None:
+        starts = self.offsets[batch.ids]
+        if self.order is None:
+            _runs(arranged, batch.size)[starts] = rows
+        else:
+            arranged[_runs(self.order, batch.size)[starts].astype(np.intp)] = rows
 
     def arrange(self, array: Array) -> Array:
         return array.reshape(-1)
@@ -183,17 +205,17 @@ class Ragged(Sets):
 
 
 class Keyed(Ragged):
-    """Sets of the items that share a key. `codes` has each item's position among the `keys`."""
+    """Sets of the items that share a key."""
 
-    def __init__(self, keys: Array, codes: Ints) -> None:
-        flat = codes.reshape(-1)
-        offsets = np.append(0, np.bincount(flat, minlength=len(keys)).cumsum())
-        order = None
-        if np.any(flat[1:] < flat[:-1]):
-            order = flat.astype(np.min_scalar_type(len(keys))).argsort(kind="stable")
-        super().__init__(codes.shape, offsets, order)
-        self.codes = codes
+    def __init__(self, shape: tuple[int, ...], keys: Array, numbering: Numbering) -> None:
+        super().__init__(shape, *numbering.grouped())
         self._keys = keys
+        self._numbering = numbering
+
+    @cached_property
+    def codes(self) -> Ints:
+        """Each item's position among the `keys`."""
+        return self._numbering.codes.reshape(self.shape)
 
     @property
     def keys(self) -> Array:
@@ -218,12 +240,17 @@ def parse_axes(axis: object, ndim: int, name: str = "axis") -> tuple[int, ...]:
     return tuple(sorted(each % ndim for each in axes))
 
 
+def _runs(flat: Array, size: int) -> Array:
+    """Return a view whose row `i` is ``flat[i : i + size]``. NumPy copies such rows whole."""
+    return np.lib.stride_tricks.as_strided(flat, (len(flat) - size + 1, size), flat.strides * 2)
+
+
 def _sets_a_batch(size: int) -> int:
     return max(1, BATCH_ITEMS // max(1, size))
 
 
 def _batches_by_size(sizes: Ints) -> list[Batch]:
-    ids = np.argsort(sizes, kind="stable")
+    ids = sizes.astype(np.min_scalar_type(sizes.max(initial=0))).argsort(kind="stable")
     edges = np.flatnonzero(np.diff(sizes[ids], prepend=-1, append=-1))
     batches = []
     for start, stop in pairwise(edges):

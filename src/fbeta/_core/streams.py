@@ -166,7 +166,7 @@ def map_batches(
     within_a_batch = threads // among_batches
 
     def run(batch: Batch) -> tuple[SetIds, Summary]:
-        rows = arranged.at(sets.index(batch))
+        rows = arranged.map(lambda array: sets.read(array, batch))
         if batch.size <= LONGEST_COPIED_SET:
             rows = rows.map(_apart)
         return batch.ids, work(batch, ArrayStream(rows, within_a_batch))

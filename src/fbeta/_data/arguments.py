@@ -32,6 +32,7 @@ from fbeta._data.conversion import (
     column_names,
     dimensions,
     factorize,
+    find_keys,
     has_method,
     is_column,
     is_pandas,
@@ -178,14 +179,11 @@ def set_keys(sets: Sets, columns: Names | None) -> Array:
 
 
 def _keyed_sets(shape: tuple[int, ...], by: Data, name: str) -> Keyed:
-    keys = as_array(by, "by")
-    if {keys.shape, shape} == {shape[:1], (shape[0], 1)}:  # A column stands for a vector.
-        keys = keys.reshape(shape)
-    if keys.shape != shape:
-        raise ValueError(
-            f"by needs a key an item, but has the shape {keys.shape} and {name} {shape}"
-        )
-    return Keyed(*factorize(keys, "by"))
+    given, keys, numbering = find_keys(by, "by")
+    is_column_for_vector = {given, shape} == {shape[:1], (shape[0], 1)}
+    if given != shape and not is_column_for_vector:
+        raise ValueError(f"by needs a key an item, but has the shape {given} and {name} {shape}")
+    return Keyed(shape, keys, numbering)
 
 
 def _ways_to_say_sets(shape: tuple[int, ...]) -> str:

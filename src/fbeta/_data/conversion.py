@@ -7,6 +7,7 @@ the floating-point format that the numbers came in.
 import sys
 from collections import defaultdict
 from collections.abc import Hashable, Iterable, Sequence
+from contextlib import suppress
 from decimal import Decimal
 from functools import cache
 from itertools import chain, count
@@ -18,6 +19,7 @@ import numpy as np
 import numpy.ma
 
 from fbeta._core.messages import listing, plain
+from fbeta._core.numbering import GOLDEN_RATIO, MOST_SORTED_KEYS, Numbering, number_keys
 from fbeta._core.threads import postponing_forks
 from fbeta._core.types import Array, Data, Floats, Ints
 
@@ -101,25 +103,30 @@ def as_numbers(data: Data, name: str) -> Array:
 
 
 def factorize(values: Array, name: str) -> tuple[Array, Ints]:
-    """Return the distinct keys in order of appearance, and each item's index among them.
+    """Return the distinct keys in order of appearance, and each item's index among them."""
+    shape, keys, numbering = find_keys(values, name)
+    return keys, numbering.codes.reshape(shape)
 
-    A missing key is refused.
-    """
-    flat = values.reshape(-1)
-    if flat.dtype.kind in "OUT":
-        keys, codes = _factorize_objects(flat)
+
+def find_keys(data: Data, name: str) -> tuple[tuple[int, ...], Array, Numbering]:
+    """Return the data's shape, its distinct keys, and their numbering. A missing key is refused."""
+    if found := _keys_of_text_column(data, name):
+        shape: tuple[int, ...] = (len(data),)
+        keys, numbering = found
     else:
-        firsts, codes = _first_appearances(flat)
-        keys = flat[firsts]
+        values = as_array(data, name)
+        shape = values.shape
+        flat = values.reshape(-1)
+        numbering = _number_objects(flat) if flat.dtype.kind in "OUT" else number_keys(flat)
+        keys = flat[numbering.firsts]
 
     has_other_objects = keys.dtype == object and not set(map(type, keys)) <= {str, int}
     missing = are_missing(keys) if has_other_objects else keys != keys
     if missing.any():
-        index = np.unravel_index(missing[codes].argmax(), values.shape)
-        raise ValueError(
-            f"{name} has a missing value: {describe_entry(name, index, values[index])}"
-        )
-    return keys, codes.reshape(values.shape)
+        first = missing.argmax()
+        index = np.unravel_index(numbering.firsts[first], shape)
+        raise ValueError(f"{name} has a missing value: {describe_entry(name, index, keys[first])}")
+    return shape, keys, numbering
 
 
 def is_missing(value: object) -> bool:
@@ -150,6 +157,8 @@ def _convert(data: Data, name: str) -> Array:
     if isinstance(data, list | tuple):
         return _from_list(data, name)
     if type(data).__module__.startswith("pyarrow") and not hasattr(data, "shape"):
+        if hasattr(getattr(data, "type", None), "index_type") and data.null_count:
+            data = data.cast(data.type.value_type)  # NumPy would give its nulls some category.
         return _with_lists_stacked(np.asarray(data), name)
     if has_method(data, "to_numpy") or has_method(data, "column_names"):
         return _from_table(data, name)
@@ -234,32 +243,55 @@ def _is_large_integer(value: object) -> bool:
     return False
 
 
-def _factorize_objects(flat: Array) -> tuple[Array, Ints]:
-    """Number the objects by a dictionary, or by sorting their hashes if it would miss the cache."""
-    objects = flat.tolist()
-    if len(objects) > 8 * _SAMPLE and len(set(objects[:_SAMPLE])) > 0.7 * _SAMPLE:
-        firsts, codes = _first_appearances(np.fromiter(map(hash, objects), np.int64, len(objects)))
-        keys = flat[firsts]
-        if keys[codes].tolist() == objects:  # Otherwise two keys share a hash.
-            return keys, codes
+def _keys_of_text_column(data: Data, name: str) -> tuple[Array, Numbering] | None:
+    """Let a long column's own library tell its texts or categories apart, and convert only those.
+
+    Return None for other data. An object for each item would take several times as long.
+    """
+    is_from_frame = has_method(data, "to_numpy") and dimensions(data) == 1
+    if not is_from_frame or len(data) <= MOST_SORTED_KEYS:
+        return None
+    with postponing_forks():
+        import narwhals as nw
+
+    column = nw.from_native(data, series_only=True, pass_through=True)
+    if not isinstance(column, nw.Series) or column.dtype not in (
+        nw.String,
+        nw.Categorical,
+        nw.Enum,
+    ):
+        return None
+    if is_pandas(data):
+        if data.dtype == object or getattr(data.dtype, "storage", None) == "python":
+            return None  # These are objects already, and pandas would end each at a null character.
+        stand_ins = data.factorize()[0]
+    else:
+        distinct = column.unique().to_list()
+        stand_ins = column.replace_strict(distinct, list(range(len(distinct)))).to_numpy()
+    numbering = number_keys(stand_ins)
+    return as_array(column[numbering.firsts].to_native(), name), numbering
+
+
+def _number_objects(flat: Array) -> Numbering:
+    """Number the objects by a dictionary, or by their hashes if it would be slow."""
+    is_long = len(flat) > MOST_SORTED_KEYS
+    if is_long and (flat.dtype.kind == "U" or len(set(flat[:_SAMPLE])) > 0.7 * _SAMPLE):
+        numbering = number_keys(_hashes(flat))
+        rebuilt = flat[numbering.firsts][numbering.codes]
+        with suppress(TypeError):  # pandas' NA is neither equal nor unequal.
+            if np.array_equal(rebuilt, flat):  # Otherwise two keys share a hash.
+                return numbering
 
     seen: defaultdict[object, int] = defaultdict(count().__next__)
-    codes = np.fromiter(map(seen.__getitem__, objects), np.intp, len(objects))
-    return np.fromiter(seen, flat.dtype, len(seen)), codes
+    codes = np.fromiter(map(seen.__getitem__, flat.tolist()), np.intp, len(flat))
+    return Numbering(np.maximum.accumulate(codes).searchsorted(np.arange(len(seen))), codes)
 
 
-def _first_appearances(flat: Array) -> tuple[Ints, Ints]:
-    """Return where each distinct number first appears, and each item's index among those."""
-    # Equal keys tend to be neighbours, so only the first of each run is sorted.
-    starts = np.flatnonzero(np.append(flat.size > 0, flat[1:] != flat[:-1]))
-    distinct, codes = np.unique(flat[starts], return_inverse=True)
-    firsts = np.full(len(distinct), flat.size)  # `return_index` would take a slower, stable sort.
-    np.minimum.at(firsts, codes, starts)
-
-    order = np.argsort(firsts)
-    rank = np.empty_like(order)
-    rank[order] = np.arange(len(order))
-    return firsts[order], np.repeat(rank[codes], np.diff(starts, append=flat.size))
+def _hashes(flat: Array) -> Ints:
+    if flat.dtype.kind != "U":
+        return np.fromiter(map(hash, flat), np.int64, len(flat))
+    letters = flat[:, None].view(np.uint32)
+    return np.asarray(np.einsum("ij,j", letters, np.full(letters.shape[1], GOLDEN_RATIO).cumprod()))
 
 
 # The names of its columns.

@@ -10,6 +10,7 @@ import numpy as np
 from fbeta._core.arithmetic import sums
 from fbeta._core.constraints import NO_FLOORS, NO_ITEM_LIMITS, Floors, ItemLimits
 from fbeta._core.measures import Objective
+from fbeta._core.numbering import number_keys
 from fbeta._core.pairs import Pairs
 from fbeta._core.sets import Grid, Keyed, Sets
 from fbeta._core.streams import Items
@@ -18,7 +19,6 @@ from fbeta._data.arguments import Presence
 from fbeta._data.backends import open_array
 from fbeta._data.backends.backend import Backend
 from fbeta._data.classes import Classes, classes_first
-from fbeta._data.conversion import factorize
 from fbeta._data.padding import Unpadded
 from fbeta._data.truth import LabelledItems, Truth, Unscored
 
@@ -257,8 +257,10 @@ AnyTask = TypeVar("AnyTask", bound=Task)
 def _take_sets(sets: Grid | Keyed, rows: Rows) -> tuple[Grid | Keyed, Ints, Floats]:
     """Return the sets within some rows, their former numbers, and the share left of each."""
     if isinstance(sets, Keyed):
-        kept, codes = factorize(sets.codes[rows], "by")
-        keyed = Keyed(sets.keys[kept], codes)
+        codes = sets.codes[rows]
+        numbering = number_keys(codes.reshape(-1))
+        kept = codes.flat[numbering.firsts]
+        keyed = Keyed(codes.shape, sets.keys[kept], numbering)
         return keyed, kept, keyed.sizes / sets.sizes[kept]
     count = int(np.count_nonzero(rows)) if rows.dtype == bool else len(rows)
     grid = Grid((count, *sets.shape[1:]), sets.item_axes)

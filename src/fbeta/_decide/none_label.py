@@ -47,7 +47,7 @@ def decide_with_none(task: Task, criterion: Criterion) -> Decision:
         expected[ids] = flat[np.arange(len(p)), best]
         marks = np.empty(p.shape, bool)
         np.put_along_axis(marks, order, np.arange(batch.size) < counts[ids, None], 1)
-        selected[sets.index(batch)] = marks
+        sets.write(selected, batch, marks)
 
     map_batches(decide_batch, sets, Items(values.items), task.thread_count)
     is_weighted = task.average == "weighted" and summaries.mass.any()

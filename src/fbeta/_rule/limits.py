@@ -78,7 +78,7 @@ def within_limits(task: Task, marks: Bools) -> Bools:
         order = np.lexsort((-rows[broken].astype(np.float64), ~selected[broken]))
         mended = selected.copy()
         mended[broken[:, None], order] = np.arange(batch.size) < allowed[broken, None]
-        limited[sets.index(batch)] = mended
+        sets.write(limited, batch, mended)
 
     map_batches(limit, sets, Items(scores, marks), threads=1)
     return sets.restore(limited)
@@ -93,7 +93,7 @@ def ranks_within_sets(task: Task) -> Ints:
         order = np.argsort(-stream.items.values.astype(np.float64), kind="stable")
         found = np.empty(order.shape, np.int64)
         np.put_along_axis(found, order, np.arange(batch.size), axis=1)
-        ranks[sets.index(batch)] = found
+        sets.write(ranks, batch, found)
 
     map_batches(rank, sets, Items(task.values.items), threads=1)
     return sets.restore(ranks)

@@ -39,10 +39,9 @@ class Comparisons(NamedTuple):
             rows = stream.items.values.astype(np.float64)
             order = np.argsort(-rows)
             ranked = cls._of_ranked(np.take_along_axis(rows, order, axis=1), depth)
-            index = sets.index(batch)
             for target, measure in zip(arranged, ranked, strict=True):
                 np.put_along_axis(rows, order, measure, axis=1)
-                target[index] = rows
+                sets.write(target, batch, rows)
 
         map_batches(compare, sets, Items(values.items), task.thread_count)
         return cls(*map(sets.restore, arranged))

@@ -255,7 +255,7 @@ class InMemory(Backend):
             else:  # Scattered sets have no view to write to.
                 marks = np.empty(stream.shape, bool)
                 outcomes[:, batch.ids] = selector.mark(stream, marks)
-                selected[item_sets.index(batch)] = marks
+                item_sets.write(selected, batch, marks)
 
         map_batches(select_batch, item_sets, Items(self.items), threads)
         return self.from_items(item_sets.restore(selected)), outcomes

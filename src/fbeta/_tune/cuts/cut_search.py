@@ -228,7 +228,7 @@ def _with_steps(
         else:
             changes = _steps_of_any_measure(stream.items, pos_label, objective, own)
         changes *= shares[batch.ids, None]
-        steps[sets.index(batch)] = changes
+        sets.write(steps, batch, changes)
 
     map_batches(fill_steps, sets, items, threads)
     pooled = items.map(sets.arrange)
