@@ -81,8 +81,9 @@ def test_of_equal_items_the_earlier_wins_under_shuffled_keys(path, rng):
         pl.Series(["a", "b", None, "a", None], dtype=pl.Categorical),
         pa.chunked_array([["a", "b", None, "a", None]]),
         pa.chunked_array([["a", "b", None, "a", None]]).dictionary_encode(),
+        pa.table({"key": pa.array(["a", "b", None, "a", None]).dictionary_encode()}),
     ],
 )
 def test_the_first_missing_key_is_named(path, by):
-    with pytest.raises(ValueError, match=r"by has a missing value: by\[2\]"):
+    with pytest.raises(ValueError, match=r"by has a missing value: by\[2(, 0)?\]"):
         fbeta.decide(np.full(5, 0.5), by=by)

@@ -156,10 +156,10 @@ def _convert(data: Data, name: str) -> Array:
         return _from_tensor(data, name)
     if isinstance(data, list | tuple):
         return _from_list(data, name)
-    if type(data).__module__.startswith("pyarrow") and not hasattr(data, "shape"):
-        if hasattr(getattr(data, "type", None), "index_type") and data.null_count:
-            data = data.cast(data.type.value_type)  # NumPy would give its nulls some category.
-        return _with_lists_stacked(np.asarray(data), name)
+    if type(data).__module__.startswith("pyarrow"):
+        data = _with_nulls_decoded(data)
+        if not hasattr(data, "shape"):
+            return _with_lists_stacked(np.asarray(data), name)
     if has_method(data, "to_numpy") or has_method(data, "column_names"):
         return _from_table(data, name)
     if has_method(data, "explain"):  # Each engine's lazy frame can show its plan.
@@ -168,6 +168,14 @@ def _convert(data: Data, name: str) -> Array:
             "name its columns and pass it as data, or give predict an expression"
         )
     return np.asarray(data)
+
+
+def _with_nulls_decoded(data: Data) -> Data:
+    """Decode Arrow's dictionary columns that have nulls, which it would give NumPy as some key."""
+    if has_method(data, "column_names"):
+        return data.from_arrays(list(map(_with_nulls_decoded, data.columns)), data.column_names)
+    is_dictionary = hasattr(getattr(data, "type", None), "index_type")
+    return data.cast(data.type.value_type) if is_dictionary and data.null_count else data
 
 
 def _from_list(data: Sequence[Data], name: str) -> Array:
