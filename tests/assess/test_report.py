@@ -251,6 +251,25 @@ def test_a_matching_is_set_beside_bolder_and_more_cautious_ones(rng, recommend):
     assert not list(page.menu)
 
 
+def test_rivals_are_explained_and_the_scores_of_pairs_are_no_probabilities(rng, recommend):
+    recommend("empirical")
+    left, right = np.divmod(np.arange(400), 20)
+    y = left == right
+    similarities = rng.uniform(0.3, 0.7, 400) + 0.3 * y
+    page = report(y, similarities, at_most_one=(left, right), pair_keys=["offer", "product"])
+    assert "Pairs that share their “offer” or their “product” are rivals" in page.text
+    assert "calibrat" not in (page.text + repr(page.evaluation)).lower()
+
+
+def test_the_total_does_not_hide_a_label_that_is_mostly_missed(recommend):
+    recommend("default")
+    rows = np.arange(200)[:, None]
+    y = rows < [100, 20, 40, 0]
+    p = np.where(rows < [90, 5, 20, 0], 0.9, 0.1)
+    page = report(y, p, ["cat", "lynx", "dog", "yeti"], average="macro")
+    assert "90% of the 100 that are “cat”, and 25% of the 20 that are “lynx”." in page.text
+
+
 def test_exclusive_classes_have_no_threshold(rng):
     p = rng.dirichlet([1, 1, 1], 60)
     y = np.array([rng.choice(list("abc"), p=row) for row in p])
@@ -294,6 +313,7 @@ def test_rules_without_a_threshold_of_their_own(rng, recommend, approach):
     page = report(y, p, average="samples")
     assert page.counts["Selected"][0] == page.evaluation.rule.predict(p).sum()
     assert not re.search(r"None|\binf\b|nan", " ".join(page.texts))
+    assert not re.search(r"[a-z]\.[A-Z]", page.text)  # Sentences have a space between them.
 
 
 def test_a_long_curve_is_drawn_with_few_points_and_its_best(rng):

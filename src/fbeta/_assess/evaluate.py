@@ -120,7 +120,13 @@ class Evaluation:
     recall: Interval | None = None
     floors: str | None = None
     _has_classes: bool = False
+    _has_pairs: bool = False
     _descriptions: dict[str, str] = field(default_factory=dict, compare=False)
+
+    @property
+    def _on_calibration(self) -> str | None:
+        """The finding in words. No approach to pairs takes their scores for probabilities."""
+        return None if self._has_pairs else self.miscalibration.summary
 
     def __repr__(self) -> str:
         names = {approach: approach for approach in self.held_out}
@@ -132,7 +138,7 @@ class Evaluation:
             pointer = "  <- recommended" if approach == self.recommended else ""
             lines.append(f"  {names[approach]:{width}}  {result}{pointer}")
         title = f"Evaluation of held-out {self.measure}:"
-        sentences = filter(None, [self.reason, self.floors, self.miscalibration.summary])
+        sentences = filter(None, [self.reason, self.floors, self._on_calibration])
         return "\n".join([title, *lines, *sentences])
 
 
@@ -264,6 +270,7 @@ def evaluation_of(contest: "RowContest | CaseContest", logits: bool, seed: int) 
         recall=recall,
         floors=floors,
         _has_classes=contest.has_classes,
+        _has_pairs=isinstance(contest, RowContest) and contest.given.pairs is not None,
         _descriptions=descriptions,
     )
 

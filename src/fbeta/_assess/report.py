@@ -36,6 +36,7 @@ def evaluate_with_report(
     labels: Sequence[Hashable] | None = None,
     positive: Hashable = None,
     keys: Sequence[str] = (),
+    pair_keys: Sequence[str] = (),
     score_column: str | None = None,
     cv: int = 5,
     random_state: int = 0,
@@ -45,7 +46,7 @@ def evaluate_with_report(
 
     The page calls a matrix's columns by their `labels`, the positives by the label `positive`,
     and the keys of ``by``, or the rows and columns of a long table, by the names in `keys`.
-    It tells which `score_column` the rule is for.
+    The `pair_keys` name those of ``at_most_one``. It tells which `score_column` the rule is for.
     """
     from fbeta._assess.evaluate import RowContest, evaluation_of, hold_contest
     from fbeta._assess.report_findings import findings_of_cases, findings_of_rows
@@ -61,8 +62,8 @@ def evaluate_with_report(
         else:
             cases = CaseTasks(y_true, scores, arguments, parse_scores)
             findings = findings_of_cases(contest, evaluation, cases)
-        words = {"title": title, "positive": positive, "keys": keys, "score_column": score_column}
-        page = render(evaluation, findings, **words, folds=cv)
+        columns = {"keys": keys, "pair_keys": pair_keys, "score_column": score_column}
+        page = render(evaluation, findings, title=title, positive=positive, **columns, folds=cv)
     return evaluation, page
 
 

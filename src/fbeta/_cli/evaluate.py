@@ -77,7 +77,7 @@ def evaluate(
         keywords |= floors.keywords(data.labels) | data.keywords | {"groups": data.groups}
         with step("Evaluating"):
             if report:
-                found, page = _evaluate_with_report(data, keywords)
+                found, page = _evaluate_with_report(data, at_most_one or (), keywords)
             else:
                 found = fbeta.evaluate(data.truth, data.scores, **keywords)
     if output and found.rule is None:
@@ -104,7 +104,7 @@ def _check_report(report: str, output: str | None, inputs: list[str | None]) -> 
 
 
 def _evaluate_with_report(
-    data: "Dataset", keywords: dict[str, Any]
+    data: "Dataset", pair_keys: Sequence[str], keywords: dict[str, Any]
 ) -> tuple["fbeta.Evaluation", str]:
     from fbeta._assess.report import evaluate_with_report
 
@@ -118,6 +118,7 @@ def _evaluate_with_report(
         labels=data.labels,
         positive=data.binary_labels and data.binary_labels.positive,
         keys=keys,
+        pair_keys=pair_keys,
         score_column=data.layout.column if data.layout else None,
         **keywords,
     )
@@ -140,6 +141,6 @@ def _summarise(found: "fbeta.Evaluation", output: str | None, report: str | None
     if found.precision and found.recall:
         summary.add_precision_and_recall(found.precision, found.recall)
     summary.add_text(found.floors)
-    summary.add_text(found.miscalibration.summary)
+    summary.add_text(found._on_calibration)
     summary.add_text(report and f"Report: {report}")
     return summary
