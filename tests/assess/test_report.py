@@ -166,6 +166,13 @@ def test_rare_outcomes_have_the_limits_of_poisson(recommend):
         assert page.counts[name] == [count, *limits.round()]
 
 
+def test_the_cost_has_the_range_of_its_errors(rng):
+    page = report(*draw(rng, 200), metric=Costs(false_positive=1, false_negative=4))
+    expected = np.add(page.counts["False alarms"], np.multiply(4, page.counts["Missed"]))
+    stated = re.search(r"cost about (\d+) \(likely (\d+) to (\d+)\)", page.text).groups()
+    assert list(map(int, stated)) == pytest.approx(expected, abs=3)  # Each count is rounded.
+
+
 def test_void_rows_are_not_among_those_that_it_speaks_of(rng):
     y, p = draw(rng, 200)
     page = report(np.where(np.arange(200) < 50, -1, y), p, ignore_index=-1)
