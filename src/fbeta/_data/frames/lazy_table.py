@@ -42,7 +42,7 @@ class Groups(NamedTuple):
         return as_array(self.table[name].to_native(), name)
 
 
-class _Column(NamedTuple):
+class _EngineColumn(NamedTuple):
     position: int
     name: str
     dtype: DType
@@ -60,7 +60,7 @@ class LazyTable:
         _check_keywords(arguments)
         names, frame = _without_names(data)
         dtypes = frame.collect_schema().dtypes()
-        columns = [_Column(at, *each) for at, each in enumerate(zip(names, dtypes, strict=True))]
+        columns = [_EngineColumn(at, names[at], dtype) for at, dtype in enumerate(dtypes)]
         truth = [columns[at] for at in find_columns(names, y_true, "y_true")]
         scored = [columns[at] for at in find_values(names, values, name)]
         self.columns = [column.name for column in scored]
@@ -273,7 +273,7 @@ def _without_names(data: Data) -> tuple[list[str], Query]:
     return native.columns, nw.from_native(renamed)
 
 
-def _numbered(role: str, columns: Sequence[_Column]) -> dict[str, nw.Expr]:
+def _numbered(role: str, columns: Sequence[_EngineColumn]) -> dict[str, nw.Expr]:
     """Name the columns by their `role` and their label, and give them the one type of a union."""
     dtypes = {column.dtype for column in columns}
     if any(dtype.is_nested() for dtype in dtypes):
