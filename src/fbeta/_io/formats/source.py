@@ -32,6 +32,7 @@ _FEWEST_LINES = 10
 # Short files give too little evidence to tell one legacy code page from another.
 _MARKED = ("utf-8-sig", "utf-16", "utf-32")
 _UNMARKED = ("ascii", "utf-8", "cp1252", "utf-16-le", "utf-16-be", "utf-32-le", "utf-32-be")
+_PLAIN_TEXT = b"\t\n\r" + bytes(range(ord(" "), ord("~") + 1))
 _ENCODING_FLAGS = ("--encoding latin-1 (if it is Western European)", "--encoding NAME")
 _ZIP_ERRORS = (zipfile.BadZipFile, zlib.error, lzma.LZMAError, EOFError, RuntimeError, OSError)
 
@@ -158,9 +159,11 @@ class Text:
 
 
 def _detect_encoding(source: Source) -> str:
-    import chardet
-
     start = source.head(DETECTED_BYTES)
+    if not start.translate(None, delete=_PLAIN_TEXT):
+        return "ascii"
+    import chardet  # Loading its models takes longer than reading most files.
+
     encoding = chardet.detect(
         start, max_bytes=DETECTED_BYTES, compat_names=False, include_encodings=_MARKED + _UNMARKED
     )["encoding"]
