@@ -1,6 +1,7 @@
 """Two plain vectors take a short way, which must give what the general way gives."""
 
 import numpy as np
+import pandas as pd
 import pytest
 
 import fbeta
@@ -22,6 +23,16 @@ def test_it_gives_the_rule_of_the_general_way(labels, scores, options):
     assert repr(vars(short)) == repr(vars(general))
 
 
+@pytest.mark.parametrize("size", [12, 100, 1000])
+@pytest.mark.parametrize("labels", LABELS)
+def test_short_vectors_and_series_take_it_too(labels, size):
+    index = np.arange(size)[::-1]
+    y, p = pd.Series(labels[:size], index), pd.Series(SCORES[:size], index, name="score")
+    general = fbeta.tune(y.tolist(), p.tolist())
+    for pair in (y, p), (y.to_numpy(), p), (y.to_numpy(), p.to_numpy()):
+        assert repr(vars(plain_rule(*pair, Arguments()))) == repr(vars(general))
+
+
 @pytest.mark.parametrize(
     "name", sorted(set(Arguments._fields) - {"beta", "metric", "zero_division", "threads"})
 )
@@ -36,6 +47,8 @@ def test_any_other_keyword_takes_the_general_way(name):
         (np.append(TRUTH[1:], 2), SCORES, {}, r"y_true\[999\]"),
         (np.append(TRUTH[1:], np.nan), SCORES, {}, "missing label"),
         (TRUTH, np.ma.masked_greater(SCORES, 0.5), {}, "masked"),
+        (pd.Series(TRUTH), pd.Series(SCORES)[::-1], {}, "different pandas indexes"),
+        (pd.Series([None, *TRUTH[1:]], dtype="boolean"), SCORES, {}, "missing label"),
         (TRUTH, SCORES, {"threads": 0}, "threads"),
     ],
 )

@@ -45,12 +45,21 @@ def is_sparse(data: Data) -> bool:
 
 def is_lazy(data: Data) -> bool:
     """Tell whether this is a Dask collection."""
-    return hasattr(data, "__dask_graph__")
+    return has_method(data, "__dask_graph__")
 
 
 def is_pandas(data: Data) -> bool:
     """Tell whether this is a series or a frame with an index that is in memory."""
     return has_method(data, "iloc") and not is_lazy(data)
+
+
+def numeric_vector(data: Data) -> Array | None:
+    """Return a plain NumPy vector of numbers, or the one in a pandas series; otherwise None."""
+    if type(data) is not np.ndarray:
+        if not (is_pandas(data) and data.ndim == 1 and isinstance(data.dtype, np.dtype)):
+            return None
+        data = data.to_numpy()
+    return data if data.ndim == 1 and data.dtype.kind in "biuf" else None
 
 
 def is_column(data: Data) -> bool:
@@ -143,6 +152,10 @@ def describe_entry(name: str, index: Iterable[object], value: object) -> str:
 
 
 def _convert(data: Data, name: str) -> Array:
+    if isinstance(data, list | tuple):
+        return _from_list(data, name)
+    if (vector := numeric_vector(data)) is not None:
+        return vector
     if is_sparse(data):
         raise TypeError(f"{name} cannot be sparse here; pass {name}.toarray()")
     if is_lazy(data):
@@ -154,8 +167,6 @@ def _convert(data: Data, name: str) -> Array:
         raise ValueError(f"{name} has masked entries; fill them, or leave those items out")
     if has_method(data, "detach"):
         return _from_tensor(data, name)
-    if isinstance(data, list | tuple):
-        return _from_list(data, name)
     if type(data).__module__.startswith("pyarrow"):
         data = _with_nulls_decoded(data)
         if not hasattr(data, "shape"):

@@ -314,4 +314,5 @@ def _chance_of_unit(sample: Array, unit_share: float) -> float:
 
 def _count_within(sample: Array, margin: float) -> int:
     """Count the scores that lie in [0, 1], or outside it by at most the `margin`."""
-    return int(np.count_nonzero(np.abs(sample.astype(np.float64) - 0.5) <= 0.5 + margin))
+    distances = np.abs(np.asarray(sample, np.float64) - 0.5)
+    return int(np.count_nonzero(distances <= 0.5 + margin))

@@ -31,6 +31,7 @@ from fbeta._data.conversion import (
     has_method,
     is_lazy,
     match_columns,
+    numeric_vector,
 )
 
 _GLANCE = 8  # So many of the first entries show what kind of data they are.
@@ -233,6 +234,8 @@ def distinct_texts(data: Data) -> set[Hashable]:
 def _begins_with_text(data: Data) -> bool:
     if isinstance(data, str | bytes):
         return True
+    if isinstance(data, int | float) or numeric_vector(data) is not None:
+        return False
     if isinstance(data, np.ndarray):
         return data.dtype.kind in "OSUT" and any(map(_begins_with_text, data.flat[:_GLANCE]))
     return any(map(_begins_with_text, _first_entries(data)))

@@ -23,6 +23,7 @@ from fbeta._data.padding import real_items
 # The pairs that need no pos_label. In each, the positive is the value above zero.
 _CONVENTIONS = ((0, 1), (-1, 1), (0, 255))
 _ENOUGH_TO_LIST = 7
+_FEW_LABELS = 256  # Python reads so few in less time than NumPy takes to start two reductions.
 # The void labels of segmentation data sets and of PyTorch's losses.
 _USUAL_VOID = (255, -100, 65535)
 _POSSIBLE_VOID = (-1, *_USUAL_VOID)
@@ -145,6 +146,8 @@ def distinct_labels(y: Array) -> frozenset[Any]:
     """Return the values in `y`, or enough for an error message. A missing one is None."""
     if y.size == 0:
         return frozenset()
+    if y.size <= _FEW_LABELS and y.dtype.kind in "biu":
+        return frozenset(y.ravel().tolist())
     if y.dtype == bool:
         return frozenset((bool(y.all()), bool(y.any())))
     if y.dtype.kind in "iuf":
@@ -173,13 +176,13 @@ def resolve_labels(found: Set[Any], pos_label: Hashable, y: Data, name: str = "y
     if None in found:
         fault = describe_first(y, name, are_missing)
         raise ValueError(f"{name} has a missing label: {fault}{_count_of_missing(y, name)}")
+    kind = type(next(iter(found))) if found else _kind_of_no_labels(y, name)
+    if pos_label is None:
+        negative, positive = _conventional_pair(found, y, name)
+        return Labels(kind(negative), kind(positive))
+
     if not isinstance(pos_label, Hashable) or isinstance(pos_label, tuple):
         raise TypeError(f"pos_label must be one label, not {pos_label!r}")
-    values = open_array(y, name, numeric=False)
-    kind = next(map(type, found), bool if values.array.dtype == bool else int)
-    if pos_label is None:
-        return Labels(*map(kind, _conventional_pair(found, values, name)))
-
     others = found - {pos_label}
     mistyped = any(isinstance(value, str) != isinstance(pos_label, str) for value in found)
     if pos_label not in found and (len(others) > 1 or mistyped):
@@ -187,13 +190,17 @@ def resolve_labels(found: Set[Any], pos_label: Hashable, y: Data, name: str = "y
             f"{argument('pos_label')} is {pos_label!r}, but {name} has the labels {_listed(found)}"
         )
     if len(others) > 1:
-        fault = _first_third_label(values, pos_label, name)
+        fault = _first_third_label(open_array(y, name, numeric=False), pos_label, name)
         fault = f"{name} must have two labels, but has {_listed(found)} ({fault})"
         hint = _hint_of_void(found, name)
         raise ValueError(f"{fault}; {hint}" if hint else fault)
     positive = next((value for value in found if value == pos_label), plain(pos_label))
     implied_negative = kind(0) if positive in (1, 255) else None
     return Labels(next(iter(others), implied_negative), positive)
+
+
+def _kind_of_no_labels(y: Data, name: str) -> type:
+    return bool if open_array(y, name, numeric=False).array.dtype == bool else int
 
 
 def _count_of_missing(y: Data, name: str) -> str:
@@ -206,7 +213,7 @@ def _count_of_missing(y: Data, name: str) -> str:
     return f" ({np.count_nonzero(is_unlabelled):,} of {items.size:,} unlabelled)"
 
 
-def _conventional_pair(found: Set[Any], values: Backend, name: str) -> tuple[int, int]:
+def _conventional_pair(found: Set[Any], values: Data, name: str) -> tuple[int, int]:
     for pair in _CONVENTIONS:
         if found <= set(pair):
             return pair

@@ -53,6 +53,7 @@ from fbeta._rule.rule_file import FileLayout, RateBasis, as_json
 from fbeta._rule.set_rule import SetRule
 from fbeta._rule.syntaxes import EngineSyntax, SqlWriter, syntax_of
 
+_ANY_OBJECTIVE = FBeta()  # A task must have one, though few predictors read it.
 _ALWAYS_SAVED = (
     "tuning_score",
     "precision",
@@ -241,7 +242,7 @@ class Rule:
         task = TagTask(
             **tag_fields(values, predictor.scheme, words),
             average="micro",
-            objective=FBeta(),
+            objective=_ANY_OBJECTIVE,
             logits=self.logits,
             lower_is_positive=self.lower_is_positive,
         )
@@ -265,6 +266,8 @@ class Rule:
     def _predict_any(self, scores: Data, by: Data = None) -> Data:
         """Predict for whatever a user may pass: a number, a list of cases, one case or a batch."""
         layout = self._set_layout
+        if type(scores) is np.ndarray and scores.ndim and layout is None:  # The usual case.
+            return self._predict_batch(open_array(scores, "scores"), by)
         if isinstance(scores, Real) or getattr(scores, "shape", None) == ():
             return self._predict_number(scores)
         if differ_in_size(scores) and not isinstance(self.threshold, np.ndarray) and by is None:
@@ -316,7 +319,7 @@ class Rule:
         sets = self._set_layout and self._set_layout.sets(values.shape, self.class_axis, by)
         settings: dict[str, Any] = {
             "average": "binary",
-            "objective": FBeta(),
+            "objective": _ANY_OBJECTIVE,
             "logits": self.logits,
             "lower_is_positive": self.lower_is_positive,
         }

@@ -10,11 +10,12 @@ from fbeta._core.measure_names import parse_objective
 from fbeta._core.measures import Overlap
 from fbeta._core.messages import check_integer
 from fbeta._core.streams import ArrayStream, Items
-from fbeta._core.types import Axis, Data, Metric
+from fbeta._core.types import Array, Axis, Data, Metric
 from fbeta._data import frames
 from fbeta._data.arguments import Arguments
 from fbeta._data.backends import open_array
-from fbeta._data.checks import check_finite
+from fbeta._data.checks import check_finite, check_same_index
+from fbeta._data.conversion import numeric_vector
 from fbeta._data.lazy_cases import LazyCases
 from fbeta._data.parsing import parse_scores
 from fbeta._data.score_scale import check_direction, range_of, upright
@@ -26,7 +27,6 @@ from fbeta._rule.rule import Rule
 from fbeta._rule.rule_file import FileLayout, RateBasis
 from fbeta._tune.case_by_case import tune_cases
 from fbeta._tune.cuts.best_cut import NO_LIFT, positives_of, readable_thresholds
-from fbeta._tune.cuts.cut_search import is_worth_pruning
 from fbeta._tune.cuts.pruning import prune_medium
 from fbeta._tune.fitted_rule import as_rule, turned_back
 from fbeta._tune.in_engine import tune_in_engine
@@ -198,21 +198,23 @@ def _checked(task: LabelledTask, method: Method) -> LabelledTask:
 
 
 def plain_rule(y_true: Data, scores: Data, arguments: Arguments) -> Rule | None:
-    """Answer the commonest call, of two NumPy vectors with nothing to warn of; or return None.
+    """Answer the commonest call, of two vectors with nothing to warn of; or return None.
 
     The general way builds a task, and works on arrays with an entry a set. For one set of a few
     thousand items, that costs several times as much as finding the cut does.
     """
-    if not (arguments.is_plain and _are_plain_vectors(y_true, scores)):
+    vectors = _plain_vectors(y_true, scores) if arguments.is_plain else None
+    if vectors is None:
         return None
+    y_true, scores = vectors
     if arguments.threads is not None:
         check_integer(arguments.threads, "threads", 1)
     objective = parse_objective(arguments.beta, arguments.metric, arguments.zero_division)
-    stream = ArrayStream(Items(scores[None], y_true[None]))
-    if not (isinstance(objective, Overlap) and stream.is_medium and is_worth_pruning(stream)):
+    rows = scores[None]
+    if not (isinstance(objective, Overlap) and ArrayStream(Items(rows)).is_medium):
         return None
 
-    pruned = prune_medium(scores[None], positives_of(y_true[None], None), _NONE_MISSED, objective)
+    pruned = prune_medium(rows, positives_of(y_true[None], None), _NONE_MISSED, objective)
     tp = pruned.tp.item()
     fp = pruned.fp.item()
     positives = pruned.positives.item()
@@ -238,9 +240,14 @@ def plain_rule(y_true: Data, scores: Data, arguments: Arguments) -> Rule | None:
     )
 
 
-def _are_plain_vectors(y_true: Data, scores: Data) -> bool:
-    """Tell whether both are plain NumPy vectors, which masked and mapped arrays are not."""
-    if type(y_true) is not np.ndarray or type(scores) is not np.ndarray:
-        return False
-    are_numbers = y_true.dtype.kind in "biuf" and scores.dtype.char in "fd"
-    return are_numbers and scores.ndim == 1 and y_true.shape == scores.shape
+def _plain_vectors(y_true: Data, scores: Data) -> tuple[Array, Array] | None:
+    """Return both as NumPy vectors, if they hold numbers and floats for the same items."""
+    labels = numeric_vector(y_true)
+    values = numeric_vector(scores)
+    if labels is None or values is None:
+        return None
+    if values.dtype.char not in "fd" or not 0 < len(values) == len(labels):
+        return None
+    if labels is not y_true and values is not scores:
+        check_same_index(y_true=y_true, scores=scores)
+    return labels, values

@@ -33,10 +33,10 @@ from fbeta._data.conversion import (
 
 def open_array(data: Data, name: str, *, numeric: bool = True, lazy: bool = False) -> Backend:
     """Wrap data in the back end that suits it, or in Dask's if `lazy`. `numeric` refuses text."""
-    if isinstance(data, Backend):
-        return data
     if type(data) is np.ndarray and data.ndim and data.dtype.kind in "fiub" and not lazy:
         return _in_numpy(data, name, None, format_of_dtype(data.dtype))  # The usual case, quickly.
+    if isinstance(data, Backend):
+        return data
     if is_sparse(data) and not lazy:
         return Sparse.open(data, name)
     if lazy or is_lazy(data):

@@ -215,7 +215,9 @@ class InMemory(Backend):
 
     def sample(self, size: int) -> Array:
         """Take evenly spaced items. The step is odd, to miss the period of most tables."""
-        return np.asarray(self.items.flat[:: self.items.size // size | 1])
+        items = self.items
+        vector = items if items.ndim == 1 else items.flat
+        return np.asarray(vector[:: items.size // size | 1])
 
     def thread_count(self, threads: int | None) -> int:
         return thread_count(threads, self.items.size)

@@ -73,7 +73,7 @@ def is_mapped(array: object) -> bool:
 def first_in_rows(rows: Array, start: int, test: Predicate) -> Entry | None:
     """Find the first value that passes `test`, in rows that begin at `start`."""
     found = test(rows)
-    if not found.any():
+    if not np.count_nonzero(found):
         return None
     index = np.unravel_index(found.argmax(), rows.shape)
     return Entry((start + int(index[0]), *map(int, index[1:])), rows[index])

@@ -129,7 +129,7 @@ def warn_of_sets_without_positives(count: int, objective: Objective) -> None:
         )
 
 
-def is_worth_pruning(stream: Stream) -> bool:
+def _is_worth_pruning(stream: Stream) -> bool:
     count, size = stream.shape
     return count > 0 and 0 < size <= _LONGEST_PRUNED
 
@@ -150,7 +150,7 @@ class _Cutter:
         """Return None if pruning does not suit the goal or the scores."""
         objective = self.goal.objective
         is_plain = not (self.is_weighted or self.goal.floors.given)
-        if not (is_plain and isinstance(objective, Overlap) and is_worth_pruning(stream)):
+        if not (is_plain and isinstance(objective, Overlap) and _is_worth_pruning(stream)):
             return None
         unscored = Unscored(*[amounts[ids] for amounts in self.unscored])
         found = prune_sets(stream, self.pos_label, objective, unscored.positives)
