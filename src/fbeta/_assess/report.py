@@ -79,13 +79,18 @@ class ClassScores(NamedTuple):
 
 
 def class_scores(
-    y_true: Data, y_pred: Data, *, labels: Sequence[Hashable] | None = None, **keywords: Any
+    y_true: Data,
+    y_pred: Data,
+    *,
+    labels: Sequence[Hashable] | None = None,
+    spans: bool | None = None,
+    **keywords: Any,
 ) -> ClassScores | None:
     """Break `score` down by class or label. Return None if it is no average over those.
 
     `labels` names the columns of a matrix, or the channels of lazy cases.
     """
-    arguments = Arguments(**keywords)
+    arguments = Arguments(spans=spans, **keywords)
     with quietly():  # The score itself has given any warning.
         if isinstance(y_pred, LazyCases):
             return _class_scores_of_cases(y_true, y_pred, labels, arguments)

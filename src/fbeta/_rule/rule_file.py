@@ -69,7 +69,7 @@ class SetsEntry(Struct, forbid_unknown_fields=True):
         )
 
 
-class RateBasis(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True):
+class RateBasis(Struct, frozen=True, forbid_unknown_fields=True):
     """How much data stand behind a rule's `rate`."""
 
     draws: Positive  # The rows, keys or cases; under weights, as many as would be as informative.
