@@ -178,10 +178,9 @@ class Ragged(Sets):
         return self._batches
 
     def read(self, arranged: Array, batch: Batch) -> Array:
-        starts = self.offsets[batch.ids]
         if self.order is None:
-            return _runs(arranged, batch.size)[starts]
-        positions = _runs(self.order, batch.size)[starts]
+            return self._read_runs(arranged, batch)
+        positions = self._read_runs(self.order, batch)
         # `take` is quicker without its checks, but would copy all of any other array.
         if arranged.flags.c_contiguous and arranged.flags.aligned:
             return arranged.take(positions, mode="clip")
@@ -189,10 +188,19 @@ class Ragged(Sets):
 
     def write(self, arranged: Array, batch: Batch, rows: Array) -> None:
         starts = self.offsets[batch.ids]
-        if self.order is None:
-            _runs(arranged, batch.size)[starts] = rows
+        if self.order is not None:
+            arranged[self._read_runs(self.order, batch).astype(np.intp, copy=False)] = rows
+        elif (runs := _runs_as_records(arranged, batch.size)) is not None:
+            rows = np.broadcast_to(rows, (len(starts), batch.size))
+            runs[starts] = np.ascontiguousarray(rows, arranged.dtype).view(runs.dtype)[:, 0]
         else:
-            arranged[_runs(self.order, batch.size)[starts].astype(np.intp)] = rows
+            arranged[starts[:, None] + np.arange(batch.size)] = rows
+
+    def _read_runs(self, flat: Array, batch: Batch) -> Array:
+        starts = self.offsets[batch.ids]
+        if (runs := _runs_as_records(flat, batch.size)) is not None:
+            return runs[starts].view(flat.dtype).reshape(-1, batch.size)
+        return flat[starts[:, None] + np.arange(batch.size)]
 
     def arrange(self, array: Array) -> Array:
         return array.reshape(-1)
@@ -240,9 +248,12 @@ def parse_axes(axis: object, ndim: int, name: str = "axis") -> tuple[int, ...]:
     return tuple(sorted(each % ndim for each in axes))
 
 
-def _runs(flat: Array, size: int) -> Array:
-    """Return a view whose row `i` is ``flat[i : i + size]``. NumPy copies such rows whole."""
-    return np.lib.stride_tricks.as_strided(flat, (len(flat) - size + 1, size), flat.strides * 2)
+def _runs_as_records(flat: Array, size: int) -> Array | None:
+    """View ``flat[i : i + size]`` as record `i`, which NumPy copies whole; or None if it cannot."""
+    length = size * flat.itemsize
+    if not (flat.flags.c_contiguous and flat.dtype.kind in "biuf" and 0 < length < 1 << 31):
+        return None
+    return np.ndarray(len(flat) - size + 1, f"V{length}", flat, strides=(flat.itemsize,))
 
 
 def _sets_a_batch(size: int) -> int:
