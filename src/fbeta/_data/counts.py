@@ -198,6 +198,8 @@ def _count_chunk(true_label: Hashable, predicted_label: Hashable, chunk: Items) 
     def total(marks: Bools) -> Array:
         if chunk.weights is not None:
             return np.asarray((chunk.weights * marks).sum(axis=1, dtype=np.float64))
+        if not marks.any():  # As for the errors in `count_truth`.
+            return np.zeros(len(marks))
         if len(marks) == 1:  # Without an axis, NumPy counts many times as fast.
             return np.array([np.count_nonzero(marks)])
         return np.asarray(marks.sum(axis=1))

@@ -11,13 +11,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fbeta._core.jit import as_doubles, as_floats, bare_kernel
 from fbeta._core.measures import Objective, Overlap
 from fbeta._core.messages import argument, warn
 from fbeta._core.narrowing import Cells, Narrowing, narrow
-from fbeta._core.sets import Batch, SetIds, Sets
-from fbeta._core.streams import ArrayStream, Items, Stream, map_batches
-from fbeta._core.types import Bools, Floats, Ints
+from fbeta._core.sets import SetIds
+from fbeta._core.streams import ArrayStream, Stream
+from fbeta._core.types import Ints
 from fbeta._data.backends.backend import Backend
 from fbeta._data.checks import BadValueError, check_exact_in_float64, check_finite
 from fbeta._data.counts import count_truth, weighted_by_support
@@ -31,11 +30,16 @@ from fbeta._tune.cuts.best_cut import (
     best_of_sorted,
     join_cuts,
     open_cells,
-    positives_of,
     sort_rows,
 )
-from fbeta._tune.cuts.histogram import counted_histograms, grids_for, summed_histograms
+from fbeta._tune.cuts.histogram import (
+    counted_histograms,
+    grids_for,
+    has_large_ties,
+    summed_histograms,
+)
 from fbeta._tune.cuts.pruning import prune_sets
+from fbeta._tune.cuts.steps import with_steps
 
 # Of a longer set, the buckets that stay would hold too many items to keep.
 _LONGEST_PRUNED = 1 << 28
@@ -80,8 +84,8 @@ def separate_search(data: LabelledItems, threads: int) -> CutSearch:
 def single_threshold_search(task: LabelledTask, data: LabelledItems, threads: int) -> CutSearch:
     """Set up the search for one threshold, whether the task has one set or many.
 
-    Many sets are pooled into one, in which each item carries its *step*: the change in the mean
-    score when it joins the selection. The best threshold maximises the sum of the steps above it.
+    Many sets are pooled into one, `with_steps`. The best threshold maximises the sum of the steps
+    above it.
     """
     if data.sets.count == 1 and data.set_weights is None:
         return separate_search(data, threads)
@@ -91,7 +95,7 @@ def single_threshold_search(task: LabelledTask, data: LabelledItems, threads: in
     shares = nothing_selected.shares
     set_weights = task.set_weights
 
-    prepare = partial(_with_steps, data.truth.pos_label, objective, threads)
+    prepare = partial(with_steps, data.truth.pos_label, objective, threads)
     per_set = [data.unscored.positives, data.unscored.negatives, set_weights, shares]
     stream = data.backend.pool_sets(prepare, data.sets, data.items, per_set, threads)
     is_hopeless = objective.is_undefined(counts) & (counts.positives == 0) & (shares > 0)
@@ -102,7 +106,7 @@ def single_threshold_search(task: LabelledTask, data: LabelledItems, threads: in
         stream=lambda: stream,
         truth=data.truth,
         unscored=pooled_unscored,
-        is_weighted=True,  # An item counts by its steps, which are no whole numbers.
+        is_weighted=data.items.weights is not None or data.set_weights is not None,
         baseline=nothing_selected.mean_score(objective),
         undefined=int(np.count_nonzero(is_hopeless)),
     )
@@ -149,7 +153,7 @@ class _Cutter:
     def _by_pruning(self, ids: SetIds, stream: Stream) -> tuple[Cuts, frozenset[Any]] | None:
         """Return None if pruning does not suit the goal or the scores."""
         objective = self.goal.objective
-        is_plain = not (self.is_weighted or self.goal.floors.given)
+        is_plain = self.goal.baseline is None and not (self.is_weighted or self.goal.floors.given)
         if not (is_plain and isinstance(objective, Overlap) and _is_worth_pruning(stream)):
             return None
         unscored = Unscored(*[amounts[ids] for amounts in self.unscored])
@@ -177,14 +181,14 @@ class _Cutter:
             chunk = stream.read()
             cuts = best_of_sorted(sort_rows(chunk, pos_label), goal.of(ids), self.unscored.of(ids))
             return cuts, distinct_labels(chunk.truth)
-        if self.is_weighted:
+        is_pooled = goal.baseline is not None
+        if self.is_weighted or (is_pooled and has_large_ties(stream)):
             histograms = summed_histograms(
                 stream, pos_label, grids_for(stream, pos_label, focus=None)
             )
         else:
-            histograms = counted_histograms(
-                stream, pos_label, grids_for(stream, pos_label, focus=goal)
-            )
+            focus = None if is_pooled else goal
+            histograms = counted_histograms(stream, pos_label, grids_for(stream, pos_label, focus))
         goals = [(goal.of(at), self.unscored.of(at)) for at in self._numbers(ids).tolist()]
         tables = narrowed(stream, histograms.cells, pos_label, goals)
         parts = [best_of_cells(cells, *own) for cells, own in zip(tables, goals, strict=True)]
@@ -204,84 +208,3 @@ def narrowed(
     ]
     narrow(stream, partial(amounts_of, pos_label), sets)
     return [each.cells for each in sets]
-
-
-def _with_steps(
-    pos_label: Hashable,
-    objective: Objective,
-    threads: int,
-    sets: Sets,
-    items: Items,
-    unscored_positives: Floats,
-    unscored_negatives: Floats,
-    set_weights: Floats,
-    shares: Floats,
-) -> Items:
-    """Return all items as one set, with their weights in the pooled counts, and their steps."""
-    unscored = Unscored(unscored_positives, unscored_negatives, np.zeros(sets.count))
-    steps = sets.blank(np.float64)
-
-    def fill_steps(batch: Batch, stream: ArrayStream) -> None:
-        own = unscored.of(batch.ids)
-        if isinstance(objective, Overlap) and items.weights is None:
-            changes = _steps_of_overlap(stream.items, pos_label, objective, own)
-        else:
-            changes = _steps_of_any_measure(stream.items, pos_label, objective, own)
-        changes *= shares[batch.ids, None]
-        sets.write(steps, batch, changes)
-
-    map_batches(fill_steps, sets, items, threads)
-    pooled = items.map(sets.arrange)
-    weights = np.broadcast_to(1.0, steps.shape)
-    if np.any(set_weights != 1):
-        weights = sets.arrange(np.broadcast_to(sets.spread(set_weights), sets.shape))
-    if pooled.weights is not None:
-        weights = weights * pooled.weights
-    pooled = pooled._replace(weights=weights, steps=steps)
-    return pooled.map(lambda array: array.reshape(1, steps.size))
-
-
-def _steps_of_any_measure(
-    rows: Items, pos_label: Hashable, objective: Objective, unscored: Unscored
-) -> Floats:
-    """Return how each item changes its own set's score."""
-    ordered = sort_rows(rows, pos_label)
-    steps = np.empty(rows.values.shape)
-    steps.reshape(-1)[ordered.order] = np.diff(Goal(objective).at_edges(ordered.sums, unscored))
-    return steps
-
-
-def _steps_of_overlap(
-    rows: Items, pos_label: Hashable, objective: Overlap, unscored: Unscored
-) -> Floats:
-    """Do the same without weights, in a quarter of the time. Bad scores are left to the search."""
-    steps = np.empty(rows.values.shape)
-    _fill_overlap_steps(
-        np.ascontiguousarray(as_floats(rows.values).argsort()),
-        positives_of(rows.truth, pos_label),
-        as_doubles(unscored.positives[:, 0]),
-        (float(objective.hit), float(objective.b), float(objective.empty)),
-        steps,
-    )
-    return steps
-
-
-@bare_kernel
-def _fill_overlap_steps(
-    orders: Ints, truth: Bools, missed: Floats, measure: tuple[float, float, float], steps: Floats
-) -> None:
-    hit, b, empty = measure
-    size = orders.shape[1]
-    for r in range(len(orders)):
-        scored = 0
-        for i in range(size):
-            scored += truth[r, i]
-        positives = scored + missed[r]
-        before = 0.0 if positives else empty
-        tp = 0
-        for k in range(1, size + 1):
-            item = np.uint64(orders[r, size - k])
-            tp += truth[r, item]
-            score = hit * tp / (hit * tp + b * (positives - tp) + (k - tp))
-            steps[r, item] = score - before
-            before = score

@@ -26,6 +26,7 @@ from fbeta._tune.cuts.best_cut import Goal, Totals, positives_of, sort_rows
 
 SAMPLE_SIZE = 256
 FEWEST_POSITIVES = 16  # For a sample to say where the best cut is.
+_LARGE_TIE = 0.05  # As a share of the items.
 _WIDEST = 1e250  # Leaves room for a bucket beyond it, among the keys.
 
 # A cell has the columns that `Totals` names, and then the rounding error of each of its four sums.
@@ -35,7 +36,7 @@ _LOST = _GAIN + 2
 _ROW = _LOST + 4
 _NO_STEPS = np.empty(0)
 
-# Each set's negatives and positives in each bucket, and the label values seen.
+# Each set's negatives and positives in each bucket, then any gains and losses; and the labels seen.
 BucketCounts: TypeAlias = tuple[list[Ints], frozenset[Any]]
 
 
@@ -82,14 +83,15 @@ class ScoreGrid(NamedTuple):
         return codes
 
     def cells(self, counts: Ints) -> Cells:
-        """Return ascending cells that span the buckets, given their negatives and positives."""
+        """Return ascending cells that span the buckets, given their `BucketCounts`."""
         keys = (self.first + np.arange(1, self.size)) << self.shift
         edges = (np.abs(keys) + self.floor).view(np.float64) * np.where(keys > 0, 1, -1)
         with np.errstate(under="ignore"):
             highs = np.nextafter(edges, -np.inf)
         ranges = np.column_stack([np.append(-np.inf, edges), np.append(highs, np.inf)])
-        negatives, positives = counts.T
-        return Cells.of(ranges, np.column_stack([negatives + positives, positives, negatives]))
+        negatives, positives, *steps = counts.T
+        amounts = [negatives + positives, positives, negatives, *steps]
+        return Cells.of(ranges, np.column_stack(amounts))
 
 
 def grids_for(stream: Stream, pos_label: Hashable, focus: Goal | None) -> list[ScoreGrid]:
@@ -108,6 +110,13 @@ def grids_for(stream: Stream, pos_label: Hashable, focus: Goal | None) -> list[S
 def sample_of(stream: Stream) -> Items:
     """Sample enough items of each set to place its buckets."""
     return stream.sample(max(SAMPLE_SIZE, int(stream.shape[1] ** 0.5)))
+
+
+def has_large_ties(stream: Stream) -> bool:
+    """Tell whether some score is so common that splitting its bucket would cost a slow pass."""
+    sample = sample_of(stream).values
+    _, copies = np.unique(sample, return_counts=True)
+    return bool(copies.max(initial=0) > _LARGE_TIE * sample.size)
 
 
 def contenders(scores: Floats, sums: Totals, goal: Goal) -> Floats:
@@ -136,13 +145,30 @@ def counted_histograms(
 def _count_chunk(pos_label: Hashable, grids: Sequence[ScoreGrid], chunk: Items) -> BucketCounts:
     counts: list[Ints] = []
     labels = frozenset[Any]()
-    for grid, scores, given in zip(grids, chunk.values, chunk.truth, strict=True):
-        truth = np.ascontiguousarray(given)
-        codes = grid.codes(scores)
+    for row, grid in enumerate(grids):
+        truth = np.ascontiguousarray(chunk.truth[row])
+        codes = grid.codes(chunk.values[row])
         labels |= distinct_labels(truth)
-        positive = positives_of(truth, pos_label)
-        counts.append(count_codes(codes, positive, grid.size).astype(np.int64))
+        gains_and_losses = np.zeros((grid.size, 0), np.int64)
+        if chunk.steps is not None:
+            sums = np.zeros((2 * grid.size, 2))
+            _sum_steps(codes, as_doubles(chunk.steps[row]), sums.reshape(-1))
+            gains_and_losses = sums[:, 0].reshape(-1, 2)
+        table = count_codes(codes, positives_of(truth, pos_label), grid.size)
+        counts.append(np.hstack([table, gains_and_losses]))
     return counts, labels
+
+
+@bare_kernel
+def _sum_steps(codes: Ints, steps: Floats, sums: Floats) -> None:
+    """Add up each bucket's gains, and then its losses. Kahan's correction follows each sum."""
+    for i in range(len(codes)):
+        total = np.uint64(4 * codes[i] + (2 if steps[i] < 0 else 0))
+        lost = total + np.uint64(1)
+        step = abs(steps[i]) - sums[lost]
+        before = sums[total]
+        sums[total] = before + step
+        sums[lost] = ((before + step) - before) - step
 
 
 def add_counts(first: BucketCounts, second: BucketCounts) -> BucketCounts:
