@@ -47,6 +47,8 @@ def answers_of_sets(y, p):
             decision = fbeta.decide(p, zero_division=1, **layout, **options)
             yield decision.selected, decision.set_expected
             yield repr(fbeta.tune(y, p, zero_division=1, **layout, **options).to_dict())
+    decision = fbeta.decide(p.reshape(-1, 10), axis=1, zero_division=1)
+    yield decision.selected, decision.set_expected
     decision = fbeta.decide(4 * flat[1] - 3, logits=True, by=keys, presence="peak")
     yield decision.selected, decision.set_expected
     yield fbeta.expected_score(flat[1], flat[0])

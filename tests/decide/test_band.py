@@ -93,8 +93,8 @@ def test_a_set_with_too_wide_a_band_is_settled_among_the_others(rng):
 def test_the_nodes_reach_far_enough_into_the_tail(beta):
     """Many unlikely items have the longest tail of any with their sum."""
     n = 5000
-    for mass in np.geomspace(0.01, 1000, 16):
-        for certain in (1, 4, 30, 300):
+    for mass in np.geomspace(0.01, 1000, 60):
+        for certain in (1, 2, 4, 8, 30, 300):
             p = np.append(np.ones(certain), np.full(n, mass / n))
             others = np.arange(n + 1)
             scores = twins.measure(certain, certain, certain + others, beta)

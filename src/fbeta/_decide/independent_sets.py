@@ -3,6 +3,7 @@
 The best selection from a set is always its top k, so each method only has to find k. They give the
 same answer, and `_mark_batch` picks the fastest for the sets' size:
 
+- a tiny set is one of many that are solved side by side (`decide_tiny`);
 - a short set is sorted (`decide_short`);
 - a medium one fits in cache, and takes a few passes (`decide_medium`);
 - a long one takes one pass, guided by a sample (`decide_sampled`).
@@ -33,7 +34,10 @@ from fbeta._decide.presence import (
     weighs_presence,
 )
 from fbeta._decide.set_summaries import summarise_sets
+from fbeta._decide.tiny_sets import decide_tiny
 
+# The work on a tiny set grows as the cube of its size, but up to here it is the least.
+_LONGEST_TINY = 16
 # Up to this size, sorting a set is the quickest way to decide it.
 _LONGEST_SORTED = 400
 # Beyond this size, a plain product over the items would lose too many digits.
@@ -107,6 +111,8 @@ def _mark_batch(criterion: Criterion, stream: ArrayStream, selected: Bools) -> F
     size = stream.shape[1]
     least, most = criterion.item_limits.within(size)
     has_limits = least > 1 or most < size
+    if stream.is_short and size <= _LONGEST_TINY and (least, most) == (0, size):
+        return decide_tiny(rows, criterion, selected)
     if _suits_sorting(stream) and (size <= _LONGEST_SORTED or has_limits):
         return decide_short(rows, criterion, selected)
 

@@ -141,7 +141,7 @@ def score_edges(
     least = (first if first > 1 else 1.0) + b * fewest
     if jaccard:
         least = first if first > fewest else fewest
-    most = last + b * (mass + 5 * deviation + 8)
+    most = last + b * (mass + 2 * deviation + 4)
     rule = 0
     while rules[rule, REACH] * least < most:
         rule += 1
