@@ -108,3 +108,19 @@ def test_each_rule_keeps_its_error_bound():
         t, weight = np.hsplit(rules[rules[:, REACH] == reach, :REACH], 2)
         x = np.geomspace(1, reach, 1000)
         assert np.abs(x * (np.exp(-np.outer(x, t)) @ weight.ravel()) - 1).max() < 1e-14
+
+
+@pytest.mark.compiled
+@pytest.mark.parametrize("measure", [{}, {"beta": 30}, {"metric": "jaccard"}])
+@pytest.mark.parametrize("size", [110_000, 1_200_000])
+def test_three_powers_do_for_a_large_sum_what_six_do(measure, size, rng, monkeypatch):
+    p = np.where(rng.random(size) < 0.9, 1, rng.random(size))
+    by_three = fbeta.decide(p, **measure)
+    of_selection = fbeta.expected_score(p, by_three.selected, **measure)
+    # Narrowing always takes all six.
+    monkeypatch.setattr("fbeta._core.streams.LONGEST_MEDIUM_SET", -1)
+    monkeypatch.setattr("fbeta._decide.independent_sets._LONGEST_RETRIED", -1)
+    monkeypatch.setattr("fbeta._decide.long_sets._guess_window", lambda *_: None)
+    by_six = fbeta.decide(p, **measure)
+    assert np.array_equal(by_three.selected, by_six.selected)
+    assert [by_three.expected, of_selection] == pytest.approx([by_six.expected] * 2, rel=5e-14)

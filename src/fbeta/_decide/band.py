@@ -394,9 +394,8 @@ def _margin(threshold: float, peak: float, mass: float, b: float, jaccard: bool)
 
 @subkernel
 def _least_large(mass: float) -> float:
-    """Return the probability from which items are listed: only bad ones, if none is too large."""
-    large = SMALL * mass if mass > 1 else SMALL
-    return large if large < 1 else ABOVE_VALID
+    """Return the probability from which items are too large for the series, and so are listed."""
+    return SMALL * mass if mass > 1 else SMALL
 
 
 @subkernel
@@ -482,7 +481,7 @@ def expected_of_selections(
         scores = np.empty(len(rows))
         _score_rows(
             kernel_probabilities(rows, criterion),
-            read_only(np.ascontiguousarray(marks)),
+            read_only(np.ascontiguousarray(marks).view(np.uint8)),  # Bytes load sooner as lanes.
             float(objective.b),
             objective.over_union,
             float(objective.empty),
@@ -502,7 +501,7 @@ def expected_of_selections(
 @bare_kernel
 def _score_rows(
     rows: Floats,
-    selected: Bools,
+    selected: Ints,
     b: float,
     jaccard: bool,
     empty: float,
@@ -528,8 +527,8 @@ def _score_rows(
             for i in range(survey_block(marks, row, start, limits, sums, positions, no_marks)):
                 p = row[positions[i]]
                 work[CHOSEN, chosen] = work[OTHERS, others] = p if p < 1 else 1.0
-                chosen += marks[positions[i]]
-                others += not marks[positions[i]]
+                chosen += marks[positions[i]] != 0
+                others += marks[positions[i]] == 0
         lengths = chosen, others, 0
         if chosen + sums[ABOVE, 0]:
             score_edges(sums, work, lengths, large, mass, b, jaccard, rules)

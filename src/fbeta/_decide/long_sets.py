@@ -32,7 +32,6 @@ from fbeta._decide.band import COUNT, HIGH, LOW, UNSETTLED, decide_by_band, kern
 from fbeta._decide.decision import ABOVE_VALID, BELOW_VALID, Criterion
 from fbeta._decide.power_sums import (
     POWERS,
-    SMALL,
     SUMS_SHAPE,
     BandSurvey,
     item_powers,
@@ -126,8 +125,8 @@ def _guess_window(sample: Floats, size: int, b: float) -> _Window | None:
         high = np.inf
     if np.mean((p > low) & (p <= high)) > _MOST_LISTED:
         return None
-    large = SMALL * max(mass / 4, 1)  # This allows for a sample that overstates the sum.
-    return _Window(max(low, 0.0), high, large if large < 1 else ABOVE_VALID)
+    large = largest_small(mass / 4)  # This allows for a sample that overstates the sum.
+    return _Window(max(low, 0.0), high, large)
 
 
 def _settle(parts: list[BandSurvey], window: _Window, criterion: Criterion, marks: Bools) -> Floats:
@@ -142,7 +141,7 @@ def _settle(parts: list[BandSurvey], window: _Window, criterion: Criterion, mark
         return results
 
     mass = outer[:, 1].sum() + listed.sum(dtype=np.float64)
-    are_small = min(window.large, 1) <= SMALL * max(mass, 1)
+    are_small = window.large <= largest_small(mass)
     if are_small and window.low <= results[LOW] and results[HIGH] <= window.high:
         marks[np.concatenate([part.positions for part in parts])] = chosen[0]
         if results[COUNT] == 0:

@@ -24,10 +24,13 @@ from fbeta._core.lanes import (
     where,
 )
 from fbeta._core.types import Bools, Floats, Ints
+from fbeta._decide.decision import ABOVE_VALID
 
 POWERS = 6
 # At most 1 / SMALL items are too large for the series, whose error is then 6! * SMALL ** 6.
 SMALL = 1.5e-3
+# In a set whose sum is over 10 ** 5, three powers leave an error of only 3! * 1e-5 ** 3.
+_LARGE_FOR_THREE_POWERS = SMALL * 1e5
 # The rows of a table of sums, whose column m holds the sum of ``p ** m``. The last two rows keep
 # what rounding took from the first two.
 ABOVE, BELOW = range(2)
@@ -38,8 +41,9 @@ BLOCK = 1 << 11
 _ALL_LANES = (1 << LANES) - 1
 
 # Keys up to `low` are below the band, and those beyond `high` above it; but an item is on neither
-# side unless its probability lies strictly between `least` and `greatest`.
-_BandLimits: TypeAlias = tuple[float, float, float, float]  # least, low, high, greatest
+# side unless its probability is valid, above `least` and below `large`, the limit of the series.
+_BandLimits: TypeAlias = tuple[float, float, float, float]  # least, low, high, large
+_Sums: TypeAlias = tuple[float, ...]  # Of p, p² and so on.
 
 
 class BandSurvey(NamedTuple):
@@ -109,10 +113,10 @@ def survey_block(
 
     It needs room for one position more. Unless `marks` is empty, it marks the keys beyond `high`.
     """
-    least, low, high, greatest = limits
+    least, low, high, large = limits
+    greatest = large if large < ABOVE_VALID else ABOVE_VALID
     stop = start + BLOCK if start + BLOCK < len(keys) else len(keys)
     listed = count = 0
-    a1 = a2 = a3 = a4 = a5 = a6 = b1 = b2 = b3 = b4 = b5 = b6 = spread(0.0)
     for at in range(start, stop, LANES):
         prefetch(p, at + AHEAD)
         key = load(keys, at, 0.0)
@@ -122,19 +126,7 @@ def survey_block(
         is_below = is_plain & (key <= low)
         if len(marks):
             store(marks, at, key > high)
-        x = minimum(1.0, maximum(0.0, x))
         count += bit_count(bits(is_above))
-        a = where(is_above, x, 0.0)
-        square = a * a
-        cube = square * a
-        a1, a2, a3 = a1 + a, a2 + square, a3 + cube
-        a4, a5, a6 = a4 + cube * a, a5 + cube * square, a6 + cube * cube
-        b = where(is_below, x, 0.0)
-        square = b * b
-        cube = square * b
-        b1, b2, b3 = b1 + b, b2 + square, b3 + cube
-        b4, b5, b6 = b4 + cube * b, b5 + cube * square, b6 + cube * cube
-
         others = bits(is_above | is_below) ^ _ALL_LANES
         if stop - at < LANES:
             others &= (1 << (stop - at)) - 1
@@ -147,11 +139,15 @@ def survey_block(
             listed += 1
             others &= others - 1
 
+    # The sums have loops of their own, or they would not stay in the processor's registers.
     rest = stop - start - count - listed
-    block = (
-        (1.0 * count, total(a1), total(a2), total(a3), total(a4), total(a5), total(a6)),
-        (1.0 * rest, total(b1), total(b2), total(b3), total(b4), total(b5), total(b6)),
-    )
+    if large < _LARGE_FOR_THREE_POWERS:
+        # A side without items is skipped. To Numba, each plain number would be a type of its own.
+        above = _six_sums(keys, p, start, stop if count else start, np.int64(ABOVE), high, greatest)
+        below = _six_sums(keys, p, start, stop if rest else start, np.int64(BELOW), low, greatest)
+    else:
+        above, below = _three_sums(keys, p, start, stop, low, high, greatest)
+    block = (1.0 * count, *above), (1.0 * rest, *below)
     for side in range(2):
         for m in range(1 + POWERS):  # Kahan's sum.
             step = block[side][m] - sums[2 + side, m]
@@ -159,3 +155,42 @@ def survey_block(
             sums[side, m] = before + step
             sums[2 + side, m] = (sums[side, m] - before) - step
     return listed
+
+
+@subkernel
+def _six_sums(
+    keys: Floats, p: Floats, start: int, stop: int, side: int, edge: float, greatest: float
+) -> _Sums:
+    """Sum all the powers of the items on one side of the band, which ends there at `edge`."""
+    s1 = s2 = s3 = s4 = s5 = s6 = spread(0.0)
+    for at in range(start, stop, LANES):
+        prefetch(p, at + BLOCK)
+        key = load(keys, at, 0.0)
+        x = load(p, at, 0.0)
+        x = where(key > edge, x, 0.0) if side == ABOVE else where(key <= edge, x, 0.0)
+        x = where(x < greatest, minimum(1.0, maximum(0.0, x)), 0.0)
+        square = x * x
+        cube = square * x
+        s1, s2, s3 = s1 + x, s2 + square, s3 + cube
+        s4, s5, s6 = s4 + cube * x, s5 + cube * square, s6 + cube * cube
+    return total(s1), total(s2), total(s3), total(s4), total(s5), total(s6)
+
+
+@subkernel
+def _three_sums(
+    keys: Floats, p: Floats, start: int, stop: int, low: float, high: float, greatest: float
+) -> tuple[_Sums, _Sums]:
+    """Sum the first three powers on both sides of the band, and give the others as 0."""
+    a1 = a2 = a3 = b1 = b2 = b3 = spread(0.0)
+    for at in range(start, stop, LANES):
+        prefetch(p, at + BLOCK)
+        key = load(keys, at, 0.0)
+        x = load(p, at, 0.0)
+        x = where(x < greatest, minimum(1.0, maximum(0.0, x)), 0.0)
+        a = where(key > high, x, 0.0)
+        b = where(key <= low, x, 0.0)
+        a1, a2, a3 = a1 + a, a2 + a * a, a3 + a * a * a
+        b1, b2, b3 = b1 + b, b2 + b * b, b3 + b * b * b
+    above = total(a1), total(a2), total(a3), 0.0, 0.0, 0.0
+    below = total(b1), total(b2), total(b3), 0.0, 0.0, 0.0
+    return above, below

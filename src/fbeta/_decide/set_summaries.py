@@ -7,15 +7,27 @@ import numpy as np
 
 from fbeta._core.arithmetic import ratio, sigmoid
 from fbeta._core.jit import as_floats, kernel
+from fbeta._core.lanes import (
+    AHEAD,
+    LANES,
+    bit_count,
+    bits,
+    highest,
+    load,
+    lowest,
+    maximum,
+    minimum,
+    prefetch,
+    spread,
+    store,
+    total,
+)
 from fbeta._core.measures import Overlap
 from fbeta._core.sets import SetIds
 from fbeta._core.streams import Items, Stream
 from fbeta._core.types import Array, Floats
 from fbeta._data.checks import BadValueError, are_probabilities
 from fbeta._data.task import Task
-
-# Independent running totals fill the vector registers without any sum being reordered.
-_LANES = 64
 
 
 class Summaries(NamedTuple):
@@ -67,9 +79,9 @@ def summarise_sets(task: Task) -> Summaries:
 
 def summarise_rows(rows: Array) -> Summaries:
     """Summarise probabilities that have one set a row. Bad values raise `BadValueError`."""
-    lowest, highest, *table = _summarise(as_floats(rows))
-    summaries = Summaries(np.clip(highest, 0, 1), *table)
-    in_range = are_probabilities(lowest.min(initial=0), highest.max(initial=0))
+    low, high, *table = _summarise(as_floats(rows))
+    summaries = Summaries(np.clip(high, 0, 1), *table)
+    in_range = are_probabilities(low.min(initial=0), high.max(initial=0))
     if not in_range or np.isnan(summaries.mass).any():
         raise BadValueError
     return summaries
@@ -99,31 +111,27 @@ def _summarise_chunk(logits: bool, chunk: Items) -> Summaries:
 def _summarise(rows: Floats) -> Floats:
     """Return each row's lowest and highest value, and then the last four of its `Summaries`."""
     table = np.zeros((6, len(rows)))
-    size = rows.shape[1]
-    width = min(size, _LANES)
-    lanes = np.empty((6, width))
-    lowest, highest, mass, squares, likely = lanes[0], lanes[1], lanes[2], lanes[3], lanes[4]
-    chance = lanes[5]
+    chances = np.empty(min(rows.shape[1], LANES))
     for r in range(len(rows)):
-        lanes[:] = 0.0
-        for start in range(0, size, _LANES):
-            block = rows[r, start : start + _LANES]
-            for i in range(len(block)):
-                value = np.float64(block[i])
-                lowest[i] = value if value < lowest[i] else lowest[i]
-                highest[i] = value if value > highest[i] else highest[i]
-                p = 0.0 if value < 0 else value  # Written so that NaN reaches the mass.
-                p = 1.0 if p > 1 else p
-                mass[i] += p
-                squares[i] += p * p
-                likely[i] += p > 0.5
-                # Unlike one minus a product, this keeps its digits when every p is tiny.
-                chance[i] += p * (1 - chance[i])
-        for i in range(width):
-            table[0, r] = min(table[0, r], lowest[i])
-            table[1, r] = max(table[1, r], highest[i])
-            table[2, r] += mass[i]
-            table[3, r] += squares[i]
-            table[4, r] += likely[i]
-            table[5, r] += chance[i] * (1 - table[5, r])
+        row = rows[r]
+        low = high = mass = squares = chance = spread(0.0)
+        likely = 0
+        for at in range(0, len(row), LANES):
+            prefetch(row, at + AHEAD)
+            value = load(row, at, 0.0)
+            low = minimum(value, low)
+            high = maximum(value, high)
+            p = minimum(1.0, maximum(0.0, value))  # In this order, NaN reaches the mass.
+            mass += p
+            squares += p * p
+            likely += bit_count(bits(p > 0.5))
+            # Unlike one minus a product, this keeps its digits when every p is tiny.
+            chance += p * (1.0 - chance)
+        store(chances, 0, chance)
+        chance_of_any = 0.0
+        for each in chances:
+            chance_of_any += each * (1 - chance_of_any)
+        found = lowest(low), highest(high), total(mass), total(squares), 1.0 * likely, chance_of_any
+        for field in range(len(found)):
+            table[field, r] = found[field]
     return table
