@@ -74,6 +74,7 @@ def answers_of_the_rest(y, p):
     shares = (p + 0.01) / (p + 0.01).sum(axis=1, keepdims=True)
     yield fbeta.decide(shares, class_axis=1, average="macro").labels
     yield repr(fbeta.tune(y.argmax(axis=1), shares, average="macro").to_dict())
+    yield fbeta.decide(rng.dirichlet([0.1] * 32, 12), class_axis=1, average="macro").labels
     tags = ["O", "B-a", "I-a", "B-b", "I-b"]
     yield repr(fbeta.decide(shares.reshape(6, -1, 5), classes=tags, spans=True).labels)
 

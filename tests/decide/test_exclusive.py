@@ -9,6 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import fbeta
+from fbeta._decide import assignment
 from tests.decide import twins
 
 
@@ -124,3 +125,25 @@ def test_interleaved_ties_are_shared_out():
     leaves = [[0.5, 0.3, 0.15, 0.05], [0.6, 0.1, 0.1, 0.2]]
     few, many = (fbeta.decide(np.tile(leaves, (n, 1)), class_axis=1) for n in (2048, 2049))
     assert many.expected == pytest.approx(few.expected, abs=1e-3)
+
+
+@pytest.mark.compiled
+def test_few_moves_are_left_after_a_mixture_has_shared_out_tied_rows(monkeypatch):
+    changes = []
+    toggle = assignment._Toggles.changes
+    monkeypatch.setattr(assignment._Toggles, "changes", lambda *a: changes.append(1) or toggle(*a))
+    decision = fbeta.decide(np.tile([0.6, 0.3, 0.1], (5000, 1)), class_axis=1)
+    assert decision.set_counts == pytest.approx([3000, 1500, 500], abs=2)
+    assert len(changes) < 100
+
+
+@pytest.mark.compiled
+@pytest.mark.parametrize("measure", [{}, {"beta": 3}, {"metric": "jaccard"}])
+@pytest.mark.parametrize("empty", [0, 1])
+def test_argmax_is_passed_over_only_where_it_would_lose(measure, empty, rng, monkeypatch):
+    monkeypatch.setattr("fbeta._decide.assignment.MOST_FOR_MOVES", 0)
+    options = {"class_axis": 1, "zero_division": empty, **measure}
+    inputs = [rng.dirichlet([2, 0.6, 0.1], size) for size in [1, 2, 3, 5, 8, 20, 100, 1000] * 3]
+    quick = [fbeta.decide(p, **options).expected for p in inputs]
+    monkeypatch.setattr(assignment.Assignment, "_surely_beats_argmax", lambda *_: False)
+    assert quick == [fbeta.decide(p, **options).expected for p in inputs]

@@ -162,12 +162,12 @@ def classes_first(scores: Backend, axis: int, *, logits: bool, any_scale: bool =
     """Return checked float64 probabilities (scores, if `any_scale`), with classes first."""
     moved = np.moveaxis(scores.dense(), axis, 0)
     p = copy_by_tiles(moved, np.float64) if moved.ndim == 2 else moved.astype(float, order="C")
-    low = p.min(initial=0)
-    high = p.max(initial=0)
     if logits or any_scale:
-        if not np.isfinite([low, high]).all():
+        with np.errstate(over="ignore", invalid="ignore"):
+            seems_finite = np.isfinite(p.sum())
+        if not seems_finite:
             check_finite(scores, scores.name)
-    elif not are_probabilities(low, high):
+    elif not are_probabilities(low := p.min(initial=0), high := p.max(initial=0)):
         check_probabilities(scores, scores.name)
     elif low < 0 or high > 1:
         np.clip(p, 0, 1, out=p)

@@ -7,12 +7,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fbeta._core.arithmetic import ratio, sums
+from fbeta._core.arithmetic import ratio
 from fbeta._core.measures import Confusion, Objective
 from fbeta._core.messages import argument, listing, warn
 from fbeta._core.sets import Keyed, SetIds
 from fbeta._core.streams import Items, Stream
-from fbeta._core.types import Array, Bools, Data, Floats
+from fbeta._core.types import Array, Bools, Data, Floats, Ints
 from fbeta._data.tag_task import EntityTask
 from fbeta._data.task import ClassTask, LabelledClassTask, LabelledTask, Task
 from fbeta._data.truth import LabelledItems, distinct_labels, is_positive, resolve_labels
@@ -218,11 +218,16 @@ def _count_chunk(true_label: Hashable, predicted_label: Hashable, chunk: Items) 
 def count_classes(task: LabelledClassTask) -> SetCounts:
     """Return the counts of each class in the mean, within each set. Classes vary fastest."""
     data = task.labelled_items()
-    table = np.zeros((3, data.sets.count, task.channels))
+    table = np.zeros((2, data.sets.count, task.channels, 2))
     work = partial(_class_table, task.channels)
     for ids, part in data.backend.map_sets(work, data.sets, data.items, threads=1):
         table[:, ids] = part
-    tp, fp, fn = table
+    return counts_of_class_table(task, data, table)
+
+
+def counts_of_class_table(task: LabelledClassTask, data: LabelledItems, table: Floats) -> SetCounts:
+    """Finish `count_classes`, given the `_class_table` of all the sets."""
+    (fn, tp), (fp, _) = table.transpose(0, 3, 1, 2)
     positives = tp + fn
     sizes = positives.sum(axis=1)
     negatives = sizes[:, None] - positives
@@ -236,17 +241,20 @@ def count_classes(task: LabelledClassTask) -> SetCounts:
 
 
 def _class_table(classes: int, _: SetIds, stream: Stream) -> Floats:
-    """Return the true positives, false positives and false negatives, by set and class."""
+    """Count the wrong and the right items of each set, by true and then by predicted class."""
     return stream.reduce(partial(_class_table_of_chunk, classes), operator.add)
 
 
 def _class_table_of_chunk(classes: int, chunk: Items) -> Floats:
     sets = len(chunk.truth)
-    weights = 1.0 if chunk.weights is None else chunk.weights
-    right = chunk.truth == chunk.values
     first_cell = np.arange(sets)[:, None] * classes
-    counts = [
-        sums((first_cell + labels).ravel(), (weights * marks).ravel(), sets * classes)
-        for labels, marks in ((chunk.truth, right), (chunk.values, ~right), (chunk.truth, ~right))
-    ]
-    return np.reshape(counts, (3, sets, classes))
+    weights = None if chunk.weights is None else chunk.weights.ravel()
+    is_right = chunk.truth == chunk.values
+
+    def wrong_and_right(labels: Ints) -> Array:
+        cells = first_cell + labels
+        cells *= 2
+        cells += is_right
+        return np.bincount(cells.ravel(), weights, 2 * sets * classes).reshape(sets, classes, 2)
+
+    return np.array([wrong_and_right(chunk.truth), wrong_and_right(chunk.values)], np.float64)

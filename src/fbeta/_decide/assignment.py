@@ -5,7 +5,6 @@ small set the best is then improved by moving single items.
 """
 
 from collections.abc import Iterator
-from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -25,6 +24,7 @@ from fbeta._decide.class_rules import (
     assign,
     assign_by_mixture,
     count_expected,
+    expected_counter,
     follow_gradient,
     positives_given_a_hit,
     share_among,
@@ -32,15 +32,17 @@ from fbeta._decide.class_rules import (
 )
 from fbeta._decide.decision import Criterion
 from fbeta._decide.presence import presence_of, with_presence
-from fbeta._decide.quadrature import WEIGHT, T, item_factors, nodes_for
+from fbeta._decide.quadrature import WEIGHT, T, item_factors, live_nodes
 from fbeta._decide.set_summaries import Summaries
 
 MOST_FOR_MOVES = 1 << 14  # The items times the classes of a small set.
 # A mixture of rules is tried if it is this far ahead of the best single rule.
 WORTH_MIXING = 1e-4
 _MIXING_STEPS = 1000  # A mixture converges far more slowly than the best single rule.
+_FEWEST_MIXED = 128  # Single moves share out fewer tied items sooner than a mixture does.
 _SAMPLE_SIZE = 1 << 15
 _LEAST_CHANCE = 1e-280  # Dividing by any less could overflow.
+_FEWEST_TRUE = 1e-9  # With none at all, a bound could divide by zero.
 _WORTH_A_MOVE = 1e-12
 
 
@@ -111,16 +113,17 @@ class Assignment(NamedTuple):
     def expected(self, labels: Ints) -> Floats:
         """Return the exact expected score of each class that counts."""
         criterion = Criterion(self.objective)
-        one_set = Grid.whole(labels.shape)
-        expected = self._if_empty()
-        for c in np.flatnonzero(self.stakes.shares):
-            is_selected = labels == c
-            if is_selected.any():
-                (independent,) = expected_of_selections(self.p[c], is_selected, one_set, criterion)
-                expected[c] = with_presence(
-                    independent, self.stakes.presence[c], self.stakes.chance_of_any[c]
-                )
-        return expected
+        stakes = self.stakes
+        is_scored = (stakes.shares > 0) & (np.bincount(labels, minlength=len(self.p)) > 0)
+        independent = np.zeros(len(self.p))
+        # A run of consecutive classes is scored in one call, and without a copy.
+        for start, stop in np.flatnonzero(np.diff(is_scored, prepend=0, append=0)).reshape(-1, 2):
+            is_selected = labels == np.arange(start, stop, dtype=labels.dtype)[:, None]
+            rows = Grid(is_selected.shape, (1,))
+            p = self.p[start:stop]
+            independent[start:stop] = expected_of_selections(p, is_selected, rows, criterion)
+        if_predicted = with_presence(independent, stakes.presence, stakes.chance_of_any)
+        return np.where(is_scored, if_predicted, self._if_empty())
 
     @property
     def _is_small(self) -> bool:
@@ -137,17 +140,29 @@ class Assignment(NamedTuple):
 
     def _candidates(self, is_kept: Bools | None) -> Iterator[Ints]:
         """Yield argmax, the gradient's rule, and that without the classes that do better empty."""
-        yield assign(self.p, *ClassRule.argmax(len(self.p)))
-        if self.p.size == 0:
-            return
-        if is_kept is not None:
+        can_gain = self.p.size > 0 and self.stakes.worth.any()
+        best, is_tied = self._best_rule() if can_gain else (None, False)
+        if best is None or self._is_small or not self._surely_beats_argmax(best):
+            yield assign(self.p, *ClassRule.argmax(len(self.p)))
+        if is_kept is not None and self.p.size:
             yield self._share_among(is_kept)
-        if not self.stakes.worth.any():
+        if best is None:
             return
-        best, is_tied = self._best_rule()
         yield from self._apply(best, is_tied)
         if self.objective.empty:
             yield from self._candidates_among(self._beats_empty(best))
+
+    def _surely_beats_argmax(self, step: GradientStep) -> bool:
+        """Compare bounds on the two expected scores (docs/math.md, "The offset")."""
+
+        def bound(counts: Floats, positives: Floats) -> float:
+            tp, predicted = counts
+            scores = self.objective.of_counts(tp, predicted - tp, positives - tp)
+            return float(np.where(predicted > 0, scores, self._if_empty()) @ self.stakes.shares)
+
+        mass = self.stakes.mass
+        of_argmax = count_expected(self.p, UNWEIGHTED, *ClassRule.argmax(len(self.p)))
+        return bound(step.counts, mass + 1) > bound(of_argmax, np.maximum(mass - 1, _FEWEST_TRUE))
 
     def _candidates_among(self, is_kept: Bools) -> Iterator[Ints]:
         """Follow the gradient again with only these classes, if they are some but not all."""
@@ -171,11 +186,17 @@ class Assignment(NamedTuple):
         return np.asarray(is_better | (self.stakes.shares == 0))
 
     def _apply(self, best: GradientStep, is_tied: bool) -> Iterator[Ints]:
-        """Yield the best rule's classes, and a mixture's if no single moves will split ties."""
+        """Yield the best rule's classes, and a mixture's if there are many ties to split."""
         yield assign(self.p, *best.rule)
-        if is_tied and not self._is_small:
-            steps = self._sample()._follow_gradient(most_steps=_MIXING_STEPS)
-            yield assign_by_mixture(self.p, steps)
+        if is_tied and (self.p.shape[1] >= _FEWEST_MIXED or not self._is_small):
+            yield assign_by_mixture(self.p, self._sample()._mixture())
+
+    def _mixture(self) -> list[GradientStep]:
+        """Follow the gradient a long way. That takes a step a class, so equal items count once."""
+        fingerprints = (self.p * np.sqrt(np.arange(2.0, len(self.p) + 2))[:, None]).sum(axis=0)
+        _, distinct, copies = np.unique(fingerprints, return_index=True, return_counts=True)
+        merged = self._replace(p=as_floats(self.p[:, distinct]))
+        return merged._follow_gradient(weights=copies.astype(np.float64), most_steps=_MIXING_STEPS)
 
     def _best_rule(self) -> tuple[GradientStep, bool]:
         """Return the best rule, and whether tied items keep it behind a mixture of rules."""
@@ -191,9 +212,12 @@ class Assignment(NamedTuple):
         return max(self._follow_gradient(start), key=lambda step: step.value), is_tied
 
     def _follow_gradient(
-        self, start: Floats | None = None, most_steps: int = MOST_GRADIENT_STEPS
+        self,
+        start: Floats | None = None,
+        weights: Floats = UNWEIGHTED,
+        most_steps: int = MOST_GRADIENT_STEPS,
     ) -> list[GradientStep]:
-        count = partial(count_expected, self.p, UNWEIGHTED)
+        count = expected_counter(self.p, weights)
         positives = positives_given_a_hit(self.stakes.mass)
         return list(
             follow_gradient(count, positives, self.stakes.worth, self.objective, start, most_steps)
@@ -242,24 +266,23 @@ class _Toggles:
     """
 
     def __init__(self, p: Floats, worth: float, if_empty: float, objective: Overlap) -> None:
-        nodes = nodes_for(objective, len(p))
+        nodes = live_nodes(objective, len(p), p.sum())
         self.p = p
         self.t = nodes[T]
         self.weight = worth * nodes[WEIGHT]
         self.jaccard = objective.over_union
         self.g = item_factors(p[:, None], self.t, objective.b)
-        self.log_g = np.log(self.g)
         self.inverse_g = 1 / self.g
-        self.log_product = self.log_g.sum(axis=0)
+        self.product = self.g.prod(axis=0)
         self.empty = if_empty
 
     def changes(self, selected: Bools) -> Floats:
         size = selected.sum()
         p = self.p
-        log_product = ~selected @ self.log_g if self.jaccard else self.log_product
+        product = self.g[~selected].prod(axis=0) if self.jaccard else self.product
         # These are the quadrature's terms for one item fewer, for this size, and for one more.
         sizes = size + np.arange(-1, 2)
-        fewer, same, more = self.weight * np.exp(log_product - np.outer(sizes, self.t))
+        fewer, same, more = self.weight * product * np.exp(-np.outer(sizes, self.t))
         if self.jaccard:
             top = p @ selected
             now = top * same.sum()

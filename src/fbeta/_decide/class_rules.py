@@ -6,11 +6,12 @@ search, and `share_among` in a fixed number of damped steps. Matrices here have 
 """
 
 from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
-from fbeta._core.jit import as_floats, kernel
+from fbeta._core.jit import as_floats, kernel, subkernel
 from fbeta._core.measures import Overlap
 from fbeta._core.types import Bools, Floats, Ints
 
@@ -22,7 +23,11 @@ SHARING_STEP_SIZE = 0.7
 # The step after which a class that falls short of its bar is dropped.
 SHARING_REVIEW = 1
 
-_BLOCK = 512
+_BLOCK = 1 << 12
+# A probability is shortlisted if it exceeds its class's mean so many times. Of few classes, it
+# would cost more to list them than it saves.
+_SHORTLISTED = 8
+_FEWEST_TO_SHORTLIST = 32
 _STEP_SIZES = 0.5 ** np.arange(0, 12, 0.5)
 _CONVERGED = 1e-7
 _GOLDEN_RATIO = (1 + 5**0.5) / 2
@@ -53,22 +58,43 @@ class GradientStep(NamedTuple):
 @kernel
 def assign(p: Floats, scale: Floats, offset: Floats) -> Ints:
     """Return each item's class under a rule: of equals, the first. An infinite offset bars one."""
-    labels = np.zeros(p.shape[1], np.int32)
+    labels = np.empty(p.shape[1], np.int32)
     best = np.empty(_BLOCK)
     for start in range(0, p.shape[1], _BLOCK):
-        chosen = labels[start : start + _BLOCK]
-        best[:] = -np.inf
-        for c in range(len(p)):
-            class_scale = scale[c]
-            class_offset = offset[c]
-            if class_offset == np.inf:
-                continue
-            row = p[c, start : start + _BLOCK]
-            for i in range(len(chosen)):  # Selects, unlike branches, vectorise.
-                value = class_scale * row[i] - class_offset
-                better = value > best[i]
-                chosen[i], best[i] = c if better else chosen[i], value if better else best[i]
+        _assign_block(p, start, scale, offset, best, labels[start : start + _BLOCK])
     return labels
+
+
+@subkernel
+def _assign_block(
+    p: Floats, start: int, scale: Floats, offset: Floats, best: Floats, chosen: Ints
+) -> None:
+    """Write the classes of the items from `start` on to `chosen`, and their values to `best`."""
+    for i in range(len(chosen)):
+        chosen[i] = 0
+        best[i] = -np.inf
+    # Two classes at a time halve the writes, and are read from memory side by side.
+    first = _next_unbarred(offset, 0 * start)  # To Numba a plain 0 is another type.
+    while first < len(p):
+        following = _next_unbarred(offset, first + 1)
+        second = following if following < len(p) else first
+        first_row, first_scale, first_offset = p[first, start:], scale[first], offset[first]
+        second_row, second_scale, second_offset = p[second, start:], scale[second], offset[second]
+        for i in range(len(chosen)):  # Selects, unlike branches, vectorise.
+            first_value = first_scale * first_row[i] - first_offset
+            second_value = second_scale * second_row[i] - second_offset
+            label = second if second_value > first_value else first
+            value = max(first_value, second_value)
+            better = value > best[i]
+            chosen[i], best[i] = label if better else chosen[i], value if better else best[i]
+        first = _next_unbarred(offset, following + 1)
+
+
+@subkernel
+def _next_unbarred(offset: Floats, c: int) -> int:
+    while c < len(offset) and offset[c] == np.inf:
+        c += 1
+    return c
 
 
 def likeliest_kept(p: Floats, is_kept: Bools) -> Ints:
@@ -83,10 +109,92 @@ def count_expected(p: Floats, weights: Floats, scale: Floats, offset: Floats) ->
     Empty `weights`, such as `UNWEIGHTED`, mean 1 for every item.
     """
     counts = np.zeros((2, len(p)))
-    for i, label in enumerate(assign(p, scale, offset)):
-        weight = weights[i] if len(weights) else 1.0
-        counts[0, label] += weight * p[label, i]
+    best = np.empty(_BLOCK)
+    labels = np.empty(_BLOCK, np.int32)
+    for start in range(0, p.shape[1], _BLOCK):
+        chosen = labels[: p.shape[1] - start]
+        _assign_block(p, start, scale, offset, best, chosen)
+        _add_counts(p, weights, start, chosen, counts)  # The block is still in cache.
+    return counts
+
+
+@subkernel
+def _add_counts(p: Floats, weights: Floats, start: int, labels: Ints, counts: Floats) -> None:
+    for i in range(len(labels)):
+        item, label = np.uint64(start + i), np.uint32(labels[i])
+        weight = weights[item] if len(weights) else 1.0
+        counts[0, label] += weight * p[label, item]
         counts[1, label] += weight
+
+
+def expected_counter(p: Floats, weights: Floats) -> Callable[[Floats, Floats], Floats]:
+    """Return `count_expected` for these items, in the form that suits trying many rules.
+
+    The more classes there are, the more steps the gradient takes, and the fewer of the
+    probabilities can win. A shortlist of those keeps the steps from outgrowing the input.
+    """
+    if len(p) < _FEWEST_TO_SHORTLIST:
+        return partial(count_expected, p, weights)
+    floors = _SHORTLISTED * p.mean(axis=1)
+    places = np.flatnonzero(p > floors[:, None])
+    classes, items = np.divmod(places, p.shape[1])
+    return partial(_count_by_shortlist, p, weights, floors, (classes, items, p.ravel()[places]))
+
+
+@kernel
+def _count_by_shortlist(
+    p: Floats,
+    weights: Floats,
+    floors: Floats,
+    shortlist: tuple[Ints, Ints, Floats],
+    scale: Floats,
+    offset: Floats,
+) -> Floats:
+    """Do as `count_expected`, but read only the shortlist of a class that needs more to win."""
+    assured = -offset.min()  # Each item is worth at least this to the class with the least offset.
+    unlisted_offset = offset.copy()
+    for c in range(len(p)):
+        if scale[c] * floors[c] - offset[c] < assured:
+            unlisted_offset[c] = np.inf
+    start = 0 * len(p)
+    best = np.empty(p.shape[1])
+    labels = np.empty(p.shape[1], np.int32)
+    _assign_block(p, start, scale, unlisted_offset, best, labels)
+    for c, item, probability in zip(*shortlist):  # noqa: B905 (Numba has no `strict`.)
+        value = scale[c] * probability - offset[c]
+        if value > best[item] or (value == best[item] and c < labels[item]):
+            best[item] = value
+            labels[item] = c
+    counts = np.zeros((2, len(p)))
+    _add_counts(p, weights, start, labels, counts)
+    return counts
+
+
+@kernel
+def count_outcomes(
+    p: Floats, truth: Ints, first_cell: Ints, weights: Floats, rules: Floats, cells: int
+) -> Floats:
+    """Return each rule's wrong and right items in each cell, which is a class within a set.
+
+    The axes are the rule, whether an item goes by its true or its predicted class, the cell, and
+    whether it is right. All the rules are tried on a block while it is in cache.
+    """
+    counts = np.zeros((len(rules), 2, cells, 2))
+    best = np.empty(_BLOCK)
+    labels = np.empty(_BLOCK, np.int32)
+    for start in range(0, p.shape[1], _BLOCK):
+        chosen = labels[: p.shape[1] - start]
+        for r in range(len(rules)):
+            _assign_block(p, start, rules[r, 0], rules[r, 1], best, chosen)
+            by_truth, by_prediction = counts[r, 0], counts[r, 1]
+            for i in range(len(chosen)):
+                item = np.uint64(start + i)
+                is_right = np.uint64(chosen[i] == truth[item])
+                true_cell = np.uint64(first_cell[item] + truth[item])
+                predicted_cell = np.uint64(first_cell[item] + chosen[i])
+                weight = weights[item]
+                by_truth[true_cell, is_right] += weight
+                by_prediction[predicted_cell, is_right] += weight
     return counts
 
 
@@ -112,7 +220,7 @@ def follow_gradient(
     overlap = float(objective.over_union)
 
     def denominators(counts: Floats) -> Floats:
-        tp, predicted = np.moveaxis(counts, -2, 0)
+        tp, predicted = counts[..., 0, :], counts[..., 1, :]
         return np.asarray(predicted + objective.b * positives - overlap * tp)
 
     def scores(counts: Floats) -> Floats:
@@ -123,8 +231,9 @@ def follow_gradient(
 
     def gradient(counts: Floats) -> ClassRule:
         slope = worth / denominators(counts)
-        scale = slope * (hit + overlap * scores(counts))
-        return ClassRule(scale / scale.max(), slope * scores(counts) / scale.max())
+        reached = scores(counts)
+        scale = slope * (hit + overlap * reached)
+        return ClassRule(scale / scale.max(), slope * reached / scale.max())
 
     mixture = start
     if mixture is None:

@@ -9,7 +9,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from fbeta._core.arithmetic import TIE, first_best, softmax
+from fbeta._core.arithmetic import TIE, copy_by_tiles, first_best, softmax
 from fbeta._core.jit import as_floats
 from fbeta._core.measures import FBeta, Overlap
 from fbeta._core.messages import argument
@@ -107,6 +107,7 @@ class ClassSets:
         self.sets = task.real_sets
         self._logits = task.logits
         self._class_count = task.channels
+        self._only_set: Floats | None = None
         scores = np.moveaxis(task.values.dense(), task.classes.axis, 0)
         if isinstance(self.sets, Grid):
             before = [axis + 1 for axis in self.sets.set_axes]
@@ -126,12 +127,21 @@ class ClassSets:
 
         Bad values raise `BadValueError`.
         """
+        if self.sets.count > 1:
+            return self._read(number)
+        if self._only_set is None:  # Keeping it takes no more memory than reading it again.
+            self._only_set = self._read(number)
+        return self._only_set
+
+    def _read(self, number: int) -> Floats:
         if isinstance(self.sets, Grid):
             leading = self._scores.shape[: len(self.sets.set_axes)]
             scores = self._scores[np.unravel_index(number, leading) if leading else ()]
             scores = scores.reshape(self._class_count, self.sets.size)
         else:
             scores = self._scores[:, self.place(number)]
+        if scores.strides[1] > scores.itemsize:
+            scores = copy_by_tiles(scores, scores.dtype)
         return as_floats(_checked_probabilities(as_floats(scores), self._logits))
 
     def summaries(self, threads: int) -> Summaries:
@@ -191,6 +201,10 @@ def _counted_only(task: ClassTask, outcomes: Outcomes, mass: Floats) -> tuple[Ou
 
 def _one_hot(codes: Ints, classes: Classes) -> Bools:
     """Mark each item's class, in the shape of the user's scores."""
+    if classes.axis == codes.ndim:  # NumPy is slow to compare along a short last axis.
+        marks = np.zeros(codes.size * len(classes.labels), bool)
+        marks[np.arange(0, len(marks), len(classes.labels)) + codes.ravel()] = True
+        return marks.reshape(*codes.shape, len(classes.labels))
     along_classes = [1] * (codes.ndim + 1)
     along_classes[classes.axis] = -1
     positions = np.arange(len(classes.labels), dtype=codes.dtype).reshape(along_classes)

@@ -64,6 +64,13 @@ def nodes_for(objective: Overlap, size: int) -> Floats:
     return read_only(np.array([t, weight, -np.expm1(-b * t)]))
 
 
+def live_nodes(objective: Overlap, size: int, mass: float) -> Floats:
+    """Leave out of `nodes_for` those at which the product over all the items has died away."""
+    nodes = nodes_for(objective, size)
+    exponents = (mass - 1) * nodes[U] - np.log(nodes[T] * (size + 1) * (1 + objective.b))
+    return np.ascontiguousarray(nodes[:, exponents < _NEGLIGIBLE_EXPONENT])
+
+
 def item_factors(p: Floats, t: Floats | float, b: float) -> Floats:
     """Return g = 1 - pu, each item's factor in the generating function of the positives."""
     return np.asarray((1 - p) + p * np.exp(-b * t))
@@ -272,10 +279,7 @@ def expected_of_cells(objective: Overlap, sums: Floats, large: Floats) -> Floats
     sizes = sums[:, 0].cumsum()
     total = float(sums[:, 1].sum())
     size = int(sizes[-1]) if len(sizes) else 0
-    nodes = nodes_for(objective, size)
-    # Nodes at which the product over all items has died away add nothing.
-    exponents = (total - 1) * nodes[U] - np.log(nodes[T] * (size + 1) * (1 + objective.b))
-    nodes = np.ascontiguousarray(nodes[:, exponents < _NEGLIGIBLE_EXPONENT])
+    nodes = live_nodes(objective, size, total)
     is_large = large > 0
     small = running_sums(np.where(is_large[:, None], 0.0, sums[:, 1:]))
     listed = np.column_stack([large, sums[:, 0]])

@@ -5,19 +5,18 @@ a dozen rules that theory suggests, argmax among them (docs/math.md, "Exclusive 
 """
 
 from collections.abc import Iterator
-from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
 from fbeta._calibrate.calibration import calibrated_classes, fit_calibration
 from fbeta._core.arithmetic import first_best, ratio, sums
-from fbeta._core.jit import as_floats
+from fbeta._core.jit import as_doubles, as_floats
 from fbeta._core.measures import Confusion, FBeta, Overlap
 from fbeta._core.threads import map_threads
 from fbeta._core.types import Bools, Floats, Ints
 from fbeta._data.checks import are_probabilities
-from fbeta._data.counts import as_averaged, count_classes
+from fbeta._data.counts import as_averaged, counts_of_class_table
 from fbeta._data.score_scale import check_direction
 from fbeta._data.task import LabelledClassTask, LabelledTask
 from fbeta._decide.class_rules import (
@@ -25,6 +24,8 @@ from fbeta._decide.class_rules import (
     GradientStep,
     assign,
     count_expected,
+    count_outcomes,
+    expected_counter,
     follow_gradient,
     likeliest_kept,
 )
@@ -44,15 +45,14 @@ class _ClassItems(NamedTuple):
     p: Floats
     truth: Ints
     weights: Floats
+    are_probabilities: bool
     calibrated: Floats | None  # These are the calibrated `p`, if the candidates are to use them.
-
-    @property
-    def are_probabilities(self) -> bool:
-        return are_probabilities(self.p.min(), self.p.max())
 
     def at_least_one(self, amounts: Floats) -> Floats:
         """Raise each class's amount to the weight of the lightest item."""
-        return np.asarray(np.maximum(amounts, self.weights[self.weights > 0].min()))
+        return np.asarray(
+            np.maximum(amounts, self.weights.min(where=self.weights > 0, initial=np.inf))
+        )
 
 
 def fit_class_rule(
@@ -72,7 +72,8 @@ def fit_class_rule(
 
     candidates = [ClassRule.argmax(len(p))]
     if weights.any():
-        items = _ClassItems(p, truth, weights, calibrated=None)
+        in_range = not any_scale or are_probabilities(p.min(), p.max())
+        items = _ClassItems(p, truth, weights, in_range, calibrated=None)
         if not calibrates:
             candidates += _candidates(task, items)
         # No candidate of the micro average's own undoes class weights, so it borrows the plug-in's.
@@ -81,17 +82,31 @@ def fit_class_rule(
             calibrated = as_floats(calibrated_classes(calibration, p, axis=0))
             candidates += _candidates(task, items._replace(calibrated=calibrated))
 
-    def predict(candidate: ClassRule) -> LabelledClassTask:
-        return task.with_values(assign(p, *candidate).reshape(task.sets.shape))
-
-    def mean_score(candidate: ClassRule) -> float:
-        counts = count_classes(predict(candidate))
-        return as_averaged(task, counts).mean_score(task.objective)
-
-    scores = list(map_threads(mean_score, candidates, task.thread_count))
+    scores = _mean_scores(task, p, candidates)
     best = int(first_best(np.nan_to_num(scores)))
-    figures = TuningFigures.of_prediction(scores[best], predict(candidates[best]))
+    predicted = task.with_values(assign(p, *candidates[best]).reshape(task.sets.shape))
+    figures = TuningFigures.of_prediction(scores[best], predicted)
     return Fit(WeightedArgmax(*candidates[best]), figures=figures)
+
+
+def _mean_scores(task: LabelledClassTask, p: Floats, rules: list[ClassRule]) -> list[float]:
+    """Return what `score` would give for each rule's predictions."""
+    shape = task.sets.shape
+    data = task.with_values(task.truth.values.array).labelled_items()
+    truth = np.array(data.items.truth, np.int32).ravel()
+    first_of_sets = np.arange(data.sets.count) * len(p)
+    first_cell = np.broadcast_to(data.sets.spread(first_of_sets), shape).flatten()
+    within_set = 1.0 if data.items.weights is None else data.items.weights
+    weights = as_doubles(np.broadcast_to(within_set, shape)).ravel()
+
+    def count(some: Floats) -> Floats:
+        return count_outcomes(p, truth, first_cell, weights, some, data.sets.count * len(p))
+
+    shares = np.array_split(np.array(rules), min(task.thread_count, len(rules)))
+    tables = np.concatenate(list(map_threads(count, shares, task.thread_count)))
+    by_set = tables.reshape(len(rules), 2, data.sets.count, len(p), 2)
+    counts = (as_averaged(task, counts_of_class_table(task, data, table)) for table in by_set)
+    return [each.mean_score(task.objective) for each in counts]
 
 
 def _candidates(task: LabelledClassTask, items: _ClassItems) -> Iterator[ClassRule]:
@@ -131,7 +146,9 @@ def _micro_candidates(
         return
     best = ClassRule.argmax(len(counted))
     if not counted.all():
-        best = _background_cut(task, counted, items._replace(p=items.calibrated))
+        best = _background_cut(
+            task, counted, items._replace(p=items.calibrated, are_probabilities=True)
+        )
     yield from _imitations(best, items.calibrated, items)
 
 
@@ -148,7 +165,7 @@ def _best_in_expectation(
 ) -> GradientStep:
     # Only the measures of overlap have the gradient.
     guide = task.objective if isinstance(task.objective, Overlap) else FBeta()
-    count = partial(count_expected, p, items.weights)
+    count = expected_counter(p, items.weights)
     steps = follow_gradient(count, items.at_least_one(p @ items.weights), worth, guide)
     return max(steps, key=lambda step: step.value)
 
