@@ -41,3 +41,28 @@ def test_bins_cost_no_accuracy(rng, monkeypatch, form):
     monkeypatch.setattr(sample, "_ITEMS_A_BIN", np.inf)
     assert binned == pytest.approx(error(), rel=0.05)
     assert binned != error()
+
+
+@pytest.mark.parametrize(
+    "form",
+    [
+        special.expit,
+        lambda z: special.expit(6 * z),
+        lambda z: special.expit(z + 25),
+        lambda z: special.expit(z).astype(np.float32).round(2),
+        lambda z: np.where(z > 6, 1, 0.5 + 1e-9 * z),
+    ],
+)
+@pytest.mark.parametrize("weighted", [False, True])
+def test_bins_of_probabilities_give_the_line_that_the_items_do(rng, monkeypatch, form, weighted):
+    log_odds = rng.normal(-1, 2, 30_000)
+    y = rng.random(30_000) < special.expit(log_odds)
+    proba = form(log_odds)
+    weights = rng.integers(0, 3, 30_000) if weighted else None
+
+    def calibrated():
+        return fbeta.calibrate(y, proba, method="platt", sample_weight=weights).predict(proba)
+
+    binned = calibrated()
+    monkeypatch.setattr(sample, "_ITEMS_A_BIN", np.inf)
+    assert_allclose(binned, calibrated(), atol=1e-5)

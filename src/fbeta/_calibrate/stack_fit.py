@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fbeta._calibrate.curve_fit import CurveFit, fit_observations
-from fbeta._calibrate.curves import PackedLinks
+from fbeta._calibrate.curves import PackedLinks, on_log_odds_scale
 from fbeta._calibrate.regression import Regressions, residuals_and_variances
 from fbeta._calibrate.sample import Observations
 from fbeta._calibrate.stack import OWN_LOG_ODDS_ALONE, SUREST, CalibratedRows, Stack, row_offsets
@@ -83,7 +83,8 @@ def fit_stack(task: LabelledTask, plain: CurveFit | None) -> tuple[Stack, CurveF
     items = Observations.of(task, by_column=True)
     plain = plain or fit_observations(items, by_column=True)
     links = PackedLinks.of(plain.curves.links)
-    plain_log_odds = links(items.scores, items.columns, plain.curves.line_table())
+    scores = on_log_odds_scale(items.scores, items.clip)
+    plain_log_odds = links(scores, items.columns, plain.curves.line_table())
     offsets = np.unique(row_offsets(task.values.in_memory("calibration")))  # No row is empty.
     rows = CalibratedRows.of(offsets, items.columns, plain_log_odds)
     labels = _describe_labels(plain, items, rows)

@@ -189,8 +189,14 @@ def _sampled_classes(task: LabelledClassTask) -> tuple[Array, Bools, Ints]:
 
 def _spread_over(marks: Bools, wanted: int) -> Ints:
     """Pick about `wanted` marked items. The step is odd, to miss most periods."""
-    positions = np.flatnonzero(marks)
-    return positions[:: len(positions) // wanted | 1]
+    count = np.count_nonzero(marks)
+    ranks = np.arange(0, count, count // wanted | 1)
+    # Finding their bytes, and then their bits, takes a fraction of the time of listing all marks.
+    packed = np.packbits(marks)
+    before = np.append(np.uint8(0), np.bitwise_count(packed)).cumsum(dtype=np.intp)
+    at = before.searchsorted(ranks, side="right") - 1
+    within = np.unpackbits(packed[at, None], axis=1).cumsum(axis=1, dtype=np.intp)
+    return np.asarray(8 * at + np.sum(within <= (ranks - before[at])[:, None], axis=1))
 
 
 # The range.

@@ -213,6 +213,16 @@ class Backend(ABC):
 class InMemory(Backend):
     """A back end whose `items` are a NumPy array."""
 
+    _extremes: tuple[float, float] | None = None
+
+    @property
+    def extremes(self) -> tuple[float, float]:
+        """The lowest and the highest item, which are NaN if any is. Without items, both are 0."""
+        if self._extremes is None:  # A cached property would hold its lock through both passes.
+            items = self.items if self.items.size else np.zeros(1)
+            self._extremes = float(items.min()), float(items.max())
+        return self._extremes
+
     def sample(self, size: int) -> Array:
         """Take evenly spaced items. The step is odd, to miss the period of most tables."""
         items = self.items

@@ -132,7 +132,10 @@ def plugin_thresholds(
     objective = require_overlap(task.objective, "a plug-in threshold")
     if trusts_steady_cuts and (_is_shared(task) or not task.values.is_in_memory):
         return empirical
-    everything = _select_everything(task)
+    counts = empirical.counts
+    everything = Confusion(counts.positives, counts.negatives, 0 * counts.fn, counts.negatives)
+    if task.truth.missed.any() or not task.values.is_complete:  # Some items cannot be selected.
+        everything = _select_everything(task)
     keep = _cannot_improve(task, everything)
     if trusts_steady_cuts:
         keep |= _is_steady(task, empirical, everything)
