@@ -55,6 +55,7 @@ def answers_of_sets(y, p):
     weights = rng.uniform(0.5, 2, p.size)
     for options in {"by": keys}, {"sample_weight": weights}, {"metric": "mcc"}, {"min_recall": 0.5}:
         yield repr(fbeta.tune(*flat, **options).to_dict())
+    yield repr(fbeta.tune(*flat, min_precision=0.3).to_dict())
     yield repr(fbeta.tune(flat[0].astype(np.int64), flat[1]).to_dict())
 
 

@@ -48,7 +48,7 @@ def certified_selection(y, scores, confidence, **floors):
         allowed &= binom.sf(hits - 1, y.sum(), floors["min_recall"]) <= budget
     if "max_rate" in floors:
         allowed &= binom.cdf(np.maximum(sizes, 1), len(y), floors["max_rate"]) <= budget
-    f1 = np.where(allowed, 2 * hits / (sizes + y.sum()), -1)
+    f1 = np.where(allowed, 2 * hits / np.maximum(sizes + y.sum(), 1), -1)
     return selections[f1.argmax()] if allowed.any() else None
 
 
@@ -88,6 +88,30 @@ def test_arrays(rng, path, floors):
 @pytest.mark.parametrize("floors", FLOORS)
 def test_dask(rng, floors):
     check(rng, floors, lambda values: da.from_array(values, chunks=150))
+
+
+@pytest.mark.filterwarnings("ignore:.*(cannot be certified|no positives|all equal)")
+@pytest.mark.parametrize("floors", [*FLOORS, {"min_recall": 0.6}])
+def test_unlike_labels_are_each_certified_as_if_alone(rng, floors):
+    y, scores = np.stack([draw(rng) for _ in range(12)], axis=-1)
+    y = (y > 0) & (rng.random(y.shape) < [0, 0.02, 0.1, *[1] * 9])
+    scores[:, -1] = 0.5
+    by_label = {name: floor * rng.uniform(0.8, 1, 12) for name, floor in floors.items()}
+    rule = fbeta.tune(y, scores, average="macro", infeasible="skip", zero_division=0, **by_label)
+    for label, selected in enumerate(rule.predict(scores).T):
+        own = {name: floor[label] for name, floor in by_label.items()}
+        expected = certified_selection(y[:, label], scores[:, label], 0.9, **own)
+        assert np.array_equal(selected, np.zeros(400) if expected is None else expected)
+
+
+@pytest.mark.parametrize("floors", FLOORS)
+def test_floors_hide_no_bad_or_reversed_scores(rng, floors):
+    y, scores = draw(rng, 2000)
+    with pytest.raises(ValueError, match="lower_is_positive"):
+        fbeta.tune(y, -scores, **floors)
+    for bad in np.inf, -np.inf, np.nan:
+        with pytest.raises(ValueError, match="must be finite"):
+            fbeta.tune(y, np.where(np.arange(2000) == 7, bad, scores), **floors)
 
 
 def test_a_floor_holds_on_new_rows_unless_that_is_waived(rng):

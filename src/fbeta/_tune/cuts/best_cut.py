@@ -242,13 +242,13 @@ def _running_counts(truth: Array, pos_label: Hashable) -> Totals:
 
 
 def best_of_sorted(rows: SortedRows, goal: Goal, unscored: Unscored) -> Cuts:
-    return _best_edges(rows.scores, rows.scores, rows.sums, goal, unscored)
+    return best_of_edges(rows.scores, rows.scores, rows.sums, goal, unscored)
 
 
 def best_of_cells(cells: Cells, goal: Goal, unscored: Unscored) -> Cuts:
     """Return the best cut between one set's cells."""
     sums = Totals(cells.cumulative()[None])
-    return _best_edges(cells.low[None], cells.high[None], sums, goal, unscored)
+    return best_of_edges(cells.low[None], cells.high[None], sums, goal, unscored)
 
 
 def join_cuts(parts: list[Cuts]) -> Cuts:
@@ -266,7 +266,9 @@ def open_cells(goal: Goal, unscored: Unscored, cells: Cells) -> Bools:
     return np.asarray(is_open & cells.can_split)
 
 
-def _best_edges(lows: Floats, highs: Floats, sums: Totals, goal: Goal, unscored: Unscored) -> Cuts:
+def best_of_edges(
+    lows: Floats, highs: Floats, sums: Totals, goal: Goal, unscored: Unscored
+) -> Cuts:
     """Return each row's best cut, given the range of scores of each item or cell."""
     beyond = np.full((len(lows), 1), np.inf)
     uppers = np.concatenate([beyond, lows], axis=1)

@@ -8,7 +8,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from fbeta._core.arithmetic import InterleavedGroups, ratio, running_total, sums
+from fbeta._core.arithmetic import TIE, InterleavedGroups, ratio, running_total, sums
 from fbeta._core.constraints import Floors
 from fbeta._core.measures import Confusion
 from fbeta._core.threads import postponing_forks
@@ -97,6 +97,29 @@ def certified_cells(floors: Floors, counts: Confusion, items: Floats) -> Certifi
         _binomial_tail(tp[waiting + 1], best_size, floors.min_precision, budget) <= budget
     )
     return Certified(edges & (levels > 0), cells & is_alive, unsettled)
+
+
+def fewest_hits(floors: Floors, positives: Floats) -> Ints:
+    """Return the hits that the recall takes, for a column of sets; or more than there are."""
+    assert floors.min_recall is not None
+    least = np.ceil(floors.min_recall * (1 - TIE) * positives)
+    if floors.confidence is not None:
+        budget = _budget(floors)
+        margin = np.sqrt(-np.log(budget) * positives.max() / floors.copies / 2)  # Hoeffding's.
+        tried = floors.copies * np.minimum(least + np.arange(margin + 1), positives)
+        chances = _binomial_tail(tried, floors.copies * positives, floors.min_recall, budget)
+        least += np.count_nonzero(chances > budget, axis=1, keepdims=True)
+    return np.asarray(least, np.intp)
+
+
+def ranks_of_starts(floors: Floors, items: Floats) -> Ints:
+    """Return, for a column of sets' sizes, the rank 1 and those at which a walk may start."""
+    ranks = [np.ones(items.shape)]
+    if floors.min_precision is not None and floors.confidence is not None:
+        starts, _ = _walk_starts(floors.min_precision, _budget(floors), floors.copies * items)
+        nearest = np.rint(np.minimum(starts / floors.copies, items))
+        ranks += [*nearest, *(nearest + 1)]
+    return np.concatenate(ranks, axis=1).astype(np.intp)
 
 
 def _budget(floors: Floors) -> float:

@@ -40,9 +40,12 @@ from fbeta._tune.cuts.histogram import (
 )
 from fbeta._tune.cuts.pruning import prune_sets
 from fbeta._tune.cuts.steps import with_steps
+from fbeta._tune.cuts.under_floors import best_by_landmarks, prune_under_recall
 
 # Of a longer set, the buckets that stay would hold too many items to keep.
 _LONGEST_PRUNED = 1 << 28
+# Under floors, a longer set is better narrowed, unless its precision is to be certified.
+_LONGEST_UNDER_FLOORS = 1 << 18
 
 
 class CutSearch(NamedTuple):
@@ -153,11 +156,16 @@ class _Cutter:
     def _by_pruning(self, ids: SetIds, stream: Stream) -> tuple[Cuts, frozenset[Any]] | None:
         """Return None if pruning does not suit the goal or the scores."""
         objective = self.goal.objective
-        is_plain = self.goal.baseline is None and not (self.is_weighted or self.goal.floors.given)
-        if not (is_plain and isinstance(objective, Overlap) and _is_worth_pruning(stream)):
+        floors = self.goal.of(ids).floors
+        if not (isinstance(objective, Overlap) and self._is_plain(stream)):
             return None
         unscored = Unscored(*[amounts[ids] for amounts in self.unscored])
-        found = prune_sets(stream, self.pos_label, objective, unscored.positives)
+        found = None
+        if not floors.given:
+            found = prune_sets(stream, self.pos_label, objective, unscored.positives)
+        elif floors.given.keys() == {"min_recall"} and self._has_quick_floors(stream):
+            chunk = stream.read()
+            found = prune_under_recall(chunk, self.pos_label, objective, unscored.positives, floors)
         if found is None:
             return None
         pruned, labels = found
@@ -177,6 +185,10 @@ class _Cutter:
     def _by_sorting_or_narrowing(self, ids: SetIds, stream: Stream) -> tuple[Cuts, frozenset[Any]]:
         goal = self.goal
         pos_label = self.pos_label
+        if goal.floors.given and self._has_quick_floors(stream):
+            chunk = stream.read()
+            cuts = best_by_landmarks(chunk, pos_label, goal.of(ids), self.unscored.of(ids))
+            return cuts, distinct_labels(chunk.truth)
         if stream.is_short or not goal.can_be_narrowed:
             chunk = stream.read()
             cuts = best_of_sorted(sort_rows(chunk, pos_label), goal.of(ids), self.unscored.of(ids))
@@ -193,6 +205,16 @@ class _Cutter:
         tables = narrowed(stream, histograms.cells, pos_label, goals)
         parts = [best_of_cells(cells, *own) for cells, own in zip(tables, goals, strict=True)]
         return join_cuts(parts), histograms.labels
+
+    def _has_quick_floors(self, stream: Stream) -> bool:
+        floors = self.goal.floors
+        has_walks = floors.min_precision is not None and floors.confidence is not None
+        is_quicker = stream.is_medium and (has_walks or stream.shape[1] <= _LONGEST_UNDER_FLOORS)
+        return is_quicker and isinstance(self.goal.objective, Overlap) and self._is_plain(stream)
+
+    def _is_plain(self, stream: Stream) -> bool:
+        """Tell whether each item counts as one, in sets of a size that can be pruned."""
+        return self.goal.baseline is None and not self.is_weighted and _is_worth_pruning(stream)
 
     def _numbers(self, ids: SetIds) -> Ints:
         return np.arange(len(self.unscored.positives))[ids]
