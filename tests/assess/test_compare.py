@@ -112,3 +112,25 @@ def test_the_predictions_must_share_an_index_even_if_the_truth_has_none():
     y = pd.Series([1, 1, 0, 0])
     with pytest.raises(ValueError, match="pred_a and pred_b have different pandas indexes"):
         compare(y.to_numpy(), y, y[::-1])
+
+
+@pytest.mark.parametrize("keywords", [{}, {"missed_positives": 40}, {"metric": "precision"}])
+@pytest.mark.parametrize(("positives", "changed"), [(1500, 0.3), (1500, 0.004), (6, 0.01)])
+def test_counting_like_rows_gives_what_listing_them_does(
+    monkeypatch, rng, positives, changed, keywords
+):
+    y = np.arange(5000) < positives
+    a = noisy(rng, y, 0.2)
+    b = noisy(rng, a, changed)
+    truth = np.where(rng.random(5000) < 0.1, 255, y)
+    listed = compare(truth, a, b, ignore_index=255, **keywords)
+    monkeypatch.setattr("fbeta._assess.compare._MOST_LISTED", 0)
+    counted = compare(truth, a, b, ignore_index=255, **keywords)
+    # Units that are drawn singly come in another order, and so take other random numbers.
+    noise = 1e-9 if changed > 0.1 else 0.03
+    width = listed.high - listed.low
+    assert counted.difference == listed.difference
+    assert (counted.low, counted.high) == pytest.approx(
+        (listed.low, listed.high), abs=noise * width
+    )
+    assert counted.p_value == pytest.approx(listed.p_value, abs=noise)

@@ -145,9 +145,25 @@ assert not {"sklearn", "scipy.stats", "scipy.optimize"} & set(sys.modules)
     subprocess.run([sys.executable, "-c", code], check=True)
 
 
-def test_the_shortcut_adds_up_its_chunks(monkeypatch, rng):
-    y, proba = labelled(rng, (1500,))
-    expected = held_out(y, proba)
+@pytest.mark.parametrize(
+    ("form", "keywords"),
+    [
+        (lambda p: p, {}),
+        (lambda p: (p**3).astype(np.float32), {"beta": 2}),
+        (lambda p: np.round(1.3 * p, 1).clip(0, 1), {}),
+        (lambda p: 1 - 1e-9 * (1 - p), {}),
+        (lambda p: 50 * special.logit(p), {"logits": True}),
+        (lambda p: p, {"min_precision": 0.6, "confidence": None}),
+    ],
+)
+def test_the_shortcut_gives_each_approach_its_held_out_score(monkeypatch, rng, form, keywords):
+    y, proba = labelled(rng, (40_000,))
+    expected = evaluate(y, form(proba), **keywords).held_out
     monkeypatch.setattr(cross_validation, "_LONG", 0)
-    monkeypatch.setattr(cross_validation, "CHUNK_ITEMS", 100)
-    assert held_out(y, proba) == expected
+    found = evaluate(y, form(proba), **keywords).held_out
+    assert list(found) == list(expected)
+    for name, interval in expected.items():
+        if name in ("plugin", "decide_calibrated"):  # Their calibrations have other bins.
+            assert found[name].estimate == pytest.approx(interval.estimate, abs=1e-3)
+        else:
+            assert found[name] == interval

@@ -29,6 +29,7 @@ from fbeta._assess.predictions import (
     CountedSets,
     PositiveItems,
     count_each,
+    counts_of_overlap,
 )
 from fbeta._assess.unseen import (
     Tail,
@@ -38,7 +39,7 @@ from fbeta._assess.unseen import (
 from fbeta._core.arithmetic import ratio, sums
 from fbeta._core.measures import Objective, Proportion
 from fbeta._core.messages import check_integer, check_number
-from fbeta._core.types import Axis, Data, Floats, Ints, Metric
+from fbeta._core.types import Axis, Bools, Data, Floats, Ints, Metric
 from fbeta._data.arguments import Arguments
 from fbeta._data.counts import SetCounts, set_scores_of
 
@@ -47,9 +48,13 @@ _NOTABLE_BIAS = 0.1
 _STANDARD_ERRORS = 3
 # The largest units are drawn one by one. The sum of the rest is as good as normal.
 _DRAWN_SINGLY = 64
+# With more rows than this, those that are alike are counted, and not listed.
+_MOST_LISTED = 1 << 16
 _FEWEST_DRAWS = 10_000
 _MOST_DRAWS = 200_000
 _ROUNDING = 1e-13
+# The truth, the first prediction and the second, for each outcome that bears on a proportion.
+_OUTCOMES = np.array([[1, 1, 1, 0, 0, 0, 1], [1, 1, 0, 1, 1, 0, 0], [1, 0, 1, 1, 0, 1, 0]], bool)
 _BITS = np.unpackbits(np.arange(256, dtype=np.uint8)[None], axis=0)
 
 
@@ -238,9 +243,12 @@ def _across_units(
     all_labels: bool,
 ) -> Comparison:
     """Compare where sets span units. Both scores are then biased, and perhaps not equally."""
+    objective = pair[0].objective
+    if isinstance(objective, Proportion) and all(map(_is_long_and_plain, pair)):
+        return test(_terms_of_outcomes(pair, objective), difference)
+
     counts = [each.counts for each in pair]
     items = [each.items for each in pair]
-    objective = pair[0].objective
     tail = Tail.of(pair[0])
     by_support = pair[0].task.average == "weighted"
     if isinstance(objective, Proportion):
@@ -267,6 +275,12 @@ def _across_units(
         for shift in _shifts_by_unseen_labels(counts, tail, objective):
             found = _union(found, test(terms.shifted(shift), difference + shift))
     return found
+
+
+def _is_long_and_plain(prediction: CountedItems) -> bool:
+    values = prediction.task.values
+    is_dense = values.is_in_memory and values.is_complete
+    return prediction.is_plain and is_dense and values.shape[0] > _MOST_LISTED
 
 
 def _are_unlike(items: list[PositiveItems]) -> bool:
@@ -318,9 +332,15 @@ def _terms_of_items(
     counts: Sequence[SetCounts],
     objective: Proportion,
     by_support: bool,
+    copies: Floats | None = None,
 ) -> _UnitTerms:
-    """Return the terms of a proportion where sets span units: sums over each unit's items."""
-    units = int(max(each.units.max(initial=0) for each in items)) + 1
+    """Return the terms of a proportion where sets span units: sums over each unit's items.
+
+    Each unit stands for so many `copies`, or else for itself.
+    """
+    if copies is None:
+        copies = np.ones(max(each.units.max(initial=0) for each in items) + 1)
+    units = len(copies)
     # A set that one prediction leaves out is as good as there, with that prediction's mean.
     shares = _shares_of_either(counts)
     scores = [_with_mean_where_left_out(each, objective) for each in counts]
@@ -328,7 +348,7 @@ def _terms_of_items(
     # A set that is empty under one prediction has no items there to carry its score.
     common = np.select([total == 0 for total in totals], scores, (scores[0] + scores[1]) / 2)
     first, second = (
-        _terms_of_one(each, ratio(shares, total), common, units, objective)
+        _terms_of_one(each, ratio(shares, total), common, copies, objective)
         for each, total in zip(items, totals, strict=True)
     )
     gains = first.gains - second.gains
@@ -336,6 +356,32 @@ def _terms_of_items(
         gains[:units] += support_effect(items[0], counts[0], scores[0] - scores[1], units)
     one_item = (first.one_item + second.one_item) / 2
     return _UnitTerms(gains, first.sizes + second.sizes, first.copies, one_item)
+
+
+def _terms_of_outcomes(pair: list[CountedItems], objective: Proportion) -> _UnitTerms:
+    """Return the same terms for one set of independent items, from how many have each outcome."""
+    counts = [each.counts for each in pair]
+    first, second = (each.confusion for each in counts)
+    both = counts_of_overlap(*pair)
+    missed = pair[0].task.truth.missed
+    hits = [both.tp, first.tp - both.tp, second.tp - both.tp]
+    alarms = [both.fp, first.fp - both.fp, second.fp - both.fp]
+    misses = np.rint(first.positives - missed - sum(hits))
+    totals = np.ravel([*hits, *alarms, misses])
+
+    # Of each outcome, more items are listed than can be drawn singly. One entry holds the rest.
+    listed = np.minimum(totals, _DRAWN_SINGLY + 1).astype(np.intp)
+    outcomes = np.append(_OUTCOMES.repeat(listed, axis=1), _OUTCOMES, axis=1)
+    copies: Floats = np.concatenate([np.ones(listed.sum()), totals - listed], dtype=np.float64)
+    is_true, *predictions = outcomes
+
+    def items_of(is_predicted: Bools) -> PositiveItems:
+        units = np.flatnonzero(is_true | is_predicted)
+        marks = is_true[units], is_predicted[units]
+        return PositiveItems(units, units, 0 * units, *marks, np.ones(len(units)), missed)
+
+    terms = _terms_of_items(list(map(items_of, predictions)), counts, objective, False, copies)
+    return terms._replace(noise=noise_of_unseen_items(pair[0], pair[1], first.positives.item()))
 
 
 def _shares_of_either(counts: Sequence[SetCounts]) -> Floats:
@@ -354,7 +400,7 @@ def _with_mean_where_left_out(counts: SetCounts, objective: Proportion) -> Float
 
 
 def _terms_of_one(
-    items: PositiveItems, scales: Floats, common: Floats, units: int, objective: Proportion
+    items: PositiveItems, scales: Floats, common: Floats, copies: Floats, objective: Proportion
 ) -> _UnitTerms:
     """Return the terms of one prediction's ``score - common``: units, then sets' missed items.
 
@@ -362,6 +408,7 @@ def _terms_of_one(
     ``(hits - common * (hits + errors)) / denominator``. `scales` is each set's share over that
     denominator.
     """
+    units = len(copies)
     hits = items.hits(objective)
     sizes = (hits + items.errors(objective)) * scales[items.sets]
     gains = hits * scales[items.sets] - common[items.sets] * sizes
@@ -369,8 +416,8 @@ def _terms_of_one(
     return _UnitTerms(
         gains=np.append(sums(items.units, gains, units), -common * size_of_a_missed),
         sizes=np.append(sums(items.units, sizes, units), size_of_a_missed),
-        copies=np.append(np.ones(units), items.missed),
-        one_item=float(sizes @ sizes),
+        copies=np.append(copies, items.missed),
+        one_item=float(sizes @ (sizes * copies[items.units])),
     )
 
 

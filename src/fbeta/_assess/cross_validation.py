@@ -3,23 +3,25 @@
 `cross_predict` serves `evaluate`, and the held-out scores of the command and of the classifier.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import chain
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
 from fbeta._assess.predictions import row_weights, with_safe_squares
-from fbeta._core.jit import read_only
+from fbeta._calibrate.calibration import calibrated_by_fold
+from fbeta._calibrate.sample import Observations, are_moderate
+from fbeta._core.arithmetic import ratio
 from fbeta._core.messages import argument, check_integer
-from fbeta._core.narrowing import Cells, count_codes
+from fbeta._core.narrowing import Cells
 from fbeta._core.sets import Grid, Keyed
-from fbeta._core.streams import CHUNK_ITEMS
-from fbeta._core.types import Array, Bools, Data, Ints
+from fbeta._core.types import Bools, Data, Floats, Ints
 from fbeta._data.arguments import parse_groups
 from fbeta._data.backends import open_array
-from fbeta._data.checks import check_finite
+from fbeta._data.backends.dense import Dense
+from fbeta._data.checks import are_probabilities, check_finite
 from fbeta._data.classes import Classes
 from fbeta._data.conversion import factorize
 from fbeta._data.folds import Splits, TrainTest, cross_fit, is_fold_count, make_splits, strata_of
@@ -27,19 +29,23 @@ from fbeta._data.tag_task import LabelledTagTask
 from fbeta._data.task import LabelledClassTask, LabelledTask
 from fbeta._data.truth import Truth, Unscored
 from fbeta._rule.matching import Matching
-from fbeta._rule.predictors import Threshold
-from fbeta._tune.cuts.best_cut import Goal, Totals, open_cells
-from fbeta._tune.cuts.histogram import SAMPLE_SIZE, ScoreGrid
+from fbeta._rule.pipeline import Pipeline
+from fbeta._rule.predictors import Predictor, Threshold
+from fbeta._tune.cuts.best_cut import Goal, open_cells
 from fbeta._tune.fitted_rule import Fit
-from fbeta._tune.methods.empirical import EMPIRICAL, empirical_thresholds
-from fbeta._tune.methods.expected import BatchDecision
+from fbeta._tune.methods.baselines import DEFAULT
+from fbeta._tune.methods.empirical import EMPIRICAL
+from fbeta._tune.methods.expected import DECIDE, DECIDE_CALIBRATED, BatchDecision
 from fbeta._tune.methods.method import Method
+from fbeta._tune.methods.plugin import PLUGIN
 
 # The number of steps in which the confidence of a split's floors may fall to a half.
 _EASINGS = 4
 # A vector of more rows than this, in fewer folds than this, takes the shortcut.
 _LONG = 1 << 18
 _MOST_FOLDS = 100
+# These read a long vector only through its calibration, or near its best cut.
+_CONTENT_WITH_BINS = DEFAULT, PLUGIN, EMPIRICAL, DECIDE, DECIDE_CALIBRATED
 
 
 def ready_to_split(task: LabelledTask) -> LabelledTask:
@@ -78,8 +84,11 @@ def cross_predict(methods: Sequence[Method], task: LabelledTask, splits: Splits)
         return {method.name: _cross_predict_pairs(method, task, splits) for method in methods}
 
     found = {}
-    if EMPIRICAL in methods and _is_long_vector(task, splits):
-        found[EMPIRICAL.name] = _cross_predict_long_vector(task, splits.folds)
+    if _is_long_vector(task, splits):
+        # Under floors, the plug-in needs the exact counts at its threshold.
+        suited = (EMPIRICAL,) if task.floors.given else _CONTENT_WITH_BINS
+        if quick := [method for method in methods if method in suited]:
+            found = _cross_predict_long_vector(quick, task, splits.folds)
     if remaining := [method for method in methods if method.name not in found]:
         found |= _cross_fit_each(remaining, task, splits)
     return {method.name: found[method.name] for method in methods}
@@ -106,11 +115,15 @@ def _cross_fit_each(methods: list[Method], task: LabelledTask, splits: Splits) -
 
     found: dict[str, Data] = cross_fit(fit_and_predict, splits)
     for name, pipeline in batch_deciders.items():
-        batch = tested_rows(task, splits).with_values(found[name])
-        if pipeline.calibration is not None:
-            batch = replace(batch, logits=False)
-        found[name] = pipeline._replace(calibration=None).predict(batch)
+        found[name] = _decided(pipeline, tested_rows(task, splits), found[name])
     return found
+
+
+def _decided(pipeline: Pipeline[Predictor], tested: LabelledTask, prepared: Data) -> Data:
+    """Decide on all the tested rows at once, given their scores after any calibration."""
+    logits = tested.logits and pipeline.calibration is None
+    batch = replace(tested.with_values(prepared), logits=logits)
+    return pipeline._replace(calibration=None).predict(batch)
 
 
 def _cross_predict_pairs(method: Method, task: LabelledTask, splits: Splits) -> Bools:
@@ -265,71 +278,87 @@ def tested_rows(task: LabelledTask, splits: Splits) -> LabelledTask:
     return replace(tested, truth=truth)
 
 
-# The shortcut for the empirical threshold of a long vector.
+# The shortcut for a long vector, which copies no split's rows.
 
 
 def _is_long_vector(task: LabelledTask, splits: Splits) -> bool:
     is_one_vector = isinstance(task.sets, Grid) and len(task.values.shape) == 1
     is_long = splits.pairs is None and len(splits.folds) > _LONG and len(splits) <= _MOST_FOLDS
-    if not (is_one_vector and is_long):
+    if not (is_one_vector and is_long and isinstance(task.values, Dense)):
         return False
     is_unweighted = task.item_weights() is None and not task.truth.missed.any()
     # A certificate would count the few weighted rows as items that all come at one score.
-    return is_unweighted and task.objective.can_be_bounded and task.floors.confidence is None
+    has_bounds = task.objective.can_be_bounded and task.floors.confidence is None
+    return is_unweighted and has_bounds and are_moderate(task.values)
 
 
-def _cross_predict_long_vector(task: LabelledTask, folds: Ints) -> Bools:
-    """Predict exactly what `_cross_fit_each` would, without copying each split's rows.
-
-    One histogram for each fold shows a narrow band of scores that holds every split's best cut.
-    Rows above the band are always selected, and rows below it never. So only the band is
-    cross-fitted, and the rows on each side of it act as one weighted row of each class.
-    """
+def _cross_predict_long_vector(
+    methods: list[Method], task: LabelledTask, folds: Ints
+) -> dict[str, Data]:
     scores = task.values.array
-    grid = ScoreGrid.around(scores[:: len(scores) // SAMPLE_SIZE | 1], len(scores))
-    of_folds = _histograms(scores, task.truth.values.array, folds, grid)
-    of_training = [grid.cells(counts)[::-1] for counts in of_folds.sum(axis=0) - of_folds]
-    low, high = _band(of_training, Goal(task.objective, task.floors))
-    selected: Bools = scores > high
-    band = np.flatnonzero((scores >= low) > selected)
-    extremes = np.array([scores.min(), scores.max()])
-    for fold, cells in enumerate(of_training):
-        is_held_out = folds[band] == fold
-        outside = [cells[cells.high < low], cells[cells.low > high]]
-        found, _ = empirical_thresholds(_condensed(task, band[~is_held_out], outside, extremes))
-        test = band[is_held_out]
-        selected[test] = scores[test] >= found.values
-    return selected
+    trainings = list(_condensed_trainings(task, folds))
+    found = {}
+    for method in methods:
+        pipelines = [method.fit(training).pipeline(training) for training in trainings]
+        if isinstance(pipelines[0].predictor, BatchDecision):
+            calibrations = [each.calibration for each in pipelines if each.calibration]
+            prepared = calibrated_by_fold(calibrations, scores, folds) if calibrations else scores
+            found[method.name] = _decided(pipelines[0], task, prepared)
+        else:
+            thresholds = np.array([cast(Threshold, each.predictor).values for each in pipelines])
+            selected = found[method.name] = scores >= thresholds.max()
+            in_doubt = np.flatnonzero((scores >= thresholds.min()) > selected)
+            selected[in_doubt] = scores[in_doubt] >= thresholds[folds[in_doubt]]
+    return found
 
 
-def _histograms(scores: Array, truth: Bools, folds: Ints, grid: ScoreGrid) -> Ints:
-    """Count each fold's negatives and positives in each bucket, from low scores to high."""
+def _condensed_trainings(task: LabelledTask, folds: Ints) -> Iterator[LabelledTask]:
+    """Yield a small task that stands for each fold's training rows.
+
+    One pass sums each fold in the bins of a calibration. Those show a narrow band that holds every
+    split's best cut, and its rows are kept, so that the empirical thresholds are exact. Each other
+    bin becomes one weighted row of each class.
+    """
+    values = task.values.in_memory("cross-validation")
+    has_any_scale = task.logits or not are_probabilities(*values.extremes)
+    items = Observations.of(replace(task, logits=has_any_scale), by_column=False)
+    bins, (size,) = items.bins()
     count = int(folds.max()) + 1
-    total = np.zeros((grid.size * count, 2), np.int64)
-    for start in range(0, len(folds), CHUNK_ITEMS):
-        rows = slice(start, start + CHUNK_ITEMS)
-        codes = grid.codes(scores[rows])
-        codes *= count
-        codes += folds[rows]
-        total += count_codes(codes, read_only(np.ascontiguousarray(truth[rows])), len(total))
-    return total.reshape(grid.size, count, 2).swapaxes(0, 1)
+    cells = bins * np.uint32(count)
+    np.add(cells, folds, out=cells, casting="unsafe")
+    of_folds = items.totals(cells, size * count).reshape(-1, size, count)
+    of_trainings = [np.delete(of_folds, fold, axis=-1).sum(axis=-1) for fold in range(count)]
+
+    is_open = np.any([_open_bins(task, *totals[:2]) for totals in of_trainings], axis=0)
+    first, last = np.flatnonzero(is_open)[[0, -1]].tolist()
+    band = np.flatnonzero((bins >= first) & (bins <= last))
+    near = items.scores[band].astype(np.float64)
+    for fold, (sizes, positives, moments, complements) in enumerate(of_trainings):
+        means = np.where(
+            moments > complements, 1 - ratio(complements, sizes), ratio(moments, sizes)
+        )
+        # Rounding must not carry a mean into the band.
+        means[:first] = np.minimum(means[:first], np.nextafter(near.min(), -np.inf))
+        means[first:] = np.maximum(means[first:], np.nextafter(near.max(), np.inf))
+        by_class = np.array([sizes - positives, positives])
+        by_class[:, first : last + 1] = 0
+        classes, merged = by_class.nonzero()
+        kept = np.flatnonzero(folds[band] != fold)
+
+        scores = np.append(near[kept], means[merged])
+        labels = open_array(np.append(items.truth[band[kept]], classes == 1), "y_true")
+        weights = np.append(np.ones(len(kept)), by_class[classes, merged])
+        truth = Truth(labels, missed=np.zeros(1), weights=weights)
+        sets = Grid.whole(scores.shape)
+        yield replace(task, values=values.holding(scores), truth=truth, sets=sets)
 
 
-def _band(tables: list[Cells], goal: Goal) -> tuple[np.float64, np.float64]:
-    """Return the lowest and the highest score of the cells that could hold any best cut."""
+def _open_bins(task: LabelledTask, sizes: Floats, positives: Floats) -> Bools:
+    """Return which of these ascending bins could hold the best cut, or lie beside it."""
+    occupied = np.flatnonzero(sizes)[::-1]
+    amounts = np.column_stack([sizes, positives, sizes - positives])
+    cells = Cells.of(occupied[:, None] + [0, 0.5], amounts[occupied])  # Only their order matters.
+    is_open = np.zeros(len(sizes), bool)
     nothing = Unscored(*np.zeros((3, 1)))
-    occupied = [cells.occupied() for cells in tables]
-    opened = Cells.concatenate([cells[open_cells(goal, nothing, cells)] for cells in occupied])
-    return opened.low.min(initial=np.inf), opened.high.max(initial=-np.inf)
-
-
-def _condensed(
-    task: LabelledTask, rows: Ints, outside: list[Cells], extremes: Array
-) -> LabelledTask:
-    """Return the task of these rows, plus a weighted negative and positive at each extreme."""
-    totals = Totals(np.array([cells.amounts.sum(axis=0) for cells in outside]))
-    weights = np.append(np.ones(len(rows)), np.column_stack([totals.fp, totals.tp]))
-    labels = np.append(task.truth.values.array[rows], [False, True] * 2)
-    scores = np.append(task.values.array[rows], np.repeat(extremes, 2))
-    truth = Truth(open_array(labels, "y_true"), missed=np.zeros(1), weights=weights)
-    return replace(task.with_values(scores), truth=truth, sets=Grid.whole(scores.shape))
+    is_open[occupied] = open_cells(Goal(task.objective, task.floors), nothing, cells)
+    return is_open

@@ -14,13 +14,13 @@ from typing import NamedTuple, Self, TypeAlias
 import numpy as np
 
 from fbeta._core.arithmetic import ratio, sums
-from fbeta._core.measures import Objective, Proportion
+from fbeta._core.measures import Confusion, Objective, Proportion
 from fbeta._core.messages import argument
 from fbeta._core.sets import Grid, Keyed
 from fbeta._core.types import Bools, Data, Floats, Ints
 from fbeta._data import frames
 from fbeta._data.arguments import Arguments
-from fbeta._data.counts import SetCounts, count_predictions, predicted_positive
+from fbeta._data.counts import SetCounts, count_marks, count_predictions, predicted_positive
 from fbeta._data.lazy_cases import LazyCases, groups_of_cases, parse_lazy_predictions
 from fbeta._data.parsing import parse_predictions
 from fbeta._data.task import LabelledClassTask, LabelledTask
@@ -138,6 +138,15 @@ def count_task(task: LabelledTask) -> CountedPrediction:
         return CountedItems(counts, task)
     sets_a_unit = len(counts.confusion.tp) // max(1, len(units))
     return CountedSets(counts, task.objective, units.repeat(sets_a_unit))
+
+
+def counts_of_overlap(first: CountedItems, second: CountedItems) -> Confusion:
+    """Return the counts if only the items that both dense predictions select were selected."""
+    one, other = (
+        is_positive(task.values.items, predicted_positive(task))
+        for task in (first.task, second.task)
+    )
+    return count_marks(first.task.labelled_items(), one & other).confusion
 
 
 def with_safe_squares(task: LabelledTask) -> LabelledTask:

@@ -10,11 +10,11 @@ from msgspec import Meta, Struct
 from msgspec.structs import astuple
 
 from fbeta._calibrate.curve_fit import CurveFit, fit_curves
-from fbeta._calibrate.curves import Curves, Line, Link
+from fbeta._calibrate.curves import Curves, Line, Link, PackedLinks, cache_sized_slices
 from fbeta._calibrate.sample import check_scores
 from fbeta._calibrate.stack import Stack, StackEntry
 from fbeta._calibrate.stack_fit import fit_stack
-from fbeta._core.arithmetic import sigmoid, softmax
+from fbeta._core.arithmetic import logit, sigmoid, softmax
 from fbeta._core.atomic_writes import PathLike
 from fbeta._core.devices import beside
 from fbeta._core.documents import (
@@ -312,6 +312,20 @@ def apply_calibration(calibration: Calibration, task: AnyTask) -> AnyTask:
         proba = calibration.predict(values, check_scale=False)
     calibrated = open_array(proba, values.name).named(values.columns)
     return replace(task, values=calibrated, logits=False, checks_direction=False)
+
+
+def calibrated_by_fold(calibrations: list[Calibration], scores: Array, folds: Ints) -> Floats:
+    """Return the probabilities of a checked vector, each row by the calibration of its fold."""
+    links = PackedLinks.of([each._curves.links[0] for each in calibrations])
+    clips = np.transpose([each._curves.clip for each in calibrations])
+    proba = np.empty(len(scores))
+    for part in cache_sized_slices(len(scores)):
+        own = folds[part].astype(np.int32)
+        some = scores[part].astype(np.float64)
+        if not calibrations[0].logits:
+            some = logit(some).clip(*clips.take(own, axis=1))
+        proba[part] = sigmoid(links(some, own))
+    return proba
 
 
 def calibrated_classes(
