@@ -1,4 +1,4 @@
-"""Whole commands, start-up included, against a script that only reads and writes with Polars."""
+"""Whole commands, start-up included, against scripts that use pandas or Polars."""
 
 import argparse
 import os
@@ -10,7 +10,6 @@ from pathlib import Path
 
 from harness import publish
 
-EXAMPLE = Path(__file__).resolve().parent.parent / "examples" / "digits.csv"
 FBETA = [sys.executable, "-m", "fbeta"]
 # In a process of its own: a child's peak memory starts from that of its parent.
 GENERATE = """
@@ -21,41 +20,65 @@ y = (rng.random(len(p)) < p).astype(np.int8)
 frame = pl.DataFrame({"id": np.arange(len(p)), "label": y, "score": p})
 frame.write_csv(sys.argv[1], float_precision=int(sys.argv[3]) or None)
 """
+SCRIPT = """
+import sys, pandas as pd
+from sklearn.metrics import precision_recall_curve
+table = pd.read_csv(sys.argv[1])
+precision, recall, thresholds = precision_recall_curve(table["label"], table["score"])
+print(thresholds[(2 * precision * recall / (precision + recall + 1e-12))[:-1].argmax()])
+"""
+# Run a command so that it leaves all its kernels on disk.
+COMPILE = """
+from fbeta._cli import main
+from fbeta._core.jit import stop_interpreting
+stop_interpreting()
+main()
+"""
 
 
 def python(code, *arguments):
     return [sys.executable, "-c", code, *map(str, arguments)]
 
 
-def measure(*commands, repeats):
-    """Each command's best seconds and its peak resident bytes. They take turns."""
+def measure(*commands, repeats, is_new=False):
+    """Each command's best seconds and its peak resident bytes. They take turns.
+
+    In an installation that `is_new`, each run starts with no compiled kernels.
+    """
     runs = [[] for _ in commands]
     for _ in range(repeats):
         for command, results in zip(commands, runs, strict=True):
-            start = time.perf_counter()
-            with subprocess.Popen(command, stdout=subprocess.DEVNULL) as process:
-                _, status, usage = os.wait4(process.pid, 0)
+            with tempfile.TemporaryDirectory() as cache:
+                environment = os.environ | ({"NUMBA_CACHE_DIR": cache} if is_new else {})
+                start = time.perf_counter()
+                with subprocess.Popen(command, stdout=subprocess.DEVNULL, env=environment) as run:
+                    _, status, usage = os.wait4(run.pid, 0)
+                seconds = time.perf_counter() - start
             if status:
                 raise RuntimeError(f"{command} failed")
             unit = 1 if sys.platform == "darwin" else 1024
-            results.append((time.perf_counter() - start, usage.ru_maxrss * unit))
+            results.append((seconds, usage.ru_maxrss * unit))
     return [min(results) for results in runs]
 
 
-def start_up(repeats):
-    names = ["tune", "decide"]
-    commands = [[*FBETA, name, str(EXAMPLE)] for name in names]
-    (floor, _), *ours = measure(python("import numba, polars"), *commands, repeats=repeats)
-    rows = [
-        (
-            f"`fbeta {name} examples/digits.csv`",
-            f"{seconds:.2f}",
-            f"{floor:.2f}",
-            f"{seconds / floor:.1f}",
-        )
-        for name, (seconds, _) in zip(names, ours, strict=True)
-    ]
-    publish("command-line.md", "start-up", ["Command", "Seconds", "Imports alone", "Ratio"], rows)
+def first_answers(repeats):
+    """Time each command with an empty cache of kernels, and again with a full one."""
+    names = ["tune", "decide", "evaluate"]
+    rows = []
+    with tempfile.TemporaryDirectory() as folder:
+        source = Path(folder, "in.csv")
+        for count in (200, 2_000, 20_000, 200_000):
+            subprocess.run(python(GENERATE, source, count, 0), check=True)
+            for name in names:
+                subprocess.run(python(COMPILE, name, source), stdout=subprocess.DEVNULL, check=True)
+            script = python(SCRIPT, source)
+            commands = [[*FBETA, name, source] for name in names]
+            for state, is_new in ("new", True), ("compiled", False):
+                (floor, _), *ours = measure(script, *commands, repeats=repeats, is_new=is_new)
+                ratios = [f"{seconds / floor:.2f}" for seconds, _ in ours]
+                rows.append([f"{count:,}", state, f"{floor:.2f}", *ratios])
+    header = ["Rows", "Installation", "Script, seconds", *(f"`{name}`" for name in names)]
+    publish("command-line.md", "first-answers", header, rows)
 
 
 def long_file(table, decimals, count, repeats):
@@ -95,12 +118,12 @@ def long_file(table, decimals, count, repeats):
 if __name__ == "__main__":
     decimals = {"all-decimals": 0, "six-decimals": 6}
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--only", choices=["start-up", *decimals])
+    parser.add_argument("--only", choices=["first-answers", *decimals])
     parser.add_argument("--rows", type=int, default=10**7)
     parser.add_argument("--repeats", type=int, default=5)
     options = parser.parse_args()
-    for table in [options.only] if options.only else ["start-up", *decimals]:
+    for table in [options.only] if options.only else ["first-answers", *decimals]:
         if table in decimals:
             long_file(table, decimals[table], options.rows, options.repeats)
         else:
-            start_up(options.repeats)
+            first_answers(options.repeats)

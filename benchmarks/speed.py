@@ -60,7 +60,7 @@ def first_call_seconds(call, size, cache):
 def first_calls():
     rows = []
     for call in ("decide(p)", "tune(y, p)"):
-        for size in (100, N):
+        for size in (100, 10**5, N):
             with tempfile.TemporaryDirectory() as cache:
                 seconds = [f"{first_call_seconds(call, size, cache):.1f}" for _ in range(2)]
             rows.append([f"`{call}`", f"{size:,}", *seconds])
