@@ -140,10 +140,10 @@ def test_no_interpreted_kernel_uses_a_function_that_numba_rounds_differently():
 
 @pytest.fixture
 def compiled(monkeypatch):
-    """Start as a new process does, with a stand-in for Numba, and a clock that counts its reads."""
+    """Start as a new process does, with a stand-in for Numba, and a clock of 64 reads a second."""
     dispatcher = Mock(return_value="compiled")
     monkeypatch.setattr(jit._Kernel, "may_interpret", True)
-    monkeypatch.setattr(jit._Kernel, "seconds_of_all", 0.0)
+    monkeypatch.setattr(jit._Kernel, "seconds_left", 0.5)
     monkeypatch.setattr(jit, "_dispatcher", lambda _: dispatcher)
     monkeypatch.setattr(jit, "_is_on_disk", lambda _: False)
     monkeypatch.setattr(jit, "time", Mock(thread_time=itertools.count(0, 1 / 64).__next__))
@@ -157,12 +157,11 @@ def add_up(values, sums, rounds):
     return 1 / (rounds - 2)
 
 
-@pytest.mark.parametrize(("is_on_disk", "seconds"), [(False, 1.0), (True, 0.5)])
-def test_a_loop_of_small_calls_ends_up_compiled(compiled, monkeypatch, is_on_disk, seconds):
+@pytest.mark.parametrize(("is_on_disk", "interpreted"), [(False, 65), (True, 32)])
+def test_a_loop_of_small_calls_ends_up_compiled(compiled, monkeypatch, is_on_disk, interpreted):
     monkeypatch.setattr(jit, "_is_on_disk", lambda _: is_on_disk)
     add = jit.kernel(add_up)
     results = [add(np.ones(3), np.zeros(3), rounds=1) for _ in range(100)]
-    interpreted = int(64 * seconds) + 1
     assert results == [-1] * interpreted + ["compiled"] * (100 - interpreted)
 
 
@@ -208,7 +207,7 @@ def test_narrow_numbers_are_widened_as_numba_does():
 def test_first_answers_need_no_numba():
     program = """if True:
         import sys, numpy as np, fbeta, fbeta._core.jit as jit
-        jit._SECONDS_TO_LOAD = jit._SECONDS_TO_COMPILE = 1000
+        jit._Kernel.seconds_left = jit._SECONDS_TO_COMPILE = 1000
         p = np.random.default_rng(0).random(500)
         y = np.random.default_rng(1).random(500) < p
         fbeta.decide(p), fbeta.tune(y, p), fbeta.evaluate(y, p, cv=2)

@@ -68,7 +68,8 @@ class _Kernel:
     """A stand-in for Numba's dispatcher, which takes over once the interpreter has cost as much."""
 
     may_interpret: ClassVar[bool] = True
-    seconds_of_all: ClassVar[float] = 0.0  # The time that all kernels have been interpreted for.
+    # What starting Numba would cost, less the time that all kernels have been interpreted for.
+    seconds_left: ClassVar[float] = _SECONDS_TO_LOAD
 
     def __init__(self, function: Callable[..., Any], style: str) -> None:
         self._function = function
@@ -85,6 +86,7 @@ class _Kernel:
                 with suppress(GivenUpError):
                     return self._interpret(arguments)
             self._compiled = _dispatcher(self)
+            _Kernel.seconds_left = 0.0  # Once Numba has started, loading costs little.
         return self._compiled(*arguments, **keywords)
 
     def __getattr__(self, name: str) -> Any:
@@ -110,13 +112,13 @@ class _Kernel:
         finally:
             seconds = time.thread_time() - start
             self._seconds += seconds
-            _Kernel.seconds_of_all += seconds
+            _Kernel.seconds_left -= seconds
 
     def _is_overdue(self, running_for: float) -> bool:
         """Tell whether interpreting has cost about what compiling, or else loading, would."""
         if self._seconds + running_for > _SECONDS_TO_COMPILE:
             return True
-        return _Kernel.seconds_of_all + running_for > _SECONDS_TO_LOAD and _is_on_disk(self)
+        return running_for >= _Kernel.seconds_left and _is_on_disk(self)
 
     def _globals(self) -> dict[str, object]:
         names = self._function.__code__.co_names
