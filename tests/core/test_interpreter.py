@@ -13,6 +13,7 @@ from unittest.mock import Mock
 
 import numpy as np
 import pytest
+from scipy import sparse
 
 import fbeta
 from fbeta._core import jit
@@ -62,7 +63,7 @@ def answers_of_sets(y, p):
 def answers_of_the_rest(y, p):
     rng = np.random.default_rng(0)
     flat = y.ravel(), p.ravel()
-    for method in "plugin", "auto":
+    for method in "plugin", "auto", "stacked":
         yield repr(fbeta.tune(y, p, average="macro", method=method).to_dict())
     yield repr(fbeta.calibrate(*flat, method="isotonic").to_dict())
     yield repr(fbeta.evaluate(*flat, cv=2))
@@ -71,13 +72,21 @@ def answers_of_the_rest(y, p):
         tally.update(*batch)
     yield repr(tally.tune().to_dict())
     pairs = np.divmod(rng.choice(10_000, p.size, replace=False), 100)
-    yield repr(fbeta.tune(*flat, at_most_one=pairs, method="empirical").to_dict())
+    for method in None, "empirical":
+        yield repr(fbeta.tune(*flat, at_most_one=pairs, method=method).to_dict())
     shares = (p + 0.01) / (p + 0.01).sum(axis=1, keepdims=True)
     yield fbeta.decide(shares, class_axis=1, average="macro").labels
     yield repr(fbeta.tune(y.argmax(axis=1), shares, average="macro").to_dict())
     yield fbeta.decide(rng.dirichlet([0.1] * 32, 12), class_axis=1, average="macro").labels
     tags = ["O", "B-a", "I-a", "B-b", "I-b"]
     yield repr(fbeta.decide(shares.reshape(6, -1, 5), classes=tags, spans=True).labels)
+
+
+def answers_of_learners(y, p):
+    features = p.astype(np.float64).reshape(-1, 2) + y.reshape(-1, 2)[:, :1]
+    labels = y.ravel()[::2]
+    for X in features, sparse.csr_array(features):
+        yield fbeta.FBetaSVC().fit(X, labels).coef_
 
 
 def assert_same_answers(answers, monkeypatch):
@@ -109,6 +118,10 @@ def test_sets_get_the_same_answers_either_way(path, dtype, decimals, monkeypatch
 @INPUTS
 def test_other_calls_get_the_same_answers_either_way(dtype, decimals, monkeypatch):
     assert_same_answers(lambda: answers_of_the_rest(*draw((60, 5), dtype, decimals)), monkeypatch)
+
+
+def test_learners_find_the_same_weights_either_way(monkeypatch):
+    assert_same_answers(lambda: answers_of_learners(*draw(120, "f8", 2)), monkeypatch)
 
 
 def test_the_two_floats_at_the_edge_of_a_tie_are_decided_alike(monkeypatch):
