@@ -82,11 +82,29 @@ def answers_of_the_rest(y, p):
     yield repr(fbeta.decide(shares.reshape(6, -1, 5), classes=tags, spans=True).labels)
 
 
+def answers_of_more_items(y, p):
+    """These kernels serve only some thousands of items."""
+    flat = y.ravel(), p.ravel()
+    yield repr(fbeta.calibrate(*flat, method="platt").to_dict())
+    yield repr(fbeta.calibrate(y, 8 * p - 4, logits=True, method="isotonic").to_dict())
+    tally = fbeta.Tally()
+    for _ in range(2):
+        tally.update(*flat)
+    yield repr(tally.tune().to_dict())
+    rivals = p[:400] + 0.01
+    rule = fbeta.tune(
+        p[:400] == p[:400].max(axis=1, keepdims=True), rivals / 2, average="macro", method="stacked"
+    )
+    yield rule.predict(rivals / 2)
+    shares = rivals / rivals.sum(axis=1, keepdims=True)
+    yield fbeta.decide(shares.reshape(2, -1, 5), class_axis=2, axis=1).labels
+
+
 def answers_of_learners(y, p):
-    features = p.astype(np.float64).reshape(-1, 2) + y.reshape(-1, 2)[:, :1]
-    labels = y.ravel()[::2]
-    for X in features, sparse.csr_array(features):
-        yield fbeta.FBetaSVC().fit(X, labels).coef_
+    noise = np.random.default_rng(0).random((len(y), 300)) < 0.02
+    wide = sparse.csr_array(np.column_stack([p, noise]))
+    for X in p[:, None], wide:
+        yield fbeta.FBetaSVC(C=100, tune_threshold=False).fit(X, y).coef_
 
 
 def assert_same_answers(answers, monkeypatch):
@@ -118,6 +136,10 @@ def test_sets_get_the_same_answers_either_way(path, dtype, decimals, monkeypatch
 @INPUTS
 def test_other_calls_get_the_same_answers_either_way(dtype, decimals, monkeypatch):
     assert_same_answers(lambda: answers_of_the_rest(*draw((60, 5), dtype, decimals)), monkeypatch)
+
+
+def test_more_items_get_the_same_answers_either_way(monkeypatch):
+    assert_same_answers(lambda: answers_of_more_items(*draw((4000, 5), "f4", 3)), monkeypatch)
 
 
 def test_learners_find_the_same_weights_either_way(monkeypatch):
