@@ -7,27 +7,45 @@ values, so only those that it makes equal are left to put right.
 import numpy as np
 
 from fbeta._core.jit import bare_kernel
-from fbeta._core.types import Bools, Floats, Ints
+from fbeta._core.types import Floats, Ints
 
-_FEWEST_PACKED = 1 << 12  # Fewer items would not repay the further calls.
-_LONGEST_PACKED = 1 << 12  # The positions in a longer row would leave too few bits for the values.
-_MOVES_AN_ITEM = 2  # A row that needs more is sorted anew.
+_FEWEST_PACKED = 1 << 14  # Fewer items would not repay the further calls.
+_LONGEST_PACKED = 1 << 11  # The positions in a longer row would leave too few bits for the values.
+_FEW_VALUES = 32
+_ROWS_A_TRIAL = 64
+_ITEMS_A_MOVE = 4  # With more moves than this allows, NumPy's own sort is quicker.
 
 
 def order_rows(rows: Floats) -> Ints:
     """Do as ``rows.argsort()``, for values from `as_floats`. A NaN may also come first."""
-    count, size = rows.shape
-    if rows.size < _FEWEST_PACKED or size > _LONGEST_PACKED:
-        return rows.argsort().astype(np.int32 if size < 1 << 31 else np.intp)
-    position_mask = (1 << size.bit_length()) - 1
-    keys = np.empty(rows.shape, np.int32)
-    _pack(rows, position_mask, keys)
-    keys.sort()
-    keys &= position_mask
-    is_unsorted = np.empty(count, bool)
-    _mend_orders(rows, keys, is_unsorted)
-    keys[is_unsorted] = rows[is_unsorted].argsort()
-    return keys
+    if found := _try_keys(rows):
+        return found[0]
+    return rows.argsort().astype(np.int32 if rows.size < 1 << 31 else np.intp)
+
+
+def sorted_rows(rows: Floats) -> Floats:
+    """Do the same for ``np.sort(rows)``, which is itself as quick on narrow or very few values."""
+    found = rows.dtype == np.float64 and rows.shape[1] > _FEW_VALUES and _try_keys(rows)
+    return found[1] if found else np.sort(rows)
+
+
+def _try_keys(rows: Floats) -> tuple[Ints, Floats] | None:
+    """Sort by keys, unless their shape or a trial on the first rows speaks against it."""
+    if rows.size < _FEWEST_PACKED or rows.shape[1] > _LONGEST_PACKED:
+        return None
+    return _sort_by_keys(rows[: len(rows) // _ROWS_A_TRIAL]) and _sort_by_keys(rows)
+
+
+def _sort_by_keys(rows: Floats) -> tuple[Ints, Floats] | None:
+    """Return each row's order and its values in that order, or None if too many are too close."""
+    position_mask = (1 << rows.shape[1].bit_length()) - 1
+    orders = np.empty(rows.shape, np.int32)
+    _pack(rows, position_mask, orders)
+    orders.sort()
+    orders &= position_mask
+    ordered = np.empty_like(rows)
+    is_sorted = _mend_orders(rows, orders, ordered, rows.size // _ITEMS_A_MOVE)
+    return (orders, ordered) if is_sorted else None
 
 
 @bare_kernel
@@ -41,26 +59,25 @@ def _pack(rows: Floats, position_mask: int, keys: Ints) -> None:
 
 
 @bare_kernel
-def _mend_orders(rows: Floats, orders: Ints, is_unsorted: Bools) -> None:
-    """Finish each order by insertion, unless that would take too long."""
+def _mend_orders(rows: Floats, orders: Ints, ordered: Floats, moves: int) -> bool:
+    """Put the values in order, by insertion if need be; say whether so many `moves` sufficed."""
     size = rows.shape[1]
     for r in range(len(rows)):
-        row = rows[r]
         order = orders[r]
-        budget = _MOVES_AN_ITEM * size
+        values = ordered[r]
         highest = -np.inf
         for i in range(size):
             item = order[i]
-            value = row[np.uint32(item)]
+            value = values[i] = rows[r, np.uint32(item)]
             if not value < highest:
                 highest = value
                 continue
             at = i
-            while at and row[order[at - 1]] > value:
-                order[at] = order[at - 1]
+            while at and values[at - 1] > value:
+                order[at], values[at] = order[at - 1], values[at - 1]
                 at -= 1
-            order[at] = item
-            budget -= i - at
-            if budget < 0:
-                break
-        is_unsorted[r] = budget < 0
+            order[at], values[at] = item, value
+            moves -= i - at
+            if moves < 0:
+                return False
+    return True

@@ -27,6 +27,7 @@ from fbeta._core.lanes import (
     where,
 )
 from fbeta._core.sets import Batch, Sets
+from fbeta._core.sorting import sorted_rows
 from fbeta._core.streams import ArrayStream, Items, map_batches
 from fbeta._core.types import Array, Bools, Floats, Ints
 from fbeta._data.checks import BadValueError
@@ -75,8 +76,7 @@ _SORTED_AT_ONCE = 48
 def decide_short(rows: Array, criterion: Criterion, selected: Bools) -> Floats:
     """Mark each row's best items in `selected`, and return the `Outcomes` with a column a set."""
     values = as_floats(rows)
-    ordered = values.copy()
-    ordered.sort()
+    ordered = sorted_rows(values)
     count, size = values.shape
     objective = criterion.objective
     outcomes = np.empty((NONE + 1, count))
@@ -91,7 +91,7 @@ def decide_short(rows: Array, criterion: Criterion, selected: Bools) -> Floats:
         criterion.item_limits.within(size),
         ladder(),
         NO_SUMS,
-        np.empty((WORK_ROWS, size + 1)),
+        np.empty((WORK_ROWS, size + LANES)),
         selected,
         outcomes,
     )
@@ -146,8 +146,8 @@ def _decide_sorted(
         marks = selected[r]
         left_out = size - int(count)
         threshold = ordered[r, left_out] if count else np.inf
-        for at in range(0, size, LANES):
-            store(marks, at, load(row, at, 0.0) >= threshold)
+        for at in range(size):
+            marks[at] = row[at] >= threshold
         # Unmark, from the end, as many ties as the count leaves out.
         at = size
         while left_out and ordered[r, left_out - 1] == threshold:

@@ -166,14 +166,14 @@ def score_edges(
         product = second = spread(1.0)
         work[OTHERS, others] = 0.0
         for i in range(0, others, 2):
-            product -= product * (work[OTHERS, i] * u)
-            second -= second * (work[OTHERS, i + 1] * u)
+            product -= product * (work[OTHERS, np.uint64(i)] * u)
+            second -= second * (work[OTHERS, np.uint64(i + 1)] * u)
         product *= second
         # Jaccard's product leaves out the selected items, and its hits are just their sum.
         within = 0.0 if jaccard else 1.0
         selected_u = within * u
         hits = log_small = spread(0.0)
-        for m in range(POWERS, 0, -1):
+        for m in range(POWERS if large else 0, 0, -1):
             log_small = u * (log_small + (sums[BELOW, m] + within * sums[ABOVE, m]) * (1 / m))
             hits = selected_u * hits + sums[ABOVE, m]
         hits *= product
