@@ -13,7 +13,7 @@ def draw_rows(rng, size):
     return np.array([rng.permutation(draw(rng, 20))[:size] for draw in [*SHAPES.values()] * 2])
 
 
-@pytest.mark.parametrize("size", [1, 2, 7, 16])
+@pytest.mark.parametrize("size", [1, 2, 7, 20])
 @pytest.mark.parametrize("options", MEASURES)
 def test_each_set_gets_its_best_selection(options, size, rng):
     rows = draw_rows(rng, size)
@@ -35,6 +35,12 @@ def test_sorting_each_set_selects_the_same(options, dtype, rng, monkeypatch):
     one_by_one = fbeta.decide(rows, axis=1, zero_division=0, **options)
     assert np.array_equal(side_by_side.selected, one_by_one.selected)
     np.testing.assert_allclose(side_by_side.set_expected, one_by_one.set_expected, rtol=1e-12)
+
+
+@pytest.mark.parametrize("options", [{"beta": 1e-12}, {"metric": "jaccard"}])
+def test_equal_items_are_selected_whole_however_unlikely(options):
+    rows = np.repeat(np.geomspace(1e-30, 0.9, 200)[:, None], 13, axis=1)
+    assert fbeta.decide(rows, axis=1, zero_division=0, **options).selected.all()
 
 
 @pytest.mark.parametrize("size", [5, 70])

@@ -37,7 +37,7 @@ from fbeta._decide.set_summaries import summarise_sets
 from fbeta._decide.tiny_sets import decide_tiny
 
 # The work on a tiny set grows as the cube of its size, but up to here it is the least.
-_LONGEST_TINY = 16
+_LONGEST_TINY = 20
 # Up to this size, sorting a set is the quickest way to decide it.
 _LONGEST_SORTED = 400
 # Beyond this size, a plain product over the items would lose too many digits.

@@ -1,6 +1,6 @@
 """Deciding sets of a few items, many side by side (docs/math.md, "Tiny sets").
 
-Each lane holds a set, so nothing branches on the data, and a score needs no quadrature: it is
+Each lane holds a set, so little branches on the data, and a score needs no quadrature: it is
 summed over the chances of each number of hits and of misses.
 """
 
@@ -32,10 +32,13 @@ from fbeta._decide.decision import ABOVE_VALID, BELOW_VALID, Criterion
 def decide_tiny(rows: Array, criterion: Criterion, selected: Bools) -> Floats:
     """Do as `decide_short`, for sets without limits on their items."""
     count, size = rows.shape
+    objective = criterion.objective
     outcomes = np.empty((NONE + 1, count))
     is_valid = _decide_side_by_side(
         kernel_probabilities(rows, criterion),
-        _score_table(criterion.objective, size),
+        _score_table(objective, size),
+        float(objective.b),
+        objective.over_union,
         np.zeros((size + 1, size + 1, LANES)),
         np.zeros((size + 1, LANES)),
         np.zeros((size + 1, LANES)),
@@ -59,6 +62,8 @@ def _score_table(objective: Overlap, size: int) -> Floats:
 def _decide_side_by_side(
     rows: Floats,
     table: Floats,
+    b: float,
+    jaccard: bool,
     misses: Floats,
     hits: Floats,
     ranked: Floats,
@@ -80,15 +85,26 @@ def _decide_side_by_side(
         if not _rank(ranked, size):
             return False
 
+        mass = top = spread(0.0)
         store(misses[size, 0], 0, spread(1.0))
         for k in range(size, 0, -1):
-            _add_item(misses[k], size - k, load(ranked[k - 1], 0, 0.0), misses[k - 1])
+            p = load(ranked[k - 1], 0, 0.0)
+            _add_item(misses[k], size - k, p, misses[k - 1])
+            mass += p
+        offset = mass if jaccard else b * (mass + 1)
         none = load(misses[0, 0], 0, 0.0)
         best = none * table[0, 0, 0]
         store(scores[0], 0, best)
         store(hits[0], 0, spread(1.0))
+        most = 0
         for k in range(1, size + 1):
             p = load(ranked[k - 1], 0, 0.0)
+            # Once this fails, no later k is better (docs/math.md, "The offset").
+            may_add = p * (k - 1 + offset) >= top * (1 - TIE)
+            if not bits(may_add):
+                break
+            most = k
+            top += p
             _add_item(hits, k - 1, p, hits)
             score = spread(0.0)
             for tp in range(1, k + 1):
@@ -96,12 +112,13 @@ def _decide_side_by_side(
                 for fn in range(size - k + 1):
                     given_hits += load(misses[k, fn], 0, 0.0) * table[k, tp, fn]
                 score += load(hits[tp], 0, 0.0) * given_hits
-            score = where(p > load(ranked[k], 0, 0.0), score, -1.0)  # No cut parts a tie.
+            ends_a_tie = p > load(ranked[k], 0, 0.0)
+            score = where(may_add & ends_a_tie, score, -1.0)
             store(scores[k], 0, score)
             best = maximum(score, best)
 
         counts = expected = spread(0.0)
-        for k in range(size, -1, -1):
+        for k in range(most, -1, -1):
             score = load(scores[k], 0, 0.0)
             ties = score >= best * (1 - TIE)
             counts = where(ties, k, counts)
