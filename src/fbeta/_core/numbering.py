@@ -1,6 +1,7 @@
 """Numbering keys in their order of appearance, and listing the items of each.
 
 A few keys are sorted, so that a small call need not wait for Numba. Many take a pass or two.
+The kernels index by unsigned numbers, which spares them a test for negative ones.
 """
 
 from typing import NamedTuple
@@ -41,7 +42,7 @@ class Numbering(NamedTuple):
         offsets = np.append(0, np.bincount(codes).cumsum())
         if len(codes) <= MOST_SORTED_KEYS:
             return offsets, codes.astype(np.min_scalar_type(len(offsets))).argsort(kind="stable")
-        order = np.empty(len(codes), np.uint32 if len(codes) < 1 << 32 else np.intp)
+        order: Ints = np.empty(len(codes), np.uint32 if len(codes) < 1 << 32 else np.intp)
         _deal_positions(codes, offsets.copy(), order)
         return offsets, order
 
@@ -102,7 +103,7 @@ def _look_up(
         table[_find_slot(distinct[code], table, distinct)] = code
     for i in range(start, len(words)):
         if i + _KEYS_AHEAD < len(words):
-            prefetch_one(table, _first_slot(words[np.uint64(i + _KEYS_AHEAD)], len(table)))
+            prefetch_one(table, int(_first_slot(words[np.uint64(i + _KEYS_AHEAD)], len(table))))
         word = words[np.uint64(i)]
         code = table[_first_slot(word, len(table))]
         if code < 0 or distinct[np.uint64(code)] != word:

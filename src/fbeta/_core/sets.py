@@ -200,7 +200,8 @@ class Ragged(Sets):
         starts = self.offsets[batch.ids]
         if (runs := _runs_as_records(flat, batch.size)) is not None:
             return runs[starts].view(flat.dtype).reshape(-1, batch.size)
-        return flat[starts[:, None] + np.arange(batch.size)]
+        positions: Ints = starts[:, None] + np.arange(batch.size)
+        return flat[positions]
 
     def arrange(self, array: Array) -> Array:
         return array.reshape(-1)

@@ -149,7 +149,7 @@ def _count_chunk(pos_label: Hashable, grids: Sequence[ScoreGrid], chunk: Items) 
         truth = np.ascontiguousarray(chunk.truth[row])
         codes = grid.codes(chunk.values[row])
         labels |= distinct_labels(truth)
-        gains_and_losses = np.zeros((grid.size, 0), np.int64)
+        gains_and_losses: Array = np.zeros((grid.size, 0), np.int64)
         if chunk.steps is not None:
             sums = np.zeros((2 * grid.size, 2))
             _sum_steps(codes, as_doubles(chunk.steps[row]), sums.reshape(-1))
