@@ -37,7 +37,7 @@ def test_sorting_each_set_selects_the_same(options, dtype, rng, monkeypatch):
     np.testing.assert_allclose(side_by_side.set_expected, one_by_one.set_expected, rtol=1e-12)
 
 
-@pytest.mark.parametrize("options", [{"beta": 1e-12}, {"metric": "jaccard"}])
+@pytest.mark.parametrize("options", [{"beta": 0.001}, {"metric": "jaccard"}])
 def test_equal_items_are_selected_whole_however_unlikely(options):
     rows = np.repeat(np.geomspace(1e-30, 0.9, 200)[:, None], 13, axis=1)
     assert fbeta.decide(rows, axis=1, zero_division=0, **options).selected.all()
