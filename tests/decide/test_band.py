@@ -124,3 +124,24 @@ def test_three_powers_do_for_a_large_sum_what_six_do(measure, size, rng, monkeyp
     by_six = fbeta.decide(p, **measure)
     assert np.array_equal(by_three.selected, by_six.selected)
     assert [by_three.expected, of_selection] == pytest.approx([by_six.expected] * 2, rel=5e-14)
+
+
+@pytest.mark.compiled
+@pytest.mark.parametrize("measure", [{}, {"beta": 3}, {"metric": "jaccard"}])
+@pytest.mark.parametrize("mass", [0.1, 1, 10])
+@pytest.mark.parametrize("spread", [0.1, 10, 1000])
+def test_rare_and_nearly_constant_scores_are_narrowed_to_the_best_cut(
+    measure, mass, spread, rng, monkeypatch
+):
+    size = 5000
+    p = mass / size * (1 + spread / size * rng.random(size))
+    options = {"zero_division": 0, **measure}
+    monkeypatch.setattr("fbeta._decide.independent_sets._LONGEST_SORTED", size)
+    by_sorting = fbeta.decide(p, **options)
+    monkeypatch.setattr("fbeta._core.streams.LONGEST_SHORT_SET", 0)
+    monkeypatch.setattr("fbeta._core.streams.LONGEST_MEDIUM_SET", -1)
+    monkeypatch.setattr("fbeta._decide.independent_sets._LONGEST_RETRIED", -1)
+    monkeypatch.setattr("fbeta._decide.long_sets._guess_window", lambda *_: None)
+    narrowed = fbeta.decide(p, **options)
+    assert np.array_equal(narrowed.selected, by_sorting.selected)
+    assert narrowed.expected == pytest.approx(by_sorting.expected, rel=1e-12)

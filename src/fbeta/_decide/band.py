@@ -255,7 +255,7 @@ def _sigmoid(logits: Floats, p: Floats) -> bool:
 def _workspace(size: int) -> tuple[Floats, Floats, Ints]:
     """Allocate the sums, the work array and the positions, for a set of `size` items."""
     # The band is sorted in quadratic time, so a wider one would cost more than the passes.
-    width = max(_LEAST_WIDTH, int(16 * size**0.5))
+    width = max(_LEAST_WIDTH, int(8 * size**0.5))
     return np.empty(SUMS_SHAPE), np.empty((WORK_ROWS, width)), np.empty(BLOCK + 1, np.uint32)
 
 

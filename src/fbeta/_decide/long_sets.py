@@ -48,6 +48,7 @@ _FEWEST_ABOVE = 64
 _LEAST_MASS = 2000
 _BAND_WIDTH = 0.01  # The band's width relative to the threshold, at that sum.
 _MOST_LISTED = 1 / 8
+_HOPELESS_LOGIT = -700.0
 
 
 # One pass, guided by a sample.
@@ -65,7 +66,7 @@ def decide_sampled(stream: ArrayStream, criterion: Criterion, selected: Bools) -
     """Do as `decide_medium`, in one pass. A set whose sample misleads is left unsettled."""
     rows = stream.items.values
     samples = (kernel_probabilities(sample, criterion) for sample in _sample_of(stream))
-    guesses = (_guess_window(sample, rows.shape[1], criterion.objective.b) for sample in samples)
+    guesses = (_guess_window(sample, rows.shape[1], criterion.objective) for sample in samples)
     windows = {row: window for row, window in enumerate(guesses) if window is not None}
 
     def survey_span(span: slice) -> list[BandSurvey]:
@@ -91,12 +92,14 @@ def _sample_of(stream: Stream) -> Array:
     return samples
 
 
-def _probable_threshold(p: Floats, b: float) -> tuple[float, float]:
-    """Estimate the best threshold of the population behind a sample, and a margin for the error."""
+def _probable_threshold(p: Floats, size: int, objective: Overlap) -> tuple[float, float]:
+    """Estimate from a sample the best threshold of `size` items, and a margin for the error."""
     chosen = p[p > 0]
     if len(chosen) == 0:
         return 0.0, 0.0
-    offset = b * p.sum()
+    # This is the offset of a large selection (docs/math.md), in the scale of the sample.
+    b = objective.b
+    offset = b * (p.sum() + (0 if objective.over_union else len(p) / size))
     for _ in range(_MOST_STEPS):  # Dinkelbach's iteration for the maximum of P / (k + offset).
         count = len(chosen)
         threshold = chosen.sum() / (count + offset)
@@ -108,12 +111,12 @@ def _probable_threshold(p: Floats, b: float) -> tuple[float, float]:
     return float(threshold), float(margin)
 
 
-def _guess_window(sample: Floats, size: int, b: float) -> _Window | None:
+def _guess_window(sample: Floats, size: int, objective: Overlap) -> _Window | None:
     """Return a window that probably holds the band, or None if it would hold too many items."""
     if len(sample) == 0:
         return None
     p = np.fmin(np.fmax(sample, 0, dtype=np.float64), 1)
-    threshold, margin = _probable_threshold(p, b)
+    threshold, margin = _probable_threshold(p, size, objective)
     mass = float(p.mean()) * size
     # The band lies just above the threshold, and is wider the smaller the set's sum is.
     low = (threshold - margin) * (1 - _BAND_WIDTH / 10)
@@ -184,15 +187,15 @@ def _mark_from(values: Floats, threshold: float, selected: Bools) -> None:
 def cut_by_narrowing(criterion: Criterion, stream: Stream) -> TopItems:
     """Find each set's best cut. A sample suggests where it is, so one pass is usually enough."""
     size = stream.shape[1]
-    room = room_for_items(stream)
+    room = room_for_items(stream, share=_MOST_LISTED)
     samples = _sample_of(stream)
     guesses = [_guess_split(as_floats(sample), size, room, criterion) for sample in samples]
     first = stream.reduce(partial(_first_pass, guesses, criterion), _FirstPass.merge)
 
     finders = [_CutFinder(criterion, size) for _ in guesses]
     sets = []
-    for finder, guess, outside, buckets in zip(finders, guesses, *first, strict=True):
-        narrowing = Narrowing(_outer_cells(guess, outside, criterion), finder.open_cells)
+    for finder, guess, outside, peak, buckets in zip(finders, guesses, *first, strict=True):
+        narrowing = Narrowing(_outer_cells(guess, outside, peak, criterion), finder.open_cells)
         narrowing.absorb(guess, buckets)
         sets.append(narrowing)
     narrow(stream, partial(_power_sums, criterion.logits), sets)
@@ -210,13 +213,17 @@ def _guess_split(sample: Floats, size: int, room: int, criterion: Criterion) -> 
     if not p.any():
         return _no_split(room)
 
-    threshold, margin = _probable_threshold(p, criterion.objective.b)
+    threshold, margin = _probable_threshold(p, size, criterion.objective)
     # Include one sampled item beyond the margin, which may be the first of a large tie.
     highest = p[p > threshold + margin].min(initial=1)
     near = sample[(p >= threshold - margin) & (p <= highest)]
     if len(near) == 0:
         return _no_split(room)
-    lows, highs = np.array([[near.min()], [near.max()]], np.float64)
+    lowest = float(near.min())
+    if lowest == sample.min():  # The few items below the whole sample may be selected too.
+        farther = lowest - (float(sample.max()) - lowest)
+        lowest = min(lowest, max(farther, _HOPELESS_LOGIT if criterion.logits else 0.0))
+    lows, highs = np.array([[lowest], [near.max()]], np.float64)
     return Split.of(lows, highs, np.array([len(near) / len(p) * size]), room)
 
 
@@ -226,24 +233,28 @@ def _no_split(room: int) -> Split:
 
 
 class _FirstPass(NamedTuple):
-    """For each set: the power sums above and below a guessed interval, and its buckets."""
+    """For each set: the power sums on each side of a guessed interval, its peak and buckets."""
 
     outside: Floats
+    peaks: Floats
     buckets: list[Buckets]
 
     def merge(self, other: "_FirstPass") -> "_FirstPass":
-        return _FirstPass(self.outside + other.outside, merge_buckets(self.buckets, other.buckets))
+        peaks = np.maximum(self.peaks, other.peaks)
+        buckets = merge_buckets(self.buckets, other.buckets)
+        return _FirstPass(self.outside + other.outside, peaks, buckets)
 
 
 def _first_pass(guesses: list[Split], criterion: Criterion, chunk: Items) -> _FirstPass:
     """Sum up a chunk's items outside each set's guessed interval, and split those inside it."""
-    found = _FirstPass(np.empty((len(guesses), 2, 1 + POWERS)), [])
+    found = _FirstPass(np.empty((len(guesses), 2, 1 + POWERS)), np.empty(len(guesses)), [])
     for row, guess in enumerate(guesses):
         values = as_floats(chunk.values[row])
         p = kernel_probabilities(values, criterion)
         just_below = np.nextafter(guess.lows[0], -np.inf)
         limits = BELOW_VALID, just_below, guess.highs[0], ABOVE_VALID
         found.outside[row], _, inside = survey(values, p, limits)
+        found.peaks[row] = values.max(initial=-np.inf)
         buckets = guess.run(partial(_power_sums, criterion.logits), Items(inside))
         found.buckets.append(buckets)
         if buckets.found != len(inside):  # The survey also lists NaN, and what is out of range.
@@ -255,10 +266,10 @@ def _power_sums(logits: bool, items: Items) -> Floats:
     return item_powers(as_probabilities(items.values, logits))
 
 
-def _outer_cells(guess: Split, power_sums: Floats, criterion: Criterion) -> Cells:
+def _outer_cells(guess: Split, power_sums: Floats, peak: float, criterion: Criterion) -> Cells:
     """Return one cell for all that lies above the guessed interval, and one for all below."""
-    least, greatest = criterion.valid_range
-    above = [np.nextafter(guess.highs[0], np.inf), greatest]
+    least, _ = criterion.valid_range
+    above = [np.nextafter(guess.highs[0], np.inf), peak]
     below = [least, np.nextafter(guess.lows[0], -np.inf)]
     return Cells.of(np.array([above, below]), power_sums)
 
@@ -367,7 +378,7 @@ def _score_edges(
 def _could_beat(
     edges: _CellEdges, p_ranges: Floats, total: float, objective: Overlap, limits: tuple[int, int]
 ) -> Bools:
-    """Whether a cut within each cell could tie with the best edge.
+    """Whether a cut within each cell could beat the best edge, or tie with it and select less.
 
     An edge's score is ``hit * mass / H``, and H less the size never falls (docs/math.md).
     """
@@ -376,10 +387,20 @@ def _could_beat(
     denominators = np.full(len(edges.scores), float(lowest))
     is_known = (edges.masses > 0) & (edges.scores > 0)
     np.divide(objective.hit * edges.masses, edges.scores, out=denominators, where=is_known)
-    to_beat = edges.allowed_scores.max() * (1 - 2 * TIE) / objective.hit
+    to_beat = np.full(len(p_ranges), edges.allowed_scores.max() / objective.hit)
+    to_beat[: first_best(edges.allowed_scores)] *= 1 - 2 * TIE
     overlap = float(objective.over_union)
+    b = objective.b
+    mean = total if objective.over_union else b * (total + 1 - p_ranges.max(initial=0))
     return _could_reach(
-        p_ranges, edges.sizes, edges.masses, denominators, overlap, *limits, to_beat
+        p_ranges,
+        edges.sizes,
+        edges.masses,
+        denominators,
+        (mean, b * b * total),
+        overlap,
+        *limits,
+        to_beat,
     )
 
 
@@ -389,16 +410,19 @@ def _could_reach(
     sizes: Floats,
     masses: Floats,
     denominators: Floats,
+    moments: tuple[float, float],
     overlap: float,
     least: int,
     most: int,
-    goal: float,
+    goals: Floats,
 ) -> Bools:
-    """Whether a cut inside each cell, of `least` to `most` items, could give P/H above `goal`.
+    """Whether a cut inside each cell, of `least` to `most` items, could give P/H of its goal.
 
     `cells` has the lowest and highest probability. The next three have k, P_k and H_k at each
-    cell's start, and at the last one's end.
+    cell's start, and at the last one's end. The two `moments` give a further
+    bound on the offset (docs/math.md, "The offset").
     """
+    mean, variance = moments
     reaches = np.zeros(len(cells), np.bool_)
     for cell in range(len(cells)):
         low = cells[cell, 0]
@@ -407,13 +431,15 @@ def _could_reach(
         stop = sizes[cell + 1]
         first = max(start + 1, least)
         last = min(stop - 1, most)
-        if first > last:
-            continue
+        offset_at_start = denominators[cell] - start + overlap * masses[cell]
         # P_k is under two lines, one from each edge; the ratio peaks where they meet, or at an end.
         mass = masses[cell + 1] - masses[cell]
         corner = start + (mass - (stop - start) * low) / (high - low) if high > low else start
-        for k in (first, min(max(corner, first), last), last):
-            gain = min((k - start) * high, mass - (stop - k) * low)
-            denominator = denominators[cell] + (k - start) - overlap * gain
-            reaches[cell] |= masses[cell] + gain >= goal * denominator
+        while first <= last:  # Each doubling of k has a better bound on the offset.
+            end = min(2 * first, last)
+            offset = max(offset_at_start, mean - variance / (first + variance / (first + mean)))
+            for k in (first, min(max(corner, first), end), end):
+                top = masses[cell] + min((k - start) * high, mass - (stop - k) * low)
+                reaches[cell] |= top >= goals[cell] * (k - overlap * top + offset)
+            first = end + 1
     return reaches

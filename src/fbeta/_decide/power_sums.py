@@ -159,7 +159,7 @@ def survey_block(
 
 @subkernel
 def _six_sums(
-    keys: Floats, p: Floats, start: int, stop: int, side: int, edge: float, greatest: float
+    keys: Floats, p: Floats, start: int, stop: int, side: np.int64, edge: float, greatest: float
 ) -> _Sums:
     """Sum all the powers of the items on one side of the band, which ends there at `edge`."""
     s1 = s2 = s3 = s4 = s5 = s6 = spread(0.0)
