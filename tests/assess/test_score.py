@@ -166,3 +166,24 @@ def test_frames_are_matched_by_column_name():
 def test_refusals(y, predicted, options, message):
     with pytest.raises((ValueError, TypeError), match=message):
         fbeta.score(y, predicted, **options)
+
+
+@pytest.mark.parametrize("dtype", [np.int64, bool])
+@pytest.mark.parametrize("rates", [(0.3, 0.4), (0, 0.4), (0.3, 0), (1, 1)])
+def test_wide_integer_labels_are_counted_as_booleans_are(dtype, rates, path, rng):
+    y, predicted = (rng.random(700) < rate for rate in rates)
+    expected = 2 * np.sum(y & predicted) / (y.sum() + predicted.sum())
+    assert fbeta.score(y.astype(np.int64), predicted.astype(dtype)) == pytest.approx(expected)
+    mcc = {"metric": "mcc", "zero_division": 0}
+    wide = fbeta.score(y.astype(np.int64), predicted.astype(dtype), **mcc)
+    assert wide == fbeta.score(y, predicted, **mcc)
+
+
+@pytest.mark.parametrize("stray", [2, -1, 1 << 40])
+@pytest.mark.parametrize(("which", "name"), [(0, "y_true"), (1, "y_pred")])
+def test_a_late_third_label_among_wide_integers_is_named(stray, which, name, path, monkeypatch):
+    monkeypatch.setattr("fbeta._data.counts._GLANCE", 2)
+    pair = np.tile([0, 1], (2, 350))
+    pair[which, 699] = stray
+    with pytest.raises(ValueError, match=rf"{name}\[699\] is {stray}"):
+        fbeta.score(*pair)

@@ -58,6 +58,7 @@ def answers_of_sets(y, p):
         yield repr(fbeta.tune(*flat, **options).to_dict())
     yield repr(fbeta.tune(*flat, min_precision=0.3).to_dict())
     yield repr(fbeta.tune(flat[0].astype(np.int64), flat[1]).to_dict())
+    yield fbeta.score(flat[0].astype(np.int64), flat[1] > 0.5)
 
 
 def answers_of_the_rest(y, p):

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fbeta._core.arithmetic import ratio
+from fbeta._core.jit import bare_kernel, read_only
 from fbeta._core.measures import Confusion, Objective
 from fbeta._core.messages import argument, listing, warn
 from fbeta._core.sets import Keyed, SetIds
@@ -16,6 +17,8 @@ from fbeta._core.types import Array, Bools, Data, Floats, Ints
 from fbeta._data.tag_task import EntityTask
 from fbeta._data.task import ClassTask, LabelledClassTask, LabelledTask, Task
 from fbeta._data.truth import LabelledItems, distinct_labels, is_positive, resolve_labels
+
+_GLANCE = 256  # So many labels show whether all may be 0 and 1.
 
 
 class SetCounts(NamedTuple):
@@ -187,7 +190,44 @@ def _count_items(
 
 
 def _count_stream(true: Hashable, predicted: Hashable, _: SetIds, stream: Stream) -> _LabelCounts:
-    return stream.reduce(partial(_count_chunk, true, predicted), _LabelCounts.add)
+    # Shorter sets are counted before Numba could even start.
+    is_long = not (stream.is_short or stream.is_medium)
+    may_be_bits = is_long and true in (None, 1) and predicted in (None, 1)
+    count = _count_integers if may_be_bits else _count_chunk
+    return stream.reduce(partial(count, true, predicted), _LabelCounts.add)
+
+
+def _count_integers(true_label: Hashable, predicted_label: Hashable, chunk: Items) -> _LabelCounts:
+    """Count labels of 0 and 1 in one read, if they are wide. Leave any others to `_count_chunk`."""
+    pair = chunk.truth, chunk.values
+    are_wide = chunk.truth.dtype == np.int64 and chunk.values.dtype in (np.int64, bool)
+    is_one_row = len(chunk.truth) == 1 and chunk.weights is None
+    if (
+        are_wide
+        and is_one_row
+        and all(distinct_labels(each[:, :_GLANCE]) <= {0, 1} for each in pair)
+    ):
+        rows = (np.ascontiguousarray(each[0]).view(f"i{each.itemsize}") for each in pair)
+        tp, positives, selected, bits_seen = _sum_bits(*map(read_only, rows))
+        if bits_seen in (0, 1):
+            size = chunk.truth.size
+            counts = np.array([[tp], [selected - tp], [positives - tp], [size - positives]], float)
+            true_labels = distinct_labels(np.array([positives == size, positives > 0], np.int64))
+            ends = np.array([selected == size, selected > 0], chunk.values.dtype)
+            return _LabelCounts(counts, true_labels, distinct_labels(ends))
+    return _count_chunk(true_label, predicted_label, chunk)
+
+
+@bare_kernel
+def _sum_bits(truth: Ints, predicted: Ints) -> tuple[int, int, int, int]:
+    """Return the hits, the positives, the selected, and all the labels' bits together."""
+    hits = positives = selected = bits_seen = 0
+    for i in range(len(truth)):
+        hits += truth[i] & predicted[i]
+        positives += truth[i]
+        selected += predicted[i]
+        bits_seen |= truth[i] | predicted[i]
+    return hits, positives, selected, bits_seen
 
 
 def _count_chunk(true_label: Hashable, predicted_label: Hashable, chunk: Items) -> _LabelCounts:
