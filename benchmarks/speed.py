@@ -10,6 +10,7 @@ from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
 import numpy as np
+from calls import draw_classes
 from harness import cuts, draw_scores, fastest, in_figures, publish
 from scipy import sparse, special
 
@@ -120,6 +121,51 @@ def working_memory(call):
     return peak - sum(getattr(value, "nbytes", 0) for value in vars(result).values())
 
 
+def steps():
+    """Time and memory from one size to another: ten times as much, or just across a limit."""
+    macro = {"class_axis": 1, "average": "macro"}
+
+    def decide_classes(rows, classes):
+        return partial(decide, draw_classes(rows, classes)[1], **macro)
+
+    def tune_classes(rows, classes):
+        return partial(tune, *draw_classes(rows, classes), classes=np.arange(classes), **macro)
+
+    def identical_rows(rows, classes):
+        shares = 1 / np.arange(1, classes + 1)
+        return partial(decide, np.tile(shares / shares.sum(), (rows, 1)), **macro)
+
+    def keys(rows, count):
+        shuffled = np.random.default_rng(1).integers(0, count, rows)
+        return partial(decide, draw_scores(rows)[1], by=shuffled)
+
+    def evaluate(rows):
+        return partial(fbeta.evaluate, *draw_scores(rows), threads=1)
+
+    pairs = [
+        ("`decide`, rows × keys", keys, (N, 10**4), (N, 10**5)),
+        ("`decide`, rows × keys", keys, (10**6, 10**4), (N, 10**5)),
+        ("`evaluate`, rows", evaluate, (10**5,), (10**6,)),
+        ("`tune`, rows × classes", tune_classes, (10**5, 10), (10**6, 10)),
+        ("`tune`, rows × classes", tune_classes, (10**4, 100), (10**4, 1000)),
+        ("`decide`, rows × classes", decide_classes, (10**5, 10), (10**6, 10)),
+        ("`decide`, rows × classes", decide_classes, (10**5, 10), (10**5, 100)),
+        ("`decide`, rows × classes", decide_classes, (10**4, 100), (10**4, 1000)),
+        ("`decide`, identical rows × classes", identical_rows, (10**4, 30), (10**4, 300)),
+        ("`decide`, identical rows × classes", identical_rows, (546, 3), (5460, 3)),
+        ("`decide`, identical rows × classes", identical_rows, (5461, 3), (5462, 3)),
+        ("`decide`, rows × classes", decide_classes, (5461, 3), (5462, 3)),
+    ]
+    rows = []
+    for name, make, *sizes in pairs:
+        calls = [make(*size) for size in sizes]
+        times = fastest(*calls, repeats=3)
+        peaks = [extra_memory(call)[1] for call in calls]
+        shown = [" × ".join(f"{length:,}" for length in size) for size in sizes]
+        rows.append([name, *shown, *(f"{then / first:.2g}" for first, then in (times, peaks))])
+    publish("speed.md", "steps", ["Work", "From", "To", "Time", "Memory"], rows)
+
+
 def sparse_memory(size=10**6, entries=20):
     y, p = draw_scores(size * entries)
     width = size // entries
@@ -148,6 +194,7 @@ if __name__ == "__main__":
     parts = {
         "distributions": distributions,
         "growth": growth,
+        "steps": steps,
         "sparse": sparse_memory,
         "first": first_calls,
     }
