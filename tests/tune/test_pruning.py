@@ -6,6 +6,7 @@ import pytest
 import fbeta
 from fbeta._data.conversion import format_of_dtype
 from fbeta._tune.cuts.best_cut import readable_thresholds
+from fbeta._tune.cuts.cut_search import _Cutter
 from tests.tune import twins
 from tests.tune.test_exactness import RESCALINGS
 
@@ -91,6 +92,78 @@ def test_a_bad_score_beside_integer_labels_is_named(long_set):
     p[70_000] = np.nan
     with pytest.raises(ValueError, match=r"scores\[70000\] is (nan|NaN)"):
         fbeta.tune(y.astype(np.int64), p)
+
+
+WEIGHTS = {
+    "uneven": lambda rng, y: rng.uniform(0.5, 2, len(y)),
+    "one tenth": lambda rng, y: np.full(len(y), 0.1),
+    "mostly void": lambda rng, y: (rng.random(len(y)) < 0.3).astype(np.float32),
+    "by class": lambda rng, y: np.where(y, 3e-40, 1e-40),
+}
+
+
+@pytest.fixture
+def shortened(monkeypatch):
+    """Record whether each weighted search ended in a shortened set."""
+    monkeypatch.setattr("fbeta._tune.cuts.histogram.SAMPLE_SIZE", 3000)
+    outcomes = []
+    search = _Cutter._by_shortening
+
+    def recording(*arguments):
+        found = search(*arguments)
+        outcomes.append(found is not None)
+        return found
+
+    monkeypatch.setattr(_Cutter, "_by_shortening", recording)
+    return outcomes
+
+
+@pytest.mark.parametrize("weigh", WEIGHTS.values(), ids=WEIGHTS)
+@pytest.mark.parametrize("beta", [1, 0.3])
+@pytest.mark.parametrize("dtype", [np.float64, np.float32])
+def test_a_weighted_set_is_shortened_to_the_same_cut(
+    weigh, beta, dtype, long_set, shortened, rng, monkeypatch
+):
+    y, p = long_set
+    p = (p**0.5).round(4).astype(dtype)
+    weights = weigh(rng, y)
+    rule = fbeta.tune(y, p, sample_weight=weights, beta=beta)
+    assert shortened == [True]
+    real = weights > 0
+    lowest_selected, value = twins.best_by_sorting(y[real], p[real], weights[real], beta)
+    assert rule.tuning_score == pytest.approx(value, abs=1e-14)
+    assert np.array_equal(p[real] >= rule.threshold, p[real] >= lowest_selected)
+    monkeypatch.setattr(_Cutter, "_by_shortening", lambda *_: None)
+    assert rule.threshold == fbeta.tune(y, p, sample_weight=weights, beta=beta).threshold
+
+
+def test_void_items_do_not_narrow_the_gap_of_a_shortened_set(long_set, shortened, rng):
+    p = rng.random(len(long_set[1]))
+    weights = 1.0 * ((p < 0.8) | (p > 0.9))
+    rule = fbeta.tune(p > 0.85, p, sample_weight=weights)
+    assert shortened == [True]
+    assert (rule.threshold, rule.tuning_score) == (0.85, 1)
+
+
+def test_shortened_labels_keep_their_missed_positives_and_names(shortened, rng):
+    p = rng.random((40_000, 3))
+    y = np.where(rng.random(p.shape) < p**6, "yes", "no")
+    options = {"average": "macro", "pos_label": "yes", "missed_positives": [0, 900, 3000]}
+    rule = fbeta.tune(y, p, sample_weight=np.ones(len(p)), **options)
+    assert set(shortened) == {True}
+    assert np.array_equal(rule.threshold, fbeta.tune(y, p, **options).threshold)
+
+
+def test_faults_in_a_weighted_set_are_still_named(long_set):
+    y, p = long_set
+    weights = np.full(len(p), 0.5)
+    with pytest.raises(ValueError, match="wrong way"):
+        fbeta.tune(y, -p, sample_weight=weights)
+    for bad in -1e-300, np.nan, 2e100:
+        with pytest.raises(ValueError, match=r"sample_weight\[70000\]"):
+            fbeta.tune(y, p, sample_weight=np.append(weights[1:], bad))
+    with pytest.raises(ValueError, match=r"scores\[70000\] is (nan|NaN)"):
+        fbeta.tune(y, np.append(p[:-1], np.nan), sample_weight=np.append(weights[1:], -0.0))
 
 
 @pytest.mark.parametrize("dtype", [np.float64, np.float32])

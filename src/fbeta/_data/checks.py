@@ -7,7 +7,7 @@ Hot paths only notice that something is wrong, as a by-product of their real wor
 import numpy as np
 
 from fbeta._core.messages import argument
-from fbeta._core.types import Data
+from fbeta._core.types import Array, Bools, Data
 from fbeta._data.backends import open_array
 from fbeta._data.backends.backend import Backend, Predicate
 from fbeta._data.backends.dask_input import check_same_order
@@ -68,8 +68,16 @@ def check_probabilities(data: Data, name: str, *, logits: bool = False) -> None:
 
 def check_non_negative(data: Data, name: str) -> None:
     """Refuse weights or counts that are negative, not finite, or large enough to overflow."""
-    if fault := describe_first(data, name, lambda values: ~((values >= 0) & (values <= HEAVIEST))):
+    if fault := describe_first(data, name, _are_bad_weights):
         raise ValueError(f"{name} must be finite, not negative and at most 1e100, but {fault}")
+
+
+def _are_bad_weights(values: Array) -> Bools:
+    # As unsigned integers, negative floats and NaN are the greatest, so one read clears them all.
+    is_plain = isinstance(values, np.ndarray) and values.dtype == np.float64
+    if is_plain and values.view(np.uint64).max(initial=0) <= HEAVIEST.view(np.uint64):
+        return np.zeros(values.shape, bool)
+    return ~((values >= 0) & (values <= HEAVIEST))
 
 
 def check_same_index(**arguments: Data) -> None:

@@ -5,7 +5,7 @@ It prunes where that applies. Otherwise it sorts short sets, and narrows long on
 
 from collections.abc import Callable, Hashable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -23,6 +23,7 @@ from fbeta._data.counts import count_truth, weighted_by_support
 from fbeta._data.task import LabelledTask
 from fbeta._data.truth import LabelledItems, Labels, Truth, Unscored, distinct_labels
 from fbeta._tune.cuts.best_cut import (
+    NO_LIFT,
     Cuts,
     Goal,
     amounts_of,
@@ -41,6 +42,7 @@ from fbeta._tune.cuts.histogram import (
 from fbeta._tune.cuts.pruning import prune_sets
 from fbeta._tune.cuts.steps import with_steps
 from fbeta._tune.cuts.under_floors import best_by_landmarks, prune_under_recall
+from fbeta._tune.cuts.weighted_pruning import shorten_sets
 
 # Of a longer set, the buckets that stay would hold too many items to keep.
 _LONGEST_PRUNED = 1 << 28
@@ -151,7 +153,8 @@ class _Cutter:
     is_weighted: bool
 
     def __call__(self, ids: SetIds, stream: Stream) -> tuple[Cuts, frozenset[Any]]:
-        return self._by_pruning(ids, stream) or self._by_sorting_or_narrowing(ids, stream)
+        quickly = self._by_shortening if self.is_weighted else self._by_pruning
+        return quickly(ids, stream) or self._by_sorting_or_narrowing(ids, stream)
 
     def _by_pruning(self, ids: SetIds, stream: Stream) -> tuple[Cuts, frozenset[Any]] | None:
         """Return None if pruning does not suit the goal or the scores."""
@@ -181,6 +184,30 @@ class _Cutter:
             self._numbers(ids)[unsettled], others
         )
         return Cuts(*table), labels
+
+    def _by_shortening(self, ids: SetIds, stream: Stream) -> tuple[Cuts, frozenset[Any]] | None:
+        """Prune sets of weighted items and cut what is left, or return None as pruning does."""
+        objective = self.goal.objective
+        is_plain = self.goal.baseline is None and not self.goal.floors.given
+        if not (is_plain and isinstance(objective, Overlap) and _is_worth_pruning(stream)):
+            return None
+        if stream.is_short or has_large_ties(stream):
+            return None
+        found = shorten_sets(stream, self.pos_label, objective, self.unscored.positives[ids])
+        if found is None:
+            return None
+        shortened, labels = found
+        cut = replace(self, pos_label=None)._by_sorting_or_narrowing
+        numbers = self._numbers(ids)[:, None]
+        parts = [
+            cut(at, ArrayStream(items))[0] for at, items in zip(numbers, shortened, strict=True)
+        ]
+        cuts = join_cuts(parts)
+        # Only all of a set's items can tell whether a cut without lift means reversed scores.
+        positives = cuts.positives - self.unscored.positives[ids]
+        negatives = cuts.negatives - self.unscored.negatives[ids]
+        has_lift = cuts.tp * negatives > NO_LIFT * cuts.fp * positives
+        return (cuts, labels) if has_lift.all() else None
 
     def _by_sorting_or_narrowing(self, ids: SetIds, stream: Stream) -> tuple[Cuts, frozenset[Any]]:
         goal = self.goal

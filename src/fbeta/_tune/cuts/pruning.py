@@ -12,7 +12,7 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from fbeta._core.arithmetic import TIE
+from fbeta._core.arithmetic import TIE, ratio
 from fbeta._core.jit import as_floats, bare_kernel, read_only, subkernel
 from fbeta._core.lanes import (
     AHEAD,
@@ -34,8 +34,8 @@ from fbeta._core.lanes import (
     where,
 )
 from fbeta._core.measures import Confusion, Overlap
-from fbeta._core.narrowing import room_for_items
-from fbeta._core.streams import Items, Stream
+from fbeta._core.narrowing import room_for_items, running_sums
+from fbeta._core.streams import Items, Stream, join_items
 from fbeta._core.types import Array, Bools, Floats, Ints
 from fbeta._data.checks import BadValueError
 from fbeta._data.score_scale import reversal
@@ -60,7 +60,7 @@ _UPPER, _LOWER, _BEST_TP, _BEST_FP, _POSITIVES, _NEGATIVES, _IS_CONSTANT, _AREA 
 _MOST_BUCKETS = 1 << 11
 # The columns of the stack.
 _START, _STOP, _TP, _FP = range(4)
-_LOWEST = -sys.float_info.max
+LOWEST = -sys.float_info.max
 _FEW_TIED = 0.05
 _FEW_ITEMS = 48  # So few are each compared with all the others.
 
@@ -153,7 +153,7 @@ def _prune(
 # Sets that are too long for the cache.
 
 
-class _EvenBuckets(NamedTuple):
+class EvenBuckets(NamedTuple):
     """Buckets of the width ``1 / scale``, from the score `top` down."""
 
     top: float
@@ -176,21 +176,21 @@ class _EvenBuckets(NamedTuple):
         return cls(high, 1 / width, inner)
 
 
-class _OpenSpan(NamedTuple):
+class OpenSpan(NamedTuple):
     """The buckets that may hold a set's best cut, and what else their counts say."""
 
     depths: tuple[float, float]  # The least and the greatest.
     size: int
     above: Floats  # The negatives and the positives in the earlier buckets.
+    below: Floats  # The same in the later ones.
     whole: Floats  # The same in all the buckets.
     least_area: float
 
 
-class _KeptItems(NamedTuple):
-    """The items of a span that one chunk holds, and its highest score below them."""
+class KeptItems(NamedTuple):
+    """The items of a span, with a boolean truth, and the highest score below them."""
 
-    scores: Floats
-    positive: Bools
+    items: Items
     below: float
 
 
@@ -199,23 +199,48 @@ def _prune_long(
 ) -> tuple[Pruned, frozenset[Any]] | None:
     """Count the buckets in one pass, and keep the items of those that stay open in a second."""
     sample = sample_of(stream)
-    rows = sort_rows(sample, pos_label)
-    around = (
-        _EvenBuckets.around(scores, Totals(sums), objective, stream.shape[1])
-        for scores, sums in zip(rows.scores, rows.sums.table, strict=True)
-    )
-    grids = [grid for grid in around if grid is not None]
-    if len(grids) < stream.shape[0]:
+    grids = even_buckets(stream, sample, pos_label, objective)
+    if grids is None:
         return None
     count = _count_integers if _are_wide_bits(sample.truth, pos_label) else _count_chunk
     counts, labels = stream.reduce(partial(count, pos_label, grids), add_counts)
-    spans = [_open_span(*each, objective) for each in zip(counts, missed, strict=True)]
+    spans = [open_span(*each, objective) for each in zip(counts, missed, strict=True)]
+    kept = keep_open_items(stream, pos_label, grids, spans)
+    if kept is None:
+        return None
+    parts = [_finish(*each, objective) for each in zip(kept, spans, missed, strict=True)]
+    return Pruned(*np.concatenate(parts, axis=1)), labels
+
+
+def even_buckets(
+    stream: Stream, sample: Items, pos_label: Hashable, objective: Overlap
+) -> list[EvenBuckets] | None:
+    """Place each set's buckets by its sample, or return None if they do not suit some set."""
+    if sample.weights is not None:  # The sample's margin of error takes a positive to weigh 1.
+        weights = sample.weights.astype(np.float64)
+        of_positives = weights * positives_of(sample.truth, pos_label)
+        mean = ratio(of_positives.sum(axis=1), np.count_nonzero(of_positives, axis=1), 1)
+        sample = sample._replace(weights=weights / mean[:, None])
+    rows = sort_rows(sample, pos_label)
+    around = (
+        EvenBuckets.around(scores, Totals(sums), objective, stream.shape[1])
+        for scores, sums in zip(rows.scores, rows.sums.table, strict=True)
+    )
+    grids = [grid for grid in around if grid is not None]
+    return grids if len(grids) == stream.shape[0] else None
+
+
+def keep_open_items(
+    stream: Stream, pos_label: Hashable, grids: list[EvenBuckets], spans: list[OpenSpan]
+) -> list[KeptItems] | None:
+    """Read the items of each set's span, unless they are too many."""
     if max(span.size for span in spans) > room_for_items(stream, share=1 / 8):
         return None
     by_chunk = stream.reduce(partial(_keep_chunk, pos_label, grids, spans), list.__add__)
-    sets = zip(spans, missed, *by_chunk, strict=True)
-    parts = [_finish(kept, span, lost, objective) for span, lost, *kept in sets]
-    return Pruned(*np.concatenate(parts, axis=1)), labels
+    return [
+        KeptItems(join_items([part.items for part in parts]), max(part.below for part in parts))
+        for parts in zip(*by_chunk, strict=True)
+    ]
 
 
 def _are_wide_bits(truth: Array, pos_label: Hashable) -> bool:
@@ -224,7 +249,7 @@ def _are_wide_bits(truth: Array, pos_label: Hashable) -> bool:
     return is_wide and pos_label in (None, 1) and distinct_labels(truth) <= {0, 1}
 
 
-def _count_integers(pos_label: Hashable, grids: list[_EvenBuckets], chunk: Items) -> BucketCounts:
+def _count_integers(pos_label: Hashable, grids: list[EvenBuckets], chunk: Items) -> BucketCounts:
     """Let the kernel read the labels as they are. If it finds a fault, the plain way names it."""
     with suppress(BadValueError):
         unsigned = chunk.truth.view(f"u{chunk.truth.itemsize}")  # A negative label is then large.
@@ -235,12 +260,12 @@ def _count_integers(pos_label: Hashable, grids: list[_EvenBuckets], chunk: Items
     return _count_chunk(pos_label, grids, chunk)
 
 
-def _count_chunk(pos_label: Hashable, grids: list[_EvenBuckets], chunk: Items) -> BucketCounts:
+def _count_chunk(pos_label: Hashable, grids: list[EvenBuckets], chunk: Items) -> BucketCounts:
     rows = (positives_of(row, pos_label) for row in chunk.truth)
     return _count_rows(grids, chunk.values, rows), distinct_labels(chunk.truth)
 
 
-def _count_rows(grids: list[_EvenBuckets], rows: Array, labels: Iterable[Array]) -> list[Ints]:
+def _count_rows(grids: list[EvenBuckets], rows: Array, labels: Iterable[Array]) -> list[Ints]:
     tables: list[Ints] = []
     codes = np.empty(WORD, np.uint16)
     for (top, scale, size), row, truth in zip(grids, rows, labels, strict=True):
@@ -254,9 +279,12 @@ def _count_rows(grids: list[_EvenBuckets], rows: Array, labels: Iterable[Array])
     return tables
 
 
-def _open_span(counts: Ints, missed: float, objective: Overlap) -> _OpenSpan:
+def open_span(
+    counts: Array, missed: float, objective: Overlap, sizes: Array | None = None
+) -> OpenSpan:
+    """Find the span from each bucket's counts. If those are weights, `sizes` counts its items."""
     cells = counts.astype(np.float64)
-    sums = np.concatenate([np.zeros((1, 2)), cells.cumsum(axis=0)])
+    sums = running_sums(cells)
     fp, tp = sums.T
     fn = tp[-1] + missed - tp
     is_open = cells.any(axis=1)
@@ -267,22 +295,26 @@ def _open_span(counts: Ints, missed: float, objective: Overlap) -> _OpenSpan:
     opened = np.flatnonzero(is_open)
     first = int(opened[0])
     last = int(opened[-1]) if tp[-1] else first
+    if sizes is not None and cells[last + 1 :].any():
+        # The score below a cut must be that of an item with weight, so the span takes one in.
+        last += 1 + int(cells[last + 1 :].any(axis=1).argmax())
     least_depth = float(first) if first else -np.inf
     greatest_depth = math.nextafter(last + 1, 0) if last + 1 < len(cells) else np.inf
     ordered = float(tp[:-1] @ cells[:, 0])
     tied = float(cells[:, 1] @ cells[:, 0])
-    return _OpenSpan(
+    return OpenSpan(
         depths=(least_depth, greatest_depth),
-        size=int(cells[first : last + 1].sum()),
+        size=int((cells if sizes is None else sizes)[first : last + 1].sum()),
         above=sums[first],
+        below=running_sums(cells[last + 1 :])[-1],
         whole=sums[-1],
         least_area=_least_area(ordered, tied, tp[-1] * fp[-1]),
     )
 
 
 def _keep_chunk(
-    pos_label: Hashable, grids: list[_EvenBuckets], spans: list[_OpenSpan], chunk: Items
-) -> list[list[_KeptItems]]:
+    pos_label: Hashable, grids: list[EvenBuckets], spans: list[OpenSpan], chunk: Items
+) -> list[list[KeptItems]]:
     kept = []
     for row, (grid, span) in enumerate(zip(grids, spans, strict=True)):
         scores = as_floats(chunk.values[row])
@@ -290,15 +322,15 @@ def _keep_chunk(
         values = np.empty(room, scores.dtype)
         positions = np.empty(room, np.intp)
         found, below = _keep_long(scores, grid.top, grid.scale, span.depths, values, positions)
-        positive = positives_of(chunk.truth[row][positions[:found]], pos_label)
-        kept.append(_KeptItems(values[:found].copy(), positive, below))
+        truth, *weights = (array[row][positions[:found]] for array in chunk.arrays[1:])
+        items = Items(values[:found].copy(), positives_of(truth, pos_label), *weights)
+        kept.append(KeptItems(items, below))
     return [kept]
 
 
-def _finish(kept: list[_KeptItems], span: _OpenSpan, missed: float, objective: Overlap) -> Pruned:
+def _finish(kept: KeptItems, span: OpenSpan, missed: float, objective: Overlap) -> Pruned:
     """Prune the items that were kept of one set, and put back what is known of the rest."""
-    scores = np.concatenate([part.scores for part in kept])[None]
-    positive = np.concatenate([part.positive for part in kept])[None]
+    scores, positive = kept.items.at(None).arrays
     negatives, positives = span.whole[:, None]
     elsewhere = missed + positives - np.count_nonzero(positive)
     found = _prune(
@@ -310,7 +342,7 @@ def _finish(kept: list[_KeptItems], span: _OpenSpan, missed: float, objective: O
         room=2 * span.size + _MOST_BUCKETS,
     )
     return found._replace(
-        lower=np.maximum(found.lower, max(part.below for part in kept)),
+        lower=np.maximum(found.lower, kept.below),
         positives=positives,
         negatives=negatives,
         is_constant=np.zeros(1),
@@ -335,7 +367,7 @@ def _count_long(
         word = 0
         for part in range(0, WORD, LANES):
             prefetch(scores, start + part + AHEAD)
-            x = load(scores, start + part, _LOWEST)
+            x = load(scores, start + part, LOWEST)
             label = load(labels, start + part, 0.0)
             faults += x * 0.0
             if labels.itemsize > 1:
