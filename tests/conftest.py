@@ -63,6 +63,7 @@ def path(request, monkeypatch):
         monkeypatch.setattr("fbeta._core.streams.LONGEST_SHORT_SET", 0)
         monkeypatch.setattr("fbeta._core.numbering.MOST_SORTED_KEYS", 0)
         monkeypatch.setattr("fbeta._core.numbering._FIRST_SLOTS", 4)
+        monkeypatch.setattr("fbeta._core.sets._FEWEST_AS_RECORDS", 0)
         monkeypatch.setattr("fbeta._core.sorting._FEWEST_PACKED", 0)
         monkeypatch.setattr("fbeta._data.conversion.MOST_SORTED_KEYS", 0)
     if request.param == "long":

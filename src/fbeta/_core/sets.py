@@ -25,6 +25,7 @@ BATCH_ITEMS = 1 << 18
 LONGEST_COPIED_SET = 1 << 19
 _COLUMNS_AT_ONCE = 32
 _MOST_COPIED = 1 << 23
+_FEWEST_AS_RECORDS = 1 << 12
 
 
 class Batch(NamedTuple):
@@ -250,9 +251,11 @@ def parse_axes(axis: object, ndim: int, name: str = "axis") -> tuple[int, ...]:
 
 
 def _runs_as_records(flat: Array, size: int) -> Array | None:
-    """View ``flat[i : i + size]`` as record `i`, which NumPy copies whole; or None if it cannot."""
+    """View ``flat[i : i + size]`` as record `i`, which NumPy copies whole, if that can help."""
     length = size * flat.itemsize
-    if not (flat.flags.c_contiguous and flat.dtype.kind in "biuf" and 0 < length < 1 << 31):
+    if len(flat) < _FEWEST_AS_RECORDS or not 0 < length < 1 << 31:
+        return None
+    if not (flat.flags.c_contiguous and flat.dtype.kind in "biuf"):
         return None
     return np.ndarray(len(flat) - size + 1, f"V{length}", flat, strides=(flat.itemsize,))
 
