@@ -140,7 +140,7 @@ def steps():
         return partial(decide, draw_scores(rows)[1], by=shuffled)
 
     def evaluate(rows):
-        return partial(fbeta.evaluate, *draw_scores(rows), threads=1)
+        return partial(fbeta.evaluate, *draw_scores(rows))
 
     pairs = [
         ("`decide`, rows × keys", keys, (N, 10**4), (N, 10**5)),
