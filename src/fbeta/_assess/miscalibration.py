@@ -7,9 +7,8 @@ from scipy import special
 
 from fbeta._calibrate.calibration import one_against_rest
 from fbeta._calibrate.curves import cache_sized_slices
-from fbeta._core.arithmetic import sigmoid
-from fbeta._core.jit import as_doubles, as_floats, bare_kernel, read_only
-from fbeta._core.types import Bools, Floats, Ints
+from fbeta._core.arithmetic import sigmoid, sums
+from fbeta._core.types import Floats
 from fbeta._data.tag_task import LabelledTagTask
 from fbeta._data.task import LabelledClassTask, LabelledTask
 from fbeta._decide.likely_entities import candidate_entities
@@ -68,30 +67,20 @@ def totals_by_bin(task: LabelledTask) -> Floats:
     elif isinstance(task, LabelledClassTask):
         task = one_against_rest(task)
     items = task.pooled().labelled_items().items.map(np.ravel)
-    proba = as_floats(sigmoid(items.values) if task.logits else items.values)
-    weights = as_doubles(np.empty(0) if items.weights is None else items.weights)
-    truth = read_only(items.truth)
-    totals = np.zeros((len(_EDGES) + 1, 4))
-    for part in cache_sized_slices(len(proba)):
-        bins = np.zeros(len(proba[part]), np.uint8)
-        of_part = np.zeros(totals.shape)  # One running sum of all the items would drift.
-        _add_by_bin(proba[part], truth[part], weights[part], bins, of_part)
-        totals += of_part
-    return totals.T
-
-
-@bare_kernel
-def _add_by_bin(proba: Floats, truth: Bools, weights: Floats, bins: Ints, totals: Floats) -> None:
-    for edge in _EDGES:  # Unlike a search, this is vectorised.
-        for at in range(len(proba)):
-            bins[at] += proba[at] >= edge
-    for at in range(len(proba)):
-        weight = weights[at] if len(weights) else 1.0
-        row = bins[at]
-        totals[row, 0] += weight
-        totals[row, 1] += weight * weight
-        totals[row, 2] += weight * min(max(proba[at], 0.0), 1.0)
-        totals[row, 3] += weight * truth[at]
+    size = len(_EDGES) + 1
+    totals = np.zeros((4, size))
+    for part in cache_sized_slices(len(items.values)):
+        scores, truth, weights, _ = items.at(part)
+        proba = sigmoid(scores) if task.logits else np.clip(scores, 0, 1, dtype=np.float64)
+        # With so few edges, this takes a tenth of the time of a search.
+        bins = np.sum(proba >= _EDGES[:, None], axis=0, dtype=np.uint8).astype(np.intp)
+        if weights is None:
+            counts = np.bincount(2 * bins + truth, minlength=2 * size).reshape(size, 2)
+            totals += counts.sum(axis=1), counts.sum(axis=1), sums(bins, proba, size), counts[:, 1]
+        else:
+            weights = weights.astype(np.float64)
+            totals += [sums(bins, weights * each, size) for each in (1, weights, proba, truth)]
+    return totals
 
 
 def miscalibration_of(totals: Floats) -> Miscalibration:

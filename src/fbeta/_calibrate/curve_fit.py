@@ -10,11 +10,10 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from fbeta._calibrate.curves import Curves, Line, Link, PackedLinks
-from fbeta._calibrate.regression import LogisticModel
+from fbeta._calibrate.regression import LogisticModel, residuals_and_variances
 from fbeta._calibrate.sample import Observations, Sample
 from fbeta._core.arithmetic import logit, sigmoid
-from fbeta._core.jit import as_doubles, bare_kernel, kernel
-from fbeta._core.lanes import LANES, load, spread, total
+from fbeta._core.jit import kernel
 from fbeta._core.types import Bools, Floats, Ints
 from fbeta._data.task import LabelledTask
 
@@ -52,7 +51,8 @@ class CurveFit(NamedTuple):
     def log_odds(self) -> Floats:
         """Return the calibrated log-odds of the sample's entries."""
         links = PackedLinks.of(self.curves.links)
-        return links(self.sample.scores, self.sample.columns, self.curves.line_table())
+        lines = self.curves.line_table() if self.curves.lines else None
+        return links(self.sample.scores, self.sample.columns, lines)
 
 
 def fit_curves(task: LabelledTask, *, by_column: bool, method: str = "auto") -> CurveFit:
@@ -195,11 +195,13 @@ class _RisingLines(LogisticModel):
 
     def derivatives(self, coefficients: Floats, predictions: Floats) -> tuple[Floats, Floats]:
         sample = self.sample
-        gradients = np.empty((sample.count, 2))
-        hessians = np.empty((sample.count, 2, 2))
-        entries = sample.scores, sample.weights, sample.positives, sigmoid(predictions)
-        _sum_derivatives(sample.edges, *map(as_doubles, entries), gradients, hessians)
-        return gradients, hessians
+        residuals, variances = residuals_and_variances(
+            predictions, sample.weights, sample.positives
+        )
+        moments = variances * sample.scores
+        terms = residuals, residuals * sample.scores, variances, moments, moments * sample.scores
+        by_intercept, by_slope, ones, cross, squares = map(sample.totals, terms)
+        return np.array([by_intercept, by_slope]).T, np.array([[ones, cross], [cross, squares]]).T
 
     def newton_step(
         self, coefficients: Floats, gradients: Floats, hessians: Floats, precision: Floats
@@ -214,38 +216,6 @@ class _RisingLines(LogisticModel):
         slopes = self.prior[:, 1] + coefficients[:, 1]
         slope_step = np.minimum(slope_step, slopes - _FLATTEST)
         return np.column_stack([(by_intercept - cross * slope_step) / ones, slope_step])
-
-
-@bare_kernel
-def _sum_derivatives(
-    edges: Ints,
-    scores: Floats,
-    weights: Floats,
-    positives: Floats,
-    proba: Floats,
-    gradients: Floats,
-    hessians: Floats,
-) -> None:
-    for column in range(len(edges) - 1):
-        start = edges[column]
-        stop = edges[column + 1]
-        by_intercept = by_slope = ones = cross = squares = spread(0.0)
-        for at in range(start, stop, LANES):
-            score = load(scores[:stop], at, 0.0)
-            chance = load(proba[:stop], at, 0.0)
-            expected = load(weights[:stop], at, 0.0) * chance
-            residual = expected - load(positives[:stop], at, 0.0)
-            variance = expected * (1 - chance)
-            by_intercept += residual
-            by_slope += residual * score
-            ones += variance
-            cross += variance * score
-            squares += variance * score * score
-        gradients[column, 0] = total(by_intercept)
-        gradients[column, 1] = total(by_slope)
-        hessians[column, 0, 0] = total(ones)
-        hessians[column, 0, 1] = hessians[column, 1, 0] = total(cross)
-        hessians[column, 1, 1] = total(squares)
 
 
 # Isotonic regression, drawn towards Platt's line where its blocks are small.

@@ -100,6 +100,8 @@ class PackedLinks(NamedTuple):
 
         Each column takes the link of its own number, unless `lines` is a `Curves.line_table`.
         """
+        if lines is None and len(self.slopes) == 1:
+            return self.link(0)(scores)
         if lines is None:
             count = len(self.slopes)
             lines = np.array([np.arange(count), np.ones(count), np.zeros(count)])

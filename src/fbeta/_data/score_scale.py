@@ -190,6 +190,8 @@ def _sampled_classes(task: LabelledClassTask) -> tuple[Array, Bools, Ints]:
 def _spread_over(marks: Bools, wanted: int) -> Ints:
     """Pick about `wanted` marked items. The step is odd, to miss most periods."""
     count = np.count_nonzero(marks)
+    if count < 2 * wanted:
+        return np.flatnonzero(marks)
     ranks = np.arange(0, count, count // wanted | 1)
     # Finding their bytes, and then their bits, takes a fraction of the time of listing all marks.
     packed = np.packbits(marks)

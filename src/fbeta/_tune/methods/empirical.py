@@ -37,6 +37,9 @@ from fbeta._tune.cuts.sweep import needs_sweep, swept_thresholds
 from fbeta._tune.fitted_rule import Fit, TuningFigures
 from fbeta._tune.methods.method import Method
 
+# The key among a task's `models` of the thresholds that another method has started from.
+EMPIRICAL_THRESHOLDS = "empirical thresholds"
+
 
 class TunedThresholds(NamedTuple):
     """One threshold, or one for each label, and how each does on the tuning rows."""
@@ -65,7 +68,7 @@ class TunedThresholds(NamedTuple):
 
 
 def fit_empirical(task: LabelledTask) -> Fit:
-    found, labels = empirical_thresholds(task)
+    found, labels = task.models.get(EMPIRICAL_THRESHOLDS) or empirical_thresholds(task)
     return Fit(found.predictor, figures=found.figures, labels=labels)
 
 

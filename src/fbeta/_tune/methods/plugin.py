@@ -25,6 +25,7 @@ from fbeta._tune.cuts.cut_search import single_threshold_search
 from fbeta._tune.cuts.sweep import which_meet_floors
 from fbeta._tune.fitted_rule import Fit
 from fbeta._tune.methods.empirical import (
+    EMPIRICAL_THRESHOLDS,
     TunedThresholds,
     empirical_thresholds,
     fit_empirical,
@@ -52,6 +53,7 @@ _SIMULATED_ITEMS = 1 << 21
 
 def _fit_plugin(task: LabelledTask, *, trusts_steady_cuts: bool = False) -> Fit:
     empirical, labels = empirical_thresholds(task, borrows=can_borrow(task))
+    task.models[EMPIRICAL_THRESHOLDS] = empirical, labels
     check_scores(task.values, task.logits)
     found = plugin_thresholds(task, empirical, _curves_of, trusts_steady_cuts=trusts_steady_cuts)
     return Fit(found.predictor, figures=found.figures, labels=labels)
