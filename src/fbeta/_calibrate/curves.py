@@ -11,10 +11,11 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from fbeta._core.arithmetic import logit, sigmoid
-from fbeta._core.jit import bare_kernel
+from fbeta._core.jit import kernel
 from fbeta._core.types import Array, Floats, Ints
 
 _CHUNK_ITEMS = 1 << 14
+_SEARCHED_AT_ONCE = 128
 
 
 @dataclass(frozen=True)
@@ -157,7 +158,7 @@ def _interpolate(at: Floats, xs: tuple[float, ...], ys: tuple[float, ...], slope
         return np.asarray(np.interp(at, xs, ys) + slope * beyond_knots)
 
 
-@bare_kernel
+@kernel
 def _follow_links(
     scores: Floats,
     columns: Ints,
@@ -169,18 +170,27 @@ def _follow_links(
     log_odds: Floats,
 ) -> None:
     """Fill in each score's log-odds. The gradient at a link's last knot holds below its first."""
-    for at in range(len(scores)):
-        score = scores[at]
-        column = np.uintp(columns[at])
-        link = np.uintp(lines[0, column])
-        knot = edges[link]
-        left = edges[link + np.uintp(1)] - knot
-        last = knot + left - 1
-        while left > 1:  # This bisection has no branches, which unsorted scores would mispredict.
-            half = left >> 1
-            knot += half * (knots[np.uintp(knot + half)] <= score)
-            left -= half
-        beyond = score - knots[np.uintp(knot)]
-        gradient = gradients[np.uintp(last if beyond < 0 else knot)]
-        height = heights[np.uintp(knot)] + beyond * gradient
-        log_odds[at] = lines[1, column] * height + lines[2, column]
+    found = np.empty(_SEARCHED_AT_ONCE, np.intp)
+    lasts = np.empty(_SEARCHED_AT_ONCE, np.intp)
+    for start in range(0, len(scores), _SEARCHED_AT_ONCE):
+        some = scores[start : start + _SEARCHED_AT_ONCE]
+        owners = columns[start : start + _SEARCHED_AT_ONCE]
+        left = 0
+        for at in range(len(some)):
+            link = np.uintp(lines[0, np.uintp(owners[at])])
+            found[at] = edges[link]
+            lasts[at] = edges[link + np.uintp(1)] - 1
+            left = max(left, lasts[at] - found[at])
+        # The bisections go in step, since each alone would wait for its last load.
+        while left > 0:
+            step = (left + 1) >> 1
+            for at in range(len(some)):
+                tried = min(found[at] + step, lasts[at])
+                found[at] += (tried - found[at]) * (knots[np.uintp(tried)] <= some[at])
+            left -= step
+        for at in range(len(some)):
+            knot = np.uintp(found[at])
+            column = np.uintp(owners[at])
+            beyond = some[at] - knots[knot]
+            height = heights[knot] + beyond * gradients[np.uintp(lasts[at]) if beyond < 0 else knot]
+            log_odds[start + at] = lines[1, column] * height + lines[2, column]

@@ -8,7 +8,7 @@ import numpy as np
 from fbeta._core.messages import argument
 from fbeta._core.sets import Batch, Grid, Keyed, Sets
 from fbeta._core.streams import ArrayStream, Items, map_batches
-from fbeta._core.types import Bools, Data, Ints
+from fbeta._core.types import Bools, Data, Floats, Ints
 from fbeta._data.arguments import parse_sets
 from fbeta._data.task import ClassTask, Task
 
@@ -75,13 +75,25 @@ def within_limits(task: Task, marks: Bools) -> Bools:
         counts = selected.sum(axis=1)
         allowed = np.clip(counts, *task.item_limits.within(batch.size))
         broken = np.flatnonzero(counts != allowed)
-        order = np.lexsort((-rows[broken].astype(np.float64), ~selected[broken]))
+        # Those that must stay as they are get an infinite score, to be taken first or never.
+        is_short = (counts < allowed)[broken, None]
+        fixed = np.where(is_short, np.inf, -np.inf)
+        merits = np.where(selected[broken] == is_short, fixed, rows[broken])
         mended = selected.copy()
-        mended[broken[:, None], order] = np.arange(batch.size) < allowed[broken, None]
+        mended[broken] = _top_items(merits, allowed[broken, None])
         sets.write(limited, batch, mended)
 
     map_batches(limit, sets, Items(scores, marks), threads=1)
     return sets.restore(limited)
+
+
+def _top_items(rows: Floats, counts: Ints) -> Bools:
+    """Mark so many of each row's highest items. A stable sort would take several times as long."""
+    cuts = np.take_along_axis(np.sort(rows), -counts.clip(1), axis=1)
+    is_above = rows > cuts
+    is_tied = rows == cuts
+    spare = counts - is_above.sum(axis=1, keepdims=True)
+    return np.asarray(is_above | (is_tied & (is_tied.cumsum(axis=1) <= spare)))
 
 
 def ranks_within_sets(task: Task) -> Ints:
