@@ -147,6 +147,18 @@ def test_learners_find_the_same_weights_either_way(monkeypatch):
     assert_same_answers(lambda: answers_of_learners(*draw(120, "f8", 2)), monkeypatch)
 
 
+@INPUTS
+def test_binned_calibrations_get_the_same_answers_either_way(dtype, decimals, monkeypatch):
+    monkeypatch.setattr("fbeta._calibrate.sample._MOST_BINS", 12)
+    y, p = draw((100, 3), dtype, decimals)
+
+    def answers():
+        yield repr(fbeta.calibrate(y, p, sample_weight=np.arange(100) % 3).to_dict())
+        yield repr(fbeta.calibrate(y.ravel(), 9 * p.ravel() - 4, logits=True).to_dict())
+
+    assert_same_answers(answers, monkeypatch)
+
+
 def test_the_two_floats_at_the_edge_of_a_tie_are_decided_alike(monkeypatch):
     """Here one bit of an expected score changes the selection."""
 

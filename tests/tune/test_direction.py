@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 
 import fbeta
+from fbeta._data.score_scale import _spread_over
 
 WRONG_WAY = "point the wrong way.*pass lower_is_positive=True"
 
@@ -126,3 +127,10 @@ def test_the_order_of_tied_rows_is_no_evidence():
     for y in ([1] * 20 + [0] * 80, [0] * 80 + [1] * 20):
         with pytest.warns(UserWarning, match="all equal"):
             fbeta.tune(y, np.full(100, 0.3))
+
+
+@pytest.mark.parametrize("share", [0, 0.01, 0.5, 1])
+def test_the_sampled_items_are_evenly_spaced_among_the_marked(rng, share):
+    marks = rng.random((91, 13)) < share
+    positions = np.flatnonzero(marks)
+    assert np.array_equal(_spread_over(marks, 20), positions[:: len(positions) // 20 | 1])

@@ -11,6 +11,7 @@ from fbeta._calibrate.curves import cache_sized_slices, on_log_odds_scale
 from fbeta._calibrate.regression import log_losses, sums_between
 from fbeta._core.arithmetic import logit, sigmoid
 from fbeta._core.jit import as_doubles, as_floats, bare_kernel, read_only, subkernel
+from fbeta._core.lanes import prefetch_one
 from fbeta._core.types import Array, Bools, Floats, Ints
 from fbeta._data.backends.backend import Backend, InMemory
 from fbeta._data.checks import are_probabilities, check_probabilities, describe_first
@@ -29,6 +30,7 @@ _SHARED_BINS = 1 << 15
 _BINS_PER_ROOT = 2
 _ITEMS_A_BIN = 4  # Fewer are not worth merging.
 _SURVEYED = 1 << 16
+_AHEAD = 32
 # A float's bits, read as an integer, rise by so much each time that it doubles.
 _OCTAVE = 2.0**52
 _EXPONENT_OF_ONE = 1023
@@ -346,6 +348,8 @@ def _add_to_bins(
     totals: Floats,
 ) -> None:
     for at in range(len(bins)):
+        if at + _AHEAD < len(bins):  # The bins of many columns outgrow the cache.
+            prefetch_one(totals[bins[at + _AHEAD]], 0)
         row = min(np.uintp(bins[at]), np.uintp(len(totals) - 1))
         score, complement = _chances(np.float64(scores[at]), least)
         weight = weights[at] if len(weights) else 1.0
