@@ -73,7 +73,7 @@ def totals_by_bin(task: LabelledTask) -> Floats:
         scores, truth, weights, _ = items.at(part)
         proba = sigmoid(scores) if task.logits else np.clip(scores, 0, 1, dtype=np.float64)
         # With so few edges, this takes a tenth of the time of a search.
-        bins = np.sum(proba >= _EDGES[:, None], axis=0, dtype=np.uint8).astype(np.intp)
+        bins = np.asarray(np.sum(proba >= _EDGES[:, None], axis=0, dtype=np.uint8), np.intp)
         if weights is None:
             counts = np.bincount(2 * bins + truth, minlength=2 * size).reshape(size, 2)
             totals += counts.sum(axis=1), counts.sum(axis=1), sums(bins, proba, size), counts[:, 1]
