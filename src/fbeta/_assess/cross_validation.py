@@ -322,21 +322,20 @@ def _condensed_trainings(task: LabelledTask, folds: Ints) -> Iterator[LabelledTa
     values = task.values.in_memory("cross-validation")
     has_any_scale = task.logits or not are_probabilities(*values.extremes)
     items = Observations.of(replace(task, logits=has_any_scale), by_column=False)
-    bins, (size,) = items.bins()
+    cells, (size,) = items.bins()
     count = int(folds.max()) + 1
-    cells = bins * np.uint32(count)
+    cells *= count  # Each bin has a cell for each fold.
     np.add(cells, folds, out=cells, casting="unsafe")
     of_folds = items.totals(cells, size * count).reshape(-1, size, count)
     of_trainings = [np.delete(of_folds, fold, axis=-1).sum(axis=-1) for fold in range(count)]
 
     is_open = np.any([_open_bins(task, *totals[:2]) for totals in of_trainings], axis=0)
     first, last = np.flatnonzero(is_open)[[0, -1]].tolist()
-    band = np.flatnonzero((bins >= first) & (bins <= last))
+    band = np.flatnonzero((cells >= first * count) & (cells < (last + 1) * count))
     near = items.scores[band].astype(np.float64)
     for fold, (sizes, positives, moments, complements) in enumerate(of_trainings):
-        means = np.where(
-            moments > complements, 1 - ratio(complements, sizes), ratio(moments, sizes)
-        )
+        means = ratio(moments, sizes)
+        means = np.where(means > 0.5, 1 - ratio(complements, sizes), means)  # Precise near 1.
         # Rounding must not carry a mean into the band.
         means[:first] = np.minimum(means[:first], np.nextafter(near.min(), -np.inf))
         means[first:] = np.maximum(means[first:], np.nextafter(near.max(), np.inf))

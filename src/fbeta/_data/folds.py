@@ -171,8 +171,9 @@ def _rows_of_rare_strata(strata: Array, most: int) -> Ints:
         return np.flatnonzero((np.bincount(strata) <= most)[strata])
     # Booleans can be counted without the copy that would make them indices.
     positives = np.count_nonzero(strata)
-    negatives = len(strata) - positives
-    return np.flatnonzero((strata & (positives <= most)) | (~strata & (negatives <= most)))
+    sizes = {False: len(strata) - positives, True: positives}
+    rare = [np.flatnonzero(strata == label) for label, size in sizes.items() if size <= most]
+    return np.sort(np.concatenate([np.empty(0, np.intp), *rare]))
 
 
 def _ask_splitter(
