@@ -347,8 +347,9 @@ def _add_to_bins(
     least: tuple[float, float],
     totals: Floats,
 ) -> None:
+    outgrows_cache = len(totals) > _SHARED_BINS
     for at in range(len(bins)):
-        if at + _AHEAD < len(bins):  # The bins of many columns outgrow the cache.
+        if outgrows_cache and at + _AHEAD < len(bins):
             prefetch_one(totals[bins[at + _AHEAD]], 0)
         row = min(np.uintp(bins[at]), np.uintp(len(totals) - 1))
         score, complement = _chances(np.float64(scores[at]), least)
