@@ -94,7 +94,7 @@ def _mean_scores(task: LabelledClassTask, p: Floats, rules: list[ClassRule]) -> 
     shape = task.sets.shape
     data = task.with_values(task.truth.values.array).labelled_items()
     truth = np.array(data.items.truth, np.int32).ravel()
-    first_of_sets = np.arange(data.sets.count) * len(p)
+    first_of_sets = np.arange(data.sets.count, dtype=np.int32) * len(p)
     first_cell = np.broadcast_to(data.sets.spread(first_of_sets), shape).flatten()
     within_set = 1.0 if data.items.weights is None else data.items.weights
     weights = as_doubles(np.broadcast_to(within_set, shape)).ravel()
