@@ -219,14 +219,15 @@ def _count_integers(true_label: Hashable, predicted_label: Hashable, chunk: Item
 
 
 @bare_kernel
-def _sum_bits(truth: Ints, predicted: Ints) -> tuple[int, int, int, int]:
+def _sum_bits(truth: Ints, predicted: Ints) -> tuple[np.int64, ...]:
     """Return the hits, the positives, the selected, and all the labels' bits together."""
-    hits = positives = selected = bits_seen = 0
+    hits = positives = selected = bits_seen = np.int64(0)
     for i in range(len(truth)):
-        hits += truth[i] & predicted[i]
+        prediction = np.int64(predicted[i])  # Plain Python would sum bytes in a byte.
+        hits += truth[i] & prediction
         positives += truth[i]
-        selected += predicted[i]
-        bits_seen |= truth[i] | predicted[i]
+        selected += prediction
+        bits_seen |= truth[i] | prediction
     return hits, positives, selected, bits_seen
 
 
