@@ -38,7 +38,7 @@ test: .venv/installed-dev
 # Recorded digits must also hold on a processor without this one's wider instructions.
 portable: .venv/installed-dev
 	$(PLAIN_PROCESSOR) $(BIN)/pytest -q -n auto -m digits
-	$(PLAIN_PROCESSOR) $(BIN)/pytest -q -n auto src
+	$(PLAIN_PROCESSOR) $(BIN)/pytest -q -n auto -p tests.conftest src
 
 # The tests again, on the oldest version that pyproject.toml admits of each package that it names.
 oldest: $(OLDEST)/installed

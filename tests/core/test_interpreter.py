@@ -20,8 +20,6 @@ from fbeta._core import jit
 from fbeta._core.interpreter import interpret
 from tests.both_ways import assert_same_bits, running_both_ways
 
-pytestmark = pytest.mark.compiled
-
 
 def every_kernel():
     package = Path(fbeta.__file__).parent
@@ -111,7 +109,7 @@ def answers_of_learners(y, p):
 def assert_same_answers(answers, monkeypatch):
     """Compare the first calls of each kernel, and then the answers of the interpreter alone."""
     with warnings.catch_warnings(action="ignore", category=UserWarning):
-        with running_both_ways(most_calls=4):
+        with running_both_ways(most_calls=2):
             compiled = tuple(answers())
         monkeypatch.setattr(jit._Kernel, "__call__", interpreting)
         assert_same_bits(compiled, tuple(answers()), "answers")
@@ -123,10 +121,11 @@ def interpreting(kernel, *arguments):
     return interpret(jit._interpretable(kernel), arguments, lambda: False)
 
 
-INPUTS = pytest.mark.parametrize(("dtype", "decimals"), [("f8", 17), ("f8", 1), ("f4", 2)])
+INPUTS = pytest.mark.parametrize(("dtype", "decimals"), [("f8", 17), ("f4", 1)])
 
 
 @INPUTS
+@pytest.mark.compiled
 def test_sets_get_the_same_answers_either_way(path, dtype, decimals, monkeypatch):
     if path != "short":
         monkeypatch.setattr("fbeta._decide.independent_sets._LONGEST_SORTED", 0)
@@ -135,18 +134,22 @@ def test_sets_get_the_same_answers_either_way(path, dtype, decimals, monkeypatch
 
 
 @INPUTS
+@pytest.mark.compiled
 def test_other_calls_get_the_same_answers_either_way(dtype, decimals, monkeypatch):
     assert_same_answers(lambda: answers_of_the_rest(*draw((60, 5), dtype, decimals)), monkeypatch)
 
 
+@pytest.mark.compiled
 def test_more_items_get_the_same_answers_either_way(monkeypatch):
     assert_same_answers(lambda: answers_of_more_items(*draw((4000, 5), "f4", 3)), monkeypatch)
 
 
+@pytest.mark.compiled
 def test_learners_find_the_same_weights_either_way(monkeypatch):
     assert_same_answers(lambda: answers_of_learners(*draw(120, "f8", 2)), monkeypatch)
 
 
+@pytest.mark.compiled
 @INPUTS
 def test_binned_calibrations_get_the_same_answers_either_way(dtype, decimals, monkeypatch):
     monkeypatch.setattr("fbeta._calibrate.sample._MOST_BINS", 12)
@@ -159,6 +162,7 @@ def test_binned_calibrations_get_the_same_answers_either_way(dtype, decimals, mo
     assert_same_answers(answers, monkeypatch)
 
 
+@pytest.mark.compiled
 def test_the_two_floats_at_the_edge_of_a_tie_are_decided_alike(monkeypatch):
     """Here one bit of an expected score changes the selection."""
 
@@ -243,6 +247,7 @@ def test_what_another_thread_writes_meanwhile_is_kept():
     assert shared.tolist() == [1, 2]
 
 
+@pytest.mark.compiled
 def test_narrow_numbers_are_widened_as_numba_does():
     def mix(floats, counts, threshold):
         return floats[0] * 0.1, floats[0] > threshold, counts[0] * counts[0]

@@ -178,8 +178,7 @@ def resolve_labels(found: Set[Any], pos_label: Hashable, y: Data, name: str = "y
         raise ValueError(f"{name} has a missing label: {fault}{_count_of_missing(y, name)}")
     kind = type(next(iter(found))) if found else _kind_of_no_labels(y, name)
     if pos_label is None:
-        negative, positive = _conventional_pair(found, y, name)
-        return Labels(kind(negative), kind(positive))
+        return Labels(*map(kind, _conventional_pair(found, y, name)))
 
     if not isinstance(pos_label, Hashable) or isinstance(pos_label, tuple):
         raise TypeError(f"pos_label must be one label, not {pos_label!r}")
