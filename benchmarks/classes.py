@@ -5,17 +5,20 @@ import itertools
 import warnings
 
 import numpy as np
-from harness import gain_cells, load_dataset, publish
+from harness import load_dataset, publish
 from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import cross_val_predict, train_test_split
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
+from summaries import mean_and_worst
 
 import fbeta
 
+DATASETS = "page_blocks", "wine_quality_white", "glass"
+MODELS = {"unweighted": None, "class-weighted": "balanced"}
 SPLITS = 20
 SMALL_INPUTS = 200
-AVERAGES = {"macro": "Macro", "micro": "Micro, no background", "weighted": "Weighted"}
+AVERAGES = {"macro": "Macro", "micro": "Micro", "weighted": "Weighted"}
 
 
 def model_outputs(data, class_weight):
@@ -43,28 +46,27 @@ def scores_of_split(average, y, held_out, new_y, p):
         fbeta.decide(p, class_axis=1, **keywords).labels,
         fbeta.decide(calibrated, class_axis=1, **keywords).labels,
     ]
-    return [fbeta.score(new_y, each, **keywords) for each in predictions]
+    return [100 * fbeta.score(new_y, each, **keywords) for each in predictions]
+
+
+def largest_error(scores):
+    """From scores by data set, split and rival: the largest standard error of a gain."""
+    gains = scores[..., 1:] - scores[..., :1]
+    return gains.std(axis=1, ddof=1).max() / SPLITS**0.5
 
 
 def held_out(folder):
-    rows = {average: [] for average in AVERAGES}
-    for name in ("page_blocks", "wine_quality_white", "glass"):
-        for class_weight in (None, "balanced"):
-            splits = list(model_outputs(load_dataset(folder, name), class_weight))
-            title = f"{name}, class-weighted" if class_weight else name
-            for average, label in AVERAGES.items():
-                scores = [scores_of_split(average, *split) for split in splits]
-                rows[average].append([label, title, *gain_cells(scores)])
-    header = [
-        "F1",
-        "Data",
-        "Argmax",
-        "`tune`",
-        '`tune`, "plugin"',
-        "`decide`",
-        "calibrated `decide`",
-    ]
-    publish("classes.md", "classes", header, itertools.chain(*rows.values()))
+    rows = []
+    for model, class_weight in MODELS.items():
+        outputs = [list(model_outputs(load_dataset(folder, n), class_weight)) for n in DATASETS]
+        for average, title in AVERAGES.items():
+            scores = np.array(
+                [[scores_of_split(average, *split) for split in splits] for splits in outputs]
+            )
+            cells = mean_and_worst(scores.mean(axis=1))
+            rows.append([model, title, *cells, f"{largest_error(scores):.1f}"])
+    rivals = ["`tune`", '`tune`, `"plugin"`', "`decide`", "`decide`, calibrated"]
+    publish("classes.md", "classes", ["Model", "F1", "Argmax", *rivals, "Error"], rows)
 
 
 def enumerated(p, counted, average, jaccard):
@@ -97,10 +99,8 @@ def nearness(_):
             gaps.append(expected.max() - expected[(every == labels).all(axis=1)].item())
         gaps = 100 * np.array(gaps)
         name = f"{AVERAGES[average]}, {'F1' if metric == 'fbeta' else 'Jaccard'}"
-        rows.append(
-            [name, f"{np.mean(gaps < 1e-9):.0%}", f"{gaps.mean():.2f}", f"{gaps.max():.2f}"]
-        )
-    header = ["Average", "Finds the best", "Mean shortfall", "Largest shortfall"]
+        rows.append([name, f"{np.mean(gaps < 1e-9):.0%}", f"{gaps.max():.2f}"])
+    header = ["Average", "Finds the best", "Largest shortfall"]
     publish("classes.md", "nearness", header, rows)
 
 

@@ -2,34 +2,30 @@
 
 import argparse
 import warnings
+from collections import defaultdict
 from pathlib import Path
 
 import numpy as np
 from harness import fastest, load_dataset, publish
 from joblib import Memory
-from many_labels import CACHE, constants, left_out_constants
+from many_labels import CACHE
 from sklearn.base import clone
 from sklearn.ensemble import RandomForestClassifier
 from sklearn.feature_selection import r_regression
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import f1_score, make_scorer
-from sklearn.model_selection import (
-    KFold,
-    StratifiedKFold,
-    TunedThresholdClassifierCV,
-    train_test_split,
-)
+from sklearn.model_selection import StratifiedKFold, TunedThresholdClassifierCV, train_test_split
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
+from summaries import mean_and_worst
 
 from fbeta import FBetaClassifier
 
 MULTILABEL = "yeast", "scene", "emotions", "medical", "enron", "reuters_modapte"
 BINARY = "mammography", "oil_spill", "satimage", "abalone19"
-FOLDS = {"one shuffled `KFold`": KFold(5, shuffle=True, random_state=0), "`cv=5`": 5}
 LINEAR = LogisticRegression(solver="liblinear")
 MODELS = {
-    "plain": make_pipeline(StandardScaler(), LINEAR),
+    "logistic": make_pipeline(StandardScaler(), LINEAR),
     "class-weighted": make_pipeline(
         StandardScaler(), clone(LINEAR).set_params(class_weight="balanced")
     ),
@@ -37,6 +33,7 @@ MODELS = {
 }
 SPLITS = 10
 SHUFFLED = StratifiedKFold(5, shuffle=True, random_state=0)
+HEADER = ["Data", "scikit-learn", "Plain call", '`"expected"`']
 
 
 def fitted_attributes(X, y):
@@ -67,45 +64,34 @@ def peer(model, cv, X, y, new):
         return clone(model).fit(X, y).predict(new)
 
 
-def ours(model, cv, X, y, new):
+def ours(model, X, y, new):
     """The predictions of "auto" and of "expected", whose `rule_` is that of "auto"."""
-    fitted = FBetaClassifier(model, method="expected", cv=cv).fit(X, y)
+    fitted = FBetaClassifier(model, method="expected").fit(X, y)
     proba = fitted.predict_proba(new)
     return fitted.rule_.predict(proba if y.ndim == 2 else proba[:, 1]), fitted.predict(new)
 
 
-def with_mean(labels, figures):
-    """Rows of the peer's figure and ours, then their means and our lead."""
-    mean = np.mean(figures, axis=0)
-    rows = [
-        [*label, *(f"{f:.1f}" for f in row)] for label, row in zip(labels, figures, strict=True)
-    ]
-    leads = [f"**{f:.2f}** ({f - mean[0]:+.2f})" for f in mean[1:]]
-    return [*rows, ["**mean**", "", f"**{mean[0]:.2f}**", *leads]]
+def gains(scores):
+    """The peer's score, then our gains over it."""
+    return [f"{scores[0]:.1f}", *(f"{score - scores[0]:+z.1f}" for score in scores[1:])]
 
 
 def multilabel(folder, cache):
     Remembered.memory = Memory(cache, verbose=0)
     model = Remembered(solver="liblinear")
-    chosen = left_out_constants(folder, cache)
-    rows = []
-    for folds, cv in FOLDS.items():
-        figures = []
-        for name in MULTILABEL:
-            data = load_dataset(folder, name)
-            train = data["is_train"].astype(bool) ^ (name == "medical")  # Its larger part.
-            Y = data["Y"][:, data["Y"][train].any(axis=0) & data["Y"][~train].any(axis=0)]
-            X, new = data["X"][train], data["X"][~train]
-            theirs = np.column_stack([peer(model, cv, X, y, new) for y in Y[train].T])
-            stacked = FBetaClassifier(model, method="stacked", cv=cv)
-            predictions = [theirs, *ours(model, cv, X, Y[train], new)]
-            for setting in {}, chosen[name]:
-                with constants(setting):
-                    predictions.append(stacked.fit(X, Y[train]).predict(new))
-            figures.append([100 * f1_score(Y[~train], p, average="macro") for p in predictions])
-        rows += with_mean([(name, folds) for name in MULTILABEL], figures)
-    header = ["Data", "Folds", "Peer", "auto", "expected", "stacked", "stacked, left out"]
-    publish("estimator.md", "multilabel", header, rows)
+    scores = {}
+    for name in MULTILABEL:
+        data = load_dataset(folder, name)
+        train = data["is_train"].astype(bool) ^ (name == "medical")  # Its larger part.
+        Y = data["Y"][:, data["Y"][train].any(axis=0) & data["Y"][~train].any(axis=0)]
+        X, new = data["X"][train], data["X"][~train]
+        theirs = np.column_stack([peer(model, 5, X, y, new) for y in Y[train].T])
+        stacked = FBetaClassifier(model, method="stacked").fit(X, Y[train]).predict(new)
+        predictions = [theirs, *ours(model, X, Y[train], new), stacked]
+        scores[name] = [100 * f1_score(Y[~train], p, average="macro") for p in predictions]
+    scores["**mean**"] = np.mean(list(scores.values()), axis=0)
+    rows = [[name, *gains(each)] for name, each in scores.items()]
+    publish("estimator.md", "multilabel", [*HEADER, '`"stacked"`'], rows)
 
 
 def binary_problem(folder, name):
@@ -113,26 +99,32 @@ def binary_problem(folder, name):
     return data["X"], data["y"] == np.bincount(data["y"]).argmin()
 
 
+def binary_scores(model, X, y):
+    """The mean test F1 of the peer, of "auto" and of "expected"."""
+    scores = []
+    for seed in range(SPLITS):
+        train, new, known, unknown = train_test_split(
+            X, y, test_size=0.3, stratify=y, random_state=seed
+        )
+        predictions = peer(model, SHUFFLED, train, known, new), *ours(model, train, known, new)
+        scores.append([100 * f1_score(unknown, p) for p in predictions])
+    return np.mean(scores, axis=0)
+
+
 def binary(folder):
-    labels, figures = [(name, kind) for name in BINARY for kind in MODELS], []
-    for name, kind in labels:
+    scores = {}
+    for name in BINARY:
         X, y = binary_problem(folder, name)
-        scores = []
-        for seed in range(SPLITS):
-            train, new, known, unknown = train_test_split(
-                X, y, test_size=0.3, stratify=y, random_state=seed
-            )
-            model, rows = MODELS[kind], (train, known, new)
-            predictions = peer(model, SHUFFLED, *rows), *ours(model, 5, *rows)
-            scores.append([100 * f1_score(unknown, p) for p in predictions])
-        figures.append(np.mean(scores, axis=0))
-    header = ["Data", "Model", "Peer", "auto", "expected"]
-    publish("estimator.md", "binary", header, with_mean(labels, figures))
+        scores[name] = [binary_scores(model, X, y) for model in MODELS.values()]
+    scores["**all**"] = np.vstack(list(scores.values()))
+    rows = [[name, *mean_and_worst(each)] for name, each in scores.items()]
+    publish("estimator.md", "binary", HEADER, rows)
 
 
 def folds(folder):
     """The score that the wrapper reports and the true one, when its rows are sorted or copied."""
-    rows = []
+    splitters = {"the default": 5, "`StratifiedKFold(5)`": StratifiedKFold(5)}
+    scores = defaultdict(list)
     for name in BINARY:
         X, y = binary_problem(folder, name)
         train, new, known, unknown = train_test_split(
@@ -144,27 +136,30 @@ def folds(folder):
             "copied": np.random.default_rng(0).permutation(np.tile(np.arange(len(known)), 3)),
         }
         for kind, order in orders.items():
-            cells = []
-            for cv in StratifiedKFold(5), 5:
+            for splitter, cv in splitters.items():
                 model = FBetaClassifier(MODELS["forest"], cv=cv).fit(train[order], known[order])
-                cells += [model.held_out_score_, model.score(new, unknown)]
-            rows.append([name, kind, *(f"{100 * cell:.1f}" for cell in cells)])
-    header = ["Data", "Rows", "`StratifiedKFold(5)` reports", "scores", "`cv=5` reports", "scores"]
-    publish("estimator.md", "folds", header, rows)
+                scores[kind, splitter].append([model.held_out_score_, model.score(new, unknown)])
+    rows = [
+        [*case, *(f"{100 * mean:.1f}" for mean in np.mean(each, axis=0))]
+        for case, each in scores.items()
+    ]
+    publish("estimator.md", "folds", ["Rows", "`cv`", "`held_out_score_`", "Test F1"], rows)
+
+
+def time_ratio(model, X, y):
+    ours = FBetaClassifier(model)
+    theirs = TunedThresholdClassifierCV(model, scoring="f1")
+    our_time, their_time = fastest(lambda: ours.fit(X, y), lambda: theirs.fit(X, y), repeats=1)
+    return our_time / their_time
 
 
 def speed(folder):
+    problems = [binary_problem(folder, name) for name in BINARY]
     rows = []
-    for name in BINARY:
-        X, y = binary_problem(folder, name)
-        cells = []
-        for model in MODELS.values():
-            rivals = FBetaClassifier(model), TunedThresholdClassifierCV(model, scoring="f1")
-            fits = [lambda rival=rival, X=X, y=y: rival.fit(X, y) for rival in rivals]
-            mine, theirs = fastest(*fits, repeats=1)
-            cells.append(f"{mine / theirs:.2f} ({mine:.2f} s)")
-        rows.append([name, *cells])
-    publish("estimator.md", "speed", ["Data", *MODELS], rows)
+    for kind, model in MODELS.items():
+        ratios = [time_ratio(model, X, y) for X, y in problems]
+        rows.append([kind, f"{min(ratios):.2f}", f"{max(ratios):.2f}"])
+    publish("estimator.md", "speed", ["Model", "Best", "Worst"], rows)
 
 
 if __name__ == "__main__":

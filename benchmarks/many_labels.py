@@ -22,6 +22,7 @@ from sklearn.metrics import f1_score, log_loss
 from sklearn.model_selection import StratifiedKFold, StratifiedShuffleSplit, cross_val_predict
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
+from summaries import gain_cell
 
 import fbeta
 
@@ -156,23 +157,22 @@ def left_out_constants(folder, cache):
 
 def stacked(folder, cache):
     chosen = left_out_constants(folder, cache)
-    figures = {}
+    auto = {}
+    gains = {}
     for name in (*SEVEN, *OTHERS):
         splits = splits_of(folder, cache, name)
-        auto = mean_f1(splits, "auto")
-        figures[name] = [auto, mean_f1(splits, "stacked") - auto]
+        baseline = mean_f1(splits, "auto")
+        auto[name] = baseline[0]
+        gains[name] = list(mean_f1(splits, "stacked") - baseline)
         if name in chosen:
             with constants(chosen[name]):
-                figures[name].append(mean_f1(splits, "stacked") - auto)
-    figures["**mean of the seven**"] = list(np.mean([figures[name] for name in SEVEN], axis=0))
-
-    def row(name):
-        auto, *leads = figures[name]
-        cells = [" / ".join(f"{each:+.2f}" for each in lead) for lead in leads]
-        return [name, " / ".join(f"{each:.1f}" for each in auto), *cells, ""][:4]
-
-    rows = [row(name) for name in (*SEVEN, "**mean of the seven**", *OTHERS)]
-    header = ["Data", "`auto`", "`stacked`", "`stacked`, the set left out"]
+                gains[name].append(mean_f1(splits, "stacked", ["macro"])[0] - auto[name])
+    by_average = np.transpose([gains[name] for name in SEVEN])
+    level = np.mean([auto[name] for name in SEVEN])
+    rows = [["seven sets", f"{level:.1f}", *map(gain_cell, by_average)]]
+    for name in OTHERS:
+        rows.append([name, f"{auto[name]:.1f}", *(f"{gain:+z.1f}" for gain in gains[name]), ""])
+    header = ["Data", 'Macro-F1 of `"auto"`', "Macro", "Micro", "Samples", "Macro, left out"]
     publish("many-labels.md", "stacked", header, rows)
 
 
@@ -189,9 +189,9 @@ def detections(folder, _):
         return hits, scores, counts[images].sum(axis=0) - hits.sum(axis=0)
 
     rivals = {
-        "one threshold": {"axis": 0},
-        "`empirical`": {"average": "macro"},
-        "`auto`": {"average": "macro", "method": "auto"},
+        "One threshold": {"axis": 0},
+        '`"empirical"`': {"average": "macro"},
+        '`"auto"`': {"average": "macro", "method": "auto"},
     }
     rows = []
     for tuned in 32, 64, 96:
@@ -230,7 +230,7 @@ def classes(folder, _):
         raw, calibrated = np.reshape(figures, (-1, 2, 2)).mean(axis=0)
         losses = f"{raw[0]:.3f}", f"{calibrated[0]:.3f}"
         rows.append([name, *losses, f"{raw[1]:.1f}", f"{calibrated[1]:.1f}"])
-    header = ["Data", "Log loss", "calibrated", "Macro-F1 of `decide`", "calibrated"]
+    header = ["Data", "Log loss before", "after", "Macro-F1 of `decide` before", "after"]
     publish("classes.md", "calibrated", header, rows)
 
 
@@ -240,11 +240,9 @@ def speed_cases(rng):
         Y = causes + 0.6 * rng.normal(size=causes.shape) > rng.uniform(1.3, 2.8, labels)
         return Y, special.expit(2.5 * Y + 1.2 * rng.normal(size=Y.shape) - 3)
 
-    proba = rng.beta(0.3, 2.7, (10**4, 1000))
-    yield "10⁴ by 1,000, independent", rng.random(proba.shape) < proba, proba
-    yield "10⁴ by 1,000, related in fives", *related(10**4, 1000)
-    yield "10⁵ by 100, related in fives", *related(10**5, 100)
-    yield "1,000 by 10⁴, related in fives", *related(1000, 10**4)
+    yield "10⁵ by 100", *related(10**5, 100)
+    yield "10⁴ by 1,000", *related(10**4, 1000)
+    yield "1,000 by 10⁴", *related(1000, 10**4)
 
 
 def speed(*_):
@@ -258,9 +256,8 @@ def speed(*_):
             partial(fbeta.calibrate, Y, proba, method="stacked"),
             repeats=2,
         )
-        cuts = [f"{seconds / cut:.0f}" for seconds in (empirical, auto, plain, stack)]
-        rows.append([name, f"{1e3 * cut:.1f}", *cuts, f"{stack / plain:.1f}"])
-    header = ["Scores", "A cut, ms", "`tune`", "`auto`", "`calibrate`", "stacked", "Their ratio"]
+        rows.append([name, *(f"{each / cut:.0f}" for each in (empirical, auto, plain, stack))])
+    header = ["Rows by labels", "`tune`", '`tune`, `"auto"`', "`calibrate`", "`calibrate`, stacked"]
     publish("many-labels.md", "speed", header, rows)
 
 

@@ -10,18 +10,19 @@ import torch
 from harness import fastest, load_dataset, publish
 from rankseg import RankSEG
 from scipy.special import softmax
+from summaries import mean_and_worst, worst_case
 
 import fbeta
 
 # Each network, and its background if that is left out of the mean.
 NETWORKS = {"net_camvid_ce": None, "net_camvid_dice": None, "net_tiles": 0, "net_coco": None}
-ALWAYS_PRESENT = {"net_hippocampus": 0}
+# Every case has all its classes, so the conventions agree, and one row of a table tells all.
+ALWAYS_PRESENT = "net_hippocampus"
 CONVENTIONS = {
     "`zero_division=1`": {"zero_division": 1},
     "`zero_division=nan`": {"zero_division": np.nan},
     "`ignore_empty=True`": {"zero_division": 0, "ignore_empty": True},
 }
-WITHOUT_LABELS = CONVENTIONS | {"`zero_division=0`": {"zero_division": 0}}
 # rankseg drops a class whose peak is at most this. Its default is 0.5.
 PRUNING = (0, 0.1, 0.2, 0.35, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95, 0.97, 0.99, 0.997, 0.999)
 TUNING_SHARE = 0.4
@@ -70,7 +71,6 @@ class Network:
                 self.proba[tuning],
                 class_axis=1,
                 ignore_index=255,
-                method="expected",
                 **self.sets,
                 **convention,
             )
@@ -81,55 +81,44 @@ class Network:
     def decided(self, **keywords):
         return fbeta.decide(self.proba, class_axis=1, **self.sets, **keywords).labels
 
-    def untuned(self):
-        """For each convention, the scores of argmax, of rankseg, and of three calls of `decide`."""
-        rankseg = self.by_rankseg(0.5)
-        plain = self.decided()
-        for convention in WITHOUT_LABELS.values():
-            told = {"zero_division": convention["zero_division"]}
-            independent = self.decided(presence="independent", **told)
-            predictions = self.argmax, rankseg, independent, plain, self.decided(**told)
-            yield [np.nanmean(self.by_case(each, convention)) for each in predictions]
+    def untuned(self, convention):
+        """The scores of argmax, of rankseg, and of three calls of `decide`."""
+        told = {"zero_division": convention["zero_division"]}
+        predictions = [
+            self.argmax,
+            self.by_rankseg(0.5),
+            self.decided(),
+            self.decided(**told),
+            self.decided(presence="independent", **told),
+        ]
+        return [np.nanmean(self.by_case(each, convention)) for each in predictions]
 
 
-def rows_of(scores):
-    """From each network's scores by split and rival: argmax, then each gain. Then their mean."""
-    scores = scores | {"**mean of the first four**": np.mean([scores[n] for n in NETWORKS], axis=0)}
-    for name, table in scores.items():
-        gains = (table[:, 1:] - table[:, :1]).T
-        cells = [f"{gain.mean():+.1f}" for gain in gains]
-        if len(table) > 1:
-            cells[-1] += f" ± {gains[-1].std(ddof=1) / len(table) ** 0.5:.1f}"
-        yield [name, f"{table[:, 0].mean():.1f}", *cells]
-
-
-def load_networks(folder):
-    named = (NETWORKS | ALWAYS_PRESENT).items()
-    return {name: Network(folder, name, background) for name, background in named}
+def rows_of(folder, measure):
+    """A row for each convention. `measure` gives the scores of argmax, rankseg, and then ours."""
+    networks = [Network(folder, name, background) for name, background in NETWORKS.items()]
+    for title, convention in CONVENTIONS.items():
+        scores = np.array([measure(network, convention) for network in networks])
+        against_rankseg = worst_case(scores[:, 2] - scores[:, 1], list(NETWORKS))
+        yield [title, *mean_and_worst(scores), against_rankseg]
+    argmax, *others = measure(Network(folder, ALWAYS_PRESENT, 0), {"zero_division": 1})
+    gains = [f"{score - argmax:+z.1f}" for score in others]
+    yield [f"any, on {ALWAYS_PRESENT}", f"{argmax:.1f}", *gains, ""]
 
 
 def unlabelled(arguments):
-    scores = {name: list(each.untuned()) for name, each in load_networks(arguments.data).items()}
-    rows = []
-    for at, title in enumerate(WITHOUT_LABELS):
-        under_it = {name: np.array([table[at]]) for name, table in scores.items()}
-        rows += [[title, *row] for row in rows_of(under_it)]
-    rivals = ["rankseg", '`presence="independent"`', "`decide`", "`decide`, told `zero_division`"]
-    publish("masks.md", "unlabelled", ["Convention", "Network", "Argmax", *rivals], rows)
+    ours = ["Plain `decide`", "Given `zero_division`", 'And `presence="independent"`']
+    header = ["Convention", "Argmax", "rankseg", *ours, "Plain against rankseg, at worst"]
+    rows = rows_of(arguments.data, Network.untuned)
+    publish("masks.md", "unlabelled", header, rows)
 
 
 def labelled(arguments):
-    networks = load_networks(arguments.data)
-    rows = []
-    for title, convention in CONVENTIONS.items():
-        scores = {
-            name: np.array(list(network.tuned(convention, arguments.splits)))
-            for name, network in networks.items()
-        }
-        rows += [[title, *row] for row in rows_of(scores)]
-        print(*rows[-6:], sep="\n", flush=True)
-    header = ["Convention", "Network", "Argmax", "rankseg, tuned", '`method="expected"`']
-    publish("masks.md", "labelled", header, rows)
+    def measure(network, convention):
+        return np.mean(list(network.tuned(convention, arguments.splits)), axis=0)
+
+    header = ["Convention", "Argmax", "rankseg, tuned", "`tune`", "Against rankseg, at worst"]
+    publish("masks.md", "labelled", header, rows_of(arguments.data, measure))
 
 
 def street_frame(folder):

@@ -52,10 +52,10 @@ def tags(folder):
             fbeta.decide(p, min_items=1, **options).selected,
         ]
         scores = [fbeta.score(Y[~train], predicted, **options) for predicted in predictions]
-        rows.append([name, *(f"{100 * score:.2f}" for score in scores), published])
+        rows.append([name, *(f"{100 * score:.1f}" for score in scores), published])
     header = [
         "Data",
-        "Cut at 0.5",
+        "Threshold 0.5",
         "`tune`",
         "`decide`, `zero_division=1`",
         "`decide`, `min_items=1`",
@@ -90,7 +90,7 @@ def masks(folder):
     publish(
         "masks.md",
         "masks",
-        ["Data", "Cut at 0.5", "`tune`", "`decide`"],
+        ["Data", "Threshold 0.5", "`tune`", "`decide`"],
         [["CrackForest", *gain_cells(scores)]],
     )
 

@@ -11,6 +11,7 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import KFold, RepeatedStratifiedKFold
 from sklearn.preprocessing import StandardScaler
 from sklearn.svm import SVC
+from summaries import worst_case
 from train_shared import Rival, cached, parse_arguments
 
 import fbeta
@@ -23,7 +24,12 @@ RIVALS = [
     (LogisticRegression(max_iter=1000), 4.0 ** np.arange(-4, 2)),
     (SVC(), 4.0 ** np.arange(-1, 5)),
 ]
-LEARNERS = ["recommended", "logistic, F1", "logistic, accuracy", "SVC, F1", "SVC, accuracy"]
+RIVAL_NAMES = [
+    "Logistic regression for F1",
+    "Logistic regression for accuracy",
+    "`SVC` for F1",
+    "`SVC` for accuracy",
+]
 
 
 def scaled_bags(data, train):
@@ -62,7 +68,7 @@ def take(bags, indices):
 
 
 def pooled_rivals(data, train, test):
-    """Each rival's prediction, in the order of LEARNERS."""
+    """Each rival's prediction, in the order of RIVAL_NAMES."""
     y = data["y"] == 1
     bags = scaled_bags(data, train)
     pooled = np.array([np.r_[bag.mean(axis=0), bag.max(axis=0)] for bag in bags])
@@ -75,32 +81,32 @@ def pooled_rivals(data, train, test):
 
 
 def one_label(arguments, name):
-    """Each learner's accuracy and F1, and the share of our fits that chose the mean."""
+    """Our accuracy and F1, and then each rival's."""
     data = load_dataset(arguments.data, name)
     y = data["y"] == 1
     bags = [data["X"][data["bag"] == bag].astype(float) for bag in range(len(y))]
     splitter = RepeatedStratifiedKFold(n_splits=10, n_repeats=2, random_state=0)
     folds = []
-    poolings = []
     for number, (train, test) in enumerate(splitter.split(data["y"], data["y"])):
         ours = fbeta.LatentFBetaSVC(**RECOMMENDED).fit(take(bags, train), y[train])
         rivals = cached(arguments.cache, f"bags-{name}-{number}", pooled_rivals, data, train, test)
         folds.append([y[test], ours.predict(take(bags, test)), *rivals])
-        poolings.append(ours.pooling_)
     truth, *guesses = np.hstack(folds)
-    scores = [[np.mean(truth == guess), fbeta.score(truth, guess)] for guess in guesses]
-    return scores, poolings.count("mean") / len(poolings)
+    return [[np.mean(truth == guess), fbeta.score(truth, guess)] for guess in guesses]
 
 
 def bags_table(arguments):
-    def cells(scores):
-        return [f"{100 * accuracy:.1f} / {100 * f1:.1f}" for accuracy, f1 in scores]
+    def means(scores):
+        return [f"{mean:.1f}" for mean in scores.mean(axis=0)]
 
-    results = {name: one_label(arguments, name) for name in ONE_LABEL}
-    rows = [[name, *cells(scores), f"{share:.0%}"] for name, (scores, share) in results.items()]
-    means = np.mean([scores for scores, _ in results.values()], axis=0)
-    rows.append(["**mean**", *(f"**{cell}**" for cell in cells(means)), ""])
-    publish("training.md", "bags", ["Data", *LEARNERS, "Chose the mean"], rows)
+    by_data_set = 100 * np.array([one_label(arguments, name) for name in ONE_LABEL])
+    ours, *rivals = by_data_set.swapaxes(0, 1)
+    rows = [["`LatentFBetaSVC`", *means(ours), "", ""]]
+    for name, scores in zip(RIVAL_NAMES, rivals, strict=True):
+        worst = [worst_case(leads, ONE_LABEL) for leads in (ours - scores).T]
+        rows.append([name, *means(scores), *worst])
+    header = ["Learner", "Accuracy", "F1", "Our least lead in accuracy", "in F1"]
+    publish("training.md", "bags", header, rows)
 
 
 def many_labels(arguments, name):
@@ -119,7 +125,7 @@ def many_labels(arguments, name):
         folds.append([Y[test], ours, cached(arguments.cache, key, baseline, known, Y[train], new)])
     truth, *guesses = np.concatenate(folds, axis=1)
     scores = [fbeta.score(truth, guess, average="micro") for guess in guesses]
-    return [name, *data["Y"].shape, *(f"{score:.3f}" for score in scores)]
+    return [name, f"{len(Y):,}", *(f"{100 * score:.1f}" for score in scores)]
 
 
 def main():
@@ -128,9 +134,8 @@ def main():
         bags_table(arguments)
     if "relations" in arguments.tables:
         rows = [many_labels(arguments, name) for name in MULTI_LABEL]
-        publish(
-            "training.md", "relations", ["Data", "Bags", "Labels", "Micro-F1", "baseline"], rows
-        )
+        header = ["Data", "Bags", "`LatentFBetaSVC`", "Baseline"]
+        publish("training.md", "relations", header, rows)
 
 
 if __name__ == "__main__":

@@ -1,6 +1,6 @@
 """Held-out F1 of the direct learners beside logistic regression, LinearSVC and an RBF SVC.
 
-python benchmarks/train_quality.py --data FOLDER [--cache FOLDER] [kernel] [optima] [quality]
+python benchmarks/train_quality.py --data FOLDER [--cache FOLDER] [TABLE ...]
 """
 
 import numpy as np
@@ -11,6 +11,7 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import RepeatedStratifiedKFold, cross_val_score
 from sklearn.preprocessing import StandardScaler
 from sklearn.svm import SVC, LinearSVC
+from summaries import worst_case
 from train_shared import Rival, cached, held_out_scores, parse_arguments, timed
 
 import fbeta
@@ -35,11 +36,20 @@ BINARY = DATASETS[:4]
 REFERENCE_OPTIMA = {0.5: "296.650", 1: "475.049", 2: "1191.985"}
 DENSE = [*BINARY, "page_blocks", "wine_quality_white", "yeast", "scene", "emotions"]
 UNITS_LEARNERS = {
-    "FBetaSVC": fbeta.FBetaSVC(),
-    "with the kernel": fbeta.FBetaSVC(kernel="rbf"),
-    "smooth F": fbeta.FBetaLogisticRegression(),
+    "`FBetaSVC`": fbeta.FBetaSVC(),
+    '`FBetaSVC(kernel="rbf")`': fbeta.FBetaSVC(kernel="rbf"),
+    "`FBetaLogisticRegression`": fbeta.FBetaLogisticRegression(),
 }
-LEARNERS = ["logistic", "tuned", "LinearSVC", "tuned", "FBetaSVC, raw", "FBetaSVC", "smooth F"]
+LEARNERS = [
+    "Logistic regression",
+    "Logistic regression, tuned",
+    "`LinearSVC`",
+    "`LinearSVC`, tuned",
+    "`FBetaSVC`, untuned",
+    "`FBetaSVC`",
+    "`FBetaLogisticRegression`",
+]
+BASELINE = LEARNERS[1]
 
 
 def binary_problem(folder, name):
@@ -91,8 +101,8 @@ def kernel(arguments):
         results = np.mean([kernel_fold(*split) for split in splits(X, y)], axis=0)
         scores.append(results[:2])
         times = [f"{seconds:.1f} s" for seconds in results[2:]]
-        yield [name, f"{len(y):,}", *(f"{score:.3f}" for score in scores[-1]), *times]
-    yield ["**mean**", "", *(f"**{score:.3f}**" for score in np.mean(scores, axis=0)), "", ""]
+        yield [name, f"{len(y):,}", *(f"{100 * score:.1f}" for score in scores[-1]), *times]
+    yield ["**mean**", "", *(f"{100 * score:.1f}" for score in np.mean(scores, axis=0)), "", ""]
 
 
 def quality(arguments):
@@ -103,32 +113,29 @@ def quality(arguments):
         for number, split in enumerate(splits(X, y)):
             rivals = cached(arguments.cache, f"quality-{name}-{number}", linear_rivals, *split)
             folds.append(rivals + linear_learners(*split))
-        scores.append(np.mean(folds, axis=0))
-        yield [name, f"{y.mean():.1%}", *(f"{score:.3f}" for score in scores[-1])]
-    yield ["**mean**", "", *(f"**{score:.3f}**" for score in np.mean(scores, axis=0))]
+        scores.append(100 * np.mean(folds, axis=0))
+    by_learner = dict(zip(LEARNERS, np.transpose(scores), strict=True))
+    for learner, each in by_learner.items():
+        worst = "" if learner == BASELINE else worst_case(each - by_learner[BASELINE], DATASETS)
+        yield [learner, f"{each.mean():.1f}", worst]
+
+
+def scores_on_raw_features(folder, model):
+    """The model's F1 on each dense data set."""
+    splitter = RepeatedStratifiedKFold(n_splits=4, n_repeats=1, random_state=0)
+    problems = [binary_problem(folder, name) for name in DENSE]
+    return np.array([100 * cross_val_score(model, X, y, cv=splitter).mean() for X, y in problems])
 
 
 def units(arguments):
     """The features as they come, under each setting of `standardize`."""
-    scores = []
-    for name in DENSE:
-        X, y = binary_problem(arguments.data, name)
-        splitter = RepeatedStratifiedKFold(n_splits=4, n_repeats=1, random_state=0)
-        folds = list(splitter.split(X, y))
-        models = [
-            clone(model).set_params(standardize=standardize)
-            for model in UNITS_LEARNERS.values()
-            for standardize in (False, "auto", True)
-        ]
-        scores.append([cross_val_score(model, X, y, cv=folds).mean() for model in models])
-        yield [name, *in_threes(scores[-1])]
-    yield ["**mean**", *(f"**{cell}**" for cell in in_threes(np.mean(scores, axis=0)))]
-
-
-def in_threes(scores):
-    return [
-        " / ".join(f"{100 * each:.1f}" for each in three) for three in np.reshape(scores, (-1, 3))
-    ]
+    for learner, model in UNITS_LEARNERS.items():
+        never, auto, always = (
+            scores_on_raw_features(arguments.data, clone(model).set_params(standardize=setting))
+            for setting in (False, "auto", True)
+        )
+        means = [f"{scores.mean():.1f}" for scores in (never, auto, always)]
+        yield [learner, *means, worst_case(auto - np.maximum(never, always), DENSE)]
 
 
 def optima(arguments):
@@ -136,14 +143,14 @@ def optima(arguments):
     X = StandardScaler().fit_transform(X)
     for beta, reference in REFERENCE_OPTIMA.items():
         model = fbeta.FBetaSVC(beta=beta, tol=1e-6, tune_threshold=False).fit(X, y)
-        yield [beta, reference, f"{model.objective_:.3f}", f"{model.duality_gap_:.1g}"]
+        yield [beta, reference, f"{model.objective_:.3f}"]
 
 
 TABLES = {
-    "units": (units, ["Data", *UNITS_LEARNERS]),
-    "kernel": (kernel, ["Data", "Rows", "FBetaSVC", "SVC", "FBetaSVC's fit", "SVC's fit"]),
-    "optima": (optima, ["beta", "Reference", "Objective", "Gap"]),
-    "quality": (quality, ["Data", "Positive", *LEARNERS]),
+    "units": (units, ["Learner", "`False`", '`"auto"`', "`True`", '`"auto"` at worst']),
+    "kernel": (kernel, ["Data", "Rows", "Our F1", "`SVC`'s F1", "Our time", "`SVC`'s time"]),
+    "optima": (optima, ["beta", "Reference", "Ours"]),
+    "quality": (quality, ["Learner", "Mean F1", "Against tuned logistic regression, at worst"]),
 }
 
 

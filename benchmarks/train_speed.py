@@ -6,6 +6,7 @@ python benchmarks/train_speed.py [--data FOLDER] [TABLE ...]
 import argparse
 import tracemalloc
 import warnings
+from collections import defaultdict
 from functools import partial
 
 import numpy as np
@@ -49,27 +50,24 @@ def documents(rows, positive, on_topic, vocabulary=100_000, length=120, flatness
     return TfidfTransformer().fit_transform(counts), y
 
 
-CASES = {
-    "dense": {
-        "Gaussians, 10% positive": lambda: gaussians(50_000, 0.1),
-        "Gaussians, 50% positive": lambda: gaussians(50_000, 0.5),
-        "correlated features, 10% positive": lambda: correlated(50_000),
-    },
-    "text": {
-        "10% positive": lambda: documents(50_000, 0.1, 0.06),
-        "50% positive": lambda: documents(50_000, 0.5, 0.06),
-        "2% positive": lambda: documents(50_000, 0.02, 0.1),
-        "10% positive, nearly separable": lambda: documents(50_000, 0.1, 0.15),
-    },
+SYNTHETIC = {
+    "50,000 synthetic rows of 100 dense features": [
+        lambda: gaussians(50_000, 0.1),
+        lambda: gaussians(50_000, 0.5),
+        lambda: correlated(50_000),
+    ],
+    "50,000 synthetic tf-idf documents": [
+        lambda: documents(50_000, 0.1, 0.06),
+        lambda: documents(50_000, 0.5, 0.06),
+        lambda: documents(50_000, 0.02, 0.1),
+        lambda: documents(50_000, 0.1, 0.15),  # Nearly separable.
+    ],
 }
-
-
 # From a number of features to data; and the least number.
 WIDENING = {
-    "5,000 dense rows": (lambda width: gaussians(5000, 0.1, width), 20),
-    "5,000 dense rows, hardest at 500": (lambda width: gaussians(5000, 0.1, width), 50),
+    "5,000 dense rows": (lambda width: gaussians(5000, 0.1, width), 50),
     "10,000 documents of 120 words": (lambda width: documents(10_000, 0.1, 0.06, width), 10**4),
-    "2,000 documents, a word for every 500 features": (
+    "2,000 documents that grow in length": (
         lambda width: documents(2000, 0.1, 0.06, width, length=width // 500),
         10**4,
     ),
@@ -78,17 +76,15 @@ REUTERS_BANDS = [(1000, 9603), (100, 999), (10, 99), (1, 9)]
 
 
 def race(X, y, repeats):
-    """Our planes and seconds, and LinearSVC's seconds."""
+    """Our time over LinearSVC's."""
     ours = FBetaSVC(tune_threshold=False)
     peer = LinearSVC(random_state=0)
     times = least_times(partial(ours.fit, X, y), partial(peer.fit, X, y), repeats=repeats)
-    return ours.n_iter_, *times
+    return times[0] / times[1]
 
 
-def synthetic(table):
-    for name, make in CASES[table].items():
-        planes, ours, theirs = race(*make(), repeats=2)
-        yield [name, planes, f"{ours:.2f} s", f"{theirs:.2f} s", f"{ours / theirs:.2f}"]
+def summary(name, ratios, digits=2):
+    return [name, *(f"{each(ratios):.{digits}f}" for each in (np.median, np.max))]
 
 
 def reuters_training_set(folder):
@@ -97,15 +93,15 @@ def reuters_training_set(folder):
     return TfidfTransformer().fit_transform(data["X"][train].astype(float)), data["Y"][train] == 1
 
 
-def reuters(folder):
+def solve(folder):
     X, Y = reuters_training_set(folder)
     counts = Y.sum(axis=0)
     for low, high in REUTERS_BANDS:
         labels = Y.T[(low <= counts) & (counts <= high)]
-        _, ours, theirs = np.transpose([race(X, y, repeats=3) for y in labels])
-        times = [f"{1000 * np.median(seconds):.0f} ms" for seconds in (ours, theirs)]
-        ratios = [f"{summary(ours / theirs):.2f}" for summary in (np.median, np.max)]
-        yield [f"{low:,} to {counts[counts <= high].max():,}", len(labels), *times, *ratios]
+        name = f"Reuters, {low:,} to {counts[counts <= high].max():,} positives"
+        yield summary(name, [race(X, y, repeats=3) for y in labels])
+    for name, makers in SYNTHETIC.items():
+        yield summary(name, [race(*make(), repeats=2) for make in makers])
 
 
 def features():
@@ -113,34 +109,39 @@ def features():
     for name, (make, least) in WIDENING.items():
         fits = [partial(model.fit, *make(least * factor)) for factor in (1, 10, 100)]
         times = least_times(*fits, repeats=2)
-        steps = times[1:] / times[:-1]
-        yield [name, f"{least:,}", *(f"{seconds:.2f} s" for seconds in times), f"{steps.max():.1f}"]
+        yield [name, f"{least:,}", *(f"{seconds:.2f} s" for seconds in times)]
 
 
-def path_cost(name, model, X, y):
+def path_cost(model, X, y):
     """The time of ``C="auto"``, in cold fits at the C that it chooses, for each of its folds."""
     _, searching = timed(model.set_params(C="auto").fit, X, y)
     cold = clone(model).set_params(
         C=model.C_, positive_weight=model.positive_weight_, tune_threshold=False
     )
     _, once = timed(cold.fit, X, y)
-    times = [f"{seconds:.2f} s" for seconds in (searching, once)]
-    return [name, f"{model.C_:g}", *times, f"{searching / once / 5:.1f}"]
+    return searching / once / 5
 
 
 def path_cases(folder):
     for name in BINARY:
         X, y = binary_problem(folder, name)
         for kernel in ("linear", "rbf"):
-            yield f"{name}, {kernel}", FBetaSVC(kernel=kernel), StandardScaler().fit_transform(X), y
+            yield f"rows, {kernel}", FBetaSVC(kernel=kernel), StandardScaler().fit_transform(X), y
     X, y = binary_problem(folder, "reuters_modapte")
-    yield "reuters_modapte, linear", FBetaSVC(), TfidfTransformer().fit_transform(X), y
+    yield "rows, linear", FBetaSVC(), TfidfTransformer().fit_transform(X), y
     for name in ONE_LABEL:
         data = load_dataset(folder, name)
         bags = [data["X"][data["bag"] == bag] for bag in range(len(data["y"]))]
         for pooling in ("max", "mean"):
             model = LatentFBetaSVC(kernel="rbf", pooling=pooling, standardize=True)
-            yield f"{name}, rbf, {pooling}", model, bags, data["y"]
+            yield "bags, rbf", model, bags, data["y"]
+
+
+def path(folder):
+    costs = defaultdict(list)
+    for kind, *case in path_cases(folder):
+        costs[kind].append(path_cost(*case))
+    return [summary(kind, each, digits=1) for kind, each in costs.items()]
 
 
 def memory():
@@ -163,27 +164,21 @@ def load_compiled_code():
 def table(name, folder):
     """The header and the rows."""
     if name == "memory":
-        return ["Features in use", "Data", "Peak beyond it"], [memory()]
-    if name == "reuters":
-        header = ["Positives", "Labels", "FBetaSVC", "LinearSVC", "Median ratio", "Worst ratio"]
-        return header, reuters(folder)
+        return ["Features in use", "Input", "Peak extra memory"], [memory()]
     if name == "features":
-        return ["Data", "Features", "Time", "× 10", "× 100", "Steepest step"], features()
+        return ["Data", "Features", "Time", "10 times as many", "100 times"], features()
     if name == "path":
-        header = ["Data", "C_", 'C="auto"', "One cold fit", "Cold fits for each fold"]
-        return header, [path_cost(*case) for case in path_cases(folder)]
-    return ["Data", "Planes", "FBetaSVC", "LinearSVC", "Ratio"], synthetic(name)
+        return ["Model", "Median", "Worst"], path(folder)
+    return ["Data", "Median", "Worst"], solve(folder)
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument(
-        "tables", nargs="*", default=[*CASES, "memory", "features", "reuters", "path"]
-    )
+    parser.add_argument("tables", nargs="*", default=["solve", "memory", "features", "path"])
     parser.add_argument("--data", metavar="FOLDER")
     arguments = parser.parse_args()
-    if not arguments.data and {"reuters", "path"} & set(arguments.tables):
-        parser.error("the tables reuters and path need --data")
+    if not arguments.data and {"solve", "path"} & set(arguments.tables):
+        parser.error("the tables solve and path need --data")
     warnings.simplefilter("ignore")
     load_compiled_code()
     for name in arguments.tables:
