@@ -1,4 +1,4 @@
-"""`interval`: a score with its confidence limits, which docs/uncertainty.md derives.
+"""`interval`: a score with its confidence limits, which docs/uncertainty.md outlines.
 
 A mean over sets that lie within independent units is treated as so many coin tosses. Where sets
 span units, a proportion such as F-beta is a ratio of two gamma variables, and any other measure is
