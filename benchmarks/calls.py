@@ -58,7 +58,7 @@ def one_set():
     yield "`tune`, weights", partial(tune, y, p, sample_weight=weights), p
     yield "`tune`, MCC", partial(fbeta.tune, y, p, metric="mcc", threads=1), p
     yield "`Tally`, ten batches", partial(in_ten_batches, y, p), p
-    yield "`score`, int64", partial(fbeta.score, whole, predicted, threads=1), p
+    yield "`score`, int64", partial(fbeta.score, whole, predicted), p
     yield "`calibrate`", partial(fbeta.calibrate, y, p), p
     yield "`evaluate`", partial(fbeta.evaluate, y, p), p
 

@@ -208,14 +208,14 @@ def two_figures(ratio):
 
 def on_time():
     results = of_installed(measure_times)
+    shown = {10: "10", 10**4: "10⁴", 10**7: "10⁷"}
     rows = []
     for runner, (times, ratios) in results.items():
-        cells = [two_figures(ratios[n]) if n in ratios else "" for n in SIZES]
+        cells = [two_figures(ratios[n]) if n in ratios else "" for n in shown]
         if runner.name == "fbeta":
-            cells = [f"{1e3 * times[n]:.2g} ms" for n in SIZES]
+            cells = [f"{1e3 * times[n]:.2g} ms" for n in shown]
         rows.append([f"`{runner.verb}`", runner.name, *cells])
-    powers = ["10", *(f"10{digit}" for digit in "²³⁴⁵⁶⁷")]
-    publish("speed.md", "race-time", ["Job", "Tool", *powers], rows)
+    publish("speed.md", "race-time", ["Job", "Tool", *shown.values()], rows)
     plot(results)
 
 

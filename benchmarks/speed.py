@@ -1,9 +1,6 @@
-"""Awkward scores in cuts, growth with the size and the threads, memory, and the first call."""
+"""Awkward scores in cuts, growth with the size and the threads, and memory."""
 
-import os
-import subprocess
 import sys
-import tempfile
 import tracemalloc
 import warnings
 from concurrent.futures import ThreadPoolExecutor
@@ -46,27 +43,6 @@ def distributions():
         calls = partial(decide, scores, **options), partial(tune, labels, scores)
         rows.append([name, *(in_figures(cuts(call, scores, repeats=3)) for call in calls)])
     publish("speed.md", "distributions", ["One set of 10⁷ scores", "`decide`", "`tune`"], rows)
-
-
-def first_call_seconds(call, size, cache):
-    program = (
-        f"import time, numpy as np, fbeta; rng = np.random.default_rng(0); n = {size}\n"
-        "p = rng.beta(0.3, 2.7, n); y = rng.random(n) < p; start = time.perf_counter()\n"
-        f"fbeta.{call}; print(time.perf_counter() - start)"
-    )
-    environment = os.environ | {"NUMBA_CACHE_DIR": cache}
-    return float(subprocess.check_output([sys.executable, "-c", program], env=environment))
-
-
-def first_calls():
-    rows = []
-    for call in ("decide(p)", "tune(y, p)"):
-        for size in (100, 10**5, N):
-            with tempfile.TemporaryDirectory() as cache:
-                seconds = [f"{first_call_seconds(call, size, cache):.1f}" for _ in range(2)]
-            rows.append([f"`{call}`", f"{size:,}", *seconds])
-    header = ["First call", "Items", "Seconds, new installation", "Seconds, later processes"]
-    publish("speed.md", "first-calls", header, rows)
 
 
 def extra_memory(call):
@@ -196,7 +172,6 @@ if __name__ == "__main__":
         "growth": growth,
         "steps": steps,
         "sparse": sparse_memory,
-        "first": first_calls,
     }
     for part in sys.argv[1:] or parts:
         parts[part]()

@@ -8,7 +8,7 @@ from functools import partial
 os.environ["OMP_NUM_THREADS"] = "1"  # Before torch reads it.
 
 import numpy as np
-from harness import DOCS, cuts, draw_scores, publish
+from harness import DOCS, cuts, draw_scores, in_figures
 
 import fbeta
 
@@ -74,19 +74,10 @@ def sweep(ours, peers, arrange, steps):
     return curves
 
 
-def report(name, heading, steps, curves):
-    shown = [at for at, step in enumerate(steps) if str(step).startswith("1")]
-    powers = ["10" + " ²³⁴⁵⁶⁷"[len(str(steps[at])) - 2].strip() for at in shown]
-    rows = [
-        [tool, dtype, *(f"{curve[at]:.{curve[at] < 10:d}f}" for at in shown)]
-        for (tool, dtype), curve in sorted(
-            curves.items(), key=lambda row: (row[0][0] != "fbeta", row[0][0])
-        )
-    ]
-    publish("speed.md", name, [heading, "Type", *powers], rows)
-    print(
-        *(f"{step}: {cut:.1f}" for step, cut in zip(steps, curves["fbeta", "float64"], strict=True))
-    )
+def report(heading, steps, curves):
+    print(heading, *steps)
+    for (tool, dtype), curve in curves.items():
+        print(tool, dtype, *map(in_figures, curve))
 
 
 def plot(panels):
@@ -113,10 +104,10 @@ if __name__ == "__main__":
     warnings.simplefilter("ignore")
     deciders = {"rankseg": rankseg_decide} if importlib.util.find_spec("rankseg") else {}
     sets = sweep(decide, deciders, by_rows, SIZES)
-    report("sweep-sets", "`decide`, by items a set", SIZES, sets)
+    report("`decide`, by items a set", SIZES, sets)
     tuners = {"NumPy": numpy_tune, "scikit-learn": scikit_learn_tune}
     labels = sweep(tune, tuners, by_columns, LABELS)
-    report("sweep-labels", "Macro `tune`, by labels", LABELS, labels)
+    report("Macro `tune`, by labels", LABELS, labels)
     plot(
         [
             ("Best expected F1 of each set", "items a set", SIZES, sets),

@@ -176,7 +176,7 @@ def resolve_labels(found: Set[Any], pos_label: Hashable, y: Data, name: str = "y
     if None in found:
         fault = describe_first(y, name, are_missing)
         raise ValueError(f"{name} has a missing label: {fault}{_count_of_missing(y, name)}")
-    kind = type(next(iter(found))) if found else _kind_of_no_labels(y, name)
+    kind: type = type(next(iter(found))) if found else _kind_of_no_labels(y, name)
     if pos_label is None:
         return Labels(*map(kind, _conventional_pair(found, y, name)))
 
