@@ -11,9 +11,8 @@ MODELS = ("weak", "strong")
 SPANS = ((1, 6), (5, 6), (7, 12), (9, 11))
 SHARES = (0.003, 0.05, 0.3)
 BATCH_ROWS = 20_000
-DAY_ROWS, WEEK_ROWS = 700, 4900
+BATCHES = {"month": None, "week": 4900, "day": 700}  # Their rows, unless the month is whole.
 FEWEST_POSITIVES = 30
-RIVALS = ["Fixed threshold", "`decide`", "Always adjusted", "The recipe", "Refused"]
 
 
 class Past:
@@ -45,8 +44,11 @@ class Past:
         is_trusted = tested and self.before * len(scores) >= FEWEST_POSITIVES
         return [fixed, plain, always, always if is_trusted else fixed], tested is None
 
-    def cells(self, periods, batch_rows=None):
-        """The mean F1 over periods of labels and scores, each decided whole or in batches."""
+    def compare(self, periods, batch_rows=None):
+        """Decide periods of labels and scores, each whole or in batches.
+
+        Return the fixed threshold's mean F1, each rival's gain on it, and each batch's refusal.
+        """
         f1 = []
         refusals = []
         for y, scores in periods:
@@ -55,19 +57,21 @@ class Past:
             f1.append([100 * fbeta.score(y, each) for each in np.hstack(selections)])
             refusals += refused
         fixed, *others = np.mean(f1, axis=0)
-        gains = [f"{other - fixed:+.1f}" for other in others]
-        return [f"{fixed:.1f}", *gains, f"{sum(refusals)} of {len(refusals)}"]
+        return fixed, np.subtract(others, fixed), refusals
 
 
-def real_months(data, batch_rows=None):
+def real_months(data, model, batch_rows):
+    """The means over the spans of labelled months, with each rival's worst gain."""
     y, month = data["y"], data["month"]
-    for model in MODELS:
-        for first, last in SPANS:
-            is_past = (month >= first) & (month <= last)
-            past = Past(y[is_past], data[model][is_past])
-            others = [month == each for each in np.unique(month[~is_past])]
-            periods = [(y[rows], data[model][rows]) for rows in others]
-            yield [model, f"{first} to {last}", *past.cells(periods, batch_rows)]
+    found = []
+    for first, last in SPANS:
+        is_past = (month >= first) & (month <= last)
+        past = Past(y[is_past], data[model][is_past])
+        others = [month == each for each in np.unique(month[~is_past])]
+        found.append(past.compare([(y[rows], data[model][rows]) for rows in others], batch_rows))
+    fixed, gains, refusals = zip(*found, strict=True)
+    cells = [f"{each.mean():+.1f} ({each.min():+.1f})" for each in np.transpose(gains)]
+    return [f"{np.mean(fixed):.1f}", *cells, f"{np.concatenate(refusals).mean():.0%}"]
 
 
 def pure_shifts(data, draws=20):
@@ -80,7 +84,8 @@ def pure_shifts(data, draws=20):
         for share in SHARES:
             chance = np.where(y, share / y.sum(), (1 - share) / (~y).sum())
             batches = rng.choice(len(y), (draws, BATCH_ROWS), p=chance)
-            yield [model, f"{share:.1%}", *past.cells((y[rows], scores[rows]) for rows in batches)]
+            fixed, (plain, _, recipe), _ = past.compare((y[rows], scores[rows]) for rows in batches)
+            yield [f"{model}, {share:.1%}", f"{fixed:.1f}", f"{plain:+.1f}", f"{recipe:+.1f}"]
 
 
 if __name__ == "__main__":
@@ -89,8 +94,12 @@ if __name__ == "__main__":
         "--data", required=True, help="a folder of data sets: see docs/measurements/data.md"
     )
     flights = load_dataset(parser.parse_args().data, "pool_flights")
-    by_span = ["Model", "Labelled months", *RIVALS]
-    publish("drift.md", "months", by_span, real_months(flights))
-    small = [[rows, *row] for rows in (DAY_ROWS, WEEK_ROWS) for row in real_months(flights, rows)]
-    publish("drift.md", "small", ["Rows", *by_span], small)
-    publish("drift.md", "shifts", ["Model", "New share", *RIVALS], pure_shifts(flights))
+    months = [
+        [f"{model}, {batch}", *real_months(flights, model, rows)]
+        for model in MODELS
+        for batch, rows in BATCHES.items()
+    ]
+    header = ["Model, batch", "Fixed threshold", "`decide`", "Always adjusted", "Recipe", "Refused"]
+    publish("drift.md", "months", header, months)
+    header = ["Model, new prevalence", "Fixed threshold", "`decide`", "Recipe"]
+    publish("drift.md", "shifts", header, pure_shifts(flights))

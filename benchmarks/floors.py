@@ -3,6 +3,7 @@
 import argparse
 import functools
 import warnings
+from collections import defaultdict
 from typing import NamedTuple
 
 import numpy as np
@@ -82,7 +83,8 @@ def mapie(y, scores, floor):
 
 
 def peer(rng):
-    rows = []
+    broken = []
+    recalls = []
     for distance, prevalence, size, floor in NORMAL_DESIGNS:
         population = normal(distance, prevalence)
         goal = {"metric": "recall", "min_precision": floor}
@@ -96,24 +98,17 @@ def peer(rng):
             )
             found.append([population.at(threshold) for threshold in thresholds])
         precision, recall, _ = np.transpose(found)
-        cells = [
-            f"{np.mean(p < floor):.1%}, {r.mean():.3f}"
-            for p, r in zip(precision, recall, strict=True)
-        ]
-        gain = recall[2].mean() - recall[1].mean()
-        rows.append([distance, prevalence, f"{size:,}", floor, *cells, f"{gain:+.3f}"])
-        print(rows[-1], flush=True)
-    header = [
-        "Distance",
-        "Prevalence",
-        "Rows",
-        "Floor",
-        "`confidence=None`",
-        "MAPIE",
-        "fbeta",
-        "Gain",
+        broken.append(np.mean(precision < floor, axis=1))
+        recalls.append(recall.mean(axis=1))
+        print(distance, prevalence, size, floor, broken[-1], recalls[-1], flush=True)
+    names = "`confidence=None`", "MAPIE", "fbeta"
+    rows = [
+        [name, f"{shares.max():.1%}", f"{recall.mean():.2f}", f"{recall.min():.2f}"]
+        for name, shares, recall in zip(
+            names, np.transpose(broken), np.transpose(recalls), strict=True
+        )
     ]
-    publish(PAGE, "peer", header, rows)
+    publish(PAGE, "peer", ["Method", "Broken, at most", "Mean recall", "Lowest recall"], rows)
 
 
 def awkward(rng):
@@ -136,7 +131,7 @@ def awkward(rng):
         {"metric": "recall", "max_rate": 0.3},
         {"metric": "recall", "min_precision": 0.7, "max_rate": 0.3},
     ]
-    rows = []
+    shares = {}
     for name, population in populations.items():
         broken = np.zeros(len(goals))
         for _ in range(DRAWS):
@@ -145,8 +140,10 @@ def awkward(rng):
                 threshold = ours(y, scores, **goal)
                 margins = np.subtract(population.at(threshold), list(floors.values())) * [1, 1, -1]
                 broken[at] += any(margins[[floor in goal for floor in floors]] < 0)
-        rows.append([name, *(f"{share:.1%}" for share in broken / DRAWS)])
-        print(rows[-1], flush=True)
+        shares[name] = broken / DRAWS
+        print(name, shares[name], flush=True)
+    summary = {"normal": shares.pop("normal"), "awkward": np.max(list(shares.values()), axis=0)}
+    rows = [[name, *(f"{share:.1%}" for share in each)] for name, each in summary.items()]
     header = ["Scores", "Precision 0.7", "Recall 0.8", "Rate 0.3", "Precision and rate"]
     publish(PAGE, "awkward", header, rows)
 
@@ -160,9 +157,9 @@ def weighted_samples(rng, y, scores):
         rows, weights = draw_strata(rng, strata, 2 * np.array(sizes))
         return y[rows], scores[rows], {"sample_weight": weights}
 
-    names = {"audit": "either side of a cut", "250 of each class": "by class"}
+    names = {"audit": "by prediction", "250 of each class": "by class"}
     return {
-        f"weights, {names.get(name, name)}": functools.partial(draw, *design)
+        f"stratified {names.get(name, name)}": functools.partial(draw, *design)
         for name, design in designs.items()
     }
 
@@ -206,7 +203,7 @@ def pools_and_samples(rng, folder):
 
 
 def designs(rng, folder):
-    rows = []
+    outcomes = defaultdict(list)
     for name, y, scores, samples in pools_and_samples(rng, folder):
         curve = fbeta.curve(y, scores)
         rates = np.searchsorted(np.sort(-scores), -curve.thresholds, side="right") / len(y)
@@ -226,18 +223,24 @@ def designs(rng, folder):
                     goal = keywords | {floor: value, "metric": metric}
                     each[:] = ours(*sample, **goal, confidence=None), ours(*sample, **goal)
             cuts = np.searchsorted(-curve.thresholds, -found, side="right") - 1
-            cells = []
+            broken = []
             for at, (floor, (value, _)) in enumerate(goals.items()):
                 own = cuts[:, at]
                 bound = -value if floor == "max_rate" else value
-                broken = np.mean((figures[floor][own] < bound) & (own > 0), axis=0)
-                cells.append(f"{broken[1]:.1%} ({broken[0]:.0%})")
-            recall = curve.recall[cuts[:, 0]].mean(axis=0)
+                broken.append(np.mean((figures[floor][own] < bound) & (own > 0), axis=0))
+            uncertified, certified = curve.recall[cuts[:, 0]].mean(axis=0)
             refused = np.mean(cuts[:, :2, 1] == 0, axis=0)
-            cost = f"{recall[1]:.2f} ({recall[0]:.2f})"
-            rows.append([name, design, *cells, cost, ", ".join(f"{each:.0%}" for each in refused)])
-            print(rows[-1], flush=True)
-    header = ["Pool", "Sample", "Precision", "Recall", "Rate", "Mean recall", "Refused"]
+            kind = "documents" if design in ("micro", "groups") else design
+            outcome = [100 * (uncertified - certified), *np.max(broken, axis=0)[::-1], *refused]
+            outcomes[name if name == "patients" else kind].append(outcome)
+            print(name, design, np.round(outcome, 3), flush=True)
+    rows = []
+    for kind, of_pools in outcomes.items():
+        lost, certified, uncertified, *refused = np.transpose(of_pools)
+        broken = f"{certified.max():.1%} ({uncertified.max():.0%})"
+        refusals = [f"{each.max():.0%}" for each in refused]
+        rows.append([kind, broken, *refusals, f"{lost.min():.0f} to {lost.max():.0f}"])
+    header = ["Sample", "Broken", "Precision refused", "Recall refused", "Points of recall lost"]
     publish(PAGE, "designs", header, rows)
 
 

@@ -3,6 +3,7 @@
 import argparse
 from collections import defaultdict
 from functools import cache, partial
+from itertools import product
 
 import numpy as np
 from harness import draw_scores, fastest, load_dataset, publish
@@ -18,7 +19,6 @@ PAGE = "labelling.md"
 SIZES = (200, 1000)
 FLOOR_SIZES = (200, 1000, 3000)
 MEASURES = ("fbeta", "precision", "recall")
-POSITIVES = ("as they are", "a fifth hidden")
 MOST_PIXELS = 400_000
 
 
@@ -36,7 +36,7 @@ def further_pools(folder):
     rng = np.random.default_rng(0)
     bibtex = load_dataset(folder, "pool_bibtex")
     kept = ~bibtex["y"].astype(bool) | (rng.random(len(bibtex["y"])) < 0.1)
-    yield "Bibtex, a tenth of its positives", bibtex["y"][kept], bibtex["p"][kept]
+    yield "Bibtex, thinned", bibtex["y"][kept], bibtex["p"][kept]
 
     for name, channel in (("net_hippocampus", 1), ("net_camvid_ce", 8), ("net_camvid_dice", 0)):
         data = load_dataset(folder, name)
@@ -54,7 +54,7 @@ def further_pools(folder):
         proba = cross_val_predict(
             model, scale(data["X"].astype(float)), y, cv=folds, method="predict_proba"
         )
-        yield f"`{name}`, class-weighted", y, proba[:, 1]
+        yield f"`{name}`", y, proba[:, 1]
 
 
 class Pool:
@@ -85,7 +85,7 @@ class Pool:
         hidden = self.y.copy()
         hidden[moved] = False
         hidden[rng.choice(low, len(moved), replace=False)] = True
-        return zip(POSITIVES, (self.y, hidden), strict=True)
+        return self.y, hidden
 
     def loss(self, samples, scores, method=None):
         """The mean points of F1 by which the tuned cuts fall short of the best, on all the rows."""
@@ -138,12 +138,12 @@ def floor_outcomes(y, scores, samples, metric, floor):
 
 
 def publish_losses(pools):
-    losses = {name: pool.losses() for name, pool in pools.items()}
+    losses = [pool.losses() for pool in pools.values()]
     rows = []
-    for labels in next(iter(losses.values())):
-        points = [each[labels] for each in losses.values()]
-        rows.append([labels, *(f"{each:.2f}" for each in (*points, np.mean(points)))])
-    publish(PAGE, "loss", ["Labels", *pools, "Mean"], rows)
+    for labels in losses[0]:
+        points = [each[labels] for each in losses]
+        rows.append([labels, f"{np.mean(points):.2f}", f"{max(points):.2f}"])
+    publish(PAGE, "loss", ["Labels", "Mean loss", "Worst pool"], rows)
 
 
 def publish_further(pools):
@@ -151,47 +151,60 @@ def publish_further(pools):
     for name, pool in pools.items():
         samples = [draw(size) for size in SIZES for draw in (pool.uniform, pool.designed)]
         losses = [f"{pool.loss(each, pool.scores):.1f}" for each in samples]
-        rows.append([name, f"{len(pool.y):,}", f"{pool.y.mean():.2%}", *losses])
+        rows.append([name, f"{pool.y.mean():.2%}", *losses])
     labels = [f"{size:,} {name}" for size in SIZES for name in ("uniform", "designed")]
-    publish(PAGE, "further", ["Pool", "Rows", "Positives", *labels], rows)
+    publish(PAGE, "further", ["Pool", "Positives", *labels], rows)
 
 
 def publish_intervals(pools):
-    figures = defaultdict(list)
+    coverages = defaultdict(list)
+    f1_widths = defaultdict(list)
     for pool in pools.values():
         cut = pool.best.threshold
         selected = pool.scores >= cut
-        for positives, y in pool.truths():
-            for size in SIZES:
-                _, uniform_width = intervals_of(y, selected, pool.uniform(size), "fbeta")
-                designs = {"tuning": pool.designed(size), "an audit": pool.designed(size, cut)}
-                for design, samples in designs.items():
-                    found = [intervals_of(y, selected, samples, metric) for metric in MEASURES]
-                    coverages, widths = zip(*found, strict=True)
-                    row = [*coverages, widths[0], widths[0] / uniform_width]
-                    figures[design, f"{size:,}", positives].append(row)
+        for y, size in product(pool.truths(), SIZES):
+            _, uniform_width = intervals_of(y, selected, pool.uniform(size), "fbeta")
+            designs = {"tuning": pool.designed(size), "an audit": pool.designed(size, cut)}
+            for design, samples in designs.items():
+                found = [intervals_of(y, selected, samples, metric) for metric in MEASURES]
+                covered, widths = zip(*found, strict=True)
+                labels = f"{size:,} for {design}"
+                coverages[labels] += covered
+                if y is pool.y:
+                    f1_widths[labels].append((widths[0], widths[0] / uniform_width))
     rows = []
-    for case, of_pools in sorted(figures.items(), key=lambda item: item[0][0], reverse=True):
-        *coverages, widths, ratios = np.array(of_pools).T
-        least = [f"{each.min():.1%}" for each in coverages]
-        against = f"{ratios.mean():.2f} ({ratios.min():.2f} to {ratios.max():.2f})"
-        rows.append([*case, *least, f"{widths.mean():.2f}", against])
-    header = ["Drawn for", "Labels", "Positives", "F1", "Precision", "Recall"]
-    publish(PAGE, "intervals", [*header, "F1's width", "Against uniform"], rows)
+    for labels, of_pools in f1_widths.items():
+        widths, ratios = np.transpose(of_pools)
+        relative = f"{ratios.mean():.2f} ({ratios.max():.2f})"
+        rows.append([labels, f"{min(coverages[labels]):.1%}", f"{widths.mean():.2f}", relative])
+    header = ["Labels", "Lowest coverage", "F1's width", "Relative to uniform"]
+    publish(PAGE, "intervals", header, rows)
 
 
 def publish_floors(pools):
-    cells = defaultdict(list)
+    refusals = defaultdict(list)
+    breaks = defaultdict(list)
     for pool in pools.values():
         selected = pool.scores >= pool.best.threshold
-        for positives, y in pool.truths():
+        for y, size in product(pool.truths(), FLOOR_SIZES):
             precision = fbeta.score(y, selected, metric="precision")
             for metric, floor in (("precision", 0.8 * precision), ("recall", 0.7)):
-                for size in FLOOR_SIZES:
-                    outcomes = floor_outcomes(y, pool.scores, pool.designed(size), metric, floor)
-                    cells[metric, f"{size:,}", positives].append("{:.0%}, {:.1%}".format(*outcomes))
-    rows = [[*case, *of_pools] for case, of_pools in cells.items()]
-    publish(PAGE, "floors", ["Floor", "Labels", "Positives", *pools], rows)
+                refused, broken = floor_outcomes(y, pool.scores, pool.designed(size), metric, floor)
+                refusals[size, metric, y is not pool.y].append(refused)
+                breaks[size].append(broken)
+    rows = []
+    for size in FLOOR_SIZES:
+        cases = product(("precision", "recall"), (False, True))
+        shares = [refusals[size, metric, is_hidden] for metric, is_hidden in cases]
+        cells = [f"{np.mean(each):.0%} ({max(each):.0%})" for each in shares]
+        rows.append([f"{size:,}", *cells, f"{max(breaks[size]):.1%}"])
+    header = [
+        "Precision refused",
+        "With hidden positives",
+        "Recall refused",
+        "With hidden positives",
+    ]
+    publish(PAGE, "floors", ["Labels", *header, "Broken, at most"], rows)
 
 
 def publish_speed():

@@ -10,7 +10,7 @@ from scipy import optimize
 import fbeta
 
 ROWS = 300
-HEADER = ["`interval` covers", "Its width", "`compare` rejects a true null"]
+HEADER = ["Coverage", "Width", "False rejections"]
 
 
 def zipf_classes(count, rows):
@@ -79,38 +79,37 @@ def simulate(design, draws, rng, zero_division=0):
     return np.mean(outcomes, axis=0)
 
 
-def cells(covers, width, rejects):
-    return f"{covers:.1%}", f"{width:.2f}", f"{rejects:.1%}"
+def cells(outcomes):
+    """The worst of each figure over some designs."""
+    covers, widths, rejects = np.transpose(outcomes)
+    return f"{covers.min():.1%}", f"{widths.max():.2f}", f"{rejects.max():.1%}"
 
 
 def tails(rng):
     designs = {
-        "1,000 classes of frequency 1/rank, 5,000 rows": zipf_classes(1000, 5000),
-        "200 such classes, 1,000 rows": zipf_classes(200, 1000),
-        "100 such classes, 5,000 rows": zipf_classes(100, 5000),
-        "1,000 such classes, the rare ones easier, 2,000 rows": uneven_classes(1000, 2000),
-        "200 such classes, the rare ones easier, 2,000 rows": uneven_classes(200, 2000),
-        "100 labels with 0.3 to 3 positives expected": rare_labels(100, 0.3, 3, 0.7, 0.3),
+        "100": [zipf_classes(100, 5000)],
+        "200": [zipf_classes(200, 1000), uneven_classes(200, 2000)],
+        "1,000": [zipf_classes(1000, 5000), uneven_classes(1000, 2000)],
     }
-    rows = [[name, *cells(*simulate(design, 1000, rng))] for name, design in designs.items()]
-    publish("uncertainty.md", "tails", ["Design", *HEADER], rows)
+    rows = [
+        [count, *cells([simulate(design, 1000, rng) for design in alike])]
+        for count, alike in designs.items()
+    ]
+    publish("uncertainty.md", "tails", ["Classes", *HEADER], rows)
 
 
 def grid(rng):
-    """Each row has four models, the last with the score 1 for an empty label."""
+    """Each number of labels has four models, the last with the score 1 for an empty label."""
     models = (0.3, 0.3, 0), (0.7, 2, 0), (None, 0.3, 0), (0.95, 0.05, 1)
     rows = []
-    for count, span in itertools.product((10, 30, 100), ((0.3, 3), (1, 10), (3, 30), (0.1, 60))):
-        shares = np.array(
-            [
-                simulate(rare_labels(count, *span, recall, alarms), 250, rng, empty)
-                for recall, alarms, empty in models
-            ]
-        )
-        worst = cells(shares[:, 0].min(), *shares[:, 1:].max(axis=0))
-        rows.append([count, "{} to {}".format(*span), *worst])
+    for span in (0.3, 3), (1, 10), (3, 30), (0.1, 60):
+        outcomes = [
+            simulate(rare_labels(count, *span, recall, alarms), 250, rng, empty)
+            for count, (recall, alarms, empty) in itertools.product((10, 30, 100), models)
+        ]
+        rows.append(["{} to {}".format(*span), *cells(outcomes)])
         print(rows[-1], flush=True)
-    publish("uncertainty.md", "grid", ["Labels", "Positives expected", *HEADER], rows)
+    publish("uncertainty.md", "grid", ["Positives a label", *HEADER], rows)
 
 
 if __name__ == "__main__":

@@ -68,24 +68,25 @@ class Problem:
 RIVALS = {
     "One threshold": lambda problem, train: problem.threshold(train),
     "Greedy pairing": lambda problem, train: problem.together("empirical", train),
-    "The default": lambda problem, train: problem.together(None, train),
-    "Greedy, apart": lambda problem, train: problem.apart("empirical", train),
-    "The default, apart": lambda problem, train: problem.apart(None, train),
+    "`tune` with keys": lambda problem, train: problem.together(None, train),
+    "Greedy pairing, separate batch": lambda problem, train: problem.apart("empirical", train),
+    "`tune` with keys, separate batch": lambda problem, train: problem.apart(None, train),
     "`decide`": lambda problem, train: problem.decided(False, train),
     "`decide` with keys": lambda problem, train: problem.decided(True, train),
 }
 
 
 def quality(folder):
-    table = {}
-    for name, scorer in product(DATA_SETS, SCORERS):
-        problem = Problem(load_dataset(folder, f"match_{name}"), scorer)
-        table[f"{name}, {scorer}"] = [
-            np.mean([problem.held_out(partial(rival, problem), seed) for seed in SEEDS])
-            for rival in RIVALS.values()
-        ]
-    table["Mean"] = np.mean(list(table.values()), axis=0)
-    return [[name, *(f"{f1:.1f}" for f1 in row)] for name, row in table.items()]
+    found = {name: [] for name in RIVALS}
+    for data_set, scorer in product(DATA_SETS, SCORERS):
+        problem = Problem(load_dataset(folder, f"match_{data_set}"), scorer)
+        for name, rival in RIVALS.items():
+            select = partial(rival, problem)
+            found[name].append(np.mean([problem.held_out(select, seed) for seed in SEEDS]))
+    for name, f1 in found.items():
+        gains = np.subtract(f1, found["Greedy pairing"])
+        spread = f"{gains.min():+.1f} to {gains.max():+.1f}" if gains.any() else ""
+        yield [name, f"{np.mean(f1):.1f}", spread, f"{f1[0]:.1f}"]
 
 
 def draw_pairs(count):
@@ -153,7 +154,8 @@ if __name__ == "__main__":
         "--data", help="measure quality, and not speed, on this folder: docs/measurements/data.md"
     )
     if folder := parser.parse_args().data:
-        publish("matching.md", "quality", ["Problem", *RIVALS], quality(folder))
+        header = ["Method", "Mean F1", "Gain over greedy pairing", "F1 on Abt-Buy, by cosine"]
+        publish("matching.md", "quality", header, quality(folder))
     else:
         publish("matching.md", "speed", ["Keys", "`tune`", "`predict`"], speed())
         publish(

@@ -11,7 +11,7 @@ import fbeta
 FOLDS = 5
 CRANFIELD_SHUFFLES = 4
 SAMPLED_SETS = 300
-RIVALS = ["k with hindsight", "Threshold", "`calibrate`, `decide`", '`"expected"`', "The pick"]
+RIVALS = ["k with hindsight", "Threshold", "`decide`", '`"expected"`', "`evaluate`"]
 
 
 class Run(NamedTuple):
@@ -82,12 +82,12 @@ def held_out(run, beta, shuffles):
 
 
 def cells(scores):
-    """The fixed k's score, and each gain on it with its standard error over the queries."""
+    """The fixed k's score and each gain on it. The last has its standard error over the queries."""
     fixed, *rivals = scores
     gains = np.array(rivals) - fixed
-    errors = gains.std(axis=1, ddof=1) / len(fixed) ** 0.5
-    pairs = zip(gains.mean(axis=1), errors, strict=True)
-    return [f"{fixed.mean():.1f}", *(f"{gain:+.1f} ± {error:.1f}" for gain, error in pairs)]
+    *others, pick = (f"{gain:+.1f}" for gain in gains.mean(axis=1))
+    error = gains[-1].std(ddof=1) / len(fixed) ** 0.5
+    return [f"{fixed.mean():.1f}", *others, f"{pick} ± {error:.1f}"]
 
 
 def cranfield_rows(folder):
@@ -107,16 +107,16 @@ def other_runs(folder):
         data = load_dataset(folder, f"match_{name}")
         positives = np.bincount(data["true_pairs"][:, 0], minlength=data["shape"][0])
         run = Run(data["match"], data["cosine"].astype(float), data["left"], positives)
-        yield f"`match_{name}`, by left record", run
+        yield f"`match_{name}`", run
     for name, tags in ("bibtex", 159), ("reuters", 90):
         data = load_dataset(folder, f"pool_{name}")
         truth = data["y"].reshape(-1, tags)
         run = Run.of_rows(truth, data["p"].reshape(-1, tags), truth.sum(axis=1))
-        yield f"`pool_{name}`, by document", run
+        yield f"`pool_{name}`", run
     data = load_dataset(folder, "net_detections")
     positives = data["truth_counts"].sum(axis=1)
     run = Run(data["hit"] > 0, data["score"].astype(float), data["image"], positives)
-    yield "`net_detections`, by image", run
+    yield "`net_detections`", run
 
 
 def speed_rows(queries=10_000, depth=100):

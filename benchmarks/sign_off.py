@@ -2,6 +2,7 @@
 
 import argparse
 import warnings
+from collections import defaultdict
 from contextlib import suppress
 
 import numpy as np
@@ -35,8 +36,13 @@ def holds(interval, count):
 
 
 def coverage(y, scores, samples, **keywords):
-    """How many samples gave a rule, and how often each count's limits held that of the pool."""
+    """Set the report's figures beside those that each sample's rule has on the whole pool.
+
+    Return the share of samples that gave a rule, the lowest coverage of a count by the report's
+    intervals and by held-out ones, and the mean error of the report's recall.
+    """
     held = []
+    errors = []
     for rows, weights in samples:
         arguments = Arguments(sample_weight=weights, **keywords)
         with suppress(ValueError):  # The floor cannot be certified.
@@ -50,17 +56,22 @@ def coverage(y, scores, samples, **keywords):
             counts = np.mean(outcomes, axis=1) * findings.stands_for
             both = findings.outlook, outlook_of(contest.predicted[found.recommended])
             held.append([list(map(holds, each[:4], counts)) for each in both])
-    ours, held_out = 100 * np.mean(held, axis=0)
-    return [len(held), *(f"{each:.0f}" for each in [*ours, held_out.min()])]
+            errors.append(findings.outlook.recall.estimate - selected[y].mean())
+    ours, held_out = np.mean(held, axis=0).min(axis=1)
+    return len(held) / len(samples), ours, held_out, np.mean(errors)
 
 
 def report_rows(pools, samples):
+    found = defaultdict(list)
     for name, (y, scores) in pools.items():
-        floor = 0.2 if "weak" in name else 0.6
         for labels, drawn in samples[name].items():
-            yield [name, labels, "F1", *coverage(y, scores, drawn)]
-        cells = coverage(y, scores, drawn, metric="recall", min_precision=floor)
-        yield [name, labels, f"recall, at a precision of {floor}", *cells]
+            found[labels].append(coverage(y, scores, drawn))
+        goal = {"metric": "recall", "min_precision": 0.2 if "weak" in name else 0.6}
+        found[f"{labels}, with a floor"].append(coverage(y, scores, drawn, **goal))
+    for labels, of_pools in found.items():
+        *shares, errors = np.transpose(of_pools)
+        lowest = [f"{each.min():.0%}" for each in shares]
+        yield [labels, *lowest, f"{errors.min():+.3f} to {errors.max():+.3f}"]
 
 
 def warns(rule, rate, rows):
@@ -69,6 +80,7 @@ def warns(rule, rate, rows):
 
 
 def warning_rows(pools, samples):
+    shares = defaultdict(list)
     for labels in next(iter(samples.values())):
         tuned = []
         for name, (y, scores) in pools.items():
@@ -76,8 +88,12 @@ def warning_rows(pools, samples):
                 rule = fbeta.tune(y[rows], scores[rows], sample_weight=weights)
                 tuned.append((rule, np.mean(scores >= rule.threshold)))
         for size in BATCH_ROWS:
-            shares = [[warns(rule, by * rate, size) for rule, rate in tuned] for by in CHANGES]
-            yield [labels, f"{size:,}", *(f"{100 * np.mean(each):.1f}" for each in shares)]
+            warned = [[warns(rule, by * rate, size) for rule, rate in tuned] for by in CHANGES]
+            shares[size].append(np.mean(warned, axis=1))
+    for size, of_designs in shares.items():
+        unchanged, more, fewer = np.transpose(of_designs)
+        worst = unchanged.max(), more.min(), fewer.min()
+        yield [f"{size:,}", *(f"{each:.1%}" for each in worst)]
 
 
 def expected_rows(flights):
@@ -86,6 +102,7 @@ def expected_rows(flights):
         past = y[month <= 6], flights[model][month <= 6]
         rule = fbeta.tune(*past)
         calibration = fbeta.calibrate(*past)
+        cells = []
         for metric in "precision", "recall", "fbeta":
             before = fbeta.score(past[0], rule.predict(past[1]), metric=metric)
             errors = []
@@ -97,8 +114,8 @@ def expected_rows(flights):
                 )
                 true = fbeta.score(y[month == each], selected, metric=metric)
                 errors.append([abs(expected - true), abs(before - true)])
-            name = "F1" if metric == "fbeta" else metric
-            yield [model, name, *(f"{error:.3f}" for error in np.mean(errors, axis=0))]
+            cells.append("{:.3f} ({:.3f})".format(*np.mean(errors, axis=0)))
+        yield [model, *cells]
 
 
 if __name__ == "__main__":
@@ -119,10 +136,9 @@ if __name__ == "__main__":
         for name, (_, scores) in pools.items()
     }
 
-    counts = ["Selected", "Caught", "False alarms", "Missed"]
-    header = ["Pool", "Labels", "Aim", "Rules", *counts, "Held out alone"]
+    header = ["Labels", "Gave a rule", "Coverage", "Held-out intervals alone", "Bias of recall"]
     publish("uncertainty.md", "report", header, report_rows(pools, samples))
-    header = ["Labels", "Rows in the batch", "No change", "Three times", "A third"]
+    header = ["Batch rows", "No change", "Three times", "A third"]
     publish("drift.md", "warnings", header, warning_rows(pools, samples))
-    header = ["Model", "Measure", "Expected", "No change"]
+    header = ["Model", "Precision", "Recall", "F1"]
     publish("drift.md", "expected", header, expected_rows(load_dataset(folder, "pool_flights")))

@@ -3,6 +3,7 @@
 import argparse
 import functools
 import itertools
+from collections import defaultdict
 
 import numpy as np
 from harness import fastest, load_dataset, publish
@@ -41,6 +42,11 @@ def rates(prevalence, score, beta, misses):
     return recall, (1 - misses) * errors * recall * prevalence / (1 - prevalence)
 
 
+def band_of(positives):
+    """Group the `SETTINGS` by the number of positives that they expect."""
+    return ("1", "5", "10 to 40", "100 to 500")[np.searchsorted([1, 5, 40], round(positives))]
+
+
 def coverage(rng):
     """The limits that `interval` gives, for all draws of a cell at once."""
     found = {}
@@ -57,10 +63,10 @@ def coverage(rng):
         found.setdefault(band, []).append(np.mean((low <= score) & (score <= high)))
     names = "under 10", "10 to 199", "200 or more"
     rows = [
-        [names[band], len(values), f"{min(values):.1%}", f"{max(values):.1%}"]
+        [names[band], f"{min(values):.1%}", f"{max(values):.1%}"]
         for band, values in sorted(found.items())
     ]
-    publish(PAGE, "coverage", ["Positives expected", "Settings", "Lowest", "Highest"], rows)
+    publish(PAGE, "coverage", ["Positives expected", "Lowest coverage", "Highest"], rows)
 
 
 def designs(rng):
@@ -93,18 +99,19 @@ def designs(rng):
 
     common, rare = np.linspace(0.1, 0.4, 5), np.geomspace(0.005, 0.2, 30)
     cases = {
-        "macro, 5 labels, 300 rows": matrix("macro", 300, common),
-        "macro, 30 labels (most rare), 300 rows": matrix("macro", 300, rare),
-        "weighted, 30 labels, 300 rows": matrix("weighted", 300, rare),
-        "micro, 30 labels, 300 rows": matrix("micro", 300, rare),
-        "samples, 5 labels, 50 rows": matrix("samples", 50, common),
-        "macro, 5 classes, 300 rows": classes,
-        "log-normal weights, 500 rows": weighted,
-        "10 groups of 50 rows": grouped(10, 50),
-        "100 groups of 10 rows": grouped(100, 10),
+        "Averages over 5 to 30 labels or classes": [
+            matrix("macro", 300, common),
+            matrix("macro", 300, rare),
+            matrix("weighted", 300, rare),
+            matrix("micro", 300, rare),
+            matrix("samples", 50, common),
+            classes,
+        ],
+        "Log-normal weights": [weighted],
+        "10 or 100 groups": [grouped(10, 50), grouped(100, 10)],
     }
-    rows = []
-    for name, draw in cases.items():
+
+    def simulate(draw):
         y, a, _, keywords = draw(2000)
         keywords.pop("groups", None)
         truth, outcomes = fbeta.score(y, a, **keywords, zero_division=0), []
@@ -113,9 +120,13 @@ def designs(rng):
             found = fbeta.interval(y, a, **keywords, zero_division=0)
             test = fbeta.compare(y, a, b, **keywords, zero_division=0, random_state=seed)
             outcomes.append((found.low <= truth <= found.high, test.p_value < 0.05))
-        rows.append([name, *(f"{rate:.1%}" for rate in np.mean(outcomes, axis=0))])
-    header = ["Design", "`interval` covers", "`compare` rejects a true null"]
-    publish(PAGE, "designs", header, rows)
+        return np.mean(outcomes, axis=0)
+
+    rows = []
+    for name, draws in cases.items():
+        covers, rejects = np.transpose([simulate(draw) for draw in draws])
+        rows.append([name, f"{covers.min():.1%}", f"{rejects.max():.1%}"])
+    publish(PAGE, "designs", ["Data", "Coverage", "False rejections"], rows)
 
 
 # The eight kinds of row: the truth, the first prediction and the second.
@@ -152,7 +163,7 @@ def compare(rng):
         seed = int(rng.integers(1 << 30))
         return fbeta.compare(*arrays, beta=beta, zero_division=0, random_state=seed)
 
-    rows = []
+    found = defaultdict(list)
     for at, (n, prevalence, score, beta) in enumerate(SETTINGS):
         sizes = (DRAWS, 2500, 2500) if at < 4 else (2000, 1000, 1000)
         gap = min(0.9 * score, 2 * np.sqrt(score * (1 - score) / (n * prevalence)))
@@ -168,19 +179,28 @@ def compare(rng):
             for (a, f, b), draws in zip(pairs, sizes, strict=True)
         )
         results = [[ours(tuple(c), beta) for c in draws] for draws in (alike, unlike, worse)]
-        cells = [f"{np.mean([result.p_value < 0.05 for result in each]):.1%}" for each in results]
-        for cell, draws in ((1, unlike), (2, worse)):
-            cells[cell] += f" ({np.mean([permutation_p(c, beta, rng) < 0.05 for c in draws]):.1%})"
+        rejects = [np.mean([result.p_value < 0.05 for result in each]) for each in results]
+        permuted = [
+            np.mean([permutation_p(c, beta, rng) < 0.05 for c in draws])
+            for draws in (unlike, worse)
+        ]
         covers = np.mean([result.low <= gap <= result.high for result in results[2]])
-        rows.append([n, prevalence, score, beta, *cells, f"{covers:.1%}"])
-        print(rows[-1], flush=True)
-    header = ["Rows", "Prevalence", "F", "beta", "Null: alike", "Null: unlike", "Power"]
-    publish(PAGE, "compare", [*header, "Covers the difference"], rows)
+        figures = [max(rejects[:2]), rejects[2], *permuted, covers]
+        found[band_of(n * prevalence)].append(figures)
+        print(n, prevalence, score, beta, np.round(figures, 3), flush=True)
+    rows = []
+    for band, of_settings in found.items():
+        size, power, their_size, their_power, covers = np.transpose(of_settings)
+        sizes = f"{size.max():.1%} ({their_size.max():.1%})"
+        powers = f"{power.mean():.0%} ({their_power.mean():.0%})"
+        rows.append([band, sizes, powers, f"{covers.min():.1%}"])
+    header = ["Positives expected", "False rejections", "Mean power", "Coverage"]
+    publish(PAGE, "compare", header, rows)
 
 
 def bias(rng):
     """Scores are unit normals, shifted for positives, so any threshold's true score is known."""
-    rows = []
+    bands = defaultdict(list)
     for n, prevalence, score, beta in SETTINGS:
 
         def true_score(threshold, shift, prevalence=prevalence, beta=beta):
@@ -200,12 +220,16 @@ def bias(rng):
                 truth = true_score(rule.threshold, shift)
                 covered = found.score.low <= truth <= found.score.high
                 errors.append((rule.tuning_score - truth, found.score.estimate - truth, covered))
-        tuning, held, covers = np.mean(errors, axis=0)
-        figures = f"{tuning:+.4f}", f"{held:+.4f}", f"{abs(held / tuning):.2f}", f"{covers:.1%}"
-        rows.append([n, prevalence, score, beta, *figures])
-        print(rows[-1], flush=True)
-    header = ["Rows", "Prevalence", "Best F", "beta", "Tuning bias", "Held-out bias", "Ratio"]
-    publish(PAGE, "bias", [*header, "Interval covers"], rows)
+        figures = np.mean(errors, axis=0)
+        bands[band_of(n * prevalence)].append(figures)
+        print(n, prevalence, score, beta, figures.round(4), flush=True)
+    rows = []
+    for band, of_settings in bands.items():
+        *biases, covers = np.transpose(of_settings)
+        rows.append(
+            [band, *(f"{max(each, key=abs):+.3f}" for each in biases), f"{covers.min():.1%}"]
+        )
+    publish(PAGE, "bias", ["Positives expected", "Tuning bias", "Held-out bias", "Coverage"], rows)
 
 
 POOLS = {
@@ -247,7 +271,8 @@ def sampling_designs(y, scores, selected):
 
 def weights(rng, folder):
     """Weighted samples of real pools, whose true scores are those of all their rows."""
-    table = []
+    coverages = defaultdict(list)
+    widths = defaultdict(list)
     for name, (file, column) in POOLS.items():
         pool = load_dataset(folder, file)
         y, scores = pool["y"], pool[column]
@@ -256,7 +281,7 @@ def weights(rng, folder):
         truths = [fbeta.score(y, selected, **measure) for measure in MEASURES.values()]
         gap = fbeta.score(y, selected) - fbeta.score(y, rival)
         for design, (strata, sizes) in sampling_designs(y, scores, selected).items():
-            covered, widths = [], []
+            covered = []
             for seed in range(DRAWS // 10):
                 rows, weight = draw_strata(rng, strata, sizes)
                 pair = y[rows], selected[rows]
@@ -265,16 +290,14 @@ def weights(rng, folder):
                 found.append(fbeta.compare(*pair, rival[rows], **keywords, random_state=seed))
                 limits = np.array([(each.low, each.high) for each in found]).T
                 covered.append((limits[0] <= [*truths, gap]) & ([*truths, gap] <= limits[1]))
-                unweighted = fbeta.interval(*pair, metric="precision", zero_division=0)
-                widths.append([*(limits[1] - limits[0]), unweighted.high - unweighted.low])
-            *means, plain = np.mean(widths, axis=0)
-            shares = np.mean(covered, axis=0)
-            cells = [f"{share:.1%} ({mean:.2f})" for share, mean in zip(shares, means, strict=True)]
-            widening = f"{means[1] / plain:.2f}" if design == "audit" else ""
-            table.append([name, design, *cells, widening])
-            print(table[-1], flush=True)
-    header = ["Pool", "Sample", *MEASURES, "`compare`", "Precision's width over unweighted"]
-    publish(PAGE, "weights", header, table)
+                widths[design].append(limits[1] - limits[0])
+            coverages[design].append(np.mean(covered, axis=0))
+            print(name, design, coverages[design][-1], flush=True)
+    table = []
+    for design, shares in coverages.items():
+        recall, precision, *_ = np.mean(widths[design], axis=0)
+        table.append([design, f"{np.min(shares):.1%}", f"{precision:.2f}", f"{recall:.2f}"])
+    publish(PAGE, "weights", ["Sample", "Coverage", "Precision's width", "Recall's width"], table)
 
 
 def speed(rng):
