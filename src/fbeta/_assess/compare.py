@@ -48,7 +48,7 @@ _NOTABLE_BIAS = 0.1
 _STANDARD_ERRORS = 3
 # The largest units are drawn one by one. The sum of the rest is as good as normal.
 _DRAWN_SINGLY = 64
-# With more rows than this, those that are alike are counted, and not listed.
+# Beyond this many rows, those with the same truth and predictions are counted, and not listed.
 _MOST_LISTED = 1 << 16
 _FEWEST_DRAWS = 10_000
 _MOST_DRAWS = 200_000

@@ -181,7 +181,7 @@ def _follow_links(
             found[at] = edges[link]
             lasts[at] = edges[link + np.uintp(1)] - 1
             left = max(left, lasts[at] - found[at])
-        # The bisections go in step, since each alone would wait for its last load.
+        # The bisections advance together, so that their waits for memory overlap.
         while left > 0:
             step = (left + 1) >> 1
             for at in range(len(some)):

@@ -2,6 +2,12 @@
 
 It works on copies of the arrays, and writes to the originals only when it is done. So a run can be
 given up at any point, and left to the compiled kernel.
+
+The copies are widened to 64 bits. To give the same bits both ways, a kernel must:
+
+- multiply a float32 by 1.0 before it meets another;
+- write ``x * x`` and `math.exp`, and not ``x ** 2`` and `np.exp`;
+- neither mix `np.uint64` with signed numbers, nor add two comparisons.
 """
 
 import threading

@@ -136,7 +136,7 @@ class _Kernel:
         return files
 
 
-# These are no cached properties, whose lock a fork could leave held.
+# These would be cached properties, except that a fork could leave a cached property's lock held.
 
 
 @cache

@@ -3,6 +3,9 @@
 A first pass sums the items up in a table of cells, each an interval of scores. A bound says which
 cells are still open: could hold a better cut than their edges. Those are split, and so on until
 none is open. Once the open cells' items are few, they are kept, and the data is not read again.
+
+Cells are split evenly in the bits of the floats, so each round gains several bits at any scale,
+and outliers do no harm.
 """
 
 from collections.abc import Callable, Sequence

@@ -1,6 +1,6 @@
 """Numbering keys in their order of appearance, and listing the items of each.
 
-A few keys are sorted, so that a small call need not wait for Numba. Many take a pass or two.
+A few keys are sorted, so that a small call need not wait for Numba. Many go through a hash table.
 The kernels index by unsigned numbers, which spares them a test for negative ones.
 """
 
@@ -17,7 +17,7 @@ _FIRST_SLOTS = 1 << 12
 _SLOTS_A_KEY = 4  # In a fuller table, collisions would cost more than cache misses do.
 _KEYS_AHEAD = 32
 _HALF = np.uint64(32)  # The bits in half a word.
-GOLDEN_RATIO = np.uint64(0x9E37_79B9_7F4A_7C15)  # Its fraction, times 2 ** 64.
+GOLDEN_RATIO = np.uint64(0x9E37_79B9_7F4A_7C15)  # Its fractional part, times 2 ** 64.
 
 
 class Numbering(NamedTuple):
@@ -48,7 +48,7 @@ class Numbering(NamedTuple):
 
 
 def number_keys(keys: Array) -> Numbering:
-    """Number a vector of keys that are no objects. Equal neighbours are looked up only once."""
+    """Number a vector of keys, of any dtype but object. A run of equal ones is looked up once."""
     is_edge = np.ones(len(keys) + 1, bool)
     is_edge[1:-1] = keys[1:] != keys[:-1]
     if np.count_nonzero(is_edge) > 0.9 * len(keys) > MOST_SORTED_KEYS:

@@ -13,18 +13,18 @@ _FEWEST_PACKED = 1 << 14  # Fewer items would not repay the further calls.
 _LONGEST_PACKED = 1 << 11  # The positions in a longer row would leave too few bits for the values.
 _FEW_VALUES = 32
 _ROWS_A_TRIAL = 64
-_ITEMS_A_MOVE = 4  # With more moves than this allows, NumPy's own sort is quicker.
+_ITEMS_A_MOVE = 4  # Beyond one insertion move for so many items, NumPy's own sort is quicker.
 
 
 def order_rows(rows: Floats) -> Ints:
-    """Do as ``rows.argsort()``, for values from `as_floats`. A NaN may also come first."""
+    """Do as ``rows.argsort()``, for values from `as_floats`. A NaN may go to either end."""
     if found := _try_keys(rows):
         return found[0]
     return rows.argsort().astype(np.int32 if rows.size < 1 << 31 else np.intp)
 
 
 def sorted_rows(rows: Floats) -> Floats:
-    """Do the same for ``np.sort(rows)``, which is itself as quick on narrow or very few values."""
+    """Do as ``np.sort(rows)``. Keys are quicker only for float64, in rows that are not tiny."""
     found = rows.dtype == np.float64 and rows.shape[1] > _FEW_VALUES and _try_keys(rows)
     return found[1] if found else np.sort(rows)
 
@@ -53,7 +53,7 @@ def _pack(rows: Floats, position_mask: int, keys: Ints) -> None:
     for r in range(len(rows)):
         for i in range(rows.shape[1]):
             bits = np.float32(rows[r, i]).view(np.int32)
-            # The bits of a negative float rise as it falls, so they are turned.
+            # The bits of a negative float rise as it falls, so they are inverted.
             rising = bits ^ ((bits >> 31) & 0x7FFF_FFFF)
             keys[r, i] = (rising & ~position_mask) | i
 

@@ -4,7 +4,7 @@ At each node, `product` is that of g = 1 - pu over the items: for Jaccard, over 
 `hits` is the product times the sum of p / g over the selected items: for Jaccard, of p
 (docs/math.md, "The expected score").
 
-A survey gathers these for a long set in fixed room (docs/math.md, "Power sums"). Small items leave
+A survey gathers these for a long set in fixed room (`_decide/power_sums.py`). Small items leave
 their power sums, apart for those that are selected. Large ones are listed, and those that are not
 selected get a minus sign.
 """

@@ -153,7 +153,7 @@ class Assignment(NamedTuple):
             yield from self._candidates_among(self._beats_empty(best))
 
     def _surely_beats_argmax(self, step: GradientStep) -> bool:
-        """Compare bounds on the two expected scores (docs/math.md, "The offset")."""
+        """Compare bounds on the two expected scores, from those on the offset in `band`."""
 
         def bound(counts: Floats, positives: Floats) -> float:
             tp, predicted = counts

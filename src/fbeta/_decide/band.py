@@ -1,9 +1,33 @@
 """Deciding sets that fit in cache, from a narrow band of their items (docs/math.md, "The band").
 
 Every item above the band is selected, and none below it, so only the few cuts within it are scored.
-A short set is sorted to find its band. A medium one takes a few passes instead.
+A short set is sorted to find its band. A medium one takes a few passes instead. The kernels
+allocate nothing, so each has a function before it that makes its arrays.
 
-The kernels allocate nothing, so each has a function before it that makes its arrays.
+Let m be the sum of all the probabilities, and P_k that of the top k. Their expected score defines
+the *offset* c_k: it is (1 + b) P_k / (k + c_k) for F-beta, and P_k / (k - P_k + c_k) for Jaccard.
+That denominator is a harmonic mean of the random one, which gives two facts.
+
+- c_k lies in [b max(m - 1, 1), b (m + 1)] for F-beta, and in [max(m - 1, 0), m] for Jaccard. The
+  upper bound, c, is Jensen's inequality.
+- c_k never falls, since adding 1 to a variable adds at least 1 to its harmonic mean. For F-beta,
+  the next item is also less likely than the earlier ones, so given that it is true, more of the
+  others are. For Jaccard, selecting it replaces a coin by the constant 1.
+
+So no later k is better once the next probability is at most P_k / (k + c). The band's lower end is
+therefore t, the maximum of that ratio.
+
+For its upper end, let S count the true items other than the one in question, and X_i be
+k + b (1 + S) for item i. Adding an item of probability p changes F-beta / (1 + b) by
+
+    p E[1 / (k + 1 + b (1 + S))] - sum over the top k of p_i E[1 / (X_i (X_i + 1))].
+
+The first mean is at least 1 / (k + 1 + c), by Jensen. With D = k + b max(m - 1, 0), the integral
+form of 1 / x gives E[1 / (X (X + b) ... (X + jb))] <= 1 / D ** (j + 1). Since X >= b, the second
+mean is then at most (D + 3b) / D ** 3. And P_k <= t (k + c), so the item is a gain if p is above
+t (k + c) (k + c + 1) (D + 3b) / D ** 3. For Jaccard, with Y the union without the item, the change
+is p E[1 / (Y + 1)] - P_k (1 - p) E[1 / (Y (Y + 1))], and the same bounds apply. Both multiples of t
+fall with k, so `_margin` takes them at the least size that could win.
 """
 
 import numpy as np
@@ -175,7 +199,7 @@ def _find_band(
         adds_nothing = p * (k + offset) <= top if k else p == 0
         if k >= least and adds_nothing and not is_tied:
             break
-        # The item adds at least p / mean - top * harm (docs/math.md, "The band").
+        # The item adds at least p / mean - top * harm, as the module's docstring shows.
         mean = k + offset + 1
         fewest = (k if k else 1) + b * others
         harm = (fewest + 3 * b) / (fewest * fewest * fewest)
@@ -344,7 +368,11 @@ def _totals(row: Floats) -> tuple[float, float, float]:
 def _bracket_threshold(
     row: Floats, outer: Floats, offset: float, start: float, pool: Floats
 ) -> tuple[float, float]:
-    """Return bounds on the maximum of P_k / (k + offset), by Newton's iteration."""
+    """Return bounds on the maximum of P_k / (k + offset), by Newton's iteration.
+
+    That maximum is the root of the convex surplus, sum(max(p - s, 0)) - offset * s. The surplus
+    falls by at least `offset` for each unit of s, which gives the upper bound.
+    """
     # A gap this wide holds a few items, which cost less than another pass.
     tolerance = 1 / (50 + len(row) / 100)
     items = row

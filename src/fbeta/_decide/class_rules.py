@@ -24,10 +24,8 @@ SHARING_STEP_SIZE = 0.7
 SHARING_REVIEW = 1
 
 _BLOCK = 1 << 12
-# A probability is shortlisted if it exceeds its class's mean so many times. Of few classes, it
-# would cost more to list them than it saves.
-_SHORTLISTED = 8
-_FEWEST_TO_SHORTLIST = 32
+_SHORTLISTED = 8  # A probability is shortlisted if it exceeds this multiple of its class's mean.
+_FEWEST_TO_SHORTLIST = 32  # With fewer classes, making the list costs more than it saves.
 _STEP_SIZES = 0.5 ** np.arange(0, 12, 0.5)
 _CONVERGED = 1e-7
 _GOLDEN_RATIO = (1 + 5**0.5) / 2
@@ -150,7 +148,7 @@ def _count_by_shortlist(
     scale: Floats,
     offset: Floats,
 ) -> Floats:
-    """Do as `count_expected`, but read only the shortlist of a class that needs more to win."""
+    """Do as `count_expected`, but skip the unlisted items of each class that cannot win them."""
     assured = -offset.min()  # Each item is worth at least this to the class with the least offset.
     unlisted_offset = offset.copy()
     for c in range(len(p)):

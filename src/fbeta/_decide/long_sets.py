@@ -1,4 +1,4 @@
-"""Deciding sets that are too long for the cache (docs/math.md, "Long sets").
+"""Deciding sets that are too long for the cache.
 
 A sample suggests where the best cut is. `decide_sampled` then reads a set in memory once, and
 settles it unless the sample misled. Narrowing may take several passes, but settles any set in any
@@ -43,7 +43,8 @@ from fbeta._decide.set_summaries import as_probabilities
 
 _STANDARD_ERRORS = 4
 _MOST_STEPS = 20
-# With fewer sampled items above its threshold, or a smaller sum, a set's top is listed whole.
+# The window has no upper end if fewer sampled items lie above the threshold, or if the
+# probabilities have a smaller sum. The band's place is then too uncertain.
 _FEWEST_ABOVE = 64
 _LEAST_MASS = 2000
 _BAND_WIDTH = 0.01  # The band's width relative to the threshold, at that sum.
@@ -97,7 +98,7 @@ def _probable_threshold(p: Floats, size: int, objective: Overlap) -> tuple[float
     chosen = p[p > 0]
     if len(chosen) == 0:
         return 0.0, 0.0
-    # This is the offset of a large selection (docs/math.md), in the scale of the sample.
+    # This is the offset of a large selection (see `band`), in the scale of the sample.
     b = objective.b
     offset = b * (p.sum() + (0 if objective.over_union else len(p) / size))
     for _ in range(_MOST_STEPS):  # Dinkelbach's iteration for the maximum of P / (k + offset).
@@ -380,7 +381,7 @@ def _could_beat(
 ) -> Bools:
     """Whether a cut within each cell could beat the best edge, or tie with it and select less.
 
-    An edge's score is ``hit * mass / H``, and H less the size never falls (docs/math.md).
+    An edge's score is ``hit * mass / H``, and H less the size never falls (see `band`).
     """
     # Where the score is 0 it does not tell H, and a lower bound stands in.
     lowest = max(total - 1, 0) if objective.over_union else objective.b * max(total - 1, 1)
@@ -419,8 +420,11 @@ def _could_reach(
     """Whether a cut inside each cell, of `least` to `most` items, could give P/H of its goal.
 
     `cells` has the lowest and highest probability. The next three have k, P_k and H_k at each
-    cell's start, and at the last one's end. The two `moments` give a further
-    bound on the offset (docs/math.md, "The offset").
+    cell's start, and at the last one's end.
+
+    The `moments`, c and V, give a further bound on the offset: c - V / (k + V / (k + c)). It holds
+    since E[1 / X] <= 1 / m + V / (k m²) for any X >= k with the mean m and the variance V. It is
+    what settles the first cell where the probabilities are tiny and nearly constant.
     """
     mean, variance = moments
     reaches = np.zeros(len(cells), np.bool_)

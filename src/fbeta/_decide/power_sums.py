@@ -1,4 +1,8 @@
-"""The power sums that stand for a set's small items (docs/math.md, "Power sums").
+"""The power sums that stand for a set's small items.
+
+With g = 1 - pu, both log(prod(g)) and sum(p / g) are series in u, whose coefficients are the sums
+of p, p² and so on. The integrand of an expected score dies off like exp(-u * sum(p)). So if no p is
+above r * max(sum(p), 1), n terms leave a relative error of about n! * r ** n.
 
 A survey is one pass that sums up the items on either side of a band, and lists the others.
 """

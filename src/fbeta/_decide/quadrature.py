@@ -1,8 +1,11 @@
-"""Exact expected scores by quadrature (docs/math.md, "The expected score" and "The quadrature").
+"""Exact expected scores by quadrature (docs/math.md, "The expected score").
 
 Writing 1/x as a sum of exponentials makes the expectation factorise over the items. This module has
 the nodes and weights of that sum, and two kernels that use them: `score_edges` for the selections
 that end in a band, and `expected_of_cells` for those that end at the cells of a long set.
+
+Each rule has a relative error under 1e-14 on its range of x. For the trapezoid rule, the two cut
+tails contribute about exp(-40) and exp(-36), and the step h a term of the order exp(-π² / h).
 """
 
 import math
@@ -142,7 +145,8 @@ def score_edges(
     for edge in range(distinct):
         last += work[COPIES, edge]
 
-    # The denominator seldom leaves this range, and then not so far that the rule's error shows.
+    # The denominator falls below this range with a chance under 1e-26. Above it, the chance falls
+    # faster than the rule's error grows, even for a Poisson count, which has the longest tail.
     deviation = math.sqrt(mass)
     fewest = mass - 11 * deviation if mass - 11 * deviation > 1 else 1.0
     least = (first if first > 1 else 1.0) + b * fewest

@@ -1,7 +1,8 @@
-"""Deciding sets of a few items, many side by side (docs/math.md, "Tiny sets").
+"""Deciding sets of a few items, many side by side.
 
-Each lane holds a set, so little branches on the data, and a score needs no quadrature: it is
-summed over the chances of each number of hits and of misses.
+The hits within the top k and the misses outside it are independent counts, so an expected score is
+a plain sum over both, and needs no quadrature. That is about n ** 3 / 6 terms for n items. But all
+sets take the same steps, so each lane of a vector can hold one.
 """
 
 from functools import lru_cache
@@ -99,7 +100,7 @@ def _decide_side_by_side(
         most = 0
         for k in range(1, size + 1):
             p = load(ranked[k - 1], 0, 0.0)
-            # Once this fails, no later k is better (docs/math.md, "The offset").
+            # Once this fails, no later k is better, as the docstring of `band` shows.
             may_add = p * (k - 1 + offset) >= top * (1 - TIE)
             if not bits(may_add):
                 break

@@ -1,6 +1,8 @@
 """A proximal cutting-plane method that minimises ½|w|² plus a convex risk.
 
-See "Solver" in docs/math-training.md.
+Any weighted mean of the planes lies below the risk, so it gives a lower bound on the minimum. Each
+iteration finds the mean that defines a proximal step from the best point, cuts a new plane halfway
+along that step, and adapts the stride. See "Solver" in docs/math-training.md.
 """
 
 from collections.abc import Callable

@@ -1,9 +1,12 @@
 """The multivariate SVM on wide data, solved by ascent in the dual on a working set of rows.
 
 A dual point is a mixture of labellings, in which each item is flipped for some share of the time.
+On wide data, thousands of rows end on their margin with fractional shares, which the primal's whole
+labellings approach only slowly.
+
 The weights, and every other vector here, are stored as a combination of the working rows: its
 coefficients, followed by the scores that it gives those rows. The cost of a plane then does not
-grow with the number of features. See "Wide data" and "The working set" in docs/math-training.md.
+grow with the number of features. See "Wide data" in docs/math-training.md.
 """
 
 from collections.abc import Iterator, Sequence

@@ -120,7 +120,7 @@ class WideBags(Bags):
     """Bags whose weight vectors are stored as combinations of rows, as in the dual solver.
 
     The rows are the instances and, last, each label's first weights, which the instances may not
-    span. See "Wide bags" in docs/math-training.md.
+    span. More of these shorter planes fit in memory, so the answer can differ within `tol`.
     """
 
     w0: Floats  # The first weights, as a (features + 1, labels) table.

@@ -2,7 +2,11 @@
 
 Flipping item i away from its true label earns ``gains[i]``, and a labelling earns its loss besides.
 The loss depends only on how many positives and negatives are flipped, so the best labelling flips a
-prefix of each class, sorted by gain. See "Inference" in docs/math-training.md.
+prefix of each class, sorted by gain.
+
+Under 1 - F, with `a` hits and `f` false positives among P positives, one more false positive adds
+its gain plus L (1 + b) a / (D (D + 1)), where D = bP + a + f and L is the `loss_scale`. That falls
+as `f` grows, and has a single peak in `a`, which is what `worst_counts` relies on.
 """
 
 from collections.abc import Callable

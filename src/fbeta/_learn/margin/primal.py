@@ -1,7 +1,6 @@
 """The multivariate SVM on a matrix of rows, solved in the primal by cutting planes.
 
-Problems that suit the dual better are handed to it. See "Easy rows" and "Wide data" in
-docs/math-training.md.
+Problems that suit the dual better are handed to it. See "Wide data" in docs/math-training.md.
 """
 
 from collections import deque

@@ -1,6 +1,9 @@
 """The best cuts by F-beta or Jaccard, by a bucket sort that drops the hopeless buckets.
 
-The method is set out in docs/math.md, under "Pruning".
+A set is counted into even buckets. A bucket stays if taking all its positives and none of its
+negatives could reach the best score at any edge. Those that stay are split likewise, until their
+items are few enough to compare directly. A set too long for the cache first takes two passes: one
+counts its buckets, and the other keeps the run of them that can still win.
 """
 
 import math

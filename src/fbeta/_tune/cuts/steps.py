@@ -67,7 +67,7 @@ def _steps_of_any_measure(
 def _steps_of_overlap(
     rows: Items, pos_label: Hashable, objective: Overlap, unscored: Unscored, shares: Floats
 ) -> Floats:
-    """Do the same without weights, times each set's share. Bad scores are left to the search."""
+    """Return the steps of unweighted items, times their set's share. This checks no score."""
     steps = np.empty(rows.values.shape)
     _fill_overlap_steps(
         order_rows(as_floats(rows.values)),

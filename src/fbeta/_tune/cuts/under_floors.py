@@ -1,6 +1,12 @@
 """Quick cuts by F-beta or Jaccard under floors, for unweighted sets that fit in cache.
 
-Both ways are set out in docs/math.md, under "Floors on many labels".
+A floor on recall alone asks for some number of hits. Lowering every higher score to that of the
+last hit needed leaves only the cuts that have enough, and the empty one. Pruning finds the best.
+
+Other floors are tested only beside *landmarks*: the positives, the top score, and the items at
+which a certificate's walk may start. Between two landmarks there are only negatives, so the measure
+falls and no test gets easier. The first cut of such a run is its best, and the last shows whether
+a walk gets through.
 """
 
 from collections.abc import Hashable
@@ -23,7 +29,7 @@ from fbeta._tune.cuts.pruning import Pruned, prune_medium
 def prune_under_recall(
     chunk: Items, pos_label: Hashable, objective: Overlap, missed: Floats, floors: Floors
 ) -> tuple[Pruned, frozenset[Any]]:
-    """Prune after tying the scores down to the last hit that is needed, so no cut falls above."""
+    """Return each row's best cut among those with enough hits, and the labels seen."""
     rows = as_floats(chunk.values)
     positive = positives_of(chunk.truth, pos_label)
     hits = _scores_of_positives(rows, positive)
@@ -33,6 +39,7 @@ def prune_under_recall(
     capped = np.minimum(rows, np.where(needed > 0, last, np.inf))
     pruned = prune_medium(capped, positive, missed, objective)
     # A floor that is out of reach has capped its row at -inf, which leaves it unsettled too.
+    # Capping can hide an infinite score, or make a row look constant, so those are cut again.
     hides_something = (pruned.is_constant > 0) | (rows.max(axis=1) == np.inf)
     pruned.least_area[hides_something] = -1
     return pruned, distinct_labels(chunk.truth)
@@ -59,7 +66,7 @@ def best_by_landmarks(chunk: Items, pos_label: Hashable, goal: Goal, unscored: U
 
 
 def _scores_of_positives(rows: Floats, positive: Bools) -> Floats:
-    """Return each row's from the top down, padded with -inf."""
+    """Return the scores of each row's positives, from the top down and padded with -inf."""
     places = np.flatnonzero(positive)
     counts = np.diff(places.searchsorted(rows.shape[1] * np.arange(len(rows) + 1)))
     hits = np.full((len(rows), counts.max()), -np.inf, rows.dtype)

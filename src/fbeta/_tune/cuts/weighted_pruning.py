@@ -1,4 +1,8 @@
-"""Pruning a long set of weighted items down to a short one (docs/math.md, "Pruning")."""
+"""Pruning a long set of weighted items down to a short one with the same best cut.
+
+The two passes are those of `pruning`, but the buckets sum weights. The items of the buckets that
+can still win are kept, and four more stand for the negatives and positives above and below them.
+"""
 
 from collections.abc import Hashable
 from functools import partial
@@ -40,7 +44,8 @@ from fbeta._tune.cuts.pruning import (
     open_span,
 )
 
-# What each bucket holds for its negatives and for its positives.
+# For its negatives and for its positives, a bucket holds their weight, the rounding error of that
+# sum, and their number.
 _SUM, _LOST, _ITEMS = range(3)
 
 
