@@ -66,3 +66,11 @@ def test_bins_of_probabilities_give_the_line_that_the_items_do(rng, monkeypatch,
     binned = calibrated()
     monkeypatch.setattr(sample, "_ITEMS_A_BIN", np.inf)
     assert_allclose(binned, calibrated(), atol=1e-5)
+
+
+def test_bins_part_probabilities_that_differ_only_in_their_last_digits(rng):
+    proba = rng.beta(0.5, 3, 30_000)
+    y = rng.random(30_000) < proba
+    squeezed = 0.5 + 1e-13 * proba
+    found = fbeta.calibrate(y, squeezed).predict(squeezed)
+    assert np.abs(found - proba).mean() < 0.015

@@ -33,7 +33,7 @@ _SURVEYED = 1 << 16
 _AHEAD = 32
 # A float's bits, read as an integer, rise by so much each time that it doubles.
 _OCTAVE = 2.0**52
-_EXPONENT_OF_ONE = 1023
+_BITS_OF_ONE = 1023 << 52
 _UNCLIPPED = -np.inf, -np.inf
 
 
@@ -292,7 +292,8 @@ def _bins_for(sizes: Array, count: int) -> Ints:
 @subkernel
 def _rough_log2(value: float) -> float:
     """Return a base-2 logarithm that is exact at the powers of two, and linear between them."""
-    return float(np.float64(value).view(np.uint64)) / _OCTAVE - _EXPONENT_OF_ONE
+    # Subtracting among the integers keeps the digits that tell close scores apart.
+    return float(np.float64(value).view(np.int64) - _BITS_OF_ONE) / _OCTAVE
 
 
 @subkernel
