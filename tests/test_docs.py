@@ -7,13 +7,23 @@ import shutil
 import subprocess
 import sysconfig
 from pathlib import Path
+from types import SimpleNamespace
 
 import matplotlib
 import matplotlib.pyplot as plt
+import numpy as np
+import polars as pl
 import pytest
+
+import fbeta
 
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
+# These need a model and a labelled file, which the function of the same name in stand_ins writes.
+WITH_MODELS = {
+    name: ROOT / "docs" / "recipes" / f"{name}.md"
+    for name in ("detection", "entities", "retrieval", "segmentation", "tagging")
+}
 BLOCK = re.compile(r"^```(\S*).*?\n(.*?)^```$", re.MULTILINE | re.DOTALL)
 # Ours and Python's. Standard error also carries the summary of a command whose output is piped.
 TOLD = re.compile(r"^(?:fbeta: (?:warning|error): |.*Warning: ).*\n", re.MULTILINE)
@@ -73,13 +83,17 @@ def test_a_block_may_show_a_warning():
     run_commands("$ echo 'fbeta: warning: a guess' >&2; echo 1\nfbeta: warning: a ...\n1\n")
 
 
-@pytest.mark.compiled
-@pytest.mark.parametrize("page", [with_marks(page) for page in PAGES], ids=name_of)
-def test_code_blocks_run(page, tmp_path, monkeypatch):
+@pytest.fixture
+def readers_folder(tmp_path, monkeypatch):
     matplotlib.use("agg")
     shutil.copytree(ROOT / "examples", tmp_path / "examples")
     monkeypatch.chdir(tmp_path)
-    monkeypatch.syspath_prepend(tmp_path)
+    yield
+    plt.close("all")
+
+
+def run_page(page):
+    """Run the page's blocks in order, and return the names that they define."""
     namespace = {"__name__": "__main__"}
     for language, block in BLOCK.findall(page.read_text(encoding="utf-8")):
         if language == "python":
@@ -95,7 +109,68 @@ def test_code_blocks_run(page, tmp_path, monkeypatch):
             assert all(line.partition("#")[0].strip() in script for line in block.splitlines())
         else:
             assert language in ("text", "json", "math", "{include}", "{toctree}")
-    plt.close("all")
+    return SimpleNamespace(**namespace)
+
+
+@pytest.mark.compiled
+@pytest.mark.usefixtures("readers_folder")
+@pytest.mark.parametrize(
+    "page", [with_marks(page) for page in PAGES if page not in WITH_MODELS.values()], ids=name_of
+)
+def test_code_blocks_run(page):
+    run_page(page)
+
+
+@pytest.mark.compiled
+@pytest.mark.usefixtures("readers_folder")
+class TestRecipesRunOnStandIns:
+    @pytest.fixture
+    def run_recipe(self, rng):
+        from tests import stand_ins  # It imports torch and Transformers, which takes seconds.
+
+        def run(name):
+            getattr(stand_ins, name)(rng)
+            return run_page(WITH_MODELS[name])
+
+        return run
+
+    def test_entities(self, run_recipe):
+        page = run_recipe("entities")
+        argmax = [[page.classes[at] for at in each.argmax(-1)] for each in page.logits]
+        tuned = page.rule.predict(page.logits)
+        assert fbeta.score(page.tags, tuned) > fbeta.score(page.tags, argmax)
+
+    def test_tagging(self, run_recipe, rng):
+        import transformers
+
+        page = run_recipe("tagging")
+        assert sorted(fbeta.load("rule.json").columns) == page.tags
+        assert pl.read_csv("tags.csv").height == len(page.rows)
+
+        # The stand-in's two outputs serve as two tags.
+        arguments = transformers.TrainingArguments("output", use_cpu=True, disable_tqdm=True)
+        trainer = transformers.Trainer(page.tagger.model, arguments)
+        texts = [page.tagger.tokenizer(row["text"]) for row in page.rows]
+        logits = trainer.predict(texts).predictions
+        labels = (logits > np.median(logits, axis=0)).astype(np.float32)
+        rows = [dict(text, labels=row) for text, row in zip(texts, labels, strict=True)]
+        np.testing.assert_array_equal(page.tune_trainer(trainer, rows).predict(logits), labels)
+
+    def test_retrieval(self, run_recipe):
+        page = run_recipe("retrieval")
+        from_the_shell = pl.read_csv("results.csv")["selected"].sum()
+        assert 0 < page.results.height == from_the_shell < page.run.height
+
+    def test_detection(self, run_recipe):
+        page = run_recipe("detection")
+        kept_hits = page.hits[page.scores >= page.overall.threshold].sum()
+        assert page.overall.recall == pytest.approx(kept_hits / len(page.truth.anns))
+        assert page.thresholds.keys() == page.truth.cats.keys()
+
+    def test_segmentation(self, run_recipe):
+        page = run_recipe("segmentation")
+        assert page.tuned > page.argmax
+        assert page.decided > page.argmax
 
 
 @pytest.mark.parametrize("page", PAGES, ids=name_of)
