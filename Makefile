@@ -22,8 +22,9 @@ OLDEST_BIN := $(OLDEST)/$(notdir $(BIN))
 .PHONY: demo quick test portable oldest lint docs coverage gpu spark
 
 demo: .venv/installed
-	$(BIN)/fbeta tune examples/digits.csv
-	$(BIN)/fbeta decide examples/digits.csv
+	@echo "The F1 that each approach gets on held-out rows of a random forest's scores."
+	@echo "fbeta tune gives 'empirical' or 'plugin', from labels. fbeta decide needs none."
+	$(BIN)/fbeta evaluate examples/digits.csv
 
 # While editing: the contracts, the kernels against their twins, and what users have stored.
 QUICK := tests/contracts tests/decide/test_exactness.py tests/tune/test_exactness.py \
