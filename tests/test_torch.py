@@ -51,6 +51,11 @@ def test_they_end_a_network(dtype):
     assert "logits=True" in repr(model)
 
 
+def test_a_batchs_class_axis_on_one_case_is_refused_with_the_remedy():
+    with pytest.raises(ValueError, match="count class_axis from the end"):
+        Decide(class_axis=1, **VOLUMES)(torch.tensor(PROBA[0]))
+
+
 def test_what_a_tensor_cannot_hold_is_refused():
     with pytest.raises(TypeError, match="presense"):
         Decide(presense="peak")

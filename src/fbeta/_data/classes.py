@@ -45,7 +45,8 @@ class ClassAxis(NamedTuple):
         if self.position in axes:
             raise ValueError(
                 f"{argument('axis')} includes {argument('class_axis')}, which is "
-                f"{self.position}; it names the items' axes only"
+                f"{self.position}; it names the items' axes only. For a single case, which has no "
+                f"axis of cases, count {argument('class_axis')} from the end"
             )
         return tuple(each - (each > self.position) for each in axes)
 
