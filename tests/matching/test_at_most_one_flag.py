@@ -54,6 +54,21 @@ def test_a_rule_from_python_needs_the_flag(run, draw):
     run(f"apply rule.json pairs.csv {BOTH}")
 
 
+def test_features_beside_the_score_are_not_taken_for_labels(run, draw):
+    truth, scores, keys = draw()
+    write(truth, scores, keys)
+    proba = expit(scores - 2)
+    table = {"shop": keys[0], "catalogue": keys[1], "cosine": proba**2, "model": proba}
+    pl.DataFrame(table).write_csv("pairs.csv")
+    fbeta.tune(truth, proba, at_most_one=keys).save("rule.json")
+
+    assert "needs --at-most-one twice" in run("apply rule.json pairs.csv", status=2).err
+    for command in ("evaluate --truth matches.csv", "decide", "apply rule.json"):
+        refusal = run(f"{command} pairs.csv {BOTH}", status=2).err
+        assert "any of 'cosine', 'model' may be the scores" in refusal
+        run(f"{command} pairs.csv {BOTH} --score model")
+
+
 def test_a_recommended_threshold_needs_no_keys(run, draw):
     truth, scores, keys = draw(partners=3)
     write(truth, scores, keys)

@@ -122,8 +122,13 @@ def load_calibration_for(rule: "Rule", name: str, options: ReadOptions) -> "Cali
 
 def options_for_rule(options: ReadOptions, rule: "Rule", average: str | None) -> ReadOptions:
     """Return the options that read new scores as the rule's tuning scores were read."""
+    from fbeta._rule.matching import Matching
+
     layout = _tuned_on(rule, average)
     at_most_one = options.at_most_one or layout.at_most_one
+    predictor = rule._pipeline.predictor
+    if isinstance(predictor, Matching):  # Unnamed keys would be taken for scores.
+        predictor.check_keys(len(at_most_one))
     options = replace(options, logits=layout.logits, at_most_one=at_most_one, tuned_on=layout)
     if options.is_folder:
         divides = _divides_integers(rule, layout)

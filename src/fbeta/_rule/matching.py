@@ -58,9 +58,9 @@ class Matching(SavedPredictor):
     def kind(self) -> str:
         return "one to one" if self.key_count == 2 else "many to one"
 
-    def check_keys(self, pairs: Pairs | None) -> None:
-        """Refuse pairs that have another number of keys than it was tuned with."""
-        if pairs is not None and pairs.key_count == self.key_count:
+    def check_keys(self, key_count: int) -> None:
+        """Refuse another number of keys than it was tuned with."""
+        if key_count == self.key_count:
             return
         keys = advice(python="=keys", shell=" COL")
         if self.key_count == 2:

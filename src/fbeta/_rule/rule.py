@@ -258,7 +258,7 @@ class Rule:
             )
         check_suits_pairs(Arguments(by=by))
         pairs = None if at_most_one is None else parse_pairs(at_most_one, scores, "scores")
-        predictor.check_keys(pairs)
+        predictor.check_keys(0 if pairs is None else pairs.key_count)
 
         values = open_array(as_vector(scores, "scores"), "scores")
         return self._predict_batch(values, pairs=pairs).reshape(np.shape(scores))

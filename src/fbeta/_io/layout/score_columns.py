@@ -133,6 +133,8 @@ class ScoreSearch:
             return self.search.only_one(named_lists)
         if lists:
             return self.search.only_one([*lists, *numeric])
+        if self.options.at_most_one and len(fractional) > 1:  # A pair has features, not labels.
+            return self.search.only_one(fractional)
         self._check_alike(numeric, are_named=False)
         return as_labels(numeric)
 
