@@ -66,6 +66,26 @@ def test_decide_mends_a_sure_but_invalid_sequence_and_may_find_nothing():
     assert fbeta.decide([[[0.98, 0.01, 0.01]] * 3], classes=names).labels == [["O"] * 3]
 
 
+def test_scoring_a_decisions_marks_points_to_its_labels():
+    truth = [["B-PER", "O"], ["O"]]
+    decision = fbeta.decide([np.eye(2)[[1, 0]], np.eye(2)[[0]]], classes=["O", "B-PER"])
+    with pytest.raises(TypeError, match="the labels of a Decision"):
+        fbeta.score(truth, decision.selected)
+    assert fbeta.score(truth, decision.labels) == 1
+
+
+def test_a_calibration_takes_the_sentences_that_it_was_fitted_to():
+    rng = np.random.default_rng(0)
+    names = ["O", "B-PER", "I-PER"]
+    logits = [rng.normal(size=(length, 3)) for length in rng.integers(1, 9, 60)]
+    truth = argmax([each + rng.gumbel(size=each.shape) for each in logits], names)
+    calibration = fbeta.calibrate(truth, logits, classes=names, logits=True)
+
+    proba = calibration.predict(logits)
+    assert list(map(len, proba)) == list(map(len, truth))
+    assert np.allclose(np.concatenate(proba), calibration.predict(np.concatenate(logits)))
+
+
 def test_a_tagger_of_iob1_may_lack_b_tags():
     names = ["O", "I-PER", "I-LOC", "B-LOC"]
     truth = [["I-PER", "I-PER", "O", "I-LOC", "B-LOC"], ["O", "I-LOC", "I-PER"]] * 10

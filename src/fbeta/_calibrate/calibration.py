@@ -37,6 +37,7 @@ from fbeta._data.backends import open_array
 from fbeta._data.backends.backend import InMemory
 from fbeta._data.classes import parse_class_axis
 from fbeta._data.conversion import Names, known_columns
+from fbeta._data.padding import differ_in_size
 from fbeta._data.parsing import parse_scores
 from fbeta._data.score_scale import (
     LOGITS,
@@ -94,13 +95,13 @@ class Calibration:
         scores : number, array-like or sparse matrix
             On the scale that was fitted. A calibration of one vector takes any shape; one of a
             matrix takes the same columns, matched by name where both sides have names. One of
-            exclusive classes takes any shape that has them on `class_axis`.
+            exclusive classes takes any shape that has them on `class_axis`, or a list of cases.
         check_scale : bool, default True
             Whether to refuse probabilities, if it was fitted to logits.
 
         Returns
         -------
-        float, ndarray, or a CSR matrix with the same stored entries
+        float, ndarray, list, or a CSR matrix with the same stored entries
             In the shape and the column order of `scores`. Those of exclusive classes sum to one.
 
         Examples
@@ -112,6 +113,8 @@ class Calibration:
         """
         if isinstance(scores, Real) or getattr(scores, "shape", None) == ():
             return float(self.predict([scores], check_scale=check_scale)[0])
+        if self.class_axis is not None and differ_in_size(scores):
+            return [self.predict([case], check_scale=check_scale)[0] for case in scores]
         values = open_array(scores, "scores").in_memory("a calibration")
         check_scores(values, self.logits)
         if check_flag(check_scale, "check_scale") and self._score_range:

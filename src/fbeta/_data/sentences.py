@@ -157,7 +157,10 @@ def join_labels(data: Data, name: str) -> TokenLabels:
     try:
         codes = np.fromiter(numbered, np.intp, sizes.sum())
     except TypeError:
-        raise TypeError(f"{name} must have one tag for each token, and not a list") from None
+        raise TypeError(
+            f"{name} must have one tag for each token, and not a list; "
+            "take the argmax of scores, or the labels of a Decision"
+        ) from None
     return TokenLabels(name, Sentences(sizes, None), list(map(plain, numbers)), codes)
 
 
