@@ -93,6 +93,18 @@ def test_evaluate_saves_its_recommendation(run, binary):
     assert fbeta.load("rule.json").beta == 3
 
 
+def test_evaluate_prints_the_threshold_that_an_audit_needs(run, turned):
+    printed = run("evaluate turned.csv --beta 3 --lower-is-positive -o rule.json").out
+    threshold = fbeta.load("rule.json").threshold
+    assert f"Threshold  {threshold}  (select when score <= threshold)" in printed
+
+
+def test_evaluate_saves_a_rule_that_has_no_single_threshold(run, wide):
+    printed = run("evaluate wide.csv --truth truth.csv --average macro --beta 3 -o rule.json").out
+    assert np.ndim(fbeta.load("rule.json").threshold) == 1
+    assert ".\n\nSaved the rule as rule.json" in printed
+
+
 def test_evaluate_says_when_there_is_no_rule(run, binary, monkeypatch):
     verdict = Recommendation("decide", "Use decide.", True)
     monkeypatch.setattr("fbeta._assess.evaluate.recommend", lambda *_, **__: verdict)

@@ -129,7 +129,8 @@ def _summarise(found: "fbeta.Evaluation", output: str | None, report: str | None
     del fields["rule"]
     summary = Summary({name: fields[name] for name in fields if not name.startswith("_")})
     summary.add_text(found.reason)
-    if output:
+    if output and found.rule:
+        summary.add_table(list(found.rule._description().items()))
         summary.add_text(f"Saved the rule as {output}. Next: fbeta apply")
     else:
         with_a_rule = "the same command with -o rule.json, and then fbeta apply"

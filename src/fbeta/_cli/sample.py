@@ -31,7 +31,7 @@ def sample(
     \b
     Examples:
       fbeta sample scores.csv --size 300 -o sheet.xlsx
-      fbeta sample scores.csv --size 300 --threshold 0.42 -o audit.csv
+      fbeta sample scores.csv --size 300 --threshold 0.42 --random-state 1 -o audit.csv
     """
     from fbeta._io.sheet import read_pool, write_sheet
 
